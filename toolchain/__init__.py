@@ -1,0 +1,1 @@
+"""edgekiln: a build system for edge AI models."""

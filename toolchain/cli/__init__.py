@@ -1,0 +1,1 @@
+"""The `edgekiln` command: all that is not a build."""

@@ -1,0 +1,55 @@
+"""`edgekiln cache`: the size of the store and the toolchains, and pruning."""
+
+import argparse
+import math
+import re
+import shutil
+
+from toolchain.engine.environments import READY
+from toolchain.engine.places import environments_folder, store_folder
+from toolchain.engine.store import Store
+from toolchain.errors import BuildError
+from toolchain.pipeline import toolchains as known_toolchains
+
+DAY = 86_400
+DEFAULT_DAYS = 30
+
+
+def cache(action: str, max_size: float | None, max_age: float | None, toolchains: bool) -> None:
+    store = Store(store_folder())
+    current = {each.folder for each in known_toolchains() if not each.own_python}
+    installed = {marker.parent for marker in environments_folder().glob(f"*/{READY}")}
+    if action == "prune":
+        _, before = store.usage()
+        days = max_age if max_age is not None else DEFAULT_DAYS if max_size is None else math.inf
+        store.prune(
+            max_bytes=math.inf if max_size is None else max_size,
+            max_age=days * DAY,
+            on_wait=lambda: print("Waiting for running builds to end"),
+        )
+        print(f"Freed {(before - store.usage()[1]) / 1e6:,.1f} MB.")
+        for folder in sorted(installed - current) if toolchains else ():
+            (folder / READY).unlink()
+            shutil.rmtree(folder)
+            installed.remove(folder)
+            print(f"Removed the toolchain {folder.name}.")
+    elif max_size is not None or max_age is not None or toolchains:
+        raise BuildError("These options are for pruning.", "Use `edgekiln cache prune`.")
+
+    results, size = store.usage()
+    print(f"Store: {results:,} results, {size / 1e6:,.1f} MB in {store.folder}")
+    unused = f", {len(installed - current)} of which this version does not use" if installed - current else ""
+    print(f"Toolchains: {len(installed)} in {environments_folder()}{unused}")
+
+
+def parse_size(text: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(I?)B?", text.strip().upper())
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 20GB")
+    return float(match[1]) * math.pow(1024 if match[3] else 1000, " KMGT".index(match[2] or " "))
+
+
+def parse_days(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?d?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of days")
+    return float(text.removesuffix("d"))

@@ -1,0 +1,75 @@
+"""`edgekiln doctor`: what is installed, and what stands in the way of a build."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from toolchain.config.project import FILE
+from toolchain.engine import installer
+from toolchain.engine.environments import Environment
+from toolchain.engine.places import environments_folder, store_folder
+from toolchain.engine.sandbox import Sandbox, can_cut_network
+from toolchain.errors import BuildError, suggest
+from toolchain.pipeline import Pipeline, toolchains
+from toolchain.targets.base import installed_targets
+from toolchain.terminal.results import print_table
+from toolchain.terminal.steps import StepPrinter, console_on
+from toolchain.version import VERSION
+
+
+def doctor(install: list[str]) -> int:
+    console, known = console_on(), {each.name: each for each in toolchains()}
+    for name in install:
+        if name not in known:
+            raise BuildError(f"There is no toolchain {name!r}. {suggest(name, known)}")
+        printer = StepPrinter(console)
+        with printer.activity(name) as activity:
+            installer.install(known[name], Sandbox(), activity)
+        printer.close()
+
+    console.print(
+        f"edgekiln {VERSION}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    )
+    problems = []
+    for title, folder in (("Store", store_folder()), ("Toolchains", environments_folder())):
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        console.print(f"{title}: {folder} ({shutil.disk_usage(nearest).free / 1e9:,.0f} GB free)")
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            problems.append(
+                f"{folder} cannot be written to. EDGEKILN_CACHE and EDGEKILN_ENVS move these folders."
+            )
+    console.print(
+        "Workers: "
+        + ("no network" if can_cut_network() else "this system cannot cut them off from the network")
+    )
+    for name, target in installed_targets().items():
+        console.print(f"Target {name}: {target.obstacle() or 'available'}")
+
+    problems += [
+        f"{each.variable} names {each.python}, which does not exist."
+        for each in known.values()
+        if each.own_python and not each.installed
+    ]
+    if Path(FILE).exists():
+        try:
+            console.print(f"{FILE}: valid, {len(Pipeline.load(Path.cwd()).candidates)} variants to build")
+        except BuildError as error:
+            problems.append(str(error))
+    console.print()
+    rows = [(each.name, f"{each.megabytes:,} MB", each.purpose, _state(each)) for each in known.values()]
+    print_table(console, ("Toolchain", "Size", "Holds", "State"), rows)
+    for problem in problems:
+        console.print(f"problem: {problem}", style="red")
+    return 1 if problems else 0
+
+
+def _state(environment: Environment) -> str:
+    if environment.own_python:
+        return f"your own: {environment.python}"
+    if environment.installed:
+        return "installed"
+    version = environment.python_version
+    return "installs when first needed" + (
+        "" if installer.find_python(version) else f", after uv downloads Python {version}"
+    )

@@ -1,0 +1,1 @@
+"""models.toml, read into frozen, typed values."""

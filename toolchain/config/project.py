@@ -1,0 +1,112 @@
+"""Reads models.toml into a Project. The targets' own tables are described by whoever calls."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, create_model
+
+from toolchain.config.mistakes import describe
+from toolchain.config.schema import Dataset, Model, Name, ProjectInfo, Section, TargetOptions
+from toolchain.config.text import read_text
+from toolchain.errors import BuildError, suggest
+
+FILE = "models.toml"
+RESERVED = ("release", "logs", "report.json", "last-run.json")  # neighbours of the models in artifacts/
+
+TargetTables = Mapping[str, type[TargetOptions]]
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    info: ProjectInfo
+    datasets: Mapping[str, Dataset]
+    models: Mapping[str, Model]
+    options: Mapping[str, Mapping[str, TargetOptions]]  # by model, then target
+
+    @property
+    def artifacts(self) -> Path:
+        return self.root / "artifacts"
+
+
+def document_type(targets: TargetTables) -> type[Section]:
+    """The whole file's type, with a table for each target under [targets] and under each model."""
+    tables: dict[str, Any] = {name: (options | None, None) for name, options in targets.items()}
+    model = create_model("Model", __base__=Model, **tables)
+    return create_model(
+        "ModelsToml",
+        __base__=Section,
+        format=(Literal[1], Field(1, description="The version of this file's format.")),
+        project=(ProjectInfo, Field(default_factory=ProjectInfo)),
+        datasets=(dict[Name, Dataset], Field(default_factory=dict)),
+        models=(dict[Name, model], Field(min_length=1)),  # type: ignore[valid-type]
+        targets=(create_model("Targets", __base__=Section, **tables) | None, None),
+    )
+
+
+def load_project(root: Path, targets: TargetTables) -> Project:
+    if not (root / FILE).is_file():
+        raise BuildError(
+            f"There is no {FILE} in {root}.", "Start one with `edgekiln init MODEL --images DIR`."
+        )
+    kind = document_type(targets)
+    try:
+        document: Any = kind.model_validate(tomllib.loads(read_text(root / FILE, FILE)))
+    except tomllib.TOMLDecodeError as error:
+        cure = (
+            "Write paths with '/', or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        )
+        raise BuildError(f"{FILE} is not valid TOML: {error}.", cure) from None
+    except ValidationError as error:
+        raise BuildError(describe(FILE, error, kind)) from None
+
+    options = {}
+    for name, model in document.models.items():
+        _check_names(name, model, document.datasets, targets)
+        options[name] = {
+            target: _merged(targets[target], getattr(document.targets, target, None), getattr(model, target))
+            for target in model.targets
+        }
+    if len({name.casefold() for name in document.models}) < len(document.models):
+        raise BuildError(
+            f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder."
+        )
+    return Project(root, document.project, document.datasets, document.models, options)
+
+
+def _merged(kind: type[TargetOptions], *tables: TargetOptions | None) -> TargetOptions:
+    given = {key: getattr(table, key) for table in tables if table for key in table.model_fields_set}
+    return kind.model_validate(given)
+
+
+def _check_names(name: str, model: Model, datasets: Mapping[str, Dataset], targets: TargetTables) -> None:
+    where = f"{FILE}: models.{name}"
+    if name.casefold() in RESERVED:
+        raise BuildError(f"{where}: artifacts/{name} has another use.", "Rename the model.")
+    for target in model.targets:
+        if target not in targets:
+            raise BuildError(f"{where}.targets: unknown target {target!r}. {suggest(target, targets)}")
+
+    tuning = model.quantize.tuning.dataset if model.quantize.tuning else None
+    uses = {
+        "calibration": model.calibration,
+        "validation": model.validation,
+        "quantize.tuning.dataset": tuning,
+    }
+    for key, dataset in uses.items():
+        if dataset is not None and dataset not in datasets:
+            raise BuildError(f"{where}.{key}: unknown dataset {dataset!r}. {suggest(dataset, datasets)}")
+    checked_on = model.validation or model.calibration
+    if tuning == checked_on:
+        raise BuildError(
+            f"{where}: {tuning!r} would both tune and validate, which makes the gate meaningless.",
+            "Give tuning a dataset of its own.",
+        )
+    if checked_on and datasets[checked_on].labelled and model.task == "generic" and not model.metric:
+        raise BuildError(
+            f"{where}: the dataset {checked_on!r} has labels, but the task is `generic`, which reads none.",
+            'Set `task`, for instance to "classification".',
+        )

@@ -1,0 +1,259 @@
+"""The tables of models.toml. Field descriptions become the JSON Schema and the reference page."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from toolchain.config.presets import PRESETS
+from toolchain.errors import suggest
+
+FUNCTION = r"[\w.]+:\w+"
+DECODERS = ("yolox", "yolov5", "yolov8", "yolo11", "ssd")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _matching(pattern: str, wanted: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} is not {wanted}")
+        return value
+
+    return AfterValidator(check)
+
+
+def one_of(noun: str, choices: Iterable[str]) -> Callable[[str], str]:
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(f"unknown {noun} {value!r}. {suggest(value, choices)}")
+        return value
+
+    return check
+
+
+def _decoder(value: str) -> str:
+    return value if re.fullmatch(FUNCTION, value) else one_of("decoder", DECODERS)(value.lower())
+
+
+def _regex(value: str) -> str:
+    try:
+        groups = re.compile(value).groups
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    if groups != 1:
+        raise ValueError("needs exactly one group, in parentheses, around the label")
+    return value
+
+
+AnyCase = BeforeValidator(_lower)
+OneOrMany = BeforeValidator(_listed)
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_not_boolean)]
+Side = Annotated[int, Field(gt=0, le=16_384), BeforeValidator(_not_boolean)]
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[tuple[Text, ...], OneOrMany]
+Name = Annotated[
+    str, _matching(r"\w[\w.+-]{0,63}", "a name of up to 64 letters, digits, '_', '.', '+' and '-'")
+]
+Sha256 = Annotated[str, AnyCase, _matching("[0-9a-f]{64}", "a SHA-256 of 64 hexadecimal digits")]
+Function = Annotated[str, _matching(FUNCTION, "of the form module:function")]
+
+
+class ProjectInfo(Section):
+    name: Name = Field("models", description="Starts the name of each bundle.")
+    version: Name = Field("0.0.0", description="Goes into each bundle's name and manifest.")
+    timeout: Positive = Field(7200, description="Seconds after which a step is stopped.")
+
+
+class Dataset(Section):
+    source: Text = Field(
+        description="A folder, list file, archive or `.npy`/`.npz` file, or the URL of a file."
+    )
+    sha256: Sha256 | None = Field(None, description="Pins the source file.")
+    labels: Text | None = Field(None, description="A file, folder or URL. Its form is recognised by content.")
+    label_pattern: Annotated[str, AfterValidator(_regex)] | None = Field(
+        None, description="A regular expression whose group takes the label from each file's name."
+    )
+    label_offset: int = Field(
+        0, description="Added to every label: 1 where class 0 of the model is background."
+    )
+    classes: Text | None = Field(
+        None, description="A file of class names or synset ids, in the model's order."
+    )
+    limit: Count | None = Field(None, description="Uses a seeded subset of this many files or rows.")
+    crops: Count | None = Field(None, description="Makes this many seeded crops of each image.")
+    seed: int = Field(0, description="For `limit` and `crops`.")
+    loader: Function | None = Field(None, description="Your own `module:function` that reads one file.")
+
+    @model_validator(mode="after")
+    def _one_source_of_labels(self) -> Self:
+        if self.labels and self.label_pattern:
+            raise ValueError("give `labels` or `label_pattern`, not both")
+        return self
+
+    @property
+    def labelled(self) -> bool:
+        return bool(self.labels or self.label_pattern)
+
+
+class Size(Section):
+    width: Side
+    height: Side
+
+
+class InputSettings(Section):
+    preset: Annotated[str, AnyCase, AfterValidator(one_of("preset", PRESETS))] | None = Field(
+        None, description=f"Fills in the other keys: {', '.join(f'`{name}`' for name in PRESETS)}."
+    )
+    size: Size | None = Field(
+        None, description="`{ width = 416, height = 416 }`, where the model leaves it open."
+    )
+    layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
+        None, description="Only where the input's shape does not tell."
+    )
+    color: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = Field(
+        None, description="`rgb` unless the model has one channel."
+    )
+    resize: Annotated[Literal["stretch", "crop", "letterbox"], AnyCase] | None = Field(
+        None, description="`stretch` unless set."
+    )
+    crop_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = Field(
+        None, description="The share of the shorter side that `crop` keeps. 0.875 unless set."
+    )
+    interpolation: Annotated[Literal["bilinear", "bicubic", "nearest", "lanczos"], AnyCase] | None = Field(
+        None, description="`bilinear` unless set."
+    )
+    antialias: bool | None = Field(
+        None, description="True resizes as Pillow does, false as OpenCV does. True for `crop` unless set."
+    )
+    anchor: Annotated[Literal["center", "top-left"], AnyCase] | None = Field(
+        None,
+        description="Where `letterbox` puts the image. `top-left` for the `yolox` decoder, else `center`.",
+    )
+    pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
+        None, description="The gray that `letterbox` fills with. 114 unless set."
+    )
+    scale: Positive | None = Field(
+        None, description="The model receives `(pixel * scale - mean) / std`. 1 unless set."
+    )
+    mean: Annotated[tuple[Number, ...], OneOrMany] | None = Field(
+        None, description="One number, or one per channel in the order of `color`. 0 unless set."
+    )
+    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(
+        None, description="As `mean`. 1 unless set."
+    )
+
+
+class Gate(Section):
+    max_drop: Share | None = Field(
+        None,
+        description="The most that the metric may fall below the float model's. 0.02 with labels, else 0.1.",
+    )
+    max_float_share: Share = Field(
+        0.5, description="The most multiply-adds that an int8 variant may do in float."
+    )
+    min_accelerated_share: Share = Field(
+        0.5, description="The fewest multiply-adds that an accelerator must do."
+    )
+
+
+class Tuning(Section):
+    dataset: Text = Field(description="Scores each trial. It may not be the validation set.")
+    relative: Share | None = Field(
+        None, description="The loss to accept, as a share of the float score. 0.01 unless set."
+    )
+    absolute: Share | None = Field(None, description="The loss to accept, in the metric itself.")
+    max_trials: Count = Field(20, description="Gives up after this many.")
+
+    @model_validator(mode="after")
+    def _one_criterion(self) -> Self:
+        if self.relative is not None and self.absolute is not None:
+            raise ValueError("give `relative` or `absolute`, not both")
+        return self
+
+
+class Quantize(Section):
+    per_channel: bool = Field(True, description="One weight scale per output channel, or one per tensor.")
+    symmetric: bool = Field(False, description="Activations are centred on zero. Weights always are.")
+    method: Annotated[Literal["minmax", "percentile", "kl"], AnyCase] = Field(
+        "minmax", description="How activation ranges are calibrated."
+    )
+    float_ops: Names = Field((), description="Operator types to leave in float.")
+    float_layers: Names = Field((), description="Nodes to leave in float, by name. `*` is a wildcard.")
+    tuning: Tuning | None = None
+
+
+class Model(Section):
+    source: Text = Field(description="A path, `https://`, `hf://`, `pypi://` or `keras://`.")
+    sha256: Sha256 | None = Field(None, description="Pins the source file; for a hub model, its weights.")
+    trust: bool = Field(
+        False, description="Allows unpickling, Keras Lambda layers and a hub model's own code."
+    )
+    task: Annotated[
+        Literal["classification", "detection", "segmentation", "embedding", "generic"], AnyCase
+    ] = Field("generic", description="Decides the metric.")
+    decoder: Annotated[str, AfterValidator(_decoder)] | None = Field(
+        None, description=f"{', '.join(f'`{name}`' for name in DECODERS)}, or your own `module:function`."
+    )
+    metric: Function | None = Field(
+        None, description="Your own `module:function`, in place of the task's metric."
+    )
+    calibration: Text | None = Field(None, description="A dataset's name. A quantized source needs none.")
+    validation: Text | None = Field(
+        None, description="A dataset's name. Unless set, a third of the calibration set is held apart."
+    )
+    targets: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = Field(
+        ("onnx",), min_length=1, description="What to build."
+    )
+    inputs: Names = Field((), description="A frozen graph's input tensors. Its placeholders unless set.")
+    outputs: Names = Field((), description="The tensors to keep as outputs, in this order.")
+    cut: Names = Field((), description="Tensors at which to cut. What follows them runs on the host.")
+    shapes: dict[str, tuple[Count, ...]] = Field(
+        default_factory=dict,
+        description="Whole shapes by input name, for open dimensions other than an image's.",
+    )
+    input: InputSettings = Field(default_factory=InputSettings)
+    quantize: Quantize = Field(default_factory=Quantize)
+    gate: Gate = Field(default_factory=Gate)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.task == "detection" and not (self.decoder or self.metric):
+            raise ValueError(f"detection needs a `decoder`: {', '.join(DECODERS)} or module:function")
+        if self.task != "detection" and self.decoder in DECODERS:
+            raise ValueError(f'the {self.decoder} decoder needs task = "detection"')
+        if not (self.calibration or self.validation):
+            raise ValueError(
+                "name a dataset as `calibration` or `validation`: no model is released unchecked"
+            )
+        return self
+
+    def pick(self, *keys: str) -> dict[str, Any]:
+        """These settings as JSON, for a step that reads no others."""
+        return self.model_dump(mode="json", include=set(keys))
+
+
+class TargetOptions(Section):
+    optional: bool = Field(
+        False, description="Where the toolchain cannot run, the target is skipped, not failed."
+    )

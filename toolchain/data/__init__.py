@@ -1,0 +1,1 @@
+"""Images, arrays, labels and preprocessing."""

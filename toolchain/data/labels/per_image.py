@@ -1,0 +1,135 @@
+"""One label for each image: from a table, a line each, its folder, or its name."""
+
+import re
+from collections import Counter
+from pathlib import PurePosixPath
+
+from toolchain.data.labels.classes import Written
+from toolchain.data.labels.matching import Matcher
+from toolchain.data.listing import IMAGE_ENDINGS
+from toolchain.data.tables import Line, bare, lines_of, splittings
+from toolchain.errors import BuildError
+
+LABEL_HEADINGS = (
+    "label",
+    "labels",
+    "labelid",
+    "class",
+    "classid",
+    "classindex",
+    "category",
+    "categoryid",
+    "target",
+    "y",
+)
+
+Row = tuple[int, list[str]]
+
+
+def from_text(text: str, title: str, names: list[str], *, ordered: bool) -> dict[str, Written]:
+    """`ordered` says that the names are in an order that the user gave."""
+    lines, match = lines_of(text), Matcher(names)
+    tables = zip(*([(number, cells) for cells in splittings(line)] for number, line in lines), strict=True)
+    candidates = [(list(rows), *_file_column(list(rows), match)) for rows in tables]
+    rows, column, matched = max(candidates, key=lambda candidate: candidate[2], default=([], 0, 0))
+    if matched:
+        return _from_table(rows, column, title, match)
+    if any(ending in line.lower() for _, line in lines[:5] for ending in IMAGE_ENDINGS):
+        raise BuildError(
+            f"{title} gives a label for none of the dataset's files, such as {names[0]}.",
+            "Each row needs a file's name and its label.",
+        )
+    return _from_lines(lines, title, names, ordered)
+
+
+def from_folders(names: list[str], title: str) -> dict[str, Written]:
+    """The class is the first folder at which the names part ways."""
+    folders = {name: PurePosixPath(name).parts[:-1] for name in names}
+    depth = min(map(len, folders.values()))
+    if depth == 0:
+        loose = next(name for name in names if not folders[name])
+        raise BuildError(
+            f"{title} holds no labels that edgekiln recognises, and {loose} is in no class folder.",
+            "Put each image in a folder named after its class, or name a label file.",
+        )
+    level = next((at for at in range(depth) if len({parts[at] for parts in folders.values()}) > 1), depth - 1)
+    return {name: (parts[level], f"The folder of {name}") for name, parts in folders.items()}
+
+
+def from_pattern(names: list[str], pattern: str) -> dict[str, Written]:
+    found = {name: re.search(pattern, PurePosixPath(name).name) or re.search(pattern, name) for name in names}
+    return {name: (match[1], f"The name {name}") for name, match in found.items() if match and match[1]}
+
+
+def _file_column(rows: list[Row], match: Matcher) -> tuple[int, float]:
+    """The column that names most files, and how well. A whole name counts for more than a bare number."""
+    named: dict[tuple[int, str], float] = {}
+    for _, cells in rows:
+        for column, cell in enumerate(cells if sum(map(bool, cells)) > 1 else ()):
+            if name := match(cell):
+                named[column, name] = 1 if "." in cell else 0.5
+    scores: Counter[int] = Counter()
+    for (column, _), weight in named.items():
+        scores[column] += weight  # type: ignore[assignment]
+    return max(sorted(scores.items()), key=lambda pair: pair[1], default=(0, 0))
+
+
+def _from_table(rows: list[Row], file_column: int, title: str, match: Matcher) -> dict[str, Written]:
+    named = [
+        (number, cells, match(cells[file_column]) if file_column < len(cells) else None)
+        for number, cells in rows
+    ]
+    data = [(number, cells, name) for number, cells, name in named if name]
+    headings = [cells for number, cells, _ in named if number < data[0][0]]
+    column = _label_column(headings, [cells for _, cells, _ in data], file_column, title)
+
+    labels: dict[str, Written] = {}
+    for number, cells, name in data:
+        where = f"{title}, line {number}"
+        label = cells[column] if column < len(cells) else ""
+        if not label:
+            raise BuildError(
+                f"{where}: {name} has no label.", "Fill it in, or take the image out of the dataset."
+            )
+        if labels.setdefault(name, (label, where))[0] != label:
+            raise BuildError(
+                f"{where}: {name} already has the label {labels[name][0]!r}.", "Keep one of the two lines."
+            )
+    return labels
+
+
+def _label_column(headings: list[list[str]], data: list[list[str]], file_column: int, title: str) -> int:
+    filled = {column for cells in data for column, cell in enumerate(cells) if cell} - {file_column}
+    if len(filled) == 1:
+        return filled.pop()
+    for wanted in LABEL_HEADINGS:
+        for cells in headings:
+            for column in sorted(filled):
+                if column < len(cells) and re.sub(r"[\W_]", "", cells[column].lower()) == wanted:
+                    return column
+    raise BuildError(
+        f"{title} has {len(filled)} columns that could hold the label.", "Head the right one `label`."
+    )
+
+
+def _from_lines(lines: list[Line], title: str, names: list[str], ordered: bool) -> dict[str, Written]:
+    if lines and bare(lines[0][1]).lower() in LABEL_HEADINGS and len(lines) == len(names) + 1:
+        lines = lines[1:]
+    if len(lines) != len(names):
+        raise BuildError(
+            f"{title} has {len(lines):,} labels for {len(names):,} samples, and names no file.",
+            "Give one label in each line, in file order, or a file's name and its label in each row.",
+        )
+    if not ordered and names != sorted(names, key=_natural):
+        raise BuildError(
+            f"{title} is in file order, but these names sort in two ways, as 2.jpg and 10.jpg do.",
+            "Put each file's name before its label, or make the dataset's `source` a list file.",
+        )
+    return {
+        name: (bare(line), f"{title}, line {number}")
+        for name, (number, line) in zip(names, lines, strict=True)
+    }
+
+
+def _natural(name: str) -> list[str | int]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name.casefold()))]

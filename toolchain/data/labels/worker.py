@@ -1,0 +1,182 @@
+"""Recognises the form of a dataset's labels, and writes them in one form: labels.json."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from toolchain.config.text import read_text
+from toolchain.data.images import opened, title_of
+from toolchain.data.labels import boxes, per_image
+from toolchain.data.labels.classes import Classes, Written, numbered
+from toolchain.data.labels.matching import Matcher
+from toolchain.data.listing import is_array
+from toolchain.engine.files import read_json, write_json
+from toolchain.engine.worker import warn
+from toolchain.errors import BuildError, some
+
+Found = tuple[
+    Mapping[str, Any], int | None
+]  # labels by sample, and the class count if their order was assumed
+
+
+@dataclass(frozen=True)
+class Labelling:
+    files: Mapping[str, Path]
+    title: str
+    names: list[str]  # of the whole dataset, also where only a subset is used
+    samples: list[dict[str, Any]]
+    classes: Classes | None
+    offset: int
+
+    def text(self, name: str) -> tuple[str, str]:
+        title = title_of(name, self.files[name])
+        return read_text(self.files[name], title), title
+
+    def ending_in(self, *endings: str) -> list[str]:
+        return [name for name in self.files if len(self.files) == 1 or name.lower().endswith(endings)]
+
+    def beside_images(self, *endings: str) -> dict[str, str]:
+        """For each image, the label file of the same name."""
+        match = Matcher(self.names)
+        stems = {name: str(PurePosixPath(name).with_suffix("")) for name in self.ending_in(*endings)}
+        return {
+            image: name
+            for name, stem in stems.items()
+            if (
+                image := match(stem)
+                or match(stem.replace("labels/", "images/"))
+                or match(stem.removesuffix("_mask"))
+            )
+        }
+
+    def the_one(self, candidates: list[str]) -> str:
+        if len(candidates) > 1:
+            raise BuildError(
+                f"{self.title} holds several label files: {some(candidates)}.", "Name one as `labels`."
+            )
+        return candidates[0]
+
+
+def read_labels(
+    out: Path,
+    label: Mapping[str, Path],
+    classes: Mapping[str, Path],
+    index: Path,
+    names: list[str],
+    ordered: bool,
+    task: str,
+    title: str,
+    pattern: str | None,
+    offset: int,
+) -> str:
+    listing = read_json(index)
+    if listing.get("rows"):
+        names, ordered = [f"row {number}" for number in range(listing["rows"])], True
+    known = next((Classes(path, title_of(name, path)) for name, path in classes.items()), None)
+    given = Labelling(label, title, names, listing["samples"], known, offset)
+
+    if task in ("detection", "segmentation") and any(
+        "crop" in each or "width" not in each for each in given.samples
+    ):
+        raise BuildError(
+            f"{title}: boxes and masks need whole images.", "Use a dataset without `crops` or arrays."
+        )
+    if task == "detection":
+        labels, assumed = _boxes(given)
+    elif task == "segmentation":
+        labels, assumed = _masks(given)
+    else:
+        labels, assumed = _classes(given, pattern, ordered, as_written=task == "generic")
+
+    if bare := list(
+        dict.fromkeys(sample["name"] for sample in given.samples if sample["name"] not in labels)
+    ):
+        raise BuildError(
+            f"{title} gives no label for {some(bare)}.",
+            "Label every image, or take those out of the dataset.",
+        )
+    values = [labels[sample["name"]] for sample in given.samples]
+    write_json(
+        out / "labels.json", {"labels": values, "assumed_classes": assumed, "offset": offset}, indent=None
+    )
+    return f"{sum(map(len, values)):,} boxes" if task == "detection" else f"{len(values):,} labels"
+
+
+def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: bool) -> Found:
+    tables = given.ending_in(".csv", ".tsv", ".txt", ".npy", ".npz")
+    written: Mapping[str, Written]
+    if pattern:
+        written = per_image.from_pattern(given.names, pattern)
+    elif not tables:
+        written = per_image.from_folders(given.names, given.title)
+    else:
+        name = given.the_one(tables)
+        text, title = (_array_as_text(given.files[name], name), name) if is_array(name) else given.text(name)
+        written = per_image.from_text(text, title, given.names, ordered=ordered)
+    if as_written:
+        return {name: label for name, (label, _) in written.items()}, None
+    numbers, assumed = numbered(written, given.classes)
+    for name, number in numbers.items():
+        if number + given.offset < 0:
+            raise BuildError(
+                f"{written[name][1]}: the class would be {number + given.offset}.",
+                "Check it, and `label_offset`.",
+            )
+    return {name: number + given.offset for name, number in numbers.items()}, assumed
+
+
+def _boxes(given: Labelling) -> Found:
+    per_file = given.beside_images(".txt")
+    documents = [
+        name for name in given.ending_in(".json") if given.text(name)[0].lstrip().startswith(("{", "["))
+    ]
+    assumed = None
+    if documents:
+        found, assumed = boxes.from_coco(*given.text(given.the_one(documents)), given.names, given.classes)
+    elif per_file:
+        found = {
+            each["name"]: boxes.from_yolo(*given.text(per_file[each["name"]]), each)
+            if each["name"] in per_file
+            else []
+            for each in given.samples
+        }
+        if empty := [name for name in found if name not in per_file]:
+            warn(
+                f"{given.title} has no file for {some(empty)}. As in YOLO, such images count as holding no object."
+            )
+    else:
+        raise BuildError(
+            f"{given.title} holds no boxes.", "Name a COCO JSON file, or a folder with a YOLO .txt per image."
+        )
+    return {
+        name: [[*box[:4], box[4] + given.offset, box[5]] for box in each] for name, each in found.items()
+    }, assumed
+
+
+def _masks(given: Labelling) -> Found:
+    masks = given.beside_images(".png", ".tif", ".tiff", ".bmp")
+    for sample in given.samples:
+        if name := masks.get(sample["name"]):
+            title = title_of(name, given.files[name])
+            with opened(given.files[name], title) as mask:
+                mask.load()
+                if len(mask.getbands()) > 1 or mask.size != (sample["width"], sample["height"]):
+                    raise BuildError(
+                        f"{title} is not a mask for {sample['name']}.",
+                        "A mask has its image's size, and one class number in each pixel (gray or palette).",
+                    )
+    return masks, None
+
+
+def _array_as_text(path: Path, title: str) -> str:
+    import numpy as np  # present whenever a label file is an array
+
+    loaded = np.load(path)
+    arrays = list(loaded.values()) if hasattr(loaded, "files") else [loaded]
+    columns = [array.ravel() for array in arrays if array.ndim and array.size == len(array)]
+    if len(columns) != 1:
+        raise BuildError(
+            f"{title} does not hold exactly one array with a label in each row.", "Save the labels alone."
+        )
+    return "\n".join(map(str, columns[0]))

@@ -1,0 +1,129 @@
+"""Which files a dataset's folder or list holds. Runs in the doit process, so it reads no image."""
+
+import hashlib
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from toolchain.config.text import read_text
+from toolchain.data.tables import bare, lines_of, splittings
+from toolchain.engine.files import shown
+from toolchain.errors import BuildError
+from toolchain.sources.archives import is_litter
+from toolchain.sources.locations import is_remote, local_path
+
+# Also formats that cannot be decoded: those must be refused by name, not passed over.
+IMAGE_ENDINGS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".jxl", ".dng"),
+)
+ARRAY_ENDINGS = (".npy", ".npz")
+TEXT_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".yaml", ".yml")
+
+
+def walk(folder: Path) -> dict[str, Path]:
+    """The files below a folder in name order, through links, and without litter."""
+    found = {}
+
+    def visit(here: Path, prefix: str, ancestors: frozenset[Path]) -> None:
+        for entry in os.scandir(here):
+            if is_litter(entry.name):
+                continue
+            if not entry.is_dir():
+                found[prefix + entry.name] = here / entry.name
+            elif (real := Path(entry.path).resolve()) not in ancestors:
+                visit(here / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
+
+    visit(folder, "", frozenset({folder.resolve()}))
+    return dict(sorted(found.items()))
+
+
+def is_image(name: str, path: Path) -> bool:
+    if name.lower().endswith(IMAGE_ENDINGS + TEXT_ENDINGS + ARRAY_ENDINGS):
+        return name.lower().endswith(IMAGE_ENDINGS)
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"\xff\xd8\xff", b"\x89PNG"))
+
+
+def is_array(name: str) -> bool:
+    return name.lower().endswith(ARRAY_ENDINGS)
+
+
+def read_list(path: Path, title: str, bases: list[Path] | None) -> list[Path | str]:
+    """The files and addresses that a list names, in its order. Without `bases`, all are addresses.
+
+    A line may hold further columns, such as a label. Title and header lines are passed over.
+    """
+    entries: list[Path | str] = []
+    for number, line in lines_of(read_text(path, title)):
+        cells = list(
+            dict.fromkeys([bare(line), *(cell for split in splittings(line) for cell in split if cell)])
+        )
+        named = [cell for cell in cells if cell.lower().endswith(IMAGE_ENDINGS + ARRAY_ENDINGS)]
+        if bases is None or is_remote(bare(line)):
+            found: Path | str | None = (named or [cell for cell in cells if is_remote(cell)] or [None])[0]
+        else:
+            found = next(filter(None, (_find(cell, bases) for cell in named or cells)), None)
+        if found and not (line.startswith("#") and isinstance(found, str)):
+            entries.append(found)
+        elif (named or entries) and not line.startswith("#"):
+            raise BuildError(
+                f"{title}, line {number}: there is no file {min(named or [line], key=len)!r}.",
+                "Correct or remove the line. Paths are relative to the list, or to models.toml.",
+            )
+    return list(dict.fromkeys(entries))
+
+
+def named_from_common_folder(paths: list[Path]) -> dict[str, Path]:
+    """Names that hold no trace of where the project is."""
+    whole = [Path(os.path.normpath(path)) for path in paths]
+    common = os.path.commonpath([path.parent for path in whole]) if whole else ""
+    return {name.relative_to(common).as_posix(): path for name, path in zip(whole, paths, strict=True)}
+
+
+def subset(names: Iterable[str], limit: int | None, seed: int | str) -> list[str]:
+    """A seeded choice, in the given order. Adding a file replaces at most one of the chosen."""
+    every = list(names)
+    if limit is None or limit >= len(every):
+        return every
+    ranked = sorted(every, key=lambda name: hashlib.sha256(os.fsencode(f"{seed}/{name}")).digest())
+    chosen = set(ranked[:limit])
+    return [name for name in every if name in chosen]
+
+
+def usable(files: Mapping[str, Path], title: str, *, anything: bool) -> dict[str, Path]:
+    """The images among these files, or else the arrays."""
+    if anything:
+        chosen = dict(files)
+    else:
+        chosen = {name: path for name, path in files.items() if is_image(name, path)}
+        chosen = chosen or {name: path for name, path in files.items() if is_array(name)}
+    if not chosen:
+        raise BuildError(f"{title} holds no images.", "Put images there, or correct the dataset's `source`.")
+    return chosen
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def missing(path: Path) -> BuildError:
+    return BuildError(f"{shown(path)} does not exist.", "Correct models.toml. Its paths are relative to it.")
+
+
+def _find(cell: str, bases: list[Path]) -> Path | None:
+    paths = [local_path(cell, base) for base in bases]
+    for path in paths:
+        if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
+            return path
+    return next((found for path in paths if (found := _in_any_case(path)) and found.is_file()), None)
+
+
+def _in_any_case(path: Path) -> Path | None:
+    """A list made on Windows or macOS need not match the files' case."""
+    if os.path.exists(path):  # noqa: PTH110
+        return path
+    parent = _in_any_case(path.parent)
+    siblings = parent.iterdir() if parent and parent.is_dir() else ()
+    return next((each for each in siblings if folded(each.name) == folded(path.name)), None)

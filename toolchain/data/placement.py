@@ -1,0 +1,41 @@
+"""Where a resized image lies in the model's input. Pixels, boxes and masks all follow this."""
+
+from dataclasses import dataclass
+
+from toolchain.contract import Picture
+
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Placement:
+    width: int
+    height: int
+    left: int  # negative where the image is cropped
+    top: int
+
+    def overlap(self, picture: Picture) -> tuple[Window, Window]:
+        """The rows and columns that the two share: in the input, and in the resized image."""
+        top, left = max(self.top, 0), max(self.left, 0)
+        bottom, right = (
+            min(self.top + self.height, picture.height),
+            min(self.left + self.width, picture.width),
+        )
+        in_image = slice(top - self.top, bottom - self.top), slice(left - self.left, right - self.left)
+        return (slice(top, bottom), slice(left, right)), in_image
+
+
+def place(width: int, height: int, picture: Picture) -> Placement:
+    if picture.resize == "stretch":
+        return Placement(picture.width, picture.height, 0, 0)
+    if picture.resize == "crop":  # rounded as torchvision and timm round
+        cover = [int(side / picture.crop_fraction + 1e-6) for side in (picture.width, picture.height)]
+        ratio = max(cover[0] / width, cover[1] / height)
+    else:
+        ratio = min(picture.width / width, picture.height / height)
+    new_width, new_height = (max(1, int(side * ratio + 1e-6)) for side in (width, height))
+    spare = picture.width - new_width, picture.height - new_height
+    if picture.resize == "crop":
+        return Placement(new_width, new_height, round(spare[0] / 2), round(spare[1] / 2))
+    left, top = (0, 0) if picture.anchor == "top-left" else (spare[0] // 2, spare[1] // 2)
+    return Placement(new_width, new_height, left, top)

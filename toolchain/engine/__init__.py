@@ -1,0 +1,1 @@
+"""Steps, keys, the store, environments and running. Knows nothing of models."""

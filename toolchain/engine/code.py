@@ -1,0 +1,94 @@
+"""Finds the code that a worker runs, without importing it, and digests what that code means."""
+
+import ast
+import hashlib
+import importlib.util
+from collections.abc import Callable
+from pathlib import Path
+
+from toolchain.engine.digests import Digests
+from toolchain.errors import BuildError
+
+
+def import_root(module: str) -> Path:
+    """The folder that holds the module's top-level package."""
+    spec = importlib.util.find_spec(module.partition(".")[0])
+    if spec is None or spec.origin is None:
+        raise BuildError(f"The module {module} cannot be found.")
+    return Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+
+
+def imports_of(path: Path) -> list[str]:
+    """Every name that may be a module that this file imports. Relative ones keep their dots."""
+    names = []
+    for node in ast.walk(_parse(path)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = "." * node.level + (f"{node.module}." if node.module else "")
+            names += [parent + alias.name for alias in node.names]
+    return names
+
+
+def closure(
+    module: str, root_of: Callable[[str], Path | None], imports: Callable[[Path], list[str]] = imports_of
+) -> dict[str, Path]:
+    """The module's file and all that it imports, by relative name. `root_of` says where to follow."""
+    found: dict[str, Path] = {}
+    waiting, seen = [module], set()
+    while waiting:
+        name = waiting.pop()
+        if not name or name in seen or (root := root_of(name)) is None:
+            continue
+        seen.add(name)
+        waiting.append(name.rpartition(".")[0])
+        stem = name.replace(".", "/")
+        for file in (f"{stem}/__init__.py", f"{stem}.py"):
+            if (root / file).is_file():
+                found[file] = root / file
+                waiting += [_absolute(imported, file) for imported in imports(root / file)]
+                break
+    return dict(sorted(found.items()))
+
+
+def worker_code(module: str, digests: Digests) -> dict[str, str]:
+    """Digests of the worker's own package and ours, as far as it imports them. Locks cover the rest."""
+    roots = {name.partition(".")[0]: import_root(name) for name in (module, __name__)}
+    files = closure(
+        module,
+        lambda name: roots.get(name.partition(".")[0]),
+        lambda path: digests.derived(path, "imports", imports_of),
+    )
+    return {name: digests.derived(path, "meaning", meaning_of) for name, path in files.items()}
+
+
+def meaning_of(path: Path) -> str:
+    """A digest that ignores comments, docstrings and layout."""
+    return hashlib.sha256(repr(_essence(_parse(path))).encode()).hexdigest()
+
+
+def _essence(node: object) -> object:
+    if isinstance(node, list):
+        return [_essence(item) for item in node if not _is_docstring(item)]
+    if isinstance(node, ast.AST):
+        # Newer Pythons add fields that are usually empty. Leaving those out keeps keys equal across them.
+        fields = {name: _essence(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return type(node).__name__, fields
+    return node
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _absolute(name: str, importer: str) -> str:
+    relative = name.lstrip(".")
+    depth = len(name) - len(relative)
+    return ".".join([*importer.split("/")[:-depth], relative]) if depth else name
+
+
+def _parse(path: Path) -> ast.Module:
+    try:
+        return ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        raise BuildError(f"{path}, line {error.lineno}: {error.msg}.", "Correct the Python code.") from None

@@ -1,0 +1,83 @@
+"""What a toolchain's environment is, and how it enters a key."""
+
+import hashlib
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from toolchain.engine.places import environments_folder
+from toolchain.errors import BuildError
+
+READY = "edgekiln-ready"  # written last, so an interrupted installation is never used
+
+LIST_PACKAGES = (
+    "import importlib.metadata as m, sys;"
+    "print(sys.version_info[:2], sorted(f'{d.name}=={d.version}' for d in m.distributions()))"
+)
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    purpose: str
+    lock: Path | None  # None: the Python that runs doit
+    python_version: str = "3.11"
+    megabytes: int = 0
+
+    @property
+    def variable(self) -> str:
+        """Names the user's own interpreter for this toolchain."""
+        return "EDGEKILN_PYTHON_" + re.sub(r"\W", "_", self.name).upper()
+
+    @property
+    def own_python(self) -> Path | None:
+        if self.lock is None:
+            return Path(sys.executable)
+        chosen = os.environ.get(self.variable)
+        return Path(chosen).expanduser().absolute() if chosen else None
+
+    @property
+    def torch_source(self) -> str | None:
+        """Where the user wants torch from, in place of the locked CUDA build."""
+        chosen = os.environ.get("EDGEKILN_TORCH")
+        return chosen if chosen and self.lock and "\ntorch==" in f"\n{self.lock.read_text()}" else None
+
+    @property
+    def identity(self) -> str:
+        if self.lock is None:
+            return self.name
+        if self.own_python:
+            return _packages_digest(self.own_python, self.variable)
+        recipe = f"{self.python_version} {'cpu' if self.torch_source else 'locked'}\n".encode()
+        return hashlib.sha256(recipe + self.lock.read_bytes()).hexdigest()
+
+    @property
+    def folder(self) -> Path:
+        return environments_folder() / f"{self.name}-{self.identity[:12]}"
+
+    @property
+    def python(self) -> Path:
+        return self.own_python or self.folder / "bin" / "python"
+
+    @property
+    def installed(self) -> bool:
+        return self.python.exists() and (self.own_python is not None or (self.folder / READY).exists())
+
+
+HOST = Environment("host", "checks of your files, and bundling", None)
+
+
+@cache
+def _packages_digest(python: Path, variable: str) -> str:
+    try:
+        listing = subprocess.run([python, "-I", "-c", LIST_PACKAGES], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        raise BuildError(
+            f"{variable} names {python}, which does not run as Python.",
+            "Point it at the python inside your environment, or unset it.",
+        ) from None
+    return hashlib.sha256(listing.stdout).hexdigest()

@@ -1,0 +1,84 @@
+"""File operations that stay sound when the process is killed or has company."""
+
+import fcntl
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
+    """A temporary path that takes the place of `path`, at once, if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = (staging or path.parent) / f".{uuid.uuid4().hex}.part"
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object, *, indent: int | None = 2) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(value, indent=indent) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def read_note(path: Path) -> dict[str, Any]:
+    """A JSON object that we can do without: empty when it is missing or damaged."""
+    try:
+        note = read_json(path)
+    except (OSError, ValueError):
+        return {}
+    return note if isinstance(note, dict) else {}
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """Every file below `folder`, by relative name, in order."""
+    found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+    return dict(sorted(found.items()))
+
+
+def under(files: Mapping[str, Path], folder: str) -> dict[str, Path]:
+    """The files whose names start with `folder`, named from there."""
+    return {name.removeprefix(folder): path for name, path in files.items() if name.startswith(folder)}
+
+
+def lay_out(files: Mapping[str, Path], folder: Path) -> Path:
+    """Copies files under their names, for a tool that reads names or may write to its input."""
+    for name, path in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)
+    return folder
+
+
+def shown(path: Path) -> str:
+    """A path as a person would type it from here."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+@contextmanager
+def locked(
+    path: Path, *, shared: bool = False, on_wait: Callable[[], object] = lambda: None
+) -> Iterator[None]:
+    """Holds an advisory lock, which the system releases however the process ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    try:
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)

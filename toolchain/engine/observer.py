@@ -1,0 +1,37 @@
+"""How the engine tells a person what it is doing."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Status = Literal["built", "fresh", "restored", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Record:
+    """What became of one step."""
+
+    task: str
+    status: Status
+    reason: str = ""
+    seconds: float = 0.0
+    summary: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+class Activity(Protocol):
+    """One running step."""
+
+    def say(self, text: str) -> None:
+        """Something worth a line of its own."""
+
+    def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
+        """Called often, also when nothing has moved."""
+
+
+class Observer(Protocol):
+    def say(self, text: str) -> None: ...
+
+    def activity(self, task: str) -> AbstractContextManager[Activity]: ...
+
+    def finished(self, record: Record) -> None: ...

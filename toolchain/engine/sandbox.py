@@ -1,0 +1,92 @@
+"""Runs commands so that none of their processes outlives them, or us."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from toolchain.errors import BuildError
+
+SUPERVISOR = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
+TICK = 0.2
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._mutex = threading.Lock()
+        self.closed = False
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        cwd: Path,
+        variables: Mapping[str, str],
+        log: Path,
+        timeout: float,
+        network: bool = False,
+        tick: Callable[[], None] = lambda: None,
+    ) -> int | None:
+        """The exit status: negative for a signal, None for a timeout."""
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with self._mutex, log.open("ab") as output:
+            if self.closed:
+                raise BuildError("The build was interrupted.")
+            # The supervisor's stdin is its lifeline: it closes when we end, however we do.
+            process = subprocess.Popen(
+                [*SUPERVISOR, "online" if network else "offline", *command],
+                cwd=cwd,
+                env=variables,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            self._running.add(process)
+        try:
+            deadline = time.monotonic() + timeout
+            while time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    status = process.wait(TICK)
+                    return 128 - status if 128 < status < 128 + signal.NSIG else status
+                tick()
+            return None
+        finally:
+            self._end(process)
+
+    def close(self) -> None:
+        """Ends all that is running, and starts nothing more."""
+        with self._mutex:
+            self.closed = True
+        for process in list(self._running):
+            self._end(process)
+
+    def _end(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin is not None
+        process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+        # In case it was the supervisor that died.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        self._running.discard(process)
+
+
+def can_cut_network() -> bool:
+    return subprocess.run([*SUPERVISOR, "probe"], stdin=subprocess.DEVNULL).returncode == 0
+
+
+def last_lines(log: Path, count: int = 4) -> str:
+    """The end of a log, without colours or progress bars."""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 16_384))
+        text = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", file.read().decode(errors="replace"))
+    lines = [line.strip()[:300] for line in text.splitlines() if line.strip() and "%|" not in line]
+    return "\n".join(f"  {line}" for line in lines[-count:])

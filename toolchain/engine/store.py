@@ -1,0 +1,118 @@
+"""Results by key. Files are kept by content, published atomically and checked when read."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from toolchain.engine.digests import Digests, sha256_of
+from toolchain.engine.files import files_in, locked, read_note, write_json
+from toolchain.engine.graph import Result
+
+LAYOUT = "v1"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._blobs, self._results, self._scratch, self._locks = (
+            folder / LAYOUT / name for name in ("blobs", "results", "scratch", "locks")
+        )
+
+    def get(self, key: str, digests: Digests) -> Result | None:
+        """The result, if all of it is here and undamaged."""
+        entry = read_note(self._entry(key))
+        if entry.get("key") != key or (files := self.blobs(entry.get("files", {}), digests)) is None:
+            return None
+        return Result(files, entry.get("summary", ""), tuple(entry.get("warnings", ())))
+
+    def blobs(self, pins: Mapping[str, str], digests: Digests) -> dict[str, Path] | None:
+        files = {name: self._blob(digest) for name, digest in pins.items()}
+        try:
+            return files if files and all(digests.of(path) == path.name for path in files.values()) else None
+        except OSError:
+            return None
+
+    def take(self, folder: Path, digests: Digests) -> dict[str, Path]:
+        """Moves a scratch folder's files in."""
+        taken = {}
+        for name, path in files_in(folder).items():
+            digest = sha256_of(path)
+            taken[name] = blob = self._blob(digest)
+            # An intact blob stays as it is: another build may be reading it.
+            if self.blobs({name: digest}, digests) is None:
+                blob.parent.mkdir(parents=True, exist_ok=True)
+                path.chmod(0o444)
+                path.replace(blob)
+        return taken
+
+    def put(self, key: str, result: Result) -> None:
+        """Publishes a result whose files were taken. Until this write, nothing refers to them."""
+        files = {name: path.name for name, path in result.files.items()}
+        entry = {"key": key, "files": files, "summary": result.summary, "warnings": result.warnings}
+        write_json(self._entry(key), entry)
+
+    def mark_used(self, key: str, result: Result) -> None:
+        try:
+            os.utime(self._entry(key))
+        except FileNotFoundError:
+            self.put(key, result)
+
+    def in_use(self, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
+        """Held by every build, so that pruning waits for them."""
+        return locked(self._locks / "store", shared=True, on_wait=on_wait)
+
+    def making(self, key: str, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
+        """Held while a result is made, so that two builds do not both make it."""
+        return locked(self._locks / key, on_wait=on_wait)
+
+    @contextmanager
+    def scratch(self, key: str) -> Iterator[Path]:
+        """A folder on the store's file system, for whoever is `making` this key."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        for abandoned in self._scratch.glob(f"{key[:16]}-*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{key[:16]}-", dir=self._scratch))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def usage(self) -> tuple[int, int]:
+        """How many results there are, and their bytes."""
+        return len(list(self._results.glob("*.json"))), sum(self._sizes().values())
+
+    def prune(self, *, max_bytes: float, max_age: float, on_wait: Callable[[], object]) -> None:
+        """Drops the least recently used results until both limits hold, and all that nothing refers to."""
+        with locked(self._locks / "store", on_wait=on_wait):
+            sizes = self._sizes()
+            kept: Counter[str] = Counter()
+            for entry in sorted(self._results.glob("*.json"), key=lambda path: -path.stat().st_mtime):
+                own = Counter({name: sizes[name] for name in read_note(entry).get("files", {}).values()})
+                if time.time() - entry.stat().st_mtime > max_age or (kept | own).total() > max_bytes:
+                    entry.unlink()
+                else:
+                    kept.update({name: size for name, size in own.items() if name not in kept})
+            for digest in sizes.keys() - kept.keys():
+                self._blob(digest).unlink(missing_ok=True)
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            for lock in self._locks.iterdir():
+                if lock.name != "store":
+                    lock.unlink()
+
+    def _sizes(self) -> Counter[str]:
+        sizes: Counter[str] = Counter()
+        for blob in self._blobs.glob("*/*"):
+            with suppress(FileNotFoundError):
+                sizes[blob.name] = blob.stat().st_size
+        return sizes
+
+    def _entry(self, key: str) -> Path:
+        return self._results / f"{key}.json"
+
+    def _blob(self, digest: str) -> Path:
+        return self._blobs / digest[:2] / digest

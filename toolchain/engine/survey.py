@@ -1,0 +1,114 @@
+"""Works out what each node needs done, without doing any of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from toolchain.engine.files import shown
+from toolchain.engine.graph import Download, Node, Result, Step
+from toolchain.engine.keys import Ingredients, Keys, differences, explain, input_files, key_of
+from toolchain.engine.store import Store
+from toolchain.engine.view import View
+from toolchain.errors import BuildError
+
+# `none` is for a node that only hands files on.
+Need = Literal["none", "fresh", "restore", "build", "wait", "fail"]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    need: Need
+    reason: str = ""
+    result: Result | None = None
+    work: Step | Download | None = None
+    key: str = ""
+    ingredients: Ingredients = field(default_factory=dict)
+    inherited: bool = False  # nothing changed but the results of other nodes
+
+
+class Survey:
+    def __init__(self, store: Store, view: View) -> None:
+        self._store, self._view = store, view
+        self._keys = Keys(view.digests)
+        self._forecasts: dict[Node, Assessment] = {}
+
+    def assess(self, node: Node, given: Sequence[Result | None]) -> Assessment:
+        """The node's state, given the results of its needs."""
+        work = node.plan(*given)
+        if isinstance(work, Result):
+            return Assessment("none", result=work)
+        if isinstance(work, Step):
+            ingredients = self._keys.ingredients(work)
+            key = key_of(ingredients)
+            result = self._store.get(key, self._view.digests)
+        else:
+            pins = work.pins() or {}
+            ingredients = {f"download {name}": digest for name, digest in pins.items()}
+            key = key_of(ingredients)
+            files = self._store.blobs(pins, self._view.digests)
+            result = Result(files) if files else None
+
+        receipt = self._view.receipt(node.name)
+        need: Need = "restore" if result else "build"
+        changes: Mapping[str, str] = {}
+        if not ingredients or not receipt:
+            reason = "found in the store" if result else "first build"
+        elif receipt.get("key") != key:
+            changes = differences(receipt.get("ingredients", {}), ingredients)
+            reason = explain(changes)
+        elif result is None:
+            reason = "its stored result is missing or damaged"
+        elif damaged := self._view.damaged(node, result):
+            reason = f"{damaged[0]} was missing or damaged"
+        else:
+            need, reason = "fresh", ""
+        return Assessment(need, reason, result, work, key, ingredients, self._all_stored(work, changes))
+
+    def forecast(self, node: Node) -> Assessment:
+        """The node's state as far as the store can tell, running nothing upstream."""
+        if node not in self._forecasts:
+            self._forecasts[node] = self._forecast(node)
+        return self._forecasts[node]
+
+    def settle(self, node: Node, assessment: Assessment) -> None:
+        """Records what a build made of the node, for the forecasts of those after it."""
+        self._forecasts[node] = assessment
+
+    def _forecast(self, node: Node) -> Assessment:
+        upstream = {earlier: self.forecast(earlier) for earlier in node.upstream}
+        failed = [earlier for earlier, state in upstream.items() if state.need == "fail"]
+        if failed and not (node.tolerant and len(failed) < len(upstream)):
+            return Assessment("fail", f"needs {failed[0].name}, which fails")
+        for earlier in filter(None, node.needs):
+            if upstream[earlier].need in ("build", "wait"):
+                return Assessment("wait", f"waits for {earlier.name}")
+        try:
+            state = self.assess(
+                node, [upstream[need].result if need and need not in failed else None for need in node.needs]
+            )
+        except (BuildError, OSError) as error:
+            return Assessment("fail", describe(error))
+        objection = objection_to(node, state.result)
+        return Assessment("fail", objection, state.result) if objection else state
+
+    def _all_stored(self, work: Step | Download, changes: Mapping[str, str]) -> bool:
+        if not changes or not isinstance(work, Step):
+            return False
+        paths = dict(input_files(work))
+        return all(phrase in paths and paths[phrase].is_relative_to(self._store.folder) for phrase in changes)
+
+
+def objection_to(node: Node, result: Result | None) -> str:
+    try:
+        if result and node.verdict:
+            node.verdict(result)
+    except BuildError as error:
+        return str(error)
+    return ""
+
+
+def describe(error: BuildError | OSError) -> str:
+    if isinstance(error, OSError) and isinstance(error.filename, str):
+        return f"{shown(Path(error.filename))}: {error.strerror}."
+    return str(error)

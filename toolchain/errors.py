@@ -1,0 +1,26 @@
+"""The one kind of error that is shown to users, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BuildError(Exception):
+    """A cause that names the file or setting at fault, and a cure."""
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(f"{cause}\n{cure}".strip())
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The cure for a misspelt name: the nearest known one, or else the choices."""
+    choices = list(known)
+    folded = {choice.casefold(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.casefold(), folded, n=1):
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"Choose from: {some(choices, 12)}." if choices else "None is defined."
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """A list cut to a length that fits in a message."""
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")

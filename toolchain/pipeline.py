@@ -1,0 +1,78 @@
+"""The whole graph of a project, and the names by which parts of it are asked for."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from toolchain.config.project import Project, load_project
+from toolchain.data.nodes import Data
+from toolchain.engine.environments import Environment
+from toolchain.engine.graph import Graph, Node
+from toolchain.graphs.environment import BASE
+from toolchain.quantize.nodes import NEURAL_COMPRESSOR
+from toolchain.release.nodes import Candidate, add_bundle
+from toolchain.sources.lockfile import Lockfile
+from toolchain.sources.nodes import TENSORFLOW, TORCH, Source
+from toolchain.targets.base import installed_targets
+from toolchain.validate.nodes import Subject
+
+STAGES = {
+    "fetch": "Download and check the models and datasets",
+    "quantize": "Calibrate and quantize to int8",
+    "compile": "Compile for every target",
+    "validate": "Score every variant against the float model, and apply the gates",
+    "bundle": "Pack what passed into artifacts/release",
+}
+
+
+def toolchains() -> list[Environment]:
+    own = (environment for target in installed_targets().values() for environment in target.environments)
+    return [BASE, TORCH, TENSORFLOW, NEURAL_COMPRESSOR, *own]
+
+
+class Pipeline:
+    def __init__(self, project: Project) -> None:
+        self.project, self.graph = project, Graph()
+        self.candidates: list[Candidate] = []
+        lockfile = Lockfile(project.root)
+        dataset = cache(lambda name: Data(self.graph, name, project.datasets[name], project.root, lockfile))
+
+        for name, model in project.models.items():
+            source = Source(self.graph, name, model, project.root, lockfile)
+            self._add_candidates(Subject(self.graph, name, model, source, dataset, project.root))
+
+        by_variant = defaultdict(list)
+        for candidate in self.candidates:
+            if not candidate.skipped:
+                by_variant[candidate.variant.name].append(candidate)
+        self._bundles = {add_bundle(self.graph, project.info, each): each for each in by_variant.values()}
+
+    @classmethod
+    def load(cls, root: Path) -> "Pipeline":
+        return cls(load_project(root, {name: target.options for name, target in installed_targets().items()}))
+
+    def groups(self) -> dict[str, list[Node]]:
+        """`build`, and every start of a task's name: `validate`, `validate:rknn`, `validate:rknn:yolox`."""
+        skipped = {
+            node for each in self.candidates if each.skipped for node in (each.variant.compiled, each.gate)
+        }
+        groups: dict[str, list[Node]] = {"build": list(self._bundles), **{stage: [] for stage in STAGES}}
+        for node in self.graph:
+            parts = node.name.split(":")
+            # An optional target that cannot run here is left out, unless it is asked for by name.
+            for length in range(2 if node in skipped else 1, len(parts)):
+                groups.setdefault(":".join(parts[:length]), []).append(node)
+        groups["fetch"] += [node for node in self.graph if node.name.startswith("identify:")]
+        for bundle, candidates in self._bundles.items():
+            for each in candidates:
+                groups.setdefault(f"bundle:{each.target}:{each.model}", []).append(bundle)
+        return {name: nodes for name, nodes in groups.items() if name not in self.graph.nodes}
+
+    def _add_candidates(self, subject: Subject) -> None:
+        for name, options in self.project.options[subject.name].items():
+            target = installed_targets()[name]
+            skipped = target.obstacle() if options.optional else None
+            for variant in target.add_variants(subject, options):
+                task = variant.compiled.name.replace("compile:", "validate:", 1)
+                gate = subject.add_gate(task, variant.compiled, variant.outputs)
+                self.candidates.append(Candidate(subject.name, subject.model, name, variant, gate, skipped))

@@ -1,0 +1,96 @@
+"""Activation ranges from Neural Compressor's calibrators, in constant memory and alike on any CPU."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from neural_compressor.adaptor.ox_utils import calibrator
+from onnx import ModelProto
+
+from toolchain.contract import Contract
+from toolchain.data.feed import Feed, normalised
+from toolchain.engine.worker import tracked
+from toolchain.errors import BuildError
+from toolchain.graphs.index import Index, copy_of, replace_all
+from toolchain.graphs.runtime import Session, Tensors
+from toolchain.quantize.coverage import activations_read, int8_nodes
+from toolchain.quantize.qdq import Range
+
+RANGE_BITS = 6
+BINS = {"percentile": 2048, "kl": 1024}
+KL_LEVELS = 256
+
+
+class Calibration:
+    def __init__(self, model: ModelProto, feed: Feed, contract: Contract) -> None:
+        index = Index(model.graph)
+        int8 = int8_nodes(model.graph, index, set())
+        nodes = [node for node in model.graph.node if node.name in int8]
+        touched = (name for node in nodes for name in (*activations_read(node, index), *node.output))
+        self._tensors = [name for name in dict.fromkeys(touched) if index.is_float(name)]
+
+        exposed = copy_of(model)
+        inner = [index.values[name] for name in self._tensors if name in index.producer]
+        replace_all(exposed.graph.output, inner or model.graph.output)
+        self._session, self._feed = Session(exposed, optimize=False), feed
+        self._ranges: dict[str, dict[str, Range]] = {}
+        self._pixels = _pixel_ranges(contract)
+
+    def ranges(self, method: str) -> dict[str, Range]:
+        if method not in self._ranges:
+            found = self._extremes() if method == "minmax" else self._clipped(method)
+            self._ranges[method] = {name: _snapped(*span) for name, span in found.items()} | self._pixels
+        return self._ranges[method]
+
+    def _extremes(self) -> dict[str, Range]:
+        collectors = {name: calibrator.MinMaxCalibrator() for name in self._tensors}
+        for number, values in enumerate(self._activations("calibrating"), 1):
+            for name, collector in collectors.items():
+                extremes = np.array([values[name].min(initial=0), values[name].max(initial=0)])
+                if not np.isfinite(extremes).all():
+                    raise BuildError(
+                        f"The float model computes NaN or infinity in {name!r} for calibration sample {number}.",
+                        "Check `scale`, `mean` and `std`, or `cut` the model before that tensor.",
+                    )
+                collector.collect(extremes)
+        return {name: collector.calib_range for name, collector in collectors.items()}
+
+    def _clipped(self, method: str) -> dict[str, Range]:
+        """Left alone, these calibrators hold every activation, or shift their bins with the first sample."""
+        extremes = {name: self.ranges("minmax")[name] for name in self._tensors}
+        histograms = {name: calibrator.HistogramCollector(BINS[method]) for name in self._tensors}
+        for name, histogram in histograms.items():
+            histogram.collect_data(np.array(extremes[name], np.float32))
+        for values in self._activations(f"calibrating ({method})"):
+            for name, histogram in histograms.items():
+                # Zero is always exact, and a ReLU's many zeros would drown the rest.
+                histogram.collect_data(np.append(values[name][values[name] != 0], np.float32(0)))
+
+        ranges = {}
+        for name, histogram in tracked(histograms.items(), "choosing ranges", len(histograms)):
+            chooser = (
+                calibrator.KLCalibrator(BINS["kl"], KL_LEVELS)
+                if method == "kl"
+                else calibrator.PercentileCalibrator()
+            )
+            chooser.collector = histogram
+            chooser.collect(np.zeros(1, np.float32))
+            ranges[name] = chooser.calib_range
+        return ranges
+
+    def _activations(self, doing: str) -> Iterator[Tensors]:
+        for inputs in tracked(self._feed, doing, len(self._feed)):
+            yield inputs | self._session(inputs)
+
+
+def _snapped(low: float, high: float) -> Range:
+    """Widened to a coarse grid: float kernels differ between CPUs in their last bits, and scales should not."""
+    step = 2.0 ** (math.frexp(max(-low, high))[1] - RANGE_BITS)
+    return math.floor(low / step + 1e-3) * step, math.ceil(high / step - 1e-3) * step
+
+
+def _pixel_ranges(contract: Contract) -> dict[str, Range]:
+    """An image can hold any pixel, whichever the calibration set happens to have."""
+    black_and_white = np.array([0, 255], np.uint8).reshape(2, 1, 1, 1)
+    ends = {each.name: normalised(black_and_white, each) for each in contract.inputs if each.picture}
+    return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}

@@ -1,0 +1,171 @@
+"""Writes a QDQ graph from calibrated ranges.
+
+Neural Compressor's own writer leaves Add, Mul, Concat and more without Q/DQ, which an NPU then runs in
+float16 without a word. Here every tensor between int8 operators has a scale.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper, numpy_helper
+
+from toolchain.graphs.index import Index, attribute, copy_of, prune, replace_all
+from toolchain.graphs.runtime import Array
+from toolchain.quantize.coverage import WEIGHTED, activations_read, int8_nodes, is_fused, keeps_values
+
+Range = tuple[float, float]
+
+MAX_BIAS = 2**30  # leaves the int32 accumulator room for the products
+
+
+@dataclass(frozen=True)
+class Recipe:
+    ranges: Mapping[str, Range]
+    float_nodes: frozenset[str] = frozenset()
+    per_channel: bool = True
+    symmetric: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    """real = (integer - zero_point) * scale"""
+
+    scale: Array
+    zero_point: Array
+
+    @classmethod
+    def spanning(cls, low: float, high: float, symmetric: bool) -> "Grid":
+        low, high = min(low, 0.0), max(high, 0.0)
+        if symmetric:
+            return cls(np.array(max(-low, high) / 127 or 1, np.float32), np.array(0, np.int8))
+        scale = (high - low) / 255 or 1
+        return cls(np.array(scale, np.float32), np.array(round(-low / scale), np.uint8))
+
+
+def write_qdq(model: ModelProto, recipe: Recipe) -> ModelProto:
+    """`model` must have its shapes inferred, and is left as it is."""
+    return _Writer(copy_of(model), recipe).write()
+
+
+class _Writer:
+    def __init__(self, model: ModelProto, recipe: Recipe) -> None:
+        self._model, self._recipe, self._index = model, recipe, Index(model.graph)
+        self._int8 = int8_nodes(model.graph, self._index, recipe.float_nodes)
+        self._nodes: list[NodeProto] = []
+        self._grids: dict[str, Grid] = {}
+        self._rounded: dict[str, str] = {}  # a tensor, and its dequantized copy
+
+    def write(self) -> ModelProto:
+        graph = self._model.graph
+        for original in graph.node:
+            node = NodeProto()
+            node.CopyFrom(original)
+            if node.name in self._int8:
+                self._write_int8(node)
+            else:
+                self._nodes.append(node)
+        replace_all(graph.node, self._nodes)
+        del graph.value_info[:]
+        prune(graph)
+        return self._model
+
+    def _write_int8(self, node: NodeProto) -> None:
+        read = activations_read(node, self._index)
+        for name in read:
+            if name not in self._grids and not is_fused(name, self._index, self._int8):
+                # It comes from an input or a float node, whose other readers keep the exact values.
+                self._rounded[name] = self._round(name, name, f"{name}/rounded", self._grid(name))
+        inherited = self._grids.get(read[0]) if keeps_values(node) else None
+        self._quantize_constants(node)
+        replace_all(node.input, [self._rounded.get(name, name) for name in node.input])
+
+        self._nodes.append(node)
+        for position, name in enumerate(node.output):
+            if self._index.is_float(name) and not is_fused(name, self._index, self._int8):
+                node.output[position] = f"{name}/exact"
+                self._round(name, node.output[position], name, inherited or self._grid(name))
+
+    def _grid(self, name: str) -> Grid:
+        return Grid.spanning(*self._recipe.ranges[name], self._recipe.symmetric)
+
+    def _round(self, name: str, source: str, result: str, grid: Grid) -> str:
+        self._grids[name] = grid
+        parameters = self._parameters(name, grid)
+        self._nodes += [
+            helper.make_node("QuantizeLinear", [source, *parameters], [f"{name}/int8"], f"{name}/quantize"),
+            helper.make_node(
+                "DequantizeLinear", [f"{name}/int8", *parameters], [result], f"{name}/dequantize"
+            ),
+        ]
+        return result
+
+    def _quantize_constants(self, node: NodeProto) -> None:
+        if (
+            node.op_type in WEIGHTED
+            and node.input[1] in self._index.constants
+            and node.input[0] in self._grids
+        ):
+            self._quantize_weights(node)
+        elif node.op_type in (*WEIGHTED, "Add", "Sub", "Mul", "Concat"):
+            for position, name in enumerate(node.input[: 2 if node.op_type in WEIGHTED else None]):
+                if (values := self._index.constant(name)) is not None:
+                    grid = Grid.spanning(float(values.min()), float(values.max()), self._recipe.symmetric)
+                    self._store(node, position, values, grid)
+
+    def _quantize_weights(self, node: NodeProto) -> None:
+        weights = self._index.constant(node.input[1])
+        assert weights is not None
+        axis = _output_axis(node, weights) if self._recipe.per_channel else None
+        others = tuple(other for other in range(weights.ndim) if other != axis)
+        scale = np.abs(weights).max(others).astype(np.float64) / 127
+
+        input_scale = self._grids[node.input[0]].scale
+        bias = self._index.constant(node.input[2]) if len(node.input) > 2 else None
+        bias = (
+            bias
+            if bias is not None and bias.ndim == 1 and (axis is None or bias.shape == scale.shape)
+            else None
+        )
+        if bias is not None:  # a channel with next to no weights would need a bias beyond int32
+            needed = np.abs(bias) / (float(input_scale) * MAX_BIAS)
+            scale = np.maximum(scale, needed if axis is not None else needed.max())
+        scale = np.where(scale > 1e-20, scale, 1e-8).astype(np.float32)
+        self._store(node, 1, weights, Grid(scale, np.zeros(scale.shape, np.int8)), axis)
+        if bias is not None:
+            grid = Grid(np.asarray(scale * input_scale), np.zeros(scale.shape, np.int32))
+            self._store(node, 2, bias, grid, None if axis is None else 0)
+
+    def _store(
+        self, node: NodeProto, position: int, values: Array, grid: Grid, axis: int | None = None
+    ) -> None:
+        name = f"{node.name}/operand{position}"
+        along = [-1 if each == axis else 1 for each in range(values.ndim)]
+        limits = np.iinfo(grid.zero_point.dtype)
+        integers = np.rint(values.astype(np.float64) / grid.scale.reshape(along)) + grid.zero_point.reshape(
+            along
+        )
+        stored = self._constant(
+            f"{name}/int", np.asarray(integers.clip(limits.min, limits.max), grid.zero_point.dtype)
+        )
+        inputs = [stored, *self._parameters(name, grid)]
+        self._nodes.append(helper.make_node("DequantizeLinear", inputs, [name], name, axis=axis))
+        node.input[position] = name
+
+    def _parameters(self, name: str, grid: Grid) -> list[str]:
+        return [
+            self._constant(f"{name}/scale", grid.scale),
+            self._constant(f"{name}/zero_point", grid.zero_point),
+        ]
+
+    def _constant(self, name: str, values: Array) -> str:
+        self._model.graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
+
+
+def _output_axis(node: NodeProto, weights: Array) -> int | None:
+    if node.op_type == "ConvTranspose":
+        return 1 if attribute(node, "group", 1) == 1 else None
+    if node.op_type == "Conv" or attribute(node, "transB"):
+        return 0
+    return 1 if weights.ndim == 2 else None

@@ -1,0 +1,1 @@
+"""Fetching, identifying and importing models."""

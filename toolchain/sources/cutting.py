@@ -1,0 +1,71 @@
+"""Chooses a graph's outputs, and cuts it into a head for the accelerator and a tail for the host."""
+
+from collections.abc import Sequence
+
+from onnx import ModelProto
+
+from toolchain.errors import BuildError, some, suggest
+from toolchain.graphs.index import Index, copy_of, prune, replace_all, with_shapes
+from toolchain.sources.shapes import plain
+
+
+def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]:
+    """Each name's tensor. A node's name stands for its output, since viewers show nodes first."""
+    known = {node.name: node.output[0] for node in model.graph.node if node.name}
+    known |= {name: name for node in model.graph.node for name in node.output}
+    known = {plain(name): tensor for name, tensor in known.items()} | known
+    for name in names:
+        if plain(name) not in known and name not in known:
+            raise BuildError(
+                f"`{key}` in models.toml names {name!r}, which the model lacks. {suggest(name, known)}"
+            )
+    return list(dict.fromkeys(known.get(name) or known[plain(name)] for name in names))
+
+
+def past_quantization(model: ModelProto, tensors: Sequence[str]) -> list[str]:
+    """In a quantized graph, moves each cut behind the Q/DQ pair, so that the head keeps that scale."""
+    index, moved = Index(model.graph), []
+    for name in tensors:
+        for op in ("QuantizeLinear", "DequantizeLinear"):
+            if (reader := index.only_consumer(name)) is not None and reader.op_type == op:
+                name = reader.output[0]
+        moved.append(name)
+    return moved
+
+
+def set_outputs(model: ModelProto, tensors: Sequence[str]) -> None:
+    values = Index(with_shapes(model).graph).values
+    for name in tensors:
+        if name not in values:
+            raise BuildError(
+                f"The type of the tensor {name!r} cannot be worked out.", "Name one nearer the input."
+            )
+    replace_all(model.graph.output, [values[name] for name in tensors])
+    prune(model.graph)
+
+
+def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tuple[ModelProto, ModelProto]:
+    """The head ends at the cut. The tail takes all of the head's outputs, and gives the model's."""
+    index = Index(model.graph)
+    inputs = {value.name for value in model.graph.input}
+    untouched = [name for name in outputs if index.upstream([name]).isdisjoint(cut)]
+    seam = [*cut, *untouched]
+    behind = index.upstream(outputs, seam)
+    if not behind.isdisjoint(inputs):
+        before = index.upstream(seam)
+        bypass = [
+            name
+            for name in sorted((behind & before) - set(seam) - index.constants.keys())
+            if any(before.isdisjoint(reader.output) for reader in index.consumers[name])
+        ]
+        raise BuildError(
+            f"`cut` in models.toml does not cut the model in two: what follows also reads {some(bypass)}.",
+            "Add those tensors to `cut`, or cut elsewhere.",
+        )
+    head, tail = copy_of(model), copy_of(model)
+    set_outputs(head, seam)
+    replace_all(tail.graph.output, [index.values[name] for name in outputs])
+    prune(tail.graph, seam)
+    replace_all(tail.graph.input, head.graph.output)
+    del tail.graph.value_info[:]
+    return head, tail

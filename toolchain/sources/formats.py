@@ -1,0 +1,140 @@
+"""Tells what a file is from its bytes, whatever its name. Runs and unpickles nothing."""
+
+import json
+import mmap
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from toolchain.errors import BuildError
+from toolchain.sources.archives import is_archive
+
+# Files that are often taken for a model: what each is, and what to do.
+IMPOSTORS = {
+    "empty": ("is empty", "Download or export it again."),
+    "lfs": (
+        "is a Git LFS pointer, not the file itself",
+        "Run `git lfs pull`, or use the file's download address.",
+    ),
+    "html": ("is a web page", "Use the address of the raw file, not of the page that shows it."),
+    "cut": ("is cut short", "Download or export it again."),
+    "npy": ("holds numpy arrays, not a model", "Arrays belong in a dataset's `source`."),
+    "safetensors": (
+        "holds weights without a graph",
+        "Name the folder or hub model that also has config.json.",
+    ),
+    "rknn": ("is already compiled for an NPU", "Name the model that it was made from."),
+    "edgetpu": ("is already compiled for the Edge TPU", "Name the model that it was made from."),
+    "unknown": (
+        "is not a model in a format that edgekiln reads",
+        "Use ONNX, Keras, SavedModel, a frozen .pb, TFLite, TorchScript, timm or transformers.",
+    ),
+}
+MAGIC = {
+    b"version https://git-lfs": "lfs",
+    b"\x89HDF\r\n": "keras",
+    b"RKNN": "rknn",
+    b"\x93NUMPY": "npy",
+    **{bytes([0x80, protocol]): "pickle" for protocol in range(2, 6)},
+}
+VARINT, BYTES = 0, 2  # protobuf wire types
+
+
+def format_of(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(512)
+    if not head:
+        return "empty"
+    if magic := [kind for start, kind in MAGIC.items() if head.startswith(start)]:
+        return magic[0]
+    if head[4:8] == b"TFL3":
+        with _mapped(path) as data:
+            return "edgetpu" if data.find(b"edgetpu-custom-op") >= 0 else "tflite"
+    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)", head, re.IGNORECASE):
+        return "html"
+    if head[4:10] == b'\0\0\0\0{"':
+        return "safetensors"
+    if head.startswith(b"PK\x03\x04"):
+        return _zip_format(path)
+    return "archive" if is_archive(path) else _protobuf_format(path)
+
+
+def folder_format(files: Mapping[str, Path]) -> str | None:
+    if "saved_model.pb" in files:
+        return "saved_model"
+    if "config.json" not in files or not any(name.endswith((".safetensors", ".bin")) for name in files):
+        return None
+    try:
+        config = json.loads(files["config.json"].read_bytes())
+    except ValueError as error:
+        raise BuildError(f"The model's config.json is not JSON: {error}.", "Download it again.") from None
+    return "timm" if "architecture" in config else "transformers" if "model_type" in config else None
+
+
+def refuse_impostor(kind: str, title: str) -> None:
+    if kind in IMPOSTORS:
+        what, cure = IMPOSTORS[kind]
+        raise BuildError(f"{title} {what}.", cure)
+
+
+def external_data_of(onnx_file: Path) -> list[str]:
+    """The files that hold an ONNX model's weights, by the names that it has for them."""
+    with _mapped(onnx_file) as data:
+        starts = [match.end() for match in re.finditer(rb"\n\x08location\x12", data)]
+        spans = [_varint(data, start) for start in starts]
+        return sorted({data[start : start + length].decode(errors="replace") for length, start in spans})
+
+
+def _zip_format(path: Path) -> str:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except zipfile.BadZipFile:
+        return "cut"
+    inner = {name.partition("/")[2] for name in names}
+    if "data.pkl" in inner:
+        return "torchscript" if "constants.pkl" in inner else "pickle"
+    if {"config.json", "metadata.json"} <= set(names):
+        return "keras"
+    return "archive"
+
+
+def _protobuf_format(path: Path) -> str:
+    """ONNX and both TensorFlow formats are bare protobuf, told apart by their top-level fields."""
+    fields: list[tuple[int, int]] = []
+    with _mapped(path) as data:
+        position, size = 0, len(data)
+        while position < size:
+            tag, position = _varint(data, position)
+            number, wire = tag >> 3, tag & 7
+            if not 0 < number < 32 or wire not in (VARINT, BYTES):
+                return "unknown"
+            fields.append((number, wire))
+            value, position = _varint(data, position)
+            position += value if wire == BYTES else 0
+    if fields[0] == (1, VARINT) and (7, BYTES) in fields:
+        kind = "onnx"
+    elif set(fields) == {(1, VARINT), (2, BYTES)}:
+        kind = "saved_model"
+    elif fields[0] == (1, BYTES) and all(number <= 5 for number, _ in fields):
+        kind = "frozen"
+    else:
+        return "unknown"
+    return kind if position == size else "cut"
+
+
+def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+    value = 0
+    for count, byte in enumerate(data[position : position + 10]):
+        value |= (byte & 0x7F) << (7 * count)
+        if byte < 0x80:
+            return value, position + count + 1
+    return value, len(data) + 1
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap]:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data

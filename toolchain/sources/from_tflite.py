@@ -1,0 +1,65 @@
+"""Converts a float or quantized TFLite file to ONNX. Quantized tensors keep their scales, as Q/DQ."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tf2onnx
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from toolchain.engine.worker import announce, gist
+from toolchain.errors import BuildError
+from toolchain.sources.from_tensorflow import OPSET, save
+from toolchain.sources.probe import Probe, probe_inputs
+from toolchain.sources.shapes import Shapes
+
+SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
+
+
+def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, Any], trust: bool) -> None:
+    announce("converting")
+    sizes = Shapes(**shapes)
+    try:
+        interpreter = Interpreter(
+            model_content=model[main].read_bytes(),
+            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        )
+        inputs = interpreter.get_input_details()
+        sizes.check_names(each["name"] for each in inputs)
+        declared = {
+            each["name"]: [int(size) if size > 0 else None for size in each["shape_signature"]]
+            for each in inputs
+        }
+        values = probe_inputs(
+            (each["name"], sizes.close(each["name"], declared[each["name"]], "nhwc"), each["dtype"])
+            for each in inputs
+        )
+        for each in inputs:
+            interpreter.resize_tensor_input(each["index"], values[each["name"]].shape)
+        interpreter.allocate_tensors()
+        for each in inputs:
+            interpreter.set_tensor(each["index"], values[each["name"]])
+        interpreter.invoke()
+    except (ValueError, RuntimeError) as error:
+        raise BuildError(
+            f"LiteRT cannot run {main}: {gist(error)}", "Use a whole file that has only built-in operators."
+        ) from None
+    answers = {
+        each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()
+    }
+
+    try:
+        converted, _ = tf2onnx.convert.from_tflite(str(model[main]), opset=OPSET)
+    except Exception as error:  # it raises whatever its operator handlers do
+        raise BuildError(
+            f"{main} cannot be converted to ONNX: {gist(error)}", "Name the model that it was converted from."
+        ) from None
+    hints = {"declared": declared, "cut": _before_postprocessing(interpreter)}
+    save(out, converted, Probe(values, answers), hints, (list(values), list(answers)))
+
+
+def _before_postprocessing(interpreter: Any) -> list[str]:
+    """No accelerator suppresses boxes, so an SSD is cut before that, and the rest runs on the host."""
+    names = {each["index"]: each["name"] for each in interpreter.get_tensor_details()}
+    operators = [each for each in interpreter._get_ops_details() if each["op_name"] == SSD_POSTPROCESSING]
+    return [names[tensor] for operator in operators for tensor in operator["inputs"][:2]]

@@ -1,0 +1,68 @@
+"""models.lock: the SHA-256 of every file that was fetched, so that it can never change unnoticed."""
+
+import json
+import re
+import threading
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolchain.config.text import read_text
+from toolchain.engine.files import replacing
+from toolchain.errors import BuildError
+
+FILE = "models.lock"
+VERSION = 1
+HEADER = "# Written by edgekiln; commit it. To take a source's new content, delete its table and build."
+
+
+@dataclass(frozen=True)
+class Pin:
+    files: dict[str, str]
+    revision: str | None = None
+
+
+class Lockfile:
+    def __init__(self, root: Path) -> None:
+        self._path = root / FILE
+        self._mutex = threading.Lock()
+
+    def read(self) -> dict[str, Pin]:
+        if not self._path.exists():
+            return {}
+        try:
+            document = tomllib.loads(read_text(self._path, FILE))
+            if document.get("version", VERSION) != VERSION:
+                raise BuildError(
+                    f"{FILE} has format version {document['version']}.", "Upgrade edgekiln to read it."
+                )
+            pins = {address: Pin(**table) for address, table in document.get("sources", {}).items()}
+            for address, pin in pins.items():
+                for name, digest in pin.files.items():
+                    if not re.fullmatch("[0-9a-f]{64}", digest) or {"", ".."} & set(name.split("/")):
+                        raise ValueError(f"the pin of {name!r} in {address} is malformed")
+        except (ValueError, TypeError, AttributeError) as error:
+            raise BuildError(
+                f"{FILE} cannot be read: {error}.",
+                "Restore it from version control, or delete it to pin afresh.",
+            ) from None
+        return pins
+
+    def record(self, address: str, pin: Pin) -> None:
+        with self._mutex:
+            pins = self.read()
+            if pins.get(address) == pin:
+                return
+            lines = [HEADER, f"version = {VERSION}"]
+            for source, each in sorted((pins | {address: pin}).items()):
+                lines += ["", f"[sources.{_quoted(source)}]"]
+                lines += [f"revision = {_quoted(each.revision)}"] if each.revision else []
+                lines += [
+                    f'files.{_quoted(name)} = "{digest}"' for name, digest in sorted(each.files.items())
+                ]
+            with replacing(self._path) as temporary:
+                temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,71 @@
+"""Known inputs with the source framework's answers, against which an import is checked."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolchain.errors import BuildError
+
+Tensors = dict[str, NDArray[Any]]
+
+FLOAT_TOLERANCE = 2e-3
+HALF_TOLERANCE = 2e-2
+QUANTIZED_TOLERANCE = 0.25  # runtimes round integers differently, and deep models amplify that
+
+
+@dataclass(frozen=True)
+class Probe:
+    inputs: Tensors
+    outputs: Tensors
+
+    def write(self, path: Path) -> None:
+        arrays: dict[str, Any] = {f"in {name}": value for name, value in self.inputs.items()}
+        np.savez(path, **arrays, **{f"out {name}": value for name, value in self.outputs.items()})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            sides = [
+                {key.partition(" ")[2]: arrays[key] for key in arrays if key.startswith(side)}
+                for side in ("in ", "out ")
+            ]
+        return cls(*sides)
+
+    def check(self, outputs: Mapping[str, NDArray[Any]], tolerance: float) -> float:
+        """The largest relative error of any output, matched by name."""
+        errors = {name: _error(self.outputs[name], value) for name, value in outputs.items()}
+        worst = max(errors, key=lambda name: errors[name])
+        if errors[worst] > tolerance:
+            raise BuildError(
+                f"The imported model does not compute what its source does: output {worst!r} is off by "
+                f"{errors[worst]:.2g} of its size, and {tolerance:g} is allowed.",
+                "Export the model to ONNX, opset 13 to 19, from its own framework, in inference mode.",
+            )
+        return errors[worst]
+
+
+def probe_inputs(specs: Iterable[tuple[str, list[int], Any]]) -> Tensors:
+    """Seeded values for each name, shape and type."""
+    random = np.random.default_rng(0)
+    inputs = {}
+    for name, shape, dtype in specs:
+        kind = np.dtype(dtype)
+        if kind.kind == "f":
+            inputs[name] = random.random(shape).astype(kind)
+        else:  # bytes are pixels; wider integers are indices or masks, for which 0 and 1 are safe
+            low, high = (np.iinfo(kind).min, np.iinfo(kind).max) if kind.name.endswith("int8") else (0, 1)
+            inputs[name] = random.integers(low, high, shape, endpoint=True).astype(kind)
+    return inputs
+
+
+def _error(expected: NDArray[Any], found: NDArray[Any]) -> float:
+    if expected.shape != found.shape:
+        return float("inf")
+    finite = np.isfinite(expected)
+    wanted, got = expected[finite].astype(np.float64), found[finite].astype(np.float64)
+    error = np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) or 1.0)
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))

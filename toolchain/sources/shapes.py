@@ -1,0 +1,80 @@
+"""Closes the dimensions that a model leaves open, from the user's settings. Never guesses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from toolchain.errors import BuildError, suggest
+
+Open = Sequence[int | None]
+
+
+@dataclass(frozen=True)
+class Shapes:
+    size: tuple[int, int] | None = None  # height, width
+    layout: str | None = None
+    gray: bool = False
+    given: dict[str, list[int]] = field(default_factory=dict)
+    tentative: bool = False  # `size` is only for a look at the model, and yields to a fixed one
+
+    def layout_of(self, shape: Open) -> str | None:
+        """None unless the shape can be an image's."""
+        if len(shape) != 4:
+            return None
+        if self.layout:
+            return self.layout
+        for channels in (3, 1):
+            if channels in (shape[1], shape[3]):
+                return "nchw" if shape[1] == channels else "nhwc"
+        return None
+
+    def check_names(self, inputs: Iterable[str]) -> None:
+        known = [plain(name) for name in inputs]
+        for name in self.given:
+            if plain(name) not in known:
+                raise BuildError(
+                    f"`shapes` in models.toml names {name!r}, which is no input. {suggest(name, known)}"
+                )
+
+    def close(self, name: str, declared: Open | None, usual_layout: str = "nchw") -> list[int]:
+        """`declared` is None where even the rank is unknown."""
+        given = {plain(key): shape for key, shape in self.given.items()}.get(plain(name))
+        if given:
+            fits = declared is None or (
+                len(declared) == len(given)
+                and all(a in (None, b) for a, b in zip(declared, given, strict=True))
+            )
+            if not fits:
+                raise BuildError(
+                    f"`shapes` in models.toml gives {given} for {name!r}, which is {_text(declared)}."
+                )
+            return list(given)
+
+        shape = [None] * 4 if declared is None else list(declared)
+        shape[:1] = [size or 1 for size in shape[:1]]
+        layout = self.layout_of(shape) or (usual_layout if shape[1:] == [None] * 3 else None)
+        if layout:
+            channel, rows = (1, 2) if layout == "nchw" else (3, 1)
+            shape[channel] = shape[channel] or (1 if self.gray else 3)
+            for axis, wanted in zip((rows, rows + 1), self.size or (), strict=False):
+                if shape[axis] not in (None, wanted) and not self.tentative:
+                    raise BuildError(
+                        f"`size` in models.toml does not fit the input {name!r}, which is fixed at {_text(declared)}.",
+                        "Remove `size`, or export the model at that size.",
+                    )
+                shape[axis] = shape[axis] or wanted
+        if None in shape and not self.tentative:
+            cure = f'shapes = {{ "{name}" = [1, ...] }} under [models.NAME]'
+            cure = "size = { width = ..., height = ... } under [models.NAME.input]" if layout else cure
+            raise BuildError(
+                f"The model leaves the size of its input {name!r} open: {_text(declared)}.", f"Set {cure}."
+            )
+        return [size or 1 for size in shape]
+
+
+def plain(tensor: str) -> str:
+    """TensorFlow calls a node's first output either `x` or `x:0`."""
+    return tensor.removesuffix(":0")
+
+
+def _text(shape: Open | None) -> str:
+    return "any shape" if shape is None else " x ".join(str(size or "?") for size in shape)

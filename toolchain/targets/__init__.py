@@ -1,0 +1,1 @@
+"""One folder per target, each with a `target.py` that defines `TARGET`."""

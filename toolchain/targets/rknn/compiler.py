@@ -1,0 +1,82 @@
+"""Compiles for one chip, and records what the compiler did."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from toolchain.contract import Contract, Input, nhwc
+from toolchain.engine.files import write_json
+from toolchain.errors import BuildError
+from toolchain.targets.interface import add_tail, describe_image, describe_outputs
+from toolchain.targets.rknn.header import describe
+from toolchain.targets.rknn.layers import placement, read_layers
+from toolchain.targets.rknn.toolkit import build, call
+
+
+def compile_model(
+    out: Path,
+    model: Path,
+    contract: Path,
+    calibration: Path | None,
+    tail: Path | None,
+    chip: str,
+    mode: str,
+    name: str,
+) -> str:
+    settled, compiled, log = Contract.read(contract), Path("model.rknn"), Path("toolkit.log")
+    with _printing_to(log):
+        rknn = build(model, settled, calibration, chip, mode, verbose=True)
+        call(rknn.export_rknn, str(compiled))
+    header = describe(compiled) if compiled.exists() else None
+    if header is None:
+        raise BuildError("rknn-toolkit2 reported success, but wrote no RKNN file.")
+    names = [[each["name"] for each in header[side]] for side in ("inputs", "outputs")]
+    if names != [[each.name for each in settled.inputs], [each.name for each in settled.outputs]]:
+        raise BuildError(
+            f"rknn-toolkit2 changed the model's inputs or outputs to {names}.", "Set `outputs` or `cut`."
+        )
+
+    (out / "dist").mkdir()
+    size = compiled.replace(out / "dist" / f"{name}.rknn").stat().st_size
+    where = placement(read_layers(log.read_text(errors="replace")))
+    artifact = {
+        "file": f"{name}.rknn",
+        "precision": "float16" if mode == "float16" else "int8",
+        "runtime": {"name": "rknn", "chip": chip, "version": header["toolkit"]},
+        "inputs": [_describe_input(each) for each in settled.inputs],
+        "outputs": describe_outputs(settled),
+    }
+    write_json(out / "artifact.json", artifact | where | add_tail(out / "dist", name, tail))
+    on_cpu, in_float = len(where["cpu_layers"]), len(where["float_layers"])
+    return f"{size / 1e6:.1f} MB, {where['layers']} layers: {on_cpu} on the CPU, {in_float} in float"
+
+
+def _describe_input(spec: Input) -> dict[str, Any]:
+    """The runtime takes every four-dimensional input channels last."""
+    described: dict[str, Any] = {
+        "name": spec.name,
+        "shape": spec.shape,
+        "dtype": "uint8" if spec.picture else spec.dtype,
+    }
+    if len(spec.shape) == 4:
+        described |= {"shape": nhwc(spec.shape), "layout": "NHWC"}
+    return described | describe_image(spec, baked_in=True)
+
+
+@contextmanager
+def _printing_to(log: Path) -> Iterator[None]:
+    """The layer table comes from C, past sys.stdout. Afterwards it is copied to the step's own log."""
+    original = os.dup(1)
+    with log.open("wb") as file:
+        os.dup2(file.fileno(), 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        print(log.read_text(errors="replace"))

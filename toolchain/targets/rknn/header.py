@@ -1,0 +1,38 @@
+"""Reads what an .rknn file says of itself."""
+
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+from toolchain.errors import BuildError
+
+MAX_DESCRIPTION = 16 * 2**20
+
+
+def describe(path: Path) -> dict[str, Any] | None:
+    """After the magic come a version and the network's length. JSON follows the network."""
+    with path.open("rb") as file:
+        if file.read(4) != b"RKNN":
+            return None
+        try:
+            version, length = struct.unpack("<4xQQ", file.read(20))
+            file.seek((64 if version > 1 else 24) + length)
+            (size,) = struct.unpack("<Q", file.read(8))
+            found = json.loads(file.read(min(size, MAX_DESCRIPTION)).rstrip(b"\0"))
+            tensors = {each["tensor_id"]: each for each in found["norm_tensor"]}
+            ends = sorted(
+                (each["left"], each["left_tensor_id"], each["right_tensor_id"]) for each in found["graph"]
+            )
+            inputs, outputs = (
+                [_tensor(tensors[tensor]) for side, _, tensor in ends if side == wanted]
+                for wanted in ("input", "output")
+            )
+            chips, toolkit = found["target_platform"], found["version"]
+        except (struct.error, ValueError, LookupError, TypeError, OverflowError, OSError):
+            raise BuildError(f"{path} is a damaged RKNN file.", "Build or copy it again.") from None
+    return {"format": "rknn", "chips": chips, "toolkit": toolkit, "inputs": inputs, "outputs": outputs}
+
+
+def _tensor(entry: dict[str, Any]) -> dict[str, Any]:
+    return {"name": entry["url"], "shape": entry["size"], "dtype": entry["dtype"]["vx_type"] or "float16"}

@@ -1,0 +1,234 @@
+"""The project's graph as doit tasks. doit selects, orders and schedules; the engine decides what is stale."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TextIO
+
+from doit.action import BaseAction
+from doit.exceptions import InvalidCommand, InvalidDodoFile, TaskFailed
+from doit.reporter import ConsoleReporter
+from doit.task import Task
+
+from toolchain.engine.build import Build, write_last_run
+from toolchain.engine.graph import Node, lineage
+from toolchain.engine.observer import Record
+from toolchain.engine.places import store_folder
+from toolchain.engine.store import Store
+from toolchain.engine.view import View
+from toolchain.errors import BuildError, some, suggest
+from toolchain.pipeline import STAGES, Pipeline
+from toolchain.release.report import write_report
+from toolchain.terminal.results import print_results, print_tally
+from toolchain.terminal.steps import StepPrinter, console_on
+
+LOOKING = {
+    "list",
+    "info",
+    "help",
+    "clean",
+    "forget",
+    "ignore",
+    "tabcompletion",
+}  # doit commands that run nothing
+
+
+class Run:
+    """What the tasks and the reporter of one doit process share."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline, self.printer = pipeline, StepPrinter(console_on())
+        project = pipeline.project
+        self.build = Build(
+            pipeline.graph, Store(store_folder()), View(project.artifacts), self.printer, project.info.timeout
+        )
+        self._process: int | None = None
+        self._started = time.monotonic()
+        self._carried: set[Node] = set()
+        self._wants_results = self._interrupted = False
+
+    def begin(self, selected: Sequence[Node]) -> None:
+        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN:  # nohup must still work
+                signal.signal(each, self._interrupt)
+        wanted = lineage(selected)
+        # doit drops a task whose dependency failed, but a bundle goes on with the models that passed.
+        # So failures on the way to a bundle are kept from doit until that bundle is done.
+        self._carried = set(lineage(earlier for node in wanted if node.tolerant for earlier in node.upstream))
+        self._wants_results = not selected or any(each.gate in wanted for each in self.pipeline.candidates)
+        self.build.open()
+        self._process = os.getpid()
+
+    def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
+        if self._process != os.getpid():
+            return TaskFailed("edgekiln's tasks need its own reporter, and threads: leave out -r and -P.")
+        for node in nodes:
+            self.build.make(node)
+        failed = any(self.build.make(node) is None for node in lineage(nodes))
+        return (
+            TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
+        )
+
+    def end(self) -> None:
+        self.build.stop()
+        self.printer.close()
+        if self._process is None:
+            return
+        try:
+            if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
+                self.printer.say(f"Removed from artifacts/, being out of date: {some(withdrawn)}")
+            results = write_report(self.build, self.pipeline.candidates)
+        finally:
+            self.build.close()
+        print_tally(self.printer.console, list(self.build.records.values()), time.monotonic() - self._started)
+        if self._interrupted:
+            self.printer.console.print("Interrupted. The next run resumes from here.")
+        elif self._wants_results:
+            print_results(self.printer.console, results)
+
+    def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
+        view = self.build.view
+        names = view.receipt(node.name).get("files", []) if node else ["report.json", "last-run.json"]
+        for file in names:
+            if (view.folder / file).is_file():
+                self.printer.console.print(f"{name} - removing artifacts/{file}")
+        if not dry_run:
+            view.remove(names)
+
+    def _interrupt(self, number: int, _: object) -> None:
+        if not self._interrupted:
+            self._interrupted = True
+            raise SystemExit(128 + number)
+
+
+class Make(BaseAction):  # type: ignore[misc]
+    """Not a PythonAction: those swap sys.stdout, which threads would leave swapped."""
+
+    def __init__(self, run: Run, nodes: Sequence[Node], is_group: bool) -> None:
+        self.run, self.nodes, self._is_group = run, nodes, is_group
+        self.result = self.out = self.err = None
+        self.values: dict[str, object] = {}
+
+    def execute(self, out: TextIO | None = None, err: TextIO | None = None) -> TaskFailed | None:
+        return self.run.make(self.nodes, is_group=self._is_group)
+
+    def __str__(self) -> str:
+        return "edgekiln"
+
+
+class KilnTask(Task):  # type: ignore[misc]
+    def __init__(
+        self, run: Run, name: str, nodes: Sequence[Node], needs: Sequence[Node], **traits: Any
+    ) -> None:
+        self.run, self.nodes = run, nodes
+        self._node = run.pipeline.graph.nodes.get(name)
+        super().__init__(
+            name, [Make(run, nodes, self._node is None)], task_dep=[each.name for each in needs], **traits
+        )
+
+    def clean(self, outstream: TextIO, dryrun: bool) -> None:
+        for node in self.nodes:
+            self.run.clean(self.name, node, dryrun)
+        if self.name == "build":
+            self.run.clean(self.name, None, dryrun)
+
+
+class Reporter(ConsoleReporter):  # type: ignore[misc]
+    """Opens and closes the run. The user's own tasks in dodo.py are reported as doit would."""
+
+    _run: Run | None = None
+
+    def initialize(self, tasks: Mapping[str, Task], selected_tasks: Sequence[str]) -> None:
+        names = list(selected_tasks)
+        for name in names:  # also through the user's tasks to ours
+            names += [
+                each
+                for each in tasks[name].task_dep
+                if not isinstance(tasks[name], KilnTask) and each not in names
+            ]
+        if ours := [tasks[name] for name in names if isinstance(tasks[name], KilnTask)]:
+            self._run = ours[0].run
+            try:
+                ours[0].run.begin([node for task in ours for node in task.nodes])
+            except OSError as error:
+                raise InvalidCommand(
+                    f"{error}\nartifacts/ and the store (EDGEKILN_CACHE) must be writable."
+                ) from None
+
+    def execute_task(self, task: Task) -> None:
+        if not isinstance(task, KilnTask):
+            super().execute_task(task)
+
+    def add_failure(self, task: Task, fail: TaskFailed) -> None:
+        if not isinstance(task, KilnTask):
+            super().add_failure(task, fail)
+        elif fail.message.startswith("edgekiln"):
+            self.write(f"{fail.message}\n")
+        elif task.name in task.run.pipeline.graph.nodes:
+            task.run.make(task.nodes, is_group=False)  # doit dropped it; this records it as skipped
+
+    def complete_run(self) -> None:
+        super().complete_run()
+        if self._run:
+            self._run.end()
+
+
+DOIT_CONFIG = {
+    "default_tasks": ["build"],
+    "reporter": Reporter,
+    "continue": True,
+    "par_type": "thread",  # the work is in subprocesses
+    "backend": "sqlite3",
+    "dep_file": ":memory:",
+}
+
+
+def task_edgekiln() -> Iterator[Task]:
+    arguments, root = sys.argv[1:], Path.cwd()
+    try:
+        run = Run(Pipeline.load(root))
+    except (BuildError, OSError) as error:
+        if (root / "models.toml").exists() and LOOKING.isdisjoint(arguments):
+            write_last_run(root / "artifacts", [Record("models.toml", "failed", str(error))])
+        raise InvalidDodoFile(str(error)) from None
+    tasks = list(_tasks(run))
+    _check_selection(arguments, [task.name for task in tasks])
+    yield from tasks
+
+
+def _tasks(run: Run) -> Iterator[Task]:
+    for node in run.pipeline.graph:
+        yield KilnTask(run, node.name, [node], node.upstream, subtask_of=node.name.partition(":")[0])
+    for name, nodes in run.pipeline.groups().items():
+        stage, _, target = name.partition(":")
+        listed = stage in ("compile", "validate") and target in {
+            each.target for each in run.pipeline.candidates
+        }
+        doc = (
+            f"Only for {target}" if listed else {"build": "Everything, up to the bundles", **STAGES}.get(name)
+        )
+        checks_first = [node for node in lineage(nodes) if node.preflight and node not in nodes]
+        yield KilnTask(
+            run,
+            name,
+            nodes,
+            [*checks_first, *nodes],
+            doc=doc,
+            subtask_of=None if doc else stage,
+            has_subtask=True,
+        )
+
+
+def _check_selection(arguments: Sequence[str], names: Sequence[str]) -> None:
+    """doit takes a pattern that matches nothing for success, and cannot suggest a name."""
+    stages = {name.partition(":")[0] for name in names}
+    for wanted in arguments:
+        ours = (
+            wanted.partition(":")[0] in stages or wanted.startswith("*") or ("*" in wanted and ":" in wanted)
+        )
+        if ours and not any(fnmatchcase(name, wanted) for name in names):
+            raise InvalidCommand(f"No task matches {wanted!r}. {suggest(wanted, names)}")

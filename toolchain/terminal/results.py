@@ -1,0 +1,82 @@
+"""What a run ends with: warnings, a tally and the results table."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from toolchain.engine.observer import Record
+from toolchain.terminal.steps import printable
+
+STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "unmeasured": "yellow"}
+HEADINGS = (
+    "Model",
+    "Variant",
+    "Gate",
+    "Metric",
+    "Float",
+    "Built",
+    "Drop",
+    "Max",
+    "Samples",
+    "Ran in",
+    "Notes",
+)
+
+
+def print_tally(console: Console, records: Sequence[Record], seconds: float) -> None:
+    for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
+        console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
+    counts = Counter(record.status for record in records)
+    statuses = ("built", "restored", "fresh", "failed", "skipped")
+    tally = ", ".join(f"{counts[status]} {status}" for status in statuses if counts[status])
+    console.print(f"Steps: {tally or 'none'}, in {seconds:.1f} s.", style="bold")
+
+
+def print_results(console: Console, results: Sequence[Mapping[str, Any]]) -> None:
+    if results:
+        console.print()
+        print_table(console, HEADINGS, map(_row, results))
+
+
+def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Plain columns that are never cut short, however narrow the terminal."""
+    lines = [headings, *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (
+            Text(cell.ljust(width), STYLES.get(cell, "")) for cell, width in zip(line, widths, strict=True)
+        )
+        text = Text("  ").join(cells)
+        text.rstrip()
+        console.print(text, style="bold" if line is headings else None)
+
+
+def _row(result: Mapping[str, Any]) -> list[str]:
+    start = [result["model"], result["variant"], result["status"]]
+    if result["value"] is None:
+        return [
+            *start,
+            *["-"] * 7,
+            result["reason"].partition(": ")[0] + (" failed" if result["status"] == "failed" else ""),
+        ]
+    figures = (
+        result["reference"],
+        result["value"],
+        result["reference"] - result["value"],
+        result["max_drop"],
+    )
+    notes = [f"top5 {result['details']['top5']['value']:.3f}"] if "top5" in result["details"] else []
+    if result["float_mac_share"]:
+        notes.append(f"{result['float_mac_share']:.1%} of MACs in float")
+    if on_cpu := result.get("cpu_layers"):
+        notes.append(f"{len(on_cpu)} of {result['layers']} layers on CPU")
+    measured = [
+        result["metric"],
+        *(f"{figure:.3f}" for figure in figures),
+        f"{result['samples']:,}",
+        result["evidence"],
+    ]
+    return [*start, *measured, ", ".join(notes)]

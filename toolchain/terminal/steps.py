@@ -1,0 +1,115 @@
+"""One line for each step, and progress while it runs."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from toolchain.engine.observer import Activity, Record
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+COLOURS = {"built": "green", "restored": "cyan", "failed": "bold red"}
+QUIET_SECONDS = 15  # between progress lines, where there is no terminal to draw a bar on
+
+
+def console_on(stream: TextIO | None = None) -> Console:
+    """Users' text is never read as markup, and lines are left for the terminal to wrap."""
+    console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def printable(text: str) -> str:
+    """File and tensor names may hold control characters, or bytes that are not text."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+
+
+class StepPrinter:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self._bars: Progress | None = None
+        self._said: set[str] = set()
+
+    def say(self, text: str) -> None:
+        self.console.print(printable(text), style="dim")
+
+    @contextmanager
+    def activity(self, task: str) -> Iterator[Activity]:
+        if not self.console.is_terminal:
+            yield _Lines(self, task)
+            return
+        bar = _Bar(self, self._progress(), task)
+        try:
+            yield bar
+        finally:
+            bar.remove()
+
+    def finished(self, record: Record) -> None:
+        if record.status not in COLOURS:
+            return
+        failed = record.status == "failed"
+        line = Text.assemble((f"{record.status:<9}", COLOURS[record.status]), f"{record.task:<44}")
+        line.append(f" {record.seconds:5.1f} s" if record.status == "built" else " " * 8, "dim")
+        line.append(f"  {printable(record.summary)}")
+        if not failed and record.reason not in ("first build", "found in the store"):
+            line.append(f" ({printable(record.reason)})", "dim")
+        line.rstrip()
+        if failed:
+            line.append("".join(f"\n    {part}" for part in self._once(record.reason)))
+        self.console.print(line)
+
+    def close(self) -> None:
+        if self._bars:
+            self._bars.stop()
+
+    def _once(self, reason: str) -> list[str]:
+        """Several chips often fail for one reason."""
+        cause = reason.partition("\nLog: ")[0]
+        repeated = cause in self._said
+        self._said.add(cause)
+        return ["For the same reason as above."] if repeated else printable(reason).splitlines()
+
+    def _progress(self) -> "Progress":
+        from rich import progress  # a build with nothing to do never draws a bar
+
+        if self._bars is None:
+            text = progress.TextColumn("{task.description}", markup=False)
+            columns = progress.SpinnerColumn(), text, progress.BarColumn(20), progress.TimeElapsedColumn()
+            self._bars = progress.Progress(*columns, console=self.console, transient=True)
+            self._bars.start()
+        return self._bars
+
+
+def _describe(task: str, doing: str, done: float, total: float | None) -> str:
+    return printable(f"{task}: {doing}") + (f" {done:,.0f}/{total:,.0f}" if total else "")
+
+
+class _Lines:
+    def __init__(self, printer: StepPrinter, task: str) -> None:
+        self.say, self._task, self._last = printer.say, task, time.monotonic()
+
+    def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
+        if time.monotonic() - self._last > QUIET_SECONDS:
+            self._last = time.monotonic()
+            self.say(f"running  {_describe(self._task, doing, done, total)}")
+
+
+class _Bar:
+    def __init__(self, printer: StepPrinter, bars: "Progress", task: str) -> None:
+        self.say, self._bars, self._task = printer.say, bars, task
+        self._id = bars.add_task(task, total=None)
+
+    def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
+        self._bars.update(
+            self._id, description=_describe(self._task, doing, done, total), completed=done, total=total
+        )
+
+    def remove(self) -> None:
+        self._bars.remove_task(self._id)

@@ -1,0 +1,1 @@
+"""Metrics, decoders and gates."""

@@ -1,0 +1,156 @@
+"""A model with its data: the nodes that every target builds on, and the gate that each must pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolchain.config.schema import Model
+from toolchain.data.nodes import Data, Part
+from toolchain.data.usercode import code_files
+from toolchain.engine.environments import HOST
+from toolchain.engine.graph import Graph, Node, Result, Step
+from toolchain.errors import BuildError
+from toolchain.graphs.environment import BASE
+from toolchain.sources.nodes import Source
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A dataset that is ready to score a model on."""
+
+    samples: Node
+    exam: Node  # hands on all the files that a Judge reads
+
+
+class Subject:
+    def __init__(
+        self,
+        graph: Graph,
+        name: str,
+        model: Model,
+        source: Source,
+        dataset: Callable[[str], Data],
+        root: Path,
+    ) -> None:
+        self.graph, self.name, self.model, self._root = graph, name, model, root
+        self.rules = model.pick("task", "decoder", "metric")
+
+        calibration = dataset(model.calibration).whole if model.calibration else None
+        if model.validation:
+            validation = dataset(model.validation).whole
+        else:
+            assert calibration is not None
+            calibration, validation = calibration.data.halves
+        tuning = dataset(model.quantize.tuning.dataset).whole if model.quantize.tuning else None
+        seen = {use: part for use, part in (("calibration", calibration), ("tuning", tuning)) if part}
+        parts = list(dict.fromkeys([*seen.values(), validation]))
+        labels = {part: part.data.add_labels(name, model.task, part) for part in (validation, tuning) if part}
+
+        checks = (
+            *(part.node for part in parts),
+            *filter(None, labels.values()),
+            self._add_checks(validation, seen),
+        )
+        self.imported = source.add_import(after=checks)
+        self.contract = self._add_contract(parts)
+        samples = {part: part.data.add_samples(name, self.contract, part) for part in parts}
+        self.calibration = samples[calibration] if calibration else None
+        self.validation = self._add_trial(validation, samples[validation], labels[validation])
+        self.tuning = self._add_trial(tuning, samples[tuning], labels[tuning]) if tuning else None
+
+    def add_gate(self, name: str, compiled: Node, outputs: Node) -> Node:
+        @self.graph.node(name, compiled, outputs, self.validation.exam, verdict=_verdict)
+        def scored(artifact: Result, inferred: Result, exam: Result) -> Step:
+            inputs: dict[str, Any] = {
+                "outputs": inferred["outputs.bin"],
+                "artifact": artifact["artifact.json"],
+                "exam": exam.files,
+            }
+            options = {"rules": self.rules, **self.model.pick("gate")}
+            return Step("toolchain.validate.gate:apply_gate", BASE, inputs, options)
+
+        return scored
+
+    def calibration_samples(self, samples: Result | None) -> Path:
+        if samples is None:
+            raise BuildError(
+                f"models.toml: {self.name} is a float model, and has no `calibration` set to quantize it with.",
+                "Name a dataset of 100 or so images like those that it will see.",
+            )
+        return samples["samples.bin"]
+
+    def _add_checks(self, validation: Part, seen: dict[str, Part]) -> Node:
+        @self.graph.node(
+            f"overlap:{self.name}", validation.node, *(part.node for part in seen.values()), preflight=True
+        )
+        def compared(checked: Result, *others: Result) -> Step:
+            code_files(
+                self._root, self.model.decoder, self.model.metric
+            )  # a missing file should be heard of now
+            indexes = {
+                use: other[part.index] for (use, part), other in zip(seen.items(), others, strict=True)
+            }
+            inputs: dict[str, Any] = {"validation": checked[validation.index], "others": indexes}
+            return Step("toolchain.data.inventory:compare", HOST, inputs, {"dataset": validation.name})
+
+        return compared
+
+    def _add_contract(self, parts: list[Part]) -> Node:
+        @self.graph.node(f"contract:{self.name}", self.imported, *(part.node for part in parts))
+        def contract(imported: Result, *indexed: Result) -> Step:
+            options = {
+                "settings": self.model.input.model_dump(exclude={"size", "layout"}),
+                "top_left": self.model.decoder == "yolox",
+                "kinds": sorted(
+                    {each.json(part.index)["kind"] for part, each in zip(parts, indexed, strict=True)}
+                ),
+                "model": self.name,
+            }
+            return Step(
+                "toolchain.data.settle:settle", HOST, {"signature": imported["signature.json"]}, options
+            )
+
+        return contract
+
+    def _add_trial(self, part: Part, samples: Node, labels: Node | None) -> Trial:
+        @self.graph.node(f"reference:{self.name}:{part.name}", self.imported, self.contract, samples)
+        def reference(imported: Result, contract: Result, prepared: Result) -> Step:
+            return run_onnx(imported["model.onnx"], contract, prepared)
+
+        masks = part.data.label_files if self.model.task == "segmentation" else None
+
+        @self.graph.node(
+            f"exam:{self.name}:{part.name}", self.imported, self.contract, reference, part.node, labels, masks
+        )
+        def exam(
+            imported: Result,
+            contract: Result,
+            floats: Result,
+            indexed: Result,
+            labelled: Result | None,
+            drawn: Result | None,
+        ) -> Result:
+            files = {
+                **contract.files,
+                "reference.bin": floats["outputs.bin"],
+                "index.json": indexed[part.index],
+            }
+            files |= {name: path for name, path in imported.files.items() if name == "tail.onnx"}
+            files |= labelled.files if labelled else {}
+            if labelled and drawn:
+                files |= {f"masks/{name}": drawn[name] for name in labelled.json("labels.json")["labels"]}
+            code = code_files(self._root, self.model.decoder, self.model.metric)
+            return Result(files | {f"code/{name}": path for name, path in code.items()})
+
+        return Trial(samples, exam)
+
+
+def run_onnx(model: Path, contract: Result, samples: Result, *, source_layout: bool = False) -> Step:
+    inputs = {"model": model, "contract": contract["contract.json"], "samples": samples["samples.bin"]}
+    return Step("toolchain.validate.infer:run_onnx", BASE, inputs, {"source_layout": source_layout})
+
+
+def _verdict(scored: Result) -> None:
+    if objections := scored.json("score.json")["objections"]:
+        raise BuildError("The gate failed: " + "\n".join(objections))
