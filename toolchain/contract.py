@@ -1,7 +1,7 @@
 """What an imported model takes and gives. Every step reads the input contract from here."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,7 +38,7 @@ class Input:
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
-        return cls(**value | {"picture": Picture(**value["picture"]) if value.get("picture") else None})
+        return replace(cls(**value), picture=Picture(**value["picture"]) if value.get("picture") else None)
 
     @property
     def source_shape(self) -> list[int]:
@@ -60,9 +60,7 @@ class Contract:
     @classmethod
     def read(cls, path: Path) -> Self:
         value = json.loads(path.read_bytes())
-        return cls(
-            [Input.from_json(each) for each in value["inputs"]], [Output(**each) for each in value["outputs"]]
-        )
+        return cls([Input.from_json(each) for each in value["inputs"]], [Output(**each) for each in value["outputs"]])
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=2))

@@ -53,9 +53,7 @@ class Pipeline:
 
     def groups(self) -> dict[str, list[Node]]:
         """`build`, and every start of a task's name: `validate`, `validate:rknn`, `validate:rknn:yolox`."""
-        skipped = {
-            node for each in self.candidates if each.skipped for node in (each.variant.compiled, each.gate)
-        }
+        skipped = {node for each in self.candidates if each.skipped for node in (each.variant.compiled, each.gate)}
         groups: dict[str, list[Node]] = {"build": list(self._bundles), **{stage: [] for stage in STAGES}}
         for node in self.graph:
             parts = node.name.split(":")

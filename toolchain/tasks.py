@@ -69,9 +69,7 @@ class Run:
         for node in nodes:
             self.build.make(node)
         failed = any(self.build.make(node) is None for node in lineage(nodes))
-        return (
-            TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
-        )
+        return TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
 
     def end(self) -> None:
         self.build.stop()
@@ -121,14 +119,10 @@ class Make(BaseAction):  # type: ignore[misc]
 
 
 class KilnTask(Task):  # type: ignore[misc]
-    def __init__(
-        self, run: Run, name: str, nodes: Sequence[Node], needs: Sequence[Node], **traits: Any
-    ) -> None:
+    def __init__(self, run: Run, name: str, nodes: Sequence[Node], needs: Sequence[Node], **traits: Any) -> None:
         self.run, self.nodes = run, nodes
         self._node = run.pipeline.graph.nodes.get(name)
-        super().__init__(
-            name, [Make(run, nodes, self._node is None)], task_dep=[each.name for each in needs], **traits
-        )
+        super().__init__(name, [Make(run, nodes, self._node is None)], task_dep=[each.name for each in needs], **traits)
 
     def clean(self, outstream: TextIO, dryrun: bool) -> None:
         for node in self.nodes:
@@ -146,18 +140,14 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
         names = list(selected_tasks)
         for name in names:  # also through the user's tasks to ours
             names += [
-                each
-                for each in tasks[name].task_dep
-                if not isinstance(tasks[name], KilnTask) and each not in names
+                each for each in tasks[name].task_dep if not isinstance(tasks[name], KilnTask) and each not in names
             ]
         if ours := [tasks[name] for name in names if isinstance(tasks[name], KilnTask)]:
             self._run = ours[0].run
             try:
                 ours[0].run.begin([node for task in ours for node in task.nodes])
             except OSError as error:
-                raise InvalidCommand(
-                    f"{error}\nartifacts/ and the store (EDGEKILN_CACHE) must be writable."
-                ) from None
+                raise InvalidCommand(f"{error}\nartifacts/ and the store (EDGEKILN_CACHE) must be writable.") from None
 
     def execute_task(self, task: Task) -> None:
         if not isinstance(task, KilnTask):
@@ -205,12 +195,8 @@ def _tasks(run: Run) -> Iterator[Task]:
         yield KilnTask(run, node.name, [node], node.upstream, subtask_of=node.name.partition(":")[0])
     for name, nodes in run.pipeline.groups().items():
         stage, _, target = name.partition(":")
-        listed = stage in ("compile", "validate") and target in {
-            each.target for each in run.pipeline.candidates
-        }
-        doc = (
-            f"Only for {target}" if listed else {"build": "Everything, up to the bundles", **STAGES}.get(name)
-        )
+        listed = stage in ("compile", "validate") and target in {each.target for each in run.pipeline.candidates}
+        doc = f"Only for {target}" if listed else {"build": "Everything, up to the bundles", **STAGES}.get(name)
         checks_first = [node for node in lineage(nodes) if node.preflight and node not in nodes]
         yield KilnTask(
             run,
@@ -227,8 +213,6 @@ def _check_selection(arguments: Sequence[str], names: Sequence[str]) -> None:
     """doit takes a pattern that matches nothing for success, and cannot suggest a name."""
     stages = {name.partition(":")[0] for name in names}
     for wanted in arguments:
-        ours = (
-            wanted.partition(":")[0] in stages or wanted.startswith("*") or ("*" in wanted and ":" in wanted)
-        )
+        ours = wanted.partition(":")[0] in stages or wanted.startswith("*") or ("*" in wanted and ":" in wanted)
         if ours and not any(fnmatchcase(name, wanted) for name in names):
             raise InvalidCommand(f"No task matches {wanted!r}. {suggest(wanted, names)}")

@@ -28,20 +28,15 @@ def doctor(install: list[str]) -> int:
             installer.install(known[name], Sandbox(), activity)
         printer.close()
 
-    console.print(
-        f"edgekiln {VERSION}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
-    )
+    console.print(f"edgekiln {VERSION}, Python {platform.python_version()}, {platform.system()} {platform.machine()}")
     problems = []
     for title, folder in (("Store", store_folder()), ("Toolchains", environments_folder())):
         nearest = next(each for each in (folder, *folder.parents) if each.exists())
         console.print(f"{title}: {folder} ({shutil.disk_usage(nearest).free / 1e9:,.0f} GB free)")
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            problems.append(
-                f"{folder} cannot be written to. EDGEKILN_CACHE and EDGEKILN_ENVS move these folders."
-            )
+            problems.append(f"{folder} cannot be written to. EDGEKILN_CACHE and EDGEKILN_ENVS move these folders.")
     console.print(
-        "Workers: "
-        + ("no network" if can_cut_network() else "this system cannot cut them off from the network")
+        "Workers: " + ("no network" if can_cut_network() else "this system cannot cut them off from the network")
     )
     for name, target in installed_targets().items():
         console.print(f"Target {name}: {target.obstacle() or 'available'}")

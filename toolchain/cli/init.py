@@ -28,9 +28,7 @@ GUESS = "GUESS"
 def init(model: str, images: str, trust: bool) -> None:
     root, dodo = Path.cwd(), Path("dodo.py")
     if Path(FILE).exists():
-        raise BuildError(
-            f"{FILE} already exists here.", "Add the model to it by hand, or start in another folder."
-        )
+        raise BuildError(f"{FILE} already exists here.", "Add the model to it by hand, or start in another folder.")
     samples = _sample_names(images, root)
     facts = describe_source(model, trust=trust, lock_in=root)
     lines = list(_document(model, images, samples, facts, trust))
@@ -41,11 +39,7 @@ def init(model: str, images: str, trust: bool) -> None:
     else:
         print(
             f"Wrote {FILE}."
-            + (
-                ""
-                if "task_edgekiln" in dodo.read_text()
-                else f" Add to your dodo.py:\n  {DODO.splitlines()[2]}"
-            )
+            + ("" if "task_edgekiln" in dodo.read_text() else f" Add to your dodo.py:\n  {DODO.splitlines()[2]}")
         )
     if guesses := [line for line in lines[1:] if f"# {GUESS}" in line]:
         print("Check these guesses, which a build cannot always tell from the truth:")
@@ -59,15 +53,11 @@ def _sample_names(images: str, root: Path) -> list[str]:
     if location.scheme or location.path(root).is_file():
         return [location.address]
     if not location.path(root).exists():
-        raise BuildError(
-            f"{images} does not exist.", "Give --images a folder, list, archive or array of samples."
-        )
+        raise BuildError(f"{images} does not exist.", "Give --images a folder, list, archive or array of samples.")
     return list(listing.usable(listing.walk(location.path(root)), images, anything=False))
 
 
-def _document(
-    source: str, images: str, samples: list[str], facts: Mapping[str, Any], trust: bool
-) -> Iterator[str]:
+def _document(source: str, images: str, samples: list[str], facts: Mapping[str, Any], trust: bool) -> Iterator[str]:
     name = _name_for(source)
     table = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
     task, decoder = (facts["task"], None) if facts["task"] else guess_task(facts)
@@ -99,12 +89,8 @@ def _document(
     else:
         yield _line("calibration", "samples", "a third is held apart, until you name a `validation` set")
     yield _line("targets", ["onnx"], f"any of: {', '.join(installed_targets())}")
-    open_inputs = [
-        each for each in facts["inputs"] if each["declared"] is None or None in each["declared"][1:]
-    ]
-    if shapes := [
-        f"{_toml(each['name'])} = {each['source_shape']}" for each in open_inputs if not is_image(each)
-    ]:
+    open_inputs = [each for each in facts["inputs"] if each["declared"] is None or None in each["declared"][1:]]
+    if shapes := [f"{_toml(each['name'])} = {each['source_shape']}" for each in open_inputs if not is_image(each)]:
         yield f"shapes = {{ {', '.join(shapes)} }}  # {GUESS}: the model leaves these open"
 
     pictures = [each for each in facts["inputs"] if is_image(each)]

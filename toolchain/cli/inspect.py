@@ -37,10 +37,10 @@ def describe_source(source: str, *, trust: bool, lock_in: Path | None = None) ->
     """Runs the same steps as a build, so that one finds them in the store."""
     graph, printer = Graph(), _ProgressOnly(console_on(sys.stderr))
     with tempfile.TemporaryDirectory() as scratch:
-        model = Model(source=source, trust=trust, validation="none")  # type: ignore[call-arg]
+        model = Model(source=source, trust=trust, validation="none")
         nodes = Source(graph, "model", model, Path.cwd(), Lockfile(lock_in or Path(scratch)))
         imported = nodes.add_import(tentative=True)
-        build = Build(graph, Store(store_folder()), View(Path(scratch)), printer, ProjectInfo().timeout)  # type: ignore[call-arg]
+        build = Build(graph, Store(store_folder()), View(Path(scratch)), printer, ProjectInfo().timeout)
         build.open()
         try:
             result, identified = build.make(imported), build.make(nodes.identified)
@@ -57,9 +57,9 @@ def describe_source(source: str, *, trust: bool, lock_in: Path | None = None) ->
 def _describe_artifact(path: Path) -> dict[str, Any] | None:
     if not path.is_file():
         return None
-    return next(
-        filter(None, (target.describe(path) for target in installed_targets().values())), None
-    ) or _manifest(path)
+    return next(filter(None, (target.describe(path) for target in installed_targets().values())), None) or _manifest(
+        path
+    )
 
 
 def _manifest(path: Path) -> dict[str, Any] | None:
@@ -105,6 +105,4 @@ def _plain(value: Any) -> str:
         return " ".join(map(_plain, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return (
-        f"{value:,}" if isinstance(value, int) else f"{value:.6g}" if isinstance(value, float) else str(value)
-    )
+    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}" if isinstance(value, float) else str(value)

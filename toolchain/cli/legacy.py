@@ -58,9 +58,7 @@ def import_yaml(file: Path, model: str) -> None:
     except yaml.YAMLError as error:
         raise BuildError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict) or not {"quantization", "tuning", "model"} & document.keys():
-        raise BuildError(
-            f"{file} is not a Neural Compressor file: it has no `model`, `quantization` or `tuning`."
-        )
+        raise BuildError(f"{file} is not a Neural Compressor file: it has no `model`, `quantization` or `tuning`.")
     tables, left = translate(document)
     for table, values in tables.items():
         print(f"[models.{json.dumps(model) if '.' in model else model}.{table}]")

@@ -12,17 +12,13 @@ from toolchain.version import VERSION
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
-        prog="edgekiln", description="Builds are run with `doit build`. This does the rest."
-    )
+    root = argparse.ArgumentParser(prog="edgekiln", description="Builds are run with `doit build`. This does the rest.")
     root.add_argument("--version", action="version", version=f"edgekiln {VERSION}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
     command = commands.add_parser("init", help="start a project in this folder")
     command.add_argument("model", help="a path, or an https://, hf://, pypi:// or keras:// address")
-    command.add_argument(
-        "--images", required=True, metavar="DIR", help="a folder, list, archive or array of samples"
-    )
+    command.add_argument("--images", required=True, metavar="DIR", help="a folder, list, archive or array of samples")
     command.add_argument("--trust", action="store_true", help="allow unpickling and the model's own code")
     command.set_defaults(run=init.init)
 
@@ -42,23 +38,17 @@ def parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("cache", help="show the store's size, or prune it")
     command.add_argument("action", nargs="?", choices=("show", "prune"), default="show")
-    command.add_argument(
-        "--max-size", type=cache.parse_size, metavar="SIZE", help="such as 20GB; 0 empties the store"
-    )
+    command.add_argument("--max-size", type=cache.parse_size, metavar="SIZE", help="such as 20GB; 0 empties the store")
     command.add_argument(
         "--max-age",
         type=cache.parse_days,
         metavar="DAYS",
         help="since last use (default: 30, without a size)",
     )
-    command.add_argument(
-        "--toolchains", action="store_true", help="also remove those that this version does not use"
-    )
+    command.add_argument("--toolchains", action="store_true", help="also remove those that this version does not use")
     command.set_defaults(run=cache.cache)
 
-    command = commands.add_parser(
-        "import-yaml", help="turn a Neural Compressor YAML file into models.toml tables"
-    )
+    command = commands.add_parser("import-yaml", help="turn a Neural Compressor YAML file into models.toml tables")
     command.add_argument("file", type=Path)
     command.add_argument("--model", default="NAME", help="the model's name in models.toml")
     command.set_defaults(run=legacy.import_yaml)

@@ -39,11 +39,7 @@ def reference_tables() -> Iterator[str]:
             if field.description:
                 default = properties[key].get("default")
                 shown = (
-                    "required"
-                    if field.is_required()
-                    else ""
-                    if default in (None, [])
-                    else f"`{json.dumps(default)}`"
+                    "required" if field.is_required() else "" if default in (None, []) else f"`{json.dumps(default)}`"
                 )
                 choices = ", ".join(f"`{each}`" for each in properties[key].get("enum", ()))
                 yield f"| `{key}` | {shown} | {choices + '. ' if choices else ''}{field.description} |"

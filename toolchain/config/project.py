@@ -36,29 +36,26 @@ def document_type(targets: TargetTables) -> type[Section]:
     """The whole file's type, with a table for each target under [targets] and under each model."""
     tables: dict[str, Any] = {name: (options | None, None) for name, options in targets.items()}
     model = create_model("Model", __base__=Model, **tables)
+    shared: Any = create_model("Targets", __base__=Section, **tables) | None
     return create_model(
         "ModelsToml",
         __base__=Section,
         format=(Literal[1], Field(1, description="The version of this file's format.")),
         project=(ProjectInfo, Field(default_factory=ProjectInfo)),
         datasets=(dict[Name, Dataset], Field(default_factory=dict)),
-        models=(dict[Name, model], Field(min_length=1)),  # type: ignore[valid-type]
-        targets=(create_model("Targets", __base__=Section, **tables) | None, None),
+        models=(dict[Name, model], Field(min_length=1)),
+        targets=(shared, None),
     )
 
 
 def load_project(root: Path, targets: TargetTables) -> Project:
     if not (root / FILE).is_file():
-        raise BuildError(
-            f"There is no {FILE} in {root}.", "Start one with `edgekiln init MODEL --images DIR`."
-        )
+        raise BuildError(f"There is no {FILE} in {root}.", "Start one with `edgekiln init MODEL --images DIR`.")
     kind = document_type(targets)
     try:
         document: Any = kind.model_validate(tomllib.loads(read_text(root / FILE, FILE)))
     except tomllib.TOMLDecodeError as error:
-        cure = (
-            "Write paths with '/', or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
-        )
+        cure = "Write paths with '/', or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
         raise BuildError(f"{FILE} is not valid TOML: {error}.", cure) from None
     except ValidationError as error:
         raise BuildError(describe(FILE, error, kind)) from None
@@ -71,9 +68,7 @@ def load_project(root: Path, targets: TargetTables) -> Project:
             for target in model.targets
         }
     if len({name.casefold() for name in document.models}) < len(document.models):
-        raise BuildError(
-            f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder."
-        )
+        raise BuildError(f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder.")
     return Project(root, document.project, document.datasets, document.models, options)
 
 

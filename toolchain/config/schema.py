@@ -1,7 +1,7 @@
 """The tables of models.toml. Field descriptions become the JSON Schema and the reference page."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -40,17 +40,18 @@ def _matching(pattern: str, wanted: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def one_of(noun: str, choices: Iterable[str]) -> Callable[[str], str]:
-    def check(value: str) -> str:
-        if value not in choices:
-            raise ValueError(f"unknown {noun} {value!r}. {suggest(value, choices)}")
-        return value
+def _known(value: str, noun: str, choices: Iterable[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"unknown {noun} {value!r}. {suggest(value, choices)}")
+    return value
 
-    return check
+
+def one_of(noun: str, choices: Iterable[str]) -> AfterValidator:
+    return AfterValidator(lambda value: _known(value, noun, choices))
 
 
 def _decoder(value: str) -> str:
-    return value if re.fullmatch(FUNCTION, value) else one_of("decoder", DECODERS)(value.lower())
+    return value if re.fullmatch(FUNCTION, value) else _known(value.lower(), "decoder", DECODERS)
 
 
 def _regex(value: str) -> str:
@@ -72,9 +73,7 @@ Count = Annotated[int, Field(gt=0), BeforeValidator(_not_boolean)]
 Side = Annotated[int, Field(gt=0, le=16_384), BeforeValidator(_not_boolean)]
 Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Text, ...], OneOrMany]
-Name = Annotated[
-    str, _matching(r"\w[\w.+-]{0,63}", "a name of up to 64 letters, digits, '_', '.', '+' and '-'")
-]
+Name = Annotated[str, _matching(r"\w[\w.+-]{0,63}", "a name of up to 64 letters, digits, '_', '.', '+' and '-'")]
 Sha256 = Annotated[str, AnyCase, _matching("[0-9a-f]{64}", "a SHA-256 of 64 hexadecimal digits")]
 Function = Annotated[str, _matching(FUNCTION, "of the form module:function")]
 
@@ -86,20 +85,14 @@ class ProjectInfo(Section):
 
 
 class Dataset(Section):
-    source: Text = Field(
-        description="A folder, list file, archive or `.npy`/`.npz` file, or the URL of a file."
-    )
+    source: Text = Field(description="A folder, list file, archive or `.npy`/`.npz` file, or the URL of a file.")
     sha256: Sha256 | None = Field(None, description="Pins the source file.")
     labels: Text | None = Field(None, description="A file, folder or URL. Its form is recognised by content.")
     label_pattern: Annotated[str, AfterValidator(_regex)] | None = Field(
         None, description="A regular expression whose group takes the label from each file's name."
     )
-    label_offset: int = Field(
-        0, description="Added to every label: 1 where class 0 of the model is background."
-    )
-    classes: Text | None = Field(
-        None, description="A file of class names or synset ids, in the model's order."
-    )
+    label_offset: int = Field(0, description="Added to every label: 1 where class 0 of the model is background.")
+    classes: Text | None = Field(None, description="A file of class names or synset ids, in the model's order.")
     limit: Count | None = Field(None, description="Uses a seeded subset of this many files or rows.")
     crops: Count | None = Field(None, description="Makes this many seeded crops of each image.")
     seed: int = Field(0, description="For `limit` and `crops`.")
@@ -122,12 +115,10 @@ class Size(Section):
 
 
 class InputSettings(Section):
-    preset: Annotated[str, AnyCase, AfterValidator(one_of("preset", PRESETS))] | None = Field(
+    preset: Annotated[str, AnyCase, one_of("preset", PRESETS)] | None = Field(
         None, description=f"Fills in the other keys: {', '.join(f'`{name}`' for name in PRESETS)}."
     )
-    size: Size | None = Field(
-        None, description="`{ width = 416, height = 416 }`, where the model leaves it open."
-    )
+    size: Size | None = Field(None, description="`{ width = 416, height = 416 }`, where the model leaves it open.")
     layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
         None, description="Only where the input's shape does not tell."
     )
@@ -153,15 +144,11 @@ class InputSettings(Section):
     pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
         None, description="The gray that `letterbox` fills with. 114 unless set."
     )
-    scale: Positive | None = Field(
-        None, description="The model receives `(pixel * scale - mean) / std`. 1 unless set."
-    )
+    scale: Positive | None = Field(None, description="The model receives `(pixel * scale - mean) / std`. 1 unless set.")
     mean: Annotated[tuple[Number, ...], OneOrMany] | None = Field(
         None, description="One number, or one per channel in the order of `color`. 0 unless set."
     )
-    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(
-        None, description="As `mean`. 1 unless set."
-    )
+    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(None, description="As `mean`. 1 unless set.")
 
 
 class Gate(Section):
@@ -169,12 +156,8 @@ class Gate(Section):
         None,
         description="The most that the metric may fall below the float model's. 0.02 with labels, else 0.1.",
     )
-    max_float_share: Share = Field(
-        0.5, description="The most multiply-adds that an int8 variant may do in float."
-    )
-    min_accelerated_share: Share = Field(
-        0.5, description="The fewest multiply-adds that an accelerator must do."
-    )
+    max_float_share: Share = Field(0.5, description="The most multiply-adds that an int8 variant may do in float.")
+    min_accelerated_share: Share = Field(0.5, description="The fewest multiply-adds that an accelerator must do.")
 
 
 class Tuning(Section):
@@ -206,18 +189,14 @@ class Quantize(Section):
 class Model(Section):
     source: Text = Field(description="A path, `https://`, `hf://`, `pypi://` or `keras://`.")
     sha256: Sha256 | None = Field(None, description="Pins the source file; for a hub model, its weights.")
-    trust: bool = Field(
-        False, description="Allows unpickling, Keras Lambda layers and a hub model's own code."
+    trust: bool = Field(False, description="Allows unpickling, Keras Lambda layers and a hub model's own code.")
+    task: Annotated[Literal["classification", "detection", "segmentation", "embedding", "generic"], AnyCase] = Field(
+        "generic", description="Decides the metric."
     )
-    task: Annotated[
-        Literal["classification", "detection", "segmentation", "embedding", "generic"], AnyCase
-    ] = Field("generic", description="Decides the metric.")
     decoder: Annotated[str, AfterValidator(_decoder)] | None = Field(
         None, description=f"{', '.join(f'`{name}`' for name in DECODERS)}, or your own `module:function`."
     )
-    metric: Function | None = Field(
-        None, description="Your own `module:function`, in place of the task's metric."
-    )
+    metric: Function | None = Field(None, description="Your own `module:function`, in place of the task's metric.")
     calibration: Text | None = Field(None, description="A dataset's name. A quantized source needs none.")
     validation: Text | None = Field(
         None, description="A dataset's name. Unless set, a third of the calibration set is held apart."
@@ -243,9 +222,7 @@ class Model(Section):
         if self.task != "detection" and self.decoder in DECODERS:
             raise ValueError(f'the {self.decoder} decoder needs task = "detection"')
         if not (self.calibration or self.validation):
-            raise ValueError(
-                "name a dataset as `calibration` or `validation`: no model is released unchecked"
-            )
+            raise ValueError("name a dataset as `calibration` or `validation`: no model is released unchecked")
         return self
 
     def pick(self, *keys: str) -> dict[str, Any]:
@@ -254,6 +231,4 @@ class Model(Section):
 
 
 class TargetOptions(Section):
-    optional: bool = Field(
-        False, description="Where the toolchain cannot run, the target is skipped, not failed."
-    )
+    optional: bool = Field(False, description="Where the toolchain cannot run, the target is skipped, not failed.")

@@ -30,15 +30,11 @@ def check_arrays(
     seed: int,
 ) -> str:
     samples = []
-    for name, file, tensors in tracked(
-        read_samples(array, code, loader, stacked), "checking arrays", len(array)
-    ):
+    for name, file, tensors in tracked(read_samples(array, code, loader, stacked), "checking arrays", len(array)):
         digest = hashlib.sha256()
         for value in tensors.values():
             if value.dtype.kind == "f" and not np.isfinite(value).all():
-                raise BuildError(
-                    f"{title_of(file, array[file])}: {name} holds NaN or infinity.", "Remove that sample."
-                )
+                raise BuildError(f"{title_of(file, array[file])}: {name} holds NaN or infinity.", "Remove that sample.")
             digest.update(value.tobytes())
         pixels = all(value.dtype == np.uint8 for value in tensors.values() if value.ndim > 1)
         samples.append({"name": name, "file": file, "sha256": digest.hexdigest(), "pixels": pixels})
@@ -109,9 +105,7 @@ def _loaded(load: Callable[..., Any], name: str, path: Path) -> Tensors:
         value = load(link)
     finally:
         link.unlink()
-    tensors = {
-        key: np.asarray(each) for key, each in (value if isinstance(value, Mapping) else {"": value}).items()
-    }
+    tensors = {key: np.asarray(each) for key, each in (value if isinstance(value, Mapping) else {"": value}).items()}
     if any(each.dtype.kind not in "fiub" for each in tensors.values()):
         raise BuildError(
             f"The loader gave no numbers for {name}.", "Return an array, or a dict of arrays by input name."

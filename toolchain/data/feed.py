@@ -25,7 +25,5 @@ def normalised(stored: Array, spec: Input) -> Array:
     """Images are stored as uint8 NHWC pixels, and anything else as the graph takes it."""
     if spec.picture is None:
         return stored
-    values = (stored * np.float32(spec.scale) - np.array(spec.mean, np.float32)) / np.array(
-        spec.std, np.float32
-    )
+    values = (stored * np.float32(spec.scale) - np.array(spec.mean, np.float32)) / np.array(spec.std, np.float32)
     return np.ascontiguousarray(values.transpose(0, 3, 1, 2), spec.dtype)

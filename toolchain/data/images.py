@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from toolchain.errors import BuildError
 
@@ -45,12 +45,10 @@ def opened(path: Path, title: str) -> Iterator[Image.Image]:
                     "Scale it down, or cut it into tiles.",
                 )
             if image.mode == "F":
-                raise BuildError(
-                    f"{title} holds floats of unknown range.", "Save it as 8 or 16 bits, or as .npy."
-                )
+                raise BuildError(f"{title} holds floats of unknown range.", "Save it as 8 or 16 bits, or as .npy.")
             yield image
     except (OSError, SyntaxError, ValueError, EOFError) as error:
-        reason = "its format is not recognised" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = "its format is not recognised" if isinstance(error, UnidentifiedImageError) else error
         raise BuildError(
             f"{title} is not a readable image: {reason}.", "Remove it, or replace it with a JPEG or PNG file."
         ) from None

@@ -21,9 +21,7 @@ def check_images(out: Path, image: Mapping[str, Path], crops: int | None, seed: 
         width, height = checked_size(path, title_of(name, path))
         sample = {"name": name, "file": name, "width": width, "height": height, "sha256": sha256_of(path)}
         dice = random.Random(f"{seed}/{name}")
-        samples += (
-            [sample | {"crop": _crop(width, height, dice)} for _ in range(crops)] if crops else [sample]
-        )
+        samples += [sample | {"crop": _crop(width, height, dice)} for _ in range(crops)] if crops else [sample]
     write_json(out / "index.json", {"kind": "images", "samples": samples}, indent=None)
     return f"{len(image):,} images" + (f", {len(samples):,} crops" if crops else "")
 

@@ -57,12 +57,10 @@ def read_list(path: Path, title: str, bases: list[Path] | None) -> list[Path | s
     """
     entries: list[Path | str] = []
     for number, line in lines_of(read_text(path, title)):
-        cells = list(
-            dict.fromkeys([bare(line), *(cell for split in splittings(line) for cell in split if cell)])
-        )
+        cells = list(dict.fromkeys([bare(line), *(cell for split in splittings(line) for cell in split if cell)]))
         named = [cell for cell in cells if cell.lower().endswith(IMAGE_ENDINGS + ARRAY_ENDINGS)]
         if bases is None or is_remote(bare(line)):
-            found: Path | str | None = (named or [cell for cell in cells if is_remote(cell)] or [None])[0]
+            found: Path | str | None = next(iter(named or filter(is_remote, cells)), None)
         else:
             found = next(filter(None, (_find(cell, bases) for cell in named or cells)), None)
         if found and not (line.startswith("#") and isinstance(found, str)):

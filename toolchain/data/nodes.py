@@ -42,9 +42,7 @@ class Data:
         self._location = parse_location(settings.source, root)
         self._unpacked = self._add_files("source", settings.source, settings.sha256)
         self._members = self._step(f"fetch:data/{name}/listed", self._plan_members, self._unpacked)
-        self.whole = Part(
-            self, name, self._step(f"data:{name}", self._plan_index, self._unpacked, self._members)
-        )
+        self.whole = Part(self, name, self._step(f"data:{name}", self._plan_index, self._unpacked, self._members))
 
     @cached_property
     def halves(self) -> tuple[Part, Part]:
@@ -78,8 +76,7 @@ class Data:
             files = {
                 name: path
                 for name, path in (label.files if label else {}).items()
-                if path not in class_files.values()
-                and (task == "segmentation" or not listing.is_image(name, path))
+                if path not in class_files.values() and (task == "segmentation" or not listing.is_image(name, path))
             }
             options = {
                 "names": list(self._files(unpacked, members)),
@@ -102,9 +99,7 @@ class Data:
             index, files = indexed.json(part.index), self._files(unpacked, members)
             specs = settled.json("contract.json")["inputs"]
             if index["kind"] == "images":  # pixels do not depend on how they are normalised later
-                specs = [
-                    {key: each[key] for key in each if key not in ("scale", "mean", "std")} for each in specs
-                ]
+                specs = [{key: each[key] for key in each if key not in ("scale", "mean", "std")} for each in specs]
             inputs: dict[str, Any] = {
                 "image": {sample["file"]: files[sample["file"]] for sample in index["samples"]},
                 "index": indexed[part.index],
@@ -212,9 +207,7 @@ class Data:
             }
             return Step("toolchain.data.inventory:check_images", HOST, {"image": chosen}, options)
         if settings.crops:
-            raise BuildError(
-                f"models.toml: datasets.{self.name}.crops is only for image files.", "Remove it."
-            )
+            raise BuildError(f"models.toml: datasets.{self.name}.crops is only for image files.", "Remove it.")
         options = settings.model_dump(include={"loader", "limit", "seed"}) | {
             "stacked": len(files) == 1 and not settings.loader
         }

@@ -44,9 +44,7 @@ def make_samples(
     return f"{len(samples):,} samples"
 
 
-def _from_images(
-    files: Mapping[str, Path], samples: list[dict[str, Any]], specs: list[Input]
-) -> Iterator[Tensors]:
+def _from_images(files: Mapping[str, Path], samples: list[dict[str, Any]], specs: list[Input]) -> Iterator[Tensors]:
     name, whole = None, Image.Image()
     for sample in samples:
         if sample["file"] != name:
@@ -88,8 +86,7 @@ def _array_for(tensors: Tensors, spec: Input, input_count: int, title: str) -> A
     candidates = [value for value in tensors.values() if len(tensors) == 1 or value.size > 1]
     if input_count > 1 or len(candidates) != 1:
         raise BuildError(
-            f"{title} has no array named {spec.name!r}"
-            + (f", only {some(tensors)}." if "" not in tensors else "."),
+            f"{title} has no array named {spec.name!r}" + (f", only {some(tensors)}." if "" not in tensors else "."),
             "Use an .npz file with an array for each of the model's inputs, under its name.",
         )
     return candidates[0]

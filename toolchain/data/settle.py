@@ -12,9 +12,7 @@ DEFAULTS = {"resize": "stretch", "crop_fraction": 0.875, "interpolation": "bilin
 UNCHANGED = {"scale": 1.0, "mean": 0.0, "std": 1.0}
 
 
-def settle(
-    out: Path, signature: Path, settings: dict[str, Any], top_left: bool, kinds: list[str], model: str
-) -> str:
+def settle(out: Path, signature: Path, settings: dict[str, Any], top_left: bool, kinds: list[str], model: str) -> str:
     found = read_json(signature)
     chosen = PRESETS.get(settings.pop("preset") or "", {}) | _given(settings)
     merged = (
@@ -88,9 +86,8 @@ def _describe(spec: Input) -> str:
     if spec.picture is None:
         return f"{spec.name} {spec.shape}, fed as stored"
     ends = [
-        (pixel * spec.scale - mean) / std
-        for pixel in (0, 255)
-        for mean, std in zip(spec.mean, spec.std, strict=True)
+        (pixel * spec.scale - mean) / std for pixel in (0, 255) for mean, std in zip(spec.mean, spec.std, strict=True)
     ]
     picture = spec.picture
-    return f"{picture.width}x{picture.height} {picture.color}, {picture.resize}, values {min(ends):.3g} to {max(ends):.3g}"
+    values = f"values {min(ends):.3g} to {max(ends):.3g}"
+    return f"{picture.width}x{picture.height} {picture.color}, {picture.resize}, {values}"

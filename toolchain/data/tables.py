@@ -35,6 +35,4 @@ def bare(cell: str) -> str:
     """Without padding, quotes, or the = that makes a spreadsheet keep a number as text."""
     cell = cell.strip()
     quoted = cell.removeprefix("=")
-    return (
-        quoted[1:-1].strip() if len(quoted) > 1 and quoted[0] == quoted[-1] and quoted[0] in "\"'" else cell
-    )
+    return quoted[1:-1].strip() if len(quoted) > 1 and quoted[0] == quoted[-1] and quoted[0] in "\"'" else cell

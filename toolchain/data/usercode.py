@@ -22,9 +22,7 @@ def code_files(root: Path, *references: str | None) -> dict[str, Path]:
             found = closure(module, lambda _: root)
             stem = module.replace(".", "/")
             if f"{stem}.py" not in found and f"{stem}/__init__.py" not in found:
-                raise BuildError(
-                    f"models.toml names {module}:{function}, but there is no {stem}.py beside it."
-                )
+                raise BuildError(f"models.toml names {module}:{function}, but there is no {stem}.py beside it.")
             files |= found
     return dict(sorted(files.items()))
 

@@ -40,9 +40,7 @@ class Build:
         self._held.enter_context(
             locked(self.view.state / "lock", on_wait=lambda: say("Waiting for another build of this project"))
         )
-        self._held.enter_context(
-            self._store.in_use(on_wait=lambda: say("Waiting for the store to be pruned"))
-        )
+        self._held.enter_context(self._store.in_use(on_wait=lambda: say("Waiting for the store to be pruned")))
         (self.view.folder / ".gitignore").write_text("*\n")
         for leftover in self.view.state.glob(".*.part"):
             leftover.unlink()
@@ -94,7 +92,7 @@ class Build:
 
         started = time.monotonic()
         try:
-            state = self._bring_up_to_date(node, [need and results[need] for need in node.needs])
+            state = self._bring_up_to_date(node, [results[need] if need else None for need in node.needs])
         except (BuildError, OSError) as error:
             state = Assessment("fail", "interrupted" if self._sandbox.closed else describe(error))
         if objection := objection_to(node, state.result):
@@ -102,8 +100,8 @@ class Build:
         if state.need == "none":
             return self._conclude(node, state, None)
 
-        reason = self._root_cause(node) if state.inherited else None
-        record = Record(node.name, STATUS.get(state.need, "failed"), reason or state.reason)
+        root_cause = self._root_cause(node) if state.inherited else None
+        record = Record(node.name, STATUS.get(state.need, "failed"), root_cause or state.reason)
         if state.need != "fresh":
             record = replace(record, seconds=round(time.monotonic() - started, 2))
         if state.result:
@@ -131,9 +129,7 @@ class Build:
                 if state.need != "fresh":
                     self.view.publish(node, state.result, state.key, state.ingredients)
             return state
-        raise BuildError(
-            "The step's input files kept changing while it ran.", "Build again once they are written."
-        )
+        raise BuildError("The step's input files kept changing while it ran.", "Build again once they are written.")
 
     def _produce(
         self, node: Node, given: list[Result | None], state: Assessment, activity: Activity

@@ -66,9 +66,7 @@ def shown(path: Path) -> str:
 
 
 @contextmanager
-def locked(
-    path: Path, *, shared: bool = False, on_wait: Callable[[], object] = lambda: None
-) -> Iterator[None]:
+def locked(path: Path, *, shared: bool = False, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Holds an advisory lock, which the system releases however the process ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

@@ -90,13 +90,15 @@ class Store:
         """Drops the least recently used results until both limits hold, and all that nothing refers to."""
         with locked(self._locks / "store", on_wait=on_wait):
             sizes = self._sizes()
-            kept: Counter[str] = Counter()
+            kept: dict[str, int] = {}
+            total = 0
             for entry in sorted(self._results.glob("*.json"), key=lambda path: -path.stat().st_mtime):
-                own = Counter({name: sizes[name] for name in read_note(entry).get("files", {}).values()})
-                if time.time() - entry.stat().st_mtime > max_age or (kept | own).total() > max_bytes:
+                more = {name: sizes[name] for name in read_note(entry).get("files", {}).values() if name not in kept}
+                if time.time() - entry.stat().st_mtime > max_age or total + sum(more.values()) > max_bytes:
                     entry.unlink()
                 else:
-                    kept.update({name: size for name, size in own.items() if name not in kept})
+                    kept |= more
+                    total += sum(more.values())
             for digest in sizes.keys() - kept.keys():
                 self._blob(digest).unlink(missing_ok=True)
             shutil.rmtree(self._scratch, ignore_errors=True)

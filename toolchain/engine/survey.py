@@ -51,19 +51,20 @@ class Survey:
 
         receipt = self._view.receipt(node.name)
         need: Need = "restore" if result else "build"
-        changes: Mapping[str, str] = {}
+        inherited = False
         if not ingredients or not receipt:
             reason = "found in the store" if result else "first build"
         elif receipt.get("key") != key:
             changes = differences(receipt.get("ingredients", {}), ingredients)
-            reason = explain(changes)
+            own = self._own(changes, work)
+            reason, inherited = explain(own or changes), not own
         elif result is None:
             reason = "its stored result is missing or damaged"
         elif damaged := self._view.damaged(node, result):
             reason = f"{damaged[0]} was missing or damaged"
         else:
             need, reason = "fresh", ""
-        return Assessment(need, reason, result, work, key, ingredients, self._all_stored(work, changes))
+        return Assessment(need, reason, result, work, key, ingredients, inherited)
 
     def forecast(self, node: Node) -> Assessment:
         """The node's state as far as the store can tell, running nothing upstream."""
@@ -92,11 +93,11 @@ class Survey:
         objection = objection_to(node, state.result)
         return Assessment("fail", objection, state.result) if objection else state
 
-    def _all_stored(self, work: Step | Download, changes: Mapping[str, str]) -> bool:
-        if not changes or not isinstance(work, Step):
-            return False
-        paths = dict(input_files(work))
-        return all(phrase in paths and paths[phrase].is_relative_to(self._store.folder) for phrase in changes)
+    def _own(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
+        """The changes that are not merely another step's new result."""
+        paths = input_files(work) if isinstance(work, Step) else ()
+        stored = {phrase for phrase, path in paths if path.is_relative_to(self._store.folder)}
+        return {phrase: text for phrase, text in changes.items() if phrase not in stored}
 
 
 def objection_to(node: Node, result: Result | None) -> str:

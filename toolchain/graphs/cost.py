@@ -12,9 +12,7 @@ MULTIPLYING = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 def macs_of(node: NodeProto, index: Index) -> int:
     if node.op_type not in MULTIPLYING:
         return 0
-    data, weights, result = (
-        [size or 1 for size in index.shape(name)] for name in (*node.input[:2], node.output[0])
-    )
+    data, weights, result = ([size or 1 for size in index.shape(name)] for name in (*node.input[:2], node.output[0]))
     if node.op_type.startswith("Conv"):
         return math.prod(result if node.op_type == "Conv" else data) * math.prod(weights[1:])
     return math.prod(result) * (data[0 if attribute(node, "transA") else -1] if data else 1)

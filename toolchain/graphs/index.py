@@ -32,13 +32,11 @@ class Index:
 
     def is_float(self, name: str) -> bool:
         if name in self.constants:
-            return self.constants[name].data_type == onnx.TensorProto.FLOAT
+            return bool(self.constants[name].data_type == onnx.TensorProto.FLOAT)
         return name in self.values and self.values[name].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
 
     def only_consumer(self, name: str) -> NodeProto | None:
-        return (
-            self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
-        )
+        return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
 
     def upstream(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> set[str]:
         """These tensors and all that they are computed from, going no further back than `stop`."""

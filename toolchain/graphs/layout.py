@@ -25,7 +25,5 @@ def transpose_input(graph: GraphProto, name: str, *, to: list[int]) -> None:
         return
     restored = f"{name}/transposed"
     redirect(graph, name, restored)
-    back = helper.make_node(
-        "Transpose", [name], [restored], restored, perm=TO_NHWC if to == TO_NCHW else TO_NCHW
-    )
+    back = helper.make_node("Transpose", [name], [restored], restored, perm=TO_NHWC if to == TO_NCHW else TO_NCHW)
     replace_all(graph.node, [back, *graph.node])

@@ -69,9 +69,7 @@ class Calibration:
         ranges = {}
         for name, histogram in tracked(histograms.items(), "choosing ranges", len(histograms)):
             chooser = (
-                calibrator.KLCalibrator(BINS["kl"], KL_LEVELS)
-                if method == "kl"
-                else calibrator.PercentileCalibrator()
+                calibrator.KLCalibrator(BINS["kl"], KL_LEVELS) if method == "kl" else calibrator.PercentileCalibrator()
             )
             chooser.collector = histogram
             chooser.collect(np.zeros(1, np.float32))

@@ -32,12 +32,8 @@ def int8_nodes(graph: GraphProto, index: Index, float_nodes: Set[str]) -> set[st
         read = activations_read(node, index)
         if node.name in float_nodes or not read or not index.is_float(node.output[0]):
             continue
-        follows = rounded.issuperset(read) or (
-            node.op_type in ("Add", "Concat") and not rounded.isdisjoint(read)
-        )
-        cheap = (
-            node.op_type in COMBINING + SINGLE + SELECTING and follows and _has_tame_constants(node, index)
-        )
+        follows = rounded.issuperset(read) or (node.op_type in ("Add", "Concat") and not rounded.isdisjoint(read))
+        cheap = node.op_type in COMBINING + SINGLE + SELECTING and follows and _has_tame_constants(node, index)
         if node.op_type in WEIGHTED or cheap:
             chosen.add(node.name)
             rounded.update(node.output)
@@ -61,13 +57,9 @@ def keeps_values(node: NodeProto) -> bool:
     """Such a node's output shares its input's scale, and so loses nothing."""
     if node.op_type == "Pad":
         return not any(node.input[2:3])
-    return node.op_type in SELECTING or (
-        node.op_type == "Resize" and attribute(node, "mode", b"nearest") == b"nearest"
-    )
+    return node.op_type in SELECTING or (node.op_type == "Resize" and attribute(node, "mode", b"nearest") == b"nearest")
 
 
 def _has_tame_constants(node: NodeProto, index: Index) -> bool:
     constants = [index.constant(name) for name in node.input] if node.op_type in COMBINING else []
-    return all(
-        values is None or (values.size and np.abs(values).max() < LARGEST_CONSTANT) for values in constants
-    )
+    return all(values is None or (values.size and np.abs(values).max() < LARGEST_CONSTANT) for values in constants)

@@ -38,9 +38,7 @@ def quantized(subject: Subject) -> Node:
             "contract": contract["contract.json"],
             "samples": subject.calibration_samples(samples),
         }
-        options = {
-            "settings": subject.model.quantize.model_dump(mode="json", exclude={"tuning": {"dataset"}})
-        }
+        options = {"settings": subject.model.quantize.model_dump(mode="json", exclude={"tuning": {"dataset"}})}
         if trial_samples is None or exam is None:
             return Step("toolchain.quantize.worker:quantize", NEURAL_COMPRESSOR, inputs, options)
         inputs |= {"trial_samples": trial_samples["samples.bin"], "exam": exam.files}

@@ -94,18 +94,12 @@ class _Writer:
         parameters = self._parameters(name, grid)
         self._nodes += [
             helper.make_node("QuantizeLinear", [source, *parameters], [f"{name}/int8"], f"{name}/quantize"),
-            helper.make_node(
-                "DequantizeLinear", [f"{name}/int8", *parameters], [result], f"{name}/dequantize"
-            ),
+            helper.make_node("DequantizeLinear", [f"{name}/int8", *parameters], [result], f"{name}/dequantize"),
         ]
         return result
 
     def _quantize_constants(self, node: NodeProto) -> None:
-        if (
-            node.op_type in WEIGHTED
-            and node.input[1] in self._index.constants
-            and node.input[0] in self._grids
-        ):
+        if node.op_type in WEIGHTED and node.input[1] in self._index.constants and node.input[0] in self._grids:
             self._quantize_weights(node)
         elif node.op_type in (*WEIGHTED, "Add", "Sub", "Mul", "Concat"):
             for position, name in enumerate(node.input[: 2 if node.op_type in WEIGHTED else None]):
@@ -122,11 +116,7 @@ class _Writer:
 
         input_scale = self._grids[node.input[0]].scale
         bias = self._index.constant(node.input[2]) if len(node.input) > 2 else None
-        bias = (
-            bias
-            if bias is not None and bias.ndim == 1 and (axis is None or bias.shape == scale.shape)
-            else None
-        )
+        bias = bias if bias is not None and bias.ndim == 1 and (axis is None or bias.shape == scale.shape) else None
         if bias is not None:  # a channel with next to no weights would need a bias beyond int32
             needed = np.abs(bias) / (float(input_scale) * MAX_BIAS)
             scale = np.maximum(scale, needed if axis is not None else needed.max())
@@ -136,18 +126,12 @@ class _Writer:
             grid = Grid(np.asarray(scale * input_scale), np.zeros(scale.shape, np.int32))
             self._store(node, 2, bias, grid, None if axis is None else 0)
 
-    def _store(
-        self, node: NodeProto, position: int, values: Array, grid: Grid, axis: int | None = None
-    ) -> None:
+    def _store(self, node: NodeProto, position: int, values: Array, grid: Grid, axis: int | None = None) -> None:
         name = f"{node.name}/operand{position}"
         along = [-1 if each == axis else 1 for each in range(values.ndim)]
         limits = np.iinfo(grid.zero_point.dtype)
-        integers = np.rint(values.astype(np.float64) / grid.scale.reshape(along)) + grid.zero_point.reshape(
-            along
-        )
-        stored = self._constant(
-            f"{name}/int", np.asarray(integers.clip(limits.min, limits.max), grid.zero_point.dtype)
-        )
+        integers = np.rint(values.astype(np.float64) / grid.scale.reshape(along)) + grid.zero_point.reshape(along)
+        stored = self._constant(f"{name}/int", np.asarray(integers.clip(limits.min, limits.max), grid.zero_point.dtype))
         inputs = [stored, *self._parameters(name, grid)]
         self._nodes.append(helper.make_node("DequantizeLinear", inputs, [name], name, axis=axis))
         node.input[position] = name

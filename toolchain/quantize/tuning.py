@@ -7,6 +7,7 @@ from typing import Any
 
 from neural_compressor import PostTrainingQuantConfig, quantization
 from neural_compressor.adaptor import FRAMEWORKS
+from neural_compressor.adaptor.onnxrt import ONNXRUNTIMEAdaptor
 from neural_compressor.config import AccuracyCriterion, TuningCriterion
 from neural_compressor.model.onnx_model import ONNXModel
 from onnx import ModelProto
@@ -83,7 +84,7 @@ def tune(
     if not passing():
         proposals: list[Recipe] = []
 
-        class Adaptor(FRAMEWORKS["onnxruntime"]):  # type: ignore[misc]
+        class Adaptor(ONNXRUNTIMEAdaptor):  # type: ignore[misc]
             def quantize(self, tune_cfg: Mapping[str, Any], *_: Any, **__: Any) -> Any:
                 proposals.append(_as_recipe(tune_cfg["op"], model, start, calibration))
                 return ONNXModel(write_qdq(model, proposals[-1]))

@@ -29,9 +29,7 @@ def prepare(
     floats, settled = with_shapes(onnx.load_model_from_string(model.read_bytes())), Contract.read(contract)
     float_nodes = _float_nodes(floats, settings["float_ops"], settings["float_layers"])
     calibration = Calibration(floats, Feed(samples, settled), settled)
-    recipe = Recipe(
-        calibration.ranges(settings["method"]), float_nodes, settings["per_channel"], settings["symmetric"]
-    )
+    recipe = Recipe(calibration.ranges(settings["method"]), float_nodes, settings["per_channel"], settings["symmetric"])
     return calibration, recipe, floats
 
 
@@ -56,8 +54,6 @@ def _float_nodes(model: ModelProto, op_types: list[str], patterns: list[str]) ->
         matched = {node.name for node in nodes if node.name == pattern or fnmatchcase(node.name, pattern)}
         if not matched:
             names = [node.name for node in nodes]
-            raise BuildError(
-                f"`float_layers` in models.toml: no node is named {pattern!r}. {suggest(pattern, names)}"
-            )
+            raise BuildError(f"`float_layers` in models.toml: no node is named {pattern!r}. {suggest(pattern, names)}")
         chosen |= matched
     return frozenset(chosen)

@@ -44,9 +44,7 @@ def pack(
     return f"{bundle.name}, {bundle.stat().st_size / 1e6:.1f} MB"
 
 
-def _entry(
-    name: str, about: dict[str, Any], shipped: Mapping[str, Path], facts: Mapping[str, Path]
-) -> dict[str, Any]:
+def _entry(name: str, about: dict[str, Any], shipped: Mapping[str, Path], facts: Mapping[str, Path]) -> dict[str, Any]:
     artifact, score = (read_json(facts[f"{name}/{file}"]) for file in ("artifact.json", "score.json"))
     del score["objections"]
     files = [

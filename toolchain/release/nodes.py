@@ -1,6 +1,7 @@
 """One bundle for each variant, of the models that passed their gates."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from toolchain.config.schema import Model, ProjectInfo
 from toolchain.engine.environments import HOST
@@ -36,13 +37,13 @@ def add_bundle(graph: Graph, project: ProjectInfo, candidates: list[Candidate]) 
 
     @graph.node(name, *map(add_passed, candidates), folder="release", tolerant=True)
     def bundle(*results: Result | None) -> Step:
-        shipped, facts, models = {}, {}, {}
+        shipped: dict[str, Path] = {}
+        facts: dict[str, Path] = {}
+        models = {}
         for candidate, result in zip(candidates, results, strict=True):
             if result:
                 shipped |= {f"{candidate.model}/{file}": path for file, path in result.under(DIST).items()}
-                facts |= {
-                    f"{candidate.model}/{file}": result[file] for file in ("artifact.json", "score.json")
-                }
+                facts |= {f"{candidate.model}/{file}": result[file] for file in ("artifact.json", "score.json")}
                 models[candidate.model] = candidate.settings.pick("task", "decoder") | {
                     "evidence": candidate.variant.evidence
                 }

@@ -28,9 +28,7 @@ def _result(build: Build, candidate: Candidate) -> dict[str, Any] | None:
     if candidate.skipped:
         return entry | {"status": "skipped", **UNMEASURED, "files": [], "reason": candidate.skipped}
 
-    scored, compiled = (
-        build.survey.forecast(node).result for node in (candidate.gate, candidate.variant.compiled)
-    )
+    scored, compiled = (build.survey.forecast(node).result for node in (candidate.gate, candidate.variant.compiled))
     if scored and compiled:
         score, artifact = scored.json("score.json"), compiled.json("artifact.json")
         objections = score.pop("objections")

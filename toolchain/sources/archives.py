@@ -31,8 +31,7 @@ def is_archive(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(262)
     return (
-        head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ"))
-        or head[257:] == b"ustar"
+        head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ")) or head[257:] == b"ustar"
     )
 
 
@@ -74,14 +73,10 @@ def _members(archive: Path, title: str) -> Iterator[Member]:
         with zipfile.ZipFile(archive) as zipped:
             files = [each for each in zipped.infolist() if not each.filename.endswith(("/", "\\"))]
             listed = ((each.filename, each.file_size, partial(zipped.open, each)) for each in files)
-            yield from list(
-                _within_limits(listed, archive, title)
-            )  # sizes are known before anything is written
+            yield from list(_within_limits(listed, archive, title))  # sizes are known before anything is written
     else:
         with tarfile.open(archive) as tar:
-            found = (
-                (each.name, each.size, partial(tar.extractfile, each)) for each in tar if not each.isdir()
-            )
+            found = ((each.name, each.size, partial(tar.extractfile, each)) for each in tar if not each.isdir())
             yield from _within_limits(found, archive, title)
 
 
@@ -101,9 +96,7 @@ def _within_limits(members: Iterator[Member], archive: Path, title: str) -> Iter
 def _safe_name(raw: str, title: str) -> PurePosixPath:
     name = PurePosixPath(raw.replace("\\", "/"))
     if name.is_absolute() or ".." in name.parts or re.match("[A-Za-z]:/", str(name)):
-        raise BuildError(
-            f"{title} holds {raw!r}, which points outside the archive.", "Pack it with relative names."
-        )
+        raise BuildError(f"{title} holds {raw!r}, which points outside the archive.", "Pack it with relative names.")
     return name
 
 
@@ -113,7 +106,5 @@ def _opened(opener: Callable[[], IO[bytes] | None], name: str, title: str) -> IO
     except KeyError:
         source = None
     if source is None:
-        raise BuildError(
-            f"{title} holds {name!r}, a device or a link to elsewhere.", "Pack only plain files."
-        )
+        raise BuildError(f"{title} holds {name!r}, a device or a link to elsewhere.", "Pack only plain files.")
     return source

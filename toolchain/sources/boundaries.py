@@ -25,9 +25,7 @@ def to_float32(graph: GraphProto) -> bool:
     tensors = [*graph.initializer, *(each.t for node in graph.node for each in node.attribute)]
     others = [tensor for tensor in tensors if tensor.data_type in OTHER_FLOATS]
     for tensor in others:
-        tensor.CopyFrom(
-            numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
-        )
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
     for value in (*graph.input, *graph.output, *graph.value_info):
         if value.type.tensor_type.elem_type in OTHER_FLOATS:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
@@ -49,9 +47,7 @@ def open_byte_ends(graph: GraphProto) -> tuple[dict[str, Affine], dict[str, Affi
             inputs[value.name] = Affine(1.0, 0)
         elif reader.op_type == "DequantizeLinear" and (affine := _affine(reader, index)):
             inputs[value.name], quantized = affine, f"{value.name}/quantized"
-            quantize = helper.make_node(
-                "QuantizeLinear", [value.name, *reader.input[1:]], [quantized], quantized
-            )
+            quantize = helper.make_node("QuantizeLinear", [value.name, *reader.input[1:]], [quantized], quantized)
             redirect(graph, value.name, quantized)
             replace_all(graph.node, [quantize, *graph.node])
         else:
@@ -65,9 +61,7 @@ def open_byte_ends(graph: GraphProto) -> tuple[dict[str, Affine], dict[str, Affi
             outputs[value.name], quantized = affine, f"{value.name}/quantized"
             redirect(graph, value.name, quantized)
             writer.output[0] = quantized
-            graph.node.append(
-                helper.make_node("DequantizeLinear", [quantized, *writer.input[1:]], [value.name])
-            )
+            graph.node.append(helper.make_node("DequantizeLinear", [quantized, *writer.input[1:]], [value.name]))
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     del graph.value_info[:]
     return inputs, outputs
@@ -75,9 +69,7 @@ def open_byte_ends(graph: GraphProto) -> tuple[dict[str, Affine], dict[str, Affi
 
 def _first_reader(name: str, index: Index) -> NodeProto | None:
     reader = next(iter(index.consumers[name]), None)
-    return (
-        _first_reader(reader.output[0], index) if reader is not None and reader.op_type in MOVING else reader
-    )
+    return _first_reader(reader.output[0], index) if reader is not None and reader.op_type in MOVING else reader
 
 
 def _affine(node: NodeProto, index: Index) -> Affine | None:

@@ -16,9 +16,7 @@ def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]
     known = {plain(name): tensor for name, tensor in known.items()} | known
     for name in names:
         if plain(name) not in known and name not in known:
-            raise BuildError(
-                f"`{key}` in models.toml names {name!r}, which the model lacks. {suggest(name, known)}"
-            )
+            raise BuildError(f"`{key}` in models.toml names {name!r}, which the model lacks. {suggest(name, known)}")
     return list(dict.fromkeys(known.get(name) or known[plain(name)] for name in names))
 
 
@@ -37,9 +35,7 @@ def set_outputs(model: ModelProto, tensors: Sequence[str]) -> None:
     values = Index(with_shapes(model).graph).values
     for name in tensors:
         if name not in values:
-            raise BuildError(
-                f"The type of the tensor {name!r} cannot be worked out.", "Name one nearer the input."
-            )
+            raise BuildError(f"The type of the tensor {name!r} cannot be worked out.", "Name one nearer the input.")
     replace_all(model.graph.output, [values[name] for name in tensors])
     prune(model.graph)
 

@@ -57,9 +57,7 @@ def _get(url: str, path: Path, activity: Activity, headers: Mapping[str, str] | 
             problem = str(error).rstrip(".") or type(error).__name__
             hopeless = "CERTIFICATE" in problem or not isinstance(error, httpx.TransportError)
         if hopeless or pause is None:
-            raise BuildError(
-                f"{url} could not be downloaded: {problem}.", "Check the address and the network."
-            )
+            raise BuildError(f"{url} could not be downloaded: {problem}.", "Check the address and the network.")
         activity.say(f"Trying {path.name} again: {problem}")
         time.sleep(pause)
 
@@ -92,9 +90,7 @@ def hub_files(location: Location, offered: list[str]) -> list[str]:
     """The files of a repository that make up the model."""
     if wanted := location.parts["file"]:
         if wanted not in offered:
-            raise BuildError(
-                f"{location.address}: the repository has no such file. {suggest(wanted, offered)}"
-            )
+            raise BuildError(f"{location.address}: the repository has no such file. {suggest(wanted, offered)}")
         external_data = (f"{wanted}_data", f"{wanted}.data")
         return [name for name in offered if name == wanted or name.startswith(external_data)]
     top = [name for name in offered if "/" not in name]
@@ -105,8 +101,7 @@ def hub_files(location: Location, offered: list[str]) -> list[str]:
     models = [name for name in offered if name.endswith((".onnx", ".tflite", ".keras", ".h5", ".pt"))]
     raise BuildError(
         f"{location.address} is neither a timm nor a transformers model.",
-        f"Name a file in it, as in {location.address}/FILE"
-        + (f": it has {some(models, 6)}." if models else "."),
+        f"Name a file in it, as in {location.address}/FILE" + (f": it has {some(models, 6)}." if models else "."),
     )
 
 

@@ -61,9 +61,7 @@ def locate(out: Path, name: str, arguments: dict[str, str], shapes: dict[str, An
     write_json(out / "source.json", {"format": "keras.applications", "main": None, "url": url})
 
 
-def application(
-    out: Path, weights: Path, name: str, arguments: dict[str, str], shapes: dict[str, Any]
-) -> None:
+def application(out: Path, weights: Path, name: str, arguments: dict[str, str], shapes: dict[str, Any]) -> None:
     announce("converting")
     sizes = Shapes(**shapes)
     with h5py.File(weights) as file:
@@ -72,16 +70,12 @@ def application(
     network = _build(name, arguments, sizes, lambda *_, **__: copy)
     module = sys.modules[getattr(keras.applications, name).__module__]
     task = (
-        "classification"
-        if len(network.output_shape) == 2 and arguments.get("include_top") != "False"
-        else "embedding"
+        "classification" if len(network.output_shape) == 2 and arguments.get("include_top") != "False" else "embedding"
     )
     _export(out, network, sizes, {"preprocessing": _measured(module.preprocess_input), "task": task})
 
 
-def _build(
-    name: str, arguments: Mapping[str, str], sizes: Shapes, get_file: Callable[..., Any] | None
-) -> Any:
+def _build(name: str, arguments: Mapping[str, str], sizes: Shapes, get_file: Callable[..., Any] | None) -> Any:
     known = [key for key, value in vars(keras.applications).items() if inspect.isfunction(value)]
     if name not in known:
         raise BuildError(f"keras.applications has no {name!r}. {suggest(name, known)}")
@@ -92,9 +86,7 @@ def _build(
     try:
         return getattr(keras.applications, name)(weights="imagenet" if get_file else None, **options)
     except (TypeError, ValueError) as error:
-        raise BuildError(
-            f"keras://{name} cannot be built: {gist(error)}", "Check its arguments and `size`."
-        ) from None
+        raise BuildError(f"keras://{name} cannot be built: {gist(error)}", "Check its arguments and `size`.") from None
 
 
 def _literal(text: str) -> Any:
@@ -128,13 +120,9 @@ def _peek(path: Path, title: str) -> tuple[str, str, str]:
         with h5py.File(path) as file:
             version, config = (file.attrs.get(key) for key in ("keras_version", "model_config"))
     except OSError as error:
-        raise BuildError(
-            f"{title} is a damaged HDF5 file: {gist(error)}", "Download or save it again."
-        ) from None
+        raise BuildError(f"{title} is a damaged HDF5 file: {gist(error)}", "Download or save it again.") from None
     if config is None:
-        raise BuildError(
-            f"{title} holds weights without a model.", "Save it with model.save(), not save_weights()."
-        )
+        raise BuildError(f"{title} holds weights without a model.", "Save it with model.save(), not save_weights().")
     return (
         ".h5",
         version.decode() if isinstance(version, bytes) else str(version),

@@ -19,9 +19,7 @@ OPSET = 17
 NO_RESULT = ("Const", "NoOp", "Assert", "Placeholder")
 
 
-def saved_model(
-    out: Path, model: Mapping[str, Path], main: None, shapes: dict[str, Any], trust: bool
-) -> None:
+def saved_model(out: Path, model: Mapping[str, Path], main: None, shapes: dict[str, Any], trust: bool) -> None:
     announce("converting")
     try:
         loaded = tf.saved_model.load(str(lay_out(model, Path("model"))))
@@ -53,14 +51,10 @@ def frozen(
     definition = tf.compat.v1.GraphDef.FromString(model[main].read_bytes())
     nodes = {node.name: node for node in definition.node}
     if any(node.op.startswith(("Variable", "VarHandle")) for node in definition.node):
-        raise BuildError(
-            f"{main} is not frozen: its weights are elsewhere.", "Freeze it, or export a SavedModel."
-        )
+        raise BuildError(f"{main} is not frozen: its weights are elsewhere.", "Freeze it, or export a SavedModel.")
     read = {name.lstrip("^").partition(":")[0] for node in definition.node for name in node.input}
     inputs = inputs or [name for name, node in nodes.items() if node.op == "Placeholder"]
-    outputs = outputs or [
-        name for name, node in nodes.items() if name not in read and node.op not in NO_RESULT
-    ]
+    outputs = outputs or [name for name, node in nodes.items() if name not in read and node.op not in NO_RESULT]
     for name in (*inputs, *outputs):
         if name.partition(":")[0] not in nodes:
             raise BuildError(f"models.toml names {name!r}, which {main} lacks. {suggest(name, nodes)}")
@@ -75,9 +69,7 @@ def frozen(
         try:
             answers = session.run(fetches, dict(zip(feeds, values.values(), strict=True)))
         except tf.errors.OpError as error:
-            raise BuildError(
-                f"{main} does not run: {gist(error)}", "Check `inputs`, `outputs` and `size`."
-            ) from None
+            raise BuildError(f"{main} does not run: {gist(error)}", "Check `inputs`, `outputs` and `size`.") from None
     converted, _ = tf2onnx.convert.from_graph_def(
         definition,
         input_names=feeds,
@@ -136,10 +128,7 @@ def save(
 
 def _close(specs: Mapping[str, Any], sizes: Shapes) -> tuple[dict[str, Any], list[Any]]:
     sizes.check_names(specs)
-    declared = {
-        name: None if spec.shape.rank is None else spec.shape.as_list() for name, spec in specs.items()
-    }
+    declared = {name: None if spec.shape.rank is None else spec.shape.as_list() for name, spec in specs.items()}
     return declared, [
-        tf.TensorSpec(sizes.close(name, declared[name], "nhwc"), spec.dtype, name)
-        for name, spec in specs.items()
+        tf.TensorSpec(sizes.close(name, declared[name], "nhwc"), spec.dtype, name) for name, spec in specs.items()
     ]

@@ -27,12 +27,10 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         inputs = interpreter.get_input_details()
         sizes.check_names(each["name"] for each in inputs)
         declared = {
-            each["name"]: [int(size) if size > 0 else None for size in each["shape_signature"]]
-            for each in inputs
+            each["name"]: [int(size) if size > 0 else None for size in each["shape_signature"]] for each in inputs
         }
         values = probe_inputs(
-            (each["name"], sizes.close(each["name"], declared[each["name"]], "nhwc"), each["dtype"])
-            for each in inputs
+            (each["name"], sizes.close(each["name"], declared[each["name"]], "nhwc"), each["dtype"]) for each in inputs
         )
         for each in inputs:
             interpreter.resize_tensor_input(each["index"], values[each["name"]].shape)
@@ -44,9 +42,7 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         raise BuildError(
             f"LiteRT cannot run {main}: {gist(error)}", "Use a whole file that has only built-in operators."
         ) from None
-    answers = {
-        each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()
-    }
+    answers = {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
 
     try:
         converted, _ = tf2onnx.convert.from_tflite(str(model[main]), opset=OPSET)

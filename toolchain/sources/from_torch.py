@@ -44,30 +44,22 @@ def timm_model(out: Path, model: Mapping[str, Path], main: None, shapes: dict[st
     write_json(out / "hints.json", {"preprocessing": preprocessing, "task": task})
 
 
-def transformers_model(
-    out: Path, model: Mapping[str, Path], main: None, shapes: dict[str, Any], trust: bool
-) -> None:
+def transformers_model(out: Path, model: Mapping[str, Path], main: None, shapes: dict[str, Any], trust: bool) -> None:
     import transformers
 
     announce("exporting")
     folder = lay_out(model, Path("model"))
     config = read_json(folder / "config.json")
     if not trust and "auto_map" in config and config["model_type"] not in transformers.CONFIG_MAPPING:
-        raise BuildError(
-            "This hub model needs to run its own Python code.", "If you trust it, set trust = true."
-        )
+        raise BuildError("This hub model needs to run its own Python code.", "If you trust it, set trust = true.")
     if "preprocessor_config.json" not in model:
         raise BuildError(f"This {config['model_type']} model has no image processor.", "Use an image model.")
     architecture = "".join(config.get("architectures") or ())
-    auto, task = next(
-        (head for name, head in HEADS.items() if name in architecture), ("AutoModel", "embedding")
-    )
+    auto, task = next((head for name, head in HEADS.items() if name in architecture), ("AutoModel", "embedding"))
     network = getattr(transformers, auto).from_pretrained(
         folder, trust_remote_code=trust, attn_implementation="eager", use_safetensors=None if trust else True
     )
-    processor = transformers.AutoImageProcessor.from_pretrained(
-        folder, trust_remote_code=trust, use_fast=False
-    )
+    processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=trust, use_fast=False)
     size, preprocessing = _describe_processor(processor.to_dict())
     shape = _image_shape(Shapes(**shapes), config.get("num_channels", 3), size)
 
@@ -103,9 +95,7 @@ def pickled(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
     try:
         network = torch.load(model[main], map_location="cpu", weights_only=not trust)
     except (ImportError, AttributeError) as error:
-        raise BuildError(
-            f"{main} needs code that it does not hold: {gist(error)}", "Export it to ONNX."
-        ) from None
+        raise BuildError(f"{main} needs code that it does not hold: {gist(error)}", "Export it to ONNX.") from None
     if not isinstance(network, torch.nn.Module):
         raise BuildError(
             f"{main} is a checkpoint: weights without a network.", "Export the model to ONNX or TorchScript."
@@ -141,9 +131,7 @@ def _export(out: Path, network: Any, shapes: Mapping[str, list[int]], output_nam
             input_names=list(inputs),
             output_names=names,
         )
-    Probe(inputs, {name: value.numpy() for name, value in zip(names, answers, strict=True)}).write(
-        out / "probe.npz"
-    )
+    Probe(inputs, {name: value.numpy() for name, value in zip(names, answers, strict=True)}).write(out / "probe.npz")
 
 
 def _flattened(answer: Any) -> list[Any]:

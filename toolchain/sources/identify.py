@@ -13,9 +13,7 @@ from toolchain.sources.pinned import wrong_checksum
 UNPACKED = "files/"
 
 
-def identify(
-    out: Path, model: Mapping[str, Path], member: str | None, sha256: str | None, trust: bool
-) -> str:
+def identify(out: Path, model: Mapping[str, Path], member: str | None, sha256: str | None, trust: bool) -> str:
     """Writes source.json: the format, the main file and those beside it. Also an archive's files."""
     largest = max(model, key=lambda name: model[name].stat().st_size)
     title = str(model[largest]) if model[largest].name == largest else largest
@@ -28,9 +26,7 @@ def identify(
         model = files_in(Path("unpacked"))
     elif member:
         refuse_impostor(format_of(model[largest]), title)
-        raise BuildError(
-            f"{title} is not an archive, so it has no member {member!r}.", "Remove '#' and the member."
-        )
+        raise BuildError(f"{title} is not an archive, so it has no member {member!r}.", "Remove '#' and the member.")
 
     kind, main, folder = _choose(model, member, title if packed or len(model) == 1 else "The source")
     beside = under(model, folder)
@@ -65,15 +61,13 @@ def _choose(files: Mapping[str, Path], member: str | None, title: str) -> tuple[
     models: dict[str, tuple[str, str | None, str]] = {}
     for folder in sorted({_folder_of(name) for name in files}):
         inside = under(files, folder)
-        if kind := folder_format(inside):
-            models[folder] = (kind, None, folder)
+        if whole := folder_format(inside):
+            models[folder] = (whole, None, folder)
     whole_folders = tuple(models)
     for name, path in files.items():
         if not name.startswith(whole_folders) and (kind := format_of(path)) not in IMPOSTORS:
             if kind == "saved_model":
-                raise BuildError(
-                    f"{name} is one part of a SavedModel.", "Name the whole folder, with variables/."
-                )
+                raise BuildError(f"{name} is one part of a SavedModel.", "Name the whole folder, with variables/.")
             models[name] = (kind, PurePosixPath(name).name, _folder_of(name))
 
     if len(files) == 1 and not models:
@@ -81,9 +75,7 @@ def _choose(files: Mapping[str, Path], member: str | None, title: str) -> tuple[
     models = {name: model for name, model in models.items() if model[0] != "archive"}
     if len(models) != 1:
         found = f"several models: {some(models, 8)}" if models else f"no model, only {some(files, 5)}"
-        raise BuildError(
-            f"{title} holds {found}.", "Name the file; in an archive, after '#', as in x.tgz#model.pb."
-        )
+        raise BuildError(f"{title} holds {found}.", "Name the file; in an archive, after '#', as in x.tgz#model.pb.")
     return next(iter(models.values()))
 
 

@@ -65,20 +65,20 @@ def import_model(
     head, tail = cutting.split(source, seam, finals) if seam else (source, None)
 
     feed = {name: _real(value, byte_inputs.get(name)) for name, value in expected.inputs.items()}
-    found = Session(head, optimize=False)(
-        feed | {name: feed[name].transpose(TO_NCHW) for name in channels_last}
-    )
+    found = Session(head, optimize=False)(feed | {name: feed[name].transpose(TO_NCHW) for name in channels_last})
     wanted = {name: _real(value, byte_outputs.get(name)) for name, value in expected.outputs.items()}
     tolerance = probe.HALF_TOLERANCE if was_half else probe.FLOAT_TOLERANCE
     error = Probe(feed, wanted).check(
-        Session(tail)(found) if tail else found, probe.QUANTIZED_TOLERANCE if quantized else tolerance
+        Session(tail)(found) if tail else found,
+        probe.QUANTIZED_TOLERANCE if quantized else tolerance,
+        {name: affine.scale for name, affine in byte_outputs.items()},
     )
 
     onnx.checker.check_model(head)
     (out / "model.onnx").write_bytes(head.SerializeToString())
     if tail:
         (out / "tail.onnx").write_bytes(tail.SerializeToString())
-    signature = _signature(head, declared, channels_last) | {
+    signature: dict[str, Any] = _signature(head, declared, channels_last) | {
         "quantized": quantized,
         "preprocessing": _byte_preprocessing(byte_inputs, expected) | hints.get("preprocessing", {}),
         "task": hints.get("task"),
@@ -86,7 +86,8 @@ def import_model(
     if tail:
         signature["host_outputs"] = finals
     write_json(out / "signature.json", signature)
-    return f"{len(head.graph.node)} nodes, {signature['macs'] / 1e6:,.0f} M multiply-adds, within {error:.0e} of the source"
+    size = f"{len(head.graph.node)} nodes, {signature['macs'] / 1e6:,.0f} M multiply-adds"
+    return f"{size}, within {error:.0e} of the source"
 
 
 def _load(files: Mapping[str, Path], main: str) -> ModelProto:
@@ -105,9 +106,7 @@ def _load(files: Mapping[str, Path], main: str) -> ModelProto:
                 file.seek(int(where.get("offset", 0)))
                 tensor.raw_data = file.read(int(where.get("length", -1)))
             if len(tensor.raw_data) < int(where.get("length", 1)):
-                raise BuildError(
-                    f"{where['location']}, with the weights of {main}, is cut short.", "Copy it again."
-                )
+                raise BuildError(f"{where['location']}, with the weights of {main}, is cut short.", "Copy it again.")
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
     for node in graph.node:

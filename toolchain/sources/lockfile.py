@@ -33,9 +33,7 @@ class Lockfile:
         try:
             document = tomllib.loads(read_text(self._path, FILE))
             if document.get("version", VERSION) != VERSION:
-                raise BuildError(
-                    f"{FILE} has format version {document['version']}.", "Upgrade edgekiln to read it."
-                )
+                raise BuildError(f"{FILE} has format version {document['version']}.", "Upgrade edgekiln to read it.")
             pins = {address: Pin(**table) for address, table in document.get("sources", {}).items()}
             for address, pin in pins.items():
                 for name, digest in pin.files.items():
@@ -57,9 +55,7 @@ class Lockfile:
             for source, each in sorted((pins | {address: pin}).items()):
                 lines += ["", f"[sources.{_quoted(source)}]"]
                 lines += [f"revision = {_quoted(each.revision)}"] if each.revision else []
-                lines += [
-                    f'files.{_quoted(name)} = "{digest}"' for name, digest in sorted(each.files.items())
-                ]
+                lines += [f'files.{_quoted(name)} = "{digest}"' for name, digest in sorted(each.files.items())]
             with replacing(self._path) as temporary:
                 temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
 

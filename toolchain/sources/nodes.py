@@ -19,9 +19,7 @@ from toolchain.sources.pinned import Pinned
 
 LOCKS = Path(__file__).parent / "locks"
 TORCH = Environment("torch", "PyTorch, timm and transformers", LOCKS / "torch.txt", megabytes=4700)
-TENSORFLOW = Environment(
-    "tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200
-)
+TENSORFLOW = Environment("tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200)
 
 CONVERTERS = {
     "timm": ("from_torch:timm_model", TORCH),
@@ -55,9 +53,7 @@ class Source:
             if self._location.scheme == "keras":
                 options = {**self._application, "shapes": shapes}
                 weights = next(iter(fetched.files.values()), None)
-                return Step(
-                    "toolchain.sources.from_keras:application", TENSORFLOW, {"weights": weights}, options
-                )
+                return Step("toolchain.sources.from_keras:application", TENSORFLOW, {"weights": weights}, options)
             source = identified.json("source.json")
             files = self._own_files(fetched, identified)
             if source["format"] == "onnx":
@@ -71,9 +67,7 @@ class Source:
         def imported(onnx: Result, identified: Result) -> Step:
             kind, main = (identified.json("source.json")[key] for key in ("format", "main"))
             if model.inputs and kind != "frozen":
-                raise BuildError(
-                    f"models.toml: models.{self._name}.inputs is only for frozen graphs.", "Remove it."
-                )
+                raise BuildError(f"models.toml: models.{self._name}.inputs is only for frozen graphs.", "Remove it.")
             options = {
                 "main": main if kind == "onnx" else "model.onnx",
                 "shapes": shapes,
@@ -150,9 +144,7 @@ def _local_files(path: Path) -> Mapping[str, Path]:
     files = {name: file for name, file in files_in(path).items() if not is_litter(name)}
     if not files:
         problem = "is an empty folder" if path.is_dir() else "does not exist"
-        raise BuildError(
-            f"The model {shown(path)} {problem}.", "Correct `source`. Paths are relative to models.toml."
-        )
+        raise BuildError(f"The model {shown(path)} {problem}.", "Correct `source`. Paths are relative to models.toml.")
     return files
 
 

@@ -27,9 +27,7 @@ def to_supported_opset(model: ModelProto) -> ModelProto:
             ) from None
     elif opset > NEWEST:
         # onnx's converter lacks most steps down. Few operators changed, and the probe proves the result.
-        replace_all(
-            model.graph.node, [low for node in model.graph.node for low in _lowered(node, model, opset)]
-        )
+        replace_all(model.graph.node, [low for node in model.graph.node for low in _lowered(node, model, opset)])
     domains = {node.domain for node in model.graph.node} - {"", "ai.onnx"}
     others = [each for each in model.opset_import if each.domain in domains]
     replace_all(model.opset_import, [helper.make_opsetid("", min(max(opset, OLDEST), NEWEST)), *others])
@@ -72,9 +70,7 @@ def _gelu(node: NodeProto, model: ModelProto) -> list[NodeProto]:
         result = f"{node.output[0]}/{len(nodes)}"
         for value in operands:
             if isinstance(value, float):
-                model.graph.initializer.append(
-                    numpy_helper.from_array(np.array(value, np.float32), f"{result}/k")
-                )
+                model.graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), f"{result}/k"))
         inputs = [each if isinstance(each, str) else f"{result}/k" for each in operands]
         nodes.append(helper.make_node(op, inputs, [result], result))
         return result

@@ -21,7 +21,7 @@ class Pinned:
 
     def pins(self) -> dict[str, str] | None:
         locked = self.lockfile.read()
-        pins = {}
+        pins: dict[str, str] = {}
         for folder, location in self.locations.items():
             pin = self._pin(location, locked)
             if pin is None:

@@ -14,7 +14,8 @@ Tensors = dict[str, NDArray[Any]]
 
 FLOAT_TOLERANCE = 2e-3
 HALF_TOLERANCE = 2e-2
-QUANTIZED_TOLERANCE = 0.25  # runtimes round integers differently, and deep models amplify that
+# Runtimes round integers differently, and deep models amplify that.
+QUANTIZED_TOLERANCE, QUANTIZED_STEPS = 0.25, 16
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Probe:
 
     def write(self, path: Path) -> None:
         arrays: dict[str, Any] = {f"in {name}": value for name, value in self.inputs.items()}
-        np.savez(path, **arrays, **{f"out {name}": value for name, value in self.outputs.items()})
+        arrays |= {f"out {name}": value for name, value in self.outputs.items()}
+        np.savez(path, **arrays)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -35,9 +37,14 @@ class Probe:
             ]
         return cls(*sides)
 
-    def check(self, outputs: Mapping[str, NDArray[Any]], tolerance: float) -> float:
-        """The largest relative error of any output, matched by name."""
-        errors = {name: _error(self.outputs[name], value) for name, value in outputs.items()}
+    def check(self, outputs: Mapping[str, NDArray[Any]], tolerance: float, steps: Mapping[str, float]) -> float:
+        """The largest relative error of any output, matched by name. `steps` has the scales of integer outputs."""
+        errors = {name: _error(self.outputs[name], value, steps.get(name, 0)) for name, value in outputs.items()}
+        if tolerance == FLOAT_TOLERANCE:  # a saturated softmax gives 0 and 1 for quite different logits
+            for name, value in outputs.items():
+                if _is_distribution(self.outputs[name]) and _is_distribution(value):
+                    logs = [np.log(each.clip(min=1e-30)) for each in (self.outputs[name], value)]
+                    errors[name] = max(errors[name], _error(logs[0], logs[1], 0))
         worst = max(errors, key=lambda name: errors[name])
         if errors[worst] > tolerance:
             raise BuildError(
@@ -62,10 +69,15 @@ def probe_inputs(specs: Iterable[tuple[str, list[int], Any]]) -> Tensors:
     return inputs
 
 
-def _error(expected: NDArray[Any], found: NDArray[Any]) -> float:
+def _is_distribution(values: NDArray[Any]) -> bool:
+    return values.size > 1 and bool(values.min() >= 0) and abs(float(values.sum()) - 1) < 1e-3
+
+
+def _error(expected: NDArray[Any], found: NDArray[Any], step: float) -> float:
     if expected.shape != found.shape:
         return float("inf")
     finite = np.isfinite(expected)
     wanted, got = expected[finite].astype(np.float64), found[finite].astype(np.float64)
-    error = np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) or 1.0)
+    size = max(float(np.linalg.norm(wanted)), step * QUANTIZED_STEPS / QUANTIZED_TOLERANCE)
+    error = np.linalg.norm(got - wanted) / (size or 1.0)
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))

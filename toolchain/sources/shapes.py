@@ -31,25 +31,20 @@ class Shapes:
         known = [plain(name) for name in inputs]
         for name in self.given:
             if plain(name) not in known:
-                raise BuildError(
-                    f"`shapes` in models.toml names {name!r}, which is no input. {suggest(name, known)}"
-                )
+                raise BuildError(f"`shapes` in models.toml names {name!r}, which is no input. {suggest(name, known)}")
 
     def close(self, name: str, declared: Open | None, usual_layout: str = "nchw") -> list[int]:
         """`declared` is None where even the rank is unknown."""
         given = {plain(key): shape for key, shape in self.given.items()}.get(plain(name))
         if given:
             fits = declared is None or (
-                len(declared) == len(given)
-                and all(a in (None, b) for a, b in zip(declared, given, strict=True))
+                len(declared) == len(given) and all(a in (None, b) for a, b in zip(declared, given, strict=True))
             )
             if not fits:
-                raise BuildError(
-                    f"`shapes` in models.toml gives {given} for {name!r}, which is {_text(declared)}."
-                )
+                raise BuildError(f"`shapes` in models.toml gives {given} for {name!r}, which is {_text(declared)}.")
             return list(given)
 
-        shape = [None] * 4 if declared is None else list(declared)
+        shape: list[int | None] = [None] * 4 if declared is None else list(declared)
         shape[:1] = [size or 1 for size in shape[:1]]
         layout = self.layout_of(shape) or (usual_layout if shape[1:] == [None] * 3 else None)
         if layout:

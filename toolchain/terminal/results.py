@@ -29,7 +29,7 @@ HEADINGS = (
 def print_tally(console: Console, records: Sequence[Record], seconds: float) -> None:
     for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
         console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
-    counts = Counter(record.status for record in records)
+    counts: Counter[str] = Counter(record.status for record in records)
     statuses = ("built", "restored", "fresh", "failed", "skipped")
     tally = ", ".join(f"{counts[status]} {status}" for status in statuses if counts[status])
     console.print(f"Steps: {tally or 'none'}, in {seconds:.1f} s.", style="bold")
@@ -46,9 +46,7 @@ def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequen
     lines = [headings, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        cells = (
-            Text(cell.ljust(width), STYLES.get(cell, "")) for cell, width in zip(line, widths, strict=True)
-        )
+        cells = (Text(cell.ljust(width), STYLES.get(cell, "")) for cell, width in zip(line, widths, strict=True))
         text = Text("  ").join(cells)
         text.rstrip()
         console.print(text, style="bold" if line is headings else None)

@@ -107,9 +107,7 @@ class _Bar:
         self._id = bars.add_task(task, total=None)
 
     def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
-        self._bars.update(
-            self._id, description=_describe(self._task, doing, done, total), completed=done, total=total
-        )
+        self._bars.update(self._id, description=_describe(self._task, doing, done, total), completed=done, total=total)
 
     def remove(self) -> None:
         self._bars.remove_task(self._id)

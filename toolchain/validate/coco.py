@@ -50,14 +50,10 @@ class CocoScore:
         for image, (found, truth) in enumerate(self._batch):
             truths += [_annotation(image, box[:4], box[4], iscrowd=int(box[5])) for box in truth]
             for left, top, right, bottom, score, label in found.tolist():
-                results.append(
-                    _annotation(image, (left, top, right - left, bottom - top), label, score=score)
-                )
+                results.append(_annotation(image, (left, top, right - left, bottom - top), label, score=score))
         labels = {each["category_id"] for each in (*truths, *results)}
         with contextlib.redirect_stdout(io.StringIO()):
-            evaluation = _evaluation(
-                *(_dataset(side, len(self._batch), labels) for side in (truths, results))
-            )
+            evaluation = _evaluation(*(_dataset(side, len(self._batch), labels) for side in (truths, results)))
             evaluation.evaluate()
         by_class = defaultdict(list)
         for matches in filter(None, evaluation.evalImgs):

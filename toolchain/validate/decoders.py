@@ -14,9 +14,7 @@ def yolox(outputs: Tensors, width: int, height: int) -> Array:
     """Rows of offsets and log sizes in grid cells, objectness, then classes."""
     rows = _table(outputs, "yolox", least_columns=6).copy()
     for strides in ((8, 16, 32), (8, 16, 32, 64)):
-        cells = np.concatenate(
-            [_cells(-(-width // stride), -(-height // stride), stride) for stride in strides]
-        )
+        cells = np.concatenate([_cells(-(-width // stride), -(-height // stride), stride) for stride in strides])
         if len(cells) == len(rows):
             rows[:, :2] = (rows[:, :2] + cells[:, :2]) * cells[:, 2:]
             rows[:, 2:4] = np.exp(rows[:, 2:4].clip(max=20)) * cells[:, 2:]

@@ -33,15 +33,11 @@ def apply_gate(
         "max_drop": default if gate["max_drop"] is None else gate["max_drop"],
         "details": {name: {"reference": floats.get(name), "value": ours[name]} for name in others},
     }
-    write_json(
-        out / "score.json", score | {"objections": list(_objections(score, read_json(artifact), gate))}
-    )
+    write_json(out / "score.json", score | {"objections": list(_objections(score, read_json(artifact), gate))})
     return f"{metric} {ours[metric]:.3f}, float {floats[metric]:.3f}"
 
 
-def _objections(
-    score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Mapping[str, Any]
-) -> Iterator[str]:
+def _objections(score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Mapping[str, Any]) -> Iterator[str]:
     drop = round(score["reference"] - score["value"], 6)
     if drop > score["max_drop"]:
         worst = [f" The worst is the {name}." for name in score["details"] if name.startswith("error of")]
@@ -59,6 +55,6 @@ def _objections(
     if artifact.get("accelerated_mac_share", 1) < gate["min_accelerated_share"]:
         yield (
             f"Only {artifact['accelerated_mac_share']:.0%} of the multiply-adds run on the accelerator, and "
-            f"`min_accelerated_share` is {gate['min_accelerated_share']:g}. On the CPU: {some(artifact['cpu_layers'])}.\n"
-            "Replace those operators, or lower it."
+            f"`min_accelerated_share` is {gate['min_accelerated_share']:g}. "
+            f"On the CPU: {some(artifact['cpu_layers'])}.\nReplace those operators, or lower it."
         )

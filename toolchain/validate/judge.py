@@ -63,10 +63,7 @@ class Judge:
             self._labels.get("assumed_classes"),
         )
         # NaN in the outputs must fail the gate, not slip through a comparison.
-        return {
-            name: round(value, 6) if math.isfinite(value) else 0.0
-            for name, value in self._metric(exam).items()
-        }
+        return {name: round(value, 6) if math.isfinite(value) else 0.0 for name, value in self._metric(exam).items()}
 
     def _cases(self, outputs: Iterable[Tensors] | None) -> Iterator[Case]:
         labels = self._labels.get("labels") or [None] * len(self)

@@ -85,12 +85,8 @@ class Subject:
             f"overlap:{self.name}", validation.node, *(part.node for part in seen.values()), preflight=True
         )
         def compared(checked: Result, *others: Result) -> Step:
-            code_files(
-                self._root, self.model.decoder, self.model.metric
-            )  # a missing file should be heard of now
-            indexes = {
-                use: other[part.index] for (use, part), other in zip(seen.items(), others, strict=True)
-            }
+            code_files(self._root, self.model.decoder, self.model.metric)  # a missing file should be heard of now
+            indexes = {use: other[part.index] for (use, part), other in zip(seen.items(), others, strict=True)}
             inputs: dict[str, Any] = {"validation": checked[validation.index], "others": indexes}
             return Step("toolchain.data.inventory:compare", HOST, inputs, {"dataset": validation.name})
 
@@ -102,14 +98,10 @@ class Subject:
             options = {
                 "settings": self.model.input.model_dump(exclude={"size", "layout"}),
                 "top_left": self.model.decoder == "yolox",
-                "kinds": sorted(
-                    {each.json(part.index)["kind"] for part, each in zip(parts, indexed, strict=True)}
-                ),
+                "kinds": sorted({each.json(part.index)["kind"] for part, each in zip(parts, indexed, strict=True)}),
                 "model": self.name,
             }
-            return Step(
-                "toolchain.data.settle:settle", HOST, {"signature": imported["signature.json"]}, options
-            )
+            return Step("toolchain.data.settle:settle", HOST, {"signature": imported["signature.json"]}, options)
 
         return contract
 

@@ -63,11 +63,7 @@ def from_yolo(text: str, title: str, sample: Mapping[str, Any]) -> list[Box]:
         except ValueError:
             values = []
         is_polygon = len(values) >= 6 and len(values) % 2 == 0
-        if (
-            label is None
-            or not (len(values) in (4, 5) or is_polygon)
-            or not all(-0.5 <= v <= 1.5 for v in values)
-        ):
+        if label is None or not (len(values) in (4, 5) or is_polygon) or not all(-0.5 <= v <= 1.5 for v in values):
             raise BuildError(
                 f"{title}, line {number}: {line[:60]!r} is not a YOLO box.",
                 "Write the class, centre x, centre y, width and height, the last four from 0 to 1.",

@@ -31,9 +31,7 @@ class Classes:
 
     def number(self, label: str, where: str) -> int:
         if _plain(label) not in self._numbers:
-            raise BuildError(
-                f"{where}: {label!r} is not in {self.title}. {suggest(_plain(label), self._numbers)}"
-            )
+            raise BuildError(f"{where}: {label!r} is not in {self.title}. {suggest(_plain(label), self._numbers)}")
         return self._numbers[_plain(label)]
 
     def has(self, label: str) -> bool:
@@ -68,10 +66,7 @@ def _entries(text: str, title: str) -> dict[int, str]:
         try:
             value = json.loads(text)
             value = value.get("id2label", value) if isinstance(value, dict) else dict(enumerate(value))
-            return {
-                int(key): " ".join(name) if isinstance(name, list) else str(name)
-                for key, name in value.items()
-            }
+            return {int(key): " ".join(name) if isinstance(name, list) else str(name) for key, name in value.items()}
         except (ValueError, TypeError):
             raise BuildError(f"{title} is not a list of classes.", "Write one name in each line.") from None
     lines = [bare(line) for line in text.strip().split("\n")]

@@ -75,10 +75,7 @@ def _file_column(rows: list[Row], match: Matcher) -> tuple[int, float]:
 
 
 def _from_table(rows: list[Row], file_column: int, title: str, match: Matcher) -> dict[str, Written]:
-    named = [
-        (number, cells, match(cells[file_column]) if file_column < len(cells) else None)
-        for number, cells in rows
-    ]
+    named = [(number, cells, match(cells[file_column]) if file_column < len(cells) else None) for number, cells in rows]
     data = [(number, cells, name) for number, cells, name in named if name]
     headings = [cells for number, cells, _ in named if number < data[0][0]]
     column = _label_column(headings, [cells for _, cells, _ in data], file_column, title)
@@ -88,9 +85,7 @@ def _from_table(rows: list[Row], file_column: int, title: str, match: Matcher) -
         where = f"{title}, line {number}"
         label = cells[column] if column < len(cells) else ""
         if not label:
-            raise BuildError(
-                f"{where}: {name} has no label.", "Fill it in, or take the image out of the dataset."
-            )
+            raise BuildError(f"{where}: {name} has no label.", "Fill it in, or take the image out of the dataset.")
         if labels.setdefault(name, (label, where))[0] != label:
             raise BuildError(
                 f"{where}: {name} already has the label {labels[name][0]!r}.", "Keep one of the two lines."
@@ -107,9 +102,7 @@ def _label_column(headings: list[list[str]], data: list[list[str]], file_column:
             for column in sorted(filled):
                 if column < len(cells) and re.sub(r"[\W_]", "", cells[column].lower()) == wanted:
                     return column
-    raise BuildError(
-        f"{title} has {len(filled)} columns that could hold the label.", "Head the right one `label`."
-    )
+    raise BuildError(f"{title} has {len(filled)} columns that could hold the label.", "Head the right one `label`.")
 
 
 def _from_lines(lines: list[Line], title: str, names: list[str], ordered: bool) -> dict[str, Written]:
@@ -125,10 +118,7 @@ def _from_lines(lines: list[Line], title: str, names: list[str], ordered: bool) 
             f"{title} is in file order, but these names sort in two ways, as 2.jpg and 10.jpg do.",
             "Put each file's name before its label, or make the dataset's `source` a list file.",
         )
-    return {
-        name: (bare(line), f"{title}, line {number}")
-        for name, (number, line) in zip(names, lines, strict=True)
-    }
+    return {name: (bare(line), f"{title}, line {number}") for name, (number, line) in zip(names, lines, strict=True)}
 
 
 def _natural(name: str) -> list[str | int]:

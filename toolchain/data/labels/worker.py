@@ -15,9 +15,7 @@ from toolchain.engine.files import read_json, write_json
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, some
 
-Found = tuple[
-    Mapping[str, Any], int | None
-]  # labels by sample, and the class count if their order was assumed
+Found = tuple[Mapping[str, Any], int | None]  # labels by sample, and the class count if their order was assumed
 
 
 @dataclass(frozen=True)
@@ -43,18 +41,12 @@ class Labelling:
         return {
             image: name
             for name, stem in stems.items()
-            if (
-                image := match(stem)
-                or match(stem.replace("labels/", "images/"))
-                or match(stem.removesuffix("_mask"))
-            )
+            if (image := match(stem) or match(stem.replace("labels/", "images/")) or match(stem.removesuffix("_mask")))
         }
 
     def the_one(self, candidates: list[str]) -> str:
         if len(candidates) > 1:
-            raise BuildError(
-                f"{self.title} holds several label files: {some(candidates)}.", "Name one as `labels`."
-            )
+            raise BuildError(f"{self.title} holds several label files: {some(candidates)}.", "Name one as `labels`.")
         return candidates[0]
 
 
@@ -76,12 +68,8 @@ def read_labels(
     known = next((Classes(path, title_of(name, path)) for name, path in classes.items()), None)
     given = Labelling(label, title, names, listing["samples"], known, offset)
 
-    if task in ("detection", "segmentation") and any(
-        "crop" in each or "width" not in each for each in given.samples
-    ):
-        raise BuildError(
-            f"{title}: boxes and masks need whole images.", "Use a dataset without `crops` or arrays."
-        )
+    if task in ("detection", "segmentation") and any("crop" in each or "width" not in each for each in given.samples):
+        raise BuildError(f"{title}: boxes and masks need whole images.", "Use a dataset without `crops` or arrays.")
     if task == "detection":
         labels, assumed = _boxes(given)
     elif task == "segmentation":
@@ -89,17 +77,13 @@ def read_labels(
     else:
         labels, assumed = _classes(given, pattern, ordered, as_written=task == "generic")
 
-    if bare := list(
-        dict.fromkeys(sample["name"] for sample in given.samples if sample["name"] not in labels)
-    ):
+    if bare := list(dict.fromkeys(sample["name"] for sample in given.samples if sample["name"] not in labels)):
         raise BuildError(
             f"{title} gives no label for {some(bare)}.",
             "Label every image, or take those out of the dataset.",
         )
     values = [labels[sample["name"]] for sample in given.samples]
-    write_json(
-        out / "labels.json", {"labels": values, "assumed_classes": assumed, "offset": offset}, indent=None
-    )
+    write_json(out / "labels.json", {"labels": values, "assumed_classes": assumed, "offset": offset}, indent=None)
     return f"{sum(map(len, values)):,} boxes" if task == "detection" else f"{len(values):,} labels"
 
 
@@ -128,30 +112,22 @@ def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: b
 
 def _boxes(given: Labelling) -> Found:
     per_file = given.beside_images(".txt")
-    documents = [
-        name for name in given.ending_in(".json") if given.text(name)[0].lstrip().startswith(("{", "["))
-    ]
+    documents = [name for name in given.ending_in(".json") if given.text(name)[0].lstrip().startswith(("{", "["))]
     assumed = None
     if documents:
         found, assumed = boxes.from_coco(*given.text(given.the_one(documents)), given.names, given.classes)
     elif per_file:
         found = {
-            each["name"]: boxes.from_yolo(*given.text(per_file[each["name"]]), each)
-            if each["name"] in per_file
-            else []
+            each["name"]: boxes.from_yolo(*given.text(per_file[each["name"]]), each) if each["name"] in per_file else []
             for each in given.samples
         }
         if empty := [name for name in found if name not in per_file]:
-            warn(
-                f"{given.title} has no file for {some(empty)}. As in YOLO, such images count as holding no object."
-            )
+            warn(f"{given.title} has no file for {some(empty)}. As in YOLO, such images count as holding no object.")
     else:
         raise BuildError(
             f"{given.title} holds no boxes.", "Name a COCO JSON file, or a folder with a YOLO .txt per image."
         )
-    return {
-        name: [[*box[:4], box[4] + given.offset, box[5]] for box in each] for name, each in found.items()
-    }, assumed
+    return {name: [[*box[:4], box[4] + given.offset, box[5]] for box in each] for name, each in found.items()}, assumed
 
 
 def _masks(given: Labelling) -> Found:
@@ -176,7 +152,5 @@ def _array_as_text(path: Path, title: str) -> str:
     arrays = list(loaded.values()) if hasattr(loaded, "files") else [loaded]
     columns = [array.ravel() for array in arrays if array.ndim and array.size == len(array)]
     if len(columns) != 1:
-        raise BuildError(
-            f"{title} does not hold exactly one array with a label in each row.", "Save the labels alone."
-        )
+        raise BuildError(f"{title} does not hold exactly one array with a label in each row.", "Save the labels alone.")
     return "\n".join(map(str, columns[0]))

@@ -35,9 +35,7 @@ def add_variants(subject: Subject, options: OnnxOptions) -> Iterator[Variant]:
             "contract": contract["contract.json"],
             "tail": imported.files.get("tail.onnx"),
         }
-        return Step(
-            "toolchain.targets.onnx.worker:export", BASE, inputs, {"name": name, "form": options.format}
-        )
+        return Step("toolchain.targets.onnx.worker:export", BASE, inputs, {"name": name, "form": options.format})
 
     @node(f"infer:onnx:{name}", compiled, subject.contract, subject.validation.samples)
     def outputs(artifact: Result, contract: Result, samples: Result) -> Step:

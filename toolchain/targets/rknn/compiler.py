@@ -36,9 +36,7 @@ def compile_model(
         raise BuildError("rknn-toolkit2 reported success, but wrote no RKNN file.")
     names = [[each["name"] for each in header[side]] for side in ("inputs", "outputs")]
     if names != [[each.name for each in settled.inputs], [each.name for each in settled.outputs]]:
-        raise BuildError(
-            f"rknn-toolkit2 changed the model's inputs or outputs to {names}.", "Set `outputs` or `cut`."
-        )
+        raise BuildError(f"rknn-toolkit2 changed the model's inputs or outputs to {names}.", "Set `outputs` or `cut`.")
 
     (out / "dist").mkdir()
     size = compiled.replace(out / "dist" / f"{name}.rknn").stat().st_size

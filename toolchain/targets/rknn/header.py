@@ -21,9 +21,7 @@ def describe(path: Path) -> dict[str, Any] | None:
             (size,) = struct.unpack("<Q", file.read(8))
             found = json.loads(file.read(min(size, MAX_DESCRIPTION)).rstrip(b"\0"))
             tensors = {each["tensor_id"]: each for each in found["norm_tensor"]}
-            ends = sorted(
-                (each["left"], each["left_tensor_id"], each["right_tensor_id"]) for each in found["graph"]
-            )
+            ends = sorted((each["left"], each["left_tensor_id"], each["right_tensor_id"]) for each in found["graph"])
             inputs, outputs = (
                 [_tensor(tensors[tensor]) for side, _, tensor in ends if side == wanted]
                 for wanted in ("input", "output")

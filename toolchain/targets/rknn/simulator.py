@@ -21,9 +21,7 @@ def simulate(
     layouts = ["nhwc" if each.picture else "nchw" for each in settled.inputs]
 
     def run(record: Tensors) -> Tensors:
-        values = call(
-            rknn.inference, [record[each.name] for each in settled.inputs], data_format=list(layouts)
-        )
+        values = call(rknn.inference, [record[each.name] for each in settled.inputs], data_format=list(layouts))
         return {each.name: _checked(value, each) for each, value in zip(settled.outputs, values, strict=True)}
 
     outputs = tracked(map(run, records), "simulating", len(records))

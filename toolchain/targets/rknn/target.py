@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from toolchain.config.schema import AnyCase, OneOrMany, TargetOptions, one_of
 from toolchain.engine.environments import Environment
@@ -38,10 +38,13 @@ TOOLKITS = {
 }
 
 
+Chip = Annotated[str, AnyCase, one_of("chip", CHIPS), Field(json_schema_extra={"enum": list(CHIPS)})]
+
+
 class RknnOptions(TargetOptions):
-    chips: Annotated[
-        tuple[Annotated[str, AnyCase, AfterValidator(one_of("chip", CHIPS))], ...], OneOrMany
-    ] = Field(("rk3588",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}.")
+    chips: Annotated[tuple[Chip, ...], OneOrMany] = Field(
+        ("rk3588",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
+    )
     precision: Annotated[Literal["int8", "float16"], AnyCase] = Field(
         "int8", description="`float16` needs no calibration."
     )
@@ -49,9 +52,7 @@ class RknnOptions(TargetOptions):
         "neural-compressor",
         description="The last three are the toolkit's own, and calibrate again for each chip.",
     )
-    toolkit: Literal["2.5.0", "2.3.2"] = Field(
-        "2.5.0", description="The board's runtime must be at least as new."
-    )
+    toolkit: Literal["2.5.0", "2.3.2"] = Field("2.5.0", description="The board's runtime must be at least as new.")
 
 
 def add_variants(subject: Subject, options: RknnOptions) -> Iterator[Variant]:

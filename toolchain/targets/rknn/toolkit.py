@@ -17,16 +17,12 @@ from toolchain.errors import BuildError
 ALGORITHMS = {"normal": "normal", "kl": "kl_divergence", "mmse": "mmse"}
 
 
-def build(
-    model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str, *, verbose: bool
-) -> Any:
+def build(model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str, *, verbose: bool) -> Any:
     announce("compiling" if calibration is None else f"calibrating ({mode}) and compiling")
     rknn = RKNN(verbose=verbose)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     normalisation = {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
-    call(
-        rknn.config, target_platform=chip, quantized_algorithm=ALGORITHMS.get(mode, "normal"), **normalisation
-    )
+    call(rknn.config, target_platform=chip, quantized_algorithm=ALGORITHMS.get(mode, "normal"), **normalisation)
     call(rknn.load_onnx, str(shutil.copyfile(model, "model.onnx")))
     call(
         rknn.build,

@@ -22,15 +22,11 @@ def score(exam: Exam) -> Scores:
             coco.add(_in_image(found, case.sample["width"], case.sample["height"], exam.picture), case.label)
         else:
             sure = [row for row in _rows(exam.decode(case.reference)).tolist() if row[4] >= CONFIDENT]
-            coco.add(
-                found, [[x, y, right - x, bottom - y, label, 0] for x, y, right, bottom, _, label in sure]
-            )
+            coco.add(found, [[x, y, right - x, bottom - y, label, 0] for x, y, right, bottom, _, label in sure])
     precision = coco.by_overlap()
     if precision is None:
         cause = (
-            "The labels hold no box"
-            if exam.labelled
-            else f"The float model finds nothing with a score of {CONFIDENT}"
+            "The labels hold no box" if exam.labelled else f"The float model finds nothing with a score of {CONFIDENT}"
         )
         raise BuildError(
             f"{cause}, so there is nothing to measure.", "Check the images, `decoder` and the input table."
@@ -38,9 +34,7 @@ def score(exam: Exam) -> Scores:
     if not exam.labelled:
         return {"agreement": float(precision[0])}
     if is_float and precision.mean() < NEAR_CHANCE:
-        warn(
-            f"The float model scores {precision.mean():.3f} mAP, near chance. {CHECK_CONTRACT} Then `classes`."
-        )
+        warn(f"The float model scores {precision.mean():.3f} mAP, near chance. {CHECK_CONTRACT} Then `classes`.")
     return {"map": float(precision.mean()), "map50": float(precision[0])}
 
 
@@ -51,12 +45,10 @@ def _rows(found: Array) -> Array:
             "Return a row for each box: left, top, right, bottom, score, class.",
         )
     rows = found.reshape(-1, 6).astype(np.float64)
-    return rows[np.isfinite(rows).all(1)]  # type: ignore[no-any-return]
+    return rows[np.isfinite(rows).all(1)]
 
 
 def _in_image(found: Array, width: int, height: int, picture: Picture) -> Array:
     where = place(width, height, picture)
-    corners = (found[:, :4] - [where.left, where.top] * 2) * (
-        [width / where.width, height / where.height] * 2
-    )
+    corners = (found[:, :4] - [where.left, where.top] * 2) * ([width / where.width, height / where.height] * 2)
     return np.hstack([corners.clip(0, [width, height] * 2), found[:, 4:]])

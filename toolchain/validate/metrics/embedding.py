@@ -6,10 +6,7 @@ from toolchain.validate.metrics.cases import Exam, Scores
 
 
 def score(exam: Exam) -> Scores:
-    rows = [
-        (exam.decode(case.outputs).ravel(), exam.decode(case.reference).ravel(), case.label)
-        for case in exam.cases
-    ]
+    rows = [(exam.decode(case.outputs).ravel(), exam.decode(case.reference).ravel(), case.label) for case in exam.cases]
     if len(rows) < 2:
         raise BuildError("Embeddings are judged against each other.", "Validate on at least two samples.")
     ours, theirs, labels = (np.array(column) for column in zip(*rows, strict=True))
@@ -29,8 +26,7 @@ def score(exam: Exam) -> Scores:
 
 
 def _unit(vectors: Array) -> Array:
-    lengths: Array = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / lengths.clip(min=1e-12)
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12))
 
 
 def _neighbours(vectors: Array) -> Array:

@@ -63,9 +63,7 @@ def score(exam: Exam) -> Scores:
             varies = varies or not np.array_equal(value, first[name])
     if count > 1 and not varies:
         warn(f"The float model gives the same outputs for every sample. {CHECK_CONTRACT}")
-    parts = {
-        f"error of {name}{group}": error for name, each in errors.items() for group, error in each.groups()
-    }
+    parts = {f"error of {name}{group}": error for name, each in errors.items() for group, error in each.groups()}
     return {
         "agreement": max(0.0, 1 - max(parts.values())),
         **dict(sorted(parts.items(), key=lambda part: -part[1])),

@@ -1,3 +1,1 @@
-CHECK_CONTRACT = (
-    "The gate means little until that is right: check `color`, `resize`, `scale`, `mean` and `std`."
-)
+CHECK_CONTRACT = "The gate means little until that is right: check `color`, `resize`, `scale`, `mean` and `std`."

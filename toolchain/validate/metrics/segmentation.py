@@ -43,11 +43,7 @@ def score(exam: Exam) -> Scores:
         return {"miou": mean_overlap}
     # A class that the float model gives to three stray pixels should not weigh as much as the road.
     weights = {label: np.sqrt(count) for label, count in either.items()}
-    return {
-        "agreement": float(
-            sum(weights[key] * shared[key] / either[key] for key in either) / sum(weights.values())
-        )
-    }
+    return {"agreement": float(sum(weights[key] * shared[key] / either[key] for key in either) / sum(weights.values()))}
 
 
 def _classes(output: Array, picture: Picture, threshold: Callable[[], float]) -> tuple[Array, int | None]:
@@ -60,9 +56,7 @@ def _classes(output: Array, picture: Picture, threshold: Callable[[], float]) ->
     elif values.ndim == 2:
         values = values[None]
     else:
-        raise BuildError(
-            f"An output of shape {list(output.shape)} is no segmentation.", "Set `task` or a `decoder`."
-        )
+        raise BuildError(f"An output of shape {list(output.shape)} is no segmentation.", "Set `task` or a `decoder`.")
     if len(values) > 1:
         classes, channels = values.argmax(0), len(values)
     elif values.dtype.kind == "f":
@@ -85,7 +79,6 @@ def _mask(path: Path, picture: Picture, offset: int, *, binary: bool) -> Array:
 
 def _nearest(grid: Array, width: int, height: int) -> Array:
     rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for new, old in zip((height, width), grid.shape, strict=True)
+        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip((height, width), grid.shape, strict=True)
     )
-    return grid[np.ix_(rows, columns)]
+    return np.asarray(grid[np.ix_(rows, columns)])

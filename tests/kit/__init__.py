@@ -1,0 +1,1 @@
+"""Generated models, images and projects for the tests."""

@@ -1,0 +1,182 @@
+import ast
+import hashlib
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kit.project import REPOSITORY, Silent, overwrite_unnoticed
+from toolchain.engine.code import closure, meaning_of
+from toolchain.engine.digests import Digests
+from toolchain.engine.environments import HOST, Environment
+from toolchain.engine.graph import Result, Step
+from toolchain.engine.installer import install
+from toolchain.engine.keys import Keys, differences, key_of
+from toolchain.engine.runner import run_step
+from toolchain.engine.sandbox import Sandbox
+from toolchain.engine.store import Store
+from toolchain.errors import BuildError
+
+WORKER = "toolchain.data.unpacking:unpack_dataset"
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+)
+OPTIONS = st.dictionaries(st.text(max_size=4), VALUES, max_size=3)
+KEYS = Keys(Digests(Path(os.devnull)))
+
+
+def key(**parts):
+    return key_of(KEYS.ingredients(Step(WORKER, HOST, **parts)))
+
+
+def canonical(value):
+    if isinstance(value, dict):
+        return sorted((name, canonical(each)) for name, each in value.items())
+    return repr([canonical(each) for each in value] if isinstance(value, list) else value), type(value).__name__
+
+
+@given(OPTIONS, OPTIONS)
+def test_keys_are_equal_exactly_when_options_are(first, second):
+    assert key(options=first) == key(options=dict(reversed(first.items())))
+    assert (key(options=first) == key(options=second)) == (canonical(first) == canonical(second))
+    assert bool(differences(*(KEYS.ingredients(Step(WORKER, HOST, options=each)) for each in (first, second)))) == (
+        canonical(first) != canonical(second)
+    )
+
+
+def test_keys_cover_content_names_and_order_but_no_path(tmp_path):
+    a, b, twin = (tmp_path / name for name in "abc")
+    for path, text in ((a, "1"), (b, "2"), (twin, "1")):
+        path.write_text(text)
+    assert key(inputs={"x": {"p": a, "q": b}}) == key(inputs={"x": {"p": twin, "q": b}})
+    variations = [{"p": a, "q": b}, {"q": b, "p": a}, {"p": b, "q": a}, {"p": a, "r": b}, {"p": a}, a, {}, None]
+    assert len({key(inputs={"x": each}) for each in variations}) == len(variations)
+
+
+def test_digests_see_edits_within_one_clock_tick(tmp_path):
+    path, digests = tmp_path / "file", Digests(tmp_path / "memo")
+    path.write_bytes(b"\xff")
+    for value in range(30):
+        overwrite_unnoticed(path, bytes([value]))
+        assert digests.of(path) == hashlib.sha256(bytes([value])).hexdigest()
+
+
+def test_code_is_followed_through_every_kind_of_import(tmp_path):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/a.py": "import os\nfrom . import b\ndef f():\n    import pkg.sub.c",
+        "pkg/b.py": "from .a import f",
+        "pkg/sub/__init__.py": "",
+        "pkg/sub/c.py": "from ..d import thing",
+        "pkg/d.py": "",
+        "pkg/unused.py": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert closure("pkg.a", lambda _: tmp_path).keys() == files.keys() - {"pkg/unused.py"}
+
+
+def test_meaning_tells_code_apart_but_not_comments(tmp_path):
+    def meaning(text):
+        (tmp_path / "x.py").write_text(text)
+        return meaning_of(tmp_path / "x.py")
+
+    assert meaning("x = (1)  # one") == meaning('"""Doc."""\nx=1')
+    assert len({meaning(f"x = {value}") for value in ("0", "0.0", "False", "None", "''", "[]", "()")}) == 7
+
+
+def test_no_worker_code_escapes_the_key_through_a_dynamic_import():
+    for path in (REPOSITORY / "toolchain").rglob("*.py"):
+        calls = [ast.unparse(node) for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)]
+        assert not [call for call in calls if call.startswith("importlib.import_module('toolchain")], path
+
+
+def test_pruning_keeps_the_recently_used_and_what_they_share(tmp_path):
+    store, digests = Store(tmp_path / "store"), Digests(tmp_path / "memo")
+    for age, name in enumerate("abc"):
+        with store.making(name, print), store.scratch(name) as scratch:
+            (scratch / "own").write_text(name * 100)
+            (scratch / "shared").write_text("s" * 1000)
+            store.put(name, Result(store.take(scratch, digests)))
+        os.utime(store._entry(name), (0, store._entry(name).stat().st_mtime - age * 100))
+    store.prune(max_bytes=1250, max_age=1e9, on_wait=print)
+    assert [bool(store.get(name, digests)) for name in "abc"] == [True, True, False]
+    assert store.usage() == (2, 1200)
+    store.prune(max_bytes=1e9, max_age=50, on_wait=print)
+    assert store.usage() == (1, 1100)
+
+
+def test_a_worker_that_writes_nothing_has_failed(tmp_path, monkeypatch):
+    (tmp_path / "idle.py").write_text("def work(out): pass")
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(BuildError, match="without writing anything"):
+        run_step(
+            Step("idle:work", HOST),
+            tmp_path / "scratch",
+            log=tmp_path / "log",
+            timeout=60,
+            sandbox=Sandbox(),
+            activity=Silent(),
+        )
+
+
+def wheel(folder, name, version):
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}.py", "")
+        info = f"{name}-{version}.dist-info"
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return f"{name}=={version} \\\n    --hash=sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}\n"
+
+
+@pytest.fixture
+def toolchain(tmp_path, monkeypatch):
+    """Installs from a folder of wheels made here."""
+    for name, value in {
+        "EDGEKILN_ENVS": tmp_path / "envs",
+        "UV_FIND_LINKS": tmp_path / "wheels",
+        "UV_OFFLINE": "1",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    return Environment("toy-1.0", "a test", tmp_path / "lock.txt", "{}.{}".format(*sys.version_info))
+
+
+def test_a_package_that_differs_from_its_lock_is_not_installed(toolchain, tmp_path):
+    toolchain.lock.write_text(wheel(tmp_path / "wheels", "edgekiln_toy", "1.0")[:-9] + "00000000\n")
+    with pytest.raises(BuildError, match=r"(?s)could not be installed.*EDGEKILN_PYTHON_TOY_1_0"):
+        install(toolchain, Sandbox(), Silent())
+    assert not toolchain.installed
+
+
+def test_cpu_builds_of_torch_replace_the_cuda_ones(toolchain, tmp_path, monkeypatch):
+    cuda = "".join(
+        f"{name} \\\n    --hash=sha256:{'0' * 64}\n" for name in ("nvidia-cublas-cu12==12.1", "torch==2.4.0")
+    )
+    toolchain.lock.write_text(wheel(tmp_path / "wheels", "edgekiln_toy", "1.0") + cuda)
+    locked = toolchain.identity
+    wheel(tmp_path / "cpu", "torch", "2.4.0+cpu")
+    monkeypatch.setenv("EDGEKILN_TORCH", str(tmp_path / "cpu"))
+    install(toolchain, Sandbox(), Silent())
+    installed = sorted(path.stem for path in toolchain.folder.glob("lib/*/site-packages/*.dist-info"))
+    assert installed == ["edgekiln_toy-1.0", "torch-2.4.0+cpu"]
+    assert toolchain.identity != locked
+
+
+def test_the_users_own_environment(colours, tmp_path):
+    colours.variables |= {"EDGEKILN_ENVS": str(tmp_path / "envs"), "EDGEKILN_PYTHON_BASE": sys.executable}
+    assert "import:net" in colours.doit("import").built
+    assert not (tmp_path / "envs").exists()
+    assert f"your own: {sys.executable}" in colours.edgekiln("doctor")
+    colours.variables["EDGEKILN_PYTHON_BASE"] = "/absent/python"
+    assert "does not run as Python" in colours.doit("import", ok=False).text
+    assert "does not exist" in colours.edgekiln("doctor", ok=False)

@@ -1,0 +1,136 @@
+"""Whatever ends a step, it leaves no partial result and no process. A user's own metric stands in for the trouble."""
+
+import os
+import signal
+import socket
+
+import pytest
+
+from kit.project import Project, is_alive, wait_until
+from toolchain.engine.sandbox import can_cut_network
+
+METRIC = """\
+import os, pathlib, subprocess, sys, time
+
+CONTROL = pathlib.Path({control!r})
+
+def score(outputs, reference, label):
+    order = CONTROL / "order.py"
+    if order.exists():
+        exec(order.read_text())
+    return 1.0
+"""
+HANG = """
+daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
+(CONTROL / "pids.part").write_text(f"{os.getpid()} {daemon.pid}")
+(CONTROL / "pids.part").rename(CONTROL / "pids")
+time.sleep(600)
+"""
+GATE = "validate:onnx:net"
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compiled")
+    project = Project(folder / "project", folder / "store").with_colours()
+    project.doit("infer")
+    return project
+
+
+@pytest.fixture
+def project(compiled, tmp_path):
+    project = compiled.copy_to(tmp_path)
+    project.edit("task =", 'metric = "own:score"\ntask =')
+    return project.write("own.py", METRIC.format(control=str(project.root)))
+
+
+def hanging(project, *arguments):
+    process = project.write("order.py", HANG).start(*arguments, "build")
+    wait_until((project / "pids").exists)
+    return process, [int(pid) for pid in (project / "pids").read_text().split()]
+
+
+def assert_resumes(project):
+    assert project.bundles() == []
+    (project / "order.py").unlink()
+    assert project.doit("build").built == {GATE, "bundle:onnx:int8"}
+    assert not list(project.store.glob("*/scratch/*"))
+
+
+@pytest.mark.parametrize("parallel", [(), ("-n", "2")])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_ending_the_build(project, number, parallel):
+    process, pids = hanging(project, *parallel)
+    os.killpg(process.pid, number)
+    outcome = project.finish(process)
+    assert outcome.code != 0
+    assert ("Interrupted" in outcome.text) == (number != signal.SIGKILL)
+    wait_until(lambda: not any(map(is_alive, pids)), 20)
+    assert_resumes(project)
+
+
+def test_killing_the_worker(project):
+    process, pids = hanging(project)
+    os.kill(pids[0], signal.SIGKILL)
+    outcome = project.finish(process)
+    assert "killed (SIGKILL)" in outcome.steps[GATE]["reason"]
+    assert not any(map(is_alive, pids))
+    assert_resumes(project)
+
+
+def test_a_hung_worker_is_stopped(project):
+    project.edit("[project]", "[project]\ntimeout = 8")
+    process, pids = hanging(project)
+    outcome = project.finish(process)
+    assert outcome.code != 0 and "stopped after 8 s" in outcome.text
+    assert not any(map(is_alive, pids))
+    project.edit("timeout = 8", "")
+    assert_resumes(project)
+
+
+@pytest.mark.parametrize(
+    ("order", "message"),
+    [
+        ("os.kill(os.getpid(), 11)", "crashed: Segmentation fault"),
+        ("pathlib.Path('../out/score.json').write_text('stub'); print('no luck'); os._exit(1)", "no luck"),
+        ("os._exit(0)", "exited with status 0 before it had finished"),
+        ("1 / 0", "own:score failed in own.py, line 8: ZeroDivisionError"),
+    ],
+)
+def test_a_worker_that_fails(project, order, message):
+    outcome = project.write("order.py", order).doit("build", ok=False)
+    assert message in outcome.text and "Log: artifacts/logs/validate/onnx/net.log" in outcome.text
+    assert project.results()["net", "onnx-int8"]["status"] == "failed"
+    assert outcome.steps["bundle:onnx:int8"]["status"] == "skipped"
+    assert_resumes(project)
+
+
+def test_an_input_edited_while_its_step_runs(project):
+    original = (project / "own.py").read_text()
+    edit = "(CONTROL / 'own.py').write_text((CONTROL / 'own.py').read_text().replace('1.0', '0.5')); order.unlink()"
+    outcome = project.write("order.py", edit).doit("build")
+    assert "own.py changed during validate:onnx:net" in outcome.text
+    assert project.results()["net", "onnx-int8"]["value"] == 0.5
+    assert project.doit("build").built == set()
+    # Nothing was stored under the key of the content that the first attempt began with.
+    assert GATE in project.write("own.py", original).doit("build").built
+    assert project.results()["net", "onnx-int8"]["value"] == 1.0
+
+
+def test_workers_get_no_secrets_no_input_and_no_network(project):
+    project.variables["HF_TOKEN"] = "secret"
+    order = "assert 'HF_TOKEN' not in os.environ and sys.stdin.read() == ''\n"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        if can_cut_network():
+            order += f"import socket; assert socket.socket().connect_ex({server.getsockname()}) != 0"
+        assert GATE in project.write("order.py", order).doit("build").built
+
+
+def test_builds_at_once_share_the_work(tmp_path):
+    first, second = (Project(tmp_path / name, tmp_path / "store").with_colours() for name in "ab")
+    running = [(project, project.start("build")) for project in (first, first, second)]
+    outcomes = [project.finish(process) for project, process in running]
+    assert [outcome.code for outcome in outcomes] == [0, 0, 0]
+    assert sum(outcome.text.count("built    quantize:net") for outcome in outcomes) == 1
+    bundle = "artifacts/release/colours-1.0-onnx-int8.tar.gz"
+    assert (first / bundle).read_bytes() == (second / bundle).read_bytes()

@@ -1,0 +1,130 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolchain.data.labels.per_image import from_text
+from toolchain.data.labels.worker import read_labels
+from toolchain.errors import BuildError
+
+NAMES = ["cat/a 1.jpg", "dog/b.jpg", "dog/é.png"]
+COCO = {
+    "images": [{"id": 7 + number, "file_name": name.partition("/")[2]} for number, name in enumerate(NAMES)],
+    "categories": [{"id": 90, "name": "dog"}, {"id": 3, "name": "cat"}],
+    "annotations": [{"image_id": 8, "category_id": 90, "bbox": [40, 10, 20, 30], "iscrowd": 0}],
+}
+
+
+def labels(out, files, *, task="classification", names=NAMES, classes=None, pattern=None, offset=0):
+    def written(contents):
+        for name, text in contents.items():
+            (out / name).parent.mkdir(exist_ok=True)
+            (out / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return {name: out / name for name in contents}
+
+    samples = [{"name": name, "width": 100, "height": 50} for name in names]
+    (out / "index.json").write_text(json.dumps({"samples": samples}))
+    known = written({"classes": classes} if classes else {})
+    read_labels(out, written(files), known, out / "index.json", names, False, task, "labels", pattern, offset)
+    return json.loads((out / "labels.json").read_text())["labels"]
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,label\ncat/a 1.jpg,2\ndog/b.jpg,0\ndog/é.png,1\n",
+        "\ufeffé.png;1\r\n\r\nb.jpg;0\r\na 1.jpg;2\r\n;\r\n",
+        "Labels, 2026\n\nLabel\tFile\n2\tA 1.JPG\n0\tb.jpg\n1\té.png".encode("utf-16"),
+        "sep=;\ndata\\cat\\a 1.jpg;2,0\n.\\dog\\b.jpg;0,0\ndog\\é.png;1,0\nother.jpg;5".encode("cp1252"),
+        ',image,score,class_id\n0,"a 1",0.5,2.0\n1,b,0.5,0.0\n2,é,0.5,1.0',
+        "a 1.jpg 2\nb.jpg   0\ne\u0301.png 1",
+        "2\n0\n\n1\n",
+        "label\r2\r0\r1",
+    ],
+)
+def test_tables_however_they_are_saved(out, text):
+    assert labels(out, {"labels.csv": text}) == [2, 0, 1]
+
+
+@given(
+    st.dictionaries(
+        st.text("ab ,;'\"é1", min_size=1, max_size=5).map(lambda stem: f"x{stem}.jpg"), st.integers(0, 999), min_size=2
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.booleans(),
+)
+def test_whatever_a_csv_writer_writes_is_read_back(truth, separator, quoting, header):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(
+        [("file", "label")] * header + list(truth.items())
+    )
+    found = from_text(text.getvalue(), "t", sorted(truth), ordered=False)
+    assert {name: int(label) for name, (label, _) in found.items()} == truth
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a 1.jpg,2\nb.jpg,0", "gives no label for dog/é.png"),
+        ("a 1.jpg,2\nb.jpg,\né.png,1", "line 2: dog/b.jpg has no label"),
+        ("a 1.jpg,2\nb.jpg,N/A\né.png,1", "line 2: 'N/A' is not a class number"),
+        ("a 1.jpg,2\nb.jpg,0\né.png,1\nb.jpg,1", "line 4: dog/b.jpg already has the label '0'"),
+        ("a 1.jpg,2,5\nb.jpg,0,5\né.png,1,5", "2 columns that could hold the label"),
+        ("x.jpg,2\ny.jpg,0\nz.jpg,1", "for none of the dataset's files"),
+        ("2\n0", "2 labels for 3 samples"),
+    ],
+)
+def test_doubtful_tables_are_refused(out, text, message):
+    with pytest.raises(BuildError, match=message):
+        labels(out, {"labels.csv": text})
+
+
+def test_file_order_is_not_guessed(out):
+    with pytest.raises(BuildError, match="sort in two ways"):
+        labels(out, {"labels.txt": "0\n1\n2"}, names=["1.jpg", "10.jpg", "2.jpg"])
+
+
+def test_folders_patterns_synsets_arrays_and_offsets(out):
+    assert labels(out, {}) == [0, 1, 1]
+    assert labels(out, {}, classes="0 background\n1 Dog\n5 cat") == [5, 1, 1]
+    assert labels(out, {}, names=["7_a.jpg", "12_b.jpg"], pattern=r"^(\d+)_", offset=1) == [8, 13]
+    synsets = "n01 tench, Tinca tinca\nn02 goldfish\nn03 shark"
+    assert labels(out, {"l.txt": "n03\nn01\nn02"}, classes=synsets, offset=1) == [3, 1, 2]
+    assert labels(out, {"y.npy": npy([2, 0, 1])}) == [2, 0, 1]
+    with pytest.raises(BuildError, match="line 2: 'n09' is not in"):
+        labels(out, {"l.txt": "n03\nn09\nn02"}, classes=synsets)
+
+
+def test_coco_and_yolo_give_the_same_boxes(out, warnings):
+    expected = [[], [[40, 10, 20, 30, 1, False]], []]
+    assert labels(out, {"a.json": "\ufeff" + json.dumps(COCO)}, task="detection") == expected
+    for line in ("1 0.5 0.5 0.2 0.6\r\n\r\n", "1\t0,5\t0,5\t0,2\t0,6", "1 0.4 0.2 0.6 0.2 0.5 0.8"):
+        found = labels(out, {"dog/b.txt": line, "cat/a 1.txt": "", "classes.txt": "cat\ndog"}, task="detection")
+        assert found[1][0] == pytest.approx(expected[1][0]) and found[0] == found[2] == []
+    assert "no file for dog/é.png" in warnings[0]
+    assert labels(out, {"a.json": json.dumps(COCO)}, task="detection", classes="???\n???\ndog")[1][0][4] == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"b.txt": "1 50 25 20 30"}, "line 1: .* is not a YOLO box"),
+        ({"a.json": json.dumps(COCO)[:-9]}, "not valid JSON"),
+        ({"a.json": json.dumps(COCO | {"categories": []})}, "in annotation 1, 90 is missing"),
+        ({"a.json": json.dumps(COCO | {"images": COCO["images"][:2]})}, "gives no label for dog/é.png"),
+    ],
+)
+def test_bad_boxes(out, files, message):
+    with pytest.raises(BuildError, match=message):
+        labels(out, files, task="detection")

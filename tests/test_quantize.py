@@ -1,0 +1,140 @@
+import hashlib
+import platform
+import shutil
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+from kit import models
+from kit.project import Project, python_of
+from toolchain.graphs.cost import float_mac_share
+from toolchain.graphs.environment import BASE
+from toolchain.graphs.index import Index, with_shapes
+from toolchain.graphs.runtime import Session
+from toolchain.quantize.nodes import NEURAL_COMPRESSOR
+from toolchain.quantize.qdq import Recipe, write_qdq
+
+RANDOM = np.random.default_rng(0)
+SHIPPED = "artifacts/net/onnx-int8/net.onnx"
+
+
+def busy_graph():
+    """SiLU, a residual, a constant operand, pooling, a transposed convolution and a matrix product."""
+    shapes = {"w": (4, 3, 3, 3), "b": (4,), "k": (1, 4, 1, 1), "up": (8, 4, 2, 2), "m": (16, 5)}
+    constants = {name: RANDOM.normal(0, 0.3, shape) for name, shape in shapes.items()}
+    constants["w"][0] *= 1e-9  # a dead channel, whose bias would overflow int32
+    nodes = [
+        ("Conv", "x w b", "c", {"pads": [1] * 4}),
+        ("Sigmoid", "c", "s"),
+        ("Mul", "c s", "silu"),
+        ("Add", "silu k", "shifted"),
+        ("MaxPool", "shifted", "pooled", {"kernel_shape": [3, 3], "pads": [1] * 4}),
+        ("Concat", "silu pooled", "both", {"axis": 1}),
+        ("ConvTranspose", "both up", "grown", {"strides": [2, 2]}),
+        ("MatMul", "grown m", "y"),
+    ]
+    return with_shapes(models.graph(nodes, {"x": [1, 3, 8, 8]}, {"y": [1, 4, 16, 5], "silu": [1, 4, 8, 8]}, constants))
+
+
+def ranges_of(model, feed):
+    exposed = onnx.ModelProto.FromString(model.SerializeToString())
+    exposed.graph.output.extend(model.graph.value_info)
+    return {name: (float(value.min()), float(value.max())) for name, value in (feed | Session(exposed)(feed)).items()}
+
+
+@pytest.mark.parametrize("options", [{}, {"per_channel": False}, {"symmetric": True}])
+def test_every_tensor_between_int8_operators_has_a_scale(options):
+    model, feed = busy_graph(), {"x": RANDOM.normal(size=(1, 3, 8, 8)).astype(np.float32)}
+    quantized = write_qdq(model, Recipe(ranges_of(model, feed), **options))
+    onnx.checker.check_model(quantized, full_check=True)
+    index = Index(quantized.graph)
+    for node in quantized.graph.node:
+        if not node.op_type.endswith("Linear"):
+            assert {index.producer[name].op_type for name in node.input} == {"DequantizeLinear"}
+            assert [reader.op_type for reader in index.consumers[node.output[0]]] == ["QuantizeLinear"]
+    assert index.constant("c_node/operand1/scale").size == (4 if options.get("per_channel", True) else 1)
+    assert (index.constant("c/zero_point") == 0) == options.get("symmetric", False)
+    for name, expected in Session(model)(feed).items():
+        assert np.linalg.norm(Session(quantized)(feed)[name] - expected) < 0.05 * np.linalg.norm(expected)
+
+
+def test_float_share_counts_multiply_adds():
+    model, feed = with_shapes(models.classifier()), {"image": np.ones((1, 3, 32, 32), np.float32)}
+    mixed = write_qdq(model, Recipe(ranges_of(model, feed), frozenset({"conv1_node"})))
+    assert float_mac_share(mixed) == pytest.approx(3 / (3 + 8), abs=1e-3)
+
+
+def test_qoperator_form_comes_from_the_same_calibration(colours):
+    colours.doit("build")
+    outcome = colours.append('[targets.onnx]\nformat = "qoperator"').doit("build")
+    assert "quantize:net" in outcome.having("fresh")
+    operators = Counter(node.op_type for node in onnx.load(colours / SHIPPED).graph.node)
+    assert (operators["QLinearConv"], operators["QGemm"], operators["Conv"]) == (2, 1, 0)
+    assert colours.results()["net", "onnx-int8"]["value"] == 1
+
+
+def spiky(project):
+    """One calibration image sets off a channel that is otherwise quiet, which stretches min-max ranges."""
+    model = models.classifier()
+    weights = {each.name: onnx.numpy_helper.to_array(each).copy() for each in model.graph.initializer}
+    weights["w1"][7], weights["b1"][7] = 3000, -3000 * 26.9
+    weights["w2"][:, 7], weights["w2"][7], weights["w3"][:, 7] = 0, 0, 0
+    for each in model.graph.initializer:
+        each.CopyFrom(onnx.numpy_helper.from_array(weights[each.name], each.name))
+    models.save(model, project / "net.onnx")
+    image = Image.open(project / "cal/00.bmp")
+    image.paste("white", (10, 10, 15, 15))
+    image.save(project / "cal/00.bmp")
+
+
+def test_calibration_methods_differ(colours):
+    colours.append('[models.net.quantize]\nmethod = "minmax"')
+    scales = {}
+    for old, method in (("minmax", "minmax"), ("minmax", "percentile"), ("percentile", "kl")):
+        colours.edit(old, method).doit("build")
+        scales[method] = Index(onnx.load(colours / SHIPPED).graph).constant("conv2/scale").item()
+        assert colours.results()["net", "onnx-int8"]["value"] == 1
+    assert scales["minmax"] > max(scales["percentile"], scales["kl"])
+
+
+def test_tuning_leaves_layers_in_float_until_its_criterion_is_met(colours):
+    shutil.copytree(colours / "cal", colours / "tune")
+    spiky(colours)
+    assert "The gate failed" in colours.doit("build", ok=False).text
+    colours.append('[datasets.tune]\nsource = "tune"\n[models.net.gate]\nmax_float_share = 1')
+    colours.append('[models.net.quantize.tuning]\ndataset = "tune"\nabsolute = 0.05\nmax_trials = 1')
+    assert "Tuning did not meet its criterion in 1 trials" in colours.doit("build", ok=False).text
+    assert "tuned in" in colours.edit("max_trials = 1", "max_trials = 12").doit("build").text
+    assert colours.results()["net", "onnx-int8"]["value"] == 1
+
+
+def test_a_misspelt_float_layer(colours):
+    text = colours.append('[models.net.quantize]\nfloat_layers = ["conv1_nod"]').doit("quantize", ok=False).text
+    assert "Did you mean 'conv1_node'?" in text
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user on x86-64"
+)
+def test_another_cpu_gives_the_same_model_and_the_same_int8_outputs(colours, tmp_path):
+    """Haswell has AVX2 without VNNI, where uint8 x int8 products saturate unless told not to."""
+    emulated = Project(colours.root, tmp_path / "other-store")
+    for environment in (BASE, NEURAL_COMPRESSOR):
+        wrapper = tmp_path / environment.name
+        wrapper.write_text(
+            f'#!/bin/sh\nexec {shutil.which("qemu-x86_64")} -cpu Haswell {python_of(environment)} "$@"\n'
+        )
+        wrapper.chmod(0o755)
+        emulated.variables[environment.variable] = str(wrapper)
+
+    def digests(project):
+        project.doit("infer")
+        stored = {
+            path.read_bytes() for path in project.store.rglob("blobs/*/*") if b'["logits"]' in path.read_bytes()[:30]
+        }
+        return hashlib.sha256((project / SHIPPED).read_bytes()).hexdigest(), stored
+
+    assert digests(emulated) == digests(colours)

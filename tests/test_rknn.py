@@ -1,0 +1,99 @@
+"""The real rknn-toolkit2, with each of its options."""
+
+import json
+import tarfile
+
+import numpy as np
+import pytest
+
+from kit import models
+from toolchain.errors import BuildError
+from toolchain.targets.rknn.header import describe
+from toolchain.targets.rknn.layers import placement, read_layers
+
+TABLE = """\
+D RKNN: [06:28:11.703]        Network Layer Information Table
+D RKNN: [06:28:11.703] ID OpType DataType Target InputShape OutputShape Cycles(DDR/NPU/Total) RW(KB) FullName
+D RKNN: [06:28:11.703] 0  InputOperator INT8    CPU \\                          (1,3,8,8) 0/0/0 0 InputOperator:x
+D RKNN: [06:28:11.703] 1  ConvRelu      FLOAT16 NPU (1,3,8,8),(4,3,3,3),(4)     (1,4,8,8) 1/2/2 5 Conv:first one
+D RKNN: [06:28:11.703] 2  Conv          INT8    NPU (1,4,8,8),(1,4,3,3),(4),... (1,4,8,8) 1/2/2 5
+D RKNN: [06:28:11.703] 3  Reshape       INT8    CPU (1,4,8,8),(2)               (1,256)   0/0/0 1 Reshape:last
+D RKNN: [06:28:11.703] <<<<<<<< end
+"""
+
+
+def test_the_layer_table():
+    assert placement(read_layers(TABLE)) == {
+        "layers": 3,
+        "cpu_layers": ["Reshape:last"],
+        "float_layers": ["Conv:first one"],
+        "float_mac_share": 0.75,
+        "accelerated_mac_share": 1,
+    }
+
+
+@pytest.fixture
+def project(project):
+    return (
+        project.with_colours().edit('["onnx"]', '["rknn"]').append("mean = [0.1, 0.3, 0.2]\nstd = 0.5\n[targets.rknn]")
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    ['quantizer = "normal"', 'quantizer = "kl"', 'quantizer = "mmse"', 'precision = "float16"', 'toolkit = "2.3.2"'],
+)
+def test_options(project, options):
+    outcome = project.append(options).doit("build")
+    result = project.results()["net", "rknn-rk3588"]
+    assert (result["value"], result["evidence"]) == (1, "simulator")
+    assert result["float_mac_share"] == ("float16" in options)
+    assert ("quantize:net" in outcome.steps) == ("toolkit" in options)
+    assert describe(project / "artifacts/net/rknn-rk3588/net.rknn")["toolkit"] == (
+        "2.3.2" if "toolkit" in options else "2.5.0"
+    )
+    assert (
+        "RKNN:" not in outcome.text and "RKNN:" in (project / "artifacts/logs/compile/rknn/net/rk3588.log").read_text()
+    )
+
+
+def test_one_calibration_serves_every_chip(project):
+    outcome = project.append('chips = ["rk3576", "rv1106"]').doit("-n", "2", "build")
+    assert [task for task in outcome.steps if task.startswith("quantize")] == ["quantize:net"]
+    for chip in ("rk3576", "rv1106"):
+        compiled = project / f"artifacts/net/rknn-{chip}/net.rknn"
+        assert describe(compiled)["chips"] == [chip]
+        with tarfile.open(project / f"artifacts/release/colours-1.0-rknn-{chip}.tar.gz") as tar:
+            (spec,) = json.load(tar.extractfile(tar.next()))["models"][0]["inputs"]
+        assert (spec["shape"], spec["dtype"], spec["layout"], spec["normalization"]["baked_in"]) == (
+            [1, 32, 32, 3],
+            "uint8",
+            "NHWC",
+            True,
+        )
+
+    compiled.write_bytes(compiled.read_bytes()[:-50])
+    with pytest.raises(BuildError, match="damaged RKNN file"):
+        describe(compiled)
+
+
+def test_several_inputs_that_are_not_images(project):
+    random = np.random.default_rng(0)
+    nodes = [("Gemm", "a w", "p"), ("Conv", "b k", "c"), ("Flatten", "c", "f"), ("Add", "p f", "y")]
+    constants = {"w": random.normal(size=(6, 8)), "k": random.normal(size=(8, 2, 4, 5))}
+    models.save(models.graph(nodes, {"a": [1, 6], "b": [1, 2, 4, 5]}, {"y": [1, 8]}, constants), project / "net.onnx")
+    np.savez(project / "d.npz", a=random.uniform(-1, 1, (90, 6)), b=random.uniform(-1, 1, (90, 2, 4, 5)))
+    project.write(
+        "models.toml",
+        '[datasets.d]\nsource = "d.npz"\n[models.net]\nsource = "net.onnx"\ncalibration = "d"\ntargets = ["rknn"]',
+    )
+    project.doit("build")
+    assert project.results()["net", "rknn-rk3588"]["value"] > 0.95
+
+
+def test_the_toolkits_own_error_is_shown_and_nothing_is_published(project):
+    nodes = [("Det", "image", "logits")]
+    models.save(models.graph(nodes, {"image": [1, 3, 4, 4]}, {"logits": [1, 3]}), project / "net.onnx")
+    outcome = project.append('precision = "float16"').doit("build", ok=False)
+    assert "Det" in outcome.steps["compile:rknn:net:rk3588"]["reason"]
+    assert not list((project / "artifacts").rglob("*.rknn"))
