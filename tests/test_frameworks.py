@@ -70,12 +70,14 @@ def test_a_quantization_aware_graph_in_an_archive_keeps_its_scales(colours, save
         '"net.onnx"', f'"{saved}/aware.tgz#aware/aware_frozen.pb"\ninputs = "input"\noutputs = "head/probabilities"'
     )
     outcome = colours.edit('calibration = "cal"\n', "").edit('["onnx"]', '["onnx", "rknn"]').doit("build")
-    assert "quantize:net" not in outcome.steps
+    assert "its own scales, 100.0% of multiply-adds in int8" in outcome.text
     result = colours.results()["net", "rknn-rk3588"]
     assert (result["reference"], result["value"], result["float_mac_share"]) == (1, 1, 0)
     shipped = onnx.load(colours / "artifacts/net/onnx-int8/net.onnx")
     scalars = [onnx.numpy_helper.to_array(each) for each in shipped.graph.initializer if not each.dims]
     assert any(np.isclose(value, 2.55 / 255) for value in scalars)
+    weights = [onnx.numpy_helper.to_array(each) for each in shipped.graph.initializer if len(each.dims) == 4]
+    assert [(each.dtype, each.min(), each.max()) for each in weights] == [(np.uint8, 1, 255)] * 2  # as trained
 
 
 def test_an_ssd_is_cut_before_its_post_processing(colours, saved):

@@ -72,5 +72,5 @@ class Pipeline:
             skipped = target.obstacle() if options.optional else None
             for variant in target.add_variants(subject, options):
                 task = variant.compiled.name.replace("compile:", "validate:", 1)
-                gate = subject.add_gate(task, variant.compiled, variant.outputs)
+                gate = subject.add_gate(task, variant.model, variant.compiled, variant.outputs)
                 self.candidates.append(Candidate(subject.name, subject.model, name, variant, gate, skipped))

@@ -1,6 +1,7 @@
 """Turns stored samples into what the imported graph takes."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Set
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,23 @@ from toolchain.data.records import Array, Records, Tensors
 
 
 class Feed:
-    def __init__(self, samples: Path, contract: Contract) -> None:
-        self._records, self._inputs = Records(samples), contract.inputs
+    def __init__(self, samples: Path, contract: Contract, rows: Set[int] | None = None) -> None:
+        self._samples, self._contract = samples, contract
+        self._rows = frozenset(range(len(Records(samples)))) if rows is None else rows
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._rows)
 
     def __iter__(self) -> Iterator[Tensors]:
-        for record in self._records:
-            yield {each.name: normalised(record[each.name], each) for each in self._inputs}
+        for row, record in enumerate(Records(self._samples)):
+            if row in self._rows:
+                yield {each.name: normalised(record[each.name], each) for each in self._contract.inputs}
+
+    def split(self, count: int, seed: int) -> tuple["Feed", "Feed"]:
+        """The rest, and a seeded choice of `count` samples."""
+        dice = random.Random(seed)
+        apart = frozenset(sorted(sorted(self._rows), key=lambda _: dice.random())[:count])
+        return Feed(self._samples, self._contract, self._rows - apart), Feed(self._samples, self._contract, apart)
 
 
 def normalised(stored: Array, spec: Input) -> Array:
@@ -27,3 +36,10 @@ def normalised(stored: Array, spec: Input) -> Array:
         return stored
     values = (stored * np.float32(spec.scale) - np.array(spec.mean, np.float32)) / np.array(spec.std, np.float32)
     return np.ascontiguousarray(values.transpose(0, 3, 1, 2), spec.dtype)
+
+
+def pixel_ranges(contract: Contract) -> dict[str, tuple[float, float]]:
+    """An image can hold any pixel, whichever the calibration set happens to have."""
+    black_and_white = np.array([0, 255], np.uint8).reshape(2, 1, 1, 1)
+    ends = {each.name: normalised(black_and_white, each) for each in contract.inputs if each.picture}
+    return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}

@@ -1,18 +1,19 @@
 """Activation ranges from Neural Compressor's calibrators, in constant memory and alike on any CPU."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 from neural_compressor.adaptor.ox_utils import calibrator
 from onnx import ModelProto
 
 from toolchain.contract import Contract
-from toolchain.data.feed import Feed, normalised
+from toolchain.data.feed import Feed, pixel_ranges
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
-from toolchain.graphs.index import Index, copy_of, replace_all
-from toolchain.graphs.runtime import Session, Tensors
+from toolchain.graphs.activations import activations
+from toolchain.graphs.index import Index
+from toolchain.graphs.runtime import Tensors
 from toolchain.quantize.coverage import activations_read, int8_nodes
 from toolchain.quantize.qdq import Range
 
@@ -22,19 +23,15 @@ KL_LEVELS = 256
 
 
 class Calibration:
-    def __init__(self, model: ModelProto, feed: Feed, contract: Contract) -> None:
+    def __init__(self, model: ModelProto, feed: Feed, contract: Contract, skip: Container[str] = ()) -> None:
         index = Index(model.graph)
         int8 = int8_nodes(model.graph, index, set())
         nodes = [node for node in model.graph.node if node.name in int8]
         touched = (name for node in nodes for name in (*activations_read(node, index), *node.output))
-        self._tensors = [name for name in dict.fromkeys(touched) if index.is_float(name)]
-
-        exposed = copy_of(model)
-        inner = [index.values[name] for name in self._tensors if name in index.producer]
-        replace_all(exposed.graph.output, inner or model.graph.output)
-        self._session, self._feed = Session(exposed, optimize=False), feed
+        self._tensors = [name for name in dict.fromkeys(touched) if index.is_float(name) and name not in skip]
+        self._model, self._feed = model, feed
         self._ranges: dict[str, dict[str, Range]] = {}
-        self._pixels = _pixel_ranges(contract)
+        self._pixels = {name: span for name, span in pixel_ranges(contract).items() if name not in skip}
 
     def ranges(self, method: str) -> dict[str, Range]:
         if method not in self._ranges:
@@ -77,18 +74,10 @@ class Calibration:
         return ranges
 
     def _activations(self, doing: str) -> Iterator[Tensors]:
-        for inputs in tracked(self._feed, doing, len(self._feed)):
-            yield inputs | self._session(inputs)
+        return activations(self._model, self._tensors, tracked(self._feed, doing, len(self._feed)))
 
 
 def _snapped(low: float, high: float) -> Range:
     """Widened to a coarse grid: float kernels differ between CPUs in their last bits, and scales should not."""
     step = 2.0 ** (math.frexp(max(-low, high))[1] - RANGE_BITS)
     return math.floor(low / step + 1e-3) * step, math.ceil(high / step - 1e-3) * step
-
-
-def _pixel_ranges(contract: Contract) -> dict[str, Range]:
-    """An image can hold any pixel, whichever the calibration set happens to have."""
-    black_and_white = np.array([0, 255], np.uint8).reshape(2, 1, 1, 1)
-    ends = {each.name: normalised(black_and_white, each) for each in contract.inputs if each.picture}
-    return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}

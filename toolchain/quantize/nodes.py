@@ -1,10 +1,14 @@
-"""The one quantization of a model that all its int8 variants share."""
+"""The quantization of a model that all its int8 variants with the same constraints share."""
 
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
+from toolchain.config.schema import TargetOptions
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step
+from toolchain.graphs.environment import BASE
 from toolchain.validate.nodes import Subject
 
 NEURAL_COMPRESSOR = Environment(
@@ -15,38 +19,35 @@ NEURAL_COMPRESSOR = Environment(
 )
 
 
-def quantized(subject: Subject) -> Node:
-    """The node whose model.onnx is in QDQ form. It is added when the first target asks for it."""
-    name, tuning = f"quantize:{subject.name}", subject.tuning
+class Int8Options(TargetOptions):
+    all_int8: bool = Field(False, description="Accuracy recovery may leave no layer in float.")
+
+
+def quantized(subject: Subject, *, all_int8: bool) -> Node:
+    """Like `subject.floats`, with model.onnx in QDQ form. It is added when the first target asks for it."""
+    name, tuning = f"quantize:{subject.name}" + ("/all-int8" if all_int8 else ""), subject.tuning
     if name in subject.graph.nodes:
         return subject.graph.nodes[name]
-
     trial = (tuning.samples, tuning.exam) if tuning else (None, None)
+    settings = subject.model.quantize.model_dump(mode="json", exclude={"tuning": {"dataset"}})
+    settings |= {"float_budget": 0} if all_int8 else {}
 
-    @subject.graph.node(name, subject.imported, subject.contract, subject.calibration, *trial)
+    @subject.graph.node(name, subject.imported, subject.floats, subject.calibration, *trial)
     def node(
-        imported: Result,
-        contract: Result,
-        samples: Result | None,
-        trial_samples: Result | None,
-        exam: Result | None,
+        imported: Result, floats: Result, samples: Result | None, trial_samples: Result | None, exam: Result | None
     ) -> Step | Result:
-        if imported.json("signature.json")["quantized"]:
-            return imported
-        inputs: dict[str, Any] = {
-            "model": imported["model.onnx"],
-            "contract": contract["contract.json"],
-            "samples": subject.calibration_samples(samples),
-        }
-        options = {"settings": subject.model.quantize.model_dump(mode="json", exclude={"tuning": {"dataset"}})}
-        if trial_samples is None or exam is None:
-            return Step("toolchain.quantize.worker:quantize", NEURAL_COMPRESSOR, inputs, options)
-        inputs |= {"trial_samples": trial_samples["samples.bin"], "exam": exam.files}
-        return Step(
-            "toolchain.quantize.tuning:quantize_tuned",
-            NEURAL_COMPRESSOR,
-            inputs,
-            options | {"rules": subject.rules},
-        )
+        signature = imported.json("signature.json")
+        if signature["quantized"]:
+            if signature["float_mac_share"] < 1:
+                return floats
+            return Step("toolchain.quantize.completion:complete", BASE, {"model": floats.files})
+        inputs: dict[str, Any] = {"model": floats.files, "samples": subject.calibration_samples(samples)}
+        if trial_samples and exam:
+            inputs |= {"trial_samples": trial_samples["samples.bin"], "exam": exam.files}
+            options = {"settings": settings, "rules": subject.rules}
+            return Step("toolchain.quantize.tuning:quantize_tuned", NEURAL_COMPRESSOR, inputs, options)
+        inputs["code"] = subject.code(subject.model.decoder)
+        options = {"settings": settings, "reading": subject.model.pick("task", "decoder")}
+        return Step("toolchain.quantize.worker:quantize", NEURAL_COMPRESSOR, inputs, options)
 
     return node

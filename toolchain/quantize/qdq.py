@@ -25,6 +25,7 @@ class Recipe:
     float_nodes: frozenset[str] = frozenset()
     per_channel: bool = True
     symmetric: bool = False
+    keep_grids: bool = False  # the weights were rounded in training
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,19 @@ class Grid:
             return cls(np.array(max(-low, high) / 127 or 1, np.float32), np.array(0, np.int8))
         scale = (high - low) / 255 or 1
         return cls(np.array(scale, np.float32), np.array(round(-low / scale), np.uint8))
+
+    @classmethod
+    def under(cls, weights: Array) -> "Grid | None":
+        """The per-tensor grid on which these values already lie, if there is one."""
+        values = np.union1d(weights, [0]).astype(np.float64)
+        if not 1 < len(values) <= 256:
+            return None
+        span = values[-1] - values[0]
+        steps = round(span / np.diff(values).min())
+        integers = values * steps / span
+        if steps > 255 or np.abs(integers - integers.round()).max() > 0.01:
+            return None
+        return cls(np.array(span / steps, np.float32), np.array(255 - round(integers[-1]), np.uint8))
 
 
 def write_qdq(model: ModelProto, recipe: Recipe) -> ModelProto:
@@ -77,6 +91,11 @@ class _Writer:
                 # It comes from an input or a float node, whose other readers keep the exact values.
                 self._rounded[name] = self._round(name, name, f"{name}/rounded", self._grid(name))
         inherited = self._grids.get(read[0]) if keeps_values(node) else None
+        if node.op_type == "Gemm" and len(node.input) == 2:
+            # Without a bias, rknn-toolkit2 takes a following Add for one, and crashes.
+            zeros = np.zeros(self._index.shape(node.output[0])[1] or 1, np.float32)
+            self._index.constants[f"{node.name}/zeros"] = numpy_helper.from_array(zeros)
+            node.input.append(self._constant(f"{node.name}/zeros", zeros))
         self._quantize_constants(node)
         replace_all(node.input, [self._rounded.get(name, name) for name in node.input])
 
@@ -110,7 +129,8 @@ class _Writer:
     def _quantize_weights(self, node: NodeProto) -> None:
         weights = self._index.constant(node.input[1])
         assert weights is not None
-        axis = _output_axis(node, weights) if self._recipe.per_channel else None
+        trained = Grid.under(weights) if self._recipe.keep_grids else None
+        axis = _output_axis(node, weights) if self._recipe.per_channel and not trained else None
         others = tuple(other for other in range(weights.ndim) if other != axis)
         scale = np.abs(weights).max(others).astype(np.float64) / 127
 
@@ -121,9 +141,10 @@ class _Writer:
             needed = np.abs(bias) / (float(input_scale) * MAX_BIAS)
             scale = np.maximum(scale, needed if axis is not None else needed.max())
         scale = np.where(scale > 1e-20, scale, 1e-8).astype(np.float32)
-        self._store(node, 1, weights, Grid(scale, np.zeros(scale.shape, np.int8)), axis)
+        stored = trained or Grid(scale, np.zeros(scale.shape, np.int8))
+        self._store(node, 1, weights, stored, axis)
         if bias is not None:
-            grid = Grid(np.asarray(scale * input_scale), np.zeros(scale.shape, np.int32))
+            grid = Grid(np.asarray(stored.scale * input_scale), np.zeros(scale.shape, np.int32))
             self._store(node, 2, bias, grid, None if axis is None else 0)
 
     def _store(self, node: NodeProto, position: int, values: Array, grid: Grid, axis: int | None = None) -> None:

@@ -19,9 +19,10 @@ from toolchain.graphs.index import Index, copy_of
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.calibration import Calibration
 from toolchain.quantize.coverage import WEIGHTED
+from toolchain.quantize.plain import calibrated, save
 from toolchain.quantize.qdq import Recipe, write_qdq
-from toolchain.quantize.worker import finish, prepare
 from toolchain.validate.judge import Judge
+from toolchain.validate.reader import through
 
 DEFAULT_RELATIVE_LOSS = 0.01
 
@@ -38,21 +39,22 @@ class Loader:
 
 def quantize_tuned(
     out: Path,
-    model: Path,
-    contract: Path,
+    model: Mapping[str, Path],
     samples: Path,
     trial_samples: Path,
     exam: Mapping[str, Path],
     settings: dict[str, Any],
     rules: dict[str, Any],
 ) -> str:
-    calibration, start, floats = prepare(model, contract, samples, settings)
-    judge, feed = Judge(exam, **rules), Feed(trial_samples, Contract.read(contract))
+    contract = Contract.read(model["contract.json"])
+    plain, calibration = calibrated(model, Feed(samples, contract), settings)
+    judge, feed = Judge(exam, **rules), Feed(trial_samples, contract)
 
-    def score(candidate: ModelProto) -> float:
-        return next(iter(judge.score(map(Session(candidate), feed)).values()))
+    def score(trial: ModelProto) -> float:
+        return judge.score(through(plain.tail, map(Session(trial), feed))).headline
 
-    return finish(out, floats, *tune(floats, start, calibration, feed, score, settings["tuning"]))
+    recipe, summary = tune(plain.floats, plain.recipe, calibration, feed, score, settings["tuning"])
+    return f"{summary}, {save(out, replace(plain, recipe=recipe), contract, feed)}"
 
 
 def tune(

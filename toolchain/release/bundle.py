@@ -46,7 +46,7 @@ def pack(
 
 def _entry(name: str, about: dict[str, Any], shipped: Mapping[str, Path], facts: Mapping[str, Path]) -> dict[str, Any]:
     artifact, score = (read_json(facts[f"{name}/{file}"]) for file in ("artifact.json", "score.json"))
-    del score["objections"]
+    del score["objections"], score["recovery"]
     files = [
         {"path": f"{name}/{file}", "sha256": sha256_of(path), "bytes": path.stat().st_size}
         for file, path in under(shipped, f"{name}/").items()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import save_file
 
 from toolchain.engine.files import lay_out, read_json, write_json
 from toolchain.engine.worker import announce, gist, warn
@@ -56,8 +57,9 @@ def transformers_model(out: Path, model: Mapping[str, Path], main: None, shapes:
         raise BuildError(f"This {config['model_type']} model has no image processor.", "Use an image model.")
     architecture = "".join(config.get("architectures") or ())
     auto, task = next((head for name, head in HEADS.items() if name in architecture), ("AutoModel", "embedding"))
+    _repack_pickled_weights(folder)
     network = getattr(transformers, auto).from_pretrained(
-        folder, trust_remote_code=trust, attn_implementation="eager", use_safetensors=None if trust else True
+        folder, trust_remote_code=trust, attn_implementation="eager", use_safetensors=True
     )
     processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=trust, use_fast=False)
     size, preprocessing = _describe_processor(processor.to_dict())
@@ -102,6 +104,17 @@ def pickled(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         )
     sizes = Shapes(**shapes)
     _export_unshaped(out, network, list(sizes.given) or ["image"], sizes)
+
+
+def _repack_pickled_weights(folder: Path) -> None:
+    """transformers will not unpickle with this torch. A model gets here with pickles only if it is trusted."""
+    if not any(folder.glob("*.safetensors")):
+        shards = [
+            torch.load(path, map_location="cpu", weights_only=True)
+            for path in sorted(folder.glob("pytorch_model*.bin"))
+        ]
+        weights = {name: tensor.clone().contiguous() for shard in shards for name, tensor in shard.items()}
+        save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
 
 def _export_unshaped(out: Path, network: Any, names: list[str], sizes: Shapes) -> None:

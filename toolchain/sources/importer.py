@@ -15,15 +15,17 @@ from toolchain.contract import nhwc
 from toolchain.engine.files import read_json, write_json
 from toolchain.engine.worker import gist
 from toolchain.errors import BuildError
-from toolchain.graphs.cost import macs_of
+from toolchain.graphs.cost import float_mac_share, macs_of
 from toolchain.graphs.index import Index, dtype_of, opset_of, replace_all, set_shape, shape_of, with_shapes
 from toolchain.graphs.layout import TO_NCHW, transpose_input
 from toolchain.graphs.runtime import Session
 from toolchain.sources import cutting, probe
 from toolchain.sources.boundaries import Affine, open_byte_ends, to_float32
+from toolchain.sources.focus import fold_focus
 from toolchain.sources.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.probe import Probe
 from toolchain.sources.shapes import Shapes
+from toolchain.sources.strides import shorten_strides
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 INTEGER_OPERATORS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantize")
@@ -80,6 +82,7 @@ def import_model(
         (out / "tail.onnx").write_bytes(tail.SerializeToString())
     signature: dict[str, Any] = _signature(head, declared, channels_last) | {
         "quantized": quantized,
+        "float_mac_share": float_mac_share(head) if quantized else 1,
         "preprocessing": _byte_preprocessing(byte_inputs, expected) | hints.get("preprocessing", {}),
         "task": hints.get("task"),
     }
@@ -155,6 +158,8 @@ def _probe(model: ModelProto, title: str) -> Probe:
 def _tidied(model: ModelProto) -> ModelProto:
     """Constants folded, shapes known, every node named, and nothing that says where it was made."""
     model = with_shapes(onnxslim.slim(model, skip_fusion_patterns=["FusionGelu"]))
+    fold_focus(model.graph)
+    shorten_strides(model.graph)
     taken: set[str] = set()
     for position, node in enumerate(model.graph.node):
         if not node.name or node.name in taken:

@@ -17,6 +17,7 @@ from toolchain.validate.nodes import Subject
 @dataclass(frozen=True)
 class Variant:
     name: str  # its folder under the model's, such as rknn-rk3588
+    model: Node  # what it is made from: `subject.floats`, or a quantization of that
     compiled: Node  # named compile:<target>:<model>..., with files under dist/ and an artifact.json
     outputs: Node  # with outputs.bin, for the validation samples
     evidence: str  # where those outputs come from: device, simulator, emulator or host

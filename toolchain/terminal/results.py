@@ -19,6 +19,7 @@ HEADINGS = (
     "Float",
     "Built",
     "Drop",
+    "95% interval",
     "Max",
     "Samples",
     "Ran in",
@@ -39,6 +40,8 @@ def print_results(console: Console, results: Sequence[Mapping[str, Any]]) -> Non
     if results:
         console.print()
         print_table(console, HEADINGS, map(_row, results))
+    if not all(result.get("decisive", True) for result in results):
+        console.print("* Too few to decide this gate: another set of that size could fall on its other side.")
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -57,24 +60,16 @@ def _row(result: Mapping[str, Any]) -> list[str]:
     if result["value"] is None:
         return [
             *start,
-            *["-"] * 7,
+            *["-"] * 8,
             result["reason"].partition(": ")[0] + (" failed" if result["status"] == "failed" else ""),
         ]
-    figures = (
-        result["reference"],
-        result["value"],
-        result["reference"] - result["value"],
-        result["max_drop"],
-    )
+    figures = (result["reference"], result["value"], result["reference"] - result["value"])
     notes = [f"top5 {result['details']['top5']['value']:.3f}"] if "top5" in result["details"] else []
     if result["float_mac_share"]:
         notes.append(f"{result['float_mac_share']:.1%} of MACs in float")
     if on_cpu := result.get("cpu_layers"):
         notes.append(f"{len(on_cpu)} of {result['layers']} layers on CPU")
-    measured = [
-        result["metric"],
-        *(f"{figure:.3f}" for figure in figures),
-        f"{result['samples']:,}",
-        result["evidence"],
-    ]
+    measured = [result["metric"], *(f"{figure:.3f}" for figure in figures)]
+    measured += ["{:.3f} to {:.3f}".format(*result["drop_interval"]), f"{result['max_drop']:.3f}"]
+    measured += [f"{result['samples']:,}{'' if result['decisive'] else '*'}", result["evidence"]]
     return [*start, *measured, ", ".join(notes)]

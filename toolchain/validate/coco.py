@@ -4,6 +4,7 @@ import contextlib
 import io
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from toolchain.data.records import Array
 
 BATCH = 100
 ANY_AREA = [[0, 1e10]]
-MATCHES = ("dtScores", "dtMatches", "dtIgnore", "gtIgnore")  # all that COCOeval.accumulate reads
+FLAGS, NUMBERS = ("dtMatches", "dtIgnore", "gtIgnore"), ("dtScores", "dtImages", "gtImages")  # kept of each image
 
 
 class CocoScore:
     def __init__(self) -> None:
+        self._matched = 0  # images so far
         self._batch: list[tuple[Array, Sequence[Sequence[float]]]] = []
         self._matches: defaultdict[int, list[dict[str, Array]]] = defaultdict(list)
 
@@ -45,6 +47,28 @@ class CocoScore:
         present = precision[0] > -1
         return precision[:, present].mean(1) if present.any() else None
 
+    def resampled(self, times: Array) -> Array:
+        """As `by_overlap`, had each image been drawn so many times. pycocotools is too slow for hundreds of draws."""
+        precisions = []
+        for scored, images, truths in self._ranked:
+            if wanted := times[truths].sum():
+                right, wrong = (np.cumsum(each * times[images], axis=1) for each in scored)
+                best_from_here = np.maximum.accumulate((right / (right + wrong).clip(min=1))[:, ::-1], axis=1)[:, ::-1]
+                recalls_passed = np.diff(100 * right // wanted + 1, axis=1, prepend=0)
+                precisions.append((best_from_here * recalls_passed).sum(1) / 101)
+        return np.asarray(np.mean(precisions, axis=0)) if precisions else np.full(10, np.nan)
+
+    @cached_property
+    def _ranked(self) -> list[tuple[tuple[Array, Array], Array, Array]]:
+        """For each class: which boxes are right and wrong at each overlap, their images, and those of true boxes."""
+        ranked = []
+        for matches in map(_joined, self._matches.values()):
+            order = np.argsort(-matches["dtScores"], kind="stable")
+            hit, counted = matches["dtMatches"][:, order], ~matches["dtIgnore"][:, order]
+            truths = matches["gtImages"][~matches["gtIgnore"]]
+            ranked.append(((hit & counted, ~hit & counted), matches["dtImages"][order], truths))
+        return ranked
+
     def _match_batch(self) -> None:
         truths, results = [], []
         for image, (found, truth) in enumerate(self._batch):
@@ -57,15 +81,17 @@ class CocoScore:
             evaluation.evaluate()
         by_class = defaultdict(list)
         for matches in filter(None, evaluation.evalImgs):
-            by_class[int(matches["category_id"])].append(matches)
+            image = self._matched + matches["image_id"]
+            sources = {f"{side}Images": np.full(len(matches[f"{side}Ids"]), image) for side in ("dt", "gt")}
+            by_class[int(matches["category_id"])].append(matches | sources)
         for label, parts in by_class.items():
             self._matches[label].append(_joined(parts))
-        self._batch = []
+        self._matched, self._batch = self._matched + len(self._batch), []
 
 
 def _joined(parts: list[dict[str, Any]]) -> dict[str, Array]:
-    joined = {key: np.concatenate([np.asarray(part[key]) for part in parts], axis=-1) for key in MATCHES}
-    return {key: values if key == "dtScores" else values != 0 for key, values in joined.items()}
+    joined = {key: np.concatenate([np.asarray(part[key]) for part in parts], axis=-1) for key in FLAGS + NUMBERS}
+    return {key: values != 0 if key in FLAGS else values for key, values in joined.items()}
 
 
 def _annotation(image: int, box: Sequence[float], label: float, **more: float) -> dict[str, Any]:

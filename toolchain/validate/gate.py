@@ -7,7 +7,9 @@ from typing import Any
 from toolchain.data.records import Records
 from toolchain.engine.files import read_json, write_json
 from toolchain.errors import some
+from toolchain.validate.interval import drop_interval
 from toolchain.validate.judge import Judge
+from toolchain.validate.reader import through
 
 LABELLED_DROP = 0.02
 UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty changes at no cost in accuracy
@@ -16,25 +18,33 @@ UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty chang
 def apply_gate(
     out: Path,
     outputs: Path,
-    artifact: Path,
+    variant: Mapping[str, Path],
     exam: Mapping[str, Path],
     rules: dict[str, Any],
     gate: dict[str, Any],
 ) -> str:
+    """`variant` has artifact.json, and the tail.onnx and recovery.json of the model that it was made from."""
     judge = Judge(exam, **rules)
-    floats, ours = judge.score(None), judge.score(Records(outputs))
-    metric, *others = ours
+    floats, ours = judge.score(None), judge.score(through(variant.get("tail.onnx"), Records(outputs)))
+    metric, *others = ours.scores
     default = LABELLED_DROP if judge.labelled else UNLABELLED_DROP
+    max_drop = default if gate["max_drop"] is None else gate["max_drop"]
+    low, high = drop_interval(floats, ours, len(judge))
     score = {
         "samples": len(judge),
         "metric": metric,
-        "reference": floats[metric],
-        "value": ours[metric],
-        "max_drop": default if gate["max_drop"] is None else gate["max_drop"],
-        "details": {name: {"reference": floats.get(name), "value": ours[name]} for name in others},
+        "reference": floats.headline,
+        "value": ours.headline,
+        "max_drop": max_drop,
+        "drop_interval": [low, high],
+        # Samples that all agree give an interval of no width. By the rule of three, the truth may still be 3 in n.
+        "decisive": low > max_drop or max(high, 3 / len(judge) if low == high else 0) <= max_drop,
+        "details": {name: {"reference": floats.scores.get(name), "value": ours.scores[name]} for name in others},
+        "recovery": read_json(variant["recovery.json"]) if "recovery.json" in variant else None,
     }
-    write_json(out / "score.json", score | {"objections": list(_objections(score, read_json(artifact), gate))})
-    return f"{metric} {ours[metric]:.3f}, float {floats[metric]:.3f}"
+    objections = list(_objections(score, read_json(variant["artifact.json"]), gate))
+    write_json(out / "score.json", score | {"objections": objections})
+    return f"{metric} {ours.headline:.3f}, float {floats.headline:.3f}"
 
 
 def _objections(score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Mapping[str, Any]) -> Iterator[str]:
@@ -44,8 +54,7 @@ def _objections(score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Map
         yield (
             f"{score['metric']} is {score['value']:.3f}, against {score['reference']:.3f} in float: "
             f"a drop of {drop:.3f}, and `max_drop` is {score['max_drop']:g}.{''.join(worst[:1])}\n"
-            "Check that the calibration images are like the real ones. Then try another `method`, `float_layers` or "
-            "`tuning` under [models.NAME.quantize], or `cut` before outputs that join unlike values."
+            + "\n".join(_diagnosis(score["recovery"]))
         )
     if artifact["precision"] == "int8" and artifact["float_mac_share"] > gate["max_float_share"]:
         yield (
@@ -58,3 +67,20 @@ def _objections(score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Map
             f"`min_accelerated_share` is {gate['min_accelerated_share']:g}. "
             f"On the CPU: {some(artifact['cpu_layers'])}.\nReplace those operators, or lower it."
         )
+
+
+def _diagnosis(recovery: Mapping[str, Any] | None) -> Iterator[str]:
+    if recovery is None:
+        yield "No accuracy recovery went into this variant. The default quantizer has it, given 12 images or more."
+        return
+    if recovery["worst_layers"]:
+        yield f"The int8 layers that lose most: {some(recovery['worst_layers'], 5)}."
+    if recovery["collapsed_channels"]:
+        yield f"Output channels that int8 flattens to one value: {some(recovery['collapsed_channels'])}."
+        yield "Next: `cut` the model before the node that gives them one scale with larger values."
+    elif recovery["loss"] <= recovery["good_loss"]:
+        yield "Next: it did well on calibration images held apart, so calibrate on images more like the validation set."
+    elif recovery["float_budget"]:
+        yield 'Next: name those layers in `float_layers`, raise `float_budget`, or build with precision = "float16".'
+    else:
+        yield "Next: calibrate on more images, or let it leave layers in float (`all_int8`, `float_budget`)."

@@ -54,23 +54,25 @@ class Subject:
         )
         self.imported = source.add_import(after=checks)
         self.contract = self._add_contract(parts)
+        self.floats = self._add_floats()  # model.onnx, contract.json and any tail.onnx
         samples = {part: part.data.add_samples(name, self.contract, part) for part in parts}
         self.calibration = samples[calibration] if calibration else None
         self.validation = self._add_trial(validation, samples[validation], labels[validation])
         self.tuning = self._add_trial(tuning, samples[tuning], labels[tuning]) if tuning else None
 
-    def add_gate(self, name: str, compiled: Node, outputs: Node) -> Node:
-        @self.graph.node(name, compiled, outputs, self.validation.exam, verdict=_verdict)
-        def scored(artifact: Result, inferred: Result, exam: Result) -> Step:
-            inputs: dict[str, Any] = {
-                "outputs": inferred["outputs.bin"],
-                "artifact": artifact["artifact.json"],
-                "exam": exam.files,
-            }
+    def add_gate(self, name: str, model: Node, compiled: Node, outputs: Node) -> Node:
+        @self.graph.node(name, model, compiled, outputs, self.validation.exam, verdict=_verdict)
+        def scored(made_from: Result, artifact: Result, inferred: Result, exam: Result) -> Step:
+            variant = {file: path for file, path in made_from.files.items() if file in ("tail.onnx", "recovery.json")}
+            variant["artifact.json"] = artifact["artifact.json"]
+            inputs: dict[str, Any] = {"outputs": inferred["outputs.bin"], "variant": variant, "exam": exam.files}
             options = {"rules": self.rules, **self.model.pick("gate")}
             return Step("toolchain.validate.gate:apply_gate", BASE, inputs, options)
 
         return scored
+
+    def code(self, *functions: str | None) -> dict[str, Path]:
+        return code_files(self._root, *functions)
 
     def calibration_samples(self, samples: Result | None) -> Path:
         if samples is None:
@@ -85,7 +87,7 @@ class Subject:
             f"overlap:{self.name}", validation.node, *(part.node for part in seen.values()), preflight=True
         )
         def compared(checked: Result, *others: Result) -> Step:
-            code_files(self._root, self.model.decoder, self.model.metric)  # a missing file should be heard of now
+            self.code(self.model.decoder, self.model.metric)  # a missing file should be heard of now
             indexes = {use: other[part.index] for (use, part), other in zip(seen.items(), others, strict=True)}
             inputs: dict[str, Any] = {"validation": checked[validation.index], "others": indexes}
             return Step("toolchain.data.inventory:compare", HOST, inputs, {"dataset": validation.name})
@@ -105,34 +107,32 @@ class Subject:
 
         return contract
 
+    def _add_floats(self) -> Node:
+        @self.graph.node(f"floats:{self.name}", self.imported, self.contract)
+        def floats(imported: Result, contract: Result) -> Result:
+            return Result(
+                {name: path for name, path in imported.files.items() if name.endswith(".onnx")} | {**contract.files}
+            )
+
+        return floats
+
     def _add_trial(self, part: Part, samples: Node, labels: Node | None) -> Trial:
-        @self.graph.node(f"reference:{self.name}:{part.name}", self.imported, self.contract, samples)
-        def reference(imported: Result, contract: Result, prepared: Result) -> Step:
-            return run_onnx(imported["model.onnx"], contract, prepared)
+        @self.graph.node(f"reference:{self.name}:{part.name}", self.floats, samples)
+        def reference(floats: Result, prepared: Result) -> Step:
+            return run_onnx(floats["model.onnx"], floats, prepared)
 
         masks = part.data.label_files if self.model.task == "segmentation" else None
 
-        @self.graph.node(
-            f"exam:{self.name}:{part.name}", self.imported, self.contract, reference, part.node, labels, masks
-        )
+        @self.graph.node(f"exam:{self.name}:{part.name}", self.floats, reference, part.node, labels, masks)
         def exam(
-            imported: Result,
-            contract: Result,
-            floats: Result,
-            indexed: Result,
-            labelled: Result | None,
-            drawn: Result | None,
+            floats: Result, answers: Result, indexed: Result, labelled: Result | None, drawn: Result | None
         ) -> Result:
-            files = {
-                **contract.files,
-                "reference.bin": floats["outputs.bin"],
-                "index.json": indexed[part.index],
-            }
-            files |= {name: path for name, path in imported.files.items() if name == "tail.onnx"}
+            files = {name: path for name, path in floats.files.items() if name != "model.onnx"}
+            files |= {"reference.bin": answers["outputs.bin"], "index.json": indexed[part.index]}
             files |= labelled.files if labelled else {}
             if labelled and drawn:
                 files |= {f"masks/{name}": drawn[name] for name in labelled.json("labels.json")["labels"]}
-            code = code_files(self._root, self.model.decoder, self.model.metric)
+            code = self.code(self.model.decoder, self.model.metric)
             return Result(files | {f"code/{name}": path for name, path in code.items()})
 
         return Trial(samples, exam)

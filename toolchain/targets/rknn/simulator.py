@@ -3,12 +3,17 @@
 The simulator cannot load an exported file, so the network is built again from the same inputs.
 """
 
+from itertools import islice
 from pathlib import Path
 
+import onnx
+
 from toolchain.contract import Contract, Output
+from toolchain.data.feed import Feed
 from toolchain.data.records import Array, Records, Tensors, write_records
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
+from toolchain.graphs.activations import warn_of_float16_overflow
 from toolchain.targets.rknn.toolkit import build, call
 
 
@@ -16,6 +21,9 @@ def simulate(
     out: Path, model: Path, contract: Path, calibration: Path | None, samples: Path, chip: str, mode: str
 ) -> str:
     settled, records = Contract.read(contract), Records(samples)
+    if mode == "float16":
+        floats = onnx.load_model_from_string(model.read_bytes())
+        warn_of_float16_overflow(floats, islice(Feed(samples, settled), 8), (node.name for node in floats.graph.node))
     rknn = build(model, settled, calibration, chip, mode, verbose=False)
     call(rknn.init_runtime)
     layouts = ["nhwc" if each.picture else "nchw" for each in settled.inputs]

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase, OneOrMany, TargetOptions, one_of
+from toolchain.config.schema import AnyCase, OneOrMany, one_of
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.errors import BuildError
-from toolchain.quantize.nodes import quantized
+from toolchain.quantize.nodes import Int8Options, quantized
 from toolchain.targets.base import Target, Variant
 from toolchain.targets.rknn.header import describe
 from toolchain.validate.nodes import Subject
@@ -41,7 +41,7 @@ TOOLKITS = {
 Chip = Annotated[str, AnyCase, one_of("chip", CHIPS), Field(json_schema_extra={"enum": list(CHIPS)})]
 
 
-class RknnOptions(TargetOptions):
+class RknnOptions(Int8Options):
     chips: Annotated[tuple[Chip, ...], OneOrMany] = Field(
         ("rk3588",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
     )
@@ -63,13 +63,13 @@ def add_variants(subject: Subject, options: RknnOptions) -> Iterator[Variant]:
 def _add_variant(subject: Subject, options: RknnOptions, chip: str) -> Variant:
     node, name, toolkit = subject.graph.node, subject.name, TOOLKITS[options.toolkit]
     mode = "float16" if options.precision == "float16" else options.quantizer
-    model = quantized(subject) if mode == "neural-compressor" else subject.imported
+    model = quantized(subject, all_int8=options.all_int8) if mode == "neural-compressor" else subject.floats
     calibration = subject.calibration if mode in ("normal", "kl", "mmse") else None
-    sources: tuple[Node | None, ...] = (subject.imported, model, subject.contract, calibration)
+    sources: tuple[Node | None, ...] = (subject.imported, model, calibration)
 
     def step(worker: str, given: tuple[Any, ...], inputs: dict[str, Path | None], **more: str) -> Step:
         """Compiling and simulating must build from the very same things."""
-        imported, onnx, contract, samples = given
+        imported, onnx, samples = given
         if reason := obstacle():
             raise BuildError(reason)
         if mode != "neural-compressor" and imported.json("signature.json")["quantized"]:
@@ -79,20 +79,20 @@ def _add_variant(subject: Subject, options: RknnOptions, chip: str) -> Variant:
             )
         inputs |= {
             "model": onnx["model.onnx"],
-            "contract": contract["contract.json"],
+            "contract": onnx["contract.json"],
             "calibration": subject.calibration_samples(samples) if mode in ("normal", "kl", "mmse") else None,
         }
         return Step(f"toolchain.targets.rknn.{worker}", toolkit, inputs, {"chip": chip, "mode": mode, **more})
 
     @node(f"compile:rknn:{name}:{chip}", *sources, folder=f"{name}/rknn-{chip}")
     def compiled(*given: Any) -> Step:
-        return step("compiler:compile_model", given, {"tail": given[0].files.get("tail.onnx")}, name=name)
+        return step("compiler:compile_model", given, {"tail": given[1].files.get("tail.onnx")}, name=name)
 
     @node(f"infer:rknn:{name}:{chip}", subject.validation.samples, *sources, after=(compiled,))
     def outputs(samples: Result, *given: Any) -> Step:
         return step("simulator:simulate", given, {"samples": samples["samples.bin"]})
 
-    return Variant(f"rknn-{chip}", compiled, outputs, "simulator")
+    return Variant(f"rknn-{chip}", model, compiled, outputs, "simulator")
 
 
 def obstacle() -> str | None:

@@ -3,14 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from toolchain.contract import Picture
 from toolchain.data.records import Array, Tensors
 
-Scores = dict[str, float]
+
+@dataclass(frozen=True)
+class Measure:
+    scores: dict[str, float]  # the headline first
+    weighted: Callable[[Array], float]  # the headline, had each sample been drawn so many times
+
+    @property
+    def headline(self) -> float:
+        return next(iter(self.scores.values()))
+
+    @classmethod
+    def of_means(cls, **values: ArrayLike) -> Self:
+        """For scores that are means over the samples."""
+        columns = {name: np.asarray(column, float) for name, column in values.items()}
+        first = next(iter(columns.values()))
+        means = {name: float(column.mean()) for name, column in columns.items()}
+        return cls(means, lambda times: float(np.average(first, weights=times)))
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import numpy as np
 from toolchain.data.records import Array, Tensors
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
-from toolchain.validate.metrics.cases import Exam, Scores
+from toolchain.validate.metrics.cases import Exam, Measure
 from toolchain.validate.metrics.hints import CHECK_CONTRACT
 
 
-def score(exam: Exam) -> Scores:
+def score(exam: Exam) -> Measure:
     threshold = cache(exam.threshold)
 
     def ranking(outputs: Tensors) -> Array:
@@ -34,11 +34,14 @@ def score(exam: Exam) -> Scores:
             "Set the dataset's `classes` to a file of names in the model's order, or `label_offset` for a background.",
         )
 
-    top1, top5, agreement, float_top1 = np.mean(hits, axis=0).tolist()
+    top1, top5, agreement, float_hits = np.transpose(hits)
+    float_top1 = float_hits.mean()
     if len(answers) == 1 and len(hits) >= 8 and (len(labels) > 1 or not exam.labelled):
         warn(f"The float model gives class {answers.pop()} for every sample. {CHECK_CONTRACT}")
     elif exam.labelled and float_top1 < min(1 / classes + 0.1, max(3 / classes, 0.05)):
         warn(
             f"The float model scores {float_top1:.1%}, near chance. {CHECK_CONTRACT} Then `label_offset` and `classes`."
         )
-    return {"top1": top1, "top5": top5, "agreement": agreement} if exam.labelled else {"agreement": agreement}
+    if exam.labelled:
+        return Measure.of_means(top1=top1, top5=top5, agreement=agreement)
+    return Measure.of_means(agreement=agreement)

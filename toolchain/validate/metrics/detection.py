@@ -6,14 +6,14 @@ from toolchain.data.records import Array
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
 from toolchain.validate.coco import CocoScore
-from toolchain.validate.metrics.cases import Exam, Scores
+from toolchain.validate.metrics.cases import Exam, Measure
 from toolchain.validate.metrics.hints import CHECK_CONTRACT
 
 CONFIDENT = 0.3  # without labels, the float model's boxes from this score up are the truth
 NEAR_CHANCE = 0.02
 
 
-def score(exam: Exam) -> Scores:
+def score(exam: Exam) -> Measure:
     assert exam.picture is not None
     coco, is_float = CocoScore(), True
     for case in exam.cases:
@@ -32,10 +32,11 @@ def score(exam: Exam) -> Scores:
             f"{cause}, so there is nothing to measure.", "Check the images, `decoder` and the input table."
         )
     if not exam.labelled:
-        return {"agreement": float(precision[0])}
+        return Measure({"agreement": float(precision[0])}, lambda times: float(coco.resampled(times)[0]))
     if is_float and precision.mean() < NEAR_CHANCE:
         warn(f"The float model scores {precision.mean():.3f} mAP, near chance. {CHECK_CONTRACT} Then `classes`.")
-    return {"map": float(precision.mean()), "map50": float(precision[0])}
+    scores = {"map": float(precision.mean()), "map50": float(precision[0])}
+    return Measure(scores, lambda times: float(coco.resampled(times).mean()))
 
 
 def _rows(found: Array) -> Array:

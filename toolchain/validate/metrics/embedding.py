@@ -2,27 +2,24 @@ import numpy as np
 
 from toolchain.data.records import Array
 from toolchain.errors import BuildError
-from toolchain.validate.metrics.cases import Exam, Scores
+from toolchain.validate.metrics.cases import Exam, Measure
 
 
-def score(exam: Exam) -> Scores:
+def score(exam: Exam) -> Measure:
     rows = [(exam.decode(case.outputs).ravel(), exam.decode(case.reference).ravel(), case.label) for case in exam.cases]
     if len(rows) < 2:
         raise BuildError("Embeddings are judged against each other.", "Validate on at least two samples.")
     ours, theirs, labels = (np.array(column) for column in zip(*rows, strict=True))
     # What all embeddings share would keep the cosine near 1 even if all that tells them apart were lost.
     centre = theirs.mean(0)
-    agreement = float((_unit(ours - centre) * _unit(theirs - centre)).sum(1).mean())
+    agreement = (_unit(ours - centre) * _unit(theirs - centre)).sum(1)
     if not theirs.std(0).any():
         raise BuildError(
             "The float model gives one embedding for every sample.", "Check the images and the input table."
         )
     if exam.labelled:
-        return {"recall1": float((labels[_neighbours(ours)] == labels).mean()), "agreement": agreement}
-    return {
-        "agreement": agreement,
-        "same_neighbour": float((_neighbours(ours) == _neighbours(theirs)).mean()),
-    }
+        return Measure.of_means(recall1=labels[_neighbours(ours)] == labels, agreement=agreement)
+    return Measure.of_means(agreement=agreement, same_neighbour=_neighbours(ours) == _neighbours(theirs))
 
 
 def _unit(vectors: Array) -> Array:

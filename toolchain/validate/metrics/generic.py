@@ -7,64 +7,73 @@ import numpy as np
 from toolchain.data.records import Array
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
-from toolchain.validate.metrics.cases import Exam, Scores
+from toolchain.validate.metrics.cases import Case, Exam, Measure
 from toolchain.validate.metrics.hints import CHECK_CONTRACT
 
 GAP = 8  # between the peaks of two channels, for them to count as different kinds of value
 MEANINGFUL = 0.1  # smaller channels, such as classes that never occur, are not judged alone
 
 
-class OutputError:
-    """Squared error, signal and peak for each index of each axis."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape = shape
-        self._error, self._signal, self._peak = ([np.zeros(size) for size in shape] for _ in range(3))
-
-    def add(self, ours: Array, theirs: Array) -> None:
-        finite = np.isfinite(theirs)
-        theirs = np.where(finite, theirs, 0).astype(np.float64)
-        error = np.nan_to_num(np.where(finite, ours - theirs, 0), nan=1e30, posinf=1e30, neginf=1e30) ** 2
-        for axis in range(theirs.ndim):
-            others = tuple(other for other in range(theirs.ndim) if other != axis)
-            self._error[axis] += error.sum(others)
-            self._signal[axis] += (theirs**2).sum(others)
-            self._peak[axis] = np.maximum(self._peak[axis], np.abs(theirs).max(others))
-
-    def groups(self) -> Iterator[tuple[str, float]]:
-        """The whole output, then channels so much smaller than the rest that int8 may round them away."""
-        yield "", self._relative(0, slice(None))
-        for axis, peaks in enumerate(self._peak):
-            ranked = np.sort(peaks)[::-1]
-            below_gap = ranked[1:][ranked[1:] * GAP < ranked[:-1]]
-            if len(below_gap) and below_gap[0] >= MEANINGFUL and ranked[0] > 1:
-                small = np.flatnonzero(peaks <= below_gap[0])
-                yield (
-                    f", axis {axis}, {len(small)} small channels from {small[0]}",
-                    self._relative(axis, small),
-                )
-
-    def _relative(self, axis: int, channels: slice | Array) -> float:
-        return float(np.sqrt(self._error[axis][channels].sum() / (self._signal[axis][channels].sum() or 1.0)))
+Group = tuple[str, int, slice | Array]  # an output, an axis, and channels along it
 
 
-def score(exam: Exam) -> Scores:
-    errors: dict[str, OutputError] = {}
+def score(exam: Exam) -> Measure:
+    peaks = _peaks(exam)
+    groups = {title: group for name in peaks for title, group in _groups(name, peaks[name])}
+    # By sample and group: squared error, and squared signal.
+    sums = np.array([[_squares(case, *group) for group in groups.values()] for case in exam.cases])
+
+    def errors(times: Array) -> Array:
+        error, signal = np.tensordot(times, sums, 1).T
+        return np.asarray(np.sqrt(error / np.where(signal > 0, signal, 1)))
+
+    def agreement(times: Array) -> float:
+        return max(0.0, 1 - float(errors(times).max()))
+
+    once = np.ones(len(sums))
+    worst_first = sorted(zip(groups, errors(once).tolist(), strict=True), key=lambda part: -part[1])
+    return Measure({"agreement": agreement(once), **dict(worst_first)}, agreement)
+
+
+def _peaks(exam: Exam) -> dict[str, list[Array]]:
+    """The float model's largest magnitude at each index of each axis of each output."""
+    peaks: dict[str, list[Array]] = {}
     first, varies, count = None, False, 0
-    for case in exam.cases:
-        first, count = first or case.reference, count + 1
-        for name, value in case.reference.items():
-            theirs, ours = np.atleast_1d(value), np.atleast_1d(case.outputs[name])
-            if not errors.setdefault(name, OutputError(theirs.shape)).shape == theirs.shape == ours.shape:
-                raise BuildError(
-                    f"The output {name!r} changes shape.", "Set a `task` and `decoder`, or your own `metric`."
-                )
-            errors[name].add(ours, theirs)
+    for outputs in exam.references():
+        first, count = first or outputs, count + 1
+        for name, value in outputs.items():
+            _check_shape(name, value, first[name])
+            sizes = np.abs(np.nan_to_num(np.atleast_1d(value).astype(np.float32), posinf=0, neginf=0))
+            found = [np.moveaxis(sizes, axis, 0).reshape(length, -1).max(1) for axis, length in enumerate(sizes.shape)]
+            peaks[name] = list(map(np.maximum, peaks.get(name, found), found))
             varies = varies or not np.array_equal(value, first[name])
     if count > 1 and not varies:
         warn(f"The float model gives the same outputs for every sample. {CHECK_CONTRACT}")
-    parts = {f"error of {name}{group}": error for name, each in errors.items() for group, error in each.groups()}
-    return {
-        "agreement": max(0.0, 1 - max(parts.values())),
-        **dict(sorted(parts.items(), key=lambda part: -part[1])),
-    }
+    return peaks
+
+
+def _groups(name: str, peaks: list[Array]) -> Iterator[tuple[str, Group]]:
+    """The whole output, then channels so much smaller than the rest that int8 may round them away."""
+    yield f"error of {name}", (name, 0, slice(None))
+    for axis, along in enumerate(peaks):
+        ranked = np.sort(along)[::-1]
+        below_gap = ranked[1:][ranked[1:] * GAP < ranked[:-1]]
+        if len(below_gap) and below_gap[0] >= MEANINGFUL and ranked[0] > 1:
+            small = np.flatnonzero(along <= below_gap[0])
+            yield f"error of {name}, axis {axis}, {len(small)} small channels from {small[0]}", (name, axis, small)
+
+
+def _squares(case: Case, name: str, axis: int, channels: slice | Array) -> tuple[float, float]:
+    _check_shape(name, case.outputs[name], case.reference[name])
+    ours, theirs = (
+        np.moveaxis(np.atleast_1d(side[name]), axis, 0)[channels] for side in (case.outputs, case.reference)
+    )
+    finite = np.isfinite(theirs)
+    wanted = theirs[finite].astype(np.float64)
+    error = np.nan_to_num(ours[finite] - wanted, nan=1e30, posinf=1e30, neginf=1e30)
+    return float(error @ error), float(wanted @ wanted)
+
+
+def _check_shape(name: str, value: Array, usual: Array) -> None:
+    if value.shape != usual.shape:
+        raise BuildError(f"The output {name!r} changes shape.", "Set a `task` and `decoder`, or your own `metric`.")

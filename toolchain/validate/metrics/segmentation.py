@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,20 +10,19 @@ from toolchain.data.placement import place
 from toolchain.data.records import Array
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
-from toolchain.validate.metrics.cases import Exam, Scores
+from toolchain.validate.metrics.cases import Exam, Measure
 from toolchain.validate.metrics.hints import CHECK_CONTRACT
 
 UNLABELLED = 255  # as in Pascal VOC and Cityscapes
 IGNORED = -1
 
 
-def score(exam: Exam) -> Scores:
+def score(exam: Exam) -> Measure:
     assert exam.picture is not None
     picture, threshold = exam.picture, cache(exam.threshold)
-    shared: Counter[int] = Counter()
-    either: Counter[int] = Counter()
+    areas: list[tuple[int, int, int, int]] = []  # sample, class, pixels that both give it, pixels that either does
     float_classes: set[int] = set()
-    for case in exam.cases:
+    for number, case in enumerate(exam.cases):
         ours, classes = _classes(exam.decode(case.outputs), picture, threshold)
         truth, _ = _classes(exam.decode(case.reference), picture, threshold)
         float_classes.update(np.unique(truth).tolist())
@@ -32,18 +30,22 @@ def score(exam: Exam) -> Scores:
             truth = _mask(exam.masks[case.label], picture, exam.label_offset, binary=classes == 1)
         ours, truth = ours[truth >= 0], truth[truth >= 0]
         for label in np.union1d(ours, truth).tolist():
-            shared[label] += int(((ours == label) & (truth == label)).sum())
-            either[label] += int(((ours == label) | (truth == label)).sum())
-    if not either:
+            a, b = ours == label, truth == label
+            areas.append((number, label, int((a & b).sum()), int((a | b).sum())))
+    if not areas:
         raise BuildError("The masks leave every pixel unlabelled, so there is nothing to measure.")
     if len(float_classes) == 1:
         warn(f"The float model gives class {float_classes.pop()} for every pixel. {CHECK_CONTRACT}")
-    mean_overlap = float(np.mean([shared[label] / either[label] for label in either]))
-    if exam.labelled:
-        return {"miou": mean_overlap}
-    # A class that the float model gives to three stray pixels should not weigh as much as the road.
-    weights = {label: np.sqrt(count) for label, count in either.items()}
-    return {"agreement": float(sum(weights[key] * shared[key] / either[key] for key in either) / sum(weights.values()))}
+    samples, labels, shared, either = np.transpose(areas)
+
+    def mean_overlap(times: Array) -> float:
+        both, any_ = (np.bincount(labels, pixels * times[samples]) for pixels in (shared, either))
+        both, any_ = both[any_ > 0], any_[any_ > 0]
+        # A class that the float model gives to three stray pixels should not weigh as much as the road.
+        weights = np.ones(len(both)) if exam.labelled else np.sqrt(any_)
+        return float(np.average(both / any_, weights=weights)) if len(both) else np.nan
+
+    return Measure({"miou" if exam.labelled else "agreement": mean_overlap(np.ones(number + 1))}, mean_overlap)
 
 
 def _classes(output: Array, picture: Picture, threshold: Callable[[], float]) -> tuple[Array, int | None]:
