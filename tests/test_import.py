@@ -12,7 +12,7 @@ from onnx import TensorProto
 
 from kit import models
 from toolchain.errors import BuildError
-from toolchain.graphs.index import opset_of
+from toolchain.graphs.index import attribute, opset_of
 from toolchain.graphs.runtime import Session
 from toolchain.sources.formats import format_of
 from toolchain.sources.identify import identify
@@ -158,3 +158,25 @@ def test_head_and_tail_together_are_the_model(out):
 def test_bad_cuts(out, cut, message):
     with pytest.raises(BuildError, match=message):
         imported(out, models.classifier(), cut=[cut])
+
+
+def test_a_focus_stem_becomes_one_convolution(out):
+    """As with every rewrite, the import itself proves that the outputs are equal."""
+    numbers = {"0": [0], "1": [1], "2": [2], "3": [3], "end": [2**31]}
+    nodes = [("Slice", f"x {row} end 2 2", f"rows{row}") for row in "01"]
+    phases = ("00", "10", "01", "11")
+    nodes += [("Slice", f"rows{row} {column} end 3 2", f"phase{row}{column}") for row, column in phases]
+    nodes += [("Concat", " ".join(f"phase{phase}" for phase in phases), "joined", {"axis": 1})]
+    nodes += [("Conv", "joined w", "y", {"pads": [1] * 4})]
+    weights = {"w": np.random.default_rng(0).normal(size=(5, 12, 3, 3))}
+    model = models.graph(nodes, {"x": [1, 3, 16, 24]}, {"y": [1, 5, 8, 12]}, numbers | weights)
+    assert imported(out, model)["operators"] == {"Conv": 1}
+
+
+def test_a_patch_embedding_gets_a_stride_that_npus_have(out):
+    weights = {"w": np.random.default_rng(0).normal(size=(5, 3, 16, 16))}
+    model = models.graph(
+        [("Conv", "x w", "y", {"strides": [16, 16]})], {"x": [1, 3, 32, 48]}, {"y": [1, 5, 2, 3]}, weights
+    )
+    assert imported(out, model)["operators"] == {"Conv": 1, "SpaceToDepth": 1}
+    assert attribute(onnx.load(out / "model.onnx").graph.node[1], "strides") == [4, 4]

@@ -8,8 +8,9 @@ from pycocotools.cocoeval import COCOeval
 from toolchain.contract import Picture
 from toolchain.errors import BuildError
 from toolchain.validate import coco, decoders
+from toolchain.validate.interval import drop_interval
 from toolchain.validate.judge import METRICS
-from toolchain.validate.metrics.cases import Case, Exam
+from toolchain.validate.metrics.cases import Case, Exam, Measure
 
 PICTURE = Picture(64, 32, "rgb", "letterbox", 1.0, "bilinear", False, "center", 114)
 
@@ -21,7 +22,9 @@ def scores(task, ours, theirs, labels=None, sample=None, **more):
         for a, b, label in zip(ours, theirs, labels or [None] * len(ours), strict=True)
     ]
     exam = Exam(cases, lambda: iter(theirs), bool(labels), PICTURE, lambda outputs: outputs["y"], {})
-    return METRICS[task](replace(exam, **more))
+    measure = METRICS[task](replace(exam, **more))
+    assert measure.weighted(np.ones(len(cases))) == pytest.approx(measure.headline)
+    return measure.scores
 
 
 def test_top1_top5_and_agreement():
@@ -76,7 +79,7 @@ def test_boxes_are_scored_in_the_image_behind_the_letterbox():
 
 
 def test_batched_map_equals_pycocotools_on_the_whole_set():
-    random, ours, truths, results = np.random.default_rng(0), coco.CocoScore(), [], []
+    random, ours, truths, results, added = np.random.default_rng(0), coco.CocoScore(), [], [], []
     for image in range(2 * coco.BATCH + 30):
         truth = [[*random.uniform(5, 50, 4), random.integers(5), random.random() < 0.1] for _ in range(image % 4)]
         found = np.array(
@@ -85,13 +88,19 @@ def test_batched_map_equals_pycocotools_on_the_whole_set():
         )
         truths += [coco._annotation(image, box[:4], box[4], iscrowd=int(box[5])) for box in truth]
         results += [coco._annotation(image, row[:4], row[5], score=row[4]) for row in found]
-        ours.add(np.hstack([found[:, :2], found[:, :2] + found[:, 2:4], found[:, 4:]]), truth)
+        added.append((np.hstack([found[:, :2], found[:, :2] + found[:, 2:4], found[:, 4:]]), truth))
+        ours.add(*added[-1])
     whole = COCOeval(*(coco._dataset(side, image + 1, set(range(7))) for side in (truths, results)), "bbox")
     whole.evaluate()
     whole.accumulate()
     whole.summarize()
     assert 0.2 < whole.stats[0] < 0.9
     assert [ours.by_overlap().mean(), ours.by_overlap()[0]] == pytest.approx(whole.stats[:2])
+    assert ours.resampled(np.ones(image + 1, int)) == pytest.approx(ours.by_overlap(), abs=1e-3)
+    times, redrawn = random.integers(3, size=image + 1), coco.CocoScore()
+    for position in np.repeat(np.arange(image + 1), times):
+        redrawn.add(*added[position])
+    assert ours.resampled(times) == pytest.approx(redrawn.by_overlap(), abs=1e-3)
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 2, 3, 1)])
@@ -123,3 +132,14 @@ def test_generic_judges_small_channels_alone_but_not_rare_classes():
     assert scores("generic", [joined * 1.05], [joined])["agreement"] == pytest.approx(0.95)
     assert scores("generic", [[0.99, 0, 0]], [[0.99, 0.005, 0.005]])["agreement"] > 0.99
     assert scores("generic", [[np.nan, 1]], [[1.0, 1]])["agreement"] == 0
+
+
+def test_the_interval_is_paired_and_narrows_with_more_samples():
+    def interval(count):
+        floats = np.arange(count) % 2
+        ours = np.where(np.arange(count) % 20 == 1, 0, floats)  # loses one sample in twenty
+        return drop_interval(Measure.of_means(top1=floats), Measure.of_means(top1=ours), count)
+
+    for count in (400, 6400):
+        half_width = 1.96 * np.sqrt(0.05 * 0.95 / count)
+        assert interval(count) == pytest.approx([0.05 - half_width, 0.05 + half_width], abs=half_width / 4)

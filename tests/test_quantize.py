@@ -76,39 +76,29 @@ def test_qoperator_form_comes_from_the_same_calibration(colours):
     assert colours.results()["net", "onnx-int8"]["value"] == 1
 
 
-def spiky(project):
-    """One calibration image sets off a channel that is otherwise quiet, which stretches min-max ranges."""
-    model = models.classifier()
-    weights = {each.name: onnx.numpy_helper.to_array(each).copy() for each in model.graph.initializer}
-    weights["w1"][7], weights["b1"][7] = 3000, -3000 * 26.9
-    weights["w2"][:, 7], weights["w2"][7], weights["w3"][:, 7] = 0, 0, 0
-    for each in model.graph.initializer:
-        each.CopyFrom(onnx.numpy_helper.from_array(weights[each.name], each.name))
-    models.save(model, project / "net.onnx")
-    image = Image.open(project / "cal/00.bmp")
-    image.paste("white", (10, 10, 15, 15))
-    image.save(project / "cal/00.bmp")
-
-
 def test_calibration_methods_differ(colours):
-    colours.append('[models.net.quantize]\nmethod = "minmax"')
+    models.save(models.classifier((1, 3, 128, 128)), colours / "net.onnx")
+    image = Image.open(colours / "cal/00.bmp").resize((128, 128))
+    image.putpixel((9, 9), (255, 255, 255))  # one outlier
+    image.save(colours / "cal/00.bmp")
+    colours.edit('preset = "unit"', "scale = 0.01").append('[models.net.quantize]\nrecover = false\nmethod = "minmax"')
     scales = {}
     for old, method in (("minmax", "minmax"), ("minmax", "percentile"), ("percentile", "kl")):
         colours.edit(old, method).doit("build")
-        scales[method] = Index(onnx.load(colours / SHIPPED).graph).constant("conv2/scale").item()
+        scales[method] = Index(onnx.load(colours / SHIPPED).graph).constant("relu1/scale").item()
         assert colours.results()["net", "onnx-int8"]["value"] == 1
-    assert scales["minmax"] > max(scales["percentile"], scales["kl"])
+    assert scales["minmax"] > scales["percentile"] and scales["minmax"] >= scales["kl"] != scales["percentile"]
 
 
 def test_tuning_leaves_layers_in_float_until_its_criterion_is_met(colours):
     shutil.copytree(colours / "cal", colours / "tune")
-    spiky(colours)
-    assert "The gate failed" in colours.doit("build", ok=False).text
+    models.save(models.lopsided(), colours / "net.onnx")
     colours.append('[datasets.tune]\nsource = "tune"\n[models.net.gate]\nmax_float_share = 1')
     colours.append('[models.net.quantize.tuning]\ndataset = "tune"\nabsolute = 0.05\nmax_trials = 1')
     assert "Tuning did not meet its criterion in 1 trials" in colours.doit("build", ok=False).text
     assert "tuned in" in colours.edit("max_trials = 1", "max_trials = 12").doit("build").text
-    assert colours.results()["net", "onnx-int8"]["value"] == 1
+    result = colours.results()["net", "onnx-int8"]
+    assert result["value"] == 1 and result["float_mac_share"] > 0
 
 
 def test_a_misspelt_float_layer(colours):

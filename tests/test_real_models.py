@@ -61,11 +61,11 @@ def test_yolox(real, corpus):
         f'source = "{corpus}/models/yolox_nano.onnx"\ntask = "detection"\ndecoder = "yolox"\ncalibration = "coco"'
     )
     real.append('validation = "coco-val"\ninput = { color = "bgr", resize = "letterbox" }')
-    real.doit("build", ok=False)
+    real.doit("build")
     result = real.results()["net", "rknn-rk3588"]
     assert result["reference"] == pytest.approx(0.336, abs=0.01)
-    # Plain int8 ruins this model, and the gate must say so.
-    assert (result["status"], result["float_layers"], real.bundles()) == ("failed", [], [])
+    assert result["value"] >= result["reference"] - 0.015 and result["float_mac_share"] <= 0.2
+    assert not [layer for layer in result["cpu_layers"] if not layer.startswith("Reshape")]
 
 
 def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):

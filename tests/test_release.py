@@ -16,6 +16,7 @@ JOINED = """
 source = "joined.onnx"
 calibration = "cal"
 input = { preset = "unit" }
+quantize = { recover = false }
 """
 
 

@@ -92,8 +92,15 @@ def test_several_inputs_that_are_not_images(project):
 
 
 def test_the_toolkits_own_error_is_shown_and_nothing_is_published(project):
-    nodes = [("Det", "image", "logits")]
-    models.save(models.graph(nodes, {"image": [1, 3, 4, 4]}, {"logits": [1, 3]}), project / "net.onnx")
-    outcome = project.append('precision = "float16"').doit("build", ok=False)
-    assert "Det" in outcome.steps["compile:rknn:net:rk3588"]["reason"]
+    nodes = [("NonZero", "image", "where"), ("Cast", "where", "logits", {"to": 1})]
+    models.save(models.graph(nodes, {"image": [1, 3, 4, 4]}, {"logits": [4, None]}), project / "net.onnx")
+    outcome = project.append('precision = "float16"').doit("compile", ok=False)
+    assert "rknn-toolkit2 failed in" in outcome.text and "NonZero" in outcome.text
     assert not list((project / "artifacts").rglob("*.rknn"))
+
+
+def test_values_beyond_float16_are_warned_of(project):
+    nodes = [("Conv", "image w", "huge"), ("GlobalMaxPool", "huge", "top"), ("Flatten", "top", "logits")]
+    weights = {"w": 6e4 * np.eye(3).reshape(3, 3, 1, 1)}
+    models.save(models.graph(nodes, {"image": [1, 3, 4, 4]}, {"logits": [1, 3]}, weights), project / "net.onnx")
+    assert "Values in huge, top, logits pass 65504" in project.append('precision = "float16"').doit("infer").text

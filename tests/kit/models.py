@@ -63,3 +63,23 @@ def save(model, path, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     onnx.save(model, path, **options)
     return path
+
+
+def lopsided(activation="Relu"):
+    """Names the strongest colour. One useless channel is a thousand times wider than those that carry the colours."""
+    first, depthwise = np.zeros((4, 3, 1, 1)), np.ones((4, 1, 1, 1))
+    first[:3, :, 0, 0], first[3], depthwise[3] = np.eye(3), 1000, 0.0001
+    gate = [("Sigmoid", "wide", "gate"), ("Mul", "wide gate", "active")]
+    nodes = [
+        ("Conv", "image first", "wide"),
+        *(gate if activation == "SiLU" else [(activation, "wide", "active")]),
+        ("Conv", "active depthwise", "even", {"group": 4}),
+        ("Conv", "even mix", "mixed", {"pads": [1] * 4}),
+        ("GlobalAveragePool", "mixed", "pooled"),
+        ("Flatten", "pooled", "flat"),
+        ("Gemm", "flat last", "logits"),
+    ]
+    mix = np.zeros((16, 4, 3, 3))
+    mix[:3, :3, 1, 1] = np.eye(3)
+    constants = {"first": first, "depthwise": depthwise, "mix": mix, "last": 8 * np.eye(16, 3)}
+    return graph(nodes, {"image": [1, 3, 32, 32]}, {"logits": [1, 3]}, constants, opset=14)
