@@ -128,3 +128,25 @@ def test_coco_and_yolo_give_the_same_boxes(out, warnings):
 def test_bad_boxes(out, files, message):
     with pytest.raises(BuildError, match=message):
         labels(out, files, task="detection")
+
+
+def test_numbers_are_never_sorted_as_names(out):
+    for text in ("2.000000000000000000e+00\n1.0e+01\n1,001E+03", "label;\n2;\n10;\n1001;"):
+        assert labels(out, {"l.txt": text}) == [2, 10, 1001]
+    for text in ("2.000\n10.000\n1.000", "0,2\n1,10\n2,1", "2.5e+00\n1.5e+00\n1e-01"):
+        with pytest.raises(BuildError, match=r"line 1: .* is not a class number"):
+            labels(out, {"l.txt": text})
+
+
+def test_names_that_look_the_same_are_one_class(out):
+    files = {"l.txt": "café noir\ncafe\u0301\xa0noir\nbeer"}
+    assert labels(out, files) == [1, 1, 0]
+    assert labels(out, files, classes='["", "beer", "café noir"]') == [2, 2, 1]
+    assert labels(out, files, classes='{"beer": 4, "café noir": 3}') == [3, 3, 4]
+
+
+def test_label_arrays_of_bytes_or_objects(out):
+    assert labels(out, {"y.npy": npy([b"dog", b"cat", b"dog"])}, classes="dog\ncat") == [0, 1, 0]
+    for data in (npy(np.array(["a", "b", "c"], object)), npy([2, 0, 1])[:-3], b""):
+        with pytest.raises(BuildError, match="damaged, or holds Python objects"):
+            labels(out, {"y.npy": data})

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from toolchain.config.text import read_text
 from toolchain.data.listing import folded
 from toolchain.data.tables import bare
 from toolchain.errors import BuildError, suggest
+
+EXPONENT = r"[eE][+-]\d{1,2}"
 
 Written = tuple[str, str]  # a label, and where it stands
 
@@ -23,7 +26,7 @@ class Classes:
         # Whole lines go first, so that a class "hot" is not taken for "hot dog".
         for aliases in (
             lambda text: [text],
-            lambda text: [text.split()[0], *re.split(r"[,;\t]", text), text.partition(" ")[2]],
+            lambda text: [*text.split()[:1], *re.split(r"[,;\t]", text), text.partition(" ")[2]],
         ):
             for number, text in entries.items():
                 for alias in aliases(text):
@@ -51,13 +54,21 @@ def numbered(labels: Mapping[str, Written], classes: Classes | None) -> tuple[di
         raise BuildError(
             f"{where}: {label!r} is not a class number, as other labels are.", "Correct it, or set `classes`."
         )
-    order = {label: number for number, label in enumerate(sorted({label for label, _ in labels.values()}))}
-    return {name: order[label] for name, (label, _) in labels.items()}, len(order)
+    if not any(character.isalpha() for label, _ in labels.values() for character in re.sub(EXPONENT, "", label)):
+        label, where = labels[words[0]]  # sorted as names, 10.000 would come before 2.000
+        raise BuildError(f"{where}: {label!r} is not a class number.", "Write whole numbers, or set `classes`.")
+    spelt = {name: unicodedata.normalize("NFC", " ".join(label.split())) for name, (label, _) in labels.items()}
+    order = {label: number for number, label in enumerate(sorted(set(spelt.values())))}
+    return {name: order[label] for name, label in spelt.items()}, len(order)
 
 
 def whole_number(text: str) -> int | None:
-    """Spreadsheets and data frames write 3 as 3.0, or as 3,00."""
-    match = re.fullmatch(r"'?([+-]?\d{1,9})(?:[.,](?:0{1,2}|0{4,}))?", text.strip().replace("\u2212", "-"))
+    """Spreadsheets and data frames write 3 as 3.0 or 3,00, and numpy.savetxt as 3.000e+00."""
+    text = text.strip().replace("\u2212", "-")
+    if re.fullmatch(rf"[+-]?\d(?:[.,]\d+)?{EXPONENT}", text):
+        value = float(text.replace(",", "."))
+        return int(value) if value.is_integer() and abs(value) < 1e9 else None
+    match = re.fullmatch(r"'?([+-]?\d{1,9})(?:[.,](?:0{1,2}|0{4,}))?", text)
     return int(match[1]) if match else None
 
 
@@ -66,8 +77,12 @@ def _entries(text: str, title: str) -> dict[int, str]:
         try:
             value = json.loads(text)
             value = value.get("id2label", value) if isinstance(value, dict) else dict(enumerate(value))
+            if all(isinstance(number, int) for number in value.values()) and not all(
+                str(key).isdigit() for key in value
+            ):
+                value = {number: name for name, number in value.items()}  # as torchvision's class_to_idx
             return {int(key): " ".join(name) if isinstance(name, list) else str(name) for key, name in value.items()}
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, AttributeError):
             raise BuildError(f"{title} is not a list of classes.", "Write one name in each line.") from None
     lines = [bare(line) for line in text.strip().split("\n")]
     with_numbers = [re.fullmatch(r"(\d{1,6})[\s:,;]+(.+)", line) for line in lines if line]
@@ -78,4 +93,4 @@ def _entries(text: str, title: str) -> dict[int, str]:
 
 
 def _plain(name: str) -> str:
-    return folded(name).replace("_", " ").strip()
+    return " ".join(folded(name).replace("_", " ").split())

@@ -106,6 +106,7 @@ def _label_column(headings: list[list[str]], data: list[list[str]], file_column:
 
 
 def _from_lines(lines: list[Line], title: str, names: list[str], ordered: bool) -> dict[str, Written]:
+    lines = [(number, line.strip(",;\t")) for number, line in lines]  # a spreadsheet's empty columns
     if lines and bare(lines[0][1]).lower() in LABEL_HEADINGS and len(lines) == len(names) + 1:
         lines = lines[1:]
     if len(lines) != len(names):

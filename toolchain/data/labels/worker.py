@@ -1,5 +1,8 @@
 """Recognises the form of a dataset's labels, and writes them in one form: labels.json."""
 
+import os
+import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -148,9 +151,14 @@ def _masks(given: Labelling) -> Found:
 def _array_as_text(path: Path, title: str) -> str:
     import numpy as np  # present whenever a label file is an array
 
-    loaded = np.load(path)
-    arrays = list(loaded.values()) if hasattr(loaded, "files") else [loaded]
+    try:
+        loaded = np.load(path)
+        arrays = list(loaded.values()) if hasattr(loaded, "files") else [loaded]
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise BuildError(
+            f"{title} is damaged, or holds Python objects.", "Save the labels as an array of numbers or of str."
+        ) from None
     columns = [array.ravel() for array in arrays if array.ndim and array.size == len(array)]
     if len(columns) != 1:
         raise BuildError(f"{title} does not hold exactly one array with a label in each row.", "Save the labels alone.")
-    return "\n".join(map(str, columns[0]))
+    return "\n".join(os.fsdecode(each) if isinstance(each, bytes) else str(each) for each in columns[0])
