@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import struct
 import zlib
 from dataclasses import asdict, replace
@@ -194,3 +195,31 @@ def test_the_user_overrules_a_preset_and_a_preset_the_source(out, settings, expe
     make_samples(out, files, out / "index.json", {}, None, [asdict(each) for each in contract.inputs])
     (sample,) = Feed(out / "samples.bin", contract)
     assert sample["x"][0, :, 0, 0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_file_name_that_is_not_utf8(tmp_path, out):
+    path = tmp_path / os.fsdecode(b"caf\xe9.png")
+    Image.new("RGB", (3, 2)).save(path)
+    (tmp_path / "list.txt").write_bytes(b"caf\xe9.png\n")
+    assert listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path]) == [path]
+    assert check_images(out, {path.name: path}, 2, 0) == "1 images, 2 crops"
+
+
+def test_a_list_reads_each_folder_once(tmp_path, monkeypatch):
+    paths = [tmp_path / f"{number}.jpg" for number in range(200)]
+    for path in paths:
+        path.touch()
+    title = "x" * 300 + "\\"  # too long for a file's name
+    (tmp_path / "list.txt").write_text("\n".join([title, *(f"7,{path.name.upper()}" for path in paths)]))
+    compared, folded = [], listing.folded
+    monkeypatch.setattr(listing, "folded", lambda name: compared.append(name) or folded(name))
+    assert listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path]) == paths
+    assert len(compared) < 10 * len(paths)
+
+
+def test_pipes_are_passed_over_and_broken_links_refused(folder):
+    os.mkfifo(folder / "pipe")
+    assert "pipe" not in listing.walk(folder)
+    (folder / "gone").symlink_to("nowhere")
+    with pytest.raises(BuildError, match="gone is a link to nothing"):
+        listing.walk(folder)

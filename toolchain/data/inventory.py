@@ -1,5 +1,6 @@
 """A dataset's index.json: its samples, each proved readable. Needs no toolchain."""
 
+import os
 import random
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ def check_images(out: Path, image: Mapping[str, Path], crops: int | None, seed: 
     for name, path in tracked(image.items(), "checking images", len(image)):
         width, height = checked_size(path, title_of(name, path))
         sample = {"name": name, "file": name, "width": width, "height": height, "sha256": sha256_of(path)}
-        dice = random.Random(f"{seed}/{name}")
+        dice = random.Random(os.fsencode(f"{seed}/{name}"))
         samples += [sample | {"crop": _crop(width, height, dice)} for _ in range(crops)] if crops else [sample]
     write_json(out / "index.json", {"kind": "images", "samples": samples}, indent=None)
     return f"{len(image):,} images" + (f", {len(samples):,} crops" if crops else "")

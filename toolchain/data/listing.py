@@ -3,7 +3,9 @@
 import hashlib
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from toolchain.config.text import read_text
@@ -21,6 +23,8 @@ IMAGE_ENDINGS = (
 ARRAY_ENDINGS = (".npy", ".npz")
 TEXT_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".yaml", ".yml")
 
+Contents = Callable[[Path], Mapping[str, Path]]
+
 
 def walk(folder: Path) -> dict[str, Path]:
     """The files below a folder in name order, through links, and without litter."""
@@ -30,12 +34,17 @@ def walk(folder: Path) -> dict[str, Path]:
         for entry in os.scandir(here):
             if is_litter(entry.name):
                 continue
-            if not entry.is_dir():
+            if entry.is_symlink() and not os.path.exists(entry.path):  # noqa: PTH110 - also false for a link to itself
+                raise BuildError(f"{shown(here / entry.name)} is a link to nothing.", "Restore or remove it.")
+            if entry.is_file():
                 found[prefix + entry.name] = here / entry.name
-            elif (real := Path(entry.path).resolve()) not in ancestors:
+            elif entry.is_dir() and (real := Path(entry.path).resolve()) not in ancestors:
                 visit(here / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
 
-    visit(folder, "", frozenset({folder.resolve()}))
+    try:
+        visit(folder, "", frozenset({folder.resolve()}))
+    except PermissionError as error:
+        raise BuildError(f"{shown(Path(error.filename))} may not be read.", "Change its permissions.") from None
     return dict(sorted(found.items()))
 
 
@@ -56,13 +65,14 @@ def read_list(path: Path, title: str, bases: list[Path] | None) -> list[Path | s
     A line may hold further columns, such as a label. Title and header lines are passed over.
     """
     entries: list[Path | str] = []
+    contents = cache(_by_folded_name)  # or each line of a long list would read its folder again
     for number, line in lines_of(read_text(path, title)):
         cells = list(dict.fromkeys([bare(line), *(cell for split in splittings(line) for cell in split if cell)]))
         named = [cell for cell in cells if cell.lower().endswith(IMAGE_ENDINGS + ARRAY_ENDINGS)]
         if bases is None or is_remote(bare(line)):
             found: Path | str | None = next(iter(named or filter(is_remote, cells)), None)
         else:
-            found = next(filter(None, (_find(cell, bases) for cell in named or cells)), None)
+            found = next(filter(None, (_find(cell, bases, contents) for cell in named or cells)), None)
         if found and not (line.startswith("#") and isinstance(found, str)):
             entries.append(found)
         elif (named or entries) and not line.startswith("#"):
@@ -103,6 +113,14 @@ def usable(files: Mapping[str, Path], title: str, *, anything: bool) -> dict[str
 
 
 def folded(name: str) -> str:
+    """For comparing names. Bytes that are not UTF-8 are read as a text file's would be."""
+    if not name.isascii():
+        with suppress(UnicodeError):
+            raw = name.encode(errors="surrogateescape")
+            try:
+                name = raw.decode()
+            except UnicodeDecodeError:
+                name = raw.decode("cp1252")
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -110,18 +128,24 @@ def missing(path: Path) -> BuildError:
     return BuildError(f"{shown(path)} does not exist.", "Correct models.toml. Its paths are relative to it.")
 
 
-def _find(cell: str, bases: list[Path]) -> Path | None:
+def _find(cell: str, bases: list[Path], contents: Contents) -> Path | None:
     paths = [local_path(cell, base) for base in bases]
     for path in paths:
         if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
             return path
-    return next((found for path in paths if (found := _in_any_case(path)) and found.is_file()), None)
+    return next((found for path in paths if (found := _in_any_case(path, contents)) and found.is_file()), None)
 
 
-def _in_any_case(path: Path) -> Path | None:
+def _in_any_case(path: Path, contents: Contents) -> Path | None:
     """A list made on Windows or macOS need not match the files' case."""
     if os.path.exists(path):  # noqa: PTH110
         return path
-    parent = _in_any_case(path.parent)
-    siblings = parent.iterdir() if parent and parent.is_dir() else ()
-    return next((each for each in siblings if folded(each.name) == folded(path.name)), None)
+    parent = _in_any_case(path.parent, contents) if path.parent != path else None
+    return contents(parent).get(folded(path.name)) if parent else None
+
+
+def _by_folded_name(folder: Path) -> dict[str, Path]:
+    try:
+        return {folded(each.name): each for each in sorted(folder.iterdir())}
+    except OSError:
+        return {}

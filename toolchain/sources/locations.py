@@ -49,4 +49,6 @@ def parse_location(text: str, root: Path) -> Location:
 def local_path(text: str, root: Path) -> Path:
     """Also for a path that was written on Windows."""
     plain = root / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises for an unknown user
-    return plain if "\\" not in text or plain.exists() else root / text.replace("\\", "/")
+    if "\\" not in text or os.path.exists(plain):  # noqa: PTH110 - Path.exists raises for a name that is too long
+        return plain
+    return root / text.replace("\\", "/")
