@@ -179,3 +179,16 @@ def test_a_cut_archive_is_refused(kind, tmp_path):
     (tmp_path / "a").write_bytes(data[: len(data) // 2])
     with pytest.raises(BuildError, match="a cannot be unpacked"):
         archives.unpack(tmp_path / "a", "a", tmp_path / "out")
+
+
+def test_a_zip_with_unflagged_utf8_names(tmp_path):
+    (tmp_path / "a").write_bytes(packed("zip", {"d/cafXX.jpg": b"1"}).replace(b"cafXX", "café".encode()))
+    archives.unpack(tmp_path / "a", "a", tmp_path / "out", "./d/café.jpg")
+    assert (tmp_path / "out/café.jpg").read_bytes() == b"1"
+
+
+@pytest.mark.parametrize("files", [{"x": b"1", "x/y": b"2"}, {"x/y": b"1", "x": b"2"}, {"x" * 300: b"1"}])
+def test_members_that_cannot_be_files_are_refused(files, tmp_path):
+    (tmp_path / "a").write_bytes(packed("zip", files))
+    with pytest.raises(BuildError, match="a cannot be unpacked"):
+        archives.unpack(tmp_path / "a", "a", tmp_path / "out")

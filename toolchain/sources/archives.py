@@ -1,5 +1,6 @@
 """Unpacks zip and tar archives, as plain files that stay inside their folder."""
 
+import errno
 import lzma
 import re
 import shutil
@@ -7,6 +8,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -16,6 +18,10 @@ from toolchain.errors import BuildError, suggest
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 200 * 10**9
 MAX_RATIO, RATIO_APPLIES_FROM = 500, 10**9  # photographs and weights hardly compress at all
+
+UTF8_FLAG = 0x800
+# Damaged gzip or bzip2 data has no number. The others come from members' names.
+ARCHIVE_ERRNOS = (None, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 Member = tuple[str, int, Callable[[], IO[bytes] | None]]
 
@@ -38,6 +44,7 @@ def is_archive(path: Path) -> bool:
 def unpack(archive: Path, title: str, out: Path, member: str | None = None) -> None:
     """Everything, or the one file or folder named by `member`, which then lands at the top of `out`."""
     seen = []
+    member = member and str(PurePosixPath(member))
     out.mkdir(parents=True, exist_ok=True)
     try:
         for raw, _, opener in _members(archive, title):
@@ -56,9 +63,14 @@ def unpack(archive: Path, title: str, out: Path, member: str | None = None) -> N
         lzma.LZMAError,
         EOFError,
         RuntimeError,
+        UnicodeDecodeError,
+        OSError,
     ) as error:
+        if isinstance(error, OSError) and error.errno not in ARCHIVE_ERRNOS:
+            raise  # such as a full disk, which is not the archive's fault
+        reason = str(error).partition("\n")[0].rstrip(":") or "it is cut short"
         raise BuildError(
-            f"{title} cannot be unpacked: {str(error).splitlines()[0].rstrip(':')}.",
+            f"{title} cannot be unpacked: {reason}.",
             "It must be a whole zip or tar archive without a password. Download or pack it again.",
         ) from None
     if not any(out.iterdir()):
@@ -72,12 +84,20 @@ def _members(archive: Path, title: str) -> Iterator[Member]:
     if is_zip:
         with zipfile.ZipFile(archive) as zipped:
             files = [each for each in zipped.infolist() if not each.filename.endswith(("/", "\\"))]
-            listed = ((each.filename, each.file_size, partial(zipped.open, each)) for each in files)
+            listed = ((_zip_name(each), each.file_size, partial(zipped.open, each)) for each in files)
             yield from list(_within_limits(listed, archive, title))  # sizes are known before anything is written
     else:
         with tarfile.open(archive) as tar:
             found = ((each.name, each.size, partial(tar.extractfile, each)) for each in tar if not each.isdir())
             yield from _within_limits(found, archive, title)
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 names without the flag that says so."""
+    if not member.flag_bits & UTF8_FLAG:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _within_limits(members: Iterator[Member], archive: Path, title: str) -> Iterator[Member]:
