@@ -150,3 +150,28 @@ def test_label_arrays_of_bytes_or_objects(out):
     for data in (npy(np.array(["a", "b", "c"], object)), npy([2, 0, 1])[:-3], b""):
         with pytest.raises(BuildError, match="damaged, or holds Python objects"):
             labels(out, {"y.npy": data})
+
+
+BOX = "1 0.5 0.5 0.2 0.6"
+
+
+def test_each_image_gets_its_own_yolo_file(out):
+    found = labels(out, {"a.txt": BOX, "more/a.txt": ""}, task="detection", names=["a.jpg", "more/a.jpg"])
+    assert list(map(len, found)) == [1, 0]
+    exported = {"labels/a.txt": BOX, "classes.txt": "cat\ndog", "notes.json": '{"categories": []}'}
+    assert len(labels(out, exported, task="detection", names=["images/a.jpg"])[0]) == 1
+    assert len(labels(out, {"a.txt": BOX, "old/a.txt": ""}, task="detection", names=["a.jpg"])[0]) == 1
+    with pytest.raises(BuildError, match=r"several label files for a\.jpg"):
+        labels(out, {"train/a.txt": BOX, "val/a.txt": ""}, task="detection", names=["a.jpg"])
+
+
+def test_coco_boxes_of_other_pictures(out, warnings):
+    def read(*images):
+        return labels(out, {"a.json": json.dumps(COCO | {"images": images})}, task="detection", names=["b.jpg"])
+
+    with pytest.raises(BuildError, match=r"both train/b\.jpg and val/b\.jpg"):
+        read({"id": 7, "file_name": "train/b.jpg"}, {"id": 8, "file_name": "val/b.jpg"})
+    read({"id": 8, "file_name": "b.jpg", "width": 100, "height": 50})
+    assert not warnings
+    read({"id": 8, "file_name": "b.jpg", "width": 200, "height": 100})
+    assert "another size for b.jpg" in warnings[0]

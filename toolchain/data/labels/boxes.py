@@ -9,13 +9,14 @@ from typing import Any
 from toolchain.data.labels.classes import Classes, whole_number
 from toolchain.data.labels.matching import Matcher
 from toolchain.data.tables import lines_of
-from toolchain.errors import BuildError
+from toolchain.engine.worker import warn
+from toolchain.errors import BuildError, some
 
 Box = list[float]
 
 
 def from_coco(
-    text: str, title: str, names: list[str], classes: Classes | None
+    text: str, title: str, names: list[str], samples: list[dict[str, Any]], classes: Classes | None
 ) -> tuple[dict[str, list[Box]], int | None]:
     """Also how many categories there are, if they were numbered by the order of their ids."""
     try:
@@ -33,6 +34,7 @@ def from_coco(
         }
         place, match = "`images`", Matcher(names)
         files = {_id(image["id"]): match(image["file_name"]) for image in document["images"]}
+        _check_images([(files[_id(image["id"])], image) for image in document["images"]], samples, title)
         boxes: dict[str, list[Box]] = {name: [] for name in files.values() if name}
         place = "the file"
         for position, annotation in enumerate(document["annotations"], 1):
@@ -77,6 +79,28 @@ def from_yolo(text: str, title: str, sample: Mapping[str, Any]) -> list[Box]:
         across, down = sample["width"], sample["height"]
         boxes.append([left * across, top * down, width * across, height * down, label, False])
     return boxes
+
+
+def _check_images(
+    images: list[tuple[str | None, Mapping[str, Any]]], samples: list[dict[str, Any]], title: str
+) -> None:
+    """Looks for boxes that were drawn on another picture than the dataset's."""
+    sizes = {sample["name"]: (sample["width"], sample["height"]) for sample in samples}
+    written: dict[str, str] = {}
+    resized = []
+    for name, image in images:
+        if name is None or name not in sizes:
+            continue
+        if written.setdefault(name, image["file_name"]) != image["file_name"]:
+            raise BuildError(
+                f"{title}: both {written[name]} and {image['file_name']} could be {name}.",
+                "Export the labels of this dataset alone.",
+            )
+        size = tuple(whole_number(str(image.get(side))) for side in ("width", "height"))
+        if all(size) and size != sizes[name]:
+            resized.append(name)
+    if resized:
+        warn(f"{title} gives another size for {some(resized)}. If images were resized or turned, boxes are misplaced.")
 
 
 def _id(value: object) -> object:

@@ -3,6 +3,7 @@
 import os
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -40,12 +41,21 @@ class Labelling:
     def beside_images(self, *endings: str) -> dict[str, str]:
         """For each image, the label file of the same name."""
         match = Matcher(self.names)
-        stems = {name: str(PurePosixPath(name).with_suffix("")) for name in self.ending_in(*endings)}
-        return {
-            image: name
-            for name, stem in stems.items()
-            if (image := match(stem) or match(stem.replace("labels/", "images/")) or match(stem.removesuffix("_mask")))
-        }
+        fitting: defaultdict[str, list[str]] = defaultdict(list)
+        for name in self.ending_in(*endings):
+            stem = str(PurePosixPath(name).with_suffix(""))
+            if image := match(stem) or match(stem.replace("labels/", "images/")) or match(stem.removesuffix("_mask")):
+                fitting[image].append(name)
+        found = {}
+        for image, names in fitting.items():
+            own = [name for name in names if PurePosixPath(name).parent == PurePosixPath(image).parent]
+            if len(own or names) > 1:
+                raise BuildError(
+                    f"{self.title} holds several label files for {image}: {some(names)}.",
+                    "Set `labels` to the folder with this dataset's labels alone.",
+                )
+            found[image] = (own or names)[0]
+        return found
 
     def the_one(self, candidates: list[str]) -> str:
         if len(candidates) > 1:
@@ -115,10 +125,15 @@ def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: b
 
 def _boxes(given: Labelling) -> Found:
     per_file = given.beside_images(".txt")
-    documents = [name for name in given.ending_in(".json") if given.text(name)[0].lstrip().startswith(("{", "["))]
+    texts = {name: given.text(name)[0] for name in given.ending_in(".json")}
+    documents = [name for name, text in texts.items() if '"annotations"' in text]
+    if not documents and not per_file:  # beside real labels, other JSON is an exporter's notes
+        documents = [name for name, text in texts.items() if text.lstrip().startswith(("{", "["))]
     assumed = None
     if documents:
-        found, assumed = boxes.from_coco(*given.text(given.the_one(documents)), given.names, given.classes)
+        found, assumed = boxes.from_coco(
+            *given.text(given.the_one(documents)), given.names, given.samples, given.classes
+        )
     elif per_file:
         found = {
             each["name"]: boxes.from_yolo(*given.text(per_file[each["name"]]), each) if each["name"] in per_file else []
