@@ -19,7 +19,7 @@ COCO = {
 }
 
 
-def labels(out, files, *, task="classification", names=NAMES, classes=None, pattern=None, offset=0):
+def labels(out, files, *, task="classification", names=NAMES, classes=None, pattern=None, offset=0, mixed=False):
     def written(contents):
         for name, text in contents.items():
             (out / name).parent.mkdir(exist_ok=True)
@@ -29,7 +29,19 @@ def labels(out, files, *, task="classification", names=NAMES, classes=None, patt
     samples = [{"name": name, "width": 100, "height": 50} for name in names]
     (out / "index.json").write_text(json.dumps({"samples": samples}))
     known = written({"classes": classes} if classes else {})
-    read_labels(out, written(files), known, out / "index.json", names, False, task, "labels", pattern, offset)
+    read_labels(
+        out,
+        written(files),
+        known,
+        out / "index.json",
+        names,
+        False,
+        task,
+        "labels",
+        pattern,
+        offset,
+        mixed or not files,
+    )
     return json.loads((out / "labels.json").read_text())["labels"]
 
 
@@ -175,3 +187,24 @@ def test_coco_boxes_of_other_pictures(out, warnings):
     assert not warnings
     read({"id": 8, "file_name": "b.jpg", "width": 200, "height": 100})
     assert "another size for b.jpg" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.txt": "Photographs\nsuch as b.jpg\nby us"},
+        {"LICENSE": "MIT"},
+        {"classes.txt": "cat\ndog\nfox", "dog/b.txt": "a caption"},
+        {"labels.txt": "cat\ndog", "val.txt": "\n".join(NAMES)},
+    ],
+)
+def test_class_folders_with_other_files(out, files):
+    assert labels(out, files, mixed=True) == [0, 1, 1]
+    assert labels(out, files | {"license_plates.csv": "a 1.jpg,2\nb.jpg,0\né.png,1"}, mixed=True) == [2, 0, 1]
+
+
+def test_folders_are_not_taken_for_classes_by_mistake(out):
+    with pytest.raises(BuildError, match="divided into train, val, not into classes"):
+        labels(out, {}, names=["d/train/cat/a.jpg", "d/train/dog/b.jpg", "d/val/cat/c.jpg"])
+    with pytest.raises(BuildError, match="save a spreadsheet as CSV"):
+        labels(out, {"[Content_Types].xml": "<a/>", "xl/workbook.xml": "<a/>"})

@@ -27,6 +27,9 @@ FAULTS = {
     "The model net.onnx does not exist": lambda p: (p / "net.onnx").unlink(),
     "net.onnx is a Git LFS pointer": lambda p: p.write("net.onnx", "version https://git-lfs.github.com/spec/v1\n"),
     "labels.csv gives no label for 05.bmp": lambda p: p.edit("05.bmp,2\n", "", "labels.csv"),
+    "are inside its `source`, so they count as images": lambda p: p.edit("labels.csv", "val").edit(
+        "classification", "segmentation"
+    ),
     "there is no own.py beside it": lambda p: p.edit("task =", 'metric = "own:score"\ntask ='),
 }
 

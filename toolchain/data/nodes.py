@@ -73,13 +73,22 @@ class Data:
             indexed: Result, unpacked: Result, members: Result, label: Result | None, classes: Result | None
         ) -> Step:
             class_files = classes.files if classes else {}
+            given, samples = label.files if label else {}, self._files(unpacked, members)
+            # A sample is not a label, except that one .npz may hold both.
+            others = {*class_files.values(), *(samples.values() if len(samples) > 1 else ())}
             files = {
                 name: path
-                for name, path in (label.files if label else {}).items()
-                if path not in class_files.values() and (task == "segmentation" or not listing.is_image(name, path))
+                for name, path in given.items()
+                if path not in others and (task == "segmentation" or not listing.is_image(name, path))
             }
+            if task == "segmentation" and given and set(given.values()) <= {*members.files.values()}:
+                raise BuildError(
+                    f"The masks of the dataset {self.name!r} are inside its `source`, so they count as images.",
+                    "Set `source` to the images alone, as a folder or a list, and `labels` to the masks.",
+                )
             options = {
-                "names": list(self._files(unpacked, members)),
+                "names": list(samples),
+                "with_samples": any(given[name] not in class_files.values() for name in given.keys() - files),
                 "ordered": self._is_list(unpacked),
                 "task": task,
                 "title": self.settings.labels or f"`label_pattern` of the dataset {self.name!r}",

@@ -23,6 +23,9 @@ class Matcher:
                 for start in range(len(parts)):
                     self._by_end[parts[start:]].add(name)
 
+    def __len__(self) -> int:
+        return len(self._exact)
+
     def __call__(self, written: str) -> str | None:
         if written in self._exact:
             return written

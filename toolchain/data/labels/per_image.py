@@ -8,7 +8,7 @@ from toolchain.data.labels.classes import Written
 from toolchain.data.labels.matching import Matcher
 from toolchain.data.listing import IMAGE_ENDINGS
 from toolchain.data.tables import Line, bare, lines_of, splittings
-from toolchain.errors import BuildError
+from toolchain.errors import BuildError, some
 
 LABEL_HEADINGS = (
     "label",
@@ -22,6 +22,7 @@ LABEL_HEADINGS = (
     "target",
     "y",
 )
+SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 
 Row = tuple[int, list[str]]
 
@@ -42,6 +43,18 @@ def from_text(text: str, title: str, names: list[str], *, ordered: bool) -> dict
     return _from_lines(lines, title, names, ordered)
 
 
+def may_label(text: str, match: Matcher) -> bool:
+    """Whether a text names files beside something else, or has a line for each sample."""
+    lines = [line for _, line in lines_of(text)]
+    if all(map(match, lines)):  # a plain list of files
+        return False
+    rows = (cells for line in lines for cells in splittings(line) if sum(map(bool, cells)) > 1)
+    if len(lines) - len(match) in (0, 1):
+        return True
+    # A bare number may be a class's, beside its name, though there is an image 1.jpg.
+    return any(match(cell) and (len(lines) > len(match) or not cell.isdigit()) for cells in rows for cell in cells)
+
+
 def from_folders(names: list[str], title: str) -> dict[str, Written]:
     """The class is the first folder at which the names part ways."""
     folders = {name: PurePosixPath(name).parts[:-1] for name in names}
@@ -53,6 +66,11 @@ def from_folders(names: list[str], title: str) -> dict[str, Written]:
             "Put each image in a folder named after its class, or name a label file.",
         )
     level = next((at for at in range(depth) if len({parts[at] for parts in folders.values()}) > 1), depth - 1)
+    if level < depth - 1 and all(parts[level].lower() in SPLITS for parts in folders.values()):
+        raise BuildError(
+            f"{title} is divided into {some(sorted({parts[level] for parts in folders.values()}))}, not into classes.",
+            "Set `source` and `labels` to one of those folders.",
+        )
     return {name: (parts[level], f"The folder of {name}") for name, parts in folders.items()}
 
 

@@ -1,6 +1,7 @@
 """Recognises the form of a dataset's labels, and writes them in one form: labels.json."""
 
 import os
+import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -19,6 +20,8 @@ from toolchain.engine.files import read_json, write_json
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, some
 
+NOTES = r"readme|(licen[cs]e|copying|classes|class_?names)\.txt"
+
 Found = tuple[Mapping[str, Any], int | None]  # labels by sample, and the class count if their order was assumed
 
 
@@ -30,13 +33,15 @@ class Labelling:
     samples: list[dict[str, Any]]
     classes: Classes | None
     offset: int
+    with_samples: bool  # `labels` names a folder or an archive that also holds the samples
 
     def text(self, name: str) -> tuple[str, str]:
         title = title_of(name, self.files[name])
         return read_text(self.files[name], title), title
 
     def ending_in(self, *endings: str) -> list[str]:
-        return [name for name in self.files if len(self.files) == 1 or name.lower().endswith(endings)]
+        alone = len(self.files) == 1 and not self.with_samples  # then the user meant it, whatever its ending
+        return [name for name in self.files if alone or name.lower().endswith(endings)]
 
     def beside_images(self, *endings: str) -> dict[str, str]:
         """For each image, the label file of the same name."""
@@ -74,12 +79,13 @@ def read_labels(
     title: str,
     pattern: str | None,
     offset: int,
+    with_samples: bool,
 ) -> str:
     listing = read_json(index)
     if listing.get("rows"):
         names, ordered = [f"row {number}" for number in range(listing["rows"])], True
     known = next((Classes(path, title_of(name, path)) for name, path in classes.items()), None)
-    given = Labelling(label, title, names, listing["samples"], known, offset)
+    given = Labelling(label, title, names, listing["samples"], known, offset, with_samples)
 
     if task in ("detection", "segmentation") and any("crop" in each or "width" not in each for each in given.samples):
         raise BuildError(f"{title}: boxes and masks need whole images.", "Use a dataset without `crops` or arrays.")
@@ -101,12 +107,17 @@ def read_labels(
 
 
 def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: bool) -> Found:
-    tables = given.ending_in(".csv", ".tsv", ".txt", ".npy", ".npz")
+    tables = _tables(given)
     written: Mapping[str, Written]
     if pattern:
         written = per_image.from_pattern(given.names, pattern)
-    elif not tables:
+    elif not tables and given.with_samples:
         written = per_image.from_folders(given.names, given.title)
+    elif not tables:
+        raise BuildError(
+            f"{given.title} holds no labels that edgekiln recognises.",
+            "Name a text or .npy file, and save a spreadsheet as CSV. For class folders, set `labels` as `source`.",
+        )
     else:
         name = given.the_one(tables)
         text, title = (_array_as_text(given.files[name], name), name) if is_array(name) else given.text(name)
@@ -121,6 +132,17 @@ def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: b
                 "Check it, and `label_offset`.",
             )
     return {name: number + given.offset for name, number in numbers.items()}, assumed
+
+
+def _tables(given: Labelling) -> list[str]:
+    """The files that may hold labels, without the notes that come with a dataset."""
+    tables = given.ending_in(".csv", ".tsv", ".txt", ".npy", ".npz")
+    if len(tables) > 1 or given.with_samples:
+        tables = [name for name in tables if not re.match(NOTES, PurePosixPath(name).name.lower())]
+    if given.with_samples and len({PurePosixPath(name).parent for name in given.names}) > 1:
+        match = Matcher(given.names)
+        return [name for name in tables if is_array(name) or per_image.may_label(given.text(name)[0], match)]
+    return tables
 
 
 def _boxes(given: Labelling) -> Found:
