@@ -115,6 +115,14 @@ def test_a_list_never_shrinks_silently(folder):
         listing.read_list(folder / "list.txt", "list.txt", [folder])
 
 
+@pytest.mark.parametrize("line", ["my b.png", "gone.png b.png", "gone.png,b.png"])
+def test_no_other_cell_stands_in_for_a_missing_file(tmp_path, line):
+    (tmp_path / "b.png").touch()
+    (tmp_path / "list.txt").write_text(line)
+    with pytest.raises(BuildError, match="line 1: there is no file"):
+        listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path])
+
+
 def test_a_subset_is_seeded_and_steady():
     names = [f"{number}.jpg" for number in range(100)]
     chosen = listing.subset(names, 10, 0)

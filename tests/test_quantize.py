@@ -111,6 +111,7 @@ def test_a_misspelt_float_layer(colours):
 )
 def test_another_cpu_gives_the_same_model_and_the_same_int8_outputs(colours, tmp_path):
     """Haswell has AVX2 without VNNI, where uint8 x int8 products saturate unless told not to."""
+    models.save(models.lopsided("SiLU"), colours / "net.onnx")  # so that recovery has work to do
     emulated = Project(colours.root, tmp_path / "other-store")
     for environment in (BASE, NEURAL_COMPRESSOR):
         wrapper = tmp_path / environment.name

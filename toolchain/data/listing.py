@@ -67,10 +67,10 @@ def read_list(path: Path, title: str, bases: list[Path] | None) -> list[Path | s
     entries: list[Path | str] = []
     contents = cache(_by_folded_name)  # or each line of a long list would read its folder again
     for number, line in lines_of(read_text(path, title)):
-        cells = list(dict.fromkeys([bare(line), *(cell for split in splittings(line) for cell in split if cell)]))
+        cells = list(dict.fromkeys(filter(None, [bare(line), *map(_file_cell, splittings(line))])))
         named = [cell for cell in cells if cell.lower().endswith(IMAGE_ENDINGS + ARRAY_ENDINGS)]
         if bases is None or is_remote(bare(line)):
-            found: Path | str | None = next(iter(named or filter(is_remote, cells)), None)
+            found: Path | str | None = min(named or filter(is_remote, cells), key=len, default=None)
         else:
             found = next(filter(None, (_find(cell, bases, contents) for cell in named or cells)), None)
         if found and not (line.startswith("#") and isinstance(found, str)):
@@ -81,6 +81,11 @@ def read_list(path: Path, title: str, bases: list[Path] | None) -> list[Path | s
                 "Correct or remove the line. Paths are relative to the list, or to models.toml.",
             )
     return list(dict.fromkeys(entries))
+
+
+def _file_cell(cells: list[str]) -> str | None:
+    """The first cell after any numbers. A later one must never stand in for a missing file."""
+    return next((cell for cell in cells if cell and not cell.isdigit()), None)
 
 
 def named_from_common_folder(paths: list[Path]) -> dict[str, Path]:

@@ -157,8 +157,12 @@ class Data:
                     {"archive": fetched.files},
                     {"member": location.member},
                 )
+            if title.lower().endswith(".xml"):
+                raise BuildError(f"{address} is XML, which edgekiln does not read.", "Export COCO JSON or YOLO text.")
             if kind in ("lfs", "html") or (kind == "cut" and title.lower().endswith((".zip", ".npz"))):
                 refuse_impostor(kind, address)
+            if location.member:
+                raise BuildError(f"{location.address} is not an archive.", "Remove '#' and the member.")
             return fetched
 
         return self._step(f"unpack:{name}", unpack, self._step(f"fetch:{name}", fetch))

@@ -5,7 +5,7 @@ float16 without a word. Here every tensor between int8 operators has a scale.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper
@@ -25,6 +25,7 @@ class Recipe:
     float_nodes: frozenset[str] = frozenset()
     per_channel: bool = True
     symmetric: bool = False
+    shifts: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # taken off these nodes' biases in int8
     keep_grids: bool = False  # the weights were rounded in training
 
 
@@ -91,11 +92,6 @@ class _Writer:
                 # It comes from an input or a float node, whose other readers keep the exact values.
                 self._rounded[name] = self._round(name, name, f"{name}/rounded", self._grid(name))
         inherited = self._grids.get(read[0]) if keeps_values(node) else None
-        if node.op_type == "Gemm" and len(node.input) == 2:
-            # Without a bias, rknn-toolkit2 takes a following Add for one, and crashes.
-            zeros = np.zeros(self._index.shape(node.output[0])[1] or 1, np.float32)
-            self._index.constants[f"{node.name}/zeros"] = numpy_helper.from_array(zeros)
-            node.input.append(self._constant(f"{node.name}/zeros", zeros))
         self._quantize_constants(node)
         replace_all(node.input, [self._rounded.get(name, name) for name in node.input])
 
@@ -135,7 +131,7 @@ class _Writer:
         scale = np.abs(weights).max(others).astype(np.float64) / 127
 
         input_scale = self._grids[node.input[0]].scale
-        bias = self._index.constant(node.input[2]) if len(node.input) > 2 else None
+        bias = self._bias(node)
         bias = bias if bias is not None and bias.ndim == 1 and (axis is None or bias.shape == scale.shape) else None
         if bias is not None:  # a channel with next to no weights would need a bias beyond int32
             needed = np.abs(bias) / (float(input_scale) * MAX_BIAS)
@@ -145,7 +141,18 @@ class _Writer:
         self._store(node, 1, weights, stored, axis)
         if bias is not None:
             grid = Grid(np.asarray(stored.scale * input_scale), np.zeros(scale.shape, np.int32))
+            replace_all(node.input, [*node.input[:2], ""])
             self._store(node, 2, bias, grid, None if axis is None else 0)
+
+    def _bias(self, node: NodeProto) -> Array | None:
+        shift = self._recipe.shifts.get(node.name)
+        if any(node.input[2:]):
+            bias = self._index.constant(node.input[2])
+        elif shift or node.op_type == "Gemm":  # rknn-toolkit2 would take a following Add for Gemm's bias, and crash
+            bias = np.zeros(self._index.shape(node.output[0])[1] or 1)
+        else:
+            return None
+        return bias - np.array(shift) if bias is not None and shift else bias
 
     def _store(self, node: NodeProto, position: int, values: Array, grid: Grid, axis: int | None = None) -> None:
         name = f"{node.name}/operand{position}"

@@ -1,39 +1,42 @@
 """Cancels the steady shift that rounding a layer's weights adds to its outputs."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import NodeProto
 
-from toolchain.graphs.index import Index, attribute, copy_of, prune, replace_all
+from toolchain.graphs.index import Index, attribute
+from toolchain.graphs.runtime import Array
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.statistics import Statistics
 
-MEAN_BITS = 6  # of each input's mean, so that the result is the same on every CPU
+MEAN_BITS = 7  # of each input's mean, so that the result is the same on every CPU
 
 
 def with_corrected_biases(candidate: Candidate, statistics: Mapping[str, Statistics]) -> Candidate:
-    """The candidate's floats then differ a little from the model's, so this comes after all that reads them."""
-    model, rounded = copy_of(candidate.floats), Index(candidate.quantized().graph)
-    index = Index(model.graph)
-    for node in model.graph.node:
-        if node.op_type != "Conv" or node.input[0] not in statistics:
+    """A correction holds for the weights as they are rounded now, so this comes after equalisation."""
+    index, rounded = Index(candidate.floats.graph), Index(candidate.quantized().graph)
+    shifts = {}
+    for node in candidate.floats.graph.node:
+        if node.op_type not in ("Conv", "Gemm") or node.input[0] not in statistics:
             continue
         weights = index.constant(node.input[1])
         integers, scale = (rounded.constant(f"{node.name}/operand1/{part}") for part in ("int", "scale"))
-        bias = index.constant(node.input[2]) if any(node.input[2:]) else np.zeros(1, np.float32)
-        if weights is None or integers is None or scale is None or bias is None or weights.ndim != 4:
+        if weights is None or integers is None or scale is None or not _is_usual(node, weights):
             continue
-        error = (integers * scale.astype(np.float64).reshape(-1, 1, 1, 1) - weights).sum((2, 3))
-        means = statistics[node.input[0]].channel_mean
+        if node.op_type == "Gemm" and not attribute(node, "transB"):
+            weights, integers = weights.T, integers.T
+        weights, integers = (each.reshape(*each.shape[:2], -1) for each in (weights, integers))
+        error = (integers * scale.astype(np.float64).reshape(-1, 1, 1) - weights).sum(2)
+
+        means, groups = statistics[node.input[0]].channel_mean, attribute(node, "group", 1)
         step = 2.0 ** (np.frexp(np.abs(means).max())[1] - MEAN_BITS)
-        groups = attribute(node, "group", 1)
         means = (np.round(means / step) * step).reshape(groups, -1).repeat(len(weights) // groups, axis=0)
-        corrected = numpy_helper.from_array(
-            (bias - (error * means).sum(1)).astype(np.float32), f"{node.name}/corrected"
-        )
-        model.graph.initializer.append(corrected)
-        replace_all(node.input, [*node.input[:2], corrected.name])
-    prune(model.graph)
-    return replace(candidate, floats=model)
+        shifts[node.name] = tuple((error * means).sum(1).tolist())
+    return candidate.with_recipe(shifts=shifts)
+
+
+def _is_usual(node: NodeProto, weights: Array) -> bool:
+    if node.op_type == "Conv":
+        return weights.ndim == 4
+    return (attribute(node, "alpha", 1), attribute(node, "beta", 1), attribute(node, "transA", 0)) == (1, 1, 0)
