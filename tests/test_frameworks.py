@@ -13,6 +13,7 @@ from toolchain.sources.nodes import TENSORFLOW, TORCH
 
 MAKE_TORCH_MODELS = """
 import torch, transformers
+torch.manual_seed(0)
 from torch import nn
 net = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.AdaptiveAvgPool2d(1), nn.Flatten())
 torch.jit.script(net).save("script.pt")
@@ -115,6 +116,13 @@ def test_torchscript_and_transformers(project, saved):
         [1, 3, 32, 32],
     )
     assert facts["preprocessing"].items() >= {"resize": "stretch", "mean": [0.5] * 3, "scale": 1 / 255}.items()
+
+
+def test_a_transformer_builds_for_rknn_with_its_attention_in_float(colours, saved):
+    colours.edit("net.onnx", str(saved / "vit")).edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]')
+    colours.edit('task = "classification"\n', "").edit('preset = "unit"', "").doit("build")
+    result = colours.results()["net", "rknn-rk3588"]
+    assert 0 < result["float_mac_share"] < 0.2 and any("Attention" in layer for layer in result["float_layers"])
 
 
 @pytest.mark.parametrize("file", ["whole.pt", "pickled_vit", "lambda.h5"])

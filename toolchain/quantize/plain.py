@@ -16,6 +16,7 @@ from toolchain.errors import BuildError, suggest
 from toolchain.graphs.activations import warn_of_float16_overflow
 from toolchain.graphs.cost import float_mac_share
 from toolchain.graphs.index import Index, dtype_of, shape_of, with_shapes
+from toolchain.quantize.attention import attention_nodes
 from toolchain.quantize.calibration import Calibration
 from toolchain.quantize.coverage import int8_nodes
 from toolchain.quantize.qdq import Recipe
@@ -26,6 +27,8 @@ def calibrated(model: Mapping[str, Path], feed: Feed, settings: Mapping[str, Any
     floats = with_shapes(onnx.load_model_from_string(model["model.onnx"].read_bytes()))
     tail = onnx.load_model_from_string(model["tail.onnx"].read_bytes()) if "tail.onnx" in model else None
     float_nodes = _float_nodes(floats, settings["float_ops"], settings["float_layers"])
+    if settings["float_budget"]:
+        float_nodes |= attention_nodes(floats.graph)
     calibration = Calibration(floats, feed, Contract.read(model["contract.json"]))
     recipe = Recipe(calibration.ranges(settings["method"]), float_nodes, settings["per_channel"], settings["symmetric"])
     return Candidate(floats, recipe, tail), calibration

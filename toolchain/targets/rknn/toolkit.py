@@ -39,8 +39,8 @@ def call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         problem = "it returned -1" if isinstance(answer, int) and answer != 0 else None
     except ValueError as error:
         lines = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip().splitlines()
-        last_frame = max((at for at, line in enumerate(lines) if line.startswith("  ")), default=-1)
-        problem = " ".join(lines[last_frame + 1 :]).removeprefix("ValueError: ")[:500]
+        last_frame = max((at for at, line in enumerate(lines) if line.startswith("  File ")), default=-1)
+        problem = " ".join(" ".join(lines[last_frame + 1 :]).split()).rpartition("ValueError: ")[2][:500]
     if problem is not None:
         raise BuildError(
             f"rknn-toolkit2 failed in {method.__name__}: {problem}",
