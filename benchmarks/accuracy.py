@@ -12,6 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from kit import models
+
 DOIT = [Path(sys.executable).with_name("doit"), "-f", Path(__file__).resolve().parents[1] / "dodo.py", "-d", "."]
 MEDIAPIPE = "pypi://mediapipe==0.10.14/mediapipe/modules"
 
@@ -34,13 +37,12 @@ MODELS = {
     "resnet50": f'source = "hf://timm/resnet50.a1_in1k"\n{IMAGENET}',
     "vit": 'source = "hf://google/vit-base-patch16-224"\ntask = "classification"\n'
     'calibration = "imagenet-32"\nvalidation = "imagenet-val-100"',
+    "joined": f'source = "joined.onnx"\n{UNLABELLED}',  # generated: boxes up to 640 and scores in one output
     "vww": f'source = "@/models/vww_96.h5"\ntask = "classification"\n{UNLABELLED}',
     "palm": f'source = "{MEDIAPIPE}/palm_detection/palm_detection_lite.tflite"\n{UNLABELLED}',
     "hand": f'source = "{MEDIAPIPE}/hand_landmark/hand_landmark_lite.tflite"\n{UNLABELLED}',
 }
-# Each mode's settings, and the task in which it quantizes.
-OURS = {"default": ("", "quantize"), "all-int8": ("rknn.all_int8 = true", "quantize")}
-OURS["plain"] = ("quantize.recover = false", "quantize")
+OURS = {"default": "", "all-int8": "rknn.all_int8 = true", "plain": "quantize.recover = false"}
 
 
 def doit(folder, task):
@@ -71,12 +73,14 @@ def main():
     parser.add_argument("--ours", nargs="*", choices=OURS, default=list(OURS))
     parser.add_argument("--toolkit", nargs="*", choices=("normal", "kl", "mmse"), default=["normal", "kl"])
     options = parser.parse_args()
-    modes = {f"edgekiln {mode}": OURS[mode] for mode in options.ours}
+    # Each mode's settings, and the task in which it quantizes.
+    modes = {f"edgekiln {mode}": (OURS[mode], "quantize") for mode in options.ours}
     modes |= {f"toolkit {mode}": (f'rknn.quantizer = "{mode}"', "compile") for mode in options.toolkit}
 
     print(f"{'Model':<9}{'Mode':<18}Metric    Float Built    Drop, 95%      In float  CPU s Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["EDGEKILN_CACHE"] = f"{scratch}/store"
+        models.save(models.boxes_and_scores(), Path(scratch, "joined.onnx"))
         for model in options.models:
             for mode, how in modes.items():
                 print(

@@ -36,8 +36,12 @@ def frozen(quantization_aware):
             weights[1, 1, :3, :3] = np.eye(3)
             weights += RANDOM.normal(0, 0.02, weights.shape)
             weights = rounded(tf.constant(weights), weights.min(), weights.max(), narrow_range=True)
-            tensor = tf.nn.bias_add(tf.nn.conv2d(tensor, weights, 1, "SAME"), tf.fill([channels], 0.01))
-            tensor = rounded(tf.nn.relu6(tensor), 0.0, 2.55)
+            tensor = tf.nn.conv2d(tensor, weights, 1, "SAME") + tf.fill([channels], 0.01)
+            if channels == 3:
+                tensor = rounded(tensor, -0.37, 1.9)
+            else:  # as in Inception, branches are joined without being rounded again
+                tensor = rounded(tf.nn.relu6(tensor), 0.0, 2.55)
+                tensor = tf.concat([tensor, tf.nn.avg_pool2d(tensor, 3, 1, "SAME")], 3)
         pooled = tf.nn.avg_pool2d(tensor, 32, 32, "VALID")
         tf.nn.softmax(tf.reshape(pooled, [-1, 3]), name="head/probabilities")
     return graph.as_graph_def().SerializeToString()

@@ -14,7 +14,7 @@ from toolchain.engine.observer import Record
 from toolchain.engine.places import store_folder
 from toolchain.engine.store import Store
 from toolchain.engine.view import View
-from toolchain.errors import BuildError
+from toolchain.errors import BuildError, some
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import Source
 from toolchain.targets.base import installed_targets
@@ -81,6 +81,8 @@ def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
             lines += [f"{indent}{key[:-1]:<14} {_tensor(each)}" for each in value]
         elif key == "models":
             lines += [line for each in value for line in ("", *_lines(each, "  "))]
+        elif key.endswith("_layers"):
+            lines.append(f"{indent}{key:<14} {some(value) or 'none'}")
         elif value not in (None, {}, []):
             lines.append(f"{indent}{key:<14} {_plain(value)}")
     return lines

@@ -135,7 +135,7 @@ class Build:
         self, node: Node, given: list[Result | None], state: Assessment, activity: Activity
     ) -> Assessment | None:
         """None if an input was edited meanwhile: the result would then belong to no key."""
-        waiting = f"Waiting for another build that is running {node.name}"
+        waiting = f"{node.name} waits for the same work, which is already under way"
         with (
             self._store.making(state.key, lambda: activity.say(waiting)),
             self._store.scratch(state.key) as scratch,

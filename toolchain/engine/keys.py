@@ -65,7 +65,10 @@ def differences(old: Ingredients, new: Ingredients) -> dict[str, str]:
 
 
 def explain(changes: Mapping[str, str]) -> str:
-    return some(changes.values(), 2)
+    """After an upgrade many files of code differ, and naming them helps nobody."""
+    code = [text for phrase, text in changes.items() if phrase.startswith("code in ")]
+    others = [text for text in changes.values() if text not in code]
+    return some(others + (code if len(code) < 2 else ["edgekiln's code changed"]), 2)
 
 
 def _brief(value: object) -> str:

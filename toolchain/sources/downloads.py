@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,8 +12,9 @@ import httpx
 from uv import find_uv_bin
 
 from toolchain.engine.files import files_in
-from toolchain.engine.installer import uv_variables
+from toolchain.engine.installer import TIMEOUT, uv_variables
 from toolchain.engine.observer import Activity
+from toolchain.engine.sandbox import Sandbox, last_lines
 from toolchain.errors import BuildError, some, suggest
 from toolchain.sources.locations import Location
 from toolchain.sources.lockfile import Pin
@@ -107,32 +107,28 @@ def hub_files(location: Location, offered: list[str]) -> list[str]:
 
 def _from_wheel(location: Location, out: Path, activity: Activity) -> None:
     requirement, wanted = location.parts["requirement"], location.parts["file"]
-    activity.progress(f"downloading {requirement}")
-    with tempfile.TemporaryDirectory(dir=out) as unpacked:
+    with tempfile.TemporaryDirectory(dir=out) as scratch:
         # uv knows the user's index and credentials. Taking only wheels means that no code of the package runs.
-        command = [find_uv_bin(), "pip", "install", requirement, "--target", unpacked, "--no-deps", "--quiet"]
-        command += [
-            "--only-binary",
-            ":all:",
-            "--python-platform",
-            "x86_64-manylinux_2_34",
-            "--python",
-            sys.executable,
-        ]
-        complaints = []
-        for python in WHEEL_PYTHONS:
-            ended = subprocess.run(
-                [*command, "--python-version", python], env=uv_variables(), capture_output=True, text=True
+        command = [find_uv_bin(), "pip", "install", requirement, "--target", "wheel", "--no-deps", "--quiet"]
+        command += ["--only-binary", ":all:", "--python-platform", "x86_64-manylinux_2_34", "--python", sys.executable]
+        statuses = (
+            Sandbox().run(
+                [*command, "--python-version", python],
+                cwd=Path(scratch),
+                variables=uv_variables(),
+                log=Path(scratch, python),
+                timeout=TIMEOUT,
+                network=True,
+                tick=lambda: activity.progress(f"downloading {requirement}"),
             )
-            if ended.returncode == 0:
-                break
-            complaints.append(" ".join(ended.stderr.split()))
-        else:
+            for python in WHEEL_PYTHONS
+        )
+        if 0 not in statuses:
             raise BuildError(
-                f"No wheel of {requirement} could be downloaded: {complaints[0][:400]}",
+                f"No wheel of {requirement} could be downloaded:\n{last_lines(Path(scratch, WHEEL_PYTHONS[0]))}",
                 "Check the name, the version and the network.",
             )
-        files = files_in(Path(unpacked))
+        files = files_in(Path(scratch, "wheel"))
         if wanted not in files:
             raise BuildError(f"{location.address}: the wheel has no such file. {suggest(wanted, files)}")
         shutil.copyfile(files[wanted], out / file_name(location))
