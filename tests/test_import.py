@@ -180,3 +180,11 @@ def test_a_patch_embedding_gets_a_stride_that_npus_have(out):
     )
     assert imported(out, model)["operators"] == {"Conv": 1, "SpaceToDepth": 1}
     assert attribute(onnx.load(out / "model.onnx").graph.node[1], "strides") == [4, 4]
+
+
+def test_long_inner_names_become_short_and_stay_distinct(out):
+    a, b, y = (f"first;{'fused;' * 30}{end}" for end in "aby")
+    imported(out, models.graph([("Relu", "x", a), ("Tanh", a, b), ("Add", f"{a} {b}", y)], {"x": [1, 2]}, {y: [1, 2]}))
+    nodes = onnx.load(out / "model.onnx").graph.node
+    assert [node.name for node in nodes] == ["first", "first_1", "first_2"]
+    assert [node.output[0] for node in nodes] == ["first", "first_1", y]

@@ -68,6 +68,12 @@ def test_yolox(real, corpus):
     assert not [layer for layer in result["cpu_layers"] if not layer.startswith("Reshape")]
 
 
+def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
+    real.append('source = "pypi://mediapipe==0.10.14/mediapipe/modules/palm_detection/palm_detection_lite.tflite"')
+    outcome = real.append('calibration = "coco"\ninput.preset = "unit"\nquantize.recover = false').doit("compile")
+    assert ", 0 in float" in outcome.text
+
+
 def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
     real.append(f'source = "{corpus}/models/mobilenet_v2_1.0_224_quant.tflite"\ntask = "classification"')
     real.append('validation = "imagenet-1001"\ninput = { resize = "crop" }').doit("build")

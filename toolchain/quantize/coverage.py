@@ -53,11 +53,11 @@ def is_fused(tensor: str, index: Index, int8: Set[str]) -> bool:
     return writer.op_type in (*WEIGHTED, "Add") and reader.op_type in ("Relu", "Clip")
 
 
-def keeps_values(node: NodeProto) -> bool:
-    """Such a node's output shares its input's scale, and so loses nothing."""
+def keeps_range(node: NodeProto) -> bool:
+    """Its output lies within its input's range, and shares that scale, as rknn-toolkit2 requires of Resize."""
     if node.op_type == "Pad":
         return not any(node.input[2:3])
-    return node.op_type in SELECTING or (node.op_type == "Resize" and attribute(node, "mode", b"nearest") == b"nearest")
+    return node.op_type in SELECTING or (node.op_type == "Resize" and attribute(node, "mode") != b"cubic")
 
 
 def _has_tame_constants(node: NodeProto, index: Index) -> bool:

@@ -12,7 +12,7 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from toolchain.graphs.index import Index, attribute, copy_of, prune, replace_all
 from toolchain.graphs.runtime import Array
-from toolchain.quantize.coverage import WEIGHTED, activations_read, int8_nodes, is_fused, keeps_values
+from toolchain.quantize.coverage import WEIGHTED, activations_read, int8_nodes, is_fused, keeps_range
 
 Range = tuple[float, float]
 
@@ -91,7 +91,7 @@ class _Writer:
             if name not in self._grids and not is_fused(name, self._index, self._int8):
                 # It comes from an input or a float node, whose other readers keep the exact values.
                 self._rounded[name] = self._round(name, name, f"{name}/rounded", self._grid(name))
-        inherited = self._grids.get(read[0]) if keeps_values(node) else None
+        inherited = self._grids.get(read[0]) if keeps_range(node) else None
         self._quantize_constants(node)
         replace_all(node.input, [self._rounded.get(name, name) for name in node.input])
 

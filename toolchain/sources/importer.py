@@ -22,6 +22,7 @@ from toolchain.graphs.runtime import Session
 from toolchain.sources import cutting, probe
 from toolchain.sources.boundaries import Affine, open_byte_ends, to_float32
 from toolchain.sources.focus import fold_focus
+from toolchain.sources.naming import tidy_names
 from toolchain.sources.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.probe import Probe
 from toolchain.sources.shapes import Shapes
@@ -160,11 +161,7 @@ def _tidied(model: ModelProto) -> ModelProto:
     model = with_shapes(onnxslim.slim(model, skip_fusion_patterns=["FusionGelu"]))
     fold_focus(model.graph)
     shorten_strides(model.graph)
-    taken: set[str] = set()
-    for position, node in enumerate(model.graph.node):
-        if not node.name or node.name in taken:
-            node.name = f"{node.op_type}_{position}_{node.output[0]}"
-        taken.add(node.name)
+    tidy_names(model.graph)
     for part in (
         *model.graph.node,
         *model.graph.value_info,

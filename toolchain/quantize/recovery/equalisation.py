@@ -12,7 +12,7 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from toolchain.graphs.index import Index, attribute, copy_of, prune, replace_all, with_shapes
 from toolchain.graphs.runtime import Array
-from toolchain.quantize.coverage import keeps_values
+from toolchain.quantize.coverage import keeps_range
 from toolchain.quantize.recovery.statistics import Statistics
 
 PROPORTIONAL = ("Relu", "LeakyRelu", "PRelu", "MaxPool", "AveragePool")  # f(x / s) = f(x) / s
@@ -123,7 +123,7 @@ def _is_proportional(node: NodeProto, index: Index) -> bool:
         floor = index.constant(node.input[1]) if len(node.input) > 1 else None
         return floor is not None and not floor.any()
     if node.op_type == "Pad":
-        return keeps_values(node) and index.shape(node.input[0])[:2] == index.shape(node.output[0])[:2]
+        return keeps_range(node) and index.shape(node.input[0])[:2] == index.shape(node.output[0])[:2]
     return node.op_type in PROPORTIONAL
 
 
