@@ -85,7 +85,7 @@ def test_an_ssd_is_cut_before_its_post_processing(colours, saved):
     colours.edit("net.onnx", str(saved / "ssd.tflite")).edit('"classification"', '"detection"\ndecoder = "ssd"')
     colours.edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]').doit("build")
     result = colours.results()["net", "rknn-rk3588"]
-    assert result["value"] > 0.9 and "net/rknn-rk3588/net.tail.onnx" in result["files"]
+    assert result["status"] == "passed" and "net/rknn-rk3588/net.tail.onnx" in result["files"]
 
 
 def test_keras_applications(project, saved, tmp_path):

@@ -115,8 +115,10 @@ def test_another_cpu_gives_the_same_model_and_the_same_int8_outputs(colours, tmp
     emulated = Project(colours.root, tmp_path / "other-store")
     for environment in (BASE, NEURAL_COMPRESSOR):
         wrapper = tmp_path / environment.name
+        # qemu 7 crashes in numpy's AVX2 kernels.
+        plain_numpy = "export NPY_DISABLE_CPU_FEATURES=AVX2" if environment is NEURAL_COMPRESSOR else ""
         wrapper.write_text(
-            f'#!/bin/sh\nexec {shutil.which("qemu-x86_64")} -cpu Haswell {python_of(environment)} "$@"\n'
+            f'#!/bin/sh\n{plain_numpy}\nexec {shutil.which("qemu-x86_64")} -cpu Haswell {python_of(environment)} "$@"\n'
         )
         wrapper.chmod(0o755)
         emulated.variables[environment.variable] = str(wrapper)

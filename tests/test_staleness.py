@@ -88,14 +88,14 @@ def test_new_weights_with_the_same_size_and_mtime_and_then_the_old_ones(built):
 
 
 def test_one_calibration_image_with_the_same_size_and_mtime(built):
-    data = (built / "cal/03.bmp").read_bytes()
-    overwrite_unnoticed(built / "cal/03.bmp", data[:54] + b"\xff" * (len(data) - 54))
+    data = (built / "cal/04.bmp").read_bytes()
+    overwrite_unnoticed(built / "cal/04.bmp", data[:54] + b"\xff" * (len(data) - 54))
     outcome = built.doit("build")
     assert (
         outcome.built
         == {"data:cal", "overlap:net", "samples:net:cal", "quantize:net"} | COMPILE | INFER | VALIDATE | BUNDLE
     )
-    assert outcome.steps["compile:rknn:net:rk3588"]["reason"] == "image file 03.bmp changed"
+    assert outcome.steps["compile:rknn:net:rk3588"]["reason"] == "image file 04.bmp changed"
 
 
 def test_one_validation_image_compiles_nothing(built):

@@ -31,7 +31,7 @@ def frozen(quantization_aware):
 
     with tf.Graph().as_default() as graph:
         tensor = tf.compat.v1.placeholder(tf.float32, [None, 32, 32, 3], "input")
-        for channels in (8, 3):
+        for channels in (32, 3):
             weights = np.zeros((3, 3, tensor.shape[-1], channels), np.float32)
             weights[1, 1, :3, :3] = np.eye(3)
             weights += RANDOM.normal(0, 0.02, weights.shape)
@@ -50,7 +50,9 @@ def frozen(quantization_aware):
 def ssd():
     """A network with box and class outputs, to which TFLite's own post-processing operator is added."""
     image = tf_keras.Input((32, 32, 3), 1)
-    boxes, scores = (tf_keras.layers.Conv2D(count, 8, 8)(image) for count in (4, 3))
+    boxes = tf_keras.layers.Conv2D(4, 8, 8)(image)
+    red_or_green = np.broadcast_to([[0, 1, -1], [0, -1, 1], [0, -1, -1]], (8, 8, 3, 3)) / 4
+    scores = tf_keras.layers.Conv2D(3, 8, 8, kernel_initializer=tf_keras.initializers.Constant(red_or_green))(image)
     heads = [tf.reshape(boxes, [1, 16, 4]), tf.reshape(tf.sigmoid(scores), [1, 16, 3])]
     model = schema.ModelT.InitFromPackedBuf(
         tf.lite.TFLiteConverter.from_keras_model(tf_keras.Model(image, heads)).convert()
@@ -69,9 +71,9 @@ def ssd():
         *sorted(graph.outputs, key=lambda at: -graph.tensors[at].shape[2]),
         add_tensor("anchors", [16, 4], anchors),
     ]
-    shapes = {"boxes": [1, 5, 4], "classes": [1, 5], "scores": [1, 5], "count": [1]}
+    shapes = {"boxes": [1, 16, 4], "classes": [1, 16], "scores": [1, 16], "count": [1]}
     graph.outputs = [add_tensor(name, shape) for name, shape in shapes.items()]
-    options = {"max_detections": 5, "max_classes_per_detection": 1, "num_classes": 2, "use_regular_nms": False}
+    options = {"max_detections": 16, "max_classes_per_detection": 1, "num_classes": 2, "use_regular_nms": False}
     options |= {
         "nms_score_threshold": 0.0,
         "nms_iou_threshold": 0.6,

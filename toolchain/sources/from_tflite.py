@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from toolchain.engine.worker import announce, gist
 from toolchain.errors import BuildError
 from toolchain.sources.from_tensorflow import OPSET, save
-from toolchain.sources.probe import Probe, probe_inputs
+from toolchain.sources.probe import Probe, Tensors, probe_inputs
 from toolchain.sources.shapes import Shapes
 
 SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
@@ -23,6 +23,7 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         interpreter = Interpreter(
             model_content=model[main].read_bytes(),
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+            experimental_preserve_all_tensors=True,
         )
         inputs = interpreter.get_input_details()
         sizes.check_names(each["name"] for each in inputs)
@@ -50,12 +51,19 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         raise BuildError(
             f"{main} cannot be converted to ONNX: {gist(error)}", "Name the model that it was converted from."
         ) from None
-    hints = {"declared": declared, "cut": _before_postprocessing(interpreter)}
-    save(out, converted, Probe(values, answers), hints, (list(values), list(answers)))
+    raw = _before_postprocessing(interpreter)
+    answers |= raw
+    save(
+        out, converted, Probe(values, answers), {"declared": declared, "cut": list(raw)}, (list(values), list(answers))
+    )
 
 
-def _before_postprocessing(interpreter: Any) -> list[str]:
-    """No accelerator suppresses boxes, so an SSD is cut before that, and the rest runs on the host."""
-    names = {each["index"]: each["name"] for each in interpreter.get_tensor_details()}
+def _before_postprocessing(interpreter: Any) -> Tensors:
+    """An SSD's raw boxes and scores. No accelerator suppresses boxes, so the model is cut there."""
+    details = {each["index"]: each for each in interpreter.get_tensor_details()}
     operators = [each for each in interpreter._get_ops_details() if each["op_name"] == SSD_POSTPROCESSING]
-    return [names[tensor] for operator in operators for tensor in operator["inputs"][:2]]
+    raw = {}
+    for tensor in (tensor for operator in operators for tensor in operator["inputs"][:2]):
+        scale, zero_point = details[tensor]["quantization"]
+        raw[details[tensor]["name"]] = (interpreter.get_tensor(tensor).astype("float32") - zero_point) * (scale or 1)
+    return raw

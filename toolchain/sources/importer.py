@@ -69,10 +69,14 @@ def import_model(
 
     feed = {name: _real(value, byte_inputs.get(name)) for name, value in expected.inputs.items()}
     found = Session(head, optimize=False)(feed | {name: feed[name].transpose(TO_NCHW) for name in channels_last})
+    if hints.get("cut") and not cut:  # runtimes suppress an SSD's boxes differently, so compare before that
+        found = {name: found[tensor] for name, tensor in zip(hints["cut"], seam, strict=True)}
+    elif tail:
+        found = Session(tail)(found)
     wanted = {name: _real(value, byte_outputs.get(name)) for name, value in expected.outputs.items()}
     tolerance = probe.HALF_TOLERANCE if was_half else probe.FLOAT_TOLERANCE
     error = Probe(feed, wanted).check(
-        Session(tail)(found) if tail else found,
+        found,
         probe.QUANTIZED_TOLERANCE if quantized else tolerance,
         {name: affine.scale for name, affine in byte_outputs.items()},
     )

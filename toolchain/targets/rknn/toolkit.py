@@ -14,6 +14,7 @@ from toolchain.data.records import Array, Records
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
 
+UNSCALED_REWRITES = ["fuse_concat_conv"]  # it makes tensors that have no scale, which then run in float16
 ALGORITHMS = {"normal": "normal", "kl": "kl_divergence", "mmse": "mmse"}
 
 
@@ -22,7 +23,10 @@ def build(model: Path, contract: Contract, calibration: Path | None, chip: str, 
     rknn = RKNN(verbose=verbose)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     normalisation = {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
-    call(rknn.config, target_platform=chip, quantized_algorithm=ALGORITHMS.get(mode, "normal"), **normalisation)
+    rules = {} if calibration or mode == "float16" else {"disable_rules": UNSCALED_REWRITES}
+    call(
+        rknn.config, **rules, target_platform=chip, quantized_algorithm=ALGORITHMS.get(mode, "normal"), **normalisation
+    )
     call(rknn.load_onnx, str(shutil.copyfile(model, "model.onnx")))
     call(
         rknn.build,
