@@ -157,14 +157,10 @@ class Build:
 
             log = self.view.log(node.name)
             try:
-                notes = run_step(
-                    state.work,
-                    scratch,
-                    log=log,
-                    timeout=self._timeout,
-                    sandbox=self._sandbox,
-                    activity=activity,
-                )
+                with self._store.turn_of(state.work, lambda: activity.progress("waiting for its turn")):
+                    notes = run_step(
+                        state.work, scratch, log=log, timeout=self._timeout, sandbox=self._sandbox, activity=activity
+                    )
             except BuildError:
                 if _signatures(state.work) == before:
                     raise

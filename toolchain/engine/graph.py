@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from toolchain.engine.environments import Environment
 from toolchain.engine.files import read_json, under
 from toolchain.engine.observer import Activity
+from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError
 
 Files = Mapping[str, Path]
@@ -23,6 +24,9 @@ class Step:
     environment: Environment
     inputs: Mapping[str, Path | Files | None] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    tool: Tool | None = None  # the worker gets its `command` and its `version`
+    device: str | None = None  # used by one step at a time, which gets the network and the user's session
+    alone: bool = False  # it takes timings, so no other step runs meanwhile
 
 
 class Download(Protocol):

@@ -35,6 +35,7 @@ class Keys:
             **{f"code in {file}": digest for file, digest in self._code[module].items()},
             "the toolchain": step.environment.identity,
             "the worker": step.worker,
+            **({f"the version of {step.tool.program}": step.tool.version} if step.tool else {}),
         }
 
 
@@ -58,7 +59,7 @@ def differences(old: Ingredients, new: Ingredients) -> dict[str, str]:
         if before is None or now is None:
             changes[phrase] = f"{phrase} was {'added' if before is None else 'removed'}"
         elif before != now:
-            legible = phrase.startswith("option") and max(len(before), len(now)) <= LONGEST_SHOWN_VALUE
+            legible = phrase.startswith(("option", "the version")) and max(len(before), len(now)) <= LONGEST_SHOWN_VALUE
             changes[phrase] = f"{phrase} changed" + (f" from {before} to {now}" if legible else "")
     # A file that comes or goes changes the order too, which goes without saying.
     return {phrase: text for phrase, text in changes.items() if not phrase.startswith("the order")} or changes

@@ -10,7 +10,8 @@ from toolchain.engine.files import read_note, shown
 from toolchain.engine.graph import Step
 from toolchain.engine.installer import install
 from toolchain.engine.observer import Activity
-from toolchain.engine.sandbox import Sandbox, last_lines
+from toolchain.engine.sandbox import Sandbox, can_cut_network, last_lines
+from toolchain.engine.tools import Tool, in_folder
 from toolchain.engine.worker import JOB, PROGRESS, REPLY
 from toolchain.errors import BuildError
 
@@ -30,6 +31,11 @@ VARIABLES = {
     "HF_HUB_OFFLINE": "1",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# What ssh, adb and containers' clients need of the user's session. Nothing else is passed on, for it may be secret.
+SESSION = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "ADB_SERVER_SOCKET"),
+    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "CONTAINER_HOST"),
+)
 
 
 def run_step(
@@ -39,14 +45,16 @@ def run_step(
     install(step.environment, sandbox, activity)
     _furnish(scratch, step)
     log.unlink(missing_ok=True)
+    in_session = bool(step.device or (step.tool and step.tool.in_container))
     # Some Pythons cannot start without their library path.
-    libraries = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+    inherited = ("LD_LIBRARY_PATH", *(SESSION if in_session else ("PATH",) if step.tool else ()))
     status = sandbox.run(
         [str(step.environment.python), "-s", "-P", "-c", "from toolchain.engine.worker import main; main()"],
         cwd=scratch / "work",
-        variables=VARIABLES | libraries,
+        variables=VARIABLES | {name: os.environ[name] for name in inherited if name in os.environ},
         log=log,
         timeout=timeout,
+        network=in_session,
         tick=lambda: activity.progress(**read_note(scratch / PROGRESS) or {"doing": "working"}),
     )
     reply = read_note(scratch / REPLY)
@@ -57,7 +65,7 @@ def run_step(
     elif not any(path.is_file() for path in (scratch / "out").rglob("*")):
         problem = "The worker ended without writing anything."
     else:
-        return reply["summary"], tuple(reply["warnings"])
+        return reply["summary"], (*reply["warnings"], *_exposure(step.tool))
     raise BuildError(problem.replace(f"{Path.cwd()}/", ""), f"Log: {shown(log)}")
 
 
@@ -69,8 +77,18 @@ def _furnish(scratch: Path, step: Step) -> None:
         root = import_root(package)
         entry = package if (root / package).is_dir() else f"{package}.py"
         (scratch / "code" / entry).symlink_to(root / entry)
-    job = {"worker": step.worker, "inputs": step.inputs, "options": step.options}
+    options = dict(step.options)
+    if step.tool:
+        options |= {"command": in_folder(step.tool.command or (), scratch / "work"), "version": step.tool.version}
+    job = {"worker": step.worker, "inputs": step.inputs, "options": options}
     (scratch / JOB).write_text(json.dumps(job, default=os.fspath))
+
+
+def _exposure(tool: Tool | None) -> list[str]:
+    if tool is None or not tool.phones_home or (tool.container_is_offline if tool.in_container else can_cut_network()):
+        return []
+    cure = "Add `--network none` to its command." if tool.in_container else "This system cannot cut a step off from it."
+    return [f"{tool.program} has been seen to attempt an upload, and it ran with the network open. {cure}"]
 
 
 def _describe_end(status: int | None, timeout: float) -> str:

@@ -6,12 +6,13 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from toolchain.engine.digests import Digests, sha256_of
 from toolchain.engine.files import files_in, locked, read_note, write_json
-from toolchain.engine.graph import Result
+from toolchain.engine.graph import Result, Step
 
 LAYOUT = "v1"
 
@@ -69,6 +70,15 @@ class Store:
     def making(self, key: str, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
         """Held while a result is made, so that two builds do not both make it."""
         return locked(self._locks / key, on_wait=on_wait)
+
+    @contextmanager
+    def turn_of(self, step: Step, on_wait: Callable[[], object]) -> Iterator[None]:
+        """Held while a worker runs. It keeps devices and timings to themselves, also between builds."""
+        with ExitStack() as held:
+            if step.device:
+                held.enter_context(locked(self._locks / sha256(step.device.encode()).hexdigest(), on_wait=on_wait))
+            held.enter_context(locked(self._locks / "machine", shared=not step.alone, on_wait=on_wait))
+            yield
 
     @contextmanager
     def scratch(self, key: str) -> Iterator[Path]:

@@ -1,0 +1,96 @@
+"""A vendor's program that the user installs, and how it enters a key."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from toolchain.engine.sandbox import Sandbox, last_lines
+from toolchain.errors import BuildError
+
+WORK = "{work}"  # in a command, the folder that a container must mount
+CONTAINER_CLIENTS = {"docker", "podman", "nerdctl"}
+PATIENCE = 300  # seconds for --version, which may import a whole framework or pull an image
+
+
+@dataclass(frozen=True)
+class Tool:
+    program: str
+    cure: str  # how to get it
+    setting: tuple[str, ...] = ()  # a path or a command, from the project
+    phones_home: bool = False
+
+    @property
+    def variable(self) -> str:
+        """Takes the place of the setting on one machine."""
+        return f"EDGEKILN_{self.program.upper()}"
+
+    @property
+    def command(self) -> tuple[str, ...] | None:
+        first, *rest = self._words
+        found = shutil.which(Path(first).expanduser() if "/" in first else first)
+        found = found or (shutil.which(f"./{first}") if self._chosen else None)
+        return (str(Path(found).absolute()), *rest) if found else None
+
+    @property
+    def obstacle(self) -> str | None:
+        if self.command:
+            return None
+        if self._chosen:
+            source = self.variable if os.environ.get(self.variable) else "`compiler`"
+            return f"{source} names {self._words[0]}, which is not a program on this machine.\n{self.cure}"
+        return f"{self.program} is not on PATH.\n{self.cure}"
+
+    @property
+    def version(self) -> str:
+        """Asked on every run, since a wrapper or an image can change behind an unchanged file."""
+        if not (command := self.command):
+            raise BuildError(self.obstacle or "")
+        return _version(command, online=self.in_container)
+
+    @property
+    def in_container(self) -> bool:
+        """A container's client needs the user's own session, and cutting its network would not reach the container."""
+        return not CONTAINER_CLIENTS.isdisjoint(Path(word).name for word in self._words[:2])
+
+    @property
+    def container_is_offline(self) -> bool:
+        return re.search(r"--net(work)?[= ]none\b", " ".join(self._words)) is not None
+
+    @property
+    def _chosen(self) -> tuple[str, ...]:
+        given = os.environ.get(self.variable)
+        return (given,) if given else self.setting
+
+    @property
+    def _words(self) -> Sequence[str]:
+        if len(self._chosen) != 1 or Path(self._chosen[0]).expanduser().exists():
+            return self._chosen or (self.program,)
+        try:
+            return shlex.split(self._chosen[0]) or (self.program,)
+        except ValueError:
+            return self._chosen
+
+
+def in_folder(command: Sequence[str], work: Path) -> list[str]:
+    return [word.replace(WORK, str(work)) for word in command]
+
+
+@cache
+def _version(command: tuple[str, ...], *, online: bool) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        work, log = Path(folder), Path(folder, "version.log")
+        asking = [*in_folder(command, work), "--version"]
+        status = Sandbox().run(asking, cwd=work, variables=os.environ, log=log, timeout=PATIENCE, network=online)
+        # Frameworks greet with times and process numbers, which must not reach a key.
+        said = re.sub(r".*\d\d:\d\d:\d\d.*", "", log.read_text(errors="replace"))
+        versions = re.findall(r"(?<![\w./-])v?(\d+\.\d+[\w.+-]*)", said)
+        if status != 0 or not versions:
+            problem = f"`{shlex.join(asking)}` did not give a version.\n{last_lines(log)}"
+            raise BuildError(problem, "Repair the installation until that command works.")
+    return " ".join(dict.fromkeys(versions))
