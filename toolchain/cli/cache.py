@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 
+from toolchain.cli import Commands
 from toolchain.engine.environments import READY
 from toolchain.engine.places import environments_folder, store_folder
 from toolchain.engine.store import Store
@@ -13,6 +14,20 @@ from toolchain.pipeline import toolchains as known_toolchains
 
 DAY = 86_400
 DEFAULT_DAYS = 30
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("cache", help="show the store's size, or prune it")
+    command.add_argument("action", nargs="?", choices=("show", "prune"), default="show")
+    command.add_argument("--max-size", type=parse_size, metavar="SIZE", help="such as 20GB; 0 empties the store")
+    command.add_argument(
+        "--max-age",
+        type=parse_days,
+        metavar="DAYS",
+        help="since last use (default: 30, without a size)",
+    )
+    command.add_argument("--toolchains", action="store_true", help="also remove those that this version does not use")
+    command.set_defaults(run=cache)
 
 
 def cache(action: str, max_size: float | None, max_age: float | None, toolchains: bool) -> None:

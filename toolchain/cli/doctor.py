@@ -5,6 +5,7 @@ import platform
 import shutil
 from pathlib import Path
 
+from toolchain.cli import Commands
 from toolchain.config.project import FILE
 from toolchain.engine import installer
 from toolchain.engine.environments import Environment
@@ -16,6 +17,12 @@ from toolchain.targets.base import installed_targets
 from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import StepPrinter, console_on
 from toolchain.version import VERSION
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("doctor", help="check this machine, and list the toolchains")
+    command.add_argument("--install", nargs="+", default=[], metavar="TOOLCHAIN", help="install these now")
+    command.set_defaults(run=doctor)
 
 
 def doctor(install: list[str]) -> int:
@@ -39,7 +46,7 @@ def doctor(install: list[str]) -> int:
         "Workers: " + ("no network" if can_cut_network() else "this system cannot cut them off from the network")
     )
     for name, target in installed_targets().items():
-        console.print(f"Target {name}: {target.obstacle() or 'available'}")
+        console.print(f"Target {name}: {target.obstacle(target.options()) or 'available'}")
 
     problems += [
         f"{each.variable} names {each.python}, which does not exist."

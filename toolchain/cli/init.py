@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from toolchain.cli import Commands
 from toolchain.cli.guesses import guess_preset, guess_task, is_image
 from toolchain.cli.inspect import describe_source
 from toolchain.config.presets import PRESETS
@@ -23,6 +24,14 @@ from toolchain.tasks import DOIT_CONFIG, task_edgekiln
 __all__ = ["DOIT_CONFIG", "task_edgekiln"]
 '''
 GUESS = "GUESS"
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("init", help="start a project in this folder")
+    command.add_argument("model", help="a path, or an https://, hf://, pypi:// or keras:// address")
+    command.add_argument("--images", required=True, metavar="DIR", help="a folder, list, archive or array of samples")
+    command.add_argument("--trust", action="store_true", help="allow unpickling and the model's own code")
+    command.set_defaults(run=init)
 
 
 def init(model: str, images: str, trust: bool) -> None:

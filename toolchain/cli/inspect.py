@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from toolchain.cli import Commands
 from toolchain.config.schema import Model, ProjectInfo
 from toolchain.engine.build import Build
 from toolchain.engine.graph import Graph
@@ -21,6 +22,14 @@ from toolchain.targets.base import installed_targets
 from toolchain.terminal.steps import StepPrinter, console_on, printable
 
 MAX_MANIFEST = 16 * 2**20
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("inspect", help="describe a model, a compiled file or a bundle")
+    command.add_argument("source", metavar="FILE", help="a path or an address")
+    command.add_argument("--json", dest="as_json", action="store_true")
+    command.add_argument("--trust", action="store_true", help="allow unpickling and the model's own code")
+    command.set_defaults(run=inspect)
 
 
 class _ProgressOnly(StepPrinter):

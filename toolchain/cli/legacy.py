@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from toolchain.cli import Commands
 from toolchain.config.text import read_text
 from toolchain.errors import BuildError
 
@@ -50,6 +51,13 @@ INSTEAD = {
     "evaluation": "use `validation` and `task`",
     "random_seed": "calibration here draws nothing at random",
 }
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("import-yaml", help="turn a Neural Compressor YAML file into models.toml tables")
+    command.add_argument("file", type=Path)
+    command.add_argument("--model", default="NAME", help="the model's name in models.toml")
+    command.set_defaults(run=import_yaml)
 
 
 def import_yaml(file: Path, model: str) -> None:

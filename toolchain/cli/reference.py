@@ -6,9 +6,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from toolchain.cli import Commands
 from toolchain.config import schema as tables
 from toolchain.config.project import document_type
 from toolchain.targets.base import installed_targets
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("schema", help="print the JSON Schema of models.toml")
+    command.add_argument("--markdown", action="store_true", help="as reference tables")
+    command.set_defaults(run=schema)
 
 
 def schema(markdown: bool) -> None:

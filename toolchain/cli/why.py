@@ -3,6 +3,7 @@
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from toolchain.cli import Commands
 from toolchain.engine.graph import lineage
 from toolchain.engine.places import store_folder
 from toolchain.engine.store import Store
@@ -14,6 +15,12 @@ from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import console_on
 
 VERBS = {"build": "build", "restore": "restore", "wait": "maybe build", "fail": "fail"}
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("why", help="say what a build would run, and which input changed")
+    command.add_argument("task", nargs="?", default="build", help="a task's name or pattern (default: build)")
+    command.set_defaults(run=why)
 
 
 def why(task: str) -> None:
