@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from toolchain.config.project import Project, load_project
+from toolchain.config.schema import TargetOptions
 from toolchain.data.nodes import Data
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Graph, Node
@@ -13,7 +14,7 @@ from toolchain.quantize.nodes import NEURAL_COMPRESSOR
 from toolchain.release.nodes import Candidate, add_bundle
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import TENSORFLOW, TORCH, Source
-from toolchain.targets.base import installed_targets
+from toolchain.targets.base import Variant, installed_targets
 from toolchain.validate.nodes import Subject
 
 STAGES = {
@@ -37,9 +38,17 @@ class Pipeline:
         lockfile = Lockfile(project.root)
         dataset = cache(lambda name: Data(self.graph, name, project.datasets[name], project.root, lockfile))
 
+        orders: defaultdict[str, dict[Subject, TargetOptions]] = defaultdict(dict)
         for name, model in project.models.items():
             source = Source(self.graph, name, model, project.root, lockfile)
-            self._add_candidates(Subject(self.graph, name, model, source, dataset, project.root))
+            subject = Subject(self.graph, name, model, source, dataset, project.root)
+            for target, options in project.options[name].items():
+                orders[target][subject] = options
+        for target, wanted in orders.items():
+            for variant in installed_targets()[target].add_variants(wanted):
+                self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
+        positions = {name: position for position, name in enumerate(project.models)}
+        self.candidates.sort(key=lambda each: positions[each.model])
 
         by_variant = defaultdict(list)
         for candidate in self.candidates:
@@ -60,17 +69,27 @@ class Pipeline:
             # An optional target that cannot run here is left out, unless it is asked for by name.
             for length in range(2 if node in skipped else 1, len(parts)):
                 groups.setdefault(":".join(parts[:length]), []).append(node)
+        for each in self.candidates:
+            if each.skipped:  # all that comes before its compiler still runs
+                groups["compile"].append(each.variant.rehearsal or each.variant.model)
+                for stage in ("validate", "build"):
+                    groups[stage].append(each.rehearsal or each.variant.model)
         groups["fetch"] += [node for node in self.graph if node.name.startswith("identify:")]
         for bundle, candidates in self._bundles.items():
             for each in candidates:
                 groups.setdefault(f"bundle:{each.target}:{each.model}", []).append(bundle)
-        return {name: nodes for name, nodes in groups.items() if name not in self.graph.nodes}
+        return {name: list(dict.fromkeys(nodes)) for name, nodes in groups.items() if name not in self.graph.nodes}
 
-    def _add_candidates(self, subject: Subject) -> None:
-        for name, options in self.project.options[subject.name].items():
-            target = installed_targets()[name]
-            skipped = target.obstacle() if options.optional else None
-            for variant in target.add_variants(subject, options):
-                task = variant.compiled.name.replace("compile:", "validate:", 1)
-                gate = subject.add_gate(task, variant.model, variant.compiled, variant.outputs)
-                self.candidates.append(Candidate(subject.name, subject.model, name, variant, gate, skipped))
+    def _candidate(self, target: str, variant: Variant, options: TargetOptions) -> Candidate:
+        subject, obstacle = variant.subject, installed_targets()[target].obstacle(options)
+        path = variant.compiled.name.removeprefix("compile:")
+        rehearsal = None
+        if obstacle and variant.rehearsal:
+            rehearsal = subject.add_gate(
+                f"rehearse:{path}", variant.model, variant.rehearsal, variant.outputs, variant.evidence, binding=False
+            )
+        gate = subject.add_gate(
+            f"validate:{path}", variant.model, variant.compiled, variant.outputs, variant.evidence, after=rehearsal
+        )
+        skipped = obstacle if options.optional else None
+        return Candidate(subject.name, subject.model, target, variant, gate, skipped, rehearsal)

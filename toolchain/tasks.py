@@ -59,7 +59,7 @@ class Run:
         # doit drops a task whose dependency failed, but a bundle goes on with the models that passed.
         # So failures on the way to a bundle are kept from doit until that bundle is done.
         self._carried = set(lineage(earlier for node in wanted if node.tolerant for earlier in node.upstream))
-        self._wants_results = not selected or any(each.gate in wanted for each in self.pipeline.candidates)
+        self._wants_results = not selected or any(node.name.startswith(("validate:", "rehearse:")) for node in wanted)
         self.build.open()
         self._process = os.getpid()
 

@@ -158,6 +158,7 @@ class Gate(Section):
     )
     max_float_share: Share = Field(0.5, description="The most multiply-adds that an int8 variant may do in float.")
     min_accelerated_share: Share = Field(0.5, description="The fewest multiply-adds that an accelerator must do.")
+    allow_unmeasured: bool = Field(False, description="Releases a variant that nothing here could run, marked as such.")
 
 
 class Tuning(Section):

@@ -52,5 +52,4 @@ def _entry(name: str, about: dict[str, Any], shipped: Mapping[str, Path], facts:
         for file, path in under(shipped, f"{name}/").items()
     ]
     paths = {key: f"{name}/{artifact[key]}" for key in ("file", "host_tail") if key in artifact}
-    validation = {"evidence": about.pop("evidence"), **score}
-    return {"name": name, **about, **artifact, **paths, "files": files, "validation": validation}
+    return {"name": name, **about, **artifact, **paths, "files": files, "validation": score}

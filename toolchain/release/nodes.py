@@ -20,6 +20,7 @@ class Candidate:
     variant: Variant
     gate: Node
     skipped: str | None = None  # why an optional target is not built here
+    rehearsal: Node | None = None  # like `gate`, for what the host can measure while the compiler is missing
 
 
 def add_bundle(graph: Graph, project: ProjectInfo, candidates: list[Candidate]) -> Node:
@@ -44,9 +45,7 @@ def add_bundle(graph: Graph, project: ProjectInfo, candidates: list[Candidate]) 
             if result:
                 shipped |= {f"{candidate.model}/{file}": path for file, path in result.under(DIST).items()}
                 facts |= {f"{candidate.model}/{file}": result[file] for file in ("artifact.json", "score.json")}
-                models[candidate.model] = candidate.settings.pick("task", "decoder") | {
-                    "evidence": candidate.variant.evidence
-                }
+                models[candidate.model] = candidate.settings.pick("task", "decoder")
         header = {
             "project": project.model_dump(include={"name", "version"}),
             "target": target,

@@ -4,7 +4,7 @@ from typing import Any
 
 from toolchain.engine.build import Build
 from toolchain.engine.files import write_json
-from toolchain.engine.graph import lineage
+from toolchain.engine.graph import Node, lineage
 from toolchain.release.nodes import Candidate
 
 SCHEMA = 1
@@ -25,31 +25,31 @@ def _result(build: Build, candidate: Candidate) -> dict[str, Any] | None:
         "target": candidate.target,
         "variant": candidate.variant.name,
     }
+    if figures := _figures(build, candidate.gate, candidate.variant.compiled):
+        status = "unmeasured" if figures["value"] is None else "failed" if "reason" in figures else "passed"
+        return entry | {"status": status, **figures}
+
     if candidate.skipped:
-        return entry | {"status": "skipped", **UNMEASURED, "files": [], "reason": candidate.skipped}
+        status, reason = "skipped", candidate.skipped
+    else:
+        records = (build.records.get(node) for node in lineage([candidate.gate]))
+        if (failure := next((each for each in records if each and each.status == "failed"), None)) is None:
+            return None
+        status, reason = "failed", f"{failure.task}: {failure.reason.splitlines()[0]}"
+    if rehearsed := _figures(build, candidate.rehearsal, candidate.variant.rehearsal):
+        rehearsed["uncompiled"] = True
+    return entry | {"status": status, **UNMEASURED, "files": [], **rehearsed, "reason": reason}
 
-    scored, compiled = (build.survey.forecast(node).result for node in (candidate.gate, candidate.variant.compiled))
-    if scored and compiled:
-        score, artifact = scored.json("score.json"), compiled.json("artifact.json")
-        objections = score.pop("objections")
-        entry |= {
-            "status": "failed" if objections else "passed",
-            "evidence": candidate.variant.evidence,
-            **score,
-        }
-        entry |= {key: artifact[key] for key in PLACEMENT if key in artifact}
-        published = build.view.published(candidate.variant.compiled, compiled)
-        damaged = build.view.damaged(candidate.variant.compiled, compiled)
-        entry["files"] = [name for name in published if name not in damaged]
-        return entry | ({"reason": objections[0].splitlines()[0]} if objections else {})
 
-    records = (build.records.get(node) for node in lineage([candidate.gate]))
-    failure = next((record for record in records if record and record.status == "failed"), None)
-    if failure is None:
-        return None
-    return entry | {
-        "status": "failed",
-        **UNMEASURED,
-        "files": [],
-        "reason": f"{failure.task}: {failure.reason.splitlines()[0]}",
-    }
+def _figures(build: Build, gate: Node | None, built: Node | None) -> dict[str, Any]:
+    if gate is None or built is None:
+        return {}
+    scored, compiled = (build.survey.forecast(node).result for node in (gate, built))
+    if scored is None or compiled is None:
+        return {}
+    figures: dict[str, Any] = scored.json("score.json")
+    objections, artifact = figures.pop("objections"), compiled.json("artifact.json")
+    damaged = build.view.damaged(built, compiled)
+    figures |= {key: artifact[key] for key in PLACEMENT if key in artifact}
+    figures["files"] = [name for name in build.view.published(built, compiled) if name not in damaged]
+    return figures | ({"reason": objections[0].splitlines()[0]} if objections else {})

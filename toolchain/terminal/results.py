@@ -1,13 +1,14 @@
 """What a run ends with: warnings, a tally and the results table."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from toolchain.engine.observer import Record
+from toolchain.errors import some
 from toolchain.terminal.steps import printable
 
 STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow", "unmeasured": "yellow"}
@@ -40,6 +41,9 @@ def print_results(console: Console, results: Sequence[Mapping[str, Any]]) -> Non
     if results:
         console.print()
         print_table(console, HEADINGS, map(_row, results))
+    for reason in dict.fromkeys(result["reason"] for result in results if result["status"] == "skipped"):
+        variants = some(f"{each['model']}/{each['variant']}" for each in results if each.get("reason") == reason)
+        console.print(printable(f"Skipped {variants}: {reason}"), style="yellow")
     if not all(result.get("decisive", True) for result in results):
         console.print("* Too few to decide this gate: another set of that size could fall on its other side.")
 
@@ -58,18 +62,24 @@ def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequen
 def _row(result: Mapping[str, Any]) -> list[str]:
     start = [result["model"], result["variant"], result["status"]]
     if result["value"] is None:
-        return [
-            *start,
-            *["-"] * 8,
-            result["reason"].partition(": ")[0] + (" failed" if result["status"] == "failed" else ""),
-        ]
+        notes = {
+            "failed": f"{result.get('reason', '').partition(': ')[0]} failed",
+            "unmeasured": "not released" if "reason" in result else "released unmeasured, as allowed",
+        }
+        return [*start, *["-"] * 8, notes.get(result["status"], "")]
     figures = (result["reference"], result["value"], result["reference"] - result["value"])
-    notes = [f"top5 {result['details']['top5']['value']:.3f}"] if "top5" in result["details"] else []
-    if result["float_mac_share"]:
-        notes.append(f"{result['float_mac_share']:.1%} of MACs in float")
-    if on_cpu := result.get("cpu_layers"):
-        notes.append(f"{len(on_cpu)} of {result['layers']} layers on CPU")
     measured = [result["metric"], *(f"{figure:.3f}" for figure in figures)]
     measured += ["{:.3f} to {:.3f}".format(*result["drop_interval"]), f"{result['max_drop']:.3f}"]
     measured += [f"{result['samples']:,}{'' if result['decisive'] else '*'}", result["evidence"]]
-    return [*start, *measured, ", ".join(notes)]
+    return [*start, *measured, ", ".join(_notes(result))]
+
+
+def _notes(result: Mapping[str, Any]) -> Iterator[str]:
+    if top5 := result["details"].get("top5"):
+        yield f"top5 {top5['value']:.3f} (float {top5['reference']:.3f})"
+    if result["float_mac_share"] and result["precision"] == "int8":
+        yield f"{result['float_mac_share']:.1%} of MACs in float"
+    if on_cpu := result.get("cpu_layers"):
+        yield f"{len(on_cpu)} of {result['layers']} layers on CPU"
+    if result.get("uncompiled"):
+        yield "not compiled"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from toolchain.data.records import Records
+from toolchain.data.records import Records, Tensors
 from toolchain.engine.files import read_json, write_json
 from toolchain.errors import some
 from toolchain.validate.interval import drop_interval
@@ -13,24 +13,41 @@ from toolchain.validate.reader import through
 
 LABELLED_DROP = 0.02
 UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty changes at no cost in accuracy
+UNMEASURED = dict.fromkeys(("evidence", "samples", "metric", "reference", "value"))
 
 
 def apply_gate(
     out: Path,
-    outputs: Path,
+    run: Mapping[str, Path],
     variant: Mapping[str, Path],
     exam: Mapping[str, Path],
     rules: dict[str, Any],
+    evidence: str | None,
     gate: dict[str, Any],
 ) -> str:
     """`variant` has artifact.json, and the tail.onnx and recovery.json of the model that it was made from."""
-    judge = Judge(exam, **rules)
-    floats, ours = judge.score(None), judge.score(through(variant.get("tail.onnx"), Records(outputs)))
+    about = read_json(run["run.json"]) if "run.json" in run else {}
+    score: dict[str, Any] = {"recovery": read_json(variant["recovery.json"]) if "recovery.json" in variant else None}
+    if "outputs.bin" in run:
+        outputs = through(variant.get("tail.onnx"), Records(run["outputs.bin"]))
+        score |= {"evidence": about.get("evidence", evidence), **_figures(Judge(exam, **rules), outputs, gate)}
+    else:
+        score |= UNMEASURED
+    score |= {"note": about["note"]} if "note" in about else {}
+    objections = list(_objections(score, read_json(variant["artifact.json"]), gate))
+    write_json(out / "score.json", score | {"objections": objections})
+    if score["value"] is None:
+        return "unmeasured"
+    return f"{score['metric']} {score['value']:.3f}, float {score['reference']:.3f}"
+
+
+def _figures(judge: Judge, outputs: Iterator[Tensors], gate: Mapping[str, Any]) -> dict[str, Any]:
+    floats, ours = judge.score(None), judge.score(outputs)
     metric, *others = ours.scores
     default = LABELLED_DROP if judge.labelled else UNLABELLED_DROP
     max_drop = default if gate["max_drop"] is None else gate["max_drop"]
     low, high = drop_interval(floats, ours, len(judge))
-    score = {
+    return {
         "samples": len(judge),
         "metric": metric,
         "reference": floats.headline,
@@ -40,16 +57,17 @@ def apply_gate(
         # Samples that all agree give an interval of no width. By the rule of three, the truth may still be 3 in n.
         "decisive": low > max_drop or max(high, 3 / len(judge) if low == high else 0) <= max_drop,
         "details": {name: {"reference": floats.scores.get(name), "value": ours.scores[name]} for name in others},
-        "recovery": read_json(variant["recovery.json"]) if "recovery.json" in variant else None,
     }
-    objections = list(_objections(score, read_json(variant["artifact.json"]), gate))
-    write_json(out / "score.json", score | {"objections": objections})
-    return f"{metric} {ours.headline:.3f}, float {floats.headline:.3f}"
 
 
 def _objections(score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Mapping[str, Any]) -> Iterator[str]:
-    drop = round(score["reference"] - score["value"], 6)
-    if drop > score["max_drop"]:
+    if score["value"] is None:
+        if not gate["allow_unmeasured"]:
+            yield (
+                f"Its accuracy is unmeasured, so it is not released.\n{score.get('note', '')}\n"
+                "To release it all the same, set `allow_unmeasured = true` in the model's `gate` table."
+            )
+    elif (drop := round(score["reference"] - score["value"], 6)) > score["max_drop"]:
         worst = [f" The worst is the {name}." for name in score["details"] if name.startswith("error of")]
         yield (
             f"{score['metric']} is {score['value']:.3f}, against {score['reference']:.3f} in float: "

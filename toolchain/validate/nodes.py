@@ -33,7 +33,7 @@ class Subject:
         dataset: Callable[[str], Data],
         root: Path,
     ) -> None:
-        self.graph, self.name, self.model, self._root = graph, name, model, root
+        self.graph, self.name, self.model, self.root = graph, name, model, root
         self.rules = model.pick("task", "decoder", "metric")
 
         calibration = dataset(model.calibration).whole if model.calibration else None
@@ -60,19 +60,33 @@ class Subject:
         self.validation = self._add_trial(validation, samples[validation], labels[validation])
         self.tuning = self._add_trial(tuning, samples[tuning], labels[tuning]) if tuning else None
 
-    def add_gate(self, name: str, model: Node, compiled: Node, outputs: Node) -> Node:
-        @self.graph.node(name, model, compiled, outputs, self.validation.exam, verdict=_verdict)
+    def add_gate(
+        self,
+        name: str,
+        model: Node,
+        compiled: Node,
+        outputs: Node,
+        evidence: str | None,
+        *,
+        binding: bool = True,
+        after: Node | None = None,
+    ) -> Node:
+        """A gate that is not `binding` gives its figures, and fails nothing."""
+
+        traits = {"verdict": _verdict if binding else None, "after": (after,) if after else ()}
+
+        @self.graph.node(name, model, compiled, outputs, self.validation.exam, **traits)
         def scored(made_from: Result, artifact: Result, inferred: Result, exam: Result) -> Step:
             variant = {file: path for file, path in made_from.files.items() if file in ("tail.onnx", "recovery.json")}
             variant["artifact.json"] = artifact["artifact.json"]
-            inputs: dict[str, Any] = {"outputs": inferred["outputs.bin"], "variant": variant, "exam": exam.files}
-            options = {"rules": self.rules, **self.model.pick("gate")}
+            inputs: dict[str, Any] = {"run": inferred.files, "variant": variant, "exam": exam.files}
+            options = {"rules": self.rules, "evidence": evidence, **self.model.pick("gate")}
             return Step("toolchain.validate.gate:apply_gate", BASE, inputs, options)
 
         return scored
 
     def code(self, *functions: str | None) -> dict[str, Path]:
-        return code_files(self._root, *functions)
+        return code_files(self.root, *functions)
 
     def calibration_samples(self, samples: Result | None) -> Path:
         if samples is None:
@@ -144,5 +158,6 @@ def run_onnx(model: Path, contract: Result, samples: Result, *, source_layout: b
 
 
 def _verdict(scored: Result) -> None:
-    if objections := scored.json("score.json")["objections"]:
-        raise BuildError("The gate failed: " + "\n".join(objections))
+    score = scored.json("score.json")
+    if score["objections"]:
+        raise BuildError(("" if score["value"] is None else "The gate failed: ") + "\n".join(score["objections"]))

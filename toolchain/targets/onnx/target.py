@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -7,7 +8,7 @@ from toolchain.config.schema import AnyCase
 from toolchain.engine.graph import Result, Step
 from toolchain.graphs.environment import BASE
 from toolchain.quantize.nodes import Int8Options, quantized
-from toolchain.targets.base import Target, Variant
+from toolchain.targets.base import Target, Variant, one_by_one
 from toolchain.validate.nodes import Subject, run_onnx
 
 VARIANT = "onnx-int8"
@@ -33,7 +34,7 @@ def add_variants(subject: Subject, options: OnnxOptions) -> Iterator[Variant]:
     def outputs(artifact: Result, contract: Result, samples: Result) -> Step:
         return run_onnx(artifact[f"dist/{name}.onnx"], contract, samples, source_layout=True)
 
-    yield Variant(VARIANT, model, compiled, outputs, "host")
+    yield Variant(subject, VARIANT, model, compiled, outputs, "host")
 
 
-TARGET = Target(OnnxOptions, add_variants)
+TARGET = Target(OnnxOptions, one_by_one(add_variants), Path(__file__).with_name("runtime.py"))

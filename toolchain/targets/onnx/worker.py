@@ -26,7 +26,7 @@ def export(out: Path, model: Path, contract: Path, tail: Path | None, name: str,
 
     inputs = [
         {"name": each.name, "shape": each.source_shape, "dtype": each.dtype}
-        | ({"layout": "NHWC" if each.channels_last else "NCHW"} if each.picture else {})
+        | ({"layout": "NHWC" if each.channels_last else "NCHW"} if each.picture or each.channels_last else {})
         | describe_image(each, baked_in=False)
         for each in settled.inputs
     ]

@@ -10,7 +10,7 @@ from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.errors import BuildError
 from toolchain.quantize.nodes import Int8Options, quantized
-from toolchain.targets.base import Target, Variant
+from toolchain.targets.base import Target, Variant, one_by_one
 from toolchain.targets.rknn.header import describe
 from toolchain.validate.nodes import Subject
 
@@ -70,7 +70,7 @@ def _add_variant(subject: Subject, options: RknnOptions, chip: str) -> Variant:
     def step(worker: str, given: tuple[Any, ...], inputs: dict[str, Path | None], **more: str) -> Step:
         """Compiling and simulating must build from the very same things."""
         imported, onnx, samples = given
-        if reason := obstacle():
+        if reason := obstacle(options):
             raise BuildError(reason)
         if mode != "neural-compressor" and imported.json("signature.json")["quantized"]:
             raise BuildError(
@@ -92,15 +92,16 @@ def _add_variant(subject: Subject, options: RknnOptions, chip: str) -> Variant:
     def outputs(samples: Result, *given: Any) -> Step:
         return step("simulator:simulate", given, {"samples": samples["samples.bin"]})
 
-    return Variant(f"rknn-{chip}", model, compiled, outputs, "simulator")
+    return Variant(subject, f"rknn-{chip}", model, compiled, outputs, "simulator")
 
 
-def obstacle() -> str | None:
-    if (platform.system(), platform.machine()) == ("Linux", "x86_64") or any(
-        each.own_python for each in TOOLKITS.values()
-    ):
+def obstacle(options: RknnOptions) -> str | None:
+    if (platform.system(), platform.machine()) == ("Linux", "x86_64") or TOOLKITS[options.toolkit].own_python:
         return None
     return "The rknn toolchain is locked for Linux on x86-64. Build there, or in such a container."
 
 
-TARGET = Target(RknnOptions, add_variants, tuple(TOOLKITS.values()), obstacle, describe)
+RUNTIME = Path(__file__).with_name("runtime.py")
+TARGET = Target(
+    RknnOptions, one_by_one(add_variants), RUNTIME, tuple(TOOLKITS.values()), obstacle, describe, batches=True
+)
