@@ -1,0 +1,26 @@
+"""The [release] table of models.toml. [models.X.release] overrides it for one model."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolchain.config.schema import AnyCase, Section, Text
+
+REPORTS = ("report.json", "report.html", "report.md", "junit.xml")  # in artifacts/, beside the models' folders
+BUNDLE_FILES = ("manifest.json", "SHA256SUMS", "README.md", "selftest.py", "provenance.json", "bom.cdx.json")
+
+
+class Release(Section):
+    description: Text | None = Field(None, description="What the model is for, for its card.")
+    license: Text | None = Field(
+        None, description="An SPDX expression or a name. Unless set, the one that the source states."
+    )
+    license_file: Text | None = Field(None, description="The licence's text, to ship with the model.")
+    labels: Text | None = Field(
+        None, description="A file of class names in the model's order. Unless set, the dataset's or the source's."
+    )
+    self_test: Annotated[Literal["synthetic", "real"], AnyCase] = Field(
+        "synthetic", description="`real` ships validation samples as the self-test's inputs."
+    )
+    report_images: bool = Field(True, description="The report shows validation images.")
+    frigate: bool = Field(False, description="Fits a detector to Frigate, and writes its `model:` block.")

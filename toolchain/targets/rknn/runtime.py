@@ -1,0 +1,69 @@
+"""Runs an RKNN file on a Rockchip board, through rknn-toolkit-lite2."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rknnlite.api import RKNNLite
+
+_DEVICE_TREE = Path("/proc/device-tree/compatible")
+_SAME_NPU = {"rk3588s": "rk3588", "rk3568": "rk3566"}
+_CORE_MASKS = {"auto": 0, "0": 1, "1": 2, "2": 4, "0,1": 3, "0,1,2": 7, "all": 0xFFFF}
+
+
+class Runtime:
+    def __init__(self, folder: Path, artifact: Mapping[str, Any], unit: str | None = None) -> None:
+        """`unit` chooses among the NPU cores of an RK3588 or RK3576."""
+        cores = (unit or "auto").lower().replace(" ", "")
+        if cores not in _CORE_MASKS:
+            raise ValueError(f"the NPU has no cores {unit!r}: choose from {' or '.join(_CORE_MASKS)}")
+        self._needs, self._chip = artifact["runtime"], _board_chip()
+        chip, version = self._needs["chip"], self._needs["version"]
+        if self._chip and _SAME_NPU.get(self._chip, self._chip) != _SAME_NPU.get(chip, chip):
+            raise RuntimeError(f"{artifact['file']} is compiled for {chip}, and this board has an {self._chip}")
+
+        # The library logs its failures, and returns -1 or None.
+        self._npu = RKNNLite()
+        loaded = self._npu.load_rknn(str(folder / artifact["file"])) == 0
+        if not loaded or self._npu.init_runtime(core_mask=_CORE_MASKS[cores]) != 0:
+            self.close()
+            raise RuntimeError(
+                f"the NPU did not load {artifact['file']}, which needs an {chip} and librknnrt.so {version} or newer"
+            )
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """Takes four-dimensional inputs channels last, and gives floats."""
+        outputs = self._npu.inference(inputs=list(inputs))
+        if outputs is None:
+            raise RuntimeError("the NPU gave no outputs: see the runtime's messages above")
+        return list(outputs)
+
+    def describe(self) -> dict[str, Any]:
+        versions = dict(re.findall(r"(API|DRV):\D*(\d+\.\d+\.\d+)", self._npu.get_sdk_version() or ""))
+        return {"name": "rknn", "version": versions.get("API"), "driver": versions.get("DRV"), "chip": self._chip}
+
+    def objections(self) -> list[str]:
+        """An older runtime may load a file, and then get single operators wrong."""
+        found, needed = self.describe()["version"], self._needs["version"]
+        if found and _rknn_release(found) < _rknn_release(needed):
+            return [f"librknnrt.so is {found}, and the file needs {needed} or newer"]
+        return []
+
+    def close(self) -> None:
+        self._npu.release()
+
+
+def _board_chip() -> str | None:
+    """The device tree names the board first, and its chip last."""
+    try:
+        chips = re.findall(r"rockchip,(r[kv]\d{4}[bs]?)", _DEVICE_TREE.read_text(errors="replace"))
+    except OSError:
+        return None
+    return chips[-1] if chips else None
+
+
+def _rknn_release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]
