@@ -7,6 +7,7 @@ from pathlib import Path
 from toolchain.config.project import Project, load_project
 from toolchain.config.schema import TargetOptions
 from toolchain.data.nodes import Data
+from toolchain.devices.nodes import check_patterns, on_device, stations_of
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Graph, Node
 from toolchain.graphs.environment import BASE
@@ -35,6 +36,7 @@ class Pipeline:
     def __init__(self, project: Project) -> None:
         self.project, self.graph = project, Graph()
         self.candidates: list[Candidate] = []
+        self.stations = stations_of(project)
         lockfile = Lockfile(project.root)
         dataset = cache(lambda name: Data(self.graph, name, project.datasets[name], project.root, lockfile))
 
@@ -49,6 +51,9 @@ class Pipeline:
                 self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
         positions = {name: position for position, name in enumerate(project.models)}
         self.candidates.sort(key=lambda each: positions[each.model])
+        built = {each.variant.name: each.target for each in self.candidates}
+        for name, device in project.devices.items():
+            check_patterns(f"devices.{name}.runs", device.runs, built)
 
         by_variant = defaultdict(list)
         for candidate in self.candidates:
@@ -88,6 +93,7 @@ class Pipeline:
             rehearsal = subject.add_gate(
                 f"rehearse:{path}", variant.model, variant.rehearsal, variant.outputs, variant.evidence, binding=False
             )
+        variant = on_device(target, variant, self.stations.values())
         gate = subject.add_gate(
             f"validate:{path}", variant.model, variant.compiled, variant.outputs, variant.evidence, after=rehearsal
         )

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from toolchain.cli import Commands
 from toolchain.config import schema as tables
+from toolchain.config.devices import Device
 from toolchain.config.project import document_type
 from toolchain.targets.base import installed_targets
 
@@ -38,6 +39,7 @@ def reference_tables() -> Iterator[str]:
         "models.NAME.quantize": tables.Quantize,
         "models.NAME.quantize.tuning": tables.Tuning,
         **{f"targets.{name}": target.options for name, target in installed_targets().items()},
+        "devices.NAME": Device,
     }
     for title, kind in sections.items():
         yield from (f"## `[{title}]`", "", "| Key | Default | Meaning |", "|---|---|---|")

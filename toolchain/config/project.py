@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError, create_model
 
+from toolchain.config.devices import Device
 from toolchain.config.mistakes import describe
 from toolchain.config.schema import Dataset, Model, Name, ProjectInfo, Section, TargetOptions
 from toolchain.config.text import read_text
@@ -26,6 +27,7 @@ class Project:
     datasets: Mapping[str, Dataset]
     models: Mapping[str, Model]
     options: Mapping[str, Mapping[str, TargetOptions]]  # by model, then target
+    devices: Mapping[str, Device]
 
     @property
     def artifacts(self) -> Path:
@@ -45,6 +47,7 @@ def document_type(targets: TargetTables) -> type[Section]:
         datasets=(dict[Name, Dataset], Field(default_factory=dict)),
         models=(dict[Name, model], Field(min_length=1)),
         targets=(shared, None),
+        devices=(dict[Name, Device], Field(default_factory=dict)),
     )
 
 
@@ -69,7 +72,7 @@ def load_project(root: Path, targets: TargetTables) -> Project:
         }
     if len({name.casefold() for name in document.models}) < len(document.models):
         raise BuildError(f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder.")
-    return Project(root, document.project, document.datasets, document.models, options)
+    return Project(root, document.project, document.datasets, document.models, options, document.devices)
 
 
 def _merged(kind: type[TargetOptions], *tables: TargetOptions | None) -> TargetOptions:

@@ -1,0 +1,115 @@
+"""The [devices.NAME] tables of models.toml."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from toolchain.config.schema import AnyCase, OneOrMany, Positive, Section, Text
+
+# No part may start with a dash, which ssh and adb would take for an option.
+HOST = r"(?P<host>\w[\w.-]*|\[[0-9a-f:.]+(?:%\w+)?\])"
+PORT = r"(?P<port>[0-9]{1,5})"
+ADDRESSES = {
+    "local": "local",
+    "ssh": rf"ssh://(?:(?P<user>\w[\w.@-]*)@)?{HOST}(?::{PORT})?/?",
+    "adb": r"adb://(?P<host>\w[\w.:-]*)?/?",
+    "rpc": rf"rpc://{HOST}:{PORT}(?:/[\w.-]*)?",
+}
+ONLY_FOR = {"identity": ("ssh",), "known_hosts": ("ssh",), "unit": ("local", "ssh", "adb")}
+
+
+def parse_address(address: str) -> tuple[str, dict[str, str]]:
+    """Its kind, and whichever of `user`, `host` and `port` it has."""
+    for kind, pattern in ADDRESSES.items():
+        match = re.fullmatch(pattern, address, re.ASCII | re.IGNORECASE)
+        parts = {name: part for name, part in match.groupdict().items() if part} if match else {}
+        if match and 0 < int(parts.get("port", 1)) < 2**16:
+            return kind, parts
+    # The address is not repeated, for it may hold a password.
+    raise ValueError("write `local`, `ssh://[user@]host[:port]`, `adb://[serial]` or `rpc://host:port[/key]`")
+
+
+def _address(text: str) -> str:
+    parse_address(text.strip())
+    scheme, separator, rest = text.strip().partition("://")
+    return scheme.lower() + separator + rest
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError("may not hold a line break or another control character")
+    return text
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"{name!r} is not the name of an environment variable")
+    return name
+
+
+Line = Annotated[Text, AfterValidator(_one_line)]
+Patterns = Annotated[tuple[Annotated[Text, AnyCase], ...], OneOrMany]
+
+
+def names_variant(pattern: str, target: str, variant: str) -> bool:
+    """By its target, its name, or its name without the precision. `*` is a wildcard."""
+    names = (target, variant, re.sub(r"-(int8|float16|float32)$", "", variant))
+    return any(fnmatchcase(name.lower(), pattern) for name in names)
+
+
+class Device(Section):
+    address: Annotated[str, AfterValidator(_address)] = Field(
+        description="`local`, `ssh://[user@]host[:port]`, `adb://[serial]` or `rpc://host:port[/key]`."
+    )
+    runs: Patterns = Field(
+        min_length=1,
+        description="Targets or variants, such as `edgetpu`, `rknn-rk3588` or `tvm-rpi5`. `*` is a wildcard.",
+    )
+    python: Line | None = Field(
+        None,
+        description="Has numpy and the runtime. `python3` on a board, and the target's toolchain here, unless set.",
+    )
+    unit: Line | None = Field(None, description="Which accelerator, in the runtime's own words, such as `usb:0`.")
+    variables: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, AfterValidator(_one_line)]] = Field(
+        default_factory=dict, description="Environment variables for that Python."
+    )
+    folder: Line | None = Field(None, description="Where files go while a job runs. `/tmp` on a board unless set.")
+    identity: Line | None = Field(None, description="An SSH private key, in place of your agent and usual keys.")
+    known_hosts: Line | None = Field(None, description="A file with the board's SSH host key, in place of your own.")
+    timeout: Positive = Field(20, description="Seconds of silence after which an SSH connection counts as lost.")
+    validates: bool = Field(True, description="False keeps the device for `bench` alone.")
+    emulated: bool = Field(False, description="It is an emulator: its evidence is `emulator`, and it is never timed.")
+    revision: Text | None = Field(None, description="Any text. Change it to validate again, as after a system upgrade.")
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        for key, kinds in ONLY_FOR.items():
+            if getattr(self, key) and self.kind not in kinds:
+                raise ValueError(f"`{key}` has no meaning for this address, only for {', '.join(kinds)}")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return parse_address(self.address)[0]
+
+    @property
+    def place(self) -> str:
+        """The address without its user or key."""
+        kind, parts = parse_address(self.address)
+        return (
+            kind if kind == "local" else f"{kind}://{':'.join(parts[key] for key in ('host', 'port') if key in parts)}"
+        )
+
+    @property
+    def lock(self) -> str:
+        """Devices with one lock take turns. Those on adb share its server, which ends with the step that started it."""
+        return "adb" if self.kind == "adb" else self.place.lower()
+
+    @property
+    def is_emulator(self) -> bool:
+        return self.emulated or self.address.startswith("adb://emulator-")
+
+    def matches(self, target: str, variant: str) -> bool:
+        return any(names_variant(pattern, target, variant) for pattern in self.runs)

@@ -1,0 +1,1 @@
+"""Runs compiled files where they belong: on this machine, or on a board."""
