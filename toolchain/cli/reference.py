@@ -10,6 +10,7 @@ from toolchain.cli import Commands
 from toolchain.config import schema as tables
 from toolchain.config.devices import Device
 from toolchain.config.project import document_type
+from toolchain.config.release import Release
 from toolchain.targets.base import installed_targets
 
 
@@ -39,6 +40,7 @@ def reference_tables() -> Iterator[str]:
         "models.NAME.quantize": tables.Quantize,
         "models.NAME.quantize.tuning": tables.Tuning,
         **{f"targets.{name}": target.options for name, target in installed_targets().items()},
+        "release": Release,
         "devices.NAME": Device,
     }
     for title, kind in sections.items():

@@ -4,19 +4,22 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError, create_model
 
 from toolchain.config.devices import Device
 from toolchain.config.mistakes import describe
+from toolchain.config.release import BUNDLE_FILES, REPORTS, Release
 from toolchain.config.schema import Dataset, Model, Name, ProjectInfo, Section, TargetOptions
 from toolchain.config.text import read_text
 from toolchain.errors import BuildError, suggest
 
 FILE = "models.toml"
-RESERVED = ("release", "logs", "report.json", "last-run.json")  # neighbours of the models in artifacts/
+# The models' neighbours, in artifacts/ and in a bundle.
+RESERVED = {name.casefold() for name in ("release", "logs", "last-run.json", *REPORTS, *BUNDLE_FILES)}
 
+Table = TypeVar("Table", bound=Section)
 TargetTables = Mapping[str, type[TargetOptions]]
 
 
@@ -27,6 +30,7 @@ class Project:
     datasets: Mapping[str, Dataset]
     models: Mapping[str, Model]
     options: Mapping[str, Mapping[str, TargetOptions]]  # by model, then target
+    release: Mapping[str, Release]  # by model
     devices: Mapping[str, Device]
 
     @property
@@ -37,7 +41,7 @@ class Project:
 def document_type(targets: TargetTables) -> type[Section]:
     """The whole file's type, with a table for each target under [targets] and under each model."""
     tables: dict[str, Any] = {name: (options | None, None) for name, options in targets.items()}
-    model = create_model("Model", __base__=Model, **tables)
+    model = create_model("Model", __base__=Model, release=(Release | None, None), **tables)
     shared: Any = create_model("Targets", __base__=Section, **tables) | None
     return create_model(
         "ModelsToml",
@@ -47,6 +51,7 @@ def document_type(targets: TargetTables) -> type[Section]:
         datasets=(dict[Name, Dataset], Field(default_factory=dict)),
         models=(dict[Name, model], Field(min_length=1)),
         targets=(shared, None),
+        release=(Release | None, None),
         devices=(dict[Name, Device], Field(default_factory=dict)),
     )
 
@@ -72,10 +77,11 @@ def load_project(root: Path, targets: TargetTables) -> Project:
         }
     if len({name.casefold() for name in document.models}) < len(document.models):
         raise BuildError(f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder.")
-    return Project(root, document.project, document.datasets, document.models, options, document.devices)
+    release = {name: _merged(Release, document.release, model.release) for name, model in document.models.items()}
+    return Project(root, document.project, document.datasets, document.models, options, release, document.devices)
 
 
-def _merged(kind: type[TargetOptions], *tables: TargetOptions | None) -> TargetOptions:
+def _merged(kind: type[Table], *tables: Table | None) -> Table:
     given = {key: getattr(table, key) for table in tables if table for key in table.model_fields_set}
     return kind.model_validate(given)
 
@@ -83,7 +89,7 @@ def _merged(kind: type[TargetOptions], *tables: TargetOptions | None) -> TargetO
 def _check_names(name: str, model: Model, datasets: Mapping[str, Dataset], targets: TargetTables) -> None:
     where = f"{FILE}: models.{name}"
     if name.casefold() in RESERVED:
-        raise BuildError(f"{where}: artifacts/{name} has another use.", "Rename the model.")
+        raise BuildError(f"{where}: {name} has another use in artifacts/ or in a bundle.", "Rename the model.")
     for target in model.targets:
         if target not in targets:
             raise BuildError(f"{where}.targets: unknown target {target!r}. {suggest(target, targets)}")

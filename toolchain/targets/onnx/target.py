@@ -34,7 +34,7 @@ def add_variants(subject: Subject, options: OnnxOptions) -> Iterator[Variant]:
     def outputs(artifact: Result, contract: Result, samples: Result) -> Step:
         return run_onnx(artifact[f"dist/{name}.onnx"], contract, samples, source_layout=True)
 
-    yield Variant(subject, VARIANT, model, compiled, outputs, "host")
+    yield Variant(subject, VARIANT, model, compiled, outputs, "host", native=True)
 
 
-TARGET = Target(OnnxOptions, one_by_one(add_variants), Path(__file__).with_name("runtime.py"))
+TARGET = Target(OnnxOptions, one_by_one(add_variants), Path(__file__).with_name("runtime.py"), batches=True)
