@@ -1,12 +1,15 @@
 """The real rknn-toolkit2, with each of its options."""
 
 import json
+import shutil
+import subprocess
 import tarfile
 
 import numpy as np
 import pytest
 
 from kit import models
+from kit.project import Project
 from toolchain.errors import BuildError
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.layers import placement, read_layers
@@ -75,6 +78,18 @@ def test_one_calibration_serves_every_chip(project):
     compiled.write_bytes(compiled.read_bytes()[:-50])
     with pytest.raises(BuildError, match="damaged RKNN file"):
         describe(compiled)
+
+
+def test_cold_builds_in_other_folders_give_the_same_bytes(project, tmp_path):
+    project.append('chips = ["rk3588", "rv1106"]')
+    twin = Project(shutil.copytree(project.root, tmp_path / ("far" * 30)), tmp_path / ("away" * 50))
+    project.doit("-n", "1", "compile")
+    twin.doit("-n", "2", "compile")
+    # Where addresses must stay random, one of the C library's reaches the header of an rv1106 file.
+    fixed = subprocess.run(["setarch", "-R", "true"]).returncode == 0
+    for chip in ("rk3588", "rv1106") if fixed else ("rk3588",):
+        name = f"artifacts/net/rknn-{chip}/net.rknn"
+        assert (project / name).read_bytes() == (twin / name).read_bytes()
 
 
 def test_several_inputs_that_are_not_images(project):

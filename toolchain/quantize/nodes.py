@@ -25,9 +25,10 @@ class Int8Options(TargetOptions):
 
 def quantized(subject: Subject, *, all_int8: bool) -> Node:
     """Like `subject.floats`, with model.onnx in QDQ form. It is added when the first target asks for it."""
-    name, tuning = f"quantize:{subject.name}" + ("/all-int8" if all_int8 else ""), subject.tuning
+    name = f"quantize:{subject.floats.name.partition(':')[2]}" + ("/all-int8" if all_int8 else "")
     if name in subject.graph.nodes:
         return subject.graph.nodes[name]
+    tuning = subject.tuning
     trial = (tuning.samples, tuning.exam) if tuning else (None, None)
     settings = subject.model.quantize.model_dump(mode="json", exclude={"tuning": {"dataset"}})
     settings |= {"float_budget": 0} if all_int8 else {}

@@ -1,10 +1,5 @@
 """Compiles for one chip, and records what the compiler did."""
 
-import ctypes
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +9,7 @@ from toolchain.errors import BuildError
 from toolchain.targets.interface import add_tail, describe_image, describe_outputs
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.layers import placement, read_layers
-from toolchain.targets.rknn.toolkit import build, call
+from toolchain.targets.rknn.toolkit import NATIVE_LOG, build, call
 
 
 def compile_model(
@@ -27,10 +22,8 @@ def compile_model(
     mode: str,
     name: str,
 ) -> str:
-    settled, compiled, log = Contract.read(contract), Path("model.rknn"), Path("toolkit.log")
-    with _printing_to(log):
-        rknn = build(model, settled, calibration, chip, mode, verbose=True)
-        call(rknn.export_rknn, str(compiled))
+    settled, compiled = Contract.read(contract), Path("model.rknn")
+    call(build(model, settled, calibration, chip, mode).export_rknn, str(compiled))
     header = describe(compiled) if compiled.exists() else None
     if header is None:
         raise BuildError("rknn-toolkit2 reported success, but wrote no RKNN file.")
@@ -40,7 +33,7 @@ def compile_model(
 
     (out / "dist").mkdir()
     size = compiled.replace(out / "dist" / f"{name}.rknn").stat().st_size
-    where = placement(read_layers(log.read_text(errors="replace")))
+    where = placement(read_layers(NATIVE_LOG.read_text(errors="replace")))
     artifact = {
         "file": f"{name}.rknn",
         "precision": "float16" if mode == "float16" else "int8",
@@ -63,18 +56,3 @@ def _describe_input(spec: Input) -> dict[str, Any]:
     if len(spec.shape) == 4:
         described |= {"shape": nhwc(spec.shape), "layout": "NHWC"}
     return described | describe_image(spec, baked_in=True)
-
-
-@contextmanager
-def _printing_to(log: Path) -> Iterator[None]:
-    """The layer table comes from C, past sys.stdout. Afterwards it is copied to the step's own log."""
-    original = os.dup(1)
-    with log.open("wb") as file:
-        os.dup2(file.fileno(), 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        ctypes.CDLL(None).fflush(None)
-        os.dup2(original, 1)
-        print(log.read_text(errors="replace"))

@@ -24,7 +24,7 @@ def simulate(
     if mode == "float16":
         floats = onnx.load_model_from_string(model.read_bytes())
         warn_of_float16_overflow(floats, islice(Feed(samples, settled), 8), (node.name for node in floats.graph.node))
-    rknn = build(model, settled, calibration, chip, mode, verbose=False)
+    rknn = build(model, settled, calibration, chip, mode)
     call(rknn.init_runtime)
     layouts = ["nhwc" if each.picture else "nchw" for each in settled.inputs]
 

@@ -1,33 +1,39 @@
 """Drives rknn-toolkit2 as far as a built network, which can then be exported or simulated."""
 
 import re
-import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rknn.api import RKNN
+from rknn.api import RKNN, rknn_compiler
 
 from toolchain.contract import Contract, Input
 from toolchain.data.records import Array, Records
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
+from toolchain.targets.rknn import native
 
+NATIVE_LOG = Path("native.log")
 UNSCALED_REWRITES = ["fuse_concat_conv"]  # it makes tensors that have no scale, which then run in float16
 ALGORITHMS = {"normal": "normal", "kl": "kl_divergence", "mmse": "mmse"}
 
 
-def build(model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str, *, verbose: bool) -> Any:
+def build(model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str) -> Any:
+    """Leaves the native compiler's layer table in NATIVE_LOG."""
     announce("compiling" if calibration is None else f"calibrating ({mode}) and compiling")
-    rknn = RKNN(verbose=verbose)
+    library = rknn_compiler.g_rknnc
+    setattr(library, native.FUNCTION, partial(native.compile_apart, library._name, NATIVE_LOG))
+    rknn = RKNN(verbose=False)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     normalisation = {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
     rules = {} if calibration or mode == "float16" else {"disable_rules": UNSCALED_REWRITES}
     call(
         rknn.config, **rules, target_platform=chip, quantized_algorithm=ALGORITHMS.get(mode, "normal"), **normalisation
     )
-    call(rknn.load_onnx, str(shutil.copyfile(model, "model.onnx")))
+    Path("model.onnx").symlink_to(model)  # it goes by the ending
+    call(rknn.load_onnx, "model.onnx")
     call(
         rknn.build,
         do_quantization=calibration is not None,
