@@ -1,0 +1,1 @@
+"""Apache TVM, for CPUs and Mali GPUs."""

@@ -1,0 +1,77 @@
+"""The machines that TVM compiles for, by name."""
+
+import platform
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+HOST = "host"
+
+# Each level's new flags, as /proc/cpuinfo names them.
+X86_LEVELS = {
+    "x86-64-v2": ("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3"),
+    "x86-64-v3": ("abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"),
+    "x86-64-v4": ("avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"),
+}
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    target: Mapping[str, Any]  # as tvm.target.Target takes it
+    cpu_flags: tuple[str, ...] = ()  # without which its code would crash
+
+    @property
+    def cpu(self) -> Mapping[str, Any]:
+        return self.target.get("host", self.target)  # type: ignore[no-any-return]
+
+    @property
+    def has_gpu(self) -> bool:
+        return "host" in self.target
+
+    @property
+    def machine(self) -> str:
+        return str(self.cpu["mtriple"]).partition("-")[0]
+
+
+def _cpu(machine: str, model: str) -> dict[str, Any]:
+    return {"kind": "llvm", "mtriple": f"{machine}-linux-gnu", "mcpu": model}
+
+
+def _mali(cpu: str) -> dict[str, Any]:
+    return {"kind": "opencl", "device": "mali", "host": _cpu("aarch64", cpu)}
+
+
+BOARDS = {
+    board.name: board
+    for board in (
+        Board("rk3399", _cpu("aarch64", "cortex-a72")),
+        Board("rk3588", _cpu("aarch64", "cortex-a76"), ("asimdhp",)),
+        Board("rpi4", _cpu("aarch64", "cortex-a72")),
+        Board("rpi5", _cpu("aarch64", "cortex-a76"), ("asimdhp",)),
+        Board("rk3399-mali", _mali("cortex-a72")),
+        Board("rk3588-mali", _mali("cortex-a76"), ("asimdhp",)),
+    )
+}
+
+
+@cache
+def this_machine() -> Board:
+    """Spelt out here, not detected by the compiler, so that a step's key names the instructions in its file."""
+    flags = ""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        flags = next((line.partition(":")[2] for line in lines if line.startswith("flags")), "")
+    return board_for(platform.machine(), set(flags.split()))
+
+
+def board_for(machine: str, flags: Set[str]) -> Board:
+    model, needed = "x86-64" if machine == "x86_64" else "generic", list[str]()
+    for level, added in X86_LEVELS.items():
+        if not flags >= set(added):
+            break
+        model = level
+        needed += added
+    return Board(HOST, _cpu(machine, model), tuple(needed))

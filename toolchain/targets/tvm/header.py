@@ -1,0 +1,56 @@
+"""Reads what a library that TVM compiled says of itself, without loading it."""
+
+import json
+import mmap
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from toolchain.errors import BuildError
+
+MACHINES = {40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv"}
+MODULE_SYMBOLS = (b"\0__tvm_ffi__library_bin\0", b"\0__tvm_dev_mblob\0", b"\0__tvm_module_ctx\0")  # new and old TVM
+PACKAGE_NOTE = struct.pack("<I", 0xCAFE1A7E) + b"FDO\0"  # its type and owner, which follow the two lengths
+NOTE, STRINGS = 7, 3  # types of section
+SCHEMA = 1
+
+
+def describe(path: Path) -> dict[str, Any] | None:
+    with path.open("rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return None
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            try:
+                return _describe(path, data)
+            except (struct.error, ValueError, LookupError, TypeError, OverflowError):
+                raise BuildError(f"{path} is a damaged shared library.", "Build or copy it again.") from None
+
+
+def _describe(path: Path, data: mmap.mmap) -> dict[str, Any] | None:
+    sections = list(_sections(data))
+    if not any(symbol in body for kind, body in sections if kind == STRINGS for symbol in MODULE_SYMBOLS):
+        return None
+    for kind, body in sections:
+        if kind == NOTE and body[8:16] == PACKAGE_NOTE:
+            facts = dict(json.loads(body[16:].rstrip(b"\0")))
+            if facts.pop("type", None) != "edgekiln":
+                continue
+            if facts.pop("schema") > SCHEMA:
+                raise BuildError(f"{path} was written by a newer edgekiln.", "Upgrade edgekiln to read it.")
+            runtime = facts.pop("runtime")
+            return {"format": "tvm", "tvm": runtime["version"], "target": runtime["target"], **facts}
+    (machine,) = struct.unpack_from("<H", data, 18)
+    return {"format": "tvm", "machine": MACHINES.get(machine, f"ELF machine {machine}")}
+
+
+def _sections(data: mmap.mmap) -> Iterator[tuple[int, bytes]]:
+    """The notes and string tables of a little-endian file."""
+    if data[5] != 1:
+        return
+    table, entry = ("<40xQ10xHH", "<4xI16xQQ") if data[4] == 2 else ("<32xI10xHH", "<4xI8xII")
+    start, stride, count = struct.unpack_from(table, data)
+    for number in range(count):
+        kind, offset, size = struct.unpack_from(entry, data, start + number * stride)
+        if kind in (NOTE, STRINGS):
+            yield kind, data[offset : offset + size]

@@ -1,0 +1,36 @@
+"""A CPU's vector registers, and the tile of results that fills them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tvm.target.codegen import target_has_features
+
+
+@dataclass(frozen=True)
+class Vectors:
+    lanes: int  # of float32
+    registers: int
+    sums: int  # registers that may hold running sums. The others hold operands
+
+    @classmethod
+    def of(cls, target: Any) -> Self:
+        triple = str(target.attrs["mtriple"])
+        if triple.startswith("aarch64"):
+            return cls(4, 32, 20)
+        if not triple.startswith("x86_64"):
+            return cls(4, 16, 8)
+        if target_has_features("avx512f", target):
+            return cls(16, 32, 24)
+        return cls(8, 16, 12) if target_has_features("avx", target) else cls(4, 16, 8)
+
+    def width_for(self, channels: int) -> int:
+        """The channels of a tile: as many whole vectors as waste least."""
+        widths = [self.lanes * count for count in range(self.registers // 8, 0, -1)]
+        padded = {width: math.ceil(channels / width) * width for width in widths}
+        return next(width for width in widths if padded[width] <= 1.1 * min(padded.values()))
+
+    def height_for(self, pixels: int, width: int) -> int:
+        """The pixels of a tile. Each needs an address register, which x86 has few of."""
+        most = min(8, self.sums // math.ceil(width / self.lanes))
+        return math.ceil(pixels / math.ceil(pixels / most))

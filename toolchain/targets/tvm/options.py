@@ -1,0 +1,48 @@
+"""[targets.tvm] in models.toml."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from toolchain.config.schema import AnyCase, Name, OneOrMany, TargetOptions, Text
+from toolchain.errors import BuildError, suggest
+from toolchain.targets.tvm.boards import BOARDS, HOST, Board, this_machine
+
+
+def _raw_target(target: dict[str, Any]) -> dict[str, Any]:
+    cpu = target.get("host", target)
+    is_gpu = target.get("kind", "llvm") != "llvm"
+    if not isinstance(cpu, dict) or cpu.get("kind") != "llvm" or is_gpu != ("host" in target):
+        raise ValueError('needs kind = "llvm", or a GPU\'s `kind` and a `host` table with kind = "llvm"')
+    if not re.fullmatch(r"\w+(-\w+)?-linux-gnu\w*", str(cpu.get("mtriple"))):
+        raise ValueError('needs an `mtriple` for Linux with glibc, such as "aarch64-linux-gnu"')
+    return target
+
+
+class TvmOptions(TargetOptions):
+    boards: Annotated[tuple[Annotated[Name, AnyCase], ...], OneOrMany] = Field(
+        (HOST,),
+        min_length=1,
+        description=f"Any of {', '.join(f'`{name}`' for name in (HOST, *BOARDS))}, or a name from `custom`.",
+    )
+    precision: Annotated[tuple[Annotated[Literal["float32", "float16"], AnyCase], ...], OneOrMany] = Field(
+        ("float32",), min_length=1, description="One or both."
+    )
+    custom: dict[Annotated[Name, AnyCase], Annotated[dict[str, Any], AfterValidator(_raw_target)]] = Field(
+        default_factory=dict, description="Your own boards by name, each a raw TVM target."
+    )
+    emulated_samples: int = Field(
+        3, ge=0, strict=True, description="How many samples an aarch64 file is run on under qemu-user."
+    )
+    tuning: Text = Field("tuning", description="The folder of the databases that `edgekiln tune` writes.")
+
+    def board(self, name: str) -> Board:
+        if name in self.custom and name in (HOST, *BOARDS):
+            raise BuildError(f"models.toml: tvm.custom.{name} has the name of a built-in board.", "Rename it.")
+        if name in self.custom:
+            return Board(name, self.custom[name])
+        if name != HOST and name not in BOARDS:
+            known = (HOST, *BOARDS, *self.custom)
+            raise BuildError(f"models.toml: tvm.boards: unknown board {name!r}. {suggest(name, known)}")
+        return BOARDS.get(name) or this_machine()
