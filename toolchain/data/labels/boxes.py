@@ -17,8 +17,8 @@ Box = list[float]
 
 def from_coco(
     text: str, title: str, names: list[str], samples: list[dict[str, Any]], classes: Classes | None
-) -> tuple[dict[str, list[Box]], int | None]:
-    """Also how many categories there are, if they were numbered by the order of their ids."""
+) -> tuple[dict[str, list[Box]], list[str] | None]:
+    """Also the categories' names, if they were numbered by the order of their ids."""
     try:
         document = json.loads(text)
     except ValueError as error:
@@ -51,7 +51,7 @@ def from_coco(
             f"{title}: in {place}, {problem}.",
             "COCO JSON needs `images`, `categories` and `annotations` that agree.",
         ) from None
-    return boxes, None if classes else len(categories)
+    return boxes, None if classes else [str(each.get("name", "")) for each in categories]
 
 
 def from_yolo(text: str, title: str, sample: Mapping[str, Any]) -> list[Box]:

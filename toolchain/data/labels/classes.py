@@ -22,7 +22,7 @@ class Classes:
     def __init__(self, path: Path, title: str) -> None:
         self.title = title
         self._numbers: dict[str, int] = {}
-        entries = _entries(read_text(path, title), title)
+        entries = class_entries(read_text(path, title), title)
         # Whole lines go first, so that a class "hot" is not taken for "hot dog".
         for aliases in (
             lambda text: [text],
@@ -41,8 +41,8 @@ class Classes:
         return _plain(label) in self._numbers
 
 
-def numbered(labels: Mapping[str, Written], classes: Classes | None) -> tuple[dict[str, int], int | None]:
-    """Each label's class. Also how many classes there were, if their order had to be assumed."""
+def numbered(labels: Mapping[str, Written], classes: Classes | None) -> tuple[dict[str, int], list[str] | None]:
+    """Each label's class. Also the classes' names, if their order had to be assumed."""
     numbers = {name: whole_number(label) for name, (label, _) in labels.items()}
     if classes and (None in numbers.values() or all(classes.has(label) for label, _ in labels.values())):
         return {name: classes.number(*written) for name, written in labels.items()}, None
@@ -59,7 +59,7 @@ def numbered(labels: Mapping[str, Written], classes: Classes | None) -> tuple[di
         raise BuildError(f"{where}: {label!r} is not a class number.", "Write whole numbers, or set `classes`.")
     spelt = {name: unicodedata.normalize("NFC", " ".join(label.split())) for name, (label, _) in labels.items()}
     order = {label: number for number, label in enumerate(sorted(set(spelt.values())))}
-    return {name: order[label] for name, label in spelt.items()}, len(order)
+    return {name: order[label] for name, label in spelt.items()}, list(order)
 
 
 def whole_number(text: str) -> int | None:
@@ -72,7 +72,7 @@ def whole_number(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _entries(text: str, title: str) -> dict[int, str]:
+def class_entries(text: str, title: str) -> dict[int, str]:
     if text.lstrip().startswith(("{", "[")):
         try:
             value = json.loads(text)

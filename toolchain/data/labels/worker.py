@@ -22,7 +22,7 @@ from toolchain.errors import BuildError, some
 
 NOTES = r"readme|(licen[cs]e|copying|classes|class_?names)\.txt"
 
-Found = tuple[Mapping[str, Any], int | None]  # labels by sample, and the class count if their order was assumed
+Found = tuple[Mapping[str, Any], list[str] | None]  # labels by sample, and the class names if their order was assumed
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,8 @@ def read_labels(
             "Label every image, or take those out of the dataset.",
         )
     values = [labels[sample["name"]] for sample in given.samples]
-    write_json(out / "labels.json", {"labels": values, "assumed_classes": assumed, "offset": offset}, indent=None)
+    about = {"assumed_classes": len(assumed) if assumed else None, "names": assumed, "offset": offset}
+    write_json(out / "labels.json", {"labels": values, **about}, indent=None)
     return f"{sum(map(len, values)):,} boxes" if task == "detection" else f"{len(values):,} labels"
 
 
