@@ -28,7 +28,7 @@ class Tool:
     @property
     def variable(self) -> str:
         """Takes the place of the setting on one machine."""
-        return f"EDGEKILN_{self.program.upper()}"
+        return "EDGEKILN_" + re.sub(r"\W", "_", self.program).upper()
 
     @property
     def command(self) -> tuple[str, ...] | None:
