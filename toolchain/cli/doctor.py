@@ -45,19 +45,25 @@ def doctor(install: list[str]) -> int:
     console.print(
         "Workers: " + ("no network" if can_cut_network() else "this system cannot cut them off from the network")
     )
+    project = None
+    if Path(FILE).exists():
+        try:
+            pipeline = Pipeline.load(Path.cwd())
+            project = pipeline.project
+            console.print(f"{FILE}: valid, {len(pipeline.candidates)} variants to build")
+        except BuildError as error:
+            problems.append(str(error))
     for name, target in installed_targets().items():
-        console.print(f"Target {name}: {target.obstacle(target.options()) or 'available'}")
+        # The project's own settings may say where a compiler is.
+        settings = [each[name] for each in project.options.values() if name in each] if project else []
+        obstacle = next(filter(None, map(target.obstacle, settings or [target.options()])), None)
+        console.print(f"Target {name}: {obstacle or 'available'}".replace("\n", "\n    "))
 
     problems += [
         f"{each.variable} names {each.python}, which does not exist."
         for each in known.values()
         if each.own_python and not each.installed
     ]
-    if Path(FILE).exists():
-        try:
-            console.print(f"{FILE}: valid, {len(Pipeline.load(Path.cwd()).candidates)} variants to build")
-        except BuildError as error:
-            problems.append(str(error))
     console.print()
     rows = [(each.name, f"{each.megabytes:,} MB", each.purpose, _state(each)) for each in known.values()]
     print_table(console, ("Toolchain", "Size", "Holds", "State"), rows)

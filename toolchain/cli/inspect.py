@@ -90,16 +90,16 @@ def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
             lines += [f"{indent}{key[:-1]:<14} {_tensor(each)}" for each in value]
         elif key == "models":
             lines += [line for each in value for line in ("", *_lines(each, "  "))]
-        elif key.endswith("_layers"):
-            lines.append(f"{indent}{key:<14} {some(value) or 'none'}")
+        elif key.endswith(("_layers", "_ops")):
+            lines.append(f"{indent}{key:<14} {some(value, 12) or 'none'}")
         elif value not in (None, {}, []):
             lines.append(f"{indent}{key:<14} {_plain(value)}")
     return lines
 
 
 def _tensor(tensor: dict[str, Any]) -> str:
-    shape = tensor.get("declared") or tensor.get("source_shape") or tensor["shape"]
-    more = {key: tensor[key] for key in ("layout", "image", "normalization") if key in tensor}
+    shape = tensor.get("declared") or tensor.get("source_shape") or tensor["shape"] or tensor.get("chip_shape", [])
+    more = {key: tensor[key] for key in ("model", "layout", "image", "normalization", "quantization") if key in tensor}
     return f"{tensor['name']}: {' x '.join(str(size or '?') for size in shape)}, {tensor['dtype']}" + (
         f"; {_plain(more)}" if more else ""
     )

@@ -1,0 +1,1 @@
+"""MemryX MX3 modules, through the user's own SDK."""

@@ -1,0 +1,172 @@
+"""Reads what a DFP says of itself. The format has no checksum, so every length is checked against what is left."""
+
+import struct
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from toolchain.errors import BuildError
+
+DICTIONARY, LISTS, BLOBS, TEXT = 0x01, (0x02, 0xA2), (0x03, 0x61), 0x60
+NUMBERS = {0x10: "B", 0x20: "H", 0x30: "I", 0x40: "Q", 0x11: "b", 0x21: "h", 0x31: "i", 0x41: "q", 0x50: "f", 0x70: "?"}
+KEY_BYTES, DEEPEST, MOST_VALUES, MAX_BYTES = 64, 16, 1_000_000, 2**31
+ACTIVE = 0x80
+
+
+@dataclass(frozen=True)
+class Port:
+    port: int
+    model: int
+    name: str
+    shape: list[int] | None  # the source model's, which older files lack
+    chip_shape: list[int]  # height, width, depth, channels
+    dtype: str = "float32"
+
+
+@dataclass(frozen=True)
+class Dfp:
+    version: int
+    sub_version: int
+    compiler: str
+    chips: int
+    model_count: int
+    simulator_data: bool
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+class _Cursor:
+    def __init__(self, data: bytes) -> None:
+        self._data, self.at, self._values = memoryview(data), 0, 0
+
+    def take(self, length: int) -> memoryview:
+        if length > len(self._data) - self.at:
+            raise ValueError("it is cut short")
+        self.at += length
+        return self._data[self.at - length : self.at]
+
+    def numbers(self, codes: str) -> list[Any]:
+        return list(struct.unpack(f"<{codes}", self.take(struct.calcsize(f"<{codes}"))))
+
+    def number(self, code: str) -> Any:
+        return self.numbers(code)[0]
+
+    def text(self, length: int) -> str:
+        return bytes(self.take(length)).partition(b"\0")[0].decode(errors="replace")
+
+    def value(self, tag: int, depth: int = 0) -> Any:
+        self._values += 1
+        if depth > DEEPEST or self._values > MOST_VALUES:
+            raise ValueError("its description is too large")
+        if tag in NUMBERS:
+            return self.number(NUMBERS[tag])
+        if tag == TEXT:
+            return self.text(self.number("I"))
+        if tag in BLOBS:
+            return self.take(self.number("Q"))
+        if tag == DICTIONARY:
+            return {self.text(KEY_BYTES): self.value(self.number("B"), depth + 1) for _ in range(self.number("I"))}
+        if tag in LISTS:
+            inner, count = self.numbers("BI")
+            return [self.value(inner, depth + 1) for _ in range(count)]
+        raise ValueError(f"it has the unknown tag {tag:#04x}")
+
+
+def describe(path: Path) -> dict[str, Any] | None:
+    """A DFP has no mark of its own, so its name counts too."""
+    with path.open("rb") as file:
+        head = file.read(9)
+    if head != struct.pack("<QB", 6, DICTIONARY) and path.suffix.lower() != ".dfp":
+        return None
+    return {"format": "dfp", **asdict(read_dfp(path))}
+
+
+def read_dfp(path: Path) -> Dfp:
+    if path.stat().st_size > MAX_BYTES:
+        raise BuildError(f"{path} is larger than 2 GB, which no DFP is.", "Name the file that mx_nc wrote.")
+    data = path.read_bytes()
+    if data.startswith(b"version https://git-lfs"):
+        raise BuildError(f"{path} is a Git LFS pointer, not the file itself.", "Run `git lfs pull`.")
+    try:
+        return parse_dfp(data)
+    except ValueError as error:
+        raise BuildError(f"{path} is not a sound DFP: {error}.", "Build or copy it again.") from None
+
+
+def parse_dfp(data: bytes) -> Dfp:
+    cursor = _Cursor(data)
+    version = cursor.number("Q")
+    if version not in (5, 6):
+        raise ValueError(f"its version is {version}, and only 5 and 6 are known")
+    try:
+        dfp = _version_5(cursor) if version == 5 else _version_6(cursor.value(cursor.number("B")))
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("its description lacks a part") from None
+    if not (dfp.inputs and dfp.outputs):
+        raise ValueError("it has no input or no output")
+    return dfp
+
+
+def _version_6(top: dict[str, Any]) -> Dfp:
+    _typed(top["hw_dfp"], memoryview)
+    inputs, outputs = (
+        [_port(each) for each in top[side] if each["active"]] for side in ("inport_info", "outport_info")
+    )
+    return Dfp(
+        6,
+        _typed(top.get("dfp_sub_version", 0), int),
+        _typed(top["compiler_version"], str),
+        _typed(top["sim_meta"]["num_mpus"], int),
+        len(top["models"]),
+        bool(top["sim_dfp"]["enabled"]),
+        inputs,
+        outputs,
+    )
+
+
+def _port(entry: dict[str, Any]) -> Port:
+    by_axis = entry.get("raw_shape") or {}
+    sizes = [by_axis[str(axis)] for axis in range(len(by_axis))]
+    height, width, depth, channels = (_typed(size, int) for size in entry["mxa_shape"])
+    return Port(
+        _typed(entry["port"], int),
+        _typed(entry["model_index"], int),
+        _typed(entry["layer_name"], str),
+        [size if isinstance(size, int) else 1 for size in sizes] or None,
+        [height, width, depth, channels],
+    )
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value
+
+
+def _version_5(cursor: _Cursor) -> Dfp:
+    program_at = 16 + cursor.number("Q")
+    cursor.text(cursor.number("B"))  # when it was made
+    models = [cursor.text(cursor.number("H")) for _ in range(cursor.numbers("IB")[1])]
+    compiler = cursor.text(cursor.number("B"))
+    cursor.text(cursor.number("I"))  # the compiler's arguments
+    _, chips, _, *counts = cursor.numbers("BBHBB")
+    inputs, outputs = (
+        [port for _ in range(count) if (port := _old_port(cursor, is_input=side == 0))]
+        for side, count in enumerate(counts)
+    )
+    cursor.at = program_at
+    cursor.take(cursor.number("Q"))
+    return Dfp(5, 0, compiler, chips, len(models), False, inputs, outputs)
+
+
+def _old_port(cursor: _Cursor, *, is_input: bool) -> Port | None:
+    number = cursor.number("B")
+    if not number & ACTIVE:
+        return None
+    model, name = cursor.numbers("BBB")[2], cursor.text(cursor.number("H"))
+    cursor.numbers("BBff" if is_input else "B")  # the link's format and range
+    shape = cursor.numbers("HHHI")
+    if not is_input and cursor.number("B"):  # some channels are sent twice, for precision
+        cursor.numbers("HHHI")
+        cursor.take(2 * cursor.number("H"))
+    return Port(number - ACTIVE, model, name, None, shape)

@@ -1,0 +1,145 @@
+"""Runs a DFP on a MemryX module, with the parts that the compiler left to the host."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import queue
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import memryx
+import numpy as np
+
+
+class Route:
+    """From the model's inputs to the chip's ports, and from those to the model's outputs."""
+
+    def __init__(self, folder: Path, artifact: Mapping[str, Any]) -> None:
+        self._artifact, self._ports = artifact, artifact["ports"]
+        self._host = {kind: _session(folder / artifact[kind]) for kind in ("host_pre", "host_post") if kind in artifact}
+
+    def begin(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        return self._through("host_pre", {spec["name"]: each for spec, each in zip(self._artifact["inputs"], inputs)})
+
+    def frame(self, values: Mapping[str, Any], model_layout: bool) -> list[Any]:
+        arrays = [values[port["tensor"]] for port in self._ports["inputs"]]
+        if not model_layout:
+            arrays = [
+                each.transpose(_chip_order(port)).reshape(port["chip_shape"])
+                for port, each in zip(self._ports["inputs"], arrays)
+            ]
+        return [np.ascontiguousarray(each, np.float32) for each in arrays]
+
+    def end(self, values: dict[str, Any], answer: Any, model_layout: bool) -> list[Any]:
+        arrays = answer if isinstance(answer, (list, tuple)) else [answer]
+        if len(arrays) != len(self._ports["outputs"]):
+            raise RuntimeError(f"The DFP gave {len(arrays)} outputs, not {len(self._ports['outputs'])}.")
+        for port, each in zip(self._ports["outputs"], arrays):
+            order = list(range(len(port["shape"]))) if model_layout else _chip_order(port)
+            laid = np.array(each, np.float32).reshape([port["shape"][axis] for axis in order])
+            values[port["tensor"]] = np.ascontiguousarray(laid.transpose(np.argsort(order)))
+        values = self._through("host_post", values)
+        return [values[spec["name"]] for spec in self._artifact["outputs"]]
+
+    def _through(self, kind: str, values: dict[str, Any]) -> dict[str, Any]:
+        if kind not in self._host:
+            return values
+        session = self._host[kind]
+        results = session.run(None, {each.name: values[each.name] for each in session.get_inputs()})
+        return {**values, **{each.name: result for each, result in zip(session.get_outputs(), results)}}
+
+
+class Runtime:
+    """`unit` is a module's number, 0 unless given."""
+
+    # A module takes one client at a time, which the models of one DFP share.
+    _clients: ClassVar[dict[int, tuple[str, Any]]] = {}
+    _mutex = threading.RLock()
+
+    def __init__(self, folder: Path, artifact: Mapping[str, Any], unit: str | None = None) -> None:
+        self._artifact, self._path, self._unit = artifact, folder / artifact["file"], int(unit or 0)
+        self._route, self._index = Route(folder, artifact), artifact["model_index"]
+        self._digest = hashlib.sha256(self._path.read_bytes()).hexdigest()
+        self._is_new_sdk = "use_model_shape" in inspect.signature(memryx.SyncAccl).parameters
+        # Given an older DFP, a new SDK falls back to the chip's layout without a word.
+        self._model_layout = self._is_new_sdk and artifact["runtime"]["dfp_sub_version"] > 0
+        self._client()
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """Not through SyncAccl.run, which sleeps 10 ms on every call."""
+        values = self._route.begin(inputs)
+        client = self._client()
+        client.send(self._route.frame(values, self._model_layout), model_idx=self._index)
+        return self._route.end(values, client.receive(model_idx=self._index), self._model_layout)
+
+    def stream(self, inputs: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
+        under_way: deque[dict[str, Any]] = deque()
+        answers: queue.Queue[Any] = queue.Queue()
+
+        def frames() -> Iterator[list[Any]]:
+            for each in inputs:
+                under_way.append(self._route.begin(each))
+                yield self._route.frame(under_way[-1], self._model_layout)
+
+        def wait() -> None:
+            try:
+                client.wait()
+                answers.put(None)
+            except Exception as error:  # raised again in the caller's thread
+                answers.put(error)
+
+        self.close()
+        client = self._open(memryx.AsyncAccl)
+        try:
+            # It waits only when every model of the DFP has both callbacks.
+            for index in range(len(self._artifact.get("holds", [None]))):
+                client.connect_output(lambda *outputs: answers.put([np.array(each) for each in outputs]), index)
+                client.connect_input(frames if index == self._index else lambda: None, index)
+            threading.Thread(target=wait, daemon=True).start()
+            for answer in iter(answers.get, None):
+                if isinstance(answer, Exception):
+                    raise answer
+                yield self._route.end(under_way.popleft(), answer, self._model_layout)
+            if under_way:
+                raise RuntimeError(f"The module did not answer the last {len(under_way)} frames.")
+        finally:
+            client.shutdown()
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": "memryx", "version": getattr(memryx, "__version__", None)}
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._unit in self._clients:
+                self._clients.pop(self._unit)[1].shutdown()
+
+    def _client(self) -> Any:
+        with self._mutex:
+            if self._clients.get(self._unit, ("",))[0] != self._digest:
+                self.close()
+                self._clients[self._unit] = self._digest, self._open(memryx.SyncAccl)
+            return self._clients[self._unit][1]
+
+    def _open(self, kind: Any) -> Any:
+        where = {"device_ids": [self._unit]} if self._is_new_sdk else {"group_id": self._unit}
+        return kind(str(self._path), **where)
+
+
+def _chip_order(port: Mapping[str, Any]) -> list[int]:
+    """The chip has channels last. ONNX has them second, unless the model moved them itself."""
+    rank = len(port["shape"])
+    moved = [0, *range(2, rank), 1] if rank > 2 else list(range(rank))
+    fits = [port["shape"][axis] for axis in moved if port["shape"][axis] > 1] == [
+        size for size in port["chip_shape"] if size > 1
+    ]
+    return moved if fits else list(range(rank))
+
+
+def _session(path: Path) -> Any:
+    import onnxruntime  # the SDK brings it, but a DFP without host parts does not need it
+
+    return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])

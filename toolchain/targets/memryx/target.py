@@ -1,0 +1,100 @@
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolchain.config.schema import AnyCase, Names
+from toolchain.engine.graph import DIST, Files, Node, Result, Step
+from toolchain.engine.tools import Tool
+from toolchain.errors import BuildError
+from toolchain.graphs.environment import BASE
+from toolchain.targets.base import Target, Variant
+from toolchain.targets.groups import CompilerOptions, add_compilation, grouped
+from toolchain.targets.memryx.dfp import describe
+from toolchain.validate.nodes import Subject
+
+RUNTIME = Path(__file__).with_name("runtime.py")
+HOW_TO_GET = (
+    "It comes with MemryX's SDK, from https://developer.memryx.com. Install that in a virtual environment of its own, "
+    "then put its mx_nc on PATH, or name it as `compiler` under [targets.memryx]."
+)
+PER_MODEL = {"cut_inputs", "cut_outputs", "layer_bits"}
+
+
+class MemryxOptions(CompilerOptions):
+    chips: Annotated[int, Field(ge=0, le=16)] = Field(4, description="As many as the module has. 0 takes the fewest.")
+    effort: Annotated[Literal["lazy", "normal", "hard"], AnyCase] = Field(
+        "normal", description="How long the compiler looks for a fast mapping."
+    )
+    autocrop: bool | None = Field(
+        None, description="Moves what the chip cannot do to the host. Unless set, it is tried after a plain failure."
+    )
+    cut_inputs: Names = Field((), description="Layers at which the chip's part starts.")
+    cut_outputs: Names = Field((), description="Layers at which it ends.")
+    weight_bits: Annotated[Literal[4, 8, 16, "auto"], AnyCase] = Field(
+        8, description="`auto` lets the compiler choose layers for 16."
+    )
+    layer_bits: dict[str, Literal[4, 8, 16]] = Field(
+        default_factory=dict, description="`weight_bits` for single layers, by name."
+    )
+    extensions: Names = Field((), description="The compiler's built-in extensions, such as `Yolov10`.")
+    simulate: bool = Field(
+        True, description="Validates in the SDK's simulator, which is slow, if no device is declared."
+    )
+
+    @property
+    def tool(self) -> Tool:
+        return Tool("mx_nc", HOW_TO_GET, self.compiler, phones_home=True)
+
+
+def add_variants(orders: Mapping[Subject, MemryxOptions]) -> Iterator[Variant]:
+    for group in grouped("memryx", orders, own=PER_MODEL):
+        floats = {subject: _add_floats(subject, orders[subject]) for subject in group}
+        plan = partial(_compilation, [orders[subject] for subject in group])
+        for subject, compiled in add_compilation("memryx", floats, plan).items():
+            outputs = _add_simulation(subject, orders[subject], compiled)
+            yield Variant(subject, "memryx", floats[subject], compiled, outputs, "simulator")
+
+
+def _add_floats(subject: Subject, options: MemryxOptions) -> Node:
+    if options.weight_bits == "auto" and options.layer_bits:
+        raise BuildError(f'models.toml: {subject.name} has both weight_bits = "auto" and `layer_bits`.', "Choose one.")
+
+    @subject.graph.node(f"floats:memryx:{subject.name}", subject.imported, subject.floats)
+    def checked(imported: Result, floats: Result) -> Result:
+        if imported.json("signature.json")["quantized"]:
+            raise BuildError(
+                f"models.toml: {subject.name} is already quantized, and MemryX's compiler takes float models.",
+                "Name the float model as `source`, or remove memryx from its `targets`.",
+            )
+        return floats
+
+    return checked
+
+
+def _compilation(group: list[MemryxOptions]) -> Step:
+    options = {
+        "settings": group[0].model_dump(exclude={"optional", "compiler", "groups", *PER_MODEL}),
+        "own": [each.model_dump(include=PER_MODEL) for each in group],
+    }
+    return Step("toolchain.targets.memryx.compiler:compile_models", BASE, options=options, tool=group[0].tool)
+
+
+def _add_simulation(subject: Subject, options: MemryxOptions, compiled: Node) -> Node:
+    @subject.graph.node(f"infer:memryx:{subject.name}", compiled, subject.validation.samples)
+    def outputs(built: Result, samples: Result) -> Step:
+        inputs: dict[str, Path | Files] = {
+            "files": built.under(DIST),
+            "artifact": built["artifact.json"],
+            "samples": samples["samples.bin"],
+            "code": {path.name: path for path in (RUNTIME, RUNTIME.with_name("simulator.py"))},
+        }
+        worker = "toolchain.targets.memryx.simulation:simulate"
+        return Step(worker, BASE, inputs, {"wanted": options.simulate}, tool=options.tool)
+
+    return outputs
+
+
+TARGET = Target(MemryxOptions, add_variants, RUNTIME, obstacle=lambda options: options.tool.obstacle, describe=describe)
