@@ -1,6 +1,7 @@
 """edgekiln's int8 beside rknn-toolkit2's own calibration, in the simulator, in one run.
 
 Usage: .venv/bin/python benchmarks/accuracy.py CORPUS [--models yolox ...] [--toolkit normal kl mmse]
+With `--target edgetpu`, the full-integer TFLite file in LiteRT instead.
 docs/measurements.md describes the corpus.
 """
 
@@ -52,8 +53,8 @@ def doit(folder, task):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def measure(folder, corpus, model, settings, task):
-    text = f'{DATASETS}[models.net]\ntargets = ["rknn"]\n{MODELS[model]}\n{settings}\n'
+def measure(folder, corpus, model, target, settings, task):
+    text = f'{DATASETS}[models.net]\ntargets = ["{target}"]\n{MODELS[model]}\n{settings}\n'
     (folder / "models.toml").write_text(text.replace('"@/', json.dumps(f"{corpus}/")[:-1]))
     doit(folder, "samples")
     seconds, megabytes = doit(folder, task)
@@ -72,10 +73,13 @@ def main():
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--ours", nargs="*", choices=OURS, default=list(OURS))
     parser.add_argument("--toolkit", nargs="*", choices=("normal", "kl", "mmse"), default=["normal", "kl"])
+    parser.add_argument("--target", choices=("rknn", "edgetpu"), default="rknn")
     options = parser.parse_args()
     # Each mode's settings, and the task in which it quantizes.
     modes = {f"edgekiln {mode}": (OURS[mode], "quantize") for mode in options.ours}
     modes |= {f"toolkit {mode}": (f'rknn.quantizer = "{mode}"', "compile") for mode in options.toolkit}
+    if options.target == "edgetpu":
+        modes = {"edgekiln all-int8": ("edgetpu.optional = true", "quantize")}
 
     print(f"{'Model':<9}{'Mode':<18}Metric    Float Built    Drop, 95%      In float  CPU s Peak MB")
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,9 +87,8 @@ def main():
         models.save(models.boxes_and_scores(), Path(scratch, "joined.onnx"))
         for model in options.models:
             for mode, how in modes.items():
-                print(
-                    f"{model:<9}{mode:<18}{measure(Path(scratch), options.corpus.resolve(), model, *how)}", flush=True
-                )
+                figures = measure(Path(scratch), options.corpus.resolve(), model, options.target, *how)
+                print(f"{model:<9}{mode:<18}{figures}", flush=True)
 
 
 if __name__ == "__main__":

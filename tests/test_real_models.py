@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from kit.project import REPOSITORY, Project
+from toolchain.targets.edgetpu.files.tflite import read_tflite
+from toolchain.targets.edgetpu.forecast import forecast
 
 DATASETS = """
 [datasets]
@@ -19,6 +21,15 @@ speech = {{ source = "speech.npy" }}
 [models.net]
 targets = ["rknn"]
 """
+CORAL = '["rknn", "edgetpu"]\nedgetpu.optional = true'
+
+
+def in_litert(project):
+    """The result of the full-integer file, which must suit the chip."""
+    model = read_tflite(project / "artifacts/net/edgetpu/net_int8.tflite")
+    assert {each.dtype for each in model.tensors} <= {"uint8", "int8", "int32"}
+    assert "TRANSPOSE" not in {op.name for op in model.operators} and forecast(model)["cpu_ops"] == []
+    return project.results()["net", "edgetpu"]
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +52,14 @@ def test_examples(tmp_path, store, example):
         shutil.copy(REPOSITORY / name, tmp_path)
     project = Project(tmp_path / example, store)
     project.doit("build")
-    assert len(project.bundles()) == len(project.results()) > 0
+    statuses = [each["status"] for each in project.results().values()]
+    assert statuses and len(project.bundles()) == len(statuses) - statuses.count("skipped")
     assert (project / "models.lock").read_text() == (REPOSITORY / example / "models.lock").read_text()
     assert project.doit("validate").built == set()
 
 
-def test_resnet18_keeps_its_accuracy_in_the_simulator(real):
+def test_resnet18_keeps_its_accuracy_in_the_simulator_and_in_litert(real):
+    real.edit('["rknn"]', CORAL)
     real.append('source = "hf://timm/resnet18.a1_in1k"\ntask = "classification"\ncalibration = "imagenet"')
     real.append('validation = "imagenet-val"\ninput = { interpolation = "bilinear", crop_fraction = 0.875 }').doit(
         "build"
@@ -54,6 +67,7 @@ def test_resnet18_keeps_its_accuracy_in_the_simulator(real):
     result = real.results()["net", "rknn-rk3588"]
     assert result["reference"] == pytest.approx(0.792, abs=0.005)
     assert result["value"] >= result["reference"] - 0.015 and result["float_layers"] == []
+    assert in_litert(real)["value"] >= result["reference"] - 0.015
 
 
 def test_yolox(real, corpus):
@@ -61,24 +75,29 @@ def test_yolox(real, corpus):
         f'source = "{corpus}/models/yolox_nano.onnx"\ntask = "detection"\ndecoder = "yolox"\ncalibration = "coco"'
     )
     real.append('validation = "coco-val"\ninput = { color = "bgr", resize = "letterbox" }')
-    real.doit("build")
+    real.edit('["rknn"]', CORAL).doit("build")
     result = real.results()["net", "rknn-rk3588"]
     assert result["reference"] == pytest.approx(0.336, abs=0.01)
     assert result["value"] >= result["reference"] - 0.015 and result["float_mac_share"] <= 0.2
     assert not [layer for layer in result["cpu_layers"] if not layer.startswith("Reshape")]
+    assert in_litert(real)["value"] >= result["reference"] - 0.04
 
 
 def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
     real.append('source = "pypi://mediapipe==0.10.14/mediapipe/modules/palm_detection/palm_detection_lite.tflite"')
-    outcome = real.append('calibration = "coco"\ninput.preset = "unit"\nquantize.recover = false').doit("compile")
-    assert ", 0 in float" in outcome.text
+    real.append('calibration = "coco"\ninput.preset = "unit"\nquantize.recover = false').edit('["rknn"]', CORAL)
+    assert ", 0 in float" in real.doit("compile").text
+    in_litert(real)
 
 
 def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
     real.append(f'source = "{corpus}/models/mobilenet_v2_1.0_224_quant.tflite"\ntask = "classification"')
-    real.append('validation = "imagenet-1001"\ninput = { resize = "crop" }').doit("build")
+    real.append('validation = "imagenet-1001"\ninput = { resize = "crop" }').edit('["rknn"]', CORAL).doit("build")
     result = real.results()["net", "rknn-rk3588"]
     assert [result["reference"], result["value"]] == pytest.approx([0.874] * 2, abs=0.015)
+    assert in_litert(real)["value"] == pytest.approx(0.874, abs=0.005)
+    source = corpus / "models/mobilenet_v2_1.0_224_quant.tflite"
+    assert (real / "artifacts/net/edgetpu/net_int8.tflite").read_bytes() == source.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -92,5 +111,8 @@ def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
 )
 def test_small_tensorflow_models(real, corpus, file, settings):
     np.save(real / "speech.npy", np.random.default_rng(0).normal(0, 5, (90, 49, 10)))
-    real.append(f'source = "{corpus}/models/{file}"\ntask = "classification"\n{settings}').doit("build")
+    real.append(f'source = "{corpus}/models/{file}"\ntask = "classification"\n{settings}')
+    real.edit('["rknn"]', CORAL).doit("build")
     assert real.results()["net", "rknn-rk3588"]["float_mac_share"] == 0
+    result = in_litert(real)
+    assert result["reference"] - result["value"] <= result["max_drop"]

@@ -25,7 +25,7 @@ BOUNDED = (*SELECTING, "AveragePool", "GlobalAveragePool", "ReduceMean", "Concat
 
 def complete(out: Path, model: Mapping[str, Path]) -> str:
     source = onnx.load_model_from_string(model["model.onnx"].read_bytes())
-    ranges = pixel_ranges(Contract.read(model["contract.json"])) | _take_ranges(source.graph)
+    ranges = pixel_ranges(Contract.read(model["contract.json"])) | take_ranges(source.graph)
     floats = with_shapes(source)
     graph, index = floats.graph, Index(floats.graph)
     for node in graph.node:
@@ -52,7 +52,7 @@ def complete(out: Path, model: Mapping[str, Path]) -> str:
     return f"its own scales, {1 - float_mac_share(quantized):.1%} of multiply-adds in int8"
 
 
-def _take_ranges(graph: GraphProto) -> dict[str, Range]:
+def take_ranges(graph: GraphProto) -> dict[str, Range]:
     """Removes each Q/DQ pair, and gives the range that it stood for."""
     index, ranges = Index(graph), {}
     for node in [node for node in graph.node if node.op_type == "DequantizeLinear"]:

@@ -77,6 +77,11 @@ class Source:
 
         return imported
 
+    def file_if(self, kind: str, fetched: Result, identified: Result) -> Path | None:
+        """The source itself, for a target that reads this format better than ONNX."""
+        source = identified.json("source.json")
+        return self._own_files(fetched, identified)[source["main"]] if source["format"] == kind else None
+
     def _add_files(self) -> tuple[Node, Node]:
         model, location = self._model, self._location
 

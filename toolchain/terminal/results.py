@@ -82,4 +82,6 @@ def _notes(result: Mapping[str, Any]) -> Iterator[str]:
     if on_cpu := result.get("cpu_layers"):
         yield f"{len(on_cpu)} of {result['layers']} layers on CPU"
     if result.get("uncompiled"):
-        yield "not compiled"
+        yield "not compiled" + (
+            ", would fail" if round(result["reference"] - result["value"], 6) > result["max_drop"] else ""
+        )

@@ -34,6 +34,7 @@ class Subject:
         root: Path,
     ) -> None:
         self.graph, self.name, self.model, self.root = graph, name, model, root
+        self.source = source
         self.rules = model.pick("task", "decoder", "metric")
 
         calibration = dataset(model.calibration).whole if model.calibration else None

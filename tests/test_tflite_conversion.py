@@ -1,0 +1,213 @@
+"""Each kind of node, through the real converter and LiteRT, against onnxruntime in float."""
+
+import json
+import math
+import os
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kit import models
+from kit.project import REPOSITORY, python_of
+from toolchain.contract import Contract, Input, Output, Picture
+from toolchain.data.feed import Feed, pixel_ranges
+from toolchain.data.records import Records, write_records
+from toolchain.errors import BuildError
+from toolchain.graphs.index import copy_of, replace_all, shape_of, with_shapes
+from toolchain.graphs.runtime import Session
+from toolchain.quantize.qdq import Recipe, write_qdq
+from toolchain.sources.nodes import TENSORFLOW
+from toolchain.targets.edgetpu.conversion.axes import plan_reshape
+from toolchain.targets.edgetpu.conversion.lowering import lower
+from toolchain.targets.edgetpu.files.tflite import read_tflite
+from toolchain.validate.reader import through
+
+RANDOM = np.random.default_rng(0)
+PICTURE = Picture(12, 10, "rgb", "stretch", 1, "bilinear", False, "center", 0)
+PLAIN, IMAGENET = (
+    {"scale": 1 / 255, "mean": (0.0,)},
+    {"scale": 1 / 255, "mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.25)},
+)
+WEIGHTS = {
+    "stem": (8, 3, 3, 3),
+    "w": (8, 8, 3, 3),
+    "depthwise": (16, 1, 3, 3),
+    "grouped": (4, 4, 3, 3),
+    "line": (5, 8, 3),
+    "bias": (8,),
+    "channels": (8, 1, 1),
+    "flat": (5, 960),
+    "square": (8, 8),
+}
+CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items()} | {
+    "zero": 0.0,
+    "six": 6.0,
+    "half": 0.5,
+    "variance": RANDOM.uniform(0.5, 2, 8),
+    "twice": [1.0, 1, 2, 2],
+    "rows": [1, 8, 120],
+    "column": [1, 8, 1, 1],
+    "halves": [1, 2, 4, 10, 12],
+    "whole": [1, 8, 10, 12],
+    "sizes": [3, 5],
+    "margins": [0, 0, 1, 0, 0, 4, 0, 2],
+    "from": [1, -6],
+    "to": [9, 99],
+    "axes": [1, 3],
+    "steps": [2, 3],
+    "three": 3,
+}
+ONE = {"pads": [1] * 4}
+POOL = {"kernel_shape": [3, 3], "strides": [2, 2]}
+# Each follows a convolution that gives `x`, of 1 x 8 x 10 x 12, and ends in `y`.
+CASES = {
+    "strided": [("Conv", "x w bias", "c", ONE | {"strides": [2, 2]}), ("Clip", "c zero six", "y")],
+    "dilated": [("Conv", "x w", "y", {"dilations": [2, 2], "pads": [2, 0, 1, 2]})],
+    "same-lower": [("Conv", "x w", "y", {"auto_pad": "SAME_LOWER", "strides": [2, 2]})],
+    "depthwise": [("Conv", "x depthwise", "y", ONE | {"group": 8})],
+    "grouped": [("Conv", "x grouped", "c", ONE | {"group": 2}), ("Relu", "c", "y")],
+    "line": [("Reshape", "x rows", "r"), ("Conv", "r line", "y", {"pads": [1, 1], "strides": [2]})],
+    "transposed": [
+        ("ConvTranspose", "x w bias", "c", ONE | {"strides": [2, 2], "output_padding": [1, 1]}),
+        ("Relu", "c", "y"),
+    ],
+    "max-pool-of-negatives": [("MaxPool", "x", "y", POOL | ONE)],
+    "max-pool-after-relu": [("Relu", "x", "r"), ("MaxPool", "r", "y", POOL | ONE)],
+    "ceil-pool": [("MaxPool", "x", "y", POOL | {"ceil_mode": 1})],
+    "average-pool": [("AveragePool", "x", "y", POOL | ONE)],
+    "average-pool-with-zeros": [("AveragePool", "x", "y", POOL | ONE | {"count_include_pad": 1})],
+    "flatten-into-dense-int8": [("Flatten", "x", "f"), ("Gemm", "f flat", "y", {"transB": 1})],
+    "dense-over-rows": [
+        ("Reshape", "x rows", "r"),
+        ("Transpose", "r", "t", {"perm": [0, 2, 1]}),
+        ("MatMul", "t square", "y"),
+    ],
+    "squeeze-and-excite": [
+        ("ReduceMean", "x", "m", {"axes": [2, 3], "keepdims": 0}),
+        ("Gemm", "m square bias", "g"),
+        ("HardSigmoid", "g", "s"),
+        ("Reshape", "s column", "c"),
+        ("Mul", "x c", "y"),
+    ],
+    "silu": [("Sigmoid", "x", "s"), ("Mul", "x s", "y")],
+    "hard-swish": [("HardSwish", "x", "y")],
+    "leaky": [("LeakyRelu", "x", "l", {"alpha": 0.1}), ("PRelu", "l channels", "y")],
+    "constants": [("Mul", "x channels", "m"), ("Sub", "half m", "s"), ("Div", "s half", "d"), ("Tanh", "d", "y")],
+    "batch-norm": [("Relu", "x", "r"), ("BatchNormalization", "r variance bias bias variance", "y")],
+    "clip": [("Clip", "x zero half", "y")],
+    "upsample": [
+        ("Resize", "x  twice", "y", {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"})
+    ],
+    "bilinear": [("Resize", "x  twice", "y", {"mode": "linear"})],
+    "split-and-join": [
+        ("Split", "x sizes", "a b", {"axis": 1}),
+        ("Relu", "a", "r"),
+        ("Concat", "b r", "y", {"axis": 1}),
+    ],
+    "pad-and-slice": [("Pad", "x margins", "p"), ("Slice", "p from to axes", "y")],
+    "gather": [("Gather", "x three", "y", {"axis": 1})],
+    "blocks": [("SpaceToDepth", "x", "y", {"blocksize": 2})],
+    "softmax": [("GlobalMaxPool", "x", "p"), ("Flatten", "p", "f"), ("Softmax", "f", "y")],
+    "exp-in-the-tail": [("Tanh", "x", "t"), ("Exp", "t", "e"), ("Mul", "e t", "y")],
+}
+STAY_ON_THE_CPU = {
+    "shuffle": [
+        ("Reshape", "x halves", "r"),
+        ("Transpose", "r", "t", {"perm": [0, 2, 1, 3, 4]}),
+        ("Reshape", "t whole", "y"),
+    ],
+    "stepped-slice": [("Slice", "x from to axes steps", "y")],
+}
+
+
+def network(nodes):
+    model = models.graph(
+        [("Conv", "image stem bias", "x", ONE), *nodes], {"image": [1, 3, 10, 12]}, {"y": None}, CONSTANTS, 14
+    )
+    for node in model.graph.node:
+        if node.op_type == "Resize":
+            node.input.insert(1, "")
+    return with_shapes(model)
+
+
+def lowered(folder, model, normalisation):
+    """Leaves the lowered model and some samples there, and gives the float outputs."""
+    (folder / "lowered").mkdir(parents=True)
+    outputs = [Output("y", shape_of(model.graph.output[0]), "float32")]
+    contract = Contract([Input("image", [1, 3, 10, 12], "float32", False, PICTURE, **normalisation)], outputs)
+    contract.write(folder / "contract.json")
+    images = np.random.default_rng(1).integers(0, 256, (4, 1, 10, 12, 3), np.uint8)
+    write_records(folder / "samples.bin", ["image"], 4, ({"image": each} for each in images))
+
+    opened = copy_of(model)
+    replace_all(opened.graph.output, [*model.graph.output, *model.graph.value_info])
+    values = list(map(Session(opened), Feed(folder / "samples.bin", contract)))
+    ranges = {
+        name: (min(float(v[name].min()) for v in values), max(float(v[name].max()) for v in values))
+        for name in values[0]
+    }
+    onnx.save(write_qdq(model, Recipe(ranges | pixel_ranges(contract))), folder / "model.onnx")
+    lower(folder / "lowered", {name: folder / name for name in ("model.onnx", "contract.json")}, None, None)
+    return np.stack([each["y"] for each in values])
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    folder, cases = tmp_path_factory.mktemp("cases"), CASES | STAY_ON_THE_CPU
+    expected = {
+        name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN)
+        for position, (name, nodes) in enumerate(cases.items())
+    }
+    script = [python_of(TENSORFLOW), "-P", REPOSITORY / "tests/kit/convert_to_tflite.py", folder]
+    subprocess.run(script, env=os.environ | {"PYTHONPATH": str(REPOSITORY)}, check=True, capture_output=True)
+    return folder, expected
+
+
+@pytest.mark.parametrize("case", CASES | STAY_ON_THE_CPU)
+def test_a_node_keeps_its_values_in_full_integer(converted, case):
+    folder, expected = converted[0] / case, converted[1][case]
+    assert not (folder / "error").exists(), (folder / "error").read_text()
+    tail = folder / "lowered/tail.onnx"
+    found = np.stack([each["y"] for each in through(tail if tail.exists() else None, Records(folder / "outputs.bin"))])
+    assert found.shape == expected.shape
+    assert np.sqrt(np.mean((found - expected) ** 2)) < 0.06 * expected.std()
+    assert tail.exists() == ("tail" in case)
+
+    model = read_tflite(folder / "model.tflite")
+    assert {each.dtype for each in model.tensors} <= {"uint8", "int8", "int32"}
+    assert {each.dtype for each in (*model.inputs, *model.outputs)} == {"int8" if "int8" in case else "uint8"}
+    assert [(each.name, each.shape) for each in model.inputs] == [("image", (1, 10, 12, 3))]
+    assert ("TRANSPOSE" in {op.name for op in model.operators}) == (case == "shuffle")
+    prediction = json.loads((folder / "artifact.json").read_text())["prediction"]
+    assert bool(prediction["cpu_ops"]) == (case in STAY_ON_THE_CPU), prediction
+
+
+def test_the_file_has_the_ranges_that_it_was_given(converted):
+    for case in ("strided", "silu", "batch-norm"):  # the converter measures some of the last one's itself
+        ranges = json.loads((converted[0] / case / "lowered/ranges.json").read_text())
+        first = next(op for op in read_tflite(converted[0] / case / "model.tflite").operators if op.name == "CONV_2D")
+        low, high = ranges.get("x") or ranges["r"]
+        assert first.outputs[0].scales == pytest.approx([(high - low) / 255])
+
+
+def test_a_model_that_is_mostly_beyond_the_chip_is_refused(tmp_path):
+    with pytest.raises(BuildError, match=r"'e_node' \(Erf\) has no full-integer form.* 73% of the multiply-adds"):
+        lowered(tmp_path, network([("Erf", "x", "e"), ("Conv", "e w", "y", ONE)]), PLAIN)
+
+
+@given(st.lists(st.sampled_from([1, 2, 3]), min_size=1, max_size=6), st.data())
+def test_a_planned_reshape_equals_the_plain_one(factors, data):
+    def grouped():
+        factors_in_order = data.draw(st.permutations(factors))
+        cuts = sorted(data.draw(st.sets(st.integers(0, len(factors)))))
+        return [math.prod(part) for part in np.split(factors_in_order, cuts)]
+
+    shape, new_shape = ([int(size) for size in grouped()] for _ in range(2))
+    needed, order = plan_reshape(shape, tuple(data.draw(st.permutations(range(len(shape))))), new_shape)
+    values = np.arange(math.prod(shape)).reshape(shape)
+    stored = values.transpose(needed).reshape([new_shape[axis] for axis in order])
+    assert np.array_equal(stored, values.reshape(new_shape).transpose(order))

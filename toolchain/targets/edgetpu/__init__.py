@@ -1,0 +1,1 @@
+"""Coral Edge TPUs: full-integer TFLite, then the user's edgetpu_compiler."""

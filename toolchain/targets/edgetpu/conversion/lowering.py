@@ -1,0 +1,93 @@
+"""Takes the QDQ model apart: a float graph that TFLite can express, the range of each tensor, and a tail."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import GraphProto, NodeProto, numpy_helper
+
+from toolchain.contract import Contract, Output
+from toolchain.engine.files import write_json
+from toolchain.errors import BuildError, some
+from toolchain.graphs.cost import macs_of
+from toolchain.graphs.index import Index, attribute, dtype_of, prune, reads, replace_all, shape_of, with_shapes
+from toolchain.quantize.completion import take_ranges
+from toolchain.quantize.qdq import Recipe
+from toolchain.quantize.recovery.candidate import Candidate
+from toolchain.quantize.recovery.joins import split_before
+from toolchain.targets.edgetpu.conversion.original import keep_original
+from toolchain.targets.edgetpu.conversion.support import is_supported
+
+MOST_ON_HOST = 0.1  # of the multiply-adds
+
+
+def lower(out: Path, model: Mapping[str, Path], original: Path | None, ends: str | None) -> str:
+    """`original` is the source, if that is a quantized TFLite file."""
+    contract = Contract.read(model["contract.json"])
+    if original and keep_original(out, original, contract, model.get("tail.onnx"), ends):
+        return "the source is full-integer TFLite, and is kept as it is"
+
+    head = onnx.load_model_from_string(model["model.onnx"].read_bytes())
+    tail = onnx.load_model_from_string(model["tail.onnx"].read_bytes()) if "tail.onnx" in model else None
+    _fold_weights(head.graph)
+    head = with_shapes(head)
+    if for_host := _beyond_reach(head.graph):
+        parted = split_before(Candidate(head, Recipe({}), tail), for_host)
+        head, tail = parted.floats, parted.tail
+    write_json(out / "ranges.json", take_ranges(head.graph))
+
+    (out / "model.onnx").write_bytes(with_shapes(head).SerializeToString())
+    if tail:
+        (out / "tail.onnx").write_bytes(tail.SerializeToString())
+    if "recovery.json" in model:
+        shutil.copyfile(model["recovery.json"], out / "recovery.json")
+    outputs = [Output(each.name, shape_of(each), dtype_of(each)) for each in head.graph.output]
+    replace(contract, outputs=outputs).write(out / "contract.json")
+    moved = dict.fromkeys(node.op_type for node in for_host if not node.op_type.endswith("Linear"))
+    return f"{len(head.graph.node)} nodes" + (f"; moved to the host's tail: {some(moved, 6)}" if moved else "")
+
+
+def _fold_weights(graph: GraphProto) -> None:
+    """Back to floats, which lie on the grid that the converter will find again."""
+    index, kept = Index(graph), []
+    for node in graph.node:
+        operands = [index.constant(name) for name in node.input if name]
+        if node.op_type not in ("QuantizeLinear", "DequantizeLinear") or any(each is None for each in operands):
+            kept.append(node)
+            continue
+        values, scale, zero_point = (np.asarray(each) for each in (*operands, np.uint8(0))[:3])
+        along = [-1 if axis == attribute(node, "axis", 1) % values.ndim else 1 for axis in range(values.ndim)]
+        if scale.size > 1:
+            scale, zero_point = scale.reshape(along), zero_point.reshape(along)
+        if node.op_type == "QuantizeLinear":
+            limits = np.iinfo(zero_point.dtype)
+            folded = (np.rint(values / scale) + zero_point).clip(limits.min, limits.max).astype(zero_point.dtype)
+        else:
+            folded = ((values.astype(np.float64) - zero_point) * scale).astype(np.float32)
+        graph.initializer.append(numpy_helper.from_array(np.reshape(folded, values.shape), node.output[0]))
+        index.constants[node.output[0]] = graph.initializer[-1]
+    replace_all(graph.node, kept)
+    prune(graph)
+
+
+def _beyond_reach(graph: GraphProto) -> list[NodeProto]:
+    """The nodes with no integer form, and all that follows them."""
+    index, found = Index(graph), []
+    lost: set[str] = set()
+    for node in graph.node:
+        if not is_supported(node, index) or not lost.isdisjoint(reads(node)):
+            found.append(node)
+            lost.update(node.output)
+    share = sum(macs_of(node, index) for node in found) / max(1, sum(macs_of(node, index) for node in graph.node))
+    needs_an_input = any(each.name in reads(node) for node in found for each in graph.input)
+    if share > MOST_ON_HOST or needs_an_input:
+        first = found[0]
+        raise BuildError(
+            f"The node {first.name!r} ({first.op_type}) has no full-integer form for the Edge TPU, "
+            f"and {share:.0%} of the multiply-adds come after it.",
+            "Replace that operator, or `cut` the model before it to run the rest on the host.",
+        )
+    return found
