@@ -281,7 +281,7 @@ def test_a_path_reaches_the_shell_as_it_was_written(path):
 
 
 @pytest.mark.parametrize("target", installed_targets())
-@pytest.mark.parametrize("modules", [["inference"]])
+@pytest.mark.parametrize("modules", [["inference"], ["machine", "timing"]])
 def test_the_agent_is_python_3_8_and_its_parts_share_no_name(target, modules, tmp_path):
     station = Station("board", Device(address="local", runs=[target]), tmp_path)
     script = join(*station.step("", target, modules, {}).inputs["agent"].values())

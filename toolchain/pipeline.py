@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
+from toolchain.bench.nodes import Benchmarks
 from toolchain.config.project import Project, load_project
 from toolchain.config.schema import TargetOptions
 from toolchain.data.nodes import Data
@@ -24,6 +25,7 @@ STAGES = {
     "compile": "Compile for every target",
     "validate": "Score every variant against the float model, and apply the gates",
     "bundle": "Pack what passed into artifacts/release",
+    "bench": "Time every variant on its devices, and add the run to the history",
 }
 
 
@@ -51,9 +53,10 @@ class Pipeline:
                 self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
         positions = {name: position for position, name in enumerate(project.models)}
         self.candidates.sort(key=lambda each: positions[each.model])
-        built = {each.variant.name: each.target for each in self.candidates}
+        variants = [(each.target, each.variant, project.options[each.model][each.target]) for each in self.candidates]
+        self.benchmarks = Benchmarks(self.graph, project, self.stations, variants)
         for name, device in project.devices.items():
-            check_patterns(f"devices.{name}.runs", device.runs, built)
+            check_patterns(f"devices.{name}.runs", device.runs, self.benchmarks.variants)
 
         by_variant = defaultdict(list)
         for candidate in self.candidates:
@@ -79,6 +82,7 @@ class Pipeline:
                 groups["compile"].append(each.variant.rehearsal or each.variant.model)
                 for stage in ("validate", "build"):
                     groups[stage].append(each.rehearsal or each.variant.model)
+        groups |= self.benchmarks.groups()
         groups["fetch"] += [node for node in self.graph if node.name.startswith("identify:")]
         for bundle, candidates in self._bundles.items():
             for each in candidates:
@@ -93,7 +97,7 @@ class Pipeline:
             rehearsal = subject.add_gate(
                 f"rehearse:{path}", variant.model, variant.rehearsal, variant.outputs, variant.evidence, binding=False
             )
-        variant = on_device(target, variant, self.stations.values())
+        variant = on_device(target, variant, path, self.stations.values())
         gate = subject.add_gate(
             f"validate:{path}", variant.model, variant.compiled, variant.outputs, variant.evidence, after=rehearsal
         )

@@ -9,11 +9,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TextIO
 
+from doit import get_var
 from doit.action import BaseAction
 from doit.exceptions import InvalidCommand, InvalidDodoFile, TaskFailed
 from doit.reporter import ConsoleReporter
 from doit.task import Task
 
+from toolchain.bench.record import record_run
 from toolchain.engine.build import Build, write_last_run
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.observer import Record
@@ -23,6 +25,7 @@ from toolchain.engine.view import View
 from toolchain.errors import BuildError, some, suggest
 from toolchain.pipeline import STAGES, Pipeline
 from toolchain.release.report import write_report
+from toolchain.terminal.bench import print_conclusion
 from toolchain.terminal.results import print_results, print_tally
 from toolchain.terminal.steps import StepPrinter, console_on
 
@@ -77,6 +80,7 @@ class Run:
         if self._process is None:
             return
         try:
+            timed = record_run(self.pipeline.benchmarks, self.build, get_var("tag") or "", self._interrupted)
             if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
                 self.printer.say(f"Removed from artifacts/, being out of date: {some(withdrawn)}")
             results = write_report(self.build, self.pipeline.candidates)
@@ -87,6 +91,8 @@ class Run:
             self.printer.console.print("Interrupted. The next run resumes from here.")
         elif self._wants_results:
             print_results(self.printer.console, results)
+        if timed:
+            print_conclusion(self.printer.console, *timed)
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
         view = self.build.view

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from toolchain.cli import Commands
 from toolchain.config import schema as tables
+from toolchain.config.bench import Bench, Sharing
 from toolchain.config.devices import Device
 from toolchain.config.project import document_type
 from toolchain.config.release import Release
@@ -42,6 +43,8 @@ def reference_tables() -> Iterator[str]:
         **{f"targets.{name}": target.options for name, target in installed_targets().items()},
         "release": Release,
         "devices.NAME": Device,
+        "bench": Bench,
+        "bench.sharing.NAME": Sharing,
     }
     for title, kind in sections.items():
         yield from (f"## `[{title}]`", "", "| Key | Default | Meaning |", "|---|---|---|")

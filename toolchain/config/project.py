@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError, create_model
 
+from toolchain.config.bench import Bench
 from toolchain.config.devices import Device
 from toolchain.config.mistakes import describe
 from toolchain.config.release import BUNDLE_FILES, REPORTS, Release
@@ -32,10 +33,15 @@ class Project:
     options: Mapping[str, Mapping[str, TargetOptions]]  # by model, then target
     release: Mapping[str, Release]  # by model
     devices: Mapping[str, Device]
+    bench: Bench
 
     @property
     def artifacts(self) -> Path:
         return self.root / "artifacts"
+
+    @property
+    def history(self) -> Path:
+        return self.root / Path(self.bench.history).expanduser()
 
 
 def document_type(targets: TargetTables) -> type[Section]:
@@ -53,6 +59,7 @@ def document_type(targets: TargetTables) -> type[Section]:
         targets=(shared, None),
         release=(Release | None, None),
         devices=(dict[Name, Device], Field(default_factory=dict)),
+        bench=(Bench, Field(default_factory=Bench)),
     )
 
 
@@ -78,7 +85,29 @@ def load_project(root: Path, targets: TargetTables) -> Project:
     if len({name.casefold() for name in document.models}) < len(document.models):
         raise BuildError(f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder.")
     release = {name: _merged(Release, document.release, model.release) for name, model in document.models.items()}
-    return Project(root, document.project, document.datasets, document.models, options, release, document.devices)
+    tables = document.project, document.datasets, document.models, options, release, document.devices, document.bench
+    project = Project(root, *tables)
+    _check_bench(project, targets)
+    return project
+
+
+def changed_options(target: str, options: TargetOptions, changes: Mapping[str, Any]) -> TargetOptions:
+    """With one combination of [bench.sweep]."""
+    given = {key: getattr(options, key) for key in options.model_fields_set}
+    try:
+        return type(options).model_validate(given | dict(changes))
+    except ValidationError as error:
+        mistakes = describe(f"{FILE}: bench.sweep.{target}", error, type(options))
+        raise BuildError(mistakes.replace(" in the file.", ".")) from None
+
+
+def _check_bench(project: Project, targets: TargetTables) -> None:
+    for target in project.bench.sweep:
+        if target not in targets:
+            raise BuildError(f"{FILE}: bench.sweep: unknown target {target!r}. {suggest(target, targets)}")
+    history = project.history.resolve()
+    if history.is_relative_to(project.artifacts.resolve()):
+        raise BuildError(f"{FILE}: bench.history is in artifacts/, which may be deleted at any time.", "Move it out.")
 
 
 def _merged(kind: type[Table], *tables: Table | None) -> Table:

@@ -31,6 +31,10 @@ class Station:
         """Whether its Python is on this machine."""
         return self.device.kind in ("local", "rpc")
 
+    @property
+    def unit(self) -> str | None:
+        return self.device.address if self.device.kind == "rpc" else self.device.unit
+
     def step(
         self,
         worker: str,
@@ -54,8 +58,7 @@ class Station:
         device = self.device
         access = device.model_dump(exclude={"address", "runs", "validates", "emulated"})
         access |= {"name": self.name, "kind": device.kind, "place": device.place, **parse_address(device.address)[1]}
-        if device.kind == "rpc":
-            access["unit"] = device.address
+        access["unit"] = self.unit
         paths = ["identity", "known_hosts"]
         if self.runs_here:
             paths += ["folder", "python"] if "/" in (device.python or "") else ["folder"]
@@ -86,12 +89,12 @@ def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]
             raise BuildError(f"{FILE}: {where}: {pattern!r} matches nothing that is built. {suggest(pattern, known)}")
 
 
-def on_device(target: str, variant: Variant, stations: Iterable[Station]) -> Variant:
-    """The variant with its outputs from the first device that validates it, if there is one."""
+def on_device(target: str, variant: Variant, path: str, stations: Iterable[Station]) -> Variant:
+    """The variant with its outputs from the first device that validates it, if any. `path` names its tasks."""
     able = (each for each in stations if each.device.validates and each.device.matches(target, variant.name))
     if (station := next(able, None)) is None:
         return variant
-    subject, path = variant.subject, variant.compiled.name.removeprefix("compile:")
+    subject = variant.subject
 
     @subject.graph.node(f"infer:{path}@{station.name}", variant.compiled, subject.validation.samples)
     def outputs(compiled: Result, samples: Result) -> Step:

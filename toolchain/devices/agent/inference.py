@@ -23,7 +23,7 @@ def infer(artifact: Mapping[str, Any], unit: str | None, first: int, count: int,
     names, told = [each["name"] for each in artifact["outputs"]], 0.0
     with closing(Runtime(Path("model").resolve(), artifact, unit)) as runtime, Path(OUTPUTS_FILE).open("wb") as file:
         file.write(json.dumps({"names": names, "count": count}).encode() + b"\n")
-        for done, sample in enumerate(stored_samples(), first):
+        for done, sample in enumerate(stored_samples(Path()), first):
             if time.monotonic() - told > 0.2:
                 told = time.monotonic()
                 tell("running", done, total)

@@ -50,8 +50,8 @@ def tell(doing: str, done: int = 0, total: int | None = None) -> None:
     _write(f"\n{MESSAGE_MARK}{json.dumps({'doing': doing, 'done': done, 'total': total})}\n")
 
 
-def stored_samples() -> Iterator[dict[str, Any]]:
-    with Path(SAMPLES_FILE).open("rb") as file:
+def stored_samples(folder: Path) -> Iterator[dict[str, Any]]:
+    with (folder / SAMPLES_FILE).open("rb") as file:
         header = json.loads(file.readline())
         for _ in range(header["count"]):
             yield {name: np.lib.format.read_array(file) for name in header["names"]}

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +13,44 @@ import onnxruntime
 
 
 class Runtime:
+    IN_FLIGHT = 2
+
     def __init__(self, folder: Path, artifact: Mapping[str, Any], unit: str | None = None) -> None:
-        options = onnxruntime.SessionOptions()
+        """`unit` is an execution provider."""
+        options, self._provider = onnxruntime.SessionOptions(), unit or "CPUExecutionProvider"
         for key, value in artifact["runtime"]["session_config"].items():
             options.add_session_config_entry(key, value)
-        path = str(folder / artifact["file"])
-        self._session = onnxruntime.InferenceSession(path, options, providers=[unit or "CPUExecutionProvider"])
+        threads = os.environ.get("OMP_NUM_THREADS", "")  # which onnxruntime does not read by itself
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        self._threads = options.intra_op_num_threads or None
+
+        self._session = onnxruntime.InferenceSession(
+            str(folder / artifact["file"]), options, providers=[self._provider]
+        )
+        # It would go on with the CPU, and only warn.
+        self._session.disable_fallback()
+        if self._provider not in self._session.get_providers():
+            offered = ", ".join(onnxruntime.get_available_providers())
+            raise RuntimeError(f"onnxruntime cannot use {self._provider} here. It was built with {offered}.")
         self._inputs, self._outputs = ([each["name"] for each in artifact[side]] for side in ("inputs", "outputs"))
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         return list(self._session.run(self._outputs, dict(zip(self._inputs, inputs))))
 
+    def stream(self, inputs: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
+        """One session serves several threads, so one run can use the cores that another leaves idle."""
+        running: deque[Future[list[Any]]] = deque()
+        with ThreadPoolExecutor(self.IN_FLIGHT) as pool:
+            for each in inputs:
+                running.append(pool.submit(self.run, each))
+                if len(running) == self.IN_FLIGHT:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
     def describe(self) -> dict[str, Any]:
-        return {"name": "onnxruntime", "version": onnxruntime.__version__}
+        version = onnxruntime.__version__
+        return {"name": "onnxruntime", "version": version, "provider": self._provider, "threads": self._threads}
 
     def close(self) -> None:
         del self._session

@@ -1,4 +1,4 @@
-"""Ships the int8 model, with the input layout that its source had."""
+"""Ships the model, with the input layout that its source had."""
 
 from pathlib import Path
 
@@ -15,12 +15,12 @@ from toolchain.targets.interface import add_tail, describe_image, describe_outpu
 
 
 def export(out: Path, model: Path, contract: Path, tail: Path | None, name: str, form: str) -> str:
-    settled, int8 = Contract.read(contract), onnx.load_model_from_string(model.read_bytes())
-    share = float_mac_share(int8)
+    settled, loaded = Contract.read(contract), onnx.load_model_from_string(model.read_bytes())
+    share = float_mac_share(loaded)
     for each in settled.inputs:
         if each.channels_last:
-            transpose_input(int8.graph, each.name, to=TO_NHWC)
-    shipped = (_as_qoperator(int8) if form == "qoperator" else int8).SerializeToString()
+            transpose_input(loaded.graph, each.name, to=TO_NHWC)
+    shipped = (_as_qoperator(loaded) if form == "qoperator" else loaded).SerializeToString()
     (out / "dist").mkdir()
     (out / "dist" / f"{name}.onnx").write_bytes(shipped)
 
@@ -33,11 +33,12 @@ def export(out: Path, model: Path, contract: Path, tail: Path | None, name: str,
     runtime = {
         "name": "onnxruntime",
         "version": onnxruntime.__version__,
-        "opset": opset_of(int8),
+        "opset": opset_of(loaded),
         "format": form,
         "session_config": {"session.x64quantprecision": "1"},
     }
-    artifact = {"file": f"{name}.onnx", "precision": "int8", "runtime": runtime, "float_mac_share": share}
+    precision = "float32" if form == "float" and share == 1 else "int8"
+    artifact = {"file": f"{name}.onnx", "precision": precision, "runtime": runtime, "float_mac_share": share}
     artifact |= {"inputs": inputs, "outputs": describe_outputs(settled), **add_tail(out / "dist", name, tail)}
     write_json(out / "artifact.json", artifact)
     return f"{form}, {len(shipped) / 1e6:.1f} MB"

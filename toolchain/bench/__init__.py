@@ -1,0 +1,1 @@
+"""Timings on devices, and their history."""

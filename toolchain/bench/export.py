@@ -1,0 +1,42 @@
+"""Runs as CSV, with one row for each entry."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TextIO
+
+from toolchain.bench.history import Run
+
+# Their keys are the user's own names, so each stays one cell.
+KEPT_WHOLE = {"files", "options", "toolchains", "built_for", "clocks"}
+FIRST = (
+    *("run", "time", "tags", "sharing", "model", "target", "variant", "setup", "device", "batch", "threads", "mode"),
+    *("status", "reason", "median_ms", "p90_ms", "p99_ms", "spread", "per_second", "peak_mb", "float_ratio"),
+    *("accuracy.metric", "accuracy.value", "accuracy.evidence"),
+)
+
+
+def write_csv(runs: Iterable[Run], file: TextIO) -> None:
+    rows = []
+    for run in runs:
+        about = {"run": run["id"], **{key: value for key, value in run.items() if key not in ("id", "entries")}}
+        rows += [dict(_cells(about | {"tags": ",".join(run["tags"])} | entry)) for entry in run["entries"]]
+    writer = csv.DictWriter(file, list(dict.fromkeys([*FIRST, *(key for row in rows for key in row)])))
+    writer.writeheader()
+    writer.writerows(rows)
+
+
+def _cells(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and key not in KEPT_WHOLE:
+            yield from _cells(value, f"{prefix}{key}.")
+        elif isinstance(value, str):
+            yield prefix + key, _as_text(value)
+        elif value is not None:
+            yield prefix + key, json.dumps(value)
+
+
+def _as_text(value: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    value = value.encode(errors="replace").decode()
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")) else value

@@ -1,0 +1,170 @@
+"""All that `doit bench` times, and the names by which parts of it are asked for."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from toolchain.bench.cases import Case, add_timing
+from toolchain.bench.setups import Setup, Setups
+from toolchain.bench.sharing import SEPARATE, check_stations, is_co_compiled, sharing_cases
+from toolchain.config.bench import Bench, Sharing
+from toolchain.config.devices import Device, names_variant
+from toolchain.config.project import FILE, Project
+from toolchain.config.schema import TargetOptions
+from toolchain.devices.nodes import Station, check_patterns
+from toolchain.engine.graph import Graph, Node, Step
+from toolchain.errors import BuildError, suggest
+from toolchain.targets.base import Variant, installed_targets
+
+
+class Benchmarks:
+    def __init__(
+        self,
+        graph: Graph,
+        project: Project,
+        stations: Mapping[str, Station],
+        variants: Iterable[tuple[str, Variant, TargetOptions]],
+    ) -> None:
+        self.project, self.run = project, secrets.token_hex(4)
+        self.cases: dict[Node, Case] = {}
+        self.untimed: dict[Node, tuple[Setup, str]] = {}  # with the reason. Such a node only refuses
+        self._graph, self._settings, self._stations = graph, project.bench, stations
+        self._setups = Setups(graph, stations.values())
+        self._companions: dict[
+            Node, list[Node]
+        ] = {}  # what a timing is shown beside: its accuracy, and the float model
+        name = next(each for each in ("host", "this-host", "this-machine", self.run) if each not in project.devices)
+        self._host = Station(name, Device(address="local", runs=("*",)), project.root)
+
+        own = [self._setups.own(*each) for each in variants]
+        setups = list(own)
+        for target in self._settings.sweep:
+            for changes in self._settings.combinations(target):
+                setups += self._setups.changed(target, own, changes)
+        setups = list({(each.path, each.label): each for each in setups}.values())
+        self.variants = {each.variant.name: each.target for each in setups}
+        self._check_names()
+
+        subjects = {each.model: each.variant.subject for each in own}
+        for setup in filter(self._is_wanted, setups):
+            self._add_setup(setup, self._setups.floating(subjects[setup.model]))
+        self._add_sharing(own, setups)
+
+    def groups(self) -> dict[str, list[Node]]:
+        """Every start of a timing's name. One under which nothing can be timed says why."""
+        groups: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in self.cases:
+            for start in _starts(node):
+                groups[start] += [*self._companions[node], node]
+        timed = set(groups)
+        for node in self.untimed:
+            for start in set(_starts(node)) - timed:
+                groups[start].append(node)
+        return groups
+
+    def _is_wanted(self, setup: Setup) -> bool:
+        models, patterns = self._settings.models, self._settings.variants or ("*",)
+        named = any(names_variant(pattern, setup.target, setup.variant.name) for pattern in patterns)
+        return named and (not models or setup.model in models)
+
+    def _runs(self, station: Station, setup: Setup) -> bool:
+        return (
+            setup.variant.native if station is self._host else station.device.matches(setup.target, setup.variant.name)
+        )
+
+    def _add_setup(self, setup: Setup, floating: Setup) -> None:
+        able = [each for each in self._stations.values() if self._runs(each, setup) and not each.device.is_emulator]
+        able = [each for each in able if self._is_chosen(each)]
+        if setup.variant.native and self._is_chosen(self._host) and all(each.device.kind != "local" for each in able):
+            able.insert(0, self._host)
+        if obstacle := _excuse(setup):
+            self._add_untimed(setup, obstacle)
+        elif not able:
+            self._add_untimed(
+                setup, "No device runs it, and no simulator or emulator is timed.\nDeclare one as [devices.NAME]."
+            )
+        for station in () if obstacle else able:
+            remote = station.device.kind == "rpc"  # its threads are set when it starts, and it has no onnxruntime
+            for batch in dict.fromkeys(self._settings.batches):
+                for threads in (None if remote else dict.fromkeys(self._settings.threads)) or [None]:
+                    beside = [] if remote else [self._add_single(floating, _cpu_of(station), batch, threads, [])]
+                    self._add_single(setup, station, batch, threads, beside)
+
+    def _is_chosen(self, station: Station) -> bool:
+        return station.name in (self._settings.devices or [station.name])
+
+    def _add_single(self, setup: Setup, station: Station, batch: int, threads: int | None, beside: list[Node]) -> Node:
+        compiled, modes = self._setups.compiled(setup, batch), tuple(dict.fromkeys(self._settings.modes))
+        return self._add(Case((setup,), (compiled,), (station,), modes, batch, threads, label=setup.label), beside)
+
+    def _add(self, case: Case, beside: list[Node]) -> Node:
+        if case.task not in self._graph.nodes:
+            scores = [each.score for each in case.setups if each.score]
+            self._setups.adopt([*case.compiled, *scores])
+            node = add_timing(self._graph, case, self._settings, self.project.history, self.run)
+            self.cases[node] = case
+            self._companions[node] = [
+                *scores,
+                *(each for other in beside for each in (*self._companions[other], other)),
+            ]
+        return self._graph.nodes[case.task]
+
+    def _add_untimed(self, setup: Setup, reason: str) -> None:
+        if (task := f"bench:{setup.path}:untimed") not in self._graph.nodes:
+
+            @self._graph.node(task)
+            def refusal() -> Step:
+                raise BuildError(f"{setup.model} {setup.variant.name} cannot be timed. {reason}")
+
+            self.untimed[refusal] = setup, reason
+
+    def _add_sharing(self, own: list[Setup], setups: list[Setup]) -> None:
+        if not self._settings.sharing:
+            return
+        grouping = dict.fromkeys(each.target for each in own if is_co_compiled(each))
+        separate = [each for target in grouping for each in self._setups.changed(target, own, SEPARATE)]
+        known = {self._host.name: self._host, **self._stations}
+        for name, experiment in self._settings.sharing.items():
+            names = dict.fromkeys(experiment.devices or [self._host.name])
+            if not names.keys() <= known.keys():
+                continue  # this machine is told to leave a device out
+            stations = [known[each] for each in names]
+            check_stations(name, stations)
+            together = {each.target for each in own if each.model in experiment.models and is_co_compiled(each)}
+            offered = [*setups, *(each for each in separate if each.target in together)]
+            able = [each for each in offered if all(self._runs(station, each) for station in stations)]
+            for case in sharing_cases(name, self._settings, able, stations):
+                if not any(map(_excuse, case.setups)):
+                    self._add(case, [])
+
+    def _check_names(self) -> None:
+        devices = [self._host.name, *self.project.devices]
+        tables: dict[str, Bench | Sharing] = {
+            "bench": self._settings,
+            **{f"bench.sharing.{name}": each for name, each in self._settings.sharing.items()},
+        }
+        for where, table in tables.items():
+            check_patterns(f"{where}.variants", table.variants, self.variants)
+            for key, known in (("models", list(self.project.models)), ("devices", devices)):
+                for name in getattr(table, key):
+                    if name not in known:
+                        raise BuildError(f"{FILE}: {where}.{key}: unknown {key[:-1]} {name!r}. {suggest(name, known)}")
+
+
+def _excuse(setup: Setup) -> str | None:
+    """Why an optional target is not built here."""
+    return (
+        installed_targets()[setup.target].obstacle(setup.options) if setup.options and setup.options.optional else None
+    )
+
+
+def _cpu_of(station: Station) -> Station:
+    """For the float model. On this machine our own onnxruntime serves, whatever Python the accelerator needs."""
+    ours: dict[str, object] = {"python": None, "variables": {}} if station.device.kind == "local" else {}
+    return replace(station, device=station.device.model_copy(update={"unit": None, **ours}))
+
+
+def _starts(node: Node) -> Iterator[str]:
+    parts = node.name.split(":")
+    return (":".join(parts[:length]) for length in range(1, len(parts)))

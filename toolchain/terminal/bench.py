@@ -1,0 +1,137 @@
+"""Tables of timings: one run, the list of runs, and two runs compared."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+
+from toolchain.bench.comparison import Pair, is_busy
+from toolchain.bench.figures import Ratio
+from toolchain.bench.history import Entry, Run
+from toolchain.terminal.results import print_table
+from toolchain.terminal.steps import printable
+
+Row = dict[str, str]
+
+
+def print_conclusion(console: Console, run: Run, whereabouts: str) -> None:
+    print_run(console, run)
+    console.print()
+    print_platforms(console, run)
+    console.print(printable(whereabouts))
+
+
+def print_run(console: Console, run: Run) -> None:
+    entries = sorted(run["entries"], key=lambda each: "" if each.get("sharing") else each["model"])
+    for shared in (False, True):
+        measured = [each for each in entries if each["status"] == "measured" and bool(each["sharing"]) == shared]
+        _print_rows(console, [_case(each) | _figures(each) for each in measured])
+    problems = (_problem(each) for each in entries if each["status"] != "measured")
+    _print_rows(console, list({tuple(row.values()): row for row in problems}.values()))
+
+
+def print_runs(console: Console, runs: Sequence[Run]) -> None:
+    rows = []
+    for run in runs:
+        counts = Counter(each["status"] for each in run["entries"])
+        outcome = [f"{count} {status}" for status, count in counts.items()] + ["interrupted"] * bool(
+            run.get("interrupted")
+        )
+        rows.append(
+            {
+                "Run": run["id"],
+                "Time (UTC)": run["time"][:19].replace("T", " "),
+                "Tags": ", ".join(run["tags"]),
+                "Commit": (run.get("commit") or "")[:8],
+                "Devices": ", ".join(dict.fromkeys(each["device"] for each in run["entries"] if each.get("device"))),
+                "Timings": ", ".join(outcome),
+            }
+        )
+    _print_rows(console, rows, spaced=False)
+
+
+def print_platforms(console: Console, run: Run) -> None:
+    platforms = {each["device"]: each["platform"] for each in run["entries"] if each.get("platform")}
+    for device, facts in platforms.items():
+        clock = "/".join(map(str, facts["mhz"])) + " MHz" if facts["mhz"] else None
+        words = (facts["board"], facts["cpu"], f"{facts['cores']} cores", clock, facts["governor"], facts["os"])
+        console.print(printable(f"{device}: {', '.join(filter(None, words))}"))
+
+
+def print_comparison(console: Console, pairs: Sequence[Pair]) -> None:
+    rows = []
+    for pair in pairs:
+        old, new = pair.old or {}, pair.new or {}
+        scores = [f"{each['accuracy']['value']:.3f}" for each in (old, new) if each.get("accuracy")]
+        rows.append(
+            _case(new or old)
+            | {"Old ms": _number(old.get("median_ms")), "New ms": _number(new.get("median_ms"))}
+            | {"Latency (95%)": _change(pair.latency), "Throughput (95%)": _change(pair.throughput)}
+            | {
+                "Verdict": pair.verdict,
+                "Accuracy": " to ".join(dict.fromkeys(scores)),
+                "Changed": ", ".join(pair.changed),
+            }
+        )
+    _print_rows(console, rows)
+    if any(pair.verdict.endswith("?") for pair in pairs):
+        console.print("? Other programs kept the machine busy in one of the runs, which may be the whole cause.")
+
+
+def _print_rows(console: Console, rows: Sequence[Row], *, spaced: bool = True) -> None:
+    """Without the columns that say nothing."""
+    idle = {"Batch": "1"}
+    headings = [key for key in (rows[0] if rows else ()) if any(row[key] not in ("", idle.get(key)) for row in rows)]
+    if rows:
+        console.print(end="\n" * spaced)
+        print_table(console, headings, ([row[key] for key in headings] for row in rows))
+
+
+def _case(entry: Entry) -> Row:
+    return {
+        "Sharing": entry.get("sharing") or "",
+        "Model": entry["model"],
+        "Variant": f"{entry['variant']} {entry['setup']}".strip(),
+        "Device": entry.get("device", ""),
+        "Batch": str(entry.get("batch", "")),
+        "Threads": str(entry.get("threads") or ""),
+        "Mode": entry.get("mode", ""),
+    }
+
+
+def _figures(entry: Entry) -> Row:
+    score = entry["accuracy"]
+    return {
+        "Median ms": _number(entry["median_ms"]),
+        "p90": _number(entry["p90_ms"]),
+        "p99": _number(entry["p99_ms"]),
+        "Spread": f"{entry['spread']:.0%}",
+        "After switch": _number(entry.get("after_switch_ms")),
+        "Total/s" if entry["sharing"] else "Samples/s": _number(entry.get("total_per_second", entry["per_second"])),
+        "Peak MB": f"{entry['peak_mb']:,.0f}" if entry["peak_mb"] else "",
+        "Vs float": f"{entry['float_ratio']:.2f}x" if entry["float_ratio"] else "",
+        "Accuracy": f"{score['metric']} {score['value']:.3f} ({score['evidence']})" if score else "",
+        "Notes": ", ".join(_notes(entry)),
+    }
+
+
+def _notes(entry: Entry) -> Iterator[str]:
+    if entry["batching"] == "queued":
+        yield "batch queued"
+    if entry["accuracy"] and entry["accuracy"]["passed"] is False:
+        yield "fails its gate"
+    if is_busy(entry):
+        yield "busy"
+
+
+def _problem(entry: Entry) -> Row:
+    case = _case(entry) | ({} if entry.get("sharing") else {"Mode": ""})
+    return case | {"Status": entry["status"], "Reason": entry["reason"].partition("\n")[0]}
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:#.3g}".rstrip(".")
+
+
+def _change(ratio: Ratio | None) -> str:
+    return f"{ratio.value - 1:+.1%} ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})" if ratio else ""
