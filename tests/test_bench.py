@@ -314,7 +314,7 @@ class Clocked:
         pass
 
 
-@pytest.mark.parametrize(("held", "sync", "pipelined"), [(1, [4] * 3, [4, 5, 5]), (4, [1] * 3, [1, 2, 2])])
+@pytest.mark.parametrize(("held", "sync", "pipelined"), [(1, [4] * 3, [5, 5, 5]), (4, [1] * 3, [2, 2, 2])])
 def test_a_request_is_timed_whole_without_loading_or_warm_up(out, monkeypatch, held, sync, pipelined):
     monkeypatch.setattr(timing, "Runtime", Clocked)
     monkeypatch.setattr(timing, "perf_counter", lambda: Clocked.now)

@@ -11,6 +11,7 @@ from toolchain.devices.access import Access
 from toolchain.devices.agent.serving import SAMPLES_FILE
 from toolchain.devices.visit import visit
 from toolchain.engine.files import read_json, write_json
+from toolchain.engine.worker import warn
 
 PORTION = 128 * 2**20  # bytes of samples and outputs on the device at a time: its /tmp is often its memory
 
@@ -41,6 +42,8 @@ def infer(
 
         write_records(out / "outputs.bin", [each["name"] for each in described["outputs"]], total, outputs())
 
+    for objection in runtime["objections"]:
+        warn(f"On {access.name}: {objection}")
     where = f"on {access.name}, in {runtime.get('name', 'its runtime')} {runtime.get('version') or ''}".strip()
     write_json(out / "run.json", {"note": where})
     return f"{total:,} samples {where}"

@@ -30,7 +30,7 @@ def infer(artifact: Mapping[str, Any], unit: str | None, first: int, count: int,
             outputs = restore(artifact, runtime.run(prepare(artifact, sample)))
             for name in names:
                 np.lib.format.write_array(file, np.asarray(outputs[name], order="C"), allow_pickle=False)
-        return runtime.describe()
+        return {**runtime.describe(), "objections": getattr(runtime, "objections", list)()}
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -48,25 +49,29 @@ class Timed:
         return perf_counter() - started
 
     def sync(self, count: int) -> list[float]:
-        if not self.about.get("remote") or not count:
+        if not self.about.get("remote"):
             return [self.request() for _ in range(count)]
         # By the server's own clock: `run` would time the network.
         seconds = self.runtime.time(next(self._inputs), count * self.calls)
         return [sum(seconds[start : start + self.calls]) for start in range(0, len(seconds), self.calls)]
 
-    def pipelined(self, count: int) -> list[float]:
-        """Each from when the runtime takes the request's first input until it gives its last output."""
-        starts = []
+    def pipelined(self, warmup: int, count: int) -> tuple[list[float], float]:
+        """The seconds of each request, from its first input to its last output, and those of all together.
+
+        The warm-up is part of the one stream, since opening that may load the file again.
+        """
+        starts, first, total = [], warmup * self.calls, (warmup + count) * self.calls
 
         def feed() -> Iterator[Any]:
-            for inputs in itertools.islice(self._inputs, count * self.calls):
+            for inputs in itertools.islice(self._inputs, total):
                 starts.append(perf_counter())
                 yield inputs
 
-        ends = [perf_counter() for _ in self.runtime.stream(feed())] if count else []
-        if len(ends) != count * self.calls:
-            raise RuntimeError(f"the runtime gave {len(ends)} results for {count * self.calls} inputs")
-        return [ends[start + self.calls - 1] - starts[start] for start in range(0, len(ends), self.calls)]
+        ends = [perf_counter() for _ in self.runtime.stream(feed())]
+        if len(ends) != total:
+            raise RuntimeError(f"the runtime gave {len(ends)} results for {total} inputs")
+        seconds = [ends[start + self.calls - 1] - starts[start] for start in range(first, total, self.calls)]
+        return seconds, ends[-1] - (ends[first - 1] if first else starts[0])
 
 
 def take_turns(models: Sequence[Timed], count: int, turn: int) -> list[list[float]]:
@@ -88,13 +93,19 @@ def side_by_side(models: Sequence[Timed], count: int) -> list[list[float]]:
         return list(pool.map(work, models))
 
 
-def arranged(models: Sequence[Timed], mode: str, count: int) -> list[list[float]]:
-    """The seconds of `count` requests to each model."""
-    if mode.startswith("switch-"):
-        return take_turns(models, count, int(mode.rpartition("-")[2]))
+def time_mode(models: Sequence[Timed], mode: str, warmup: int, count: int) -> tuple[list[list[float]], float]:
+    """The seconds of `count` requests to each model, and those of all together."""
+    if mode == "pipelined":
+        own, wall = models[0].pipelined(warmup, count)
+        return [own], wall
     if mode in ("threads", "devices"):
-        return side_by_side(models, count)
-    return [model.pipelined(count) if mode == "pipelined" else model.sync(count) for model in models]
+        requests = partial(side_by_side, models)
+    else:
+        requests = partial(take_turns, models, turn=count if mode == "sync" else int(mode.rpartition("-")[2]))
+    requests(warmup)
+    started = perf_counter()
+    seconds = requests(count)
+    return seconds, sum(seconds[0]) if models[0].about.get("remote") else perf_counter() - started
 
 
 def time_round(
@@ -116,13 +127,13 @@ def time_round(
         for mode in modes:
             if mode == "pipelined" and not hasattr(models[0].runtime, "stream"):
                 continue
-            arranged(models, mode, warmup)
             others, started = others_cpu_seconds(), perf_counter()
-            seconds = arranged(models, mode, repetitions)
-            wall, later = perf_counter() - started, others_cpu_seconds()
+            seconds, wall = time_mode(models, mode, warmup, repetitions)
+            watched, later = perf_counter() - started, others_cpu_seconds()
             timings[mode] = {
                 "seconds": seconds,
-                "wall": sum(seconds[0]) if remote else wall,
+                "wall": wall,
+                "watched": watched,
                 "others": None if remote or others is None or later is None else later - others,
                 "peak_mb": None if remote else memory_mb("VmHWM"),
             }
