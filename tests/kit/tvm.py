@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -5,8 +6,20 @@ import tempfile
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from kit.project import python_of
+import numpy as np
+import pytest
+
+from kit.project import REPOSITORY, python_of
+from toolchain.data.records import Records
+from toolchain.engine.store import Store
+from toolchain.engine.survey import Survey
+from toolchain.engine.view import View
+from toolchain.pipeline import Pipeline
+from toolchain.targets.tvm.boards import BOARDS
+from toolchain.targets.tvm.emulation.nodes import obstacle
 from toolchain.targets.tvm.environment import TVM
+
+needs_emulator = pytest.mark.skipif(bool(reason := obstacle(BOARDS["rpi4"], 1)), reason=str(reason))
 
 SERVE = """
 import sys
@@ -64,3 +77,30 @@ def rpc_server(key=""):
 
 def _library_path():
     return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+
+
+def result_of(project, task):
+    """What a step which has run left in the store."""
+    pipeline = Pipeline.load(project.root)
+    return Survey(Store(project.store), View(project / "artifacts")).forecast(pipeline.graph.nodes[task]).result
+
+
+def differences(project, task, reference):
+    """For each output, how far one step's are from another's at most, and the largest value."""
+    found = {}
+    sides = (Records(result_of(project, each)["outputs.bin"]) for each in (task, reference))
+    for ours, theirs in zip(*sides, strict=True):
+        for name, expected in theirs.items():
+            assert (ours[name].shape, ours[name].dtype) == (expected.shape, expected.dtype)
+            now = np.abs(ours[name] - expected).max(), np.abs(expected).max()
+            found[name] = np.maximum(found.get(name, 0), now)
+    return found
+
+
+def in_toolchain(script, *arguments, cwd=None):
+    """What a script prints last, as JSON, run with TVM."""
+    variables = os.environ | {"PYTHONPATH": str(REPOSITORY), "TVM_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    command = [python_of(TVM), "-c", script, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])

@@ -10,7 +10,7 @@ from tvm.target.codegen import llvm_is_valid_cpu
 
 from toolchain.contract import Contract
 from toolchain.engine.files import write_json
-from toolchain.engine.worker import announce, gist
+from toolchain.engine.worker import announce, gist, warn
 from toolchain.errors import BuildError
 from toolchain.graphs.layout import TO_NHWC, transpose_input
 from toolchain.targets.interface import add_tail, describe_image, describe_outputs
@@ -19,19 +19,26 @@ from toolchain.targets.tvm.kernels.graph import fuse_kernels, import_graph, kern
 from toolchain.targets.tvm.kernels.schedules import schedule_kernel
 from toolchain.targets.tvm.kernels.vectors import Vectors
 from toolchain.targets.tvm.linker import export_library
+from toolchain.targets.tvm.tuning.database import AGAIN, Database, replay
 
 
 def compile_model(
-    out: Path, model: Path, contract: Path, tail: Path | None, name: str, board: dict[str, Any], precision: str
+    out: Path,
+    model: Path,
+    contract: Path,
+    tail: Path | None,
+    database: Path | None,
+    database_name: str,
+    name: str,
+    board: dict[str, Any],
+    precision: str,
 ) -> str:
     settled, chosen = Contract.read(contract), Board(**board)
     with target_of(chosen) as target:
-        module = load_graph(model, settled, precision)
+        module, tuned = load_graph(model, settled, precision), 0
         if not chosen.has_gpu:  # for which TVM's own pipeline has rules
-            vectors = Vectors.of(target)
-            module = fuse_kernels(module, vectors)
-            for symbol, kernel in kernels_of(module).items():
-                module[symbol] = schedule_kernel(kernel, vectors).mod["main"]
+            module = fuse_kernels(module, Vectors.of(target))
+            tuned = _schedule(module, Vectors.of(target), Database(chosen, database, database_name), database_name)
     announce("compiling")
     executable = tvm.compile(module, target)
 
@@ -45,6 +52,7 @@ def compile_model(
         "board": chosen.name,
         "machine": chosen.machine,
         "precision": precision,
+        "tuned_kernels": tuned,
         "runtime": {
             "name": "tvm",
             "version": tvm.__version__,
@@ -61,7 +69,20 @@ def compile_model(
     artifact = {"file": library.name, "float_mac_share": 1.0, **facts, **add_tail(library.parent, name, tail)}
     write_json(out / "artifact.json", artifact)
     code = target.kind.name if chosen.has_gpu else chosen.cpu.get("mcpu", chosen.machine)
-    return f"{code}, {library.stat().st_size / 1e6:.1f} MB"
+    return f"{code}, {library.stat().st_size / 1e6:.1f} MB" + (f", {tuned} kernels tuned" if tuned else "")
+
+
+def _schedule(module: Any, vectors: Vectors, database: Database, name: str) -> int:
+    """Gives the number of kernels that the database had a schedule for."""
+    tuned = 0
+    for symbol, kernel in kernels_of(module).items():
+        record = database.record_for(kernel)
+        schedule = schedule_kernel(kernel, vectors) if record is None else replay(record, kernel)
+        module[symbol] = schedule.mod["main"]
+        tuned += record is not None
+    if tuned < len(database):
+        warn(f"{len(database) - tuned} of the {len(database)} kernels in {name} are not in this model. {AGAIN}")
+    return tuned
 
 
 def target_of(board: Board) -> Any:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, JsonValue
 
 from toolchain.config.schema import AnyCase, Name, OneOrMany, TargetOptions, Text
 from toolchain.errors import BuildError, suggest
@@ -29,7 +29,7 @@ class TvmOptions(TargetOptions):
     precision: Annotated[tuple[Annotated[Literal["float32", "float16"], AnyCase], ...], OneOrMany] = Field(
         ("float32",), min_length=1, description="One or both."
     )
-    custom: dict[Annotated[Name, AnyCase], Annotated[dict[str, Any], AfterValidator(_raw_target)]] = Field(
+    custom: dict[Annotated[Name, AnyCase], Annotated[dict[str, JsonValue], AfterValidator(_raw_target)]] = Field(
         default_factory=dict, description="Your own boards by name, each a raw TVM target."
     )
     emulated_samples: int = Field(

@@ -1,61 +1,57 @@
 import platform
-from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from toolchain.engine import environments
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.errors import BuildError
 from toolchain.targets.base import Target, Variant, one_by_one
-from toolchain.targets.tvm.boards import HOST, Board, this_machine
+from toolchain.targets.tvm.boards import HOST, this_machine
 from toolchain.targets.tvm.emulation.nodes import add_emulation
 from toolchain.targets.tvm.environment import TVM
 from toolchain.targets.tvm.header import describe
 from toolchain.targets.tvm.options import TvmOptions
+from toolchain.targets.tvm.order import Order, orders
 from toolchain.validate.nodes import Subject
 
 
-def add_variants(subject: Subject, options: TvmOptions) -> Iterator[Variant]:
-    for precision in dict.fromkeys(options.precision):
-        for board in map(options.board, dict.fromkeys(options.boards)):
-            yield _add_variant(subject, options, board, precision)
+def add_variants(subject: Subject, options: TvmOptions) -> list[Variant]:
+    return [_add_variant(order) for order in orders(subject, options)]
 
 
-def _add_variant(subject: Subject, options: TvmOptions, board: Board, precision: str) -> Variant:
-    name, task = f"tvm-{board.name}-{precision}", f"tvm:{subject.name}:{board.name}:{precision}"
-    compiled = _add_compile(subject, f"compile:{task}", board, precision, folder=f"{subject.name}/{name}")
-    if board.name == HOST:
-        outputs = _add_run(subject, f"infer:{task}", compiled)
-        return Variant(subject, name, subject.floats, compiled, outputs, "host", native=True)
-    if board.has_gpu:
+def _add_variant(order: Order) -> Variant:
+    subject, task = order.subject, f"infer:{order.task}"
+    compiled = _add_compile(order, f"compile:{order.task}", folder=f"{subject.name}/{order.variant}")
+    variant = partial(Variant, subject, order.variant, subject.floats, compiled)
+    if order.board.name == HOST:
+        return variant(_add_run(subject, task, compiled), "host", native=True)
+    if not order.board.has_gpu:
+        return variant(add_emulation(order, task, compiled, _twin_outputs(order)), "host")
 
-        @subject.graph.node(f"infer:{task}", after=(compiled,))
-        def unmeasured() -> Step:
-            return Step("toolchain.targets.tvm.evidence:unmeasured", environments.HOST, options={"variant": name})
+    @subject.graph.node(task, after=(compiled,))
+    def unmeasured() -> Step:
+        return Step("toolchain.targets.tvm.evidence:unmeasured", environments.HOST, {}, {"variant": order.variant})
 
-        return Variant(subject, name, subject.floats, compiled, unmeasured, None)
+    return variant(unmeasured, None)
 
-    # An emulator is too slow for a whole dataset. The same graph, compiled for this machine, answers for the file.
-    twin = f"twin:tvm:{subject.name}:{precision}"
-    twin_outputs = subject.graph.nodes.get(f"{twin}:infer") or _add_run(
-        subject, f"{twin}:infer", _add_compile(subject, f"{twin}:compile", this_machine(), precision)
+
+def _twin_outputs(order: Order) -> Node:
+    """An emulator is too slow for a whole dataset. The same graph, compiled for this machine, answers for the file."""
+    subject, twin = order.subject, replace(order, board=this_machine())
+    task = f"twin:tvm:{subject.name}:{order.precision}"
+    return subject.graph.nodes.get(f"{task}:infer") or _add_run(
+        subject, f"{task}:infer", _add_compile(twin, f"{task}:compile")
     )
-    outputs = add_emulation(subject, f"infer:{task}", board, compiled, twin_outputs, options.emulated_samples)
-    return Variant(subject, name, subject.floats, compiled, outputs, "host")
 
 
-def _add_compile(subject: Subject, task: str, board: Board, precision: str, folder: str | None = None) -> Node:
-    @subject.graph.node(task, subject.floats, folder=folder)
+def _add_compile(order: Order, task: str, folder: str | None = None) -> Node:
+    @order.subject.graph.node(task, order.subject.floats, folder=folder)
     def compiled(floats: Result) -> Step:
         if reason := obstacle():
             raise BuildError(reason)
-        inputs = {
-            "model": floats["model.onnx"],
-            "contract": floats["contract.json"],
-            "tail": floats.files.get("tail.onnx"),
-        }
-        settings = {"name": subject.name, "board": asdict(board), "precision": precision}
-        return Step("toolchain.targets.tvm.compiler:compile_model", TVM, inputs, settings)
+        tail = {"tail": floats.files.get("tail.onnx")}
+        return order.step("compiler:compile_model", floats, tail, name=order.subject.name)
 
     return compiled
 

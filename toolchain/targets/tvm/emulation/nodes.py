@@ -14,7 +14,7 @@ from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError
 from toolchain.targets.tvm.boards import Board
 from toolchain.targets.tvm.environment import TVM
-from toolchain.validate.nodes import Subject
+from toolchain.targets.tvm.order import Order
 
 PACKAGES = "qemu-user, libc6-arm64-cross and libstdc++6-arm64-cross"
 QEMU = Tool("qemu-aarch64", f"On Debian and Ubuntu, install {PACKAGES}.")
@@ -35,14 +35,15 @@ FETCH = "emulator:tvm:aarch64"
 WHEELS = ("apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.14.post1")
 RUNTIME_LIBRARIES = {
     "tvm/lib/libtvm_runtime.so": "ba06950fac134b8d71549111fad2c6605cd6f738061fe0482f217c37ccbdff05",
+    "tvm/lib/libtvm_runtime_extra.so": "741979814c4028d536a8a8ed1b9a6306ab23812ab3853803e5146cdde5778dcf",
     "tvm_ffi/lib/libtvm_ffi.so": "673d816bd962daddb55d8b0f8ae137e797500307951d0f721227731df0c13e24",
 }
 
 
-def add_emulation(subject: Subject, task: str, board: Board, compiled: Node, twin: Node, count: int) -> Node:
+def add_emulation(order: Order, task: str, compiled: Node, twin: Node) -> Node:
     """Gives the twin's outputs, once the file itself has given the same for the first few samples."""
-    graph = subject.graph
-    if reason := _obstacle(board, count):
+    subject, graph, count = order.subject, order.subject.graph, order.options.emulated_samples
+    if reason := obstacle(order.board, count):
 
         @graph.node(task, twin, after=(compiled,))
         def unchecked(answers: Result) -> Step:
@@ -68,7 +69,7 @@ def add_emulation(subject: Subject, task: str, board: Board, compiled: Node, twi
     return checked
 
 
-def _obstacle(board: Board, count: int) -> str | None:
+def obstacle(board: Board, count: int) -> str | None:
     if board.machine != "aarch64":
         return "only aarch64 is emulated."
     if not count:

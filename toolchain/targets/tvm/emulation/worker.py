@@ -76,7 +76,7 @@ def _install(source: Path, libraries: Mapping[str, Path]) -> list[str]:
     zig("cc", "-target", "aarch64-linux-gnu.2.28", "-O1", "-c", f"-I{headers}", "launcher.c", "-o", "launcher.o")
     loader = Path("lib/ld-linux-aarch64.so.1")
     loader.chmod(0o755)
-    needed = ["-Llib", "-ltvm_runtime", "-ltvm_ffi", "-l:libc.so.6", f"-l:{loader.name}", "--allow-shlib-undefined"]
+    needed = sorted(Path("lib").iterdir())
     zig("ld.lld", "-pie", "--dynamic-linker", loader, "launcher.o", *needed, "-o", "launcher")
     return [str(loader), "--library-path", "lib", "./launcher"]
 

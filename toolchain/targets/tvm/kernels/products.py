@@ -6,35 +6,25 @@ is whole, whatever the layer's size: only the copy out of it minds the edges.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tvm
 from tvm import relax, te, tirx
 
 from toolchain.data.records import Array
+from toolchain.targets.tvm.kernels.rewrites import constant, static_shape
 from toolchain.targets.tvm.kernels.vectors import Vectors
 
-PRODUCT, DEPTHWISE, PADDED = "product", "depthwise", "padded"  # names of blocks, by which schedules know them
+PRODUCT, DEPTHWISE = "product", "depthwise"  # names of blocks, by which schedules know them
 SPARE_ROWS = 16  # and so the tallest tile
-
-
-@dataclass(frozen=True)
-class Window:
-    strides: Sequence[int]
-    padding: Sequence[int]  # top, left, bottom, right
-    dilation: Sequence[int]
-    groups: int
 
 
 def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
     data, weights = call.args
-    shape, attributes = static_shape(call), call.attrs
-    if not (shape and isinstance(weights, tvm.ir.GenericConst) and attributes.data_layout == "NHWC"):
+    kernel = constant(weights)  # height, width, inputs of a group, outputs
+    shape, window = static_shape(call), call.attrs
+    if kernel is None or not shape or (window.data_layout, window.kernel_layout) != ("NHWC", "HWIO"):
         return call
-    window = Window(attributes.strides, attributes.padding, attributes.dilation, attributes.groups)
-    kernel = weights.value.numpy()  # height, width, inputs of a group, outputs
     depthwise = window.groups == shape[-1] > 1 and kernel.shape[2] == 1
     if window.groups == 1 or depthwise:
         width = vectors.width_for(shape[-1])
@@ -59,28 +49,28 @@ def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
     return builder.call_te(convolve, data, _pack(kernel, width), primfunc_name_hint="conv2d")
 
 
-def lower_dense(vectors: Vectors, builder: Any, call: Any) -> Any:
-    data, weights = call.args
-    shape = static_shape(call)
-    if not (shape and isinstance(weights, tvm.ir.GenericConst) and weights.ty.ndim == 2 <= data.ty.ndim):
+def lower_matmul(vectors: Vectors, builder: Any, call: Any) -> Any:
+    left, right = call.args
+    shape, sizes = static_shape(call), static_shape(right)
+    if not (shape and sizes and static_shape(left) and str(call.ty.dtype).startswith("float")):
         return call
-    matrix, width = weights.value.numpy(), vectors.width_for(shape[-1])
-    if matrix.dtype.kind != "f":
+    if min(left.ty.ndim, right.ty.ndim) < 2:
         return call
+    weights, width = constant(right) if len(sizes) == 2 else None, vectors.width_for(shape[-1])
 
-    def multiply(rows: Any, packed: Any) -> Any:
-        k = te.reduce_axis((0, len(matrix)), "k")
-        return _product(
-            PRODUCT, call, packed, lambda row, to: (rows[(*row, k)], packed[to // width, k, to % width]), [k]
-        )
+    def multiply(rows: Any, matrix: Any) -> Any:
+        packed = _pack_when_run(matrix, width) if weights is None else matrix
+        k = te.reduce_axis((0, sizes[-2]), "k")
 
-    return builder.call_te(multiply, data, _pack(matrix, width), primfunc_name_hint="dense")
+        def operands(place: Sequence[Any], channel: Any) -> tuple[Any, Any]:
+            *batch, row = place
+            weight = packed[(channel // width, *_broadcast(batch, sizes[:-2]), k, channel % width)]
+            return rows[(*_broadcast(batch, rows.shape[:-2]), row, k)], weight
 
+        return _product(PRODUCT, call, packed, operands, [k])
 
-def static_shape(expression: Any) -> list[int] | None:
-    sizes = getattr(getattr(expression.ty, "shape", None), "values", None)
-    known = sizes is not None and all(isinstance(size, tirx.IntImm) for size in sizes)
-    return [int(size) for size in sizes or ()] if known else None
+    matrix = right if weights is None else _pack(weights, width)
+    return builder.call_te(multiply, left, matrix, primfunc_name_hint="matmul")
 
 
 def row_of(index: Sequence[Any], shape: Sequence[int]) -> Any:
@@ -95,11 +85,29 @@ def _pack(weights: Array, width: int) -> Any:
     return relax.const(np.ascontiguousarray(tiles), str(weights.dtype))
 
 
+def _pack_when_run(matrix: Any, width: int) -> Any:
+    *leading, columns = map(int, matrix.shape)
+
+    def value(*index: Any) -> Any:
+        tile, *place, lane = index
+        return matrix[(*place, tirx.min(tile * width + lane, columns - 1))].astype(_wide(matrix))
+
+    return te.compute((math.ceil(columns / width), *leading, width), value, "packed")
+
+
+def _broadcast(batch: Sequence[Any], sizes: Sequence[Any]) -> list[Any]:
+    return [index if int(size) > 1 else 0 for index, size in zip(batch[len(batch) - len(sizes) :], sizes, strict=True)]
+
+
+def _wide(tensor: Any) -> str:
+    return "float32" if tensor.dtype == "float16" else str(tensor.dtype)
+
+
 def _pad(image: Any, padding: Sequence[int], channels: int) -> Any:
     """Also widens float16, once, where the product would do so at every use."""
     top, left, bottom, right = padding
     batch, height, width, present = map(int, image.shape)
-    wide = "float32" if image.dtype == "float16" else image.dtype
+    wide = _wide(image)
     if not any(padding) and channels == present and wide == image.dtype:
         return image
 
@@ -107,7 +115,7 @@ def _pad(image: Any, padding: Sequence[int], channels: int) -> Any:
         inside = tirx.all(y >= top, y < top + height, x >= left, x < left + width, c < present)
         return tirx.if_then_else(inside, image[n, y - top, x - left, c].astype(wide), tirx.const(0, wide))
 
-    return te.compute((batch, top + height + bottom, left + width + right, channels), value, PADDED)
+    return te.compute((batch, top + height + bottom, left + width + right, channels), value, "padded")
 
 
 def _product(name: str, call: Any, packed: Any, operands: Callable[..., tuple[Any, Any]], axes: list[Any]) -> Any:

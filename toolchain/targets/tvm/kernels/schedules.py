@@ -8,15 +8,16 @@ from typing import Any
 
 from tvm import s_tir, tirx
 
-from toolchain.targets.tvm.kernels.products import DEPTHWISE, PRODUCT, row_of
+from toolchain.targets.tvm.kernels.products import DEPTHWISE, PRODUCT, SPARE_ROWS, row_of
 from toolchain.targets.tvm.kernels.vectors import Vectors
 
 WORTH_THREADS = 2**16  # operations in a loop nest. Fewer are done before another thread has woken
+SHARES = 16  # turns of a parallel loop, which then divides evenly enough among a few cores
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """The choices that a product's schedule leaves open."""
+    """The choices that a product's schedule leaves open. A number may be one that MetaSchedule draws."""
 
     height: int  # pixels of a tile
     weights_stay: bool  # whether a tile's weights meet every pixel before the next are read, or the reverse
@@ -29,6 +30,7 @@ class Product:
     pixels: int
     row: int  # pixels in one row of the image
     width: int  # channels of a tile
+    depth: int  # of the innermost sum
     weights: int
     inputs: int
 
@@ -39,28 +41,52 @@ class Product:
             if block.name_hint in (PRODUCT, DEPTHWISE):
                 image, packed = ([int(size) for size in read.source.shape] for read in block.reads)
                 *pixels, _ = _extents(result)
-                return cls(
-                    block.name_hint, math.prod(pixels), pixels[-1], packed[-1], math.prod(packed), math.prod(image)
-                )
+                depth = _extents(block)[-1]
+                sizes = math.prod(pixels), pixels[-1], packed[-1], depth, math.prod(packed), math.prod(image)
+                return cls(block.name_hint, *sizes)
         return None
+
+    def heights(self, vectors: Vectors) -> list[int]:
+        """All that may be worth a try."""
+        most = min(self.pixels, SPARE_ROWS, vectors.registers // math.ceil(self.width / vectors.lanes))
+        every = range(1, most + 1)
+        return [each for each in every if self.row % each == 0] if self.name == DEPTHWISE else list(every[most // 3 :])
 
     def usual_tiling(self, vectors: Vectors) -> Tiling:
         height = vectors.height_for(self.pixels, self.width)
         if self.name == DEPTHWISE:  # whose few sums per pixel would not pay for finding each pixel's row
             return Tiling(_divisor(self.row, height), weights_stay=False)
-        return Tiling(height, weights_stay=self.weights > self.inputs)
+        return Tiling(height, self.weights > self.inputs, _divisor(self.depth, vectors.unroll))
 
 
-def schedule_kernel(kernel: Any, vectors: Vectors, tiling: Tiling | None = None) -> Any:
+def schedule_kernel(kernel: Any, vectors: Vectors) -> Any:
     schedule = s_tir.Schedule(kernel)
     product = Product.find(schedule)
+    return _arrange(schedule, product, product.usual_tiling(vectors) if product else None, vectors)
+
+
+def design_space(blank: Any, vectors: Vectors) -> list[Any]:
+    """The same schedule for a product, with its tiling left to MetaSchedule."""
+    product = Product.find(blank)
+    assert product is not None
+    heights, unrolls = product.heights(vectors), [each for each in (1, 2, 3, 4) if product.depth % each == 0]
+
+    def one(weights_stay: bool) -> Any:
+        schedule = blank.copy()
+        height, unroll = (schedule.sample_categorical(each, [1 / len(each)] * len(each)) for each in (heights, unrolls))
+        return _arrange(schedule, product, Tiling(height, weights_stay, unroll), vectors)
+
+    return [one(weights_stay=False), one(weights_stay=True)]
+
+
+def _arrange(schedule: Any, product: Product | None, tiling: Tiling | None, vectors: Vectors) -> Any:
     _inline(schedule)
     blocks = _blocks(schedule)
-    if product:
+    if product and tiling:
         sums = blocks.pop([schedule.get(block).name_hint for block in blocks].index(product.name))
         (result,) = schedule.get_consumers(sums)
         blocks = [block for block in blocks if not schedule.get(block).same_as(schedule.get(result))]
-        _tile(schedule, sums, result, product, tiling or product.usual_tiling(vectors), vectors)
+        _tile(schedule, sums, result, product.width, tiling)
     for block in blocks:
         _spread(schedule, block, vectors)
     return schedule
@@ -76,7 +102,7 @@ def _inline(schedule: Any) -> None:
                 schedule.compute_inline(block)
 
 
-def _tile(schedule: Any, sums: Any, result: Any, product: Product, tiling: Tiling, vectors: Vectors) -> None:
+def _tile(schedule: Any, sums: Any, result: Any, width: int, tiling: Tiling) -> None:
     """Keeps a tile's sums in registers, and applies bias and activation on their way to memory."""
     work = math.prod(_extents(schedule.get(sums)))
     shape = _extents(schedule.get(result))
@@ -84,7 +110,7 @@ def _tile(schedule: Any, sums: Any, result: Any, product: Product, tiling: Tilin
     schedule.transform_block_layout(result, by_rows)
     pixel, channel = schedule.get_loops(result)
     pixel_tile, pixel = schedule.split(pixel, [None, tiling.height])
-    channel_tile, channel = schedule.split(channel, [None, product.width])
+    channel_tile, channel = schedule.split(channel, [None, width])
     tiles = (channel_tile, pixel_tile) if tiling.weights_stay else (pixel_tile, channel_tile)
     schedule.reorder(*tiles, pixel, channel)
     schedule.compute_at(sums, tiles[1], preserve_unit_loops=True)
@@ -94,11 +120,11 @@ def _tile(schedule: Any, sums: Any, result: Any, product: Product, tiling: Tilin
     schedule.reorder(*summed, row, column)
     schedule.unroll(row)
     schedule.vectorize(column)
-    if tiling.unroll > 1:
-        summed[-1:] = schedule.split(summed[-1], [None, tiling.unroll])
-        schedule.unroll(summed[-1])
+    summed[-1:] = schedule.split(summed[-1], [None, tiling.unroll])
+    schedule.unroll(summed[-1])
     if work >= WORTH_THREADS:
-        schedule.parallel(tiles[0])
+        enough = int(schedule.get(tiles[0]).extent) >= SHARES
+        schedule.parallel(tiles[0] if enough else schedule.fuse(*tiles))
     schedule.decompose_reduction(sums, summed[0])
 
 
@@ -116,7 +142,7 @@ def _spread(schedule: Any, block: Any, vectors: Vectors) -> None:
         schedule.reorder(*summed, lane)
         schedule.vectorize(lane)
         if math.prod(extents) >= WORTH_THREADS:
-            outer = next((count for count in range(1, len(free)) if math.prod(extents[:count]) >= 8), len(free))
+            outer = next((count for count in range(1, len(free)) if math.prod(extents[:count]) >= SHARES), len(free))
             schedule.parallel(schedule.fuse(*free[:outer]))
         if summed:
             schedule.decompose_reduction(block, summed[0])

@@ -12,12 +12,13 @@ class Vectors:
     lanes: int  # of float32
     registers: int
     sums: int  # registers that may hold running sums. The others hold operands
+    unroll: int = 1  # steps of a sum that share one advance of the addresses
 
     @classmethod
     def of(cls, target: Any) -> Self:
         triple = str(target.attrs["mtriple"])
         if triple.startswith("aarch64"):
-            return cls(4, 32, 20)
+            return cls(4, 32, 20, unroll=4)
         if not triple.startswith("x86_64"):
             return cls(4, 16, 8)
         if target_has_features("avx512f", target):

@@ -1,0 +1,1 @@
+"""Searches with MetaSchedule for faster kernels, and keeps them for later builds."""
