@@ -42,7 +42,10 @@ def timm_model(out: Path, model: Mapping[str, Path], main: None, shapes: dict[st
     task = "classification" if network.num_classes else "embedding"
     shape = _image_shape(Shapes(**shapes), channels, (height, width))
     _export(out, network, {"image": shape}, ["logits" if network.num_classes else "embedding"])
-    write_json(out / "hints.json", {"preprocessing": preprocessing, "task": task})
+    labels = read_json(folder / "config.json").get("label_names")
+    if not labels and (subset := timm.data.infer_imagenet_subset(network)):  # as timm's own inference does
+        labels = timm.data.ImageNetInfo(subset).label_descriptions()
+    write_json(out / "hints.json", {"preprocessing": preprocessing, "task": task, "labels": labels})
 
 
 def transformers_model(out: Path, model: Mapping[str, Path], main: None, shapes: dict[str, Any], trust: bool) -> None:

@@ -20,6 +20,7 @@ HEADER = "# Written by edgekiln; commit it. To take a source's new content, dele
 class Pin:
     files: dict[str, str]
     revision: str | None = None
+    license: str | None = None  # as a hub states it
 
 
 class Lockfile:
@@ -55,6 +56,7 @@ class Lockfile:
             for source, each in sorted((pins | {address: pin}).items()):
                 lines += ["", f"[sources.{_quoted(source)}]"]
                 lines += [f"revision = {_quoted(each.revision)}"] if each.revision else []
+                lines += [f"license = {_quoted(each.license)}"] if each.license else []
                 lines += [f'files.{_quoted(name)} = "{digest}"' for name, digest in sorted(each.files.items())]
             with replacing(self._path) as temporary:
                 temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -49,7 +49,12 @@ class Pinned:
                         f"but {FILE} pins {digest}.",
                         f"If you trust the new content, delete that source's table from {FILE} and build again.",
                     )
-            self.lockfile.record(location.address, Pin(found, revision))
+            licence = pin.license if pin else None
+            if location.scheme == "hf" and not pin:
+                from toolchain.sources.licences import hub_licence
+
+                licence = hub_licence(location.parts["repository"], revision)
+            self.lockfile.record(location.address, Pin(found, revision, licence))
 
     def _pin(self, location: Location, locked: Mapping[str, Pin]) -> Pin | None:
         pin = locked.get(location.address)
