@@ -7,7 +7,7 @@ from toolchain.contract import Contract, Input, nhwc
 from toolchain.engine.files import write_json
 from toolchain.errors import BuildError
 from toolchain.targets.interface import add_tail, describe_image, describe_outputs
-from toolchain.targets.rknn.header import describe
+from toolchain.targets.rknn.header import describe, int8_ends
 from toolchain.targets.rknn.layers import placement, read_layers
 from toolchain.targets.rknn.toolkit import NATIVE_LOG, build, call
 
@@ -31,6 +31,8 @@ def compile_model(
     if names != [[each.name for each in settled.inputs], [each.name for each in settled.outputs]]:
         raise BuildError(f"rknn-toolkit2 changed the model's inputs or outputs to {names}.", "Set `outputs` or `cut`.")
 
+    in_int8 = {each["name"] for side in ("inputs", "outputs") for each in header[side] if each["dtype"] == "int8"}
+    native = {tensor: {"native": grid} for tensor, grid in int8_ends(compiled).items() if tensor in in_int8}
     (out / "dist").mkdir()
     size = compiled.replace(out / "dist" / f"{name}.rknn").stat().st_size
     where = placement(read_layers(NATIVE_LOG.read_text(errors="replace")))
@@ -38,8 +40,8 @@ def compile_model(
         "file": f"{name}.rknn",
         "precision": "float16" if mode == "float16" else "int8",
         "runtime": {"name": "rknn", "chip": chip, "version": header["toolkit"]},
-        "inputs": [_describe_input(each) for each in settled.inputs],
-        "outputs": describe_outputs(settled),
+        "inputs": [_describe_input(each) | native.get(each.name, {}) for each in settled.inputs],
+        "outputs": [each | native.get(each["name"], {}) for each in describe_outputs(settled)],
     }
     write_json(out / "artifact.json", artifact | where | add_tail(out / "dist", name, tail))
     on_cpu, in_float = len(where["cpu_layers"]), len(where["float_layers"])

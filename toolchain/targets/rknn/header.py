@@ -1,5 +1,6 @@
 """Reads what an .rknn file says of itself."""
 
+import ast
 import json
 import struct
 from pathlib import Path
@@ -30,6 +31,27 @@ def describe(path: Path) -> dict[str, Any] | None:
         except (struct.error, ValueError, LookupError, TypeError, OverflowError, OSError):
             raise BuildError(f"{path} is a damaged RKNN file.", "Build or copy it again.") from None
     return {"format": "rknn", "chips": chips, "toolkit": toolkit, "inputs": inputs, "outputs": outputs}
+
+
+def int8_ends(path: Path) -> dict[str, dict[str, Any]]:
+    """The scale of each input and output that the NPU holds in int8, for those who use the C API's raw buffers.
+
+    The network carries the toolkit's notes as a Python literal, after their length.
+    """
+    data = path.read_bytes()
+    start = data.find(b"{'attrs': ")
+    if start < 0:
+        return {}
+    (length,) = struct.unpack_from("<I", data, start - 4)
+    try:
+        table = ast.literal_eval(data[start : start + length].decode())["quant_tab"]
+    except (ValueError, SyntaxError, KeyError):  # a range of inf is no literal
+        return {}
+    return {
+        name: {"dtype": "int8", "scale": each["scale"][0], "zero_point": each["zero_point"][0]}
+        for name, each in table.items()
+        if len(each.get("scale", ())) == 1
+    }
 
 
 def _tensor(entry: dict[str, Any]) -> dict[str, Any]:
