@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import tarfile
 
 import numpy as np
 import onnxruntime
 import pytest
 
 from kit import models
+from kit.bundles import members
 from kit.project import colour_image
 
 JOINED = """
@@ -18,11 +18,6 @@ calibration = "cal"
 input = { preset = "unit" }
 quantize = { recover = false }
 """
-
-
-def members(project, name="colours-1.0-onnx-int8"):
-    with tarfile.open(project / f"artifacts/release/{name}.tar.gz") as tar:
-        return {each.name.removeprefix(f"{name}/"): tar.extractfile(each).read() for each in tar}
 
 
 def test_a_bundle_is_enough_to_run_the_model(colours):
@@ -59,7 +54,7 @@ def test_collapsed_scores_fail_alone_until_the_output_is_cut(colours):
     results = colours.results()
     assert (results["net", "onnx-int8"]["status"], results["joined", "onnx-int8"]["status"]) == ("passed", "failed")
     assert results["joined", "onnx-int8"]["details"]["error of joined"]["value"] < 0.02  # which is why that is no gate
-    assert sorted(members(colours)) == ["SHA256SUMS", "manifest.json", "net/net.onnx"]
+    assert [name for name in members(colours) if "/" in name] == ["net/net.onnx", "net/selftest.npz"]
     assert not (colours / "shipped").exists()
     assert colours.doit("validate", ok=False).built == set()
 

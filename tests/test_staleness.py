@@ -14,6 +14,7 @@ COMPILE = {"compile:onnx:net", "compile:rknn:net:rk3588"}
 INFER = {"infer:onnx:net", "infer:rknn:net:rk3588"}
 VALIDATE = {"validate:onnx:net", "validate:rknn:net:rk3588"}
 BUNDLE = {"bundle:onnx:int8", "bundle:rknn:rk3588"}
+DESCRIBE, EXPLAIN = {"describe:net"}, {"explain:net"}
 RKNN_FILE = "artifacts/net/rknn-rk3588/net.rknn"
 
 
@@ -78,6 +79,7 @@ def test_new_weights_with_the_same_size_and_mtime_and_then_the_old_ones(built):
     assert "model file net.onnx changed" in built.edgekiln("why")
     outcome = built.doit("build")
     changed = {"identify:net", "import:net", "quantize:net", "reference:net:val"} | COMPILE | INFER | VALIDATE | BUNDLE
+    changed |= DESCRIBE | EXPLAIN
     assert outcome.built == changed
     assert (built / RKNN_FILE).read_bytes() != artifact
 
@@ -91,44 +93,42 @@ def test_one_calibration_image_with_the_same_size_and_mtime(built):
     data = (built / "cal/04.bmp").read_bytes()
     overwrite_unnoticed(built / "cal/04.bmp", data[:54] + b"\xff" * (len(data) - 54))
     outcome = built.doit("build")
-    assert (
-        outcome.built
-        == {"data:cal", "overlap:net", "samples:net:cal", "quantize:net"} | COMPILE | INFER | VALIDATE | BUNDLE
-    )
+    changed = {"data:cal", "overlap:net", "samples:net:cal", "quantize:net"} | COMPILE | INFER | VALIDATE | BUNDLE
+    assert outcome.built == changed | DESCRIBE | EXPLAIN
     assert outcome.steps["compile:rknn:net:rk3588"]["reason"] == "image file 04.bmp changed"
 
 
 def test_one_validation_image_compiles_nothing(built):
     overwrite_unnoticed(built / "val/03.bmp", (built / "val/06.bmp").read_bytes())
     expected = {"data:val", "labels:net:val", "overlap:net", "samples:net:val", "reference:net:val"} | INFER | VALIDATE
-    assert built.doit("build").built - BUNDLE == expected
+    assert built.doit("build").built == expected | DESCRIBE | EXPLAIN | BUNDLE
 
 
 def test_same_pixels_in_other_bytes_wake_nothing_downstream(built):
     data = (built / "cal/03.bmp").read_bytes()
     overwrite_unnoticed(built / "cal/03.bmp", data[:6] + b"\1" + data[7:])  # a reserved header field
-    assert built.doit("build").built - BUNDLE == {"data:cal", "overlap:net", "samples:net:cal"}
+    assert built.doit("build").built == {"data:cal", "overlap:net", "samples:net:cal"} | DESCRIBE | BUNDLE
 
 
 def test_adding_a_chip_and_removing_it(built):
     built.edit('["rk3588"]', '["rk3588", "rk3566"]')
     stages = {f"{stage}:rknn:net:rk3566" for stage in ("compile", "infer", "validate")}
-    assert built.doit("build").built == stages | {"bundle:rknn:rk3566"}
+    assert built.doit("build").built == stages | {"bundle:rknn:rk3566"} | EXPLAIN
 
     built.edit(', "rk3566"', "")
-    assert_nothing_happens(built)
+    assert built.doit("build").built == set()
     assert not list((built / "artifacts").glob("[nr]*/*rk3566*"))
     assert ("net", "rknn-rk3566") not in built.results()
 
 
 def test_changing_the_gate_runs_no_model(built):
     built.append("[models.net.gate]\nmax_drop = 0.03")
-    assert built.doit("build").built == VALIDATE | BUNDLE
+    assert built.doit("build").built == VALIDATE | DESCRIBE | BUNDLE
 
 
 def test_changing_a_label_runs_no_model(built):
     built.edit("00.bmp,0", "00.bmp,1", "labels.csv")
-    assert built.doit("build").built == {"labels:net:val"} | VALIDATE | BUNDLE
+    assert built.doit("build").built == {"labels:net:val"} | VALIDATE | DESCRIBE | EXPLAIN | BUNDLE
     assert built.results()["net", "onnx-int8"]["value"] == pytest.approx(11 / 12, abs=1e-5)
 
 
@@ -141,7 +141,7 @@ def test_changing_a_lock(built, tmp_path):
     lock = built / "toolchain/quantize/locks/neural-compressor.txt"
     lock.write_text(lock.read_text() + "# resolved again\n")
     outcome = built.doit("build")
-    assert outcome.built == {"quantize:net"}
+    assert outcome.built == {"quantize:net"} | BUNDLE  # whose provenance names the lock
     assert outcome.steps["quantize:net"]["reason"] == "the toolchain changed"
     assert "Installing the neural-compressor toolchain" in outcome.text
 
@@ -202,6 +202,7 @@ def test_selecting_tasks(built):
         [
             "build",
             "bundle",
+            "explain",
             "fetch",
             "quantize",
             *(f"{a}{b}" for a in ("compile", "validate") for b in ("", ":onnx", ":rknn")),

@@ -13,7 +13,9 @@ from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Graph, Node
 from toolchain.graphs.environment import BASE
 from toolchain.quantize.nodes import NEURAL_COMPRESSOR
-from toolchain.release.nodes import Candidate, add_bundle
+from toolchain.release.candidate import Candidate
+from toolchain.release.frigate.nodes import for_frigate
+from toolchain.release.nodes import ReleaseNodes
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import TENSORFLOW, TORCH, Source
 from toolchain.targets.base import Variant, installed_targets
@@ -25,6 +27,7 @@ STAGES = {
     "compile": "Compile for every target",
     "validate": "Score every variant against the float model, and apply the gates",
     "bundle": "Pack what passed into artifacts/release",
+    "explain": "Find each layer's error and the samples that change most, for the report",
     "bench": "Time every variant on its devices, and add the run to the history",
 }
 
@@ -47,7 +50,7 @@ class Pipeline:
             source = Source(self.graph, name, model, project.root, lockfile)
             subject = Subject(self.graph, name, model, source, dataset, project.root)
             for target, options in project.options[name].items():
-                orders[target][subject] = options
+                orders[target][for_frigate(subject, target) if project.release[name].frigate else subject] = options
         for target, wanted in orders.items():
             for variant in installed_targets()[target].add_variants(wanted):
                 self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
@@ -57,12 +60,7 @@ class Pipeline:
         self.benchmarks = Benchmarks(self.graph, project, self.stations, variants)
         for name, device in project.devices.items():
             check_patterns(f"devices.{name}.runs", device.runs, self.benchmarks.variants)
-
-        by_variant = defaultdict(list)
-        for candidate in self.candidates:
-            if not candidate.skipped:
-                by_variant[candidate.variant.name].append(candidate)
-        self._bundles = {add_bundle(self.graph, project.info, each): each for each in by_variant.values()}
+        self.release = ReleaseNodes(self.graph, project, self.candidates)
 
     @classmethod
     def load(cls, root: Path) -> "Pipeline":
@@ -71,7 +69,7 @@ class Pipeline:
     def groups(self) -> dict[str, list[Node]]:
         """`build`, and every start of a task's name: `validate`, `validate:rknn`, `validate:rknn:yolox`."""
         skipped = {node for each in self.candidates if each.skipped for node in (each.variant.compiled, each.gate)}
-        groups: dict[str, list[Node]] = {"build": list(self._bundles), **{stage: [] for stage in STAGES}}
+        groups: dict[str, list[Node]] = {"build": list(self.release.bundles), **{stage: [] for stage in STAGES}}
         for node in self.graph:
             parts = node.name.split(":")
             # An optional target that cannot run here is left out, unless it is asked for by name.
@@ -84,7 +82,8 @@ class Pipeline:
                     groups[stage].append(each.rehearsal or each.variant.model)
         groups |= self.benchmarks.groups()
         groups["fetch"] += [node for node in self.graph if node.name.startswith("identify:")]
-        for bundle, candidates in self._bundles.items():
+        groups["build"] += self.release.explanations.values()
+        for bundle, candidates in self.release.bundles.items():
             for each in candidates:
                 groups.setdefault(f"bundle:{each.target}:{each.model}", []).append(bundle)
         return {name: list(dict.fromkeys(nodes)) for name, nodes in groups.items() if name not in self.graph.nodes}

@@ -16,6 +16,7 @@ from doit.reporter import ConsoleReporter
 from doit.task import Task
 
 from toolchain.bench.record import record_run
+from toolchain.config.release import REPORTS
 from toolchain.engine.build import Build, write_last_run
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.observer import Record
@@ -24,6 +25,7 @@ from toolchain.engine.store import Store
 from toolchain.engine.view import View
 from toolchain.errors import BuildError, some, suggest
 from toolchain.pipeline import STAGES, Pipeline
+from toolchain.release.pages.publish import write_pages, write_refusal
 from toolchain.release.report import write_report
 from toolchain.terminal.bench import print_conclusion
 from toolchain.terminal.results import print_results, print_tally
@@ -84,6 +86,7 @@ class Run:
             if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
                 self.printer.say(f"Removed from artifacts/, being out of date: {some(withdrawn)}")
             results = write_report(self.build, self.pipeline.candidates)
+            write_pages(self.build, self.pipeline.release, results)
         finally:
             self.build.close()
         print_tally(self.printer.console, list(self.build.records.values()), time.monotonic() - self._started)
@@ -91,12 +94,13 @@ class Run:
             self.printer.console.print("Interrupted. The next run resumes from here.")
         elif self._wants_results:
             print_results(self.printer.console, results)
+            self.printer.console.print("Report: artifacts/report.html")
         if timed:
             print_conclusion(self.printer.console, *timed)
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
         view = self.build.view
-        names = view.receipt(node.name).get("files", []) if node else ["report.json", "last-run.json"]
+        names = view.receipt(node.name).get("files", []) if node else [*REPORTS, "last-run.json"]
         for file in names:
             if (view.folder / file).is_file():
                 self.printer.console.print(f"{name} - removing artifacts/{file}")
@@ -190,6 +194,7 @@ def task_edgekiln() -> Iterator[Task]:
     except (BuildError, OSError) as error:
         if (root / "models.toml").exists() and LOOKING.isdisjoint(arguments):
             write_last_run(root / "artifacts", [Record("models.toml", "failed", str(error))])
+            write_refusal(root / "artifacts", str(error))
         raise InvalidDodoFile(str(error)) from None
     tasks = list(_tasks(run))
     _check_selection(arguments, [task.name for task in tasks])

@@ -1,62 +1,96 @@
-"""One bundle for each variant, of the models that passed their gates."""
+"""The nodes that follow the gates: one bundle for each variant, and what the report needs of each model."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from toolchain.config.schema import Model, ProjectInfo
-from toolchain.engine.environments import HOST
+from toolchain.config.project import Project
 from toolchain.engine.graph import DIST, Graph, Node, Result, Step
-from toolchain.targets.base import Variant
+from toolchain.graphs.environment import BASE
+from toolchain.release.attestations.nodes import add_toolchains
+from toolchain.release.candidate import Candidate
+from toolchain.release.explain.nodes import add_explanation
+from toolchain.release.frigate.nodes import add_frigate_check
+from toolchain.release.origin.nodes import add_origin
+from toolchain.targets.base import installed_targets
 from toolchain.version import VERSION
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """A model's variant, on its way to a release."""
-
-    model: str
-    settings: Model
-    target: str
-    variant: Variant
-    gate: Node
-    skipped: str | None = None  # why an optional target is not built here
-    rehearsal: Node | None = None  # like `gate`, for what the host can measure while the compiler is missing
+HERE = Path(__file__).parent
+TENSORS, SELF_TEST = HERE.parent / "board/tensors.py", HERE / "selftest.py"
 
 
-def add_bundle(graph: Graph, project: ProjectInfo, candidates: list[Candidate]) -> Node:
-    """`candidates` are all of one variant."""
-    target, variant = candidates[0].target, candidates[0].variant.name
+class ReleaseNodes:
+    def __init__(self, graph: Graph, project: Project, candidates: list[Candidate]) -> None:
+        self.project, self.candidates, self._graph = project, candidates, graph
+        by_model, by_variant = defaultdict(list), defaultdict(list)
+        for each in candidates:
+            by_model[each.model].append(each)
+            if not each.skipped:
+                by_variant[each.variant.name].append(each)
+        self.origins = {name: add_origin(each[0].variant.subject, project) for name, each in by_model.items()}
+        self.explanations = {
+            name: add_explanation(each, self.origins[name], project.release[name]) for name, each in by_model.items()
+        }
+        self.bundles = {self._add_bundle(each): each for each in by_variant.values()}
 
-    def add_passed(candidate: Candidate) -> Node:
-        @graph.node(f"passed:{candidate.model}:{variant}", candidate.variant.compiled, candidate.gate)
-        def passed(compiled: Result, scored: Result) -> Result:
-            return Result({**compiled.files, **scored.files})
-
-        return passed
-
-    name = f"bundle:{target}:{variant.removeprefix(f'{target}-')}"
-
-    @graph.node(name, *map(add_passed, candidates), folder="release", tolerant=True)
-    def bundle(*results: Result | None) -> Step:
-        shipped: dict[str, Path] = {}
-        facts: dict[str, Path] = {}
-        models = {}
-        for candidate, result in zip(candidates, results, strict=True):
-            if result:
-                shipped |= {f"{candidate.model}/{file}": path for file, path in result.under(DIST).items()}
-                facts |= {f"{candidate.model}/{file}": result[file] for file in ("artifact.json", "score.json")}
-                models[candidate.model] = candidate.settings.pick("task", "decoder")
+    def _add_bundle(self, candidates: list[Candidate]) -> Node:
+        """`candidates` are all of one variant."""
+        target, variant = candidates[0].target, candidates[0].variant.name
+        name = f"bundle:{target}:{variant.removeprefix(f'{target}-')}"
         header = {
-            "project": project.model_dump(include={"name", "version"}),
+            "project": self.project.info.model_dump(include={"name", "version"}),
             "target": target,
             "variant": variant,
             "edgekiln": VERSION,
         }
-        return Step(
-            "toolchain.release.bundle:pack",
-            HOST,
-            {"shipped": shipped, "facts": facts},
-            {"header": header, "models": models},
-        )
 
-    return bundle
+        @self._graph.node(name, *map(self._add_passed, candidates), folder="release", tolerant=True)
+        def bundle(*results: Result | None) -> Step:
+            shipped: dict[str, Path] = {}
+            facts: dict[str, Path] = {}
+            models = {}
+            for candidate, result in zip(candidates, results, strict=True):
+                if result:
+                    models[candidate.model] = self._about(candidate)
+                    for file, path in result.files.items():
+                        side = shipped if file.startswith(DIST) else facts
+                        side[f"{candidate.model}/{file.removeprefix(DIST)}"] = path
+            script = {"tensors": TENSORS, "runtime": installed_targets()[target].runtime, "selftest": SELF_TEST}
+            inputs = {"shipped": shipped, "facts": facts, "script": script}
+            return Step("toolchain.release.bundle:pack", BASE, inputs, {"header": header, "models": models})
+
+        return bundle
+
+    def _add_passed(self, candidate: Candidate) -> Node:
+        """Hands on all that the bundle needs of one model, if it passed its gate and suits Frigate where it must."""
+        variant, origin = candidate.variant, self.origins[candidate.model]
+        frigate = add_frigate_check(candidate, origin) if self.project.release[candidate.model].frigate else None
+        whole = (candidate.gate, origin, frigate, variant.subject.validation.samples, add_toolchains(candidate))
+        name = f"passed:{candidate.model}:{variant.name}"
+
+        @self._graph.node(name, variant.compiled, candidate.made_from, variant.outputs, *whole)
+        def passed(compiled: Result, model: Result, outputs: Result, *others: Result | None) -> Result:
+            files = {file: path for file, path in compiled.files.items() if file.startswith(DIST)}
+            for result, wanted in (
+                (compiled, ("artifact.json",)),
+                (model, ("model.onnx", "contract.json", "tail.onnx")),
+                (outputs, ("outputs.bin",)),
+            ):
+                files |= {file: result[file] for file in wanted if file in result.files}
+            for other in filter(None, others):
+                files |= other.files
+            return Result(files)
+
+        return passed
+
+    def _about(self, candidate: Candidate) -> dict[str, Any]:
+        model, options = self.project.models[candidate.model], self.project.options[candidate.model][candidate.target]
+        # Lists name the other variants, and paths and devices belong to one machine. None of them is this variant's.
+        chosen = {
+            key: value
+            for key, value in options
+            if value != type(options).model_fields[key].default and key not in ("optional", "device", "compiler")
+            if isinstance(value, int | float) or (isinstance(value, str) and "/" not in value)
+        }
+        self_test = self.project.release[candidate.model].self_test
+        return {"task": model.task, "decoder": model.decoder, "options": chosen, "self_test": self_test}

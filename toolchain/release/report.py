@@ -5,7 +5,7 @@ from typing import Any
 from toolchain.engine.build import Build
 from toolchain.engine.files import write_json
 from toolchain.engine.graph import Node, lineage
-from toolchain.release.nodes import Candidate
+from toolchain.release.candidate import Candidate
 
 SCHEMA = 1
 PLACEMENT = ("precision", "float_mac_share", "accelerated_mac_share", "layers", "cpu_layers", "float_layers")

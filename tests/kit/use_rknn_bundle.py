@@ -1,0 +1,65 @@
+"""Runs in the RKNN toolchain, as the receiver of a bundle who has the simulator in place of a board.
+
+The simulator loads no .rknn file. So the network is built again, and must export to the very bytes in the bundle.
+Arguments: the unpacked bundle, the ONNX file and the contract that it was compiled from, and the images.
+"""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+
+from toolchain.contract import Contract
+from toolchain.targets.rknn.toolkit import build
+
+bundle, source, contract, *images = map(Path, sys.argv[1:])
+(model,) = json.loads((bundle / "manifest.json").read_text())["models"]
+simulator = build(source, Contract.read(contract), None, model["runtime"]["chip"], "neural-compressor")
+simulator.export_rknn("again.rknn")
+assert Path("again.rknn").read_bytes() == (bundle / model["file"]).read_bytes()
+simulator.init_runtime()
+
+
+def as_the_manifest_says(path, spec):
+    rule, pixels = spec["image"], cv2.imread(str(path))
+    assert (rule["resize"], rule["anchor"], rule["interpolation"]) == ("letterbox", "center", "bilinear")
+    assert spec["normalization"]["baked_in"] and not rule["antialias"]
+    ratio = min(rule["width"] / pixels.shape[1], rule["height"] / pixels.shape[0])
+    width, height = int(pixels.shape[1] * ratio), int(pixels.shape[0] * ratio)
+    left, top = (rule["width"] - width) // 2, (rule["height"] - height) // 2
+    canvas = np.full(spec["shape"], rule["pad"], spec["dtype"])
+    canvas[0, top : top + height, left : left + width] = cv2.resize(pixels, (width, height))
+    return canvas if rule["color"] == "bgr" else canvas[..., ::-1].copy()
+
+
+(spec,) = model["inputs"]
+layout = [spec["layout"].lower()]
+np.save(
+    "outputs.npy", [simulator.inference([as_the_manifest_says(each, spec)], data_format=layout)[0] for each in images]
+)
+
+
+class RKNNLite:
+    def load_rknn(self, path):
+        return 0 if Path(path) == bundle / model["file"] else -1
+
+    def init_runtime(self, core_mask):
+        return 0
+
+    def inference(self, inputs):
+        return simulator.inference(inputs, data_format=["nhwc"])
+
+    def get_sdk_version(self):
+        return "RKNN VERSION:\n  API: 2.5.0 (0123456789@2026-01-01T00:00:00)\n  DRV: 0.9.8\n"
+
+    def release(self):
+        pass
+
+
+sys.modules["rknnlite"] = sys.modules["rknnlite.api"] = SimpleNamespace(RKNNLite=RKNNLite)
+sys.argv = ["selftest.py"]
+runpy.run_path(str(bundle / "selftest.py"), run_name="__main__")

@@ -1,0 +1,105 @@
+"""Reads a bundle, packed or unpacked, without unpacking or running anything."""
+
+import gzip
+import hashlib
+import json
+import os
+import tarfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from toolchain.errors import BuildError
+
+SCHEMA = 1
+MANIFEST, SUMS = "manifest.json", "SHA256SUMS"
+LONGEST_INDEX = 64 * 2**20
+BLOCK = 2**20
+
+
+def checksum_lines(digests: Mapping[str, str]) -> str:
+    return "".join(f"{digest}  {name}\n" for name, digest in digests.items())
+
+
+@dataclass
+class Contents:
+    path: Path
+    digests: dict[str, str] = field(default_factory=dict)  # of the plain files
+    indexes: dict[str, bytes] = field(default_factory=dict)  # the manifest and the checksums
+    irregular: dict[str, str] = field(default_factory=dict)  # what else is there, and what it is
+
+    def add(self, name: str, file: IO[bytes]) -> None:
+        if name in self.digests:
+            self.irregular[name] = "a second file of that name"
+        start = file.read(LONGEST_INDEX if name in (MANIFEST, SUMS) else BLOCK)
+        if name in (MANIFEST, SUMS):
+            self.indexes[name] = start
+        digest = hashlib.sha256(start)
+        while block := file.read(BLOCK):
+            digest.update(block)
+        self.digests[name] = digest.hexdigest()
+
+    def manifest(self) -> dict[str, Any] | None:
+        """None if it is missing or damaged."""
+        try:
+            manifest: dict[str, Any] = json.loads(self.indexes[MANIFEST])
+            if manifest["schema"] > SCHEMA and self.digests[MANIFEST].encode() in self.indexes.get(SUMS, b""):
+                raise BuildError(f"{self.path} has format version {manifest['schema']}.", "Upgrade edgekiln.")
+            files = [each for part in (*manifest["models"], manifest) for each in part.get("files", ())]
+            texts = [manifest["variant"], manifest["project"]["name"], manifest["project"]["version"]]
+            texts += [each["name"] for each in manifest["models"]]
+            texts += [each[key] for each in files for key in ("path", "sha256")]
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return None
+        return manifest if all(isinstance(each, str) for each in texts) else None
+
+
+def read_bundle(path: Path) -> Contents:
+    if not path.exists():
+        raise BuildError(f"{path} does not exist.", "Name a bundle from artifacts/release, or its unpacked folder.")
+    contents = Contents(path)
+    if not path.is_dir():
+        _read_archive(contents)
+    elif (path / MANIFEST).exists() or (path / SUMS).exists():
+        _read_folder(contents)
+    if not contents.indexes:
+        raise BuildError(
+            f"{path} is not a bundle: it has no {MANIFEST}.",
+            "Name a .tar.gz from artifacts/release, or the folder that it unpacks to.",
+        )
+    return contents
+
+
+def _read_folder(contents: Contents) -> None:
+    for parent, folders, files in os.walk(contents.path):
+        for path in (Path(parent, each) for each in sorted([*folders, *files])):
+            name = path.relative_to(contents.path).as_posix()
+            if path.is_symlink() or not (path.is_file() or path.is_dir()):
+                contents.irregular[name] = "not a plain file"
+            elif path.is_file():
+                with path.open("rb") as file:
+                    contents.add(name, file)
+
+
+def _read_archive(contents: Contents) -> None:
+    with contents.path.open("rb") as file:
+        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open  # browsers may undo the compression
+    root = None
+    try:
+        # Reading past the end marker finds whatever was appended, and makes gzip check its own sum.
+        with opener(contents.path, "rb") as stream, tarfile.open(fileobj=stream, mode="r|", ignore_zeros=True) as tar:
+            for member in tar:
+                top, _, name = member.name.removeprefix("./").partition("/")
+                if member.isdir():
+                    continue
+                root = root or top
+                if top != root or {"", ".."} & set(name.split("/")) or top in ("", ".."):
+                    contents.irregular[member.name] = "outside the bundle's folder"
+                elif member.isreg() and (packed := tar.extractfile(member)):
+                    contents.add(name, packed)
+                else:
+                    contents.irregular[name] = "not a plain file"
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise BuildError(f"{contents.path} is damaged, or not a bundle: {error}.", "Copy it again.") from None

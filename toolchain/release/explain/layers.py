@@ -1,0 +1,62 @@
+"""How far each layer's output in the int8 model is from the float model's."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from toolchain.data.feed import Feed
+from toolchain.data.records import Array
+from toolchain.engine.worker import tracked
+from toolchain.graphs.activations import activations
+from toolchain.graphs.index import Index, with_shapes
+from toolchain.quantize.coverage import WEIGHTED
+
+SAMPLES = 6
+
+
+def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> list[dict[str, Any]]:
+    """The error that has built up by each multiplying layer, as a share of its output.
+
+    Where equalisation has `rescaled` channels on purpose, each channel's gain is fitted and not counted.
+    """
+    models = [with_shapes(onnx.load_model_from_string(path.read_bytes())) for path in (floats, int8)]
+    exact, rounded = (Index(model.graph) for model in models)
+    layers = [
+        node
+        for node in models[0].graph.node
+        if node.op_type in WEIGHTED and all(index.is_float(node.output[0]) for index in (exact, rounded))
+        if node.output[0] in rounded.producer
+    ]
+    tensors = [node.output[0] for node in layers]
+    sums: dict[str, Any] = dict.fromkeys(tensors, 0)
+    runs = zip(*(activations(model, tensors, islice(feed, SAMPLES)) for model in models), strict=True)
+    for theirs, ours in tracked(runs if layers else (), "comparing layers", min(SAMPLES, len(feed))):
+        for name in tensors:
+            sums[name] += _products(theirs[name], ours[name])
+
+    fed_int8 = {
+        node.name
+        for node in models[1].graph.node
+        if all(getattr(rounded.producer.get(name), "op_type", "") == "DequantizeLinear" for name in node.input[:2])
+    }
+    return [
+        {"name": node.name, "error": _error(sums[node.output[0]], rescaled), "int8": node.name in fed_int8}
+        for node in layers
+    ]
+
+
+def _products(theirs: Array, ours: Array) -> Array:
+    """For each channel, the sums of float x float, float x int8 and int8 x int8."""
+    channels = theirs.shape[1] if theirs.ndim == 4 else 1
+    a, b = (np.nan_to_num(each.reshape(channels, -1).astype(np.float64), posinf=0, neginf=0) for each in (theirs, ours))
+    return np.stack([np.einsum("ij,ij->i", x, y) for x, y in ((a, a), (a, b), (b, b))])
+
+
+def _error(sums: Array, rescaled: bool) -> float:
+    signal, shared, ours = sums
+    gain = np.where(ours > 0, shared / ours.clip(min=1e-300), 1) if rescaled else 1
+    error = (signal - 2 * gain * shared + gain**2 * ours).sum()
+    return round(float(np.sqrt(max(error, 0) / (signal.sum() or 1))), 4)

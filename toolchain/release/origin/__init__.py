@@ -1,0 +1,1 @@
+"""Where a model comes from, under which licence, and what its classes are called."""

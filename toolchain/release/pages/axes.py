@@ -1,0 +1,43 @@
+"""Maps values to places in a plot."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Axis:
+    ticks: list[float]  # the first and the last are its ends
+    start: float
+    end: float
+    logarithmic: bool = False
+
+    def __call__(self, value: float) -> float:
+        low, high = self.ticks[0], self.ticks[-1]
+        value = min(max(value, low), high)
+        share = math.log(value / low, high / low) if self.logarithmic else (value - low) / (high - low)
+        return round(self.start + share * (self.end - self.start), 1)
+
+
+def linear(values: Iterable[float], start: float, end: float) -> Axis:
+    """Over round numbers that enclose the values."""
+    every = list(values)
+    low, high = min(every), max(every)
+    rough = max(high - low, 0.004) / 4
+    step = next(each for each in _round_numbers(rough) if each >= rough)
+    first, last = math.floor(low / step), math.ceil(high / step)
+    return Axis([round(count * step, 9) for count in range(first, max(last, first + 1) + 1)], start, end)
+
+
+def logarithmic(values: Iterable[float], start: float, end: float) -> Axis:
+    every = [max(value, 1e-6) for value in values]
+    ticks = _round_numbers(min(every) / 1.05, decades=14)
+    first = max(at for at, each in enumerate(ticks) if each <= min(every) / 1.05)
+    last = next((at for at, each in enumerate(ticks) if each >= max(every) * 1.05), len(ticks) - 1)
+    return Axis(ticks[first : last + 1], start, end, logarithmic=True)
+
+
+def _round_numbers(value: float, decades: int = 2) -> list[float]:
+    """1, 2, 5, 10 and so on, from the power of ten below the value."""
+    power = math.floor(math.log10(value))
+    return [float(f"{digit}e{power + more}") for more in range(decades) for digit in (1, 2, 5)]

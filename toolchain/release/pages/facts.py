@@ -1,0 +1,69 @@
+"""All that the pages are made from. Large things are stored files, read only when a page is rendered."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from toolchain.engine.files import read_json, under
+
+STATUSES = ("passed", "failed", "unmeasured", "skipped")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    name: str
+    variant: str
+    sha256: str
+    size: int
+    models: list[str]
+
+
+@dataclass
+class Facts:
+    project: dict[str, str]
+    planned: list[tuple[str, str]] = field(default_factory=list)  # each model and variant
+    results: list[dict[str, Any]] = field(default_factory=list)  # as in report.json
+    problems: dict[str, str] = field(default_factory=dict)  # by the task that failed
+    warnings: list[str] = field(default_factory=list)
+    origins: dict[str, Path] = field(default_factory=dict)  # by model
+    explanations: dict[str, Path] = field(default_factory=dict)
+    gates: dict[str, str] = field(default_factory=dict)  # by model/variant: the task
+    compiled: dict[str, Mapping[str, Path]] = field(default_factory=dict)
+    made_from: dict[str, str] = field(default_factory=dict)  # the digest of the ONNX file
+    bundles: dict[str, Mapping[str, Path]] = field(default_factory=dict)  # by variant
+    history: Path | None = None  # of the benchmarks
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.problems) or any(map(has_failed, self.results))
+
+    @property
+    def verdict(self) -> str:
+        if self.failed:
+            return "Failed"
+        return "Passed" if len(self.results) == len(self.planned) else "Incomplete"
+
+    @property
+    def tally(self) -> str:
+        counts = Counter(each["status"] for each in self.results)
+        parts = [f"{counts[status]} {status}" for status in STATUSES if counts[status]]
+        waiting = len(self.planned) - len(self.results)
+        return ", ".join(parts + [f"{waiting} not validated yet"] * bool(waiting)) or "nothing was built"
+
+    def size_of(self, result: Mapping[str, Any]) -> int | None:
+        files = self.compiled.get(f"{result['model']}/{result['variant']}") if result["files"] else None
+        return sum(path.stat().st_size for path in files.values()) if files else None
+
+    def released(self) -> list[Bundle]:
+        return [
+            Bundle(name, variant, path.name, path.stat().st_size, read_json(files["models.json"]))
+            for variant, files in self.bundles.items()
+            for name, path in under(files, "dist/").items()
+        ]
+
+
+def has_failed(result: Mapping[str, Any]) -> bool:
+    """An unmeasured variant has a reason unless its gate allows that."""
+    return result["status"] == "failed" or (result["status"] == "unmeasured" and "reason" in result)

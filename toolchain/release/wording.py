@@ -1,0 +1,39 @@
+"""Phrases and Markdown that the model card and the reports share."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+EVIDENCE = {
+    "device": "the compiled file ran on the device",
+    "simulator": "the vendor's simulator ran the network, and no board did",
+    "emulator": "an emulator ran the compiled file, and no board did",
+    "host": "the build machine's CPU ran the model, and no accelerator did",
+}
+
+
+def escaped(text: object) -> str:
+    """Stays text in Markdown, also in a table."""
+    marks = r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.|^[-+=]"
+    line = re.sub(marks, r"\\\g<0>", " ".join(str(text).split()))
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", line)
+
+
+def table(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    lines = [headings, ["---"] * len(headings), *([escaped(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def size(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e5 else f"{count / 1e3:.1f} kB"
+
+
+def shape(sides: Iterable[int | None]) -> str:
+    return " x ".join(str(side or "?") for side in sides) or "scalar"
+
+
+def source_of(lineage: Mapping[str, Any]) -> str:
+    source = lineage["source"]
+    files = list(source["files"])
+    name = source.get("address") or (files[0] if len(files) == 1 else f"a folder of {len(files)} files")
+    return name + (f" at {source['revision'][:12]}" if "revision" in source else "")
