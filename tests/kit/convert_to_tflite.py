@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolchain.engine.files import files_in
 from toolchain.targets.edgetpu.conversion.converter import convert
-from toolchain.targets.edgetpu.host import run_plain
+from toolchain.targets.edgetpu.litert import run_plain
 from toolchain.targets.edgetpu.plain import check
 
 for case in Path(sys.argv[1]).iterdir():

@@ -28,6 +28,16 @@ def describe_image(spec: Input, *, baked_in: bool) -> dict[str, Any]:
     }
 
 
+def describe_float_inputs(contract: Contract) -> list[dict[str, Any]]:
+    """For a file that takes what the imported graph does."""
+    return [
+        {"name": each.name, "shape": each.shape, "dtype": each.dtype}
+        | ({"layout": "NCHW"} if each.picture else {})
+        | describe_image(each, baked_in=False)
+        for each in contract.inputs
+    ]
+
+
 def describe_outputs(contract: Contract) -> list[dict[str, Any]]:
     return [asdict(each) for each in contract.outputs]
 

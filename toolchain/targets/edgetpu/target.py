@@ -100,7 +100,7 @@ def _add_host_run(subject: Subject, plain: Node) -> Node:
     @subject.graph.node(f"infer:edgetpu:{subject.name}", plain, subject.validation.samples)
     def outputs(built: Result, samples: Result) -> Step:
         inputs = {"model": built[f"dist/{subject.name}_int8.tflite"], "artifact": built["artifact.json"]}
-        return Step(f"{WORKERS}.host:run_plain", TENSORFLOW, inputs | {"samples": samples["samples.bin"]})
+        return Step(f"{WORKERS}.litert:run_plain", TENSORFLOW, inputs | {"samples": samples["samples.bin"]})
 
     return outputs
 

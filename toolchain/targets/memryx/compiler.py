@@ -16,7 +16,7 @@ from toolchain.engine.worker import announce, warn
 from toolchain.errors import BuildError
 from toolchain.graphs.cost import macs_of
 from toolchain.graphs.index import Index, with_shapes
-from toolchain.targets.interface import add_tail, describe_image, describe_outputs
+from toolchain.targets.interface import add_tail, describe_float_inputs, describe_outputs
 from toolchain.targets.memryx import transcript
 from toolchain.targets.memryx.arguments import Arguments
 from toolchain.targets.memryx.dfp import Dfp, parse_dfp
@@ -117,14 +117,8 @@ def _describe(name: str, position: int, given: Mapping[str, Path], dfp: Dfp, dis
         shutil.copyfile(path, dist / f"{name}_{kind}.onnx")
     host = {kind: _load(path) for kind, path in parts.items()}
     ports = ([each for each in side if each.model == position] for side in (dfp.inputs, dfp.outputs))
-    inputs = [
-        {"name": each.name, "shape": each.shape, "dtype": each.dtype}
-        | ({"layout": "NCHW"} if each.picture else {})
-        | describe_image(each, baked_in=False)
-        for each in contract.inputs
-    ]
     return {
-        "inputs": inputs,
+        "inputs": describe_float_inputs(contract),
         "outputs": describe_outputs(contract),
         "model_index": position,
         "ports": wire(source, host, *ports),
