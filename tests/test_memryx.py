@@ -116,6 +116,19 @@ def test_a_group_runs_in_both_modes_and_layouts_with_its_host_parts(compile_nets
     assert sdk.calls[1:] == ["SyncAccl", "AsyncAccl"] * 2
 
 
+def test_two_dfps_take_turns_on_one_module(compile_nets, sdk, out):
+    compile_nets(("a", "b"))
+    with (out / "b/dist/a+b.dfp").open("ab") as file:
+        file.write(b" ")
+    np.save("samples.npy", SAMPLES)
+    threads = "found = list(ThreadPoolExecutor(2).map(lambda one: [one.run(each)[0] for each in samples], runtimes))"
+    script = (
+        DRIVER.partition("for runtime in")[0] + f"from concurrent.futures import *\n{threads}\nnp.save('found', found)"
+    )
+    subprocess.run([sdk.folder / "python", "-c", script, out / "a", out / "b"], check=True)
+    assert np.load("found.npy") == pytest.approx(np.array([expected(0), expected(1)]), abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("behaviour", "note"),
     [

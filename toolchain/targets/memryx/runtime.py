@@ -7,7 +7,8 @@ import inspect
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -53,12 +54,40 @@ class Route:
         return {**values, **{each.name: result for each, result in zip(session.get_outputs(), results)}}
 
 
+class _Module:
+    """It takes one client at a time. The models of one DFP share that, and another DFP waits until they are done."""
+
+    def __init__(self) -> None:
+        self._idle, self._users = threading.Condition(), 0
+        self._client: Any = None
+        self._purpose: object = None
+
+    @contextmanager
+    def client(self, purpose: object, connect: Callable[[], Any]) -> Iterator[Any]:
+        with self._idle:
+            self._idle.wait_for(lambda: self._purpose == purpose or not self._users)
+            if self._purpose != purpose:
+                self.release()
+                self._client, self._purpose = connect(), purpose
+            self._users += 1
+        try:
+            yield self._client
+        finally:
+            with self._idle:
+                self._users -= 1
+                self._idle.notify_all()
+
+    def release(self) -> None:
+        with self._idle:
+            if self._client is not None and not self._users:
+                self._client.shutdown()
+                self._client = self._purpose = None
+
+
 class Runtime:
     """`unit` is a module's number, 0 unless given."""
 
-    # A module takes one client at a time, which the models of one DFP share.
-    _clients: ClassVar[dict[int, tuple[str, Any]]] = {}
-    _mutex = threading.RLock()
+    _modules: ClassVar[dict[int, _Module]] = {}
 
     def __init__(self, folder: Path, artifact: Mapping[str, Any], unit: str | None = None) -> None:
         self._artifact, self._path, self._unit = artifact, folder / artifact["file"], int(unit or 0)
@@ -67,14 +96,15 @@ class Runtime:
         self._is_new_sdk = "use_model_shape" in inspect.signature(memryx.SyncAccl).parameters
         # Given an older DFP, a new SDK falls back to the chip's layout without a word.
         self._model_layout = self._is_new_sdk and artifact["runtime"]["dfp_sub_version"] > 0
-        self._client()
+        self._module = self._modules.setdefault(self._unit, _Module())
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Not through SyncAccl.run, which sleeps 10 ms on every call."""
         values = self._route.begin(inputs)
-        client = self._client()
-        client.send(self._route.frame(values, self._model_layout), model_idx=self._index)
-        return self._route.end(values, client.receive(model_idx=self._index), self._model_layout)
+        with self._module.client(self._digest, lambda: self._open(memryx.SyncAccl)) as client:
+            client.send(self._route.frame(values, self._model_layout), model_idx=self._index)
+            answer = client.receive(model_idx=self._index)
+        return self._route.end(values, answer, self._model_layout)
 
     def stream(self, inputs: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
         under_way: deque[dict[str, Any]] = deque()
@@ -92,9 +122,7 @@ class Runtime:
             except Exception as error:  # raised again in the caller's thread
                 answers.put(error)
 
-        self.close()
-        client = self._open(memryx.AsyncAccl)
-        try:
+        with self._module.client(object(), lambda: self._open(memryx.AsyncAccl)) as client:
             # It waits only when every model of the DFP has both callbacks.
             for index in range(len(self._artifact.get("holds", [None]))):
                 client.connect_output(lambda *outputs: answers.put([np.array(each) for each in outputs]), index)
@@ -106,23 +134,12 @@ class Runtime:
                 yield self._route.end(under_way.popleft(), answer, self._model_layout)
             if under_way:
                 raise RuntimeError(f"The module did not answer the last {len(under_way)} frames.")
-        finally:
-            client.shutdown()
 
     def describe(self) -> dict[str, Any]:
         return {"name": "memryx", "version": getattr(memryx, "__version__", None)}
 
     def close(self) -> None:
-        with self._mutex:
-            if self._unit in self._clients:
-                self._clients.pop(self._unit)[1].shutdown()
-
-    def _client(self) -> Any:
-        with self._mutex:
-            if self._clients.get(self._unit, ("",))[0] != self._digest:
-                self.close()
-                self._clients[self._unit] = self._digest, self._open(memryx.SyncAccl)
-            return self._clients[self._unit][1]
+        self._module.release()
 
     def _open(self, kind: Any) -> Any:
         where = {"device_ids": [self._unit]} if self._is_new_sdk else {"group_id": self._unit}

@@ -6,6 +6,7 @@
 import inspect
 import json
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,7 @@ class _Accl(_Chip):
             self._take(dfp, use_model_shape[0], device_ids[0])
 
     def shutdown(self):
+        assert not self._waiting, "shut down with a frame under way"
         _Accl.in_use = False
 
 
@@ -71,6 +73,7 @@ class SyncAccl(_Accl):
         self._waiting[model_idx] = self._compute(data, model_idx)
 
     def receive(self, model_idx=0, timeout=None):
+        time.sleep(0.002)
         outputs = self._waiting.pop(model_idx)
         return outputs[0] if len(outputs) == 1 else outputs
 
