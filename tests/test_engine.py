@@ -3,6 +3,7 @@ import hashlib
 import os
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,8 @@ from toolchain.engine.digests import Digests
 from toolchain.engine.environments import HOST, Environment
 from toolchain.engine.graph import Result, Step
 from toolchain.engine.installer import install
-from toolchain.engine.keys import Keys, differences, key_of
-from toolchain.engine.runner import run_step
+from toolchain.engine.keys import Keys, differences
+from toolchain.engine.runner import Runner
 from toolchain.engine.sandbox import Sandbox
 from toolchain.engine.store import Store
 from toolchain.errors import BuildError
@@ -31,7 +32,7 @@ KEYS = Keys(Digests(Path(os.devnull)))
 
 
 def key(**parts):
-    return key_of(KEYS.ingredients(Step(WORKER, HOST, **parts)))
+    return KEYS.ingredients(Step(WORKER, HOST, **parts)).key
 
 
 def canonical(value):
@@ -44,9 +45,9 @@ def canonical(value):
 def test_keys_are_equal_exactly_when_options_are(first, second):
     assert key(options=first) == key(options=dict(reversed(first.items())))
     assert (key(options=first) == key(options=second)) == (canonical(first) == canonical(second))
-    assert bool(differences(*(KEYS.ingredients(Step(WORKER, HOST, options=each)) for each in (first, second)))) == (
-        canonical(first) != canonical(second)
-    )
+    assert bool(
+        differences(*(KEYS.ingredients(Step(WORKER, HOST, options=each)).spelled_out() for each in (first, second)))
+    ) == (canonical(first) != canonical(second))
 
 
 def test_keys_cover_content_names_and_order_but_no_path(tmp_path):
@@ -114,17 +115,10 @@ def test_pruning_keeps_the_recently_used_and_what_they_share(tmp_path):
 
 def test_a_worker_that_writes_nothing_has_failed(tmp_path, monkeypatch):
     (tmp_path / "idle.py").write_text("def work(out): pass")
-    (tmp_path / "scratch").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(BuildError, match="without writing anything"):
-        run_step(
-            Step("idle:work", HOST),
-            tmp_path / "scratch",
-            log=tmp_path / "log",
-            timeout=60,
-            sandbox=Sandbox(),
-            activity=Silent(),
-        )
+    runner = Runner(Store(tmp_path / "store"), Digests(tmp_path / "memo"), tmp_path / "servers")
+    with closing(runner), pytest.raises(BuildError, match="without writing anything"):
+        runner.run(Step("idle:work", HOST), "key", log=tmp_path / "log", timeout=60, activity=Silent())
 
 
 def wheel(folder, name, version):

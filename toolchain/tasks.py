@@ -14,13 +14,17 @@ from doit.action import BaseAction
 from doit.exceptions import InvalidCommand, InvalidDodoFile, TaskFailed
 from doit.reporter import ConsoleReporter
 from doit.task import Task
+from rich.text import Text
 
 from toolchain.bench.record import record_run
 from toolchain.config.release import REPORTS
 from toolchain.engine.build import Build, write_last_run
+from toolchain.engine.capacity import cores
+from toolchain.engine.cluster import scheduler_address
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.observer import Record
 from toolchain.engine.places import store_folder
+from toolchain.engine.shared import remote_cache
 from toolchain.engine.store import Store
 from toolchain.engine.view import View
 from toolchain.errors import BuildError, some, suggest
@@ -29,7 +33,7 @@ from toolchain.release.pages.publish import write_pages, write_refusal
 from toolchain.release.report import write_report
 from toolchain.terminal.bench import print_conclusion
 from toolchain.terminal.results import print_results, print_tally
-from toolchain.terminal.steps import StepPrinter, console_on
+from toolchain.terminal.steps import StepPrinter, console_on, printable
 
 LOOKING = {
     "list",
@@ -40,6 +44,7 @@ LOOKING = {
     "ignore",
     "tabcompletion",
 }  # doit commands that run nothing
+SCORING = ("build", "bundle", "validate", "rehearse")  # tasks that end with the results table
 
 
 class Run:
@@ -56,7 +61,7 @@ class Run:
         self._carried: set[Node] = set()
         self._wants_results = self._interrupted = False
 
-    def begin(self, selected: Sequence[Node]) -> None:
+    def begin(self, names: Sequence[str], selected: Sequence[Node]) -> None:
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN:  # nohup must still work
                 signal.signal(each, self._interrupt)
@@ -64,7 +69,9 @@ class Run:
         # doit drops a task whose dependency failed, but a bundle goes on with the models that passed.
         # So failures on the way to a bundle are kept from doit until that bundle is done.
         self._carried = set(lineage(earlier for node in wanted if node.tolerant for earlier in node.upstream))
-        self._wants_results = not selected or any(node.name.startswith(("validate:", "rehearse:")) for node in wanted)
+        self._wants_results = any(
+            name.partition(":")[0] in SCORING for name in (*names, *(node.name for node in wanted))
+        )
         self.build.open()
         self._process = os.getpid()
 
@@ -77,6 +84,13 @@ class Run:
         return TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
 
     def end(self) -> None:
+        try:
+            if not self._interrupted:
+                self.build.finish_sharing()
+        finally:
+            self._conclude()
+
+    def _conclude(self) -> None:
         self.build.stop()
         self.printer.close()
         if self._process is None:
@@ -89,6 +103,8 @@ class Run:
             write_pages(self.build, self.pipeline.release, results)
         finally:
             self.build.close()
+        for warning in self.build.warnings:
+            self.printer.console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
         print_tally(self.printer.console, list(self.build.records.values()), time.monotonic() - self._started)
         if self._interrupted:
             self.printer.console.print("Interrupted. The next run resumes from here.")
@@ -155,7 +171,7 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
         if ours := [tasks[name] for name in names if isinstance(tasks[name], KilnTask)]:
             self._run = ours[0].run
             try:
-                ours[0].run.begin([node for task in ours for node in task.nodes])
+                ours[0].run.begin([task.name for task in ours], [node for task in ours for node in task.nodes])
             except OSError as error:
                 raise InvalidCommand(f"{error}\nartifacts/ and the store (EDGEKILN_CACHE) must be writable.") from None
 
@@ -177,10 +193,16 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
             self._run.end()
 
 
+def steps_at_once() -> int:
+    """The engine holds workers to this machine's cores. More steps than that can wait for a server meanwhile."""
+    return max(cores(), 64 if scheduler_address() else 8 if remote_cache() else 1)
+
+
 DOIT_CONFIG = {
     "default_tasks": ["build"],
     "reporter": Reporter,
     "continue": True,
+    "num_process": steps_at_once(),
     "par_type": "thread",  # the work is in subprocesses
     "backend": "sqlite3",
     "dep_file": ":memory:",

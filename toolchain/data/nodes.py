@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -14,13 +14,15 @@ from toolchain.data.usercode import code_files
 from toolchain.engine.digests import sha256_of
 from toolchain.engine.environments import HOST
 from toolchain.engine.files import shown
-from toolchain.engine.graph import Download, Files, Graph, Node, Result, Step
+from toolchain.engine.graph import Download, Files, Graph, Node, Result, Step, remembered
 from toolchain.errors import BuildError
 from toolchain.graphs.environment import BASE
 from toolchain.sources.formats import format_of, refuse_impostor
 from toolchain.sources.locations import Location, parse_location
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.pinned import Pinned, wrong_checksum
+
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,16 @@ class Part:
     node: Node
     index: str = "index.json"
 
+    @cached_property
+    def summary(self) -> Callable[[Result], tuple[str, list[str]]]:
+        """From its node's result: the kind of its samples, and their files. It is read once for all models."""
+
+        def read(indexed: Result) -> tuple[str, list[str]]:
+            index = indexed.json(self.index)
+            return index["kind"], [sample["file"] for sample in index["samples"]]
+
+        return remembered(read)
+
 
 class Data:
     """One dataset's nodes, each added when a model first needs it."""
@@ -40,6 +52,8 @@ class Data:
         self.name, self.settings = name, settings
         self._graph, self._root, self._lockfile = graph, root, lockfile
         self._location = parse_location(settings.source, root)
+        self._files = remembered(self._usable_files)
+        self._plan_labels, self._sample_files = cache(self._labels_planner), cache(self._files_planner)
         self._unpacked = self._add_files("source", settings.source, settings.sha256)
         self._members = self._step(f"fetch:data/{name}/listed", self._plan_members, self._unpacked)
         self.whole = Part(self, name, self._step(f"data:{name}", self._plan_index, self._unpacked, self._members))
@@ -68,7 +82,10 @@ class Data:
     def add_labels(self, model: str, task: str, part: Part) -> Node | None:
         if not self.settings.labelled:
             return None
+        needs = (part.node, self._unpacked, self._members, self.label_files, self._class_files)
+        return self._step(f"labels:{model}:{part.name}", self._plan_labels(task, part), *needs)
 
+    def _labels_planner(self, task: str, part: Part) -> Callable[..., Step]:
         def plan(
             indexed: Result, unpacked: Result, members: Result, label: Result | None, classes: Result | None
         ) -> Step:
@@ -99,18 +116,23 @@ class Data:
             environment = BASE if any(map(listing.is_array, files)) else HOST
             return Step("toolchain.data.labels.worker:read_labels", environment, inputs, options)
 
-        needs = (part.node, self._unpacked, self._members, self.label_files, self._class_files)
-        return self._step(f"labels:{model}:{part.name}", plan, *needs)
+        return remembered(plan)
+
+    def _files_planner(self, part: Part) -> Callable[..., Files]:
+        def plan(indexed: Result, unpacked: Result, members: Result) -> Files:
+            files = self._files(unpacked, members)
+            return {name: files[name] for name in part.summary(indexed)[1]}
+
+        return remembered(plan)
 
     def add_samples(self, model: str, contract: Node, part: Part) -> Node:
         @self._graph.node(f"samples:{model}:{part.name}", contract, part.node, self._unpacked, self._members)
         def samples(settled: Result, indexed: Result, unpacked: Result, members: Result) -> Step:
-            index, files = indexed.json(part.index), self._files(unpacked, members)
             specs = settled.json("contract.json")["inputs"]
-            if index["kind"] == "images":  # pixels do not depend on how they are normalised later
+            if part.summary(indexed)[0] == "images":  # pixels do not depend on how they are normalised later
                 specs = [{key: each[key] for key in each if key not in ("scale", "mean", "std")} for each in specs]
             inputs: dict[str, Any] = {
-                "image": {sample["file"]: files[sample["file"]] for sample in index["samples"]},
+                "image": self._sample_files(part)(indexed, unpacked, members),
                 "index": indexed[part.index],
                 "code": code_files(self._root, self.settings.loader),
             }
@@ -149,7 +171,8 @@ class Data:
             if not self._is_one_file(location):
                 return fetched
             ((title, path),) = fetched.files.items()
-            kind = format_of(path)
+            # An archive that is still in the shared cache would be downloaded only for this look.
+            kind = "archive" if title.lower().endswith(ARCHIVES) and not path.exists() else format_of(path)
             if kind == "archive" and not listing.is_array(title):
                 return Step(
                     "toolchain.data.unpacking:unpack_dataset",
@@ -202,7 +225,7 @@ class Data:
         }
         return Pinned(folders, self._lockfile)
 
-    def _files(self, unpacked: Result, members: Result) -> Files:
+    def _usable_files(self, unpacked: Result, members: Result) -> Files:
         files = members.files
         if self._is_list(unpacked) and any(not name.endswith(path.name) for name, path in files.items()):
             short = {name.partition("/")[2]: path for name, path in files.items()}

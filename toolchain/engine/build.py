@@ -3,23 +3,30 @@
 import threading
 import time
 from collections import defaultdict
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from toolchain.engine.digests import signature
-from toolchain.engine.files import locked, shown, write_json
-from toolchain.engine.graph import Download, Graph, Node, Result, Step, lineage
-from toolchain.engine.keys import input_files
-from toolchain.engine.observer import Activity, Observer, Record, Status
-from toolchain.engine.sandbox import Sandbox
+from toolchain.engine.files import locked, write_json
+from toolchain.engine.graph import Graph, Node, Result, lineage
+from toolchain.engine.observer import Observer, Record, Status
+from toolchain.engine.producer import Producer
 from toolchain.engine.store import Store
-from toolchain.engine.survey import Assessment, Survey, describe, objection_to
+from toolchain.engine.survey import AbsentError, Assessment, Survey, describe, objection_to
 from toolchain.engine.view import View
 from toolchain.errors import BuildError
 
 ATTEMPTS = 3  # at a step whose inputs are being edited
 STATUS: dict[str, Status] = {"fresh": "fresh", "restore": "restored", "build": "built"}
+
+
+@dataclass(frozen=True)
+class Made:
+    result: Result | None
+    upstream: dict[Node, Result | None]
+    losses: int  # how many results had been lost when these were seen
 
 
 class Build:
@@ -29,9 +36,11 @@ class Build:
         self.graph, self.view = graph, view
         self.survey = Survey(store, view)
         self.records: dict[Node, Record] = {}
-        self._store, self._observer, self._timeout = store, observer, timeout
-        self._sandbox = Sandbox()
-        self._results: dict[Node, Result | None] = {}
+        self._store, self._observer = store, observer
+        self._producer = Producer(store, view, timeout)
+        self._made: dict[Node, Made] = {}
+        self._lost: dict[Node, int] = {}  # those whose files the shared cache could not give, numbered from 1
+        self._losing = threading.Lock()
         self._mutexes: defaultdict[Node, threading.Lock] = defaultdict(threading.Lock)
         self._held = ExitStack()
 
@@ -48,13 +57,30 @@ class Build:
     def make(self, node: Node) -> Result | None:
         """The node's result, or None if it or something that it needs has failed."""
         with self._mutexes[node]:
-            if node not in self._results:
-                self._results[node] = self._make(node)
-            return self._results[node]
+            # What was made from a lost result stands only if that result comes out the same again.
+            while not (made := self._made.get(node)) or made.losses < len(self._lost):
+                losses = len(self._lost)
+                upstream = {earlier: self.make(earlier) for earlier in node.upstream}
+                if made and made.upstream == upstream and self._lost.get(node, 0) <= made.losses:
+                    self._made[node] = replace(made, losses=losses)
+                    continue
+                with suppress(AbsentError):
+                    self._made[node] = Made(self._make(node, upstream, losses), upstream, losses)
+            return made.result
+
+    @property
+    def warnings(self) -> list[str]:
+        """About this run. Those about a result are in its record."""
+        return list(dict.fromkeys(self._producer.warnings))
+
+    def finish_sharing(self) -> None:
+        if self._producer.shared and self._producer.shared.is_pushing:
+            with self._observer.activity("shared cache") as activity:
+                self._producer.shared.finish(partial(activity.progress, "uploading"))
 
     def stop(self) -> None:
-        """Ends every worker that is still running."""
-        self._sandbox.close()
+        """Ends every worker and every transfer."""
+        self._producer.stop()
 
     def withdraw_outdated(self) -> list[str]:
         """Clears artifacts/ of what this run has overtaken, and of what the project no longer asks for.
@@ -79,11 +105,10 @@ class Build:
 
     def close(self) -> None:
         with self._held:
-            write_last_run(self.view.folder, list(self.records.values()))
+            write_last_run(self.view.folder, list(self.records.values()), self.warnings)
             self.view.digests.save()
 
-    def _make(self, node: Node) -> Result | None:
-        results = {earlier: self.make(earlier) for earlier in node.upstream}
+    def _make(self, node: Node, results: dict[Node, Result | None], losses: int) -> Result | None:
         failed = [earlier for earlier, result in results.items() if result is None]
         if failed and not (node.tolerant and len(failed) < len(results)):
             cause = self.records[failed[0]]
@@ -94,7 +119,9 @@ class Build:
         try:
             state = self._bring_up_to_date(node, [results[need] if need else None for need in node.needs])
         except (BuildError, OSError) as error:
-            state = Assessment("fail", "interrupted" if self._sandbox.closed else describe(error))
+            if isinstance(error, AbsentError) and not self._producer.stopped and self._lose(node, error) > losses:
+                raise
+            state = Assessment("fail", "interrupted" if self._producer.stopped else describe(error))
         if objection := objection_to(node, state.result):
             state = Assessment("fail", objection, state.result)
         if state.need == "none":
@@ -116,61 +143,41 @@ class Build:
         return None if state.need == "fail" else state.result
 
     def _bring_up_to_date(self, node: Node, given: list[Result | None]) -> Assessment:
-        for _ in range(ATTEMPTS):
-            state = self.survey.assess(node, given)
+        for attempt in range(ATTEMPTS):
+            state = self._assess(node, given, afresh=attempt > 0)
             if state.need == "build":
+                reassess = partial(self.survey.assess, node, given, afresh=True)
                 with self._observer.activity(node.name) as activity:
-                    made = self._produce(node, given, state, activity)
+                    made = self._producer.produce(node.name, state, reassess, activity)
                 if made is None:
                     continue
                 state = made
-            if state.result and state.need != "none":
+            if state.result and state.ingredients:
                 self._store.mark_used(state.key, state.result)
+                self._producer.share(state)
                 if state.need != "fresh":
-                    self.view.publish(node, state.result, state.key, state.ingredients)
+                    self.view.publish(node, state.result, state.ingredients)
             return state
         raise BuildError("The step's input files kept changing while it ran.", "Build again once they are written.")
 
-    def _produce(
-        self, node: Node, given: list[Result | None], state: Assessment, activity: Activity
-    ) -> Assessment | None:
-        """None if an input was edited meanwhile: the result would then belong to no key."""
-        waiting = f"{node.name} waits for the same work, which is already under way"
-        with (
-            self._store.making(state.key, lambda: activity.say(waiting)),
-            self._store.scratch(state.key) as scratch,
-        ):
-            before = _signatures(state.work)
-            now = self.survey.assess(node, given)
-            if now.result:
-                return now
-            if now.key != state.key:
-                return None
-            assert state.work is not None
-            if not isinstance(state.work, Step):
-                state.work.fetch(scratch, activity)
-                self._store.take(scratch, self.view.digests)
-                pinned = self.survey.assess(node, given)
-                return replace(pinned, need="build", reason=state.reason) if pinned.result else None
-
-            from toolchain.engine.runner import run_step  # a build with nothing to do never needs it
-
-            log = self.view.log(node.name)
+    def _assess(self, node: Node, given: list[Result | None], *, afresh: bool) -> Assessment:
+        """A plan may read a file that was left in the shared cache."""
+        while True:
             try:
-                with self._store.turn_of(state.work, lambda: activity.progress("waiting for its turn")):
-                    notes = run_step(
-                        state.work, scratch, log=log, timeout=self._timeout, sandbox=self._sandbox, activity=activity
-                    )
-            except BuildError:
-                if _signatures(state.work) == before:
-                    raise
-            after = _signatures(state.work)
-            if edited := [path for path in before if before[path] != after[path]]:
-                activity.say(f"{shown(edited[0])} changed during {node.name}, which starts again")
-                return None
-            result = Result(self._store.take(scratch / "out", self.view.digests), *notes)
-            self._store.put(state.key, result)
-            return replace(state, result=result)
+                return self.survey.assess(node, given, afresh=afresh)
+            except AbsentError as absent:
+                with self._observer.activity(node.name) as activity:
+                    self._producer.obtain(absent.blobs, activity)
+
+    def _lose(self, node: Node, absent: AbsentError) -> int:
+        """Has the steps that made these files run again, each at most once. Gives the count of all losses."""
+        with self._losing:
+            for earlier in lineage(node.upstream):
+                state = self.survey.forecast(earlier)
+                if state.key and state.result and not set(absent.blobs).isdisjoint(state.result.files.values()):
+                    self._producer.disown(earlier.name, state.key)
+                    self._lost.setdefault(earlier, len(self._lost) + 1)
+            return len(self._lost)
 
     def _root_cause(self, node: Node) -> str | None:
         """Why the nearest rerun upstream ran: "0042.jpg changed" says more than "input samples changed"."""
@@ -183,15 +190,12 @@ class Build:
         return None
 
 
-def write_last_run(artifacts: Path, records: list[Record]) -> None:
+def write_last_run(artifacts: Path, records: list[Record], warnings: Sequence[str] = ()) -> None:
     steps = [
         {"task": record.task, "status": record.status, "reason": record.reason, "seconds": record.seconds}
         | ({"warnings": record.warnings} if record.warnings else {})
         for record in records
     ]
-    write_json(artifacts / "last-run.json", {"schema": 1, "steps": steps})
-
-
-def _signatures(work: Step | Download | None) -> dict[Path, str | None]:
-    paths = [path for _, path in input_files(work)] if isinstance(work, Step) else []
-    return {path: signature(path) if path.exists() else None for path in paths}
+    write_json(
+        artifacts / "last-run.json", {"schema": 1, "steps": steps} | ({"warnings": warnings} if warnings else {})
+    )

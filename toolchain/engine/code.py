@@ -3,11 +3,14 @@
 import ast
 import hashlib
 import importlib.util
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from toolchain.engine.digests import Digests
 from toolchain.errors import BuildError
+
+_parsing = threading.Lock()  # ast.parse is not safe in threads in Python 3.11
 
 
 def import_root(module: str) -> Path:
@@ -89,6 +92,7 @@ def _absolute(name: str, importer: str) -> str:
 
 def _parse(path: Path) -> ast.Module:
     try:
-        return ast.parse(path.read_bytes())
+        with _parsing:
+            return ast.parse(path.read_bytes())
     except SyntaxError as error:
         raise BuildError(f"{path}, line {error.lineno}: {error.msg}.", "Correct the Python code.") from None

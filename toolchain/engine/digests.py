@@ -37,6 +37,7 @@ class Digests:
         self._memo = memo
         self._known = read_note(memo)
         self._used: dict[str, Any] = {}
+        self._saved = len(self._known)
 
     def of(self, path: Path) -> str:
         status = path.stat()
@@ -51,6 +52,11 @@ class Digests:
         self._known[slot] = self._used[slot] = digest
         return digest
 
+    def remember(self, path: Path, digest: str) -> None:
+        """For a file that we have just hashed and made read-only."""
+        slot = signature(path)
+        self._known[slot] = self._used[slot] = digest
+
     def derived(self, path: Path, topic: str, derive: Callable[[Path], T]) -> T:
         """A JSON value that depends on nothing but the file's content."""
         slot = f"{topic}:{self.of(path)}"
@@ -61,7 +67,8 @@ class Digests:
     def save(self) -> None:
         # Unused entries may serve a wider selection of tasks, so they go only once they dominate.
         keep = self._known if len(self._known) < 4 * len(self._used) + 10_000 else self._used
-        write_json(self._memo, dict(keep), indent=None)
+        if keep is self._used or len(keep) != self._saved:
+            write_json(self._memo, dict(keep), indent=None)
 
 
 def _outwait_tick(status: os.stat_result) -> None:

@@ -27,6 +27,7 @@ class Environment:
     lock: Path | None  # None: the Python that runs doit
     python_version: str = "3.11"
     megabytes: int = 0
+    preload: tuple[str, ...] = ()  # imported once for all its steps. They must start no thread
 
     @property
     def variable(self) -> str:

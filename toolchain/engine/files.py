@@ -1,5 +1,6 @@
 """File operations that stay sound when the process is killed or has company."""
 
+import errno
 import fcntl
 import json
 import os
@@ -9,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+FULL = 2**20  # bytes left
 
 
 @contextmanager
@@ -63,6 +66,11 @@ def lay_out(files: Mapping[str, Path], folder: Path) -> Path:
 def shown(path: Path) -> str:
     """A path as a person would type it from here."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def check_room(folder: Path) -> None:
+    if shutil.disk_usage(folder).free < FULL:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from toolchain.engine.environments import Environment
 from toolchain.engine.files import read_json, under
@@ -11,6 +11,7 @@ from toolchain.engine.observer import Activity
 from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError
 
+T = TypeVar("T")
 Files = Mapping[str, Path]
 
 DIST = "dist/"  # what a step writes here appears in its node's folder under artifacts/
@@ -96,6 +97,18 @@ class Graph:
             return self.nodes[name]
 
         return add
+
+
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """For planning that many nodes share: gives the same object again for the very same results."""
+    known: dict[tuple[int, ...], tuple[T, object]] = {}
+
+    def recall(*given: Result | None) -> T:
+        if (slot := tuple(map(id, given))) not in known:
+            known[slot] = function(*given), given  # holding the results keeps their ids from being used again
+        return known[slot][0]
+
+    return recall
 
 
 def lineage(nodes: Iterable[Node]) -> list[Node]:

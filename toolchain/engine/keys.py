@@ -2,41 +2,90 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from toolchain.engine.code import worker_code
 from toolchain.engine.digests import Digests
-from toolchain.engine.graph import Step
+from toolchain.engine.environments import Environment
+from toolchain.engine.graph import Files, Step
 from toolchain.errors import some
 
-Ingredients = Mapping[str, str]  # a phrase for people, and its value
-
 LONGEST_SHOWN_VALUE = 40
+LONG_LISTING = 32  # files, from which it pays to remember their digest
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Digests by name, in order. Many steps share one, so it is hashed once."""
+
+    digests: Mapping[str, str]
+
+    @cached_property
+    def digest(self) -> str:
+        return _sha256(list(self.digests.items()))
+
+
+@dataclass(frozen=True)
+class Ingredients:
+    facts: Mapping[str, str] = field(default_factory=dict)  # a phrase for people, and its value
+    inputs: Mapping[str, Listing] = field(default_factory=dict)
+    code: Listing = field(default_factory=lambda: Listing({}))
+
+    @cached_property
+    def key(self) -> str:
+        return _sha256([self.facts, {name: each.digest for name, each in self.inputs.items()}, self.code.digest])
+
+    def spelled_out(self) -> dict[str, str]:
+        """With a phrase for every file."""
+        phrases = dict(self.facts)
+        for name, listing in self.inputs.items():
+            phrases |= {f"{name} file {member}": digest for member, digest in listing.digests.items()}
+            phrases[f"the order of {name}"] = _sha256(list(listing.digests))
+        return phrases | {f"code in {file}": digest for file, digest in self.code.digests.items()}
 
 
 class Keys:
-    def __init__(self, digests: Digests) -> None:
-        self._digests = digests
-        self._code: dict[str, dict[str, str]] = {}
+    def __init__(self, digests: Digests, stored_as: Callable[[Path], str | None] = lambda _: None) -> None:
+        """`stored_as` gives the digest of a file of the store, which need not be on this machine."""
+        self._digests, self._stored_as = digests, stored_as
+        self._code: dict[str, Listing] = {}
+        self._toolchains: dict[Environment, str] = {}
+        self._listings: dict[int, tuple[Files, Listing]] = {}
 
-    def ingredients(self, step: Step) -> Ingredients:
+    def ingredients(self, step: Step, *, afresh: bool = False) -> Ingredients:
+        """A long mapping of files that was seen before is looked at again only `afresh`."""
         module = step.worker.partition(":")[0]
         if module not in self._code:
-            self._code[module] = worker_code(module, self._digests)
-        return {
+            self._code[module] = Listing(worker_code(module, self._digests))
+        if step.environment not in self._toolchains:
+            self._toolchains[step.environment] = step.environment.identity
+        facts = {
             **{f"option {name}": _brief(value) for name, value in step.options.items()},
-            **{phrase: self._digests.of(path) for phrase, path in input_files(step)},
-            **{
-                f"the order of {name}": _sha256(list(files))
-                for name, files in step.inputs.items()
-                if isinstance(files, Mapping)
-            },
-            **{f"code in {file}": digest for file, digest in self._code[module].items()},
-            "the toolchain": step.environment.identity,
+            **{f"input {name}": self.digest(path) for name, path in step.inputs.items() if isinstance(path, Path)},
+            "the toolchain": self._toolchains[step.environment],
             "the worker": step.worker,
             **({f"the version of {step.tool.program}": step.tool.version} if step.tool else {}),
         }
+        inputs = {
+            name: self._listing(files, afresh)
+            for name, files in step.inputs.items()
+            if files is not None and not isinstance(files, Path)
+        }
+        return Ingredients(facts, inputs, self._code[module])
+
+    def digest(self, path: Path) -> str:
+        return self._stored_as(path) or self._digests.of(path)
+
+    def _listing(self, files: Files, afresh: bool) -> Listing:
+        if not afresh and id(files) in self._listings:
+            return self._listings[id(files)][1]
+        listing = Listing({name: self.digest(path) for name, path in files.items()})
+        if len(files) >= LONG_LISTING:
+            self._listings[id(files)] = files, listing  # holding the mapping keeps its id from being used again
+        return listing
 
 
 def input_files(step: Step) -> Iterator[tuple[str, Path]]:
@@ -47,11 +96,7 @@ def input_files(step: Step) -> Iterator[tuple[str, Path]]:
             yield from ((f"{name} file {member}", path) for member, path in given.items())
 
 
-def key_of(ingredients: Ingredients) -> str:
-    return _sha256(ingredients)
-
-
-def differences(old: Ingredients, new: Ingredients) -> dict[str, str]:
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
     """A sentence for each ingredient that differs."""
     changes = {}
     for phrase in {**new, **old}:

@@ -1,18 +1,28 @@
-"""The doit process's side of a step: starts the worker, and accepts or explains its end."""
+"""Runs steps on this machine: starts each one's worker, and accepts or explains its end."""
 
 import json
+import math
 import os
+import shutil
 import signal
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
-from toolchain.engine.code import import_root
-from toolchain.engine.files import read_note, shown
-from toolchain.engine.graph import Step
+from toolchain.engine.capacity import Capacity, Claim, cores, memory
+from toolchain.engine.digests import Digests
+from toolchain.engine.files import check_room, read_note, shown, write_json
+from toolchain.engine.graph import Result, Step
 from toolchain.engine.installer import install
+from toolchain.engine.keys import input_files
+from toolchain.engine.launcher import Launcher, furnish
 from toolchain.engine.observer import Activity
 from toolchain.engine.sandbox import Sandbox, can_cut_network, last_lines
+from toolchain.engine.store import Store
 from toolchain.engine.tools import Tool, in_folder
-from toolchain.engine.worker import JOB, PROGRESS, REPLY
+from toolchain.engine.worker import CORES, JOB, PROGRESS, REPLY
 from toolchain.errors import BuildError
 
 # Relative paths keep the environment the same for every run, which reproducible output needs.
@@ -31,32 +41,108 @@ VARIABLES = {
     "HF_HUB_OFFLINE": "1",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# How a kernel shares a sum among threads changes its last bits. Spare cores take other samples instead.
+ONE_THREAD = {
+    f"{library}_THREADS": "1"
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "TVM_NUM", "ORT_INTRA_OP_NUM", "TF_NUM_INTRAOP")
+}
 # What ssh, adb and containers' clients need of the user's session. Nothing else is passed on, for it may be secret.
 SESSION = (
     *("PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "ADB_SERVER_SOCKET"),
     *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "CONTAINER_HOST"),
 )
+# A guess at a worker's peak: its libraries, and so many copies of its model.
+LIBRARY_BYTES, MODEL_COPIES = 600 * 2**20, 12
 
 
-def run_step(
-    step: Step, scratch: Path, *, log: Path, timeout: float, sandbox: Sandbox, activity: Activity
-) -> tuple[str, tuple[str, ...]]:
-    """Leaves the step's files in `scratch/out`, and gives its summary and warnings."""
-    install(step.environment, sandbox, activity)
-    _furnish(scratch, step)
-    log.unlink(missing_ok=True)
-    in_session = bool(step.device or (step.tool and step.tool.in_container))
-    # Some Pythons cannot start without their library path.
-    inherited = ("LD_LIBRARY_PATH", *(SESSION if in_session else ("PATH",) if step.tool else ()))
-    status = sandbox.run(
-        [str(step.environment.python), "-s", "-P", "-c", "from toolchain.engine.worker import main; main()"],
-        cwd=scratch / "work",
-        variables=VARIABLES | {name: os.environ[name] for name in inherited if name in os.environ},
-        log=log,
-        timeout=timeout,
-        network=in_session,
-        tick=lambda: activity.progress(**read_note(scratch / PROGRESS) or {"doing": "working"}),
-    )
+class Runner:
+    """`run` may be called from several threads. `folder` is this runner's own."""
+
+    def __init__(self, store: Store, digests: Digests, folder: Path) -> None:
+        self._store, self._digests, self._folder = store, digests, folder
+        self._sandbox, self._capacity = Sandbox(), Capacity(cores(), memory())
+        self._launchers: dict[object, Launcher] = {}
+        self._mutex = threading.Lock()
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def run(self, step: Step, key: str, *, log: Path, timeout: float, activity: Activity) -> Result:
+        """The step's files, taken into the store. The caller must be the only one to run this key."""
+
+        def wait() -> None:
+            activity.progress("waiting for its turn")
+
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with self._store.turn(wait):
+            install(step.environment, self._sandbox, activity)
+        claim = Claim(_memory_for(step))
+        while True:
+            with (
+                self._store.turn(wait, device=step.device, alone=step.alone),
+                nullcontext() if step.device else self._capacity.admitted(claim, wait),
+                self._store.scratch(key) as scratch,
+            ):
+                _write_job(scratch, step)
+                log.unlink(missing_ok=True)
+                status = self._launcher(step).run(scratch / "work", log, timeout, self._ticker(scratch, activity))
+                if status != -signal.SIGKILL or not claim.had_company or self._sandbox.closed:
+                    summary, warnings = _reply(scratch, status, log, timeout)
+                    files = self._store.take(scratch / "out", self._digests)
+                    return Result(files, summary, (*warnings, *_exposure(step.tool)))
+            activity.say(f"A worker was killed, perhaps for want of memory, and starts again by itself: {shown(log)}")
+            claim = Claim(math.inf)
+
+    def close(self) -> None:
+        """Ends every worker, and starts no more."""
+        self._sandbox.close()
+        with self._mutex:
+            for launcher in self._launchers.values():
+                launcher.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _launcher(self, step: Step) -> Launcher:
+        in_session = bool(step.device or (step.tool and step.tool.in_container))
+        # Some Pythons cannot start without their library path.
+        inherited = ("LD_LIBRARY_PATH", *(SESSION if in_session else ("PATH",) if step.tool else ()))
+        variables = VARIABLES | {name: os.environ[name] for name in inherited if name in os.environ}
+        variables |= {} if step.alone else ONE_THREAD
+        python, preload = step.environment.python, () if step.alone else step.environment.preload
+        kind = (python, preload, in_session, *variables.items())
+        with self._mutex:
+            if self._sandbox.closed:
+                raise BuildError("The build was interrupted.")
+            if kind not in self._launchers or not self._launchers[kind].alive:
+                folder = self._folder / uuid.uuid4().hex
+                self._launchers[kind] = Launcher(self._sandbox, folder, python, preload, variables, network=in_session)
+            return self._launchers[kind]
+
+    def _ticker(self, scratch: Path, activity: Activity) -> Callable[[], None]:
+        granted = 1
+
+        def tick() -> None:
+            nonlocal granted
+            if granted != (share := self._capacity.share):
+                write_json(scratch / CORES, {"cores": (granted := share)})
+            activity.progress(*read_note(scratch / PROGRESS).values() or ["working"])
+
+        return tick
+
+
+def _memory_for(step: Step) -> int:
+    """Samples are streamed, so only the input that is named `model` counts."""
+    model = (path for phrase, path in input_files(step) if phrase == "input model" or phrase.startswith("model file"))
+    return LIBRARY_BYTES + MODEL_COPIES * sum(path.stat().st_size for path in model)
+
+
+def _write_job(scratch: Path, step: Step) -> None:
+    furnish(scratch, [step.worker.partition(":")[0], __name__])
+    options = dict(step.options)
+    if step.tool:
+        options |= {"command": in_folder(step.tool.command or (), scratch / "work"), "version": step.tool.version}
+    job = {"worker": step.worker, "inputs": step.inputs, "options": options}
+    (scratch / JOB).write_text(json.dumps(job, default=os.fspath))
+
+
+def _reply(scratch: Path, status: int | None, log: Path, timeout: float) -> tuple[str, list[str]]:
     reply = read_note(scratch / REPLY)
     if status != 0 or not reply:
         problem = f"{_describe_end(status, timeout)}\n{last_lines(log)}".strip()
@@ -65,23 +151,9 @@ def run_step(
     elif not any(path.is_file() for path in (scratch / "out").rglob("*")):
         problem = "The worker ended without writing anything."
     else:
-        return reply["summary"], (*reply["warnings"], *_exposure(step.tool))
+        return reply["summary"], reply["warnings"]
+    check_room(scratch)  # a vendor's tool may say anything of a full disk, or nothing
     raise BuildError(problem.replace(f"{Path.cwd()}/", ""), f"Log: {shown(log)}")
-
-
-def _furnish(scratch: Path, step: Step) -> None:
-    for name in ("out", "work", "home", "code"):
-        (scratch / name).mkdir()
-    # Only these packages are visible. Their neighbours in site-packages would clash with the toolchain's.
-    for package in {name.partition(":")[0].partition(".")[0] for name in (step.worker, __name__)}:
-        root = import_root(package)
-        entry = package if (root / package).is_dir() else f"{package}.py"
-        (scratch / "code" / entry).symlink_to(root / entry)
-    options = dict(step.options)
-    if step.tool:
-        options |= {"command": in_folder(step.tool.command or (), scratch / "work"), "version": step.tool.version}
-    job = {"worker": step.worker, "inputs": step.inputs, "options": options}
-    (scratch / JOB).write_text(json.dumps(job, default=os.fspath))
 
 
 def _exposure(tool: Tool | None) -> list[str]:

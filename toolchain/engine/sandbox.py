@@ -15,6 +15,7 @@ from toolchain.errors import BuildError
 
 SUPERVISOR = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
 TICK = 0.2
+GRACE = 10  # seconds for a killed process to go
 
 
 class Sandbox:
@@ -35,6 +36,27 @@ class Sandbox:
         tick: Callable[[], None] = lambda: None,
     ) -> int | None:
         """The exit status: negative for a signal, None for a timeout."""
+        process = self.start(command, cwd=cwd, variables=variables, log=log, network=network)
+        try:
+            deadline = time.monotonic() + timeout
+            while time.monotonic() < deadline:
+                with suppress(subprocess.TimeoutExpired):
+                    return exit_status(process.wait(TICK))
+                tick()
+            return None
+        finally:
+            self.end(process)
+
+    def start(
+        self,
+        command: Sequence[str],
+        *,
+        cwd: Path,
+        variables: Mapping[str, str],
+        log: Path,
+        network: bool,
+        descriptors: Sequence[int] = (),
+    ) -> subprocess.Popen[bytes]:
         log.parent.mkdir(parents=True, exist_ok=True)
         with self._mutex, log.open("ab") as output:
             if self.closed:
@@ -47,36 +69,35 @@ class Sandbox:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
+                pass_fds=descriptors,
                 start_new_session=True,
             )
             self._running.add(process)
-        try:
-            deadline = time.monotonic() + timeout
-            while time.monotonic() < deadline:
-                with suppress(subprocess.TimeoutExpired):
-                    status = process.wait(TICK)
-                    return 128 - status if 128 < status < 128 + signal.NSIG else status
-                tick()
-            return None
-        finally:
-            self._end(process)
+        return process
 
     def close(self) -> None:
         """Ends all that is running, and starts nothing more."""
         with self._mutex:
             self.closed = True
         for process in list(self._running):
-            self._end(process)
+            self.end(process)
 
-    def _end(self, process: subprocess.Popen[bytes]) -> None:
+    def end(self, process: subprocess.Popen[bytes]) -> None:
+        if process not in self._running:
+            return
         assert process.stdin is not None
         process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
-            process.wait(10)
+            process.wait(GRACE)
         # In case it was the supervisor that died.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         self._running.discard(process)
+
+
+def exit_status(code: int) -> int:
+    """Negative for a signal, which the supervisor passes on as a shell would."""
+    return 128 - code if 128 < code < 128 + signal.NSIG else code
 
 
 def can_cut_network() -> bool:

@@ -5,14 +5,14 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
 from toolchain.engine.digests import Digests, sha256_of
 from toolchain.engine.files import files_in, locked, read_note, write_json
-from toolchain.engine.graph import Result, Step
+from toolchain.engine.graph import Result
 
 LAYOUT = "v1"
 
@@ -23,39 +23,64 @@ class Store:
         self._blobs, self._results, self._scratch, self._locks = (
             folder / LAYOUT / name for name in ("blobs", "results", "scratch", "locks")
         )
+        self._prefix = f"{self._blobs}/"
 
     def get(self, key: str, digests: Digests) -> Result | None:
-        """The result, if all of it is here and undamaged."""
+        """The result, if all of it is here and undamaged, but for files that were left in the shared cache."""
         entry = read_note(self._entry(key))
-        if entry.get("key") != key or (files := self.blobs(entry.get("files", {}), digests)) is None:
+        files = {name: self.blob(digest) for name, digest in entry.get("files", {}).items()}
+        deferred = set(entry.get("deferred", ()))
+        complete = all(
+            self.holds(blob, digests) or (blob.name in deferred and not blob.exists()) for blob in files.values()
+        )
+        if entry.get("key") != key or not files or not complete:
             return None
         return Result(files, entry.get("summary", ""), tuple(entry.get("warnings", ())))
 
     def blobs(self, pins: Mapping[str, str], digests: Digests) -> dict[str, Path] | None:
-        files = {name: self._blob(digest) for name, digest in pins.items()}
+        files = {name: self.blob(digest) for name, digest in pins.items()}
+        return files if files and all(self.holds(blob, digests) for blob in files.values()) else None
+
+    def blob(self, digest: str) -> Path:
+        return Path(f"{self._prefix}{digest[:2]}/{digest}")
+
+    def digest_of(self, path: Path) -> str | None:
+        """What a blob should hold, without looking. None for any other file."""
+        return path.name if str(path).startswith(self._prefix) else None
+
+    def holds(self, blob: Path, digests: Digests) -> bool:
         try:
-            return files if files and all(digests.of(path) == path.name for path in files.values()) else None
+            return digests.of(blob) == blob.name
         except OSError:
-            return None
+            return False
 
     def take(self, folder: Path, digests: Digests) -> dict[str, Path]:
         """Moves a scratch folder's files in."""
         taken = {}
         for name, path in files_in(folder).items():
             digest = sha256_of(path)
-            taken[name] = blob = self._blob(digest)
+            taken[name] = blob = self.blob(digest)
             # An intact blob stays as it is: another build may be reading it.
-            if self.blobs({name: digest}, digests) is None:
+            if not self.holds(blob, digests):
                 blob.parent.mkdir(parents=True, exist_ok=True)
                 path.chmod(0o444)
                 path.replace(blob)
+                digests.remember(blob, digest)
         return taken
 
-    def put(self, key: str, result: Result) -> None:
-        """Publishes a result whose files were taken. Until this write, nothing refers to them."""
+    def put(self, key: str, result: Result, *, shared: str = "", deferred: Iterable[Path] = ()) -> None:
+        """Publishes a result whose files were taken, or `deferred`. Until this write, nothing refers to them."""
         files = {name: path.name for name, path in result.files.items()}
         entry = {"key": key, "files": files, "summary": result.summary, "warnings": result.warnings}
-        write_json(self._entry(key), entry)
+        sharing = {"shared": shared, "deferred": sorted(blob.name for blob in deferred)} if shared else {}
+        write_json(self._entry(key), entry | sharing)
+
+    def shared_with(self, key: str) -> str | None:
+        """The shared cache that is known to have this result."""
+        return read_note(self._entry(key)).get("shared")
+
+    def drop(self, key: str) -> None:
+        self._entry(key).unlink(missing_ok=True)
 
     def mark_used(self, key: str, result: Result) -> None:
         try:
@@ -72,12 +97,12 @@ class Store:
         return locked(self._locks / key, on_wait=on_wait)
 
     @contextmanager
-    def turn_of(self, step: Step, on_wait: Callable[[], object]) -> Iterator[None]:
-        """Held while a worker runs. It keeps devices and timings to themselves, also between builds."""
+    def turn(self, on_wait: Callable[[], object], *, device: str | None = None, alone: bool = False) -> Iterator[None]:
+        """Held during any heavy work. It keeps devices and timings to themselves, also between builds."""
         with ExitStack() as held:
-            if step.device:
-                held.enter_context(locked(self._locks / sha256(step.device.encode()).hexdigest(), on_wait=on_wait))
-            held.enter_context(locked(self._locks / "machine", shared=not step.alone, on_wait=on_wait))
+            if device:
+                held.enter_context(locked(self._locks / sha256(device.encode()).hexdigest(), on_wait=on_wait))
+            held.enter_context(locked(self._locks / "machine", shared=not alone, on_wait=on_wait))
             yield
 
     @contextmanager
@@ -91,6 +116,10 @@ class Store:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def inbox(self, name: str) -> Path:
+        """A place on the store's file system for files that arrive in pieces. Pruning clears it."""
+        return self._scratch / f"inbox-{name}"
 
     def usage(self) -> tuple[int, int]:
         """How many results there are, and their bytes."""
@@ -110,7 +139,7 @@ class Store:
                     kept |= more
                     total += sum(more.values())
             for digest in sizes.keys() - kept.keys():
-                self._blob(digest).unlink(missing_ok=True)
+                self.blob(digest).unlink(missing_ok=True)
             shutil.rmtree(self._scratch, ignore_errors=True)
             for lock in self._locks.iterdir():
                 if lock.name != "store":
@@ -124,7 +153,4 @@ class Store:
         return sizes
 
     def _entry(self, key: str) -> Path:
-        return self._results / f"{key}.json"
-
-    def _blob(self, digest: str) -> Path:
-        return self._blobs / digest[:2] / digest
+        return Path(f"{self._results}/{key}.json")

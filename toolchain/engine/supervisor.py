@@ -35,7 +35,16 @@ def cut_network() -> bool:
     return True
 
 
+def adopt_orphans() -> None:
+    if LIBC is not None:
+        LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def children() -> list[int]:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return []
     found = []
     for status in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):
@@ -58,10 +67,10 @@ def main(mode: str, *command: str) -> int:
         return 0 if cut_network() else 1
     if mode == "offline" and not cut_network():
         print("This system does not let edgekiln cut the step off from the network.", flush=True)
+    adopt_orphans()
     if LIBC is not None:
-        LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         LIBC.personality(ADDR_NO_RANDOMIZE)  # some compilers write memory addresses into their output
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, close_fds=False)
 
     def watch_lifeline() -> None:
         os.read(0, 1)

@@ -1,13 +1,14 @@
 """Works out what each node needs done, without doing any of it."""
 
+import errno
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from toolchain.engine.files import shown
 from toolchain.engine.graph import Download, Node, Result, Step
-from toolchain.engine.keys import Ingredients, Keys, differences, explain, input_files, key_of
+from toolchain.engine.keys import Ingredients, Keys, differences, explain, input_files
 from toolchain.engine.store import Store
 from toolchain.engine.view import View
 from toolchain.errors import BuildError
@@ -22,40 +23,54 @@ class Assessment:
     reason: str = ""
     result: Result | None = None
     work: Step | Download | None = None
-    key: str = ""
-    ingredients: Ingredients = field(default_factory=dict)
+    ingredients: Ingredients | None = None
     inherited: bool = False  # nothing changed but the results of other nodes
+
+    @property
+    def key(self) -> str:
+        return self.ingredients.key if self.ingredients else ""
+
+
+class AbsentError(BuildError):
+    """Files of the store are wanted that are not on this machine."""
+
+    def __init__(self, blobs: Sequence[Path]) -> None:
+        super().__init__(f"{shown(blobs[0])} is missing from the store, or damaged.", "Build again.")
+        self.blobs = blobs
 
 
 class Survey:
     def __init__(self, store: Store, view: View) -> None:
         self._store, self._view = store, view
-        self._keys = Keys(view.digests)
+        self._keys = Keys(view.digests, store.digest_of)
         self._forecasts: dict[Node, Assessment] = {}
 
-    def assess(self, node: Node, given: Sequence[Result | None]) -> Assessment:
+    def assess(self, node: Node, given: Sequence[Result | None], *, afresh: bool = False) -> Assessment:
         """The node's state, given the results of its needs."""
-        work = node.plan(*given)
+        try:
+            work = node.plan(*given)
+        except FileNotFoundError as error:
+            if isinstance(error.filename, str) and self._store.digest_of(Path(error.filename)):
+                raise AbsentError([Path(error.filename)]) from None
+            raise
         if isinstance(work, Result):
             return Assessment("none", result=work)
         if isinstance(work, Step):
-            ingredients = self._keys.ingredients(work)
-            key = key_of(ingredients)
-            result = self._store.get(key, self._view.digests)
+            ingredients = self._keys.ingredients(work, afresh=afresh)
+            result = self._store.get(ingredients.key, self._view.digests)
+            comparable = not work.alone  # a timing is taken anew each time
         else:
             pins = work.pins() or {}
-            ingredients = {f"download {name}": digest for name, digest in pins.items()}
-            key = key_of(ingredients)
-            files = self._store.blobs(pins, self._view.digests)
-            result = Result(files) if files else None
+            ingredients = Ingredients({f"download {name}": digest for name, digest in pins.items()})
+            result, comparable = self._download(ingredients.key, pins), bool(pins)
 
         receipt = self._view.receipt(node.name)
         need: Need = "restore" if result else "build"
         inherited = False
-        if not ingredients or not receipt:
+        if not comparable or not receipt:
             reason = "found in the store" if result else "first build"
-        elif receipt.get("key") != key:
-            changes = differences(receipt.get("ingredients", {}), ingredients)
+        elif receipt.get("key") != ingredients.key:
+            changes = differences(self._view.ingredients(node.name), ingredients.spelled_out())
             own = self._own(changes, work)
             reason, inherited = explain(own or changes), not own
         elif result is None:
@@ -64,7 +79,7 @@ class Survey:
             reason = f"{damaged[0]} was missing or damaged"
         else:
             need, reason = "fresh", ""
-        return Assessment(need, reason, result, work, key, ingredients, inherited)
+        return Assessment(need, reason, result, work, ingredients, inherited)
 
     def forecast(self, node: Node) -> Assessment:
         """The node's state as far as the store can tell, running nothing upstream."""
@@ -88,15 +103,22 @@ class Survey:
             state = self.assess(
                 node, [upstream[need].result if need and need not in failed else None for need in node.needs]
             )
+        except AbsentError:
+            return Assessment("wait", "waits for a file from the shared cache")
         except (BuildError, OSError) as error:
             return Assessment("fail", describe(error))
         objection = objection_to(node, state.result)
         return Assessment("fail", objection, state.result) if objection else state
 
+    def _download(self, key: str, pins: Mapping[str, str]) -> Result | None:
+        """Its files may have come under another name, or be waiting in the shared cache."""
+        files = self._store.blobs(pins, self._view.digests)
+        return Result(files) if files else self._store.get(key, self._view.digests)
+
     def _own(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
         """The changes that are not merely another step's new result."""
         paths = input_files(work) if isinstance(work, Step) else ()
-        stored = {phrase for phrase, path in paths if path.is_relative_to(self._store.folder)}
+        stored = {phrase for phrase, path in paths if self._store.digest_of(path)}
         return {phrase: text for phrase, text in changes.items() if phrase not in stored}
 
 
@@ -110,6 +132,11 @@ def objection_to(node: Node, result: Result | None) -> str:
 
 
 def describe(error: BuildError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        where = f" at {shown(Path(error.filename))}" if isinstance(error.filename, str) else ""
+        return (
+            f"The disk is full{where}.\nFree some space, as with `edgekiln cache prune`. The next build resumes here."
+        )
     if isinstance(error, OSError) and isinstance(error.filename, str):
         return f"{shown(Path(error.filename))}: {error.strerror}."
     return str(error)

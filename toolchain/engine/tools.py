@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from toolchain.engine.cluster import scheduler_address
 from toolchain.engine.sandbox import Sandbox, last_lines
 from toolchain.errors import BuildError
 
@@ -33,13 +34,13 @@ class Tool:
     @property
     def command(self) -> tuple[str, ...] | None:
         first, *rest = self._words
-        found = shutil.which(Path(first).expanduser() if "/" in first else first)
+        found = shutil.which(Path(first).expanduser().absolute() if "/" in first else first)
         found = found or (shutil.which(f"./{first}") if self._chosen else None)
         return (str(Path(found).absolute()), *rest) if found else None
 
     @property
     def obstacle(self) -> str | None:
-        if self.command:
+        if self.command or self._version_in_cluster:
             return None
         if self._chosen:
             source = self.variable if os.environ.get(self.variable) else "`compiler`"
@@ -49,9 +50,11 @@ class Tool:
     @property
     def version(self) -> str:
         """Asked on every run, since a wrapper or an image can change behind an unchanged file."""
-        if not (command := self.command):
-            raise BuildError(self.obstacle or "")
-        return _version(command, online=self.in_container)
+        if command := self.command:
+            return _version(command, online=self.in_container)
+        if version := self._version_in_cluster:
+            return version
+        raise BuildError(self.obstacle or "")
 
     @property
     def in_container(self) -> bool:
@@ -61,6 +64,14 @@ class Tool:
     @property
     def container_is_offline(self) -> bool:
         return re.search(r"--net(work)?[= ]none\b", " ".join(self._words)) is not None
+
+    @property
+    def _version_in_cluster(self) -> str | None:
+        if not scheduler_address():
+            return None
+        from toolchain.engine.cluster.roster import version_in_cluster  # Dask is slow to import
+
+        return version_in_cluster(self)
 
     @property
     def _chosen(self) -> tuple[str, ...]:
@@ -79,6 +90,11 @@ class Tool:
 
 def in_folder(command: Sequence[str], work: Path) -> list[str]:
     return [word.replace(WORK, str(work)) for word in command]
+
+
+def forget_versions() -> None:
+    """For a process that outlives a build."""
+    _version.cache_clear()
 
 
 @cache

@@ -1,5 +1,6 @@
 """artifacts/: copies of stored results, and a receipt for each step that put them there."""
 
+import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from toolchain.engine.digests import Digests
-from toolchain.engine.files import read_note, replacing, write_json
+from toolchain.engine.files import replacing
 from toolchain.engine.graph import DIST, Node, Result
 from toolchain.engine.keys import Ingredients
 
@@ -20,7 +21,12 @@ class View:
         self._receipts = self.state / "receipts"
 
     def receipt(self, task: str) -> dict[str, Any]:
-        return read_note(self._receipt_path(task))
+        """Its `key` and its `files`."""
+        return self._receipt_line(task, 0)
+
+    def ingredients(self, task: str) -> dict[str, str]:
+        """These can be thousands, so they have the receipt's last line, which is read only to explain a change."""
+        return dict(self._receipt_line(task, -1).get("ingredients", {}))
 
     def tasks(self) -> list[str]:
         return sorted(unquote(path.stem) for path in self._receipts.glob("*.json"))
@@ -37,12 +43,13 @@ class View:
     def damaged(self, node: Node, result: Result) -> list[str]:
         return [name for name, blob in self.published(node, result).items() if not self._holds(name, blob)]
 
-    def publish(self, node: Node, result: Result, key: str, ingredients: Ingredients) -> None:
+    def publish(self, node: Node, result: Result, ingredients: Ingredients) -> None:
         files = self.published(node, result)
         self.remove([name for name in self.receipt(node.name).get("files", []) if name not in files])
         # The receipt goes first, so that no file is ever here without one.
-        receipt = {"key": key, "files": list(files), "ingredients": ingredients}
-        write_json(self._receipt_path(node.name), receipt, indent=None)
+        lines = {"key": ingredients.key, "files": list(files)}, {"ingredients": ingredients.spelled_out()}
+        with replacing(self._receipt_path(node.name)) as temporary:
+            temporary.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
         for name in self.damaged(node, result):
             # A copy, never a link: editing an artifact must not reach the store.
             with replacing(self.folder / name, staging=self.state) as temporary:
@@ -67,6 +74,12 @@ class View:
     def _holds(self, name: str, blob: Path) -> bool:
         path = self.folder / name
         return path.is_file() and self.digests.of(path) == blob.name
+
+    def _receipt_line(self, task: str, number: int) -> dict[str, Any]:
+        with suppress(OSError, ValueError, IndexError), self._receipt_path(task).open("rb") as file:
+            if isinstance(line := json.loads(file.readlines()[number] if number else file.readline()), dict):
+                return line
+        return {}
 
     def _receipt_path(self, task: str) -> Path:
         return self._receipts / f"{quote(task, safe='')}.json"

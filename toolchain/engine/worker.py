@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolchain.engine.files import read_json, write_json
+from toolchain.engine.files import read_json, read_note, write_json
 from toolchain.errors import BuildError
 
 T = TypeVar("T")
 
-JOB, PROGRESS, REPLY = "job.json", "progress.json", "reply.json"
+JOB, CORES, PROGRESS, REPLY = "job.json", "cores.json", "progress.json", "reply.json"
 
 _warnings: list[str] = []
 _mailbox: Path | None = None  # None when a worker is called as a plain function
@@ -29,6 +29,11 @@ def warn(text: str) -> None:
 def announce(doing: str, done: int = 0, total: int | None = None) -> None:
     if _mailbox:
         write_json(_mailbox / PROGRESS, {"doing": doing, "done": done, "total": total})
+
+
+def cores() -> int:
+    """How many this step may use now. It changes as other steps start and end, so no result may depend on it."""
+    return int(read_note(_mailbox / CORES).get("cores", 1)) if _mailbox else 1
 
 
 def tracked(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
@@ -50,6 +55,11 @@ def main() -> None:
     try:
         worker = getattr(importlib.import_module(module), function)
         reply = {"summary": worker(_mailbox / "out", **inputs, **job["options"]) or "", "warnings": _warnings}
+    except SystemExit as request:  # a vendor's tool may exit, and then its status tells more
+        sys.stdout.flush()
+        if isinstance(request.code, str):
+            print(request.code, file=sys.stderr)
+        os._exit(request.code if isinstance(request.code, int) else bool(request.code))
     except Exception as error:
         traceback.print_exc()
         reply = {"error": str(error) if isinstance(error, BuildError) else gist(error)}

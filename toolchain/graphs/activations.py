@@ -19,9 +19,8 @@ def activations(model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensor
     inner = [index.values[name] for name in tensors if name in index.producer]
     replace_all(exposed.graph.output, inner or model.graph.output)
     prune(exposed.graph)
-    session = Session(exposed, optimize=False)
-    for inputs in feed:
-        yield inputs | session(inputs)
+    for inputs, outputs in Session(exposed, optimize=False).beside_outputs(feed):
+        yield {**inputs, **outputs}
 
 
 def warn_of_float16_overflow(model: ModelProto, feed: Iterable[Tensors], nodes: Iterable[str]) -> None:

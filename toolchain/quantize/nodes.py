@@ -16,6 +16,7 @@ NEURAL_COMPRESSOR = Environment(
     "Intel Neural Compressor",
     Path(__file__).parent / "locks/neural-compressor.txt",
     megabytes=590,
+    preload=("onnx", "onnxruntime", "neural_compressor.adaptor.ox_utils.calibrator"),
 )
 
 

@@ -51,7 +51,7 @@ def quantize_tuned(
     judge, feed = Judge(exam, **rules), Feed(trial_samples, contract)
 
     def score(trial: ModelProto) -> float:
-        return judge.score(through(plain.tail, map(Session(trial), feed))).headline
+        return judge.score(through(plain.tail, Session(trial).outputs_for(feed))).headline
 
     recipe, summary = tune(plain.floats, plain.recipe, calibration, feed, score, settings["tuning"])
     return f"{summary}, {save(out, replace(plain, recipe=recipe), contract, feed)}"

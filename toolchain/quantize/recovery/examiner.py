@@ -25,7 +25,7 @@ FAINT = 0.1  # a detector that scores nothing higher has found nothing
 class Examiner:
     def __init__(self, plain: Candidate, feed: Feed, reader: Reader) -> None:
         self._feed, self._reader, self._task = feed, reader, reader.task
-        self._floats = list(through(plain.tail, map(Session(plain.floats), feed)))
+        self._floats = list(through(plain.tail, Session(plain.floats).outputs_for(feed)))
         self._answers = [reader.decode(outputs) for outputs in self._floats]
         if self._task == "detection":
             if not reader.has_decoder or not any(rows.size and rows[:, 4].max() > FAINT for rows in self._answers):
@@ -60,7 +60,7 @@ class Examiner:
         return found
 
     def _outputs(self, candidate: Candidate, samples: int | None) -> Iterator[Tensors]:
-        return through(candidate.tail, map(Session(candidate.quantized()), islice(self._feed, samples)))
+        return through(candidate.tail, Session(candidate.quantized()).outputs_for(islice(self._feed, samples)))
 
 
 def _spread(outputs: Sequence[Tensors], name: str, axis: int) -> Array:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from toolchain.config.schema import AnyCase, OneOrMany, one_of
+from toolchain.engine.cluster import scheduler_address
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.errors import BuildError
@@ -33,6 +34,7 @@ TOOLKITS = {
         "rknn-toolkit2 and PyTorch",
         Path(__file__).parent / f"locks/rknn-{version}.txt",
         megabytes=4900,
+        preload=("rknn.api", "torch", "pkg_resources"),
     )
     for version in ("2.5.0", "2.3.2")
 }
@@ -96,7 +98,8 @@ def _add_variant(subject: Subject, options: RknnOptions, chip: str) -> Variant:
 
 
 def obstacle(options: RknnOptions) -> str | None:
-    if (platform.system(), platform.machine()) == ("Linux", "x86_64") or TOOLKITS[options.toolkit].own_python:
+    runs_here = (platform.system(), platform.machine()) == ("Linux", "x86_64") or TOOLKITS[options.toolkit].own_python
+    if runs_here or scheduler_address():
         return None
     return "The rknn toolchain is locked for Linux on x86-64. Build there, or in such a container."
 

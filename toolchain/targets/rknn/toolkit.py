@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 from rknn.api import RKNN, rknn_compiler
 
 from toolchain.contract import Contract, Input
@@ -25,6 +26,7 @@ def build(model: Path, contract: Contract, calibration: Path | None, chip: str, 
     announce("compiling" if calibration is None else f"calibrating ({mode}) and compiling")
     library = rknn_compiler.g_rknnc
     setattr(library, native.FUNCTION, partial(native.compile_apart, library._name, NATIVE_LOG))
+    _keep_to_one_thread()
     rknn = RKNN(verbose=False)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     normalisation = {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
@@ -57,6 +59,18 @@ def call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             "If it names an operator near the outputs, `cut` the model before it.",
         )
     return answer
+
+
+def _keep_to_one_thread() -> None:
+    """The toolkit folds constants and simulates in onnxruntime, whose last bits follow its number of threads."""
+    start = onnxruntime.InferenceSession.__init__
+
+    def start_with_one(session: Any, model: Any, sess_options: Any = None, *more: Any, **named: Any) -> None:
+        options = sess_options or onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        start(session, model, options, *more, **named)
+
+    onnxruntime.InferenceSession.__init__ = start_with_one
 
 
 def _normalisation(spec: Input) -> tuple[list[float], list[float]]:

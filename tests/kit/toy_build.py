@@ -1,0 +1,43 @@
+"""Builds tasks of a small graph with the engine alone, in this folder: python -m kit.toy_build TASK..."""
+
+import sys
+from pathlib import Path
+
+from toolchain.engine.build import Build
+from toolchain.engine.environments import HOST
+from toolchain.engine.graph import Graph, Step
+from toolchain.engine.places import store_folder
+from toolchain.engine.store import Store
+from toolchain.engine.tools import Tool
+from toolchain.engine.view import View
+from toolchain.graphs.environment import BASE
+from toolchain.terminal.steps import StepPrinter, console_on
+
+graph = Graph()
+big = graph.node("big")(lambda: Step("kit.toys:big", BASE, {"seed": Path("seed.txt").absolute()}))
+for length in (10, 20):
+    graph.node(f"head{length}", big, folder="heads")(
+        lambda made, length=length: Step("kit.toys:head", BASE, {"big": made["big.bin"]}, {"length": length})
+    )
+graph.node("peek", big, folder="peeks")(
+    lambda made: Step("kit.toys:head", BASE, {"big": made["big.bin"]}, {"length": made["big.bin"].read_bytes()[0]})
+)
+for name, traits in {
+    "compile": {"tool": Tool("toy-compiler", "Buy it.")},
+    "probe": {"device": "board"},
+    "probe-other": {"device": "other", "options": {"version": "other"}},
+    "time": {"alone": True, "options": {"version": "timed"}},
+}.items():
+    graph.node(name, folder=name)(lambda traits=traits: Step("kit.toys:where", HOST, **traits))
+
+build = Build(graph, Store(store_folder()), View(Path("artifacts").absolute()), StepPrinter(console_on()), 600)
+build.open()
+try:
+    for name in sys.argv[1:] * 2:  # as doit's groups do, at the end ask for each again
+        build.make(graph.nodes[name])
+    build.finish_sharing()
+finally:
+    build.stop()
+    build.close()
+print(*build.warnings, sep="\n")
+sys.exit(any(record.status == "failed" for record in build.records.values()))
