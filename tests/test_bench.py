@@ -80,7 +80,8 @@ def test_a_run_records_figures_accuracy_files_and_platform(benched):
     shipped = (benched / "artifacts/net/onnx-int8/net.onnx").read_bytes()
     assert int8["files"] == {"net.onnx": hashlib.sha256(shipped).hexdigest()} != floats["files"]
     assert (int8["precision"], floats["precision"], int8["runtime"]["name"]) == ("int8", "float32", "onnxruntime")
-    assert {"base", "neural-compressor"} <= int8["toolchains"].keys()
+    assert int8["toolchains"]["base"]["onnxruntime"] == int8["runtime"]["version"]
+    assert int8["toolchains"]["neural-compressor"]["neural-compressor"].startswith("3.")
     assert int8["platform"]["cpu"] and {"os", "governor", "mhz"} <= int8["platform"].keys()
     assert all(word in benched.outcome.text for word in ("Median ms", "p99", "Vs float", "top1 1.000", run["id"]))
     assert {point.variant for point in charts(benched / "bench-history.jsonl")[0].points} == {"float", "onnx-int8"}
@@ -238,6 +239,7 @@ def test_toolkits_and_precisions_are_swept_on_their_board(project):
         ('sweep.onnx.fromat = "qdq"', "bench.sweep.onnx: unknown key 'fromat'. Did you mean 'format'"),
         ('sweep.onnx.format = ["qdq", "zip"]', "bench.sweep.onnx: format: should be"),
         (f"sweep.onnx.format = {['qdq'] * 257}", "at most 256"),
+        ('variants = "rknn"', "none of its `models`"),
         ("batches = 0", "greater than 0"),
         ("rounds = 1", "greater than or equal to 2"),
         ('history = "artifacts/runs.jsonl"', "may be deleted"),

@@ -30,7 +30,7 @@ def test_co_compiled_models_are_timed_against_separate_ones(colours, tmp_path):
         (setup, name, "measured") for setup in ("co-compiled", "separate") for name in ("net", "twin")
     ]
     assert len({digest for each in entries for digest in each["files"].values()}) > 2
-    assert {each["toolchains"]["edgetpu_compiler"] for each in entries} == {"16.0.384591198"}
+    assert {each["toolchains"]["edgetpu_compiler"]["version"] for each in entries} == {"16.0.384591198"}
 
 
 def test_a_batch_is_queued_on_a_runtime_that_takes_one_sample(colours, tmp_path):

@@ -105,9 +105,10 @@ def test_a_change_is_judged_against_the_noise(new, verdict):
 def test_a_comparison_names_what_else_changed(file, ask):
     history.append(file, run(1, entry(platform={"governor": "ondemand"}), tags=["base"]))
     changes = {"files": {"net.onnx": "2"}, "runtime": {"version": "2"}, "platform": {"governor": "performance"}}
-    history.append(file, run(2, entry((5, 5.05, 4.95), 0.79, **changes)))
+    history.append(file, run(2, entry((5, 5.05, 4.95), 0.79, **changes), entry(batch=2)))
     text = ask("compare").out
     assert "the file, runtime version 1 to 2, governor ondemand to performance" in text
+    assert "not compared: 1 only in the new run" in text
     assert "-50.0% (-51% to -49%)" in text and "faster" in text and "0.800 to 0.790" in text
     assert json.loads(ask("compare", "a0000002", "base", "--json").out)["pairs"][0]["latency"][
         "value"
@@ -141,6 +142,11 @@ def test_a_damaged_line_costs_only_itself(file, ask, damage):
     assert (
         file.read_bytes().startswith(before) and said.out.count("1 measured") == 2 and "line 2, is damaged" in said.err
     )
+
+
+def test_an_entry_that_has_lost_its_figures_cannot_break_the_report(file):
+    history.append(file, run(1, entry(median_ms=None)))
+    assert history.read(file) == [] and charts(file) == []
 
 
 def test_a_newer_format_is_left_alone_and_merged_histories_are_put_in_order(file, ask):

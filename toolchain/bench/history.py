@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from toolchain.engine.files import shown
@@ -13,6 +14,13 @@ from toolchain.errors import BuildError, suggest
 
 SCHEMA = 1
 IDENTITY = ("sharing", "model", "position", "variant", "setup", "device", "batch", "threads", "mode")
+# What every reader may count on in a measured entry.
+MEASURED = {
+    **dict.fromkeys(("median_ms", "p90_ms", "p99_ms", "spread", "per_second", "batch"), (int, float)),
+    **dict.fromkeys(("rounds_ms", "rounds_per_second"), (list,)),
+    **dict.fromkeys(("accuracy", "platform"), (dict, NoneType)),
+    **dict.fromkeys(("device", "mode"), (str,)),
+}
 
 Run = dict[str, Any]
 Entry = dict[str, Any]
@@ -72,6 +80,8 @@ def identity(entry: Entry) -> tuple[Any, ...]:
 
 def _check(run: Run) -> None:
     texts = [run["id"], run["time"], *run["tags"]]
-    texts += [entry[key] for entry in run["entries"] for key in ("model", "variant", "status")]
-    if not all(isinstance(each, str) for each in texts):
+    texts += [entry[key] for entry in run["entries"] for key in ("model", "variant", "setup", "status")]
+    measured = (entry for entry in run["entries"] if entry["status"] == "measured")
+    whole = all(isinstance(entry[key], kinds) for entry in measured for key, kinds in MEASURED.items())
+    if not whole or not all(isinstance(each, str) for each in texts):
         raise TypeError

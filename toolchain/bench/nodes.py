@@ -17,6 +17,8 @@ from toolchain.engine.graph import Graph, Node, Step
 from toolchain.errors import BuildError, suggest
 from toolchain.targets.base import Variant, installed_targets
 
+NO_DEVICE = "No device runs it, and no simulator or emulator is timed.\nDeclare one as [devices.NAME]."
+
 
 class Benchmarks:
     def __init__(
@@ -31,9 +33,7 @@ class Benchmarks:
         self.untimed: dict[Node, tuple[Setup, str]] = {}  # with the reason. Such a node only refuses
         self._graph, self._settings, self._stations = graph, project.bench, stations
         self._setups = Setups(graph, stations.values())
-        self._companions: dict[
-            Node, list[Node]
-        ] = {}  # what a timing is shown beside: its accuracy, and the float model
+        self._companions: dict[Node, list[Node]] = {}  # shown beside a timing: its accuracy, and the float model
         name = next(each for each in ("host", "this-host", "this-machine", self.run) if each not in project.devices)
         self._host = Station(name, Device(address="local", runs=("*",)), project.root)
 
@@ -47,7 +47,9 @@ class Benchmarks:
         self._check_names()
 
         subjects = {each.model: each.variant.subject for each in own}
-        for setup in filter(self._is_wanted, setups):
+        if not (wanted := list(filter(self._is_wanted, setups))):
+            raise BuildError(f"{FILE}: bench: none of its `models` has any of its `variants`.", "Widen one of them.")
+        for setup in wanted:
             self._add_setup(setup, self._setups.floating(subjects[setup.model]))
         self._add_sharing(own, setups)
 
@@ -69,30 +71,32 @@ class Benchmarks:
         return named and (not models or setup.model in models)
 
     def _runs(self, station: Station, setup: Setup) -> bool:
-        return (
-            setup.variant.native if station is self._host else station.device.matches(setup.target, setup.variant.name)
-        )
+        if station is self._host:
+            return setup.variant.native
+        return station.device.matches(setup.target, setup.variant.name)
+
+    def _stations_for(self, setup: Setup) -> list[Station]:
+        """This machine's CPU needs no declaring. A local device that runs the variant takes its place."""
+        chosen = self._settings.devices
+        able = [
+            each
+            for each in (self._host, *self._stations.values())
+            if self._runs(each, setup) and not each.device.is_emulator and (not chosen or each.name in chosen)
+        ]
+        declared = [each for each in able if each is not self._host]
+        return declared if any(each.device.kind == "local" for each in declared) else able
 
     def _add_setup(self, setup: Setup, floating: Setup) -> None:
-        able = [each for each in self._stations.values() if self._runs(each, setup) and not each.device.is_emulator]
-        able = [each for each in able if self._is_chosen(each)]
-        if setup.variant.native and self._is_chosen(self._host) and all(each.device.kind != "local" for each in able):
-            able.insert(0, self._host)
-        if obstacle := _excuse(setup):
-            self._add_untimed(setup, obstacle)
-        elif not able:
-            self._add_untimed(
-                setup, "No device runs it, and no simulator or emulator is timed.\nDeclare one as [devices.NAME]."
-            )
-        for station in () if obstacle else able:
+        stations = self._stations_for(setup)
+        if reason := _excuse(setup) or (None if stations else NO_DEVICE):
+            self._add_untimed(setup, reason)
+            return
+        for station in stations:
             remote = station.device.kind == "rpc"  # its threads are set when it starts, and it has no onnxruntime
             for batch in dict.fromkeys(self._settings.batches):
                 for threads in (None if remote else dict.fromkeys(self._settings.threads)) or [None]:
                     beside = [] if remote else [self._add_single(floating, _cpu_of(station), batch, threads, [])]
                     self._add_single(setup, station, batch, threads, beside)
-
-    def _is_chosen(self, station: Station) -> bool:
-        return station.name in (self._settings.devices or [station.name])
 
     def _add_single(self, setup: Setup, station: Station, batch: int, threads: int | None, beside: list[Node]) -> Node:
         compiled, modes = self._setups.compiled(setup, batch), tuple(dict.fromkeys(self._settings.modes))
@@ -104,10 +108,8 @@ class Benchmarks:
             self._setups.adopt([*case.compiled, *scores])
             node = add_timing(self._graph, case, self._settings, self.project.history, self.run)
             self.cases[node] = case
-            self._companions[node] = [
-                *scores,
-                *(each for other in beside for each in (*self._companions[other], other)),
-            ]
+            theirs = [each for other in beside for each in self._companions[other]]
+            self._companions[node] = [*scores, *theirs, *beside]
         return self._graph.nodes[case.task]
 
     def _add_untimed(self, setup: Setup, reason: str) -> None:
@@ -154,9 +156,8 @@ class Benchmarks:
 
 def _excuse(setup: Setup) -> str | None:
     """Why an optional target is not built here."""
-    return (
-        installed_targets()[setup.target].obstacle(setup.options) if setup.options and setup.options.optional else None
-    )
+    optional = setup.options and setup.options.optional
+    return installed_targets()[setup.target].obstacle(setup.options) if optional else None
 
 
 def _cpu_of(station: Station) -> Station:

@@ -1,5 +1,6 @@
 """What a build has timed, or failed to, as a run for the history."""
 
+import re
 import subprocess
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from toolchain.bench.history import Entry, Run, append
 from toolchain.bench.nodes import Benchmarks
 from toolchain.bench.setups import Setup
 from toolchain.engine.build import Build
+from toolchain.engine.environments import Environment
 from toolchain.engine.files import shown
 from toolchain.engine.graph import DIST, Node, Step, lineage
 from toolchain.targets.onnx.target import FLOAT
@@ -63,15 +65,7 @@ def _named(setup: Setup) -> Entry:
 
 
 def _entries(build: Build, node: Node, case: Case) -> Iterator[Entry]:
-    starts = [
-        _named(setup)
-        | {"setup": case.label, "sharing": case.sharing, "position": position, "device": station.name}
-        | {"address": station.device.place, "unit": station.device.unit, "batch": case.batch, "threads": case.threads}
-        | {"mode": case.modes[0], "accuracy": _accuracy(build, setup), **_provenance(build, setup, compiled)}
-        for position, (setup, compiled, station) in enumerate(
-            zip(case.setups, case.compiled, case.stations, strict=True)
-        )
-    ]
+    starts = [_start(build, case, position) for position in range(len(case.setups))]
     if (result := build.survey.forecast(node).result) is None:
         records = (build.records[each] for each in lineage([node]) if each in build.records)
         failure = next((each for each in records if each.status == "failed"), build.records[node])
@@ -81,6 +75,24 @@ def _entries(build: Build, node: Node, case: Case) -> Iterator[Entry]:
         yield from (start | {"status": "skipped", "reason": outcome["skipped"]} for start in starts)
     else:
         yield from (starts[each["position"]] | {"status": "measured", **each} for each in outcome["timings"])
+
+
+def _start(build: Build, case: Case, position: int) -> Entry:
+    """What is known of one of the case's models, whether or not it was timed."""
+    setup, station = case.setups[position], case.stations[position]
+    return _named(setup) | {
+        "setup": case.label,
+        "sharing": case.sharing,
+        "position": position,
+        "device": station.name,
+        "address": station.device.place,
+        "unit": station.device.unit,
+        "batch": case.batch,
+        "threads": case.threads,
+        "mode": case.modes[0],
+        "accuracy": _accuracy(build, setup),
+        **_provenance(build, setup, case.compiled[position]),
+    }
 
 
 def _accuracy(build: Build, setup: Setup) -> dict[str, Any] | None:
@@ -106,9 +118,9 @@ def _provenance(build: Build, setup: Setup, compiled: Node) -> Entry:
     tools = {}
     for step in (build.survey.forecast(node).work for node in lineage([compiled])):
         if isinstance(step, Step) and step.environment.lock:
-            tools[step.environment.name] = step.environment.identity[:12]
+            tools[step.environment.name] = _versions(step.environment)
         if isinstance(step, Step) and step.tool:
-            tools[step.tool.program] = step.tool.version
+            tools[step.tool.program] = {"version": step.tool.version}
     artifact = result.json("artifact.json")
     return known | {
         "precision": artifact.get("precision"),
@@ -116,6 +128,13 @@ def _provenance(build: Build, setup: Setup, compiled: Node) -> Entry:
         "built_for": artifact.get("runtime"),
         "toolchains": tools,
     }
+
+
+def _versions(environment: Environment) -> dict[str, str]:
+    """The digest of all its packages, and the versions of those that it pins on purpose."""
+    wishes = environment.lock.with_suffix(".in") if environment.lock and not environment.own_python else None
+    pins = re.findall(r"^([\w.-]+)==([^\s;]+)", wishes.read_text(), re.M) if wishes and wishes.exists() else []
+    return {"packages": environment.identity[:12], **dict(pins)}
 
 
 def _add_float_ratios(entries: list[Entry]) -> None:

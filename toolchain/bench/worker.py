@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from toolchain.bench.figures import BUSY_CORES, latency, rounded
@@ -89,10 +89,8 @@ def _figures(answers: Sequence[Mapping[str, Any]], mode: str, number: int, job: 
     if rounds[0]["peak_mb"] is not None:
         figures["peak_mb"] = round(max(each["peak_mb"] for each in rounds), 1)
         figures["added_mb"] = round(figures["peak_mb"] - median(answer["unloaded_mb"] for answer in answers), 1)
-    watched = sum(each["watched"] for each in rounds)
-    # The kernel counts in hundredths of a second, which says nothing of a shorter timing.
-    if rounds[0]["others"] is not None and watched > 0.05 * len(rounds):
-        figures["others_cores"] = round(max(0, sum(each["others"] for each in rounds) / watched), 2)
+    if rounds[0]["others"] is not None:
+        figures["others_cores"] = round(max(0, fmean(each["others"] for each in rounds)), 2)
     return figures | {
         "rounds_ms": [rounded(1000 * median(own)) for own in seconds],
         "rounds_per_second": [rounded(each) for each in speeds],

@@ -61,10 +61,11 @@ def print_platforms(console: Console, run: Run) -> None:
 def print_comparison(console: Console, pairs: Sequence[Pair]) -> None:
     rows = []
     for pair in pairs:
-        old, new = pair.old or {}, pair.new or {}
+        if not ((old := pair.old) and (new := pair.new)):
+            continue
         scores = [f"{each['accuracy']['value']:.3f}" for each in (old, new) if each.get("accuracy")]
         rows.append(
-            _case(new or old)
+            _case(new)
             | {"Old ms": _number(old.get("median_ms")), "New ms": _number(new.get("median_ms"))}
             | {"Latency (95%)": _change(pair.latency), "Throughput (95%)": _change(pair.throughput)}
             | {
@@ -74,6 +75,9 @@ def print_comparison(console: Console, pairs: Sequence[Pair]) -> None:
             }
         )
     _print_rows(console, rows)
+    if alone := Counter(pair.verdict.removeprefix("only ") for pair in pairs if not (pair.old and pair.new)):
+        counts = " and ".join(f"{count} only in the {side} run" for side, count in alone.items())
+        console.print(f"Cases that are not compared: {counts}.")
     if any(pair.verdict.endswith("?") for pair in pairs):
         console.print("? Other programs kept the machine busy in one of the runs, which may be the whole cause.")
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from toolchain.board.tensors import prepare
 from toolchain.devices.agent.machine import describe_machine, memory_mb, others_cpu_seconds
 from toolchain.devices.agent.serving import serve, stored_samples
 from toolchain.targets.onnx.runtime import Runtime  # in the script, it is that of the files' own target
+
+SHORTEST_WATCH = 0.2  # seconds: the kernel counts CPU time in hundredths
 
 
 class Timed:
@@ -129,12 +131,12 @@ def time_round(
                 continue
             others, started = others_cpu_seconds(), perf_counter()
             seconds, wall = time_mode(models, mode, warmup, repetitions)
+            sleep(max(0, started + SHORTEST_WATCH - perf_counter()))
             watched, later = perf_counter() - started, others_cpu_seconds()
             timings[mode] = {
                 "seconds": seconds,
                 "wall": wall,
-                "watched": watched,
-                "others": None if remote or others is None or later is None else later - others,
+                "others": None if remote or others is None or later is None else (later - others) / watched,
                 "peak_mb": None if remote else memory_mb("VmHWM"),
             }
         return {
