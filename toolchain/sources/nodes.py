@@ -18,7 +18,7 @@ from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.pinned import Pinned
 
 LOCKS = Path(__file__).parent / "locks"
-TORCH = Environment("torch", "PyTorch, timm and transformers", LOCKS / "torch.txt", megabytes=4700)
+TORCH = Environment("torch", "PyTorch, timm and transformers", LOCKS / "torch.txt", megabytes=4700, preload=("torch",))
 TENSORFLOW = Environment("tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200)
 
 CONVERTERS = {

@@ -1,6 +1,7 @@
 """One line for each step, and progress while it runs."""
 
 import re
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class StepPrinter:
     def __init__(self, console: Console) -> None:
         self.console = console
         self._bars: Progress | None = None
+        self._mutex = threading.Lock()
         self._said: set[str] = set()
 
     def say(self, text: str) -> None:
@@ -79,12 +81,13 @@ class StepPrinter:
     def _progress(self) -> "Progress":
         from rich import progress  # a build with nothing to do never draws a bar
 
-        if self._bars is None:
-            text = progress.TextColumn("{task.description}", markup=False)
-            columns = progress.SpinnerColumn(), text, progress.BarColumn(20), progress.TimeElapsedColumn()
-            self._bars = progress.Progress(*columns, console=self.console, transient=True)
-            self._bars.start()
-        return self._bars
+        with self._mutex:
+            if self._bars is None:
+                text = progress.TextColumn("{task.description}", markup=False)
+                columns = progress.SpinnerColumn(), text, progress.BarColumn(20), progress.TimeElapsedColumn()
+                self._bars = progress.Progress(*columns, console=self.console, transient=True)
+                self._bars.start()
+            return self._bars
 
 
 def _describe(task: str, doing: str, done: float, total: float | None) -> str:

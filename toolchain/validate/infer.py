@@ -15,6 +15,6 @@ def run_onnx(out: Path, model: Path, contract: Path, samples: Path, source_layou
     settled = Contract.read(contract)
     session, feed = Session(model), Feed(samples, settled)
     moved = [each.name for each in settled.inputs if source_layout and each.channels_last]
-    outputs = (session(inputs | {name: inputs[name].transpose(TO_NHWC) for name in moved}) for inputs in feed)
+    outputs = session.outputs_for(each | {name: each[name].transpose(TO_NHWC) for name in moved} for each in feed)
     write_records(out / "outputs.bin", session.outputs, len(feed), tracked(outputs, "running", len(feed)))
     return f"{len(feed):,} samples in onnxruntime"

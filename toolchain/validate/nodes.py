@@ -115,7 +115,7 @@ class Subject:
             options = {
                 "settings": self.model.input.model_dump(exclude={"size", "layout"}),
                 "top_left": self.model.decoder == "yolox",
-                "kinds": sorted({each.json(part.index)["kind"] for part, each in zip(parts, indexed, strict=True)}),
+                "kinds": sorted({part.summary(each)[0] for part, each in zip(parts, indexed, strict=True)}),
                 "model": self.name,
             }
             return Step("toolchain.data.settle:settle", HOST, {"signature": imported["signature.json"]}, options)
