@@ -26,6 +26,7 @@ from toolchain.engine.observer import Record
 from toolchain.engine.places import store_folder
 from toolchain.engine.shared import remote_cache
 from toolchain.engine.store import Store
+from toolchain.engine.survey import describe
 from toolchain.engine.view import View
 from toolchain.errors import BuildError, some, suggest
 from toolchain.pipeline import STAGES, Pipeline
@@ -173,7 +174,7 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
             try:
                 ours[0].run.begin([task.name for task in ours], [node for task in ours for node in task.nodes])
             except OSError as error:
-                raise InvalidCommand(f"{error}\nartifacts/ and the store (EDGEKILN_CACHE) must be writable.") from None
+                raise _unwritable(error) from None
 
     def execute_task(self, task: Task) -> None:
         if not isinstance(task, KilnTask):
@@ -190,7 +191,14 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
     def complete_run(self) -> None:
         super().complete_run()
         if self._run:
-            self._run.end()
+            try:
+                self._run.end()
+            except OSError as error:
+                raise _unwritable(error) from None
+
+
+def _unwritable(error: OSError) -> Any:
+    return InvalidCommand(f"{describe(error)}\nartifacts/ and the store (EDGEKILN_CACHE) must be writable.")
 
 
 def steps_at_once() -> int:
