@@ -188,3 +188,25 @@ def test_long_inner_names_become_short_and_stay_distinct(out):
     nodes = onnx.load(out / "model.onnx").graph.node
     assert [node.name for node in nodes] == ["first", "first_1", "first_2"]
     assert [node.output[0] for node in nodes] == ["first", "first_1", y]
+
+
+def test_int8_layers_that_share_a_zero_point_can_be_run(out):
+    weights = np.random.default_rng(0).integers(-127, 128, (2, 3, 3, 1, 1), np.int8)
+    constants = {
+        "a": weights[0],
+        "b": weights[1],
+        "s": [0.01] * 3,
+        "z": np.zeros(3, np.int8),
+        "t": 0.1,
+        "u": np.int8(0),
+    }
+    nodes = [("QuantizeLinear", "image t u", "q0"), ("DequantizeLinear", "q0 t u", "x0")]
+    for at, name in enumerate("ab"):
+        nodes += [
+            ("DequantizeLinear", f"{name} s z", f"w{at}", {"axis": 0}),
+            ("Conv", f"x{at} w{at}", f"c{at}"),
+            ("QuantizeLinear", f"c{at} t u", f"q{at + 1}"),
+            ("DequantizeLinear", f"q{at + 1} t u", f"x{at + 1}"),
+        ]
+    imported(out, models.graph(nodes, {"image": [1, 3, 8, 8]}, {"x2": [1, 3, 8, 8]}, constants))
+    assert Session(out / "model.onnx")({"image": np.ones((1, 3, 8, 8), np.float32)})["x2"].any()

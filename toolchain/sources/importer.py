@@ -27,6 +27,7 @@ from toolchain.sources.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.probe import Probe
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.strides import shorten_strides
+from toolchain.sources.weights import unshare_weights
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 INTEGER_OPERATORS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantize")
@@ -166,6 +167,7 @@ def _tidied(model: ModelProto) -> ModelProto:
     fold_focus(model.graph)
     shorten_strides(model.graph)
     tidy_names(model.graph)
+    unshare_weights(model.graph)
     for part in (
         *model.graph.node,
         *model.graph.value_info,
