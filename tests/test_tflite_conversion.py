@@ -60,6 +60,8 @@ CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items
     "axes": [1, 3],
     "steps": [2, 3],
     "three": 3,
+    "step": 0.06,
+    "middle": np.uint8(128),
 }
 ONE = {"pads": [1] * 4}
 POOL = {"kernel_shape": [3, 3], "strides": [2, 2]}
@@ -92,6 +94,12 @@ CASES = {
         ("HardSigmoid", "g", "s"),
         ("Reshape", "s column", "c"),
         ("Mul", "x c", "y"),
+    ],
+    "computed-weights": [("Transpose", "w", "turned", {"perm": [1, 0, 2, 3]}), ("Conv", "x turned", "y")],
+    "moved-as-integers": [
+        ("QuantizeLinear", "x step middle", "q"),
+        ("Reshape", "q rows", "r"),
+        ("DequantizeLinear", "r step middle", "y"),
     ],
     "silu": [("Sigmoid", "x", "s"), ("Mul", "x s", "y")],
     "hard-swish": [("HardSwish", "x", "y")],

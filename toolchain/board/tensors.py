@@ -43,6 +43,4 @@ def _restored(spec: Mapping[str, Any], values: Any) -> Any:
     if "quantization" in spec:
         grid = spec["quantization"]
         values = (values.astype(np.float32) - grid["zero_point"]) * np.float32(grid["scale"])
-    if "transpose" in spec:
-        values = values.transpose(spec["transpose"])
-    return values.reshape(spec["reshape"]) if "reshape" in spec else values
+    return values.transpose(spec["transpose"]) if "transpose" in spec else values

@@ -5,20 +5,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import GraphProto, NodeProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, numpy_helper
 
 from toolchain.contract import Contract, Output
 from toolchain.engine.files import write_json
 from toolchain.errors import BuildError, some
 from toolchain.graphs.cost import macs_of
-from toolchain.graphs.index import Index, attribute, dtype_of, prune, reads, replace_all, shape_of, with_shapes
+from toolchain.graphs.index import Index, copy_of, dtype_of, prune, reads, replace_all, shape_of, with_shapes
+from toolchain.graphs.runtime import Session
 from toolchain.quantize.completion import take_ranges
 from toolchain.quantize.qdq import Recipe
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.joins import split_before
 from toolchain.targets.edgetpu.conversion.original import keep_original
+from toolchain.targets.edgetpu.conversion.pairs import pair_up
 from toolchain.targets.edgetpu.conversion.support import is_supported
 
 MOST_ON_HOST = 0.1  # of the multiply-adds
@@ -32,7 +33,8 @@ def lower(out: Path, model: Mapping[str, Path], original: Path | None, ends: str
 
     head = onnx.load_model_from_string(model["model.onnx"].read_bytes())
     tail = onnx.load_model_from_string(model["tail.onnx"].read_bytes()) if "tail.onnx" in model else None
-    _fold_weights(head.graph)
+    _fold_weights(head)
+    pair_up(head.graph)
     head = with_shapes(head)
     if for_host := _beyond_reach(head.graph):
         parted = split_before(Candidate(head, Recipe({}), tail), for_host)
@@ -50,26 +52,19 @@ def lower(out: Path, model: Mapping[str, Path], original: Path | None, ends: str
     return f"{len(head.graph.node)} nodes" + (f"; moved to the host's tail: {some(moved, 6)}" if moved else "")
 
 
-def _fold_weights(graph: GraphProto) -> None:
-    """Back to floats, which lie on the grid that the converter will find again."""
-    index, kept = Index(graph), []
+def _fold_weights(model: ModelProto) -> None:
+    """Back to float constants, which lie on the grid that the converter will find again."""
+    graph, weights = model.graph, copy_of(model)
+    known = {each.name for each in graph.initializer}
     for node in graph.node:
-        operands = [index.constant(name) for name in node.input if name]
-        if node.op_type not in ("QuantizeLinear", "DequantizeLinear") or any(each is None for each in operands):
-            kept.append(node)
-            continue
-        values, scale, zero_point = (np.asarray(each) for each in (*operands, np.uint8(0))[:3])
-        along = [-1 if axis == attribute(node, "axis", 1) % values.ndim else 1 for axis in range(values.ndim)]
-        if scale.size > 1:
-            scale, zero_point = scale.reshape(along), zero_point.reshape(along)
-        if node.op_type == "QuantizeLinear":
-            limits = np.iinfo(zero_point.dtype)
-            folded = (np.rint(values / scale) + zero_point).clip(limits.min, limits.max).astype(zero_point.dtype)
-        else:
-            folded = ((values.astype(np.float64) - zero_point) * scale).astype(np.float32)
-        graph.initializer.append(numpy_helper.from_array(np.reshape(folded, values.shape), node.output[0]))
-        index.constants[node.output[0]] = graph.initializer[-1]
-    replace_all(graph.node, kept)
+        if known.issuperset(reads(node)):
+            known.update(node.output)
+    computed = [name for node in graph.node for name in node.output if name in known]
+    replace_all(weights.graph.output, [ValueInfoProto(name=name) for name in computed])
+    prune(weights.graph)
+    values = Session(weights, optimize=False)({}) if computed else {}
+    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in values.items())
+    replace_all(graph.node, [node for node in graph.node if node.output[0] not in known])
     prune(graph)
 
 

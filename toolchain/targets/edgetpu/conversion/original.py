@@ -21,7 +21,7 @@ def keep_original(out: Path, original: Path, contract: Contract, tail: Path | No
         [each.name for each in model.outputs] == [each.name for each in finals]
         and {name: list(each.shape) for name, each in inputs.items()}
         == {each.name: each.source_shape for each in contract.inputs}
-        and all(each.dtype in ((ends,) if ends else BYTE_TYPES) and each.scales for each in model.inputs)
+        and all(each.dtype in ((ends,) if ends else BYTE_TYPES) for each in model.inputs)
         and all(op.outputs[0].dtype in BYTE_TYPES for op in model.operators if op.name in WEIGHTED)
     )
     if not fits or any(faults(model)):
@@ -29,8 +29,8 @@ def keep_original(out: Path, original: Path, contract: Contract, tail: Path | No
     pixels = set()
     for spec in contract.inputs:
         tensor = inputs[spec.name]
-        unsigned_zero = tensor.zero_points[0] + (128 if tensor.dtype == "int8" else 0)
-        if spec.picture and takes_pixels(spec, tensor.scales[0], unsigned_zero):
+        scale, zero_point = (tensor.scales[0], tensor.zero_points[0]) if any(tensor.scales) else (1, 0)  # a cast
+        if spec.picture and takes_pixels(spec, scale, zero_point + (128 if tensor.dtype == "int8" else 0)):
             pixels.add(spec.name)
     channels_last = {each.name for each in contract.inputs if each.channels_last}
     shutil.copyfile(original, out / "model.tflite")

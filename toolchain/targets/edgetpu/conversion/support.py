@@ -22,7 +22,7 @@ def is_supported(node: NodeProto, index: Index) -> bool:
     if op not in SUPPORTED or None in index.shape(written) or written not in index.values:
         return False
     if op in ("QuantizeLinear", "DequantizeLinear"):
-        return len(index.shape(node.input[1])) == 0 or index.shape(node.input[1]) == [1]
+        return _is_in_a_pair(node, index) and index.shape(node.input[1]) in ([], [1])
     computed = [position for position, name in enumerate(node.input) if name and name not in index.constants]
     if not index.is_float(written) or not (computed == [0] or (computed and op in ON_ACTIVATIONS)):
         return False
@@ -50,6 +50,12 @@ def resize_settings(node: NodeProto, index: Index) -> dict[str, bool] | None:
     if placing not in ("asymmetric", "half_pixel", "align_corners"):
         return None
     return {"align_corners": placing == "align_corners", "half_pixel_centers": placing == "half_pixel"}
+
+
+def _is_in_a_pair(node: NodeProto, index: Index) -> bool:
+    if node.op_type == "QuantizeLinear":
+        return {reader.op_type for reader in index.consumers[node.output[0]]} == {"DequantizeLinear"}
+    return node.input[0] in index.producer
 
 
 def _has_usual_settings(node: NodeProto, index: Index) -> bool:
