@@ -143,12 +143,12 @@ def test_compilers_and_devices_are_used_where_they_are(project, cluster, tmp_pat
     assert place(project, "compile").startswith(str(project.store)) and "2.0" in place(project, "compile")
 
 
-def test_a_worker_installs_its_own_toolchain_and_another_version_is_refused(project, tmp_path):
+def test_over_tls_a_worker_installs_its_own_toolchain_and_another_version_is_refused(project, tmp_path):
     shutil.copytree(REPOSITORY / "toolchain", tmp_path / "old/toolchain")
     (tmp_path / "old/toolchain/version.py").write_text('VERSION = "0.0.1"\n')
-    with closing(Cluster(tmp_path / "cluster")) as cluster:
-        cluster.add_workers(old=([], {"PYTHONPATH": str(tmp_path / "old")}))
-        project.write("seed.txt", "1").variables[CLUSTER] = cluster.address
+    with closing(Cluster(tmp_path, tls=True)) as cluster:
+        cluster.add_workers(older=([], {"PYTHONPATH": str(tmp_path / "old")}))
+        project.write("seed.txt", "1").variables |= {CLUSTER: cluster.address, **cluster.variables}
         text = toys(project, "big", ok=False).text
         assert "No worker of the cluster can run this step" in text and "it runs edgekiln 0.0.1" in text
 
@@ -156,7 +156,7 @@ def test_a_worker_installs_its_own_toolchain_and_another_version_is_refused(proj
         text = toys(project, "big").text
         assert "was refused: it runs edgekiln 0.0.1" in text and "Installing the base toolchain" in text
         assert list((tmp_path / "envs").glob("base-*/edgekiln-ready"))
-        assert not list(cluster.store("old").glob("v1/blobs/*"))
+        assert not list(cluster.store("older").glob("v1/blobs/*"))
 
 
 def test_a_worker_with_another_toolchain_is_not_used(project, cluster):

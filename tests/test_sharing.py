@@ -169,7 +169,7 @@ def test_http_is_read_and_never_written(first, tmp_path):
     methods = set()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/team%20cache/"
+        address = f"http://127.0.0.1:{server.server_port}/team%20cache/?token=1"
         outcome = toys(checkout(first, tmp_path / "second", **{CACHE: address}), "head10", "head20")
         server.shutdown()
     assert (outcome.built, methods) == ({"head20"}, {"GET"}) and "could not" not in outcome.text

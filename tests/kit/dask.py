@@ -4,15 +4,27 @@ import json
 import os
 import subprocess
 
+import trustme
+
 from kit.project import BIN, REPOSITORY, wait_until
 
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
+def certificates(folder):
+    """Dask's settings for one certificate that all members share."""
+    authority, prefix = trustme.CA(), "DASK_DISTRIBUTED__COMM__TLS__"
+    authority.cert_pem.write_to_path(folder / "authority.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "member.pem")
+    members = {f"{prefix}{role}__CERT": str(folder / "member.pem") for role in ("SCHEDULER", "WORKER", "CLIENT")}
+    return {f"{prefix}CA_FILE": str(folder / "authority.pem"), **members}
+
+
 class Cluster:
-    def __init__(self, folder):
-        self.folder, self.processes = folder, {}
-        self._start("scheduler", ["scheduler", "--port", "0", "--scheduler-file", "address.json"], {})
+    def __init__(self, folder, tls=False):
+        self.folder, self.processes, self.variables = folder, {}, certificates(folder) if tls else {}
+        where = ["--protocol", "tls" if tls else "tcp", "--port", "0", "--scheduler-file", "address.json"]
+        self._start("scheduler", ["scheduler", *where], {})
         self._await("scheduler", "Scheduler at")
         file = folder / "scheduler/address.json"
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
@@ -45,7 +57,7 @@ class Cluster:
             self.processes[name] = subprocess.Popen(
                 [BIN / "dask", *arguments, *LOCAL],
                 cwd=self.folder / name,
-                env=os.environ | variables,
+                env=os.environ | self.variables | variables,
                 stdout=log,
                 stderr=log,
             )

@@ -106,7 +106,8 @@ class Remote:
     def _call(self, action: Callable[[Any, str], T], name: str, patience: float = PATIENCE) -> T:
         system, root = self._connect()
         started = time.monotonic()
-        outcome = in_background(lambda: action(system, f"{root.rstrip('/')}/{name}"))
+        folder, mark, query = root.partition("?") if self.protocol in WEB else (root, "", "")
+        outcome = in_background(lambda: action(system, f"{folder.rstrip('/')}/{name}{mark}{query}"))
         while not wait([outcome], 0.2).done:
             if self._closed:
                 raise RemoteError("the build was interrupted")

@@ -23,7 +23,7 @@ def compile_model(
     name: str,
 ) -> str:
     settled, compiled = Contract.read(contract), Path("model.rknn")
-    call(build(model, settled, calibration, chip, mode).export_rknn, str(compiled))
+    call(build(model, settled, calibration, chip, mode, to_export=True).export_rknn, str(compiled))
     header = describe(compiled) if compiled.exists() else None
     if header is None:
         raise BuildError("rknn-toolkit2 reported success, but wrote no RKNN file.")

@@ -41,6 +41,14 @@ def compile_apart(library: str, log: Path, *arguments: Any) -> int:
     return -ended.returncode
 
 
+def compile_nothing(*arguments: Any) -> int:
+    """For the simulator, which runs the graph that the native compiler is given, and never reads what that makes."""
+    for each in arguments:
+        if isinstance(each.value, bytes) and each.value.endswith(b".rknn"):
+            Path(os.fsdecode(each.value)).touch()
+    return 0
+
+
 def _relative(argument: str) -> str:
     """The length of a path would move all that is allocated after it."""
     return os.path.relpath(argument) if argument.startswith("/") else argument

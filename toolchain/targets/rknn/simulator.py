@@ -1,6 +1,7 @@
 """Runs the validation samples in the toolkit's simulator.
 
-The simulator cannot load an exported file, so the network is built again from the same inputs.
+The simulator cannot load an exported file, so the network is built again from the same inputs, up to the native
+compiler.
 """
 
 from itertools import islice
@@ -24,7 +25,7 @@ def simulate(
     if mode == "float16":
         floats = onnx.load_model_from_string(model.read_bytes())
         warn_of_float16_overflow(floats, islice(Feed(samples, settled), 8), (node.name for node in floats.graph.node))
-    rknn = build(model, settled, calibration, chip, mode)
+    rknn = build(model, settled, calibration, chip, mode, to_export=False)
     call(rknn.init_runtime)
     layouts = ["nhwc" if each.picture else "nchw" for each in settled.inputs]
 

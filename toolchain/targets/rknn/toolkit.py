@@ -21,11 +21,12 @@ UNSCALED_REWRITES = ["fuse_concat_conv"]  # it makes tensors that have no scale,
 ALGORITHMS = {"normal": "normal", "kl": "kl_divergence", "mmse": "mmse"}
 
 
-def build(model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str) -> Any:
-    """Leaves the native compiler's layer table in NATIVE_LOG."""
+def build(model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str, *, to_export: bool) -> Any:
+    """A build `to_export` leaves the native compiler's layer table in NATIVE_LOG."""
     announce("compiling" if calibration is None else f"calibrating ({mode}) and compiling")
     library = rknn_compiler.g_rknnc
-    setattr(library, native.FUNCTION, partial(native.compile_apart, library._name, NATIVE_LOG))
+    compiler = partial(native.compile_apart, library._name, NATIVE_LOG) if to_export else native.compile_nothing
+    setattr(library, native.FUNCTION, compiler)
     _keep_to_one_thread()
     rknn = RKNN(verbose=False)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
