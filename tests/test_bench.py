@@ -85,6 +85,7 @@ def test_a_run_records_figures_accuracy_files_and_platform(benched):
     assert int8["platform"]["cpu"] and {"os", "governor", "mhz"} <= int8["platform"].keys()
     assert all(word in benched.outcome.text for word in ("Median ms", "p99", "Vs float", "top1 1.000", run["id"]))
     assert {point.variant for point in charts(benched / "bench-history.jsonl")[0].points} == {"float", "onnx-int8"}
+    assert "net onnx-int8 on host" in (benched / "artifacts/report.html").read_text()
 
 
 def test_only_timings_run_again_and_the_history_outlives_the_artifacts(colours):
@@ -190,9 +191,8 @@ def test_a_tvm_rpc_server_validates_and_is_timed_until_it_is_lost(colours):
 
 def test_an_interrupted_run_is_recorded(colours, tmp_path):
     variables = faults.before_each_inference(tmp_path / "hook", faults.STALL)
-    process = colours.append(table("cpu", address="local", runs="onnx", validates=False, variables=variables)).start(
-        "bench"
-    )
+    colours.append(table("cpu", address="local", runs="onnx", validates=False, variables=variables))
+    process = colours.start("bench:float", "bench:onnx")
     faults.stalled(tmp_path / "hook")
     process.send_signal(signal.SIGTERM)
     colours.finish(process)

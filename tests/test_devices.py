@@ -4,6 +4,7 @@ import ast
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -58,6 +59,17 @@ def server(tmp_path):
         pytest.skip("needs OpenSSH's sshd")
     with sshd(tmp_path / "sshd") as running:
         yield running
+
+
+@pytest.fixture
+def infer_here(colours, out, monkeypatch):
+    """Calls the worker as a plain function, for a local device with these keys."""
+
+    def call(**keys):
+        step = assessed(declare(colours, address="local", **keys), INFER, monkeypatch).work
+        return worker.infer(out, **step.inputs, **step.options)
+
+    return call
 
 
 def declare(project, **keys):
@@ -182,23 +194,24 @@ def progress_notes(project):
         ("os._exit(0)", "before it had finished"),
     ],
 )
-def test_a_runtime_that_fails_is_explained(colours, tmp_path, code, phrase):
-    declare(colours, address="local", variables=faults.before_each_inference(tmp_path / "hook", code))
-    assert_failed(colours, colours.doit("validate", ok=False), phrase)
+def test_a_runtime_that_fails_is_explained(infer_here, tmp_path, code, phrase):
+    with pytest.raises(BuildError, match=phrase):
+        infer_here(variables=faults.before_each_inference(tmp_path / "hook", code))
+    assert not list(tmp_path.rglob("edgekiln-job-*"))
 
 
 @pytest.mark.parametrize(
     ("keys", "phrase"),
     [({"python": "no/python"}, "Set `python` under [devices.board]"), ({"folder": "net.onnx/x"}, "Set `folder`")],
 )
-def test_a_wrong_path_on_the_device_names_its_key(colours, keys, phrase):
-    assert_failed(colours, declare(colours, address="local", **keys).doit("validate", ok=False), phrase)
+def test_a_wrong_path_on_the_device_names_its_key(infer_here, keys, phrase):
+    with pytest.raises(BuildError, match=re.escape(phrase)):
+        infer_here(**keys)
 
 
-def test_a_large_set_goes_in_portions(colours, out, monkeypatch):
-    step = assessed(declare(colours, address="local"), INFER, monkeypatch).work
+def test_a_large_set_goes_in_portions(infer_here, colours, out, monkeypatch):
     monkeypatch.setattr(worker, "PORTION", 5 * (32 * 32 * 3 + 12))
-    assert worker.infer(out, **step.inputs, **step.options).startswith("12 samples")
+    assert infer_here().startswith("12 samples")
     assert len(Records(out.parent / "work/portion.bin")) == 2
     assert_same_outputs(out / "outputs.bin", assessed(colours, "infer:onnx:net", monkeypatch).result["outputs.bin"])
 
