@@ -216,6 +216,13 @@ def test_a_timing_runs_alone_and_holds_its_device(colours):
     assert pipeline.benchmarks.cases.keys().isdisjoint(lineage(pipeline.groups()["build"]))
 
 
+def test_the_float_model_is_timed_whole_where_a_variant_is_cut_for_frigate(project):
+    project.with_colours().edit('"classification"', '"detection"\ndecoder = "yolox"\nrelease.frigate = true')
+    project.edit('["onnx"]', '["onnx", "rknn"]')
+    cases = {each.setups[0].variant.name: each for each in Pipeline.load(project.root).benchmarks.cases.values()}
+    assert cases["float"].setups[0].variant.model.name == "floats:net"
+
+
 def test_toolkits_and_precisions_are_swept_on_their_board(project):
     project.with_colours().edit('["onnx"]', '["rknn"]').append(table("rock", address="ssh://rock", runs="rknn"))
     project.append('[bench.sweep.rknn]\ntoolkit = ["2.5.0", "2.3.2"]\nprecision = ["int8", "float16"]')

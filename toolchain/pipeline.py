@@ -45,10 +45,11 @@ class Pipeline:
         lockfile = Lockfile(project.root)
         dataset = cache(lambda name: Data(self.graph, name, project.datasets[name], project.root, lockfile))
 
+        subjects = {}
         orders: defaultdict[str, dict[Subject, TargetOptions]] = defaultdict(dict)
         for name, model in project.models.items():
             source = Source(self.graph, name, model, project.root, lockfile)
-            subject = Subject(self.graph, name, model, source, dataset, project.root)
+            subjects[name] = subject = Subject(self.graph, name, model, source, dataset, project.root)
             for target, options in project.options[name].items():
                 orders[target][for_frigate(subject, target) if project.release[name].frigate else subject] = options
         for target, wanted in orders.items():
@@ -57,7 +58,7 @@ class Pipeline:
         positions = {name: position for position, name in enumerate(project.models)}
         self.candidates.sort(key=lambda each: positions[each.model])
         variants = [(each.target, each.variant, project.options[each.model][each.target]) for each in self.candidates]
-        self.benchmarks = Benchmarks(self.graph, project, self.stations, variants)
+        self.benchmarks = Benchmarks(self.graph, project, self.stations, subjects, variants)
         for name, device in project.devices.items():
             check_patterns(f"devices.{name}.runs", device.runs, self.benchmarks.variants)
         self.release = ReleaseNodes(self.graph, project, self.candidates)

@@ -16,6 +16,7 @@ from toolchain.devices.nodes import Station, check_patterns
 from toolchain.engine.graph import Graph, Node, Step
 from toolchain.errors import BuildError, suggest
 from toolchain.targets.base import Variant, installed_targets
+from toolchain.validate.nodes import Subject
 
 NO_DEVICE = "No device runs it, and no simulator or emulator is timed.\nDeclare one as [devices.NAME]."
 
@@ -26,8 +27,10 @@ class Benchmarks:
         graph: Graph,
         project: Project,
         stations: Mapping[str, Station],
+        subjects: Mapping[str, Subject],
         variants: Iterable[tuple[str, Variant, TargetOptions]],
     ) -> None:
+        """`subjects` are as imported. A variant's own may have been cut to suit its consumer."""
         self.project, self.run = project, secrets.token_hex(4)
         self.cases: dict[Node, Case] = {}
         self.untimed: dict[Node, tuple[Setup, str]] = {}  # with the reason. Such a node only refuses
@@ -46,7 +49,6 @@ class Benchmarks:
         self.variants = {each.variant.name: each.target for each in setups}
         self._check_names()
 
-        subjects = {each.model: each.variant.subject for each in own}
         if not (wanted := list(filter(self._is_wanted, setups))):
             raise BuildError(f"{FILE}: bench: none of its `models` has any of its `variants`.", "Widen one of them.")
         for setup in wanted:
