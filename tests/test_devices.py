@@ -23,7 +23,8 @@ from toolchain.board.script import join
 from toolchain.config.devices import Device, parse_address
 from toolchain.data.records import Records
 from toolchain.devices import worker
-from toolchain.devices.links import quote_path
+from toolchain.devices.access import Access
+from toolchain.devices.links import Ssh, quote_path
 from toolchain.devices.nodes import Station
 from toolchain.engine.places import store_folder
 from toolchain.engine.store import Store
@@ -159,6 +160,20 @@ def test_a_connection_lost_mid_run_fails_and_keeps_nothing(colours, server, tmp_
     server.signal_connections(signal.SIGKILL)
     wait_until(lambda: not is_alive(agent) and not server.jobs())
     assert INFER in colours.doit("validate").built
+
+
+def test_a_copy_that_fails_is_told_from_a_connection_that_is_lost(server, out):
+    station = Station("board", Device(runs=["onnx"], **json.loads(json.dumps(server.keys, default=str))), out)
+    link, large = Ssh(Access(**station.step("", "onnx", [], {}).options["device"])), out / "large"
+    large.write_bytes(bytes(20_000_000))
+    link.open()
+    with pytest.raises(BuildError, match=r"could not be copied(.|\n)*set `folder`"):
+        link.push({"file": large, "file/below": large, "more": large})
+    assert not server.jobs()
+    link.open()
+    server.stop()
+    with pytest.raises(BuildError, match="was lost"):
+        link.push({"file": large})
 
 
 def test_an_interrupted_build_ends_its_job_on_the_board(colours, server, tmp_path):
