@@ -2,8 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, replace
-from unittest.mock import Mock
+from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -13,8 +12,6 @@ from kit import models
 from kit.project import Project
 from kit.tvm import differences, in_toolchain, needs_emulator, result_of, rpc_server
 from toolchain.data.records import Records, write_records
-from toolchain.engine.runner import run_step
-from toolchain.engine.sandbox import Sandbox
 from toolchain.errors import BuildError
 from toolchain.pipeline import Pipeline
 from toolchain.targets.tvm import boards, header, options
@@ -63,16 +60,28 @@ def test_the_aarch64_file_is_right_under_qemu(built):
     assert differences(built, "infer:tvm:net:rk3399:float32", "reference:net:val")["logits"][0] < 1e-5
 
 
+EMULATE = """
+import json, sys
+from pathlib import Path
+from toolchain.errors import BuildError
+from toolchain.targets.tvm.emulation.worker import emulate
+
+inputs = {name: each if name == "libraries" else Path(each) for name, each in json.loads(sys.argv[1]).items()}
+try:
+    emulate(Path.cwd(), **inputs, count=1, command=["qemu-aarch64"], version="any")
+except BuildError as error:
+    print(json.dumps(str(error)))
+"""
+
+
 @needs_emulator
 def test_a_file_that_differs_under_qemu_is_refused(built, tmp_path):
     twin = Records(result_of(built, "twin:tvm:net:float32:infer")["outputs.bin"])
     write_records(tmp_path / "twin.bin", twin.names, len(twin), ({"logits": each["logits"] * 1.01} for each in twin))
     node = Pipeline.load(built.root).graph.nodes["infer:tvm:net:rk3399:float32"]
     step = node.plan(*(result_of(built, need.name) for need in node.needs))
-    step = replace(step, inputs={**step.inputs, "twin": tmp_path / "twin.bin"}, options={"count": 1})
-    (tmp_path / "scratch").mkdir()
-    with pytest.raises(BuildError, match=r"differs from this machine's answers by 0\.0099"):
-        run_step(step, tmp_path / "scratch", log=tmp_path / "log", timeout=600, sandbox=Sandbox(), activity=Mock())
+    inputs = json.dumps({**step.inputs, "twin": tmp_path / "twin.bin"}, default=str)
+    assert "differs from this machine's answers by 0.0099" in in_toolchain(EMULATE, inputs, cwd=tmp_path)
 
 
 def test_without_an_emulator_the_evidence_is_the_host(copy, tmp_path):
@@ -156,11 +165,12 @@ def test_raw_targets(copy):
     assert copy.inspect(library(copy, "tvm-old-pi-float32"))["machine"] == "armv7a"
 
 
-def test_an_operator_that_tvm_lacks_is_named(colours):
-    nodes = [("Det", "image", "logits")]
-    models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"logits": [1, 3]}), colours / "net.onnx")
+def test_operators_that_stand_in_the_way_are_named(colours):
+    nodes = [("Det", "image", "each"), ("NonZero", "each", "where"), ("Cast", "where", "logits", {"to": 1})]
+    models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"logits": [2, None]}), colours / "net.onnx")
     text = colours.edit('["onnx"]', '["tvm"]').doit("compile", ok=False).text
-    assert "TVM cannot import the model" in text and "Det" in text and "`cut`" in text
+    assert "TVM cannot import the model" in text and "`cut`" in text
+    assert "Det" in text and "where_node (NonZero)" in text
 
 
 CLIENT = """

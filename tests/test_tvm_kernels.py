@@ -31,6 +31,7 @@ def any_convolution():
 
 # Each layer is (op, earlier tensors, attributes, *constants). `x` is the input, and `_` the layer before.
 MIX = ("Conv", "x", {}, weights(16, 12, 1, 1), weights(16))
+INT8 = DICE.integers(-128, 128, (5, 12, 1, 1), np.int8)
 CASES = {
     **{f"seeded{number}": any_convolution() for number in range(6)},
     "depthwise": [("Conv", "x", {"group": 12, "pads": [2] * 4}, weights(12, 1, 5, 5))],
@@ -60,6 +61,10 @@ CASES = {
     "curves": [("Tanh", "x", {}), ("Erf", "_", {}), ("HardSwish", "_", {})],
     "pools": [MIX, ("MaxPool", "_", {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1})],
     "joined": [("Conv", "x", {}, weights(3, 12, 1, 1)), ("Concat", "_ x", {"axis": 1})],
+    "int8_weights": [
+        ("DequantizeLinear", "", {"axis": 0}, INT8, abs(weights(5)), INT8[:, 0, 0, 0]),
+        ("Conv", "x _", {}),
+    ],
     "without_loops": [("CumSum", "x", {}, np.array(1))],
 }
 

@@ -22,10 +22,10 @@ from toolchain.targets.tvm.environment import TVM
 needs_emulator = pytest.mark.skipif(bool(reason := obstacle(BOARDS["rpi4"], 1)), reason=str(reason))
 
 SERVE = """
-import sys
+import random, sys
 from tvm import rpc
 
-server = rpc.Server("127.0.0.1", 21000, 22000, key=sys.argv[1], silent=True)
+server = rpc.Server("127.0.0.1", random.randrange(20000, 30000), 31000, key=sys.argv[1], silent=True)
 print(server.port, flush=True)
 sys.stdin.read()
 """

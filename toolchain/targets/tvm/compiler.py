@@ -11,7 +11,7 @@ from tvm.target.codegen import llvm_is_valid_cpu
 from toolchain.contract import Contract
 from toolchain.engine.files import write_json
 from toolchain.engine.worker import announce, gist, warn
-from toolchain.errors import BuildError
+from toolchain.errors import BuildError, some
 from toolchain.graphs.layout import TO_NHWC, transpose_input
 from toolchain.targets.interface import add_tail, describe_image, describe_outputs
 from toolchain.targets.tvm.boards import Board
@@ -20,6 +20,8 @@ from toolchain.targets.tvm.kernels.schedules import schedule_kernel
 from toolchain.targets.tvm.kernels.vectors import Vectors
 from toolchain.targets.tvm.linker import export_library
 from toolchain.targets.tvm.tuning.database import AGAIN, Database, replay
+
+SIZED_BY_DATA = ("Compress", "Loop", "NonMaxSuppression", "NonZero", "Unique")
 
 
 def compile_model(
@@ -102,6 +104,8 @@ def load_graph(model: Path, contract: Contract, precision: str) -> Any:
     """With the input layout that the source had."""
     announce("importing")
     graph = onnx.load_model_from_string(model.read_bytes())
+    if any(node.op_type == "QuantizeLinear" for node in graph.graph.node):
+        warn("The source is quantized, and TVM computes it in float. Its float original would be faster and better.")
     for each in contract.inputs:
         if each.channels_last:
             transpose_input(graph.graph, each.name, to=TO_NHWC)
@@ -109,7 +113,9 @@ def load_graph(model: Path, contract: Contract, precision: str) -> Any:
         return import_graph(graph, precision)
     except Exception as error:
         traceback.print_exc()
+        suspects = [f"{node.name} ({node.op_type})" for node in graph.graph.node if node.op_type in SIZED_BY_DATA]
+        hint = f"\nThe size of a result depends on the data in {some(suspects)}." if suspects else ""
         raise BuildError(
-            f"TVM cannot import the model: {gist(error)}",
+            f"TVM cannot import the model: {gist(error)}{hint}",
             "`cut` the model before that operator, and what follows it runs in onnxruntime.",
         ) from None

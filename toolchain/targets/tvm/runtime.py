@@ -1,4 +1,4 @@
-"""Runs a library that TVM compiled: in this process, or on the TVM RPC server that `unit` names."""
+"""Runs a library that TVM compiled, here or on a TVM RPC server."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import Any, ClassVar
 from urllib.parse import unquote, urlsplit
 
@@ -29,9 +30,11 @@ class Runtime:
 
     def time(self, inputs: Sequence[Any], repeat: int) -> list[float]:
         """The seconds of each run, by the clock of the machine that runs the model. Transfers are not in them."""
-        self._place.call(self._feed, inputs)
+        started = monotonic()
+        self.run(inputs)
+        ample = 10 * repeat * (monotonic() - started)
         timer = self._place.call(lambda: self._machine.time_evaluator("invoke_stateful", self._device, 1, repeat))
-        return list(self._place.call(lambda: timer("main").results, runs=repeat))
+        return list(self._place.call(lambda: timer("main").results, more_patience=ample))
 
     def describe(self) -> dict[str, Any]:
         return {"name": "tvm", "version": tvm.__version__, **self._place.describe()}
@@ -45,11 +48,8 @@ class Runtime:
             raise RuntimeError(f"{self._place} has no {kind} device, or its TVM runtime was built without {kind}.")
         self._machine = VirtualMachine(self._place.load(library), self._device)
 
-    def _feed(self, inputs: Sequence[Any]) -> None:
-        self._machine.set_input("main", *(tvm.runtime.tensor(each, self._device) for each in inputs))
-
     def _run(self, inputs: Sequence[Any]) -> list[Any]:
-        self._feed(inputs)
+        self._machine.set_input("main", *(tvm.runtime.tensor(each, self._device) for each in inputs))
         self._machine.invoke_stateful("main")
         outputs = self._machine.get_outputs("main")
         return [each.numpy() for each in (outputs if isinstance(outputs, tuple) else [outputs])]
@@ -74,7 +74,7 @@ class TvmHere:
         if missing:
             raise RuntimeError(f"{built}, whose CPU has {', '.join(missing)}. This one does not.")
 
-    def call(self, function: Callable[..., Any], *arguments: Any, runs: int = 1) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, more_patience: float = 0) -> Any:
         return function(*arguments)
 
     def device(self, kind: str) -> Any:
@@ -127,12 +127,12 @@ class TvmServer:
     def check(self, artifact: Mapping[str, Any]) -> None:
         """A server does not tell its CPU. It refuses to load a library for another."""
 
-    def call(self, function: Callable[..., Any], *arguments: Any, runs: int = 1) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, more_patience: float = 0) -> Any:
         if not self._lost:
             try:
-                return _tvm_within(self.PATIENCE * runs, lambda: function(*arguments))
+                return _tvm_within(self.PATIENCE + more_patience, lambda: function(*arguments))
             except TimeoutError:
-                self._lost = f"it was silent for {self.PATIENCE * runs:g} s"
+                self._lost = f"it was silent for {self.PATIENCE + more_patience:g} s"
             except Exception as error:
                 if self._answers():
                     raise RuntimeError(f"{self} reports: {_tvm_reason(error)}") from None
@@ -179,5 +179,6 @@ def _tvm_within(seconds: float, function: Callable[[], Any]) -> Any:
 
 
 def _tvm_reason(error: Exception) -> str:
-    """TVM puts its stack first."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
+    """TVM puts its stack first, and then the condition that failed."""
+    last = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+    return last.rpartition(" is false: ")[2].strip()

@@ -1,6 +1,7 @@
 """Changes to a Relax graph that leave what it computes as it is, or nearly."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from tvm.relax import op
 from toolchain.data.records import Array
 
 PRODUCTS = {"relax.nn.conv2d": op.nn.conv2d, "relax.matmul": op.matmul}
+
+
+def _dequantized(attributes: Any, values: Array, scale: Array, zero: Array) -> Array:
+    along = [-1 if axis == attributes.axis % values.ndim else 1 for axis in range(values.ndim)]
+    return (values.astype(np.int64) - zero.reshape(along)).astype(np.float32) * scale.reshape(along)
+
+
+# What each gives still takes the shape and the type of the operator's result.
+FOLDS: dict[str, Callable[..., Array]] = {
+    **dict.fromkeys(("relax.astype", "relax.expand_dims", "relax.reshape"), lambda _, values: values),
+    "relax.permute_dims": lambda attributes, values: values.transpose(attributes.axes and list(attributes.axes)),
+    "relax.dequantize": _dequantized,
+}
 
 
 def static_shape(expression: Any) -> list[int] | None:
@@ -73,12 +87,10 @@ class WeightsFolded(relax.PyExprMutator):  # type: ignore[misc]
         shape, dtype = static_shape(call), str(getattr(call.ty, "dtype", ""))
         call = self.visit_expr_post_order(call)
         arguments = [self._resolved(each) for each in call.args]
-        if _name(call) in ("relax.permute_dims", "relax.reshape", "relax.expand_dims", "relax.astype"):
-            value = constant(arguments[0])
-            if value is not None and shape and dtype.startswith("float"):
-                if _name(call) == "relax.permute_dims":
-                    value = value.transpose(call.attrs.axes and list(call.attrs.axes))
-                return relax.const(np.ascontiguousarray(value).reshape(shape), dtype)
+        if _name(call) in FOLDS and shape and dtype.startswith("float"):
+            values = [constant(each) for each in arguments if not isinstance(each, relax.ShapeExpr)]
+            if all(each is not None for each in values):
+                return relax.const(np.ascontiguousarray(FOLDS[_name(call)](call.attrs, *values)).reshape(shape), dtype)
         return relax.Call(call.op, arguments, call.attrs, call.ty_args)
 
     def _resolved(self, argument: Any) -> Any:
