@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kit.project import REPOSITORY, Silent, overwrite_unnoticed
-from toolchain.engine.code import closure, meaning_of
+from toolchain.engine.code import closure, meaning_of, source_of
 from toolchain.engine.digests import Digests
 from toolchain.engine.environments import HOST, Environment
 from toolchain.engine.graph import Result, Step
@@ -80,7 +80,7 @@ def test_code_is_followed_through_every_kind_of_import(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert closure("pkg.a", lambda _: tmp_path).keys() == files.keys() - {"pkg/unused.py"}
+    assert closure("pkg.a", lambda name: source_of(name, tmp_path)).keys() == files.keys() - {"pkg/unused.py"}
 
 
 def test_meaning_tells_code_apart_but_not_comments(tmp_path):

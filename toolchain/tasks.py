@@ -1,5 +1,6 @@
 """The project's graph as doit tasks. doit selects, orders and schedules; the engine decides what is stale."""
 
+import gc
 import os
 import signal
 import sys
@@ -62,7 +63,8 @@ class Run:
         self._carried: set[Node] = set()
         self._wants_results = self._interrupted = False
 
-    def begin(self, names: Sequence[str], selected: Sequence[Node]) -> None:
+    def begin(self, names: Sequence[str], selected: Sequence[Node]) -> set[str]:
+        """Gives the tasks that are up to date."""
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN:  # nohup must still work
                 signal.signal(each, self._interrupt)
@@ -75,13 +77,14 @@ class Run:
         )
         self.build.open()
         self._process = os.getpid()
+        return {node.name for node in self.build.settle_fresh(wanted)}
 
     def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
         if self._process != os.getpid():
             return TaskFailed("edgekiln's tasks need its own reporter, and threads: leave out -r and -P.")
         for node in nodes:
             self.build.make(node)
-        failed = any(self.build.make(node) is None for node in lineage(nodes))
+        failed = self.build.has_failures and any(self.build.make(node) is None for node in lineage(nodes))
         return TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
 
     def end(self) -> None:
@@ -172,9 +175,11 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
         if ours := [tasks[name] for name in names if isinstance(tasks[name], KilnTask)]:
             self._run = ours[0].run
             try:
-                ours[0].run.begin([task.name for task in ours], [node for task in ours for node in task.nodes])
+                fresh = ours[0].run.begin([task.name for task in ours], [node for task in ours for node in task.nodes])
             except OSError as error:
                 raise _unwritable(error) from None
+            for task in tasks.values():
+                task.task_dep = [name for name in task.task_dep if name not in fresh]
 
     def execute_task(self, task: Task) -> None:
         if not isinstance(task, KilnTask):
@@ -218,6 +223,7 @@ DOIT_CONFIG = {
 
 
 def task_edgekiln() -> Iterator[Task]:
+    gc.set_threshold(100_000)  # a large graph is many objects, and none of them is garbage
     arguments, root = sys.argv[1:], Path.cwd()
     try:
         run = Run(Pipeline.load(root))
@@ -228,22 +234,25 @@ def task_edgekiln() -> Iterator[Task]:
         raise InvalidDodoFile(str(error)) from None
     tasks = list(_tasks(run))
     _check_selection(arguments, [task.name for task in tasks])
+    gc.freeze()
     yield from tasks
 
 
 def _tasks(run: Run) -> Iterator[Task]:
     for node in run.pipeline.graph:
         yield KilnTask(run, node.name, [node], node.upstream, subtask_of=node.name.partition(":")[0])
+    targets = {each.target for each in run.pipeline.candidates}
     for name, nodes in run.pipeline.groups().items():
         stage, _, target = name.partition(":")
-        listed = stage in ("compile", "validate") and target in {each.target for each in run.pipeline.candidates}
+        listed = stage in ("compile", "validate") and target in targets
         doc = f"Only for {target}" if listed else {"build": "Everything, up to the bundles", **STAGES}.get(name)
-        checks_first = [node for node in lineage(nodes) if node.preflight and node not in nodes]
+        # One model's own checks come first anyway.
+        checks_first = [node for node in lineage(nodes) if node.preflight] if name.count(":") < 2 else []
         yield KilnTask(
             run,
             name,
             nodes,
-            [*checks_first, *nodes],
+            list(dict.fromkeys([*checks_first, *nodes])),
             doc=doc,
             subtask_of=None if doc else stage,
             has_subtask=True,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from toolchain.engine.code import closure
+from toolchain.engine.code import closure, source_of
 from toolchain.engine.files import lay_out
 from toolchain.errors import BuildError, suggest
 
@@ -19,7 +19,7 @@ def code_files(root: Path, *references: str | None) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for module, _, function in (reference.partition(":") for reference in references if reference):
         if function:
-            found = closure(module, lambda _: root)
+            found = closure(module, lambda name: source_of(name, root))
             stem = module.replace(".", "/")
             if f"{stem}.py" not in found and f"{stem}/__init__.py" not in found:
                 raise BuildError(f"models.toml names {module}:{function}, but there is no {stem}.py beside it.")

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,6 +36,7 @@ class Build:
         self.graph, self.view = graph, view
         self.survey = Survey(store, view)
         self.records: dict[Node, Record] = {}
+        self.has_failures = False
         self._store, self._observer = store, observer
         self._producer = Producer(store, view, timeout)
         self._made: dict[Node, Made] = {}
@@ -53,6 +54,21 @@ class Build:
         (self.view.folder / ".gitignore").write_text("*\n")
         for leftover in self.view.state.glob(".*.part"):
             leftover.unlink()
+
+    def settle_fresh(self, nodes: Iterable[Node]) -> set[Node]:
+        """Concludes those that need nothing done, which is quicker in one pass than through a scheduler.
+
+        Each must come after its upstream. Whatever is amiss with the others is left for `make` to find.
+        """
+        for node in nodes:
+            with suppress(BuildError, OSError):
+                if all(earlier in self._made for earlier in node.upstream):
+                    upstream = {earlier: self._made[earlier].result for earlier in node.upstream}
+                    state = self.survey.assess(node, [upstream[need] if need else None for need in node.needs])
+                    if state.need in ("none", "fresh") and not objection_to(node, state.result):
+                        self._put_to_use(node, state)
+                        self._made[node] = Made(self._conclude(node, state), upstream, 0)
+        return set(self._made)
 
     def make(self, node: Node) -> Result | None:
         """The node's result, or None if it or something that it needs has failed."""
@@ -113,7 +129,7 @@ class Build:
         if failed and not (node.tolerant and len(failed) < len(results)):
             cause = self.records[failed[0]]
             reason = cause.reason if cause.status == "skipped" else f"{cause.task} failed"
-            return self._conclude(node, Assessment("fail", reason), Record(node.name, "skipped", reason))
+            return self._conclude(node, Assessment("fail", reason), skipped=True)
 
         started = time.monotonic()
         try:
@@ -124,23 +140,20 @@ class Build:
             state = Assessment("fail", "interrupted" if self._producer.stopped else describe(error))
         if objection := objection_to(node, state.result):
             state = Assessment("fail", objection, state.result)
-        if state.need == "none":
-            return self._conclude(node, state, None)
+        return self._conclude(node, state, seconds=round(time.monotonic() - started, 2))
 
-        root_cause = self._root_cause(node) if state.inherited else None
-        record = Record(node.name, STATUS.get(state.need, "failed"), root_cause or state.reason)
-        if state.need != "fresh":
-            record = replace(record, seconds=round(time.monotonic() - started, 2))
-        if state.result:
-            record = replace(record, summary=state.result.summary, warnings=state.result.warnings)
-        return self._conclude(node, state, record)
-
-    def _conclude(self, node: Node, state: Assessment, record: Record | None) -> Result | None:
-        self.survey.settle(node, state if state.need == "fail" else replace(state, need="fresh"))
-        if record:
-            self.records[node] = record
-            self._observer.finished(record)
-        return None if state.need == "fail" else state.result
+    def _conclude(self, node: Node, state: Assessment, *, seconds: float = 0.0, skipped: bool = False) -> Result | None:
+        self.survey.settle(node, state if state.need in ("fail", "fresh") else replace(state, need="fresh"))
+        if state.need != "none":
+            reason = (self._root_cause(node) if state.inherited else None) or state.reason
+            notes = (state.result.summary, state.result.warnings) if state.result else ("", ())
+            status = "skipped" if skipped else STATUS.get(state.need, "failed")
+            self.records[node] = Record(node.name, status, reason, 0.0 if status == "fresh" else seconds, *notes)
+            self._observer.finished(self.records[node])
+        if state.need == "fail":
+            self.has_failures = True
+            return None
+        return state.result
 
     def _bring_up_to_date(self, node: Node, given: list[Result | None]) -> Assessment:
         for attempt in range(ATTEMPTS):
@@ -152,13 +165,16 @@ class Build:
                 if made is None:
                     continue
                 state = made
-            if state.result and state.ingredients:
-                self._store.mark_used(state.key, state.result)
-                self._producer.share(state)
-                if state.need != "fresh":
-                    self.view.publish(node, state.result, state.ingredients)
+            self._put_to_use(node, state)
             return state
         raise BuildError("The step's input files kept changing while it ran.", "Build again once they are written.")
+
+    def _put_to_use(self, node: Node, state: Assessment) -> None:
+        if state.result and state.ingredients:
+            self._store.mark_used(state.key, state.result)
+            self._producer.share(state)
+            if state.need != "fresh":
+                self.view.publish(node, state.result, state.ingredients)
 
     def _assess(self, node: Node, given: list[Result | None], *, afresh: bool) -> Assessment:
         """A plan may read a file that was left in the shared cache."""

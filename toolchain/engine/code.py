@@ -3,8 +3,10 @@
 import ast
 import hashlib
 import importlib.util
+import os
 import threading
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from toolchain.engine.digests import Digests
@@ -33,36 +35,45 @@ def imports_of(path: Path) -> list[str]:
     return names
 
 
-def closure(
-    module: str, root_of: Callable[[str], Path | None], imports: Callable[[Path], list[str]] = imports_of
-) -> dict[str, Path]:
-    """The module's file and all that it imports, by relative name. `root_of` says where to follow."""
+Source = tuple[str, Path, list[str]]  # a module's file, by relative name and by path, and the names that it imports
+
+
+def source_of(module: str, root: Path, imports: Callable[[Path], list[str]] = imports_of) -> Source | None:
+    stem = module.replace(".", "/")
+    for file in (f"{stem}/__init__.py", f"{stem}.py"):
+        if os.path.isfile(f"{root}/{file}"):  # noqa: PTH113 - most names are no module, and need no Path
+            return file, root / file, [_absolute(imported, file) for imported in imports(root / file)]
+    return None
+
+
+def closure(module: str, find: Callable[[str], Source | None]) -> dict[str, Path]:
+    """The module's file and all that it imports, by relative name, as far as `find` follows."""
     found: dict[str, Path] = {}
     waiting, seen = [module], set()
     while waiting:
-        name = waiting.pop()
-        if not name or name in seen or (root := root_of(name)) is None:
-            continue
-        seen.add(name)
-        waiting.append(name.rpartition(".")[0])
-        stem = name.replace(".", "/")
-        for file in (f"{stem}/__init__.py", f"{stem}.py"):
-            if (root / file).is_file():
-                found[file] = root / file
-                waiting += [_absolute(imported, file) for imported in imports(root / file)]
-                break
+        if (name := waiting.pop()) and name not in seen:
+            seen.add(name)
+            waiting.append(name.rpartition(".")[0])
+            if source := find(name):
+                found[source[0]] = source[1]
+                waiting += source[2]
     return dict(sorted(found.items()))
 
 
-def worker_code(module: str, digests: Digests) -> dict[str, str]:
-    """Digests of the worker's own package and ours, as far as it imports them. Locks cover the rest."""
-    roots = {name.partition(".")[0]: import_root(name) for name in (module, __name__)}
-    files = closure(
-        module,
-        lambda name: roots.get(name.partition(".")[0]),
-        lambda path: digests.derived(path, "imports", imports_of),
-    )
-    return {name: digests.derived(path, "meaning", meaning_of) for name, path in files.items()}
+class WorkerCode:
+    """Reads each file once, for all the workers that import it."""
+
+    def __init__(self, digests: Digests) -> None:
+        imports = partial(digests.derived, topic="imports", derive=imports_of)
+        root = cache(import_root)
+        self._source = cache(lambda name: source_of(name, root(name.partition(".")[0]), imports))
+        self._meaning = cache(partial(digests.derived, topic="meaning", derive=meaning_of))
+
+    def of(self, module: str) -> dict[str, str]:
+        """Digests of the worker's own package and ours, as far as it imports them. Locks cover the rest."""
+        packages = {name.partition(".")[0] for name in (module, __name__)}
+        files = closure(module, lambda name: self._source(name) if name.partition(".")[0] in packages else None)
+        return {name: self._meaning(path) for name, path in files.items()}
 
 
 def meaning_of(path: Path) -> str:

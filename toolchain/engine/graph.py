@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -73,7 +74,7 @@ class Node:
     preflight: bool = False  # a cheap check of the user's input, run before anything heavy
     tolerant: bool = False  # planned as long as one need succeeded, with None for the others
 
-    @property
+    @cached_property
     def upstream(self) -> tuple["Node", ...]:
         return (*self.after, *filter(None, self.needs))
 

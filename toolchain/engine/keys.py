@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from toolchain.engine.code import worker_code
+from toolchain.engine.code import WorkerCode
 from toolchain.engine.digests import Digests
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Files, Step
@@ -51,6 +51,7 @@ class Keys:
     def __init__(self, digests: Digests, stored_as: Callable[[Path], str | None] = lambda _: None) -> None:
         """`stored_as` gives the digest of a file of the store, which need not be on this machine."""
         self._digests, self._stored_as = digests, stored_as
+        self._workers = WorkerCode(digests)
         self._code: dict[str, Listing] = {}
         self._toolchains: dict[Environment, str] = {}
         self._listings: dict[int, tuple[Files, Listing]] = {}
@@ -59,7 +60,7 @@ class Keys:
         """A long mapping of files that was seen before is looked at again only `afresh`."""
         module = step.worker.partition(":")[0]
         if module not in self._code:
-            self._code[module] = Listing(worker_code(module, self._digests))
+            self._code[module] = Listing(self._workers.of(module))
         if step.environment not in self._toolchains:
             self._toolchains[step.environment] = step.environment.identity
         facts = {
@@ -119,7 +120,7 @@ def explain(changes: Mapping[str, str]) -> str:
 
 def _brief(value: object) -> str:
     text = json.dumps(value, sort_keys=True)
-    return text if len(text) <= LONGEST_SHOWN_VALUE else _sha256(value)
+    return text if len(text) <= LONGEST_SHOWN_VALUE else hashlib.sha256(text.encode()).hexdigest()
 
 
 def _sha256(value: object) -> str:

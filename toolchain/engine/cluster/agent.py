@@ -13,7 +13,7 @@ from distributed import get_worker
 
 from toolchain.engine.cluster.job import Job, Offer, Outcome
 from toolchain.engine.cluster.parcels import Parcel, pack, unpack
-from toolchain.engine.code import worker_code
+from toolchain.engine.code import WorkerCode
 from toolchain.engine.digests import Digests
 from toolchain.engine.files import shown
 from toolchain.engine.graph import Result, Step
@@ -33,7 +33,7 @@ LOG_BYTES = 16 * 2**20
 
 def edition(digests: Digests) -> str:
     """Also tells apart two checkouts of one version whose engines differ."""
-    return f"{VERSION}+{Listing(worker_code(__name__, digests)).digest[:8]}"
+    return f"{VERSION}+{Listing(WorkerCode(digests).of(__name__)).digest[:8]}"
 
 
 class Lease:
