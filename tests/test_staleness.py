@@ -200,6 +200,7 @@ def test_selecting_tasks(built):
     listed = [line.split()[0] for line in built.doit("list").text.splitlines()]
     assert listed == sorted(
         [
+            "bench",
             "build",
             "bundle",
             "explain",
