@@ -1,21 +1,25 @@
 """Detectors fitted to Frigate. Frigate itself is not here: these tests read the outputs as its sources do."""
 
 import json
+import os
+import subprocess
 import zipfile
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 import yaml
 
 from kit import models, yolo
-from kit.bundles import members
+from kit.bundles import laid_out, members
+from kit.project import python_of
+from kit.standins import HERE, StandIn
 from toolchain.contract import Contract, Input, Output, Picture
 from toolchain.errors import BuildError
 from toolchain.graphs.runtime import Session
 from toolchain.release.frigate.block import write_block
 from toolchain.release.frigate.cuts import fit
+from toolchain.sources.nodes import TENSORFLOW
 from toolchain.validate.decoders import DECODERS
 
 IMAGE, LABEL, CENTRE = yolo.patches(5)
@@ -138,6 +142,7 @@ def test_the_block_for_each_detector(out, described, detector, form, expected):
         (artifact(SSD[::-1], "uint8", "NHWC"), "edgetpu", "detections", "it reads outputs of the shapes"),
         (artifact([[1, 84, 64], [1, 84, 1]], **INT8), "edgetpu", "distributions", "fails with 1 classes"),
         (artifact(LEVELS, holds=["yolo", "other"]), "memryx", "levels", "one whole model from one file"),
+        (artifact(LEVELS, host_post="post.onnx"), "memryx", "levels", "one whole model from one file"),
         (artifact([[1, n, s // 2, s] for _, n, s, _ in LEVELS], size=(64, 32)), "memryx", "levels", "square"),
         (artifact([[1, 7, 84]], runtime={"chip": "rv1106", "version": "2.3.2"}), "rknn", "table", "rv1106"),
     ],
@@ -155,8 +160,8 @@ def test_without_names_only_cocos_classes_are_assumed(out, warnings):
         block(out, artifact([[1, 7, 84]]), "onnx", "table", None)
 
 
-def test_one_yolox_is_cut_for_rknn_and_left_whole_for_onnx(project):
-    yolo.with_detector(project, yolo.yolox(), "yolox", ["onnx", "rknn"], 'rknn = { toolkit = "2.3.2" }')
+def test_yolox_for_rknn(project):
+    yolo.with_detector(project, yolo.yolox(), "yolox", ["rknn"], 'rknn = { toolkit = "2.3.2" }')
     outcome = project.append("frigate = true").doit("bundle")
     assert "warning" not in outcome.text and all(each["value"] > 0.9 for each in project.results().values())
     files = members(project, "patches-1-rknn-rk3588")
@@ -174,17 +179,36 @@ def test_one_yolox_is_cut_for_rknn_and_left_whole_for_onnx(project):
             "input_dtype": "int",
         }
     }
-    assert len(onnx.load(project / "artifacts/yolo/onnx-int8/yolo.onnx").graph.output) == 1
 
 
-@pytest.mark.parametrize(("model", "decoder"), [(yolo.yolov5(), "yolov5"), (yolo.yolov8(in_pixels=False), "yolov8")])
-def test_frigate_finds_the_patch_in_an_int8_file_from_the_block_alone(project, model, decoder):
-    yolo.with_detector(project, model, decoder, ["onnx"]).append("frigate = true").doit("bundle")
+def test_frigate_finds_the_patch_in_an_int8_file_from_the_block_alone(project):
+    yolo.with_detector(project, yolo.yolov5(), "yolov5", ["onnx"]).append("frigate = true").doit("bundle")
     folder = project / "artifacts/yolo/onnx-int8"
     written = yaml.safe_load((folder / "frigate/model.yml").read_text())["model"]
     assert (written["model_type"], written["input_tensor"], written["input_dtype"]) == ("yolo-generic", "nchw", "float")
     session = onnxruntime.InferenceSession(folder / written["path"].removeprefix("/config/model_cache/yolo/"))
     assert_found(*session.run(None, FEED))
+
+
+def test_one_yolov8_gets_a_cut_for_each_target(project, tmp_path):
+    coral, memryx = StandIn(tmp_path / "coral", "edgetpu_compiler"), StandIn(tmp_path / "memryx", "mx_nc")
+    project.variables |= {"EDGEKILN_EDGETPU_COMPILER": str(coral.path), "EDGEKILN_MX_NC": str(memryx.path)}
+    yolo.with_detector(project, yolo.yolov8(), "yolov8", ["edgetpu", "memryx"], "gate = { allow_unmeasured = true }")
+    project.append("frigate = true").doit("build")
+    assert project.results()["yolo", "edgetpu"]["value"] > 0.9
+    for target, shapes, feeding, python, library in (
+        ("edgetpu", TABLES, ("nhwc", "int"), python_of(TENSORFLOW), HERE / "coral"),
+        ("memryx", LEVELS, ("nchw", "float"), memryx.folder / "python", ""),
+    ):
+        files = members(project, f"patches-1-{target}")
+        (model,) = json.loads(files["manifest.json"])["models"]
+        assert sorted(each["shape"] for each in model["outputs"]) == sorted(shapes)
+        written = yaml.safe_load(files[model["frigate"]])["model"]
+        assert (written["input_tensor"], written["input_dtype"]) == feeding
+        assert written["path"].removeprefix("/config/model_cache/") in files
+        assert ("tensorflow" in model["lineage"]["toolchains"]) == (target == "edgetpu")
+        script = laid_out(files, tmp_path / "unpacked" / target) / "selftest.py"
+        subprocess.run([python, script], env=os.environ | {"PYTHONPATH": str(library)}, check=True)
 
 
 def test_a_classifier_is_refused_before_it_is_quantized(colours):

@@ -1,16 +1,41 @@
 """Gates, the report and bundles."""
 
 import hashlib
+import io
 import json
+import subprocess
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 from kit import models
-from kit.bundles import members
+from kit.bundles import laid_out, manifest_of, members
 from kit.project import colour_image
+from kit.standins import StandIn
+from toolchain.errors import BuildError
+from toolchain.release.integrity import intact
+from toolchain.release.origin.labels import class_names, write_labels
+from toolchain.release.origin.nodes import public_address
+from toolchain.release.origin.stated import statements
+from toolchain.sources.locations import parse_location
 
+PAIRED = """
+[targets.memryx]
+groups = [["net", "vector"]]
+
+[datasets.rows]
+source = "rows.npy"
+
+[models.vector]
+source = "v.onnx"
+validation = "rows"
+targets = ["memryx"]
+
+[models.vector.gate]
+allow_unmeasured = true # vector
+"""
 JOINED = """
 [models.joined]
 source = "joined.onnx"
@@ -21,7 +46,10 @@ quantize = { recover = false }
 
 
 def test_a_bundle_is_enough_to_run_the_model(colours):
-    models.save(models.classifier((1, 24, 32, 3), channels_last=True), colours / "net.onnx")
+    source = models.classifier((1, 24, 32, 3), channels_last=True)
+    onnx.helper.set_model_props(source, {"license": "agpl-3.0-only", "names": "{0: 'red', 1: 'green', 2: 'blue'}"})
+    models.save(source, colours / "net.onnx")
+    colours.write("COPYING", "The terms").append('[release]\nself_test = "Real"\nlicense_file = "COPYING"')
     colours.edit('preset = "unit"', "scale = 0.5\nmean = [10, 20, 30]\nstd = 60").doit("build")
     files = members(colours)
     sums = dict(reversed(line.split("  ")) for line in files.pop("SHA256SUMS").decode().splitlines())
@@ -35,6 +63,12 @@ def test_a_bundle_is_enough_to_run_the_model(colours):
     pixels = np.asarray(colour_image(2, 7, (spec["image"]["width"], spec["image"]["height"])))
     feed = ((pixels * rule["scale"] - rule["mean"]) / rule["std"])[None].astype(spec["dtype"])
     assert onnxruntime.InferenceSession(files[model["file"]]).run(None, {spec["name"]: feed})[0].argmax() == 2
+
+    assert model["license"] == {"name": "AGPL-3.0-only", "spdx": True, "stated_by": "source"}
+    assert (files[model["labels"]], files[model["license_file"]]) == (b"red\ngreen\nblue\n", b"The terms")
+    shipped = np.load(io.BytesIO(files[model["self_test"]["file"]]))
+    assert [shipped[f"input0_sample{at}"].mean((0, 1, 2)).argmax() for at in range(3)] == [0, 1, 2]
+    assert [shipped[f"output0_sample{at}"].argmax() for at in range(3)] == [0, 1, 2]
 
     contract = {"target": "onnx", "status": "passed", "evidence": "host", "samples": 12, "metric": "top1"}
     contract |= {"reference": 1.0, "value": 1.0, "float_mac_share": 0.0, "files": ["net/onnx-int8/net.onnx"]}
@@ -61,6 +95,9 @@ def test_collapsed_scores_fail_alone_until_the_output_is_cut(colours):
     colours.append('cut = ["boxes", "scores"]').doit("ship")
     assert colours.results()["joined", "onnx-int8"]["value"] > 0.97
     assert {"joined/joined.onnx", "joined/joined.tail.onnx"} < members(colours).keys()
+    entry = manifest_of(colours)["models"][1]
+    assert entry["join"] == [{"op": "Concat", "inputs": ["boxes", "scores"], "outputs": ["joined"], "axis": 1}]
+    assert entry["host_outputs"] == [{"name": "joined", "shape": [1, 6, 8, 8], "dtype": "float32"}]
     assert (colours / "shipped").exists()
 
 
@@ -83,3 +120,69 @@ def test_warnings_of_a_wrong_contract_and_shared_images_last_while_they_are_true
         text = colours.doit("build").text
         assert "shares 1 of its 12 images with the calibration set (07.bmp)" in text
         assert "The float model gives class 0 for every sample" in text
+
+
+def test_a_file_of_two_models_is_stored_once_and_withheld_if_one_fails(colours, tmp_path):
+    sdk = StandIn(tmp_path / "sdk", "mx_nc")
+    colours.variables["EDGEKILN_MX_NC"] = str(sdk.path)
+    models.save(
+        models.graph([("MatMul", "x w", "y")], {"x": [1, 4]}, {"y": [1, 4]}, {"w": np.eye(4)}), colours / "v.onnx"
+    )
+    np.save(colours / "rows.npy", np.random.default_rng(0).normal(50, 9, (6, 4)).astype(np.float32))
+    colours.edit('["onnx"]', '["memryx"]\ngate = { allow_unmeasured = true }').append(PAIRED).doit("bundle")
+    files, manifest = members(colours, "colours-1.0-memryx"), manifest_of(colours, "colours-1.0-memryx")
+    assert [name for name in files if name.endswith(".dfp")] == ["net/net+vector.dfp"]
+    assert [(each["file"], each["reproducible"]) for each in manifest["models"]] == [("net/net+vector.dfp", False)] * 2
+    assert not manifest["reproducible"] and "**Unmeasured.**" in files["README.md"].decode()
+    folder = laid_out(files, tmp_path / "unpacked")
+    assert intact(folder)
+    subprocess.run([sdk.folder / "python", folder / "selftest.py"], check=True)
+
+    text = colours.edit("allow_unmeasured = true # vector", "").doit("bundle", ok=False).text
+    assert "net is not released: its compiled file also holds vector" in text and colours.bundles() == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["cat\ndog\n", "\ufeffcat\r\ndog", "1 dog\n0 cat\n", '["cat", "dog"]', '{"id2label": {"0": "cat", "1": "dog"}}'],
+)
+def test_labels_come_in_one_form(tmp_path, text, warnings):
+    given, written, outputs = tmp_path / "given", tmp_path / "labels.txt", {"outputs": [{"shape": [1, 2]}]}
+    given.write_text(text)
+    write_labels(written, class_names(given, None, None, 1), outputs, {"task": "classification"})
+    assert (written.read_text(), warnings) == ("cat\ndog\n", [])
+    write_labels(written, class_names(None, given, None, 1), outputs, {"task": "classification"})
+    assert written.read_text() == "unknown\ncat\ndog\n" and "2 classes is released with 3 names" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("\n", "names no class"), ('{"4000000000": "cat"}', "Number the classes")]
+)
+def test_bad_labels_are_refused(tmp_path, text, message):
+    (tmp_path / "given").write_text(text)
+    with pytest.raises(BuildError, match=message):
+        write_labels(tmp_path / "labels.txt", class_names(tmp_path / "given", None, None, 0), {}, {})
+
+
+def test_what_a_source_states(tmp_path):
+    (tmp_path / "config.json").write_text('{"id2label": {"1": "dog"}, "pretrained_cfg": {"license": "mit"}}')
+    stated = statements({"config.json": tmp_path / "config.json"}, {"format": "transformers"}, None)
+    assert (stated.licence, stated.labels) == ("mit", {1: "dog"})
+    many = {number: f"é{number}" for number in range(3000)}
+    for names, labels in ((repr(many), many), ("__import__('os')", {}), ("{", {}), ("3", {})):
+        onnx.helper.set_model_props(source := models.classifier(), {"names": names, "model_license": "Ours"})
+        stated = statements({"m": models.save(source, tmp_path / "m")}, {"format": "onnx", "main": "m"}, None)
+        assert (stated.licence, stated.labels) == ("Ours", labels)
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("https://me:secret@example.org:8443/m.onnx?token=secret#inner", "https://example.org:8443/m.onnx"),
+        ("keras://MobileNet?weights=/home/me/w.h5", "keras://MobileNet"),
+        ("hf://timm/resnet18@main", "hf://timm/resnet18@main"),
+        ("/home/me/m.onnx", None),
+    ],
+)
+def test_a_bundle_gives_away_no_password_and_no_path(tmp_path, source, shown):
+    assert public_address(parse_location(source, tmp_path)).get("address") == shown

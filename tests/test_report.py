@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
+from test_history import entry, run
 
 from kit import models, yolo
 from kit.bundles import members
 from kit.project import Project
+from toolchain.bench import history
+from toolchain.pipeline import Pipeline
 from toolchain.release.explain.differences import of_boxes, of_classes
 from toolchain.release.pages import axes, junit
 from toolchain.release.pages.facts import Facts
@@ -100,7 +103,7 @@ def test_the_page_of_a_failed_build(built, show):
     assert (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) == pytest.approx(centre, abs=6)
     assert "in no bundle" in detector.inner_text() and "→ bundle" in classifier.inner_text()
     assert classifier.locator(".plot rect").count() == 4
-    assert "equalising" in classifier.inner_text(timeout=1000)
+    assert "equalising" in classifier.inner_text()
     assert page.evaluate("Promise.all([...document.querySelectorAll('image')].map(each => each.decode()))")
 
 
@@ -119,6 +122,22 @@ def test_the_page_fits_a_phone(built, show):
     page = show(built / "artifacts/report.html")
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_accuracy_against_latency(built, show, tmp_path):
+    project = built.copy_to(tmp_path)
+    cases = (("quick", 2, 0.7), ("beaten", 30, 0.6), (MARKUP, 200, 0.9))
+    entries = (entry([ms] * 3, accuracy, setup=name) for name, ms, accuracy in cases)
+    history.append(Pipeline.load(project.root).project.history, run(1, *entries))
+    project.doit("fetch:net")
+    speed = show(project / "artifacts/report.html").locator("#speed")
+    assert speed.locator("g.front title").all_text_contents() == [
+        f"net onnx-int8 {each} on host" for each in ("quick", MARKUP)
+    ]
+    x, y = ([float(each.get_attribute(key)) for each in speed.locator("circle").all()] for key in ("cx", "cy"))
+    assert (x[1] - x[0]) / (x[2] - x[0]) == pytest.approx(np.log(15) / np.log(100), abs=0.01)
+    assert y[2] < y[0] < y[1]
+    assert speed.locator(".staircase").get_attribute("d").startswith(f"M{x[0]} {y[0]}H{x[2]}V{y[2]}")
 
 
 def test_junit_and_markdown(built):

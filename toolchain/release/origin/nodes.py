@@ -77,7 +77,7 @@ def add_origin(subject: Subject, project: Project) -> Node:
             "description": release.description,
             "license": release.license,
             "hub_license": pin and pin.license,
-            "source": _address(location) | ({"revision": pin.revision} if pin and pin.revision else {}),
+            "source": public_address(location) | ({"revision": pin.revision} if pin and pin.revision else {}),
             "datasets": {use: {"name": dataset} for use, dataset in uses.items() if dataset},
             "label_offset": project.datasets[checked_on].label_offset,
             "settings": model.model_dump(mode="json", include=SETTINGS, exclude_defaults=True),
@@ -87,7 +87,7 @@ def add_origin(subject: Subject, project: Project) -> Node:
     return described
 
 
-def _address(location: Location) -> dict[str, str]:
+def public_address(location: Location) -> dict[str, str]:
     """A bundle goes to strangers. So it names no local path, and no password or token in a URL."""
     if location.scheme in ("http", "https"):
         parts = urlsplit(location.address)

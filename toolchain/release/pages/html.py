@@ -13,8 +13,6 @@ from toolchain.release.pages import axes
 from toolchain.release.pages.facts import Facts, has_failed
 from toolchain.version import VERSION
 
-OPEN_MODELS = 4  # with more, only those that failed start unfolded
-
 
 def render(facts: Facts) -> str:
     templates = Environment(
@@ -57,7 +55,7 @@ def _models(facts: Facts) -> list[dict[str, Any]]:
                 "cells": by_variant,
                 "results": known,
                 "detailed": name in facts.origins or any("precision" in each for each in known),
-                "open": len(cells) <= OPEN_MODELS or any(map(has_failed, known)),
+                "failed": [each["variant"] for each in known if has_failed(each)],
                 "recoveries": _recoveries(known),
                 "origin": read_json(facts.origins[name]) if name in facts.origins else None,
                 "explanation": read_json(facts.explanations[name]) if name in facts.explanations else None,
