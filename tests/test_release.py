@@ -14,8 +14,12 @@ from kit import models
 from kit.bundles import laid_out, manifest_of, members
 from kit.project import colour_image
 from kit.standins import StandIn
+from toolchain.contract import Contract, Input
+from toolchain.data.records import write_records
+from toolchain.engine.files import files_in
 from toolchain.errors import BuildError
 from toolchain.release.integrity import intact
+from toolchain.release.known import write_known_answers
 from toolchain.release.origin.labels import class_names, write_labels
 from toolchain.release.origin.nodes import public_address
 from toolchain.release.origin.stated import statements
@@ -133,6 +137,7 @@ def test_a_file_of_two_models_is_stored_once_and_withheld_if_one_fails(colours, 
     files, manifest = members(colours, "colours-1.0-memryx"), manifest_of(colours, "colours-1.0-memryx")
     assert [name for name in files if name.endswith(".dfp")] == ["net/net+vector.dfp"]
     assert [(each["file"], each["reproducible"]) for each in manifest["models"]] == [("net/net+vector.dfp", False)] * 2
+    assert list(manifest["models"][0]["lineage"]["datasets"]) == ["validation"]  # its compiler takes float models
     assert not manifest["reproducible"] and "**Unmeasured.**" in files["README.md"].decode()
     folder = laid_out(files, tmp_path / "unpacked")
     assert intact(folder)
@@ -186,3 +191,34 @@ def test_what_a_source_states(tmp_path):
 )
 def test_a_bundle_gives_away_no_password_and_no_path(tmp_path, source, shown):
     assert public_address(parse_location(source, tmp_path)).get("address") == shown
+
+
+def known_answers(folder, model, row):
+    inputs = [Input("x", [1, len(row)], "float32", False)]
+    Contract(inputs, []).write(folder / "contract.json")
+    write_records(folder / "samples.bin", ["x"], 1, [{"x": np.array([row], np.float32)}])
+    models.save(model, folder / "model.onnx")
+    entry = {"name": "net", "inputs": [{"name": "x"}], "outputs": [{"name": each.name} for each in model.graph.output]}
+    return write_known_answers(folder / "known.npz", files_in(folder), entry, "synthetic")
+
+
+def test_an_output_that_jumps_is_not_compared(tmp_path):
+    nodes = [("Sqrt", "x", "steady"), ("Mul", "x huge", "angle"), ("Sin", "angle", "jumpy")]
+    model = models.graph(nodes, {"x": [1, 64]}, {"steady": [1, 64], "jumpy": [1, 64]}, {"huge": 1e4})
+    tolerances = known_answers(tmp_path, model, np.arange(64) ** 2)["tolerances"]
+    assert tolerances == {"steady": 0.1, "jumpy": None}
+    assert np.isfinite(np.load(tmp_path / "known.npz")["output0_sample0"]).all()
+
+
+def test_a_model_that_cannot_take_invented_inputs_says_so(tmp_path):
+    nodes = [("Cast", "x", "at", {"to": onnx.TensorProto.INT64}), ("Gather", "table at", "y")]
+    model = models.graph(nodes, {"x": [1, 64]}, {"y": [1, 64]}, {"table": np.ones(10)})
+    with pytest.raises(BuildError, match='Set self_test = "real"'):
+        known_answers(tmp_path, model, [0, 9] * 32)
+
+
+def test_an_optional_variant_that_fails_before_its_missing_compiler_has_failed(colours):
+    colours.variables["EDGEKILN_MX_NC"] = "absent"
+    colours.edit('["onnx"]', '["memryx"]').append("[targets.memryx]\noptional = true").write("net.onnx", "")
+    colours.doit("build", ok=False)
+    assert colours.results()["net", "memryx"]["status"] == "failed"

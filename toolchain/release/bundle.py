@@ -97,7 +97,8 @@ def _self_test(modules: Mapping[str, Path]) -> str:
 
 
 def _written(name: str, content: str | Mapping[str, Any]) -> Path:
-    Path(name).write_text(content if isinstance(content, str) else json.dumps(content, indent=2) + "\n", "utf-8")
+    text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
+    Path(name).write_text(text, encoding="utf-8", errors="replace")
     return Path(name)
 
 

@@ -86,6 +86,7 @@ def _accuracy(model: Mapping[str, Any]) -> str:
         "from {drop_interval[0]:.3f} to {drop_interval[1]:.3f} (95%), and the gate allows {max_drop:g}."
     ).format(**score)
     text += f" Evidence: {EVIDENCE.get(score['evidence'], score['evidence'])}."
+    text += f" {score['note']}" if "note" in score else ""
     if "labels" not in model["lineage"]["datasets"]["validation"]:
         text += " The samples had no labels, so this compares with the float model, not with the truth."
     return escaped(text + ("" if score["decisive"] else " The samples are too few to decide the gate."))
@@ -126,6 +127,4 @@ def _reading(spec: Mapping[str, Any]) -> str:
         steps.append(f"Dequantize: (value - {grid['zero_point']}) x {grid['scale']:.9g}.")
     if "transpose" in spec:
         steps.append(f"Put the axes in the order {', '.join(map(str, spec['transpose']))}.")
-    if "reshape" in spec:
-        steps.append(f"Reshape to {shape(spec['reshape'])}.")
     return " ".join(steps) or "Ready to use."

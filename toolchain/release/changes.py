@@ -69,7 +69,9 @@ def _model(name: str, old: Entry | None, new: Entry | None, tools: list[Change],
 
 
 def _contract(model: Entry, digests: Mapping[str, str]) -> dict[str, Any]:
-    return {key: model.get(key) for key in CONTRACT} | {"labels": digests.get(model.get("labels", ""))}
+    """Without the scales inside the accelerator, which every calibration moves and the runtime hides."""
+    ends = {side: [each | {"native": None} for each in model[side]] for side in ("inputs", "outputs")}
+    return {key: model.get(key) for key in CONTRACT} | ends | {"labels": digests.get(model.get("labels", ""))}
 
 
 def _given(model: Entry) -> dict[str, Any]:

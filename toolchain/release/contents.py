@@ -92,7 +92,7 @@ def _read_archive(contents: Contents) -> None:
         with opener(contents.path, "rb") as stream, tarfile.open(fileobj=stream, mode="r|", ignore_zeros=True) as tar:
             for member in tar:
                 top, _, name = member.name.removeprefix("./").partition("/")
-                if member.isdir():
+                if member.isdir() and top and ".." not in member.name.split("/"):
                     continue
                 root = root or top
                 if top != root or {"", ".."} & set(name.split("/")) or top in ("", ".."):

@@ -14,13 +14,15 @@ from numpy.lib import format as npy
 from toolchain.contract import Contract, Input
 from toolchain.data.feed import normalised
 from toolchain.data.records import Array, Records, Tensors
+from toolchain.engine.worker import gist, warn
+from toolchain.errors import BuildError
 from toolchain.graphs.runtime import Session
 from toolchain.release.selftest import distance
 
 SAMPLES = 3
 MARGIN = 3  # times the differences that were seen here
 LEAST_TOLERANCE, UNMEASURED_TOLERANCE, MOST_TOLERANCE = 0.02, 0.1, 0.75
-PATCHES = 300
+PATCHES, GRAIN = 40, 8  # the grain repeats, so that the bundle stays small
 
 
 def write_known_answers(path: Path, facts: Mapping[str, Path], entry: Mapping[str, Any], inputs: str) -> dict[str, Any]:
@@ -35,13 +37,21 @@ def write_known_answers(path: Path, facts: Mapping[str, Path], entry: Mapping[st
         return {spec.name: change(sample[spec.name], spec, random) for spec in contract.inputs}
 
     samples = real if inputs == "real" else [each_input(_invented, real[0]) for _ in range(SAMPLES)]
-    expected = [on_host(each) for each in samples]
+    try:
+        expected = [on_host(each) for each in samples]
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise BuildError(
+            f"{entry['name']} does not run on the self-test's {inputs} inputs: {gist(error)}",
+            f'Set self_test = "real" under [models.{entry["name"]}.release].',
+        ) from None
     # Other hardware rounds a few values the other way, and that spreads as the least change of the input does.
     pairs = [([on_host(each_input(_nudged, each)) for each in samples], expected)]
     if validated:
         pairs.append((validated, expected if inputs == "real" else [on_host(each) for each in real]))
     least = LEAST_TOLERANCE if validated else UNMEASURED_TOLERANCE
     tolerances = {name: _tolerance(name, pairs, least) for name in names}
+    if not any(tolerances.values()):
+        warn(f"The outputs of {entry['name']} jump at the least change, so its self-test cannot compare them.")
 
     answers, source = expected, "host"
     if validated and inputs == "real":
@@ -68,8 +78,11 @@ def _host_model(facts: Mapping[str, Path], contract: Contract, wanted: list[str]
     return run
 
 
-def _tolerance(name: str, pairs: list[tuple[list[Tensors], list[Tensors]]], least: float) -> float:
+def _tolerance(name: str, pairs: list[tuple[list[Tensors], list[Tensors]]], least: float) -> float | None:
+    """None for an output such as a list of classes by rank, which a sound board may give in another order."""
     seen = max(distance(*([each[name] for each in side] for side in pair)) for pair in pairs)
+    if seen > MOST_TOLERANCE / 2:
+        return None
     return max(least, math.ceil(100 * min(MARGIN * seen, MOST_TOLERANCE)) / 100)
 
 
@@ -79,27 +92,30 @@ def _invented(like: Array, spec: Input, random: np.random.RandomState) -> Array:
     # Rounded, so that they tell nothing of the sample but its order of magnitude.
     centre, spread = (float(f"{value:.0e}") for value in (np.mean(like), np.std(like)))
     if like.dtype.kind == "f":
-        return np.asarray(random.normal(centre, spread, like.shape), like.dtype)
+        values = random.normal(centre, spread, like.shape)
+        return np.asarray(np.abs(values) if like.min() >= 0 else values, like.dtype)
     return np.asarray(random.randint(int(like.min()), int(like.max()) + 1, like.shape), like.dtype)
 
 
 def _patchwork(shape: tuple[int, ...], random: np.random.RandomState) -> Array:
-    """Overlapping rectangles of all sizes. Unlike noise, they keep activations in the ranges of photographs."""
+    """Striped rectangles of all sizes, with a grain. Plain noise would leave the ranges that photographs calibrated."""
     _, height, width, channels = shape
-    pixels = np.full(shape, 128, np.uint8)
+    pixels = np.full(shape[1:], 128)
     for number in range(PATCHES):
-        top, left = random.randint(height), random.randint(width)
+        row, column = random.randint(height), random.randint(width)
         down, across = (1 + random.randint(1 + side * 6 // (number + 6)) for side in (height, width))
-        colour = random.randint(40, 216) + random.randint(-40, 40, channels)
-        pixels[0, max(top - down, 0) : top + down, max(left - across, 0) : left + across] = colour
-    return pixels
+        patch = pixels[max(row - down, 0) : row + down, max(column - across, 0) : column + across]
+        stripes = np.tensordot(random.randint(-2, 3, 2), np.indices(patch.shape[:2]), 1) // random.randint(2, 16) % 2
+        patch[:] = random.randint(0, 256, channels) + stripes[..., None] * random.randint(-120, 121, channels)
+    grain = random.randint(-6, 7, (GRAIN, GRAIN, channels))[np.ix_(np.arange(height) % GRAIN, np.arange(width) % GRAIN)]
+    return np.asarray((pixels + grain).clip(0, 255)[None], np.uint8)
 
 
 def _nudged(values: Array, spec: Input, random: np.random.RandomState) -> Array:
-    steps = random.randint(-1, 2, values.shape)
-    if spec.picture:
-        return np.asarray((values + steps).clip(0, 255), values.dtype)
-    return np.asarray(values + steps * np.ptp(values) / 255, values.dtype) if values.dtype.kind == "f" else values
+    if not spec.picture and values.dtype.kind != "f":
+        return values
+    steps = random.randint(-1, 2, values.shape) * (1 if spec.picture else np.ptp(values) / 255)
+    return np.asarray(np.clip(values + steps, values.min(), values.max()), values.dtype)
 
 
 def _write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -22,6 +22,8 @@ def model_entry(
     artifact, score, origin = (read_json(facts[file]) for file in ("artifact.json", "score.json", "origin.json"))
     del score["objections"], score["recovery"]
     lineage = origin.pop("lineage")
+    if not about["calibrated"]:
+        lineage["datasets"] = {"validation": lineage["datasets"]["validation"]}
     return {
         "name": name,
         "task": about["task"],

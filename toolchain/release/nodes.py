@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.config.project import Project
-from toolchain.engine.graph import DIST, Graph, Node, Result, Step
+from toolchain.engine.graph import DIST, Graph, Node, Result, Step, lineage
 from toolchain.graphs.environment import BASE
 from toolchain.release.attestations.nodes import add_toolchains
 from toolchain.release.candidate import Candidate
@@ -92,5 +92,10 @@ class ReleaseNodes:
             if value != type(options).model_fields[key].default and key not in ("optional", "device", "compiler")
             if isinstance(value, int | float) or (isinstance(value, str) and "/" not in value)
         }
-        self_test = self.project.release[candidate.model].self_test
-        return {"task": model.task, "decoder": model.decoder, "options": chosen, "self_test": self_test}
+        return {
+            "task": model.task,
+            "decoder": model.decoder,
+            "options": chosen,
+            "self_test": self.project.release[candidate.model].self_test,
+            "calibrated": candidate.variant.subject.calibration in lineage([candidate.variant.compiled]),
+        }

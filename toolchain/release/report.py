@@ -29,13 +29,15 @@ def _result(build: Build, candidate: Candidate) -> dict[str, Any] | None:
         status = "unmeasured" if figures["value"] is None else "failed" if "reason" in figures else "passed"
         return entry | {"status": status, **figures}
 
-    if candidate.skipped:
+    # A missing compiler excuses an optional variant, but not the steps before it.
+    last = (candidate.rehearsal or candidate.variant.model) if candidate.skipped else candidate.gate
+    records = (build.records.get(node) for node in lineage([last]))
+    if failure := next((each for each in records if each and each.status == "failed"), None):
+        status, reason = "failed", f"{failure.task}: {failure.reason.splitlines()[0]}"
+    elif candidate.skipped:
         status, reason = "skipped", candidate.skipped
     else:
-        records = (build.records.get(node) for node in lineage([candidate.gate]))
-        if (failure := next((each for each in records if each and each.status == "failed"), None)) is None:
-            return None
-        status, reason = "failed", f"{failure.task}: {failure.reason.splitlines()[0]}"
+        return None
     if rehearsed := _figures(build, candidate.rehearsal, candidate.variant.rehearsal):
         rehearsed["uncompiled"] = True
     return entry | {"status": status, **UNMEASURED, "files": [], **rehearsed, "reason": reason}

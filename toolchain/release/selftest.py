@@ -70,6 +70,9 @@ def check_answers(folder: Path, runtime: Any, model: Mapping[str, Any]) -> Itera
         answers = [infer(runtime, model, each) for each in inputs]
         for at, spec in enumerate(model["outputs"]):
             name, allowed = spec["name"], test["tolerances"][spec["name"]]
+            if allowed is None:
+                yield "note", f"{name} jumps at the least change, and is not compared"
+                continue
             error = distance([each[name] for each in answers], [known[f"output{at}_sample{n}"] for n in samples])
             verdict = "ok" if error <= allowed else "FAIL"
             yield verdict, f"{name} is {error:.1%} from the expected values, and may be {allowed:.0%}"

@@ -15,6 +15,8 @@ from toolchain.graphs.index import Index, with_shapes
 from toolchain.quantize.coverage import WEIGHTED
 
 SAMPLES = 6
+SIMPLE = ("Relu", "Clip", "LeakyRelu", "PRelu", "HardSwish", "Sigmoid", "Tanh")
+ACTIVATIONS = {("Sigmoid", "Mul"), ("HardSigmoid", "Mul"), *((each,) for each in SIMPLE)}  # a tensor's readers
 
 
 def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> list[dict[str, Any]]:
@@ -30,8 +32,9 @@ def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> lis
         if node.op_type in WEIGHTED and all(index.is_float(node.output[0]) for index in (exact, rounded))
         if node.output[0] in rounded.producer
     ]
-    tensors = [node.output[0] for node in layers]
-    sums: dict[str, Any] = dict.fromkeys(tensors, 0)
+    measured_at = {node.name: _activated(node.output[0], exact, rounded) for node in layers}
+    sums: dict[str, Any] = dict.fromkeys(measured_at.values(), 0)
+    tensors = list(sums)
     runs = zip(*(activations(model, tensors, islice(feed, SAMPLES)) for model in models), strict=True)
     for theirs, ours in tracked(runs if layers else (), "comparing layers", min(SAMPLES, len(feed))):
         for name in tensors:
@@ -43,9 +46,17 @@ def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> lis
         if all(getattr(rounded.producer.get(name), "op_type", "") == "DequantizeLinear" for name in node.input[:2])
     }
     return [
-        {"name": node.name, "error": _error(sums[node.output[0]], rescaled), "int8": node.name in fed_int8}
+        {"name": node.name, "error": _error(sums[measured_at[node.name]], rescaled), "int8": node.name in fed_int8}
         for node in layers
     ]
+
+
+def _activated(tensor: str, exact: Index, rounded: Index) -> str:
+    """Past the activation, if there is one. Before it, ranges clip on purpose what it would flatten anyway."""
+    readers = exact.consumers[tensor]
+    if tuple(node.op_type for node in readers) in ACTIVATIONS and rounded.is_float(after := readers[-1].output[0]):
+        return str(after)
+    return tensor
 
 
 def _products(theirs: Array, ours: Array) -> Array:
