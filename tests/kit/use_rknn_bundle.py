@@ -18,7 +18,7 @@ from toolchain.targets.rknn.toolkit import build
 
 bundle, source, contract, *images = map(Path, sys.argv[1:])
 (model,) = json.loads((bundle / "manifest.json").read_text())["models"]
-simulator = build(source, Contract.read(contract), None, model["runtime"]["chip"], "neural-compressor")
+simulator = build(source, Contract.read(contract), None, model["runtime"]["chip"], "neural-compressor", to_export=True)
 simulator.export_rknn("again.rknn")
 assert Path("again.rknn").read_bytes() == (bundle / model["file"]).read_bytes()
 simulator.init_runtime()
