@@ -70,7 +70,7 @@ def test_ending_the_build(project, number, parallel):
 
 
 def test_killing_the_worker(project):
-    process, pids = hanging(project)
+    process, pids = hanging(project, "-n", "1")  # beside another step, it would be tried again
     os.kill(pids[0], signal.SIGKILL)
     outcome = project.finish(process)
     assert "killed (SIGKILL)" in outcome.steps[GATE]["reason"]
