@@ -23,6 +23,7 @@ from toolchain.release.known import write_known_answers
 from toolchain.release.origin.labels import class_names, write_labels
 from toolchain.release.origin.nodes import public_address
 from toolchain.release.origin.stated import statements
+from toolchain.release.selftest import distance
 from toolchain.sources.locations import parse_location
 
 PAIRED = """
@@ -208,6 +209,11 @@ def test_an_output_that_jumps_is_not_compared(tmp_path):
     tolerances = known_answers(tmp_path, model, np.arange(64) ** 2)["tolerances"]
     assert tolerances == {"steady": 0.1, "jumpy": None}
     assert np.isfinite(np.load(tmp_path / "known.npz")["output0_sample0"]).all()
+
+
+def test_class_numbers_differ_by_count_and_not_by_size():
+    assert distance([np.array([0, 0, 0, 20])], [np.array([0, 0, 0, 1])]) == 0.25
+    assert distance([np.array([3.0, 4.0])], [np.array([6.0, 8.0])]) == 0.5
 
 
 def test_a_model_that_cannot_take_invented_inputs_says_so(tmp_path):

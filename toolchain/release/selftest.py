@@ -28,10 +28,12 @@ def infer(runtime: Any, model: Mapping[str, Any], sample: Mapping[str, Any]) -> 
 
 
 def distance(found: Sequence[Any], expected: Sequence[Any]) -> float:
-    """The size of the difference, as a share of the size of the expected values."""
+    """The size of the difference over that of the expected values. For class numbers, the share that differ."""
     if [np.shape(each) for each in found] != [np.shape(each) for each in expected]:
         return float("inf")
     ours, theirs = (np.concatenate([np.ravel(each) for each in side]).astype(np.float64) for side in (found, expected))
+    if np.asarray(expected[0]).dtype.kind in "biu":
+        return float(np.sum(ours != theirs) / max(theirs.size, 1))
     ours, theirs = ours[np.isfinite(theirs)], theirs[np.isfinite(theirs)]
     if not np.isfinite(ours).all():
         return float("inf")
