@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return options.pop("run")(**options) or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 141
     except (BuildError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 1
