@@ -192,7 +192,7 @@ def test_a_tvm_rpc_server_validates_and_is_timed_until_it_is_lost(colours):
 def test_an_interrupted_run_is_recorded(colours, tmp_path):
     variables = faults.before_each_inference(tmp_path / "hook", faults.STALL)
     colours.append(table("cpu", address="local", runs="onnx", validates=False, variables=variables))
-    process = colours.start("bench:float", "bench:onnx")
+    process = colours.start("-n", "1", "bench:float", "bench:onnx")  # in this order
     faults.stalled(tmp_path / "hook")
     process.send_signal(signal.SIGTERM)
     colours.finish(process)
