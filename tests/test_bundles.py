@@ -81,7 +81,7 @@ def edgekiln(capsys):
 def stored(project, task, file):
     """The path of one of a step's files."""
     code = (
-        "import sys, pathlib; from toolchain.tasks import Run; from toolchain.pipeline import Pipeline;"
+        "import sys, pathlib; from toolchain.run import Run; from toolchain.pipeline import Pipeline;"
         "run = Run(Pipeline.load(pathlib.Path.cwd()));"
         "print(run.build.survey.forecast(run.pipeline.graph.nodes[sys.argv[1]]).result[sys.argv[2]])"
     )

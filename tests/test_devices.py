@@ -24,7 +24,8 @@ from toolchain.config.devices import Device, parse_address
 from toolchain.data.records import Records
 from toolchain.devices import worker
 from toolchain.devices.access import Access
-from toolchain.devices.links import Ssh, quote_path
+from toolchain.devices.links.base import quote_path
+from toolchain.devices.links.ssh import Ssh
 from toolchain.devices.nodes import Station
 from toolchain.engine.places import store_folder
 from toolchain.engine.store import Store

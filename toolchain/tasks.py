@@ -1,136 +1,31 @@
 """The project's graph as doit tasks. doit selects, orders and schedules; the engine decides what is stale."""
 
 import gc
-import os
-import signal
 import sys
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TextIO
 
-from doit import get_var
 from doit.action import BaseAction
 from doit.exceptions import InvalidCommand, InvalidDodoFile, TaskFailed
 from doit.reporter import ConsoleReporter
 from doit.task import Task
-from rich.text import Text
 
-from toolchain.bench.record import record_run
-from toolchain.config.release import REPORTS
-from toolchain.engine.build import Build, write_last_run
+from toolchain.engine.build import write_last_run
 from toolchain.engine.capacity import cores
 from toolchain.engine.cluster import scheduler_address
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.observer import Record
-from toolchain.engine.places import store_folder
 from toolchain.engine.shared import remote_cache
-from toolchain.engine.store import Store
 from toolchain.engine.survey import describe
-from toolchain.engine.view import View
-from toolchain.errors import BuildError, some, suggest
+from toolchain.errors import BuildError, suggest
 from toolchain.pipeline import STAGES, Pipeline
-from toolchain.release.pages.publish import write_pages, write_refusal
-from toolchain.release.report import write_report
-from toolchain.terminal.bench import print_conclusion
-from toolchain.terminal.results import print_results, print_tally
-from toolchain.terminal.steps import StepPrinter, console_on, printable
+from toolchain.release.pages.publish import write_refusal
+from toolchain.run import Run
 
-LOOKING = {
-    "list",
-    "info",
-    "help",
-    "clean",
-    "forget",
-    "ignore",
-    "tabcompletion",
-}  # doit commands that run nothing
-SCORING = ("build", "bundle", "validate", "rehearse")  # tasks that end with the results table
-
-
-class Run:
-    """What the tasks and the reporter of one doit process share."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.printer = pipeline, StepPrinter(console_on())
-        project = pipeline.project
-        self.build = Build(
-            pipeline.graph, Store(store_folder()), View(project.artifacts), self.printer, project.info.timeout
-        )
-        self._process: int | None = None
-        self._started = time.monotonic()
-        self._carried: set[Node] = set()
-        self._wants_results = self._interrupted = False
-
-    def begin(self, names: Sequence[str], selected: Sequence[Node]) -> set[str]:
-        """Gives the tasks that are up to date."""
-        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN:  # nohup must still work
-                signal.signal(each, self._interrupt)
-        wanted = lineage(selected)
-        # doit drops a task whose dependency failed, but a bundle goes on with the models that passed.
-        # So failures on the way to a bundle are kept from doit until that bundle is done.
-        self._carried = set(lineage(earlier for node in wanted if node.tolerant for earlier in node.upstream))
-        self._wants_results = any(
-            name.partition(":")[0] in SCORING for name in (*names, *(node.name for node in wanted))
-        )
-        self.build.open()
-        self._process = os.getpid()
-        return {node.name for node in self.build.settle_fresh(wanted)}
-
-    def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
-        if self._process != os.getpid():
-            return TaskFailed("edgekiln's tasks need its own reporter, and threads: leave out -r and -P.")
-        for node in nodes:
-            self.build.make(node)
-        failed = self.build.has_failures and any(self.build.make(node) is None for node in lineage(nodes))
-        return TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
-
-    def end(self) -> None:
-        try:
-            if not self._interrupted:
-                self.build.finish_sharing()
-        finally:
-            self._conclude()
-
-    def _conclude(self) -> None:
-        self.build.stop()
-        self.printer.close()
-        if self._process is None:
-            return
-        try:
-            timed = record_run(self.pipeline.benchmarks, self.build, get_var("tag") or "", self._interrupted)
-            if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
-                self.printer.say(f"Removed from artifacts/, being out of date: {some(withdrawn)}")
-            results = write_report(self.build, self.pipeline.candidates)
-            write_pages(self.build, self.pipeline.release, results)
-        finally:
-            self.build.close()
-        for warning in self.build.warnings:
-            self.printer.console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
-        print_tally(self.printer.console, list(self.build.records.values()), time.monotonic() - self._started)
-        if self._interrupted:
-            self.printer.console.print("Interrupted. The next run resumes from here.")
-        elif self._wants_results:
-            print_results(self.printer.console, results)
-            self.printer.console.print("Report: artifacts/report.html")
-        if timed:
-            print_conclusion(self.printer.console, *timed)
-
-    def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
-        view = self.build.view
-        names = view.receipt(node.name).get("files", []) if node else [*REPORTS, "last-run.json"]
-        for file in names:
-            if (view.folder / file).is_file():
-                self.printer.console.print(f"{name} - removing artifacts/{file}")
-        if not dry_run:
-            view.remove(names)
-
-    def _interrupt(self, number: int, _: object) -> None:
-        if not self._interrupted:
-            self._interrupted = True
-            raise SystemExit(128 + number)
+# doit commands that run nothing
+LOOKING = {"list", "info", "help", "clean", "forget", "ignore", "tabcompletion"}
 
 
 class Make(BaseAction):  # type: ignore[misc]

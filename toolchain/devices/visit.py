@@ -13,7 +13,8 @@ from typing import Any
 from toolchain.board.script import join
 from toolchain.devices.access import Access
 from toolchain.devices.agent.serving import JOB_FILE, MESSAGE_MARK, RESULT_FILE
-from toolchain.devices.links import LINKS, NO_FALLBACK, Link, last_words, quote_path
+from toolchain.devices.links import LINKS
+from toolchain.devices.links.base import NO_FALLBACK, Link, last_words, quote_path
 from toolchain.engine.files import read_json, write_json
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
