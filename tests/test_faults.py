@@ -16,7 +16,6 @@ from kit.team import bundles_of, checkout
 from toolchain.engine.digests import sha256_of
 
 CACHE = "EDGEKILN_REMOTE_CACHE"
-KILLS = 50
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +59,10 @@ def kill_during_a_build(project, dice):
     return killed, process.returncode == 0, {line.split()[1] for line in text.splitlines() if line.startswith("built ")}
 
 
-def test_fifty_kills(calm, tmp_path):
+@pytest.mark.parametrize("wanted", [12, pytest.param(50, marks=pytest.mark.thorough)])
+def test_kills_at_seeded_moments(calm, tmp_path, wanted):
     dice, kills, rounds = random.Random(0), 0, 0
-    while kills < KILLS:
+    while kills < wanted:
         # A checkout that fills a cache takes turns with one that reads it.
         cache, rounds = tmp_path / f"cache-{rounds // 2}", rounds + 1
         project, finished, done = checkout(calm, tmp_path / str(rounds), **{CACHE: str(cache)}), False, set()
@@ -72,7 +72,7 @@ def test_fifty_kills(calm, tmp_path):
             assert rounds % 2 or not built, "the cache was left incomplete"
             kills, done = kills + killed, done | built
             assert_nothing_is_corrupt(project / "artifacts", calm, project.store, cache)
-            finished = finished or (kills >= KILLS and bool(project.doit("build")))
+            finished = finished or (kills >= wanted and bool(project.doit("build")))
         assert shipped(project / "artifacts") == shipped(calm / "artifacts")
 
 

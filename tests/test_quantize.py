@@ -109,6 +109,7 @@ def test_a_misspelt_float_layer(colours):
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user on x86-64"
 )
+@pytest.mark.thorough
 def test_another_cpu_gives_the_same_model_and_the_same_int8_outputs(colours, tmp_path):
     """Haswell has AVX2 without VNNI, where uint8 x int8 products saturate unless told not to."""
     models.save(models.lopsided("SiLU"), colours / "net.onnx")  # so that recovery has work to do

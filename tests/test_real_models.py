@@ -42,8 +42,12 @@ def real(tmp_path, store, corpus):
     return Project(tmp_path, store).write("models.toml", DATASETS.format(corpus))
 
 
+def thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
 @pytest.mark.parametrize(
-    "example", [".", *(f"examples/{path.name}" for path in sorted(REPOSITORY.glob("examples/*/")))]
+    "example", [".", *(thorough(f"examples/{path.name}") for path in sorted(REPOSITORY.glob("examples/*/")))]
 )
 def test_examples(tmp_path, store, example):
     for name in ("calibration", "examples"):
@@ -62,7 +66,7 @@ def test_resnet18_keeps_its_accuracy_in_the_simulator_and_in_litert(real):
     real.edit('["rknn"]', CORAL)
     real.append('source = "hf://timm/resnet18.a1_in1k"\ntask = "classification"\ncalibration = "imagenet"')
     real.append('validation = "imagenet-val"\ninput = { interpolation = "bilinear", crop_fraction = 0.875 }').doit(
-        "build"
+        "validate"
     )
     result = real.results()["net", "rknn-rk3588"]
     assert result["reference"] == pytest.approx(0.792, abs=0.005)
@@ -70,17 +74,25 @@ def test_resnet18_keeps_its_accuracy_in_the_simulator_and_in_litert(real):
     assert in_litert(real)["value"] >= result["reference"] - 0.015
 
 
-def test_yolox(real, corpus):
-    real.append(
-        f'source = "{corpus}/models/yolox_nano.onnx"\ntask = "detection"\ndecoder = "yolox"\ncalibration = "coco"'
-    )
-    real.append('validation = "coco-val"\ninput = { color = "bgr", resize = "letterbox" }')
-    real.edit('["rknn"]', CORAL).doit("build")
-    result = real.results()["net", "rknn-rk3588"]
+@pytest.fixture
+def yolox(real, corpus):
+    real.append(f'source = "{corpus}/models/yolox_nano.onnx"\ntask = "detection"\ndecoder = "yolox"')
+    return real.append('calibration = "coco"\nvalidation = "coco-val"\ninput = { color = "bgr", resize = "letterbox" }')
+
+
+def test_yolox_in_the_simulator(yolox):
+    yolox.doit("validate")
+    result = yolox.results()["net", "rknn-rk3588"]
     assert result["reference"] == pytest.approx(0.336, abs=0.01)
     assert result["value"] >= result["reference"] - 0.015 and result["float_mac_share"] <= 0.2
     assert not [layer for layer in result["cpu_layers"] if not layer.startswith("Reshape")]
-    assert in_litert(real)["value"] >= result["reference"] - 0.04
+
+
+@pytest.mark.thorough
+def test_yolox_in_litert(yolox):
+    yolox.edit('["rknn"]', '["edgetpu"]\nedgetpu.optional = true').doit("validate")
+    result = in_litert(yolox)
+    assert result["value"] >= result["reference"] - 0.04
 
 
 def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
@@ -90,9 +102,10 @@ def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
     in_litert(real)
 
 
+@pytest.mark.thorough
 def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
     real.append(f'source = "{corpus}/models/mobilenet_v2_1.0_224_quant.tflite"\ntask = "classification"')
-    real.append('validation = "imagenet-1001"\ninput = { resize = "crop" }').edit('["rknn"]', CORAL).doit("build")
+    real.append('validation = "imagenet-1001"\ninput = { resize = "crop" }').edit('["rknn"]', CORAL).doit("validate")
     result = real.results()["net", "rknn-rk3588"]
     assert [result["reference"], result["value"]] == pytest.approx([0.874] * 2, abs=0.015)
     assert in_litert(real)["value"] == pytest.approx(0.874, abs=0.005)
@@ -104,15 +117,15 @@ def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
     ("file", "settings"),
     [
         ("vww_96.h5", 'calibration = "coco"\ninput = { preset = "unit" }'),
-        ("vww_96_float.tflite", 'calibration = "coco"\ninput = { preset = "unit" }'),
-        ("resnet8_cifar10.h5", 'calibration = "imagenet"'),
+        thorough("vww_96_float.tflite", 'calibration = "coco"\ninput = { preset = "unit" }'),
+        thorough("resnet8_cifar10.h5", 'calibration = "imagenet"'),
         ("kws_saved_model", 'calibration = "speech"'),
     ],
 )
 def test_small_tensorflow_models(real, corpus, file, settings):
     np.save(real / "speech.npy", np.random.default_rng(0).normal(0, 5, (90, 49, 10)))
     real.append(f'source = "{corpus}/models/{file}"\ntask = "classification"\n{settings}')
-    real.edit('["rknn"]', CORAL).doit("build")
+    real.edit('["rknn"]', CORAL).doit("validate")
     assert real.results()["net", "rknn-rk3588"]["float_mac_share"] == 0
     result = in_litert(real)
     assert result["reference"] - result["value"] <= result["max_drop"]
