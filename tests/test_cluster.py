@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from kit.dask import Cluster
 from kit.project import REPOSITORY, Project, is_alive, wait_until
 from kit.team import bundles_of, checkout, toys
+from toolchain.engine.cluster.agent import LEASE
 from toolchain.engine.cluster.parcels import parcels
 
 CLUSTER = "EDGEKILN_CLUSTER"
@@ -179,7 +180,7 @@ def test_interrupting_the_build_ends_its_job(scoring):
     process, pid, _ = hanging(project)
     os.killpg(process.pid, signal.SIGINT)
     assert "Interrupted" in project.finish(process).text
-    wait_until(lambda: not is_alive(pid), 90)
+    wait_until(lambda: not is_alive(pid), LEASE / 2)  # by being cancelled, and not by running out
     assert project.doit(GATE).built == {GATE}
 
 

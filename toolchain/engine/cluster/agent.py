@@ -43,13 +43,14 @@ class Lease:
         self.lines: list[str] = []
         self.state: tuple[str, float, float | None] = ("waiting for its turn", 0, None)
         self.expires = time.monotonic() + LEASE
+        self.cancelled = False  # for good: a poll that was already on its way may still renew the lease
 
     def say(self, text: str) -> None:
         self.lines.append(text)
 
     def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
         self.state = doing, done, total
-        if time.monotonic() > self.expires:
+        if self.cancelled or time.monotonic() > self.expires:
             raise BuildError("The worker lost touch with this build, and ended the step.")
 
 
@@ -108,7 +109,7 @@ class Agent:
 
     def cancel(self, tickets: Sequence[str]) -> None:
         for ticket in tickets:
-            self._leases.get(ticket, Lease()).expires = 0
+            self._leases.get(ticket, Lease()).cancelled = True
 
     def run(self, ticket: str, job: Job) -> Outcome | None:
         """None if its inputs are not all here."""
