@@ -9,6 +9,13 @@ from toolchain.engine import worker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_collection_modifyitems(items):
+    """Files with real models go first. Being the longest, they would leave a core idle at the end."""
+    slow = {item.path for item in items if "corpus" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture

@@ -118,6 +118,7 @@ def test_torchscript_and_transformers(project, saved):
     assert facts["preprocessing"].items() >= {"resize": "stretch", "mean": [0.5] * 3, "scale": 1 / 255}.items()
 
 
+@pytest.mark.thorough
 def test_a_transformer_builds_for_rknn_with_its_attention_in_float(colours, saved):
     colours.edit("net.onnx", str(saved / "vit")).edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]')
     colours.edit('task = "classification"\n', "").edit('preset = "unit"', "").doit("build")

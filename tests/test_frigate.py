@@ -190,6 +190,7 @@ def test_frigate_finds_the_patch_in_an_int8_file_from_the_block_alone(project):
     assert_found(*session.run(None, FEED))
 
 
+@pytest.mark.thorough
 def test_one_yolov8_gets_a_cut_for_each_target(project, tmp_path):
     coral, memryx = StandIn(tmp_path / "coral", "edgetpu_compiler"), StandIn(tmp_path / "memryx", "mx_nc")
     project.variables |= {"EDGEKILN_EDGETPU_COMPILER": str(coral.path), "EDGEKILN_MX_NC": str(memryx.path)}

@@ -76,6 +76,7 @@ def test_qoperator_form_comes_from_the_same_calibration(colours):
     assert colours.results()["net", "onnx-int8"]["value"] == 1
 
 
+@pytest.mark.thorough
 def test_calibration_methods_differ(colours):
     models.save(models.classifier((1, 3, 128, 128)), colours / "net.onnx")
     image = Image.open(colours / "cal/00.bmp").resize((128, 128))

@@ -62,6 +62,7 @@ def test_examples(tmp_path, store, example):
     assert project.doit("validate").built == set()
 
 
+@pytest.mark.thorough
 def test_resnet18_keeps_its_accuracy_in_the_simulator_and_in_litert(real):
     real.edit('["rknn"]', CORAL)
     real.append('source = "hf://timm/resnet18.a1_in1k"\ntask = "classification"\ncalibration = "imagenet"')
@@ -119,7 +120,7 @@ def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
         ("vww_96.h5", 'calibration = "coco"\ninput = { preset = "unit" }'),
         thorough("vww_96_float.tflite", 'calibration = "coco"\ninput = { preset = "unit" }'),
         thorough("resnet8_cifar10.h5", 'calibration = "imagenet"'),
-        ("kws_saved_model", 'calibration = "speech"'),
+        thorough("kws_saved_model", 'calibration = "speech"'),
     ],
 )
 def test_small_tensorflow_models(real, corpus, file, settings):

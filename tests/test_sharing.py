@@ -205,6 +205,7 @@ def test_a_missing_bucket_or_a_wrong_secret_is_a_warning(project, s3, secret):
     assert secret == SECRET or "The shared cache s3://absent/team could not be read" in outcome.text
 
 
+@pytest.mark.thorough
 def test_stopping_the_server_during_an_upload(project, s3, tmp_path):
     project.write("seed.txt", "1").variables[CACHE] = s3.make_bucket("stopped")
     try:
