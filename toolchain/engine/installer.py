@@ -24,7 +24,7 @@ def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> N
         return
     folder = environment.folder
     log = folder.with_name(f"{folder.name}.log")
-    waiting = f"Waiting for another build to install the {environment.name} toolchain"
+    waiting = f"Waiting for the {environment.name} toolchain, which is being installed"
     with locked(folder.with_name(f"{folder.name}.lock"), on_wait=lambda: activity.say(waiting)):
         if environment.installed:
             return
