@@ -13,10 +13,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from costs import DOIT, REPOSITORY
+
+sys.path.insert(0, str(REPOSITORY / "tests"))
 from kit import models
 
-DOIT = [Path(sys.executable).with_name("doit"), "-f", Path(__file__).resolve().parents[1] / "dodo.py", "-d", "."]
 MEDIAPIPE = "pypi://mediapipe==0.10.14/mediapipe/modules"
 
 DATASETS = """

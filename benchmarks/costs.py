@@ -1,4 +1,4 @@
-"""What the speed benchmarks share."""
+"""What the benchmarks share."""
 
 import os
 import statistics

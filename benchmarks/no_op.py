@@ -1,6 +1,7 @@
 """A build with nothing to do, beside `dvc repro` on 20 trivial stages. Run it in a project, such as the example.
 
-Usage: .venv/bin/python benchmarks/no_op.py --dvc PROGRAM
+Usage: .venv/bin/python benchmarks/no_op.py [--dvc PROGRAM]
+Name the program unless `dvc` is on PATH.
 """
 
 import argparse

@@ -14,9 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from costs import DOIT
 from PIL import Image
-
-DOIT = [Path(sys.executable).with_name("doit"), "-f", Path(__file__).resolve().parents[1] / "dodo.py", "-d", "."]
 
 
 def build(folder, count, options):

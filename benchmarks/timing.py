@@ -7,7 +7,6 @@ docs/measurements.md describes the corpus.
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from itertools import pairwise
@@ -17,11 +16,11 @@ from time import perf_counter
 
 import numpy as np
 import onnxruntime
+from costs import DOIT
 
 from toolchain.bench import history
 from toolchain.bench.comparison import compare
 
-DOIT = [Path(sys.executable).with_name("doit"), "-f", Path(__file__).resolve().parents[1] / "dodo.py", "-d", "."]
 PROJECT = """
 datasets.coco = { source = "@/coco/calibration", limit = 12 }
 bench = { threads = 1, modes = "sync", warmup = 3, repetitions = 10 }
