@@ -46,9 +46,10 @@ def thorough(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 
-@pytest.mark.parametrize(
-    "example", [".", *(thorough(f"examples/{path.name}") for path in sorted(REPOSITORY.glob("examples/*/")))]
-)
+EXAMPLES = [".", *(f"examples/{path.name}" for path in sorted(REPOSITORY.glob("examples/*/")))]
+
+
+@pytest.mark.parametrize("example", [thorough(each) if each == "examples/coral" else each for each in EXAMPLES])
 def test_examples(tmp_path, store, example):
     for name in ("calibration", "examples"):
         shutil.copytree(REPOSITORY / name, tmp_path / name, ignore=shutil.ignore_patterns("artifacts"))
