@@ -8,7 +8,7 @@ from toolchain.graphs.activations import activations
 from toolchain.graphs.index import with_shapes
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.qdq import Recipe
-from toolchain.quantize.recovery import equalisation
+from toolchain.quantize.recovery import equalisation, joins
 from toolchain.quantize.recovery.bias import with_corrected_biases
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.ranges import least_error_ranges
@@ -63,6 +63,12 @@ def test_bias_correction_removes_the_shift_of_rounded_weights():
         for each in (plain, with_corrected_biases(plain, statistics))
     ]
     assert shifts == pytest.approx([-26 * 0.003 * 2, 0], abs=0.01)
+
+
+def test_recovery_goes_on_after_the_outputs_were_split():
+    model, extremes, _ = studied(models.boxes_and_scores())
+    parted = joins.split_before(Candidate(model, Recipe(extremes)), joins.mixed_joins(model, extremes))
+    assert set(gather(parted.floats, extremes, FEED)) == {"image", "boxes", "raw", "scores"}
 
 
 def test_a_good_result_is_left_alone_and_a_small_set_is_called_so(colours):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from onnx import ModelProto, NodeProto
 
-from toolchain.graphs.index import Index, copy_of, replace_all, with_shapes
+from toolchain.graphs.index import Index, copy_of, reads, replace_all, with_shapes
 from toolchain.quantize.qdq import Range
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.sources.cutting import split
@@ -34,8 +34,8 @@ def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProt
 
 def split_before(candidate: Candidate, joins: list[NodeProto]) -> Candidate:
     """The parts become outputs, each with its own scale, and the host joins them in the tail."""
-    index, inside = Index(candidate.floats.graph), {node.output[0] for node in joins}
-    read = [name for node in reversed(joins) for name in node.input if name in index.producer and name not in inside]
+    index, inside = Index(candidate.floats.graph), {name for node in joins for name in node.output}
+    read = [name for node in reversed(joins) for name in reads(node) if name in index.producer and name not in inside]
     head, tail = split(
         candidate.floats, list(dict.fromkeys(read)), [each.name for each in candidate.floats.graph.output]
     )

@@ -8,6 +8,7 @@ from onnx import ModelProto
 from toolchain.data.feed import Feed
 from toolchain.engine.worker import tracked
 from toolchain.graphs.activations import activations
+from toolchain.graphs.index import Index
 from toolchain.graphs.runtime import Array
 from toolchain.quantize.qdq import Range
 
@@ -48,7 +49,9 @@ class Statistics:
 
 
 def gather(model: ModelProto, extremes: Mapping[str, Range], feed: Feed) -> dict[str, Statistics]:
-    found = {name: Statistics(span) for name, span in extremes.items()}
+    """Of those tensors that the model still has: a remedy may have moved some to the host's tail."""
+    present = {*Index(model.graph).producer, *(value.name for value in model.graph.input)}
+    found = {name: Statistics(span) for name, span in extremes.items() if name in present}
     for values in activations(model, list(found), tracked(feed, "studying activations", len(feed))):
         for name, statistics in found.items():
             if values[name].size:
