@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from kit import sshd, tflite
@@ -214,3 +215,21 @@ def test_a_device_is_used_through_pycoral_or_else_the_delegate(coral):
     # The real LiteRT, on a machine that has no libedgetpu.
     if not any(Path("/usr/lib").glob("*/libedgetpu.so.1")):
         assert "Install libedgetpu" in coral.edit("standins/coral", "standins").doit("validate", ok=False).text
+
+
+def test_a_full_integer_source_needs_no_onnx(project, corpus, compiler):
+    source = corpus / "edgetpu/keras_lstm_mnist_ptq.tflite"  # which tf2onnx cannot convert
+    np.save(project / "digits.npy", np.random.default_rng(0).random((8, 28, 28), np.float32) ** 4)
+    project.write("models.toml", f'[datasets.digits]\nsource = "digits.npy"\n[models.net]\nsource = "{source}"\n')
+    project.append(f'validation = "digits"\ntargets = ["edgetpu", "onnx"]\nedgetpu.compiler = "{compiler.path}"')
+    assert "Only the target edgetpu can take the file as it is" in project.doit("build", ok=False).text
+    assert (project / "artifacts/net/edgetpu/net_int8.tflite").read_bytes() == source.read_bytes()
+    assert project.results()["net", "edgetpu"]["value"] == 1 and len(project.bundles()) == 1
+
+
+@pytest.mark.thorough
+def test_a_full_integer_source_is_its_own_reference(project, corpus):
+    project.write("models.toml", f'[datasets.people]\nsource = "{corpus}/coco/people/images"\n[models.net]\n')
+    project.append(f'source = "{corpus}/edgetpu/movenet_single_pose_lightning_ptq.tflite"\nvalidation = "people"')
+    project.append('targets = ["edgetpu"]').doit("rehearse")
+    assert project.results()["net", "edgetpu"]["value"] == 1

@@ -51,12 +51,15 @@ class Pipeline:
             source = Source(self.graph, name, model, project.root, lockfile)
             subjects[name] = subject = Subject(self.graph, name, model, source, dataset, project.root)
             for target, options in project.options[name].items():
-                orders[target][for_frigate(subject, target) if project.release[name].frigate else subject] = options
-        for target, wanted in orders.items():
+                fitted = for_frigate(subject, target) if project.release[name].frigate else subject
+                is_lenient = fitted is subject and installed_targets()[target].takes_tflite
+                orders[target][subject.without_need_of_onnx() if is_lenient else fitted] = options
+        # A quantization that targets share is added by the first, which must be one that insists on ONNX.
+        for target, wanted in sorted(orders.items(), key=lambda order: installed_targets()[order[0]].takes_tflite):
             for variant in installed_targets()[target].add_variants(wanted):
                 self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
         positions = {name: position for position, name in enumerate(project.models)}
-        self.candidates.sort(key=lambda each: positions[each.model])
+        self.candidates.sort(key=lambda each: (positions[each.model], list(orders).index(each.target)))
         variants = [(each.target, each.variant, project.options[each.model][each.target]) for each in self.candidates]
         self.benchmarks = Benchmarks(self.graph, project, self.stations, subjects, variants)
         for name, device in project.devices.items():

@@ -10,6 +10,7 @@ from onnx import helper
 from toolchain.engine.digests import sha256_of
 from toolchain.engine.files import read_json
 from toolchain.graphs.index import Index, dtype_of, shape_of
+from toolchain.sources.kept import graph_file
 
 ARRANGING = {"Concat", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Split", "Identity", "Sigmoid"}
 EXTRAS = {"labels": "labels.txt", "license_file": "LICENSE", "frigate": "frigate/model.yml"}
@@ -34,7 +35,7 @@ def model_entry(
         **(_describe_tail(files[artifact["host_tail"]]) if "host_tail" in artifact else {}),
         **{key: paths[file] for key, file in EXTRAS.items() if file in paths},
         "validation": score,
-        "lineage": lineage | {"target_settings": about["options"], "compiled_from": sha256_of(facts["model.onnx"])},
+        "lineage": lineage | {"target_settings": about["options"], "compiled_from": sha256_of(graph_file(facts))},
     }
 
 

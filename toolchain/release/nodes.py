@@ -12,11 +12,14 @@ from toolchain.release.candidate import Candidate
 from toolchain.release.explain.nodes import add_explanation
 from toolchain.release.frigate.nodes import add_frigate_check
 from toolchain.release.origin.nodes import add_origin
+from toolchain.sources.kept import KEPT, is_kept
+from toolchain.sources.nodes import TENSORFLOW
 from toolchain.targets.base import installed_targets
 from toolchain.version import VERSION
 
 HERE = Path(__file__).parent
 TENSORS, SELF_TEST = HERE.parent / "board/tensors.py", HERE / "selftest.py"
+ONNX_FILES = ("model.onnx", "contract.json", "tail.onnx")
 
 
 class ReleaseNodes:
@@ -65,15 +68,25 @@ class ReleaseNodes:
         """Hands on all that the bundle needs of one model, if it passed its gate and suits Frigate where it must."""
         variant, origin = candidate.variant, self.origins[candidate.model]
         frigate = add_frigate_check(candidate, origin) if self.project.release[candidate.model].frigate else None
-        whole = (candidate.gate, origin, frigate, variant.subject.validation.samples, add_toolchains(candidate))
+        answers = self._add_answers(candidate) if installed_targets()[candidate.target].takes_tflite else None
+        whole = (
+            candidate.gate,
+            origin,
+            frigate,
+            answers,
+            variant.subject.validation.samples,
+            add_toolchains(candidate),
+        )
         name = f"passed:{candidate.model}:{variant.name}"
 
-        @self._graph.node(name, variant.compiled, candidate.made_from, variant.outputs, *whole)
-        def passed(compiled: Result, model: Result, outputs: Result, *others: Result | None) -> Result:
+        @self._graph.node(name, variant.compiled, variant.model, candidate.made_from, variant.outputs, *whole)
+        def passed(
+            compiled: Result, model: Result, made_from: Result, outputs: Result, *others: Result | None
+        ) -> Result:
             files = {file: path for file, path in compiled.files.items() if file.startswith(DIST)}
             for result, wanted in (
                 (compiled, ("artifact.json",)),
-                (model, ("model.onnx", "contract.json", "tail.onnx")),
+                (model, (KEPT, "contract.json")) if is_kept(model.files) else (made_from, ONNX_FILES),
                 (outputs, ("outputs.bin",)),
             ):
                 files |= {file: result[file] for file in wanted if file in result.files}
@@ -82,6 +95,20 @@ class ReleaseNodes:
             return Result(files)
 
         return passed
+
+    def _add_answers(self, candidate: Candidate) -> Node:
+        variant, options = candidate.variant, {"inputs": self.project.release[candidate.model].self_test}
+
+        @self._graph.node(
+            f"answers:{candidate.model}:{variant.name}", variant.model, variant.subject.validation.samples
+        )
+        def answers(model: Result, samples: Result) -> Step | Result:
+            if not is_kept(model.files):
+                return Result({})
+            inputs = {"model": model[KEPT], "contract": model["contract.json"], "samples": samples["samples.bin"]}
+            return Step("toolchain.release.source_answers:answer", TENSORFLOW, inputs, options)
+
+        return answers
 
     def _about(self, candidate: Candidate) -> dict[str, Any]:
         model, options = self.project.models[candidate.model], self.project.options[candidate.model][candidate.target]

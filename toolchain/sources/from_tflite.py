@@ -1,5 +1,6 @@
 """Converts a float or quantized TFLite file to ONNX. Quantized tensors keep their scales, as Q/DQ."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import tf2onnx
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from toolchain.engine.files import write_json
 from toolchain.engine.worker import announce, gist
 from toolchain.errors import BuildError
 from toolchain.sources.from_tensorflow import OPSET, save
+from toolchain.sources.kept import KEPT, NO_ONNX
+from toolchain.sources.litert import is_full_integer, signature_of
 from toolchain.sources.probe import Probe, Tensors, probe_inputs
 from toolchain.sources.shapes import Shapes
 
@@ -45,17 +49,27 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         ) from None
     answers = {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
 
-    try:
-        converted, _ = tf2onnx.convert.from_tflite(str(model[main]), opset=OPSET)
-    except Exception as error:  # it raises whatever its operator handlers do
-        raise BuildError(
-            f"{main} cannot be converted to ONNX: {gist(error)}", "Name the model that it was converted from."
-        ) from None
     raw = _before_postprocessing(interpreter)
     answers |= raw
-    save(
-        out, converted, Probe(values, answers), {"declared": declared, "cut": list(raw)}, (list(values), list(answers))
-    )
+    if kept := is_full_integer(interpreter):
+        shutil.copyfile(model[main], out / KEPT)
+        write_json(out / "signature.json", signature_of(interpreter, sizes, declared))
+    try:
+        hints = {"declared": declared, "cut": list(raw)}
+        save(out, _to_onnx(model[main], main), Probe(values, answers), hints, (list(values), list(answers)))
+    except BuildError as error:
+        if not kept:
+            raise
+        (out / NO_ONNX).write_text(str(error), encoding="utf-8")
+
+
+def _to_onnx(path: Path, title: str) -> Any:
+    try:
+        return tf2onnx.convert.from_tflite(str(path), opset=OPSET)[0]
+    except Exception as error:  # it raises whatever its operator handlers do
+        raise BuildError(
+            f"{title} cannot be converted to ONNX: {gist(error)}", "Name the model that it was converted from."
+        ) from None
 
 
 def _before_postprocessing(interpreter: Any) -> Tensors:

@@ -13,6 +13,7 @@ from toolchain.errors import BuildError
 from toolchain.graphs.environment import BASE
 from toolchain.sources.archives import is_litter
 from toolchain.sources.identify import UNPACKED
+from toolchain.sources.kept import KEPT, require_onnx
 from toolchain.sources.locations import Location, parse_location
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.pinned import Pinned
@@ -73,14 +74,14 @@ class Source:
                 "shapes": shapes,
                 **model.pick("outputs", "cut"),
             }
-            return Step("toolchain.sources.importer:import_model", BASE, {"model": onnx.files}, options)
+            if model.outputs:  # these make it another model than its source
+                require_onnx(onnx.files)
+            worker = (
+                "full_integer:import_or_keep" if KEPT in onnx.files and not model.outputs else "importer:import_model"
+            )
+            return Step(f"toolchain.sources.{worker}", BASE, {"model": onnx.files}, options)
 
         return imported
-
-    def file_if(self, kind: str, fetched: Result, identified: Result) -> Path | None:
-        """The source itself, for a target that reads this format better than ONNX."""
-        source = identified.json("source.json")
-        return self._own_files(fetched, identified)[source["main"]] if source["format"] == kind else None
 
     def _add_files(self) -> tuple[Node, Node]:
         model, location = self._model, self._location

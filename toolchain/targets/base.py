@@ -41,6 +41,7 @@ class Target:
     obstacle: Callable[[Any], str | None] = lambda _: None  # why, with these options, it cannot compile here
     describe: Callable[[Path], dict[str, Any] | None] = lambda _: None  # for a file that its compiler made
     batches: bool = False  # it can compile a model whose first dimension is more than 1
+    takes_tflite: bool = False  # it needs no ONNX form of a full-integer TFLite source
 
 
 def one_by_one(add: Callable[[Subject, Any], Iterable[Variant]]) -> AddVariants:

@@ -1,6 +1,7 @@
 """A model with its data: the nodes that every target builds on, and the gate that each must pass."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Graph, Node, Result, Step
 from toolchain.errors import BuildError
 from toolchain.graphs.environment import BASE
-from toolchain.sources.nodes import Source
+from toolchain.sources.kept import KEPT, NO_ONNX, require_onnx
+from toolchain.sources.nodes import TENSORFLOW, Source
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Subject:
         )
         self.imported = source.add_import(after=checks)
         self.contract = self._add_contract(parts)
+        self._loaded = self._add_loaded()
         self.floats = self._add_floats()  # model.onnx, contract.json and any tail.onnx
         samples = {part: part.data.add_samples(name, self.contract, part) for part in parts}
         self.calibration = samples[calibration] if calibration else None
@@ -85,6 +88,12 @@ class Subject:
             return Step("toolchain.validate.gate:apply_gate", BASE, inputs, options)
 
         return scored
+
+    def without_need_of_onnx(self) -> "Subject":
+        """For a target that takes full-integer TFLite: its `floats` may have that source in place of model.onnx."""
+        lenient = copy(self)
+        lenient.floats = self._loaded
+        return lenient
 
     def code(self, *functions: str | None) -> dict[str, Path]:
         return code_files(self.root, *functions)
@@ -122,27 +131,40 @@ class Subject:
 
         return contract
 
+    def _add_loaded(self) -> Node:
+        @self.graph.node(f"loaded:{self.name}", self.imported, self.contract)
+        def loaded(imported: Result, contract: Result) -> Result:
+            names = [name for name in imported.files if name.endswith(".onnx") or name in (KEPT, NO_ONNX)]
+            return Result({name: imported[name] for name in names} | {**contract.files})
+
+        return loaded
+
     def _add_floats(self) -> Node:
-        @self.graph.node(f"floats:{self.name}", self.imported, self.contract)
-        def floats(imported: Result, contract: Result) -> Result:
-            return Result(
-                {name: path for name, path in imported.files.items() if name.endswith(".onnx")} | {**contract.files}
-            )
+        @self.graph.node(f"floats:{self.name}", self._loaded)
+        def floats(loaded: Result) -> Result:
+            require_onnx(loaded.files)
+            return Result(loaded.files)
 
         return floats
 
     def _add_trial(self, part: Part, samples: Node, labels: Node | None) -> Trial:
-        @self.graph.node(f"reference:{self.name}:{part.name}", self.floats, samples)
-        def reference(floats: Result, prepared: Result) -> Step:
-            return run_onnx(floats["model.onnx"], floats, prepared)
+        @self.graph.node(f"reference:{self.name}:{part.name}", self._loaded, samples)
+        def reference(loaded: Result, prepared: Result) -> Step:
+            if KEPT not in loaded.files:
+                return run_onnx(loaded["model.onnx"], loaded, prepared)
+            inputs = {"model": loaded[KEPT], "contract": loaded["contract.json"], "samples": prepared["samples.bin"]}
+            return Step("toolchain.validate.infer_tflite:run_tflite", TENSORFLOW, inputs)
 
         masks = part.data.label_files if self.model.task == "segmentation" else None
 
-        @self.graph.node(f"exam:{self.name}:{part.name}", self.floats, reference, part.node, labels, masks)
+        @self.graph.node(f"exam:{self.name}:{part.name}", self._loaded, reference, part.node, labels, masks)
         def exam(
-            floats: Result, answers: Result, indexed: Result, labelled: Result | None, drawn: Result | None
+            loaded: Result, answers: Result, indexed: Result, labelled: Result | None, drawn: Result | None
         ) -> Result:
-            files = {name: path for name, path in floats.files.items() if name != "model.onnx"}
+            wanted = (
+                ("contract.json",) if KEPT in loaded.files else ("contract.json", "tail.onnx")
+            )  # a source runs whole
+            files = {name: path for name, path in loaded.files.items() if name in wanted}
             files |= {"reference.bin": answers["outputs.bin"], "index.json": indexed[part.index]}
             files |= labelled.files if labelled else {}
             if labelled and drawn:

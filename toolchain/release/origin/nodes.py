@@ -8,6 +8,7 @@ from toolchain.engine.environments import HOST
 from toolchain.engine.files import shown
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.errors import BuildError
+from toolchain.sources.kept import graph_file
 from toolchain.sources.locations import Location, local_path, parse_location
 from toolchain.sources.lockfile import Lockfile
 from toolchain.validate.nodes import Subject
@@ -58,7 +59,7 @@ def add_origin(subject: Subject, project: Project) -> Node:
     ) -> Step:
         facts = {
             **identified.files,
-            "model.onnx": imported["model.onnx"],
+            "imported": graph_file(imported.files),
             "signature.json": imported["signature.json"],
             "hints.json": converted.files.get("hints.json"),
             "calibration.json": calibration and calibration["index.json" if model.validation else "calibration.json"],

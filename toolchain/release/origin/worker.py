@@ -44,7 +44,7 @@ def describe(
     files = {name: sha256_of(path) for name, path in model.items()}
     lineage = {
         "source": about["source"] | {"format": source["format"], "files": files},
-        "imported": sha256_of(facts["model.onnx"]),
+        "imported": sha256_of(facts["imported"]),
         "datasets": {use: _dataset(use, each, facts, exam) for use, each in about["datasets"].items()},
         "code": {name: sha256_of(path) for name, path in under(exam, "code/").items()},
         "settings": about["settings"],

@@ -11,6 +11,7 @@ from toolchain.engine.files import files_in, read_note, replacing, write_json
 from toolchain.engine.graph import Node
 from toolchain.release.nodes import ReleaseNodes
 from toolchain.release.pages.facts import Facts
+from toolchain.sources.kept import graph_file, is_kept
 
 PAGES = ("report.html", "report.md", "junit.xml")
 HERE = Path(__file__).parent
@@ -70,7 +71,8 @@ def _gather(build: Build, plan: ReleaseNodes, results: list[dict[str, Any]]) -> 
         facts.gates[where] = each.gate.name
         if "artifact.json" in (files := stored(each.variant.compiled)):
             facts.compiled[where] = {name: path for name, path in files.items() if name.startswith("dist/")}
-            facts.made_from[where] = stored(each.made_from)["model.onnx"].name
+            model = stored(each.variant.model)
+            facts.made_from[where] = graph_file(model if is_kept(model) else stored(each.made_from)).name
     for node, candidates in plan.bundles.items():
         if (result := build.survey.forecast(node).result) and not build.view.damaged(node, result):
             facts.bundles[candidates[0].variant.name] = result.files

@@ -30,6 +30,8 @@ class Runtime:
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         values = {spec["name"]: each for spec, each in zip(self._artifact["inputs"], inputs)}
         for interpreter, reads, writes in self._stages:
+            if self._artifact.get("stateful"):  # or an LSTM would remember the last sample
+                interpreter.reset_all_variables()
             for name, index in reads.items():
                 interpreter.set_tensor(index, values[name])
             interpreter.invoke()

@@ -12,6 +12,7 @@ from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError
 from toolchain.graphs.environment import BASE
 from toolchain.quantize.nodes import quantized
+from toolchain.sources.kept import KEPT
 from toolchain.sources.nodes import TENSORFLOW
 from toolchain.targets.base import Target, Variant
 from toolchain.targets.edgetpu.files.compiled import describe
@@ -59,15 +60,9 @@ def add_variants(orders: Mapping[Subject, EdgeTpuOptions]) -> Iterator[Variant]:
 
 
 def _add_lowering(subject: Subject, options: EdgeTpuOptions) -> Node:
-    source, int8 = subject.source, quantized(subject, all_int8=True)
-
-    @subject.graph.node(f"lower:edgetpu:{subject.name}", int8, subject.imported, source.fetched, source.identified)
-    def lowered(model: Result, imported: Result, fetched: Result, identified: Result) -> Step:
-        is_as_it_came = model["model.onnx"] == imported["model.onnx"] and not subject.model.cut
-        inputs = {
-            "model": model.files,
-            "original": source.file_if("tflite", fetched, identified) if is_as_it_came else None,
-        }
+    @subject.graph.node(f"lower:edgetpu:{subject.name}", quantized(subject, all_int8=True))
+    def lowered(model: Result) -> Step:
+        inputs = {"model": model.files, "original": None if subject.model.cut else model.files.get(KEPT)}
         return Step(f"{WORKERS}.conversion.lowering:lower", BASE, inputs, {"ends": options.io_type})
 
     return lowered
@@ -78,8 +73,8 @@ def _add_plain_file(subject: Subject, options: EdgeTpuOptions, lowered: Node) ->
 
     @node(f"tflite:edgetpu:{name}", lowered, subject.calibration)
     def converted(model: Result, samples: Result | None) -> Step | Result:
-        if "model.tflite" in model.files:
-            return model
+        if KEPT in model.files:
+            return Result({"model.tflite": model[KEPT], "ends.json": model["ends.json"]})
         inputs = {"model": model.files, "samples": samples["samples.bin"] if samples else None}
         return Step(f"{WORKERS}.conversion.converter:convert", TENSORFLOW, inputs, {"ends": options.io_type or "uint8"})
 
@@ -111,4 +106,5 @@ TARGET = Target(
     Path(__file__).with_name("runtime.py"),
     obstacle=lambda options: options.tool.obstacle,
     describe=describe,
+    takes_tflite=True,
 )

@@ -36,4 +36,5 @@ def describe_ends(
         each |= describe_image(spec, baked_in=spec.name in pixels)
     for each in outputs:
         each |= {"transpose": transposes[each["name"]]} if each["name"] in transposes else {}
-    return {"inputs": inputs, "outputs": outputs}
+    state = {"stateful": True} if any(each.is_state for each in model.tensors) else {}
+    return {"inputs": inputs, "outputs": outputs, **state}

@@ -18,7 +18,8 @@ from toolchain.quantize.completion import take_ranges
 from toolchain.quantize.qdq import Recipe
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.joins import split_before
-from toolchain.targets.edgetpu.conversion.original import keep_original
+from toolchain.sources.kept import NO_ONNX
+from toolchain.targets.edgetpu.conversion.original import keep_original, objection_to
 from toolchain.targets.edgetpu.conversion.pairs import pair_up
 from toolchain.targets.edgetpu.conversion.support import is_supported
 
@@ -26,10 +27,16 @@ MOST_ON_HOST = 0.1  # of the multiply-adds
 
 
 def lower(out: Path, model: Mapping[str, Path], original: Path | None, ends: str | None) -> str:
-    """`original` is the source, if that is a quantized TFLite file."""
+    """`original` is the source, if that is a full-integer TFLite file."""
     contract = Contract.read(model["contract.json"])
-    if original and keep_original(out, original, contract, model.get("tail.onnx"), ends):
-        return "the source is full-integer TFLite, and is kept as it is"
+    if original:
+        objection = objection_to(original, contract, ends, has_onnx=NO_ONNX not in model)
+        if objection is None:
+            keep_original(out, original, contract)
+            return "the source is full-integer TFLite, and is kept as it is"
+        if NO_ONNX in model:
+            why = model[NO_ONNX].read_text(encoding="utf-8")
+            raise BuildError(f"The source cannot go to edgetpu_compiler as it is: {objection}.", why)
 
     head = onnx.load_model_from_string(model["model.onnx"].read_bytes())
     tail = onnx.load_model_from_string(model["tail.onnx"].read_bytes()) if "tail.onnx" in model else None
