@@ -58,6 +58,11 @@ def reads(node: NodeProto) -> Iterator[str]:
             yield from reads(inner)
 
 
+def names_of(node: NodeProto) -> list[str]:
+    """Its own name, and those of the source's nodes and tensors that import made part of it."""
+    return [node.name, *node.doc_string.splitlines()]
+
+
 def shape_of(value: ValueInfoProto) -> list[int | None]:
     return [dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim]
 

@@ -1,10 +1,35 @@
-"""Moves an input's channel axis, leaving what the graph computes as it is."""
+"""Finds an input's channel axis, and moves it, leaving what the graph computes as it is."""
 
 from onnx import GraphProto, helper
 
 from toolchain.graphs.index import Index, attribute, redirect, replace_all, set_shape, shape_of
 
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+CHANNELS_FIRST = (
+    *("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"),
+    *("BatchNormalization", "InstanceNormalization", "SpaceToDepth", "DepthToSpace"),
+)
+AXIS_KEEPING = (
+    *("Add", "Sub", "Mul", "Div", "Cast", "Identity", "QuantizeLinear", "DequantizeLinear"),
+    *("Clip", "Relu", "Pad", "Slice", "Split", "Concat", "Resize"),
+)
+
+
+def layout_read(graph: GraphProto, name: str) -> str | None:
+    """Where the first convolutions and pools find the channels of an input with four axes, if they agree."""
+    index, found = Index(graph), set()
+    waiting: list[tuple[str, tuple[int, ...]]] = [(name, (0, 1, 2, 3))]
+    seen = set()
+    while waiting:
+        tensor, axes = waiting.pop()
+        for node in index.consumers[tensor]:
+            order = attribute(node, "perm", ()) if node.op_type == "Transpose" else ()
+            if node.op_type in CHANNELS_FIRST and node.input[0] == tensor:
+                found.add(axes)
+            elif (len(order) == 4 or node.op_type in AXIS_KEEPING) and node.output[0] not in seen:
+                seen.add(node.output[0])
+                waiting.append((node.output[0], tuple(axes[axis] for axis in order) or axes))
+    return {(0, 1, 2, 3): "nchw", tuple(TO_NCHW): "nhwc"}.get(found.pop()) if len(found) == 1 else None
 
 
 def transpose_input(graph: GraphProto, name: str, *, to: list[int]) -> None:

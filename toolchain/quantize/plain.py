@@ -15,7 +15,7 @@ from toolchain.data.feed import Feed
 from toolchain.errors import BuildError, suggest
 from toolchain.graphs.activations import warn_of_float16_overflow
 from toolchain.graphs.cost import float_mac_share
-from toolchain.graphs.index import Index, dtype_of, shape_of, with_shapes
+from toolchain.graphs.index import Index, dtype_of, names_of, shape_of, with_shapes
 from toolchain.quantize.attention import attention_nodes
 from toolchain.quantize.calibration import Calibration
 from toolchain.quantize.coverage import int8_nodes
@@ -59,7 +59,9 @@ def _float_nodes(model: ModelProto, op_types: list[str], patterns: list[str]) ->
             )
         chosen |= {node.name for node in nodes if node.op_type.lower() == op_type.lower()}
     for pattern in patterns:
-        matched = {node.name for node in nodes if node.name == pattern or fnmatchcase(node.name, pattern)}
+        matched = {
+            node.name for node in nodes for name in names_of(node) if name == pattern or fnmatchcase(name, pattern)
+        }
         if not matched:
             names = [node.name for node in nodes]
             raise BuildError(f"`float_layers` in models.toml: no node is named {pattern!r}. {suggest(pattern, names)}")

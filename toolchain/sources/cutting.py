@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from onnx import ModelProto
 
 from toolchain.errors import BuildError, some, suggest
-from toolchain.graphs.index import Index, copy_of, prune, replace_all, with_shapes
+from toolchain.graphs.cost import macs_of
+from toolchain.graphs.index import Index, copy_of, prune, reads, replace_all, with_shapes
+from toolchain.graphs.static import decided_by_data
 from toolchain.sources.shapes import plain
+
+MOST_ON_HOST = 0.1  # of the multiply-adds
 
 
 def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]:
@@ -65,3 +69,22 @@ def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tupl
     replace_all(tail.graph.input, head.graph.output)
     del tail.graph.value_info[:]
     return head, tail
+
+
+def split_where_data_decides(model: ModelProto) -> tuple[ModelProto, ModelProto | None]:
+    """No accelerator branches, or has shapes that vary. That part goes to the host, unless it is much of the model."""
+    graph, index = model.graph, Index(model.graph)
+    later = {name for node in decided_by_data(graph) for name in node.output}
+    for_host = []
+    for node in graph.node:
+        if not later.isdisjoint((*reads(node), *node.output)):
+            for_host.append(node)
+            later.update(node.output)
+    read = dict.fromkeys(name for node in for_host for name in reads(node) if name not in later)
+    # The tail has its own copy of a quantized constant.
+    inputs = {value.name for value in graph.input}
+    seam = [name for name in read if name in index.producer and not inputs.isdisjoint(index.upstream([name]))]
+    share = sum(macs_of(node, index) for node in for_host) / max(1, sum(macs_of(node, index) for node in graph.node))
+    if not seam or share > MOST_ON_HOST or not inputs.isdisjoint(read):
+        return model, None
+    return split(model, seam, [value.name for value in graph.output])

@@ -66,14 +66,9 @@ class Source:
 
         @self._graph.node(f"import:{self._name}", converted, self.identified)
         def imported(onnx: Result, identified: Result) -> Step:
-            kind, main = (identified.json("source.json")[key] for key in ("format", "main"))
-            if model.inputs and kind != "frozen":
+            if model.inputs and identified.json("source.json")["format"] != "frozen":
                 raise BuildError(f"models.toml: models.{self._name}.inputs is only for frozen graphs.", "Remove it.")
-            options = {
-                "main": main if kind == "onnx" else "model.onnx",
-                "shapes": shapes,
-                **model.pick("outputs", "cut"),
-            }
+            options = self.loading(identified) | {"shapes": shapes, **model.pick("cut")}
             if model.outputs:  # these make it another model than its source
                 require_onnx(onnx.files)
             worker = (
@@ -81,7 +76,14 @@ class Source:
             )
             return Step(f"toolchain.sources.{worker}", BASE, {"model": onnx.files}, options)
 
+        self.converted = converted
         return imported
+
+    def loading(self, identified: Result) -> dict[str, Any]:
+        """The options with which a worker loads the files of `converted`."""
+        source = identified.json("source.json")
+        main = source["main"] if source["format"] == "onnx" else "model.onnx"
+        return {"main": main, "shapes": _shapes(self._model, False), **self._model.pick("outputs")}
 
     def _add_files(self) -> tuple[Node, Node]:
         model, location = self._model, self._location

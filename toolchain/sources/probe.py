@@ -16,6 +16,8 @@ FLOAT_TOLERANCE = 2e-3
 HALF_TOLERANCE = 2e-2
 # Runtimes round integers differently, and deep models amplify that.
 QUANTIZED_TOLERANCE, QUANTIZED_STEPS = 0.25, 16
+# A sigmoid is no more exact near 0 than near 1, so an output of 1e-6 is mostly rounding.
+ROUNDING = 2.0**-22
 
 
 @dataclass(frozen=True)
@@ -79,5 +81,7 @@ def _error(expected: NDArray[Any], found: NDArray[Any], step: float) -> float:
     finite = np.isfinite(expected)
     wanted, got = expected[finite].astype(np.float64), found[finite].astype(np.float64)
     size = max(float(np.linalg.norm(wanted)), step * QUANTIZED_STEPS / QUANTIZED_TOLERANCE)
+    if wanted.size and wanted.min() >= -ROUNDING:
+        size = max(size, ROUNDING * wanted.size**0.5 / FLOAT_TOLERANCE)
     error = np.linalg.norm(got - wanted) / (size or 1.0)
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))

@@ -27,6 +27,15 @@ class Shapes:
                 return "nchw" if shape[1] == channels else "nhwc"
         return None
 
+    def settled_layout(self, name: str, shape: Open) -> str | None:
+        """As `layout_of`, but asks where the channels could be at either end."""
+        if len(shape) == 4 and {shape[1], shape[3]} == {3} and not (self.layout or self.tentative):
+            raise BuildError(
+                f"The input {name!r} is {_text(shape)}, and the graph does not show which axis holds its channels.",
+                'Set layout = "nchw" or "nhwc" under [models.NAME.input].',
+            )
+        return self.layout_of(shape)
+
     def check_names(self, inputs: Iterable[str]) -> None:
         known = [plain(name) for name in inputs]
         for name in self.given:

@@ -57,10 +57,11 @@ class Subject:
         )
         self.imported = source.add_import(after=checks)
         self.contract = self._add_contract(parts)
-        self._loaded = self._add_loaded()
-        self.floats = self._add_floats()  # model.onnx, contract.json and any tail.onnx
         samples = {part: part.data.add_samples(name, self.contract, part) for part in parts}
         self.calibration = samples[calibration] if calibration else None
+        probed = self._add_probe(self.calibration or samples[validation])
+        self._loaded = self._add_loaded(probed)
+        self.floats = self._add_floats()  # model.onnx, contract.json and any tail.onnx
         self.validation = self._add_trial(validation, samples[validation], labels[validation])
         self.tuning = self._add_trial(tuning, samples[tuning], labels[tuning]) if tuning else None
 
@@ -131,8 +132,38 @@ class Subject:
 
         return contract
 
-    def _add_loaded(self) -> Node:
-        @self.graph.node(f"loaded:{self.name}", self.imported, self.contract)
+    def _add_probe(self, samples: Node) -> Node:
+        source, model = self.source, self.model
+
+        @self.graph.node(
+            f"probe:{self.name}", source.converted, source.identified, self.imported, self.contract, samples
+        )
+        def probed(
+            converted: Result, identified: Result, imported: Result, contract: Result, prepared: Result
+        ) -> Step | Result:
+            if KEPT in imported.files:  # it is its own reference, so the gate compares the two
+                return Result({})
+            unsettled = imported.json("signature.json").get("unsettled_outputs", {})
+            if unsettled and model.task == "generic" and not model.metric:
+                output, node = next(iter(unsettled.items()))
+                raise BuildError(
+                    f"The node {node} gives the output {output!r} another length for each sample, "
+                    "so it cannot be compared value by value.",
+                    "Set a `task` and `decoder`, or your own `metric`: that node then runs on the host, as after a "
+                    "`cut`. Or set `outputs` to the tensors before it.",
+                )
+            inputs: dict[str, Any] = {
+                "model": converted.files,
+                "imported": {name: path for name, path in imported.files.items() if name.endswith(".onnx")},
+                "contract": contract["contract.json"],
+                "samples": prepared["samples.bin"],
+            }
+            return Step("toolchain.validate.probe:probe_import", BASE, inputs, source.loading(identified))
+
+        return probed
+
+    def _add_loaded(self, probed: Node) -> Node:
+        @self.graph.node(f"loaded:{self.name}", self.imported, self.contract, after=(probed,))
         def loaded(imported: Result, contract: Result) -> Result:
             names = [name for name in imported.files if name.endswith(".onnx") or name in (KEPT, NO_ONNX)]
             return Result({name: imported[name] for name in names} | {**contract.files})
