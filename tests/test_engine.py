@@ -14,7 +14,7 @@ from kit.project import REPOSITORY, Silent, overwrite_unnoticed
 from toolchain.engine.code import closure, meaning_of, source_of
 from toolchain.engine.digests import Digests
 from toolchain.engine.environments import HOST, Environment
-from toolchain.engine.graph import Result, Step
+from toolchain.engine.graph import ProjectPath, Result, Step
 from toolchain.engine.installer import install
 from toolchain.engine.keys import Keys, differences
 from toolchain.engine.runner import Runner
@@ -37,17 +37,45 @@ def key(**parts):
 
 def canonical(value):
     if isinstance(value, dict):
-        return sorted((name, canonical(each)) for name, each in value.items())
+        return [(name, canonical(each)) for name, each in value.items()]
     return repr([canonical(each) for each in value] if isinstance(value, list) else value), type(value).__name__
 
 
 @given(OPTIONS, OPTIONS)
 def test_keys_are_equal_exactly_when_options_are(first, second):
     assert key(options=first) == key(options=dict(reversed(first.items())))
+    first, second = (dict(sorted(each.items())) for each in (first, second))
     assert (key(options=first) == key(options=second)) == (canonical(first) == canonical(second))
     assert bool(
         differences(*(KEYS.ingredients(Step(WORKER, HOST, options=each)).spelled_out() for each in (first, second)))
     ) == (canonical(first) != canonical(second))
+
+
+@given(st.dictionaries(st.text(max_size=3), st.integers(), min_size=2))
+def test_the_order_within_an_option_counts(shapes):
+    assert key(options={"shapes": {"given": shapes}}) != key(
+        options={"shapes": {"given": dict(reversed(shapes.items()))}}
+    )
+
+
+def test_a_path_in_the_project_enters_the_key_as_written():
+    here, there, other = (ProjectPath(Path(root), name) for root, name in (("/a", "id"), ("/b", "id"), ("/a", "id2")))
+    assert key(options={"device": [here]}) == key(options={"device": [there]}) != key(options={"device": [other]})
+    assert os.fspath(there) == "/b/id"
+
+
+def test_any_flipped_bit_in_an_entry_is_a_miss(tmp_path):
+    store, digests = Store(tmp_path / "store"), Digests(tmp_path / "memo")
+    with store.scratch("k") as scratch:
+        (scratch / "a.bin").write_text("a")
+        store.put("k", Result(store.take(scratch, digests), "a summary", ("a warning",)))
+    assert store.get("k", digests).warnings == ("a warning",)
+    data = store._entry("k").read_bytes()
+    for at, byte in enumerate(data):
+        store._entry("k").write_bytes(data[:at] + bytes([byte ^ 1 << at % 8]) + data[at + 1 :])
+        assert store.get("k", digests) is None
+    store.prune(max_bytes=1e9, max_age=1e9, on_wait=print)
+    assert store.usage() == (0, 0)
 
 
 def test_keys_cover_content_names_and_order_but_no_path(tmp_path):
@@ -119,6 +147,19 @@ def test_a_worker_that_writes_nothing_has_failed(tmp_path, monkeypatch):
     runner = Runner(Store(tmp_path / "store"), Digests(tmp_path / "memo"), tmp_path / "servers")
     with closing(runner), pytest.raises(BuildError, match="without writing anything"):
         runner.run(Step("idle:work", HOST), "key", log=tmp_path / "log", timeout=60, activity=Silent())
+
+
+def test_warnings_hold_no_path_of_this_machine(tmp_path, monkeypatch):
+    (tmp_path / "wary.py").write_text(
+        "from toolchain.engine.worker import warn\n"
+        "def work(out, one, many):\n"
+        "    (out / 'x').touch(); warn(f'{one}, {many[\"sub/a.txt\"]} and {out}')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    step = Step("wary:work", HOST, {"one": tmp_path / "wary.py", "many": {"sub/a.txt": tmp_path / "wary.py.txt"}})
+    with closing(Runner(Store(tmp_path / "store"), Digests(tmp_path / "memo"), tmp_path / "servers")) as runner:
+        result = runner.run(step, "key", log=tmp_path / "log", timeout=60, activity=Silent())
+    assert result.warnings == ("wary.py, sub/a.txt and out",)
 
 
 def wheel(folder, name, version):

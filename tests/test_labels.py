@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolchain.data.labels.arrays import as_text
 from toolchain.data.labels.per_image import from_text
 from toolchain.data.labels.worker import read_labels
 from toolchain.errors import BuildError
@@ -29,9 +30,11 @@ def labels(out, files, *, task="classification", names=NAMES, classes=None, patt
     samples = [{"name": name, "width": 100, "height": 50} for name in names]
     (out / "index.json").write_text(json.dumps({"samples": samples}))
     known = written({"classes": classes} if classes else {})
+    given = written(files)
+    as_text(out, {name: path for name, path in given.items() if name.endswith(".npy")})
     read_labels(
         out,
-        written(files),
+        given,
         known,
         out / "index.json",
         names,

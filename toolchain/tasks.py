@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,6 +12,9 @@ from doit.action import BaseAction
 from doit.exceptions import InvalidCommand, InvalidDodoFile, TaskFailed
 from doit.reporter import ConsoleReporter
 from doit.task import Task
+
+# doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
+sys.path.insert(0, sysconfig.get_path("stdlib"))
 
 from toolchain.engine.build import write_last_run
 from toolchain.engine.capacity import cores

@@ -1,27 +1,42 @@
 """Reads text however an editor or a spreadsheet saved it."""
 
-import codecs
+from dataclasses import dataclass
 from pathlib import Path
 
 from toolchain.errors import BuildError
 
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str
+    encoding: str
+
+    @property
+    def is_guess(self) -> bool:
+        """Only Unicode's own encodings can be told for certain."""
+        return not self.encoding.startswith("utf")
+
+
+def decode(data: bytes) -> Decoded:
+    """As Firefox reads a file. Raises UnicodeError."""
+    import webencodings  # not at the top: toolchains import this module, and have neither
+    from chardetng_py import detect
+
+    text, encoding = webencodings.decode(data, detect(data, allow_utf8=True), errors="strict")
+    return Decoded(text, encoding.name)
+
+
+def read_decoded(path: Path, name: str) -> Decoded:
+    """Without a byte order mark, and with plain line ends."""
+    refusal = BuildError(f"{name} is not a text file.", "Save it as UTF-8 text.")
+    try:
+        found = decode(path.read_bytes())
+    except UnicodeError:
+        raise refusal from None
+    if "\0" in found.text:
+        raise refusal
+    return Decoded(found.text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"), found.encoding)
 
 
 def read_text(path: Path, name: str) -> str:
-    """The text without a byte order mark, and with plain line ends."""
-    data = path.read_bytes()
-    marked = [encoding for mark, encoding in MARKS.items() if data.startswith(mark)]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise BuildError(f"{name} is not a text file.", "Save it as UTF-8 text.")
+    return read_decoded(path, name).text

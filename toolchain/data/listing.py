@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from toolchain.config.text import read_text
+from toolchain.config.text import decode, read_text
 from toolchain.data.tables import bare, lines_of, splittings
 from toolchain.engine.files import shown
 from toolchain.errors import BuildError
@@ -119,13 +120,9 @@ def usable(files: Mapping[str, Path], title: str, *, anything: bool) -> dict[str
 
 def folded(name: str) -> str:
     """For comparing names. Bytes that are not UTF-8 are read as a text file's would be."""
-    if not name.isascii():
+    if re.search("[\udc80-\udcff]", name):
         with suppress(UnicodeError):
-            raw = name.encode(errors="surrogateescape")
-            try:
-                name = raw.decode()
-            except UnicodeDecodeError:
-                name = raw.decode("cp1252")
+            name = decode(name.encode(errors="surrogateescape")).text
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -82,12 +82,18 @@ class Data:
     def add_labels(self, model: str, task: str, part: Part) -> Node | None:
         if not self.settings.labelled:
             return None
-        needs = (part.node, self._unpacked, self._members, self.label_files, self._class_files)
+        arrays = None if task in ("detection", "segmentation") else self._label_arrays
+        needs = (part.node, self._unpacked, self._members, self.label_files, arrays, self._class_files)
         return self._step(f"labels:{model}:{part.name}", self._plan_labels(task, part), *needs)
 
     def _labels_planner(self, task: str, part: Part) -> Callable[..., Step]:
         def plan(
-            indexed: Result, unpacked: Result, members: Result, label: Result | None, classes: Result | None
+            indexed: Result,
+            unpacked: Result,
+            members: Result,
+            label: Result | None,
+            arrays: Result | None,
+            classes: Result | None,
         ) -> Step:
             class_files = classes.files if classes else {}
             given, samples = label.files if label else {}, self._files(unpacked, members)
@@ -112,9 +118,9 @@ class Data:
                 "pattern": self.settings.label_pattern,
                 "offset": self.settings.label_offset,
             }
+            files |= arrays.files if arrays else {}
             inputs: dict[str, Any] = {"label": files, "classes": class_files, "index": indexed[part.index]}
-            environment = BASE if any(map(listing.is_array, files)) else HOST
-            return Step("toolchain.data.labels.worker:read_labels", environment, inputs, options)
+            return Step("toolchain.data.labels.worker:read_labels", HOST, inputs, options)
 
         return remembered(plan)
 
@@ -144,6 +150,19 @@ class Data:
             )
 
         return samples
+
+    @cached_property
+    def _label_arrays(self) -> Node | None:
+        """Those of the label files that are arrays, as text."""
+
+        def plan(unpacked: Result, members: Result, label: Result) -> Step | Result:
+            samples = self._files(unpacked, members)
+            others = set(samples.values()) if len(samples) > 1 else set()
+            arrays = {name: path for name, path in label.files.items() if listing.is_array(name) and path not in others}
+            return Step("toolchain.data.labels.arrays:as_text", BASE, {"array": arrays}) if arrays else Result({})
+
+        needs = (self._unpacked, self._members, self.label_files)
+        return self._step(f"unpack:data/{self.name}/arrays", plan, *needs) if self.label_files else None
 
     @cached_property
     def _class_files(self) -> Node | None:

@@ -9,7 +9,7 @@ from typing import Any
 from toolchain import board
 from toolchain.config.devices import Device, names_variant, parse_address
 from toolchain.config.project import FILE, Project
-from toolchain.engine.graph import DIST, Result, Step
+from toolchain.engine.graph import DIST, ProjectPath, Result, Step
 from toolchain.errors import BuildError, suggest
 from toolchain.graphs.environment import BASE
 from toolchain.targets.base import Variant, installed_targets
@@ -64,7 +64,7 @@ class Station:
             paths += ["folder", "python"] if "/" in (device.python or "") else ["folder"]
         # Not resolved: a virtual environment's python is a link, and only works by that name.
         relative = (key for key in paths if access[key] and not access[key].startswith("~"))
-        return access | {key: str(self.root / access[key]) for key in relative}
+        return access | {key: ProjectPath(self.root, access[key]) for key in relative}
 
 
 def stations_of(project: Project) -> dict[str, Station]:

@@ -26,7 +26,7 @@ def import_root(module: str) -> Path:
 def imports_of(path: Path) -> list[str]:
     """Every name that may be a module that this file imports. Relative ones keep their dots."""
     names = []
-    for node in ast.walk(_parse(path)):
+    for node in ast.walk(parse(path)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -78,7 +78,7 @@ class WorkerCode:
 
 def meaning_of(path: Path) -> str:
     """A digest that ignores comments, docstrings and layout."""
-    return hashlib.sha256(repr(_essence(_parse(path))).encode()).hexdigest()
+    return hashlib.sha256(repr(_essence(parse(path))).encode()).hexdigest()
 
 
 def _essence(node: object) -> object:
@@ -101,7 +101,7 @@ def _absolute(name: str, importer: str) -> str:
     return ".".join([*importer.split("/")[:-depth], relative]) if depth else name
 
 
-def _parse(path: Path) -> ast.Module:
+def parse(path: Path) -> ast.Module:
     try:
         with _parsing:
             return ast.parse(path.read_bytes())

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from toolchain.engine.files import read_note, write_json
+from toolchain.engine.seals import read_sealed, write_sealed
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class Digests:
 
     def __init__(self, memo: Path) -> None:
         self._memo = memo
-        self._known = read_note(memo)
+        self._known = read_sealed(memo)
         self._used: dict[str, Any] = {}
         self._saved = len(self._known)
 
@@ -68,7 +68,7 @@ class Digests:
         # Unused entries may serve a wider selection of tasks, so they go only once they dominate.
         keep = self._known if len(self._known) < 4 * len(self._used) + 10_000 else self._used
         if keep is self._used or len(keep) != self._saved:
-            write_json(self._memo, dict(keep), indent=None)
+            write_sealed(self._memo, dict(keep))
 
 
 def _outwait_tick(status: os.stat_result) -> None:

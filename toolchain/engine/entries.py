@@ -1,10 +1,10 @@
 """The shared cache's format: a small sealed entry for each key, and files by their SHA-256."""
 
-import hashlib
-import json
 import re
 import time
 from dataclasses import asdict, dataclass, field
+
+from toolchain.engine.seals import seal, unseal
 
 FORMAT = "v1"
 ENTRIES, BLOBS = f"{FORMAT}/entries", f"{FORMAT}/blobs"
@@ -19,18 +19,13 @@ class Entry:
     written: float = field(default_factory=time.time)
 
     def encode(self) -> bytes:
-        """The first line is the SHA-256 of the second."""
-        body = json.dumps(asdict(self)).encode()
-        return hashlib.sha256(body).hexdigest().encode() + b"\n" + body
+        return seal(asdict(self))
 
     @classmethod
     def decode(cls, data: bytes, key: str) -> "Entry | None":
         """None if it is damaged, is another key's, or names a file outside its own folder."""
-        seal, _, body = data.partition(b"\n")
-        if hashlib.sha256(body).hexdigest().encode() != seal:
-            return None
         try:
-            entry = cls(**json.loads(body))
+            entry = cls(**unseal(data))
             sound = all(
                 re.fullmatch("[0-9a-f]{64}", digest) and {"", ".", ".."}.isdisjoint(name.split("/"))
                 for name, digest in entry.files.items()

@@ -39,7 +39,7 @@ def read_note(path: Path) -> dict[str, Any]:
     """A JSON object that we can do without: empty when it is missing or damaged."""
     try:
         note = read_json(path)
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
     return note if isinstance(note, dict) else {}
 

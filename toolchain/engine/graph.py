@@ -19,6 +19,17 @@ DIST = "dist/"  # what a step writes here appears in its node's folder under art
 
 
 @dataclass(frozen=True)
+class ProjectPath:
+    """An option that names a place, whose content does not count. The key has it as written, and the worker whole."""
+
+    root: Path
+    written: str
+
+    def __fspath__(self) -> str:
+        return str(self.root / self.written)
+
+
+@dataclass(frozen=True)
 class Step:
     """One call of `worker(out, **inputs, **options)` in a subprocess, where `out` is an empty folder."""
 

@@ -13,6 +13,7 @@ from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Files, Step
 from toolchain.errors import some
 
+FORMAT = 2  # raised whenever keys are made another way, so that no older result is taken for a newer one
 LONGEST_SHOWN_VALUE = 40
 LONG_LISTING = 32  # files, from which it pays to remember their digest
 
@@ -36,7 +37,8 @@ class Ingredients:
 
     @cached_property
     def key(self) -> str:
-        return _sha256([self.facts, {name: each.digest for name, each in self.inputs.items()}, self.code.digest])
+        inputs = {name: each.digest for name, each in self.inputs.items()}
+        return _sha256([FORMAT, self.facts, inputs, self.code.digest])
 
     def spelled_out(self) -> dict[str, str]:
         """With a phrase for every file."""
@@ -115,11 +117,12 @@ def explain(changes: Mapping[str, str]) -> str:
     """After an upgrade many files of code differ, and naming them helps nobody."""
     code = [text for phrase, text in changes.items() if phrase.startswith("code in ")]
     others = [text for text in changes.values() if text not in code]
-    return some(others + (code if len(code) < 2 else ["edgekiln's code changed"]), 2)
+    return some(others + (code if len(code) < 2 else ["edgekiln's code changed"]), 2) or "edgekiln changed"
 
 
 def _brief(value: object) -> str:
-    text = json.dumps(value, sort_keys=True)
+    """A mapping's order counts, since the worker sees it."""
+    text = json.dumps(value, default=lambda path: path.written)
     return text if len(text) <= LONGEST_SHOWN_VALUE else hashlib.sha256(text.encode()).hexdigest()
 
 

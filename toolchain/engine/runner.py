@@ -87,7 +87,8 @@ class Runner:
                 if status != -signal.SIGKILL or not claim.had_company or self._sandbox.closed:
                     summary, warnings = _reply(scratch, status, log, timeout)
                     files = self._store.take(scratch / "out", self._digests)
-                    return Result(files, summary, (*warnings, *_exposure(step.tool)))
+                    portable = (_without_paths(warning, step, scratch) for warning in warnings)
+                    return Result(files, summary, (*portable, *_exposure(step.tool)))
             activity.say(f"A worker was killed, perhaps for want of memory, and starts again by itself: {shown(log)}")
             claim = Claim(math.inf)
 
@@ -154,6 +155,19 @@ def _reply(scratch: Path, status: int | None, log: Path, timeout: float) -> tupl
         return reply["summary"], reply["warnings"]
     check_room(scratch)  # a vendor's tool may say anything of a full disk, or nothing
     raise BuildError(problem.replace(f"{Path.cwd()}/", ""), f"Log: {shown(log)}")
+
+
+def _without_paths(warning: str, step: Step, scratch: Path) -> str:
+    """A warning is stored under a key that holds no path, and so reaches other projects, and bundles."""
+    if "/" not in warning:
+        return warning
+    names = {f"{scratch}/": ""}
+    for given in step.inputs.values():
+        files = {given.name: given} if isinstance(given, Path) else given or {}
+        names |= {str(path): name for name, path in files.items() if str(path) in warning}
+    for path in sorted(names, key=len, reverse=True):
+        warning = warning.replace(path, names[path])
+    return warning
 
 
 def _exposure(tool: Tool | None) -> list[str]:

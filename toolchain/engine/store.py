@@ -11,8 +11,9 @@ from hashlib import sha256
 from pathlib import Path
 
 from toolchain.engine.digests import Digests, sha256_of
-from toolchain.engine.files import files_in, locked, read_note, write_json
+from toolchain.engine.files import files_in, locked
 from toolchain.engine.graph import Result
+from toolchain.engine.seals import read_sealed, write_sealed
 
 LAYOUT = "v1"
 
@@ -27,7 +28,7 @@ class Store:
 
     def get(self, key: str, digests: Digests) -> Result | None:
         """The result, if all of it is here and undamaged, but for files that were left in the shared cache."""
-        entry = read_note(self._entry(key))
+        entry = read_sealed(self._entry(key))
         files = {name: self.blob(digest) for name, digest in entry.get("files", {}).items()}
         deferred = set(entry.get("deferred", ()))
         complete = all(
@@ -73,11 +74,11 @@ class Store:
         files = {name: path.name for name, path in result.files.items()}
         entry = {"key": key, "files": files, "summary": result.summary, "warnings": result.warnings}
         sharing = {"shared": shared, "deferred": sorted(blob.name for blob in deferred)} if shared else {}
-        write_json(self._entry(key), entry | sharing)
+        write_sealed(self._entry(key), entry | sharing)
 
     def shared_with(self, key: str) -> str | None:
         """The shared cache that is known to have this result."""
-        return read_note(self._entry(key)).get("shared")
+        return read_sealed(self._entry(key)).get("shared")
 
     def drop(self, key: str) -> None:
         self._entry(key).unlink(missing_ok=True)
@@ -132,8 +133,9 @@ class Store:
             kept: dict[str, int] = {}
             total = 0
             for entry in sorted(self._results.glob("*.json"), key=lambda path: -path.stat().st_mtime):
-                more = {name: sizes[name] for name in read_note(entry).get("files", {}).values() if name not in kept}
-                if time.time() - entry.stat().st_mtime > max_age or total + sum(more.values()) > max_bytes:
+                files = read_sealed(entry).get("files", {})
+                more = {name: sizes[name] for name in files.values() if name not in kept}
+                if not files or time.time() - entry.stat().st_mtime > max_age or total + sum(more.values()) > max_bytes:
                     entry.unlink()
                 else:
                     kept |= more

@@ -15,13 +15,17 @@ from toolchain.errors import BuildError
 T = TypeVar("T")
 
 JOB, CORES, PROGRESS, REPLY = "job.json", "cores.json", "progress.json", "reply.json"
+LIMITS = {
+    MemoryError: "The step ran out of memory.\nUse fewer or smaller samples, or a machine with more.",
+    RecursionError: "An input of this step is nested too deeply to be read.\nExport it again.",
+}
 
 _warnings: list[str] = []
 _mailbox: Path | None = None  # None when a worker is called as a plain function
 
 
 def warn(text: str) -> None:
-    """Stored with the result, and shown on every run that uses it."""
+    """Stored with the result. It is shown on every run that uses it, and goes into reports and bundles."""
     if text not in _warnings:
         _warnings.append(text)
 
@@ -62,7 +66,7 @@ def main() -> None:
         os._exit(request.code if isinstance(request.code, int) else bool(request.code))
     except Exception as error:
         traceback.print_exc()
-        reply = {"error": str(error) if isinstance(error, BuildError) else gist(error)}
+        reply = {"error": str(error) if isinstance(error, BuildError) else LIMITS.get(type(error)) or gist(error)}
     write_json(_mailbox / REPLY, reply)
     sys.stdout.flush()
     sys.stderr.flush()

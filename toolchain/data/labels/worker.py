@@ -1,9 +1,6 @@
 """Recognises the form of a dataset's labels, and writes them in one form: labels.json."""
 
-import os
 import re
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -121,8 +118,7 @@ def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: b
         )
     else:
         name = given.the_one(tables)
-        text, title = (_array_as_text(given.files[name], name), name) if is_array(name) else given.text(name)
-        written = per_image.from_text(text, title, given.names, ordered=ordered)
+        written = per_image.from_text(*given.text(name), given.names, ordered=ordered)
     if as_written:
         return {name: label for name, (label, _) in written.items()}, None
     numbers, assumed = numbered(written, given.classes)
@@ -184,19 +180,3 @@ def _masks(given: Labelling) -> Found:
                         "A mask has its image's size, and one class number in each pixel (gray or palette).",
                     )
     return masks, None
-
-
-def _array_as_text(path: Path, title: str) -> str:
-    import numpy as np  # present whenever a label file is an array
-
-    try:
-        loaded = np.load(path)
-        arrays = list(loaded.values()) if hasattr(loaded, "files") else [loaded]
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise BuildError(
-            f"{title} is damaged, or holds Python objects.", "Save the labels as an array of numbers or of str."
-        ) from None
-    columns = [array.ravel() for array in arrays if array.ndim and array.size == len(array)]
-    if len(columns) != 1:
-        raise BuildError(f"{title} does not hold exactly one array with a label in each row.", "Save the labels alone.")
-    return "\n".join(os.fsdecode(each) if isinstance(each, bytes) else str(each) for each in columns[0])

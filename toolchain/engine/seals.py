@@ -1,0 +1,35 @@
+"""JSON that shows when it is damaged: the first line is the SHA-256 of the second."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from toolchain.engine.files import replacing
+
+
+def seal(value: object) -> bytes:
+    body = json.dumps(value).encode()
+    return hashlib.sha256(body).hexdigest().encode() + b"\n" + body
+
+
+def unseal(data: bytes) -> dict[str, Any]:
+    """Empty unless it is an object, and just as it was sealed."""
+    digest, _, body = data.partition(b"\n")
+    try:
+        value = json.loads(body) if hashlib.sha256(body).hexdigest().encode() == digest else None
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def write_sealed(path: Path, value: object) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(seal(value))
+
+
+def read_sealed(path: Path) -> dict[str, Any]:
+    try:
+        return unseal(path.read_bytes())
+    except OSError:
+        return {}
