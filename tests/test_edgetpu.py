@@ -66,6 +66,12 @@ def test_failures_within_a_good_search_are_none(compile_chain, compiler):
     assert compiler.calls[0][-4:] == ["-d", "-k", "3", "net.tflite"]
 
 
+def test_large_activations_start_a_search(compile_chain, compiler, warnings):
+    compiler.behave(too_large=True)
+    assert compile_chain()["edgetpu_parts"] == 1 and "searched for a part that fits" in warnings[0]
+    assert [call[-4:-1] == ["-d", "-k", "30"] for call in compiler.calls] == [False, True]
+
+
 def test_segments(compile_chain, out):
     artifact = compile_chain(segments=2)
     assert (

@@ -10,17 +10,20 @@ import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import helper
 
 from kit import models
 from kit.project import REPOSITORY, python_of
 from toolchain.contract import Contract, Input, Output, Picture
 from toolchain.data.feed import Feed, pixel_ranges
 from toolchain.data.records import Records, write_records
+from toolchain.engine.files import files_in
 from toolchain.errors import BuildError
 from toolchain.graphs.index import copy_of, replace_all, shape_of, with_shapes
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.qdq import Recipe, write_qdq
 from toolchain.sources.nodes import TENSORFLOW
+from toolchain.targets.edgetpu.comparison import compare, locate
 from toolchain.targets.edgetpu.conversion.axes import plan_reshape
 from toolchain.targets.edgetpu.conversion.lowering import lower
 from toolchain.targets.edgetpu.files.tflite import read_tflite
@@ -42,6 +45,8 @@ WEIGHTS = {
     "channels": (8, 1, 1),
     "flat": (5, 960),
     "square": (8, 8),
+    "regrouped": (8, 3, 3, 3),
+    "widening": (8, 5, 3),
 }
 CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items()} | {
     "zero": 0.0,
@@ -49,6 +54,9 @@ CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items
     "half": 0.5,
     "variance": RANDOM.uniform(0.5, 2, 8),
     "twice": [1.0, 1, 2, 2],
+    "fraction": [1, 1, 1.7, 1.7],
+    "frame": [0, 0, 2, 1, 0, 0, 1, -3],
+    "heads": [1, 24, 4, 10],
     "rows": [1, 8, 120],
     "column": [1, 8, 1, 1],
     "halves": [1, 2, 4, 10, 12],
@@ -120,6 +128,39 @@ CASES = {
     "gather": [("Gather", "x three", "y", {"axis": 1})],
     "blocks": [("SpaceToDepth", "x", "y", {"blocksize": 2})],
     "softmax": [("GlobalMaxPool", "x", "p"), ("Flatten", "p", "f"), ("Softmax", "f", "y")],
+    "line-dilated": [("Reshape", "x rows", "r"), ("Conv", "r line", "y", {"dilations": [3]})],
+    "dilated-one-way": [("Conv", "x w", "y", {"dilations": [1, 2]})],
+    "transposed-in-groups": [
+        ("ConvTranspose", "x regrouped", "y", {"strides": [2, 2], "group": 2, "dilations": [2, 1]})
+    ],
+    "transposed-line": [
+        ("Reshape", "x rows", "r"),
+        ("ConvTranspose", "r widening", "y", {"strides": [2], "pads": [1, 0]}),
+    ],
+    "padded-ceil-pool": [("MaxPool", "x", "y", POOL | ONE | {"ceil_mode": 1})],
+    "padded-ceil-average": [("AveragePool", "x", "y", POOL | ONE | {"ceil_mode": 1})],
+    "wide-average": [("AveragePool", "x", "y", {"kernel_shape": [8, 8], "strides": [2, 2]})],
+    "whole-average": [("AveragePool", "x", "y", {"kernel_shape": [10, 12]})],
+    "nearest-by-a-fraction": [("Resize", "x  fraction", "y")],
+    "linear-by-a-fraction-in-the-tail": [("Resize", "x  fraction", "y", {"mode": "linear"})],
+    "reflected": [("Pad", "x frame", "y", {"mode": "reflect"})],
+    "gather-several": [("Gather", "x axes", "y", {"axis": 2})],
+    "pixel-shuffle": [("DepthToSpace", "x", "y", {"blocksize": 2, "mode": "CRD"})],
+    "depth-to-space": [("DepthToSpace", "x", "y", {"blocksize": 2})],
+    "attention": [
+        ("Reshape", "x heads", "r"),
+        ("Mul", "r half", "k"),
+        ("Transpose", "k", "q", {"perm": [0, 1, 3, 2]}),
+        ("MatMul", "q k", "a"),
+        ("Softmax", "a", "p"),
+        ("Transpose", "p", "t", {"perm": [0, 1, 3, 2]}),
+        ("MatMul", "r t", "y"),
+    ],
+    "product-of-positives": [
+        ("Sigmoid", "x", "s"),
+        ("Transpose", "s", "t", {"perm": [0, 1, 3, 2]}),
+        ("MatMul", "s t", "y"),
+    ],
     "exp-in-the-tail": [("Tanh", "x", "t"), ("Exp", "t", "e"), ("Mul", "e t", "y")],
 }
 STAY_ON_THE_CPU = {
@@ -130,6 +171,7 @@ STAY_ON_THE_CPU = {
     ],
     "stepped-slice": [("Slice", "x from to axes steps", "y")],
 }
+TRANSPOSING = ("shuffle", "attention", "product-of-positives")
 
 
 def network(nodes):
@@ -163,6 +205,13 @@ def lowered(folder, model, normalisation):
     return np.stack([each["y"] for each in values])
 
 
+def edit(folder, name, op_type):
+    """Puts a fault into the lowered model, as one in the converter would."""
+    model = onnx.load(folder / "lowered/model.onnx")
+    next(node for node in model.graph.node if node.name == name).op_type = op_type
+    onnx.save(model, folder / "lowered/model.onnx")
+
+
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     folder, cases = tmp_path_factory.mktemp("cases"), CASES | STAY_ON_THE_CPU
@@ -170,6 +219,10 @@ def converted(tmp_path_factory):
         name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN)
         for position, (name, nodes) in enumerate(cases.items())
     }
+    lowered(folder / "spoilt", network(CASES["silu"]), PLAIN)
+    edit(folder / "spoilt", "s_node", "Tanh")
+    lowered(folder / "unconvertible", network(CASES["constants"]), PLAIN)
+    edit(folder / "unconvertible", "s_node", "Softplus")
     script = [python_of(TENSORFLOW), "-P", REPOSITORY / "tests/kit/convert_to_tflite.py", folder]
     subprocess.run(script, env=os.environ | {"PYTHONPATH": str(REPOSITORY)}, check=True, capture_output=True)
     return folder, expected
@@ -189,9 +242,10 @@ def test_a_node_keeps_its_values_in_full_integer(converted, case):
     assert {each.dtype for each in model.tensors} <= {"uint8", "int8", "int32"}
     assert {each.dtype for each in (*model.inputs, *model.outputs)} == {"int8" if "int8" in case else "uint8"}
     assert [(each.name, each.shape) for each in model.inputs] == [("image", (1, 10, 12, 3))]
-    assert ("TRANSPOSE" in {op.name for op in model.operators}) == (case == "shuffle")
+    assert ("TRANSPOSE" in {op.name for op in model.operators}) == (case in TRANSPOSING)
     prediction = json.loads((folder / "artifact.json").read_text())["prediction"]
     assert bool(prediction["cpu_ops"]) == (case in STAY_ON_THE_CPU), prediction
+    assert compare(folder, files_in(folder), folder / "samples.bin", files_in(folder / "few")).startswith("within")
 
 
 def test_the_file_has_the_ranges_that_it_was_given(converted):
@@ -200,6 +254,38 @@ def test_the_file_has_the_ranges_that_it_was_given(converted):
         first = next(op for op in read_tflite(converted[0] / case / "model.tflite").operators if op.name == "CONV_2D")
         low, high = ranges.get("x") or ranges["r"]
         assert first.outputs[0].scales == pytest.approx([(high - low) / 255])
+
+
+def test_the_first_layer_that_parts_from_the_int8_graph_is_named(converted, warnings):
+    folder = converted[0] / "spoilt"
+    sides = files_in(folder), folder / "samples.bin", files_in(folder / "few")
+    assert compare(folder, *sides) == "it parts from its int8 graph"
+    locate(folder, *sides, files_in(folder / "trace"), "net")
+    assert "parts from its int8 graph at the node 's_node' (Sigmoid)" in warnings[0]
+
+
+def test_a_failure_of_the_converter_names_its_node(converted):
+    assert "The node 's_node' (Softplus) cannot be converted" in (converted[0] / "unconvertible/error").read_text()
+
+
+def test_attention_is_doubtful_and_its_cost_is_told(converted):
+    prediction = json.loads((converted[0] / "attention/artifact.json").read_text())["prediction"]
+    assert [each["op"] for each in prediction["undocumented"]] == ["BATCH_MATMUL", "SOFTMAX", "BATCH_MATMUL"]
+    assert prediction["accelerated_mac_share"] == 1 and prediction["documented_mac_share"] == pytest.approx(
+        0.57, abs=0.01
+    )
+
+
+def test_an_if_goes_to_the_tail_with_what_its_branches_read(tmp_path):
+    branches = {
+        key: helper.make_graph(
+            [helper.make_node(op, ["x"], [key])], key, [], [helper.make_tensor_value_info(key, 1, None)]
+        )
+        for key, op in (("then_branch", "Sigmoid"), ("else_branch", "Tanh"))
+    }
+    nodes = [("ReduceMax", "x", "m", {"keepdims": 0}), ("Greater", "m zero", "g"), ("If", "g", "y", branches)]
+    lowered(tmp_path, network(nodes), PLAIN)
+    assert {each.name for each in onnx.load(tmp_path / "lowered/tail.onnx").graph.input} == {"x", "m"}
 
 
 def test_a_model_that_is_mostly_beyond_the_chip_is_refused(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from toolchain.contract import Contract, Input
 from toolchain.graphs.layout import TO_NCHW, TO_NHWC
@@ -23,6 +23,9 @@ class TfliteModel:
 
     def __init__(self, path: Path, contract: Contract) -> None:
         self._interpreter = Interpreter(model_content=path.read_bytes())
+        if _misleads_xnnpack(self._interpreter):
+            plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            self._interpreter = Interpreter(model_content=path.read_bytes(), experimental_op_resolver_type=plain)
         specs = {each.name: each for each in contract.inputs}
         self._inputs = [(specs[each["name"]], each) for each in self._interpreter.get_input_details()]
         for spec, tensor in self._inputs:
@@ -102,6 +105,12 @@ def _stored(values: Any, spec: Input, tensor: Mapping[str, Any]) -> Any:
         (scale, zero_point), limits = tensor["quantization"], np.iinfo(tensor["dtype"])
         values = (np.rint(values / np.float32(scale or 1)) + zero_point).clip(limits.min, limits.max)
     return np.asarray(values, tensor["dtype"], order="C")
+
+
+def _misleads_xnnpack(interpreter: Any) -> bool:
+    """That delegate takes the zero point of a BATCH_MATMUL's right side for 0, whatever it is."""
+    zero_points = {each["index"]: each["quantization"][1] for each in interpreter.get_tensor_details()}
+    return any(op["op_name"] == "BATCH_MATMUL" and zero_points[op["inputs"][1]] for op in _operators(interpreter))
 
 
 def _operators(interpreter: Any) -> list[dict[str, Any]]:

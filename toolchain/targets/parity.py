@@ -4,7 +4,7 @@ Two sound int8 runtimes break ties differently, and drift apart with depth until
 So the yardstick for each tensor is what rounding does to it in the int8 graph itself.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,17 +38,21 @@ def first_parting(
     feed: Sequence[Tensors],
     outputs: Sequence[Tensors],
     inner: Callable[[], Sequence[Tensors]] = tuple,
+    steps: Mapping[str, float] | None = None,
 ) -> Parting | None:
     """None if the converted model's `outputs` for `feed` are the int8 graph's, but for rounding.
 
     Otherwise `inner` is asked for whichever of its other tensors it can give, for the first samples or for all. Like
     the outputs, they are real values under the int8 graph's names, with its order of axes. Other names are ignored.
+    `steps` has the converted model's own scales, for a format that prescribes coarser ones than the graph has.
     """
-    at_the_end = next(_partings(int8, feed, outputs), None)
-    return at_the_end and next(_partings(int8, feed, inner()), at_the_end)
+    at_the_end = next(_partings(int8, feed, outputs, steps or {}), None)
+    return at_the_end and next(_partings(int8, feed, inner(), steps or {}), at_the_end)
 
 
-def _partings(int8: ModelProto, feed: Sequence[Tensors], converted: Sequence[Tensors]) -> Iterator[Parting]:
+def _partings(
+    int8: ModelProto, feed: Sequence[Tensors], converted: Sequence[Tensors], steps: Mapping[str, float]
+) -> Iterator[Parting]:
     """In the order in which the graph computes them."""
     index, given = Index(int8.graph), converted[0] if converted else {}
     rounded = {name: _past_rounding(name, index) for name in index.producer if name in given}
@@ -62,7 +66,8 @@ def _partings(int8: ModelProto, feed: Sequence[Tensors], converted: Sequence[Ten
             continue
         known = np.isfinite(theirs) & np.isfinite(ideal)
         allowed = _allowance(theirs[known], ideal[known])
-        distance = _distance(ours[known], theirs[known], _step(same, index)) if ours.shape == theirs.shape else np.inf
+        step = max(_step(same, index), steps.get(name, 0))
+        distance = _distance(ours[known], theirs[known], step) if ours.shape == theirs.shape else np.inf
         if not distance <= allowed:
             layer = _layer(name, index)
             yield Parting(layer.name, layer.op_type, name, distance, allowed)

@@ -66,6 +66,10 @@ def main():
         print(f"Searching for valid delegate with step {given.k}")
         print("Try to compile segment with 9 ops\nCompilation failed: Internal error.\nCompilation failed! ")
         print("Try to compile segment with 8 ops\nIntermediate tensors: a,b")
+    elif BEHAVIOUR.get("too_large"):
+        sys.exit(
+            "Compilation failed: Compilation failed due to large activation tensors in model.\nCompilation failed! "
+        )
     print("\nModel compiled successfully in 912 ms.")
     for source in given.models:
         plain = read_tflite(source)

@@ -36,9 +36,9 @@ def split_before(candidate: Candidate, joins: list[NodeProto]) -> Candidate:
     """The parts become outputs, each with its own scale, and the host joins them in the tail."""
     index, inside = Index(candidate.floats.graph), {name for node in joins for name in node.output}
     read = [name for node in reversed(joins) for name in reads(node) if name in index.producer and name not in inside]
-    head, tail = split(
-        candidate.floats, list(dict.fromkeys(read)), [each.name for each in candidate.floats.graph.output]
-    )
+    outputs = [each.name for each in candidate.floats.graph.output]
+    seam = dict.fromkeys([*read, *(name for name in outputs if name not in inside)])
+    head, tail = split(candidate.floats, list(seam), outputs)
     if candidate.tail:
         later = copy_of(candidate.tail).graph
         known = {tensor.name for tensor in tail.graph.initializer}

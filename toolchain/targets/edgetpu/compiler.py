@@ -19,6 +19,7 @@ from toolchain.targets.shares import share_folder
 
 COMPILED = Path("compiled")
 NEWEST = 16  # the only version that has a timeout, a search, or several parts
+RESCUE_STEP = 30  # operators given up at each try of a search that was not asked for, as Ultralytics has it
 NOTABLE_STREAM = 2**20  # a little is streamed even with cache to spare
 
 
@@ -28,9 +29,11 @@ def compile_models(
     COMPILED.mkdir()
     files = [str(shutil.copyfile(models[f"{name}/dist/{name}_int8.tflite"], f"{name}.tflite")) for name in names]
     announce("compiling")
-    # A search makes any number of attempts, so only the project's timeout bounds it.
-    patience = None if settings["search"] else 1.2 * settings["timeout"] * settings["segments"] + 3
-    ending = run_program([*command, "-s", "-o", str(COMPILED), *_flags(settings, version), *files], patience)
+    ending = _run(command, files, settings, version)
+    if not settings["search"] and _is_newest(version) and transcript.is_too_large(ending.said):
+        step = max(settings["search_step"], RESCUE_STEP)
+        warn(f"edgetpu_compiler found the activations of {some(names)} too large, so it searched for a part that fits.")
+        ending = _run(command, files, {**settings, "search": True, "search_step": step}, version)
     if ending.status != 0 or transcript.reports_failure(ending.said):
         raise _failure(ending)
 
@@ -47,10 +50,20 @@ def compile_models(
     return f"{' and '.join(summaries)} operators on the Edge TPU"
 
 
+def _run(command: list[str], files: list[str], settings: Mapping[str, Any], version: str) -> Ending:
+    # A search makes any number of attempts, so only the project's timeout bounds it.
+    patience = None if settings["search"] else 1.2 * settings["timeout"] * settings["segments"] + 3
+    return run_program([*command, "-s", "-o", str(COMPILED), *_flags(settings, version), *files], patience)
+
+
+def _is_newest(version: str) -> bool:
+    return int(version.partition(".")[0]) >= NEWEST
+
+
 def _flags(settings: Mapping[str, Any], version: str) -> list[str]:
     flags = ["-m", settings["min_runtime"]] if settings["min_runtime"] else []
     flags += ["-n", settings["segments"]] if settings["segments"] > 1 else []
-    if int(version.partition(".")[0]) >= NEWEST:
+    if _is_newest(version):
         flags += ["-t", settings["timeout"]]
         flags += ["-d", "-k", settings["search_step"]] if settings["search"] else []
         flags += ["-a"] if settings["several_parts"] else []

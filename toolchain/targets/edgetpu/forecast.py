@@ -1,10 +1,13 @@
 """Predicts what compiler 16 will make of a plain TFLite file. It cannot know the limits on sizes."""
 
+import math
 import struct
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypedDict
 
 from toolchain.targets.edgetpu.files.tflite import BYTE_TYPES, Operator, Tflite
+
+Objection = Callable[[Operator], str | None]
 
 # The operators that it is known to map, under the newest version of each that existed when it was made.
 _BY_VERSION = {
@@ -38,27 +41,36 @@ def faults(model: Tflite) -> Iterator[str]:
     yield from (f"{each.name} has an open shape" for each in model.tensors if each.is_dynamic)
 
 
-def forecast(model: Tflite, *, several_parts: bool = False) -> dict[str, Any]:
-    on_cpu: list[tuple[Operator, str | None]] = []
-    accelerated, stranded = set[int](), set[int]()  # tensors from the chip, and those that left it for good
-    for op in model.operators:
-        read, written = {each.index for each in op.inputs}, {each.index for each in op.outputs}
-        reason = _objection(op)
-        if reason is None and read.isdisjoint(stranded):
-            accelerated |= written
-            continue
-        on_cpu.append((op, reason))
-        if not several_parts and not read.isdisjoint(accelerated | stranded):
-            stranded |= written
+class Blocker(TypedDict):
+    op: str
+    output: str
+    reason: str
 
-    blockers = [{"op": op.name, "output": _output(op), "reason": reason} for op, reason in on_cpu if reason]
-    mapped = [op for op in model.operators if any(each.index in accelerated for each in op.outputs)]
+
+class Prediction(TypedDict):
+    cpu_ops: list[str]
+    blockers: list[Blocker]
+    doubtful_ops: list[str]
+    undocumented: list[Blocker]  # beyond Coral's table of operators, but reported to map
+    accelerated_mac_share: float
+    documented_mac_share: float  # if none of those maps
+    weight_bytes: int
+    weights_fit: str
+
+
+def forecast(model: Tflite, *, several_parts: bool = False) -> Prediction:
+    on_cpu = _left_on_cpu(model, _objection, several_parts)
+    by_the_book = _left_on_cpu(model, lambda op: _objection(op) or _beyond_the_table(op), several_parts)
+    left = set(map(id, on_cpu))
+    mapped = [op for op in model.operators if id(op) not in left]
     weights = sum({each.index: len(each.data) for op in mapped for each in op.inputs}.values())
     return {
-        "cpu_ops": [op.name for op, _ in on_cpu],
-        "blockers": blockers,
-        "doubtful_ops": [op.name for op in mapped if op.name in REFUSED_AT_SOME_SIZES],
-        "accelerated_mac_share": accelerated_share(model, [op for op, _ in on_cpu]),
+        "cpu_ops": [op.name for op in on_cpu],
+        "blockers": _blockers(on_cpu, _objection),
+        "doubtful_ops": [op.name for op in mapped if op.name in REFUSED_AT_SOME_SIZES or _beyond_the_table(op)],
+        "undocumented": _blockers(mapped, _beyond_the_table),
+        "accelerated_mac_share": accelerated_share(model, on_cpu),
+        "documented_mac_share": accelerated_share(model, by_the_book),
         "weight_bytes": weights,
         "weights_fit": "yes" if weights <= SMALLEST_CACHE else "perhaps" if weights <= LARGEST_CACHE else "no",
     }
@@ -69,6 +81,24 @@ def accelerated_share(plain: Tflite, on_cpu: list[Operator]) -> float:
     total = sum(op.macs for op in plain.operators)
     left = sum(op.macs for op in on_cpu) / total if total else len(on_cpu) / max(len(plain.operators), 1)
     return round(max(0, 1 - left), 4)
+
+
+def _left_on_cpu(model: Tflite, objection: Objection, several_parts: bool) -> list[Operator]:
+    on_cpu = []
+    accelerated, stranded = set[int](), set[int]()  # tensors from the chip, and those that left it for good
+    for op in model.operators:
+        read, written = {each.index for each in op.inputs}, {each.index for each in op.outputs}
+        if objection(op) is None and read.isdisjoint(stranded):
+            accelerated |= written
+            continue
+        on_cpu.append(op)
+        if not several_parts and not read.isdisjoint(accelerated | stranded):
+            stranded |= written
+    return on_cpu
+
+
+def _blockers(operators: list[Operator], objection: Objection) -> list[Blocker]:
+    return [{"op": op.name, "output": _output(op), "reason": why} for op in operators if (why := objection(op))]
 
 
 def _objection(op: Operator) -> str | None:
@@ -83,15 +113,26 @@ def _objection(op: Operator) -> str | None:
         return "has more than three dimensions above 1"
     if op.name in WEIGHTED and any(each.is_activation for each in op.inputs[1:2]):
         return "has weights that are not constant"
+    if len(set(op.dilations)) > 1:
+        return "is dilated more one way than the other"
     result = activations[-1] if activations else None
-    if result and op.name in ("FULLY_CONNECTED", "SOFTMAX") and result.size > max(result.shape, default=1):
+    if result and op.name == "FULLY_CONNECTED" and result.size > max(result.shape, default=1):
         return "has more than one row"
-    if result and op.name == "SOFTMAX" and result.size > LONGEST_SOFTMAX:
+    if result and op.name == "SOFTMAX" and math.prod(result.shape[-1:]) > LONGEST_SOFTMAX:
         return f"has more than {LONGEST_SOFTMAX:,} values"
     if op.name == "STRIDED_SLICE" and (strides := op.inputs[-1].data) != struct.pack("<i", 1) * (len(strides) // 4):
         return "has a stride other than 1"
     if op.name == "CONCATENATION" and any(each.data for each in op.inputs):
         return "joins a constant"
+    return None
+
+
+def _beyond_the_table(op: Operator) -> str | None:
+    """Users' logs show compiler 16 mapping both of these in a YOLO's attention."""
+    if op.name == "BATCH_MATMUL":
+        return "is not in Coral's table"
+    if op.name == "SOFTMAX" and any(each.size > max(each.shape, default=1) for each in op.outputs):
+        return "has more than one row"
     return None
 
 

@@ -1,18 +1,17 @@
 """Checks the full-integer file before the compiler sees it, and publishes it under a name of its own."""
 
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from toolchain.engine.files import read_json, write_json
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, some
 from toolchain.targets.edgetpu.files.tflite import read_tflite
-from toolchain.targets.edgetpu.forecast import faults, forecast
+from toolchain.targets.edgetpu.forecast import REFUSED_AT_SOME_SIZES, Prediction, faults, forecast
 from toolchain.targets.interface import add_tail
 
 FIT = {"yes": "fit", "perhaps": "may just fit", "no": "overflow"}
+SAFE_SIDE = 320  # YOLOv5s has been seen to fail at 352
 
 
 def check(out: Path, model: Path, ends: Path, tail: Path | None, name: str, several_parts: bool) -> str:
@@ -38,6 +37,11 @@ def check(out: Path, model: Path, ends: Path, tail: Path | None, name: str, seve
     write_json(dist / f"{stem}.json", {"schema": 1, **artifact})
 
     _warn_of(predicted, name)
+    if any(len(each.shape) == 4 and each.shape[1] * each.shape[2] > SAFE_SIDE**2 for each in plain.inputs):
+        warn(
+            f"Prediction for {name} on the Edge TPU: above about {SAFE_SIDE}x{SAFE_SIDE} pixels, the compiler may find "
+            "the activations too large, and map only a part. A smaller input avoids that."
+        )
     total, weights = len(plain.operators), predicted["weight_bytes"] / 2**20
     return (
         f"prediction: {total - len(predicted['cpu_ops'])} of {total} operators map, "
@@ -45,7 +49,7 @@ def check(out: Path, model: Path, ends: Path, tail: Path | None, name: str, seve
     )
 
 
-def _warn_of(predicted: Mapping[str, Any], name: str) -> None:
+def _warn_of(predicted: Prediction, name: str) -> None:
     if blockers := predicted["blockers"]:
         first, on_cpu = blockers[0], predicted["cpu_ops"]
         counted = (f"{on_cpu.count(op)} {op}" for op in dict.fromkeys(on_cpu))
@@ -54,10 +58,22 @@ def _warn_of(predicted: Mapping[str, Any], name: str) -> None:
             f"{1 - predicted['accelerated_mac_share']:.0%} of the multiply-adds. "
             f"The first blocker is the {first['op']} that gives {first['output']}: it {first['reason']}."
         )
-    if doubtful := dict.fromkeys(predicted["doubtful_ops"]):
+    if predicted["undocumented"]:
+        warn(f"Prediction for {name} on the Edge TPU: {_doubt(predicted)}")
+    if doubtful := dict.fromkeys(op for op in predicted["doubtful_ops"] if op in REFUSED_AT_SOME_SIZES):
         warn(f"Prediction for {name} on the Edge TPU: the compiler refuses {' and '.join(doubtful)} at some sizes.")
     if predicted["weights_fit"] == "no":
         warn(
             f"Prediction for {name} on the Edge TPU: its {predicted['weight_bytes'] / 2**20:.1f} MiB of weights exceed "
             "the chip's cache of about 7, so the rest is sent again for every inference. `segments` shares them out."
         )
+
+
+def _doubt(predicted: Prediction) -> str:
+    first, lost = predicted["undocumented"][0], 1 - predicted["documented_mac_share"]
+    has_attention = any(each["op"] == "BATCH_MATMUL" for each in predicted["undocumented"])
+    return (
+        f"the {first['op']} that gives {first['output']} {first['reason']}, so it is doubtful, though compiler 16 is "
+        f"reported to map such operators. If it does not, {lost:.0%} of the multiply-adds stay on the CPU."
+        + (" Models without attention, such as YOLOv8, YOLOX and MobileNet, avoid that." if has_attention else "")
+    )

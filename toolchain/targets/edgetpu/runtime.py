@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 _LIBRARY = {"Darwin": "libedgetpu.1.dylib", "Windows": "edgetpu.dll"}.get(platform.system(), "libedgetpu.so.1")
+_BUILDS = "github.com/feranick/libedgetpu has current builds."
 
 
 class Runtime:
@@ -57,7 +58,7 @@ class Runtime:
         try:
             interpreter = self._interpreter(path, unit)
         except OSError as error:
-            raise RuntimeError(f"{error}. Install libedgetpu, built for this version of TFLite.") from None
+            raise RuntimeError(f"{error}. Install libedgetpu, built for this version of TFLite: {_BUILDS}") from None
         except ValueError as error:
             if "delegate" not in str(error):
                 raise
@@ -76,11 +77,14 @@ class Runtime:
         lite = _first_of("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
         if lite is None:
             raise RuntimeError("This Python has neither Google's PyCoral, ai-edge-litert nor tflite-runtime.")
+        options = {}
+        if not self._artifact.get("xnnpack", True):  # only for a source that was kept as it came
+            options["experimental_op_resolver_type"] = lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         if not self._compiled:
-            return lite.Interpreter(model_path=path)
+            return lite.Interpreter(model_path=path, **options)
         if unit not in self._delegates:
             self._delegates[unit] = lite.load_delegate(_LIBRARY, {"device": unit} if unit else {})
-        return lite.Interpreter(model_path=path, experimental_delegates=[self._delegates[unit]])
+        return lite.Interpreter(model_path=path, experimental_delegates=[self._delegates[unit]], **options)
 
     def _version(self) -> str | None:
         if self._pycoral:

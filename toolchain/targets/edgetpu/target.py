@@ -7,7 +7,7 @@ from pydantic import Field
 
 from toolchain.config.schema import AnyCase, Count
 from toolchain.engine.environments import HOST
-from toolchain.engine.graph import Node, Result, Step
+from toolchain.engine.graph import Files, Node, Result, Step
 from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError
 from toolchain.graphs.environment import BASE
@@ -19,9 +19,12 @@ from toolchain.targets.edgetpu.files.compiled import describe
 from toolchain.targets.groups import CompilerOptions, add_compilation, grouped
 from toolchain.validate.nodes import Subject
 
+Inputs = dict[str, Path | Files | None]
+
 WORKERS = "toolchain.targets.edgetpu"
 HOW_TO_GET = (
-    "It is Google's, for Debian on x86-64: see https://coral.ai/docs/edgetpu/compiler. "
+    "It is Google's, for Debian on x86-64: see https://coral.ai/docs/edgetpu/compiler. Google has archived it, "
+    "and its downloads may no longer answer, so keep any copy or container image that you have. "
     "Put it on PATH, or name it or its container as `compiler` under [targets.edgetpu]."
 )
 
@@ -31,7 +34,7 @@ class EdgeTpuOptions(CompilerOptions):
         None, description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."
     )
     segments: Count = Field(1, description="Splits the model for a pipeline of this many devices.")
-    search: bool = Field(False, description="After a failure, tries again with ever fewer operators on the chip.")
+    search: bool = Field(False, description="After any failure, tries again with ever fewer operators on the chip.")
     search_step: Count = Field(1, description="How many operators each such try gives up.")
     several_parts: bool = Field(False, description="Lets the chip take over again after an operator on the CPU.")
     min_runtime: Annotated[int, Field(ge=10, le=14)] | None = Field(
@@ -69,21 +72,61 @@ def _add_lowering(subject: Subject, options: EdgeTpuOptions) -> Node:
 
 
 def _add_plain_file(subject: Subject, options: EdgeTpuOptions, lowered: Node) -> Node:
-    node, name = subject.graph.node, subject.name
+    node, name, ends = subject.graph.node, subject.name, options.io_type or "uint8"
 
     @node(f"tflite:edgetpu:{name}", lowered, subject.calibration)
     def converted(model: Result, samples: Result | None) -> Step | Result:
         if KEPT in model.files:
             return Result({"model.tflite": model[KEPT], "ends.json": model["ends.json"]})
         inputs = {"model": model.files, "samples": samples["samples.bin"] if samples else None}
-        return Step(f"{WORKERS}.conversion.converter:convert", TENSORFLOW, inputs, {"ends": options.io_type or "uint8"})
+        return Step(f"{WORKERS}.conversion.converter:convert", TENSORFLOW, inputs, {"ends": ends})
 
-    @node(f"predict:edgetpu:{name}", lowered, converted, folder=f"{name}/edgetpu")
+    parity = _add_parity(subject, lowered, converted, ends)
+
+    @node(f"predict:edgetpu:{name}", lowered, converted, after=(parity,), folder=f"{name}/edgetpu")
     def checked(model: Result, tflite: Result) -> Step:
         inputs = {"model": tflite["model.tflite"], "ends": tflite["ends.json"], "tail": model.files.get("tail.onnx")}
         return Step(f"{WORKERS}.plain:check", HOST, inputs, {"name": name, "several_parts": options.several_parts})
 
     return checked
+
+
+def _add_parity(subject: Subject, lowered: Node, converted: Node, ends: str) -> Node:
+    """LiteRT and onnxruntime are in two toolchains, so they take turns. The last two steps run only after a parting."""
+    node, name, int8 = subject.graph.node, subject.name, quantized(subject, all_int8=True)
+    prepared = subject.calibration or subject.validation.samples
+
+    @node(f"sample:edgetpu:{name}", lowered, converted, prepared)
+    def sampled(model: Result, tflite: Result, samples: Result) -> Step | Result:
+        if KEPT in model.files:
+            return Result({})
+        inputs = {"model": tflite["model.tflite"], "ends": tflite["ends.json"], "samples": samples["samples.bin"]}
+        return Step(f"{WORKERS}.litert:run_few", TENSORFLOW, inputs)
+
+    def sides(graph: Result, samples: Result, run: Result) -> Inputs:
+        return {"int8": graph.files, "samples": samples["samples.bin"], "run": run.files}
+
+    @node(f"compare:edgetpu:{name}", int8, prepared, sampled)
+    def compared(graph: Result, samples: Result, run: Result) -> Step | Result:
+        return Step(f"{WORKERS}.comparison:compare", BASE, sides(graph, samples, run)) if run.files else Result({})
+
+    @node(f"trace:edgetpu:{name}", compared, lowered, prepared)
+    def traced(parting: Result, model: Result, samples: Result) -> Step | Result:
+        calibration = samples["samples.bin"] if subject.calibration else None
+        inputs: Inputs = {"model": model.files, "samples": samples["samples.bin"], "calibration": calibration}
+        step = Step(f"{WORKERS}.conversion.tracing:trace", TENSORFLOW, inputs, {"ends": ends})
+        return step if _parted(parting) else Result({})
+
+    @node(f"locate:edgetpu:{name}", compared, int8, prepared, sampled, traced)
+    def located(parting: Result, graph: Result, samples: Result, run: Result, trace: Result) -> Step | Result:
+        inputs = sides(graph, samples, run) | {"trace": trace.files}
+        return Step(f"{WORKERS}.comparison:locate", BASE, inputs, {"name": name}) if _parted(parting) else Result({})
+
+    return located
+
+
+def _parted(compared: Result) -> bool:
+    return bool(compared.files and compared.json("parted.json"))
 
 
 def _compilation(options: EdgeTpuOptions) -> Step:

@@ -12,6 +12,7 @@ MEMORY = {
     "streamed": "Off-chip memory used for streaming uncached model parameters",
 }
 
+TOO_LARGE = "Compilation failed due to large activation tensors in model"
 SMALLER = "Use a smaller input, `cut` the model earlier, or set `search = true`."
 TOO_NEW = "That operator is newer than the compiler. Replace it, or `cut` the model before it."
 # The first line that matches gives the cause.
@@ -20,7 +21,7 @@ FAILURES = {
     r"Op builtin_code out of range: \d+": TOO_NEW,
     r"only supports static-sized tensors with a graph that has dynamic-sized tensors": "Fix the shape of every input.",
     r"Model not quantized": "Compilers before 16.0 say so of files from newer converters. Use 16.0.",
-    r"Compilation failed due to large activation tensors in model": SMALLER,
+    TOO_LARGE: SMALLER,
     r"Compilation timeout\. .*": f"Raise `timeout` under [targets.edgetpu]. Or: {SMALLER}",
     r"Compilation failed: .+": SMALLER,
     r"libc\+\+abi: .+": SMALLER,
@@ -65,6 +66,10 @@ def last_attempt(said: str) -> str:
 def reports_failure(said: str) -> bool:
     verdicts = re.findall(r"Compilation failed|Aborting!|Compilation succeeded!|compiled successfully", said)
     return bool(verdicts) and verdicts[-1] in ("Compilation failed", "Aborting!")
+
+
+def is_too_large(said: str) -> bool:
+    return TOO_LARGE in said and reports_failure(said)
 
 
 def explain(said: str) -> tuple[str, str] | None:

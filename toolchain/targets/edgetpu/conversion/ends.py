@@ -36,5 +36,6 @@ def describe_ends(
         each |= describe_image(spec, baked_in=spec.name in pixels)
     for each in outputs:
         each |= {"transpose": transposes[each["name"]]} if each["name"] in transposes else {}
-    state = {"stateful": True} if any(each.is_state for each in model.tensors) else {}
-    return {"inputs": inputs, "outputs": outputs, **state}
+    notes = {"stateful": True} if any(each.is_state for each in model.tensors) else {}
+    notes |= {"xnnpack": False} if model.misleads_xnnpack else {}
+    return {"inputs": inputs, "outputs": outputs, **notes}

@@ -8,8 +8,8 @@ from onnx import NodeProto
 
 from toolchain.graphs.index import attribute
 from toolchain.targets.edgetpu.conversion.axes import channels_last, natural
-from toolchain.targets.edgetpu.conversion.support import resize_settings
-from toolchain.targets.edgetpu.conversion.translation import Laid, Translation, shaped
+from toolchain.targets.edgetpu.conversion.sampling import is_nearest, sampled_at, tflite_placing
+from toolchain.targets.edgetpu.conversion.translation import Laid, Translation, bordered, gathered, shaped
 
 
 def reshape(work: Translation, node: NodeProto, x: Laid) -> Laid:
@@ -40,8 +40,8 @@ def slicing(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 def gather(work: Translation, node: NodeProto, x: Laid) -> Laid:
     axis = attribute(node, "axis", 0)
-    at = work.constant(node, 1).item() % x.shape[axis]
-    return _part(x, {axis: slice(at, at + 1)}).reshaped(work.shape(node.output[0]))
+    picked = work.constant(node, 1).ravel() % x.shape[axis]
+    return x.holding(gathered(x.tensor, x.position(axis), picked)).reshaped(work.shape(node.output[0]))
 
 
 def split(work: Translation, node: NodeProto, x: Laid) -> list[Laid]:
@@ -53,23 +53,41 @@ def split(work: Translation, node: NodeProto, x: Laid) -> list[Laid]:
 def pad(work: Translation, node: NodeProto, x: Laid) -> Laid:
     amounts = np.zeros((len(x.order), 2), np.int32)
     amounts[work.constant(node, 3, slice(None))] = work.constant(node, 1).reshape(2, -1).T
-    value = np.float32(work.constant(node, 2, 0)).item()
-    return x.holding(tf.pad(x.tensor, amounts[list(x.order)], constant_values=value))
+    if amounts.min() < 0:
+        cropped = np.maximum(-amounts, 0).tolist()
+        x = _part(x, {axis: slice(before, -after or None) for axis, (before, after) in enumerate(cropped)})
+    added = np.maximum(amounts, 0)[list(x.order)].tolist()
+    if (mode := attribute(node, "mode", b"constant").decode()) != "constant":
+        return x.holding(bordered(x.tensor, added, mode))
+    return x.holding(tf.pad(x.tensor, added, constant_values=np.float32(work.constant(node, 2, 0)).item()))
 
 
 def resize(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    result = work.shape(node.output[0])
+    result, placing = work.shape(node.output[0]), tflite_placing(node, work.index)
+    if placing is None:
+        for axis, picked in enumerate(sampled_at(node, work.index) or ()):
+            x = x.holding(gathered(x.tensor, x.position(axis), picked))
+        return x
     x = x.arranged(channels_last(4) if result[1] == x.shape[1] else natural(4))
-    linear = attribute(node, "mode") == b"linear"
-    operation = tf.raw_ops.ResizeBilinear if linear else tf.raw_ops.ResizeNearestNeighbor
-    size = [result[axis] for axis in x.order[1:3]]
-    return x.holding(operation(images=x.tensor, size=size, **resize_settings(node, work.index) or {}))
+    operation = tf.raw_ops.ResizeNearestNeighbor if is_nearest(node) else tf.raw_ops.ResizeBilinear
+    return x.holding(operation(images=x.tensor, size=[result[axis] for axis in x.order[1:3]], **placing._asdict()))
 
 
-def blocks(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    operation = tf.nn.space_to_depth if node.op_type == "SpaceToDepth" else tf.nn.depth_to_space
+def space_to_depth(work: Translation, node: NodeProto, x: Laid) -> Laid:
     x = x.arranged(channels_last(4))
-    return x.holding(operation(x.tensor, attribute(node, "blocksize")))
+    return x.holding(tf.nn.space_to_depth(x.tensor, attribute(node, "blocksize")))
+
+
+def depth_to_space(work: Translation, node: NodeProto, x: Laid) -> Laid:
+    """The chip has no DEPTH_TO_SPACE. A transposed convolution of ones and zeros moves the same values."""
+    x, side, result = x.arranged(channels_last(4)), attribute(node, "blocksize"), work.shape(node.output[0])
+    ones, depth = np.eye(x.shape[1], dtype=np.float32), x.shape[1]
+    is_crd = attribute(node, "mode") == b"CRD"
+    filters = (
+        ones.reshape(-1, side, side, depth).transpose(1, 2, 0, 3) if is_crd else ones.reshape(side, side, -1, depth)
+    )
+    tensor = tf.nn.conv2d_transpose(x.tensor, filters, [result[axis] for axis in x.order], side, "VALID")
+    return x.holding(work.rounded_as(tensor, node.output[0]))
 
 
 def _part(x: Laid, cuts: Mapping[int, slice]) -> Laid:
@@ -83,7 +101,8 @@ def _part(x: Laid, cuts: Mapping[int, slice]) -> Laid:
 
 MOVEMENTS: dict[str, Callable[[Translation, NodeProto, Laid], Laid | list[Laid]]] = {
     **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), reshape),
-    **dict.fromkeys(("SpaceToDepth", "DepthToSpace"), blocks),
+    "SpaceToDepth": space_to_depth,
+    "DepthToSpace": depth_to_space,
     "Transpose": transpose,
     "Concat": concat,
     "Slice": slicing,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from toolchain.contract import Contract
 from toolchain.engine.files import write_json
+from toolchain.engine.worker import warn
 from toolchain.sources.kept import KEPT
 from toolchain.targets.edgetpu.conversion.ends import describe_ends, takes_pixels
 from toolchain.targets.edgetpu.files.tflite import BYTE_TYPES, read_tflite
@@ -29,6 +30,11 @@ def keep_original(out: Path, original: Path, contract: Contract) -> None:
     """An SSD's post-processing, which the import made a tail of, stays in the file."""
     model = read_tflite(original)
     inputs = {each.name: each for each in model.inputs}
+    if model.misleads_xnnpack:
+        warn(
+            "The source has a BATCH_MATMUL that XNNPACK, LiteRT's default on a CPU, computes wrongly. It is measured "
+            "without that delegate, and must be run so. To get a file that needs no such care, name the float model."
+        )
     pixels = set()
     for spec in contract.inputs:
         tensor = inputs[spec.name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +10,8 @@ from onnx import NodeProto
 
 from toolchain.data.records import Array
 from toolchain.graphs.index import Index
-from toolchain.targets.edgetpu.conversion.axes import Order, natural, plan_reshape, same_in_memory
+from toolchain.targets.edgetpu.conversion.axes import Order, channels_last, natural, plan_reshape, same_in_memory
+from toolchain.targets.edgetpu.conversion.sampling import runs_of
 
 Range = Sequence[float]
 
@@ -57,7 +58,7 @@ class Translation:
         return default if found is None else found
 
     def aligned(self, names: Sequence[str], rank: int) -> tuple[list[Any], Order]:
-        """Operands of one rank, each laid as the largest that is computed."""
+        """Operands of one rank, each laid as the largest that is computed, and for choice with channels last."""
 
         def raised(shape: Sequence[int]) -> list[int]:
             return [1] * (rank - len(shape)) + list(shape)
@@ -67,7 +68,7 @@ class Translation:
             for name in names
             if (each := self.values.get(name))
         }
-        order = max(computed.values(), key=lambda each: np.prod(each.shape)).order
+        order = max(computed.values(), key=lambda each: (np.prod(each.shape), each.order == channels_last(rank))).order
         tensors = [
             computed[name].arranged(order).tensor
             if name in computed
@@ -87,6 +88,25 @@ class Translation:
 def rounded(tensor: Any, span: Range) -> Any:
     """Tells the converter a tensor's range. It leaves no operator behind."""
     return tf.quantization.fake_quant_with_min_max_vars(tensor, *span)
+
+
+def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
+    """As slices that are joined again, which the chip has."""
+    sizes = list(tensor.shape)
+
+    def part(run: range) -> Any:
+        starts = [run.start * (axis == position) for axis in range(len(sizes))]
+        return tf.slice(tensor, starts, [*sizes[:position], len(run), *sizes[position + 1 :]])
+
+    parts = [tensor if len(run) == sizes[position] else part(run) for run in runs_of(picked)]
+    return tf.concat(parts, position) if len(parts) > 1 else parts[0]
+
+
+def bordered(tensor: Any, amounts: Sequence[Sequence[int]], mode: Literal["edge", "reflect", "wrap"]) -> Any:
+    """Padded with its own values."""
+    for position, (before, after) in enumerate(amounts):
+        tensor = gathered(tensor, position, np.pad(np.arange(tensor.shape[position]), (before, after), mode))
+    return tensor
 
 
 def shaped(tensor: Any, shape: Sequence[int]) -> Any:

@@ -16,6 +16,7 @@ T = TypeVar("T")
 ACCELERATED = "edgetpu-custom-op"
 TYPES = {0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16", 9: "int8"}
 BYTE_TYPES = ("uint8", "int8")
+DILATION_SLOTS = {"CONV_2D": (5, 4), "DEPTHWISE_CONV_2D": (6, 5)}
 MAX_RANK, MAX_BYTES = 16, 2**31
 
 
@@ -48,6 +49,7 @@ class Operator:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     custom_options: memoryview
+    dilations: tuple[int, ...] = ()
 
     @property
     def macs(self) -> int:
@@ -58,7 +60,9 @@ class Operator:
             return math.prod(result.shape[:-1]) * weights.size
         if self.name == "TRANSPOSE_CONV" and len(self.inputs) > 2:
             return math.prod(self.inputs[2].shape[:-1]) * weights.size
-        return result.size * math.prod(data.shape[-1:]) if self.name == "BATCH_MATMUL" else 0
+        if self.name == "BATCH_MATMUL":  # whose left side may be stored transposed
+            return math.prod((*result.shape[:-2], *result.shape[-1:], *data.shape[-2:]))
+        return 0
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,11 @@ class Tflite:
     @property
     def tensors(self) -> list[Tensor]:
         return list({each.index: each for op in self.operators for each in (*op.inputs, *op.outputs)}.values())
+
+    @property
+    def misleads_xnnpack(self) -> bool:
+        """That delegate takes the zero point of a BATCH_MATMUL's right side for 0, whatever it is."""
+        return any(op.name == "BATCH_MATMUL" and any(op.inputs[-1].zero_points) for op in self.operators)
 
     @property
     def cpu_operators(self) -> list[Operator]:
@@ -101,10 +110,13 @@ def parse_tflite(data: bytes) -> Tflite:
     def listed(table: Table, slot: int) -> tuple[Tensor, ...]:
         return tuple(_pick(tensors, index) for index in table.numbers(slot, "i") if index != -1)
 
-    operators = tuple(
-        Operator(*_pick(kinds, each.number(0, "I")), listed(each, 1), listed(each, 2), each.data(5))
-        for each in graph.tables(3)
-    )
+    def operator(table: Table) -> Operator:
+        kind = _pick(kinds, table.number(0, "I"))
+        options = table.table(4) if kind[0] in DILATION_SLOTS else None
+        dilations = tuple(options.number(slot, "i", 1) for slot in DILATION_SLOTS[kind[0]]) if options else ()
+        return Operator(*kind, listed(table, 1), listed(table, 2), table.data(5), dilations)
+
+    operators = tuple(map(operator, graph.tables(3)))
     return Tflite(listed(graph, 1), listed(graph, 2), operators, model.text(3))
 
 
