@@ -1,8 +1,18 @@
-"""Named as a doit backend in pyproject.toml, only because doit imports those before it reads dodo.py.
+"""Keeps a user's toolchain.py from taking the place of this package.
 
-From then on the project's folder is searched first, and a user's toolchain.py would take the place of this package.
+doit imports its backends before it puts the project's folder first on the path, so pyproject.toml names one here.
 """
 
-from doit.dependency import SqliteDB
+import sys
+from pathlib import Path
 
-__all__ = ["SqliteDB"]
+from doit import dependency
+
+
+def __getattr__(name: str) -> object:
+    """Without such a file this import is undone, since a project may bring its own copy of the package."""
+    found = getattr(dependency, name)
+    if name == "SqliteDB" and not Path("toolchain.py").is_file():
+        for module in (__name__, __package__):
+            sys.modules.pop(module, None)
+    return found
