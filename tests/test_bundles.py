@@ -287,6 +287,23 @@ def test_verify_names_missing_and_extra_files(built, files, tmp_path, edgekiln):
     assert "net/notes.txt: extra" in edgekiln("verify", folder, ok=False)
 
 
+def test_what_macos_adds_in_repacking_is_passed_over(files, tmp_path, edgekiln):
+    attributes, bundle = b"\x00\x05\x16\x07 Mac OS X", tmp_path / "b.tar.gz"
+    folder = laid_out(files | {"._README.md": attributes, "net/.DS_Store": b"\0\0\0\1Bud1"}, tmp_path / NAME)
+    (tmp_path / f"._{NAME}").write_bytes(attributes)
+    subprocess.run(["tar", "czf", bundle, f"._{NAME}", NAME], cwd=tmp_path, check=True)
+    assert edgekiln("verify", bundle, folder, tmp_path / "gone.tar.gz.sig").count("files are intact") == 2
+    assert json.loads(edgekiln("inspect", bundle, "--json"))["format"] == "bundle"
+    (folder / "._run.py").write_text("print()")
+    assert "._run.py: extra" in edgekiln("verify", folder, ok=False)
+
+
+def test_inspect_refuses_half_a_bundle(built, tmp_path, edgekiln):
+    whole = bundle_of(built).read_bytes()
+    (tmp_path / "b.tar.gz").write_bytes(whole[: len(whole) // 2])
+    assert "b.tar.gz is damaged" in edgekiln("inspect", tmp_path / "b.tar.gz", ok=False)
+
+
 def test_verify_refuses_what_is_no_bundle(built, files, tmp_path, edgekiln):
     whole, path = bundle_of(built).read_bytes(), tmp_path / "b.tar.gz"
     assert "does not exist" in edgekiln("verify", path, ok=False)

@@ -1,5 +1,6 @@
 """Kills at seeded moments, and a full disk. Each ends in a correct build or a clear error."""
 
+import json
 import random
 import shutil
 import signal
@@ -124,6 +125,11 @@ def test_a_full_disk(calm, disk, tmp_path, place):
     disk.leave(2**24)
     disk.build(project)
     assert shipped(artifacts) == shipped(calm / "artifacts")
+
+    disk.leave(0)
+    disk.build(project.edit('"1.0"', '"2.0"'), ok=False)
+    report = artifacts / "report.json"
+    assert not report.exists() or json.loads(report.read_text())["status"] == "failed"
 
 
 def test_a_full_shared_cache_fails_nothing(calm, disk, tmp_path):

@@ -140,6 +140,8 @@ def test_a_file_of_two_models_is_stored_once_and_withheld_if_one_fails(colours, 
     assert [(each["file"], each["reproducible"]) for each in manifest["models"]] == [("net/net+vector.dfp", False)] * 2
     assert list(manifest["models"][0]["lineage"]["datasets"]) == ["validation"]  # its compiler takes float models
     assert not manifest["reproducible"] and "**Unmeasured.**" in files["README.md"].decode()
+    used = json.loads(files["provenance.json"])["predicate"]["buildDefinition"]["resolvedDependencies"]
+    assert all(each.keys() & {"uri", "digest"} for each in used)  # as in-toto demands
     folder = laid_out(files, tmp_path / "unpacked")
     assert intact(folder)
     subprocess.run([sdk.folder / "python", folder / "selftest.py"], check=True)

@@ -3,23 +3,23 @@
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from doit import get_var
 from doit.exceptions import TaskFailed
 from rich.text import Text
 
 from toolchain.bench.record import record_run
-from toolchain.config.release import REPORTS
-from toolchain.engine.build import Build
+from toolchain.engine.build import LAST_RUN, Build
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.places import store_folder
 from toolchain.engine.store import Store
 from toolchain.engine.view import View
 from toolchain.errors import some
 from toolchain.pipeline import Pipeline
-from toolchain.release.pages.publish import write_pages
-from toolchain.release.report import write_report
+from toolchain.release.marks import remove_marks
+from toolchain.release.pages.publish import REPORTS, publish
 from toolchain.terminal.bench import print_conclusion
 from toolchain.terminal.results import print_results, print_tally
 from toolchain.terminal.steps import StepPrinter, console_on, printable
@@ -53,9 +53,13 @@ class Run:
         self._wants_results = any(
             name.partition(":")[0] in SCORING for name in (*names, *(node.name for node in wanted))
         )
-        self.build.open()
+        with self._or_no_reports():
+            self.build.open()
         self._process = os.getpid()
-        return {node.name for node in self.build.settle_fresh(wanted)}
+        fresh = self.build.settle_fresh(wanted)
+        if self.build.has_work:  # a run that is killed must not leave an earlier one's verdict
+            self.build.accounts.remove(REPORTS)
+        return {node.name for node in fresh}
 
     def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
         if self._process != os.getpid():
@@ -78,11 +82,13 @@ class Run:
         if self._process is None:
             return
         try:
-            timed = record_run(self.pipeline.benchmarks, self.build, get_var("tag") or "", self._interrupted)
-            if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
-                self.printer.say(f"Removed from artifacts/, being out of date: {some(withdrawn)}")
-            results = write_report(self.build, self.pipeline.candidates)
-            write_pages(self.build, self.pipeline.release, results)
+            with self._or_no_reports():
+                timed = record_run(self.pipeline.benchmarks, self.build, get_var("tag") or "", self._interrupted)
+                if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
+                    self.printer.say(f"Removed from artifacts/, being out of date: {some(withdrawn)}")
+                if unsigned := self.build.view.unsigned:
+                    self.printer.say(f"Removed the signature of what is gone or has changed: {some(unsigned)}")
+                results = publish(self.build, self.pipeline.release)
         finally:
             self.build.close()
         for warning in self.build.warnings:
@@ -97,13 +103,27 @@ class Run:
             print_conclusion(self.printer.console, *timed)
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
-        view = self.build.view
-        names = view.receipt(node.name).get("files", []) if node else [*REPORTS, "last-run.json"]
-        for file in names:
+        view, accounts = self.build.view, self.build.accounts
+        reports = [] if node else list(filter(accounts.is_ours, (*REPORTS, LAST_RUN)))
+        for file in view.files_of(node.name) if node else [each.name for each in reports]:
             if (view.folder / file).is_file():
                 self.printer.console.print(f"{name} - removing artifacts/{file}")
-        if not dry_run:
-            view.remove(names)
+        if dry_run:
+            return
+        if node and view.withdraw(node.name):
+            if any(each.variant.compiled is node for each in self.pipeline.candidates):
+                remove_marks(accounts, f"{node.folder}/")
+            reports = list(REPORTS)  # which list those files
+        accounts.remove(reports)
+
+    @contextmanager
+    def _or_no_reports(self) -> Iterator[None]:
+        """Where no new report can be written, as on a full disk, the old one must not stand for this run."""
+        try:
+            yield
+        except OSError:
+            self.build.accounts.remove((*REPORTS, LAST_RUN))
+            raise
 
     def _interrupt(self, number: int, _: object) -> None:
         if not self._interrupted:

@@ -4,6 +4,7 @@ import gc
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TextIO
@@ -16,16 +17,18 @@ from doit.task import Task
 # doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
 sys.path.insert(0, sysconfig.get_path("stdlib"))
 
-from toolchain.engine.build import write_last_run
+from toolchain.engine.accounts import Accounts
+from toolchain.engine.build import LAST_RUN, write_last_run
 from toolchain.engine.capacity import cores
 from toolchain.engine.cluster import scheduler_address
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.observer import Record
 from toolchain.engine.shared import remote_cache
 from toolchain.engine.survey import describe
+from toolchain.engine.view import View
 from toolchain.errors import BuildError, suggest
 from toolchain.pipeline import STAGES, Pipeline
-from toolchain.release.pages.publish import write_refusal
+from toolchain.release.pages.publish import REPORTS, write_refusal
 from toolchain.run import Run
 
 # doit commands that run nothing
@@ -128,13 +131,21 @@ def task_edgekiln() -> Iterator[Task]:
         run = Run(Pipeline.load(root))
     except (BuildError, OSError) as error:
         if (root / "models.toml").exists() and LOOKING.isdisjoint(arguments):
-            write_last_run(root / "artifacts", [Record("models.toml", "failed", str(error))])
-            write_refusal(root / "artifacts", str(error))
+            _report_refusal(root, str(error))
         raise InvalidDodoFile(str(error)) from None
     tasks = list(_tasks(run))
     _check_selection(arguments, [task.name for task in tasks])
     gc.freeze()
     yield from tasks
+
+
+def _report_refusal(root: Path, reason: str) -> None:
+    """For a models.toml that cannot be read, so that CI never shows the reports of an earlier run."""
+    accounts = Accounts(View(root / "artifacts"))
+    with suppress(OSError):
+        accounts.remove((*REPORTS, LAST_RUN))
+        write_last_run(accounts, [Record("models.toml", "failed", reason)])
+        write_refusal(accounts, reason)
 
 
 def _tasks(run: Run) -> Iterator[Task]:

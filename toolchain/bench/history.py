@@ -52,7 +52,7 @@ def read(history: Path, *, last: int | None = None, complain: Callable[[str], ob
                 continue
             _check(run)
             runs[run["id"]] = run
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             complain(f"{shown(history)}, line {number}, is damaged, and is left out.")
     return sorted(runs.values(), key=lambda run: run["time"])
 

@@ -1,10 +1,12 @@
 """`edgekiln inspect`: describes a source by importing it, and an artifact by reading it."""
 
+import gzip
 import json
 import sys
 import tarfile
 import tempfile
-from pathlib import Path
+import zlib
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from toolchain.cli import Commands
@@ -16,12 +18,14 @@ from toolchain.engine.places import store_folder
 from toolchain.engine.store import Store
 from toolchain.engine.view import View
 from toolchain.errors import BuildError, some
+from toolchain.release.contents import MANIFEST
+from toolchain.release.integrity import intact
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import Source
 from toolchain.targets.base import installed_targets
 from toolchain.terminal.steps import StepPrinter, console_on, printable
 
-MAX_MANIFEST = 16 * 2**20
+MANIFEST_START = 4096  # bytes
 
 
 def register(commands: Commands) -> None:
@@ -72,15 +76,15 @@ def _describe_artifact(path: Path) -> dict[str, Any] | None:
 
 
 def _manifest(path: Path) -> dict[str, Any] | None:
-    """A bundle's first member."""
+    """Only of a bundle that is whole: the manifest of a damaged one says what it should be, not what it is."""
     try:
         with tarfile.open(path) as tar:
-            first = tar.next()
-            file = tar.extractfile(first) if first and first.name.endswith("/manifest.json") else None
-            manifest = json.loads(file.read(MAX_MANIFEST)) if file else {}
-    except (tarfile.TarError, ValueError, EOFError, KeyError):
+            found = next((each for each in tar if PurePosixPath(each.name).parts[1:] == (MANIFEST,)), None)
+            file = tar.extractfile(found) if found else None
+            is_bundle = file is not None and b'"edgekiln"' in file.read(MANIFEST_START)
+    except (tarfile.TarError, EOFError, KeyError, zlib.error, gzip.BadGzipFile):
         return None
-    return {"format": "bundle", **manifest} if "edgekiln" in manifest else None
+    return {"format": "bundle", **intact(path)[1]} if is_bundle else None
 
 
 def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:

@@ -63,7 +63,7 @@ def register(commands: Commands) -> None:
 def import_yaml(file: Path, model: str) -> None:
     try:
         document = yaml.safe_load(read_text(file, str(file)))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise BuildError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(document, dict) or not {"quantization", "tuning", "model"} & document.keys():
         raise BuildError(f"{file} is not a Neural Compressor file: it has no `model`, `quantization` or `tuning`.")

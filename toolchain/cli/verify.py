@@ -63,4 +63,4 @@ def _verified(bundle: Path, key: Path | None, signature: Path) -> str:
 
 def _without_signatures(paths: list[Path]) -> list[Path]:
     """`artifacts/release/*` names both."""
-    return [path for path in paths if not (path.suffix == ".sig" and path.with_suffix("") in paths)]
+    return [path for path in paths if path.suffix != ".sig"] or paths

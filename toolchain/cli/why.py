@@ -35,7 +35,7 @@ def why(task: str) -> None:
     for node in lineage(node for nodes in matching for node in nodes):
         state = survey.forecast(node)
         # Without a receipt, a waiting node may turn out only to hand files on. Its cause is listed anyway.
-        if state.need in VERBS and (state.need != "wait" or view.receipt(node.name) or node.folder):
+        if state.need in VERBS and (state.need != "wait" or view.receipts.get(node.name) or node.folder):
             rows.append((node.name, VERBS[state.need], state.reason.splitlines()[0]))
     if rows:
         print_table(console, ("Task", "Would", "Because"), rows)

@@ -72,6 +72,8 @@ def load_project(root: Path, targets: TargetTables) -> Project:
     except tomllib.TOMLDecodeError as error:
         cure = "Write paths with '/', or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
         raise BuildError(f"{FILE} is not valid TOML: {error}.", cure) from None
+    except RecursionError:
+        raise BuildError(f"{FILE} is nested too deeply.", "Look for brackets that are opened many times.") from None
     except ValidationError as error:
         raise BuildError(describe(FILE, error, kind)) from None
 

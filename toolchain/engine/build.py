@@ -1,5 +1,6 @@
 """One run: brings nodes up to date, and keeps the record of it."""
 
+import json
 import threading
 import time
 from collections import defaultdict
@@ -7,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
-from toolchain.engine.files import locked, write_json
-from toolchain.engine.graph import Graph, Node, Result, lineage
+from toolchain.engine.accounts import Account, Accounts
+from toolchain.engine.failures import Failure, Failures
+from toolchain.engine.files import locked, replacing
+from toolchain.engine.graph import Graph, Node, Result, Step, lineage
 from toolchain.engine.observer import Observer, Record, Status
 from toolchain.engine.producer import Producer
 from toolchain.engine.store import Store
@@ -20,6 +22,8 @@ from toolchain.errors import BuildError
 
 ATTEMPTS = 3  # at a step whose inputs are being edited
 STATUS: dict[str, Status] = {"fresh": "fresh", "restore": "restored", "build": "built"}
+MOVED = ("built", "restored", "failed")
+LAST_RUN = Account("last-run.json", r'\{\n  "schema": \d+,\n  "steps"')
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,10 @@ class Build:
         self.graph, self.view = graph, view
         self.survey = Survey(store, view)
         self.records: dict[Node, Record] = {}
-        self.has_failures = False
+        self.accounts = Accounts(view)
+        self.has_failures = self.has_work = False
+        self._failures = Failures(view.state / "failures.json")
+        self._tried: dict[Node, str] = {}  # the key of each step that is running, or that ran and failed
         self._store, self._observer = store, observer
         self._producer = Producer(store, view, timeout)
         self._made: dict[Node, Made] = {}
@@ -51,7 +58,10 @@ class Build:
             locked(self.view.state / "lock", on_wait=lambda: say("Waiting for another build of this project"))
         )
         self._held.enter_context(self._store.in_use(on_wait=lambda: say("Waiting for the store to be pruned")))
-        (self.view.folder / ".gitignore").write_text("*\n")
+        self._failures.load()
+        if not (ignored := self.view.folder / ".gitignore").exists():
+            with replacing(ignored, self.view.state) as temporary:
+                temporary.write_text("*\n")
         for leftover in self.view.state.glob(".*.part"):
             leftover.unlink()
 
@@ -65,6 +75,7 @@ class Build:
                 if all(earlier in self._made for earlier in node.upstream):
                     upstream = {earlier: self._made[earlier].result for earlier in node.upstream}
                     state = self.survey.assess(node, [upstream[need] if need else None for need in node.needs])
+                    self.has_work |= state.need in ("build", "restore")
                     if state.need in ("none", "fresh") and not objection_to(node, state.result):
                         self._put_to_use(node, state)
                         self._made[node] = Made(self._conclude(node, state), upstream, 0)
@@ -87,7 +98,7 @@ class Build:
     @property
     def warnings(self) -> list[str]:
         """About this run. Those about a result are in its record."""
-        return list(dict.fromkeys(self._producer.warnings))
+        return list(dict.fromkeys([*self._producer.warnings, *self.accounts.warnings]))
 
     def finish_sharing(self) -> None:
         if self._producer.shared and self._producer.shared.is_pushing:
@@ -98,31 +109,53 @@ class Build:
         """Ends every worker and every transfer."""
         self._producer.stop()
 
-    def withdraw_outdated(self) -> list[str]:
-        """Clears artifacts/ of what this run has overtaken, and of what the project no longer asks for.
+    def failure_of(self, node: Node) -> str | None:
+        """Why it failed in this run, or in an earlier one if nothing that it depends on has changed since."""
+        if (record := self.records.get(node)) and record.status != "skipped":
+            return record.reason if record.status == "failed" else None
+        if (failure := self._failures.by_task.get(node.name)) is None:
+            return None
+        state = self.survey.forecast(node)
+        if failure.key:
+            return failure.reason if state.key == failure.key and state.result is None else None
+        return failure.reason if state.need == "fail" and state.reason == failure.reason else None
 
-        A run that was refused at a preflight check has overtaken nothing.
-        """
+    def withdraw_outdated(self) -> list[str]:
+        """Clears artifacts/ of what is known to be out of date, and of what the project no longer asks for."""
         withdrawn = []
-        for task in self.view.tasks():
+        for task in self.view.receipts.tasks():
             if task not in self.graph.nodes:
                 withdrawn += self.view.withdraw(task)
-                self.view.forget(task)
-        moved = {
-            node
-            for node, record in self.records.items()
-            if record.status in ("built", "restored", "failed") and not node.preflight
-        }
+                self.view.receipts.drop(task)
         for node in self.graph:
-            overtaken = node.folder and moved and not moved.isdisjoint(lineage([node]))
-            if overtaken and self.survey.forecast(node).key != self.view.receipt(node.name).get("key"):
+            is_current = node in self._made and self._made[node].result
+            if node.folder and not is_current and self._is_outdated(node):
                 withdrawn += self.view.withdraw(node.name)
         return withdrawn
 
     def close(self) -> None:
         with self._held:
-            write_last_run(self.view.folder, list(self.records.values()), self.warnings)
+            write_last_run(self.accounts, list(self.records.values()), self.warnings)
+            self._failures.save(self.graph.nodes)
             self.view.digests.save()
+
+    def _is_outdated(self, node: Node) -> bool:
+        """Neither input that is refused at a preflight check nor a store that was pruned makes a file so."""
+        receipt = self.view.receipts.get(node.name)
+        if not receipt or not receipt.files or self.survey.forecast(node).key == receipt.key:
+            return False
+        if receipt.needs and receipt.needs != [need.name for need in node.needs if need]:
+            return True
+        steps = lineage([node])
+        heavy = [each for each in steps if not each.preflight]
+        if any(self.records[each].status in MOVED for each in heavy if each in self.records):
+            return True
+        refused = any(each.preflight and self.failure_of(each) for each in steps)
+        return not refused and any(map(self._has_new_key, heavy))
+
+    def _has_new_key(self, node: Node) -> bool:
+        key, receipt = self.survey.forecast(node).key, self.view.receipts.get(node.name)
+        return bool(key and receipt and key != receipt.key)
 
     def _make(self, node: Node, results: dict[Node, Result | None], losses: int) -> Result | None:
         failed = [earlier for earlier, result in results.items() if result is None]
@@ -150,6 +183,10 @@ class Build:
             status = "skipped" if skipped else STATUS.get(state.need, "failed")
             self.records[node] = Record(node.name, status, reason, 0.0 if status == "fresh" else seconds, *notes)
             self._observer.finished(self.records[node])
+        if state.need != "fail":
+            self._failures.by_task.pop(node.name, None)
+        elif not skipped and not self._producer.stopped:
+            self._failures.by_task[node.name] = Failure(self._tried.get(node, ""), state.reason)
         if state.need == "fail":
             self.has_failures = True
             return None
@@ -159,12 +196,14 @@ class Build:
         for attempt in range(ATTEMPTS):
             state = self._assess(node, given, afresh=attempt > 0)
             if state.need == "build":
+                self._tried[node] = state.key if isinstance(state.work, Step) else ""
                 reassess = partial(self.survey.assess, node, given, afresh=True)
                 with self._observer.activity(node.name) as activity:
                     made = self._producer.produce(node.name, state, reassess, activity)
                 if made is None:
                     continue
                 state = made
+                del self._tried[node]
             self._put_to_use(node, state)
             return state
         raise BuildError("The step's input files kept changing while it ran.", "Build again once they are written.")
@@ -174,7 +213,7 @@ class Build:
             self._store.mark_used(state.key, state.result)
             self._producer.share(state)
             if state.need != "fresh":
-                self.view.publish(node, state.result, state.ingredients)
+                self.view.publish(node, state.result, state.ingredients, self._store.has)
 
     def _assess(self, node: Node, given: list[Result | None], *, afresh: bool) -> Assessment:
         """A plan may read a file that was left in the shared cache."""
@@ -206,12 +245,11 @@ class Build:
         return None
 
 
-def write_last_run(artifacts: Path, records: list[Record], warnings: Sequence[str] = ()) -> None:
+def write_last_run(accounts: Accounts, records: list[Record], warnings: Sequence[str] = ()) -> None:
     steps = [
         {"task": record.task, "status": record.status, "reason": record.reason, "seconds": record.seconds}
         | ({"warnings": record.warnings} if record.warnings else {})
         for record in records
     ]
-    write_json(
-        artifacts / "last-run.json", {"schema": 1, "steps": steps} | ({"warnings": warnings} if warnings else {})
-    )
+    document = {"schema": 1, "steps": steps} | ({"warnings": warnings} if warnings else {})
+    accounts.write(LAST_RUN, json.dumps(document, indent=2) + "\n")

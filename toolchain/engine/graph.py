@@ -123,6 +123,10 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
     return recall
 
 
+def warnings_in(results: Iterable[Result | None]) -> list[str]:
+    return list(dict.fromkeys(warning for result in results if result for warning in result.warnings))
+
+
 def lineage(nodes: Iterable[Node]) -> list[Node]:
     """The nodes and all that they stand on, each after its upstream."""
     ordered: dict[Node, None] = {}

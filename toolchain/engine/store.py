@@ -49,6 +49,9 @@ class Store:
         """What a blob should hold, without looking. None for any other file."""
         return path.name if str(path).startswith(self._prefix) else None
 
+    def has(self, digest: str) -> bool:
+        return self.blob(digest).exists()
+
     def holds(self, blob: Path, digests: Digests) -> bool:
         try:
             return digests.of(blob) == blob.name

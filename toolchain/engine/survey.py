@@ -1,13 +1,13 @@
 """Works out what each node needs done, without doing any of it."""
 
 import errno
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from toolchain.engine.files import shown
-from toolchain.engine.graph import Download, Node, Result, Step
+from toolchain.engine.graph import Download, Node, Result, Step, warnings_in
 from toolchain.engine.keys import Ingredients, Keys, differences, explain, input_files
 from toolchain.engine.store import Store
 from toolchain.engine.view import View
@@ -64,13 +64,13 @@ class Survey:
             ingredients = Ingredients({f"download {name}": digest for name, digest in pins.items()})
             result, comparable = self._download(ingredients.key, pins), bool(pins)
 
-        receipt = self._view.receipt(node.name)
+        receipt = self._view.receipts.get(node.name)
         need: Need = "restore" if result else "build"
         inherited = False
         if not comparable or not receipt:
             reason = "found in the store" if result else "first build"
-        elif receipt.get("key") != ingredients.key:
-            changes = differences(self._view.ingredients(node.name), ingredients.spelled_out())
+        elif receipt.key != ingredients.key:
+            changes = differences(self._view.receipts.ingredients(node.name), ingredients.spelled_out())
             own = self._own(changes, work)
             reason, inherited = explain(own or changes), not own
         elif result is None:
@@ -86,6 +86,10 @@ class Survey:
         if node not in self._forecasts:
             self._forecasts[node] = self._forecast(node)
         return self._forecasts[node]
+
+    def warnings_of(self, nodes: Iterable[Node]) -> list[str]:
+        """Of their current results, whichever run made those."""
+        return warnings_in(self.forecast(node).result for node in nodes)
 
     def settle(self, node: Node, assessment: Assessment) -> None:
         """Records what a build made of the node, for the forecasts of those after it."""

@@ -1,16 +1,19 @@
-"""artifacts/: copies of stored results, and a receipt for each step that put them there."""
+"""artifacts/: copies of stored results. A file that no step put there is the user's, and is left alone."""
 
-import json
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote, unquote
 
 from toolchain.engine.digests import Digests
-from toolchain.engine.files import replacing
+from toolchain.engine.files import replacing, shown
 from toolchain.engine.graph import DIST, Node, Result
 from toolchain.engine.keys import Ingredients
+from toolchain.engine.receipts import Receipt, Receipts
+from toolchain.errors import BuildError
+
+SIGNATURE = ".sig"
 
 
 class View:
@@ -18,18 +21,9 @@ class View:
         self.folder = folder
         self.state = folder / ".state"
         self.digests = Digests(self.state / "digests.json")
-        self._receipts = self.state / "receipts"
-
-    def receipt(self, task: str) -> dict[str, Any]:
-        """Its `key` and its `files`."""
-        return self._receipt_line(task, 0)
-
-    def ingredients(self, task: str) -> dict[str, str]:
-        """These can be thousands, so they have the receipt's last line, which is read only to explain a change."""
-        return dict(self._receipt_line(task, -1).get("ingredients", {}))
-
-    def tasks(self) -> list[str]:
-        return sorted(unquote(path.stem) for path in self._receipts.glob("*.json"))
+        self.receipts = Receipts(self.state / "receipts")
+        self.unsigned: list[str] = []  # the files whose signatures this run has taken away
+        self._signatures = self.state / "signatures"
 
     def log(self, task: str) -> Path:
         return self.folder / "logs" / f"{task.replace(':', '/')}.log"
@@ -43,24 +37,35 @@ class View:
     def damaged(self, node: Node, result: Result) -> list[str]:
         return [name for name, blob in self.published(node, result).items() if not self._holds(name, blob)]
 
-    def publish(self, node: Node, result: Result, ingredients: Ingredients) -> None:
-        files = self.published(node, result)
-        self.remove([name for name in self.receipt(node.name).get("files", []) if name not in files])
+    def files_of(self, task: str) -> list[str]:
+        return receipt.files if (receipt := self.receipts.get(task)) else []
+
+    def publish(self, node: Node, result: Result, ingredients: Ingredients, is_stored: Callable[[str], bool]) -> None:
+        """`is_stored` says whether the store has a file of some digest, which is then not lost by being replaced."""
+        files, damaged, before = self.published(node, result), self.damaged(node, result), self.receipts.get(node.name)
+        for name in damaged:
+            self._check_ours(name, is_stored)
+        self._retire([name for name in self.files_of(node.name) if name not in files])
+        if not before or before.key != ingredients.key:
+            self._retire(damaged)
         # The receipt goes first, so that no file is ever here without one.
-        lines = {"key": ingredients.key, "files": list(files)}, {"ingredients": ingredients.spelled_out()}
-        with replacing(self._receipt_path(node.name)) as temporary:
-            temporary.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-        for name in self.damaged(node, result):
-            # A copy, never a link: editing an artifact must not reach the store.
-            with replacing(self.folder / name, staging=self.state) as temporary:
-                shutil.copyfile(files[name], temporary)
+        needs = [need.name for need in node.needs if need] if files else []
+        self.receipts.put(node.name, Receipt(ingredients.key, list(files), needs), ingredients.spelled_out())
+        for name in damaged:
+            self._copy(files[name], self.folder / name)
+            kept, signature = self._signatures / files[name].name, self.folder / (name + SIGNATURE)
+            if kept.is_file() and not signature.exists():
+                shutil.move(kept, signature)
 
     def withdraw(self, task: str) -> list[str]:
         """Removes the files that a task put here, and names those that there were."""
-        return self.remove(self.receipt(task).get("files", []))
-
-    def forget(self, task: str) -> None:
-        self._receipt_path(task).unlink(missing_ok=True)
+        receipt = self.receipts.get(task)
+        if not receipt or not receipt.files:
+            return []
+        present = self._retire(receipt.files)
+        with suppress(OSError):  # a full disk must not keep the next task's files here
+            self.receipts.put(task, replace(receipt, files=[]), self.receipts.ingredients(task))
+        return present
 
     def remove(self, names: list[str]) -> list[str]:
         present = [name for name in names if (self.folder / name).is_file()]
@@ -71,15 +76,35 @@ class View:
                     (self.folder / parent).rmdir()
         return present
 
+    def _retire(self, names: list[str]) -> list[str]:
+        """A signature goes with its file. It is kept by that file's digest, to come back if those bytes do."""
+        for name in names:
+            path, signature = self.folder / name, self.folder / (name + SIGNATURE)
+            if signature.is_file():
+                with suppress(OSError):
+                    self._signatures.mkdir(exist_ok=True)
+                    shutil.move(signature, self._signatures / self.digests.of(path))
+                self.remove([name + SIGNATURE])
+                self.unsigned.append(name)
+        return self.remove(names)
+
+    def _check_ours(self, name: str, is_stored: Callable[[str], bool]) -> None:
+        path = self.folder / name
+        if not path.exists() or (path.is_file() and is_stored(self.digests.of(path))):
+            return
+        if not any(name in self.files_of(task) for task in self.receipts.tasks()):
+            raise BuildError(
+                f"{shown(path)} is in the way: no build is known to have written it.", "Move or delete it."
+            )
+
+    def _copy(self, source: Path, path: Path) -> None:
+        """Never a link: editing an artifact must not reach the store."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A half-written file is kept out of sight, unless its folder is on another disk.
+        staging = self.state if path.parent.stat().st_dev == self.state.stat().st_dev else None
+        with replacing(path, staging) as temporary:
+            shutil.copyfile(source, temporary)
+
     def _holds(self, name: str, blob: Path) -> bool:
         path = self.folder / name
         return path.is_file() and self.digests.of(path) == blob.name
-
-    def _receipt_line(self, task: str, number: int) -> dict[str, Any]:
-        with suppress(OSError, ValueError, IndexError), self._receipt_path(task).open("rb") as file:
-            if isinstance(line := json.loads(file.readlines()[number] if number else file.readline()), dict):
-                return line
-        return {}
-
-    def _receipt_path(self, task: str) -> Path:
-        return self._receipts / f"{quote(task, safe='')}.json"

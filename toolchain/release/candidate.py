@@ -18,6 +18,11 @@ class Candidate:
     rehearsal: Node | None = None  # like `gate`, for what the host can measure while the compiler is missing
 
     @property
+    def goal(self) -> Node:
+        """The last step that must succeed. A missing compiler excuses an optional variant, but no earlier step."""
+        return (self.rehearsal or self.variant.model) if self.skipped else self.gate
+
+    @property
     def made_from(self) -> Node:
         """The ONNX model that computes what the compiled file does: the quantized one, if there is one."""
         nearest = (self.variant.model, *self.variant.model.upstream)

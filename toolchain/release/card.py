@@ -42,6 +42,9 @@ def _card(model: Mapping[str, Any]) -> Iterator[str]:
     yield table(("", ""), _facts(model))
     yield "### Accuracy"
     yield _accuracy(model)
+    if model["warnings"]:
+        yield "### Warnings"
+        yield "\n".join(f"- {escaped(warning)}" for warning in model["warnings"])
     yield "### Inputs"
     yield table(("Name", "Shape", "Type", "Values"), (_tensor(each, _feeding(each)) for each in model["inputs"]))
     yield "### Outputs"

@@ -17,6 +17,8 @@ SCHEMA = 1
 MANIFEST, SUMS = "manifest.json", "SHA256SUMS"
 LONGEST_INDEX = 64 * 2**20
 BLOCK = 2**20
+# What macOS leaves in a folder or an archive: each kind's name, and how its content starts.
+LITTER = {"._": b"\x00\x05\x16\x07", ".DS_Store": b"\x00\x00\x00\x01Bud1"}
 
 
 def checksum_lines(digests: Mapping[str, str]) -> str:
@@ -72,6 +74,12 @@ def read_bundle(path: Path) -> Contents:
     return contents
 
 
+def _is_litter(name: str, file: IO[bytes]) -> bool:
+    """Reads from a file only if it has such a name, which nothing in a bundle has."""
+    base = name.rpartition("/")[2]
+    return any(base.startswith(start) and file.read(len(magic)) == magic for start, magic in LITTER.items())
+
+
 def _read_folder(contents: Contents) -> None:
     for parent, folders, files in os.walk(contents.path):
         for path in (Path(parent, each) for each in sorted([*folders, *files])):
@@ -80,7 +88,8 @@ def _read_folder(contents: Contents) -> None:
                 contents.irregular[name] = "not a plain file"
             elif path.is_file():
                 with path.open("rb") as file:
-                    contents.add(name, file)
+                    if not _is_litter(name, file):
+                        contents.add(name, file)
 
 
 def _read_archive(contents: Contents) -> None:
@@ -94,10 +103,13 @@ def _read_archive(contents: Contents) -> None:
                 top, _, name = member.name.removeprefix("./").partition("/")
                 if member.isdir() and top and ".." not in member.name.split("/"):
                     continue
+                packed = tar.extractfile(member) if member.isreg() else None
+                if packed and _is_litter(member.name, packed):
+                    continue
                 root = root or top
                 if top != root or {"", ".."} & set(name.split("/")) or top in ("", ".."):
                     contents.irregular[member.name] = "outside the bundle's folder"
-                elif member.isreg() and (packed := tar.extractfile(member)):
+                elif packed:
                     contents.add(name, packed)
                 else:
                     contents.irregular[name] = "not a plain file"

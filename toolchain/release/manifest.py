@@ -8,8 +8,9 @@ import onnx
 from onnx import helper
 
 from toolchain.engine.digests import sha256_of
-from toolchain.engine.files import read_json
+from toolchain.engine.files import read_json, under
 from toolchain.graphs.index import Index, dtype_of, shape_of
+from toolchain.release.privacy import without_image_names
 from toolchain.sources.kept import graph_file
 
 ARRANGING = {"Concat", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Split", "Identity", "Sigmoid"}
@@ -35,6 +36,7 @@ def model_entry(
         **(_describe_tail(files[artifact["host_tail"]]) if "host_tail" in artifact else {}),
         **{key: paths[file] for key, file in EXTRAS.items() if file in paths},
         "validation": score,
+        "warnings": without_image_names(about["warnings"], under(facts, "indexes/").values()),
         "lineage": lineage | {"target_settings": about["options"], "compiled_from": sha256_of(graph_file(facts))},
     }
 

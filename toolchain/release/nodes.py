@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.config.project import Project
-from toolchain.engine.graph import DIST, Graph, Node, Result, Step, lineage
+from toolchain.config.schema import TargetOptions
+from toolchain.engine.graph import DIST, Graph, Node, Result, Step, lineage, warnings_in
+from toolchain.errors import BuildError
 from toolchain.graphs.environment import BASE
 from toolchain.release.attestations.nodes import add_toolchains
 from toolchain.release.candidate import Candidate
@@ -20,6 +22,9 @@ from toolchain.version import VERSION
 HERE = Path(__file__).parent
 TENSORS, SELF_TEST = HERE.parent / "board/tensors.py", HERE / "selftest.py"
 ONNX_FILES = ("model.onnx", "contract.json", "tail.onnx")
+LONGEST_NAME = 255  # of a file
+# Options that belong to one machine, or to other variants.
+UNRECORDED = {"optional", "device", "compiler", "groups", "custom"}
 
 
 class ReleaseNodes:
@@ -34,7 +39,10 @@ class ReleaseNodes:
         self.explanations = {
             name: add_explanation(each, self.origins[name], project.release[name]) for name, each in by_model.items()
         }
+        # By its gate, all the steps that a variant's result stands on.
+        self.grounds = {each.gate: lineage([each.goal, self.origins[each.model]]) for each in candidates}
         self.bundles = {self._add_bundle(each): each for each in by_variant.values()}
+        self.goals = [*(each.goal for each in candidates), *self.bundles, *self.explanations.values()]
 
     def _add_bundle(self, candidates: list[Candidate]) -> Node:
         """`candidates` are all of one variant."""
@@ -46,6 +54,11 @@ class ReleaseNodes:
             "variant": variant,
             "edgekiln": VERSION,
         }
+        if len(f"{self.project.info.name}-{self.project.info.version}-{variant}.tar.gz.sig".encode()) > LONGEST_NAME:
+            raise BuildError(
+                f"models.toml: the bundle for {variant} would have a name of over {LONGEST_NAME} bytes.",
+                "Shorten `name` or `version` under [project].",
+            )
 
         @self._graph.node(name, *map(self._add_passed, candidates), folder="release", tolerant=True)
         def bundle(*results: Result | None) -> Step:
@@ -54,7 +67,7 @@ class ReleaseNodes:
             models = {}
             for candidate, result in zip(candidates, results, strict=True):
                 if result:
-                    models[candidate.model] = self._about(candidate)
+                    models[candidate.model] = self._about(candidate) | {"warnings": result.warnings}
                     for file, path in result.files.items():
                         side = shipped if file.startswith(DIST) else facts
                         side[f"{candidate.model}/{file.removeprefix(DIST)}"] = path
@@ -69,7 +82,9 @@ class ReleaseNodes:
         variant, origin = candidate.variant, self.origins[candidate.model]
         frigate = add_frigate_check(candidate, origin) if self.project.release[candidate.model].frigate else None
         answers = self._add_answers(candidate) if installed_targets()[candidate.target].takes_tflite else None
+        self.grounds[candidate.gate] += [frigate] if frigate else []
         whole = (
+            self._add_warnings(candidate),
             candidate.gate,
             origin,
             frigate,
@@ -92,9 +107,20 @@ class ReleaseNodes:
                 files |= {file: result[file] for file in wanted if file in result.files}
             for other in filter(None, others):
                 files |= other.files
-            return Result(files)
+            return Result(files, warnings=tuple(warnings_in(others)))
 
         return passed
+
+    def _add_warnings(self, candidate: Candidate) -> Node:
+        """Hands on the warnings of all that a variant stands on, and the indexes of the samples that they may name."""
+
+        @self._graph.node(f"warnings:{candidate.model}:{candidate.variant.name}", *self.grounds[candidate.gate])
+        def gathered(*results: Result) -> Result:
+            warnings = warnings_in(results)
+            indexes = (each["index.json"] for each in results if warnings and "index.json" in each.files)
+            return Result({f"indexes/{path.name}": path for path in indexes}, warnings=tuple(warnings))
+
+        return gathered
 
     def _add_answers(self, candidate: Candidate) -> Node:
         variant, options = candidate.variant, {"inputs": self.project.release[candidate.model].self_test}
@@ -112,17 +138,22 @@ class ReleaseNodes:
 
     def _about(self, candidate: Candidate) -> dict[str, Any]:
         model, options = self.project.models[candidate.model], self.project.options[candidate.model][candidate.target]
-        # Lists name the other variants, and paths and devices belong to one machine. None of them is this variant's.
-        chosen = {
-            key: value
-            for key, value in options
-            if value != type(options).model_fields[key].default and key not in ("optional", "device", "compiler")
-            if isinstance(value, int | float) or (isinstance(value, str) and "/" not in value)
-        }
         return {
             "task": model.task,
             "decoder": model.decoder,
-            "options": chosen,
+            "options": target_settings(options, candidate.variant.name),
             "self_test": self.project.release[candidate.model].self_test,
             "calibrated": candidate.variant.subject.calibration in lineage([candidate.variant.compiled]),
         }
+
+
+def target_settings(options: TargetOptions, variant: str) -> dict[str, Any]:
+    """Those that are not defaults, without paths, and without the lists from which variants are made."""
+
+    def counts(key: str, value: object) -> bool:
+        if isinstance(value, list):
+            return key != "precision" and not any(f"-{each}-" in f"{variant}-" for each in value)
+        return not (isinstance(value, str) and "/" in value)
+
+    chosen = options.model_dump(mode="json", exclude_defaults=True, exclude=UNRECORDED)
+    return {key: value for key, value in chosen.items() if counts(key, value)}

@@ -68,7 +68,7 @@ def folder_format(files: Mapping[str, Path]) -> str | None:
         return None
     try:
         config = json.loads(files["config.json"].read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise BuildError(f"The model's config.json is not JSON: {error}.", "Download it again.") from None
     return "timm" if "architecture" in config else "transformers" if "model_type" in config else None
 

@@ -40,7 +40,7 @@ class Lockfile:
                 for name, digest in pin.files.items():
                     if not re.fullmatch("[0-9a-f]{64}", digest) or {"", ".."} & set(name.split("/")):
                         raise ValueError(f"the pin of {name!r} in {address} is malformed")
-        except (ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise BuildError(
                 f"{FILE} cannot be read: {error}.",
                 "Restore it from version control, or delete it to pin afresh.",

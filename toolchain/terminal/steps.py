@@ -37,7 +37,7 @@ class StepPrinter:
         self.console = console
         self._bars: Progress | None = None
         self._mutex = threading.Lock()
-        self._said: set[str] = set()
+        self._first_with: dict[str, str] = {}  # the task, by its cause
 
     def say(self, text: str) -> None:
         self.console.print(printable(text), style="dim")
@@ -64,19 +64,17 @@ class StepPrinter:
             line.append(f" ({printable(record.reason)})", "dim")
         line.rstrip()
         if failed:
-            line.append("".join(f"\n    {part}" for part in self._once(record.reason)))
+            line.append("".join(f"\n    {part}" for part in self._once(record)))
         self.console.print(line)
 
     def close(self) -> None:
         if self._bars:
             self._bars.stop()
 
-    def _once(self, reason: str) -> list[str]:
+    def _once(self, record: Record) -> list[str]:
         """Several chips often fail for one reason."""
-        cause = reason.partition("\nLog: ")[0]
-        repeated = cause in self._said
-        self._said.add(cause)
-        return ["For the same reason as above."] if repeated else printable(reason).splitlines()
+        first = self._first_with.setdefault(record.reason.partition("\nLog: ")[0], record.task)
+        return printable(record.reason if first == record.task else f"For the same reason as {first}.").splitlines()
 
     def _progress(self) -> "Progress":
         from rich import progress  # a build with nothing to do never draws a bar

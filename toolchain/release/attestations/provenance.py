@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 BUILD_TYPE = "urn:edgekiln:build:v1"
 BUILDER = "urn:edgekiln:builder:local"
@@ -46,8 +47,9 @@ def _dependencies(model: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for toolchain, lock in lineage["toolchains"].items():
         yield _resource(f"toolchain/{toolchain}", lock)
     if compiler := model.get("compiler"):
-        yield {"name": f"compiler/{compiler['name']}", "annotations": {"version": compiler["version"]}}
+        yield _resource(f"compiler/{compiler['name']}", None) | {"annotations": {"version": compiler["version"]}}
 
 
 def _resource(name: str, digest: str | None) -> dict[str, Any]:
-    return {"name": name, "digest": {"sha256": digest}} if digest else {"name": name}
+    """in-toto demands a digest or a URI. What was the user's own installation has no digest."""
+    return {"name": name} | ({"digest": {"sha256": digest}} if digest else {"uri": f"urn:edgekiln:{quote(name)}"})

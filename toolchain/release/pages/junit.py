@@ -38,3 +38,5 @@ def _fill(case: Element, result: Mapping[str, Any] | None, objections: str | Non
         SubElement(case, "skipped", message=result.get("reason", result["status"]))
     if result["value"] is not None:
         SubElement(case, "system-out").text = "\n".join(f"{key}: {result[key]}" for key in FIGURES)
+    if warnings := result.get("warnings"):
+        SubElement(case, "system-err").text = "\n".join(f"warning: {each}" for each in warnings)

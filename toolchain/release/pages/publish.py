@@ -1,4 +1,4 @@
-"""Decides whether the pages are out of date. A build with nothing to do gets no further than this module."""
+"""Writes the reports. The pages are rendered only when they would differ, since that takes a while."""
 
 import hashlib
 import json
@@ -6,19 +6,43 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from toolchain.engine.accounts import Account, Accounts
 from toolchain.engine.build import Build
-from toolchain.engine.files import files_in, read_note, replacing, write_json
-from toolchain.engine.graph import Node
+from toolchain.engine.files import files_in, read_note, write_json
+from toolchain.engine.graph import Node, lineage
+from toolchain.release import report
+from toolchain.release.marks import mark_failed
 from toolchain.release.nodes import ReleaseNodes
 from toolchain.release.pages.facts import Facts
 from toolchain.sources.kept import graph_file, is_kept
 
-PAGES = ("report.html", "report.md", "junit.xml")
+JSON = Account("report.json", r'\{\n  "schema": \d+,\n  "results"')
+PAGES = (
+    Account("report.html", r'(?s)\s*<!doctype html>.*<link rel="icon" href="data:,">'),
+    Account("report.md", r"## .*: (passed|failed|incomplete)\n\nVariants: "),
+    Account("junit.xml", r'<\?xml version="1.0" encoding="utf-8"\?>\n<testsuites tests='),
+)
+REPORTS = (JSON, *PAGES)
 HERE = Path(__file__).parent
 
 
-def write_pages(build: Build, plan: ReleaseNodes, results: list[dict[str, Any]]) -> None:
-    facts, view = _gather(build, plan, results), build.view
+def publish(build: Build, plan: ReleaseNodes) -> list[dict[str, Any]]:
+    """Gives the results."""
+    facts = _gather(build, plan, report.results_of(build, plan))
+    mark_failed(build.accounts, facts.results)
+    build.accounts.write(JSON, report.render(facts))
+    _refresh_pages(build, facts)
+    return facts.results
+
+
+def write_refusal(accounts: Accounts, reason: str) -> None:
+    facts = Facts({"name": "models.toml", "version": ""}, problems={"models.toml": reason})
+    accounts.write(JSON, report.render(facts))
+    _render(accounts, facts)
+
+
+def _refresh_pages(build: Build, facts: Facts) -> None:
+    view = build.view
     code = [path for path in files_in(HERE).values() if path.suffix != ".pyc"]
     read = [*code, HERE.parent / "wording.py", *([facts.history] if facts.history else [])]
     # A stored file's name is its digest.
@@ -26,25 +50,19 @@ def write_pages(build: Build, plan: ReleaseNodes, results: list[dict[str, Any]])
     key, receipt = hashlib.sha256(content.encode()).hexdigest(), view.state / "pages.json"
 
     def state() -> dict[str, str]:
-        pages = {name: view.digests.of(view.folder / name) for name in PAGES if (view.folder / name).is_file()}
-        return {"key": key, **pages}
+        ours = filter(build.accounts.is_ours, PAGES)
+        return {"key": key, **{page.name: view.digests.of(view.folder / page.name) for page in ours}}
 
-    if state() != read_note(receipt):
-        _render(view.folder, facts)
+    if (found := state()) != read_note(receipt) or len(found) <= len(PAGES):
+        _render(build.accounts, facts)
         write_json(receipt, state())
 
 
-def write_refusal(artifacts: Path, reason: str) -> None:
-    """For a models.toml that cannot be read, so that CI never shows the pages of an earlier run."""
-    _render(artifacts, Facts({"name": "models.toml", "version": ""}, problems={"models.toml": reason}))
-
-
-def _render(artifacts: Path, facts: Facts) -> None:
+def _render(accounts: Accounts, facts: Facts) -> None:
     from toolchain.release.pages import html, junit, markdown
 
-    for name, render in zip(PAGES, (html.render, markdown.render, junit.render), strict=True):
-        with replacing(artifacts / name) as temporary:
-            temporary.write_text(render(facts), encoding="utf-8", errors="replace")
+    for page, render in zip(PAGES, (html.render, markdown.render, junit.render), strict=True):
+        accounts.write(page, render(facts))
 
 
 def _gather(build: Build, plan: ReleaseNodes, results: list[dict[str, Any]]) -> Facts:
@@ -55,13 +73,14 @@ def _gather(build: Build, plan: ReleaseNodes, results: list[dict[str, Any]]) -> 
     def each_having(file: str, nodes: Mapping[str, Node]) -> dict[str, Path]:
         return {name: files[file] for name, node in nodes.items() if file in (files := stored(node))}
 
-    records = sorted(build.records.values(), key=lambda record: record.task)
+    # All that a release needs counts, whichever tasks this run was narrowed to.
+    steps = sorted({*lineage(plan.goals), *build.records}, key=lambda node: node.name)
     facts = Facts(
         plan.project.info.model_dump(include={"name", "version"}),
         planned=[(each.model, each.variant.name) for each in plan.candidates],
         results=results,
-        problems={each.task: each.reason for each in records if each.status == "failed"},
-        warnings=list(dict.fromkeys(warning for each in records for warning in each.warnings)),
+        problems={node.name: reason for node in steps if (reason := build.failure_of(node))},
+        warnings=build.survey.warnings_of(steps),
         origins=each_having("origin.json", plan.origins),
         explanations=each_having("explanation.json", plan.explanations),
         history=plan.project.history if plan.project.history.is_file() else None,

@@ -1,0 +1,188 @@
+"""What lies in artifacts/ is true, and what the user put there stays."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from junitparser import JUnitXml
+
+from kit.bundles import bundle_of, manifest_of, members
+from kit.project import Project
+from toolchain.engine.accounts import Accounts
+from toolchain.engine.graph import Node, Result
+from toolchain.engine.keys import Ingredients
+from toolchain.engine.observer import Record
+from toolchain.engine.receipts import Receipt, Receipts
+from toolchain.engine.view import View
+from toolchain.errors import BuildError
+from toolchain.pipeline import Pipeline
+from toolchain.release.nodes import target_settings
+from toolchain.release.pages.publish import REPORTS, write_refusal
+from toolchain.release.privacy import without_image_names
+from toolchain.targets.base import installed_targets
+from toolchain.terminal.steps import StepPrinter, console_on
+
+TWIN = """
+[models.twin]
+source = "net.onnx"
+task = "classification"
+calibration = "cal"
+validation = "val"
+input.preset = "unit"
+"""
+SHARED = "shares 1 of its 12 images with the calibration set"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    project = Project(folder / "project", folder / "store").with_colours()
+    (project / "cal/copy.bmp").write_bytes((project / "val/07.bmp").read_bytes())
+    project.append(TWIN).doit("bundle")
+    return project
+
+
+@pytest.fixture
+def built(original, tmp_path):
+    return original.copy_to(tmp_path)
+
+
+def report_of(project):
+    return json.loads((project / "artifacts/report.json").read_text())
+
+
+def test_warnings_travel_with_a_result(built):
+    built.doit("fetch")
+    assert report_of(built)["status"] == "passed"
+    assert all(any(f"{SHARED} (07.bmp)" in each for each in result["warnings"]) for result in built.results().values())
+    for page in ("report.html", "report.md"):
+        assert SHARED in (built / "artifacts" / page).read_text()
+    (suite,) = JUnitXml.fromfile(str(built / "artifacts/junit.xml"))
+    assert [SHARED in case.system_err for case in suite] == [True, True]
+    assert any(f"{SHARED} (one file)" in each for each in manifest_of(built)["models"][0]["warnings"])
+    assert SHARED in members(built)["README.md"].decode()
+    assert not any(b"07.bmp" in data for data in members(built).values())
+
+
+def test_names_of_images_become_counts(tmp_path):
+    (tmp_path / "index").write_text(json.dumps({"samples": [{"name": "Ann Lee.jpg"}, {"name": "x (1).png"}]}))
+    warnings = ["No file for Ann Lee.jpg, x (1).png, d/c.JPG and 4 more. So", "labels.txt has 3.5"]
+    assert without_image_names(warnings, [tmp_path / "index"]) == ["No file for 7 files. So", "labels.txt has 3.5"]
+
+
+def test_a_bundle_and_its_signature_last_as_long_as_they_are_true(built):
+    signature = Path(f"{bundle_of(built)}.sig")
+    signature.write_text("signed")
+    assert "Removed the signature" in built.edit(TWIN, "").doit("validate").text
+    assert built.bundles() == []
+    built.append(TWIN).doit("bundle")
+    assert signature.read_text() == "signed"
+    built.edit('"1.0"', '"1.1"').doit("bundle")
+    assert built.bundles() == ["colours-1.1-onnx-int8.tar.gz"]
+
+
+def test_a_failed_variant_is_marked_where_it_lies(built):
+    mark, strict = built / "artifacts/twin/onnx-int8/FAILED.txt", 'quantize.float_ops = ["Conv"]'
+    built.append(strict).doit("validate", ok=False)
+    assert "max_float_share" in mark.read_text() and not (built / "artifacts/net/onnx-int8/FAILED.txt").exists()
+    built.edit(strict, "").doit("validate")
+    assert not mark.exists()
+
+
+def test_a_narrow_run_remembers_a_crash_until_its_cause_changes(built):
+    built.write("own.py", "import os\ndef score(*_): os.abort()").append('metric = "own:score"')
+    built.doit("validate", ok=False)
+    built.doit("validate:onnx:net")
+    assert "crashed" in built.results()["twin", "onnx-int8"]["reason"] and report_of(built)["status"] == "failed"
+    assert "not validated yet" not in (built / "artifacts/report.html").read_text()
+    assert (built / "artifacts/twin/onnx-int8/FAILED.txt").exists()
+    built.write("own.py", "def score(*_): return 1").doit("validate:onnx:net")
+    assert report_of(built)["status"] == "incomplete"
+
+
+@pytest.mark.parametrize("mistake", ["[oops", "x = " + "[" * 5000], ids=["typo", "nested"])
+def test_no_report_outlives_a_project_that_cannot_be_read(built, mistake):
+    built.append(mistake).doit("build", ok=False)
+    report = report_of(built)
+    assert (report["status"], report["results"], list(report["problems"])) == ("failed", [], ["models.toml"])
+
+
+def test_the_users_own_files_stay(colours):
+    own = [".gitignore", "last-run.json", *(each.name for each in REPORTS)]
+    for name in own:
+        colours.write(f"artifacts/{name}", '{"steps": []}')
+    colours.doit("clean")
+    assert "artifacts/report.md is your own" in colours.doit("fetch").text
+    colours.doit("clean")
+    colours.append("[oops").doit("build", ok=False)
+    assert {(colours / "artifacts" / name).read_text() for name in own} == {'{"steps": []}'}
+
+
+def test_a_report_that_was_rewritten_by_hand_is_set_aside(tmp_path):
+    write_refusal(Accounts(View(tmp_path)), "a reason")
+    assert all(map(Accounts(View(tmp_path)).is_ours, REPORTS))
+    (tmp_path / "report.md").write_text("mine")
+    write_refusal(Accounts(View(tmp_path)), "another reason")
+    assert (tmp_path / "report.yours-1.md").read_text() == "mine" and "another" in (tmp_path / "report.md").read_text()
+
+
+def publish(view, blob):
+    blob.write_text("ours")
+    view.publish(Node("bundle", print, folder="release"), Result({"dist/a": blob}), Ingredients(), lambda _: False)
+
+
+def test_a_result_is_not_written_over_a_strange_file(project, tmp_path):
+    project.write("release/a", "mine")
+    with pytest.raises(BuildError, match="release/a is in the way"):
+        publish(View(project.root), tmp_path / "blob")
+    assert (project / "release/a").read_text() == "mine"
+
+
+def test_a_folder_may_be_a_link_to_another_disk(project, tmp_path):
+    if not os.access("/dev/shm", os.W_OK) or Path("/dev/shm").stat().st_dev == tmp_path.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        (project / "release").symlink_to(other)
+        publish(View(project.root), tmp_path / "blob")
+        assert [path.read_text() for path in Path(other).iterdir()] == ["ours"]
+
+
+@given(st.sets(st.text("я猫a:/.=", min_size=1, max_size=130).map("task:{}".format), max_size=3))
+def test_any_task_can_have_a_receipt(tmp_path_factory, tasks):
+    receipts = Receipts(tmp_path_factory.mktemp("receipts"))
+    for task in tasks:
+        receipts.put(task, Receipt(task, ["a/b"]), {})
+    assert [receipts.get(task).key for task in receipts.tasks()] == sorted(tasks)
+
+
+def test_a_receipt_of_the_first_format_is_read(tmp_path):
+    (tmp_path / "a%3Ab.json").write_text('{"key": "k", "files": ["m/f"]}\n{"ingredients": {"x": "1"}}\n')
+    receipts = Receipts(tmp_path)
+    assert (receipts.tasks(), receipts.get("a:b")) == (["a:b"], Receipt("k", ["m/f"]))
+    assert receipts.ingredients("a:b") == {"x": "1"}
+
+
+def test_a_name_too_long_for_a_bundle_is_refused_at_once(colours):
+    colours.edit("colours", "猫" * 64).edit("1.0", "猫" * 30)
+    with pytest.raises(BuildError, match="Shorten `name` or `version`"):
+        Pipeline.load(colours.root)
+
+
+def test_the_lineage_has_every_setting_of_its_own_variant():
+    def settings(target, variant, **given):
+        return target_settings(installed_targets()[target].options(**given), variant)
+
+    cut = {"cut_outputs": ["/head/Conv"], "extensions": ["Yolov10"], "layer_bits": {"/a": 16}}
+    assert settings("memryx", "memryx", **cut, compiler="/opt/mx_nc", optional=True) == cut
+    assert settings("rknn", "rknn-rk3566", chips=["rk3588", "rk3566"], precision="float16") == {"precision": "float16"}
+
+
+def test_a_repeated_reason_names_the_task_that_had_it_first(capsys):
+    printer = StepPrinter(console_on())
+    for task, reason in (("a", "Broken.\nLog: a"), ("b", "Other."), ("c", "Broken.\nLog: c")):
+        printer.finished(Record(f"compile:{task}", "failed", reason))
+    assert capsys.readouterr().out.endswith("For the same reason as compile:a.\n")
