@@ -1,6 +1,7 @@
 """Converts a float or quantized TFLite file to ONNX. Quantized tensors keep their scales, as Q/DQ."""
 
 import shutil
+import struct
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from toolchain.sources.kept import KEPT, NO_ONNX
 from toolchain.sources.litert import is_full_integer, signature_of
 from toolchain.sources.probe import Probe, Tensors, probe_inputs
 from toolchain.sources.shapes import Shapes
+from toolchain.sources.tflite_repairs import repaired
 
 SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
 
@@ -23,9 +25,11 @@ SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
 def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, Any], trust: bool) -> None:
     announce("converting")
     sizes = Shapes(**shapes)
+    path = Path("repaired.tflite")
     try:
+        path.write_bytes(repaired(model[main].read_bytes()))
         interpreter = Interpreter(
-            model_content=model[main].read_bytes(),
+            model_content=path.read_bytes(),
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
             experimental_preserve_all_tensors=True,
         )
@@ -43,7 +47,7 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         for each in inputs:
             interpreter.set_tensor(each["index"], values[each["name"]])
         interpreter.invoke()
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, RuntimeError, struct.error, TypeError) as error:
         raise BuildError(
             f"LiteRT cannot run {main}: {gist(error)}", "Use a whole file that has only built-in operators."
         ) from None
@@ -56,7 +60,7 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         write_json(out / "signature.json", signature_of(interpreter, sizes, declared))
     try:
         hints = {"declared": declared, "cut": list(raw)}
-        save(out, _to_onnx(model[main], main), Probe(values, answers), hints, (list(values), list(answers)))
+        save(out, _to_onnx(path, main), Probe(values, answers), hints, (list(values), list(answers)))
     except BuildError as error:
         if not kept:
             raise
