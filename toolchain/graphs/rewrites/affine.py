@@ -10,6 +10,7 @@ from toolchain.graphs.rewrites.editor import Editor, instead_of, merged, operand
 from toolchain.graphs.runtime import Array
 
 ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+SCALING = (*ARITHMETIC, "Neg", "BatchNormalization")
 LAYERS = ("Conv", "ConvTranspose", "Gemm")
 LARGEST_SHIFT = 1e4  # beyond this it is a mask, which would leave a layer's output no steps for the data
 
@@ -32,7 +33,7 @@ class Affine:
 
 
 def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
-    if node is None or node.op_type not in (*ARITHMETIC, "BatchNormalization") or len(node.output) > 1:
+    if node is None or node.op_type not in SCALING or len(node.output) > 1:
         return None
     computed = [name for name in node.input if name not in graph.constants]
     shape = graph.sizes(node.output[0])
@@ -47,6 +48,8 @@ def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
             return Affine(x, one, k)
         case "Sub", [k]:
             return Affine(x, one, -k) if first else Affine(x, -one, k)
+        case "Neg", []:
+            return Affine(x, -one, zero)
         case "Mul", [k]:
             return Affine(x, k, zero)
         case "Div", [k] if first and k.all():
@@ -125,7 +128,7 @@ def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | Non
 
 def _chain(name: str, graph: Editor) -> Affine | None:
     """All the scales and shifts in a row that end in this tensor, and that nothing else reads."""
-    last = affine_of(graph.private_writer(name, *ARITHMETIC, "BatchNormalization"), graph)
+    last = affine_of(graph.private_writer(name, *SCALING), graph)
     if last is None or (earlier := _chain(last.source, graph)) is None:
         return last
     return Affine(earlier.source, earlier.factor * last.factor, earlier.shift * last.factor + last.shift)

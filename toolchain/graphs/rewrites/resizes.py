@@ -49,11 +49,12 @@ def state_resize(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     # A nearest sample that falls between two pixels goes by the last bit of the scale.
     tied = stated["mode"] == b"nearest" and (placed != ratios).any()
     # 0.7 x 10 is 7 for the runtime, and 6 for shape inference.
-    undisputed = np.array_equal((before * placed.astype(np.float64)).astype(int), after)
-    by_scale = whole or not exact or (tied and undisputed)
+    disputed = (before * placed.astype(np.float64)).astype(int) < after
+    by_scale = whole or not exact or (tied and not disputed.any())
     used = [position for position, name in enumerate(node.input) if name]
-    if stated == attributes_of(node) and used == [0, 2 if by_scale else 3]:
+    if stated == attributes_of(node) and used == [0, 2 if by_scale else 3] and not (by_scale and disputed.any()):
         return None
+    placed[disputed] = np.nextafter(placed[disputed], np.float32(np.inf))
     amounts = (
         [graph.store(f"{node.name}/scales", placed)] if by_scale else ["", graph.store(f"{node.name}/sizes", after)]
     )

@@ -6,6 +6,7 @@ to an image whose pixels are numbered.
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from onnx import NodeProto
@@ -14,11 +15,11 @@ from toolchain.graphs.index import attribute
 from toolchain.graphs.layout import TO_NCHW, TO_NHWC
 from toolchain.graphs.rewrites.editor import Editor, instead_of, merged
 from toolchain.graphs.rewrites.resizes import REPEATING
+from toolchain.graphs.rewrites.transposes import BY_VALUE
 from toolchain.graphs.runtime import Array
 
 VIEWS = ("Reshape", "Squeeze", "Unsqueeze")
 MOVING = (*VIEWS, "Transpose", "Tile", "Expand")
-BY_VALUE = ("Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
 
 
 def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
@@ -36,12 +37,18 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     for each in chain:
         moved = _moved(moved, each, graph.sizes(each.output[0]))
 
-    if made := next(_equals(node, x, numbered, moved, graph), None):
-        return made
-    first = graph.step(node, "channels_first", "Transpose", [x], perm=TO_NCHW)
-    inner = graph.step(node, "shuffled", "Identity", [])
-    made = next(_equals(inner, first.output[0], numbered.transpose(TO_NCHW), moved.transpose(TO_NCHW), graph), None)
-    return [first, *made, instead_of(node, "Transpose", inner.output, perm=TO_NHWC)] if made else None
+    layouts = list(product((False, True), repeat=2))  # whether it takes NHWC, and whether it gives NHWC
+    beside = [graph.writer(x, "Transpose"), *graph.consumers[node.output[0]]]
+    if any(each is not None and attribute(each, "perm") in (TO_NHWC, TO_NCHW) for each in beside):
+        layouts.reverse()  # repeated columns of NHWC would also pass for repeated rows of NCHW
+    for takes_last, gives_last in layouts:
+        first = [graph.step(node, "channels_first", "Transpose", [x], perm=TO_NCHW)] if takes_last else []
+        inner = graph.step(node, "shuffled", "Identity", []) if gives_last else node
+        before = numbered.transpose(TO_NCHW) if takes_last else numbered
+        after = moved.transpose(TO_NCHW) if gives_last else moved
+        if made := next(_equals(inner, first[0].output[0] if first else x, before, after, graph), None):
+            return first + made + ([instead_of(node, "Transpose", inner.output, perm=TO_NHWC)] if gives_last else [])
+    return None
 
 
 def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
