@@ -1,6 +1,7 @@
 """The graph from a model's address to its imported ONNX file."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -21,6 +22,7 @@ from toolchain.sources.pinned import Pinned
 LOCKS = Path(__file__).parent / "locks"
 TORCH = Environment("torch", "PyTorch, timm and transformers", LOCKS / "torch.txt", megabytes=4700, preload=("torch",))
 TENSORFLOW = Environment("tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200)
+IMPORTER = replace(BASE, preload=(*BASE.preload, "onnxslim"))
 
 CONVERTERS = {
     "timm": ("from_torch:timm_model", TORCH),
@@ -74,7 +76,7 @@ class Source:
             worker = (
                 "full_integer:import_or_keep" if KEPT in onnx.files and not model.outputs else "importer:import_model"
             )
-            return Step(f"toolchain.sources.{worker}", BASE, {"model": onnx.files}, options)
+            return Step(f"toolchain.sources.{worker}", IMPORTER, {"model": onnx.files}, options)
 
         self.converted = converted
         return imported

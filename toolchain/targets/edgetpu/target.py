@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,6 +23,7 @@ from toolchain.validate.nodes import Subject
 Inputs = dict[str, Path | Files | None]
 
 WORKERS = "toolchain.targets.edgetpu"
+CONVERTER = replace(TENSORFLOW, preload=("tensorflow", "onnx"))  # steps that only run LiteRT need not wait for it
 HOW_TO_GET = (
     "It is Google's, for Debian on x86-64: see https://coral.ai/docs/edgetpu/compiler. Google has archived it, "
     "and its downloads may no longer answer, so keep any copy or container image that you have. "
@@ -79,7 +81,7 @@ def _add_plain_file(subject: Subject, options: EdgeTpuOptions, lowered: Node) ->
         if KEPT in model.files:
             return Result({"model.tflite": model[KEPT], "ends.json": model["ends.json"]})
         inputs = {"model": model.files, "samples": samples["samples.bin"] if samples else None}
-        return Step(f"{WORKERS}.conversion.converter:convert", TENSORFLOW, inputs, {"ends": ends})
+        return Step(f"{WORKERS}.conversion.converter:convert", CONVERTER, inputs, {"ends": ends})
 
     parity = _add_parity(subject, lowered, converted, ends)
 
