@@ -44,7 +44,7 @@ def project(project):
 
 @pytest.mark.parametrize(
     "options",
-    ['quantizer = "normal"', 'quantizer = "kl"', 'quantizer = "mmse"', 'precision = "float16"', 'toolkit = "2.3.2"'],
+    ['quantizer = "normal"', 'quantizer = "kl"', 'quantizer = "mmse"', 'precision = "float16"', 'toolkit = "2.5.0"'],
 )
 def test_options(project, options):
     outcome = project.append(options).doit("build")
@@ -53,7 +53,7 @@ def test_options(project, options):
     assert result["float_mac_share"] == ("float16" in options)
     assert ("quantize:net" in outcome.steps) == ("toolkit" in options)
     assert describe(project / "artifacts/net/rknn-rk3588/net.rknn")["toolkit"] == (
-        "2.3.2" if "toolkit" in options else "2.5.0"
+        "2.5.0" if "toolkit" in options else "2.3.2"
     )
     assert (
         "RKNN:" not in outcome.text and "RKNN:" in (project / "artifacts/logs/compile/rknn/net/rk3588.log").read_text()
@@ -61,8 +61,11 @@ def test_options(project, options):
 
 
 def test_one_calibration_serves_every_chip(project):
-    outcome = project.append('chips = ["rk3576", "rv1106"]').doit("-n", "2", "build")
-    assert [task for task in outcome.steps if task.startswith("quantize")] == ["quantize:net"]
+    outcome = project.append('chips = ["rk3576", "rk3566", "rv1106"]').doit("-n", "2", "build")
+    assert sorted(task for task in outcome.steps if task.startswith("quantize")) == [
+        "quantize:net",
+        "quantize:net/all-int8",
+    ]
     for chip in ("rk3576", "rv1106"):
         compiled = project / f"artifacts/net/rknn-{chip}/net.rknn"
         assert describe(compiled)["chips"] == [chip]
@@ -110,7 +113,7 @@ def test_the_toolkits_own_error_is_shown_and_nothing_is_published(project):
     nodes = [("NonZero", "image", "where"), ("Cast", "where", "logits", {"to": 1})]
     models.save(models.graph(nodes, {"image": [1, 3, 4, 4]}, {"logits": [4, None]}), project / "net.onnx")
     outcome = project.append('precision = "float16"').doit("compile", ok=False)
-    assert "rknn-toolkit2 failed in" in outcome.text and "NonZero" in outcome.text
+    assert "cannot build the node 'where_node' (NonZero)" in outcome.text
     assert not list((project / "artifacts").rglob("*.rknn"))
 
 

@@ -1,6 +1,5 @@
 """Activation ranges from Neural Compressor's calibrators, in constant memory and alike on any CPU."""
 
-import math
 from collections.abc import Container, Iterator
 
 import numpy as np
@@ -15,9 +14,8 @@ from toolchain.graphs.activations import activations
 from toolchain.graphs.index import Index
 from toolchain.graphs.runtime import Tensors
 from toolchain.quantize.coverage import activations_read, int8_nodes
-from toolchain.quantize.qdq import Range
+from toolchain.quantize.qdq import Range, snapped
 
-RANGE_BITS = 6
 BINS = {"percentile": 2048, "kl": 1024}
 KL_LEVELS = 256
 
@@ -36,7 +34,7 @@ class Calibration:
     def ranges(self, method: str) -> dict[str, Range]:
         if method not in self._ranges:
             found = self._extremes() if method == "minmax" else self._clipped(method)
-            self._ranges[method] = {name: _snapped(*span) for name, span in found.items()} | self._pixels
+            self._ranges[method] = {name: snapped(*span) for name, span in found.items()} | self._pixels
         return self._ranges[method]
 
     def _extremes(self) -> dict[str, Range]:
@@ -75,9 +73,3 @@ class Calibration:
 
     def _activations(self, doing: str) -> Iterator[Tensors]:
         return activations(self._model, self._tensors, tracked(self._feed, doing, len(self._feed)))
-
-
-def _snapped(low: float, high: float) -> Range:
-    """Widened to a coarse grid: float kernels differ between CPUs in their last bits, and scales should not."""
-    step = 2.0 ** (math.frexp(max(-low, high))[1] - RANGE_BITS)
-    return math.floor(low / step + 1e-3) * step, math.ceil(high / step - 1e-3) * step

@@ -4,6 +4,7 @@ Neural Compressor's own writer leaves Add, Mul, Concat and more without Q/DQ, wh
 float16 without a word. Here every tensor between int8 operators has a scale.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from toolchain.quantize.coverage import WEIGHTED, activations_read, int8_nodes, 
 
 Range = tuple[float, float]
 
+RANGE_BITS = 6
 MAX_BIAS = 2**30  # leaves the int32 accumulator room for the products
 
 
@@ -35,6 +37,12 @@ class Grid:
 
     scale: Array
     zero_point: Array
+
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """The lowest and the highest real value."""
+        limits, zero_point = np.iinfo(self.zero_point.dtype), self.zero_point.astype(np.float64)
+        return (limits.min - zero_point) * self.scale, (limits.max - zero_point) * self.scale
 
     @classmethod
     def spanning(cls, low: float, high: float, symmetric: bool) -> "Grid":
@@ -56,6 +64,12 @@ class Grid:
         if steps > 255 or np.abs(integers - integers.round()).max() > 0.01:
             return None
         return cls(np.array(span / steps, np.float32), np.array(255 - round(integers[-1]), np.uint8))
+
+
+def snapped(low: float, high: float) -> Range:
+    """Widened to a coarse grid: float kernels differ between CPUs in their last bits, and scales should not."""
+    step = 2.0 ** (math.frexp(max(-low, high))[1] - RANGE_BITS)
+    return math.floor(low / step + 1e-3) * step, math.ceil(high / step - 1e-3) * step
 
 
 def write_qdq(model: ModelProto, recipe: Recipe) -> ModelProto:

@@ -10,7 +10,10 @@ from toolchain.release.nodes import ReleaseNodes
 from toolchain.release.pages.facts import Facts
 
 SCHEMA = 1
-PLACEMENT = ("precision", "float_mac_share", "accelerated_mac_share", "layers", "cpu_layers", "float_layers")
+PLACEMENT = (
+    *("precision", "float_mac_share", "accelerated_mac_share", "layers", "cpu_layers", "float_layers"),
+    *("estimates", "compilation"),
+)
 UNMEASURED = dict.fromkeys(("evidence", "samples", "metric", "reference", "value", "float_mac_share"))
 
 

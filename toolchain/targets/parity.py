@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, ValueInfoProto
 
 from toolchain.graphs.index import Index, copy_of, replace_all
 from toolchain.graphs.runtime import Array, Session, Tensors
+from toolchain.quantize.unpacking import unrounded
 
 SAMPLES = 4  # enough for a caller to run
 DRIFT = 3  # times the effect of rounding. Unrelated errors of the same size would give the root of 2
@@ -58,7 +59,7 @@ def _partings(
     rounded = {name: _past_rounding(name, index) for name in index.producer if name in given}
     if not rounded:
         return
-    expected, exact = (_run(each, rounded.values(), feed[: len(converted)]) for each in (int8, _unrounded(int8)))
+    expected, exact = (_run(each, rounded.values(), feed[: len(converted)]) for each in (int8, unrounded(int8)))
     for name, same in rounded.items():
         ours, theirs, ideal = _joined(converted, name), _joined(expected, same), _joined(exact, same)
         # Indexes jump at a tie, and so does the size of a selection.
@@ -96,24 +97,6 @@ def _run(model: ModelProto, tensors: Iterable[str], feed: Sequence[Tensors]) -> 
     exposed = copy_of(model)
     replace_all(exposed.graph.output, [ValueInfoProto(name=name) for name in dict.fromkeys(tensors)])
     return list(map(Session(exposed, optimize=False), feed))
-
-
-def _unrounded(int8: ModelProto) -> ModelProto:
-    """With the same weights and the same clipping, but activations that are never rounded."""
-    model = copy_of(int8)
-    index = Index(int8.graph)
-    for node in model.graph.node:
-        source = index.producer.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
-        if source is None or source.op_type != "QuantizeLinear" or not (step := _step(node.output[0], index)):
-            continue
-        zero_point = index.constant(node.input[2]) if any(node.input[2:]) else np.array(0, np.uint8)
-        if zero_point is not None:
-            limits, ends = np.iinfo(zero_point.dtype), [f"{node.output[0]}/{end}" for end in ("lowest", "highest")]
-            for name, end in zip(ends, (limits.min, limits.max), strict=True):
-                value = np.array((end - zero_point.item()) * step, np.float32)
-                model.graph.initializer.append(numpy_helper.from_array(value, name))
-            node.CopyFrom(helper.make_node("Clip", [source.input[0], *ends], node.output, node.name))
-    return model
 
 
 def _past_rounding(name: str, index: Index) -> str:

@@ -74,6 +74,8 @@ def _objections(score: Mapping[str, Any], artifact: Mapping[str, Any], gate: Map
             f"a drop of {drop:.3f}, and `max_drop` is {score['max_drop']:g}.{''.join(worst[:1])}\n"
             + "\n".join(_diagnosis(score["recovery"]))
         )
+    if "unrunnable" in artifact and score["evidence"] != "device":
+        yield artifact["unrunnable"]
     if artifact["precision"] == "int8" and artifact["float_mac_share"] > gate["max_float_share"]:
         yield (
             f"{artifact['float_mac_share']:.0%} of the multiply-adds are in float, "

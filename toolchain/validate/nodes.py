@@ -49,17 +49,6 @@ class Subject:
         seen = {use: part for use, part in (("calibration", calibration), ("tuning", tuning)) if part}
         parts = list(dict.fromkeys([*seen.values(), validation]))
         labels = {part: part.data.add_labels(name, model.task, part) for part in (validation, tuning) if part}
-        # A metric that the gate gives labels cannot be asked without them.
-        self.recovery_metric: str | None = None
-        self.calibration_labels: Node | None = None
-        if model.metric and calibration and model.quantize.recover and not tuning:
-            if not labels[validation]:
-                self.recovery_metric = model.metric
-            elif calibration.data.settings.labelled:
-                self.recovery_metric = model.metric
-                self.calibration_labels = labels.get(calibration) or calibration.data.add_labels(
-                    name, model.task, calibration
-                )
 
         checks = (
             *(part.node for part in parts),
@@ -94,7 +83,8 @@ class Subject:
         @self.graph.node(name, model, compiled, outputs, self.validation.exam, **traits)
         def scored(made_from: Result, artifact: Result, inferred: Result, exam: Result) -> Step:
             variant = {file: path for file, path in made_from.files.items() if file in ("tail.onnx", "recovery.json")}
-            variant["artifact.json"] = artifact["artifact.json"]
+            # A compiler may have left more to the host than the model that it was given did.
+            variant |= {file: path for file, path in artifact.files.items() if file in ("tail.onnx", "artifact.json")}
             inputs: dict[str, Any] = {"run": inferred.files, "variant": variant, "exam": exam.files}
             options = {"rules": self.rules, "evidence": evidence, **self.model.pick("gate")}
             return Step("toolchain.validate.gate:apply_gate", BASE, inputs, options)

@@ -13,7 +13,10 @@ def add_explanation(candidates: list[Candidate], origin: Node, release: Release)
     subject = candidates[0].variant.subject
     chosen = [each for each in candidates if not each.skipped or _runs_uncompiled(each)]
     shared = (subject.validation.exam, subject.validation.samples, subject.calibration, origin)
-    own = [(each.variant.subject.floats, each.made_from, each.variant.model, each.variant.outputs) for each in chosen]
+    own = [
+        (each.variant.subject.floats, each.made_from, each.variant.model, _built(each), each.variant.outputs)
+        for each in chosen
+    ]
 
     @subject.graph.node(f"explain:{subject.name}", *shared, *chain(*own), tolerant=True)
     def explained(
@@ -25,12 +28,12 @@ def add_explanation(candidates: list[Candidate], origin: Node, release: Release)
     ) -> Step | Result:
         files: dict[str, Path] = {}
         for position, candidate in enumerate(chosen):
-            floats, rounded, model, outputs = ((each or Result({})).files for each in made[4 * position :][:4])
+            floats, rounded, model, built, outputs = ((each or Result({})).files for each in made[5 * position :][:5])
             found = {
                 "floats.onnx": floats.get("model.onnx"),
                 "model.onnx": rounded.get("model.onnx"),
                 "recovery.json": rounded.get("recovery.json"),
-                "tail.onnx": model.get("tail.onnx"),
+                "tail.onnx": built.get("tail.onnx") or model.get("tail.onnx"),
                 "outputs.bin": outputs.get("outputs.bin"),
             }
             files |= {f"{candidate.variant.name}/{name}": path for name, path in found.items() if path}
@@ -47,6 +50,12 @@ def add_explanation(candidates: list[Candidate], origin: Node, release: Release)
         return Step("toolchain.release.explain.worker:explain", BASE, inputs, options)
 
     return explained
+
+
+def _built(candidate: Candidate) -> Node | None:
+    """The compiling step, if the outputs are those of its work. It may have made a tail of its own."""
+    compiled = candidate.variant.compiled
+    return compiled if compiled in candidate.variant.outputs.needs else None
 
 
 def _runs_uncompiled(candidate: Candidate) -> bool:

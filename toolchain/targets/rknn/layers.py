@@ -1,15 +1,35 @@
-"""Reads the compiler's layer table: what runs where, and in which type."""
+"""Reads the compiler's layer table: what runs where, in which type, and at what estimated cost."""
 
 import math
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from toolchain.errors import BuildError
 
 TITLE = "Network Layer Information Table"
-ROW = re.compile(r"\] +\d+ +(\w+) +(\w+) +(NPU|CPU|GPU) +(\S+) +(\S+) +(?:\S+/\S+ +)?(?:\d+\b *)?(.*)")
+NUMBERED = re.compile(r"\] +\d+ +\S")
+# Only some chips have the column SparseRatio, and only some of their rows fill it.
+ROW = re.compile(
+    r"\] +\d+ +(?P<op>\w+) +(?P<dtype>\w+) +(?P<device>NPU|CPU|GPU) +(?P<inputs>\S+) +(?P<outputs>\S+) +"
+    r"(?:\S+/(?P<cycles>\d+) +)?(?:[\d.]+% +)?(?:\d+\b *)?(?P<name>.*)"
+)
+MEMORY = re.compile(r"Total (Internal|Weight) Memory Size: ([\d.e+]+)KB")
 BOOKKEEPING = ("InputOperator", "OutputOperator")
+
+
+class Placement(TypedDict):
+    layers: int
+    cpu_layers: list[str]
+    float_layers: list[str]
+    float_mac_share: float
+    accelerated_mac_share: float
+
+
+class Estimates(TypedDict):
+    cycles: int  # of the NPU's layers, on one core
+    weight_bytes: int | None
+    internal_bytes: int | None
 
 
 @dataclass(frozen=True)
@@ -19,6 +39,7 @@ class Layer:
     device: str
     name: str
     macs: int
+    cycles: int
 
     @property
     def is_float(self) -> bool:
@@ -28,19 +49,45 @@ class Layer:
         return self.name or self.op
 
 
+@dataclass(frozen=True)
+class Table:
+    layers: list[Layer]
+    estimates: Estimates
+
+    @property
+    def on_cpu(self) -> list[Layer]:
+        return [layer for layer in self.layers if layer.device == "CPU"]
+
+
+def read_table(log: str) -> Table:
+    layers, memory = read_layers(log), {kind: round(1024 * float(size)) for kind, size in MEMORY.findall(log)}
+    cycles = sum(layer.cycles for layer in layers)
+    return Table(
+        layers, Estimates(cycles=cycles, weight_bytes=memory.get("Weight"), internal_bytes=memory.get("Internal"))
+    )
+
+
 def read_layers(log: str) -> list[Layer]:
-    if TITLE not in log:
-        raise BuildError("rknn-toolkit2 printed no layer table, so what runs on the NPU is unknown.")
-    table = log.rpartition(TITLE)[2].partition("<<<<<<<<")[0]
-    rows = filter(None, map(ROW.search, table.splitlines()))
+    table = log.rpartition(TITLE)[2].partition("<<<<<<<<")[0] if TITLE in log else ""
+    lines = list(filter(NUMBERED.search, table.splitlines()))
+    rows = list(filter(None, map(ROW.search, lines)))
+    if not rows or len(rows) < len(lines):
+        raise BuildError("rknn-toolkit2 printed no layer table that can be read, so what runs on the NPU is unknown.")
     return [
-        Layer(op, dtype, device, name.strip(), _macs(op, _shapes(inputs), _shapes(outputs)))
-        for op, dtype, device, inputs, outputs, name in (row.groups() for row in rows)
-        if op not in BOOKKEEPING
+        Layer(
+            row["op"],
+            row["dtype"],
+            row["device"],
+            row["name"].strip(),
+            _macs(row["op"], _shapes(row["inputs"]), _shapes(row["outputs"])),
+            int(row["cycles"] or 0),
+        )
+        for row in rows
+        if row["op"] not in BOOKKEEPING
     ]
 
 
-def placement(layers: list[Layer]) -> dict[str, Any]:
+def placement(layers: list[Layer]) -> Placement:
     total = sum(layer.macs for layer in layers)
     in_float = sum(layer.macs for layer in layers if layer.is_float)
     elsewhere = sum(layer.macs for layer in layers if layer.device != "NPU")

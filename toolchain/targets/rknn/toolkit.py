@@ -1,7 +1,8 @@
 """Drives rknn-toolkit2 as far as a built network, which can then be exported or simulated."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,55 +11,122 @@ import numpy as np
 import onnxruntime
 from rknn.api import RKNN, rknn_compiler
 
-from toolchain.contract import Contract, Input
-from toolchain.data.records import Array, Records
-from toolchain.engine.worker import announce
+from toolchain.contract import Contract, Input, Output
+from toolchain.data.feed import Feed
+from toolchain.data.records import Array, Records, Tensors
+from toolchain.engine.files import read_json
 from toolchain.errors import BuildError
-from toolchain.targets.rknn import native
+from toolchain.quantize.unpacking import unpack, unrounded
+from toolchain.targets.rknn import hybrid, native
+from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.matching import Counterparts
+from toolchain.targets.rknn.network import Approach, Network
 
-NATIVE_LOG = Path("native.log")
-UNSCALED_REWRITES = ["fuse_concat_conv"]  # it makes tensors that have no scale, which then run in float16
-ALGORITHMS = {"normal": "normal", "kl": "kl_divergence", "mmse": "mmse"}
+NATIVE_LOG, MODEL, DATASET = Path("native.log"), Path("model.onnx"), Path("dataset.txt")
+UNSCALED_REWRITES = [
+    "fuse_concat_conv"
+]  # in a QDQ graph it makes tensors that have no scale, which then run in float16
+ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
 
 
-def build(model: Path, contract: Contract, calibration: Path | None, chip: str, mode: str, *, to_export: bool) -> Any:
-    """A build `to_export` leaves the native compiler's layer table in NATIVE_LOG."""
-    announce("compiling" if calibration is None else f"calibrating ({mode}) and compiling")
-    library = rknn_compiler.g_rknnc
-    compiler = partial(native.compile_apart, library._name, NATIVE_LOG) if to_export else native.compile_nothing
-    setattr(library, native.FUNCTION, compiler)
-    _keep_to_one_thread()
-    rknn = RKNN(verbose=False)
-    means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
-    normalisation = {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
-    rules = {} if calibration or mode == "float16" else {"disable_rules": UNSCALED_REWRITES}
-    call(
-        rknn.config, **rules, target_platform=chip, quantized_algorithm=ALGORITHMS.get(mode, "normal"), **normalisation
-    )
-    Path("model.onnx").symlink_to(model)  # it goes by the ending
-    call(rknn.load_onnx, "model.onnx")
-    call(
-        rknn.build,
-        do_quantization=calibration is not None,
-        dataset=calibration and _dataset(calibration, contract),
-    )
+class ToolkitError(Exception):
+    """In the toolkit's own words."""
+
+
+class Built:
+    """A network in the toolkit. It leaves its files in the working folder, and if `to_export`, NATIVE_LOG."""
+
+    def __init__(self, network: Network, approach: Approach, *, to_export: bool) -> None:
+        library = rknn_compiler.g_rknnc
+        compiler = partial(native.compile_apart, library._name, NATIVE_LOG) if to_export else native.compile_nothing
+        setattr(library, native.FUNCTION, compiler)
+        _keep_to_one_thread()
+        self._contract = network.contract
+        self._rknn = _by_hybrid(network, approach) if approach.route == "hybrid" else _directly(network, approach)
+        self._started = False
+
+    def export(self, path: Path) -> None:
+        _call(self._rknn.export_rknn, str(path))
+
+    def simulate(self, record: Tensors) -> Tensors:
+        if not self._started:
+            _call(self._rknn.init_runtime)
+            self._started = True
+        inputs, outputs = self._contract.inputs, self._contract.outputs
+        layouts = ["nhwc" if each.picture else "nchw" for each in inputs]
+        values = _call(self._rknn.inference, [record[each.name] for each in inputs], data_format=layouts)
+        return {each.name: _shaped(value, each) for each, value in zip(outputs, values, strict=True)}
+
+    def trace(self, record: Tensors, tensors: Iterable[str]) -> Tensors:
+        """Those of these inner tensors that the simulator still has."""
+        _call(self._rknn.accuracy_analysis, _save(record, self._contract, "traced"), "trace")
+        rows = (line.split() for line in Path("trace/map_name_to_file.txt").read_text().splitlines())
+        files = {row[0]: Path("trace/simulator/npy", row[1]).with_suffix(".npy") for row in rows if len(row) == 2}
+        return {name: np.load(files[name]) for name in tensors if name in files and files[name].exists()}
+
+
+def _directly(network: Network, approach: Approach) -> Any:
+    graph = unpack(unrounded(network.graph)).floats if approach.route == "float16" else network.graph
+    MODEL.write_bytes(graph.SerializeToString())
+    rknn = _loaded(network, approach)
+    calibrates = approach.route not in ("qdq", "float16")
+    _call(rknn.build, do_quantization=calibrates, dataset=_dataset(network) if calibrates else None)
     return rknn
 
 
-def call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def _by_hybrid(network: Network, approach: Approach) -> Any:
+    assert network.samples and network.extremes
+    ours = unpack(network.graph)
+    ours = replace(ours, int8_nodes=ours.int8_nodes.difference(approach.float_nodes))
+    MODEL.write_bytes(ours.floats.SerializeToString())
+    _call(_loaded(network, approach).hybrid_quantization_step1, _dataset(network))
+    counterparts = Counterparts(ours.floats, Feed(network.samples, network.contract))
+    hybrid.impose(ours, read_json(network.extremes), counterparts, mixed="float16" in CHIPS[network.chip].precisions)
+    rknn = RKNN(verbose=False)
+    _call(rknn.hybrid_quantization_step2, *hybrid.FILES)
+    return rknn
+
+
+def check_config(network: Network) -> None:
+    """A mistake of the user's is no reason to try another route."""
+    try:
+        _configured(network, Approach("float16"))
+    except (ToolkitError, TypeError) as error:
+        raise BuildError(
+            f"models.toml: rknn-toolkit2 refuses `config` of the target rknn, for the {network.chip}: {error}",
+            "Its keys are the arguments of `rknn.config`.",
+        ) from None
+
+
+def _configured(network: Network, approach: Approach) -> Any:
+    contract, options = network.contract, dict[str, Any](network.config)
+    means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
+    options |= {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
+    options |= {"quantized_algorithm": ALGORITHMS[approach.route]} if approach.route in ALGORITHMS else {}
+    if rules := [*approach.disabled_rules, *(UNSCALED_REWRITES if approach.route == "qdq" else ())]:
+        options["disable_rules"] = [*options.get("disable_rules", ()), *rules]
+    rknn = RKNN(verbose=False)
+    _call(rknn.config, target_platform=network.chip, **options)
+    return rknn
+
+
+def _loaded(network: Network, approach: Approach) -> Any:
+    rknn = _configured(network, approach)
+    _call(rknn.load_onnx, str(MODEL))
+    return rknn
+
+
+def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """The toolkit fails by returning -1, or by raising with a whole traceback as the text."""
     try:
         answer = method(*arguments, **options)
-        problem = "it returned -1" if isinstance(answer, int) and answer != 0 else None
     except ValueError as error:
         lines = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip().splitlines()
         last_frame = max((at for at, line in enumerate(lines) if line.startswith("  File ")), default=-1)
-        problem = " ".join(" ".join(lines[last_frame + 1 :]).split()).rpartition("ValueError: ")[2][:500]
-    if problem is not None:
-        raise BuildError(
-            f"rknn-toolkit2 failed in {method.__name__}: {problem}",
-            "If it names an operator near the outputs, `cut` the model before it.",
-        )
+        said = [line for line in lines[last_frame + 1 :] if not line.startswith("    ")] or lines[-1:]
+        raise ToolkitError(" ".join(" ".join(said).split()).rpartition("ValueError: ")[2]) from None
+    if isinstance(answer, int) and answer != 0:
+        raise ToolkitError
     return answer
 
 
@@ -82,14 +150,24 @@ def _normalisation(spec: Input) -> tuple[list[float], list[float]]:
     return [mean / spec.scale for mean in spec.mean], [std / spec.scale for std in spec.std]
 
 
-def _dataset(samples: Path, contract: Contract) -> str:
+def _dataset(network: Network) -> str:
+    assert network.samples
+    records, contract = enumerate(Records(network.samples)), network.contract
+    DATASET.write_text("".join(" ".join(_save(each, contract, f"sample-{at}")) + "\n" for at, each in records))
+    return str(DATASET)
+
+
+def _save(record: Tensors, contract: Contract, stem: str) -> list[str]:
     """Our own pixels as .npy files, so that the toolkit decodes and resizes nothing."""
-    lines = []
-    for number, record in enumerate(Records(samples)):
-        files = [f"sample-{number}-{position}.npy" for position in range(len(contract.inputs))]
-        for file, spec in zip(files, contract.inputs, strict=True):
-            values: Array = record[spec.name]
-            np.save(file, values.transpose(0, 3, 1, 2) if spec.picture else values)
-        lines.append(" ".join(files))
-    Path("dataset.txt").write_text("\n".join(lines) + "\n")
-    return "dataset.txt"
+    files = [f"{stem}-{position}.npy" for position in range(len(contract.inputs))]
+    for file, spec in zip(files, contract.inputs, strict=True):
+        np.save(file, record[spec.name].transpose(0, 3, 1, 2) if spec.picture else record[spec.name])
+    return files
+
+
+def _shaped(value: Array, spec: Output) -> Array:
+    if None in spec.shape:
+        return value.astype(spec.dtype)
+    if list(value.shape) != (spec.shape or [1]) and value.size > 1:
+        raise ToolkitError(f"its simulator gives {spec.name!r} the shape {list(value.shape)}, not {spec.shape}")
+    return value.reshape([size or 1 for size in spec.shape]).astype(spec.dtype)

@@ -1,0 +1,121 @@
+"""Builds a network by the first route that works, without the rewrites that the toolkit trips over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from toolchain.data.feed import Feed
+from toolchain.data.records import Records
+from toolchain.engine.worker import announce
+from toolchain.graphs.index import Index
+from toolchain.quantize.unpacking import CLAMPING
+from toolchain.targets.parity import first_parting
+from toolchain.targets.rknn.header import describe
+from toolchain.targets.rknn.isolation import AttemptError, isolated
+from toolchain.targets.rknn.layers import Table, read_table
+from toolchain.targets.rknn.network import Approach, Network, Route
+from toolchain.targets.rknn.toolkit import NATIVE_LOG, Built, ToolkitError
+
+MOST_RULES = 12
+# The toolkit clips what these read to where they saturate, so such a tensor says nothing by itself.
+SATURATING = (*CLAMPING, "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    approach: Approach
+    content: bytes
+    table: Table
+    parting: str | None  # where its simulation leaves the int8 graph
+
+
+class Attempts:
+    """What one attempt has learnt serves the next, also on another part of the same model."""
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self.approaches = [Approach(route) for route in routes]
+        self.setbacks: list[str] = []
+
+    def leaving_in_float(self, nodes: Sequence[str]) -> "Attempts":
+        """Only the hybrid route can."""
+        other = Attempts([])
+        hybrid = (each for each in self.approaches if each.route == "hybrid")
+        other.approaches = [replace(each, float_nodes=[*each.float_nodes, *nodes]) for each in hybrid]
+        other.setbacks = list(self.setbacks)
+        return other
+
+    def compile(self, network: Network, *, checked: bool = True) -> Compiled:
+        """The first result that agrees with the int8 graph, or else the first. Raises if there is none."""
+        results, failures = [], []
+        for position, approach in enumerate(self.approaches):
+            try:
+                results.append(self._by_route(position, network, checked))
+            except AttemptError as failure:
+                failures.append(failure)
+                self._note(f"{approach.route}: {failure}", checked)
+                continue
+            if not results[-1].parting:
+                return results[-1]
+            self._note(f"{approach.route}: it parts from the int8 graph at {results[-1].parting}", checked)
+        if not results:
+            raise failures[0]
+        return results[0]
+
+    def works(self, network: Network) -> bool:
+        try:
+            self.compile(network, checked=False)
+        except AttemptError:
+            return False
+        return True
+
+    def _by_route(self, position: int, network: Network, checked: bool) -> Compiled:
+        while True:
+            approach = self.approaches[position]
+            if checked:
+                announce(f"compiling ({approach.route})")
+            print(f"== {approach}")
+            try:
+                return isolated(partial(_compile, network, approach, checked))
+            except AttemptError as failure:
+                rules = approach.disabled_rules
+                if failure.rule is None or failure.rule in rules or len(rules) == MOST_RULES:
+                    raise
+                self.approaches[position] = replace(approach, disabled_rules=[*rules, failure.rule])
+
+    def _note(self, setback: str, checked: bool) -> None:
+        print(f"== {setback}")
+        if checked and setback not in self.setbacks:
+            self.setbacks.append(setback)
+
+
+def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
+    built, path = Built(network, approach, to_export=True), Path("model.rknn")
+    built.export(path)
+    header = describe(path) if path.exists() else None
+    if header is None:
+        raise ToolkitError("it reported success, but wrote no RKNN file")
+    contract = network.contract
+    for side, wanted in (("inputs", contract.inputs), ("outputs", contract.outputs)):
+        if (names := [each["name"] for each in header[side]]) != [each.name for each in wanted]:
+            raise ToolkitError(f"it changed the model's {side} to {names}")
+    table, parting = read_table(NATIVE_LOG.read_text(errors="replace")), None
+    if approach.route in ("hybrid", "qdq"):
+        parting = _parting(built, network, checked)
+    return Compiled(approach, path.read_bytes(), table, parting)
+
+
+def _parting(built: Built, network: Network, checked: bool) -> str | None:
+    assert network.samples
+    records, index = list(Records(network.samples)), Index(network.graph.graph)
+    if not checked:
+        built.simulate(records[0])  # which may crash too
+        return None
+
+    def saturates(name: str) -> bool:
+        return any(node.op_type in SATURATING for node in index.consumers[name])
+
+    inner = [name for name in index.producer if not saturates(name)]
+    feed, outputs = list(Feed(network.samples, network.contract)), list(map(built.simulate, records))
+    found = first_parting(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)])
+    return str(found) if found else None

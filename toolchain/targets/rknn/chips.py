@@ -1,0 +1,48 @@
+"""What each chip computes in, and what its runtime can do on the CPU."""
+
+from dataclasses import dataclass
+
+# The compiler leaves any operator to the CPU, and the simulator runs any. But `rknn_init` on the board fails unless its
+# runtime has a kernel for each. These are the kernels that librknnmrt.so 2.3.2, for the smallest chips, names.
+SMALL_RUNTIME = frozenset(
+    """
+    Concat Gather ReduceL2 ReduceMax Reshape ScatterND Softmax exConvStreaming exDataConvert exLayerNorm exNorm
+    exSoftmax13
+    """.split()  # noqa: SIM905
+)
+# For librknnrt.so: what Rockchip lists as supported in 2.3, and the toolkit's own fused operators. Floor and Mod are
+# left out, since boards have been seen to refuse them.
+FULL_RUNTIME = SMALL_RUNTIME | frozenset(
+    """
+    Add And ArgMax ArgMin AveragePool BatchNormalization Cast Clip Conv ConvTranspose Cos DepthToSpace Div Elu Equal
+    Erf Exp Expand Flatten GRU GatherElements Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSigmoid
+    HardSwish InstanceNormalization LRN LSTM LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax
+    LpNormalization MatMul Max MaxPool MaxRoiPool MaxUnpool MeanVarianceNormalization Min Mish Mul PRelu Pad Pow
+    ReduceMean ReduceMin ReduceSum Relu Resize ReverseSequence RoiAlign Sigmoid Sin Slice Softplus SpaceToDepth Split
+    Sqrt Squeeze Sub Tanh Tile Transpose Unsqueeze Where exGRU exGelu exGlu exHardSwish exLRN exLSTM exMatMul exMish
+    exRMSNorm exSDPAttention exSoftmaxMask exSwish
+    """.split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Chip:
+    precisions: tuple[str, ...] = ("int8", "float16")  # the first is its default
+    cpu_operators: frozenset[str] = FULL_RUNTIME
+    has_python: bool = True  # rknn-toolkit-lite2 runs on it
+
+
+_CAMERA = Chip(("int8",), SMALL_RUNTIME, has_python=False)
+CHIPS = {
+    "rk3588": Chip(),
+    "rk3576": Chip(),
+    "rk3568": Chip(),
+    "rk3566": Chip(),
+    "rk3562": Chip(),
+    "rk2118": Chip(("float16",), SMALL_RUNTIME, has_python=False),
+    "rv1126b": Chip(),
+    "rv1106b": _CAMERA,
+    "rv1106": _CAMERA,
+    "rv1103b": _CAMERA,
+    "rv1103": _CAMERA,
+}
