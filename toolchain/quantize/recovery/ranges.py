@@ -7,8 +7,8 @@ from onnx import ModelProto
 
 from toolchain.graphs.index import Index
 from toolchain.graphs.runtime import Array
-from toolchain.quantize.coverage import SELECTING
 from toolchain.quantize.qdq import Range
+from toolchain.quantize.recovery.answers import answers
 from toolchain.quantize.recovery.statistics import Statistics
 
 SHARES = 2.0 ** -(np.arange(41) / 6)  # of each extreme, down to a hundredth
@@ -34,20 +34,12 @@ CURVES: dict[tuple[str, ...], Callable[[Array], Array]] = {
 
 
 def least_error_ranges(model: ModelProto, statistics: Mapping[str, Statistics]) -> dict[str, Range]:
-    index, inputs = Index(model.graph), {value.name for value in model.graph.input}
+    index, whole = Index(model.graph), answers(model.graph) | {value.name for value in model.graph.input}
     return {
         name: _best(found, CURVES.get(tuple(sorted(node.op_type for node in index.consumers[name])), np.asarray))
         for name, found in statistics.items()
-        if name not in inputs and found.counts.any() and not _is_an_answer(name, index)
+        if name not in whole and found.counts.any()
     }
-
-
-def _is_an_answer(name: str, index: Index) -> bool:
-    """In an output, the rare large value is the very one that matters."""
-    return name in index.outputs or any(
-        node.op_type == "Softmax" or (node.op_type in (*SELECTING, "Concat") and _is_an_answer(node.output[0], index))
-        for node in index.consumers[name]
-    )
 
 
 def _best(found: Statistics, curve: Callable[[Array], Array]) -> Range:

@@ -5,14 +5,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from onnx import NodeProto
+
 from toolchain.contract import Contract
 from toolchain.data.feed import Feed
 from toolchain.engine.worker import announce
 from toolchain.graphs.cost import float_mac_share
-from toolchain.graphs.index import Index
+from toolchain.graphs.index import Index, reads
 from toolchain.quantize.calibration import Calibration
 from toolchain.quantize.coverage import WEIGHTED
 from toolchain.quantize.recovery import equalisation, joins, sensitivity
+from toolchain.quantize.recovery.answers import decoding
 from toolchain.quantize.recovery.bias import with_corrected_biases
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.examiner import Examiner
@@ -49,6 +52,7 @@ class Search:
         remedies = (
             self._separate_outputs,
             self._minimise_error,
+            self._spare_decoding,
             self._equalise_through_relu,
             self._equalise_through_gates,
             self._correct_biases,
@@ -87,10 +91,18 @@ class Search:
 
     def _separate_outputs(self) -> None:
         if nodes := joins.mixed_joins(self.best.floats, self.best.recipe.ranges):
-            if self._budget:
-                self._attempt("joining outputs in float", self.best.leaving_in_float(*(n.name for n in nodes)), COSTLY)
-            else:
-                self._attempt("splitting outputs", joins.split_before(self.best, nodes), COSTLY)
+            self._spare(nodes, "joining outputs in float", "splitting outputs")
+
+    def _spare_decoding(self) -> None:
+        if nodes := decoding(self.best.floats.graph):
+            self._spare(nodes, "decoding in float", "decoding on the host")
+
+    def _spare(self, nodes: list[NodeProto], in_float: str, on_host: str) -> None:
+        """Keeps the last nodes from being rounded, in whichever way is open."""
+        if self._budget:
+            self._attempt(in_float, self.best.leaving_in_float(*(node.name for node in nodes)), COSTLY)
+        elif {each.name for each in self.best.floats.graph.input}.isdisjoint(name for n in nodes for name in reads(n)):
+            self._attempt(on_host, joins.split_before(self.best, nodes), COSTLY)
 
     def _minimise_error(self) -> None:
         ranges = {**self.best.recipe.ranges, **least_error_ranges(self.best.floats, self._statistics)}
