@@ -111,6 +111,7 @@ CASES = {
     ],
     "silu": [("Sigmoid", "x", "s"), ("Mul", "x s", "y")],
     "hard-swish": [("HardSwish", "x", "y")],
+    "hard-swish-of-a-row": [("GlobalMaxPool", "x", "p"), ("Flatten", "p", "f"), ("HardSwish", "f", "y")],
     "leaky": [("LeakyRelu", "x", "l", {"alpha": 0.1}), ("PRelu", "l channels", "y")],
     "constants": [("Mul", "x channels", "m"), ("Sub", "half m", "s"), ("Div", "s half", "d"), ("Tanh", "d", "y")],
     "batch-norm": [("Relu", "x", "r"), ("BatchNormalization", "r variance bias bias variance", "y")],
@@ -174,9 +175,13 @@ STAY_ON_THE_CPU = {
 TRANSPOSING = ("shuffle", "attention", "product-of-positives")
 
 
-def network(nodes):
+def network(nodes, outputs="y"):
     model = models.graph(
-        [("Conv", "image stem bias", "x", ONE), *nodes], {"image": [1, 3, 10, 12]}, {"y": None}, CONSTANTS, 14
+        [("Conv", "image stem bias", "x", ONE), *nodes],
+        {"image": [1, 3, 10, 12]},
+        dict.fromkeys(outputs),
+        CONSTANTS,
+        14,
     )
     for node in model.graph.node:
         if node.op_type == "Resize":
@@ -187,7 +192,7 @@ def network(nodes):
 def lowered(folder, model, normalisation):
     """Leaves the lowered model and some samples there, and gives the float outputs."""
     (folder / "lowered").mkdir(parents=True)
-    outputs = [Output("y", shape_of(model.graph.output[0]), "float32")]
+    outputs = [Output(each.name, shape_of(each), "float32") for each in model.graph.output]
     contract = Contract([Input("image", [1, 3, 10, 12], "float32", False, PICTURE, **normalisation)], outputs)
     contract.write(folder / "contract.json")
     images = np.random.default_rng(1).integers(0, 256, (4, 1, 10, 12, 3), np.uint8)
@@ -223,6 +228,8 @@ def converted(tmp_path_factory):
     edit(folder / "spoilt", "s_node", "Tanh")
     lowered(folder / "unconvertible", network(CASES["constants"]), PLAIN)
     edit(folder / "unconvertible", "s_node", "Softplus")
+    ends = [("Relu", "x", "a"), ("Conv", "a w", "y"), ("Identity", "y", "b"), ("Sigmoid", "y", "c")]
+    lowered(folder / "several-int8", network(ends, "ycab"), PLAIN)
     script = [python_of(TENSORFLOW), "-P", REPOSITORY / "tests/kit/convert_to_tflite.py", folder]
     subprocess.run(script, env=os.environ | {"PYTHONPATH": str(REPOSITORY)}, check=True, capture_output=True)
     return folder, expected
@@ -254,6 +261,12 @@ def test_the_file_has_the_ranges_that_it_was_given(converted):
         first = next(op for op in read_tflite(converted[0] / case / "model.tflite").operators if op.name == "CONV_2D")
         low, high = ranges.get("x") or ranges["r"]
         assert first.outputs[0].scales == pytest.approx([(high - low) / 255])
+
+
+def test_outputs_keep_their_names_even_if_two_are_one_tensor(converted):
+    folder = converted[0] / "several-int8"
+    assert [each.name for each in read_tflite(folder / "model.tflite").outputs] == list("ycab")
+    assert compare(folder, files_in(folder), folder / "samples.bin", files_in(folder / "few")).startswith("within")
 
 
 def test_the_first_layer_that_parts_from_the_int8_graph_is_named(converted, warnings):

@@ -1,5 +1,6 @@
 """Operators that work value by value, or along axes."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -10,7 +11,7 @@ from onnx import NodeProto
 
 from toolchain.graphs.index import attribute
 from toolchain.targets.edgetpu.conversion.axes import channels_last, with_last
-from toolchain.targets.edgetpu.conversion.translation import Laid, Translation, laid_constant, rounded
+from toolchain.targets.edgetpu.conversion.translation import Laid, Translation, laid_constant, rounded, shaped
 
 CURVES = {"Relu": tf.nn.relu, "Sigmoid": tf.sigmoid, "Tanh": tf.tanh, "Identity": lambda tensor: tensor}
 COMBINATIONS = {"Add": tf.add, "Sub": tf.subtract, "Mul": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
@@ -73,11 +74,14 @@ def leaky(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def hard_gate(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    """From an addition and products, with the clipping left to a range. The chip has no HARD_SWISH."""
+    """One layer, with the clipping left to its range. The chip has no HARD_SWISH."""
     is_swish = node.op_type == "HardSwish"
     slope, offset = attribute(node, "alpha", 1 / 6 if is_swish else 0.2), attribute(node, "beta", 0.5)
-    gate = rounded(x.tensor + offset / slope, (0, 1 / slope)) * slope
-    return x.holding(x.tensor * rounded(gate, (0, 1)) if is_swish else gate)
+    sizes = list(x.tensor.shape) or [1]
+    image = shaped(x.tensor, sizes if len(sizes) == 4 else [1, 1, math.prod(sizes[:-1]), sizes[-1]])
+    span = (0, 1) if is_swish else np.clip(work.ranges.get(node.output[0], (0, 1)), 0, 1).tolist()
+    gate = shaped(rounded(channelwise(image, slope, offset), span), x.tensor.shape)
+    return x.holding(x.tensor * gate if is_swish else gate)
 
 
 def softmax(work: Translation, node: NodeProto, x: Laid) -> Laid:

@@ -4,13 +4,11 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import onnx
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from onnx import NodeProto
-from tensorflow.lite.tools import flatbuffer_utils
 
 from toolchain.contract import Contract
 from toolchain.engine.files import read_json, write_json
@@ -18,8 +16,8 @@ from toolchain.engine.worker import announce, gist
 from toolchain.errors import BuildError, some
 from toolchain.graphs.index import Index
 from toolchain.targets.edgetpu.conversion.ends import describe_ends
+from toolchain.targets.edgetpu.conversion.finishing import finished
 from toolchain.targets.edgetpu.conversion.network import Network, is_fused
-from toolchain.targets.edgetpu.conversion.products import centre_right_sides
 from toolchain.targets.edgetpu.files.tflite import parse_tflite
 from toolchain.targets.edgetpu.forecast import faults
 
@@ -84,10 +82,8 @@ class Converter:
 
     def _converted(self, network: Network) -> bytes:
         try:
-            tree = flatbuffer_utils.read_model_from_bytearray(self._through_tensorflow(network))
-            _name_ends(tree, network)
-            centre_right_sides(tree)
-            content = bytes(flatbuffer_utils.convert_object_to_bytearray(tree))
+            inputs = [each.name for each in self.contract.inputs]
+            content = finished(self._through_tensorflow(network), inputs, network.outputs)
             Interpreter(model_content=content).allocate_tensors()
         except Exception as error:  # they raise whatever their passes and kernels do
             raise UnfitError(gist(error)) from None
@@ -107,17 +103,3 @@ class Converter:
         if (samples := self._samples) and network.unscaled:
             converter.representative_dataset = lambda: islice(network.fed(samples), MOST_SAMPLES)
         return bytes(converter.convert())
-
-
-def _name_ends(model: Any, network: Network) -> None:
-    """The converter numbers the inputs and outputs, and may reorder them. This restores their names and order."""
-    graph = model.subgraphs[0]
-
-    def restored(indexes: Sequence[int], names: Sequence[str]) -> list[int]:
-        ordered = sorted(indexes, key=lambda index: int(graph.tensors[index].name.partition(b"_")[2] or 0))
-        for index, name in zip(ordered, names, strict=True):
-            graph.tensors[index].name = name.encode()
-        return ordered
-
-    graph.inputs = restored(graph.inputs, [each.name for each in network.contract.inputs])
-    graph.outputs = restored(graph.outputs, network.outputs)

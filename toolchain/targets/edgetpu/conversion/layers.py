@@ -143,10 +143,8 @@ def dense(work: Translation, node: NodeProto, x: Laid) -> Laid:
     weights = weights[work.shuffles.get(node.input[0], slice(None))]
     bias = np.broadcast_to(work.constant(node, 2, np.float32(0)) * attribute(node, "beta", 1.0), (1, result[-1]))[0]
     x, rows = x.arranged(with_last(x.order, -1)), int(np.prod(result[:-1]))
-    if rows == 1:
-        tensor = tf.matmul(shaped(x.tensor, [1, len(weights)]), weights)
-    else:  # the chip's dense layer takes one row, and its convolution any number
-        tensor = tf.nn.conv2d(shaped(x.tensor, [1, 1, rows, len(weights)]), weights[None, None], 1, "VALID")
+    # The chip's dense layer takes one row and one scale. Its convolution takes any rows, and a scale for each output.
+    tensor = tf.nn.conv2d(shaped(x.tensor, [1, 1, rows, len(weights)]), weights[None, None], 1, "VALID")
     tensor, shape = tf.nn.bias_add(tensor, bias), [result[axis] for axis in x.order]
     return x.holding(tensor if list(tensor.shape) == shape else shaped(work.rounded_as(tensor, node.output[0]), shape))
 

@@ -1,0 +1,57 @@
+"""What TensorFlow's converter cannot be told to do is done to its file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.tools import flatbuffer_utils
+
+QUANTIZE, BATCH_MATMUL = schema.BuiltinOperator.QUANTIZE, schema.BuiltinOperator.BATCH_MATMUL
+
+
+def finished(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+    model = flatbuffer_utils.read_model_from_bytearray(content)
+    _name_ends(model, inputs, outputs)
+    _centre_products(model)
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _name_ends(model: Any, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    """The converter keeps their order and loses their names. Where two are one tensor, the second gets a copy."""
+    graph = model.subgraphs[0]
+    ends = list(graph.inputs)
+    for index in graph.outputs:
+        if index in ends:
+            graph.operators.append(_requantize(model, index, graph.tensors[index].quantization))
+        ends.append(graph.operators[-1].outputs[0] if index in ends else index)
+    graph.outputs = ends[len(inputs) :]
+    for index, name in zip(ends, (*inputs, *outputs), strict=True):
+        graph.tensors[index].name = name.encode()
+
+
+def _centre_products(model: Any) -> None:
+    """XNNPACK, which LiteRT uses by default, takes the zero point of a BATCH_MATMUL's right side for 0.
+
+    The converter gives it any, and merges a second rounding into the first. So the second is added here.
+    """
+    graph, operators = model.subgraphs[0], []
+    for op in graph.operators:
+        is_product = model.operatorCodes[op.opcodeIndex].builtinCode == BATCH_MATMUL
+        grid = graph.tensors[op.inputs[1]].quantization if is_product else None
+        if grid and grid.zeroPoint is not None and (zero_point := int(grid.zeroPoint[0])):
+            scale = grid.scale[0] * max((128 + zero_point) / 128, (127 - zero_point) / 127)
+            centred = schema.QuantizationParametersT(scale=[scale], zeroPoint=[0])
+            operators.append(_requantize(model, op.inputs[1], centred))
+            op.inputs = [op.inputs[0], *operators[-1].outputs]
+        operators.append(op)
+    graph.operators = operators
+
+
+def _requantize(model: Any, index: int, grid: Any) -> Any:
+    """An operator that gives a new tensor, with this one's values on that grid."""
+    tensors, codes = model.subgraphs[0].tensors, [each.builtinCode for each in model.operatorCodes]
+    if QUANTIZE not in codes:
+        model.operatorCodes.append(schema.OperatorCodeT(QUANTIZE, builtinCode=QUANTIZE))
+    old = tensors[index]
+    tensors.append(schema.TensorT(old.shape, old.type, name=f"requantized_{len(tensors)}", quantization=grid))
+    return schema.OperatorT([*codes, QUANTIZE].index(QUANTIZE), [index], [len(tensors) - 1])
