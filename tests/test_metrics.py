@@ -66,7 +66,7 @@ def test_each_decoder_finds_the_same_box():
     ]
     for name, outputs in (*cases, ("ssd", ssd), ("ssd", dict(reversed(ssd.items())))):
         assert decoders.DECODERS[name](outputs, 64, 32).ravel() == pytest.approx(BOX), name
-    with pytest.raises(BuildError, match=r"yolox decoder cannot read .* y \[1, 126, 7\]"):
+    with pytest.raises(BuildError, match=r"yolox decoder cannot read .* y \[1, 126, 7\]: the first fits no grid"):
         decoders.yolox({"y": v5}, 64, 32)
 
 

@@ -99,7 +99,9 @@ def test_tuning_leaves_layers_in_float_until_its_criterion_is_met(colours):
     assert "Tuning did not meet its criterion in 1 trials" in colours.doit("build", ok=False).text
     assert "tuned in" in colours.edit("max_trials = 1", "max_trials = 12").doit("build").text
     result = colours.results()["net", "onnx-int8"]
-    assert result["value"] == 1 and result["float_mac_share"] > 0
+    assert result["value"] == 1 and 0 < result["float_mac_share"] <= 0.2
+    text = colours.append("[models.net.quantize]\nfloat_budget = 0").doit("quantize", ok=False).text
+    assert "would leave over 0% in float" in text
 
 
 def test_a_misspelt_float_layer(colours):

@@ -56,11 +56,13 @@ class Output:
 class Contract:
     inputs: list[Input]
     outputs: list[Output]
+    classes: int | None = None  # of a YOLO whose table has further columns after them
 
     @classmethod
     def read(cls, path: Path) -> Self:
         value = json.loads(path.read_bytes())
-        return cls([Input.from_json(each) for each in value["inputs"]], [Output(**each) for each in value["outputs"]])
+        inputs = [Input.from_json(each) for each in value["inputs"]]
+        return cls(inputs, [Output(**each) for each in value["outputs"]], value.get("classes"))
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=2))

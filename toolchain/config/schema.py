@@ -185,7 +185,7 @@ class Quantize(Section):
     float_ops: Names = Field((), description="Operator types to leave in float.")
     float_layers: Names = Field((), description="Nodes to leave in float, by name. `*` is a wildcard.")
     recover: bool = Field(True, description="Wins back lost accuracy. `tuning` takes its place.")
-    float_budget: Share = Field(0.2, description="The most multiply-adds that recovery may leave in float.")
+    float_budget: Share = Field(0.2, description="The most multiply-adds that recovery or tuning may leave in float.")
     seed: int = Field(0, description="Chooses the calibration images that recovery holds apart.")
     tuning: Tuning | None = None
 

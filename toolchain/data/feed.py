@@ -13,21 +13,21 @@ from toolchain.data.records import Array, Records, Tensors
 class Feed:
     def __init__(self, samples: Path, contract: Contract, rows: Set[int] | None = None) -> None:
         self._samples, self._contract = samples, contract
-        self._rows = frozenset(range(len(Records(samples)))) if rows is None else rows
+        self.rows = frozenset(range(len(Records(samples)))) if rows is None else rows
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __iter__(self) -> Iterator[Tensors]:
         for row, record in enumerate(Records(self._samples)):
-            if row in self._rows:
+            if row in self.rows:
                 yield {each.name: normalised(record[each.name], each) for each in self._contract.inputs}
 
     def split(self, count: int, seed: int) -> tuple["Feed", "Feed"]:
         """The rest, and a seeded choice of `count` samples."""
         dice = random.Random(seed)
-        apart = frozenset(sorted(sorted(self._rows), key=lambda _: dice.random())[:count])
-        return Feed(self._samples, self._contract, self._rows - apart), Feed(self._samples, self._contract, apart)
+        apart = frozenset(sorted(sorted(self.rows), key=lambda _: dice.random())[:count])
+        return Feed(self._samples, self._contract, self.rows - apart), Feed(self._samples, self._contract, apart)
 
 
 def normalised(stored: Array, spec: Input) -> Array:

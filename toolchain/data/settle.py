@@ -42,7 +42,7 @@ def settle(out: Path, signature: Path, settings: dict[str, Any], top_left: bool,
             )
         else:
             inputs.append(Input(**spec))
-    contract = Contract(inputs, [Output(**each) for each in found["outputs"]])
+    contract = Contract(inputs, [Output(**each) for each in found["outputs"]], found.get("classes"))
     if chosen.keys() & UNCHANGED.keys() and contract.picture is None:
         raise BuildError(
             f"models.toml: models.{model}.input normalises images, but {model} takes none.",

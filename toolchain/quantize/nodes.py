@@ -21,7 +21,7 @@ NEURAL_COMPRESSOR = Environment(
 
 
 class Int8Options(TargetOptions):
-    all_int8: bool = Field(False, description="Accuracy recovery may leave no layer in float.")
+    all_int8: bool = Field(False, description="Neither recovery nor tuning may leave a layer in float.")
 
 
 def quantized(subject: Subject, *, all_int8: bool) -> Node:
@@ -34,9 +34,14 @@ def quantized(subject: Subject, *, all_int8: bool) -> Node:
     settings = subject.model.quantize.model_dump(mode="json", exclude={"tuning": {"dataset"}})
     settings |= {"float_budget": 0} if all_int8 else {}
 
-    @subject.graph.node(name, subject.imported, subject.floats, subject.calibration, *trial)
+    @subject.graph.node(name, subject.imported, subject.floats, subject.calibration, subject.calibration_labels, *trial)
     def node(
-        imported: Result, floats: Result, samples: Result | None, trial_samples: Result | None, exam: Result | None
+        imported: Result,
+        floats: Result,
+        samples: Result | None,
+        labels: Result | None,
+        trial_samples: Result | None,
+        exam: Result | None,
     ) -> Step | Result:
         signature = imported.json("signature.json")
         if signature["quantized"]:
@@ -46,10 +51,11 @@ def quantized(subject: Subject, *, all_int8: bool) -> Node:
         inputs: dict[str, Any] = {"model": floats.files, "samples": subject.calibration_samples(samples)}
         if trial_samples and exam:
             inputs |= {"trial_samples": trial_samples["samples.bin"], "exam": exam.files}
-            options = {"settings": settings, "rules": subject.rules}
+            options: dict[str, Any] = {"settings": settings, "rules": subject.rules}
             return Step("toolchain.quantize.tuning:quantize_tuned", NEURAL_COMPRESSOR, inputs, options)
-        inputs["code"] = subject.code(subject.model.decoder)
-        options = {"settings": settings, "reading": subject.model.pick("task", "decoder")}
+        metric = subject.recovery_metric
+        inputs |= {"code": subject.code(subject.model.decoder, metric), "labels": labels and labels["labels.json"]}
+        options = {"settings": settings, "reading": subject.model.pick("task", "decoder"), "metric": metric}
         return Step("toolchain.quantize.worker:quantize", NEURAL_COMPRESSOR, inputs, options)
 
     return node

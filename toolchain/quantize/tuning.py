@@ -15,6 +15,7 @@ from onnx import ModelProto
 from toolchain.contract import Contract
 from toolchain.data.feed import Feed
 from toolchain.errors import BuildError
+from toolchain.graphs.cost import float_mac_share
 from toolchain.graphs.index import Index, copy_of
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.calibration import Calibration
@@ -53,7 +54,9 @@ def quantize_tuned(
     def score(trial: ModelProto) -> float:
         return judge.score(through(plain.tail, Session(trial).outputs_for(feed))).headline
 
-    recipe, summary = tune(plain.floats, plain.recipe, calibration, feed, score, settings["tuning"])
+    recipe, summary = tune(
+        plain.floats, plain.recipe, calibration, feed, score, settings["tuning"], settings["float_budget"]
+    )
     return f"{summary}, {save(out, replace(plain, recipe=recipe), contract, feed)}"
 
 
@@ -64,20 +67,27 @@ def tune(
     feed: Feed,
     score: Callable[[ModelProto], float],
     settings: Mapping[str, Any],
+    float_budget: float,
 ) -> tuple[Recipe, str]:
-    """The first recipe that meets the criterion, and a summary of the search."""
+    """The first recipe that meets the criterion within the budget, and a summary of the search."""
     baseline = score(model)
     relative = settings["relative"] if settings["relative"] is not None else DEFAULT_RELATIVE_LOSS
     allowed = settings["absolute"] if settings["absolute"] is not None else relative * baseline
     trials: list[tuple[Recipe, float]] = []
     crashes: list[Exception] = []
+    most_in_float = max(float_budget, float_mac_share(write_qdq(model, start)))  # the user's own choices stand
+    too_dear: list[Recipe] = []
 
     def attempt(recipe: Recipe) -> float:
         known = [value for tried, value in trials if tried == recipe]
-        if not known and len(trials) < settings["max_trials"]:
-            trials.append((recipe, score(write_qdq(model, recipe))))
-            return trials[-1][1]
-        return known[0] if known else 0.0
+        if known or len(trials) == settings["max_trials"]:
+            return known[0] if known else 0.0
+        trial = write_qdq(model, recipe)
+        if float_mac_share(trial) > most_in_float:
+            too_dear.append(recipe)
+            return 0.0
+        trials.append((recipe, score(trial)))
+        return trials[-1][1]
 
     def passing() -> list[tuple[Recipe, float]]:
         return [trial for trial in trials if round(baseline - trial[1], 6) <= allowed]
@@ -105,10 +115,13 @@ def tune(
             raise crashes[0] if crashes else BuildError("Neural Compressor could not tune this model.")
 
     if not passing():
+        beyond = (
+            f" {len(too_dear)} more would leave over {float_budget:.0%} in float: see `float_budget` and `all_int8`."
+        )
         raise BuildError(
             f"Tuning did not meet its criterion in {len(trials)} trials: the best scored "
             f"{max(value for _, value in trials):.3f}, against {baseline:.3f} in float, and {allowed:.3g} may be lost.",
-            "Raise `max_trials`, or accept a larger loss.",
+            "Raise `max_trials`, or accept a larger loss." + (beyond if too_dear else ""),
         )
     recipe, value = passing()[0]
     return recipe, f"tuned in {len(trials)} trials to {value:.3f}, float {baseline:.3f}"

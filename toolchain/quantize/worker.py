@@ -6,10 +6,11 @@ from typing import Any
 
 from toolchain.contract import Contract
 from toolchain.data.feed import Feed
-from toolchain.engine.files import write_json
+from toolchain.engine.files import read_json, write_json
 from toolchain.quantize.plain import calibrated, save
 from toolchain.quantize.recovery.examiner import Examiner
 from toolchain.quantize.recovery.search import Search
+from toolchain.validate.own_metric import OwnMetric
 from toolchain.validate.reader import Reader
 
 FEWEST_APART, MOST_APART = 3, 32
@@ -22,7 +23,10 @@ def quantize(
     code: Mapping[str, Path],
     settings: dict[str, Any],
     reading: dict[str, Any],
+    metric: str | None = None,
+    labels: Path | None = None,
 ) -> str:
+    """`labels` are the calibration set's, for `metric`."""
     contract = Contract.read(model["contract.json"])
     feed = Feed(samples, contract)
     apart = min(len(feed) // 4, MOST_APART)
@@ -31,7 +35,10 @@ def quantize(
 
     fitting, checking = feed.split(apart, settings["seed"])
     plain, calibration = calibrated(model, fitting, settings)
-    examiner = Examiner(plain, checking, Reader(contract, code, **reading))
+    truths = read_json(labels)["labels"] if labels else [None] * len(feed)
+    own = OwnMetric(metric, code) if metric else None
+    reader = Reader(contract, code, **reading)
+    examiner = Examiner(plain, checking, reader, own, [truths[row] for row in sorted(checking.rows)])
     search = Search(plain, calibration, fitting, contract, examiner, settings["float_budget"])
     search.run()
     account = search.account()

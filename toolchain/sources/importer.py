@@ -15,7 +15,7 @@ from toolchain.graphs.index import Index, copy_of, dtype_of, shape_of
 from toolchain.graphs.rewrites.canonical import canonical
 from toolchain.graphs.runtime import Session, Tensors
 from toolchain.graphs.static import rounds_activations, unsettled_outputs
-from toolchain.sources import cutting
+from toolchain.sources import cutting, ultralytics
 from toolchain.sources.boundaries import Affine
 from toolchain.sources.comparison import Comparison
 from toolchain.sources.loading import load
@@ -65,6 +65,8 @@ def import_model(
         "preprocessing": _byte_preprocessing(source.pixels) | hints.get("preprocessing", {}),
         "task": hints.get("task"),
     }
+    if not outputs and (classes := ultralytics.leading_classes(source.model)):
+        signature["classes"] = classes
     if tail:
         signature["host_outputs"] = finals
     if unsettled := unsettled_outputs(whole.graph):

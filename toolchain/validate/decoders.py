@@ -1,6 +1,7 @@
 """Detectors' outputs as rows of left, top, right, bottom, score and class, in the input's pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import combinations
 
 import numpy as np
 
@@ -8,29 +9,40 @@ from toolchain.data.records import Array, Tensors
 from toolchain.errors import BuildError
 
 MIN_SCORE, MAX_OVERLAP, MAX_BOXES = 0.01, 0.65, 100
+STRIDES, FIRST_STRIDE_UP_TO = (2, 4, 8, 16, 32, 64, 128), 16
+BEFORE_CLASSES = {"yolox": 5, "yolov5": 5, "yolov8": 4, "yolo11": 4}  # the columns of each YOLO's table
+ANCHORS = {"yolov5": (1, 2, 3, 4)}  # for each cell, where it is not one
+
+
+class MisfitError(BuildError):
+    def __init__(self, decoder: str, outputs: Tensors, why: str, cure: str = "") -> None:
+        shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in outputs.items())
+        super().__init__(
+            f"The {decoder} decoder cannot read this model's outputs, {shapes}: {why}.",
+            cure or "Choose another `decoder` in models.toml, or write your own as module:function.",
+        )
+        self.why = why
 
 
 def yolox(outputs: Tensors, width: int, height: int) -> Array:
     """Rows of offsets and log sizes in grid cells, objectness, then classes."""
-    rows = _table(outputs, "yolox", least_columns=6).copy()
-    for strides in ((8, 16, 32), (8, 16, 32, 64)):
-        cells = np.concatenate([_cells(-(-width // stride), -(-height // stride), stride) for stride in strides])
-        if len(cells) == len(rows):
-            rows[:, :2] = (rows[:, :2] + cells[:, :2]) * cells[:, 2:]
-            rows[:, 2:4] = np.exp(rows[:, 2:4].clip(max=20)) * cells[:, 2:]
-            return _suppressed(rows[:, :4], rows[:, 4:5] * rows[:, 5:])
-    raise _misfit("yolox", outputs)
+    rows = table(outputs, "yolox", width, height).copy()
+    strides = next(strides for strides, count in _pyramids(width, height) if count == len(rows))
+    cells = np.concatenate([_cells(-(-width // stride), -(-height // stride), stride) for stride in strides])
+    rows[:, :2] = (rows[:, :2] + cells[:, :2]) * cells[:, 2:]
+    rows[:, 2:4] = np.exp(rows[:, 2:4].clip(max=20)) * cells[:, 2:]
+    return _suppressed(rows[:, :4], rows[:, 4:5] * rows[:, 5:])
 
 
 def yolov5(outputs: Tensors, width: int, height: int) -> Array:
     """Rows of centre and size, objectness, then classes."""
-    rows = _table(outputs, "yolov5", least_columns=6)
+    rows = table(outputs, "yolov5", width, height)
     return _suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:5] * rows[:, 5:])
 
 
 def yolov8(outputs: Tensors, width: int, height: int) -> Array:
     """Columns of centre and size, then classes."""
-    rows = _table(outputs, "yolov8", least_columns=5)
+    rows = table(outputs, "yolov8", width, height)
     return _suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:])
 
 
@@ -40,7 +52,7 @@ def ssd(outputs: Tensors, width: int, height: int) -> Array:
     lists = [value[0] for value in outputs.values() if value.ndim == 2]
     counts = [int(value.item()) for value in outputs.values() if value.ndim < 2 and value.size == 1]
     if (len(boxes), len(lists)) != (1, 2):
-        raise _misfit("ssd", outputs)
+        raise MisfitError("ssd", outputs, "they are not boxes, classes and scores")
     classes, scores = sorted(lists, key=lambda values: bool((values != values.round()).any()))
     corners = boxes[0][:, [1, 0, 3, 2]] * [width, height, width, height]
     found = np.column_stack([corners, scores, classes])[: counts[0] if counts else None]
@@ -56,13 +68,25 @@ DECODERS: dict[str, Callable[[Tensors, int, int], Array]] = {
 }
 
 
-def _table(outputs: Tensors, decoder: str, least_columns: int) -> Array:
-    """The first output with a row for each candidate, of which there are more than there are classes."""
+def table(outputs: Tensors, decoder: str, width: int, height: int) -> Array:
+    """The first output, with a row for each candidate. Their number tells which axis that is."""
     first = next(iter(outputs.values()))
-    if first.ndim != 3 or min(first.shape[1:]) < least_columns:
-        raise _misfit(decoder, outputs)
-    rows: Array = first[0] if first.shape[1] >= first.shape[2] else first[0].T
-    return rows
+    if first.ndim != 3 or min(first.shape[1:]) <= BEFORE_CLASSES[decoder]:
+        raise MisfitError(decoder, outputs, "the first is no table of boxes and classes")
+    counts = {anchors * count for _, count in _pyramids(width, height) for anchors in ANCHORS.get(decoder, (1,))}
+    for rows in sorted((first[0], first[0].T), key=len, reverse=True):
+        if len(rows) in counts:
+            return np.asarray(rows)
+    finished = "It looks like finished boxes. Export it with `nms=False` and `end2end=False`, or write a `decoder`."
+    why = f"the first fits no grid of a {width} x {height} input"
+    raise MisfitError(decoder, outputs, why, finished if first.shape[2] == 6 else "")
+
+
+def _pyramids(width: int, height: int) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Each run of strides that a detector may have, with its number of cells."""
+    for first, last in combinations(range(len(STRIDES)), 2):
+        if (strides := STRIDES[first : last + 1])[0] <= FIRST_STRIDE_UP_TO:
+            yield strides, sum(-(-width // stride) * -(-height // stride) for stride in strides)
 
 
 def _cells(across: int, down: int, stride: int) -> Array:
@@ -89,11 +113,3 @@ def _suppressed(centred: Array, class_scores: Array) -> Array:
         areas = (best[2:4] - best[:2]).prod() + (rest[:, 2:4] - rest[:, :2]).prod(1)
         found = rest[(rest[:, 5] != best[5]) | (shared <= MAX_OVERLAP * (areas - shared))]
     return np.array(kept).reshape(-1, 6)
-
-
-def _misfit(decoder: str, outputs: Tensors) -> BuildError:
-    shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in outputs.items())
-    return BuildError(
-        f"The {decoder} decoder cannot read this model's outputs: {shapes}.",
-        "Choose another `decoder` in models.toml, or write your own as module:function.",
-    )

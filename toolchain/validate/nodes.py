@@ -49,6 +49,17 @@ class Subject:
         seen = {use: part for use, part in (("calibration", calibration), ("tuning", tuning)) if part}
         parts = list(dict.fromkeys([*seen.values(), validation]))
         labels = {part: part.data.add_labels(name, model.task, part) for part in (validation, tuning) if part}
+        # A metric that the gate gives labels cannot be asked without them.
+        self.recovery_metric: str | None = None
+        self.calibration_labels: Node | None = None
+        if model.metric and calibration and model.quantize.recover and not tuning:
+            if not labels[validation]:
+                self.recovery_metric = model.metric
+            elif calibration.data.settings.labelled:
+                self.recovery_metric = model.metric
+                self.calibration_labels = labels.get(calibration) or calibration.data.add_labels(
+                    name, model.task, calibration
+                )
 
         checks = (
             *(part.node for part in parts),

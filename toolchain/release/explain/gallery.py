@@ -60,7 +60,7 @@ class Gallery:
         task, decode, picture = self._reader.task, self._reader.decode, self._reader.picture
         if task == "classification":
             return of_classes(decode(theirs), decode(ours), self._labels, truth)
-        if task == "detection" and self._reader.has_decoder:
+        if self._reader.finds_boxes:
             before, after = decode(theirs), decode(ours)
             if before.size % 6 == after.size % 6 == 0:
                 return of_boxes(before, after, self._labels)

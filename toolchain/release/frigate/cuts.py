@@ -44,6 +44,8 @@ class Yolo:
         shape, picture = self._index.shape(self._output), contract.picture
         if picture is None or len(contract.inputs) != 1 or len(shape) != 3 or None in shape:
             raise self._misfit("it does not take one image and give one table of candidates")
+        if contract.classes:
+            raise self._misfit("key points, mask weights or an angle follow its classes, and would be read as classes")
         self._size, self._grids = (picture.width, picture.height), grids(picture.width, picture.height)
         self._shape = [size or 1 for size in shape]
         self._axis = 1 if self._shape[1] < self._shape[2] else 2  # along which a candidate's values lie

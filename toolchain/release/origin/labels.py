@@ -47,6 +47,8 @@ def _class_count(signature: Mapping[str, Any], settings: Mapping[str, Any]) -> i
     """Where the shape of the first output tells."""
     sides = [size for size in signature["outputs"][0]["shape"] if size != 1]
     decoder = settings.get("decoder")
+    if "classes" in signature:
+        return int(signature["classes"])
     if "host_outputs" in signature or None in sides:
         return None
     if decoder in OTHER_COLUMNS and len(sides) == 2:

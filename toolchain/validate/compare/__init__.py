@@ -1,0 +1,1 @@
+"""Compares two models' answers, for both the gate and accuracy recovery. Their limits lie with them."""
