@@ -7,6 +7,7 @@ import struct
 import zlib
 from dataclasses import asdict, replace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -15,7 +16,7 @@ from toolchain.contract import Contract, Input, Picture
 from toolchain.data import listing
 from toolchain.data.arrays import check_arrays
 from toolchain.data.feed import Feed
-from toolchain.data.images import checked_size, decode
+from toolchain.data.images import check, decode
 from toolchain.data.inventory import check_images, hold_apart
 from toolchain.data.preprocess import to_pixels
 from toolchain.data.samples import make_samples
@@ -39,7 +40,7 @@ ORANGE = (255, 102, 0)
 )
 def test_every_kind_of_image_becomes_rgb(tmp_path, image, name, expected):
     image.save(tmp_path / name)
-    assert checked_size(tmp_path / name, name) == (4, 2)
+    assert check(tmp_path / name, name)[:2] == (4, 2)
     assert decode(tmp_path / name, name).getpixel((1, 1)) == pytest.approx(expected, abs=2)
 
 
@@ -50,7 +51,7 @@ def test_exif_rotation(tmp_path, name):
     exif[274] = 6
     image.save(tmp_path / name, exif=exif)
     upright = decode(tmp_path / name, name)
-    assert upright.size == checked_size(tmp_path / name, name) == (16, 32)
+    assert upright.size == check(tmp_path / name, name)[:2] == (16, 32)
     assert upright.getpixel((8, 4))[0] > 200 > upright.getpixel((8, 28))[0]
 
 
@@ -59,13 +60,27 @@ def test_cut_and_huge_images_are_refused_by_name(tmp_path):
     Image.effect_noise((99, 99), 50).save(buffer, "JPEG")
     (tmp_path / "cut").write_bytes(buffer.getvalue()[:-900])
     with pytest.raises(BuildError, match="cut is not a readable image"):
-        checked_size(tmp_path / "cut", "cut")
+        check(tmp_path / "cut", "cut")
     header = b"IHDR" + struct.pack(">IIBBBBB", 10**5, 10**5, 8, 2, 0, 0, 0)
     (tmp_path / "huge").write_bytes(
         b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
     )
     with pytest.raises(BuildError, match="huge is 100000 x 100000, over the limit"):
-        checked_size(tmp_path / "huge", "huge")
+        check(tmp_path / "huge", "huge")
+
+
+@pytest.mark.parametrize("shape", [(2, 4), (2, 4, 3)])
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_twelve_bits_in_a_sixteen_bit_file(out, name, shape):
+    values, files = np.linspace(0, 4095, np.prod(shape)).astype(np.uint16).reshape(shape), {name: out / name}
+    cv2.imwrite(str(out / name), values[..., ::-1] if values.ndim == 3 else values)
+    for bits, message in ((None, "(?s)use only 12 bits.*Set `bits = 12`"), (10, "uses 12 bits, but")):
+        with pytest.raises(BuildError, match=message):
+            check_images(out, files, None, 0, bits)
+    check_images(out, files, None, 0, 12)
+    (sample,) = json.loads((out / "index.json").read_text())["samples"]
+    pixels = np.asarray(decode(out / name, name, sample["bits"]))
+    assert np.array_equal(pixels, np.broadcast_to(np.atleast_3d(values / 4095 * 255).round(), (2, 4, 3)))
 
 
 def test_resizing_and_colour():

@@ -164,6 +164,24 @@ def test_labels_come_in_one_form(tmp_path, text, warnings):
 
 
 @pytest.mark.parametrize(
+    ("text", "offset", "count", "expected"),
+    [
+        ("cat\ndog", -1, 2, ["cat", "dog"]),
+        ("cat\ndog", -1, None, ["cat", "dog"]),
+        ("1 cat\n2 dog", -1, None, ["cat", "dog"]),
+        ("__background__\ncat\ndog", -1, None, ["cat", "dog"]),
+        ("other\ncat\ndog", -1, 2, ["cat", "dog"]),
+        ("other\ncat\ndog", 1, 3, ["other", "cat", "dog"]),
+        ("cat\ndog", 1, 3, [None, "cat", "dog"]),
+    ],
+)
+def test_an_offset_loses_no_name(tmp_path, text, offset, count, expected):
+    (tmp_path / "classes").write_text(text)
+    names = class_names(None, tmp_path / "classes", None, offset, count)
+    assert [names.get(number) for number in range(max(names) + 1)] == expected
+
+
+@pytest.mark.parametrize(
     ("text", "message"), [("\n", "names no class"), ('{"4000000000": "cat"}', "Number the classes")]
 )
 def test_bad_labels_are_refused(tmp_path, text, message):

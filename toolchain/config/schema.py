@@ -95,6 +95,9 @@ class Dataset(Section):
     classes: Text | None = Field(None, description="A file of class names or synset ids, in the model's order.")
     limit: Count | None = Field(None, description="Uses a seeded subset of this many files or rows.")
     crops: Count | None = Field(None, description="Makes this many seeded crops of each image.")
+    bits: Annotated[int, Field(ge=8, le=16)] | None = Field(
+        None, description="How many bits its 16-bit images use, such as 12. That range becomes 0 to 255."
+    )
     seed: int = Field(0, description="For `limit` and `crops`.")
     loader: Function | None = Field(None, description="Your own `module:function` that reads one file.")
 

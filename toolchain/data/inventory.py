@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from toolchain.data.images import checked_size, title_of
+from toolchain.data.images import check, title_of
 from toolchain.data.listing import subset
 from toolchain.engine.digests import sha256_of
 from toolchain.engine.files import read_json, write_json
@@ -14,15 +14,22 @@ from toolchain.engine.worker import tracked, warn
 from toolchain.errors import BuildError, some
 
 SMALLEST_CROP = 0.4  # of the shorter side
+DOUBTFUL_BITS = 14
 
 
-def check_images(out: Path, image: Mapping[str, Path], crops: int | None, seed: int) -> str:
+def check_images(out: Path, image: Mapping[str, Path], crops: int | None, seed: int, bits: int | None = None) -> str:
     samples: list[dict[str, Any]] = []
+    peaks: dict[str, int] = {}
     for name, path in tracked(image.items(), "checking images", len(image)):
-        width, height = checked_size(path, title_of(name, path))
+        width, height, peak = check(path, title_of(name, path))
         sample = {"name": name, "file": name, "width": width, "height": height, "sha256": sha256_of(path)}
+        if peak is not None:
+            peaks[title_of(name, path)] = peak
+            sample |= {"bits": bits} if bits else {}
         dice = random.Random(os.fsencode(f"{seed}/{name}"))
         samples += [sample | {"crop": _crop(width, height, dice)} for _ in range(crops)] if crops else [sample]
+    if peaks:
+        _check_range(peaks, bits)
     write_json(out / "index.json", {"kind": "images", "samples": samples}, indent=None)
     return f"{len(image):,} images" + (f", {len(samples):,} crops" if crops else "")
 
@@ -56,6 +63,21 @@ def compare(out: Path, validation: Path, others: Mapping[str, Path], dataset: st
                 f"({some(both)}), so int8 may score better here than in use."
             )
     write_json(out / "shared.json", shared)
+
+
+def _check_range(peaks: Mapping[str, int], bits: int | None) -> None:
+    """Depth, thermal and industrial cameras fill only the low bits of a 16-bit file."""
+    brightest = max(peaks, key=peaks.__getitem__)
+    used = max(peaks[brightest].bit_length(), 8)
+    if bits and used > bits:
+        raise BuildError(f"{brightest} uses {used} bits, but its dataset has `bits = {bits}`.", "Raise `bits`.")
+    if not bits and used <= DOUBTFUL_BITS:
+        raise BuildError(
+            f"{brightest} and the dataset's other 16-bit images use only {used} bits of their range, "
+            "so they would be nearly black.",
+            f"Set `bits = {used}` for the dataset, or as many as the camera has. That range becomes pixels from 0 to "
+            "255, so give the model's `input.scale` for those.",
+        )
 
 
 def _crop(width: int, height: int, dice: random.Random) -> list[int]:

@@ -23,6 +23,7 @@ from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.pinned import Pinned, wrong_checksum
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+MOST_CROPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -199,9 +200,8 @@ class Data:
                     {"archive": fetched.files},
                     {"member": location.member},
                 )
-            if title.lower().endswith(".xml"):
-                raise BuildError(f"{address} is XML, which edgekiln does not read.", "Export COCO JSON or YOLO text.")
-            if kind in ("lfs", "html") or (kind == "cut" and title.lower().endswith((".zip", ".npz"))):
+            is_page = kind == "html" and not (key == "labels" and title.lower().endswith(".xml"))
+            if is_page or kind == "lfs" or (kind == "cut" and title.lower().endswith((".zip", ".npz"))):
                 refuse_impostor(kind, address)
             if location.member:
                 raise BuildError(f"{location.address} is not an archive.", "Remove '#' and the member.")
@@ -259,7 +259,13 @@ class Data:
             options: dict[str, Any] = {
                 "crops": settings.crops,
                 "seed": settings.seed if settings.crops else 0,
+                "bits": settings.bits,
             }
+            if len(chosen) * (settings.crops or 0) > MOST_CROPS:
+                raise BuildError(
+                    f"models.toml: datasets.{self.name}.crops would make over {MOST_CROPS:,} samples.",
+                    "Lower it: a few hundred samples are enough to calibrate.",
+                )
             return Step("toolchain.data.inventory:check_images", HOST, {"image": chosen}, options)
         if settings.crops:
             raise BuildError(f"models.toml: datasets.{self.name}.crops is only for image files.", "Remove it.")

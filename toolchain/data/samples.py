@@ -49,7 +49,7 @@ def _from_images(files: Mapping[str, Path], samples: list[dict[str, Any]], specs
     for sample in samples:
         if sample["file"] != name:
             name = sample["file"]
-            whole = decode(files[name], title_of(name, files[name]))
+            whole = decode(files[name], title_of(name, files[name]), sample.get("bits", 16))
         image = whole.crop(sample["crop"]) if "crop" in sample else whole
         yield {spec.name: to_pixels(image, spec.picture)[None] for spec in specs if spec.picture}
 

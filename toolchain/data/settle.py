@@ -6,6 +6,7 @@ from typing import Any
 from toolchain.config.presets import PRESETS
 from toolchain.contract import Contract, Input, Output, Picture
 from toolchain.engine.files import read_json
+from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
 
 DEFAULTS = {"resize": "stretch", "crop_fraction": 0.875, "interpolation": "bilinear", "pad": 114}
@@ -68,6 +69,8 @@ def _as_picture(shape: list[int], settings: dict[str, Any], where: str) -> dict[
                 f"Give one, or one for each of {channels} channel(s).",
             )
         per_channel[key] = tuple(map(float, values)) * (channels // len(values))
+    if settings["scale"] < 1 / 1000 and min(per_channel["std"]) > 255 * settings["scale"]:
+        warn(f"{where}.scale suits images of more than 8 bits, but a model is always given pixels from 0 to 255.")
     picture = Picture(
         width=width,
         height=height,

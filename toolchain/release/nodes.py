@@ -138,12 +138,14 @@ class ReleaseNodes:
 
     def _about(self, candidate: Candidate) -> dict[str, Any]:
         model, options = self.project.models[candidate.model], self.project.options[candidate.model][candidate.target]
+        subject = candidate.variant.subject
+        own_steps = {*lineage([candidate.variant.compiled])} - {*lineage([subject.floats])}  # the import only probes
         return {
             "task": model.task,
             "decoder": model.decoder,
             "options": target_settings(options, candidate.variant.name),
             "self_test": self.project.release[candidate.model].self_test,
-            "calibrated": candidate.variant.subject.calibration in lineage([candidate.variant.compiled]),
+            "calibrated": any(subject.calibration in step.needs for step in own_steps),
         }
 
 

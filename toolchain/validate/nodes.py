@@ -211,7 +211,8 @@ class Subject:
             files |= {"reference.bin": answers["outputs.bin"], "index.json": indexed[part.index]}
             files |= labelled.files if labelled else {}
             if labelled and drawn:
-                files |= {f"masks/{name}": drawn[name] for name in labelled.json("labels.json")["labels"]}
+                # Masks that had to be written again come with the labels.
+                files = {f"masks/{name}": drawn[name] for name in labelled.json("labels.json")["labels"]} | files
             code = self.code(self.model.decoder, self.model.metric)
             return Result(files | {f"code/{name}": path for name, path in code.items()})
 

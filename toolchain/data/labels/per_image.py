@@ -1,7 +1,8 @@
 """One label for each image: from a table, a line each, its folder, or its name."""
 
 import re
-from collections import Counter
+from collections import defaultdict
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from toolchain.data.labels.classes import Written
@@ -22,6 +23,9 @@ LABEL_HEADINGS = (
     "target",
     "y",
 )
+# Where images are named by number, any column of numbers names some. Its heading then makes it more or less likely.
+ROW_HEADINGS = r"|unnamed\d+|index|level0|row"  # pandas leaves its index without one
+FILE_HEADINGS = ("file", "filename", "filepath", "path", "image", "imageid", "imagename", "imagepath", "img")
 SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 
 Row = tuple[int, list[str]]
@@ -29,12 +33,15 @@ Row = tuple[int, list[str]]
 
 def from_text(text: str, title: str, names: list[str], *, ordered: bool) -> dict[str, Written]:
     """`ordered` says that the names are in an order that the user gave."""
+    if re.match(r"""\s*(<[?\w]|\{\s*"|\[\s*\{)""", text):
+        raise BuildError(f"{title} is JSON or XML, which is read only for boxes.", "Export the labels as CSV.")
     lines, match = lines_of(text), Matcher(names)
     tables = zip(*([(number, cells) for cells in splittings(line)] for number, line in lines), strict=True)
-    candidates = [(list(rows), *_file_column(list(rows), match)) for rows in tables]
-    rows, column, matched = max(candidates, key=lambda candidate: candidate[2], default=([], 0, 0))
-    if matched:
-        return _from_table(rows, column, title, match)
+    candidates = [(list(rows), _files_named(list(rows), match)) for rows in tables]
+    rows, scores = max(candidates, key=lambda candidate: max(candidate[1].values(), default=0), default=([], {}))
+    if scores:
+        headings = [cells for _, cells in takewhile(lambda row: not any(map(match, row[1])), rows)]
+        return _from_table(rows, _file_column(scores, headings, title), title, match)
     if any(ending in line.lower() for _, line in lines[:5] for ending in IMAGE_ENDINGS):
         raise BuildError(
             f"{title} gives a label for none of the dataset's files, such as {names[0]}.",
@@ -79,17 +86,38 @@ def from_pattern(names: list[str], pattern: str) -> dict[str, Written]:
     return {name: (match[1], f"The name {name}") for name, match in found.items() if match and match[1]}
 
 
-def _file_column(rows: list[Row], match: Matcher) -> tuple[int, float]:
-    """The column that names most files, and how well. A whole name counts for more than a bare number."""
+def _files_named(rows: list[Row], match: Matcher) -> dict[int, float]:
+    """How many each column names. A whole name counts for more than a bare number."""
     named: dict[tuple[int, str], float] = {}
     for _, cells in rows:
         for column, cell in enumerate(cells if sum(map(bool, cells)) > 1 else ()):
             if name := match(cell):
                 named[column, name] = 1 if "." in cell else 0.5
-    scores: Counter[int] = Counter()
+    scores: defaultdict[int, float] = defaultdict(float)
     for (column, _), weight in named.items():
-        scores[column] += weight  # type: ignore[assignment]
-    return max(sorted(scores.items()), key=lambda pair: pair[1], default=(0, 0))
+        scores[column] += weight
+    return scores
+
+
+def _file_column(scores: dict[int, float], headings: list[list[str]], title: str) -> int:
+    def weighed(column: int) -> float:
+        if (heading := _heading(headings, column)) is None:
+            return scores[column]
+        if heading in LABEL_HEADINGS or re.fullmatch(ROW_HEADINGS, heading):
+            return scores[column] * (0.25 if heading in LABEL_HEADINGS else 0.5)
+        return scores[column] * (1.5 if heading in FILE_HEADINGS else 1)
+
+    best, *others = sorted(sorted(scores), key=weighed, reverse=True)
+    is_tied = others and weighed(others[0]) == weighed(best) and _heading(headings, best) not in FILE_HEADINGS
+    if is_tied and _heading(headings, 2) is not None:  # of just two columns, the first names the files
+        raise BuildError(f"{title} has two columns that could name the files.", "Head the right one `file`.")
+    return best
+
+
+def _heading(headings: list[list[str]], column: int) -> str | None:
+    """From the last row above the data, in lower case and without punctuation."""
+    has_one = headings and column < len(headings[-1]) and any(headings[-1][1:])
+    return re.sub(r"[\W_]", "", headings[-1][column].lower()) if has_one else None
 
 
 def _from_table(rows: list[Row], file_column: int, title: str, match: Matcher) -> dict[str, Written]:
@@ -113,6 +141,8 @@ def _from_table(rows: list[Row], file_column: int, title: str, match: Matcher) -
 
 def _label_column(headings: list[list[str]], data: list[list[str]], file_column: int, title: str) -> int:
     filled = {column for cells in data for column, cell in enumerate(cells) if cell} - {file_column}
+    if len(filled) > 1 and (first := _heading(headings, 0)) is not None and re.fullmatch(ROW_HEADINGS, first):
+        filled.discard(0)
     if len(filled) == 1:
         return filled.pop()
     for wanted in LABEL_HEADINGS:

@@ -1,68 +1,24 @@
 """Recognises the form of a dataset's labels, and writes them in one form: labels.json."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from toolchain.config.text import read_text
-from toolchain.data.images import opened, title_of
-from toolchain.data.labels import boxes, per_image
-from toolchain.data.labels.classes import Classes, Written, numbered
+from toolchain.data.images import title_of
+from toolchain.data.labels import per_image
+from toolchain.data.labels.classes import Classes, Written, numbered, warn_of_guess
+from toolchain.data.labels.coco import read_coco
+from toolchain.data.labels.labelling import Found, Labelling
+from toolchain.data.labels.masks import read_masks
 from toolchain.data.labels.matching import Matcher
+from toolchain.data.labels.voc import read_cvat, read_voc
+from toolchain.data.labels.yolo import read_yolo
 from toolchain.data.listing import is_array
 from toolchain.engine.files import read_json, write_json
-from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, some
 
 NOTES = r"readme|(licen[cs]e|copying|classes|class_?names)\.txt"
-
-Found = tuple[Mapping[str, Any], list[str] | None]  # labels by sample, and the class names if their order was assumed
-
-
-@dataclass(frozen=True)
-class Labelling:
-    files: Mapping[str, Path]
-    title: str
-    names: list[str]  # of the whole dataset, also where only a subset is used
-    samples: list[dict[str, Any]]
-    classes: Classes | None
-    offset: int
-    with_samples: bool  # `labels` names a folder or an archive that also holds the samples
-
-    def text(self, name: str) -> tuple[str, str]:
-        title = title_of(name, self.files[name])
-        return read_text(self.files[name], title), title
-
-    def ending_in(self, *endings: str) -> list[str]:
-        alone = len(self.files) == 1 and not self.with_samples  # then the user meant it, whatever its ending
-        return [name for name in self.files if alone or name.lower().endswith(endings)]
-
-    def beside_images(self, *endings: str) -> dict[str, str]:
-        """For each image, the label file of the same name."""
-        match = Matcher(self.names)
-        fitting: defaultdict[str, list[str]] = defaultdict(list)
-        for name in self.ending_in(*endings):
-            stem = str(PurePosixPath(name).with_suffix(""))
-            if image := match(stem) or match(stem.replace("labels/", "images/")) or match(stem.removesuffix("_mask")):
-                fitting[image].append(name)
-        found = {}
-        for image, names in fitting.items():
-            own = [name for name in names if PurePosixPath(name).parent == PurePosixPath(image).parent]
-            if len(own or names) > 1:
-                raise BuildError(
-                    f"{self.title} holds several label files for {image}: {some(names)}.",
-                    "Set `labels` to the folder with this dataset's labels alone.",
-                )
-            found[image] = (own or names)[0]
-        return found
-
-    def the_one(self, candidates: list[str]) -> str:
-        if len(candidates) > 1:
-            raise BuildError(f"{self.title} holds several label files: {some(candidates)}.", "Name one as `labels`.")
-        return candidates[0]
 
 
 def read_labels(
@@ -82,25 +38,29 @@ def read_labels(
     if listing.get("rows"):
         names, ordered = [f"row {number}" for number in range(listing["rows"])], True
     known = next((Classes(path, title_of(name, path)) for name, path in classes.items()), None)
-    given = Labelling(label, title, names, listing["samples"], known, offset, with_samples)
+    samples = listing["samples"]
+    sizes = {each["name"]: (each["width"], each["height"]) for each in samples if "width" in each}
+    given = Labelling(label, title, names, sizes, known, offset, with_samples)
 
-    if task in ("detection", "segmentation") and any("crop" in each or "width" not in each for each in given.samples):
+    if task in ("detection", "segmentation") and any("crop" in each or "width" not in each for each in samples):
         raise BuildError(f"{title}: boxes and masks need whole images.", "Use a dataset without `crops` or arrays.")
     if task == "detection":
-        labels, assumed = _boxes(given)
+        found = _shifted_boxes(_boxes(given), given)
     elif task == "segmentation":
-        labels, assumed = _masks(given)
+        found = read_masks(given, out)
     else:
-        labels, assumed = _classes(given, pattern, ordered, as_written=task == "generic")
+        found = _classes(given, pattern, ordered, as_written=task == "generic")
+    for encoding in sorted(given.guessed_encodings):
+        warn_of_guess(found.names or (), encoding)
 
-    if bare := list(dict.fromkeys(sample["name"] for sample in given.samples if sample["name"] not in labels)):
+    if bare := list(dict.fromkeys(sample["name"] for sample in samples if sample["name"] not in found.labels)):
         raise BuildError(
             f"{title} gives no label for {some(bare)}.",
             "Label every image, or take those out of the dataset.",
         )
-    values = [labels[sample["name"]] for sample in given.samples]
-    about = {"assumed_classes": len(assumed) if assumed else None, "names": assumed, "offset": offset}
-    write_json(out / "labels.json", {"labels": values, **about}, indent=None)
+    values = [found.labels[sample["name"]] for sample in samples]
+    about = {"assumed_classes": len(found.names) if found.names else None, "names": found.names, "offset": offset}
+    write_json(out / "labels.json", {"labels": values, **about, "by_name": found.by_name}, indent=None)
     return f"{sum(map(len, values)):,} boxes" if task == "detection" else f"{len(values):,} labels"
 
 
@@ -120,15 +80,10 @@ def _classes(given: Labelling, pattern: str | None, ordered: bool, as_written: b
         name = given.the_one(tables)
         written = per_image.from_text(*given.text(name), given.names, ordered=ordered)
     if as_written:
-        return {name: label for name, (label, _) in written.items()}, None
-    numbers, assumed = numbered(written, given.classes)
-    for name, number in numbers.items():
-        if number + given.offset < 0:
-            raise BuildError(
-                f"{written[name][1]}: the class would be {number + given.offset}.",
-                "Check it, and `label_offset`.",
-            )
-    return {name: number + given.offset for name, number in numbers.items()}, assumed
+        return Found({name: label for name, (label, _) in written.items()})
+    found = Found(*numbered(written, given.classes))
+    shifted = {name: _shifted(number, found, given, written[name][1]) for name, number in found.labels.items()}
+    return replace(found, labels=shifted)
 
 
 def _tables(given: Labelling) -> list[str]:
@@ -143,40 +98,34 @@ def _tables(given: Labelling) -> list[str]:
 
 
 def _boxes(given: Labelling) -> Found:
-    per_file = given.beside_images(".txt")
-    texts = {name: given.text(name)[0] for name in given.ending_in(".json")}
-    documents = [name for name, text in texts.items() if '"annotations"' in text]
-    if not documents and not per_file:  # beside real labels, other JSON is an exporter's notes
-        documents = [name for name, text in texts.items() if text.lstrip().startswith(("{", "["))]
-    assumed = None
-    if documents:
-        found, assumed = boxes.from_coco(
-            *given.text(given.the_one(documents)), given.names, given.samples, given.classes
-        )
-    elif per_file:
-        found = {
-            each["name"]: boxes.from_yolo(*given.text(per_file[each["name"]]), each) if each["name"] in per_file else []
-            for each in given.samples
-        }
-        if empty := [name for name in found if name not in per_file]:
-            warn(f"{given.title} has no file for {some(empty)}. As in YOLO, such images count as holding no object.")
-    else:
-        raise BuildError(
-            f"{given.title} holds no boxes.", "Name a COCO JSON file, or a folder with a YOLO .txt per image."
-        )
-    return {name: [[*box[:4], box[4] + given.offset, box[5]] for box in each] for name, each in found.items()}, assumed
+    documents, xml = given.holding("{[", ".json"), given.holding("<", ".xml")
+    if coco := [name for name in documents if '"annotations"' in given.text(name)[0]]:
+        return read_coco(given, given.the_one(coco))
+    may_be_text = not (given.is_one_file and (documents or xml))
+    if may_be_text and (per_image_text := given.beside_images(".txt")):
+        return read_yolo(given, per_image_text)
+    if xml:
+        per_image_xml = given.beside_images(".xml")
+        return read_voc(given, per_image_xml) if per_image_xml else read_cvat(given, xml[0])
+    if documents:  # beside real labels, other JSON is an exporter's notes
+        return read_coco(given, documents[0])
+    raise BuildError(
+        f"{given.title} holds no boxes.", "Name a COCO JSON file, or a folder with a YOLO .txt or a VOC .xml per image."
+    )
 
 
-def _masks(given: Labelling) -> Found:
-    masks = given.beside_images(".png", ".tif", ".tiff", ".bmp")
-    for sample in given.samples:
-        if name := masks.get(sample["name"]):
-            title = title_of(name, given.files[name])
-            with opened(given.files[name], title) as mask:
-                mask.load()
-                if len(mask.getbands()) > 1 or mask.size != (sample["width"], sample["height"]):
-                    raise BuildError(
-                        f"{title} is not a mask for {sample['name']}.",
-                        "A mask has its image's size, and one class number in each pixel (gray or palette).",
-                    )
-    return masks, None
+def _shifted_boxes(found: Found, given: Labelling) -> Found:
+    shifted = {
+        name: [box._replace(label=_shifted(box.label, found, given, f"{given.title}, at {name}")) for box in boxes]
+        for name, boxes in found.labels.items()
+    }
+    return replace(found, labels=shifted)
+
+
+def _shifted(number: int, found: Found, given: Labelling, where: str) -> int:
+    if number + given.offset < 0:
+        cure = (
+            "Remove `label_offset`: `classes` gives the numbers." if found.by_name else "Check it, and `label_offset`."
+        )
+        raise BuildError(f"{where}: the class would be {number + given.offset}.", cure)
+    return number + given.offset

@@ -12,7 +12,7 @@ from toolchain.engine.files import read_json, under, write_json
 from toolchain.errors import BuildError
 from toolchain.release.explain.gallery import Gallery
 from toolchain.release.explain.layers import layer_errors
-from toolchain.release.origin.labels import read_labels
+from toolchain.release.origin.names import read_labels
 
 
 def explain(

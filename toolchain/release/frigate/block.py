@@ -13,7 +13,7 @@ from toolchain.engine.files import read_json
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
 from toolchain.release.frigate.detectors import BOX_BINS, MODEL_TYPES, STRIDES, grids
-from toolchain.release.origin.labels import read_labels
+from toolchain.release.origin.names import read_labels
 
 HOME = "/config/model_cache"
 COCO_CLASSES, COCO_LABELMAP = 80, "/labelmap/coco-80.txt"

@@ -12,7 +12,7 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 
 from toolchain.engine.digests import sha256_of
 from toolchain.engine.files import read_json, under, write_json
-from toolchain.release.origin.labels import class_names, write_labels
+from toolchain.release.origin.labels import class_count, class_names, write_labels
 from toolchain.release.origin.stated import statements
 
 LICENCE_FILE = r"(licen[cs]e|copying)(\.txt|\.md)?"
@@ -33,9 +33,11 @@ def describe(
     stated = statements(own, source, facts.get("hints.json"))
     (out / "dist").mkdir()
 
-    names = class_names(labels, facts.get("classes"), exam.get("labels.json"), about["label_offset"]) or stated.labels
-    if names:
-        write_labels(out / "dist/labels.txt", names, read_json(facts["signature.json"]), about["settings"])
+    signature = read_json(facts["signature.json"])
+    count = class_count(signature, about["settings"])
+    names = class_names(labels, facts.get("classes"), exam.get("labels.json"), about["label_offset"], count)
+    if names := names or stated.labels:
+        write_labels(out / "dist/labels.txt", names, signature, about["settings"])
     texts = (path for name, path in own.items() if re.fullmatch(LICENCE_FILE, PurePosixPath(name).name.lower()))
     if text := license_file or next(texts, None):
         shutil.copyfile(text, out / "dist/LICENSE")
