@@ -105,7 +105,7 @@ def test_a_file_in_a_wheel(project):
 def test_which_files_of_a_hub_repository_are_fetched(tmp_path):
     offered = ["README.md", "config.json", "model.safetensors", "pytorch_model.bin", "onnx/m.onnx", "onnx/m.onnx_data"]
     assert hub_files(parse_location("hf://a/b@v1", tmp_path), offered) == ["model.safetensors", "config.json"]
-    assert hub_files(parse_location("hf://a/b@v1/onnx/m.onnx", tmp_path), offered) == offered[-2:]
+    assert hub_files(parse_location("hf://a/b@v1/onnx/m.onnx", tmp_path), offered) == ["onnx/m.onnx"]
     with pytest.raises(BuildError, match=r"it has onnx/m\.onnx"):
         hub_files(parse_location("hf://a/b", tmp_path), offered[-2:])
 

@@ -15,7 +15,14 @@ def https_server(authority_file):
             server.requests.append(self.path)
             trouble = server.troubles.pop(0) if server.troubles else None
             body = server.files.get(self.path, b"")
-            self.send_response(trouble if isinstance(trouble, int) else 200 if body else 404)
+            status, headers = 200 if body else 404, {"etag": f'"{hash(body)}"', **server.headers}
+            if self.headers["if-range"] == headers["etag"]:
+                start = int(self.headers["range"].removeprefix("bytes=").removesuffix("-"))
+                headers["content-range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
+                status, body = 206, body[start:]
+            self.send_response(trouble if isinstance(trouble, int) else status)
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.send_header("content-length", str(len(body)))
             self.end_headers()
             self.wfile.write(body[: len(body) // 2] if trouble == "cut" else body)
@@ -28,7 +35,7 @@ def https_server(authority_file):
     authority.cert_pem.write_to_path(authority_file)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.socket = context.wrap_socket(server.socket, server_side=True)
-    server.files, server.troubles, server.requests = {}, [], []
+    server.files, server.troubles, server.requests, server.headers = {}, [], [], {}
     server.url = f"https://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:

@@ -4,25 +4,23 @@ import os
 import shutil
 import sys
 import tempfile
-import time
-from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
-import httpx
 from uv import find_uv_bin
 
 from toolchain.engine.files import files_in
 from toolchain.engine.installer import TIMEOUT, uv_variables
 from toolchain.engine.observer import Activity
 from toolchain.engine.sandbox import Sandbox, last_lines
+from toolchain.engine.worker import gist
 from toolchain.errors import BuildError, some, suggest
+from toolchain.sources.formats import external_data_of, format_of
 from toolchain.sources.locations import Location
 from toolchain.sources.lockfile import Pin
 from toolchain.sources.pinned import file_name
-from toolchain.version import VERSION
+from toolchain.sources.transfer import Transfer
 
-PAUSES = (0.5, 1, 3)  # seconds before each further try
-WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 WHEEL_PYTHONS = ("3.11", "3.13", "3.9")  # any will do, but the choice must not depend on this machine
 
 
@@ -33,33 +31,8 @@ def download(location: Location, out: Path, pin: Pin | None, activity: Activity)
     if location.scheme == "pypi":
         _from_wheel(location, out, activity)
     else:
-        _get(location.address, out / file_name(location), activity)
+        Transfer(location.address, out / file_name(location), activity).run()
     return None
-
-
-def _get(url: str, path: Path, activity: Activity, headers: Mapping[str, str] | None = None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    sent = {"user-agent": f"edgekiln/{VERSION}", "accept-encoding": "identity", **(headers or {})}
-    for pause in (*PAUSES, None):
-        try:
-            with httpx.stream("GET", url, headers=sent, follow_redirects=True, timeout=60) as response:
-                response.raise_for_status()
-                total = int(response.headers.get("content-length", 0)) / 1e6 or None
-                with path.open("wb") as file:
-                    for chunk in response.iter_bytes():
-                        file.write(chunk)
-                        activity.progress(f"downloading {path.name}, MB", file.tell() / 1e6, total)
-            return
-        except httpx.HTTPStatusError as error:
-            problem = f"the server answered {error.response.status_code} {error.response.reason_phrase}"
-            hopeless = error.response.status_code not in WORTH_RETRYING
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            problem = str(error).rstrip(".") or type(error).__name__
-            hopeless = "CERTIFICATE" in problem or not isinstance(error, httpx.TransportError)
-        if hopeless or pause is None:
-            raise BuildError(f"{url} could not be downloaded: {problem}.", "Check the address and the network.")
-        activity.say(f"Trying {path.name} again: {problem}")
-        time.sleep(pause)
 
 
 def _from_hub(location: Location, out: Path, pin: Pin | None, activity: Activity) -> str | None:
@@ -67,32 +40,48 @@ def _from_hub(location: Location, out: Path, pin: Pin | None, activity: Activity
     from huggingface_hub import HfApi, hf_hub_url
     from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-    repository, wanted = location.parts["repository"], location.parts["file"]
+    repository, wanted, kind = location.parts["repository"], location.parts["file"], location.parts["kind"] or "model"
     folder = PurePosixPath(wanted).parent
+    offered: list[str] = []
     if pin:
         revision, files = pin.revision, [str(folder / name) for name in pin.files]
     else:
         try:
-            info = HfApi().model_info(repository, revision=location.parts["revision"] or None, timeout=60)
+            asked = unquote(location.parts["revision"]) or None
+            info = HfApi().repo_info(repository, revision=asked, repo_type=kind, timeout=60)
         except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
             raise BuildError(
-                f"{location.address} could not be looked up: {str(error).strip().splitlines()[0]}",
-                "Check the name and the network. A private or gated model needs HF_TOKEN.",
+                f"{location.address} could not be looked up: {gist(error)}",
+                f"Check the name, the network and any proxy. A private or gated {kind} needs HF_TOKEN.",
             ) from None
-        revision, files = info.sha, hub_files(location, [each.rfilename for each in info.siblings or ()])
-    for file in files:
+        revision, offered = info.sha, [each.rfilename for each in getattr(info, "siblings", None) or ()]
+        files = hub_files(location, offered)
+
+    def get(file: str) -> Path:
         path = out / PurePosixPath(file).relative_to(folder)
-        _get(hf_hub_url(repository, file, revision=revision), path, activity, build_hf_headers())
+        url = hf_hub_url(repository, file, revision=revision, repo_type=kind)
+        cure = f"If the {kind} is gated or private, accept its terms on the hub, and set HF_TOKEN to a token of yours."
+        Transfer(url, path, activity, build_hf_headers()).run(if_denied=cure)
+        return path
+
+    paths = [get(file) for file in files]
+    if wanted and not pin and format_of(paths[0]) == "onnx":
+        for weights in {str(folder / name) for name in external_data_of(paths[0])}.intersection(offered):
+            if PurePosixPath(weights).is_relative_to(folder) and ".." not in weights.split("/"):
+                get(weights)
     return revision
 
 
 def hub_files(location: Location, offered: list[str]) -> list[str]:
-    """The files of a repository that make up the model."""
+    """The files of a repository that make up the model, but for an ONNX file's weights, which that file names."""
     if wanted := location.parts["file"]:
         if wanted not in offered:
             raise BuildError(f"{location.address}: the repository has no such file. {suggest(wanted, offered)}")
-        external_data = (f"{wanted}_data", f"{wanted}.data")
-        return [name for name in offered if name == wanted or name.startswith(external_data)]
+        return [wanted]
+    if location.parts["kind"] not in ("", "model"):
+        raise BuildError(
+            f"{location.address} names no file.", f"Add one, such as an archive: it has {some(offered, 6)}."
+        )
     top = [name for name in offered if "/" not in name]
     weights = [name for name in top if name.startswith("model") and ".safetensors" in name]
     weights = weights or [name for name in top if name.startswith("pytorch_model")]

@@ -40,6 +40,7 @@ MAGIC = {
     **{bytes([0x80, protocol]): "pickle" for protocol in range(2, 6)},
 }
 VARINT, BYTES = 0, 2  # protobuf wire types
+EXTERNAL_DATA = bytes([13 << 3 | BYTES])  # that field of a TensorProto
 
 
 def format_of(path: Path) -> str:
@@ -82,9 +83,14 @@ def refuse_impostor(kind: str, title: str) -> None:
 def external_data_of(onnx_file: Path) -> list[str]:
     """The files that hold an ONNX model's weights, by the names that it has for them."""
     with _mapped(onnx_file) as data:
-        starts = [match.end() for match in re.finditer(rb"\n\x08location\x12", data)]
-        spans = [_varint(data, start) for start in starts]
-        return sorted({data[start : start + length].decode(errors="replace") for length, start in spans})
+        names = set()
+        for match in re.finditer(rb"\n\x08location\x12", data):
+            length, start = _varint(data, match.end())
+            # Metadata has the same form of key and value, in other fields.
+            heading = EXTERNAL_DATA + _as_varint(start + length - match.start())
+            if data[match.start() - len(heading) : match.start()] == heading:
+                names.add(data[start : start + length].decode(errors="replace"))
+        return sorted(names)
 
 
 def _zip_format(path: Path) -> str:
@@ -132,6 +138,10 @@ def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, position + count + 1
     return value, len(data) + 1
+
+
+def _as_varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _as_varint(value >> 7)
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from toolchain.errors import BuildError
 FORMS = {
     "https": r"https://[^/\s]+(/.*)?",
     "http": r"http://[^/\s]+(/.*)?",
-    "hf": r"hf://(?P<repository>[\w.-]+/[\w.-]+)(@(?P<revision>[^/\s]+))?(/(?P<file>.+))?",
+    "hf": r"hf://((?P<kind>model|dataset|space)s/)?+(?P<repository>[\w.-]+/[\w.-]+)"
+    r"(@(?P<revision>refs/(pr|convert)/[^/\s]+|[^/\s]+))?(/(?P<file>.+))?",
     "pypi": r"pypi://(?P<requirement>\w[\w.-]*==[\w.!+]+)/(?P<file>.+)",
     "keras": r"keras://(?P<application>\w+)(\?(?P<query>.*))?",
 }
-USAGE = "https://host/file, hf://owner/name[@revision][/file], pypi://name==version/file or keras://Name"
+USAGE = "https://host/file, hf://[datasets/]owner/name[@revision][/file], pypi://name==version/file or keras://Name"
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Pinned:
                         f"If you trust the new content, delete that source's table from {FILE} and build again.",
                     )
             licence = pin.license if pin else None
-            if location.scheme == "hf" and not pin:
+            if location.scheme == "hf" and not pin and location.parts["kind"] in ("", "model"):
                 from toolchain.sources.licences import hub_licence
 
                 licence = hub_licence(location.parts["repository"], revision)

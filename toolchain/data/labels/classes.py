@@ -35,7 +35,7 @@ class Classes:
             lambda text: [*text.split()[:1], *re.split(r"[,;\t]", text), text.partition(" ")[2]],
         ):
             for number, text in entries.items():
-                for alias in aliases(text):
+                for alias in filter(str.strip, aliases(text)):
                     self._numbers.setdefault(_plain(alias), number)
 
     def number(self, label: str, where: str) -> int:
@@ -103,9 +103,10 @@ def class_entries(text: str, title: str) -> dict[int, str]:
     try:
         # This loader makes only strings, so a class "no" or "007" stays as it is.
         return _from_structure(json.loads(text) if is_json else yaml.load(text, yaml.BaseLoader))
-    except (ValueError, TypeError, RecursionError, yaml.YAMLError):
+    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
+        line = re.search(r"line \d+", str(error))
         cure = "Write one name in each line, or give JSON or YAML with a list of `names`."
-        raise BuildError(f"{title} is not a list of classes.", cure) from None
+        raise BuildError(f"{title} is not a list of classes{f': see {line[0]}' if line else ''}.", cure) from None
 
 
 def colour_map(text: str) -> dict[Colour, str]:

@@ -1,0 +1,101 @@
+"""One file over HTTP: tried again where that can help, and resumed where it broke off."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from pathlib import Path
+
+import httpx
+
+from toolchain.engine.observer import Activity
+from toolchain.errors import BuildError
+from toolchain.version import VERSION
+
+PAUSES = (0.5, 1, 3)  # seconds before each further try. They start afresh after a try that got further
+LONGEST_PAUSE = 300
+WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
+CHECK_ADDRESS = "Check the address and the network."
+
+
+class Transfer:
+    def __init__(self, url: str, path: Path, activity: Activity, headers: Mapping[str, str] | None = None) -> None:
+        self._url, self._path, self._activity = url, path, activity
+        self._headers = {"user-agent": f"edgekiln/{VERSION}", "accept-encoding": "identity", **(headers or {})}
+        self._version: str | None = None  # of what has come so far, if the server can go on from there
+
+    def run(self, if_denied: str = CHECK_ADDRESS) -> None:
+        """`if_denied` is the cure for a 401 or a 403."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        pauses, furthest = iter(PAUSES), 0
+        with _client() as client:
+            while True:
+                try:
+                    return self._try(client)
+                except (httpx.HTTPError, httpx.InvalidURL) as error:
+                    if self._resumable_bytes > furthest:
+                        pauses, furthest = iter(PAUSES), self._resumable_bytes
+                    self._wait_or_give_up(error, next(pauses, None), if_denied)
+
+    @property
+    def _resumable_bytes(self) -> int:
+        return self._path.stat().st_size if self._version else 0
+
+    def _try(self, client: httpx.Client) -> None:
+        start = self._resumable_bytes
+        resuming = {"range": f"bytes={start}-", "if-range": self._version} if start and self._version else {}
+        with client.stream("GET", self._url, headers=self._headers | resuming) as response:
+            is_part = response.status_code == httpx.codes.PARTIAL_CONTENT
+            fits = response.headers.get("content-range", "").startswith(f"bytes {start}-")
+            if response.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE or (is_part and not fits):
+                self._version = None
+                raise httpx.RemoteProtocolError("the server could not go on where the file broke off")
+            response.raise_for_status()
+            with self._path.open("ab" if is_part else "wb") as file:
+                self._version = self._version if is_part else _version_of(response)
+                length = int(response.headers.get("content-length", 0))
+                total = (file.tell() + length) / 1e6 if length else None
+                for chunk in response.iter_bytes():
+                    file.write(chunk)
+                    self._activity.progress(f"downloading {self._path.name}, MB", file.tell() / 1e6, total)
+
+    def _wait_or_give_up(self, error: Exception, pause: float | None, if_denied: str) -> None:
+        cure, asked = CHECK_ADDRESS, 0.0
+        if isinstance(error, httpx.HTTPStatusError):
+            status, asked = error.response.status_code, _retry_after(error.response)
+            problem = f"the server answered {status} {error.response.reason_phrase}"
+            hopeless = status not in WORTH_RETRYING or asked > LONGEST_PAUSE
+            cure = if_denied if status in (401, 403) else f"It asks to wait {asked:,.0f} s." if asked else cure
+        else:
+            problem = str(error).rstrip(".") or type(error).__name__
+            hopeless = "CERTIFICATE" in problem or not isinstance(error, httpx.TransportError)
+        if hopeless or pause is None:
+            raise BuildError(f"{self._url} could not be downloaded: {problem}.", cure) from None
+        self._activity.say(f"Trying {self._path.name} again{f' in {asked:.0f} s' if asked else ''}: {problem}")
+        time.sleep(max(pause, asked))
+
+
+def _client() -> httpx.Client:
+    try:
+        return httpx.Client(follow_redirects=True, timeout=60)
+    except (ImportError, ValueError, httpx.InvalidURL):  # whose words may hold the proxy's password
+        raise BuildError(
+            "The proxy that all_proxy, https_proxy or http_proxy names cannot be used.",
+            "Start its address with http://, https://, socks5:// or socks5h://.",
+        ) from None
+
+
+def _version_of(response: httpx.Response) -> str | None:
+    """What If-Range takes, so that two versions of a file are never joined."""
+    if response.headers.get("content-encoding", "identity") != "identity":
+        return None
+    tag: str = response.headers.get("etag", "")
+    return tag if tag.startswith('"') else response.headers.get("last-modified")
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """In seconds, from a count or a date."""
+    text = response.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        return float(text)
+    return max(0.0, mktime_tz(date) - time.time()) if (date := parsedate_tz(text)) and date[0] < 10_000 else 0.0
