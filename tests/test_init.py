@@ -62,6 +62,6 @@ def test_own_loader_and_decoder_and_their_imports_are_in_the_key(project):
     project.write("models.toml", dataset + model).doit("build")
     assert project.results()["m", "onnx-int8"]["value"] == 1
 
-    outcome = project.write("helpers/scaling.py", "FACTOR = -1").doit("build")
+    outcome = project.write("helpers/scaling.py", "FACTOR = -1").doit("build", ok=False)
     assert outcome.steps["data:d"]["reason"] == "code file helpers/scaling.py changed"
     assert project.results()["m", "onnx-int8"]["value"] == 0

@@ -16,7 +16,7 @@ PICTURE = Picture(64, 32, "rgb", "letterbox", 1.0, "bilinear", False, "center", 
 
 
 def scores(task, ours, theirs, labels=None, sample=None, **more):
-    ours, theirs = ([{"y": np.asarray(value)} for value in side] for side in (ours, theirs))
+    ours, theirs = ([{"y": np.asarray(value, float)} for value in side] for side in (ours, theirs))
     cases = [
         Case(a, b, {"name": "x", **(sample or {})}, label)
         for a, b, label in zip(ours, theirs, labels or [None] * len(ours), strict=True)
@@ -38,12 +38,6 @@ def test_top1_top5_and_agreement():
         scores("classification", ours, theirs, [0, 1, 6, 8])
     with pytest.raises(BuildError, match="name 4 classes and the model has 8"):
         scores("classification", ours, theirs, [0, 1, 2, 3], assumed_classes=4)
-
-
-def test_a_float_model_near_chance_is_pointed_out(warnings):
-    outputs = list(np.eye(10))
-    scores("classification", outputs, outputs, [0, *range(9)])
-    assert "10.0%, near chance" in warnings[0]
 
 
 BOX = [12, 4, 28, 20, 0.72, 1]  # centre (20, 12), 16 x 16
@@ -68,6 +62,16 @@ def test_each_decoder_finds_the_same_box():
         assert decoders.DECODERS[name](outputs, 64, 32).ravel() == pytest.approx(BOX), name
     with pytest.raises(BuildError, match=r"yolox decoder cannot read .* y \[1, 126, 7\]: the first fits no grid"):
         decoders.yolox({"y": v5}, 64, 32)
+
+
+def test_the_grid_tells_the_axes_of_a_table_apart():
+    many = np.zeros((1, 4 + 601, 525))  # more classes than candidates
+    many[0, [0, 1, 2, 3, 4 + 600], 9] = 20, 12, 16, 16, 0.72
+    assert decoders.yolov8({"y": many}, 160, 160).ravel() == pytest.approx([*BOX[:5], 600])
+    for name in ("yolox", "yolov5", "yolov8"):
+        for size in ((640, 640), (640, 480), (320, 320)):
+            with pytest.raises(BuildError, match="looks like finished boxes"):
+                decoders.DECODERS[name]({"y": np.zeros((1, 300, 6))}, *size)
 
 
 def test_boxes_are_scored_in_the_image_behind_the_letterbox():

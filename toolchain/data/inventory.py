@@ -1,5 +1,6 @@
 """A dataset's index.json: its samples, each proved readable. Needs no toolchain."""
 
+import math
 import os
 import random
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from toolchain.engine.files import read_json, write_json
 from toolchain.engine.worker import tracked, warn
 from toolchain.errors import BuildError, some
 
+FEWEST_TO_VALIDATE = 5  # samples, below which a gate gives no verdict
 SMALLEST_CROP = 0.4  # of the shorter side
 DOUBTFUL_BITS = 14
 
@@ -35,7 +37,7 @@ def check_images(out: Path, image: Mapping[str, Path], crops: int | None, seed: 
 
 
 def hold_apart(out: Path, index: Path, dataset: str) -> str:
-    """Splits by name, so that crops of one image stay on one side."""
+    """A third, or up to half where a gate needs it. Splits by name, so that crops of one image stay on one side."""
     whole = read_json(index)
     names = list(dict.fromkeys(sample["name"] for sample in whole["samples"]))
     if len(names) < 3:
@@ -43,7 +45,8 @@ def hold_apart(out: Path, index: Path, dataset: str) -> str:
             f"The dataset {dataset!r} is too small to both calibrate and validate.",
             "Add images, or give the model a `validation` set.",
         )
-    apart = set(subset(names, len(names) // 3, "held apart"))
+    enough = math.ceil(FEWEST_TO_VALIDATE * len(names) / len(whole["samples"]))
+    apart = set(subset(names, max(len(names) // 3, min(enough, len(names) // 2)), "held apart"))
     for part, wanted in (("calibration", False), ("validation", True)):
         samples = [sample for sample in whole["samples"] if (sample["name"] in apart) == wanted]
         write_json(out / f"{part}.json", whole | {"samples": samples}, indent=None)

@@ -24,6 +24,7 @@ from toolchain.quantize.plain import calibrated, save
 from toolchain.quantize.qdq import Recipe, write_qdq
 from toolchain.validate.judge import Judge
 from toolchain.validate.reader import through
+from toolchain.validate.score import Rules
 
 DEFAULT_RELATIVE_LOSS = 0.01
 
@@ -45,7 +46,7 @@ def quantize_tuned(
     trial_samples: Path,
     exam: Mapping[str, Path],
     settings: dict[str, Any],
-    rules: dict[str, Any],
+    rules: Rules,
 ) -> str:
     contract = Contract.read(model["contract.json"])
     plain, calibration = calibrated(model, Feed(samples, contract), settings)

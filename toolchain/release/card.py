@@ -92,7 +92,12 @@ def _accuracy(model: Mapping[str, Any]) -> str:
     text += f" {score['note']}" if "note" in score else ""
     if "labels" not in model["lineage"]["datasets"]["validation"]:
         text += " The samples had no labels, so this compares with the float model, not with the truth."
-    return escaped(text + ("" if score["decisive"] else " The samples are too few to decide the gate."))
+    if not score["decisive"]:
+        text += " The samples are too few to decide the gate."
+        text += f" About {score['samples_to_decide']:,} would." if "samples_to_decide" in score else ""
+    for key in score.get("overruled", ()):
+        text += f" The gate refused it, and was overruled by {key}."
+    return escaped(text + (f" {score['weak_reference']}" if "weak_reference" in score else ""))
 
 
 def _tensor(spec: Mapping[str, Any], values: str) -> tuple[str, ...]:

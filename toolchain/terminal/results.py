@@ -75,6 +75,14 @@ def _row(result: Mapping[str, Any]) -> list[str]:
 
 
 def _notes(result: Mapping[str, Any]) -> Iterator[str]:
+    if result["accuracy"] == "unknown":
+        yield "no verdict"
+    elif failed := next((each for each in result["checks"] if not each["passed"]), None):
+        yield f"fails in {failed['name']}"
+    elif "samples_to_decide" in result:
+        yield f"about {result['samples_to_decide']:,} samples would decide"
+    for key in result.get("overruled", ()):
+        yield f"overruled by {key}"
     if top5 := result["details"].get("top5"):
         yield f"top5 {top5['value']:.3f} (float {top5['reference']:.3f})"
     if result["float_mac_share"] and result["precision"] == "int8":
@@ -82,6 +90,4 @@ def _notes(result: Mapping[str, Any]) -> Iterator[str]:
     if on_cpu := result.get("cpu_layers"):
         yield f"{len(on_cpu)} of {result['layers']} layers on CPU"
     if result.get("uncompiled"):
-        yield "not compiled" + (
-            ", would fail" if round(result["reference"] - result["value"], 6) > result["max_drop"] else ""
-        )
+        yield "not compiled" + ("" if result["accuracy"] == "kept" else ", would fail")

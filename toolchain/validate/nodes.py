@@ -91,12 +91,18 @@ class Subject:
 
         traits = {"verdict": _verdict if binding else None, "after": (after,) if after else ()}
 
-        @self.graph.node(name, model, compiled, outputs, self.validation.exam, **traits)
-        def scored(made_from: Result, artifact: Result, inferred: Result, exam: Result) -> Step:
+        trial = (self.validation.exam, self.validation.samples, self._loaded)
+
+        @self.graph.node(name, model, compiled, outputs, *trial, **traits)
+        def scored(
+            made_from: Result, artifact: Result, inferred: Result, exam: Result, samples: Result, loaded: Result
+        ) -> Step:
             variant = {file: path for file, path in made_from.files.items() if file in ("tail.onnx", "recovery.json")}
             # A compiler may have left more to the host than the model that it was given did.
             variant |= {file: path for file, path in artifact.files.items() if file in ("tail.onnx", "artifact.json")}
             inputs: dict[str, Any] = {"run": inferred.files, "variant": variant, "exam": exam.files}
+            inputs["source"] = {file: path for file, path in loaded.files.items() if file.endswith(".onnx")}
+            inputs["source"]["samples.bin"] = samples["samples.bin"]
             options = {"rules": self.rules, "evidence": evidence, **self.model.pick("gate")}
             return Step("toolchain.validate.gate:apply_gate", BASE, inputs, options)
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from toolchain.data.records import Array, Tensors
 from toolchain.release.selftest import distance
-from toolchain.validate.metrics.detection import CONFIDENT
+from toolchain.validate.compare.boxes import CONFIDENT, SAME_OBJECT
 
-SAME_OBJECT = 0.5  # intersection over union
 MOST_BOXES, SHOWN_CLASSES = 30, 3
 
 

@@ -4,7 +4,7 @@ import base64
 import heapq
 import io
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from toolchain.data.records import Array, Records, Tensors
 from toolchain.engine.files import read_json, under
 from toolchain.engine.worker import tracked
 from toolchain.release.explain.differences import Difference, of_boxes, of_classes, of_masks, of_values
-from toolchain.validate.metrics.cases import Exam
-from toolchain.validate.metrics.segmentation import _classes as pixel_classes
+from toolchain.validate.compare.classes import Form
+from toolchain.validate.compare.masks import resized, score_maps
 from toolchain.validate.reader import Reader, through
 
 CASES = 4
@@ -37,7 +37,6 @@ class Gallery:
         self._image_input = next((each.name for each in contract.inputs if each.picture), None)
         self._names = [each["name"] for each in read_json(exam["index.json"])["samples"]]
         self._truths = read_json(exam["labels.json"])["labels"] if "labels.json" in exam else [None] * len(self._names)
-        self._threshold = cache(Exam((), self._references, False, None, self._reader.decode, {}).threshold)
 
     def worst(self, outputs: Path, tail: Path | None) -> list[dict[str, Any]]:
         rows = zip(self._references(), through(tail, Records(outputs)), self._truths, strict=True)
@@ -56,16 +55,23 @@ class Gallery:
     def _references(self) -> Iterator[Tensors]:
         return through(self._exam.get("tail.onnx"), Records(self._exam["reference.bin"]))
 
+    @cached_property
+    def _form(self) -> Form:
+        return Form.of(map(self._class_scores, self._references()))
+
+    def _class_scores(self, outputs: Tensors) -> Array:
+        scores, picture = self._reader.decode(outputs), self._reader.picture
+        return score_maps(scores, picture) if picture and self._reader.task == "segmentation" else scores.ravel()
+
     def _compare(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
         task, decode, picture = self._reader.task, self._reader.decode, self._reader.picture
-        if task == "classification":
+        if task == "classification" and self._form is not Form.NUMBERS:
             return of_classes(decode(theirs), decode(ours), self._labels, truth)
         if self._reader.finds_boxes:
-            before, after = decode(theirs), decode(ours)
-            if before.size % 6 == after.size % 6 == 0:
-                return of_boxes(before, after, self._labels)
+            return of_boxes(decode(theirs), decode(ours), self._labels)
         if task == "segmentation" and picture:
-            return of_masks(*(pixel_classes(decode(each), picture, self._threshold)[0] for each in (theirs, ours)))
+            maps = (self._form.answer(self._class_scores(each)) for each in (theirs, ours))
+            return of_masks(*(resized(each, picture.width, picture.height) for each in maps))
         return of_values(theirs, ours)
 
     def _picture(self, pixels: Array, changed: Array | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from toolchain.release.pages.facts import Facts, has_failed
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-FIGURES = ("metric", "reference", "value", "max_drop", "drop_interval", "samples", "evidence")
+FIGURES = ("accuracy", "metric", "reference", "value", "max_drop", "drop_interval", "samples", "evidence", "overruled")
 
 
 def render(facts: Facts) -> str:
@@ -37,6 +37,6 @@ def _fill(case: Element, result: Mapping[str, Any] | None, objections: str | Non
     elif result["status"] != "passed":
         SubElement(case, "skipped", message=result.get("reason", result["status"]))
     if result["value"] is not None:
-        SubElement(case, "system-out").text = "\n".join(f"{key}: {result[key]}" for key in FIGURES)
+        SubElement(case, "system-out").text = "\n".join(f"{key}: {result[key]}" for key in FIGURES if key in result)
     if warnings := result.get("warnings"):
         SubElement(case, "system-err").text = "\n".join(f"warning: {each}" for each in warnings)

@@ -16,7 +16,7 @@ def render(facts: Facts) -> str:
     if facts.results:
         parts.append(table(HEADINGS, (_row(facts, each) for each in facts.results)))
     if not all(each.get("decisive", True) for each in facts.results):
-        parts.append("\\* Too few samples to decide this gate.")
+        parts.append("\\* Too few samples to decide this gate, of about as many as would.")
     reasons = {
         f"{each['model']} {each['variant']}": each["reason"]
         for each in facts.results
@@ -37,13 +37,15 @@ def _row(facts: Facts, result: Mapping[str, Any]) -> list[str]:
     figures = ["", "", "", "", "", "", ""]
     if result["value"] is not None:
         least, most = result["drop_interval"]
+        gate += ", overruled" if "overruled" in result else ""
         figures = [
             result["metric"],
             f"{result['reference']:.3f}",
             f"{result['value']:.3f}",
             f"{result['reference'] - result['value']:.3f} ({least:.3f} to {most:.3f})",
             f"{result['max_drop']:.3f}",
-            f"{result['samples']:,}{'' if result['decisive'] else '*'}",
+            f"{result['samples']:,}{'' if result['decisive'] else '*'}"
+            + (f" of {result['samples_to_decide']:,}" if "samples_to_decide" in result else ""),
             result["evidence"] + (", uncompiled" if result.get("uncompiled") else ""),
         ]
     return [result["model"], result["variant"], gate, *figures, size(count) if count else ""]

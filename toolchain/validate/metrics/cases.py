@@ -1,6 +1,6 @@
 """What a metric is given."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,12 +10,20 @@ from numpy.typing import ArrayLike
 
 from toolchain.contract import Picture
 from toolchain.data.records import Array, Tensors
+from toolchain.validate.checks import Check
+
+FEWEST_ALIKE = 8  # samples with one and the same answer, before that is suspicious
 
 
 @dataclass(frozen=True)
 class Measure:
     scores: dict[str, float]  # the headline first
     weighted: Callable[[Array], float]  # the headline, had each sample been drawn so many times
+    checks: Sequence[Check] = ()  # against the float model
+    # Of the float model alone:
+    doubt: str | None = None  # why a gate could hardly fail
+    hint: str | None = None  # what looks wrong, but may be meant
+    confusions: Sequence[tuple[int, int]] = ()  # for each labelled object, its class and the model's answer
 
     @property
     def headline(self) -> float:
@@ -48,8 +56,3 @@ class Exam:
     masks: Mapping[str, Path]
     label_offset: int = 0
     assumed_classes: int | None = None  # how many names were numbered by sorting them
-
-    def threshold(self) -> float:
-        """Between no and yes, for a single score: one half of a probability, or zero of a logit."""
-        decoded = map(self.decode, self.references())
-        return 0.5 if all(np.all((values >= 0) & (values <= 1)) for values in decoded) else 0.0

@@ -1,47 +1,108 @@
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from toolchain.data.records import Array, Tensors
-from toolchain.engine.worker import warn
+from toolchain.data.records import Array
 from toolchain.errors import BuildError
-from toolchain.validate.metrics.cases import Exam, Measure
-from toolchain.validate.metrics.hints import CHECK_CONTRACT
+from toolchain.validate.checks import SAME_ANSWER, SAME_CONFIDENCE, Check, alike
+from toolchain.validate.compare.classes import Form
+from toolchain.validate.metrics.cases import FEWEST_ALIKE, Case, Exam, Measure
+
+NO_ANSWER = -1
+TIE = 0.5  # in log odds: rounding may turn a closer call, and nobody is the worse for it
+YES, NO = 0.62, 0.38  # the same for a sigmoid
+# Cohen's kappa. Between these, a model is near chance if luck would do as well one time in twenty.
+CHANCE_KAPPA, SKILLED_KAPPA, ONE_IN_TWENTY = 0.05, 0.4, 1.645
 
 
 def score(exam: Exam) -> Measure:
-    threshold = cache(exam.threshold)
-
-    def ranking(outputs: Tensors) -> Array:
-        scores = exam.decode(outputs).ravel().astype(np.float64)
-        return np.argsort(-(scores if len(scores) > 1 else np.array([threshold(), scores[0]])), kind="stable")
-
-    hits, answers, labels, classes = [], set(), set(), 0
+    form = Form.of(exam.decode(each).ravel() for each in exam.references())
+    rows, labels, sigmoids = [], [], []
     for case in exam.cases:
-        ours, answer = ranking(case.outputs), int(ranking(case.reference)[0])
-        label, classes = case.label if exam.labelled else answer, len(ours)
-        if label >= classes:
-            raise BuildError(
-                f"{case.sample['name']} has class {label}, but the model's classes are 0 to {classes - 1}.",
-                "If the labels count from 1, set label_offset = -1 for the dataset.",
-            )
-        hits.append((ours[0] == label, label in ours[:5], ours[0] == answer, answer == label))
-        answers.add(answer)
-        labels.add(label)
+        ours, theirs = exam.decode(case.outputs).ravel(), exam.decode(case.reference).ravel()
+        if exam.labelled and form is not Form.NUMBERS:
+            _check_label(case, len(form.scores(theirs)), exam)
+        sound = len(ours) == len(theirs) and (np.isfinite(ours) | ~np.isfinite(theirs)).all()
+        answer, given = int(form.answer(theirs)), int(form.answer(ours)) if sound else NO_ANSWER
+        best_five = [given] if form is Form.NUMBERS or not sound else np.argsort(-form.scores(ours), kind="stable")[:5]
+        confidence = (
+            [1, 1]
+            if form is Form.NUMBERS or not sound
+            else [form.probabilities(each)[answer] for each in (ours, theirs)]
+        )
+        rows.append((given, answer, case.label in list(best_five), form.margin(theirs), *confidence))
+        labels.append(case.label)
+        if form is Form.SIGMOIDS and len(theirs) > 1 and sound:
+            sigmoids.append((ours, theirs))
+
+    givens, answers, top5, margins, ours, theirs = map(np.array, zip(*rows, strict=True))
+    sure = clear(margins)
+    checks = list(_answer_checks(givens[sure], answers[sure]))
+    checks.append(
+        Check.of_mean("confidence in float's answers", ours[sure] / theirs[sure].clip(min=1e-9), SAME_CONFIDENCE)
+    )
+    several = False
+    if sigmoids:
+        built, floats = np.swapaxes(sigmoids, 0, 1)
+        checks += _threshold_checks(built, floats)
+        several = len(np.unique(floats > 0.5, axis=0)) > 1
+
+    doubt = None
+    if len(set(answers)) == 1 and len(answers) >= FEWEST_ALIKE and not several and set(labels) != set(answers):
+        doubt = f"The float model gives class {answers[0]} for every sample."
+    if not exam.labelled:
+        return replace(Measure.of_means(agreement=givens == answers), checks=checks, doubt=doubt)
+    measure = Measure.of_means(top1=givens == labels, top5=top5, agreement=givens == answers)
+    confusions = list(zip(labels, answers.tolist(), strict=True))
+    return replace(
+        measure, checks=checks, doubt=doubt or _near_chance(np.array(labels), answers), confusions=confusions
+    )
+
+
+def clear(margins: Array) -> Array:
+    """Where the float model's answer is no near tie, also by the standard of a model whose logits are all small."""
+    return np.asarray(margins >= min(TIE, float(np.median(margins)) / 4))
+
+
+def _answer_checks(givens: Array, answers: Array) -> Iterator[Check]:
+    same = givens == answers
+    yield Check.of_share("the float model's answers given again", same, SAME_ANSWER)
+    for side, title in ((answers, "the float model's answers given again"), (givens, "answers that float gives too")):
+        yield from alike(Check.of_share(f"class {n}, {title}", same[side == n], SAME_ANSWER) for n in np.unique(side))
+
+
+def _threshold_checks(ours: Array, theirs: Array) -> Iterator[Check]:
+    """With a sigmoid for each class, a class counts wherever it says yes, and not only where it is the best."""
+    same, sure = (ours > 0.5) == (theirs > 0.5), (theirs >= YES) | (theirs <= NO)
+    for side, title in ((theirs, "the float model's yes given again"), (ours, "a yes that float gives too")):
+        counted = (sure & (side > 0.5)).T
+        yield from alike(
+            Check.of_share(f"class {n}, {title}", same[rows, n], SAME_ANSWER) for n, rows in enumerate(counted)
+        )
+
+
+def _near_chance(labels: Array, answers: Array) -> str | None:
+    """Chance is what the same answers would score in any order, so always naming the common class is no skill."""
+    accuracy, classes = float((labels == answers).mean()), np.union1d(labels, answers)
+    wanted, given = ((each[:, None] == classes).mean(0) for each in (labels, answers))
+    if len(set(labels.tolist())) == 1:  # then any order scores the same
+        return f"The float model scores {accuracy:.1%}, near chance." if accuracy < SKILLED_KAPPA else None
+    chance = float(wanted @ given)
+    luck = np.sqrt(max(0.0, chance + chance**2 - (wanted * given) @ (wanted + given)) / len(labels)) / (1 - chance)
+    if (accuracy - chance) / (1 - chance) >= np.clip(ONE_IN_TWENTY * luck, CHANCE_KAPPA, SKILLED_KAPPA):
+        return None
+    return f"The float model scores {accuracy:.1%}, near chance, which would score {chance:.1%}."
+
+
+def _check_label(case: Case, classes: int, exam: Exam) -> None:
+    if case.label >= classes:
+        raise BuildError(
+            f"{case.sample['name']} has class {case.label}, but the model's classes are 0 to {classes - 1}.",
+            "If the labels count from 1, set label_offset = -1 for the dataset.",
+        )
     if exam.assumed_classes and exam.assumed_classes + exam.label_offset != classes:
         raise BuildError(
             f"The labels name {exam.assumed_classes} classes and the model has {classes}, so their order is unknown.",
             "Set the dataset's `classes` to a file of names in the model's order, or `label_offset` for a background.",
         )
-
-    top1, top5, agreement, float_hits = np.transpose(hits)
-    float_top1 = float_hits.mean()
-    if len(answers) == 1 and len(hits) >= 8 and (len(labels) > 1 or not exam.labelled):
-        warn(f"The float model gives class {answers.pop()} for every sample. {CHECK_CONTRACT}")
-    elif exam.labelled and float_top1 < min(1 / classes + 0.1, max(3 / classes, 0.05)):
-        warn(
-            f"The float model scores {float_top1:.1%}, near chance. {CHECK_CONTRACT} Then `label_offset` and `classes`."
-        )
-    if exam.labelled:
-        return Measure.of_means(top1=top1, top5=top5, agreement=agreement)
-    return Measure.of_means(agreement=agreement)

@@ -1,52 +1,100 @@
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from toolchain.contract import Picture
 from toolchain.data.placement import place
 from toolchain.data.records import Array
-from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
+from toolchain.validate.checks import (
+    BOX_OVERLAP,
+    BOX_SCORES,
+    BOXES_FOUND,
+    CLASS_BOX_SCORES,
+    CLASS_BOXES_FOUND,
+    Check,
+    alike,
+)
 from toolchain.validate.coco import CocoScore
+from toolchain.validate.compare.boxes import CONFIDENT, SAME_OBJECT, Matches, overlaps
 from toolchain.validate.metrics.cases import Exam, Measure
-from toolchain.validate.metrics.hints import CHECK_CONTRACT
 
-CONFIDENT = 0.3  # without labels, the float model's boxes from this score up are the truth
+SURE = 0.7  # a range that was cut short shows only in the best scores
+LIKE_SCORE = 0.5  # a box that keeps less of its score is not found again
+OVERLAP_SPREAD = 0.1
 NEAR_CHANCE = 0.02
 
 
 def score(exam: Exam) -> Measure:
     assert exam.picture is not None
-    coco, is_float = CocoScore(), True
+    coco, ours, theirs, confusions = CocoScore(), [], [], []
     for case in exam.cases:
-        found, is_float = _rows(exam.decode(case.outputs)), case.outputs is case.reference
+        theirs.append(exam.decode(case.reference))
+        ours.append(theirs[-1] if case.outputs is case.reference else exam.decode(case.outputs))
         if exam.labelled:
-            coco.add(_in_image(found, case.sample["width"], case.sample["height"], exam.picture), case.label)
+            found = _in_image(ours[-1], case.sample["width"], case.sample["height"], exam.picture)
+            coco.add(found, case.label)
+            confusions += _confusions(found, case.label)
         else:
-            sure = [row for row in _rows(exam.decode(case.reference)).tolist() if row[4] >= CONFIDENT]
-            coco.add(found, [[x, y, right - x, bottom - y, label, 0] for x, y, right, bottom, _, label in sure])
-    precision = coco.by_overlap()
+            sure = [row for row in theirs[-1].tolist() if row[4] >= CONFIDENT]
+            coco.add(ours[-1], [[x, y, right - x, bottom - y, label, 0] for x, y, right, bottom, _, label in sure])
+    precision, best = coco.by_overlap(), max(rows[:, 4].max(initial=0) for rows in theirs)
+    # Labels may show a model to be good although all its scores are low.
+    checks = list(_checks(ours, theirs, min(CONFIDENT, best / 2) if exam.labelled and best else CONFIDENT))
+    nothing = f"The float model finds nothing: its best score is {best:.2f}."
     if precision is None:
-        cause = (
-            "The labels hold no box" if exam.labelled else f"The float model finds nothing with a score of {CONFIDENT}"
-        )
-        raise BuildError(
-            f"{cause}, so there is nothing to measure.", "Check the images, `decoder` and the input table."
-        )
+        if exam.labelled:
+            raise BuildError("The labels hold no box, so there is nothing to measure.", "Check the dataset's `labels`.")
+        silent = float(all((rows[:, 4] < CONFIDENT).all() for rows in ours))
+        return Measure({"agreement": silent}, lambda _: silent, checks, nothing)
     if not exam.labelled:
-        return Measure({"agreement": float(precision[0])}, lambda times: float(coco.resampled(times)[0]))
-    if is_float and precision.mean() < NEAR_CHANCE:
-        warn(f"The float model scores {precision.mean():.3f} mAP, near chance. {CHECK_CONTRACT} Then `classes`.")
+        return Measure({"agreement": float(precision[0])}, lambda times: float(coco.resampled(times)[0]), checks)
+    doubt = None
+    if precision.mean() <= NEAR_CHANCE:
+        doubt = nothing if best < CONFIDENT else f"The float model scores {precision.mean():.3f} mAP, near chance."
     scores = {"map": float(precision.mean()), "map50": float(precision[0])}
-    return Measure(scores, lambda times: float(coco.resampled(times).mean()))
+    return Measure(scores, lambda times: float(coco.resampled(times).mean()), checks, doubt, confusions=confusions)
 
 
-def _rows(found: Array) -> Array:
-    if found.size and (found.ndim != 2 or found.shape[1] != 6):
-        raise BuildError(
-            f"The decoder gave an array of shape {list(found.shape)}.",
-            "Return a row for each box: left, top, right, bottom, score, class.",
-        )
-    rows = found.reshape(-1, 6).astype(np.float64)
-    return rows[np.isfinite(rows).all(1)]
+def _checks(ours: Sequence[Array], theirs: Sequence[Array], confident: float) -> Iterator[Check]:
+    """mAP goes by the order of the scores, and an application by their values. Boxes may be lost, or new."""
+    kept, added = Matches.of(theirs, ours, confident), Matches.of(ours, theirs, confident)
+    for matches, found, scored in (
+        (kept, "found again", "score kept"),
+        (added, "which float finds too", "float's score over the variant's"),
+    ):
+        sizes = {f"{size} boxes": part for size, part in matches.by_size()}
+        sure = {f"{name} from {SURE}": part.where(part.boxes[:, 4] >= SURE) for name, part in sizes.items()}
+        labels = matches.boxes[:, 5]
+        classes = {f"boxes of class {label:.0f}": matches.where(labels == label) for label in np.unique(labels)}
+        yield _found(f"boxes, {found}", matches, BOXES_FOUND)
+        yield _scored(f"boxes, {scored}", matches, BOX_SCORES)
+        for parts, least_found, least_score in (
+            (sizes, BOXES_FOUND, BOX_SCORES),
+            (sure, BOXES_FOUND, BOX_SCORES),
+            (classes, CLASS_BOXES_FOUND, CLASS_BOX_SCORES),
+        ):
+            yield from alike(_found(f"{name}, {found}", part, least_found) for name, part in parts.items())
+            yield from alike(_scored(f"{name}, {scored}", part, least_score) for name, part in parts.items())
+    for size, part in kept.by_size():
+        yield Check.of_mean(f"{size} boxes, overlap", part.overlaps[part.scores > 0], BOX_OVERLAP[size], OVERLAP_SPREAD)
+
+
+def _found(name: str, matches: Matches, least: float) -> Check:
+    return Check.of_share(name, matches.score_kept >= LIKE_SCORE, least)
+
+
+def _scored(name: str, matches: Matches, least: float) -> Check:
+    return Check.of_mean(name, matches.score_kept[matches.scores > 0], least)
+
+
+def _confusions(found: Array, truth: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
+    """Each true box's class, with that of the best-scoring box that lies on it."""
+    found = found[found[:, 4] >= CONFIDENT]
+    boxes = np.array(truth, float).reshape(-1, 6)
+    boxes[:, 2:4] += boxes[:, :2]
+    votes = (overlaps(boxes, found) >= SAME_OBJECT) * found[:, 4]
+    return [(int(box[4]), int(found[each.argmax(), 5])) for box, each in zip(boxes, votes, strict=True) if each.any()]
 
 
 def _in_image(found: Array, width: int, height: int, picture: Picture) -> Array:

@@ -1,5 +1,4 @@
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -7,65 +6,82 @@ from PIL import Image
 
 from toolchain.contract import Picture
 from toolchain.data.placement import place
-from toolchain.data.records import Array
-from toolchain.engine.worker import warn
+from toolchain.data.records import Array, Tensors
 from toolchain.errors import BuildError
+from toolchain.validate.checks import SAME_ANSWER, Check, alike
+from toolchain.validate.compare.classes import Form
+from toolchain.validate.compare.masks import Overlaps, resized, score_maps
 from toolchain.validate.metrics.cases import Exam, Measure
-from toolchain.validate.metrics.hints import CHECK_CONTRACT
+from toolchain.validate.metrics.classification import clear
 
 UNLABELLED = 255  # as in Pascal VOC and Cityscapes
 IGNORED = -1
+FEWEST_PIXELS = 4  # of a class in one sample
+NEAR_CHANCE = 0.05  # of the way from chance to a perfect score
 
 
 def score(exam: Exam) -> Measure:
     assert exam.picture is not None
-    picture, threshold = exam.picture, cache(exam.threshold)
-    areas: list[tuple[int, int, int, int]] = []  # sample, class, pixels that both give it, pixels that either does
+    picture = exam.picture
+
+    def maps(outputs: Tensors) -> Array:
+        return score_maps(exam.decode(outputs), picture)
+
+    form, overlaps, regions = Form.of(map(maps, exam.references())), Overlaps(), Regions()
     float_classes: set[int] = set()
-    for number, case in enumerate(exam.cases):
-        ours, classes = _classes(exam.decode(case.outputs), picture, threshold)
-        truth, _ = _classes(exam.decode(case.reference), picture, threshold)
-        float_classes.update(np.unique(truth).tolist())
+    confusions: list[tuple[int, int]] = []
+    for case in exam.cases:
+        reference = maps(case.reference)
+        ours, theirs = form.answer(maps(case.outputs)), form.answer(reference).clip(min=0)
+        float_classes.update(np.unique(theirs).tolist())
+        if case.outputs is not case.reference:
+            sure = clear(form.margin(reference))
+            regions.add(resized(ours, *theirs.shape[::-1])[sure], theirs[sure])
+        ours, truth = (resized(each, picture.width, picture.height) for each in (ours, theirs))
         if exam.labelled:
-            truth = _mask(exam.masks[case.label], picture, exam.label_offset, binary=classes == 1)
-        ours, truth = ours[truth >= 0], truth[truth >= 0]
-        for label in np.union1d(ours, truth).tolist():
-            a, b = ours == label, truth == label
-            areas.append((number, label, int((a & b).sum()), int((a | b).sum())))
-    if not areas:
+            binary = len(reference) == 1 and form is not Form.NUMBERS
+            truth = _mask(exam.masks[case.label], picture, exam.label_offset, binary=binary)
+            confusions += [(label, _commonest(ours[truth == label])) for label in np.unique(truth[truth >= 0]).tolist()]
+        overlaps.add(ours, truth)
+    if not overlaps.rows:
         raise BuildError("The masks leave every pixel unlabelled, so there is nothing to measure.")
+
+    name, weighted = ("miou", overlaps.mean) if exam.labelled else ("agreement", overlaps.weighted)
+    doubt = None
     if len(float_classes) == 1:
-        warn(f"The float model gives class {float_classes.pop()} for every pixel. {CHECK_CONTRACT}")
-    samples, labels, shared, either = np.transpose(areas)
-
-    def mean_overlap(times: Array) -> float:
-        both, any_ = (np.bincount(labels, pixels * times[samples]) for pixels in (shared, either))
-        both, any_ = both[any_ > 0], any_[any_ > 0]
-        # A class that the float model gives to three stray pixels should not weigh as much as the road.
-        weights = np.ones(len(both)) if exam.labelled else np.sqrt(any_)
-        return float(np.average(both / any_, weights=weights)) if len(both) else np.nan
-
-    return Measure({"miou" if exam.labelled else "agreement": mean_overlap(np.ones(number + 1))}, mean_overlap)
+        doubt = f"The float model gives class {float_classes.pop()} for every pixel."
+    elif exam.labelled and weighted() < (chance := _chance(overlaps)) + NEAR_CHANCE * (1 - chance):
+        doubt = f"The float model scores {weighted():.3f} mIoU, and chance would score {chance:.3f}."
+    return Measure({name: weighted()}, weighted, regions.checks(), doubt, confusions=confusions)
 
 
-def _classes(output: Array, picture: Picture, threshold: Callable[[], float]) -> tuple[Array, int | None]:
-    """The class at each pixel of the input, and the number of score channels."""
-    values = output[0] if output.ndim > 2 and output.shape[0] == 1 else output
-    if values.ndim == 3:
-        aspect = picture.height / picture.width
-        first, last = (abs(np.log(values.shape[at] / values.shape[at + 1] / aspect)) for at in (1, 0))
-        values = values if first <= last else values.transpose(2, 0, 1)
-    elif values.ndim == 2:
-        values = values[None]
-    else:
-        raise BuildError(f"An output of shape {list(output.shape)} is no segmentation.", "Set `task` or a `decoder`.")
-    if len(values) > 1:
-        classes, channels = values.argmax(0), len(values)
-    elif values.dtype.kind == "f":
-        classes, channels = values[0] > threshold(), 1
-    else:
-        classes, channels = values[0], None
-    return _nearest(classes.astype(np.int64), picture.width, picture.height), channels
+class Regions:
+    """How much of each class's pixels in one model's map has that class in the other's, sample by sample."""
+
+    def __init__(self) -> None:
+        self._kept: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+
+    def add(self, ours: Array, theirs: Array) -> None:
+        same = ours == theirs
+        for side, title in ((theirs, "the float model's pixels given again"), (ours, "pixels that float gives too")):
+            for label, pixels in zip(*np.unique(side, return_counts=True), strict=True):
+                if pixels >= FEWEST_PIXELS:
+                    self._kept[f"class {label}, {title}"].append((same[side == label].mean(), pixels))
+
+    def checks(self) -> list[Check]:
+        columns = {name: np.transpose(rows) for name, rows in self._kept.items()}
+        return alike(Check.of_share(name, kept, SAME_ANSWER, np.sqrt(area)) for name, (kept, area) in columns.items())
+
+
+def _chance(overlaps: Overlaps) -> float:
+    """The mIoU of as many pixels of each class, put anywhere."""
+    _, given, wanted = overlaps.areas()
+    both = given * wanted / wanted.sum()
+    return float(np.mean(both / (given + wanted - both)))
+
+
+def _commonest(classes: Array) -> int:
+    return int(np.bincount(classes.clip(min=0)).argmax())
 
 
 def _mask(path: Path, picture: Picture, offset: int, *, binary: bool) -> Array:
@@ -75,12 +91,5 @@ def _mask(path: Path, picture: Picture, offset: int, *, binary: bool) -> Array:
     where = place(mask.shape[1], mask.shape[0], picture)
     canvas = np.full((picture.height, picture.width), IGNORED)
     in_input, in_image = where.overlap(picture)
-    canvas[in_input] = _nearest(mask, where.width, where.height)[in_image]
+    canvas[in_input] = resized(mask, where.width, where.height)[in_image]
     return canvas
-
-
-def _nearest(grid: Array, width: int, height: int) -> Array:
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip((height, width), grid.shape, strict=True)
-    )
-    return np.asarray(grid[np.ix_(rows, columns)])

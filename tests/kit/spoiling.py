@@ -1,0 +1,223 @@
+"""For each task, a seeded model's good outputs and ways to spoil them. A new task adds a `Subject` to SUBJECTS."""
+
+import contextlib
+import json
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from toolchain.contract import Contract, Input, Picture
+from toolchain.data.records import write_records
+from toolchain.validate.gate import apply_gate
+
+SIDE, SAMPLES, CLASSES, RARE = 256, 60, 6, 5
+STRIDES = (8, 16, 32)
+STARTS = np.cumsum([0, *((SIDE // stride) ** 2 for stride in STRIDES)])
+
+
+@dataclass
+class Subject:
+    """Outputs have the samples along their first axis. The task reads `y`, and `head` is a second output."""
+
+    task: str
+    y: np.ndarray
+    labels: list | None
+    spoilers: dict[str, Callable] = field(default_factory=dict)  # each changes a copy of `y` in place
+    decoder: str | None = None
+    side: int = SIDE
+
+    @property
+    def outputs(self):
+        return {"y": self.y, "head": 300 + np.random.default_rng(1).normal(size=(len(self.y), 4))}
+
+    def spoiled(self, how):
+        outputs = {name: value.copy() for name, value in self.outputs.items()}
+        if how in ANY_TASK:
+            ANY_TASK[how](outputs)
+        else:
+            self.spoilers[how](outputs["y"])
+        return outputs
+
+    def rounded(self):
+        """Noise of a step, then 8 bits for each channel."""
+        random, outputs = np.random.default_rng(2), {}
+        for name, value in self.outputs.items():
+            others = tuple(axis for axis in range(value.ndim) if axis != 1)
+            step = np.ptp(value, axis=others, keepdims=True).clip(min=1e-9) / 255
+            outputs[name] = (value / step + random.uniform(-1, 1, value.shape)).round() * step
+        return outputs
+
+
+def _set(values, where, to):
+    values[where] = to
+
+
+def _swap(values, a, b):
+    values[:, [a, b]] = values[:, [b, a]]
+
+
+def _scale(values, where, factor):
+    values[where] *= factor
+
+
+ANY_TASK = {
+    "all NaN": lambda outputs: outputs["y"].fill(np.nan),
+    "one NaN": lambda outputs: outputs["y"].put(7, np.nan),
+    "one infinity": lambda outputs: outputs["head"].put(7, np.inf),
+    "constant": lambda outputs: _set(outputs["y"], ..., outputs["y"].mean(0)),
+    "the last sample's answer": lambda outputs: _set(outputs["y"], ..., np.roll(outputs["y"], 1, 0)),
+    "one head lost": lambda outputs: outputs["head"].fill(300),
+    "one head's channels swapped": lambda outputs: _swap(outputs["head"], 0, 1),
+}
+
+
+def _classes():
+    """One class is so rare that losing it costs less than any `max_drop` that these tests set."""
+    labels = np.arange(SAMPLES) % RARE
+    labels[::15] = RARE
+    return labels
+
+
+def _logits():
+    return np.random.default_rng(0).normal(0, 0.7, (SAMPLES, CLASSES)) + 5 * np.eye(CLASSES)[_classes()]
+
+
+def _softmax(logits):
+    return np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+
+
+OF_SCORES = {
+    "scaled scores": lambda y: _scale(y, ..., 0.6),
+    "shifted": lambda y: _set(y, ..., np.roll(y, 1, 1)),
+    "swapped channels": lambda y: _swap(y, 0, RARE),
+    "one class lost": lambda y: _set(y, np.s_[:, RARE], y.min()),
+    "clipped": lambda y: np.minimum(y, y.max() / 3, out=y),
+}
+
+
+def logits():
+    return Subject("classification", _logits(), _classes().tolist(), OF_SCORES)
+
+
+def probabilities():
+    softer = {"less confident": lambda y: _set(y, ..., _softmax(np.log(y) / 2))}
+    return Subject("classification", _softmax(_logits()), _classes().tolist(), OF_SCORES | softer)
+
+
+def sigmoids():
+    """The rare class is never the best, and always present beside another."""
+    labels = _classes() % RARE
+    y = 1 / (1 + np.exp(2.5 - _logits() - 8 * np.eye(CLASSES)[labels]))
+    return Subject("classification", y, labels.tolist(), OF_SCORES)
+
+
+def class_numbers():
+    spoilers = {"shifted": lambda y: _set(y, ..., y + 1), "one class lost": lambda y: _set(y, y == RARE, 0)}
+    return Subject("classification", _classes()[:, None].astype(float), _classes().tolist(), spoilers)
+
+
+def boxes():
+    """A YOLOv8 table, with one object at each stride of each image."""
+    random, labels = np.random.default_rng(0), []
+    y = np.concatenate(
+        [random.uniform(8, SIDE, (SAMPLES, 4, STARTS[-1])), random.uniform(0, 0.002, (SAMPLES, CLASSES, STARTS[-1]))], 1
+    )
+    for table, label in zip(y, _classes().tolist(), strict=True):
+        labels.append([])
+        for level, (least, most) in enumerate(((18, 30), (40, 80), (100, 140))):
+            size, cell = random.uniform(least, most, 2), random.integers(*STARTS[level : level + 2])
+            corner, kind = random.uniform(0, SIDE - size), label if level == 1 else int(random.integers(RARE))
+            table[:4, cell], table[4 + kind, cell] = [*(corner + size / 2), *size], random.uniform(0.45, 0.95)
+            labels[-1].append([*(corner + size * random.normal(0, 0.05, 2)), *size, kind, False])
+    small = np.s_[:, 4:, : STARTS[1]]
+    spoilers = {
+        "scaled scores": lambda y: _scale(y, np.s_[:, 4:], 0.75),
+        "scores near zero": lambda y: _scale(y, np.s_[:, 4:], 0.03),
+        "raised scores": lambda y: _set(y, np.s_[:, 4:], np.where(y[:, 4:] > 0.1, 1, 0)),
+        "shifted boxes": lambda y: _set(y, np.s_[:, 0], y[:, 0] + 5),
+        "grown boxes": lambda y: _scale(y, np.s_[:, 2:4], 1.15),
+        "swapped channels": lambda y: _swap(y, 2, 3),
+        "swapped classes": lambda y: _swap(y, 4, 4 + RARE),
+        "one class lost": lambda y: _set(y, np.s_[:, 4 + RARE], 0),
+        "one stride lost": lambda y: _set(y, small, 0),
+        "one stride clipped": lambda y: _set(y, small, y[small].clip(max=0.6)),
+        "false boxes": lambda y: _set(y, np.s_[:, 4, STARTS[2] - 1], 0.4),
+    }
+    return Subject("detection", y, labels, spoilers, "yolov8")
+
+
+def masks():
+    """A background, a large patch of a common class, and now and then a small one of the rare class."""
+    random, truth = np.random.default_rng(0), np.zeros((SAMPLES, 32, 32), np.uint8)
+    for mask, label in zip(truth, _classes(), strict=True):
+        top, left = random.integers(0, 16, 2)
+        mask[top : top + 16, left : left + 16] = 1 + label % (RARE - 1)
+        mask[:3, :3] = RARE if label == RARE else 0
+    y = random.normal(0, 0.7, (SAMPLES, CLASSES, 32, 32)) + 5 * np.eye(CLASSES)[truth].transpose(0, 3, 1, 2)
+    moved = {
+        "shifted masks": lambda y: _set(y, ..., np.roll(y, 3, 3)),
+        "mirrored": lambda y: _set(y, ..., y[..., ::-1]),
+    }
+    return Subject("segmentation", y, list(truth), OF_SCORES | moved, side=32)
+
+
+def _vectors(offset):
+    random = np.random.default_rng(0)
+    return offset + random.normal(size=(CLASSES, 32))[_classes()] + random.normal(0, 0.4, (SAMPLES, 32))
+
+
+OF_VALUES = {
+    "scaled": lambda y: _set(y, ..., y.mean(0) + 0.7 * (y - y.mean(0))),
+    "shifted": lambda y: _set(y, ..., y + 1),
+    "swapped channels": lambda y: _swap(y, 0, 1),
+    "one channel lost": lambda y: _set(y, np.s_[:, 3], y[:, 3].mean()),
+    "one class lost": lambda y: _set(y, _classes() == RARE, y[1]),
+}
+
+
+def embeddings():
+    return Subject("embedding", _vectors(3), _classes().tolist(), OF_VALUES)
+
+
+def values():
+    return Subject("generic", _vectors(1000), None, OF_VALUES)
+
+
+SUBJECTS = (logits, probabilities, sigmoids, class_numbers, boxes, masks, embeddings, values)
+
+
+def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, classes=None, **limits):
+    """score.json, from the real gate on stored outputs."""
+    files = {name: Path(folder, name) for name in ("contract.json", "index.json", "reference.bin")}
+    picture = Picture(subject.side, subject.side, "rgb", "stretch", 1.0, "bilinear", False, "center", 114)
+    image = Input("image", [1, 3, subject.side, subject.side], "float32", False, picture)
+    Contract([image], [], classes).write(files["contract.json"])
+    count = len(outputs["y"])
+    samples = [{"name": f"{number}.png", "width": subject.side, "height": subject.side} for number in range(count)]
+    files["index.json"].write_text(json.dumps({"samples": samples}))
+    for name, side in (("reference.bin", floats or subject.outputs), ("outputs.bin", outputs)):
+        records = ({key: np.float32(value[row : row + 1]) for key, value in side.items()} for row in range(count))
+        write_records(folder / name, list(side), count, records)
+    if labelled and subject.labels:
+        labels = subject.labels[:count]
+        if subject.task == "segmentation":
+            for sample, mask in zip(samples, labels, strict=True):
+                files[f"masks/{sample['name']}"] = folder / sample["name"]
+                Image.fromarray(mask).save(folder / sample["name"])
+            labels = [sample["name"] for sample in samples]
+        files["labels.json"] = folder / "labels.json"
+        files["labels.json"].write_text(json.dumps({"labels": labels}))
+    module = f"metric_{zlib.crc32(str(metric).encode())}"  # Python imports each name once
+    if metric:
+        files[f"code/{module}.py"] = folder / f"{module}.py"
+        files[f"code/{module}.py"].write_text(f"score = lambda outputs, reference, label: {metric}")
+    (folder / "artifact.json").write_text(json.dumps({"precision": "int8", "float_mac_share": 0}))
+    rules = {"task": subject.task, "decoder": subject.decoder, "metric": metric and f"{module}:score"}
+    run, variant = {"outputs.bin": folder / "outputs.bin"}, {"artifact.json": folder / "artifact.json"}
+    with contextlib.chdir(folder):
+        apply_gate(folder, run, variant, files, {}, rules, "host", limits)
+    return json.loads((folder / "score.json").read_text())

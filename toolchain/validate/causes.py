@@ -1,0 +1,101 @@
+"""Looks for the setting that is to blame for a doubtful float model, by trying others on a few samples."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from toolchain.config.presets import PRESETS
+from toolchain.contract import Input
+from toolchain.data.feed import normalised
+from toolchain.data.records import Records, Tensors
+from toolchain.engine.worker import tracked
+from toolchain.errors import BuildError
+from toolchain.graphs.runtime import Session
+from toolchain.validate.decoders import DECODERS
+from toolchain.validate.judge import Judge
+from toolchain.validate.metrics.cases import Measure
+from toolchain.validate.reader import Reader, through
+
+SAMPLES = 16
+JUMP = 0.1  # in the metric
+SCALES = {
+    "raw": "`scale = 1`, `mean = 0` and `std = 1`",
+    "unit": '`preset = "unit"`',
+    "tf": '`preset = "tf"`',
+    "torch": '`preset = "torch"`',
+    "caffe": '`preset = "caffe"`',
+}
+
+
+def better_settings(judge: Judge, source: Mapping[str, Path]) -> Iterator[str]:
+    """`source` has samples.bin, and the float model.onnx and its tail.onnx if there are any."""
+    rows = set(np.random.default_rng(0).permutation(len(judge))[:SAMPLES].tolist())
+    floats = {row: each for row, each in enumerate(judge.references()) if row in rows}
+    try:
+        before = judge.baseline_of(floats, judge.reader)
+    except BuildError:  # these few hold no labelled object
+        return
+    trials = [*_with_other_decoders(judge, floats), *_with_other_inputs(judge, source, rows)]
+    mended = [(change, after) for change, after in trials if after and not after.doubt]
+    if judge.labelled:
+        change, after = max(mended, key=lambda trial: trial[1].headline, default=("", before))
+        if after.headline >= before.headline + JUMP:
+            yield f"With {change}, it scores {after.headline:.3f} on {len(rows)} samples, not {before.headline:.3f}."
+    elif mended and before.doubt:
+        yield f"That is not so on {len(rows)} samples with {'; or with '.join(change for change, _ in mended[:3])}."
+
+
+def _with_other_decoders(judge: Judge, floats: Mapping[int, Tensors]) -> Iterator[tuple[str, Measure | None]]:
+    if judge.reader.decoder in DECODERS:
+        others = {function: name for name, function in reversed(DECODERS.items())}
+        del others[DECODERS[judge.reader.decoder]]
+        for name in others.values():
+            yield f'`decoder = "{name}"`', _tried(judge, floats, judge.reader.reading_as(name))
+
+
+def _with_other_inputs(
+    judge: Judge, source: Mapping[str, Path], rows: set[int]
+) -> Iterator[tuple[str, Measure | None]]:
+    if "model.onnx" not in source or judge.contract.picture is None:
+        return
+    session, inputs = Session(source["model.onnx"]), judge.contract.inputs
+    samples = {row: each for row, each in enumerate(Records(source["samples.bin"])) if row in rows}
+    image = next(each for each in inputs if each.picture)
+    others = list(_other_inputs(image))
+    for change, other, swapped in tracked(others, "trying other settings", len(others)):
+        feed = (
+            {spec.name: normalised(sample[spec.name], spec) for spec in inputs}
+            | {image.name: normalised(sample[image.name][..., :: -1 if swapped else 1], other)}
+            for sample in samples.values()
+        )
+        floats = dict(zip(samples, through(source.get("tail.onnx"), session.outputs_for(feed)), strict=True))
+        yield f"{change} in its `input` table", _tried(judge, floats, judge.reader)
+
+
+def _other_inputs(image: Input) -> Iterator[tuple[str, Input, bool]]:
+    """Each change, the input after it, and whether it swaps red and blue. The smallest changes come first."""
+    assert image.picture
+    channels, colour = image.picture.channels, {"rgb": "bgr", "bgr": "rgb"}.get(image.picture.color)
+    scaled = {}
+    for name, words in SCALES.items():
+        scale, mean, std = (PRESETS[name][key] for key in ("scale", "mean", "std"))
+        if np.size(mean) <= channels:
+            mean, std = (tuple(np.broadcast_to(each, channels).tolist()) for each in (mean, std))
+            scaled[words] = replace(image, scale=scale, mean=mean, std=std)
+    scaled = {words: each for words, each in scaled.items() if each != image}
+    if colour:
+        yield f'`color = "{colour}"`', image, True
+    for words, each in scaled.items():
+        yield f'{words} and `color = "{image.picture.color}"`', each, False
+    for words, each in scaled.items() if colour else ():
+        yield f'{words} and `color = "{colour}"`', each, True
+
+
+def _tried(judge: Judge, floats: Mapping[int, Tensors], reader: Reader) -> Measure | None:
+    try:
+        reader.verify(list(floats.values()))
+        return judge.baseline_of(floats, reader)
+    except BuildError:
+        return None
