@@ -120,7 +120,7 @@ def test_a_failed_gate_withdraws_the_old_bundle_but_a_refusal_does_not(colours):
 
 def test_warnings_of_a_wrong_contract_and_shared_images_last_while_they_are_true(colours):
     (colours / "cal/copy.bmp").write_bytes((colours / "val/07.bmp").read_bytes())
-    colours.append("mean = [-3, 0, 0]")
+    colours.append("mean = [-3, 0, 0]\n[models.net.gate]\nallow_weak_reference = true")
     for _ in range(2):
         text = colours.doit("build").text
         assert "shares 1 of its 12 images with the calibration set (07.bmp)" in text

@@ -72,14 +72,14 @@ class Accuracy:
         """`source` has the float model and its samples, which run again only if its score is in doubt."""
         if self._too_few:
             yield (
-                f"There is no verdict on {len(self._judge)} validation samples.\n"
+                f"The gate gives no verdict on {len(self._judge)} validation samples.\n"
                 f"Give it at least {FEWEST_TO_VALIDATE}, and better a few hundred."
             )
         elif self._is_blind:
             causes = [*self._renumberings, *better_settings(self._judge, source)]
             yield "\n".join(
                 [
-                    f"There is no verdict. {self._doubt}",
+                    f"The gate gives no verdict. {self._doubt}",
                     *(causes or [f"None of the usual causes fits. {CHECK_INPUT}"]),
                     "If all is as it should be, set `allow_weak_reference = true` in the model's `gate` table.",
                 ]
@@ -107,7 +107,7 @@ class Accuracy:
 
     @property
     def _needed(self) -> int | None:
-        if self._decisive:
+        if self._decisive or self._is_blind:
             return None
         needed = samples_to_decide(self._drop, self._interval, self._max_drop, len(self._judge))
         return needed and max(needed, FEWEST_TO_VALIDATE)

@@ -18,15 +18,9 @@ from toolchain.validate.judge import Judge
 from toolchain.validate.metrics.cases import Measure
 from toolchain.validate.reader import Reader, through
 
-SAMPLES = 16
+SAMPLES, LISTED = 16, 3
 JUMP = 0.1  # in the metric
-SCALES = {
-    "raw": "`scale = 1`, `mean = 0` and `std = 1`",
-    "unit": '`preset = "unit"`',
-    "tf": '`preset = "tf"`',
-    "torch": '`preset = "torch"`',
-    "caffe": '`preset = "caffe"`',
-}
+SCALES = ("raw", "unit", "tf", "torch", "caffe")  # of the presets
 
 
 def better_settings(judge: Judge, source: Mapping[str, Path]) -> Iterator[str]:
@@ -43,8 +37,8 @@ def better_settings(judge: Judge, source: Mapping[str, Path]) -> Iterator[str]:
         change, after = max(mended, key=lambda trial: trial[1].headline, default=("", before))
         if after.headline >= before.headline + JUMP:
             yield f"With {change}, it scores {after.headline:.3f} on {len(rows)} samples, not {before.headline:.3f}."
-    elif mended and before.doubt:
-        yield f"That is not so on {len(rows)} samples with {'; or with '.join(change for change, _ in mended[:3])}."
+    elif before.doubt:  # without labels, nothing says which of several is right
+        yield from (f"With {change}, that is not so on {len(rows)} samples." for change, _ in mended[:LISTED])
 
 
 def _with_other_decoders(judge: Judge, floats: Mapping[int, Tensors]) -> Iterator[tuple[str, Measure | None]]:
@@ -79,18 +73,18 @@ def _other_inputs(image: Input) -> Iterator[tuple[str, Input, bool]]:
     assert image.picture
     channels, colour = image.picture.channels, {"rgb": "bgr", "bgr": "rgb"}.get(image.picture.color)
     scaled = {}
-    for name, words in SCALES.items():
+    for name in SCALES:
         scale, mean, std = (PRESETS[name][key] for key in ("scale", "mean", "std"))
         if np.size(mean) <= channels:
+            words = f"`scale = {scale:.9g}, mean = {np.array(mean).tolist()}, std = {np.array(std).tolist()}`"
             mean, std = (tuple(np.broadcast_to(each, channels).tolist()) for each in (mean, std))
             scaled[words] = replace(image, scale=scale, mean=mean, std=std)
     scaled = {words: each for words, each in scaled.items() if each != image}
     if colour:
         yield f'`color = "{colour}"`', image, True
-    for words, each in scaled.items():
-        yield f'{words} and `color = "{image.picture.color}"`', each, False
-    for words, each in scaled.items() if colour else ():
-        yield f'{words} and `color = "{colour}"`', each, True
+    yield from ((words, each, False) for words, each in scaled.items())
+    if colour:
+        yield from ((f'{words} and `color = "{colour}"`', each, True) for words, each in scaled.items())
 
 
 def _tried(judge: Judge, floats: Mapping[int, Tensors], reader: Reader) -> Measure | None:

@@ -233,4 +233,5 @@ def run_onnx(model: Path, contract: Result, samples: Result, *, source_layout: b
 def _verdict(scored: Result) -> None:
     score = scored.json("score.json")
     if score["objections"]:
-        raise BuildError(("" if score["value"] is None else "The gate failed: ") + "\n".join(score["objections"]))
+        judged = score.get("accuracy") in ("kept", "lost")
+        raise BuildError(("The gate failed: " if judged else "") + "\n".join(score["objections"]))

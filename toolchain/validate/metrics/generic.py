@@ -4,7 +4,7 @@ import numpy as np
 
 from toolchain.data.records import Array, Tensors
 from toolchain.errors import BuildError
-from toolchain.validate.compare.values import Group, groups, signal_and_error
+from toolchain.validate.compare.values import HUGE, Group, groups, signal_and_error
 from toolchain.validate.metrics.cases import Case, Exam, Measure
 
 
@@ -39,6 +39,8 @@ def _peaks(exam: Exam) -> Tensors:
 def _squares(case: Case, name: str, parts: list[Group]) -> list[tuple[float, float]]:
     _check_shape(name, case.outputs[name], case.reference[name])
     signal, error = np.square(signal_and_error(case.outputs[name], case.reference[name]))
+    if not np.isfinite(case.reference[name]).any():  # two models that give nothing do not agree
+        error += HUGE
     return [(group.total(error), group.total(signal)) for group in parts]
 
 
