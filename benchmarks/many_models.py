@@ -1,6 +1,6 @@
 """A build with nothing to do, for up to 50 small models x 6 variants and 5,000 images.
 
-Usage: .venv/bin/python benchmarks/zoo.py FOLDER
+Usage: .venv/bin/python benchmarks/many_models.py FOLDER
 The projects are built in FOLDER first, and kept. The models are copies of one network, which shortens that build.
 A build with nothing to do checks each of them all the same.
 """
