@@ -62,7 +62,7 @@ def megabytes(store):
 
 def measure(root, images, cache):
     def script(chip):
-        return cost([TOOLKITS["2.5.0"].python, "-c", SCRIPT, chip], root)
+        return cost([TOOLKITS["2.3.2"].python, "-c", SCRIPT, chip], root)
 
     export_resnet(root, images)
     (root / "dataset.txt").write_text("".join(f"{path}\n" for path in sorted(images.iterdir())))

@@ -106,18 +106,19 @@ def test_two_cold_builds_in_different_folders_give_the_same_bytes(built, tmp_pat
 def test_the_simulator_fed_from_the_manifest_gives_the_validated_outputs_and_passes_the_self_test(built, tmp_path):
     folder = laid_out(members(built, RKNN), tmp_path / "bundle")
     sources = [stored(built, "quantize:net", file) for file in ("model.onnx", "contract.json")]
+    sources += [stored(built, "survey:rknn:net", file) for file in ("samples.bin", "extremes.json")]
     script, images = REPOSITORY / "tests/kit/use_rknn_bundle.py", sorted((built / "val").iterdir())
     for name in ("work", "home"):  # as a worker has them, which equal bytes need
         (tmp_path / name).mkdir()
     ended = subprocess.run(
-        [python_of(TOOLKITS["2.5.0"]), "-P", script, folder, *sources, *images],
+        [python_of(TOOLKITS["2.3.2"]), "-P", script, folder, *sources, *images],
         cwd=tmp_path / "work",
         env=os.environ | VARIABLES | {"PYTHONPATH": str(REPOSITORY)},
         capture_output=True,
         text=True,
     )
     assert ended.returncode == 0, ended.stdout[-500:] + ended.stderr[-500:]
-    assert "version 2.5.0, driver 0.9.8" in ended.stdout and "The self-test passed." in ended.stdout
+    assert "version 2.3.2, driver 0.9.8" in ended.stdout and "The self-test passed." in ended.stdout
     validated = [each["logits"] for each in Records(stored(built, "infer:rknn:net:rk3588", "outputs.bin"))]
     np.testing.assert_array_equal(np.load(tmp_path / "work/outputs.npy"), validated)
     native = manifest_of(built, RKNN)["models"][0]["outputs"][0]["native"]
@@ -167,7 +168,7 @@ def test_the_self_test_suits_python_38_and_holds_no_real_image(built, files):
     [
         ("radxa,rock-5a\0rockchip,rk3588s\0", "2.5.0", None),
         ("rockchip,rk3588-evb\0rockchip,rk3588\0", "2.10.1b3", None),
-        ("rockchip,rk3588\0", "2.3.2", "librknnrt.so is 2.3.2, and the file needs 2.5.0 or newer"),
+        ("rockchip,rk3588\0", "2.1.0", None),
         ("pine64,quartz64-a\0rockchip,rk3566\0", "2.5.0", "is compiled for rk3588, and this board has an rk3566"),
         (None, "2.5.0", None),
         ("rockchip,rk3588\0", None, "the NPU did not load net/net.rknn"),
@@ -191,7 +192,11 @@ def test_chip_and_runtime_are_checked(built, tmp_path, monkeypatch, tree, versio
     monkeypatch.setattr(runtime, "_DEVICE_TREE", tmp_path / "compatible")
     if tree:
         (tmp_path / "compatible").write_text(tree)
-    failures = [text for verdict, text in check(folder, model, runtime.Runtime, None) if verdict == "FAIL"]
+    verdicts = list(check(folder, model, runtime.Runtime, None))
+    failures = [text for verdict, text in verdicts if verdict == "FAIL"]
+    assert any("older than 2.3.2" in text for verdict, text in verdicts if verdict == "note") == (version == "2.1.0")
+    with pytest.raises(ValueError, match="rk3566 has no cores '0': choose auto"):
+        runtime.Runtime(folder, model | {"runtime": {"chip": "rk3566", "version": "2.3.2"}}, "0")
     assert [complaint in each for each in failures] == ([True] if complaint else [])
 
 
@@ -205,7 +210,7 @@ def test_provenance_and_bill_of_materials_hold_to_their_schemas(built, name):
         ref for each in bom["dependencies"] for ref in each["dependsOn"]
     }
     tools = [each["name"].removesuffix(" toolchain") for each in bom["metadata"]["tools"]["components"]]
-    assert tools == ["edgekiln", "base", "neural-compressor", *["rknn-2.5.0"] * (name == RKNN)]
+    assert tools == ["edgekiln", "base", "neural-compressor", *["rknn-2.3.2"] * (name == RKNN)]
 
     statement = json_format.Parse(files["provenance.json"], statement_pb2.Statement())
     Statement.copy_from_pb(statement).validate()

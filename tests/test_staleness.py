@@ -135,7 +135,7 @@ def test_changing_a_label_runs_no_model(built):
 def test_changing_a_lock(built, tmp_path):
     own_copy_of_edgekiln(built)
     (tmp_path / "envs").mkdir()
-    for kept in (BASE, TOOLKITS["2.5.0"]):
+    for kept in (BASE, TOOLKITS["2.3.2"]):
         (tmp_path / "envs" / kept.folder.name).symlink_to(kept.folder)
     built.variables["EDGEKILN_ENVS"] = str(tmp_path / "envs")
     lock = built / "toolchain/quantize/locks/neural-compressor.txt"

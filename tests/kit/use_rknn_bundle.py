@@ -1,7 +1,7 @@
 """Runs in the RKNN toolchain, as the receiver of a bundle who has the simulator in place of a board.
 
 The simulator loads no .rknn file. So the network is built again, and must export to the very bytes in the bundle.
-Arguments: the unpacked bundle, the ONNX file and the contract that it was compiled from, and the images.
+Arguments: the unpacked bundle, the four files that it was compiled from, and the images.
 """
 
 import json
@@ -13,14 +13,18 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from toolchain.contract import Contract
-from toolchain.targets.rknn.toolkit import build
+from toolchain.targets.rknn.network import Approach, Network
+from toolchain.targets.rknn.toolkit import Built
 
-bundle, source, contract, *images = map(Path, sys.argv[1:])
+bundle, source, contract, samples, extremes, *images = map(Path, sys.argv[1:])
 (model,) = json.loads((bundle / "manifest.json").read_text())["models"]
-simulator = build(source, Contract.read(contract), None, model["runtime"]["chip"], "neural-compressor", to_export=True)
-simulator.export_rknn("again.rknn")
+files = {"model.onnx": source, "contract.json": contract, "samples.bin": samples, "extremes.json": extremes}
+how = model["compilation"]
+network = Network.read(files, files, model["runtime"]["chip"], how["config"])
+built = Built(network, Approach(how["route"], how["disabled_rules"], how["float_nodes"]), to_export=True)
+built.export(Path("again.rknn"))
 assert Path("again.rknn").read_bytes() == (bundle / model["file"]).read_bytes()
+simulator = built._rknn
 simulator.init_runtime()
 
 
@@ -54,7 +58,7 @@ class RKNNLite:
         return simulator.inference(inputs, data_format=["nhwc"])
 
     def get_sdk_version(self):
-        return "RKNN VERSION:\n  API: 2.5.0 (0123456789@2026-01-01T00:00:00)\n  DRV: 0.9.8\n"
+        return "RKNN VERSION:\n  API: 2.3.2 (0123456789@2026-01-01T00:00:00)\n  DRV: 0.9.8\n"
 
     def release(self):
         pass

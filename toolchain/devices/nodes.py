@@ -98,6 +98,11 @@ def on_device(target: str, variant: Variant, path: str, stations: Iterable[Stati
 
     @subject.graph.node(f"infer:{path}@{station.name}", variant.compiled, subject.validation.samples)
     def outputs(compiled: Result, samples: Result) -> Step:
+        if variant.device_obstacle:
+            raise BuildError(
+                f"{FILE}: devices.{station.name} cannot run {variant.name}: {variant.device_obstacle}.",
+                "Name only other variants in its `runs`.",
+            )
         inputs = {
             "files": compiled.under(DIST),
             "artifact": compiled["artifact.json"],

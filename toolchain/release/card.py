@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from toolchain.release.wording import EVIDENCE, escaped, shape, source_of, table
+from toolchain.release.wording import EVIDENCE, escaped, estimates, shape, source_of, table
 
 CHECKS = """\
 ```sh
@@ -68,6 +68,10 @@ def _facts(model: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Task", model["task"]
     needs = (f"{key} {value}" for key, value in runtime.items() if key != "name" and isinstance(value, str | int))
     yield "Runtime", ", ".join([runtime["name"], *needs])
+    if "setup" in model:
+        yield "On the board", model["setup"]
+    if "estimates" in model:
+        yield "The compiler's estimates", estimates(model["estimates"])
     yield "Source", source_of(model["lineage"])
     yield "Licence", licence["name"] if licence else "not stated: ask before you pass the model on"
     for title, key in (("Licence text", "license_file"), ("Class names", "labels"), ("For Frigate", "frigate")):

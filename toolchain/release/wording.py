@@ -37,3 +37,9 @@ def source_of(lineage: Mapping[str, Any]) -> str:
     files = list(source["files"])
     name = source.get("address") or (files[0] if len(files) == 1 else f"a folder of {len(files)} files")
     return name + (f" at {source['revision'][:12]}" if "revision" in source else "")
+
+
+def estimates(figures: Mapping[str, int | None]) -> str:
+    memory = {"of weights": figures["weight_bytes"], "of working memory": figures["internal_bytes"]}
+    sizes = (f"{size / 1e6:,.2f} MB {use}" for use, size in memory.items() if size is not None)
+    return ", ".join([f"{figures['cycles']:,} cycles", *sizes])

@@ -26,6 +26,7 @@ class Variant:
     evidence: str | None  # where those outputs come from: device, simulator, emulator or host
     rehearsal: Node | None = None  # with the artifact.json of a file that `outputs` runs without the compiler
     native: bool = False  # its file runs on this machine's CPU as it is, so it can be timed here
+    device_obstacle: str | None = None  # why the target's `runtime` cannot run it on any board
 
 
 # All the models that ask for a target, with their options for it. Some compilers take several at once.

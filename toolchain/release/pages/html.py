@@ -26,6 +26,7 @@ def render(facts: Facts) -> str:
         "figure": lambda value: f"{value:.3f}".replace("-0.000", "0.000").replace("-", "\N{MINUS SIGN}"),
         "percent": lambda share: f"{share:.1%}".replace(".0%", "%"),
         "size": wording.size,
+        "estimates": wording.estimates,
         "source": wording.source_of,
     }
     templates.globals |= {"axes": axes, "EVIDENCE": wording.EVIDENCE, "VERSION": VERSION}

@@ -12,10 +12,10 @@ from toolchain.graphs.index import Index
 from toolchain.quantize.unpacking import CLAMPING
 from toolchain.targets.parity import first_parting
 from toolchain.targets.rknn.header import describe
-from toolchain.targets.rknn.isolation import AttemptError, isolated
+from toolchain.targets.rknn.isolation import AttemptError, ToolkitError, isolated
 from toolchain.targets.rknn.layers import Table, read_table
 from toolchain.targets.rknn.network import Approach, Network, Route
-from toolchain.targets.rknn.toolkit import NATIVE_LOG, Built, ToolkitError
+from toolchain.targets.rknn.toolkit import NATIVE_LOG, Built
 
 MOST_RULES = 12
 # The toolkit clips what these read to where they saturate, so such a tensor says nothing by itself.

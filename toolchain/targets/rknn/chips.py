@@ -24,12 +24,26 @@ FULL_RUNTIME = SMALL_RUNTIME | frozenset(
     """.split()  # noqa: SIM905
 )
 
+WITH_PYTHON = (
+    "Run `pip install rknn-toolkit-lite2`, which is for aarch64 and Python 3.7 to 3.12. It does not bring the runtime, "
+    "/usr/lib/librknnrt.so: copy that from rknpu2/runtime/Linux in Rockchip's rknn-toolkit2 repository."
+)
+WITHOUT_PYTHON = (
+    "rknn-toolkit-lite2 does not run on this chip, so neither does selftest.py. Use Rockchip's C API, with buffers in "
+    "the NPU's own layout."
+)
+
 
 @dataclass(frozen=True)
 class Chip:
     precisions: tuple[str, ...] = ("int8", "float16")  # the first is its default
     cpu_operators: frozenset[str] = FULL_RUNTIME
     has_python: bool = True  # rknn-toolkit-lite2 runs on it
+
+    @property
+    def setup(self) -> str:
+        """For the bundle's README."""
+        return WITH_PYTHON if self.has_python else WITHOUT_PYTHON
 
 
 _CAMERA = Chip(("int8",), SMALL_RUNTIME, has_python=False)

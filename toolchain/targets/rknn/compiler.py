@@ -20,11 +20,6 @@ from toolchain.targets.rknn.layers import placement
 from toolchain.targets.rknn.network import Network, Route
 from toolchain.targets.rknn.toolkit import check_config
 
-WITHOUT_PYTHON = (
-    "rknn-toolkit-lite2 does not run on the {}, so selftest.py cannot. Use Rockchip's C API with its zero-copy "
-    "buffers, which hold the inputs and outputs in the NPU's own layout."
-)
-
 
 def compile_model(
     out: Path,
@@ -75,7 +70,7 @@ def compile_model(
         },
         **add_tail(out / "dist", name, out / "tail.onnx" if fitted.tail else None),
         **({"unrunnable": _unrunnable(fitted, chip)} if fitted.unrunnable else {}),
-        **({} if CHIPS[chip].has_python else {"caveat": WITHOUT_PYTHON.format(chip)}),
+        "setup": CHIPS[chip].setup,
     }
     write_json(out / "artifact.json", artifact)
     _warn_of(fitted, f"{name} for the {chip}")

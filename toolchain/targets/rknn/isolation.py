@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NoReturn, TypeVar, cast
 
 from toolchain.engine.worker import gist
-from toolchain.targets.rknn.toolkit import ToolkitError
 
 T = TypeVar("T")
 
@@ -20,6 +19,10 @@ FOLDER, LOG, ANSWER = Path("attempt"), Path("toolkit.log"), Path("answer.pickle"
 RULE = re.compile(r"disable_rules=\['(\w+)'\]")
 COMPLAINT = re.compile(r"^(?:E (?:RKNN: \[[\d:.]+\]|\w+:)|Fatal:) (?!Unkown op target|Traceback)(.+)", re.MULTILINE)
 LONGEST = 300
+
+
+class ToolkitError(Exception):
+    """In the toolkit's own words."""
 
 
 class AttemptError(Exception):

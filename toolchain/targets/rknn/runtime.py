@@ -12,16 +12,16 @@ from rknnlite.api import RKNNLite
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 _SAME_NPU = {"rk3588s": "rk3588", "rk3568": "rk3566"}
 _CORE_MASKS = {"auto": 0, "0": 1, "1": 2, "2": 4, "0,1": 3, "0,1,2": 7, "all": 0xFFFF}
+_CORES = {"rk3588": list(_CORE_MASKS), "rk3576": ["auto", "0", "1", "0,1", "all"]}  # the others have one
 
 
 class Runtime:
     def __init__(self, folder: Path, artifact: Mapping[str, Any], unit: str | None = None) -> None:
         """`unit` chooses among the NPU cores of an RK3588 or RK3576."""
-        cores = (unit or "auto").lower().replace(" ", "")
-        if cores not in _CORE_MASKS:
-            raise ValueError(f"the NPU has no cores {unit!r}: choose from {' or '.join(_CORE_MASKS)}")
-        self._needs, self._chip = artifact["runtime"], _board_chip()
-        chip, version = self._needs["chip"], self._needs["version"]
+        chip, version, self._chip = artifact["runtime"]["chip"], artifact["runtime"]["version"], _board_chip()
+        cores, choices = (unit or "auto").lower().replace(" ", ""), _CORES.get(chip, ["auto"])
+        if cores not in choices:
+            raise ValueError(f"the NPU of an {chip} has no cores {unit!r}: choose {' or '.join(choices)}")
         if self._chip and _SAME_NPU.get(self._chip, self._chip) != _SAME_NPU.get(chip, chip):
             raise RuntimeError(f"{artifact['file']} is compiled for {chip}, and this board has an {self._chip}")
 
@@ -45,13 +45,6 @@ class Runtime:
         versions = dict(re.findall(r"(API|DRV):\D*(\d+\.\d+\.\d+)", self._npu.get_sdk_version() or ""))
         return {"name": "rknn", "version": versions.get("API"), "driver": versions.get("DRV"), "chip": self._chip}
 
-    def objections(self) -> list[str]:
-        """An older runtime may load a file, and then get single operators wrong."""
-        found, needed = self.describe()["version"], self._needs["version"]
-        if found and _rknn_release(found) < _rknn_release(needed):
-            return [f"librknnrt.so is {found}, and the file needs {needed} or newer"]
-        return []
-
     def close(self) -> None:
         self._npu.release()
 
@@ -63,7 +56,3 @@ def _board_chip() -> str | None:
     except OSError:
         return None
     return chips[-1] if chips else None
-
-
-def _rknn_release(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", version)[:3]]

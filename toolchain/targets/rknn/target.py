@@ -135,7 +135,8 @@ def _add_variant(
         }
         return Step(f"{WORKERS}.simulator:simulate", toolkit, inputs, shared)
 
-    return Variant(subject, f"rknn-{chip}", model, compiled, outputs, "simulator")
+    no_device = None if CHIPS[chip].has_python else f"rknn-toolkit-lite2 does not run on the {chip}"
+    return Variant(subject, f"rknn-{chip}", model, compiled, outputs, "simulator", device_obstacle=no_device)
 
 
 def _network_files(result: Result, *more: str) -> Files:

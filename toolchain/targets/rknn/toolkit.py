@@ -19,6 +19,7 @@ from toolchain.errors import BuildError
 from toolchain.quantize.unpacking import unpack, unrounded
 from toolchain.targets.rknn import hybrid, native
 from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.isolation import ToolkitError
 from toolchain.targets.rknn.matching import Counterparts
 from toolchain.targets.rknn.network import Approach, Network
 
@@ -27,10 +28,6 @@ UNSCALED_REWRITES = [
     "fuse_concat_conv"
 ]  # in a QDQ graph it makes tensors that have no scale, which then run in float16
 ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
-
-
-class ToolkitError(Exception):
-    """In the toolkit's own words."""
 
 
 class Built:
