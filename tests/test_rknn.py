@@ -12,7 +12,7 @@ from kit import models
 from kit.project import Project
 from toolchain.errors import BuildError
 from toolchain.targets.rknn.header import describe
-from toolchain.targets.rknn.layers import placement, read_layers
+from toolchain.targets.rknn.layers import placement, read_layers, read_table
 
 TABLE = """\
 D RKNN: [06:28:11.703]        Network Layer Information Table
@@ -33,6 +33,19 @@ def test_the_layer_table():
         "float_mac_share": 0.75,
         "accelerated_mac_share": 1,
     }
+
+
+def test_a_column_that_only_some_chips_have_and_the_estimates():
+    sparse = TABLE.replace("1/2/2 5 Conv", "1/2/7 0% 5 Conv") + "D RKNN: [1] Total Weight Memory Size: 2.5KB\n"
+    table = read_table(sparse)
+    assert table.layers[0].name == "Conv:first one"
+    assert table.estimates == {"cycles": 9, "weight_bytes": 2560, "internal_bytes": None}
+
+
+@pytest.mark.parametrize("log", ["", TABLE.replace("NPU (1,4", "DSP (1,4"), TABLE.partition("FullName")[0]])
+def test_a_table_that_cannot_be_read_is_no_empty_table(log):
+    with pytest.raises(BuildError, match="no layer table that can be read"):
+        read_layers(log)
 
 
 @pytest.fixture

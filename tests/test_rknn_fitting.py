@@ -1,0 +1,167 @@
+"""Getting round the toolkit's failures: first the parts that need no toolkit, then the real one."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kit import models
+from kit.project import Project
+from toolchain.graphs.activations import activations
+from toolchain.graphs.index import Index, with_shapes
+from toolchain.graphs.runtime import Session
+from toolchain.quantize.qdq import Recipe, write_qdq
+from toolchain.quantize.unpacking import unpack, unrounded
+from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.header import describe
+from toolchain.targets.rknn.isolation import AttemptError, ToolkitError, isolated
+from toolchain.targets.rknn.matching import Counterparts, named_after
+from toolchain.targets.rknn.surgery import first_breaking, split_off
+
+FLOATS = with_shapes(models.classifier())
+NODES = [node.name for node in FLOATS.graph.node]
+SAMPLE = {"image": np.random.default_rng(0).random((1, 3, 32, 32), np.float32)}
+
+
+def int8(float_nodes=()):
+    (values,) = activations(FLOATS, list(Index(FLOATS.graph).producer), [SAMPLE])
+    ranges = {name: (float(each.min()), float(each.max())) for name, each in values.items()}
+    return write_qdq(FLOATS, Recipe(ranges, frozenset(float_nodes)))
+
+
+@given(st.sets(st.sampled_from(["conv1_node", "conv2_node", "logits_node"])))
+def test_unpacking_gives_back_the_graph_and_its_recipe(float_nodes):
+    model = int8(float_nodes)
+    ours = unpack(model)
+    assert [(n.name, n.output) for n in ours.floats.graph.node] == [(n.name, n.output) for n in FLOATS.graph.node]
+    assert {"conv1_node", "conv2_node", "logits_node"} - ours.int8_nodes == float_nodes
+    again = write_qdq(ours.floats, Recipe(ours.ranges, frozenset(NODES) - ours.int8_nodes))
+    np.testing.assert_allclose(Session(again)(SAMPLE)["logits"], Session(model)(SAMPLE)["logits"], atol=0.02)
+
+
+def test_a_range_still_clips_once_it_no_longer_rounds():
+    ranges = {name: (0.0, 0.25) for name in ("image", *Index(FLOATS.graph).producer)}
+    floats = unpack(unrounded(write_qdq(FLOATS, Recipe(ranges)))).floats
+    assert Session(floats)(SAMPLE)["logits"].max() == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("culprit", [name for name in NODES if "relu" not in name])
+@pytest.mark.parametrize("model", [FLOATS, int8()], ids=["float", "qdq"])
+def test_bisection_finds_any_node_and_the_parts_compute_the_whole(model, culprit):
+    def works(head):
+        Session(head)(SAMPLE)
+        return culprit not in {node.name for node in head.graph.node}
+
+    assert first_breaking(model, works).name == culprit
+    split = split_off(model, None, {culprit})
+    if culprit == NODES[0]:
+        assert split is None
+    else:
+        assert works(split.head) and 0 < split.share < 1
+        parted = Session(split.tail, optimize=False)(Session(split.head, optimize=False)(SAMPLE))
+        np.testing.assert_array_equal(parted["logits"], Session(model, optimize=False)(SAMPLE)["logits"])
+
+
+def test_tensors_are_found_again_by_their_values_and_not_their_names():
+    (values,) = activations(FLOATS, ["conv2", "flat"], [SAMPLE])
+    found = Counterparts(FLOATS, [SAMPLE])
+    assert found.of_tensor("relu1", (values["conv2"].min(), values["conv2"].max())) == "conv2"
+    assert found.of_tensor("flat_rs", (values["flat"].min(), values["flat"].max())) == "pooled"
+    assert found.of_tensor("conv2", (-77, 77)) is None
+    assert [named_after(each, ["c1", "c1_2"]) for each in ("c1_2conv", "c1_2#1", "c10")] == ["c1", "c1_2", None]
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        (lambda: os.kill(os.getpid(), signal.SIGTERM), "it crashed after saying: no float16 here"),
+        (lambda: os._exit(3), "it crashed after saying: no float16 here"),
+        (lambda: (_ for _ in ()).throw(ToolkitError()), "no float16 here"),
+        (lambda: [][0], "IndexError: list index out of range"),
+    ],
+)
+def test_an_attempt_ends_alone_and_says_why(out, ending, reason):
+    def work():
+        os.write(1, b"You can add disable_rules=['fuse_x'] in rknn.config\nE RKNN: [01:02:03.4] no float16 here\n")
+        os.write(2, b"E RKNN: [01:02:03.5] Unkown op target: 0\nD RKNN: [01:02:03.6] debris\n")
+        ending()
+
+    with pytest.raises(AttemptError) as raised:
+        isolated(work)
+    assert (str(raised.value), raised.value.rule) == (reason, "fuse_x")
+    assert isolated(lambda: 7) == 7
+
+
+def weights(*shape):
+    return np.random.default_rng(shape).normal(0, np.prod(shape[1:]) ** -0.5, shape)
+
+
+STEM = [("Conv", "image w1", "c1", {"pads": [1] * 4}), ("Relu", "c1", "r1")]
+CONSTANTS = {"w1": weights(8, 3, 3, 3), "w2": weights(8, 8, 3, 3), "thin": weights(2, 8, 1, 1), "ten": [10]}
+LAST = ("Conv", "between w2", "y", {"pads": [1] * 4})
+GRAPHS = {  # nodes after the stem, the output's shape, and settings
+    "top": ([("Conv", "r1 thin", "c2"), ("Flatten", "c2", "f"), ("TopK", "f ten", "y at")], [1, 10], ""),
+    "sign": ([("Sub", "r1 c1", "d"), ("Sign", "d", "between"), LAST], [1, 8, 32, 32], "gate.max_drop = 1"),
+    "trusted": (
+        [("Sub", "r1 c1", "d"), ("Sign", "d", "between"), LAST],
+        [1, 8, 32, 32],
+        'gate.max_drop = 1\nrknn.cpu_operators = "Sign"',
+    ),
+    "mixed": (
+        [("Conv", "r1 w2", "between", {"pads": [1] * 4}), LAST],
+        [1, 8, 32, 32],
+        'quantize.float_layers = "between_node"\nrknn.config = { custom_string = "lot 42" }',
+    ),
+    "misspelt": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], "rknn.config.optimisation_level = 2"),
+    "every": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], f"rknn.chips = {list(CHIPS)}"),
+    "half": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], 'rknn = { chips = "rv1106", precision = "float16" }'),
+}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fitting")
+    project = Project(folder / "project", folder / "store").with_colours()
+    project.write("models.toml", 'datasets.cal.source = "cal"\ndatasets.val.source = "val"\n')
+    for name, (nodes, shape, settings) in GRAPHS.items():
+        models.save(models.graph(STEM + nodes, {"image": [1, 3, 32, 32]}, {"y": shape}, CONSTANTS), project / name)
+        project.append(f'[models.{name}]\nsource = "{name}"\ncalibration = "cal"\nvalidation = "val"')
+        project.append(f'targets = "rknn"\ninput.preset = "unit"\n{settings}')
+    return project, project.doit("build", ok=False)
+
+
+def test_an_operator_that_the_board_lacks_moves_to_the_tail(built):
+    project, outcome = built
+    result = project.results()["top", "rknn-rk3588"]
+    assert result["status"] == "passed" and result["compilation"]["host_nodes"] == ["y_node"]
+    assert (project / "artifacts/top/rknn-rk3588/top.tail.onnx").exists() and "y_node (TopK)" in outcome.text
+
+
+def test_or_fails_the_gate_by_name_unless_the_user_vouches_for_it(built):
+    project, outcome = built
+    reason = outcome.steps["validate:rknn:sign:rk3588"]["reason"]
+    assert "not known to have Sign on the CPU" in reason and 'cut = ["d"]' in reason
+    assert project.results()["trusted", "rknn-rk3588"]["status"] == "passed"
+
+
+def test_float_layers_and_options_reach_the_file(built):
+    project, outcome = built
+    result = project.results()["mixed", "rknn-rk3588"]
+    assert [each for each in result["float_layers"] if each.startswith("Conv")] == ["Conv:between_node"]
+    assert result["compilation"]["route"] == "hybrid" and not result["compilation"]["setbacks"]
+    assert min(result["estimates"].values()) > 0
+    assert b"lot 42" in (project / "artifacts/mixed/rknn-rk3588/mixed.rknn").read_bytes()
+    assert "refuses `config`" in (reason := outcome.steps["compile:rknn:misspelt:rk3588"]["reason"])
+    assert "'optimization_level'" in reason
+
+
+def test_defaults_build_for_every_chip(built):
+    project, outcome = built
+    for chip in CHIPS:
+        result = project.results()["every", f"rknn-{chip}"]
+        assert (result["status"], result["precision"]) == ("passed", "float16" if chip == "rk2118" else "int8")
+        assert describe(project / f"artifacts/every/rknn-{chip}/every.rknn")["chips"] == [chip]
+    assert "the rv1106 has no float16" in outcome.steps["compile:rknn:half:rv1106"]["reason"]
