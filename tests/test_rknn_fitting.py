@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kit import models
 from kit.project import Project
 from toolchain.graphs.activations import activations
-from toolchain.graphs.index import Index, with_shapes
+from toolchain.graphs.index import Index, rename, with_shapes
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.qdq import Recipe, write_qdq
 from toolchain.quantize.unpacking import unpack, unrounded
@@ -38,12 +38,13 @@ def test_unpacking_gives_back_the_graph_and_its_recipe(float_nodes):
     ours = unpack(model)
     assert [(n.name, n.output) for n in ours.floats.graph.node] == [(n.name, n.output) for n in FLOATS.graph.node]
     assert {"conv1_node", "conv2_node", "logits_node"} - ours.int8_nodes == float_nodes
+    rename(ours.floats.graph, {name: f"{name}/float" for name in ours.weights})
     again = write_qdq(ours.floats, Recipe(ours.ranges, frozenset(NODES) - ours.int8_nodes))
     np.testing.assert_allclose(Session(again)(SAMPLE)["logits"], Session(model)(SAMPLE)["logits"], atol=0.02)
 
 
 def test_a_range_still_clips_once_it_no_longer_rounds():
-    ranges = {name: (0.0, 0.25) for name in ("image", *Index(FLOATS.graph).producer)}
+    ranges = dict.fromkeys(("image", *Index(FLOATS.graph).producer), (0.0, 0.25))
     floats = unpack(unrounded(write_qdq(FLOATS, Recipe(ranges)))).floats
     assert Session(floats)(SAMPLE)["logits"].max() == pytest.approx(0.25)
 

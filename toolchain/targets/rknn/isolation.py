@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 FOLDER, LOG, ANSWER = Path("attempt"), Path("toolkit.log"), Path("answer.pickle")
 RULE = re.compile(r"disable_rules=\['(\w+)'\]")
-COMPLAINT = re.compile(r"^(?:E (?:RKNN: \[[\d:.]+\]|\w+:)|Fatal:) (?!Unkown op target|Traceback)(.+)", re.MULTILINE)
+COMPLAINT = re.compile(r"^(?:E (?:RKNN: \[[\d:.]+\]|\w+:)|Fatal:) (?!\[|Unkown op target|Traceback)(.+)", re.MULTILINE)
 LONGEST = 300
 
 
