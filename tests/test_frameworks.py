@@ -135,3 +135,14 @@ def test_code_runs_only_when_trusted(project, saved, file):
 @pytest.mark.parametrize("file", ["checkpoint.pt", "only.weights.h5"])
 def test_weights_alone_are_refused(project, saved, file):
     assert "weights without a" in project.edgekiln("inspect", str(saved / file), "--trust", ok=False)
+
+
+@pytest.mark.parametrize(
+    ("file", "operator"),
+    [
+        ("selfie_segmentation/selfie_segmentation_landscape", "ConvTranspose"),
+        ("face_detection/face_detection_full_range_sparse", "Conv"),
+    ],
+)
+def test_mediapipes_custom_operator_and_sparse_weights(project, file, operator):
+    assert operator in project.inspect(f"pypi://mediapipe==0.10.14/mediapipe/modules/{file}.tflite")["operators"]

@@ -123,7 +123,7 @@ class InputSettings(Section):
     )
     size: Size | None = Field(None, description="`{ width = 416, height = 416 }`, where the model leaves it open.")
     layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
-        None, description="Only where the input's shape does not tell."
+        None, description="Only where neither the graph nor the input's shape tells."
     )
     color: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = Field(
         None, description="`rgb` unless the model has one channel."

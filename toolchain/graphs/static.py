@@ -8,7 +8,6 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 from toolchain.graphs.index import Index, copy_of, prune, reads, replace_all, shape_of, with_shapes
 from toolchain.graphs.runtime import Session, Tensors
 
-ROUNDING = ("QuantizeLinear", "DequantizeLinear")
 FILTERING = ("NonMaxSuppression", "NonZero", "Compress", "Unique")  # the data decides how much they give
 BRANCHING = ("If", "Loop", "Scan")
 # The inputs whose values decide the shape of an operator's result.
@@ -24,7 +23,7 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
     del model.graph.value_info[:]
     model = with_shapes(model)
     graph, index = model.graph, Index(model.graph)
-    fixed, shaped = _fixed(graph, keep_rounding=rounds_activations(graph))
+    fixed, shaped = _fixed(graph, keep_integers=rounds_activations(graph))
     typed = [name for name in index.producer if name in index.values and index.values[name].type.tensor_type.elem_type]
     wanted = {name for node in graph.node if not fixed.issuperset(node.output) for name in reads(node)}
     folded = [name for name in typed if name in fixed and name in wanted and name not in index.outputs]
@@ -55,13 +54,13 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
 
 def rounds_activations(graph: GraphProto) -> bool:
     """Whether it is a quantized graph. One with int8 weights alone is a float graph in a small file."""
-    fixed, _ = _fixed(graph, keep_rounding=False)
+    fixed, _ = _fixed(graph, keep_integers=False)
     return any(node.op_type == "DequantizeLinear" and node.output[0] not in fixed for node in graph.node)
 
 
 def decided_by_data(graph: GraphProto) -> list[NodeProto]:
     """The first nodes at which the data decides a shape, or which way to go."""
-    _, shaped = _fixed(graph, keep_rounding=False)
+    _, shaped = _fixed(graph, keep_integers=False)
     written = {name for node in graph.node for name in node.output}
     return [
         node
@@ -82,13 +81,13 @@ def unsettled_outputs(graph: GraphProto) -> dict[str, NodeProto]:
     }
 
 
-def _fixed(graph: GraphProto, *, keep_rounding: bool) -> tuple[set[str], set[str]]:
+def _fixed(graph: GraphProto, *, keep_integers: bool) -> tuple[set[str], set[str]]:
     """The tensors whose values are the same for all data, and those whose shapes are."""
     values = {"", *(tensor.name for tensor in graph.initializer)}
     shapes = values | {value.name for value in graph.input}
     for node in graph.node:
         op, shaping = node.op_type, node.input[SHAPING.get(node.op_type, slice(0))]
-        varies = op.startswith("Random") or op in BRANCHING or (keep_rounding and op in ROUNDING)
+        varies = op.startswith("Random") or op in BRANCHING or (keep_integers and op == "DequantizeLinear")
         if (values.issuperset(node.input) and not varies) or (op in ("Shape", "Size") and node.input[0] in shapes):
             values.update(node.output)
             shapes.update(node.output)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from toolchain.errors import BuildError, some, suggest
-from toolchain.graphs.cost import macs_of
+from toolchain.graphs.cost import MULTIPLYING, macs_of
 from toolchain.graphs.index import Index, copy_of, prune, reads, replace_all, with_shapes
 from toolchain.graphs.static import decided_by_data
 from toolchain.sources.shapes import plain
@@ -74,17 +74,28 @@ def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tupl
 def split_where_data_decides(model: ModelProto) -> tuple[ModelProto, ModelProto | None]:
     """No accelerator branches, or has shapes that vary. That part goes to the host, unless it is much of the model."""
     graph, index = model.graph, Index(model.graph)
-    later = {name for node in decided_by_data(graph) for name in node.output}
-    for_host = []
-    for node in graph.node:
-        if not later.isdisjoint((*reads(node), *node.output)):
-            for_host.append(node)
-            later.update(node.output)
+    later = _downstream(graph, {name for node in decided_by_data(graph) for name in node.output})
+    # Masks and indices that lead up to it go along, since an accelerator gives only real values.
+    rounded = {node.output[0] for node in graph.node if node.op_type == "QuantizeLinear"}
+    given = {name for name in index.producer.keys() - later if index.is_float(name) or name in rounded}
+    later = _downstream(graph, (index.upstream(later, stop=given) - given) & index.producer.keys())
+    for_host = [node for node in graph.node if node.output[0] in later]
     read = dict.fromkeys(name for node in for_host for name in reads(node) if name not in later)
     # The tail has its own copy of a quantized constant.
     inputs = {value.name for value in graph.input}
     seam = [name for name in read if name in index.producer and not inputs.isdisjoint(index.upstream([name]))]
     share = sum(macs_of(node, index) for node in for_host) / max(1, sum(macs_of(node, index) for node in graph.node))
-    if not seam or share > MOST_ON_HOST or not inputs.isdisjoint(read):
+    nested = (inner.op_type for node in for_host for each in node.attribute for inner in each.g.node)
+    if not seam or share > MOST_ON_HOST or not inputs.isdisjoint(read) or not set(MULTIPLYING).isdisjoint(nested):
         return model, None
-    return split(model, seam, [value.name for value in graph.output])
+    outputs = [value.name for value in graph.output]
+    return split(model, list(dict.fromkeys([*seam, *(name for name in outputs if name not in later)])), outputs)
+
+
+def _downstream(graph: GraphProto, tensors: set[str]) -> set[str]:
+    """These tensors and all that is computed from them."""
+    found = set(tensors)
+    for node in graph.node:
+        if not found.isdisjoint((*reads(node), *node.output)):
+            found.update(node.output)
+    return found

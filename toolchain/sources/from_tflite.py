@@ -25,9 +25,9 @@ SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
 def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, Any], trust: bool) -> None:
     announce("converting")
     sizes = Shapes(**shapes)
-    path = Path("repaired.tflite")
+    path, original = Path("repaired.tflite"), model[main].read_bytes()
     try:
-        path.write_bytes(repaired(model[main].read_bytes()))
+        path.write_bytes(repaired(original))
         interpreter = Interpreter(
             model_content=path.read_bytes(),
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
@@ -41,17 +41,13 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         values = probe_inputs(
             (each["name"], sizes.close(each["name"], declared[each["name"]], "nhwc"), each["dtype"]) for each in inputs
         )
-        for each in inputs:
-            interpreter.resize_tensor_input(each["index"], values[each["name"]].shape)
-        interpreter.allocate_tensors()
-        for each in inputs:
-            interpreter.set_tensor(each["index"], values[each["name"]])
-        interpreter.invoke()
+        answers = _answers(interpreter, values)
+        if path.read_bytes() != original:  # XNNPACK runs what was repaired, so the repair is checked too
+            answers = _answers(Interpreter(model_content=original), values)
     except (ValueError, RuntimeError, struct.error, TypeError) as error:
         raise BuildError(
             f"LiteRT cannot run {main}: {gist(error)}", "Use a whole file that has only built-in operators."
         ) from None
-    answers = {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
 
     raw = _before_postprocessing(interpreter)
     answers |= raw
@@ -65,6 +61,17 @@ def convert(out: Path, model: Mapping[str, Path], main: str, shapes: dict[str, A
         if not kept:
             raise
         (out / NO_ONNX).write_text(str(error), encoding="utf-8")
+
+
+def _answers(interpreter: Any, values: Tensors) -> Tensors:
+    inputs = interpreter.get_input_details()
+    for each in inputs:
+        interpreter.resize_tensor_input(each["index"], values[each["name"]].shape)
+    interpreter.allocate_tensors()
+    for each in inputs:
+        interpreter.set_tensor(each["index"], values[each["name"]])
+    interpreter.invoke()
+    return {each["name"]: interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()}
 
 
 def _to_onnx(path: Path, title: str) -> Any:

@@ -10,16 +10,16 @@ from onnx import ModelProto
 
 from toolchain.contract import nhwc
 from toolchain.engine.files import read_json, write_json
+from toolchain.errors import some
 from toolchain.graphs.cost import float_mac_share, macs_of
 from toolchain.graphs.index import Index, copy_of, dtype_of, shape_of
 from toolchain.graphs.rewrites.canonical import canonical
 from toolchain.graphs.runtime import Session, Tensors
-from toolchain.graphs.static import rounds_activations, unsettled_outputs
+from toolchain.graphs.static import decided_by_data, rounds_activations, unsettled_outputs
 from toolchain.sources import cutting, ultralytics
 from toolchain.sources.boundaries import Affine
 from toolchain.sources.comparison import Comparison
 from toolchain.sources.loading import load
-from toolchain.sources.naming import tidy_names
 from toolchain.sources.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.weights import unshare_weights
@@ -73,7 +73,8 @@ def import_model(
         signature["unsettled_outputs"] = {name: f"{node.name!r} ({node.op_type})" for name, node in unsettled.items()}
     write_json(out / "signature.json", signature)
     size = f"{len(head.graph.node)} nodes, {signature['macs'] / 1e6:,.0f} M multiply-adds"
-    return f"{size}, within {error:.0e} of the source"
+    moved = some(dict.fromkeys(node.op_type for node in decided_by_data(whole.graph))) if tail and not seam else ""
+    return f"{size}, within {error:.0e} of the source" + (f"; on the host from {moved} on" if moved else "")
 
 
 def _tidied(model: ModelProto, feed: Tensors) -> ModelProto:
@@ -83,7 +84,6 @@ def _tidied(model: ModelProto, feed: Tensors) -> ModelProto:
         part.ClearField("doc_string")
         part.ClearField("metadata_props")
     graph = (model := canonical(model, feed)).graph
-    tidy_names(graph)
     unshare_weights(graph)
     graph.ClearField("doc_string")
     bare = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=model.opset_import)

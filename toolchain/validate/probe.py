@@ -11,6 +11,7 @@ from toolchain.contract import Contract
 from toolchain.data.feed import Feed
 from toolchain.engine.files import write_json
 from toolchain.graphs.runtime import Session
+from toolchain.graphs.static import rounds_activations
 from toolchain.sources.comparison import Comparison
 from toolchain.sources.loading import load
 from toolchain.sources.probe import Probe
@@ -32,7 +33,9 @@ def probe_import(
     """The import runs as the reference will, with onnxruntime's optimiser, and the source without it."""
     source = load(model, main, Shapes(**shapes), outputs)
     parts = {name: onnx.load_model_from_string(path.read_bytes()) for name, path in imported.items()}
-    comparison = Comparison(source, parts["model.onnx"], parts.get("tail.onnx"), optimize=True)
+    # Integer kernels round in their own way, which is for the gate to judge.
+    optimize = not rounds_activations(source.model.graph)
+    comparison = Comparison(source, parts["model.onnx"], parts.get("tail.onnx"), optimize=optimize)
     original = Session(source.model, optimize=False)
     feed = islice(Feed(samples, Contract.read(contract)), SAMPLES)
     errors = [comparison.check(Probe(inputs, original(inputs))) for inputs in feed]

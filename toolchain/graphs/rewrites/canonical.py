@@ -4,6 +4,7 @@ import onnxslim
 from onnx import ModelProto
 
 from toolchain.graphs.index import with_shapes
+from toolchain.graphs.naming import tidy_names
 from toolchain.graphs.rewrites.affine import batch_norm_as_layer, fold_into_earlier_layer, fold_into_later_layer
 from toolchain.graphs.rewrites.clips import join_bounds
 from toolchain.graphs.rewrites.dense import float_dense, quantized_dense
@@ -42,6 +43,8 @@ def canonical(model: ModelProto, feed: Tensors) -> ModelProto:
     """`feed` is any input that the model runs on."""
     model = rewritten(made_static(model, feed), SHAPES)
     model = made_static(onnxslim.slim(model, skip_fusion_patterns=NOT_FUSED), feed)
+    tidy_names(model.graph)  # before nodes merge, as one that has no name is named by its position
     for stage in STAGES:
         model = rewritten(model, stage)
+    tidy_names(model.graph)
     return with_shapes(model)

@@ -29,7 +29,7 @@ def float_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if given["transA"]:
         made.append(graph.step(node, "rows", "Transpose", [x], perm=[1, 0]))
     elif len(before) != 2:
-        rows = graph.store(f"{node.name}/rows/shape", [math.prod(before[:-1]), before[-1]])
+        rows = graph.store(f"{node.name}/rows/shape", [-1, before[-1]])
         made.append(graph.step(node, "rows", "Reshape", [x, rows]))
     inputs = [
         made[0].output[0] if made else x,
@@ -51,7 +51,7 @@ def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if node.op_type == "Add":
         for product, other in (node.input, reversed(node.input)):
             found = graph.private_writer(product, "MatMul", "Gemm")
-            if found is not None and not operand(found, 2) and _stored(other, graph) is not None:
+            if found is not None and not operand(found, 2) and (other in graph.constants or _stored(other, graph)):
                 layer, bias = found, other
     if layer.op_type not in ("MatMul", "Gemm"):
         return None
@@ -62,15 +62,17 @@ def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
     if {len(graph.sizes(name)) for name in layer.input[:2]} != {2} or (flip and attribute(flip, "perm") == [0, 1]):
         return None
-    offsets = _stored(bias, graph)
-    if bias and (offsets is None or graph.sizes(bias) not in (after[1:], [1, after[1]])):
+    offsets, floats = _stored(bias, graph), graph.constant(bias)
+    if bias and ((offsets is None and floats is None) or graph.sizes(bias) not in (after[1:], [1, after[1]])):
         return None
     if layer is node and given == USUAL and flip is None and len(graph.sizes(bias)) < 2:
         return None
 
     made = [_rearranged(weights, layer, "weights", graph, flipped=bool(given["transB"]) == (flip is not None))]
     made += [] if offsets is None else [_rearranged(offsets, layer, "bias", graph, flat=True)]
-    gemm = instead_of(node, "Gemm", [layer.input[0], *(each.output[0] for each in made)], transB=1)
+    inputs = [layer.input[0], *(each.output[0] for each in made)]
+    inputs += [] if floats is None else [graph.store(f"{layer.name}/bias", floats.ravel())]
+    gemm = instead_of(node, "Gemm", inputs, transB=1)
     gemm.name = layer.name
     return [*made, gemm]
 

@@ -22,6 +22,8 @@ class Editor(Index):
         super().__init__(graph)
         self._graph = graph
         self._taken = {*self.constants, *self.values, *self.producer}
+        # No rewrite may read past an output, since the graph may be cut there.
+        self.producer = {name: node for name, node in self.producer.items() if name not in self.outputs}
 
     def sizes(self, name: str) -> list[int]:
         """A tensor's shape, or nothing unless all of it is known."""
@@ -125,5 +127,6 @@ def _hand_down_names(node: NodeProto, made: list[NodeProto], editor: Editor, nee
         absorbed.append(last := waiting.pop())
         waiting += [editor.producer[name] for name in last.input if name in editor.producer and name not in needed]
     heir = next((each for each in made if any(each.name == old.name for old in absorbed)), made[-1])
-    names = {name for each in absorbed for name in (*names_of(each), *each.output)} - {heir.name, *heir.output, ""}
-    heir.doc_string = "\n".join(sorted(names))
+    names = {name for each in absorbed for name in (*names_of(each), *each.output)}
+    if len(absorbed) > 1 or len(made) > 1:
+        heir.doc_string = "\n".join(sorted(names - {heir.name, ""}))

@@ -1,6 +1,8 @@
 """Hard-sigmoid and hard-swish are one node each, however their sums, clips and products were ordered."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from onnx import NodeProto
 
@@ -12,68 +14,90 @@ from toolchain.graphs.rewrites.editor import Editor, instead_of
 CLOSE = 1e-4  # a sixth is also written 0.16667
 
 
+class Line(NamedTuple):
+    """source * factor + shift"""
+
+    source: str
+    factor: float = 1
+    shift: float = 0
+
+
+class Ramp(NamedTuple):
+    """clip(line, 0, 1) * height + floor"""
+
+    line: Line
+    height: float
+    floor: float
+
+
 def hard_sigmoid(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    if node.op_type not in ("Clip", "Mul", "Div", "Add"):
+    clip, outer = _before_constants(node, graph)
+    ramp = _ramp(clip, graph) if clip is not None and clip.op_type == "Clip" else None
+    if ramp is None or (outer[1:] == (1, 0) and ramp.line.source == node.input[0]):  # a plain Clip
         return None
-    clipped, factor, shift = _line(node.output[0], graph)
-    ramp = _ramp(clipped, graph) if graph.writer(clipped, "Clip") is not None else None
-    if ramp is None:
+    if not (_close(ramp.height * outer.factor, 1) and abs(ramp.floor * outer.factor + outer.shift) < CLOSE):
         return None
-    x, slope, offset, low, high = ramp
-    unit = math.isclose(low * factor + shift, 0, abs_tol=CLOSE) and _close(high * factor + shift, 1)
-    if not unit or (slope * factor, offset * factor + shift) == (1, 0) or slope * factor <= 0:
-        return None
-    return [instead_of(node, "HardSigmoid", [x], alpha=slope / (high - low), beta=(offset - low) / (high - low))]
+    return [instead_of(node, "HardSigmoid", [ramp.line.source], alpha=ramp.line.factor, beta=ramp.line.shift)]
 
 
 def hard_swish(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    if node.op_type not in ("Mul", "Div"):
+    product, outer = _before_constants(node, graph)
+    if product is None or product.op_type != "Mul" or outer.shift:
         return None
-    product, outer, shift = _line(node.output[0], graph)
-    if shift or (both := graph.writer(product, "Mul")) is None:
-        return None
-    for sides in (both.input, reversed(both.input)):
-        (x, factor, moved), (gate, gain, lifted) = (_line(name, graph) for name in sides)
-        if (ramp := _ramp(gate, graph)) is None or lifted:
+    for value, gate in (product.input, reversed(product.input)):
+        lifted = _line(gate, graph)
+        if (ramp := _ramp(graph.producer.get(lifted.source), graph)) is None or ramp.floor or lifted.shift:
             continue
-        source, slope, offset, low, high = ramp
-        # Both sides may have been traced past the tensor that is gated, to what that was scaled and shifted from.
-        for gated in _steps_back(next(name for name in both.input if _line(name, graph)[0] == x), graph):
-            _, a, b = _line(gated, graph)
-            is_gate = source == x and low == 0 and _close(slope / high, a / 6) and _close(offset / high, b / 6 + 0.5)
-            whole = outer * gain * high
-            if is_gate and _close(factor * whole, a) and _close(moved * whole, b):
-                return [instead_of(node, "HardSwish", [gated])]
+        # The gated tensor may itself be scaled and shifted from another, so try each on the way back.
+        for x, factor, shift in _lines(value, graph):
+            own = _line(x, graph)
+            is_sixth = _close(ramp.line.factor, own.factor / 6) and _close(ramp.line.shift, own.shift / 6 + 0.5)
+            gain = factor * lifted.factor * ramp.height * outer.factor
+            if own.source == ramp.line.source and is_sixth and _close(gain, 1) and not shift:
+                return [instead_of(node, "HardSwish", [x])]
     return None
 
 
-def _steps_back(name: str, graph: Editor) -> list[str]:
-    """A tensor, and each one that it is computed from by single constants alone."""
-    affine = affine_of(graph.producer.get(name), graph)
-    single = affine is not None and affine.factor.size == affine.shift.size == 1
-    return [name, *(_steps_back(affine.source, graph) if affine and single else ())]
-
-
-def _line(name: str, graph: Editor) -> tuple[str, float, float]:
-    """A tensor as source * factor + shift, from as far back as that holds."""
-    steps, factor, shift = _steps_back(name, graph), 1.0, 0.0
-    for step in steps[:-1]:
-        affine = affine_of(graph.producer[step], graph)
-        assert affine is not None
-        factor, shift = factor * affine.factor.item(), shift + factor * affine.shift.item()
-    return steps[-1], factor, shift
-
-
-def _ramp(name: str, graph: Editor) -> tuple[str, float, float, float, float] | None:
-    """A tensor as clip(source * slope + offset, low, high)."""
-    if (gate := graph.writer(name, "HardSigmoid")) is not None:
-        x, factor, shift = _line(gate.input[0], graph)
-        alpha, beta = attribute(gate, "alpha", 0.2), attribute(gate, "beta", 0.5)
-        return x, factor * alpha, shift * alpha + beta, 0, 1
-    bounds = bounds_of(graph.writer(name, "Clip"), graph)
-    if bounds is None or not 0 < bounds[2] - bounds[1] < math.inf:
+def _ramp(node: NodeProto | None, graph: Editor) -> Ramp | None:
+    if node is not None and node.op_type == "HardSigmoid":
+        x, factor, shift = _line(node.input[0], graph)
+        alpha, beta = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
+        return Ramp(Line(x, factor * alpha, shift * alpha + beta), 1, 0)
+    bounds = bounds_of(node, graph)
+    if bounds is None or not 0 < (height := bounds[2] - bounds[1]) < math.inf:
         return None
-    return *_line(bounds[0], graph), *bounds[1:]
+    x, factor, shift = _line(bounds[0], graph)
+    return Ramp(Line(x, factor / height, (shift - bounds[1]) / height), height, bounds[1])
+
+
+def _before_constants(node: NodeProto, graph: Editor) -> tuple[NodeProto | None, Line]:
+    """The last node that does more than scale and shift, and what becomes of its output by the end of this one."""
+    if (own := _step(node, graph)) is None:
+        return node, Line(node.output[0])
+    line = _through(own, _line(own.source, graph))
+    return graph.producer.get(line.source), line
+
+
+def _line(name: str, graph: Editor) -> Line:
+    return list(_lines(name, graph))[-1]
+
+
+def _lines(name: str, graph: Editor) -> Iterator[Line]:
+    """A tensor in terms of itself, and then of each one that it is computed from by single constants alone."""
+    yield (line := Line(name))
+    while step := _step(graph.producer.get(line.source), graph):
+        yield (line := _through(line, step))
+
+
+def _step(node: NodeProto | None, graph: Editor) -> Line | None:
+    affine = affine_of(node, graph)
+    if affine is None or affine.factor.size > 1 or affine.shift.size > 1:
+        return None
+    return Line(affine.source, affine.factor.item(), affine.shift.item())
+
+
+def _through(outer: Line, inner: Line) -> Line:
+    return Line(inner.source, outer.factor * inner.factor, outer.shift + outer.factor * inner.shift)
 
 
 def _close(a: float, b: float) -> bool:
