@@ -1,6 +1,7 @@
 """Our readers of Edge TPU files and DFPs, on what the real compilers wrote, and on damaged copies of that."""
 
 import json
+from dataclasses import replace
 from collections import Counter
 
 import pytest
@@ -136,6 +137,13 @@ def test_the_prediction_names_the_first_blocker_and_what_it_strands():
     assert (predicted["accelerated_mac_share"], predicted["weights_fit"]) == (0.5, "yes")
     assert forecast(model, several_parts=True)["accelerated_mac_share"] == 1
     assert forecast(parse_tflite(tflite.chain("CONV_2D", channels=3000)))["weights_fit"] == "no"
+
+
+def test_unequal_dilations_are_a_blocker(corpus):
+    model = read_tflite(corpus / "edgetpu/deeplabv3_mnv2_dm05_pascal_quant.tflite")
+    assert {op.dilations for op in model.operators} == {(), (1, 1), (2, 2)}
+    skewed = tuple(replace(op, dilations=(1, 2)) if op.dilations == (2, 2) else op for op in model.operators)
+    assert forecast(replace(model, operators=skewed))["blockers"][0]["op"] == "DEPTHWISE_CONV_2D"
 
 
 @pytest.mark.parametrize(("name", "version"), [("CONV_2D", 6), ("TRANSPOSE_CONV", 4), ("EXP", 2), ("GELU", 1)])

@@ -126,6 +126,7 @@ CASES = {
         ("Concat", "b r", "y", {"axis": 1}),
     ],
     "pad-and-slice": [("Pad", "x margins", "p"), ("Slice", "p from to axes", "y")],
+    "scalar": [("ReduceMax", "x", "m", {"keepdims": 0}), ("Sub", "x m", "y")],
     "gather": [("Gather", "x three", "y", {"axis": 1})],
     "blocks": [("SpaceToDepth", "x", "y", {"blocksize": 2})],
     "softmax": [("GlobalMaxPool", "x", "p"), ("Flatten", "p", "f"), ("Softmax", "f", "y")],

@@ -116,7 +116,7 @@ def _add_parity(subject: Subject, lowered: Node, converted: Node, ends: str) -> 
     def traced(parting: Result, model: Result, samples: Result) -> Step | Result:
         calibration = samples["samples.bin"] if subject.calibration else None
         inputs: Inputs = {"model": model.files, "samples": samples["samples.bin"], "calibration": calibration}
-        step = Step(f"{WORKERS}.conversion.tracing:trace", TENSORFLOW, inputs, {"ends": ends})
+        step = Step(f"{WORKERS}.conversion.tracing:trace", CONVERTER, inputs, {"ends": ends})
         return step if _parted(parting) else Result({})
 
     @node(f"locate:edgetpu:{name}", compared, int8, prepared, sampled, traced)

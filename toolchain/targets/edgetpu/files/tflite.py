@@ -38,7 +38,7 @@ class Tensor:
 
     @property
     def is_activation(self) -> bool:
-        return not (self.data or self.is_state)
+        return self.size > 0 and not (self.data or self.is_state)  # a scalar's shape is a constant with no data
 
 
 @dataclass(frozen=True)
