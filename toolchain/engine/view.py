@@ -1,5 +1,6 @@
 """artifacts/: copies of stored results. A file that no step put there is the user's, and is left alone."""
 
+import errno
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -99,11 +100,14 @@ class View:
 
     def _copy(self, source: Path, path: Path) -> None:
         """Never a link: editing an artifact must not reach the store."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # A half-written file is kept out of sight, unless its folder is on another disk.
-        staging = self.state if path.parent.stat().st_dev == self.state.stat().st_dev else None
-        with replacing(path, staging) as temporary:
-            shutil.copyfile(source, temporary)
+        try:
+            with replacing(path, staging=self.state) as temporary:  # where a half-written file is out of sight
+                shutil.copyfile(source, temporary)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            with replacing(path) as temporary:  # its folder is on another disk, or is a mount
+                shutil.copyfile(source, temporary)
 
     def _holds(self, name: str, blob: Path) -> bool:
         path = self.folder / name
