@@ -11,7 +11,7 @@ from toolchain.data.records import Array
 # The least agreement. Beside each is the lowest of the sound int8 models in docs/validation.md.
 SAME_ANSWER = 0.85  # 0.95
 SAME_CONFIDENCE = 0.8  # 0.94
-BOXES_FOUND, BOX_SCORES = 0.9, 0.9  # 0.97, 0.94
+BOXES_FOUND, BOX_SCORES = 0.9, 0.9  # 0.98, 0.94
 CLASS_BOXES_FOUND, CLASS_BOX_SCORES = 0.8, 0.7  # the boxes of one class often lie in one image, and err together
 BOX_OVERLAP = {"small": 0.78, "medium": 0.85, "large": 0.85}  # 0.88, 0.92, 0.94
 SAME_DIRECTION = 0.8
