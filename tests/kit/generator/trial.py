@@ -20,6 +20,7 @@ datasets.calibration.source = "calibration"
 datasets.validation.source = "validation"
 targets.rknn.chips = ["{chip}"]
 targets.edgetpu.optional = true
+targets.onnx.all_int8 = true
 """
 MODEL = """
 [models.seed{seed}]
@@ -44,7 +45,7 @@ class Verdict:
 
 
 def write_project(folder, seeds, targets, chip="rk3588"):
-    """The target onnx is always among them, as the measure of what int8 costs."""
+    """The target onnx is always among them, with no layer in float, as the measure of what int8 costs."""
     dice = np.random.default_rng(0)
     for name, count in (("calibration", 16), ("validation", 4)):
         (folder / name).mkdir(parents=True, exist_ok=True)
