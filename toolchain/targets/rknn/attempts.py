@@ -11,6 +11,7 @@ from toolchain.engine.worker import announce
 from toolchain.graphs.index import Index
 from toolchain.quantize.unpacking import CLAMPING
 from toolchain.targets.parity import first_parting
+from toolchain.targets.rknn import hybrid
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.isolation import AttemptError, ToolkitError, isolated
 from toolchain.targets.rknn.layers import Table, read_table
@@ -27,6 +28,7 @@ class Compiled:
     approach: Approach
     content: bytes
     table: Table
+    fused: dict[str, bytes]  # the hybrid route's files, from which the simulator builds the very same network
     parting: str | None  # where its simulation leaves the int8 graph
 
 
@@ -102,7 +104,8 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
     table, parting = read_table(NATIVE_LOG.read_text(errors="replace")), None
     if approach.route in ("hybrid", "qdq"):
         parting = _parting(built, network, checked)
-    return Compiled(approach, path.read_bytes(), table, parting)
+    fused = {name: Path(name).read_bytes() for name in hybrid.FILES if approach.route == "hybrid"}
+    return Compiled(approach, path.read_bytes(), table, fused, parting)
 
 
 def _parting(built: Built, network: Network, checked: bool) -> str | None:

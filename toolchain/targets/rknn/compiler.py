@@ -32,7 +32,7 @@ def compile_model(
     all_int8: bool,
     name: str,
 ) -> str:
-    """Besides the artifact, writes the part of the model that was compiled, its tail, and approach.json."""
+    """Besides the artifact, writes the part of the model that was compiled, its tail, and how to build it again."""
     network = Network.read(model, calibration, chip, config)
     check_config(network)
     tail = onnx.load_model_from_string(model["tail.onnx"].read_bytes()) if "tail.onnx" in model else None
@@ -45,7 +45,10 @@ def compile_model(
     (out / "model.onnx").write_bytes(fitted.network.graph.SerializeToString())
     if fitted.tail:
         (out / "tail.onnx").write_bytes(fitted.tail.SerializeToString())
-    (out / "dist").mkdir()
+    for folder in ("dist", "fused"):
+        (out / folder).mkdir()
+    for stored, content in compiled.fused.items():
+        (out / "fused" / stored).write_bytes(content)
     file = out / "dist" / f"{name}.rknn"
     file.write_bytes(compiled.content)
 

@@ -58,6 +58,7 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
     yaml.dump(table, Path(TABLE))
 
     data = pickle.loads(Path(DATA).read_bytes())
+    data["ori_model_path"] = Path(data["ori_model_path"]).name  # these files are stored, and hold no machine's path
     _keep_weights(Index(fused), data["quant_tab"], ours.weights)
     Path(DATA).write_bytes(pickle.dumps(data))
 

@@ -43,7 +43,8 @@ class Layer:
 
     @property
     def is_float(self) -> bool:
-        return "FLOAT" in self.dtype
+        """The table gives the type of the first operand. On the NPU, which has no float32, that is a constant."""
+        return "FLOAT" in self.dtype and (self.dtype, self.device) != ("FLOAT", "NPU")
 
     def __str__(self) -> str:
         return self.name or self.op

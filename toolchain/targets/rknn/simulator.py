@@ -20,12 +20,13 @@ from toolchain.targets.rknn.toolkit import Built
 def simulate(
     out: Path,
     model: Mapping[str, Path],
+    fused: Mapping[str, Path],
     calibration: Mapping[str, Path],
     samples: Path,
     chip: str,
     config: dict[str, object],
 ) -> str:
-    """`model` is what the compiling step wrote."""
+    """`model` and `fused` are what the compiling step wrote."""
     network, approach = Network.read(model, calibration, chip, config), Approach.read(model["approach.json"])
     contract, records = network.contract, Records(samples)
     if approach.route == "float16":
@@ -34,6 +35,8 @@ def simulate(
 
     def run() -> None:
         announce("building for the simulator")
+        for name, path in fused.items():
+            Path(name).symlink_to(path)
         outputs = tracked(map(Built(network, approach, to_export=False).simulate, records), "simulating", len(records))
         write_records(out / "outputs.bin", [each.name for each in contract.outputs], len(records), outputs)
 

@@ -130,6 +130,7 @@ def _add_variant(
     def outputs(built: Result, given: Result | None, samples: Result) -> Step:
         inputs: dict[str, Path | Files] = {
             "model": _network_files(built, "approach.json"),
+            "fused": built.under("fused/"),
             "calibration": given.files if given else {},
             "samples": samples["samples.bin"],
         }

@@ -31,7 +31,10 @@ ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
 
 
 class Built:
-    """A network in the toolkit. It leaves its files in the working folder, and if `to_export`, NATIVE_LOG."""
+    """A network in the toolkit. It leaves its files in the working folder, and if `to_export`, NATIVE_LOG.
+
+    If the hybrid route's files are there already, it goes on from them.
+    """
 
     def __init__(self, network: Network, approach: Approach, *, to_export: bool) -> None:
         library = rknn_compiler.g_rknnc
@@ -72,6 +75,14 @@ def _directly(network: Network, approach: Approach) -> Any:
 
 
 def _by_hybrid(network: Network, approach: Approach) -> Any:
+    if not all(map(Path.exists, map(Path, hybrid.FILES))):
+        _fuse(network, approach)
+    rknn = RKNN(verbose=False)
+    _call(rknn.hybrid_quantization_step2, *hybrid.FILES)
+    return rknn
+
+
+def _fuse(network: Network, approach: Approach) -> None:
     assert network.samples and network.extremes
     ours = unpack(network.graph)
     ours = replace(ours, int8_nodes=ours.int8_nodes.difference(approach.float_nodes))
@@ -79,9 +90,6 @@ def _by_hybrid(network: Network, approach: Approach) -> Any:
     _call(_loaded(network, approach).hybrid_quantization_step1, _dataset(network))
     counterparts = Counterparts(ours.floats, Feed(network.samples, network.contract))
     hybrid.impose(ours, read_json(network.extremes), counterparts, mixed="float16" in CHIPS[network.chip].precisions)
-    rknn = RKNN(verbose=False)
-    _call(rknn.hybrid_quantization_step2, *hybrid.FILES)
-    return rknn
 
 
 def check_config(network: Network) -> None:
