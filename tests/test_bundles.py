@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -78,17 +77,6 @@ def edgekiln(capsys):
     return run
 
 
-def stored(project, task, file):
-    """The path of one of a step's files."""
-    code = (
-        "import sys, pathlib; from toolchain.run import Run; from toolchain.pipeline import Pipeline;"
-        "run = Run(Pipeline.load(pathlib.Path.cwd()));"
-        "print(run.build.survey.forecast(run.pipeline.graph.nodes[sys.argv[1]]).result[sys.argv[2]])"
-    )
-    command = [sys.executable, "-c", code, task, file]
-    return Path(subprocess.check_output(command, cwd=project.root, env=os.environ | project.variables, text=True)[:-1])
-
-
 def test_two_cold_builds_in_different_folders_give_the_same_bytes(built, tmp_path):
     umask = os.umask(0o077)
     try:
@@ -105,23 +93,24 @@ def test_two_cold_builds_in_different_folders_give_the_same_bytes(built, tmp_pat
 
 def test_the_simulator_fed_from_the_manifest_gives_the_validated_outputs_and_passes_the_self_test(built, tmp_path):
     folder = laid_out(members(built, RKNN), tmp_path / "bundle")
-    sources = [stored(built, "quantize:net", file) for file in ("model.onnx", "contract.json")]
-    sources += [stored(built, "survey:rknn:net", file) for file in ("samples.bin", "extremes.json")]
+    sources = [built.stored("quantize:net", file) for file in ("model.onnx", "contract.json")]
+    sources += [built.stored("survey:rknn:net", file) for file in ("samples.bin", "extremes.json")]
     script, images = REPOSITORY / "tests/kit/use_rknn_bundle.py", sorted((built / "val").iterdir())
-    for name in ("work", "home"):  # as a worker has them, which equal bytes need
-        (tmp_path / name).mkdir()
+    for name in ("work/attempt", "home"):  # as a worker has them, which equal bytes need
+        (tmp_path / name).mkdir(parents=True)
     ended = subprocess.run(
         [python_of(TOOLKITS["2.3.2"]), "-P", script, folder, *sources, *images],
-        cwd=tmp_path / "work",
-        env=os.environ | VARIABLES | {"PYTHONPATH": str(REPOSITORY)},
+        cwd=tmp_path / "work/attempt",
+        env=os.environ | VARIABLES | {"PYTHONPATH": str(REPOSITORY), "TMPDIR": str(tmp_path / "home")},
         capture_output=True,
         text=True,
     )
     assert ended.returncode == 0, ended.stdout[-500:] + ended.stderr[-500:]
     assert "version 2.3.2, driver 0.9.8" in ended.stdout and "The self-test passed." in ended.stdout
-    validated = [each["logits"] for each in Records(stored(built, "infer:rknn:net:rk3588", "outputs.bin"))]
-    np.testing.assert_array_equal(np.load(tmp_path / "work/outputs.npy"), validated)
+    validated = [each["logits"] for each in Records(built.stored("infer:rknn:net:rk3588", "outputs.bin"))]
+    np.testing.assert_array_equal(np.load(tmp_path / "work/attempt/outputs.npy"), validated)
     native = manifest_of(built, RKNN)["models"][0]["outputs"][0]["native"]
+    assert np.float32(native["scale"]).tobytes() in (folder / "net/net.rknn").read_bytes()
     steps = np.array(validated) / native["scale"] + native["zero_point"]
     assert np.abs(steps - steps.round().clip(-128, 127)).max() < 0.01 < np.ptp(steps)
 
@@ -158,7 +147,7 @@ def test_the_self_test_suits_python_38_and_holds_no_real_image(built, files):
     for name in (NAME, RKNN):
         script = members(built, name)["selftest.py"].decode()
         assert ast.parse(script, feature_version=(3, 8)) and "toolchain" not in script
-    real = [each["image"] for each in Records(stored(built, "samples:net:val", "samples.bin"))]
+    real = [each["image"] for each in Records(built.stored("samples:net:val", "samples.bin"))]
     shipped = np.load(io.BytesIO(files["net/selftest.npz"]))["input0_sample0"]
     assert shipped.shape == real[0].shape and all((shipped == each).mean() < 0.05 for each in real)
 

@@ -1,8 +1,8 @@
 """Our readers of Edge TPU files and DFPs, on what the real compilers wrote, and on damaged copies of that."""
 
 import json
-from dataclasses import replace
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, given, settings

@@ -69,7 +69,7 @@ def infer_here(colours, out, monkeypatch):
 
     def call(**keys):
         step = assessed(declare(colours, address="local", **keys), INFER, monkeypatch).work
-        return worker.infer(out, **step.inputs, **step.options)
+        return worker.infer(out, **step.inputs, **json.loads(json.dumps(step.options, default=os.fspath)))
 
     return call
 

@@ -32,7 +32,7 @@ def test_from_a_model_and_a_folder_to_a_bundle(colours):
     assert (colours / "dodo.py").read_text() == (REPOSITORY / "dodo.py").read_text()
     assert "import:my_net" in colours.doit("build").steps
     result = colours.results()["my_net", "onnx-int8"]
-    assert (result["status"], result["metric"], result["samples"]) == ("passed", "agreement", 4)
+    assert (result["status"], result["metric"], result["samples"]) == ("passed", "agreement", 5)
 
 
 @pytest.mark.parametrize(

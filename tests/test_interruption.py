@@ -108,10 +108,10 @@ def test_a_worker_that_fails(project, order, message):
 def test_an_input_edited_while_its_step_runs(project):
     original = (project / "own.py").read_text()
     edit = "(CONTROL / 'own.py').write_text((CONTROL / 'own.py').read_text().replace('1.0', '0.5')); order.unlink()"
-    outcome = project.write("order.py", edit).doit("build")
+    outcome = project.write("order.py", edit).doit(GATE)
     assert "own.py changed during validate:onnx:net" in outcome.text
     assert project.results()["net", "onnx-int8"]["value"] == 0.5
-    assert project.doit("build").built == set()
+    assert project.doit(GATE).built == set()
     # Nothing was stored under the key of the content that the first attempt began with.
     assert GATE in project.write("own.py", original).doit("build").built
     assert project.results()["net", "onnx-int8"]["value"] == 1.0

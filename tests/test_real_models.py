@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kit.project import REPOSITORY, Project
+from toolchain.data.records import Records
 from toolchain.targets.edgetpu.files.tflite import read_tflite
 from toolchain.targets.edgetpu.forecast import forecast
 
@@ -76,12 +77,30 @@ def test_resnet18_keeps_its_accuracy_in_the_simulator_and_in_litert(real):
     assert in_litert(real)["value"] >= result["reference"] - 0.015
 
 
+def test_yolo11n_becomes_a_bundle_with_no_setting_and_keeps_its_best_scores(real, corpus):
+    real.append(f'source = "{corpus}/models/yolo11n.onnx"\ntask = "detection"\ndecoder = "yolo11"')
+    real.append('calibration = "coco"\nvalidation = "coco-val"\ninput.preset = "ultralytics"').doit("build")
+    result = real.results()["net", "rknn-rk3588"]
+    assert result["reference"] == pytest.approx(0.342, abs=0.005) and result["value"] >= result["reference"] - 0.02
+    assert (result["status"], result["warnings"], len(real.bundles())) == ("passed", [], 1)
+    floats, ours = (sure_scores(real, task) for task in ("reference:net:coco-val", "infer:rknn:net:rk3588"))
+    print(floats, ours)
+    assert floats.min() >= 20 and (ours >= 0.85 * floats).all()
+
+
+def sure_scores(project, task):
+    """How many of a YOLO's scores pass 0.7, at each stride of a 320 x 320 input."""
+    tables = (each["output0"][0, 4:] for each in Records(project.stored(task, "outputs.bin")))
+    return np.add.reduceat(sum((each > 0.7).sum(0) for each in tables), [0, 40**2, 40**2 + 20**2])
+
+
 @pytest.fixture
 def yolox(real, corpus):
     real.append(f'source = "{corpus}/models/yolox_nano.onnx"\ntask = "detection"\ndecoder = "yolox"')
     return real.append('calibration = "coco"\nvalidation = "coco-val"\ninput = { color = "bgr", resize = "letterbox" }')
 
 
+@pytest.mark.thorough
 def test_yolox_in_the_simulator(yolox):
     yolox.doit("validate")
     result = yolox.results()["net", "rknn-rk3588"]

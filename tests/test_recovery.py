@@ -44,11 +44,22 @@ def test_equalisation_leaves_the_float_outputs_as_they_were(activation):
 
 
 def test_ranges_ignore_what_silu_flattens_and_never_clip_an_output():
-    nodes = [("Mul", "image k", "wide"), ("Sigmoid", "wide", "gate"), ("Mul", "wide gate", "y")]
-    model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, {"k": [50.0]}))
+    nodes = [("Mul", "image k", "wide"), ("Sigmoid", "wide", "gate"), ("Mul", "wide gate", "active")]
+    nodes, constants = [*nodes, ("Conv", "active w", "y")], {"k": [50.0], "w": np.eye(3)[..., None, None]}
+    model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, constants))
     ranges = least_error_ranges(model, statistics)
     assert -10 < ranges["wide"][0] < -3 and ranges["wide"][1] == pytest.approx(50, abs=0.1)
     assert "y" not in ranges
+
+
+@pytest.mark.parametrize("between", ["Sigmoid", "Tanh", "Exp", "Relu"])
+def test_no_range_is_cut_short_on_the_way_to_an_output(between):
+    """One value in thousands is large, as one cell of a detector's holds an object."""
+    nodes = [("Conv", "image w", "features"), ("Conv", "features w", "logits"), (between, "logits", "scores")]
+    nodes += [("Flatten", "scores", "row"), ("Concat", "row row", "y", {"axis": 1})]
+    model = models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 6144]}, {"w": np.eye(3)[..., None, None]})
+    model, _, statistics = studied(model)
+    assert set(least_error_ranges(model, statistics)) == {"features"}
 
 
 def test_bias_correction_removes_the_shift_of_rounded_weights():

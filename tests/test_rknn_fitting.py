@@ -105,9 +105,9 @@ CONSTANTS = {"w1": weights(8, 3, 3, 3), "w2": weights(8, 8, 3, 3), "thin": weigh
 LAST = ("Conv", "between w2", "y", {"pads": [1] * 4})
 GRAPHS = {  # nodes after the stem, the output's shape, and settings
     "top": ([("Conv", "r1 thin", "c2"), ("Flatten", "c2", "f"), ("TopK", "f ten", "y at")], [1, 10], ""),
-    "sign": ([("Sub", "r1 c1", "d"), ("Sign", "d", "between"), LAST], [1, 8, 32, 32], "gate.max_drop = 1"),
+    "sign": ([("Add", "r1 c1", "d"), ("Sign", "d", "between"), LAST], [1, 8, 32, 32], "gate.max_drop = 1"),
     "trusted": (
-        [("Sub", "r1 c1", "d"), ("Sign", "d", "between"), LAST],
+        [("Add", "r1 c1", "d"), ("Sign", "d", "between"), LAST],
         [1, 8, 32, 32],
         'gate.max_drop = 1\nrknn.cpu_operators = "Sign"',
     ),
@@ -115,6 +115,11 @@ GRAPHS = {  # nodes after the stem, the output's shape, and settings
         [("Conv", "r1 w2", "between", {"pads": [1] * 4}), LAST],
         [1, 8, 32, 32],
         'quantize.float_layers = "between_node"\nrknn.config = { custom_string = "lot 42" }',
+    ),
+    "choice": (
+        [("Conv", "r1 thin", "c2"), ("ArgMax", "c2", "at", {"axis": 1}), ("Cast", "at", "y", {"to": 1})],
+        [1, 1, 32, 32],
+        'quantize.float_layers = "c2_node"',
     ),
     "misspelt": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], "rknn.config.optimisation_level = 2"),
     "every": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], f"rknn.chips = {list(CHIPS)}"),
@@ -157,6 +162,11 @@ def test_float_layers_and_options_reach_the_file(built):
     assert b"lot 42" in (project / "artifacts/mixed/rknn-rk3588/mixed.rknn").read_bytes()
     assert "refuses `config`" in (reason := outcome.steps["compile:rknn:misspelt:rk3588"]["reason"])
     assert "'optimization_level'" in reason
+
+
+def test_a_choice_among_float_values_is_not_made_in_int8(built):
+    compilation = built[0].results()["choice", "rknn-rk3588"]["compilation"]
+    assert compilation["route"] == "qdq" and "reads 'c2' in int8" in compilation["setbacks"][0]
 
 
 def test_defaults_build_for_every_chip(built):

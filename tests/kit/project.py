@@ -13,7 +13,10 @@ from PIL import Image
 from kit import models
 from toolchain.engine.environments import HOST
 from toolchain.engine.installer import install
+from toolchain.engine.receipts import Receipts
 from toolchain.engine.sandbox import Sandbox
+from toolchain.engine.seals import read_sealed
+from toolchain.engine.store import LAYOUT, Store
 
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -140,6 +143,11 @@ class Project:
     def results(self):
         report = json.loads((self / "artifacts/report.json").read_text())
         return {(each["model"], each["variant"]): each for each in report["results"]}
+
+    def stored(self, task, name):
+        """A file that a step keeps in the store, and not in artifacts/."""
+        receipt, store = Receipts(self / "artifacts/.state/receipts").get(task), Store(self.store)
+        return store.blob(read_sealed(self.store / LAYOUT / "results" / f"{receipt.key}.json")["files"][name])
 
     def bundles(self):
         return sorted(path.name for path in (self / "artifacts/release").glob("*"))

@@ -17,7 +17,7 @@ from toolchain.errors import BuildError, some
 from toolchain.graphs.cost import float_mac_share
 from toolchain.graphs.index import Index, prune, redirect, with_shapes
 from toolchain.quantize.coverage import SELECTING, activations_read, int8_nodes, is_fused
-from toolchain.quantize.qdq import Range, Recipe, write_qdq
+from toolchain.quantize.qdq import Grid, Range, Recipe, write_qdq
 
 # Their outputs lie within their inputs' range, and the reverse is a fair rule for those that clamp or select.
 BOUNDED = (*SELECTING, "AveragePool", "GlobalAveragePool", "ReduceMean", "Concat", "Resize", "Pad", "Relu", "Clip")
@@ -62,9 +62,8 @@ def take_ranges(graph: GraphProto) -> dict[str, Range]:
             continue
         name = quantize.input[0]
         if scale.size == 1:
-            limits = np.iinfo(zero_point.dtype)
-            low, high = ((end - zero_point.item()) * scale.item() for end in (limits.min, limits.max))
-            ranges[name] = ranges[node.output[0]] = (low, high)
+            low, high = Grid(scale, zero_point).ends
+            ranges[name] = ranges[node.output[0]] = (low.item(), high.item())
         if node.output[0] in index.outputs:
             node.CopyFrom(onnx.helper.make_node("Identity", [name], node.output, node.name))
         else:

@@ -9,12 +9,14 @@ from toolchain.data.feed import Feed
 from toolchain.data.records import Records
 from toolchain.engine.worker import announce
 from toolchain.graphs.index import Index
-from toolchain.quantize.unpacking import CLAMPING
+from toolchain.quantize.unpacking import CLAMPING, unpack
 from toolchain.targets.parity import first_parting
 from toolchain.targets.rknn import hybrid
+from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.isolation import AttemptError, ToolkitError, isolated
 from toolchain.targets.rknn.layers import Table, read_table
+from toolchain.targets.rknn.matching import node_behind
 from toolchain.targets.rknn.network import Approach, Network, Route
 from toolchain.targets.rknn.toolkit import NATIVE_LOG, Built
 
@@ -103,7 +105,7 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
             raise ToolkitError(f"it changed the model's {side} to {names}")
     table, parting = read_table(NATIVE_LOG.read_text(errors="replace")), None
     if approach.route in ("hybrid", "qdq"):
-        parting = _parting(built, network, checked)
+        parting = _parting(built, network, checked) or _rounded_choice(table, network)
     fused = {name: Path(name).read_bytes() for name in hybrid.FILES if approach.route == "hybrid"}
     return Compiled(approach, path.read_bytes(), table, fused, parting)
 
@@ -122,3 +124,18 @@ def _parting(built: Built, network: Network, checked: bool) -> str | None:
     feed, outputs = list(Feed(network.samples, network.contract)), list(map(built.simulate, records))
     found = first_parting(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)])
     return str(found) if found else None
+
+
+def _rounded_choice(table: Table, network: Network) -> str | None:
+    """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
+    if "float16" not in CHIPS[network.chip].precisions:
+        return None
+    ours = unpack(network.graph)
+    index = Index(ours.floats.graph)
+    for layer in (each for each in table.layers if each.dtype == "INT8"):
+        node = node_behind(layer.label, ours.floats.graph)
+        if node is None or layer.op != node.op_type or any(map(index.is_float, node.output)):
+            continue
+        if index.is_float(read := node.input[0]) and read not in ours.ranges:
+            return f"the node {node.name!r} ({node.op_type}): it reads {read!r} in int8, and not in float"
+    return None

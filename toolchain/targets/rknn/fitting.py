@@ -8,6 +8,7 @@ from onnx import ModelProto, NodeProto
 
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
+from toolchain.graphs.cost import MOST_ON_HOST
 from toolchain.graphs.index import Index
 from toolchain.quantize.coverage import WEIGHTED
 from toolchain.quantize.unpacking import unpack
@@ -19,7 +20,6 @@ from toolchain.targets.rknn.matching import node_behind
 from toolchain.targets.rknn.network import Network, Route
 from toolchain.targets.rknn.surgery import Split, first_breaking, split_off, up_to
 
-MOST_ON_HOST = 0.1  # of the multiply-adds
 MOST_IN_FLOAT = 3  # nodes that are found one by one. After that, each stands for all of its type
 
 
@@ -121,7 +121,7 @@ class Fitting:
         """A layer that the toolkit has put after a convolution is there for the sake of what follows that."""
         graph, found = unpack(network.graph).floats.graph, dict[str, NodeProto]()
         for layer in layers:
-            if (node := node_behind(layer.name.partition(":")[2], graph)) is not None:
+            if (node := node_behind(layer.label, graph)) is not None:
                 readers = Index(graph).consumers[node.output[0]]
                 is_added = node.op_type in WEIGHTED and not layer.op.startswith(WEIGHTED)
                 found |= {each.name: each for each in (readers if is_added and readers else [node])}

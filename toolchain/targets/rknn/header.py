@@ -48,10 +48,20 @@ def int8_ends(path: Path) -> dict[str, dict[str, Any]]:
     except (ValueError, SyntaxError, KeyError):  # a range of inf is no literal
         return {}
     return {
-        name: {"dtype": "int8", "scale": each["scale"][0], "zero_point": each["zero_point"][0]}
+        name: _grid(each["scale"], each["zero_point"]) if each["scale"] else _spanning(*each["min"], *each["max"])
         for name, each in table.items()
-        if len(each.get("scale", ())) == 1
+        if len(each.get("scale") or each.get("min", ())) == 1
     }
+
+
+def _grid(scales: list[float], zero_points: list[int]) -> dict[str, Any]:
+    return {"dtype": "int8", "scale": scales[0], "zero_point": zero_points[0]}
+
+
+def _spanning(low: float, high: float) -> dict[str, Any]:
+    """After hybrid quantization, the notes have only the range."""
+    (scale,) = struct.unpack("f", struct.pack("f", (high - low) / 255 or 1))
+    return _grid([scale], [round(-low / scale) - 128])
 
 
 def _tensor(entry: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -55,6 +56,7 @@ def isolated(work: Callable[[], T]) -> T:
 def _serve(work: Callable[[], object]) -> NoReturn:
     status = 1
     try:
+        tempfile.gettempdir()  # which settles it: a worker's TMPDIR is relative
         os.chdir(FOLDER)
         with LOG.open("ab") as log:
             for stream in (1, 2):

@@ -46,6 +46,11 @@ class Layer:
         """The table gives the type of the first operand. On the NPU, which has no float32, that is a constant."""
         return "FLOAT" in self.dtype and (self.dtype, self.device) != ("FLOAT", "NPU")
 
+    @property
+    def label(self) -> str:
+        """Its name without the operator's."""
+        return self.name.partition(":")[2]
+
     def __str__(self) -> str:
         return self.name or self.op
 

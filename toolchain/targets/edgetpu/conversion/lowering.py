@@ -11,7 +11,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, numpy_helper
 from toolchain.contract import Contract, Output
 from toolchain.engine.files import write_json
 from toolchain.errors import BuildError, some
-from toolchain.graphs.cost import macs_of
+from toolchain.graphs.cost import MOST_ON_HOST, macs_of
 from toolchain.graphs.index import Index, copy_of, dtype_of, prune, reads, replace_all, shape_of, with_shapes
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.completion import take_ranges
@@ -22,8 +22,6 @@ from toolchain.sources.kept import NO_ONNX
 from toolchain.targets.edgetpu.conversion.original import keep_original, objection_to
 from toolchain.targets.edgetpu.conversion.pairs import pair_up
 from toolchain.targets.edgetpu.conversion.support import is_supported
-
-MOST_ON_HOST = 0.1  # of the multiply-adds
 
 
 def lower(out: Path, model: Mapping[str, Path], original: Path | None, ends: str | None) -> str:
