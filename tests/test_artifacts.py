@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -140,6 +141,19 @@ def test_a_result_is_not_written_over_a_strange_file(project, tmp_path):
     with pytest.raises(BuildError, match="release/a is in the way"):
         publish(View(project.root), tmp_path / "blob")
     assert (project / "release/a").read_text() == "mine"
+
+
+def test_two_steps_share_a_folder_that_either_may_leave_empty(project, tmp_path):
+    view = View(project.root)
+
+    def come_and_go(name):
+        (blob := tmp_path / name).write_text(name)
+        for _ in range(50):
+            view.publish(Node(name, print, folder="release"), Result({f"dist/{name}": blob}), Ingredients(), bool)
+            assert view.withdraw(name) == [f"release/{name}"]
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(come_and_go, "ab"))
 
 
 def test_a_folder_may_be_a_link_to_another_disk(project, tmp_path):

@@ -11,6 +11,7 @@ from toolchain.graphs.environment import BASE
 from toolchain.targets.rknn.target import TOOLKITS
 
 COMPILE = {"compile:onnx:net", "compile:rknn:net:rk3588"}
+QUANTIZE = {"quantize:net", "survey:rknn:net"}
 INFER = {"infer:onnx:net", "infer:rknn:net:rk3588"}
 VALIDATE = {"validate:onnx:net", "validate:rknn:net:rk3588"}
 BUNDLE = {"bundle:onnx:int8", "bundle:rknn:rk3588"}
@@ -78,7 +79,7 @@ def test_new_weights_with_the_same_size_and_mtime_and_then_the_old_ones(built):
     overwrite_unnoticed(built / "net.onnx", models.classifier(seed=1).SerializeToString())
     assert "model file net.onnx changed" in built.edgekiln("why")
     outcome = built.doit("build")
-    changed = {"identify:net", "import:net", "quantize:net", "reference:net:val"} | COMPILE | INFER | VALIDATE | BUNDLE
+    changed = {"identify:net", "import:net", "reference:net:val"} | QUANTIZE | COMPILE | INFER | VALIDATE | BUNDLE
     changed |= PROBE | DESCRIBE | EXPLAIN
     assert outcome.built == changed
     assert (built / RKNN_FILE).read_bytes() != artifact
@@ -93,7 +94,7 @@ def test_one_calibration_image_with_the_same_size_and_mtime(built):
     data = (built / "cal/04.bmp").read_bytes()
     overwrite_unnoticed(built / "cal/04.bmp", data[:54] + b"\xff" * (len(data) - 54))
     outcome = built.doit("build")
-    changed = {"data:cal", "overlap:net", "samples:net:cal", "quantize:net"} | COMPILE | INFER | VALIDATE | BUNDLE
+    changed = {"data:cal", "overlap:net", "samples:net:cal"} | QUANTIZE | COMPILE | INFER | VALIDATE | BUNDLE
     assert outcome.built == changed | PROBE | DESCRIBE | EXPLAIN
     assert outcome.steps["compile:rknn:net:rk3588"]["reason"] == "image file 04.bmp changed"
 

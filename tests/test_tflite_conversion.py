@@ -60,6 +60,9 @@ CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items
     "rows": [1, 8, 120],
     "column": [1, 8, 1, 1],
     "halves": [1, 2, 4, 10, 12],
+    "pairs": [4, 2, 120],
+    "parts": [2, 1, 4, 10, 12],
+    "second": 1,
     "whole": [1, 8, 10, 12],
     "sizes": [3, 5],
     "margins": [0, 0, 1, 0, 0, 4, 0, 2],
@@ -163,17 +166,38 @@ CASES = {
         ("Transpose", "s", "t", {"perm": [0, 1, 3, 2]}),
         ("MatMul", "s t", "y"),
     ],
+    "channel-shuffle": [
+        ("Reshape", "x halves", "r"),
+        ("Transpose", "r", "t", {"perm": [0, 2, 1, 3, 4]}),
+        ("Reshape", "t whole", "y"),
+    ],
+    "odd-channels": [
+        ("Reshape", "x pairs", "r"),
+        ("Transpose", "r", "t", {"perm": [1, 0, 2]}),
+        ("Reshape", "t parts", "p"),
+        ("Gather", "p second", "y"),
+    ],
+    "move-with-its-own-range": [
+        ("Reshape", "x heads", "r"),
+        ("Reshape", "r whole", "in_float"),
+        ("Transpose", "r", "t", {"perm": [0, 1, 3, 2]}),
+        ("MatMul", "r t", "a"),
+        ("Conv", "in_float w", "c"),
+        ("GlobalAveragePool", "c", "g"),
+        ("ReduceMean", "g", "m"),
+        ("Add", "a m", "y"),
+    ],
     "exp-in-the-tail": [("Tanh", "x", "t"), ("Exp", "t", "e"), ("Mul", "e t", "y")],
 }
 STAY_ON_THE_CPU = {
     "shuffle": [
         ("Reshape", "x halves", "r"),
-        ("Transpose", "r", "t", {"perm": [0, 2, 1, 3, 4]}),
+        ("Transpose", "r", "t", {"perm": [0, 3, 1, 2, 4]}),
         ("Reshape", "t whole", "y"),
     ],
     "stepped-slice": [("Slice", "x from to axes steps", "y")],
 }
-TRANSPOSING = ("shuffle", "attention", "product-of-positives")
+TRANSPOSING = ("shuffle", "attention", "product-of-positives", "move-with-its-own-range")
 
 
 def network(nodes, outputs="y"):
@@ -206,7 +230,9 @@ def lowered(folder, model, normalisation):
         name: (min(float(v[name].min()) for v in values), max(float(v[name].max()) for v in values))
         for name in values[0]
     }
-    onnx.save(write_qdq(model, Recipe(ranges | pixel_ranges(contract))), folder / "model.onnx")
+    ranges |= {"in_float": tuple(1.2 * end for end in ranges["in_float"])} if "in_float" in ranges else {}
+    recipe = Recipe(ranges | pixel_ranges(contract), frozenset({"in_float_node"}))
+    onnx.save(write_qdq(model, recipe), folder / "model.onnx")
     lower(folder / "lowered", {name: folder / name for name in ("model.onnx", "contract.json")}, None, None)
     return np.stack([each["y"] for each in values])
 

@@ -166,8 +166,9 @@ def test_raw_targets(copy):
 
 
 def test_operators_that_stand_in_the_way_are_named(colours):
-    nodes = [("Det", "image", "each"), ("NonZero", "each", "where"), ("Cast", "where", "logits", {"to": 1})]
-    models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"logits": [2, None]}), colours / "net.onnx")
+    nodes = [("NonZero", "image", "where"), ("Cast", "where", "at", {"to": 1}), ("Det", "image", "each")]
+    nodes += [("ReduceMax", "each", "most", {"keepdims": 0}), ("Mul", "at most", "logits")]
+    models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"logits": [4, None]}), colours / "net.onnx")
     text = colours.edit('["onnx"]', '["tvm"]').doit("compile", ok=False).text
     assert "TVM cannot import the model" in text and "`cut`" in text
     assert "Det" in text and "where_node (NonZero)" in text

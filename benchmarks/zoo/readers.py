@@ -3,15 +3,17 @@
 from difflib import SequenceMatcher
 from itertools import groupby
 
-from toolchain.validate.decoders import yolov8
+import numpy as np
+
+from toolchain.validate.decoders import yolox
 
 
-def pose_boxes(outputs, width, height):
-    return yolov8({"boxes": outputs["output0"][:, :5]}, width, height)
-
-
-def segment_boxes(outputs, width, height):
-    return yolov8({"boxes": outputs["output0"][:, :84]}, width, height)
+def faces(outputs, width, height):
+    """YuNet's maps hold offsets from a cell's corner and log sizes, as YOLOX's table does."""
+    boxes, objects, classes = (
+        np.concatenate([outputs[f"{kind}_{stride}"] for stride in (8, 16, 32)], 1) for kind in ("bbox", "obj", "cls")
+    )
+    return yolox({"table": np.concatenate([boxes, np.sqrt(objects), np.sqrt(classes)], 2)}, width, height)
 
 
 def same_text(outputs, reference, label):

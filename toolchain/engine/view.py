@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +26,7 @@ class View:
         self.receipts = Receipts(self.state / "receipts")
         self.unsigned: list[str] = []  # the files whose signatures this run has taken away
         self._signatures = self.state / "signatures"
+        self._folders = threading.Lock()  # one step must not clear away an empty folder that another is filling
 
     def log(self, task: str) -> Path:
         return self.folder / "logs" / f"{task.replace(':', '/')}.log"
@@ -53,7 +55,8 @@ class View:
         needs = [need.name for need in node.needs if need] if files else []
         self.receipts.put(node.name, Receipt(ingredients.key, list(files), needs), ingredients.spelled_out())
         for name in damaged:
-            self._copy(files[name], self.folder / name)
+            with self._folders:
+                self._copy(files[name], self.folder / name)
             kept, signature = self._signatures / files[name].name, self.folder / (name + SIGNATURE)
             if kept.is_file() and not signature.exists():
                 shutil.move(kept, signature)
@@ -72,7 +75,7 @@ class View:
         present = [name for name in names if (self.folder / name).is_file()]
         for name in present:
             (self.folder / name).unlink()
-            with suppress(OSError):
+            with self._folders, suppress(OSError):
                 for parent in Path(name).parents[:-1]:
                     (self.folder / parent).rmdir()
         return present

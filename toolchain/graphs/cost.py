@@ -8,7 +8,7 @@ from toolchain.graphs.index import Index, attribute, with_shapes
 
 MULTIPLYING = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
-MOST_ON_HOST = 0.1  # of the multiply-adds, that a target may leave to the tail without being asked
+MOST_ON_HOST = 0.1  # of the multiply-adds, that may go to the tail without being asked
 
 
 def macs_of(node: NodeProto, index: Index) -> int:

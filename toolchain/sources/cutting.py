@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from onnx import GraphProto, ModelProto
 
 from toolchain.errors import BuildError, some, suggest
-from toolchain.graphs.cost import MULTIPLYING, macs_of
+from toolchain.graphs.cost import MOST_ON_HOST, MULTIPLYING, macs_of
 from toolchain.graphs.index import Index, copy_of, prune, reads, replace_all, with_shapes
 from toolchain.graphs.static import decided_by_data
 from toolchain.sources.shapes import plain
-
-MOST_ON_HOST = 0.1  # of the multiply-adds
 
 
 def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]:

@@ -47,7 +47,7 @@ class Verdict:
 def write_project(folder, seeds, targets, chip="rk3588"):
     """The target onnx is always among them, with no layer in float, as the measure of what int8 costs."""
     dice = np.random.default_rng(0)
-    for name, count in (("calibration", 16), ("validation", 4)):
+    for name, count in (("calibration", 16), ("validation", 5)):
         (folder / name).mkdir(parents=True, exist_ok=True)
         for number in range(count):
             Image.fromarray(dice.integers(0, 256, (12, 12, 3), np.uint8)).save(folder / name / f"{number}.png")

@@ -35,7 +35,7 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
     moved = numbered = np.arange(math.prod(graph.sizes(x))).reshape(graph.sizes(x))
     for each in chain:
-        moved = _moved(moved, each, graph.sizes(each.output[0]))
+        moved = rearranged(moved, each, graph.sizes(each.output[0]))
 
     layouts = list(product((False, True), repeat=2))  # whether it takes NHWC, and whether it gives NHWC
     beside = [graph.writer(x, "Transpose"), *graph.consumers[node.output[0]]]
@@ -66,7 +66,7 @@ def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     conv = graph.private_writer(x if curve is None else curve.input[0], "Conv")
     constants = [graph.constant(name) for name in conv.input[1:] if name] if conv is not None else [None]
     if conv is None or attribute(conv, "group", 1) > 1 or any(each is None for each in constants):
-        made = [graph.step(node, "reordered", "Conv", [x, _picking(order, node, graph)])]
+        made = [graph.step(node, "reordered", "Conv", [x, picking(order, len(order), node, graph)])]
     else:
         stored = [graph.store(f"{conv.name}/reordered", each[order]) for each in constants if each is not None]
         made = [merged(conv, graph.step(conv, "reordered", "Conv", []), [conv.input[0], *stored])]
@@ -75,7 +75,7 @@ def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     return [*made, merged(node, node, made[-1].output, mode="DCR")]
 
 
-def _moved(values: Array, node: NodeProto, shape: list[int]) -> Array:
+def rearranged(values: Array, node: NodeProto, shape: list[int]) -> Array:
     if node.op_type == "Transpose":
         return values.transpose(attribute(node, "perm"))
     if node.op_type == "Tile":
@@ -101,7 +101,7 @@ def _equals(node: NodeProto, x: str, before: Array, after: Array, graph: Editor)
         if np.array_equal(_to_depth(before, side, "CRD"), after) and graph.writer(x, "DequantizeLinear") is None:
             blocks = graph.step(node, "blocks", "SpaceToDepth", [x], blocksize=side)
             order = np.arange(channels * side * side).reshape(-1, channels).T.ravel()
-            yield [blocks, instead_of(node, "Conv", [blocks.output[0], _picking(order, node, graph)])]
+            yield [blocks, instead_of(node, "Conv", [blocks.output[0], picking(order, len(order), node, graph)])]
 
 
 def _to_depth(image: Array, side: int, mode: str) -> Array:
@@ -111,6 +111,6 @@ def _to_depth(image: Array, side: int, mode: str) -> Array:
     return blocks.transpose(order).reshape(batch, -1, height // side, width // side)
 
 
-def _picking(order: Array, node: NodeProto, graph: Editor) -> str:
+def picking(order: Array, channels: int, node: NodeProto, graph: Editor) -> str:
     """The weights of a convolution that only reorders channels, which is exact in int8."""
-    return graph.store(f"{node.name}/order", np.eye(len(order))[order, :, None, None])
+    return graph.store(f"{node.name}/order", np.eye(channels)[order, :, None, None])

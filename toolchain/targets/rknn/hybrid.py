@@ -40,10 +40,11 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
     fused, yaml = onnx.load_model_from_string(Path(FUSED).read_bytes()).graph, YAML(typ="safe", pure=True)
     table = yaml.load(Path(TABLE))
     entries: dict[str, Entry] = table["quantize_parameters"]
+    likely = _by_layer_name(fused, ours.floats.graph)
     origins = {
         name: origin
         for name, entry in entries.items()
-        if (origin := counterparts.of_tensor(name, (min(entry["ori_min"]), max(entry["ori_max"]))))
+        if (origin := counterparts.of_tensor(likely.get(name, name), (min(entry["ori_min"]), max(entry["ori_max"]))))
     }
     # Values may be rounded only after a reshape or two. The first rounding counts.
     ranges = {**extremes, **{counterparts.origin(name): span for name, span in reversed(ours.ranges.items())}}
@@ -61,6 +62,12 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
     data["ori_model_path"] = Path(data["ori_model_path"]).name  # these files are stored, and hold no machine's path
     _keep_weights(Index(fused), data["quant_tab"], ours.weights)
     Path(DATA).write_bytes(pickle.dumps(data))
+
+
+def _by_layer_name(fused: GraphProto, ours: GraphProto) -> dict[str, str]:
+    """Our names for the results of the layers that it has kept. Where it swaps two, their results swap names."""
+    results = {(node.name, node.op_type): node.output[0] for node in ours.node if node.op_type not in WEIGHTED}
+    return {layer.output[0]: results[key] for layer in fused.node if (key := (layer.name, layer.op_type)) in results}
 
 
 def _float_tensors(fused: GraphProto, ours: Unpacked, origins: Mapping[str, str]) -> Iterator[str]:

@@ -13,12 +13,14 @@ from toolchain.engine.files import write_json
 from toolchain.errors import BuildError, some
 from toolchain.graphs.cost import MOST_ON_HOST, macs_of
 from toolchain.graphs.index import Index, copy_of, dtype_of, prune, reads, replace_all, shape_of, with_shapes
+from toolchain.graphs.rewrites.editor import rewritten
 from toolchain.graphs.runtime import Session
 from toolchain.quantize.completion import take_ranges
 from toolchain.quantize.qdq import Recipe
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.joins import split_before
 from toolchain.sources.kept import NO_ONNX
+from toolchain.targets.edgetpu.conversion.channels import pick_channels
 from toolchain.targets.edgetpu.conversion.original import keep_original, objection_to
 from toolchain.targets.edgetpu.conversion.pairs import pair_up
 from toolchain.targets.edgetpu.conversion.support import is_supported
@@ -45,8 +47,9 @@ def lower(out: Path, model: Mapping[str, Path], original: Path | None, ends: str
         parted = split_before(Candidate(head, Recipe({}), tail), for_host)
         head, tail = parted.floats, parted.tail
     write_json(out / "ranges.json", take_ranges(head.graph))
+    head = rewritten(with_shapes(head), [pick_channels])
 
-    (out / "model.onnx").write_bytes(with_shapes(head).SerializeToString())
+    (out / "model.onnx").write_bytes(head.SerializeToString())
     if tail:
         (out / "tail.onnx").write_bytes(tail.SerializeToString())
     if "recovery.json" in model:

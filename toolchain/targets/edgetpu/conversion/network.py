@@ -12,6 +12,7 @@ from toolchain.contract import Contract, Input, nhwc
 from toolchain.data.feed import pixel_ranges
 from toolchain.data.records import Array, Records
 from toolchain.graphs.index import Index
+from toolchain.quantize.coverage import keeps_range
 from toolchain.targets.edgetpu.conversion.arithmetic import ARITHMETIC, channelwise
 from toolchain.targets.edgetpu.conversion.axes import channels_last, natural, same_in_memory
 from toolchain.targets.edgetpu.conversion.ends import takes_pixels
@@ -76,7 +77,9 @@ class Network:
 
     def _own_range(self, node: NodeProto, name: str, read: str) -> Range | None:
         span, inherited = self._ranges.get(name), self._ranges.get(read)
-        only_moves = node.op_type in (*MOVEMENTS, "Identity") and node.op_type != "Concat" and span == inherited
+        # With another range, the converter would round ahead of the move, and leave its input's other readers in float.
+        kept = span == inherited or (inherited and keeps_range(node))
+        only_moves = node.op_type in (*MOVEMENTS, "Identity") and node.op_type != "Concat" and kept
         # An average is given its range where it is spelt, since TFLite's own can take none.
         if only_moves or node.op_type in FIXED_RANGE or (node.op_type == "AveragePool" and inherited):
             return None
