@@ -114,6 +114,17 @@ def test_no_rewrite_reaches_across_a_cut(out, cut):
     assert [each["name"] for each in imported(out, model, [cut])["outputs"]] == [f"{cut}:0"]
 
 
+def test_a_cut_may_name_a_tensor_that_only_the_import_has(out):
+    g = Sketch(0, IMAGE)
+    model = g.model(g.conv(g.op("DepthToSpace", g.conv("x", 8), blocksize=2, mode="CRD")))
+    imported(out, model)
+    made = onnx.load(out / "model.onnx").graph.node[0].output[0]
+    assert made not in Index(model.graph).producer
+    assert [each["name"] for each in imported(out, model, [made])["outputs"]] == [made]
+    with pytest.raises(BuildError, match="Did you mean 'Conv_0:0'"):
+        imported(out, model, ["Conv_0:9"])
+
+
 def test_rounding_in_probabilities_near_zero_is_no_error():
     faint = np.full((1, 50), 3e-6, np.float32)
     assert Probe({}, {"y": faint}).check({"y": faint + 6e-8}, 2e-3, {}) < 2e-3

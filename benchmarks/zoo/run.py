@@ -24,6 +24,7 @@ SETTINGS = {
     ".qdq": 'targets = ["rknn"]\nrknn.route = "qdq"',
     ".toolkit": 'targets = ["rknn"]\nrknn.quantizer = "normal"',
 }
+TRANSFORMERS = ("dinov2-small",)  # which are not asked to do without float
 SCORED = ("rknn:{}:rk3588", "rknn:{}:rk3566", "rknn:{}.qdq", "rknn:{}.toolkit")
 HEADINGS = (
     *("Model", "Metric", "Float", "rk3588", "In float", "Gate", "rk3566"),
@@ -45,7 +46,8 @@ def write_project(folder, corpus, wanted):
 
 def tasks(name):
     yield from (f"validate:{each.format(name)}" for each in SCORED)
-    yield from (f"compile:rknn:{name}:rv1106", f"validate:onnx:{name}", f"rehearse:edgetpu:{name}")
+    if name not in TRANSFORMERS:
+        yield from (f"compile:rknn:{name}:rv1106", f"validate:onnx:{name}", f"rehearse:edgetpu:{name}")
 
 
 def score(result, key="value"):
@@ -58,13 +60,13 @@ def row(name, results, folder):
 
     ours, by_qdq = of("rknn-rk3588"), of("rknn-rk3588", ".qdq")
     took_qdq = by_qdq.get("compilation", {}).get("route") == "qdq"
+    all_int8 = small_chip(folder / "artifacts" / name / "rknn-rv1106"), score(of("onnx-int8")), score(of("edgetpu"))
     return (
         *(name, ours.get("metric") or "", score(ours, "reference"), score(ours)),
         *(f"{ours.get('float_mac_share') or 0:.0%}", ours.get("status", ""), score(of("rknn-rk3566"))),
         score(by_qdq if took_qdq else {}),
         score(of("rknn-rk3588", ".toolkit")),
-        small_chip(folder / "artifacts" / name / "rknn-rv1106"),
-        *(score(of("onnx-int8")), score(of("edgetpu"))),
+        *(("", "", "") if name in TRANSFORMERS else all_int8),
     )
 
 

@@ -1,6 +1,7 @@
 """Makes one static, checked ONNX file of a source that is, or was converted to, ONNX."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from onnx import ModelProto
 
 from toolchain.contract import nhwc
 from toolchain.engine.files import read_json, write_json
-from toolchain.errors import some
+from toolchain.errors import BuildError, some
 from toolchain.graphs.cost import float_mac_share, macs_of
 from toolchain.graphs.index import Index, copy_of, dtype_of, shape_of
 from toolchain.graphs.rewrites.canonical import canonical
@@ -39,11 +40,8 @@ def import_model(
     """
     hints = read_json(model["hints.json"]) if "hints.json" in model else {}
     source = load(model, main, Shapes(**shapes), outputs)
-    whole, feed = copy_of(source.model), source.probe.inputs
-    finals = [value.name for value in whole.graph.output]
-    seam = cutting.past_quantization(whole, cutting.find_tensors(whole, cut or hints.get("cut", []), "cut"))
-    cutting.set_outputs(whole, list(dict.fromkeys([*finals, *seam])))
-    whole = _tidied(whole, feed)
+    finals, feed = [value.name for value in source.model.graph.output], source.probe.inputs
+    whole, seam = _tidied_for_cutting(source.model, cut or hints.get("cut", []), feed)
     head, tail = cutting.split(whole, seam, finals) if seam else cutting.split_where_data_decides(whole)
 
     if hints.get("cut") and not cut:  # runtimes suppress an SSD's boxes differently, so compare before that
@@ -75,6 +73,20 @@ def import_model(
     size = f"{len(head.graph.node)} nodes, {signature['macs'] / 1e6:,.0f} M multiply-adds"
     moved = some(dict.fromkeys(node.op_type for node in decided_by_data(whole.graph))) if tail and not seam else ""
     return f"{size}, within {error:.0e} of the source" + (f"; on the host from {moved} on" if moved else "")
+
+
+def _tidied_for_cutting(source: ModelProto, cut: list[str], feed: Tensors) -> tuple[ModelProto, list[str]]:
+    """`cut` has the source's names, or else the canonical graph's, which later steps give in their advice."""
+    whole = copy_of(source)
+    try:
+        seam = cutting.past_quantization(whole, cutting.find_tensors(whole, cut, "cut"))
+    except BuildError:
+        whole = _tidied(whole, feed)
+        with suppress(BuildError):
+            return whole, cutting.past_quantization(whole, cutting.find_tensors(whole, cut, "cut"))
+        raise
+    cutting.set_outputs(whole, list(dict.fromkeys([*(value.name for value in whole.graph.output), *seam])))
+    return _tidied(whole, feed), seam
 
 
 def _tidied(model: ModelProto, feed: Tensors) -> ModelProto:
