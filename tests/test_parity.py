@@ -50,4 +50,4 @@ def test_the_first_wrong_layer_is_named():
 @pytest.mark.parametrize("spoil", [lambda y: y * np.nan, lambda y: y[:, :4], np.zeros_like])
 def test_outputs_that_are_lost_part(spoil):
     outputs = [{"x12": spoil(each["x12"])} for each in map(Session(chain()), FEED)]
-    assert first_parting(chain(), FEED, outputs).tensor == "x12"
+    assert first_parting(chain(), FEED, outputs).how.startswith("'x12' ")

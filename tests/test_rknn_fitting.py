@@ -102,6 +102,8 @@ def weights(*shape):
 
 STEM = [("Conv", "image w1", "c1", {"pads": [1] * 4}), ("Relu", "c1", "r1")]
 CONSTANTS = {"w1": weights(8, 3, 3, 3), "w2": weights(8, 8, 3, 3), "thin": weights(2, 8, 1, 1), "ten": [10]}
+CONSTANTS |= {"each": weights(8, 1, 1, 1), "order": [3, 0, 7, 1, 2, 6, 5, 4], "everywhere": [], "twice": [1.0, 1, 2, 2]}
+EIGHTH, WIDE = {"kernel_shape": [1, 1], "strides": [8, 8]}, {"kernel_shape": [5, 5], "pads": [2] * 4}
 LAST = ("Conv", "between w2", "y", {"pads": [1] * 4})
 GRAPHS = {  # nodes after the stem, the output's shape, and settings
     "top": ([("Conv", "r1 thin", "c2"), ("Flatten", "c2", "f"), ("TopK", "f ten", "y at")], [1, 10], ""),
@@ -121,6 +123,13 @@ GRAPHS = {  # nodes after the stem, the output's shape, and settings
         [1, 1, 32, 32],
         'quantize.float_layers = "c2_node"',
     ),
+    "pooled": ([("MaxPool", "r1", "p", EIGHTH), ("MaxPool", "p", "y", WIDE)], [1, 8, 4, 4], ""),
+    "gathered": (
+        [("Conv", "r1 each", "d", {"group": 8}), ("Gather", "d order", "between", {"axis": 1}), LAST],
+        [1, 8, 32, 32],
+        "",
+    ),
+    "cubic": ([("Resize", "r1 everywhere twice", "between", {"mode": "cubic"}), LAST], [1, 8, 64, 64], ""),
     "misspelt": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], "rknn.config.optimisation_level = 2"),
     "every": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], f"rknn.chips = {list(CHIPS)}"),
     "half": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], 'rknn = { chips = "rv1106", precision = "float16" }'),
@@ -167,6 +176,19 @@ def test_float_layers_and_options_reach_the_file(built):
 def test_a_choice_among_float_values_is_not_made_in_int8(built):
     compilation = built[0].results()["choice", "rknn-rk3588"]["compilation"]
     assert compilation["route"] == "qdq" and "reads 'c2' in int8" in compilation["setbacks"][0]
+
+
+def test_rules_that_give_wrong_values_are_left_out(built):
+    pooled, gathered = (built[0].results()[name, "rknn-rk3588"] for name in ("pooled", "gathered"))
+    assert min(pooled["value"], gathered["value"]) > 0.97 and not pooled["warnings"] + gathered["warnings"]
+    assert [each["compilation"]["disabled_rules"] for each in (pooled, gathered)] == [[], ["fuse_conv_gather"]]
+
+
+def test_a_node_that_crashes_every_route_is_named_with_a_cure_that_works(built, tmp_path):
+    reason = built[1].steps["compile:rknn:cubic:rk3588"]["reason"]
+    assert "cannot build the node 'between_node' (Resize)" in reason and 'It builds with cut = ["r1"]' in reason
+    project = built[0].copy_to(tmp_path).edit('source = "cubic"', 'source = "cubic"\ncut = ["r1"]')
+    project.doit("validate:rknn:cubic")
 
 
 def test_defaults_build_for_every_chip(built):

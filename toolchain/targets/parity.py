@@ -24,14 +24,10 @@ PAIR = ("QuantizeLinear", "DequantizeLinear")
 class Parting:
     layer: str
     op_type: str
-    tensor: str
-    distance: float  # root mean square, beyond one step of the tensor's scale
-    allowed: float
+    how: str
 
     def __str__(self) -> str:
-        how = f"is off by {self.distance:.2g}, where rounding explains {self.allowed:.2g}"
-        told = how if np.isfinite(self.distance) else "has another size, or is not finite"
-        return f"the node {self.layer!r} ({self.op_type}): {self.tensor!r} {told}"
+        return f"the node {self.layer!r} ({self.op_type}): {self.how}"
 
 
 def first_parting(
@@ -71,7 +67,9 @@ def _partings(
         distance = _distance(ours[known], theirs[known], step) if ours.shape == theirs.shape else np.inf
         if not distance <= allowed:
             layer = _layer(name, index)
-            yield Parting(layer.name, layer.op_type, name, distance, allowed)
+            how = f"is off by {distance:.2g}, where rounding explains {allowed:.2g}"
+            how = how if np.isfinite(distance) else "has another size, or is not finite"
+            yield Parting(layer.name, layer.op_type, f"{name!r} {how}")
 
 
 def _allowance(rounded: Array, exact: Array) -> float:
@@ -80,7 +78,7 @@ def _allowance(rounded: Array, exact: Array) -> float:
 
 
 def _distance(ours: Array, theirs: Array, step: float) -> float:
-    """Each value may be a step off. Allowing that on average would hide the loss of a detector's few high scores."""
+    """Root mean square. Each value may be a step off: on average, that would hide a detector's few high scores."""
     slack = 1.01 * step or np.abs(theirs) * np.finfo(np.float16).eps
     return _rms(np.maximum(np.abs(ours - theirs) - slack, 0))
 

@@ -1,6 +1,7 @@
 """Builds a network by the first route that works, without the rewrites that the toolkit trips over."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from toolchain.data.records import Records
 from toolchain.engine.worker import announce
 from toolchain.graphs.index import Index
 from toolchain.quantize.unpacking import CLAMPING, unpack
-from toolchain.targets.parity import first_parting
+from toolchain.targets.parity import Parting, first_parting
 from toolchain.targets.rknn import hybrid
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import describe
@@ -18,9 +19,9 @@ from toolchain.targets.rknn.isolation import AttemptError, ToolkitError, isolate
 from toolchain.targets.rknn.layers import Table, read_table
 from toolchain.targets.rknn.matching import node_behind
 from toolchain.targets.rknn.network import Approach, Network, Route
-from toolchain.targets.rknn.toolkit import NATIVE_LOG, Built
+from toolchain.targets.rknn.toolkit import NATIVE_LOG, Built, rewrites_of
 
-MOST_RULES = 12
+MOST_RULES, MOST_SUSPECTS = 12, 4
 # The toolkit clips what these read to where they saturate, so such a tensor says nothing by itself.
 SATURATING = (*CLAMPING, "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
 
@@ -31,7 +32,7 @@ class Compiled:
     content: bytes
     table: Table
     fused: dict[str, bytes]  # the hybrid route's files, from which the simulator builds the very same network
-    parting: str | None  # where its simulation leaves the int8 graph
+    parting: Parting | None  # where its simulation leaves the int8 graph
 
 
 class Attempts:
@@ -40,6 +41,7 @@ class Attempts:
     def __init__(self, routes: Sequence[Route]) -> None:
         self.approaches = [Approach(route) for route in routes]
         self.setbacks: list[str] = []
+        self._suspects: set[str] = set()  # rules that have been left out on trial
 
     def leaving_in_float(self, nodes: Sequence[str]) -> "Attempts":
         """Only the hybrid route can."""
@@ -54,11 +56,12 @@ class Attempts:
         results, failures = [], []
         for position, approach in enumerate(self.approaches):
             try:
-                results.append(self._by_route(position, network, checked))
+                results.append(self._mended(self._by_route(position, network, checked), network))
             except AttemptError as failure:
                 failures.append(failure)
                 self._note(f"{approach.route}: {failure}", checked)
                 continue
+            self.approaches[position] = results[-1].approach
             if not results[-1].parting:
                 return results[-1]
             self._note(f"{approach.route}: it parts from the int8 graph at {results[-1].parting}", checked)
@@ -87,6 +90,25 @@ class Attempts:
                     raise
                 self.approaches[position] = replace(approach, disabled_rules=[*rules, failure.rule])
 
+    def _mended(self, result: Compiled, network: Network) -> Compiled:
+        """A rule may be wrong without failing. Those that replaced the node where the values part are left out."""
+        if result.parting is None:
+            return result
+        approach, node, rules = result.approach, result.parting.layer, []
+        with suppress(AttemptError):
+            rules = isolated(partial(rewrites_of, node, network, approach))
+        for rule in rules:
+            if rule in self._suspects or len(self._suspects) == MOST_SUSPECTS:
+                continue
+            self._suspects.add(rule)
+            announce(f"compiling without {rule}")
+            without = replace(approach, disabled_rules=[*approach.disabled_rules, rule])
+            with suppress(AttemptError):
+                other = isolated(partial(_compile, network, without, True))
+                if other.parting is None or other.parting.layer != node:
+                    return self._mended(other, network)
+        return result
+
     def _note(self, setback: str, checked: bool) -> None:
         print(f"== {setback}")
         if checked and setback not in self.setbacks:
@@ -105,12 +127,13 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
             raise ToolkitError(f"it changed the model's {side} to {names}")
     table, parting = read_table(NATIVE_LOG.read_text(errors="replace")), None
     if approach.route in ("hybrid", "qdq"):
-        parting = _parting(built, network, checked) or _rounded_choice(table, network)
+        parting = _parting(built, network, checked)
+        parting = (parting or _rounded_choice(table, network)) if checked else None
     fused = {name: Path(name).read_bytes() for name in hybrid.FILES if approach.route == "hybrid"}
     return Compiled(approach, path.read_bytes(), table, fused, parting)
 
 
-def _parting(built: Built, network: Network, checked: bool) -> str | None:
+def _parting(built: Built, network: Network, checked: bool) -> Parting | None:
     assert network.samples
     records, index = list(Records(network.samples)), Index(network.graph.graph)
     if not checked:
@@ -122,11 +145,10 @@ def _parting(built: Built, network: Network, checked: bool) -> str | None:
 
     inner = [name for name in index.producer if not saturates(name)]
     feed, outputs = list(Feed(network.samples, network.contract)), list(map(built.simulate, records))
-    found = first_parting(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)])
-    return str(found) if found else None
+    return first_parting(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)])
 
 
-def _rounded_choice(table: Table, network: Network) -> str | None:
+def _rounded_choice(table: Table, network: Network) -> Parting | None:
     """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
     if "float16" not in CHIPS[network.chip].precisions:
         return None
@@ -137,5 +159,5 @@ def _rounded_choice(table: Table, network: Network) -> str | None:
         if node is None or layer.op != node.op_type or any(map(index.is_float, node.output)):
             continue
         if index.is_float(read := node.input[0]) and read not in ours.ranges:
-            return f"the node {node.name!r} ({node.op_type}): it reads {read!r} in int8, and not in float"
+            return Parting(node.name, node.op_type, f"it reads {read!r} in int8, and not in float")
     return None

@@ -39,7 +39,7 @@ def isolated(work: Callable[[], T]) -> T:
     if (child := os.fork()) == 0:
         _serve(work)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    said = re.sub(r"\x1b\[[0-9;]*m", "", (FOLDER / LOG).read_text(errors="replace"))
+    said = printed(FOLDER)
     print(re.sub(r"^I \w+ *\d* *: +\d+%\|.*\n|^\n", "", said, flags=re.MULTILINE))  # without its progress bars
     if status == -signal.SIGKILL:  # for want of memory, which the engine knows how to deal with
         os.kill(os.getpid(), signal.SIGKILL)
@@ -51,6 +51,11 @@ def isolated(work: Callable[[], T]) -> T:
     if status != 0:
         reason = "it crashed" + (f" after saying: {reason}" if reason else "")
     raise AttemptError(reason or "it gave no reason", next(reversed(RULE.findall(said)), None))
+
+
+def printed(folder: Path = Path()) -> str:
+    """By the toolkit, so far."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", (folder / LOG).read_text(errors="replace"))
 
 
 def _serve(work: Callable[[], object]) -> NoReturn:

@@ -19,14 +19,15 @@ from toolchain.errors import BuildError
 from toolchain.quantize.unpacking import unpack, unrounded
 from toolchain.targets.rknn import hybrid, native
 from toolchain.targets.rknn.chips import CHIPS
-from toolchain.targets.rknn.isolation import ToolkitError
+from toolchain.targets.rknn.isolation import ToolkitError, printed
 from toolchain.targets.rknn.matching import Counterparts
 from toolchain.targets.rknn.network import Approach, Network
 
 NATIVE_LOG, MODEL, DATASET = Path("native.log"), Path("model.onnx"), Path("dataset.txt")
-UNSCALED_REWRITES = [
-    "fuse_concat_conv"
-]  # in a QDQ graph it makes tensors that have no scale, which then run in float16
+# It takes any max pool whose window is larger than the map for a global one, as in a YOLOX at 320 x 320.
+WRONG_REWRITE = "convert_maxpool_to_maxpool_tile"
+UNSCALED_REWRITE = "fuse_concat_conv"  # in a QDQ graph it makes tensors that have no scale, which then run in float16
+REWRITE = re.compile(r"^D +(\w+): remove node = (\[.*?\])(?:, add node|$)", re.MULTILINE)
 ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
 
 
@@ -59,7 +60,10 @@ class Built:
 
     def trace(self, record: Tensors, tensors: Iterable[str]) -> Tensors:
         """Those of these inner tensors that the simulator still has."""
-        _call(self._rknn.accuracy_analysis, _save(record, self._contract, "traced"), "trace")
+        try:
+            _call(self._rknn.accuracy_analysis, _save(record, self._contract, "traced"), "trace")
+        except ToolkitError:  # as for any QDQ graph, in 2.3.2
+            return {}
         rows = (line.split() for line in Path("trace/map_name_to_file.txt").read_text().splitlines())
         files = {row[0]: Path("trace/simulator/npy", row[1]).with_suffix(".npy") for row in rows if len(row) == 2}
         return {name: np.load(files[name]) for name in tensors if name in files and files[name].exists()}
@@ -92,6 +96,16 @@ def _fuse(network: Network, approach: Approach) -> None:
     hybrid.impose(ours, read_json(network.extremes), counterparts, mixed="float16" in CHIPS[network.chip].precisions)
 
 
+def rewrites_of(node: str, network: Network, approach: Approach) -> list[str]:
+    """The rules by which the toolkit replaces this node."""
+    setattr(rknn_compiler.g_rknnc, native.FUNCTION, native.compile_nothing)
+    MODEL.write_bytes(unpack(network.graph).floats.SerializeToString())
+    rknn = _configured(network, approach, verbose=True)
+    _call(rknn.load_onnx, str(MODEL))
+    _call(rknn.build, do_quantization=False)
+    return list(dict.fromkeys(rule for rule, nodes in REWRITE.findall(printed()) if repr(node) in nodes))
+
+
 def check_config(network: Network) -> None:
     """A mistake of the user's is no reason to try another route."""
     try:
@@ -103,14 +117,14 @@ def check_config(network: Network) -> None:
         ) from None
 
 
-def _configured(network: Network, approach: Approach) -> Any:
+def _configured(network: Network, approach: Approach, *, verbose: bool = False) -> Any:
     contract, options = network.contract, dict[str, Any](network.config)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     options |= {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
     options |= {"quantized_algorithm": ALGORITHMS[approach.route]} if approach.route in ALGORITHMS else {}
-    if rules := [*approach.disabled_rules, *(UNSCALED_REWRITES if approach.route == "qdq" else ())]:
-        options["disable_rules"] = [*options.get("disable_rules", ()), *rules]
-    rknn = RKNN(verbose=False)
+    rules = [WRONG_REWRITE, *approach.disabled_rules, *([UNSCALED_REWRITE] if approach.route == "qdq" else [])]
+    options["disable_rules"] = [*options.get("disable_rules", ()), *rules]
+    rknn = RKNN(verbose=verbose)
     _call(rknn.config, target_platform=network.chip, **options)
     return rknn
 
