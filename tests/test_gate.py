@@ -114,3 +114,17 @@ def test_the_input_setting_that_would_mend_the_score_is_found(colours):
     assert json.loads(files["manifest.json"])["models"][0]["validation"]["overruled"] == ["allow_weak_reference"]
     assert b"was overruled by allow" in files["README.md"]
     assert "Overruled by allow_weak_reference" in (colours / "artifacts/report.html").read_text()
+
+
+def test_copies_of_a_sample_count_once(tmp_path):
+    subject = spoiling.logits()
+    (objection,) = gate(tmp_path, subject, subject.rounded(), originals=4)["objections"]
+    assert "no verdict on 4 validation samples and their copies" in objection
+    scores = (gate(tmp_path, subject, subject.rounded(), labelled=False, originals=each) for each in (20, 60))
+    assert [each["decisive"] for each in scores] == [False, True]
+
+
+def test_probabilities_that_never_leave_zero_get_no_verdict(tmp_path):
+    faint = {"y": 1e-4 * np.random.default_rng(0).random((20, 8))}
+    (objection,) = gate(tmp_path, spoiling.values(), faint, floats=faint)["objections"]
+    assert "The float model finds nothing" in objection

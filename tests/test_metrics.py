@@ -142,7 +142,7 @@ def test_the_interval_is_paired_and_narrows_with_more_samples():
     def interval(count):
         floats = np.arange(count) % 2
         ours = np.where(np.arange(count) % 20 == 1, 0, floats)  # loses one sample in twenty
-        return drop_interval(Measure.of_means(top1=floats), Measure.of_means(top1=ours), count)
+        return drop_interval(Measure.of_means(top1=floats), Measure.of_means(top1=ours), list(range(count)))
 
     for count in (400, 6400):
         half_width = 1.96 * np.sqrt(0.05 * 0.95 / count)

@@ -25,6 +25,7 @@ SETTINGS = {
     ".toolkit": 'targets = ["rknn"]\nrknn.quantizer = "normal"',
 }
 TRANSFORMERS = ("dinov2-small",)  # which are not asked to do without float
+QUANTIZED = ("resnet8-int8",)  # which leave the toolkit's quantizer nothing to do
 SCORED = ("rknn:{}:rk3588", "rknn:{}:rk3566", "rknn:{}.qdq", "rknn:{}.toolkit")
 HEADINGS = (
     *("Model", "Metric", "Float", "rk3588", "In float", "Gate", "rk3566"),
@@ -45,7 +46,7 @@ def write_project(folder, corpus, wanted):
 
 
 def tasks(name):
-    yield from (f"validate:{each.format(name)}" for each in SCORED)
+    yield from (f"validate:{each.format(name)}" for each in (SCORED[:-1] if name in QUANTIZED else SCORED))
     if name not in TRANSFORMERS:
         yield from (f"compile:rknn:{name}:rv1106", f"validate:onnx:{name}", f"rehearse:edgetpu:{name}")
 
@@ -65,7 +66,7 @@ def row(name, results, folder):
         *(name, ours.get("metric") or "", score(ours, "reference"), score(ours)),
         *(f"{ours.get('float_mac_share') or 0:.0%}", ours.get("status", ""), score(of("rknn-rk3566"))),
         score(by_qdq if took_qdq else {}),
-        score(of("rknn-rk3588", ".toolkit")),
+        "" if name in QUANTIZED else score(of("rknn-rk3588", ".toolkit")),
         *(("", "", "") if name in TRANSFORMERS else all_int8),
     )
 

@@ -190,14 +190,17 @@ def values():
 SUBJECTS = (logits, probabilities, sigmoids, class_numbers, boxes, masks, embeddings, values)
 
 
-def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, classes=None, **limits):
+def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, classes=None, originals=0, **limits):
     """score.json, from the real gate on stored outputs."""
     files = {name: Path(folder, name) for name in ("contract.json", "index.json", "reference.bin")}
     picture = Picture(subject.side, subject.side, "rgb", "stretch", 1.0, "bilinear", False, "center", 114)
     image = Input("image", [1, 3, subject.side, subject.side], "float32", False, picture)
     Contract([image], [], classes).write(files["contract.json"])
     count = len(outputs["y"])
-    samples = [{"name": f"{number}.png", "width": subject.side, "height": subject.side} for number in range(count)]
+    size = {"width": subject.side, "height": subject.side}
+    samples = [
+        {"name": f"{number}.png", "sha256": str(number % (originals or count)), **size} for number in range(count)
+    ]
     files["index.json"].write_text(json.dumps({"samples": samples}))
     for name, side in (("reference.bin", floats or subject.outputs), ("outputs.bin", outputs)):
         records = ({key: np.float32(value[row : row + 1]) for key, value in side.items()} for row in range(count))

@@ -31,7 +31,8 @@ class Accuracy:
         default = LABELLED_DROP if judge.labelled else UNLABELLED_DROP
         self._max_drop = default if limits.max_drop is None else limits.max_drop
         self._drop = round(self._floats.headline - self._ours.headline, 6)
-        self._interval = drop_interval(self._floats, self._ours, len(judge))
+        self._distinct = len(set(judge.originals))
+        self._interval = drop_interval(self._floats, self._ours, judge.originals)
         checks = (self._limited(each) for each in self._ours.checks if each.count)
         self._checks = sorted(checks, key=lambda each: (each.passed, each.value - each.least))
         self._failed = [each for each in self._checks if not each.passed]
@@ -71,8 +72,9 @@ class Accuracy:
     def objections(self, source: Mapping[str, Path], recovery: Recovery | None) -> Iterator[str]:
         """`source` has the float model and its samples, which run again only if its score is in doubt."""
         if self._too_few:
+            copies = " and their copies" if self._distinct < len(self._judge) else ""
             yield (
-                f"The gate gives no verdict on {len(self._judge)} validation samples.\n"
+                f"The gate gives no verdict on {self._distinct} validation samples{copies}.\n"
                 f"Give it at least {FEWEST_TO_VALIDATE}, and better a few hundred."
             )
         elif self._is_blind:
@@ -89,11 +91,11 @@ class Accuracy:
             yield "\n".join([*losses, *advice])
         elif self._limits.require_decisive and not self._decisive:
             more = f"About {self._needed:,} would." if self._needed else "The drop lies right at `max_drop`."
-            yield f"{len(self._judge):,} samples do not decide the gate, and `require_decisive` is set.\n{more}"
+            yield f"{self._distinct:,} samples do not decide the gate, and `require_decisive` is set.\n{more}"
 
     @property
     def _too_few(self) -> bool:
-        return len(self._judge) < FEWEST_TO_VALIDATE
+        return self._distinct < FEWEST_TO_VALIDATE
 
     @property
     def _is_blind(self) -> bool:
@@ -101,15 +103,13 @@ class Accuracy:
 
     @property
     def _decisive(self) -> bool:
-        return not self._too_few and (
-            bool(self._failed) or is_decisive(self._interval, self._max_drop, len(self._judge))
-        )
+        return not self._too_few and (bool(self._failed) or is_decisive(self._interval, self._max_drop, self._distinct))
 
     @property
     def _needed(self) -> int | None:
         if self._decisive or self._is_blind:
             return None
-        needed = samples_to_decide(self._drop, self._interval, self._max_drop, len(self._judge))
+        needed = samples_to_decide(self._drop, self._interval, self._max_drop, self._distinct)
         return needed and max(needed, FEWEST_TO_VALIDATE)
 
     def _limited(self, check: Check) -> Check:

@@ -31,19 +31,19 @@ def yolox(outputs: Tensors, width: int, height: int) -> Array:
     cells = np.concatenate([_cells(-(-width // stride), -(-height // stride), stride) for stride in strides])
     rows[:, :2] = (rows[:, :2] + cells[:, :2]) * cells[:, 2:]
     rows[:, 2:4] = np.exp(rows[:, 2:4].clip(max=20)) * cells[:, 2:]
-    return _suppressed(rows[:, :4], rows[:, 4:5] * rows[:, 5:])
+    return suppressed(rows[:, :4], rows[:, 4:5] * rows[:, 5:])
 
 
 def yolov5(outputs: Tensors, width: int, height: int) -> Array:
     """Rows of centre and size, objectness, then classes."""
     rows = table(outputs, "yolov5", width, height)
-    return _suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:5] * rows[:, 5:])
+    return suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:5] * rows[:, 5:])
 
 
 def yolov8(outputs: Tensors, width: int, height: int) -> Array:
     """Columns of centre and size, then classes."""
     rows = table(outputs, "yolov8", width, height)
-    return _suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:])
+    return suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:])
 
 
 def ssd(outputs: Tensors, width: int, height: int) -> Array:
@@ -99,7 +99,7 @@ def _in_pixels(boxes: Array, width: int, height: int) -> Array:
     return boxes * [width, height, width, height] if boxes[:, :2].max() <= 2 else boxes
 
 
-def _suppressed(centred: Array, class_scores: Array) -> Array:
+def suppressed(centred: Array, class_scores: Array) -> Array:
     """The best class of each box, then non-maximum suppression within each class."""
     corners = np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
     found = np.column_stack([corners, class_scores.max(1), class_scores.argmax(1)])

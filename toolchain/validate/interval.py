@@ -1,6 +1,7 @@
 """How far a measured drop could be from the true one, given how few samples it was measured on."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from toolchain.validate.metrics.cases import Measure
 RESAMPLES = 400
 
 
-def drop_interval(floats: Measure, ours: Measure, samples: int) -> list[float]:
-    """95%, by paired bootstrap: both models are scored on each of the same resampled sets."""
-    random = np.random.default_rng(0)
-    draws = (np.bincount(random.integers(samples, size=samples), minlength=samples) for _ in range(RESAMPLES))
+def drop_interval(floats: Measure, ours: Measure, originals: Sequence[int]) -> list[float]:
+    """95%, by paired bootstrap: both models are scored on each of the same resampled sets.
+
+    `originals` numbers the samples from 0. Copies have one number, and are drawn together.
+    """
+    random, count = np.random.default_rng(0), max(originals) + 1
+    draws = (np.bincount(random.integers(count, size=count), minlength=count)[originals] for _ in range(RESAMPLES))
     drops = np.array([floats.weighted(times) - ours.weighted(times) for times in draws])
     drops = drops[np.isfinite(drops)]  # a draw may hold no labelled object
     return [round(float(end), 4) + 0.0 for end in np.percentile(drops, [2.5, 97.5])] if len(drops) else [-1.0, 1.0]

@@ -48,6 +48,13 @@ class Judge:
         return len(self._samples)
 
     @property
+    def originals(self) -> list[int]:
+        """A number for each sample. A copy of a file proves nothing new, and has the same one."""
+        numbers: dict[object, int] = {}
+        contents = ((each["sha256"], *each.get("crop", ())) for each in self._samples)
+        return [numbers.setdefault(each, len(numbers)) for each in contents]
+
+    @property
     def labelled(self) -> bool:
         return bool(self._labels)
 

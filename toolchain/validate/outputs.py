@@ -11,14 +11,17 @@ from toolchain.errors import BuildError, some
 from toolchain.validate.checks import GAIN, Check
 from toolchain.validate.compare.values import FLOAT_NOISE, tallied
 
+SILENT = 0.01  # as a probability
+
 
 def float_doubt(references: Iterable[Tensors]) -> str | None:
     """Why nothing can be judged against these outputs."""
     first: Tensors = {}
-    broken, count, varies = Counter[str](), 0, False
+    broken, count, varies, fires = Counter[str](), 0, False, False
     for outputs in references:
         first, count = first or outputs, count + 1
         broken.update(name for name, value in outputs.items() if not np.isfinite(value).all())
+        fires = fires or any(((value < 0) | (value > SILENT)).any() for value in outputs.values())
         varies = varies or not all(
             value.shape == first[name].shape and np.allclose(value, first[name], rtol=FLOAT_NOISE, atol=0)
             for name, value in outputs.items()
@@ -26,7 +29,9 @@ def float_doubt(references: Iterable[Tensors]) -> str | None:
     if broken:
         name, times = broken.most_common(1)[0]
         return f"The float model's output {name!r} holds NaN or infinity for {times} of {count} samples."
-    return None if varies or count < 2 else "The float model gives the same outputs for every sample."
+    if count > 1 and not varies:
+        return "The float model gives the same outputs for every sample."
+    return None if fires else f"The float model finds nothing: all its outputs lie between 0 and {SILENT}."
 
 
 def form_checks(pairs: Iterable[tuple[Tensors, Tensors]], samples: int) -> Iterator[Check]:
