@@ -103,6 +103,7 @@ def weights(*shape):
 STEM = [("Conv", "image w1", "c1", {"pads": [1] * 4}), ("Relu", "c1", "r1")]
 CONSTANTS = {"w1": weights(8, 3, 3, 3), "w2": weights(8, 8, 3, 3), "thin": weights(2, 8, 1, 1), "ten": [10]}
 CONSTANTS |= {"each": weights(8, 1, 1, 1), "order": [3, 0, 7, 1, 2, 6, 5, 4], "everywhere": [], "twice": [1.0, 1, 2, 2]}
+CONSTANTS |= {"one": [1.0], "frame": [0, 0, 1, 1] * 2}
 EIGHTH, WIDE = {"kernel_shape": [1, 1], "strides": [8, 8]}, {"kernel_shape": [5, 5], "pads": [2] * 4}
 LAST = ("Conv", "between w2", "y", {"pads": [1] * 4})
 GRAPHS = {  # nodes after the stem, the output's shape, and settings
@@ -124,6 +125,11 @@ GRAPHS = {  # nodes after the stem, the output's shape, and settings
         'quantize.float_layers = "c2_node"',
     ),
     "pooled": ([("MaxPool", "r1", "p", EIGHTH), ("MaxPool", "p", "y", WIDE)], [1, 8, 4, 4], ""),
+    "padded": (
+        [("Sub", "r1 one", "d"), ("Pad", "d frame", "p"), ("MaxPool", "p", "y", {"kernel_shape": [2, 2]})],
+        [1, 8, 33, 33],
+        "",
+    ),
     "gathered": (
         [("Conv", "r1 each", "d", {"group": 8}), ("Gather", "d order", "between", {"axis": 1}), LAST],
         [1, 8, 32, 32],
@@ -179,9 +185,9 @@ def test_a_choice_among_float_values_is_not_made_in_int8(built):
 
 
 def test_rules_that_give_wrong_values_are_left_out(built):
-    pooled, gathered = (built[0].results()[name, "rknn-rk3588"] for name in ("pooled", "gathered"))
-    assert min(pooled["value"], gathered["value"]) > 0.97 and not pooled["warnings"] + gathered["warnings"]
-    assert [each["compilation"]["disabled_rules"] for each in (pooled, gathered)] == [[], ["fuse_conv_gather"]]
+    results = [built[0].results()[name, "rknn-rk3588"] for name in ("pooled", "padded", "gathered")]
+    assert all(each["value"] > 0.97 and not each["warnings"] for each in results)
+    assert [each["compilation"]["disabled_rules"] for each in results] == [[], [], ["fuse_conv_gather"]]
 
 
 def test_a_node_that_crashes_every_route_is_named_with_a_cure_that_works(built, tmp_path):

@@ -24,8 +24,11 @@ from toolchain.targets.rknn.matching import Counterparts
 from toolchain.targets.rknn.network import Approach, Network
 
 NATIVE_LOG, MODEL, DATASET = Path("native.log"), Path("model.onnx"), Path("dataset.txt")
-# It takes any max pool whose window is larger than the map for a global one, as in a YOLOX at 320 x 320.
-WRONG_REWRITE = "convert_maxpool_to_maxpool_tile"
+# Rules that change values, and the operators on which they would.
+WRONG_REWRITES = {
+    "convert_maxpool_to_maxpool_tile": {"MaxPool"},  # takes any window that is larger than its map for a global one
+    "fuse_pad_into_maxpool": {"Pad", "MaxPool"},  # forgets the zeros. Import has fused those that make no difference
+}
 UNSCALED_REWRITE = "fuse_concat_conv"  # in a QDQ graph it makes tensors that have no scale, which then run in float16
 REWRITE = re.compile(r"^D +(\w+): remove node = (\[.*?\])(?:, add node|$)", re.MULTILINE)
 ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
@@ -122,7 +125,9 @@ def _configured(network: Network, approach: Approach, *, verbose: bool = False) 
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     options |= {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
     options |= {"quantized_algorithm": ALGORITHMS[approach.route]} if approach.route in ALGORITHMS else {}
-    rules = [WRONG_REWRITE, *approach.disabled_rules, *([UNSCALED_REWRITE] if approach.route == "qdq" else [])]
+    present = {node.op_type for node in network.graph.graph.node}
+    rules = [rule for rule, operators in WRONG_REWRITES.items() if operators <= present] + approach.disabled_rules
+    rules += [UNSCALED_REWRITE] if approach.route == "qdq" else []
     options["disable_rules"] = [*options.get("disable_rules", ()), *rules]
     rknn = RKNN(verbose=verbose)
     _call(rknn.config, target_platform=network.chip, **options)
