@@ -16,20 +16,22 @@ from texts import write_texts
 
 HERE = Path(__file__).parent
 DOIT = [Path(sys.executable).with_name("doit"), "--file", HERE.parents[1] / "dodo.py", "--dir", "."]
+THREADS = ["-n", "8"]  # more than there are cores, since many steps only wait for their twin
 
-# Each model is declared three times, under these endings. Steps that they have in common run once.
+# Each model is declared four times, under these endings. Steps that they have in common run once.
 SETTINGS = {
     "": 'targets = ["rknn", "edgetpu", "onnx"]\nrknn.chips = ["rk3588", "rk3566", "rv1106"]\nedgetpu.optional = true\n'
     "onnx.all_int8 = true",
+    ".hybrid": 'targets = ["rknn"]\nrknn.route = "hybrid"',
     ".qdq": 'targets = ["rknn"]\nrknn.route = "qdq"',
     ".toolkit": 'targets = ["rknn"]\nrknn.quantizer = "normal"',
 }
 TRANSFORMERS = ("dinov2-small",)  # which are not asked to do without float
 QUANTIZED = ("resnet8-int8",)  # which leave the toolkit's quantizer nothing to do
-SCORED = ("rknn:{}:rk3588", "rknn:{}:rk3566", "rknn:{}.qdq", "rknn:{}.toolkit")
+SCORED = ("rknn:{}:rk3588", "rknn:{}:rk3566", "rknn:{}.hybrid", "rknn:{}.qdq", "rknn:{}.toolkit")
 HEADINGS = (
     *("Model", "Metric", "Float", "rk3588", "In float", "Gate", "rk3566"),
-    *("By QDQ", "Toolkit's own", "rv1106", "All int8", "TFLite"),
+    *("By hybrid", "By QDQ", "Toolkit's own", "rv1106", "All int8", "TFLite"),
 )
 
 
@@ -59,13 +61,16 @@ def row(name, results, folder):
     def of(variant, ending=""):
         return results.get((name + ending, variant), {})
 
-    ours, by_qdq = of("rknn-rk3588"), of("rknn-rk3588", ".qdq")
-    took_qdq = by_qdq.get("compilation", {}).get("route") == "qdq"
+    def by(route):
+        result = of("rknn-rk3588", f".{route}")
+        return score(result if result.get("compilation", {}).get("route") == route else {})
+
+    ours = of("rknn-rk3588")
     all_int8 = small_chip(folder / "artifacts" / name / "rknn-rv1106"), score(of("onnx-int8")), score(of("edgetpu"))
     return (
         *(name, ours.get("metric") or "", score(ours, "reference"), score(ours)),
         *(f"{ours.get('float_mac_share') or 0:.0%}", ours.get("status", ""), score(of("rknn-rk3566"))),
-        score(by_qdq if took_qdq else {}),
+        *(by("hybrid"), by("qdq")),
         "" if name in QUANTIZED else score(of("rknn-rk3588", ".toolkit")),
         *(("", "", "") if name in TRANSFORMERS else all_int8),
     )
@@ -84,7 +89,9 @@ def main():
     parser.add_argument("--models", nargs="+")
     options = parser.parse_args()
     names = write_project(options.folder, options.corpus.resolve(), options.models)
-    subprocess.run([*DOIT, *(task for name in names for task in tasks(name))], cwd=options.folder, stdout=sys.stderr)
+    subprocess.run(
+        [*DOIT, *THREADS, *(task for name in names for task in tasks(name))], cwd=options.folder, stdout=sys.stderr
+    )
 
     report = json.loads((options.folder / "artifacts/report.json").read_text())
     results = {(each["model"], each["variant"]): each for each in report["results"]}

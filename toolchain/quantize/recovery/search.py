@@ -1,5 +1,6 @@
 """Tries remedies from the cheapest to the dearest, keeps those that help, and stops once the result is good."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -82,7 +83,7 @@ class Search:
     def _attempt(self, remedy: str, candidate: Candidate, needed_gain: float) -> bool:
         announce(f"trying {remedy}")
         loss = self._examiner.loss(candidate)
-        kept = loss <= self.loss * (1 - needed_gain)
+        kept = _unbounded(loss) <= _unbounded(self.loss) * (1 - needed_gain)
         self._tried.append({"remedy": remedy, "loss": loss, "gain": round(self.loss - loss, 4), "kept": kept})
         print(self._tried[-1])
         if kept:
@@ -178,3 +179,8 @@ class Search:
                 elif reader not in waiting and reader.op_type not in ("Add", "Concat"):
                     waiting.append(reader)
         return list(found)
+
+
+def _unbounded(loss: float) -> float:
+    """The same for a small loss. Near 1, where several faults hide each other, a small step is a large gain."""
+    return -math.log(max(1 - loss, 1e-4))

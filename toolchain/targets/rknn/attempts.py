@@ -92,7 +92,7 @@ class Attempts:
 
     def _mended(self, result: Compiled, network: Network) -> Compiled:
         """A rule may be wrong without failing. Those that replaced the node where the values part are left out."""
-        if result.parting is None:
+        if result.parting is None or result.approach.route != "hybrid":  # no other shows the inner tensors
             return result
         approach, node, rules = result.approach, result.parting.layer, []
         with suppress(AttemptError):

@@ -25,7 +25,7 @@ FULL_RUNTIME = SMALL_RUNTIME | frozenset(
 )
 
 WITH_PYTHON = (
-    "Run `pip install rknn-toolkit-lite2`, which is for aarch64 and Python 3.7 to 3.12. It does not bring the runtime, "
+    "Install rknn-toolkit-lite2 with pip. It is for aarch64 and Python 3.7 to 3.12, and does not bring the runtime, "
     "/usr/lib/librknnrt.so: copy that from rknpu2/runtime/Linux in Rockchip's rknn-toolkit2 repository."
 )
 WITHOUT_PYTHON = (
