@@ -1,7 +1,5 @@
 """Each remedy, on a model made to need it."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -13,8 +11,8 @@ from toolchain.quantize.qdq import Recipe
 from toolchain.quantize.recovery import equalisation, joins
 from toolchain.quantize.recovery.bias import with_corrected_biases
 from toolchain.quantize.recovery.candidate import Candidate
+from toolchain.quantize.recovery.losses import is_better
 from toolchain.quantize.recovery.ranges import least_error_ranges
-from toolchain.quantize.recovery.search import COSTLY, Search
 from toolchain.quantize.recovery.statistics import gather
 
 FEED = [{"image": np.random.default_rng(seed).uniform(-1, 1, (1, 3, 32, 32)).astype(np.float32)} for seed in range(4)]
@@ -123,6 +121,5 @@ def test_scores_survive_beside_boxes(colours, all_int8, remedy):
 
 def test_a_small_step_counts_where_the_loss_is_near_its_end():
     """MobileNetV3 has several faults, each of which ruins it alone."""
-    losses = iter([0.98, 0.97, 0.5, 0.495])
-    search = Search(None, None, None, None, SimpleNamespace(loss=lambda _: next(losses)), 0)
-    assert [search._attempt("a remedy", None, COSTLY) for _ in range(3)] == [True, True, False]
+    steps = [(1, 1), (0.98, 0.97), (0.5, 0.495), (0.1, 0.095), (0.1, 0.097)]
+    assert [is_better(after, before, 0.04) for before, after in steps] == [False, True, False, True, False]

@@ -1,5 +1,6 @@
 """Each task's smooth loss: from 0 for the float model's answers, to 1 for unrelated ones."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -98,6 +99,12 @@ def loss_for(reader: Reader, floats: Sequence[Tensors]) -> Loss:
         return UnmatchedBoxes(reader, floats)
     by_task = {"classification": MovedProbability, "segmentation": ChangedPixels, "embedding": TurnedEmbeddings}
     return by_task.get(reader.task, Loss)(reader, floats)
+
+
+def is_better(loss: float, than: float, by_share: float) -> bool:
+    """On a scale without end. Near 1, where several faults hide each other, a small step is a large gain."""
+    after, before = (-math.log(max(1 - each, 1e-4)) for each in (loss, than))
+    return after <= before * (1 - by_share)
 
 
 def _matched_weight(ours: Array, theirs: Array) -> tuple[float, float]:

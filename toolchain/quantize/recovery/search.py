@@ -1,6 +1,5 @@
 """Tries remedies from the cheapest to the dearest, keeps those that help, and stops once the result is good."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from toolchain.quantize.recovery.answers import decoding
 from toolchain.quantize.recovery.bias import with_corrected_biases
 from toolchain.quantize.recovery.candidate import Candidate
 from toolchain.quantize.recovery.examiner import Examiner
+from toolchain.quantize.recovery.losses import is_better
 from toolchain.quantize.recovery.ranges import least_error_ranges
 from toolchain.quantize.recovery.statistics import Statistics, gather
 
@@ -83,7 +83,7 @@ class Search:
     def _attempt(self, remedy: str, candidate: Candidate, needed_gain: float) -> bool:
         announce(f"trying {remedy}")
         loss = self._examiner.loss(candidate)
-        kept = _unbounded(loss) <= _unbounded(self.loss) * (1 - needed_gain)
+        kept = is_better(loss, self.loss, needed_gain)
         self._tried.append({"remedy": remedy, "loss": loss, "gain": round(self.loss - loss, 4), "kept": kept})
         print(self._tried[-1])
         if kept:
@@ -179,8 +179,3 @@ class Search:
                 elif reader not in waiting and reader.op_type not in ("Add", "Concat"):
                     waiting.append(reader)
         return list(found)
-
-
-def _unbounded(loss: float) -> float:
-    """The same for a small loss. Near 1, where several faults hide each other, a small step is a large gain."""
-    return -math.log(max(1 - loss, 1e-4))
