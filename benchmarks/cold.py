@@ -13,6 +13,7 @@ from pathlib import Path
 
 from costs import DOIT, Cost, cost
 
+from toolchain.engine.seals import read_sealed
 from toolchain.targets.rknn.target import TOOLKITS
 
 CHIPS, ANOTHER = ["rk3588", "rk3576", "rk3568", "rk3566"], "rk3562"
@@ -51,7 +52,7 @@ def doit(folder, images, task="compile", chips=CHIPS, source="../net.onnx", **va
 def export_resnet(root, images):
     """Also installs the toolchains."""
     doit(root / "export", images, chips=CHIPS[:1], source="hf://timm/resnet18.a1_in1k")
-    results = (json.loads(path.read_text())["files"] for path in root.glob("export/store/*/results/*"))
+    results = (read_sealed(path)["files"] for path in root.glob("export/store/*/results/*"))
     digest = next(files["model.onnx"] for files in results if "signature.json" in files)
     shutil.copyfile(next(root.glob(f"export/store/*/blobs/*/{digest}")), root / "net.onnx")
 

@@ -174,7 +174,6 @@ def test_float_layers_and_options_reach_the_file(built):
     result = project.results()["mixed", "rknn-rk3588"]
     assert [each for each in result["float_layers"] if each.startswith("Conv")] == ["Conv:between_node"]
     assert result["compilation"]["route"] == "hybrid" and not result["compilation"]["setbacks"]
-    assert project.results()["every", "rknn-rk3588"]["compilation"]["route"] == "qdq"  # which has no float layer
     artifact = project.stored("compile:rknn:mixed:rk3588", "artifact.json")
     (native,) = (each["native"] for each in json.loads(artifact.read_text())["outputs"])
     assert np.float32(native["scale"]).tobytes() in (project / "artifacts/mixed/rknn-rk3588/mixed.rknn").read_bytes()

@@ -9,14 +9,15 @@ import numpy as np
 from toolchain.data.records import Array
 
 # The least agreement. Beside each is the lowest of the sound int8 models in docs/validation.md.
-SAME_ANSWER = 0.85  # 0.95
+SAME_ANSWER = 0.85  # 0.90
 SAME_CONFIDENCE = 0.8  # 0.94
 BOXES_FOUND, BOX_SCORES = 0.9, 0.9  # 0.98, 0.94
 CLASS_BOXES_FOUND, CLASS_BOX_SCORES = 0.8, 0.7  # the boxes of one class often lie in one image, and err together
 BOX_OVERLAP = {"small": 0.78, "medium": 0.85, "large": 0.85}  # 0.88, 0.92, 0.94
 SAME_DIRECTION = 0.8
-VALUES, UNKNOWN_VALUES = 0.5, 0.6  # 0.71. The second is for a model whose task tells nothing of what they mean
-GAIN = 0.85  # 0.96
+VALUES, UNKNOWN_VALUES = 0.5, 0.6  # the second is for a model whose task tells nothing of what they mean
+ANSWERED_VALUES = 0.3  # 0.50. Of the output that the task's own checks speak for: most of a thousand logits are noise
+GAIN = 0.85  # 0.90
 
 FEWEST = 3  # samples or boxes, for one of several like parts to be judged
 CHANCE = 0.1  # bounds the chance that bad luck fails any of several like parts that lie just at their limit

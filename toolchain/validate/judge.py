@@ -12,7 +12,7 @@ from toolchain.data.records import Records, Tensors
 from toolchain.engine.files import read_json, under
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
-from toolchain.validate.checks import UNKNOWN_VALUES, VALUES, Check
+from toolchain.validate.checks import ANSWERED_VALUES, UNKNOWN_VALUES, VALUES, Check
 from toolchain.validate.metrics import classification, detection, embedding, generic, segmentation
 from toolchain.validate.metrics.cases import Case, Exam, Measure
 from toolchain.validate.outputs import float_doubt, form_checks, value_checks
@@ -88,8 +88,14 @@ class Judge:
         if self.reader.finds_boxes:
             beside = partial(self.reader.beside_boxes, read=self.reader.read_outputs(self._first_references()))
             sides = [map(beside, each) for each in sides]
-        least = UNKNOWN_VALUES if self.reader.task == "generic" and not self._own else VALUES
-        return value_checks(tracked(zip(sides[0], sides[1], strict=True), "comparing", len(self)), least, len(self))
+        pairs = tracked(zip(sides[0], sides[1], strict=True), "comparing", len(self))
+        return value_checks(pairs, self._least_values, len(self))
+
+    def _least_values(self, output: str) -> float:
+        if self.reader.task == "generic":
+            return VALUES if self._own else UNKNOWN_VALUES
+        is_read = self.reader.task != "detection" and not (self.reader.decoder or self._own)
+        return ANSWERED_VALUES if is_read and output == next(iter(next(self.references()))) else VALUES
 
     def _as_float(self, rows: Iterable[int], floats: Outputs, reader: Reader) -> Measure:
         def cases() -> Iterator[Case]:

@@ -1,7 +1,7 @@
 """What holds for every output, whatever the task: it is finite, it varies, and it keeps the float model's values."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -51,9 +51,12 @@ def form_checks(pairs: Iterable[tuple[Tensors, Tensors]], samples: int) -> Itera
             yield Check(f"output {name}, samples with the float model's shape", 0, 1, samples)
 
 
-def value_checks(pairs: Iterable[tuple[Tensors, Tensors]], least: float, samples: int) -> Iterator[Check]:
+def value_checks(
+    pairs: Iterable[tuple[Tensors, Tensors]], least_of: Callable[[str], float], samples: int
+) -> Iterator[Check]:
     """Errors count against how much the float model's values vary between samples, so an offset hides none."""
     for tally in tallied(pairs):
+        least = least_of(tally.name)
         for each in tally.deviations():
             yield Check(f"output {each.title}, values", max(0.0, 1 - each.error), least, samples)
             gain = Check(f"output {each.title}, scale", max(0.0, min(each.gain, 1 / max(each.gain, 1))), GAIN, samples)

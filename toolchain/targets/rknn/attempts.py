@@ -128,7 +128,8 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
     table, parting = read_table(NATIVE_LOG.read_text(errors="replace")), None
     if approach.route in ("hybrid", "qdq"):
         parting = _parting(built, network, checked)
-        parting = (parting or _rounded_choice(table, network)) if checked else None
+    if approach.route == "hybrid" and checked:
+        parting = parting or _rounded_choice(table, network)
     fused = {name: Path(name).read_bytes() for name in hybrid.FILES if approach.route == "hybrid"}
     return Compiled(approach, path.read_bytes(), table, fused, parting)
 

@@ -39,8 +39,6 @@ def survey(out: Path, model: Mapping[str, Path], calibration: Path | None) -> st
     feed = Feed(calibration if calibration and fits else out / "samples.bin", contract)
     found = extremes_of(unpacked.floats, unscaled, tracked(feed, "measuring", len(feed))) if unscaled else {}
     write_json(out / "extremes.json", {name: snapped(min(low, 0), max(high, 0)) for name, (low, high) in found.items()})
-    is_mixed = any(node.name not in unpacked.int8_nodes for node in unpacked.floats.graph.node)
-    write_json(out / "mixed.json", is_mixed)
     return f"{len(unpacked.ranges)} ranges, and {len(found)} tensors in float"
 
 

@@ -60,7 +60,7 @@ class RknnOptions(Int8Options):
         description="The last three are the toolkit's own, and calibrate again for each chip.",
     )
     route: Annotated[Literal["hybrid", "qdq"], AnyCase] | None = Field(
-        None, description="The way into the toolkit to try first. `hybrid` for a graph that stays partly in float."
+        None, description="The way into the toolkit to try first. `hybrid`, unless the source is already quantized."
     )
     toolkit: Literal["2.3.2", "2.5.0"] = Field("2.3.2", description="Best matched to the runtime on the board.")
     cpu_operators: Names = Field((), description="Operators that the board runs on its CPU, beyond the known ones.")
@@ -117,8 +117,7 @@ def _add_variant(
                     f"Remove `quantizer`, or reset it under [models.{name}.rknn].",
                 )
             subject.calibration_samples(samples)
-        is_mixed = not (own_route or came_quantized) and samples and samples.json("mixed.json")
-        first = options.route or ("hybrid" if is_mixed else "qdq")
+        first = options.route or ("qdq" if came_quantized else "hybrid")
         settings = {
             "routes": [own_route] if own_route else list(dict.fromkeys([first, "hybrid", "qdq"])),
             "name": name,
