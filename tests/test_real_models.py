@@ -60,6 +60,7 @@ def test_examples(tmp_path, store, example):
     project.doit("build")
     statuses = [each["status"] for each in project.results().values()]
     assert statuses and len(project.bundles()) == len(statuses) - statuses.count("skipped")
+    assert example != "." or all(each["decisive"] for each in project.results().values())
     assert (project / "models.lock").read_text() == (REPOSITORY / example / "models.lock").read_text()
     assert project.doit("validate").built == set()
 
