@@ -118,8 +118,8 @@ def test_the_input_setting_that_would_mend_the_score_is_found(colours):
 
 def test_copies_of_a_sample_count_once(tmp_path):
     subject = spoiling.logits()
-    (objection,) = gate(tmp_path, subject, subject.rounded(), originals=4)["objections"]
-    assert "no verdict on 4 validation samples and their copies" in objection
+    (objection,) = gate(tmp_path, subject, subject.rounded(), originals=4, require_decisive=True)["objections"]
+    assert "4 different samples do not decide the gate" in objection
     scores = (gate(tmp_path, subject, subject.rounded(), labelled=False, originals=each) for each in (20, 60))
     assert [each["decisive"] for each in scores] == [False, True]
 

@@ -72,9 +72,8 @@ class Accuracy:
     def objections(self, source: Mapping[str, Path], recovery: Recovery | None) -> Iterator[str]:
         """`source` has the float model and its samples, which run again only if its score is in doubt."""
         if self._too_few:
-            copies = " and their copies" if self._distinct < len(self._judge) else ""
             yield (
-                f"The gate gives no verdict on {self._distinct} validation samples{copies}.\n"
+                f"The gate gives no verdict on {len(self._judge)} validation samples.\n"
                 f"Give it at least {FEWEST_TO_VALIDATE}, and better a few hundred."
             )
         elif self._is_blind:
@@ -91,11 +90,11 @@ class Accuracy:
             yield "\n".join([*losses, *advice])
         elif self._limits.require_decisive and not self._decisive:
             more = f"About {self._needed:,} would." if self._needed else "The drop lies right at `max_drop`."
-            yield f"{self._distinct:,} samples do not decide the gate, and `require_decisive` is set.\n{more}"
+            yield f"{self._distinct:,} different samples do not decide the gate, and `require_decisive` is set.\n{more}"
 
     @property
     def _too_few(self) -> bool:
-        return self._distinct < FEWEST_TO_VALIDATE
+        return len(self._judge) < FEWEST_TO_VALIDATE
 
     @property
     def _is_blind(self) -> bool:
