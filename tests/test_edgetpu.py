@@ -237,5 +237,5 @@ def test_a_full_integer_source_needs_no_onnx(project, corpus, compiler):
 def test_a_full_integer_source_is_its_own_reference(project, corpus):
     project.write("models.toml", f'[datasets.people]\nsource = "{corpus}/coco/people/images"\n[models.net]\n')
     project.append(f'source = "{corpus}/edgetpu/movenet_single_pose_lightning_ptq.tflite"\nvalidation = "people"')
-    project.append('targets = ["edgetpu"]').doit("rehearse")
+    project.append('targets = ["edgetpu"]\nedgetpu.optional = true').doit("rehearse")
     assert project.results()["net", "edgetpu"]["value"] == 1

@@ -141,7 +141,7 @@ def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
         ("vww_96.h5", 'calibration = "coco"\ninput = { preset = "unit" }'),
         thorough("vww_96_float.tflite", 'calibration = "coco"\ninput = { preset = "unit" }'),
         thorough("resnet8_cifar10.h5", 'calibration = "imagenet"'),
-        thorough("kws_saved_model", 'calibration = "speech"'),
+        thorough("kws_saved_model", 'calibration = "speech"\ngate.allow_weak_reference = true'),  # noise has one class
     ],
 )
 def test_small_tensorflow_models(real, corpus, file, settings):
