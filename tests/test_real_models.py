@@ -141,11 +141,13 @@ def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
         ("vww_96.h5", 'calibration = "coco"\ninput = { preset = "unit" }'),
         thorough("vww_96_float.tflite", 'calibration = "coco"\ninput = { preset = "unit" }'),
         thorough("resnet8_cifar10.h5", 'calibration = "imagenet"'),
-        thorough("kws_saved_model", 'calibration = "speech"\ngate.allow_weak_reference = true'),  # noise has one class
+        thorough("kws_saved_model", 'calibration = "speech"'),
     ],
 )
 def test_small_tensorflow_models(real, corpus, file, settings):
-    np.save(real / "speech.npy", np.random.default_rng(0).normal(0, 5, (90, 49, 10)))
+    # Slow changes in ten cepstral coefficients. White noise would be one class throughout.
+    speech = np.random.default_rng(0).normal(0, 1.5, (150, 7, 10)).repeat(7, 1) - 20 * np.eye(10)[0]
+    np.save(real / "speech.npy", speech)
     real.append(f'source = "{corpus}/models/{file}"\ntask = "classification"\n{settings}')
     real.edit('["rknn"]', CORAL).doit("validate")
     assert real.results()["net", "rknn-rk3588"]["float_mac_share"] == 0
