@@ -18,7 +18,7 @@ from toolchain.quantize.nodes import LEARNING, NEURAL_COMPRESSOR
 from toolchain.release.candidate import ReleaseCandidate, made_from
 from toolchain.release.fallback import Tries
 from toolchain.release.nodes import ReleaseNodes
-from toolchain.sources.environments import BASE, TENSORFLOW, TORCH
+from toolchain.sources.environments import BASE, TENSORFLOW, TORCH, ULTRALYTICS
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.targets.base import Variant, compiled_formats, installed_targets
@@ -39,7 +39,7 @@ STAGES = {
 
 def toolchains() -> list[Environment]:
     own = (environment for target in installed_targets().values() for environment in target.environments)
-    return [BASE, TORCH, TENSORFLOW, NEURAL_COMPRESSOR, LEARNING, *own]
+    return [BASE, TORCH, ULTRALYTICS, TENSORFLOW, NEURAL_COMPRESSOR, LEARNING, *own]
 
 
 def schema_parts() -> tuple[TargetTables, Tasks]:
@@ -59,6 +59,8 @@ class Pipeline:
         subjects = {}
         orders: defaultdict[str, dict[ModelGraph, TargetOptions]] = defaultdict(dict)
         for name, model in project.models.items():
+            if project.release[name].frigate and model.head != "host":  # Frigate runs no tail
+                model = model.model_copy(update={"head": "model"})
             source = add_source(self.graph, name, model, project.root, lockfile, compiled_formats())
             subjects[name] = subject = add_model(source, dataset, project.root)
             for target, options in project.options[name].items():

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from toolchain.kinds.detection.decoders import suppressed, yolox
+from toolchain.kinds.detection.board.decoders import suppressed, yolox
 
 
 def faces(outputs, width, height):

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kit.project import COLOURS, REPOSITORY
-from toolchain.cli.guesses import guess_task
 from toolchain.cli.legacy import import_yaml
 from toolchain.cli.reference import json_schema, reference_tables
 from toolchain.errors import BuildError
 from toolchain.pipeline import Pipeline
 from toolchain.records.contract import Output
 from toolchain.records.source import Preprocessing, Signature, SourceInput
+from toolchain.starter.guesses import guess_task
 from toolchain.targets.rknn import target as rknn
 
 

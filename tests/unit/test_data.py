@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from toolchain.board.preprocess import to_pixels
 from toolchain.config import schema
 from toolchain.data import listing
 from toolchain.data.requests import CheckArrays, CheckImages, HoldApart, MakeSamples, SettleContract
@@ -20,7 +21,6 @@ from toolchain.data.workers.contract import settle_contract
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.images import check, decode
 from toolchain.data.workers.inventory import check_images, hold_apart
-from toolchain.data.workers.preprocess import to_pixels
 from toolchain.data.workers.samples import make_samples
 from toolchain.errors import BuildError
 from toolchain.records.contract import Contract, Input, Picture

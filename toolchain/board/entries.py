@@ -23,6 +23,15 @@ class WiredPort(TypedDict):
     chip_shape: list[int]
 
 
+class DecodingEntry(TypedDict, total=False):
+    """Functions are named as module:function."""
+
+    decoder: str
+    own_decoder: str
+    answers: str
+    settings: dict[str, Any]
+
+
 class ModelEntry(TypedDict, total=False):
     file: str
     precision: str

@@ -1,22 +1,35 @@
-"""`edgekiln init`: a commented models.toml, filled in from the model."""
+"""`edgekiln init`: starts a project, or adds a model to one, with the settings that work on the user's own images."""
 
-import json
+import argparse
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
+from pydantic import ValidationError
+
 from toolchain.cli import Commands
-from toolchain.cli.guesses import guess_preset, guess_task
-from toolchain.cli.inspect import describe_source
-from toolchain.config.presets import PRESETS
-from toolchain.config.project import FILE, RESERVED
-from toolchain.data import listing
-from toolchain.errors import BuildError
+from toolchain.config.project import FILE, RESERVED, load_project, parse_project
+from toolchain.config.schema import Dataset, InputSettings, Model, Size
+from toolchain.config.text import read_text
+from toolchain.engine.files import replacing
+from toolchain.engine.graph import Graph, Result
+from toolchain.errors import BuildError, suggest
 from toolchain.kinds.base import installed_kinds
-from toolchain.records.source import Signature
-from toolchain.sources.locations import parse_location
-from toolchain.targets.base import installed_targets
-from toolchain.terminal.steps import printable
+from toolchain.pipeline import schema_parts
+from toolchain.records.files import MODEL
+from toolchain.records.source import Preprocessing, Signature, SourceInfo
+from toolchain.sources.lockfile import Lockfile
+from toolchain.sources.nodes import add_source
+from toolchain.starter.datasets import Sets, sets_for
+from toolchain.starter.document import BASES, GUESS, Draft, dataset_table, heading, model_tables
+from toolchain.starter.guesses import guess_decoder, guess_preset, guess_task, related_tasks
+from toolchain.starter.requests import Finding, Findings
+from toolchain.starter.trying import BY_NAME, Trying, labellings
+from toolchain.targets.base import compiled_formats, installed_targets
+from toolchain.terminal.aside import aside
+from toolchain.terminal.findings import print_findings
+from toolchain.terminal.steps import console_on, printable
 
 DODO = '''"""Builds the models.toml in this folder. `doit list` shows the tasks."""
 
@@ -24,118 +37,169 @@ from toolchain.tasks import DOIT_CONFIG, task_edgekiln
 
 __all__ = ["DOIT_CONFIG", "task_edgekiln"]
 '''
-GUESS = "GUESS"
 
 
 def register(commands: Commands) -> None:
-    command = commands.add_parser("init", help="start a project in this folder")
+    command = commands.add_parser("init", help="start a project in this folder, or add a model to it")
     command.add_argument("model", help="a path, or an https://, hf://, pypi:// or keras:// address")
-    command.add_argument("--images", required=True, metavar="DIR", help="a folder, list, archive or array of samples")
+    command.add_argument(
+        "--data", "--images", required=True, help="a data.yaml, or a folder, list, archive or array of samples"
+    )
+    command.add_argument("--labels", help="a file or folder, unless they come with the data")
+    command.add_argument(
+        "--size", type=_size, metavar="WIDTHxHEIGHT", help="of the input, where the model leaves it open"
+    )
+    command.add_argument("--targets", nargs="+", default=["onnx"], metavar="TARGET", help="default: onnx")
+    command.add_argument(
+        "--task", choices=list(installed_kinds()), metavar="TASK", help="default: found from the model"
+    )
+    command.add_argument("--name", help="the model's name in the project; default: its file's")
     command.add_argument("--trust", action="store_true", help="allow unpickling and the model's own code")
     command.set_defaults(run=init)
 
 
-def init(model: str, images: str, trust: bool) -> None:
-    root, dodo = Path.cwd(), Path("dodo.py")
-    if Path(FILE).exists():
-        raise BuildError(f"{FILE} already exists here.", "Add the model to it by hand, or start in another folder.")
-    samples = _sample_names(images, root)
-    lines = list(_document(model, images, samples, *describe_source(model, trust=trust, lock_in=root), trust))
-    Path(FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")
+def init(
+    model: str,
+    data: str,
+    trust: bool,
+    labels: str | None = None,
+    size: Size | None = None,
+    targets: list[str] | None = None,
+    task: str | None = None,
+    name: str | None = None,
+) -> None:
+    root, name, graph = Path.cwd(), name or _name_for(model), Graph()
+    project = load_project(root, *schema_parts()) if Path(FILE).exists() else None
+    if project and name.casefold() in map(str.casefold, project.models):
+        raise BuildError(f"The model {name} already exists in {FILE}.", "Give this one another --name.")
+    wanted, sets = _targets(targets or ["onnx"]), sets_for(data, labels, root)
+    settings = Model(source=model, trust=trust, validation="none", input=InputSettings(size=size))
+    source = add_source(graph, name, settings, root, Lockfile(root), compiled_formats())
+
+    with aside(graph) as build:
+        trying, form = (
+            Trying(graph, sets, root, build.make),
+            SourceInfo.load(build.make(source.identified).files).format,
+        )
+        trying.check_images()
+        imported = build.make(source.add_import(tentative=True)[1])
+        facts, classes = Signature.load(imported.files), build.scratch / "classes.txt"
+        classes.write_text(names := _class_lines(facts), encoding="utf-8", errors="replace")
+        found = _findings(trying, imported, sets, task, classes if names else None)
+
+    class_file = _unused(f"{name}-classes", lambda stem: Path(f"{stem}.txt").exists()) + ".txt"
+    tables = _tables(sets, found, class_file)
+    datasets = _named(tables, name, project.datasets if project else {})
+    basis = "" if task else _task_basis(facts, found)
+    draft = Draft(name, model, form, trust, size, wanted, facts, found, basis, datasets, not sets.are_arrays)
+    lines = [read_text(Path(FILE), FILE).rstrip("\n")] if project else list(heading(name))
+    added = [
+        line
+        for key in datasets
+        if not project or key not in project.datasets
+        for line in dataset_table(key, datasets[key])
+    ]
+    added += model_tables(draft)
+    parse_project(text := "\n".join([*lines, *added]) + "\n", root, *schema_parts())
+
+    if found.chosen("labels") == BY_NAME:
+        Path(class_file).write_text(names, encoding="utf-8", errors="replace")
+    with replacing(Path(FILE).resolve(), root) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    _tell(draft, added, sets, is_new=project is None)
+
+
+def _findings(trying: Trying, imported: Result, sets: Sets, task: str | None, classes: Path | None) -> Findings:
+    facts = Signature.load(imported.files)
+    likeliest = task or guess_task(facts)[0]
+    kind = installed_kinds()[likeliest]
+    if facts.image and len(facts.inputs) == 1 and MODEL in imported.files and not (sets.are_arrays or kind.is_generic):
+        return trying.findings(imported, [task] if task else related_tasks(likeliest), classes)
+    known, decoder = (facts.noted.preprocessing or Preprocessing()) | facts.preprocessing, guess_decoder(facts, kind)
+    preset = guess_preset(facts, kind, decoder)
+    settled = {"decoder": Finding(decoder, "guess", {})} if decoder else {}
+    if facts.image and not sets.are_arrays:
+        settled["scale"] = Finding("its own", "model", {}) if known.normalises else Finding(preset, "guess", {})
+    if sets.labels_are_meant and not kind.is_generic:
+        settled["labels"] = Finding(next(iter(labellings(None))), "guess", {})
+    problem = "No task fits the model's outputs. Give one with --task." if kind.is_generic else None
+    return Findings(likeliest, None if known.resize else preset, Preprocessing(), settled, labels_problem=problem)
+
+
+def _tables(sets: Sets, found: Findings, class_file: str) -> dict[str, Dataset]:
+    if way := found.chosen("labels"):
+        return sets.changed(**labellings(class_file)[way])
+    return sets.changed(use_labels=False) if sets.labels_are_meant else sets.changed(labels=None)
+
+
+def _named(tables: Mapping[str, Dataset], model: str, present: Mapping[str, Dataset]) -> dict[str, Dataset]:
+    """A dataset that the project has is used again."""
+
+    def name_of(usual: str, table: Dataset) -> str:
+        same = (name for name, each in present.items() if each.model_dump() == table.model_dump())
+        return next(same, None) or _unused(f"{model[:50]}-{usual}" if usual in present else usual, present.__contains__)
+
+    return {name_of(usual, table): table for usual, table in tables.items()}
+
+
+def _task_basis(facts: Signature, found: Findings) -> str:
+    if found.task == facts.task:
+        return BASES["model"]
+    if found.score and ("labels" in found.settled or "decoder" in found.settled):
+        return BASES["evidence"]
+    outputs = ", ".join(f"{name} {shape}" for name, shape in list(facts.final_shapes.items())[:4])
+    return f"{GUESS} from the outputs: {outputs}"
+
+
+def _tell(draft: Draft, lines: list[str], sets: Sets, *, is_new: bool) -> None:
+    found, dodo, told = draft.findings, Path("dodo.py"), []
+    if found.settled:
+        print_findings(console_on(), found)
+    if draft.form == "ultralytics":
+        told.append("Ultralytics exports this model. It is under the AGPL-3.0, and by its terms so are the weights.")
+    if sets.labels_are_meant and found.labels_problem:
+        told += [
+            f"The labels are not used. {found.labels_problem}",
+            "Once that is mended, remove `use_labels = false`.",
+        ]
+    if found.doubt:
+        told.append(f"The gate will give no verdict. {found.doubt} Use images of what the model was trained to see.")
+    told.append(f"Wrote {FILE}." if is_new else f"Added {draft.name} to {FILE}.")
     if not dodo.exists():
         dodo.write_text(DODO)
-        print(f"Wrote {FILE} and dodo.py.")
-    else:
-        print(
-            f"Wrote {FILE}."
-            + ("" if "task_edgekiln" in dodo.read_text() else f" Add to your dodo.py:\n  {DODO.splitlines()[2]}")
-        )
-    if guesses := [line for line in lines[1:] if f"# {GUESS}" in line]:
-        print("Check these guesses, which a build cannot always tell from the truth:")
-        print(printable("\n".join(f"  {line}" for line in guesses)))
-    print("Then run: doit build")
+        told[-1] = told[-1].replace(f"Wrote {FILE}", f"Wrote {FILE} and dodo.py")
+    elif b"task_edgekiln" not in dodo.read_bytes():
+        told.append(f"Add to your dodo.py:\n  {DODO.splitlines()[2]}")
+    if guesses := [f"  {line}" for line in lines if f"# {GUESS}" in line]:
+        told += ["Check these guesses, which a build cannot always tell from the truth:", *guesses]
+    print(printable("\n".join([*told, "Then run: doit build"])))
 
 
-def _sample_names(images: str, root: Path) -> list[str]:
-    """As far as they can be told without fetching or unpacking."""
-    location = parse_location(images, root)
-    if location.scheme or location.path(root).is_file():
-        return [location.address]
-    if not location.path(root).exists():
-        raise BuildError(f"{images} does not exist.", "Give --images a folder, list, archive or array of samples.")
-    return list(listing.usable(listing.walk(location.path(root)), images, anything=False))
+def _size(text: str) -> Size:
+    sides = re.fullmatch(r"(\d{1,5})(?:\s*[x,*]\s*(\d{1,5}))?", text.strip().lower())
+    try:
+        return Size(width=int(sides[1]), height=int(sides[2] or sides[1])) if sides else Size.model_validate({})
+    except ValidationError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 640 or 320x48") from None
 
 
-def _document(source: str, images: str, samples: list[str], form: str, facts: Signature, trust: bool) -> Iterator[str]:
-    name = _name_for(source)
-    table = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
-    task, decoder = (facts.task, None) if facts.task else guess_task(facts)
-    yield f"# Started by `edgekiln init`. Check each line marked {GUESS}. `edgekiln schema --markdown` lists every key."
-    yield from ("", "[project]", _line("name", name), _line("version", "0.1.0"))
-
-    yield from ("", "[datasets.samples]", _line("source", images))
-    if len(samples) > 500:
-        yield _line("limit", 500, f"a seeded subset of the {len(samples):,} files")
-    yield "# " + _line(
-        "labels",
-        images if all("/" in each for each in samples) else "labels.csv",
-        "without labels, the metric is agreement with the float model",
-    )
-
-    yield from (
-        "",
-        f"[models.{table}]",
-        _line("source", source, form + (", already quantized" if facts.quantized else "")),
-    )
-    if trust:
-        yield _line("trust", True)
-    outputs = ", ".join(f"{each.name} {each.shape}" for each in facts.outputs[:4])
-    yield _line("task", task, "" if facts.task else f"{GUESS} from the outputs: {outputs}")
-    if decoder:
-        yield _line("decoder", decoder, f"{GUESS} from the number of boxes")
-    if facts.quantized:
-        yield _line("validation", "samples", "it keeps its own scales, so nothing is calibrated")
-    else:
-        yield _line("calibration", "samples", "a third is held apart, until you name a `validation` set")
-    yield _line("targets", ["onnx"], f"any of: {', '.join(installed_targets())}")
-    open_inputs = [each for each in facts.inputs if each.declared is None or None in each.declared[1:]]
-    if shapes := [f"{_toml(each.name)} = {each.source_shape}" for each in open_inputs if not each.is_image]:
-        yield f"shapes = {{ {', '.join(shapes)} }}  # {GUESS}: the model leaves these open"
-
-    pictures = [each for each in facts.inputs if each.is_image]
-    if pictures and not listing.is_array(samples[0]):
-        yield from ("", f"[models.{table}.input]")
-        if pictures[0] in open_inputs:
-            height, width = pictures[0].shape[2:]
-            yield f"size = {{ width = {width}, height = {height} }}  # {GUESS}: the model leaves it open"
-        yield from _preprocessing(facts, guess_preset(facts, installed_kinds()[task], decoder))
-    yield from (
-        "",
-        f"[models.{table}.gate]",
-        "# max_drop = 0.02  # against the float model: 0.02 with labels, 0.1 without",
-    )
+def _targets(given: list[str]) -> list[str]:
+    names = list(dict.fromkeys(" ".join(given).lower().replace(",", " ").split()))
+    for name in names:
+        if name not in installed_targets():
+            raise BuildError(f"--targets: unknown target {name!r}. {suggest(name, installed_targets())}")
+    return names
 
 
-def _preprocessing(facts: Signature, preset: str) -> Iterator[str]:
-    if own := facts.preprocessing.to_json():
-        yield "# The model brings these. Set a key only to overrule it."
-        yield from (f"# {_line(key, value)}" for key, value in own.items())
-        return
-    yield _line("preset", preset, f"{GUESS}: how it was trained. Any of: {', '.join(PRESETS)}")
-    yield "# The preset stands for these. The model receives (pixel * scale - mean) / std."
-    yield from (f"# {_line(key, value)}" for key, value in PRESETS[preset].to_json().items())
+def _class_lines(facts: Signature) -> str:
+    return "".join(f"{number} {' '.join(name.split())}\n" for number, name in (facts.noted.names or {}).items())
+
+
+def _unused(name: str, is_taken: Callable[[str], bool]) -> str:
+    return next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if not is_taken(each))
 
 
 def _name_for(source: str) -> str:
     last = PurePosixPath(source.replace("\\", "/").replace("#", "/").partition("?")[0]).name.partition("@")[0]
     name = re.sub(r"[^\w-]+", "_", last.partition(".")[0])[:64].strip("_-")
     return name if name and name.casefold() not in RESERVED else "model"
-
-
-def _line(key: str, value: object, comment: str = "") -> str:
-    return f"{key} = {_toml(value)}" + (f"  # {' '.join(printable(comment).split())}" if comment else "")
-
-
-def _toml(value: object) -> str:
-    """JSON's strings, numbers, booleans and lists are TOML's too."""
-    return json.dumps(value, ensure_ascii=False)

@@ -2,21 +2,16 @@
 
 import gzip
 import json
-import sys
 import tarfile
-import tempfile
 import zlib
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from toolchain.cli import Commands
-from toolchain.config.schema import Model, ProjectInfo
+from toolchain.config.schema import Model
 from toolchain.engine.graph import Graph
-from toolchain.engine.observer import StepRecord
-from toolchain.engine.scheduling.recovery import building
-from toolchain.errors import BuildError, abbreviate
+from toolchain.errors import abbreviate
 from toolchain.records.codec import Json
 from toolchain.records.source import Signature, SourceInfo
 from toolchain.release.contents import MANIFEST
@@ -24,7 +19,8 @@ from toolchain.release.integrity import intact
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.targets.base import compiled_formats, installed_targets
-from toolchain.terminal.steps import StepPrinter, console_on, printable
+from toolchain.terminal.aside import aside
+from toolchain.terminal.steps import printable
 
 MANIFEST_START = 4096  # bytes
 
@@ -37,31 +33,17 @@ def register(commands: Commands) -> None:
     command.set_defaults(run=inspect)
 
 
-class _ProgressOnly(StepPrinter):
-    def finished(self, record: StepRecord) -> None:
-        pass
-
-
 def inspect(source: str, as_json: bool, trust: bool) -> None:
-    if (facts := _describe_artifact(Path(source))) is None:
-        form, signature = describe_source(source, trust=trust)
-        facts = {"format": form, **signature.to_json()}
+    facts = _describe_artifact(Path(source)) or _describe_source(source, trust)
     print(json.dumps(facts, indent=2) if as_json else printable("\n".join(_lines(facts))))
 
 
-def describe_source(source: str, *, trust: bool, lock_in: Path | None = None) -> tuple[str, Signature]:
-    """With its format. Runs the same steps as a build, so that one finds them in the store."""
-    graph, printer = Graph(), _ProgressOnly(console_on(sys.stderr))
-    with tempfile.TemporaryDirectory() as scratch, closing(printer):
-        model, lockfile = Model(source=source, trust=trust, validation="none"), Lockfile(lock_in or Path(scratch))
-        nodes = add_source(graph, "model", model, Path.cwd(), lockfile, compiled_formats())
-        _, imported = nodes.add_import(tentative=True)
-        with building(graph, Path(scratch), printer, ProjectInfo().timeout) as build:
-            result, identified = build.make(imported), build.make(nodes.identified)
-            if result is None or identified is None:
-                reason = next(record.reason for record in build.records.values() if record.status == "failed")
-                raise BuildError(reason.partition("\nLog: ")[0])
-            return SourceInfo.load(identified.files).format, Signature.load(result.files)
+def _describe_source(source: str, trust: bool) -> Json:
+    with aside(graph := Graph()) as build:
+        model = Model(source=source, trust=trust, validation="none")
+        nodes = add_source(graph, "model", model, Path.cwd(), Lockfile(build.scratch), compiled_formats())
+        signature = Signature.load(build.make(nodes.add_import(tentative=True)[1]).files)
+        return {"format": SourceInfo.load(build.make(nodes.identified).files).format, **signature.to_json()}
 
 
 def _describe_artifact(path: Path) -> Json | None:
@@ -88,11 +70,14 @@ def _lines(facts: Mapping[str, Any], indent: str = "") -> list[str]:
             lines += [f"{indent}{key[:-1]:<14} {_tensor(each)}" for each in value]
         elif key == "models":
             lines += [line for each in value for line in ("", *_lines(each, "  "))]
+        elif key == "metadata":
+            lists = {"names": value.get("names", {}).values(), "alphabet": value.get("alphabet", "").split()}
+            lines += _lines({**value, **{name: abbreviate(each, 6) or None for name, each in lists.items()}}, indent)
         elif key.endswith(("_layers", "_ops")):
             lines.append(f"{indent}{key:<14} {abbreviate(value, 12) or 'none'}")
         elif value not in (None, {}, []):
             lines.append(f"{indent}{key:<14} {_plain(value)}")
-    return lines
+    return list(dict.fromkeys(lines)) if "metadata" in facts else lines
 
 
 def _tensor(tensor: dict[str, Any]) -> str:

@@ -4,13 +4,18 @@ from toolchain.records.source import Preprocessing
 
 RAW, UNIT = (Preprocessing(scale=scale, mean=0.0, std=1.0) for scale in (1.0, 1 / 255))
 STANDARDISED = Preprocessing(scale=1 / 255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+CENTRED = Preprocessing(scale=1.0, mean=127.5, std=127.5)
 PRESETS = {
     "raw": RAW,
     "unit": UNIT,
     "imagenet": STANDARDISED | Preprocessing(resize="crop"),
     "torch": STANDARDISED,
-    "tf": Preprocessing(scale=1.0, mean=127.5, std=127.5),
+    "tf": CENTRED,
     "caffe": Preprocessing(color="bgr", scale=1.0, mean=(103.939, 116.779, 123.68), std=1.0),
     "yolox": RAW | Preprocessing(color="bgr", resize="letterbox", anchor="top-left"),
     "ultralytics": UNIT | Preprocessing(resize="letterbox"),
+    "mediapipe": CENTRED | Preprocessing(resize="letterbox", pad=0),
+    "ppocr": CENTRED | Preprocessing(color="bgr", resize="letterbox"),
+    "ppocr-line": CENTRED | Preprocessing(color="bgr", resize="line", pad=128),
 }
+SCALES = ("raw", "unit", "tf", "torch", "caffe")  # one preset for each way to normalise

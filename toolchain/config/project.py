@@ -76,10 +76,11 @@ def document_type(targets: TargetTables, tasks: Tasks) -> type[Section]:
 
 
 def model_type(tasks: Tasks) -> type[Model]:
-    decoders = [name for each in tasks.values() for name in each.decoders]
+    decoders = list(dict.fromkeys(name for each in tasks.values() for name in each.decoders))
     task: Any = Literal.__getitem__(tuple(tasks))
     decoder: Any = Annotated[str, function_or_one_of("decoder", decoders)]
-    meaning = f"{', '.join(f'`{name}`' for name in decoders)}, or your own `module:function`."
+    meaning = f"{', '.join(f'`{name}`' for name in decoders)}, or your own `module:function`. "
+    meaning += "Unless set, the one that the model's outputs fit."
     return create_model(
         "Model",
         __base__=Model,
@@ -90,10 +91,14 @@ def model_type(tasks: Tasks) -> type[Model]:
 
 def load_project(root: Path, targets: TargetTables, tasks: Tasks) -> Project:
     if not (root / FILE).is_file():
-        raise BuildError(f"There is no {FILE} in {root}.", "Start one with `edgekiln init MODEL --images DIR`.")
+        raise BuildError(f"There is no {FILE} in {root}.", "Start one with `edgekiln init MODEL --data DIR`.")
+    return parse_project(read_text(root / FILE, FILE), root, targets, tasks)
+
+
+def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) -> Project:
     kind = document_type(targets, tasks)
     try:
-        document: Any = kind.model_validate(tomllib.loads(read_text(root / FILE, FILE)))
+        document: Any = kind.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         cure = "Write paths with '/', or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
         raise BuildError(f"{FILE} is not valid TOML: {error}.", cure) from None
@@ -166,13 +171,11 @@ def _check_names(name: str, model: Model, datasets: Mapping[str, Dataset], targe
 
 def _check_task(name: str, model: Model, datasets: Mapping[str, Dataset], tasks: Tasks) -> None:
     where, task, checked_on = f"{FILE}: models.{name}", tasks[model.task], model.validation or model.calibration
-    if task.decoders and not (model.decoder or model.metric):
-        raise BuildError(f"{where}: {model.task} needs a `decoder`: {', '.join(task.decoders)} or module:function.")
     readable = [key for key, each in tasks.items() if model.decoder in each.decoders]
     if readable and model.task not in readable:
         raise BuildError(f'{where}: the {model.decoder} decoder needs task = "{readable[0]}".')
     if checked_on and datasets[checked_on].labelled and task.is_generic and not model.metric:
         raise BuildError(
             f"{where}: the dataset {checked_on!r} has labels, but the task is `{model.task}`, which reads none.",
-            'Set `task`, for instance to "classification".',
+            'Set `task`, for instance to "classification", or give the dataset `use_labels = false`.',
         )

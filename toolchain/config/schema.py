@@ -11,6 +11,7 @@ from toolchain.errors import suggest
 from toolchain.records.source import Preprocessing
 
 FUNCTION = r"[\w.]+:\w+"
+DATA_YAML = re.compile(r"(?P<file>(?!\w\w+://)[^#]*\.ya?ml)(#(?P<split>\w+))?", re.IGNORECASE)
 
 
 class Section(BaseModel):
@@ -85,12 +86,15 @@ class ProjectInfo(Section):
 
 
 class Dataset(Section):
-    source: Text = Field(description="A folder, list file, archive or `.npy`/`.npz` file, or the URL of a file.")
+    source: Text = Field(
+        description="A folder, list file, archive or `.npy`/`.npz` file, the URL of a file, or `data.yaml#split`."
+    )
     sha256: Sha256 | None = Field(None, description="Pins the source file.")
     labels: Text | None = Field(None, description="A file, folder or URL. Its form is recognised by content.")
     label_pattern: Annotated[str, AfterValidator(_regex)] | None = Field(
         None, description="A regular expression whose group takes the label from each file's name."
     )
+    use_labels: bool = Field(True, description="False passes over its labels, such as those of a `data.yaml`.")
     label_offset: int = Field(0, description="Added to every label: 1 where class 0 of the model is background.")
     classes: Text | None = Field(None, description="A file of class names or synset ids, in the model's order.")
     limit: Count | None = Field(None, description="Uses a seeded subset of this many files or rows.")
@@ -109,7 +113,7 @@ class Dataset(Section):
 
     @property
     def labelled(self) -> bool:
-        return bool(self.labels or self.label_pattern)
+        return bool(self.labels or self.label_pattern or DATA_YAML.fullmatch(self.source)) and self.use_labels
 
 
 class Size(Section):
@@ -128,8 +132,8 @@ class InputSettings(Section):
     color: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = Field(
         None, description="`rgb` unless the model has one channel."
     )
-    resize: Annotated[Literal["stretch", "crop", "letterbox"], AnyCase] | None = Field(
-        None, description="`stretch` unless set."
+    resize: Annotated[Literal["stretch", "crop", "letterbox", "line"], AnyCase] | None = Field(
+        None, description="`stretch` unless set. `line` fills the height, and pads or squeezes the width."
     )
     crop_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = Field(
         None, description="The share of the shorter side that `crop` keeps. 0.875 unless set."
@@ -145,7 +149,7 @@ class InputSettings(Section):
         description="Where `letterbox` puts the image. `top-left` for the `yolox` decoder, else `center`.",
     )
     pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
-        None, description="The gray that `letterbox` fills with. 114 unless set."
+        None, description="The gray that `letterbox` and `line` fill with. 114 unless set."
     )
     scale: Positive | None = Field(None, description="The model receives `(pixel * scale - mean) / std`. 1 unless set.")
     mean: Annotated[tuple[Number, ...], OneOrMany] | None = Field(
@@ -157,6 +161,42 @@ class InputSettings(Section):
     def preprocessing(self) -> Preprocessing:
         own = Preprocessing.from_json(self.model_dump(exclude={"preset", "size", "layout"}))
         return PRESETS[self.preset] | own if self.preset else own
+
+
+class Decode(Section):
+    min_score: Share | None = Field(
+        None, description="The least score of a box, or of a class that counts as present. Unless set, the decoder's."
+    )
+    max_overlap: Share | None = Field(None, description="Of two boxes of a class that overlap more, one is dropped.")
+    max_boxes: Annotated[Count, Field(le=10_000)] | None = Field(None, description="The most boxes in one image.")
+    multi_label: bool | None = Field(None, description="A box counts for each class that scores, not only the best.")
+    classes: Count | None = Field(
+        None, description="How many columns are classes, where others follow and the model does not say."
+    )
+    keypoints: Count | None = Field(None, description="How many each object has, where the model does not say.")
+    sigmas: tuple[Positive, ...] | None = Field(
+        None, description="Each keypoint's tolerance. Unless set, COCO's for 17 keypoints, or else 1 over their number."
+    )
+    anchors: tuple[tuple[Positive, ...], ...] | None = Field(
+        None, description="For `yolov5-maps`: widths and heights at each stride, as the model's YAML file lists them."
+    )
+    pixel_score: Share | None = Field(None, description="For `db`: from which a pixel is text. 0.3 unless set.")
+    unclip: Annotated[Number, Field(ge=0, le=100)] | None = Field(
+        None, description="For `db`: how far a line's core is grown. 1.5 unless set."
+    )
+    blank: Annotated[int, Field(strict=True)] | None = Field(
+        None, description="For `ctc`: the class that is no symbol. 0 unless set, and -1 is the last."
+    )
+    alphabet: Text | None = Field(
+        None, description="For `ctc`: a file with a symbol in each line, without the blank. Unless set, the model's."
+    )
+
+    @model_validator(mode="after")
+    def _anchors_in_pairs(self) -> Self:
+        counts = {len(each) for each in self.anchors or ()}
+        if self.anchors is not None and (len(counts) != 1 or min(counts) % 2 or not min(counts)):
+            raise ValueError("`anchors` needs the same number of widths and heights for each stride")
+        return self
 
 
 class Gate(Section):
@@ -229,6 +269,11 @@ class Model(Section):
     inputs: Names = Field((), description="A frozen graph's input tensors. Its placeholders unless set.")
     outputs: Names = Field((), description="The tensors to keep as outputs, in this order.")
     cut: Names = Field((), description="Tensors at which to cut. What follows them runs on the host.")
+    head: Annotated[Literal["model", "auto", "host"], AnyCase] | None = Field(
+        None,
+        description="Where a detector's boxes are decoded: in the compiled `model`, on the `host`, or there if that "
+        "measures better (`auto`). Unless set, the decoder chooses.",
+    )
     fallback: bool = Field(
         False, description="After a failed gate, tries more float, and releases the first build that passes."
     )
@@ -237,6 +282,7 @@ class Model(Section):
         description="Whole shapes by input name, for open dimensions other than an image's.",
     )
     input: InputSettings = Field(default_factory=InputSettings)
+    decode: Decode = Field(default_factory=Decode)
     quantize: Quantize = Field(default_factory=Quantize)
     gate: Gate = Field(default_factory=Gate)
 

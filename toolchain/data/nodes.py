@@ -21,6 +21,7 @@ from toolchain.data.requests import (
     Unpack,
 )
 from toolchain.data.usercode import code_files
+from toolchain.data.yolo_layout import Split, labels_beside
 from toolchain.engine.environments import HOST
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import Download, Graph, Node, Plan, Result, Step, TaskId, remembered
@@ -68,9 +69,12 @@ class Data:
         self.name, self.settings = name, settings
         self._graph, self._root, self._lockfile = graph, root, lockfile
         self._location = parse_location(settings.source, root)
+        self._split = Split.named_by(settings.source, root)
         self._files = remembered(self._usable_files)
         self._plan_labels, self._sample_files = cache(self._labels_planner), cache(self._files_planner)
-        self._unpacked = self._add_files("source", settings.source, settings.sha256)
+        self._unpacked = (
+            self._add_split(self._split) if self._split else self._add_files("source", settings.source, settings.sha256)
+        )
         listed = TaskId("fetch", f"data/{name}/listed")
         self._members = self._check(listed, self._plan_members, unpacked=self._unpacked)
         self._sources = {"unpacked": self._unpacked, "members": self._members}
@@ -88,11 +92,29 @@ class Data:
         return first, second
 
     @cached_property
+    def files(self) -> Node:
+        """Hands on those of its samples."""
+        task = TaskId("fetch", f"data/{self.name}/samples")
+        return self._check(task, lambda unpacked, members: Result(self._files(unpacked, members)), **self._sources)
+
+    @cached_property
     def label_files(self) -> Node | None:
         labels = self.settings.labels
         if labels == self.settings.source:
             return self._unpacked
+        if self._split and not (labels or self.settings.label_pattern):
+            return self._check(
+                TaskId("fetch", f"data/{self.name}/labels"), self._plan_split_labels, images=self._unpacked
+            )
         return self._add_files("labels", labels) if labels else None
+
+    def _plan_split_labels(self, images: Result) -> Result:
+        if not (files := labels_beside(images.files)):
+            raise BuildError(
+                f"{self.settings.source} has no label file for any image, such as {next(iter(images.files), '')}.",
+                "Put them in a folder `labels` beside `images`, or set `source` to the images alone.",
+            )
+        return Result(files)
 
     def add_labels(self, model: str, form: LabelForm, part: Part) -> Node | None:
         if not self.settings.labelled:
@@ -129,16 +151,27 @@ class Data:
                 label=files | dict(arrays.files if arrays else {}),
                 classes=class_files,
                 index=indexed[part.index],
-                title=self.settings.labels or f"`label_pattern` of the dataset {self.name!r}",
+                title=self._labels_title,
                 names=list(samples),
                 ordered=self._is_list(unpacked),
                 pattern=self.settings.label_pattern,
                 offset=self.settings.label_offset,
                 with_samples=any(given[name] not in class_files.values() for name in given.keys() - files),
                 whole_images=form.places,
+                own_names=self._own_names if self.settings.classes else {},
             ).step(HOST)
 
         return remembered(plan)
+
+    @property
+    def _labels_title(self) -> str:
+        if self.settings.label_pattern:
+            return f"`label_pattern` of the dataset {self.name!r}"
+        return self.settings.labels or self.settings.source
+
+    @property
+    def _own_names(self) -> Files:
+        return {self._split.file.name: self._split.file} if self._split and self._split.has_names else {}
 
     def _files_planner(self, part: Part) -> Callable[..., Files]:
         def plan(indexed: Result, unpacked: Result, members: Result) -> Files:
@@ -175,7 +208,17 @@ class Data:
 
     @cached_property
     def class_files(self) -> Node | None:
+        if self._split and not self.settings.classes:
+            return self._check(TaskId("fetch", f"data/{self.name}/classes"), lambda: Result(self._own_names))
         return self._add_files("classes", self.settings.classes) if self.settings.classes else None
+
+    def _add_split(self, split: Split) -> Node:
+        def images() -> Result:
+            if (wanted := self.settings.sha256) and split.file.is_file() and (found := sha256_of(split.file)) != wanted:
+                raise wrong_checksum(display_path(split.file), found, wanted)
+            return Result(split.images())
+
+        return self._check(TaskId("fetch", f"data/{self.name}/source"), images)
 
     def _check(self, task: TaskId, plan: Plan, **needs: Any) -> Node:
         return self._graph.node(task, preflight=True, **needs)(plan)
@@ -216,7 +259,7 @@ class Data:
         return bool(location.scheme) or location.path(self._root).is_file()
 
     def _is_list(self, unpacked: Result) -> bool:
-        if not self._is_one_file(self._location) or len(unpacked.files) > 1:
+        if self._split or not self._is_one_file(self._location) or len(unpacked.files) > 1:
             return False
         ((name, path),) = unpacked.files.items()
         return not listing.is_array(name) and not listing.is_image(name, path)

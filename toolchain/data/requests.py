@@ -65,6 +65,7 @@ class ReadLabels(Request, worker=".workers.labels.reading:read_labels"):
     offset: int
     with_samples: bool  # `labels` names a folder or an archive that also holds the samples
     whole_images: bool  # the labels are places in them
+    own_names: Files = field(default_factory=dict)  # a data.yaml, beside `classes`
 
 
 class SettleContract(Request, worker=".workers.contract:settle_contract"):
@@ -72,4 +73,5 @@ class SettleContract(Request, worker=".workers.contract:settle_contract"):
     signature: Path
     chosen: Preprocessing
     anchor: str
+    decoder: str | None  # that was found to fit
     kinds: list[SampleKind]

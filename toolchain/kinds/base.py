@@ -6,7 +6,7 @@ from functools import cache
 
 from toolchain.data.nodes import LabelForm
 from toolchain.discovery import discover
-from toolchain.records.codec import Symbol
+from toolchain.records.codec import Json, Symbol
 from toolchain.records.reading import Decoder, Reading
 from toolchain.records.source import Signature
 
@@ -22,9 +22,12 @@ class Kind:
     difference: str = f"{COMMON}.difference:Differences"  # what the report shows of a sample
     reader: str = f"{COMMON}.reader:OutputReader"
     labels: LabelForm = field(default_factory=LabelForm)
-    decoders: Mapping[str, Decoder] = field(default_factory=dict)  # with any, a model needs a decoder or a metric
+    decoders: Mapping[str, Decoder] = field(default_factory=dict)  # with any, one must fit, or a model needs a metric
+    answers: str | None = None  # from what is decoded to Answers. It runs on boards
     is_generic: bool = False  # it knows nothing of what the outputs mean
-    fits: Callable[[Signature], bool | str] = lambda _: False  # for `init`: whether it does, or which decoder does
+    fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits
+    refines: str | None = None  # a task that its models also fit
+    evidence: str | None = None  # for `init`: how well a model sees samples that have no labels
     preset: str = "torch"  # `init`'s guess, for a colour model from PyTorch
     class_count: Callable[[list[int], Decoder | None], int | None] = lambda *_: None  # from an output's sides above 1
 
@@ -34,6 +37,7 @@ def installed_kinds() -> dict[str, Kind]:
     return discover(__package__, "kind", "edgekiln.kinds")
 
 
-def reading_of(task: str, decoder: str | None = None) -> Reading:
+def reading_of(task: str, decoder: str | None = None, settings: Json | None = None) -> Reading:
     kind = installed_kinds()[task]
-    return Reading(task, Symbol(kind.reader), decoder, dict(kind.decoders), kind.labels.places, kind.is_generic)
+    traits = kind.labels.places, kind.is_generic, settings or {}
+    return Reading(task, Symbol(kind.reader), decoder, dict(kind.decoders), *traits)

@@ -11,6 +11,7 @@ from toolchain.config.schema import TargetOptions
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step, TaskId
+from toolchain.kinds.choice import head_of
 from toolchain.quantize.requests import CompleteQat, Learn, Quantize, QuantizeTuned, Quantizing, Recovering
 from toolchain.records.codec import Symbol
 from toolchain.records.dataset import Labels
@@ -91,7 +92,9 @@ def _plan(
             shared, tuning_samples=samples[SAMPLES], data=EvalFiles(data.files), scoring=subject.scoring, **criterion
         ).step(NEURAL_COMPRESSOR)
     recovering = _recovering(subject, floats, given["samples"], given["labels"])
-    return Quantize.of(shared, recovering, recover=settings.recover).step(NEURAL_COMPRESSOR)
+    return Quantize.of(shared, recovering, recover=settings.recover, host_first=head_of(subject.model) == "auto").step(
+        NEURAL_COMPRESSOR
+    )
 
 
 def _plan_learning(
@@ -110,7 +113,7 @@ def _recovering(subject: ModelGraph, floats: Result, samples: Result | None, lab
         samples=subject.calibration_samples(samples),
         effort=subject.model.quantize.effort,
         seed=subject.model.quantize.seed,
-        reading=subject.scoring.reading,
+        reading=subject.scoring.reading.for_recovery(),
         loss=Symbol(subject.kind.loss),
         code=code_files(subject.root, subject.model.decoder, subject.recovery_metric),
         metric=subject.recovery_metric,

@@ -35,6 +35,7 @@ class Recovering(Request):
 
 class Quantize(Quantizing, Recovering, worker=".workers.quantize:quantize"):
     recover: bool
+    host_first: bool = False  # what must not be rounded goes to the host, even where the target has float
 
 
 class Learn(Recovering, worker=".workers.learn:learn"):

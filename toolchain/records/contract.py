@@ -5,7 +5,7 @@ from typing import Literal
 from toolchain.records.codec import Record
 
 Color = Literal["rgb", "bgr", "gray"]
-Resize = Literal["stretch", "crop", "letterbox"]
+Resize = Literal["stretch", "crop", "letterbox", "line"]
 
 
 class Picture(Record):
@@ -51,6 +51,9 @@ class Contract(Record, file="contract.json"):
     inputs: list[Input]
     outputs: list[Output]
     classes: int | None = None  # of a YOLO whose table has further columns after them
+    keypoints: int | None = None
+    alphabet: str | None = None  # a symbol in each line
+    decoder: str | None = None  # which fits the model, where models.toml names none
 
     @property
     def picture(self) -> Picture | None:

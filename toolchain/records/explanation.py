@@ -20,6 +20,8 @@ class DrawnBox(Record):
     kind: str  # float or built where both find it, or else lost or new
     corners: list[float]
     text: str
+    outlines: list[list[float]] | None = None  # each x, y, x, y and so on. They are drawn in place of the box
+    points: list[list[float]] | None = None
 
 
 class Disagreement(Record):

@@ -1,16 +1,21 @@
 """How a model's outputs are read. It names the code of one task only, so no other task's is in a step's key."""
 
-from dataclasses import field
+from dataclasses import field, replace
+from typing import Self
 
-from toolchain.records.codec import Record, Symbol
+from toolchain.records.codec import Json, Record, Symbol
+
+STRUCTURE = ("classes", "keypoints", "anchors", "blank", "sigmas")  # the keys of `decode` that describe the model
 
 
 class Decoder(Record):
-    function: Symbol  # of the outputs by name, and the input's width and height
+    function: Symbol  # of the outputs by name, the input's width and height, and the Settings
     outputs: str  # what they hold, for the model card
     preset: str  # the preprocessing that such models usually take
     leading_columns: int | None = None  # before the classes, if the first output is a table of candidates
     anchor: str = "center"  # where such models' letterbox puts the image
+    settings: Json = field(default_factory=dict)  # with which its makers evaluate
+    head: str = "auto"  # for a model that sets none
 
 
 class Reading(Record):
@@ -20,6 +25,23 @@ class Reading(Record):
     decoders: dict[str, Decoder] = field(default_factory=dict)
     needs_image: bool = False
     is_generic: bool = False
+    settings: Json = field(default_factory=dict)  # the model's `decode` table
+    rough: bool = False  # faint boxes are left out
+
+    def for_recovery(self) -> Self:
+        """Without thresholds, so that changing one quantizes nothing again."""
+        return replace(
+            self, settings={key: each for key, each in self.settings.items() if key in STRUCTURE}, rough=True
+        )
+
+
+class Decoding(Record, file="decoding.json"):
+    """How final outputs become answers. Functions are named as module:function."""
+
+    settings: Json
+    decoder: str | None = None
+    own_decoder: str | None = None
+    answers: str | None = None
 
 
 class Scoring(Record):

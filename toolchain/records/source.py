@@ -23,6 +23,10 @@ class Preprocessing(Record):
     mean: float | tuple[float, ...] | None = None
     std: float | tuple[float, ...] | None = None
 
+    @property
+    def normalises(self) -> bool:
+        return {self.scale, self.mean, self.std} != {None}
+
     def __bool__(self) -> bool:
         return bool(self.to_json())
 
@@ -38,14 +42,30 @@ class SourceInfo(Record, file="source.json"):
     url: str | None = None  # of a Keras application's weights
 
 
+class Metadata(Record):
+    """What an exporter has noted in a model's file."""
+
+    maker: str | None = None
+    task: str | None = None
+    head: str | None = None  # its last module
+    finished: bool | None = None  # it chooses among its boxes itself
+    names: dict[str, str] | None = None  # by class number
+    size: tuple[int, ...] | None = None  # height and width
+    stride: int | None = None
+    keypoints: int | None = None
+    alphabet: str | None = None  # a symbol in each line
+    license: str | None = None
+    preprocessing: Preprocessing | None = None
+
+
 class Hints(Record, file="hints.json"):
     """What a converter saw in the source, and its ONNX form no longer shows."""
 
     declared: dict[str, Declared | None] = field(default_factory=dict)
     preprocessing: Preprocessing = Preprocessing()
     task: str | None = None
-    labels: object = None
     cut: tuple[str, ...] = ()
+    metadata: Metadata | None = None
 
 
 class SourceInput(Record):
@@ -74,3 +94,20 @@ class Signature(Record, file="signature.json"):
     classes: int | None = None
     host_outputs: list[str] | None = None
     unsettled_outputs: dict[str, str] | None = None  # those whose length varies, each with the node that filters it
+    host_shapes: list[Declared] | None = None  # of the `host_outputs`, for one input
+    metadata: Metadata | None = None
+
+    @property
+    def image(self) -> SourceInput | None:
+        return next((each for each in self.inputs if each.is_image), None)
+
+    @property
+    def final_shapes(self) -> dict[str, list[int]]:
+        """Of what a decoder is given. A length that varies is 0."""
+        names = self.host_outputs or [each.name for each in self.outputs]
+        shapes = self.host_shapes or [each.shape for each in self.outputs]
+        return {name: [size or 0 for size in shape] for name, shape in zip(names, shapes, strict=False)}
+
+    @property
+    def noted(self) -> Metadata:
+        return self.metadata or Metadata()

@@ -1,4 +1,5 @@
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from toolchain.engine.graph import Node, lineage
 from toolchain.quantize.nodes import STAGES
@@ -15,6 +16,7 @@ class ReleaseCandidate:
     made_from: Node  # the ONNX model that computes what the compiled file does
     skipped: str | None = None  # why an optional target is not built here
     uncompiled_gate: Node | None = None  # for what the host can measure while the compiler is missing
+    tries: Mapping[str, Variant] = field(default_factory=dict)  # by name, if `fallback` chooses among them
 
     @property
     def model(self) -> str:

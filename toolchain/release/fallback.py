@@ -50,7 +50,8 @@ class Tries:
         outputs = self._chosen("chosen-outputs", lambda each: each.outputs, compiled)
         variant = replace(first, model=model, compiled=compiled, uncompiled=uncompiled, outputs=outputs)
         gate = add_gate(self._task.at("validate"), variant, after=uncompiled)
-        return ReleaseCandidate(self._target, variant, gate, self._chosen("chosen-graph", made_from))
+        tries = {each.way.name: each.variant for each in self._tries}
+        return ReleaseCandidate(self._target, variant, gate, self._chosen("chosen-graph", made_from), tries=tries)
 
     def _changed(self, way: WayOut) -> Variant:
         declared, subject = self._declared, self._declared.subject

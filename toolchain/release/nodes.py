@@ -16,6 +16,7 @@ from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL, TFLITE, FileSet, ModelFiles
 from toolchain.records.manifest import ProjectName
 from toolchain.release.candidate import ReleaseCandidate
+from toolchain.release.decoding import add_decoding
 from toolchain.release.explanation import add_explanation
 from toolchain.release.origin import add_origin
 from toolchain.release.requests import AnswerSelfTest, Member, Pack
@@ -37,6 +38,7 @@ class ReleaseNodes:
             if not each.skipped:
                 by_variant[each.variant.name].append(each)
         self.origins = {name: add_origin(each[0].variant.subject, project) for name, each in by_model.items()}
+        self.decodings = {name: add_decoding(each[0].variant.subject) for name, each in by_model.items()}
         self.explanations = {
             name: add_explanation(each, self.origins[name], project.release[name]) for name, each in by_model.items()
         }
@@ -136,10 +138,11 @@ class ReleaseNodes:
     def _member(self, candidate: ReleaseCandidate, passed: Result) -> Member:
         variant, subject = candidate.variant, candidate.variant.subject
         own_steps = {*lineage([variant.compiled])} - {*lineage([subject.floats])}  # the import only probes
-        decoder = subject.kind.decoders.get(subject.model.decoder or "")
+        name = subject.model.decoder or Contract.load(passed.files).decoder
+        decoder = subject.kind.decoders.get(name or "")
         return Member(
             task=subject.model.task,
-            decoder=subject.model.decoder,
+            decoder=name,
             output_format=decoder.outputs if decoder else None,
             options=target_settings(self.project.options[subject.name][candidate.target], variant.name),
             self_test=self.project.release[subject.name].self_test,

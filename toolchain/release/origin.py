@@ -9,8 +9,9 @@ from toolchain.engine.files import display_path
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.errors import BuildError
 from toolchain.kinds.base import Kind
+from toolchain.records.contract import Contract
 from toolchain.records.files import REFERENCE, EvalFiles, ModelFiles
-from toolchain.records.source import Hints, Signature
+from toolchain.records.source import Signature
 from toolchain.release.requests import Describe
 from toolchain.sources.locations import Location, local_path
 from toolchain.sources.lockfile import Lockfile
@@ -37,14 +38,15 @@ def add_origin(subject: ModelGraph, project: Project) -> Node:
 
     def described(indexed: Mapping[str, Result], classes: Result | None, **given: Result) -> Step:
         pin = Lockfile(project.root).read().get(location.address) if location.scheme == "hf" else None
+        signature = Signature.load(given["imported"].files)
+        decoder = model.decoder or Contract.load(given["data"].files).decoder
         return Describe(
             model=given["fetched"].files,
             identified=given["identified"].files,
             imported=ModelFiles(given["imported"].files).graph,
-            hints=given["converted"].files.get(Hints.FILE),
             indexes={use: indexed[use][part.index] for use, part in subject.parts.items()},
             data=EvalFiles({file: path for file, path in given["data"].files.items() if file != REFERENCE}),
-            classes=next(iter(classes.files.values())) if classes else None,
+            classes=next(iter(classes.files.values()), None) if classes else None,
             labels=own_file("labels"),
             license_file=own_file("license_file"),
             description=release.description,
@@ -54,7 +56,8 @@ def add_origin(subject: ModelGraph, project: Project) -> Node:
             revision=pin.revision if pin else None,
             datasets={use: part.data.name for use, part in subject.parts.items()},
             label_offset=checked_on.settings.label_offset,
-            class_count=class_count(Signature.load(given["imported"].files), subject.kind, model.decoder),
+            class_count=class_count(signature, subject.kind, decoder),
+            metadata=signature.metadata,
             settings=model.model_dump(mode="json", include=SETTINGS, exclude_defaults=True),
         ).step(ONNX_HOST)
 
@@ -62,7 +65,6 @@ def add_origin(subject: ModelGraph, project: Project) -> Node:
         TaskId("describe", name),
         fetched=subject.source.fetched,
         identified=subject.source.identified,
-        converted=subject.converted,
         imported=subject.imported,
         data=subject.validation.files,
         indexed={use: part.node for use, part in subject.parts.items()},

@@ -6,13 +6,13 @@ from toolchain.records.files import EvalFiles, ModelFiles
 from toolchain.records.manifest import ProjectName
 from toolchain.records.reading import Reading
 from toolchain.records.score import Fallback
+from toolchain.records.source import Metadata
 
 
 class Describe(Request, worker=".workers.origin.description:describe"):
     model: Files  # as fetched
     identified: Files
     imported: Path
-    hints: Path | None
     indexes: Files  # of the datasets, by their use
     data: EvalFiles  # of the validation set
     classes: Path | None
@@ -26,6 +26,7 @@ class Describe(Request, worker=".workers.origin.description:describe"):
     datasets: dict[str, str]  # their names, by their use
     label_offset: int
     class_count: int | None
+    metadata: Metadata | None
     settings: Json
 
 
@@ -38,6 +39,26 @@ class Explain(Request, worker=".workers.explain.explanation:explain"):
     reading: Reading
     difference: Symbol
     pictures: bool
+
+
+class SettleDecoding(Request, worker=".workers.decoding:settle_decoding"):
+    data: EvalFiles
+    reading: Reading
+    answers: Symbol | None
+
+
+class Show(Request, worker=".workers.show:show"):
+    """What a variant and the float model make of some images."""
+
+    image: Files
+    index: Path
+    run: Files  # the variant's outputs, and any tail
+    reference: ModelFiles  # the float model's, with its contract
+    decoding: Path
+    code: Files
+    labels: Path | None
+    variant: str
+    min_score: float
 
 
 class AnswerSelfTest(Request, worker=".workers.selftest_tflite:answer"):

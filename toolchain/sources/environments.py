@@ -10,3 +10,6 @@ BASE = Environment(
 )
 TORCH = Environment("torch", "PyTorch, timm and transformers", LOCKS / "torch.txt", megabytes=4700, preload=("torch",))
 TENSORFLOW = Environment("tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200)
+ULTRALYTICS = Environment(
+    "ultralytics", "Ultralytics, which is under the AGPL-3.0, and PyTorch", LOCKS / "ultralytics.txt", megabytes=5000
+)

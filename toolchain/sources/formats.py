@@ -28,7 +28,7 @@ IMPOSTORS = {
     ),
     "unknown": (
         "is not a model in a format that edgekiln reads",
-        "Use ONNX, Keras, SavedModel, a frozen .pb, TFLite, TorchScript, timm or transformers.",
+        "Use ONNX, Keras, SavedModel, a frozen .pb, TFLite, TorchScript, timm, transformers or Ultralytics.",
     ),
 }
 MAGIC = {
@@ -84,10 +84,16 @@ def _zip_format(path: Path) -> str:
         return "cut"
     inner = {name.partition("/")[2] for name in names}
     if "data.pkl" in inner:
-        return "torchscript" if "constants.pkl" in inner else "pickle"
+        return "torchscript" if "constants.pkl" in inner else _pickle_format(path)
     if {"config.json", "metadata.json"} <= set(names):
         return "keras"
     return "archive"
+
+
+def _pickle_format(path: Path) -> str:
+    """A pickle names the modules of its classes, and PyTorch stores it uncompressed."""
+    with _mapped(path) as data:
+        return "ultralytics" if data.find(b"ultralytics.nn.") >= 0 else "pickle"
 
 
 def _protobuf_format(path: Path) -> str:

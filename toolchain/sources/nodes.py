@@ -15,7 +15,7 @@ from toolchain.records.codec import Files
 from toolchain.records.files import MODEL, TFLITE, ModelFiles
 from toolchain.records.source import SourceInfo
 from toolchain.sources.archives import is_litter
-from toolchain.sources.environments import BASE, TENSORFLOW, TORCH
+from toolchain.sources.environments import BASE, TENSORFLOW, TORCH, ULTRALYTICS
 from toolchain.sources.formats import UNPACKED
 from toolchain.sources.locations import Location, parse_location
 from toolchain.sources.lockfile import Lockfile
@@ -40,6 +40,7 @@ CONVERTERS = {
     "transformers": ("from_torch:transformers_model", TORCH),
     "torchscript": ("from_torch:torchscript", TORCH),
     "pickle": ("from_torch:pickled", TORCH),
+    "ultralytics": ("from_ultralytics:export", ULTRALYTICS),
     "keras": ("from_keras:saved", TENSORFLOW),
     "saved_model": ("from_tensorflow:saved_model", TENSORFLOW),
     "frozen": ("from_tensorflow:frozen", TENSORFLOW),
@@ -59,7 +60,9 @@ class Source:
     fetched: Node
     identified: Node
 
-    def add_import(self, after: tuple[Node, ...] = (), *, tentative: bool = False) -> tuple[Node, Node]:
+    def add_import(
+        self, after: tuple[Node, ...] = (), *, tentative: bool = False, head: str = "model"
+    ) -> tuple[Node, Node]:
         """The source in ONNX, and the imported model."""
         model, shapes, node = self.model, _shapes(self.model, tentative), self.graph.node
 
@@ -75,6 +78,8 @@ class Source:
             request = Convert(model=files, main=source.main or "", shapes=shapes, trust=model.trust)
             if source.format == "frozen":
                 request = replace(request, inputs=model.inputs, outputs=model.outputs)
+            if source.format == "ultralytics":  # it knows its size, so a first look shares the build's export
+                request = replace(request, shapes=_shapes(model, False), finished=model.decoder == "end2end")
             worker, environment = CONVERTERS[source.format]
             return replace(request.step(environment), worker=f"{__package__}.workers.{worker}")
 
@@ -85,7 +90,7 @@ class Source:
             if model.outputs:  # these make it another model than its source
                 ModelFiles(onnx.files).require_onnx()
             kind = ImportOrKeep if TFLITE in onnx.files and not model.outputs else Import
-            return kind.of(self.loading(onnx, identified), shapes=shapes, cut=model.cut).step(IMPORTER)
+            return kind.of(self.loading(onnx, identified), shapes=shapes, cut=model.cut, head=head).step(IMPORTER)
 
         return converted, imported
 

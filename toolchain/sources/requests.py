@@ -33,10 +33,12 @@ class Convert(Load):
 
     inputs: tuple[str, ...] = ()
     trust: bool = False
+    finished: bool = False  # a model that can choose among its boxes itself is to do so
 
 
 class Import(Load, worker=".workers.importer:import_model"):
     cut: tuple[str, ...] = ()
+    head: str = "model"
 
 
 class ImportOrKeep(Import, worker=".workers.full_integer:import_or_keep"):

@@ -9,6 +9,7 @@ from toolchain.data.nodes import Part
 from toolchain.engine.graph import Graph, Node, Result, Step
 from toolchain.errors import BuildError
 from toolchain.kinds.base import Kind, installed_kinds, reading_of
+from toolchain.kinds.choice import decode_settings
 from toolchain.records.codec import Symbol
 from toolchain.records.files import SAMPLES, ModelFiles
 from toolchain.records.reading import Scoring
@@ -23,6 +24,7 @@ class EvalSet:
 
     samples: Node
     files: Node  # hands on the EvalFiles
+    reference: Node  # runs the float model
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,8 @@ class ModelGraph:
 
     @property
     def scoring(self) -> Scoring:
-        return Scoring(reading_of(self.model.task, self.model.decoder), Symbol(self.kind.metric), self.model.metric)
+        reading = reading_of(self.model.task, self.model.decoder, decode_settings(self.name, self.model, self.root))
+        return Scoring(reading, Symbol(self.kind.metric), self.model.metric)
 
     def calibration_samples(self, samples: Result | None) -> Path:
         if samples is None:

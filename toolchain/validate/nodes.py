@@ -11,6 +11,7 @@ from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, Step, TaskId, Work
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds
+from toolchain.kinds.choice import decode_settings, fitting_decoder, head_of
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.files import MODEL, NO_ONNX, OUTPUTS, REFERENCE, SAMPLES, TAIL, TFLITE, EvalFiles, ModelFiles
@@ -35,7 +36,7 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path) -> Mod
 
     distinct = list(dict.fromkeys(parts.values()))
     checks = (*(part.node for part in distinct), *filter(None, labels.values()), _add_overlap(source, parts, root))
-    converted, imported = source.add_import(after=checks)
+    converted, imported = source.add_import(after=checks, head=head_of(model))
     contract = _add_contract(source, imported, distinct)
     samples = {part: part.data.add_samples(name, contract, part) for part in distinct}
     probed = _add_probe(source, converted, imported, contract, samples[calibration or validation])
@@ -75,6 +76,7 @@ def _add_overlap(source: Source, parts: Mapping[str, Part], root: Path) -> Node:
     @source.graph.node(TaskId("overlap", source.name), indexed=needs, preflight=True)
     def compared(indexed: Mapping[str, Result]) -> Step:
         code_files(root, source.model.decoder, source.model.metric)  # a missing file should be heard of now
+        decode_settings(source.name, source.model, root)
         others = {use: indexed[use][part.index] for use, part in parts.items()}
         validation = others.pop("validation")
         return FindOverlap(validation=validation, others=others, dataset=parts["validation"].name).step(HOST)
@@ -83,15 +85,16 @@ def _add_overlap(source: Source, parts: Mapping[str, Part], root: Path) -> Node:
 
 
 def _add_contract(source: Source, imported: Node, parts: list[Part]) -> Node:
-    decoder = installed_kinds()[source.model.task].decoders.get(source.model.decoder or "")
-
     @source.graph.node(TaskId("contract", source.name), imported=imported, indexed={each: each.node for each in parts})
     def contract(imported: Result, indexed: Mapping[Part, Result]) -> Step:
+        found = fitting_decoder(source.name, source.model, Signature.load(imported.files))
+        decoder = installed_kinds()[source.model.task].decoders.get(found or source.model.decoder or "")
         return SettleContract(
             model=source.name,
             signature=imported[Signature.FILE],
             chosen=source.model.input.preprocessing,
             anchor=decoder.anchor if decoder else "center",
+            decoder=found,
             kinds=sorted({part.read(each).kind for part, each in indexed.items()}),
         ).step(HOST)
 
@@ -144,4 +147,4 @@ def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples:
         code = code_files(root, model.decoder, model.metric)
         return Result(files | {files.CODE + name: path for name, path in code.items()})
 
-    return EvalSet(samples, gathered)
+    return EvalSet(samples, gathered, reference)

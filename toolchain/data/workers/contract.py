@@ -14,7 +14,9 @@ DEFAULTS = Preprocessing(resize="stretch", crop_fraction=0.875, interpolation="b
 
 def settle_contract(out: Path, request: SettleContract) -> str:
     found, chosen, model = Signature.read(request.signature), request.chosen, request.model
-    settings = Preprocessing(anchor=request.anchor) | found.preprocessing | chosen
+    # A table that gives its own scale was written without the exporter's notes, and gets nothing from them.
+    noted = Preprocessing() if chosen.normalises else found.noted.preprocessing or Preprocessing()
+    settings = Preprocessing(anchor=request.anchor) | noted | found.preprocessing | chosen
     pictured = request.kinds != ["arrays"] or bool(chosen or found.preprocessing)
     inputs = []
     for each in found.inputs:
@@ -22,7 +24,7 @@ def settle_contract(out: Path, request: SettleContract) -> str:
             if each.shape[0] != 1:
                 cure = "Export it with a batch of 1, or an open one."
                 raise BuildError(f"{model} takes {each.shape[0]} images at a time.", cure)
-            inputs.append(_as_picture(Input.of(each), settings, f"models.toml: models.{model}.input"))
+            inputs.append(as_picture(Input.of(each), settings, f"models.toml: models.{model}.input"))
         elif "images" in request.kinds:
             raise BuildError(
                 f"The input {each.name!r} of {model} has shape {each.shape}, which images cannot fill.",
@@ -30,17 +32,19 @@ def settle_contract(out: Path, request: SettleContract) -> str:
             )
         else:
             inputs.append(Input.of(each))
-    contract = Contract(inputs, found.outputs, found.classes)
-    if {chosen.scale, chosen.mean, chosen.std} != {None} and contract.picture is None:
+    contract = Contract(
+        inputs, found.outputs, found.classes, found.noted.keypoints, found.noted.alphabet, request.decoder
+    )
+    if chosen.normalises and contract.picture is None:
         raise BuildError(
             f"models.toml: models.{model}.input normalises images, but {model} takes none.",
             "Remove the table, and store the arrays as the model receives them.",
         )
     contract.save(out)
-    return "; ".join(map(_describe, inputs))
+    return "; ".join(map(_describe, inputs)) + (f"; decoder {request.decoder}" if request.decoder else "")
 
 
-def _as_picture(spec: Input, settings: Preprocessing, where: str) -> Input:
+def as_picture(spec: Input, settings: Preprocessing, where: str) -> Input:
     _, channels, height, width = spec.shape
     color, scale = settings.color or ("gray" if channels == 1 else "rgb"), float(settings.scale or 1)
     if (color == "gray") != (channels == 1):

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.preprocess import to_pixels
 from toolchain.data.requests import MakeSamples
 from toolchain.data.workers.arrays import read_samples
 from toolchain.data.workers.images import decode, title_of
-from toolchain.data.workers.preprocess import to_pixels
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError, abbreviate
@@ -45,14 +45,14 @@ def _from_images(files: Mapping[str, Path], samples: list[Sample], specs: list[I
         if sample.file != name:
             name = sample.file
             whole = decode(files[name], title_of(name, files[name]), sample.bits or 16)
-        image = whole.crop(sample.crop) if sample.crop else whole
+        image = np.asarray(whole.crop(sample.crop) if sample.crop else whole)
         yield {spec.name: to_pixels(image, spec.picture)[None] for spec in specs if spec.picture}
 
 
 def _from_array(tensors: Tensors, spec: Input, input_count: int, title: str) -> Array:
     value = _array_for(tensors, spec, input_count, title)
     if spec.picture and value.dtype == np.uint8 and (image := _as_image(value)):
-        return to_pixels(image, spec.picture)[None]
+        return to_pixels(np.asarray(image), spec.picture)[None]
     arranged = _arranged(value, spec)
     if arranged is None:
         raise BuildError(

@@ -1,99 +1,157 @@
-"""Detectors' outputs as rows of left, top, right, bottom, score and class, in the input's pixels."""
+"""The decoders of detectors by name, and which of them a model's outputs fit."""
 
-from __future__ import annotations
+from collections.abc import Iterable
+from dataclasses import replace
 
-from collections.abc import Iterator
-from itertools import combinations
+from toolchain.records.codec import Symbol
+from toolchain.records.reading import Decoder
+from toolchain.records.source import Signature
 
-import numpy as np
-
-from toolchain.board.arrays import Array, Tensors
-
-MIN_SCORE, MAX_OVERLAP, MAX_BOXES = 0.01, 0.65, 100
-STRIDES, FIRST_STRIDE_UP_TO = (2, 4, 8, 16, 32, 64, 128), 16
-
-
-class MisfitError(ValueError):
-    """Why the outputs cannot be read, and perhaps a cure."""
+PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+BOX_BINS = 64
+ULTRALYTICS = {"min_score": 0.001, "max_overlap": 0.7, "max_boxes": 300, "multi_label": True}
+YOLOV5 = ULTRALYTICS | {"max_overlap": 0.6}
+EVERY_QUERY = {"min_score": 0.001, "max_boxes": 300}
 
 
-def yolox(outputs: Tensors, width: int, height: int) -> Array:
-    """Rows of offsets and log sizes in grid cells, objectness, then classes."""
-    rows = table(outputs, 5, width, height).copy()
-    strides = next(strides for strides, count in _pyramids(width, height) if count == len(rows))
-    cells = np.concatenate([_cells(-(-width // stride), -(-height // stride), stride) for stride in strides])
-    rows[:, :2] = (rows[:, :2] + cells[:, :2]) * cells[:, 2:]
-    rows[:, 2:4] = np.exp(rows[:, 2:4].clip(max=20)) * cells[:, 2:]
-    return suppressed(rows[:, :4], rows[:, 4:5] * rows[:, 5:])
+def _decoder(function: str, outputs: str, preset: str, **more: object) -> Decoder:
+    symbol = Symbol(f"{__package__}.board.decoders:{function}")
+    return Decoder.of(function=symbol, outputs=outputs, preset=preset, **more)
 
 
-def yolov5(outputs: Tensors, width: int, height: int) -> Array:
-    """Rows of centre and size, objectness, then classes."""
-    rows = table(outputs, 5, width, height, anchors=(1, 2, 3, 4))
-    return suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:5] * rows[:, 5:])
+_YOLOV8 = _decoder(
+    "yolov8",
+    "Each column is a box's centre and size, then classes.",
+    "ultralytics",
+    leading_columns=4,
+    settings=ULTRALYTICS,
+    head="model",
+)
+# Those whose head stays in the model are older than `head`, and programs rely on their outputs.
+DECODERS = {
+    "yolox": _decoder(
+        "yolox",
+        "Each row is x and y offsets and log sizes in grid cells (strides 8, 16, 32), objectness, then classes.",
+        "yolox",
+        leading_columns=5,
+        anchor="top-left",
+        head="model",
+    ),
+    "yolov5": _decoder(
+        "yolov5",
+        "Each row is a box's centre and size, objectness, then classes.",
+        "ultralytics",
+        leading_columns=5,
+        settings=YOLOV5,
+        head="model",
+    ),
+    "yolov8": _YOLOV8,
+    "yolo11": _YOLOV8,
+    "ssd": _decoder(
+        "ssd",
+        "They are finished detections: boxes (top, left, bottom, right, from 0 to 1), classes, scores and a count.",
+        "tf",
+        head="model",
+    ),
+    "end2end": _decoder(
+        "end2end", "Each row is a finished box: its corners, score and class.", "ultralytics", settings=EVERY_QUERY
+    ),
+    "yolox-maps": _decoder(
+        "yolox_maps",
+        "At each stride, a map has x and y offsets and log sizes in grid cells, objectness, then classes.",
+        "yolox",
+        anchor="top-left",
+    ),
+    "yolov5-maps": _decoder(
+        "yolov5_maps",
+        "At each stride, a map has for each anchor its box, objectness, then classes.",
+        "ultralytics",
+        settings=YOLOV5,
+    ),
+    "yolov8-maps": _decoder(
+        "yolov8_maps",
+        "At each stride, maps have the distances to a box's four sides, then classes.",
+        "ultralytics",
+        settings=ULTRALYTICS,
+    ),
+    "yunet": _decoder(
+        "yunet",
+        "At each stride, the root of cls times obj is the score, and bbox and kps are in grid cells.",
+        "yolox",
+        anchor="top-left",
+        settings={"min_score": 0.02, "max_overlap": 0.45, "max_boxes": 1000},
+    ),
+    "mediapipe": _decoder(
+        "mediapipe",
+        "For each anchor, one has a box and keypoints in pixels from its centre, and the other a logit.",
+        "mediapipe",
+        settings={"max_overlap": 0.3},
+    ),
+    "detr": _decoder(
+        "detr",
+        "Each query has a box's centre and size from 0 to 1, and logits whose last is for no object.",
+        "torch",
+        settings={"min_score": 0.0},
+    ),
+    "rtdetr": _decoder(
+        "rtdetr",
+        "Each query has a box's centre and size from 0 to 1, and a score for each class.",
+        "unit",
+        settings=EVERY_QUERY | {"multi_label": True},
+    ),
+}
 
 
-def yolov8(outputs: Tensors, width: int, height: int) -> Array:
-    """Columns of centre and size, then classes."""
-    rows = table(outputs, 4, width, height)
-    return suppressed(_in_pixels(rows[:, :4], width, height), rows[:, 4:])
+def extended(package: str, names: Iterable[str], follows: str, **settings: float) -> dict[str, Decoder]:
+    """For a task that has functions of the same names, which also read what `follows` the classes."""
+    return {
+        name: replace(
+            (base := DECODERS[name]),
+            function=Symbol(base.function.replace(str(__package__), package)),
+            outputs=f"{base.outputs} {follows}",
+            settings={**base.settings, **settings},
+            head="auto",
+        )
+        for name in names
+    }
 
 
-def ssd(outputs: Tensors, width: int, height: int) -> Array:
-    """TFLite's finished detections. TensorFlow 1 and 2 order the four outputs differently."""
-    boxes = [value[0] for value in outputs.values() if value.ndim == 3 and value.shape[2] == 4]
-    lists = [value[0] for value in outputs.values() if value.ndim == 2]
-    counts = [int(value.item()) for value in outputs.values() if value.ndim < 2 and value.size == 1]
-    if (len(boxes), len(lists)) != (1, 2):
-        raise MisfitError("they are not boxes, classes and scores")
-    classes, scores = sorted(lists, key=lambda values: bool((values != values.round()).any()))
-    corners = boxes[0][:, [1, 0, 3, 2]] * [width, height, width, height]
-    found = np.column_stack([corners, scores, classes])[: counts[0] if counts else None]
-    return found[found[:, 4] >= MIN_SCORE]
+def cell_counts(model: Signature) -> list[int]:
+    """For each usual run of strides."""
+    height, width = model.image.shape[2:] if model.image else (0, 0)
+    return [sum(-(-height // stride) * -(-width // stride) for stride in strides) for strides in PYRAMIDS]
 
 
-def table(outputs: Tensors, leading: int, width: int, height: int, anchors: tuple[int, ...] = (1,)) -> Array:
-    """The first output, with a row for each candidate. Their number tells which axis that is."""
-    first = next(iter(outputs.values()))
-    if first.ndim != 3 or min(first.shape[1:]) <= leading:
-        raise MisfitError("the first is no table of boxes and classes")
-    counts = {each * count for _, count in _pyramids(width, height) for each in anchors}
-    for rows in sorted((first[0], first[0].T), key=len, reverse=True):
-        if len(rows) in counts:
-            return np.asarray(rows)
-    finished = "It looks like finished boxes. Export it with `nms=False` and `end2end=False`, or write a `decoder`."
-    why = f"the first fits no grid of a {width} x {height} input"
-    raise MisfitError(why, finished if first.shape[2] == 6 else "")
+def channels_at(model: Signature, stride: int) -> list[int]:
+    """Of each output that is a map at this stride."""
+    grid = [-(-side // stride) for side in model.image.shape[2:]] if model.image else None
+    maps = (shape for shape in model.final_shapes.values() if len(shape) > 3)
+    return [shape[1] if shape[2:4] == grid else shape[3] for shape in maps if grid in (shape[2:4], shape[1:3])]
 
 
-def _pyramids(width: int, height: int) -> Iterator[tuple[tuple[int, ...], int]]:
-    """Each run of strides that a detector may have, with its number of cells."""
-    for first, last in combinations(range(len(STRIDES)), 2):
-        if (strides := STRIDES[first : last + 1])[0] <= FIRST_STRIDE_UP_TO:
-            yield strides, sum(-(-width // stride) * -(-height // stride) for stride in strides)
+def fitting_decoder(model: Signature) -> bool | str:
+    shapes, cells = model.final_shapes, cell_counts(model)
+    tables = [shape[1:] for shape in shapes.values() if len(shape) == 3]
+    if not model.image:
+        return False
+    if shapes.keys() >= {"cls_8", "obj_8", "bbox_8", "kps_8"}:
+        return "yunet"
+    if sorted(map(len, shapes.values())) == [1, 2, 2, 3]:
+        return "ssd"
+    if (channels := channels_at(model, 16)) and len(channels) == len(channels_at(model, 32)):
+        if channels[0] in (4, BOX_BINS) or channels[0] == BOX_BINS + len(model.noted.names or range(80)):
+            return "yolov8-maps"
+        return "yolov8-maps" if channels[0] == BOX_BINS + 1 else "yolox-maps" if channels[0] % 3 else "yolov5-maps"
+    if model.noted.finished or model.noted.head == "RTDETRDecoder":
+        return "rtdetr" if model.noted.head == "RTDETRDecoder" else "end2end"
+    if len(tables) == 2 and tables[0][0] == tables[1][0]:
+        narrow, wide = sorted(each[1] for each in tables)
+        return "mediapipe" if narrow == 1 and wide > 4 else 4 in (narrow, wide) and "detr"
+    rows, columns = tables[0] if tables else (0, 0)
+    if columns in cells or (rows in cells and model.noted.maker):
+        return "yolov8"
+    return "yolox" if rows in cells else "yolov5" if rows / 3 in cells else columns == 6 and "end2end"
 
 
-def _cells(across: int, down: int, stride: int) -> Array:
-    rows, columns = np.divmod(np.arange(across * down), across)
-    return np.column_stack([columns, rows, np.full(across * down, stride)])
-
-
-def _in_pixels(boxes: Array, width: int, height: int) -> Array:
-    """Exports for TFLite give boxes from 0 to 1. The centres of a whole grid in pixels go far beyond that."""
-    return boxes * [width, height, width, height] if boxes[:, :2].max() <= 2 else boxes
-
-
-def suppressed(centred: Array, class_scores: Array) -> Array:
-    """The best class of each box, then non-maximum suppression within each class."""
-    corners = np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
-    found = np.column_stack([corners, class_scores.max(1), class_scores.argmax(1)])
-    found = found[found[:, 4] >= MIN_SCORE]
-    found = found[np.argsort(-found[:, 4], kind="stable")]
-    kept: list[Array] = []
-    while len(found) and len(kept) < MAX_BOXES:
-        best, rest = found[0], found[1:]
-        kept.append(best)
-        shared = (np.minimum(best[2:4], rest[:, 2:4]) - np.maximum(best[:2], rest[:, :2])).clip(min=0).prod(1)
-        areas = (best[2:4] - best[:2]).prod() + (rest[:, 2:4] - rest[:, :2]).prod(1)
-        found = rest[(rest[:, 5] != best[5]) | (shared <= MAX_OVERLAP * (areas - shared))]
-    return np.array(kept).reshape(-1, 6)
+def class_count(sides: list[int], decoder: Decoder | None) -> int | None:
+    return min(sides) - decoder.leading_columns if decoder and decoder.leading_columns and len(sides) == 2 else None

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.decoding import Settings
 from toolchain.kinds.workers.checks import Check
 from toolchain.records.contract import Picture
 from toolchain.records.dataset import Sample
@@ -58,3 +59,4 @@ class MetricInput:
     masks: Mapping[str, Path]
     label_offset: int = 0
     assumed_classes: int | None = None  # how many names were numbered by sorting them
+    settings: Settings = Settings()  # noqa: RUF009 - a tuple

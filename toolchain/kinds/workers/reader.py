@@ -1,27 +1,36 @@
 """Makes a task's answer of a model's outputs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.classes import Form
+from toolchain.board.decoding import MisfitError, Settings
 from toolchain.data.usercode import load_function
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.reading import Reading
 
+OTHER_DECODER = "Choose another `decoder` in models.toml, or write your own as module:function."
+
 
 class OutputReader:
     """The answer is the first output, or what the decoder makes of them all."""
 
+    DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # of the task's Settings
+
     def __init__(self, contract: Contract, code: Files, reading: Reading) -> None:
         self.contract, self.reading, self.picture = contract, reading, contract.picture
         self.size = (self.picture.width, self.picture.height) if self.picture else (0, 0)
-        self.built_in, own = reading.decoders.get(reading.decoder or ""), reading.decoder
-        self._decode = self.built_in.function.load() if self.built_in else own and load_function(own, code)
+        self.decoder = reading.decoder or contract.decoder
+        self.built_in = reading.decoders.get(self.decoder or "")
+        self.settings = self._settings()
+        own = load_function(self.decoder, code) if self.decoder and not self.built_in else None
+        self._decode = self.built_in.function.load() if self.built_in else own
         if reading.needs_image and self.picture is None:
             problem = f"The task {reading.task} needs a model that takes an image."
             raise BuildError(problem, "Use `generic`, or your own `metric`.")
@@ -29,10 +38,13 @@ class OutputReader:
     @property
     def has_answers(self) -> bool:
         """Not where the user's own metric stands in for a decoder that the task needs."""
-        return not self.reading.is_generic and bool(self.reading.decoder or not self.reading.decoders)
+        return not self.reading.is_generic and bool(self.decoder or not self.reading.decoders)
 
     def decode(self, outputs: Tensors) -> Array:
-        return np.asarray(self._decode(outputs, *self.size)) if self._decode else next(iter(outputs.values()))
+        try:
+            return self._decoded(outputs)
+        except MisfitError as error:
+            raise self._refusal(outputs, *error.args) from None
 
     def verify(self, references: Iterable[Tensors]) -> None:
         """Refuses a decoder that makes nonsense of the float model's outputs."""
@@ -41,8 +53,46 @@ class OutputReader:
         """Picks what is compared value by value."""
         return lambda outputs: outputs
 
+    def settings_for(self, references: Iterable[Tensors]) -> Settings:
+        """With what only the float model's outputs tell."""
+        return self.settings
+
     def reading_as(self, decoder: str) -> Self:
         return type(self)(self.contract, {}, replace(self.reading, decoder=decoder))
+
+    def _decoded(self, outputs: Tensors) -> Array:
+        if not self._decode:
+            return next(iter(outputs.values()))
+        return np.asarray(self._decode(outputs, *self.size, *([self.settings] if self.built_in else [])))
+
+    def _settings(self) -> Settings:
+        stated = {key: value for key in Settings._fields if (value := getattr(self.contract, key, None))}
+        chosen = {
+            **self.DEFAULTS,
+            **(self.built_in.settings if self.built_in else {}),
+            **stated,
+            **self.reading.settings,
+        }
+        settings, usual = Settings(**chosen), Settings()
+        if not self.reading.rough:
+            return settings
+        least, most = max(settings.min_score, usual.min_score), min(settings.max_boxes, usual.max_boxes)
+        return settings._replace(min_score=least, max_boxes=most, multi_label=False)
+
+    def _refusal(self, outputs: Tensors, why: str, cure: str = "") -> BuildError:
+        shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in outputs.items())
+        problem = f"The {self.decoder} decoder cannot read this model's outputs, {shapes}: {why}."
+        return BuildError(problem, cure or OTHER_DECODER)
+
+
+class ClassReader(OutputReader):
+    """The answer has a score for each class, in one of the usual forms."""
+
+    def class_scores(self, outputs: Tensors) -> Array:
+        return self.decode(outputs).ravel()
+
+    def settings_for(self, references: Iterable[Tensors]) -> Settings:
+        return self.settings._replace(form=Form.of(map(self.class_scores, references)).name)
 
 
 def reader_for(contract: Contract, code: Files, reading: Reading) -> OutputReader:

@@ -15,11 +15,12 @@ from toolchain.data.workers.feed import pixel_ranges
 from toolchain.errors import BuildError, abbreviate
 from toolchain.onnx_graph.cost import float_mac_share
 from toolchain.onnx_graph.files import read_parts, write_parts
+from toolchain.onnx_graph.heads import SELECTING
 from toolchain.onnx_graph.index import Index, prune, redirect, with_shapes
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
 from toolchain.quantize.requests import CompleteQat
 from toolchain.quantize.workers.qdq import Range, Recipe, write_qdq
-from toolchain.quantize.workers.selection import SELECTING, activations_read, int8_nodes, is_fused
+from toolchain.quantize.workers.selection import activations_read, int8_nodes, is_fused
 from toolchain.quantize.workers.unpacking import params_of
 
 # Their outputs lie within their inputs' range, and the reverse is a fair rule for those that clamp or select.

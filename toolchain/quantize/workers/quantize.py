@@ -32,7 +32,9 @@ def quantize(out: Path, request: Quantize) -> str:
     (fitting, checking), effort = parts, EFFORTS[request.effort]
     plain, calibration = calibrated(request, fitting)
     proxy, budget = ProxyLoss(checking, request), float_budget(request, plain.floats)
-    search = Search(plain, calibration.statistics, fitting, proxy, budget, request.method, effort)
+    search = Search(plain, calibration.statistics, fitting, proxy, budget, request.method, effort, request.host_first)
+    if request.host_first:  # a good result too is faster without it
+        search.apply_once(outputs.spare_decoding)
     search.apply_until_good(outputs.separate_outputs)  # also first, since that fault hides every other
     # Ranges and biases cost nothing on the device, so a good result gets them too, unless the user chose a method.
     if not (request.method and search.is_good):

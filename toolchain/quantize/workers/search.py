@@ -42,6 +42,7 @@ class Search:
     budget: float  # the share of multiply-adds that may be in float
     method: str | None  # the user's choice of calibrator
     effort: Effort
+    host_first: bool = False
 
     def __post_init__(self) -> None:
         self.best = self.plain

@@ -6,6 +6,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto
 
 from toolchain.onnx_graph.cost import MULTIPLYING
+from toolchain.onnx_graph.heads import SELECTING
 from toolchain.onnx_graph.index import Index, attribute
 
 WEIGHTED = MULTIPLYING
@@ -13,10 +14,6 @@ COMBINING = ("Add", "Sub", "Mul", "Concat")
 SINGLE = (
     *("Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"),
     *("AveragePool", "GlobalAveragePool", "ReduceMean", "Resize", "Pad"),
-)
-SELECTING = (
-    *("MaxPool", "GlobalMaxPool", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity"),
-    *("Slice", "Split", "Gather", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"),
 )
 LARGEST_CONSTANT = 1e4  # beyond this it is a mask, which would leave no steps for the data
 

@@ -104,6 +104,7 @@ def _feeding(spec: TensorSpec) -> str:
             "stretch": "Stretch to {width} x {height}",
             "crop": "Resize, and crop {width} x {height} from the centre ({crop_fraction:g} of the shorter side)",
             "letterbox": "Letterbox to {width} x {height} at the {anchor}, padded with {pad}",
+            "line": "Resize to a height of {height}, then squeeze to a width of {width} or pad on the right with {pad}",
         }[image.resize].format(**vars(image))
         smoothing = "with antialiasing, as Pillow does" if image.antialias else "without antialiasing, as OpenCV does"
         steps += [f"{detail}; {image.interpolation} {smoothing}.", f"Colour: {image.color.upper()}."]

@@ -6,6 +6,7 @@ from onnx import ModelProto, NodeProto
 
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.onnx_graph.cost import MOST_ON_HOST, MULTIPLYING, mac_share
+from toolchain.onnx_graph.heads import decoding
 from toolchain.onnx_graph.index import Index, copy_of, downstream, prune, reads, replace_all, with_shapes
 from toolchain.onnx_graph.static import decided_by_data
 from toolchain.sources.shapes import plain
@@ -69,10 +70,18 @@ def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tupl
     return head, tail
 
 
-def split_where_data_decides(model: ModelProto) -> tuple[ModelProto, ModelProto | None]:
+def split_off_head(model: ModelProto, head: str) -> tuple[ModelProto, ModelProto | None]:
+    """For a model's `head`. Ranking is slow on an accelerator, and int8 cannot hold its indexes."""
+    last = decoding(model.graph) if head != "model" else []
+    ranks = any(node.op_type == "TopK" for node in last)
+    parts = split_where_data_decides(model, last) if last and (head == "host" or ranks) else None
+    return parts if parts and parts[1] else split_where_data_decides(model)
+
+
+def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) -> tuple[ModelProto, ModelProto | None]:
     """No accelerator branches, or has shapes that vary. That part goes to the host, unless it is much of the model."""
     graph, index = model.graph, Index(model.graph)
-    later = downstream(graph, {name for node in decided_by_data(graph) for name in node.output})
+    later = downstream(graph, {name for node in (*decided_by_data(graph), *also) for name in node.output})
     # Masks and indices that lead up to it go along, since an accelerator gives only real values.
     rounded = {node.output[0] for node in graph.node if node.op_type == "QuantizeLinear"}
     given = {name for name in index.producer.keys() - later if index.is_float(name) or name in rounded}

@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from toolchain.engine.worker import announce
 from toolchain.errors import BuildError, summarise
 from toolchain.records.files import NO_ONNX, TFLITE
 from toolchain.records.source import Declared, Hints
+from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Convert
 from toolchain.sources.workers.from_tensorflow import OPSET, save
 from toolchain.sources.workers.litert import is_full_integer, signature_of
 from toolchain.sources.workers.probe import Probe, probe_inputs
+from toolchain.sources.workers.tflite_metadata import tflite_metadata
 from toolchain.sources.workers.tflite_repairs import repaired
 
 SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
@@ -49,13 +52,14 @@ def convert(out: Path, request: Convert) -> None:
             f"LiteRT cannot run {main}: {summarise(error)}", "Use a whole file that has only built-in operators."
         ) from None
 
-    raw = _before_postprocessing(interpreter)
+    raw, noted = _before_postprocessing(interpreter), tflite_metadata(original)
     answers |= raw
     if kept := is_full_integer(interpreter):
         shutil.copyfile(model[main], out / TFLITE)
-        signature_of(interpreter, sizes, declared).save(out)
+        facts = signature_of(interpreter, sizes, declared)
+        replace(facts, task=noted.task if noted else None, classes=leading_classes(noted), metadata=noted).save(out)
     try:
-        hints = Hints(declared, cut=tuple(raw))
+        hints = Hints(declared, cut=tuple(raw), metadata=noted)
         save(out, _to_onnx(path, main), Probe(values, answers), hints, (list(values), list(answers)))
     except BuildError as error:
         if not kept:

@@ -12,7 +12,8 @@ from toolchain.engine.files import copy_files, read_json
 from toolchain.engine.worker import announce, warn
 from toolchain.errors import BuildError, summarise
 from toolchain.records.files import MODEL
-from toolchain.records.source import Hints, Preprocessing
+from toolchain.records.source import Hints, Metadata, Preprocessing
+from toolchain.sources.metadata import numbered_names
 from toolchain.sources.requests import Convert
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.probe import Probe, probe_inputs
@@ -22,7 +23,7 @@ RESAMPLING = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # Pillow
 HEADS = {
     "ForImageClassification": ("AutoModelForImageClassification", "classification"),
     "ForSemanticSegmentation": ("AutoModelForSemanticSegmentation", "segmentation"),
-    "ForObjectDetection": ("AutoModelForObjectDetection", "generic"),
+    "ForObjectDetection": ("AutoModelForObjectDetection", "detection"),
 }
 
 
@@ -45,7 +46,7 @@ def timm_model(out: Path, request: Convert) -> None:
     labels = read_json(folder / "config.json").get("label_names")
     if not labels and (subset := timm.data.infer_imagenet_subset(network)):  # as timm's own inference does
         labels = timm.data.ImageNetInfo(subset).label_descriptions()
-    Hints({}, preprocessing, task, labels).save(out)
+    Hints({}, preprocessing, task, metadata=Metadata(names=numbered_names(labels)) if labels else None).save(out)
 
 
 def transformers_model(out: Path, request: Convert) -> None:
@@ -69,8 +70,8 @@ def transformers_model(out: Path, request: Convert) -> None:
     shape = _image_shape(request.shapes, config.get("num_channels", 3), size)
 
     answer = network.eval()(pixel_values=torch.zeros(shape))
-    names = [name for name in ("logits", "pred_boxes") if name in answer]
-    names = names or ["pooler_output" if "pooler_output" in answer else "last_hidden_state"]
+    outputs = [name for name in ("logits", "pred_boxes") if name in answer]
+    outputs = outputs or ["pooler_output" if "pooler_output" in answer else "last_hidden_state"]
 
     class Chosen(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -78,11 +79,12 @@ def transformers_model(out: Path, request: Convert) -> None:
             self.network = network
 
         def forward(self, image: Any) -> Any:
-            outputs = self.network(pixel_values=image)
-            return tuple(outputs[name] for name in names)
+            found = self.network(pixel_values=image)
+            return tuple(found[name] for name in outputs)
 
-    _export(out, Chosen(), {"image": shape}, names)
-    Hints({}, preprocessing, task).save(out)
+    _export(out, Chosen(), {"image": shape}, outputs)
+    names = numbered_names(config.get("id2label"))
+    Hints({}, preprocessing, task, metadata=Metadata(names=names) if names else None).save(out)
 
 
 def torchscript(out: Path, request: Convert) -> None:

@@ -39,6 +39,12 @@ def identify(out: Path, request: Identify) -> str:
     else:
         names = list(beside)
         _check_weights(kind, beside, trust)
+    if kind == "ultralytics" and not trust:
+        raise BuildError(
+            f"{title} is an Ultralytics checkpoint, and loading one can run any code.",
+            "If you trust it, set trust = true, or give --trust. Ultralytics, which is under the AGPL-3.0, is then "
+            "installed to export it. Or name its ONNX export.",
+        )
     if kind == "pickle" and not trust:
         raise BuildError(
             f"{title} is a pickle, such as a PyTorch checkpoint, and loading one can run any code.",

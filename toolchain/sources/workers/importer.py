@@ -19,8 +19,9 @@ from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import decided_by_data, rounds_activations, unsettled_outputs
 from toolchain.records.contract import nhwc
 from toolchain.records.source import Declared, Hints, Preprocessing, Signature, SourceInput
+from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Import
-from toolchain.sources.workers import cutting, ultralytics
+from toolchain.sources.workers import cutting
 from toolchain.sources.workers.comparison import Comparison
 from toolchain.sources.workers.loading import load
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
@@ -32,7 +33,7 @@ def import_model(out: Path, request: Import) -> str:
     hints, source = Hints.find(request.model) or Hints(), load(request)
     finals, feed = [value.name for value in source.model.graph.output], source.probe.inputs
     whole, seam = _tidied_for_cutting(source.model, request.cut or hints.cut, feed)
-    head, tail = cutting.split(whole, seam, finals) if seam else cutting.split_where_data_decides(whole)
+    head, tail = cutting.split(whole, seam, finals) if seam else cutting.split_off_head(whole, request.head)
 
     if hints.cut and not request.cut:  # runtimes suppress an SSD's boxes differently, so compare before that
         found = Session(head, optimize=False)(feed)
@@ -55,17 +56,18 @@ def import_model(out: Path, request: Import) -> str:
         quantized=quantized,
         float_mac_share=float_mac_share(head) if quantized else 1,
         preprocessing=(source.pixels.as_preprocessing if source.pixels else Preprocessing()) | hints.preprocessing,
-        task=hints.task,
-        classes=None if request.outputs else ultralytics.leading_classes(source.model) or None,
+        task=hints.task or (source.metadata.task if source.metadata else None),
+        classes=None if request.outputs else leading_classes(source.metadata),
         host_outputs=finals if tail else None,
         unsettled_outputs={name: f"{node.name!r} ({node.op_type})" for name, node in unsettled.items()} or None,
+        host_shapes=[list(source.probe.outputs[name].shape) for name in finals] if tail else None,
+        metadata=source.metadata,
     )
     signature.save(out)
     size = f"{len(graph.node)} nodes, {signature.macs / 1e6:,.0f} M multiply-adds"
-    moved = (
-        abbreviate(dict.fromkeys(node.op_type for node in decided_by_data(whole.graph))) if tail and not seam else ""
-    )
-    return f"{size}, within {error:.0e} of the source" + (f"; on the host from {moved} on" if moved else "")
+    moved = abbreviate(dict.fromkeys(node.op_type for node in decided_by_data(whole.graph)))
+    on_host = f"; on the host from {moved} on" if moved else "; its head is on the host"
+    return f"{size}, within {error:.0e} of the source" + (on_host if tail and not seam else "")
 
 
 def _tidied_for_cutting(source: ModelProto, cut: Sequence[str], feed: Tensors) -> tuple[ModelProto, list[str]]:

@@ -15,8 +15,9 @@ from toolchain.errors import BuildError, summarise
 from toolchain.onnx_graph.index import dtype_of, opset_of, replace_all, set_shape, shape_of
 from toolchain.onnx_graph.layout import TO_NCHW, layout_read, transpose_input
 from toolchain.onnx_graph.runtime import Session
-from toolchain.records.source import Declared
-from toolchain.sources.external_data import load_bare
+from toolchain.records.source import Declared, Hints, Metadata
+from toolchain.sources.external_data import as_text, load_bare
+from toolchain.sources.metadata import metadata_from
 from toolchain.sources.requests import Load
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers import cutting, probe
@@ -39,12 +40,15 @@ class Loaded:
     channels_last: list[str]
     pixels: Affine | None  # how it read its bytes, counted from 0, if it took any
     steps: Mapping[str, float]  # the scales of outputs that were integers
+    metadata: Metadata | None
 
 
 def load(request: Load) -> Loaded:
     files, main, outputs = request.model, request.main, request.outputs
     model = _read(files, main)
-    declared, channels_last = _close_inputs(model, request.shapes)
+    notes = {as_text(each.key): as_text(each.value) for each in model.metadata_props}
+    metadata = (Hints.find(files) or Hints()).metadata or metadata_from(notes)
+    declared, channels_last = _close_inputs(model, request.shapes, metadata or Metadata())
     if outputs:
         cutting.set_outputs(model, cutting.find_tensors(model, outputs, "outputs"))
     expected = Probe.read(files["probe.npz"]) if "probe.npz" in files else None
@@ -67,7 +71,7 @@ def load(request: Load) -> Loaded:
     )
     steps = {name: affine.scale for name, affine in byte_outputs.items()}
     answers = Probe(feed, _real(expected.outputs, byte_outputs))
-    return Loaded(model, answers, tolerance, declared, channels_last, next(pixels, None), steps)
+    return Loaded(model, answers, tolerance, declared, channels_last, next(pixels, None), steps, metadata)
 
 
 def _read(files: Mapping[str, Path], main: str) -> ModelProto:
@@ -98,8 +102,13 @@ def _read(files: Mapping[str, Path], main: str) -> ModelProto:
     return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 
-def _close_inputs(model: ModelProto, sizes: Shapes) -> tuple[dict[str, Declared | None], list[str]]:
+def _close_inputs(model: ModelProto, sizes: Shapes, noted: Metadata) -> tuple[dict[str, Declared | None], list[str]]:
     """Gives the shapes as they were declared, and the inputs that are NHWC."""
+    if noted.size and (sizes.size is None or sizes.tentative):
+        sizes = replace(sizes, size=(noted.size[0], noted.size[1]), tentative=True)
+    elif noted.stride and any(side % noted.stride for side in sizes.size or ()):
+        cure = f"Make both sides multiples of {noted.stride}."
+        raise BuildError("`size` in models.toml does not fit the model's strides.", cure)
     sizes.check_names(value.name for value in model.graph.input)
     declared: dict[str, Declared | None] = {}
     channels_last = []

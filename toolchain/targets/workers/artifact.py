@@ -13,7 +13,8 @@ def with_image(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> TensorSpec
     if (picture := spec.picture) is None:
         return tensor
     image = ImageSpec.of(picture, crop_fraction=picture.crop_fraction if picture.resize == "crop" else None)
-    image = image if picture.resize == "letterbox" else replace(image, anchor=None, pad=None)
+    image = image if picture.resize == "letterbox" else replace(image, anchor=None)
+    image = image if picture.resize in ("letterbox", "line") else replace(image, pad=None)
     return replace(tensor, image=image, normalization=Normalization(spec.scale, spec.mean, spec.std, baked_in))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from toolchain.board.arrays import Tensors
-from toolchain.config.presets import PRESETS
+from toolchain.config.presets import PRESETS, SCALES
 from toolchain.data.workers.feed import normalised
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import tracked
@@ -20,7 +20,6 @@ from toolchain.validate.workers.evaluator import Evaluator
 
 TRIED_SAMPLES, LISTED = 16, 3
 JUMP = 0.1  # in the metric
-SCALES = ("raw", "unit", "tf", "torch", "caffe")  # of the presets
 
 
 def better_settings(evaluator: Evaluator, source: FileSet) -> Iterator[str]:

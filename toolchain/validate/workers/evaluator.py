@@ -67,7 +67,7 @@ class Evaluator:
             zip(map(picked, outputs()), map(picked, self.references()), strict=True), "comparing", len(self)
         )
         usual = UNKNOWN_VALUES if reading.is_generic and not self._own else VALUES
-        is_read = self.reader.has_answers and not (reading.decoder or self._own)
+        is_read = self.reader.has_answers and not (self.reader.decoder or self._own)
         answer = next(iter(next(self.references()))) if is_read else None
         return value_checks(pairs, lambda name: ANSWERED_VALUES if name == answer else usual, len(self))
 
@@ -100,7 +100,8 @@ class Evaluator:
     def _input(self, cases: Iterator[Case], floats: Outputs, reader: OutputReader) -> MetricInput:
         progress, labels = tracked(cases, "scoring", len(self)), self.labels
         numbering = (labels.offset, len(labels.names or ()) or None) if labels else (0, None)
-        return MetricInput(progress, floats, bool(labels), reader.picture, reader.decode, self._masks, *numbering)
+        given = progress, floats, bool(labels), reader.picture, reader.decode, self._masks
+        return MetricInput(*given, *numbering, reader.settings)
 
     def _cases(self, outputs: Iterator[Tensors]) -> Iterator[Case]:
         return (self._case(*each) for each in zip(range(len(self)), outputs, self.references(), strict=True))

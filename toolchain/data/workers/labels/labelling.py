@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from toolchain.config.text import read_decoded
 from toolchain.data.requests import ReadLabels
 from toolchain.data.workers.images import title_of
-from toolchain.data.workers.labels.classes import Classes
+from toolchain.data.workers.labels.classes import Classes, read_classes
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.codec import Files
@@ -44,6 +45,15 @@ class Labelling:
     def is_one_file(self) -> bool:
         """Then the user meant it, whatever its ending."""
         return len(self.files) == 1 and not self.request.with_samples
+
+    @cached_property
+    def own_names(self) -> dict[int, str]:
+        """What the dataset calls its class numbers, where `classes` gives the model's."""
+        return next((read_classes(path, title_of(name, path)) for name, path in self.request.own_names.items()), {})
+
+    def by_its_name(self, number: int) -> int:
+        assert self.classes
+        return self.classes.number(self.own_names.get(number, str(number)), self.title)
 
     def title_of(self, name: str) -> str:
         return title_of(name, self.files[name])

@@ -50,7 +50,7 @@ def read_texts(given: Labelling) -> Found:
 
 
 def _written(given: Labelling) -> Mapping[str, Written]:
-    request, tables = given.request, _tables(given)
+    request, tables = given.request, label_tables(given)
     if request.pattern:
         return per_image.from_pattern(given.names, request.pattern)
     if tables:
@@ -63,7 +63,7 @@ def _written(given: Labelling) -> Mapping[str, Written]:
     )
 
 
-def _tables(given: Labelling) -> list[str]:
+def label_tables(given: Labelling) -> list[str]:
     """The files that may hold labels, without the notes that come with a dataset."""
     tables = given.ending_in(".csv", ".tsv", ".txt", ".npy", ".npz")
     if len(tables) > 1 or given.request.with_samples:

@@ -3,7 +3,7 @@ from functools import cached_property
 import numpy as np
 
 from toolchain.board.arrays import Tensors
-from toolchain.kinds.workers.classes import Form
+from toolchain.board.classes import Form
 from toolchain.kinds.workers.difference import Difference, Differences
 from toolchain.records.explanation import ClassChange, Disagreement
 

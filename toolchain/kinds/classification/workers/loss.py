@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolchain.board.arrays import Tensors
-from toolchain.kinds.workers.classes import Form
+from toolchain.board.classes import Form
 from toolchain.kinds.workers.loss import Loss
 from toolchain.kinds.workers.reader import OutputReader
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.board.classes import Form, is_clear
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.checks import SAME_ANSWER, Check, alike
-from toolchain.kinds.workers.classes import Form, is_clear
 from toolchain.kinds.workers.metric import FEWEST_ALIKE, Case, Measure, MetricInput
+from toolchain.kinds.workers.thresholds import threshold_checks
 
 NO_ANSWER = -1
 SAME_CONFIDENCE = 0.8  # 0.94
-YES, NO = 0.62, 0.38  # a sigmoid between these is near a tie
 # Cohen's kappa. Between these, a model is near chance if luck would do as well one time in twenty.
 CHANCE_KAPPA, SKILLED_KAPPA, ONE_IN_TWENTY = 0.05, 0.4, 1.645
 
@@ -45,7 +45,7 @@ def score(data: MetricInput) -> Measure:
     several = False
     if sigmoids:
         built, floats = np.swapaxes(sigmoids, 0, 1)
-        checks += _threshold_checks(built, floats)
+        checks += threshold_checks(built, floats)
         several = len(np.unique(floats > 0.5, axis=0)) > 1
 
     doubt = None
@@ -65,16 +65,6 @@ def _answer_checks(givens: Array, answers: Array) -> Iterator[Check]:
     yield Check.of_share("the float model's answers given again", same, SAME_ANSWER)
     for side, title in ((answers, "the float model's answers given again"), (givens, "answers that float gives too")):
         yield from alike(Check.of_share(f"class {n}, {title}", same[side == n], SAME_ANSWER) for n in np.unique(side))
-
-
-def _threshold_checks(ours: Array, theirs: Array) -> Iterator[Check]:
-    """With a sigmoid for each class, a class counts wherever it says yes, and not only where it is the best."""
-    same, sure = (ours > 0.5) == (theirs > 0.5), (theirs >= YES) | (theirs <= NO)
-    for side, title in ((theirs, "the float model's yes given again"), (ours, "a yes that float gives too")):
-        counted = (sure & (side > 0.5)).T
-        yield from alike(
-            Check.of_share(f"class {n}, {title}", same[rows, n], SAME_ANSWER) for n, rows in enumerate(counted)
-        )
 
 
 def _near_chance(labels: Array, answers: Array) -> str | None:

@@ -7,18 +7,19 @@ from typing import Self
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.kinds.detection.board.suppression import overlaps
 
 CONFIDENT = 0.3  # about where applications start to show a box
 SAME_OBJECT = 0.5  # intersection over union
 SIZES = {"small": (0, 32), "medium": (32, 96), "large": (96, np.inf)}  # COCO's, here in the input's pixels
 
 
-def overlaps(rows: Array, others: Array) -> Array:
-    """The intersection over union of each with each."""
-    a, b = rows[:, None], others[None]
-    shared = (np.minimum(a[..., 2:4], b[..., 2:4]) - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(-1)
-    areas = (a[..., 2:4] - a[..., :2]).prod(-1) + (b[..., 2:4] - b[..., :2]).prod(-1)
-    return np.asarray(shared / (areas - shared).clip(min=1e-9))
+def partners(rows: Array, rivals: Array) -> tuple[Array, Array]:
+    """For each box, which rival is for the same object, or -1, and how much the two overlap."""
+    rivals = np.vstack([np.zeros(6), rivals[:, :6]])  # the first stands for none
+    overlap = overlaps(rows, rivals) * (rows[:, 5:6] == rivals[:, 5])
+    best = (overlap * (overlap >= SAME_OBJECT) * _ratio(rows[:, 4:5], rivals[:, 4])).argmax(1)
+    return best - 1, overlap[np.arange(len(rows)), best]
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,10 @@ class Matches:
     def of(cls, images: Sequence[Array], others: Sequence[Array], least_score: float) -> Self:
         boxes, scores, shares = [], [], []
         for rows, rivals in zip(images, others, strict=True):
-            rows = rows[rows[:, 4] >= least_score]
-            rivals = np.vstack([np.zeros(6), rivals])  # the first stands for none
-            overlap = overlaps(rows, rivals) * (rows[:, 5:] == rivals[:, 5])
-            best = (overlap * (overlap >= SAME_OBJECT) * _ratio(rows[:, 4:5], rivals[:, 4])).argmax(1)
-            boxes.append(rows)
-            scores.append(rivals[best, 4])
-            shares.append(overlap[np.arange(len(rows)), best])
+            boxes.append(rows[rows[:, 4] >= least_score, :6])
+            best, overlap = partners(boxes[-1], rivals)
+            scores.append(np.append(rivals[:, 4], 0)[best])
+            shares.append(overlap)
         return cls(np.concatenate(boxes), np.concatenate(scores), np.concatenate(shares))
 
     def __len__(self) -> int:
@@ -59,11 +57,9 @@ class Matches:
         return np.asarray(self.scores / self.boxes[:, 4])
 
 
-def likeness(rows: Array, others: Array) -> Array:
+def likeness(rows: Array, others: Array, in_place: Array) -> Array:
     """Of each with each, from 0 to 1, in place, score and class."""
-    return np.asarray(
-        overlaps(rows, others) * np.sqrt(_ratio(rows[:, 4:5], others[:, 4])) * (rows[:, 5:] == others[:, 5])
-    )
+    return np.asarray(in_place * np.sqrt(_ratio(rows[:, 4:5], others[:, 4])) * (rows[:, 5:6] == others[:, 5]))
 
 
 def _ratio(a: Array, b: Array) -> Array:

@@ -3,8 +3,8 @@
 import contextlib
 import io
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,23 @@ from pycocotools.cocoeval import COCOeval
 from toolchain.board.arrays import Array
 
 BATCH = 100
+MOST = 100  # boxes of a class in an image, unless the decoder may give more
 ANY_AREA = [[0, 1e10]]
 FLAGS, NUMBERS = ("dtMatches", "dtIgnore", "gtIgnore"), ("dtScores", "dtImages", "gtImages")  # kept of each image
 
 
 class CocoScore:
-    def __init__(self) -> None:
-        self._matched = 0  # images so far
-        self._batch: list[tuple[Array, Sequence[Sequence[float]]]] = []
+    def __init__(self, most: int = MOST) -> None:
+        self._most, self._matched = max(most, MOST), 0  # images so far
+        self._batch: list[tuple[Array, Sequence[Sequence[Any]], Array | None]] = []
         self._matches: defaultdict[int, list[dict[str, Array]]] = defaultdict(list)
 
-    def add(self, found: Array, truth: Sequence[Sequence[float]]) -> None:
-        """`found` has corners, score and class. `truth` has left, top, width, height, class and crowd."""
-        self._batch.append((found, truth))
+    def add(self, found: Array, truth: Sequence[Sequence[Any]], overlaps: Array | None = None) -> None:
+        """`found` has corners, score and class. `truth` has left, top, width, height, class and crowd.
+
+        `overlaps` of each with each take the place of their boxes'.
+        """
+        self._batch.append((found, truth, overlaps))
         if len(self._batch) == BATCH:
             self._match_batch()
 
@@ -71,13 +75,15 @@ class CocoScore:
 
     def _match_batch(self) -> None:
         truths, results = [], []
-        for image, (found, truth) in enumerate(self._batch):
+        for image, (found, truth, _) in enumerate(self._batch):
             truths += [_annotation(image, box[:4], box[4], iscrowd=int(box[5])) for box in truth]
             for left, top, right, bottom, score, label in found.tolist():
                 results.append(_annotation(image, (left, top, right - left, bottom - top), label, score=score))
         labels = {each["category_id"] for each in (*truths, *results)}
         with contextlib.redirect_stdout(io.StringIO()):
             evaluation = _evaluation(*(_dataset(side, len(self._batch), labels) for side in (truths, results)))
+            evaluation.params.maxDets = [self._most]
+            evaluation.computeIoU = partial(self._overlaps, evaluation.computeIoU)
             evaluation.evaluate()
         by_class = defaultdict(list)
         for matches in filter(None, evaluation.evalImgs):
@@ -87,6 +93,15 @@ class CocoScore:
         for label, parts in by_class.items():
             self._matches[label].append(_joined(parts))
         self._matched, self._batch = self._matched + len(self._batch), []
+
+    def _overlaps(self, of_boxes: Callable[[int, int], Array], image: int, label: int) -> Array:
+        """For one class, with what was found in the order of its scores."""
+        found, truth, overlaps = self._batch[image]
+        if overlaps is None:
+            return of_boxes(image, label)
+        rows = np.flatnonzero(found[:, 5].astype(int) == label)
+        rows = rows[np.argsort(-found[rows, 4], kind="stable")[: self._most]]
+        return overlaps[rows][:, [int(box[4]) == label for box in truth]]
 
 
 def _joined(parts: list[dict[str, Array]]) -> dict[str, Array]:
@@ -111,5 +126,5 @@ def _dataset(annotations: list[dict[str, object]], images: int, labels: set[obje
 
 def _evaluation(truth: Any, found: Any) -> Any:
     evaluation = COCOeval(truth, found, "bbox")
-    evaluation.params.areaRng, evaluation.params.maxDets = ANY_AREA, [100]
+    evaluation.params.areaRng = ANY_AREA
     return evaluation

@@ -1,28 +1,32 @@
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import chain, islice
+from typing import ClassVar
 
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.decoding import MisfitError
 from toolchain.errors import BuildError
-from toolchain.kinds.detection.decoders import MisfitError, table
+from toolchain.kinds.detection.board.grids import table
 from toolchain.kinds.detection.workers.boxes import CONFIDENT
+from toolchain.kinds.detection.workers.geometry import Geometry
 from toolchain.kinds.workers.reader import OutputReader
 
 TRIAL_SAMPLES = 32  # on which a decoder is tried
 SCORE_SLACK = 0.05  # a quantized source may round a score past 1
 WIDEST_BOX = 8  # times the input
-OTHER_DECODER = "Choose another `decoder` in models.toml, or write your own as module:function."
 
 
 class BoxReader(OutputReader):
-    """The answer has a row for each box: left, top, right, bottom, score and class."""
+    """The answer has a row for each box: left, top, right, bottom, score, class, and what its geometry adds."""
 
-    def decode(self, outputs: Tensors) -> Array:
-        try:
-            return self._rows(outputs)
-        except MisfitError as error:
-            raise self._refusal(outputs, *error.args) from None
+    GEOMETRY: ClassVar[type[Geometry]] = Geometry
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        assert self.picture
+        return self.GEOMETRY(self.picture, self.settings)
 
     def verify(self, references: Iterable[Tensors]) -> None:
         """The refusal names a decoder that does fit."""
@@ -46,49 +50,49 @@ class BoxReader(OutputReader):
         if not self.has_answers:
             return super().compared_values(references)
         first = list(islice(references, TRIAL_SAMPLES))
-        read = list(first[0])[:1]
-        if len(first[0]) > 1 and not (self.built_in and self.built_in.leading_columns):
-            read = [name for name in first[0] if any(self._needs(name, outputs) for outputs in first)]
-        return lambda outputs: self._parted(outputs)[1] | {name: outputs[name] for name in outputs if name not in read}
+        is_table = len(first[0]) == 1 or (self.built_in and self.built_in.leading_columns)
+        read = sorted(first[0], key=lambda name: first[0][name].ndim != 3)[: bool(is_table)]
+        read += [name for name in first[0] if name not in read and any(self._needs(name, each) for each in first)]
+        return lambda outputs: self._unread_columns(outputs) | {key: outputs[key] for key in outputs if key not in read}
 
-    def _rows(self, outputs: Tensors) -> Array:
-        found = super().decode(self._parted(outputs)[0])
-        if found.size and (found.ndim != 2 or found.shape[1] != 6):
-            cure = "Return a row for each box: left, top, right, bottom, score, class."
+    def _decoded(self, outputs: Tensors) -> Array:
+        found = super()._decoded(outputs)
+        found = found[:, :6] if self.built_in and self.geometry.takes(0) else found
+        if found.ndim != 2 and not found.size:
+            return np.empty((0, 6))
+        if len(found) and (found.ndim != 2 or found.shape[1] < 6 or not self.geometry.takes(found.shape[1] - 6)):
+            cure = f"Return a row for each box: {self.geometry.ROW}."
             raise BuildError(f"The decoder gave an array of shape {list(found.shape)}.", cure)
-        rows = found.reshape(-1, 6).astype(np.float64)
+        rows = found if found.shape[1] > 6 else found.reshape(-1, 6).astype(np.float64)
         return rows[np.isfinite(rows).all(1)]
 
-    def _parted(self, outputs: Tensors) -> tuple[Tensors, Tensors]:
-        """The outputs without the key points, mask weights or angle that follow a YOLO's classes, and those."""
-        if not (self.built_in and self.built_in.leading_columns) or self.contract.classes is None:
-            return outputs, {}
-        name, leading = next(iter(outputs)), self.built_in.leading_columns
-        rows, end = table(outputs, leading, *self.size, anchors=(1, 2, 3, 4)), leading + self.contract.classes
-        return outputs | {name: rows[None, :, :end]}, {f"{name} from column {end}": rows[:, end:]}
+    def _unread_columns(self, outputs: Tensors) -> Tensors:
+        """The keypoints, mask weights or angle that follow a YOLO's classes, for a task that knows only boxes."""
+        leading, classes = self.built_in and self.built_in.leading_columns, self.settings.classes
+        if not (leading and classes and self.geometry.takes(0)):
+            return {}
+        rows = table(outputs, leading, *self.size, anchors=(1, 2, 3, 4))
+        return {f"{next(iter(outputs))} from column {leading + classes}": rows[:, leading + classes :]}
 
     def _needs(self, name: str, outputs: Tensors) -> bool:
-        """A user's decoder does not say what it reads, so each output is blanked in turn."""
+        """A decoder does not say what it reads, so each output is blanked in turn."""
         try:
             return not np.array_equal(self.decode(outputs), self.decode(outputs | {name: np.zeros_like(outputs[name])}))
         except BuildError:
             return True
 
     def _confident_boxes(self, references: Sequence[Tensors]) -> Array:
-        rows = np.concatenate([np.empty((0, 6)), *map(self._rows, references)])
+        found = [rows[rows[:, 4] >= CONFIDENT] for rows in map(self._decoded, references)]
+        rows = np.concatenate(found) if found else np.empty((0, 6))
         if (best := rows[:, 4].max(initial=0)) > 1 + SCORE_SLACK:
             raise MisfitError(
                 f"it finds a score of {best:.3g}, where scores end at 1",
-                "If key points, mask weights or an angle follow the classes, export the model with Ultralytics' "
-                "metadata. If these are logits or finished boxes, write a `decoder` as module:function.",
+                "If keypoints, mask weights or an angle follow the classes, set `task` to match, and `classes` in the "
+                "model's `decode` table. If these are logits, write a `decoder` as module:function.",
             )
-        rows = rows[rows[:, 4] >= CONFIDENT]
         sides = rows[:, 2:4] - rows[:, :2]
         if 4 * ((sides < 0) | (sides > WIDEST_BOX * max(self.size))).any(1).sum() > len(rows):
             raise MisfitError("the boxes have impossible sizes")
+        if len(rows):
+            self.geometry.verify(rows)
         return rows
-
-    def _refusal(self, outputs: Tensors, why: str, cure: str = "") -> BuildError:
-        shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in outputs.items())
-        problem = f"The {self.reading.decoder} decoder cannot read this model's outputs, {shapes}: {why}."
-        return BuildError(problem, cure or OTHER_DECODER)

@@ -1,8 +1,8 @@
 from functools import cached_property
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.classes import Form
 from toolchain.kinds.segmentation.workers.masks import resized, score_maps
-from toolchain.kinds.workers.classes import Form
 from toolchain.kinds.workers.difference import Difference, Differences
 from toolchain.records.explanation import Disagreement
 

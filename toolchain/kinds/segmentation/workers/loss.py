@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.classes import Form
 from toolchain.kinds.segmentation.workers.masks import Overlaps, score_maps
-from toolchain.kinds.workers.classes import Form
 from toolchain.kinds.workers.loss import Loss
 from toolchain.kinds.workers.reader import OutputReader
 

@@ -3,21 +3,19 @@
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.board.decoding import MisfitError
 from toolchain.errors import BuildError
+from toolchain.kinds.segmentation.board import answers
 from toolchain.records.contract import Picture
 
 
 def score_maps(output: Array, picture: Picture | None) -> Array:
     """Channels x height x width, from either layout."""
     assert picture
-    values = output[0] if output.ndim > 2 and output.shape[0] == 1 else output
-    if values.ndim == 2:
-        return values[None]
-    if values.ndim != 3:
-        raise BuildError(f"An output of shape {list(output.shape)} is no segmentation.", "Set `task` or a `decoder`.")
-    aspect = picture.height / picture.width
-    first, last = (abs(np.log(values.shape[at] / values.shape[at + 1] / aspect)) for at in (1, 0))
-    return values if first <= last else values.transpose(2, 0, 1)
+    try:
+        return answers.score_maps(output, picture)
+    except MisfitError as error:
+        raise BuildError(*error.args) from None
 
 
 def resized(grid: Array, width: int, height: int) -> Array:

@@ -5,11 +5,11 @@ import numpy as np
 from PIL import Image
 
 from toolchain.board.arrays import Array, Tensors
-from toolchain.data.placement import place
+from toolchain.board.classes import Form, is_clear
+from toolchain.board.placement import place
 from toolchain.errors import BuildError
 from toolchain.kinds.segmentation.workers.masks import Overlaps, resized, score_maps
 from toolchain.kinds.workers.checks import SAME_ANSWER, Check, alike
-from toolchain.kinds.workers.classes import Form, is_clear
 from toolchain.kinds.workers.metric import Measure, MetricInput
 from toolchain.records.contract import Picture
 

@@ -7,11 +7,11 @@ import torch
 from onnx import NodeProto
 from torch import Tensor
 
+from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import gated_tensors, live_span, opened
 from toolchain.quantize.workers.groups import Group, groups_of
-from toolchain.quantize.workers.heads import answers
 from toolchain.quantize.workers.learning.survey import Channels
 from toolchain.quantize.workers.placement import Placement
 from toolchain.quantize.workers.qdq import Range

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from onnx import ModelProto, NodeProto
 
+from toolchain.onnx_graph.heads import decoding
 from toolchain.onnx_graph.index import Index, reads
-from toolchain.quantize.workers.heads import decoding
 from toolchain.quantize.workers.qdq import Range
-from toolchain.quantize.workers.search import COSTLY, Proposal, Search
+from toolchain.quantize.workers.search import COSTLY, FREE, Proposal, Search
 from toolchain.sources.workers.cutting import move_to_tail
 
 ARRANGING = ("Concat", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity")
@@ -27,11 +27,12 @@ def spare_decoding(search: Search) -> Iterator[Proposal]:
 def _spare(search: Search, nodes: list[NodeProto], in_float: str, on_host: str) -> Iterator[Proposal]:
     """Keeps the last nodes from being rounded, in whichever way is open."""
     best, read = search.best, {name for node in nodes for name in reads(node)}
-    if nodes and search.budget:
+    can_move = read.isdisjoint(each.name for each in best.floats.graph.input)
+    if nodes and search.budget and not (search.host_first and can_move):
         yield Proposal(in_float, best.leaving_in_float(*(node.name for node in nodes)), COSTLY)
-    elif nodes and read.isdisjoint(each.name for each in best.floats.graph.input):
+    elif nodes and can_move:
         head, tail = move_to_tail(best.floats, best.tail, nodes)
-        yield Proposal(on_host, replace(best, floats=head, tail=tail), COSTLY)
+        yield Proposal(on_host, replace(best, floats=head, tail=tail), FREE if search.host_first else COSTLY)
 
 
 def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProto]:

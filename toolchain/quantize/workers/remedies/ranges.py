@@ -9,11 +9,11 @@ from onnx import ModelProto
 from toolchain.board.arrays import Array
 from toolchain.data.workers.feed import Feed
 from toolchain.engine.worker import tracked
+from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.calibration import calibrated_range
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import live_span, within
-from toolchain.quantize.workers.heads import answers
 from toolchain.quantize.workers.qdq import Range, snapped
 from toolchain.quantize.workers.search import Proposal, Search
 from toolchain.quantize.workers.statistics import Histogram, Statistics, gather

@@ -11,10 +11,10 @@ import numpy as np
 from onnx import NodeProto, helper, numpy_helper
 
 from toolchain.board.arrays import Array
+from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index, copy_of, replace_all, with_shapes
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import live_span
-from toolchain.quantize.workers.heads import answers
 from toolchain.quantize.workers.layers import layers_of, set_operands
 from toolchain.quantize.workers.placement import Placement
 from toolchain.quantize.workers.remedies.ranges import remeasured

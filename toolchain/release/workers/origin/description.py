@@ -13,7 +13,7 @@ from toolchain.engine.keys.digests import sha256_of
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.files import CLASS_NAMES
 from toolchain.records.manifest import DatasetLineage, Licence, Lineage, Origin, SourceLineage
-from toolchain.records.source import SourceInfo
+from toolchain.records.source import Metadata, SourceInfo
 from toolchain.release.requests import Describe
 from toolchain.release.workers.origin.labels import class_names, write_labels
 from toolchain.release.workers.origin.stated import statements
@@ -26,7 +26,7 @@ def describe(out: Path, request: Describe) -> str:
     """Writes origin.json, and under dist/ whichever of labels.txt and LICENSE are known."""
     source, data, count = SourceInfo.load(request.identified), request.data, request.class_count
     own = under(request.identified, UNPACKED) or under(request.model, source.folder)
-    stated = statements(own, source, request.hints)
+    stated = statements(own, request.metadata or Metadata())
     (out / "dist").mkdir()
 
     names = class_names(request.labels, request.classes, data.get(Labels.FILE), request.label_offset, count)

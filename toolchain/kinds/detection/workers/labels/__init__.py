@@ -1,16 +1,37 @@
 """Recognises the form that boxes are labelled in, and reads it."""
 
 from dataclasses import replace
+from typing import cast
 
 from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.errors import BuildError
+from toolchain.kinds.detection.workers.labels.boxes import Box, Shape
 from toolchain.kinds.detection.workers.labels.coco import read_coco
 from toolchain.kinds.detection.workers.labels.voc import read_cvat, read_voc
 from toolchain.kinds.detection.workers.labels.yolo import read_yolo
 
 
 def read_boxes(given: Labelling) -> Found:
-    found = _in_their_form(given)
+    found = read_objects(given)
+    return replace(found, labels={name: [box[:6] for box in boxes] for name, boxes in found.labels.items()})
+
+
+def read_outlines(given: Labelling) -> Found:
+    return keeping(read_objects(given), "polygons")
+
+
+def keeping(found: Found, *keys: str) -> Found:
+    """With only these parts of each shape."""
+
+    def kept(box: Box) -> Box:
+        return box._replace(shape=cast(Shape, {key: each for key, each in (box.shape or {}).items() if key in keys}))
+
+    return replace(found, labels={name: list(map(kept, boxes)) for name, boxes in found.labels.items()})
+
+
+def read_objects(given: Labelling, *, poses: bool = False) -> Found:
+    """Each with all that is labelled of it. `poses` says what YOLO's longer lines hold."""
+    found = _in_their_form(given, poses)
     shifted = {
         name: [box._replace(label=given.shifted(box.label, found, f"{given.title}, at {name}")) for box in boxes]
         for name, boxes in found.labels.items()
@@ -18,13 +39,13 @@ def read_boxes(given: Labelling) -> Found:
     return replace(found, labels=shifted, objects="boxes")
 
 
-def _in_their_form(given: Labelling) -> Found:
+def _in_their_form(given: Labelling, poses: bool) -> Found:
     documents, xml = given.holding("{[", ".json"), given.holding("<", ".xml")
     if coco := [name for name in documents if '"annotations"' in given.text(name)[0]]:
         return read_coco(given, given.the_one(coco))
     may_be_text = not (given.is_one_file and (documents or xml))
     if may_be_text and (per_image_text := given.beside_images(".txt")):
-        return read_yolo(given, per_image_text)
+        return read_yolo(given, per_image_text, poses=poses)
     if xml:
         per_image_xml = given.beside_images(".xml")
         return read_voc(given, per_image_xml) if per_image_xml else read_cvat(given, xml[0])

@@ -9,7 +9,7 @@ from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, abbreviate
-from toolchain.kinds.detection.workers.labels.boxes import Box, check_sizes, numbers_in
+from toolchain.kinds.detection.workers.labels.boxes import Box, Shape, check_sizes, numbers_in
 
 PARTS = ("images", "categories", "annotations")
 # Other tools' JSON, by a key that only it has.
@@ -114,8 +114,21 @@ def _box(annotation: Entry, where: str) -> Box:
     is_painted = "occluded" in attributes and isinstance(annotation.get("segmentation"), dict)
     crowd = attributes.get("is_crowd") if is_painted else annotation.get("iscrowd")
     left, top, width, height = sides
-    box = Box(left, top, width, height, crowd=str(crowd).lower() in ("1", "1.0", "true"))
+    box = Box(left, top, width, height, crowd=str(crowd).lower() in ("1", "1.0", "true"), shape=_shape(annotation))
     return box.turned(sum(numbers_in([attributes.get("rotation")])))
+
+
+def _shape(annotation: Entry) -> Shape:
+    """What is malformed is left out, for the task that needs it to miss."""
+    shape, outline, points = Shape(keeps_overlap=True), annotation.get("segmentation"), annotation.get("keypoints")
+    if isinstance(outline, dict) and outline.keys() >= {"counts", "size"}:
+        shape["runs"] = outline
+    elif isinstance(outline, list):
+        parts = (numbers_in(each) for each in outline if isinstance(each, list))
+        shape["polygons"] = [each for each in (*parts, numbers_in(outline)) if len(each) >= 6 and len(each) % 2 == 0]
+    if isinstance(points, list) and len(numbers := numbers_in(points)) % 3 == 0:
+        shape["keypoints"] = numbers
+    return shape | Shape(area=area[0]) if (area := numbers_in([annotation.get("area")])) else shape
 
 
 def _id(value: object) -> object:

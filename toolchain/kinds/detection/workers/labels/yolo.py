@@ -11,7 +11,7 @@ from toolchain.data.workers.labels.classes import whole_number
 from toolchain.data.workers.labels.labelling import Found, Labelling, Size
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, abbreviate
-from toolchain.kinds.detection.workers.labels.boxes import Box, numbers_in
+from toolchain.kinds.detection.workers.labels.boxes import Box, Shape, numbers_in
 
 VISIBILITIES = {0.0, 1.0, 2.0}
 MOST = 0.8
@@ -25,13 +25,19 @@ class Row:
     quote: str  # for a message
 
 
-def read_yolo(given: Labelling, files: Mapping[str, str]) -> Found:
+def read_yolo(given: Labelling, files: Mapping[str, str], *, poses: bool) -> Found:
     """`files` has the label file of each image that has one."""
     rows = {name: list(_rows(*given.text(files[name]))) if name in files else [] for name in given.sizes}
     if empty := [name for name in rows if name not in files]:
         warn(f"{given.title} has no file for {abbreviate(empty)}. As in YOLO, such images count as holding no object.")
-    poses = _are_poses([row.values for each in rows.values() for row in each if len(row.values) > 5])
-    return Found({name: [_box(row, given.sizes[name], poses) for row in each] for name, each in rows.items()})
+    longer = [row.values for each in rows.values() for row in each if len(row.values) > 5]
+    poses = (poses and len(set(map(len, longer))) == 1) or _are_poses(longer)
+    step = 0 if not poses else 3 if all(map(_is_in_threes, longer)) else 2
+    boxes = {name: [_box(row, given.sizes[name], step) for row in each] for name, each in rows.items()}
+    if not (given.classes and given.own_names):
+        return Found(boxes)
+    renamed = {name: [box._replace(label=given.by_its_name(box.label)) for box in each] for name, each in boxes.items()}
+    return Found(renamed, by_name=True)
 
 
 def _rows(text: str, title: str) -> Iterator[Row]:
@@ -41,16 +47,23 @@ def _rows(text: str, title: str) -> Iterator[Row]:
         yield Row(whole_number(label), numbers_in(values), f"{title}, line {number}: {line[:60]!r}")
 
 
-def _box(row: Row, size: Size, is_pose: bool) -> Box:
-    values = row.values[:4] if is_pose or _has_visibilities(row.values) else row.values
+def _box(row: Row, size: Size, step: int) -> Box:
+    """`step` is the number of values for each keypoint, or 0 without any."""
+    values = row.values[:4] if step or _has_visibilities(row.values) else row.values
     is_polygon = len(values) >= 6 and len(values) % 2 == 0
     if row.label is None or not (len(values) in (4, 5) or is_polygon) or not all(-0.5 <= v <= 1.5 for v in values):
         raise BuildError(
             f"{row.quote} is not a YOLO box.",
             "Write the class, centre x, centre y, width and height, the last four from 0 to 1.",
         )
-    box, (across, down) = Box.around(values) if is_polygon else _centred(values), size
-    return Box(box.left * across, box.top * down, box.width * across, box.height * down, row.label)
+    box, (across, down), shape = Box.around(values) if is_polygon else _centred(values), size, Shape()
+    if is_polygon:
+        shape["polygons"] = [[value * size[at % 2] for at, value in enumerate(values)]]
+    elif step:
+        points = (row.values[at : at + step] for at in range(4, len(row.values) - step + 1, step))
+        triples = ((x * across, y * down, seen[0] if seen else float(min(x, y) >= 0)) for x, y, *seen in points)
+        shape["keypoints"] = list(chain(*triples))
+    return Box(box.left * across, box.top * down, box.width * across, box.height * down, row.label, shape=shape)
 
 
 def _centred(values: list[float]) -> Box:

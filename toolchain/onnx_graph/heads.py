@@ -2,9 +2,13 @@
 
 from onnx import GraphProto, NodeProto
 
+from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.selection import SELECTING, WEIGHTED
 
+SELECTING = (
+    *("MaxPool", "GlobalMaxPool", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity"),
+    *("Slice", "Split", "Gather", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"),
+)
 # A larger operand never gives a smaller result, or never a larger one. Clipping it would cap the result.
 MONOTONE = (
     *SELECTING,
@@ -28,16 +32,16 @@ def answers(graph: GraphProto) -> set[str]:
 def decoding(graph: GraphProto) -> list[NodeProto]:
     """The nodes after the last layers, such as those that turn distances into boxes. None if they only move values."""
     index = Index(graph)
-    layers = (node for node in graph.node if node.op_type in WEIGHTED and not _is_expectation(node, index))
+    layers = (node for node in graph.node if node.op_type in MULTIPLYING and not _is_expectation(node, index))
     features = index.upstream(node.output[0] for node in layers)
     nodes = [node for node in graph.node if features.isdisjoint(node.output)]
-    computes = any(node.op_type in ("Add", "Sub", "Mul", "Div", *WEIGHTED) for node in nodes)
+    computes = any(node.op_type in ("Add", "Sub", "Mul", "Div", *MULTIPLYING) for node in nodes)
     return nodes if features and computes else []
 
 
 def _is_expectation(node: NodeProto, index: Index) -> bool:
     """A weighted sum over a softmax, as YOLO reads each side of a box from its distribution."""
-    source = index.producer.get(node.input[0]) if node.op_type in WEIGHTED else None
+    source = index.producer.get(node.input[0]) if node.op_type in MULTIPLYING else None
     while source is not None and source.op_type in SELECTING:
         source = index.producer.get(source.input[0])
     is_one_row = sum(size != 1 for size in index.shape(node.input[1])) == 1 if source else False

@@ -1,5 +1,7 @@
 """Class scores in any usual form. Classes lie along the first axis, and any further axes are pixels."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from enum import Enum, auto
 
@@ -21,7 +23,7 @@ class Form(Enum):
     SIGMOIDS = auto()  # a probability for each class, whatever the others have
 
     @classmethod
-    def of(cls, references: Iterable[Array]) -> "Form":
+    def of(cls, references: Iterable[Array]) -> Form:
         """From all of the float model's answers, since a single one may look like another form."""
         whole = shares = True
         sums = []

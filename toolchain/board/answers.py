@@ -1,0 +1,100 @@
+"""What a model says of one image, in that image's own pixels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from toolchain.board.arrays import Array
+from toolchain.board.decoding import Settings
+from toolchain.board.placement import Framing, place
+
+
+class Answer(TypedDict, total=False):
+    """One class, object or line of text. It has the keys that its task gives."""
+
+    label: str
+    class_id: int
+    score: float
+    box: list[float]  # left, top, right, bottom
+    corners: list[list[float]]  # four of x, y
+    keypoints: list[list[float]]  # x, y, confidence
+    mask: Array  # of booleans, as high and wide as the image
+    text: str
+    output: str  # the name of one whose meaning is unknown
+    values: Array
+
+
+class Scene(NamedTuple):
+    """An image, and how a model saw it."""
+
+    width: int
+    height: int
+    picture: Framing
+    labels: Sequence[str] = ()
+    settings: Settings = Settings()
+
+    def named(self, number: float) -> Answer:
+        at = int(number)
+        return Answer(label=self.labels[at] if 0 <= at < len(self.labels) else f"class {at}", class_id=at)
+
+    def in_image(self, points: Array) -> Array:
+        """From the input's pixels. The last axis has x and y, once or several times."""
+        scale, shift = self._mapping(points)
+        return np.asarray((points - shift) / scale)
+
+    def in_input(self, points: Array) -> Array:
+        scale, shift = self._mapping(points)
+        return np.asarray(points * scale + shift)
+
+    def boxes_in_image(self, rows: Array) -> Array:
+        return np.asarray(self.in_image(rows[:, :4]).clip(0, [self.width, self.height] * 2))
+
+    def grid_positions(self, down: int, across: int) -> tuple[Array, Array]:
+        """Where the middle of each of the image's rows and columns lies on a grid that covers the input."""
+        where, picture = place(self.width, self.height, self.picture), self.picture
+        rows = (where.top + (np.arange(self.height) + 0.5) * where.height / self.height) * down / picture.height
+        columns = (where.left + (np.arange(self.width) + 0.5) * where.width / self.width) * across / picture.width
+        return rows, columns
+
+    def _mapping(self, points: Array) -> tuple[list[float], list[int]]:
+        where, pairs = place(self.width, self.height, self.picture), points.shape[-1] // 2
+        return [where.width / self.width, where.height / self.height] * pairs, [where.left, where.top] * pairs
+
+
+def in_words(answer: Answer) -> str:
+    """One line for a terminal."""
+    words = [answer[key] for key in ("label", "output") if key in answer]
+    if "text" in answer:
+        words.append(repr(answer["text"]))
+    if "score" in answer:
+        words.append(f"{answer['score']:.2f}")
+    if "corners" in answer:
+        words.append("corners " + " ".join(f"{x:.0f},{y:.0f}" for x, y in answer["corners"]))
+    elif "box" in answer:
+        words.append("box {:.0f},{:.0f} to {:.0f},{:.0f}".format(*answer["box"]))
+    if "keypoints" in answer:
+        words.append(
+            "keypoints " + " ".join(f"{x:.0f},{y:.0f}" if c >= 0.5 else "-" for x, y, c in answer["keypoints"])
+        )
+    if "mask" in answer:
+        words.append(f"mask of {answer['mask'].sum():,} pixels")
+    if "values" in answer:
+        flat = answer["values"].ravel()
+        shown = " ".join(f"{value:.4g}" for value in flat[:6].tolist())
+        words.append(f"{list(answer['values'].shape)}: {shown}{' ...' * (flat.size > 6)}")
+    return "".join(each if each.isprintable() else "?" for each in "  ".join(words))
+
+
+def as_json(answer: Answer) -> dict[str, object]:
+    """A mask becomes COCO's run lengths: down the columns, and starting with a run outside the mask."""
+    plain: dict[str, object] = dict(answer)
+    if "values" in answer:
+        plain["values"] = answer["values"].tolist()
+    if "mask" in answer:
+        flat = answer["mask"].ravel(order="F")
+        changes = np.flatnonzero(np.diff(flat, prepend=False))
+        plain["mask"] = {"size": list(answer["mask"].shape), "counts": np.diff([0, *changes, flat.size]).tolist()}
+    return plain

@@ -1,0 +1,53 @@
+"""What every decoder is given, and how it refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolchain.board.arrays import Array
+
+ROUNDING = 0.1  # by which a quantized probability may pass 0 or 1
+
+
+class Settings(NamedTuple):
+    """A model's `decode` table, over what the model says of itself and what its decoder's makers use."""
+
+    min_score: float = 0.01
+    max_overlap: float = 0.65
+    max_boxes: int = 100
+    multi_label: bool = False
+    classes: int | None = None
+    keypoints: int | None = None
+    anchors: Sequence[Sequence[float]] | None = None
+    sigmas: Sequence[float] | None = None
+    pixel_score: float = 0.3
+    unclip: float = 1.5
+    blank: int = 0
+    alphabet: str | None = None  # a symbol in each line
+    form: str | None = None  # the name of the `Form` that the float model's class scores have
+    trailing: int = 0  # columns after the classes, as far as the task can tell
+
+
+class MisfitError(ValueError):
+    """Why the outputs cannot be read, and perhaps a cure."""
+
+
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
+def softmax(logits: Array, axis: int = -1) -> Array:
+    odds = np.exp(logits - logits.max(axis, keepdims=True))
+    return np.asarray(odds / odds.sum(axis, keepdims=True))
+
+
+def are_logits(scores: Array) -> bool:
+    """Exporters differ on whether the last sigmoid or softmax is in the model. Among many logits, some are far out."""
+    return bool(scores.min() < -ROUNDING or scores.max() > 1 + ROUNDING)
+
+
+def probabilities(scores: Array) -> Array:
+    return sigmoid(scores) if are_logits(scores) else scores

@@ -1,0 +1,70 @@
+"""Paints answers on their image."""
+
+from __future__ import annotations
+
+import colorsys
+from collections.abc import Sequence
+
+import numpy as np
+
+from toolchain.board.answers import Answer
+from toolchain.board.arrays import Array
+from toolchain.board.imaging import OpenCv, Pillow
+
+GOLDEN = 0.618  # of the colour wheel, between one class and the next
+SEEN = 0.5  # a keypoint's confidence
+PAPER = (255, 255, 255)
+NARROWEST = 240  # pixels, for a caption to fit
+
+
+class Canvas:
+    def __init__(self, image: Array, library: Pillow | OpenCv) -> None:
+        margin = max(0, NARROWEST - image.shape[1])
+        self.pixels, self._library = np.pad(image, ((0, 0), (0, margin), (0, 0)), constant_values=255), library
+        self._pen = max(1, round(max(image.shape[:2]) / 320))
+        self._line_height = 8 + 6 * self._pen
+
+    def paint(self, answers: Sequence[Answer]) -> None:
+        """The best come first, and end up on top. Those without a place are listed below the image."""
+        for answer in reversed(answers):
+            self._paint(answer, np.multiply(colorsys.hsv_to_rgb(GOLDEN * answer.get("class_id", 0) % 1, 0.7, 1), 255))
+        for answer in answers:
+            if "box" not in answer:
+                self.add_line(_caption(answer))
+
+    def add_line(self, text: str, *, above: bool = False) -> None:
+        strip = np.full((self._line_height, self.pixels.shape[1], 3), PAPER, np.uint8)
+        self.pixels = np.vstack([strip, self.pixels] if above else [self.pixels, strip])
+        self._write(text, 0, 0 if above else len(self.pixels) - len(strip), np.array(PAPER))
+
+    def _paint(self, answer: Answer, colour: Array) -> None:
+        if "mask" in answer and answer.get("class_id", 1) + ("box" in answer):  # class 0 of a map is its background
+            inside = np.nonzero(answer["mask"])
+            self.pixels[inside] = (self.pixels[inside] + colour) / 2
+        if "box" not in answer:
+            return
+        left, top, right, bottom = answer["box"]
+        corners = np.array(answer.get("corners", [[left, top], [right, top], [right, bottom], [left, bottom]]))
+        for start, end in zip(corners, np.roll(corners, 1, 0)):
+            steps = min(int(np.abs(end - start).max()) + 2, 2 * sum(self.pixels.shape))
+            self._dots(np.linspace(start, end, steps), self._pen, colour)
+        seen = [point[:2] for point in answer.get("keypoints", ()) if point[2] >= SEEN]
+        self._dots(np.reshape(seen, (-1, 2)), 3 * self._pen, np.array(PAPER))
+        self._write(_caption(answer), int(left), max(0, int(top) - self._line_height), colour)
+
+    def _dots(self, points: Array, size: int, colour: Array) -> None:
+        offsets = np.indices((size, size)).reshape(2, -1).T - size // 2
+        x, y = (points.astype(int)[:, None] + offsets).reshape(-1, 2).T
+        inside = (x >= 0) & (y >= 0) & (x < self.pixels.shape[1]) & (y < self.pixels.shape[0])
+        self.pixels[y[inside], x[inside]] = colour
+
+    def _write(self, text: str, left: int, top: int, paper: Array) -> None:
+        ink = self._library.lettering(text, self._line_height)
+        left = max(0, min(left, self.pixels.shape[1] - ink.shape[1]))
+        patch = self.pixels[top : top + len(ink), left : left + ink.shape[1]]
+        patch[:] = paper * (1 - ink[: patch.shape[0], : patch.shape[1], None] / 255)
+
+
+def _caption(answer: Answer) -> str:
+    name = answer.get("text", answer.get("label", answer.get("output", ""))).partition("\n")[0][:80]
+    return f"{name} {answer['score']:.2f}" if "score" in answer else name

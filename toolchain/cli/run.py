@@ -1,0 +1,74 @@
+"""`edgekiln run`: what a built variant says of an image, beside the float model."""
+
+import json
+import shutil
+from pathlib import Path
+
+from toolchain.cli import Commands
+from toolchain.config.devices import names_variant
+from toolchain.config.project import FILE
+from toolchain.config.schema import Dataset
+from toolchain.data.nodes import Data
+from toolchain.engine.files import display_path
+from toolchain.errors import BuildError, suggest
+from toolchain.pipeline import Pipeline
+from toolchain.records.score import Fallback
+from toolchain.release.candidate import ReleaseCandidate
+from toolchain.release.showing import STAGE, showing
+from toolchain.sources.locations import is_remote
+from toolchain.sources.lockfile import Lockfile
+from toolchain.targets.base import Variant
+from toolchain.terminal.aside import Aside, aside
+from toolchain.terminal.steps import printable
+
+
+def register(commands: Commands) -> None:
+    command = commands.add_parser("run", help="show what a built variant and the float model make of an image")
+    command.add_argument("model", metavar="MODEL", help=f"its name in {FILE}")
+    command.add_argument("image", metavar="IMAGE", help="an image, or a folder of them")
+    command.add_argument("--variant", help="a target or a variant, such as rknn-rk3588; default: the model's first")
+    command.add_argument("--min-score", type=float, default=0.25, help="of an object that is shown; default: 0.25")
+    command.add_argument("--json", dest="as_json", action="store_true", help="print both models' answers as JSON")
+    command.set_defaults(run=run)
+
+
+def run(model: str, image: str, variant: str | None, min_score: float, as_json: bool) -> None:
+    pipeline = Pipeline.load(Path.cwd())
+    project, candidate = pipeline.project, _candidate(pipeline, model, variant)
+    if not (is_remote(image) or Path(image).exists()):
+        raise BuildError(f"{image} does not exist.", "Name an image, or a folder of them.")
+    with aside(pipeline.graph, project.info.timeout) as build:
+        settings = Dataset(source=image, bits=candidate.variant.subject.parts["validation"].data.settings.bits)
+        images = Data(pipeline.graph, f"-{STAGE}", settings, project.root, Lockfile(build.scratch))
+        build.make(images.whole.node)  # an image that cannot be read is heard of before anything is built
+        result = build.make(showing(_released(candidate, build), images, pipeline.release, min_score))
+        folder = project.artifacts / model / STAGE / candidate.variant.name
+        for name, path in result.under("pictures/").items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / name)
+        shown = [each | {"picture": display_path(folder / each["picture"])} for each in result.json("answers.json")]
+    if as_json:
+        print(json.dumps([{key: value for key, value in each.items() if key != "words"} for each in shown]))
+        return
+    for each in shown:
+        lines = [f"{each['image']}, by {candidate.variant.name} ({candidate.variant.evidence}):"]
+        lines += [f"  {words}" for words in each["words"] or ["nothing"]]
+        print(printable("\n".join([*lines, f"Beside the float model: {each['picture']}"])))
+
+
+def _candidate(pipeline: Pipeline, model: str, wanted: str | None) -> ReleaseCandidate:
+    if not (own := [each for each in pipeline.candidates if each.model == model]):
+        raise BuildError(f"{FILE} has no model {model!r}. {suggest(model, pipeline.project.models)}")
+    if not (
+        fitting := [each for each in own if names_variant((wanted or "*").lower(), each.target, each.variant.name)]
+    ):
+        raise BuildError(f"{model} has no variant {wanted!r}. {suggest(wanted or '', (e.variant.name for e in own))}")
+    return min(fitting, key=lambda each: bool(each.skipped))
+
+
+def _released(candidate: ReleaseCandidate, build: Aside) -> Variant:
+    """The try that `fallback` chose, or else the declared one."""
+    if not candidate.tries:
+        return candidate.variant
+    record = Fallback.find(build.make(candidate.variant.compiled).files)
+    return candidate.tries[record.released.name] if record and record.released else next(iter(candidate.tries.values()))

@@ -1,0 +1,51 @@
+"""What a model's table leaves to its task: the decoder, its settings, and where the head runs."""
+
+from pathlib import Path
+
+from toolchain.config.schema import Model
+from toolchain.config.text import read_text
+from toolchain.engine.files import display_path
+from toolchain.errors import BuildError
+from toolchain.kinds.base import installed_kinds
+from toolchain.records.codec import Json
+from toolchain.records.source import Signature
+from toolchain.sources.locations import local_path
+
+
+def finds_its_decoder(model: Model) -> bool:
+    """A user's own metric may stand in for one."""
+    return bool(installed_kinds()[model.task].decoders) and not (model.decoder or model.metric)
+
+
+def fitting_decoder(name: str, model: Model, signature: Signature) -> str | None:
+    """None for a model that names its own, or needs none."""
+    kind = installed_kinds()[model.task]
+    if not finds_its_decoder(model):
+        return None
+    if isinstance(fit := next(iter(kind.decoders)) if len(kind.decoders) == 1 else kind.fits(signature), str):
+        return fit
+    shapes = ", ".join(f"{output} {shape}" for output, shape in signature.final_shapes.items())
+    raise BuildError(
+        f"models.toml: models.{name}: {model.task} needs a `decoder`, and the outputs do not tell which: {shapes}.",
+        f"Set it to one of {', '.join(kind.decoders)}, or to your own module:function.",
+    )
+
+
+def head_of(model: Model) -> str:
+    decoder = installed_kinds()[model.task].decoders.get(model.decoder or "")
+    return model.head or (decoder.head if decoder else "auto" if finds_its_decoder(model) else "model")
+
+
+def decode_settings(name: str, model: Model, root: Path) -> Json:
+    """Its `decode` table, with the alphabet in place of its file's name."""
+    settings = model.decode.model_dump(mode="json", exclude_none=True)
+    if model.decode.alphabet is None:
+        return settings
+    title = display_path(path := local_path(model.decode.alphabet, root))
+    if not path.is_file():
+        cure = "Correct it. Paths are relative to models.toml."
+        raise BuildError(f"models.toml: the `alphabet` of {name}, {title}, is not a file.", cure)
+    text = read_text(path, title).strip("\n")
+    if not text:
+        raise BuildError(f"{title} is empty.", "Write a symbol in each line.")
+    return settings | {"alphabet": text if "\n" in text else "\n".join(text)}

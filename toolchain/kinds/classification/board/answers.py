@@ -1,0 +1,17 @@
+from __future__ import annotations
+
+import numpy as np
+
+from toolchain.board.answers import Answer, Scene
+from toolchain.board.arrays import Array
+from toolchain.board.classes import Form
+
+BEST = 5
+
+
+def best_classes(found: Array, scene: Scene) -> list[Answer]:
+    form, values = Form[scene.settings.form or "LOGITS"], found.ravel()
+    if form is Form.NUMBERS:
+        return [scene.named(int(form.answer(values)))]
+    chances, ranked = form.probabilities(values), np.argsort(-form.scores(values), kind="stable")
+    return [{**scene.named(at), "score": float(chances[at])} for at in ranked[:BEST].tolist()]

@@ -1,0 +1,75 @@
+"""From a detector's candidates to its boxes: rows of left, top, right, bottom, score, class, and what follows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from toolchain.board.arrays import Array
+from toolchain.board.decoding import Settings
+
+MOST_CANDIDATES = 30_000  # as in Ultralytics
+BLOCK = 256  # of candidates, which are compared all with all
+
+
+class Candidates(NamedTuple):
+    boxes: Array  # centre and size, in pixels
+    scores: Array  # a column for each class
+    more: Array  # keypoints, mask weights or an angle
+
+    def ranked(self, settings: Settings) -> Array:
+        """Those that score enough, the best first."""
+        if settings.multi_label:
+            at, label = np.nonzero(self.scores >= settings.min_score)
+        else:
+            at = np.flatnonzero(self.scores.max(1) >= settings.min_score)
+            label = self.scores[at].argmax(1)
+        order = np.argsort(-self.scores[at, label], kind="stable")[:MOST_CANDIDATES]
+        at, label = at[order], label[order]
+        return np.column_stack([corners_of(self.boxes[at]), self.scores[at, label], label, self.more[at]])
+
+
+def corners_of(centred: Array) -> Array:
+    return np.hstack([centred[:, :2] - centred[:, 2:4] / 2, centred[:, :2] + centred[:, 2:4] / 2])
+
+
+def overlaps(rows: Array, others: Array) -> Array:
+    """The intersection over union of each with each."""
+    shared = intersections(rows, others)
+    return np.asarray(shared / (areas(rows)[:, None] + areas(others) - shared).clip(min=1e-9))
+
+
+def intersections(rows: Array, others: Array) -> Array:
+    across, down = (
+        (np.minimum.outer(rows[:, at + 2], others[:, at + 2]) - np.maximum.outer(rows[:, at], others[:, at])).clip(0)
+        for at in (0, 1)
+    )
+    return np.asarray(across * down)
+
+
+def areas(rows: Array) -> Array:
+    return np.asarray((rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1]))
+
+
+def suppressed(
+    ranked: Array, settings: Settings, overlap: Callable[[Array, Array], Array] = overlaps, *, greedy: bool = True
+) -> Array:
+    """Non-maximum suppression within each class. Unless it is `greedy`, a box that is dropped still drops others."""
+
+    def clashes(rows: Array, others: Array) -> Array:
+        return np.asarray((rows[:, 5:6] == others[:, 5]) & (overlap(rows, others) > settings.max_overlap))
+
+    kept = ranked[:0]
+    for start in range(0, len(ranked), BLOCK):
+        block = ranked[start : start + BLOCK]
+        alive = clashes(kept if greedy else ranked[:start], block).sum(0) == 0
+        later = np.triu(clashes(block, block), 1)
+        for at in np.flatnonzero(later.any(1)):
+            if alive[at] or not greedy:
+                alive &= ~later[at]
+        kept = np.vstack([kept, block[alive]])
+        if len(kept) >= settings.max_boxes:
+            break
+    return kept[: settings.max_boxes]

@@ -1,0 +1,99 @@
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from pycocotools import mask as run_lengths
+
+from toolchain.board.answers import Scene
+from toolchain.board.arrays import Array
+from toolchain.board.decoding import MisfitError
+from toolchain.board.placement import place
+from toolchain.errors import BuildError
+from toolchain.kinds.detection.workers.geometry import Agreement, Geometry
+from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.reader import BoxReader
+from toolchain.kinds.instance_segmentation.board.decoders import mask_logits
+from toolchain.records.explanation import DrawnBox
+
+SAME_MASK = 0.8
+
+
+class Masks(Geometry):
+    """They are compared on the model's own grid, as Ultralytics does."""
+
+    ROW = f"{Geometry.ROW}, then the mask's logits on a grid in the shape of the input, row by row"
+
+    def takes(self, columns: int) -> bool:
+        try:
+            return mask_logits(np.empty((0, 6 + columns)), self.picture.width, self.picture.height).ndim == 3
+        except MisfitError:
+            return False
+
+    def overlaps(self, rows: Array, others: Array) -> Array:
+        return _overlaps(self._masks(rows), self._masks(others), empty=1.0)
+
+    def overlaps_with_labels(self, rows: Array, labels: Sequence[Box], scene: Scene) -> Array:
+        ours = self._masks(rows)
+        theirs = np.array([cv2.resize(self._painted(box, scene), ours.shape[:0:-1]) > 0 for box in labels])
+        if not any((box.shape or {}).get("keeps_overlap") for box in labels):  # Ultralytics gives it to the smaller
+            taken = np.zeros(ours.shape[1:], bool)
+            for at in np.argsort(theirs.sum((1, 2)), kind="stable"):
+                theirs[at], taken = theirs[at] & ~taken, taken | theirs[at]
+        return _overlaps(ours, theirs, empty=0.0)
+
+    def agreements(self, ours: Array, theirs: Array) -> Iterator[Agreement]:
+        yield Agreement("masks, overlap", self.overlaps(ours, theirs).diagonal(), SAME_MASK)
+
+    def drawn(self, row: Array, box: DrawnBox) -> DrawnBox:
+        (mask,) = self._masks(row[None])
+        contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        stride = self.picture.width / mask.shape[1]
+        return replace(box, outlines=[((each.ravel() + 0.5) * stride).round(1).tolist() for each in contours] or None)
+
+    def _masks(self, rows: Array) -> Array:
+        """Each is cut off at its box."""
+        logits = mask_logits(rows, self.picture.width, self.picture.height)
+        down, across = (
+            np.arange(cells) * side / cells
+            for cells, side in zip(logits.shape[1:], (self.picture.height, self.picture.width), strict=True)
+        )
+        in_rows = (down >= rows[:, 1:2]) & (down < rows[:, 3:4])
+        in_columns = (across >= rows[:, 0:1]) & (across < rows[:, 2:3])
+        return np.asarray((logits > 0) & in_rows[:, :, None] & in_columns[:, None])
+
+    def _painted(self, box: Box, scene: Scene) -> Array:
+        """A label's mask, as it lies in the input."""
+        canvas, shape = np.zeros((self.picture.height, self.picture.width), np.uint8), box.shape or {}
+        for polygon in shape.get("polygons", ()):
+            cv2.fillPoly(canvas, [scene.in_input(np.reshape(polygon, (-1, 2))).astype(np.int32)], (1,))
+        if "runs" in shape and not box.crowd:
+            where = place(scene.width, scene.height, self.picture)
+            in_input, in_image = where.overlap(self.picture)
+            canvas[in_input] = cv2.resize(_unpacked(shape["runs"], scene), (where.width, where.height))[in_image]
+        return canvas
+
+
+class MaskReader(BoxReader):
+    GEOMETRY = Masks
+
+
+def _overlaps(masks: Array, others: Array, empty: float) -> Array:
+    ours, theirs = (each.reshape(len(each), -1).astype(np.float32) for each in (masks, others))
+    shared = ours @ theirs.T
+    either = ours.sum(1)[:, None] + theirs.sum(1) - shared
+    return np.where(either > 0, shared / either.clip(min=1), empty)
+
+
+def _unpacked(runs: Mapping[str, Any], scene: Scene) -> Array:
+    size, counts = [scene.height, scene.width], runs["counts"]
+    try:
+        if runs["size"] != size or (isinstance(counts, list) and sum(counts) != scene.height * scene.width):
+            raise ValueError("it has another size than its image")
+        packed = {"size": size, "counts": counts}
+        return np.asarray(
+            run_lengths.decode(run_lengths.frPyObjects(packed, *size) if isinstance(counts, list) else packed)
+        )
+    except (ValueError, TypeError, OverflowError) as error:
+        raise BuildError(f"A `segmentation` of the labels cannot be read: {error}.", "Export them again.") from None

@@ -1,0 +1,13 @@
+from toolchain.data.nodes import LabelForm
+from toolchain.kinds.base import Kind
+
+KIND = Kind(
+    metric=f"{__package__}.workers.metric:score",
+    loss=f"{__package__}.workers.loss:MovedChances",
+    difference=f"{__package__}.workers.difference:ChangedClasses",
+    reader=f"{__package__}.workers.reader:ChanceReader",
+    labels=LabelForm(f"{__package__}.workers.labels:read_class_lists"),
+    answers=f"{__package__}.board.answers:present_classes",
+    refines="classification",
+    class_count=lambda sides, _: sides[0] if len(sides) == 1 else None,
+)

@@ -1,0 +1,9 @@
+from collections.abc import Mapping
+from typing import ClassVar
+
+from toolchain.kinds.multilabel.board.answers import PRESENT
+from toolchain.kinds.workers.reader import ClassReader
+
+
+class ChanceReader(ClassReader):
+    DEFAULTS: ClassVar[Mapping[str, float]] = {"min_score": PRESENT}

@@ -1,0 +1,48 @@
+"""Lines of text as a detector's rows: the upright box around each, its score, class 0, then its four corners."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toolchain.board.arrays import Array, Tensors
+from toolchain.board.decoding import MisfitError, Settings, probabilities
+
+THINNEST = 3  # pixels
+
+
+def db(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
+    """Differentiable Binarization marks the core of each line, which is then grown back to the line's size."""
+    import cv2
+
+    first = next(iter(outputs.values()))
+    if first.size != width * height or first.squeeze().shape != (height, width):
+        raise MisfitError(f"the first is not one map of {width} x {height}")
+    chances = probabilities(np.nan_to_num(first.reshape(height, width)))
+    cores = (chances > settings.pixel_score).astype(np.uint8)
+    contours, _ = cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    rows = []
+    for contour in contours[: settings.max_boxes]:
+        centre, (across, down), angle = core = cv2.minAreaRect(contour)
+        if (
+            min(across, down) >= THINNEST
+            and (score := _mean_inside(chances, cv2.boxPoints(core))) >= settings.min_score
+        ):
+            growth = settings.unclip * across * down / (across + down)
+            corners = _clockwise(cv2.boxPoints((centre, (across + growth, down + growth), angle)))
+            rows.append([*corners.min(0), *corners.max(0), score, 0, *corners.ravel()])
+    return np.array(sorted(rows, key=lambda row: (row[1], row[0])), np.float64).reshape(-1, 14)
+
+
+def _mean_inside(chances: Array, corners: Array) -> float:
+    import cv2
+
+    (left, top), (right, bottom) = np.floor(corners.min(0)).clip(0).astype(int), np.ceil(corners.max(0)).astype(int)
+    window = chances[top : bottom + 1, left : right + 1]
+    inside = cv2.fillPoly(np.zeros(window.shape, np.uint8), [(corners - [left, top]).astype(np.int32)], (1,))
+    return float(window[inside > 0].mean())
+
+
+def _clockwise(corners: Array) -> Array:
+    """From the top left, so that a crop along them is upright."""
+    lefts, rights = (pair[np.argsort(pair[:, 1])] for pair in np.split(corners[np.argsort(corners[:, 0])], 2))
+    return np.array([lefts[0], rights[0], rights[1], lefts[1]])

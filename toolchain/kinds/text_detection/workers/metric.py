@@ -1,0 +1,55 @@
+"""ICDAR 2015's F-score, as PaddleOCR computes it."""
+
+import numpy as np
+
+from toolchain.board.answers import Scene
+from toolchain.board.arrays import Array
+from toolchain.errors import BuildError
+from toolchain.kinds.detection.workers.comparison import Comparison
+from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.outlines import Outlines, shared_areas
+from toolchain.kinds.workers.metric import Measure, MetricInput
+
+SAME_LINE = 0.5  # intersection over union
+NEAR_CHANCE = 0.05
+
+
+def score(data: MetricInput) -> Measure:
+    assert data.picture is not None
+    comparison, rows = Comparison(Outlines(data.picture, data.settings)), []
+    for case in data.cases:
+        theirs = data.decode(case.reference)
+        ours = theirs if case.outputs is case.reference else data.decode(case.outputs)
+        comparison.add(ours, theirs)
+        if data.labelled:
+            assert case.sample.size
+            scene, labels = Scene(*case.sample.size, data.picture), [Box(*each) for each in case.label]
+            truth = [scene.in_input(np.array(box.outline)) for box in labels]
+            rows.append(_counted(ours[:, 6:], truth, np.array([box.crowd for box in labels], bool)))
+        else:
+            rows.append(_counted(ours[:, 6:], list(theirs[:, 6:]), np.zeros(len(theirs), bool)))
+
+    def f_score(times: Array) -> float:
+        right, given, wanted = times @ rows
+        return float(2 * right / (given + wanted)) if given + wanted else 1.0
+
+    (right, given, wanted), headline = np.sum(rows, 0).tolist(), f_score(np.ones(len(rows)))
+    doubt = None if comparison.best_score else "The float model finds no text."
+    if not data.labelled:
+        return Measure({"agreement": headline}, f_score, list(comparison.checks()), doubt)
+    if not wanted:
+        raise BuildError("The labels hold no line of text, so there is nothing to measure.", "Check `labels`.")
+    if headline <= NEAR_CHANCE:
+        doubt = doubt or f"The float model's F-score is {headline:.3f}, near chance."
+    scores = {"f_score": headline, "precision": right / max(given, 1), "recall": right / wanted}
+    return Measure(scores, f_score, list(comparison.checks()), doubt)
+
+
+def _counted(found: Array, truth: list[Array], illegible: Array) -> tuple[int, int, int]:
+    """The lines that match one to one, those found, and those wanted. What lies on illegible text is in none."""
+    shared, ours, theirs = shared_areas(found, truth)
+    counts = (shared[:, illegible] > SAME_LINE * ours[:, None]).sum(1) == 0
+    same, free = shared > SAME_LINE * (ours[:, None] + theirs - shared), counts.copy()
+    for fitting in same.T[~illegible]:
+        free[np.flatnonzero(fitting & free)[:1]] = False
+    return int(counts.sum() - free.sum()), int(counts.sum()), int((~illegible).sum())

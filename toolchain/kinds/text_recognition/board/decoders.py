@@ -1,0 +1,42 @@
+"""A line of text as rows of a symbol's class and its probability."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toolchain.board.arrays import Array, Tensors
+from toolchain.board.decoding import MisfitError, Settings, are_logits, softmax
+
+UNNAMED = 0xF0000  # without an alphabet, each class is given a character from Unicode's private use area
+
+
+def ctc(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
+    """The best class at each step, without repeats and blanks."""
+    steps = steps_of(outputs, settings)
+    best = steps.argmax(1)
+    emitted = (np.diff(best, prepend=-1) != 0) & (best != settings.blank % steps.shape[1])
+    symbols = best - (best > settings.blank % steps.shape[1])  # the alphabet has no blank
+    return np.column_stack([symbols[emitted], steps.max(1)[emitted]])
+
+
+def steps_of(outputs: Tensors, settings: Settings) -> Array:
+    """The probability of each class at each step along the line."""
+    steps = next(iter(outputs.values())).squeeze()
+    if steps.ndim != 2:
+        raise MisfitError("the first has no steps and classes")
+    if settings.alphabet is not None:
+        symbols = settings.alphabet.count("\n") + 1
+        steps = steps if steps.shape[1] - symbols in (1, 2) else steps.T
+        if steps.shape[1] - symbols not in (1, 2):  # PaddleOCR's lists leave out the space, which is last
+            cure = "Set `alphabet` in the model's `decode` table to the file that it was trained with."
+            raise MisfitError(f"no axis has a class for each of the alphabet's {symbols} symbols and a blank", cure)
+    return softmax(steps) if are_logits(steps) else steps
+
+
+def text_of(found: Array, alphabet: str | None) -> str:
+    """A user's decoder may give the text itself."""
+    if found.dtype.kind == "U":
+        return "".join(found.ravel().tolist())
+    numbers = found.reshape(-1, 2)[:, 0].astype(int).tolist()
+    symbols = [*alphabet.split("\n"), " "] if alphabet else None
+    return "".join(symbols[number] if symbols else chr(UNNAMED + number) for number in numbers)

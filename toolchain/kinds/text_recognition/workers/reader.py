@@ -1,0 +1,19 @@
+from collections.abc import Callable, Iterable
+
+from toolchain.board.arrays import Array, Tensors
+from toolchain.errors import BuildError
+from toolchain.kinds.workers.reader import OutputReader
+
+
+class TextReader(OutputReader):
+    """The answer is the text itself, or a row for each symbol."""
+
+    def compared_values(self, references: Iterable[Tensors]) -> Callable[[Tensors], Tensors]:
+        """Not the steps: a symbol may rightly come one earlier."""
+        return lambda outputs: dict(list(outputs.items())[self.has_answers :])
+
+    def _decoded(self, outputs: Tensors) -> Array:
+        found = super()._decoded(outputs)
+        if self.decoder and not self.built_in and found.dtype.kind != "U":
+            raise BuildError(f"The decoder gave an array of shape {list(found.shape)}.", "Return the text, as a str.")
+        return found

@@ -1,0 +1,71 @@
+"""The datasets that `--data` and `--labels` stand for."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolchain.config.schema import Dataset
+from toolchain.data import listing
+from toolchain.data.yolo_layout import SPELLINGS, Split
+from toolchain.errors import BuildError
+from toolchain.sources.locations import parse_location
+
+MOST = {"train": 128, "val": 1000, "samples": 500}  # files, by the name that the dataset gets
+
+
+@dataclass(frozen=True)
+class Sets:
+    tables: Mapping[str, Dataset]  # `train` and `val`, or else `samples`, of which a third validates
+    labels_are_meant: bool  # and not only files or folders that might be some
+    are_arrays: bool = False
+
+    def changed(self, **changes: object) -> dict[str, Dataset]:
+        return {name: table.model_copy(update=changes) for name, table in self.tables.items()}
+
+
+def sets_for(data: str, labels: str | None, root: Path) -> Sets:
+    location = parse_location(data, root)
+    path = location.path(root)
+    if not location.scheme and not path.exists():
+        raise BuildError(f"{data} does not exist.", "Give --data a data.yaml, or a folder, list or archive of samples.")
+    if not location.scheme and (path / "data.yaml").is_file():
+        data = f"{data.rstrip('/')}/data.yaml"
+    if split := Split.named_by(data, root):
+        return Sets(_from_yaml(data, split, labels), labels_are_meant=True)
+    if location.scheme or path.is_file():
+        table = Dataset(source=data, labels=labels, limit=MOST["samples"])
+        return Sets({"samples": table}, bool(labels), listing.is_array(location.address))
+
+    folders = {each.name.lower(): f"{data.rstrip('/')}/{each.name}" for each in path.iterdir() if each.is_dir()}
+    val = next((folders[name] for name in (*SPELLINGS["val"], "test") if name in folders), None)
+    sources = {"train": folders["train"], "val": val} if val and "train" in folders else {"samples": data}
+    tables, first = {}, ""
+    for name, source in sources.items():
+        files = listing.walk(parse_location(source, root).path(root))
+        samples = listing.usable(files, source, anything=False)
+        may_have_labels = len(files) > len(samples) or all("/" in each for each in samples)
+        first, limit = next(iter(samples)), _limit(name, len(samples))
+        tables[name] = Dataset(source=source, labels=labels or (source if may_have_labels else None), limit=limit)
+    return Sets(tables, bool(labels), listing.is_array(first))
+
+
+def _from_yaml(data: str, named: Split, labels: str | None) -> dict[str, Dataset]:
+    images, file = {}, data.partition("#")[0]
+    if not named.name:
+        with suppress(BuildError):  # people often copy only `val` from the machine that trained
+            images["train"] = Split(named.file, "train").images()
+    if (split := named.name or ("val" if not images or Split(named.file, "val").is_listed else None)) is not None:
+        images[split] = Split(named.file, split).images()
+    if len(images) == 2 and set(images["train"].values()) != set(images["val"].values()):
+        names = {"train": "train", "val": "val"}
+    else:
+        names = {"samples": next(iter(images))}
+    return {
+        name: Dataset(source=f"{file}#{split}", labels=labels, limit=_limit(name, len(images[split])))
+        for name, split in names.items()
+    }
+
+
+def _limit(name: str, files: int) -> int | None:
+    return MOST[name] if files > MOST[name] else None

@@ -1,0 +1,88 @@
+"""The steps of a trial: the samples that will calibrate, their labels read in each likely way, and the trial itself."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from toolchain.data.nodes import Data, Part
+from toolchain.engine.graph import Graph, Node, Result, TaskId
+from toolchain.errors import BuildError
+from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.records.codec import Json, Symbol
+from toolchain.records.dataset import Labels
+from toolchain.records.files import MODEL, TAIL, EvalFiles, ModelFiles
+from toolchain.records.source import Signature
+from toolchain.sources.environments import BASE
+from toolchain.sources.lockfile import Lockfile
+from toolchain.starter.datasets import Sets
+from toolchain.starter.guesses import guess_decoder, guess_preset
+from toolchain.starter.requests import Entrant, Findings, Try
+
+AS_GIVEN, BY_NAME = "as given", "by the model's names"
+
+
+def labellings(classes: str | None) -> dict[str, Json]:
+    """The changes to a dataset for each. `classes` is a file of the model's own names."""
+    offsets: dict[str, Json] = {f"offset {offset}": {"label_offset": offset} for offset in (1, -1)}
+    return {AS_GIVEN: {}, **({BY_NAME: {"classes": classes}} if classes else {}), **offsets}
+
+
+class Trying:
+    def __init__(self, graph: Graph, sets: Sets, root: Path, make: Callable[[Node], Result]) -> None:
+        self._graph, self._sets, self._root, self._make = graph, sets, root, make
+        self._parts: dict[str, Part] = {}
+        self._labels: dict[str, Path] = {}
+        self._problems: list[str] = []
+
+    def check_images(self) -> None:
+        self._make(self._part(AS_GIVEN, {}).node)
+
+    def findings(self, imported: Result, tasks: list[str], classes: Path | None) -> Findings:
+        """`tasks` are in the order of their likelihood."""
+        model, part = Signature.load(imported.files), self._part(AS_GIVEN, {})
+        ways = labellings(str(classes) if classes else None) if part.data.settings.labelled else {}
+        entrants = [self._entrant(task, model, list(self._readable(task, ways))) for task in tasks]
+        indexed, files = self._make(part.node), self._make(part.data.files)
+        request = Try(
+            model=ModelFiles(imported.files).only(MODEL, TAIL, Signature.FILE),
+            image={each.file: files[each.file] for each in part.read(indexed).samples},
+            index=indexed[part.index],
+            labels=self._labels,
+            entrants=entrants,
+        )
+        found = Findings.load(self._make(Node(TaskId("try", "settings"), lambda: request.step(BASE))).files)
+        if "labels" in found.settled:
+            return found
+        return replace(found, labels_problem=found.labels_problem or next(iter(self._problems), None))
+
+    def _readable(self, task: str, ways: Mapping[str, Json]) -> Iterator[str]:
+        form = installed_kinds()[task].labels
+        for way, changes in ways.items():
+            part = self._part(way, changes)
+            node, masks = part.data.add_labels(task, form, part), part.data.label_files
+            try:
+                files = dict(self._make(node).files) if node else {}
+            except BuildError as error:
+                self._problems.append(str(error))
+                continue
+            if form.images and masks:
+                files = {EvalFiles.MASKS + name: self._make(masks)[name] for name in Labels.load(files).labels} | files
+            self._labels |= {f"{task}/{way}/{name}": path for name, path in files.items()}
+            yield way
+
+    def _part(self, way: str, changes: Json) -> Part:
+        if way not in self._parts:
+            name, table = next(iter(self._sets.changed(**changes).items()))
+            data = Data(self._graph, name + "'" * len(self._parts), table, self._root, Lockfile(self._root))
+            self._parts[way] = data.whole if len(self._sets.tables) > 1 else data.halves[0]
+        return self._parts[way]
+
+    def _entrant(self, task: str, model: Signature, ways: list[str]) -> Entrant:
+        kind = installed_kinds()[task]
+        first = guess_decoder(model, kind)
+        by_function = {kind.decoders[name].function: name for name in reversed([first, *kind.decoders]) if name}
+        names = sorted(by_function.values(), key=lambda name: name != first) or [""]
+        presets = {name: guess_preset(model, kind, name) for name in names}
+        return Entrant(
+            reading_of(task), presets, Symbol(kind.metric), Symbol(kind.evidence) if kind.evidence else None, ways
+        )
