@@ -8,7 +8,6 @@ PYTHON is an interpreter that has nncf, onnx and onnxruntime.
 import argparse
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -20,9 +19,9 @@ import tomli_w
 
 sys.path.extend(str(Path(__file__).parents[2] / each) for each in ("benchmarks", "tests"))
 from costs import DOIT, REPOSITORY, cost
-from texts import write_texts
 
 from kit.project import Project
+from kit.texts import write_texts
 
 HERE = Path(__file__).parent
 TOOLCHAINS = ("base", "neural-compressor", "learning")  # installed first, so that no model is charged for them
@@ -44,7 +43,6 @@ class Builds:
     def project(self, title, **settings):
         model = self._zoo["models"][self.name] | {"targets": ["rknn"]} | settings
         project = Project(self._folder / title, self._folder / "store")
-        shutil.copy(HERE / "readers.py", project.root)
         tables = {"datasets": self._zoo["datasets"], "models": {self.name: model}}
         return project.write("models.toml", tomli_w.dumps(tables))
 
@@ -113,6 +111,16 @@ def line(cells):
     return f"| {' | '.join(cells)} |"
 
 
+def read_zoo(corpus, folder):
+    """Makes the folder, and draws the pictures of text in it."""
+    text = (HERE / "zoo.toml").read_text()
+    folder.mkdir(parents=True)
+    write_texts(folder)
+    for mark, place in (("@", corpus.resolve()), ("~", folder)):
+        text = text.replace(f'"{mark}/', json.dumps(f"{place}/")[:-1])
+    return tomllib.loads(text)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
@@ -120,13 +128,7 @@ def main():
     parser.add_argument("--models", nargs="+")
     parser.add_argument("--nncf", type=Path)
     options = parser.parse_args()
-    folder, text = options.folder.resolve(), (HERE / "zoo.toml").read_text()
-    folder.mkdir(parents=True)
-    write_texts(folder)
-    for mark, place in (("@", options.corpus.resolve()), ("~", folder)):
-        text = text.replace(f'"{mark}/', json.dumps(f"{place}/")[:-1])
-    zoo = tomllib.loads(text)
-
+    zoo = read_zoo(options.corpus, folder := options.folder.resolve())
     subprocess.run([Path(sys.executable).with_name("edgekiln"), "doctor", "--install", *TOOLCHAINS], stdout=sys.stderr)
     builds = [Builds(name, zoo, folder / name) for name in options.models or zoo["models"]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -74,7 +74,7 @@ def test_key_points_after_the_classes_are_no_scores_but_are_judged(tmp_path):
     boxes = spoiling.boxes()
     points = np.random.default_rng(0).uniform(0, 256, (len(boxes.y), 6, boxes.y.shape[2]))
     pose, flat = (replace(boxes, y=np.concatenate([boxes.y, each], 1)) for each in (points, points * 0 + 128))
-    with pytest.raises(BuildError, match="key points"):
+    with pytest.raises(BuildError, match="keypoints"):
         gate(tmp_path, pose, pose.outputs)
     assert gate(tmp_path, pose, pose.outputs, classes=CLASSES)["accuracy"] == "kept"
     assert "output y from column 10" in gate(tmp_path, pose, flat.outputs, classes=CLASSES)["failures"][0]

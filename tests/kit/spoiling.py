@@ -4,7 +4,7 @@ import contextlib
 import json
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.gate import apply_gate
 
 SIDE, SAMPLES, CLASSES, RARE = 256, 60, 6, 5
+FEWER = 16  # samples, for the tasks that are slow to score
 STRIDES = (8, 16, 32)
 STARTS = np.cumsum([0, *((SIDE // stride) ** 2 for stride in STRIDES)])
 
@@ -36,10 +37,12 @@ class Subject:
     spoilers: dict[str, Callable] = field(default_factory=dict)  # each changes a copy of `y` in place
     decoder: str | None = None
     side: int = SIDE
+    beside: dict[str, np.ndarray] = field(default_factory=dict)  # further outputs that the task reads
+    settings: dict = field(default_factory=dict)
 
     @property
     def outputs(self):
-        return {"y": self.y, "head": 300 + np.random.default_rng(1).normal(size=(len(self.y), 4))}
+        return {"y": self.y, "head": 300 + np.random.default_rng(1).normal(size=(len(self.y), 4))} | self.beside
 
     def spoiled(self, how):
         outputs = {name: value.copy() for name, value in self.outputs.items()}
@@ -157,6 +160,125 @@ def boxes():
     return Subject("detection", y, labels, spoilers, "yolov8")
 
 
+def _extended(task, more, shape_of, spoilers, **others):
+    """The first images of `boxes`, with `more` columns for each object, and labels with the shape of those."""
+    plain, random = boxes(), np.random.default_rng(3)
+    tables, labels = [], []
+    for table in plain.y[:FEWER]:
+        cells = np.flatnonzero(table[4:].max(0) > 0.1)
+        extra = np.column_stack([more(table[:4, cell], random) for cell in cells])
+        tables.append(np.vstack([table[:4], table[4:] * (table[4:] > 0.1), np.tile(extra[:, :1], table.shape[1])]))
+        tables[-1][4 + CLASSES :, cells] = extra
+        labels.append([])
+        for box, column, cell in zip(table[:4, cells].T, extra.T, cells, strict=True):
+            kind = int(table[4:, cell].argmax())
+            labels[-1].append([*(box[:2] - box[2:] / 2), *box[2:], kind, False, shape_of(box, column)])
+    lost = {"one stride lost": lambda y: _set(y, np.s_[:, 4 : 4 + CLASSES, : STARTS[1]], 0)}
+    return Subject(task, np.array(tables), labels, spoilers | lost, "yolov8", settings={"classes": CLASSES}, **others)
+
+
+def poses():
+    def keypoints(box, random):
+        return np.column_stack(
+            [box[:2] + box[2:] * random.uniform(-0.5, 0.5, (4, 2)), random.uniform(0.7, 1, 4)]
+        ).ravel()
+
+    first = 4 + CLASSES
+    spoilers = {
+        "left and right swapped": lambda y: _set(
+            y, np.s_[:, first : first + 6], np.roll(y[:, first : first + 6], 3, 1)
+        ),
+        "one keypoint moved": lambda y: _set(y, np.s_[:, first], y[:, first] + y[:, 2]),
+        "one keypoint unseen": lambda y: _set(y, np.s_[:, first + 2], 0),
+        "keypoints at the centre": lambda y: (
+            _set(y, np.s_[:, first::3], y[:, :1]) or _set(y, np.s_[:, first + 1 :: 3], y[:, 1:2])
+        ),
+    }
+    subject = _extended("pose", keypoints, lambda _, column: {"keypoints": column.tolist()}, spoilers)
+    return replace(subject, settings=subject.settings | {"sigmas": [0.08] * 4})
+
+
+def rotated_boxes():
+    def corners(box, column):
+        offsets = (np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2).view(float).reshape(4, 2) * box[2:]
+        return {
+            "polygons": [
+                (offsets.view(complex) * np.exp(1j * column[0]) + complex(*box[:2])).view(float).ravel().tolist()
+            ]
+        }
+
+    spoilers = {
+        "angles lost": lambda y: _set(y, np.s_[:, -1], 0),
+        "angles mirrored": lambda y: _scale(y, np.s_[:, -1], -1),
+    }
+    return _extended("obb", lambda _, random: [random.uniform(0.3, 0.5)], corners, spoilers)
+
+
+def instances():
+    """With prototypes 1, x and y, each mask is the part of its box that is right of the box's middle."""
+    rows, columns = np.indices((SIDE // 4, SIDE // 4)) * 4.0 - SIDE / 2
+    prototypes = np.broadcast_to([np.ones_like(rows), columns, rows], (FEWER, 3, *rows.shape))
+
+    def right_half(box, _):
+        (x, y), (across, down) = box[:2], box[2:] / 2
+        return {"polygons": [[x, y - down, x + across, y - down, x + across, y + down, x, y + down]]}
+
+    spoilers = {
+        "masks inverted": lambda y: _scale(y, np.s_[:, -3:], -1),
+        "masks fill their boxes": lambda y: _set(y, np.s_[:, -3:], np.array([[1], [0], [0]])),
+        "masks empty": lambda y: _set(y, np.s_[:, -3:], 0),
+    }
+    return _extended(
+        "instance_segmentation",
+        lambda box, _: [SIDE / 2 - box[0], 1, 0],
+        right_half,
+        spoilers,
+        beside={"p": prototypes},
+    )
+
+
+def text_lines():
+    random, y, labels = np.random.default_rng(0), np.zeros((FEWER, 1, 128, 128)), []
+    for page in y[:, 0]:
+        labels.append([])
+        for top in (10, 50, 90):
+            left, top, width = random.integers(10, 30), top + random.integers(16), random.integers(40, 80)
+            page[top : top + 9, left : left + width] = random.uniform(0.85, 0.95)
+            labels[-1].append([int(left) - 5, int(top) - 5, int(width) + 9, 18, 0, False, {}])
+    spoilers = {
+        "faint": lambda y: _scale(y, ..., 0.6),
+        "shifted": lambda y: _set(y, ..., np.roll(y, 4, 2)),
+        "lines broken": lambda y: _set(y, np.s_[..., 44:48], 0),
+        "the last line lost": lambda y: _set(y, np.s_[:, :, 90:], 0),
+    }
+    return Subject("text_detection", y, labels, spoilers, "db", side=128)
+
+
+def texts():
+    """Eight symbols, each followed by a blank. The digit is rare."""
+    random, alphabet = np.random.default_rng(0), "abcdefgh7"
+    symbols = random.integers(8, size=(SAMPLES, 8))
+    symbols[::10, 3] = 8
+    steps = np.stack([symbols + 1, np.zeros_like(symbols)], 2).reshape(SAMPLES, -1)
+    y = random.normal(0, 0.5, (SAMPLES, 16, 10)) + 7 * np.eye(10)[steps]
+    spoilers = {
+        "one symbol misread": lambda y: _set(
+            y, np.s_[..., [1, 9]], np.stack([y[..., [1, 9]].max(2), y[..., 9] * 0], 2)
+        ),
+        "the end cut off": lambda y: _set(y, np.s_[:, 12:, 0], 20),
+        "less confident": lambda y: _scale(y, ..., 0.4),
+    }
+    labels = ["".join(alphabet[at] for at in each) for each in symbols]
+    return Subject("text_recognition", y, labels, spoilers, "ctc", settings={"alphabet": "\n".join(alphabet)})
+
+
+def tags():
+    truth = np.eye(CLASSES)[_classes()] + np.eye(CLASSES)[np.random.default_rng(1).integers(RARE, size=SAMPLES)] > 0
+    y = np.random.default_rng(0).normal(-3, 0.7, truth.shape) + 6 * truth
+    spoilers = OF_SCORES | {"scaled scores": lambda y: _scale(y, ..., 0.4), "raised": lambda y: _set(y, ..., y + 3)}
+    return Subject("multilabel", y, [np.flatnonzero(each).tolist() for each in truth], spoilers)
+
+
 def masks():
     """A background, a large patch of a common class, and now and then a small one of the rare class."""
     random, truth = np.random.default_rng(0), np.zeros((SAMPLES, 32, 32), np.uint8)
@@ -194,7 +316,10 @@ def values():
     return Subject("generic", _vectors(1000), None, OF_VALUES)
 
 
-SUBJECTS = (logits, probabilities, sigmoids, class_numbers, boxes, masks, embeddings, values)
+SUBJECTS = (
+    *(logits, probabilities, sigmoids, class_numbers, tags, boxes, poses, rotated_boxes, instances),
+    *(text_lines, texts, masks, embeddings, values),
+)
 
 
 def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, classes=None, originals=0, **limits):
@@ -230,7 +355,9 @@ def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, c
         variant=FileSet({"artifact.json": folder / "artifact.json"}),
         data=EvalFiles(files),
         source=FileSet(),
-        scoring=Scoring(reading_of(subject.task, subject.decoder), usual, metric and f"{module}:score"),
+        scoring=Scoring(
+            reading_of(subject.task, subject.decoder, subject.settings), usual, metric and f"{module}:score"
+        ),
         evidence="host",
         gate=Limits(**limits),
     )

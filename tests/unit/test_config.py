@@ -52,7 +52,7 @@ def test_a_model_overrides_its_target_key_by_key(tmp_path):
         ('preset = "unit"', "[models.net.gate]\nmax_drop = true", "not true or false"),
         ('preset = "unit"', '[models.net.quantize.tuning]\ndataset = "val"', "would both tune and validate"),
         ('task = "classification"', "", "has labels, but the task is `generic`"),
-        ('"classification"', '"detection"', "detection needs a `decoder`"),
+        ('"classification"', '"detection"\ndecode.anchors = [[1, 2], [3]]', "the same number of widths and heights"),
         ("models.net", 'models."../x"', "is not a name"),
         ("models.net", "models.release", "has another use"),
         ('"net.onnx"', '"C:\\Users\\net.onnx"', "single quotes"),

@@ -88,14 +88,19 @@ def test_twelve_bits_in_a_sixteen_bit_file(out, name, shape):
 
 def test_resizing_and_colour():
     square = Image.new("RGB", (6, 6), ORANGE)
-    assert to_pixels(square, replace(PICTURE, color="bgr")).shape == (4, 8, 3)
-    assert to_pixels(square, replace(PICTURE, color="bgr"))[0, 0].tolist() == [0, 102, 255]
-    assert to_pixels(square, replace(PICTURE, color="gray"))[0, 0].tolist() == [136]
+    assert to_pixels(np.asarray(square.convert("RGB")), replace(PICTURE, color="bgr")).shape == (4, 8, 3)
+    assert to_pixels(np.asarray(square.convert("RGB")), replace(PICTURE, color="bgr"))[0, 0].tolist() == [0, 102, 255]
+    assert to_pixels(np.asarray(square.convert("RGB")), replace(PICTURE, color="gray"))[0, 0].tolist() == [136]
     boxed = replace(PICTURE, resize="letterbox")
-    assert to_pixels(square, boxed)[0, :, 0].tolist() == [114] * 2 + [255] * 4 + [114] * 2
-    assert to_pixels(square, replace(boxed, anchor="top-left"))[0, :, 0].tolist() == [255] * 4 + [114] * 4
+    assert to_pixels(np.asarray(square.convert("RGB")), boxed)[0, :, 0].tolist() == [114] * 2 + [255] * 4 + [114] * 2
+    assert (
+        to_pixels(np.asarray(square.convert("RGB")), replace(boxed, anchor="top-left"))[0, :, 0].tolist()
+        == [255] * 4 + [114] * 4
+    )
     rows = Image.fromarray(np.arange(16, dtype=np.uint8).repeat(16).reshape(16, 16)).convert("RGB")
-    assert to_pixels(rows, replace(PICTURE, resize="crop", crop_fraction=0.5))[:, 0, 0].tolist() == [6, 7, 8, 9]
+    assert to_pixels(np.asarray(rows.convert("RGB")), replace(PICTURE, resize="crop", crop_fraction=0.5))[
+        :, 0, 0
+    ].tolist() == [6, 7, 8, 9]
 
 
 @pytest.fixture

@@ -129,6 +129,7 @@ IMPORTERS = re.compile(
 )
 # What these load enters the key in another way.
 COVERED = {
+    ("interpreter.py", "importlib.import_module(module)"),  # what a Decoding names, as Symbols
     ("codec.py", "importlib.import_module(self.module)"),  # a Symbol: the step's worker, or one in its request
     ("step.py", "importlib.util.resolve_name(worker, cls.__module__.rpartition('.')[0])"),  # imports nothing
     ("forkserver.py", "importlib.import_module(module)"),  # libraries, by their lock
@@ -190,7 +191,7 @@ def test_a_symbol_anywhere_in_a_request_brings_its_code_into_the_key():
         step = ApplyGate(**files, scoring=scoring, evidence=None, gate=Limits()).step(HOST)
         return KEYS.key_parts(step).code.digests.keys()
 
-    own = {f"toolchain/kinds/detection/{name}.py" for name in ("decoders", "workers/metric", "workers/reader")}
+    own = {f"toolchain/kinds/detection/{name}.py" for name in ("board/decoders", "workers/metric", "workers/reader")}
     assert own <= code("detection") and own.isdisjoint(code("classification"))
 
 

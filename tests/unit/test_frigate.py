@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ import yaml
 
 from kit import models, yolo
 from kit.frigate import CENTRE, FEED, LABEL, LEVELS, SSD, TABLES, assert_found
+from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
 from toolchain.integrations.frigate.requests import Cut, WriteBlock
 from toolchain.integrations.frigate.workers.block import write_block
 from toolchain.integrations.frigate.workers.cuts import fit
-from toolchain.kinds.detection.kind import DECODERS
+from toolchain.kinds.detection.decoders import DECODERS
 from toolchain.onnx_graph.runtime import Session
 from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.files import ModelFiles
@@ -46,7 +48,7 @@ def test_each_cut_has_frigates_shapes_and_gives_the_same_boxes(out, model, decod
     assert [list(each.shape) for each in outputs.values()] == shapes
     assert [each.shape for each in Contract.read(out / "contract.json").outputs] == shapes
     whole = Session(out / "tail.onnx")(outputs) if (out / "tail.onnx").exists() else outputs
-    decode = DECODERS[decoder].function.load()
+    decode = partial(DECODERS[decoder].function.load(), settings=Settings())
     expected = decode(Session(model)(FEED), 64, 64)
     np.testing.assert_allclose(decode(whole, 64, 64), expected, atol=1e-3)
     if form == "table":

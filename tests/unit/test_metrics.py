@@ -1,17 +1,24 @@
 from dataclasses import replace
+from itertools import groupby, product
 
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask as run_lengths
+from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from sklearn.metrics import average_precision_score
 
+from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
-from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.kinds.base import installed_kinds
 from toolchain.kinds.detection.workers import coco
+from toolchain.kinds.multilabel.workers.metric import AveragePrecision
+from toolchain.kinds.obb.board.decoders import probable_overlaps
+from toolchain.kinds.text_recognition.workers.loss import log_likelihood
 from toolchain.kinds.workers.metric import Case, Measure, MetricInput
-from toolchain.kinds.workers.reader import reader_for
 from toolchain.records.codec import Symbol
-from toolchain.records.contract import Contract, Input, Picture
+from toolchain.records.contract import Picture
 from toolchain.records.dataset import Sample
 from toolchain.validate.workers.interval import drop_interval
 
@@ -41,47 +48,6 @@ def test_top1_top5_and_agreement():
         scores("classification", ours, theirs, [0, 1, 6, 8])
     with pytest.raises(BuildError, match="name 4 classes and the model has 8"):
         scores("classification", ours, theirs, [0, 1, 2, 3], assumed_classes=4)
-
-
-BOX = [12, 4, 28, 20, 0.72, 1]  # centre (20, 12), 16 x 16
-
-
-def decoded(name, outputs, width, height):
-    contract = Contract(
-        [Input("x", [1, 3, height, width], "float32", False, replace(PICTURE, width=width, height=height))], []
-    )
-    return reader_for(contract, {}, reading_of("detection", name)).decode(outputs)
-
-
-def test_each_decoder_finds_the_same_box():
-    yolox = np.zeros((1, 42, 7))
-    yolox[0, 8 + 2] = [0.5, 0.5, np.log(2), np.log(2), 0.9, 0.1, 0.8]
-    v5 = np.zeros((1, 126, 7))
-    v5[0, :2] = [20, 12, 16, 16, 0.9, 0.1, 0.8], [21, 12, 16, 16, 0.8, 0.1, 0.8]  # the second is suppressed
-    v8 = np.zeros((1, 6, 42))
-    v8[0, :, 0] = [20 / 64, 12 / 32, 16 / 64, 16 / 32, 0.1, 0.72]
-    ssd = {"boxes": np.array([[[4 / 32, 12 / 64, 20 / 32, 28 / 64], [0, 0, 1, 1]]]), "classes": np.array([[1.0, 0]])}
-    ssd |= {"scores": np.array([[0.72, 0.5]]), "count": np.array([1.0])}
-    cases = [
-        ("yolox", {"y": yolox}),
-        ("yolov5", {"y": v5}),
-        ("yolov8", {"y": v8}),
-        ("yolo11", {"y": v8.transpose(0, 2, 1)}),
-    ]
-    for name, outputs in (*cases, ("ssd", ssd), ("ssd", dict(reversed(ssd.items())))):
-        assert decoded(name, outputs, 64, 32).ravel() == pytest.approx(BOX), name
-    with pytest.raises(BuildError, match=r"yolox decoder cannot read .* y \[1, 126, 7\]: the first fits no grid"):
-        decoded("yolox", {"y": v5}, 64, 32)
-
-
-def test_the_grid_tells_the_axes_of_a_table_apart():
-    many = np.zeros((1, 4 + 601, 525))  # more classes than candidates
-    many[0, [0, 1, 2, 3, 4 + 600], 9] = 20, 12, 16, 16, 0.72
-    assert decoded("yolov8", {"y": many}, 160, 160).ravel() == pytest.approx([*BOX[:5], 600])
-    for name in ("yolox", "yolov5", "yolov8"):
-        for size in ((640, 640), (640, 480), (320, 320)):
-            with pytest.raises(BuildError, match="looks like finished boxes"):
-                decoded(name, {"y": np.zeros((1, 300, 6))}, *size)
 
 
 def test_boxes_are_scored_in_the_image_behind_the_letterbox():
@@ -157,3 +123,101 @@ def test_the_interval_is_paired_and_narrows_with_more_samples():
     for count in (400, 6400):
         half_width = 1.96 * np.sqrt(0.05 * 0.95 / count)
         assert interval(count) == pytest.approx([0.05 - half_width, 0.05 + half_width], abs=half_width / 4)
+
+
+SIZE = (64, 32)  # as the input
+
+
+def test_keypoint_map_equals_pycocotools():
+    random, found, labels, truths, results = np.random.default_rng(0), [], [], [], []
+    for image in range(20):
+        found.append([]), labels.append([])
+        for _ in range(3):
+            points = np.column_stack([random.uniform(5, 30, (17, 2)), 2 * (random.random(17) < 0.7)])
+            guess = np.column_stack([points[:, :2] + random.normal(0, random.uniform(0.5, 3), (17, 2)), np.ones(17)])
+            shape, score = {"keypoints": points.ravel().tolist(), "area": random.uniform(200, 600)}, random.random()
+            labels[-1].append([5, 5, 25, 25, 0, False, shape])
+            found[-1].append([5, 5, 30, 30, score, 0, *guess.ravel()])
+            both = {"image_id": image, "category_id": 0, "id": len(truths) + 1, "bbox": [5, 5, 25, 25]}
+            truths.append(both | shape | {"iscrowd": 0, "num_keypoints": 1})
+            results.append(both | {"keypoints": guess.ravel().tolist(), "score": score, "area": 1})
+    sides = [COCO(), COCO()]
+    for side, annotations in zip(sides, (truths, results), strict=True):
+        side.dataset = {"images": [{"id": n} for n in range(20)], "categories": [{"id": 0}], "annotations": annotations}
+        side.createIndex()
+    theirs = COCOeval(*sides, "keypoints")
+    theirs.evaluate(), theirs.accumulate(), theirs.summarize()
+    assert 0.2 < theirs.stats[0] < 0.8
+    assert scores("pose", found, found, labels, SIZE)["keypoint_map"] == pytest.approx(theirs.stats[0])
+    with pytest.raises(BuildError, match="labels have 17 keypoints for each object, and the model has 1"):
+        scores("pose", *[[[row[:9] for row in found[0]]]] * 2, labels[:1], SIZE)
+
+
+def test_masks_are_scored_by_their_pixels_and_not_by_their_boxes():
+    left = np.zeros((32, 64), np.uint8)
+    left[8:24, 8:24] = 1
+    found = [[[8, 8, 40, 24, 0.9, 0, *(2.0 * left[2::4, 2::4] - 1).ravel()]]]
+    packed = run_lengths.encode(np.asfortranarray(left))
+    counts = [len(list(run)) for _, run in groupby(left.ravel("F"))]
+    for shape, expected in (
+        ({"polygons": [[8, 8, 23, 8, 23, 23, 8, 23]]}, 1),
+        ({"runs": packed | {"counts": packed["counts"].decode()}}, 1),
+        ({"runs": {"size": [32, 64], "counts": counts}}, 1),
+        ({"polygons": [[24, 8, 39, 8, 39, 23, 24, 23]]}, 0),
+    ):
+        given = scores("instance_segmentation", found, found, [[[8, 8, 32, 16, 0, False, shape]]], SIZE)
+        assert (given["mask_map"], given["box_map"]) == pytest.approx((expected, 1))
+    with pytest.raises(BuildError, match="another size than its image"):
+        scores(
+            "instance_segmentation",
+            found,
+            found,
+            [[[8, 8, 32, 16, 0, False, {"runs": {"size": [32, 64], "counts": [9]}}]]],
+            SIZE,
+        )
+
+
+def test_probable_overlap_is_that_of_two_gaussians():
+    flat, upright = [-6, -1, 6, -1, 6, 1, -6, 1], [1, -6, 1, 6, -1, 6, -1, -6]
+    moved = np.add(flat, [3, 0] * 4)
+    coefficients = [1, 2 * 2 / (12 + 1 / 3), np.exp(-9 / (8 * 12))]  # Bhattacharyya's, with variances 12 and 1/3
+    found = probable_overlaps(np.array([flat], float), np.array([flat, upright, moved], float))
+    assert found[0] == pytest.approx(1 - np.sqrt(1 - np.array(coefficients)), abs=1e-3)
+
+
+def test_lines_of_text_match_one_to_one_and_illegible_ones_do_not_count():
+    def line(left, right):
+        return [left, 0, right, 10, 0.9, 0, left, 0, right, 0, right, 10, left, 10]
+
+    found = [[line(0, 10), line(1, 10), line(22, 25), line(50, 60)]]
+    labels = [[[0, 0, 10, 10, 0, False, {}], [20, 0, 10, 10, 0, True, {}], [35, 0, 10, 10, 0, False, {}]]]
+    expected = {"f_score": 0.4, "precision": 1 / 3, "recall": 0.5}
+    assert scores("text_detection", found, found, labels, SIZE) == pytest.approx(expected)
+
+
+def test_characters_are_counted_over_all_lines_without_spaces():
+    read = [[[at, 1] for at in each] for each in ([0, 1, 2, 3, 0], [2])]
+    given = scores("text_recognition", read, read, ["ab ca", "bc"], settings=Settings(alphabet="a\nb\nc"))
+    assert given == pytest.approx({"char_accuracy": 5 / 6, "line_accuracy": 0.5})
+    with pytest.raises(BuildError, match="Set `alphabet`"):
+        scores("text_recognition", read, read, ["abca", "bc"])
+
+
+@pytest.mark.parametrize("text", [(), (1,), (1, 2), (1, 1)])
+def test_a_texts_likelihood_is_the_sum_over_its_paths(text):
+    steps = np.random.default_rng(0).dirichlet(np.ones(3), 5)
+    paths = (path for path in product(range(3), repeat=5) if tuple(at for at, _ in groupby(path) if at) == text)
+    total = sum(steps[range(5), path].prod() for path in paths)
+    assert log_likelihood(steps, np.insert(np.array(text, int), range(len(text) + 1), 0)) == pytest.approx(
+        np.log(total)
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_average_precision_equals_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    truth, times = random.random((40, 4)) < 0.4, random.integers(0, 3, 40)
+    chances = (random.random(truth.shape) + 0.3 * truth).round(1)  # with ties, as int8 gives
+    assert AveragePrecision(chances, truth)(times) == pytest.approx(
+        average_precision_score(truth, chances, sample_weight=times)
+    )

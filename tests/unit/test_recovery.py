@@ -151,7 +151,9 @@ def test_bias_correction_removes_the_shift_of_rounded_weights():
 
 def test_recovery_goes_on_after_the_outputs_were_split():
     model, extremes, statistics = studied(models.boxes_and_scores())
-    (proposal,) = joins.separate_outputs(SimpleNamespace(best=Candidate(model, Recipe(extremes)), budget=0))
+    (proposal,) = joins.separate_outputs(
+        SimpleNamespace(best=Candidate(model, Recipe(extremes)), budget=0, host_first=False)
+    )
     split = proposal.candidate
     assert [each.name for each in split.floats.graph.output] == ["boxes", "scores"]
     assert set(contests_of(split.floats, statistics, PORTABLE.steps)) == set()

@@ -12,12 +12,13 @@ from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds
 from toolchain.records.artifact import Artifact, Software, TensorSpec
 from toolchain.records.contract import Contract, Input, Output
-from toolchain.records.source import Preprocessing, Signature, SourceInfo
+from toolchain.records.source import Preprocessing, Signature
 from toolchain.release.origin import class_count, public_address
 from toolchain.release.workers.origin.labels import class_names, write_labels
 from toolchain.release.workers.origin.stated import statements
 from toolchain.release.workers.selftest_vectors import write_vectors
 from toolchain.sources.locations import parse_location
+from toolchain.sources.metadata import metadata_from
 
 
 @pytest.mark.parametrize(
@@ -63,13 +64,12 @@ def test_bad_labels_are_refused(tmp_path, text, message):
 
 
 def test_what_a_source_states(tmp_path):
-    (tmp_path / "config.json").write_text('{"id2label": {"1": "dog"}, "pretrained_cfg": {"license": "mit"}}')
-    stated = statements({"config.json": tmp_path / "config.json"}, SourceInfo("transformers"), None)
+    (tmp_path / "config.json").write_text('{"pretrained_cfg": {"license": "mit"}}')
+    stated = statements({"config.json": tmp_path / "config.json"}, metadata_from({"names": {"1": "dog"}}))
     assert (stated.licence, stated.labels) == ("mit", {1: "dog"})
     many = {number: f"é{number}" for number in range(3000)}
     for names, labels in ((repr(many), many), ("__import__('os')", {}), ("{", {}), ("3", {})):
-        onnx.helper.set_model_props(source := models.classifier(), {"names": names, "model_license": "Ours"})
-        stated = statements({"m": models.save(source, tmp_path / "m")}, SourceInfo("onnx", "m"), None)
+        stated = statements({}, metadata_from({"names": names, "model_license": "Ours"}))
         assert (stated.licence, stated.labels) == ("Ours", labels)
 
 

@@ -53,7 +53,12 @@ def place(width: int, height: int, picture: Framing) -> Placement:
         ratio = max(cover[0] / width, cover[1] / height)
     else:
         ratio = min(picture.width / width, picture.height / height)
-    new_width, new_height = (max(1, int(side * ratio + 1e-6)) for side in (width, height))
+    is_centred = (
+        picture.resize == "letterbox" and picture.anchor != "top-left"
+    )  # Ultralytics rounds, and YOLOX does not
+    new_width, new_height = (
+        max(1, round(side * ratio) if is_centred else int(side * ratio + 1e-6)) for side in (width, height)
+    )
     spare = picture.width - new_width, picture.height - new_height
     if picture.resize == "crop":
         return Placement(new_width, new_height, round(spare[0] / 2), round(spare[1] / 2))

@@ -73,5 +73,5 @@ class SettleContract(Request, worker=".workers.contract:settle_contract"):
     signature: Path
     chosen: Preprocessing
     anchor: str
-    decoder: str | None  # that was found to fit
+    decoder: str | None = None  # that was found to fit
     kinds: list[SampleKind]

@@ -39,9 +39,9 @@ class Decoding(Record, file="decoding.json"):
     """How final outputs become answers. Functions are named as module:function."""
 
     settings: Json
-    decoder: str | None = None
+    decoder: Symbol | None = None
     own_decoder: str | None = None
-    answers: str | None = None
+    answers: Symbol | None = None
 
 
 class Scoring(Record):

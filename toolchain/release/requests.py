@@ -4,7 +4,7 @@ from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Json, Record, Symbol
 from toolchain.records.files import EvalFiles, ModelFiles
 from toolchain.records.manifest import ProjectName
-from toolchain.records.reading import Reading
+from toolchain.records.reading import Decoding, Reading
 from toolchain.records.score import Fallback
 from toolchain.records.source import Metadata
 
@@ -54,7 +54,7 @@ class Show(Request, worker=".workers.show:show"):
     index: Path
     run: Files  # the variant's outputs, and any tail
     reference: ModelFiles  # the float model's, with its contract
-    decoding: Path
+    decoding: Decoding
     code: Files
     labels: Path | None
     variant: str

@@ -40,7 +40,7 @@ def showing(variant: Variant, images: Data, release: ReleaseNodes, min_score: fl
             index=given["indexed"][DatasetIndex.FILE],
             run=FileSet({**model.files, **(built.files if built else {}), **run.files}).only(OUTPUTS, TAIL),
             reference=ModelFiles(files.only(Contract.FILE, TAIL) | {REFERENCE: floats[OUTPUTS]}),
-            decoding=given["decoding"][Decoding.FILE],
+            decoding=Decoding.load(given["decoding"].files),
             code=under(files, files.CODE),
             labels=given["origin"].files.get(DIST + CLASS_NAMES),
             variant=variant.name,

@@ -1,6 +1,7 @@
 """The steps of a trial: the samples that will calibrate, their labels read in each likely way, and the trial itself."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from toolchain.sources.environments import BASE
 from toolchain.sources.lockfile import Lockfile
 from toolchain.starter.datasets import Sets
 from toolchain.starter.guesses import guess_decoder, guess_preset
-from toolchain.starter.requests import Entrant, Findings, Try
+from toolchain.starter.requests import Entrant, Finding, Findings, Try
 
 AS_GIVEN, BY_NAME = "as given", "by the model's names"
 
@@ -42,6 +43,8 @@ class Trying:
         model, part = Signature.load(imported.files), self._part(AS_GIVEN, {})
         ways = labellings(str(classes) if classes else None) if part.data.settings.labelled else {}
         entrants = [self._entrant(task, model, list(self._readable(task, ways))) for task in tasks]
+        unseen = None if any(each.labellings for each in entrants) else self._task_of_validation_labels(tasks)
+        entrants = [each for each in entrants if unseen in (None, each.reading.task)]
         indexed, files = self._make(part.node), self._make(part.data.files)
         request = Try(
             model=ModelFiles(imported.files).only(MODEL, TAIL, Signature.FILE),
@@ -51,9 +54,22 @@ class Trying:
             entrants=entrants,
         )
         found = Findings.load(self._make(Node(TaskId("try", "settings"), lambda: request.step(BASE))).files)
+        if unseen:
+            return replace(found, settled=found.settled | {"labels": Finding(AS_GIVEN, "makers", {})})
         if "labels" in found.settled:
             return found
         return replace(found, labels_problem=found.labels_problem or next(iter(self._problems), None))
+
+    def _task_of_validation_labels(self, tasks: list[str]) -> str | None:
+        """Where only that set has any. Their form tells the task, and nothing is scored on them."""
+        if len(self._sets.tables) == 1 or not self._sets.labels_are_meant:
+            return None
+        data = Data(self._graph, *list(self._sets.tables.items())[1], self._root, Lockfile(self._root))
+        for task in tasks:
+            with suppress(BuildError):
+                if (node := data.add_labels(task, installed_kinds()[task].labels, data.whole)) and self._make(node):
+                    return task
+        return None
 
     def _readable(self, task: str, ways: Mapping[str, Json]) -> Iterator[str]:
         form = installed_kinds()[task].labels

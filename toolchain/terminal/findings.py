@@ -12,7 +12,9 @@ SHOWN = 5
 def print_findings(console: Console, found: Findings) -> None:
     if found.metric:
         meaning = (
-            "with your labels" if "labels" in found.settled else "between each image and its mirror, for want of labels"
+            "with your labels"
+            if found.metric != "consistency"
+            else "between each image and its mirror, for want of labels"
         )
         console.print(f"Tried as {found.task} on {found.samples} images: {found.metric} {found.score:.3f}, {meaning}.")
     rows = [(key, each.chosen, BASES[each.basis], _scores(each)) for key, each in found.settled.items()]

@@ -124,9 +124,12 @@ def cell_counts(model: Signature) -> list[int]:
 
 def channels_at(model: Signature, stride: int) -> list[int]:
     """Of each output that is a map at this stride."""
-    grid = [-(-side // stride) for side in model.image.shape[2:]] if model.image else None
-    maps = (shape for shape in model.final_shapes.values() if len(shape) > 3)
-    return [shape[1] if shape[2:4] == grid else shape[3] for shape in maps if grid in (shape[2:4], shape[1:3])]
+    sides = model.image.shape[2:] if model.image else []
+    grids = {each: [-(-side // each) for side in sides] for each in (4, 8, 16, 32, 64)}
+    maps = [shape for shape in model.final_shapes.values() if len(shape) > 3]
+    layouts = [(shape[2:4], shape[1]) for shape in maps], [(shape[1:3], shape[3]) for shape in maps]
+    fitting = max(layouts, key=lambda layout: sum(grid in grids.values() for grid, _ in layout))
+    return [channels for grid, channels in fitting if grid == grids[stride]]
 
 
 def fitting_decoder(model: Signature) -> bool | str:

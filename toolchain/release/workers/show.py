@@ -3,18 +3,19 @@
 import json
 from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 import numpy as np
 
 from toolchain.board.answers import Answer, as_json, in_words
 from toolchain.board.arrays import Array
 from toolchain.board.drawing import Canvas
+from toolchain.board.entries import DecodingEntry
 from toolchain.board.imaging import Pillow
 from toolchain.board.interpreter import Interpreter
 from toolchain.data.usercode import load_function
 from toolchain.data.workers.images import decode
 from toolchain.data.workers.tensor_file import TensorFile
-from toolchain.engine.files import read_json
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import OUTPUTS, REFERENCE, TAIL, read_class_names
@@ -26,7 +27,9 @@ def show(out: Path, request: Show) -> None:
     reference, names, shown = request.reference, read_class_names(request.labels), []
     picture = reference.contract.picture
     assert picture
-    interpret = Interpreter(read_json(request.decoding), picture, names, partial(load_function, code=request.code))
+    interpret = Interpreter(
+        cast(DecodingEntry, request.decoding.to_json()), picture, names, partial(load_function, code=request.code)
+    )
     floats = run_tail(reference.tail, TensorFile(reference[REFERENCE]))
     built = run_tail(request.run.get(TAIL), TensorFile(request.run[OUTPUTS]))
     for sample, *outputs in zip(DatasetIndex.read(request.index).samples, floats, built, strict=True):

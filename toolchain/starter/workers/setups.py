@@ -72,16 +72,18 @@ class Setups:
                 return self._by_metric(setup, reader, outputs)
             if (evidence := self.entrants[setup.task].evidence) is None:
                 return Measure.of_means(consistency=np.zeros(len(outputs)))
-            mirrored = self._outputs(self._input(setup), True)
+            mirrored = self._outputs(self.preprocessing(setup), True)
             return Measure.of_means(consistency=np.nan_to_num(evidence.load()(reader, outputs, mirrored)))
         except BuildError as error:
             return error
 
     def _read(self, setup: Setup) -> tuple[OutputReader, list[Tensors]]:
-        spec, noted = self._input(setup), self.model.noted
-        contract = Contract([spec], self.model.outputs, self.model.classes, noted.keypoints, noted.alphabet)
+        settings, noted = self.preprocessing(setup), self.model.noted
+        contract = Contract(
+            [self._input(settings)], self.model.outputs, self.model.classes, noted.keypoints, noted.alphabet
+        )
         reading = replace(self.entrants[setup.task].reading, decoder=setup.decoder or None)
-        reader, outputs = reader_for(contract, {}, reading), self._outputs(spec, False)
+        reader, outputs = reader_for(contract, {}, reading), self._outputs(settings, False)
         reader.verify(outputs)
         return reader, outputs
 
@@ -97,11 +99,11 @@ class Setups:
         metric: Callable[[MetricInput], Measure] = self.entrants[setup.task].metric.load()
         return metric(MetricInput(*given, *numbering, reader.settings))
 
-    def _input(self, setup: Setup) -> Input:
-        settings = Preprocessing(anchor="center") | self.preprocessing(setup)
-        return as_picture(Input.of(self.model.image), settings, "input")
+    def _input(self, settings: Preprocessing) -> Input:
+        return as_picture(Input.of(self.model.image), Preprocessing(anchor="center") | settings, "input")
 
-    def _run(self, spec: Input, mirrored: bool) -> list[Tensors]:
+    def _run(self, settings: Preprocessing, mirrored: bool) -> list[Tensors]:
+        spec = self._input(settings)
         assert spec.picture
         pixels = (to_pixels(image, spec.picture)[None, :, :: -1 if mirrored else 1] for image in self._images)
         feed = ({spec.name: normalised(each, spec)} for each in pixels)

@@ -44,7 +44,8 @@ def end2end(outputs: Tensors, width: int, height: int, settings: Settings) -> Ar
 
 def finished_rows(outputs: Tensors, width: int, height: int) -> Array:
     first = next((each for each in outputs.values() if each.ndim in (2, 3)), None)
-    if first is None or first.shape[-1] < 6 or first.shape[-1] in {count for _, count in pyramids(width, height)}:
+    cells = {count for _, count in pyramids(width, height)}
+    if first is None or first.shape[-1] < 6 or (first.shape[-1] in cells and first.shape[-1] > first.shape[-2]):
         raise MisfitError("the first is no list of corners, score and class")
     return first.reshape(-1, first.shape[-1])
 

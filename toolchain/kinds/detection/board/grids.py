@@ -46,14 +46,14 @@ def table(outputs: Tensors, leading: int, width: int, height: int, anchors: Sequ
 
 def levels(outputs: Tensors, width: int, height: int) -> dict[int, list[Array]]:
     """By stride, the outputs that are maps on its grid, each with a row for a cell."""
+    strides = {grid(width, height, stride): stride for stride in reversed(LEVEL_STRIDES)}
+    given = [value[0] for value in outputs.values() if value.ndim == 4]
+    layouts = (
+        [each for each in side if each.shape[:2] in strides] for side in ([e.transpose(1, 2, 0) for e in given], given)
+    )
     found: dict[int, list[Array]] = {}
-    for stride in LEVEL_STRIDES:
-        shape = grid(width, height, stride)
-        for value in outputs.values():
-            if value.ndim == 4 and value.shape[2:] == shape:
-                found.setdefault(stride, []).append(value[0].reshape(value.shape[1], -1).T)
-            elif value.ndim == 4 and value.shape[1:3] == shape:
-                found.setdefault(stride, []).append(value[0].reshape(-1, value.shape[3]))
+    for each in sorted(max(layouts, key=len), key=lambda each: strides[each.shape[:2]]):
+        found.setdefault(strides[each.shape[:2]], []).append(each.reshape(-1, each.shape[2]))
     widths = {stride: [each.shape[1] for each in maps] for stride, maps in found.items()}
     # A segmenter's prototypes lie on a finer grid, and are no level.
     found = {stride: maps for stride, maps in found.items() if widths[stride] == widths[max(found)]}

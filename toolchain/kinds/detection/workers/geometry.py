@@ -7,7 +7,7 @@ from toolchain.board.answers import Scene
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import MisfitError, Settings
 from toolchain.kinds.detection.board.suppression import overlaps
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.records.contract import Picture
 from toolchain.records.explanation import DrawnBox
 

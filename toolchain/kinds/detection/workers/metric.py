@@ -10,10 +10,11 @@ from toolchain.kinds.detection.workers.boxes import CONFIDENT, SAME_OBJECT
 from toolchain.kinds.detection.workers.coco import CocoScore
 from toolchain.kinds.detection.workers.comparison import Comparison
 from toolchain.kinds.detection.workers.geometry import Geometry
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.workers.metric import Measure, MetricInput
 
 NEAR_CHANCE = 0.02
+SILENT = 0.01  # a best score, below which boxes are in the right places only because there are so many
 
 
 def score(data: MetricInput, kind: type[Geometry] = Geometry, name: str = "map") -> Measure:
@@ -51,7 +52,7 @@ def score(data: MetricInput, kind: type[Geometry] = Geometry, name: str = "map")
     if not data.labelled:
         return Measure({"agreement": float(precision[0])}, lambda times: float(coco.resampled(times)[0]), checks)
     doubt = None
-    if precision.mean() <= NEAR_CHANCE:
+    if precision.mean() <= NEAR_CHANCE or best < SILENT:
         doubt = nothing if best < CONFIDENT else f"The float model scores {precision.mean():.3f} mAP, near chance."
     scores = {name: float(precision.mean()), f"{name}50": float(precision[0])}
     if (upright := of_boxes.by_overlap()) is not None:

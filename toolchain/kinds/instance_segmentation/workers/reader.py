@@ -12,7 +12,7 @@ from toolchain.board.decoding import MisfitError
 from toolchain.board.placement import place
 from toolchain.errors import BuildError
 from toolchain.kinds.detection.workers.geometry import Agreement, Geometry
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.detection.workers.reader import BoxReader
 from toolchain.kinds.instance_segmentation.board.decoders import mask_logits
 from toolchain.records.explanation import DrawnBox

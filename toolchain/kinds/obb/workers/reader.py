@@ -5,7 +5,7 @@ import numpy as np
 
 from toolchain.board.answers import Scene
 from toolchain.board.arrays import Array
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.detection.workers.outlines import Outlines
 from toolchain.kinds.detection.workers.reader import BoxReader
 from toolchain.kinds.obb.board.decoders import probable_overlaps

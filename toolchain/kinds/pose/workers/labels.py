@@ -3,7 +3,7 @@ from dataclasses import replace
 from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.errors import BuildError
 from toolchain.kinds.detection.workers.labels import keeping, read_objects
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 
 
 def read_poses(given: Labelling) -> Found:

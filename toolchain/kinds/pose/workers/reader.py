@@ -9,7 +9,7 @@ from toolchain.board.decoding import MisfitError
 from toolchain.errors import BuildError
 from toolchain.kinds.detection.board.suppression import areas
 from toolchain.kinds.detection.workers.geometry import Agreement, Geometry
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.detection.workers.reader import BoxReader
 from toolchain.kinds.pose.board.decoders import SET_KEYPOINTS
 from toolchain.records.explanation import DrawnBox

@@ -8,8 +8,9 @@ from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.errors import BuildError
 from toolchain.kinds.detection.workers.labels import read_outlines
-from toolchain.kinds.detection.workers.labels.boxes import Box, numbers_in
+from toolchain.kinds.detection.workers.labels.boxes import numbers_in
 from toolchain.kinds.detection.workers.labels.coco import Entry
+from toolchain.kinds.detection.workers.objects import Box
 
 ILLEGIBLE = ("###", "*")
 FORM = 'Write a file\'s name, a tab, and a list such as [{"transcription": "...", "points": [[x, y], ...]}].'

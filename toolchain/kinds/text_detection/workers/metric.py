@@ -6,7 +6,7 @@ from toolchain.board.answers import Scene
 from toolchain.board.arrays import Array
 from toolchain.errors import BuildError
 from toolchain.kinds.detection.workers.comparison import Comparison
-from toolchain.kinds.detection.workers.labels.boxes import Box
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.detection.workers.outlines import Outlines, shared_areas
 from toolchain.kinds.workers.metric import Measure, MetricInput
 

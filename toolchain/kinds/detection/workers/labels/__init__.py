@@ -5,10 +5,10 @@ from typing import cast
 
 from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.errors import BuildError
-from toolchain.kinds.detection.workers.labels.boxes import Box, Shape
 from toolchain.kinds.detection.workers.labels.coco import read_coco
 from toolchain.kinds.detection.workers.labels.voc import read_cvat, read_voc
 from toolchain.kinds.detection.workers.labels.yolo import read_yolo
+from toolchain.kinds.detection.workers.objects import Box, Shape
 
 
 def read_boxes(given: Labelling) -> Found:

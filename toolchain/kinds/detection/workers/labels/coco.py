@@ -9,7 +9,8 @@ from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, abbreviate
-from toolchain.kinds.detection.workers.labels.boxes import Box, Shape, check_sizes, numbers_in
+from toolchain.kinds.detection.workers.labels.boxes import check_sizes, numbers_in
+from toolchain.kinds.detection.workers.objects import Box, Shape
 
 PARTS = ("images", "categories", "annotations")
 # Other tools' JSON, by a key that only it has.

@@ -10,7 +10,8 @@ from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, abbreviate
-from toolchain.kinds.detection.workers.labels.boxes import Box, check_sizes, numbers_in
+from toolchain.kinds.detection.workers.labels.boxes import check_sizes, numbers_in
+from toolchain.kinds.detection.workers.objects import Box
 
 OTHER_EXPORTS = "Export the labels as Pascal VOC, CVAT for images, COCO or YOLO."
 

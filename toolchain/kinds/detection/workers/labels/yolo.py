@@ -11,7 +11,8 @@ from toolchain.data.workers.labels.classes import whole_number
 from toolchain.data.workers.labels.labelling import Found, Labelling, Size
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, abbreviate
-from toolchain.kinds.detection.workers.labels.boxes import Box, Shape, numbers_in
+from toolchain.kinds.detection.workers.labels.boxes import numbers_in
+from toolchain.kinds.detection.workers.objects import Box, Shape
 
 VISIBILITIES = {0.0, 1.0, 2.0}
 MOST = 0.8
