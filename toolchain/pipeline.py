@@ -12,7 +12,7 @@ from toolchain.data.nodes import Data
 from toolchain.devices.nodes import check_patterns, devices_of, on_device
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Graph, Node, TaskId
-from toolchain.integrations.frigate.nodes import for_frigate
+from toolchain.integrations.frigate.nodes import for_frigate, options_for_frigate
 from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.quantize.nodes import LEARNING, NEURAL_COMPRESSOR
 from toolchain.release.candidate import ReleaseCandidate, made_from
@@ -65,6 +65,8 @@ class Pipeline:
             subjects[name] = subject = add_model(source, dataset, project.root)
             for target, options in project.options[name].items():
                 fitted = for_frigate(subject, target) if project.release[name].frigate else subject
+                if project.release[name].frigate:
+                    options = options_for_frigate(target, model.decoder, options)
                 is_lenient = fitted is subject and installed_targets()[target].takes_tflite
                 orders[target][replace(subject, floats=subject.loaded) if is_lenient else fitted] = options
         # A quantization that targets share is added by the first, which must be one that insists on ONNX.

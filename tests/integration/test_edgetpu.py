@@ -14,12 +14,13 @@ from kit.standins import HERE, StandIn
 from toolchain.engine.files import files_in
 from toolchain.errors import BuildError
 from toolchain.sources.environments import TENSORFLOW
-from toolchain.targets.edgetpu.requests import Compile, Ends, Precheck
+from toolchain.targets.edgetpu.requests import Compile, Precheck
 from toolchain.targets.edgetpu.runtime import Runtime
 from toolchain.targets.edgetpu.target import EdgeTpuOptions
 from toolchain.targets.edgetpu.workers.compiler import compile_models
-from toolchain.targets.edgetpu.workers.files.tflite import read_tflite
 from toolchain.targets.edgetpu.workers.precheck import precheck
+from toolchain.targets.tflite.requests import Ends
+from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 
 
 @pytest.fixture

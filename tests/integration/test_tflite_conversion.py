@@ -15,9 +15,9 @@ from toolchain.engine.files import files_in
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.files import ModelFiles
 from toolchain.sources.environments import TENSORFLOW
-from toolchain.targets.edgetpu.requests import Compare, Locate
-from toolchain.targets.edgetpu.workers.comparison import compare, locate
-from toolchain.targets.edgetpu.workers.files.tflite import read_tflite
+from toolchain.targets.tflite.requests import Compare, Locate
+from toolchain.targets.tflite.workers.comparison import compare, locate
+from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 
 POOL = {"kernel_shape": [3, 3], "strides": [2, 2]}
 # Each follows a convolution that gives `x`, of 1 x 8 x 10 x 12, and ends in `y`.

@@ -3,7 +3,11 @@
 import hashlib
 import io
 import json
+import os
+import subprocess
 import tarfile
+
+import pytest
 
 NAME = "colours-1.0-onnx-int8"
 
@@ -26,6 +30,24 @@ def laid_out(files, folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     return folder
+
+
+def predicted(python, folder, model, images, *flags, **variables):
+    """predict.py's answers for each image. `python` is a command."""
+    command = [*python, folder / "predict.py", "--model", model, "--json", *flags, *images]
+    ended = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables, cwd=folder.parent)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return [json.loads(line)["answers"] for line in ended.stdout.splitlines() if line.startswith('{"image"')]
+
+
+def assert_alike(ours, theirs, slack=1e-3):
+    """Of answers in JSON."""
+    if isinstance(theirs, dict | list):
+        assert len(ours) == len(theirs)
+        for key in theirs if isinstance(theirs, dict) else range(len(theirs)):
+            assert_alike(ours[key], theirs[key], slack)
+    else:
+        assert ours == (pytest.approx(theirs, abs=slack) if isinstance(theirs, float) else theirs)
 
 
 def packed(files, path, *more):

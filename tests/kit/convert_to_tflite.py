@@ -7,11 +7,12 @@ from pathlib import Path
 
 from toolchain.engine.files import files_in
 from toolchain.records.files import ModelFiles
-from toolchain.targets.edgetpu.requests import Convert, Precheck, RunFew, RunPlain, Trace
-from toolchain.targets.edgetpu.workers.conversion.converter import convert
-from toolchain.targets.edgetpu.workers.conversion.tracing import trace
-from toolchain.targets.edgetpu.workers.litert import run_few, run_plain
+from toolchain.targets.edgetpu.requests import Precheck
 from toolchain.targets.edgetpu.workers.precheck import precheck
+from toolchain.targets.tflite.requests import Convert, RunFew, RunPlain, Trace
+from toolchain.targets.tflite.workers.conversion.converter import convert
+from toolchain.targets.tflite.workers.conversion.tracing import trace
+from toolchain.targets.tflite.workers.litert import run_few, run_plain
 
 for case in Path(sys.argv[1]).iterdir():
     lowered, samples = ModelFiles(files_in(case / "lowered")), case / "samples.bin"

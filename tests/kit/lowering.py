@@ -11,8 +11,8 @@ from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.qdq import Recipe, write_qdq
 from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.files import ModelFiles
-from toolchain.targets.edgetpu.requests import Lower
-from toolchain.targets.edgetpu.workers.conversion.lowering import lower
+from toolchain.targets.tflite.requests import Lower
+from toolchain.targets.tflite.workers.conversion.lowering import lower
 
 RANDOM = np.random.default_rng(0)
 PICTURE = Picture(12, 10, "rgb", "stretch", 1, "bilinear", False, "center", 0)

@@ -7,7 +7,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 from tflite import BUILTIN_OPCODE2NAME
 
-from toolchain.targets.edgetpu.workers.files.tflite import ACCELERATED, TYPES, Operator, Tensor
+from toolchain.targets.tflite.workers.flatbuffer import ACCELERATED, TYPES, Operator, Tensor
 
 BUILTINS = list(BUILTIN_OPCODE2NAME.values())
 NUMBERS = {"b": "Int8", "h": "Int16", "i": "Int32", "I": "Uint32", "Q": "Uint64"}

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from kit import dfp, tflite
 from kit.dfp import PORTS
 from toolchain.errors import BuildError
-from toolchain.targets.edgetpu.workers.files import compiled
-from toolchain.targets.edgetpu.workers.files.tflite import parse_tflite, read_tflite
-from toolchain.targets.edgetpu.workers.forecast import faults, forecast
+from toolchain.targets.edgetpu.workers import compiled
+from toolchain.targets.edgetpu.workers.forecast import forecast
 from toolchain.targets.memryx import dfp as memryx
+from toolchain.targets.tflite.workers.flatbuffer import parse_tflite, read_tflite
+from toolchain.targets.tflite.workers.readability import faults
 
 MOBILENET = "mobilenet_v1_0.25_128_quant"
 # Operators before; on the CPU after; cached and streamed bytes; oldest runtime.

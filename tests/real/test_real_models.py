@@ -8,8 +8,8 @@ import pytest
 from kit.project import REPOSITORY, Project
 from kit.tvm import differences
 from toolchain.data.workers.tensor_file import TensorFile
-from toolchain.targets.edgetpu.workers.files.tflite import read_tflite
 from toolchain.targets.edgetpu.workers.forecast import forecast
+from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 
 DATASETS = """
 [datasets]

@@ -5,10 +5,11 @@ import pytest
 from kit import dfp, tflite
 from kit.dfp import PORTS
 from toolchain.errors import BuildError
-from toolchain.targets.edgetpu.workers.files import compiled
-from toolchain.targets.edgetpu.workers.files.tflite import parse_tflite, read_tflite
-from toolchain.targets.edgetpu.workers.forecast import faults, forecast
+from toolchain.targets.edgetpu.workers import compiled
+from toolchain.targets.edgetpu.workers.forecast import forecast
 from toolchain.targets.memryx import dfp as memryx
+from toolchain.targets.tflite.workers.flatbuffer import parse_tflite, read_tflite
+from toolchain.targets.tflite.workers.readability import faults
 
 
 def test_a_dfp_of_version_5():

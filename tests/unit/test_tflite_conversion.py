@@ -11,7 +11,7 @@ from onnx import helper
 
 from kit.lowering import ONE, PLAIN, lowered, network
 from toolchain.errors import BuildError
-from toolchain.targets.edgetpu.workers.conversion.axes import plan_reshape
+from toolchain.targets.tflite.workers.conversion.axes import plan_reshape
 
 
 def test_an_if_goes_to_the_tail_with_what_its_branches_read(tmp_path):

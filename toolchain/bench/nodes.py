@@ -9,7 +9,7 @@ from toolchain.bench.cases import Case, add_timing
 from toolchain.bench.concurrency import SEPARATE, check_devices, is_co_compiled, sharing_cases
 from toolchain.bench.setups import Setup, Setups
 from toolchain.config.bench import Bench, Sharing
-from toolchain.config.devices import DeviceSettings, names_variant
+from toolchain.config.devices import SERVERS, DeviceSettings, names_variant
 from toolchain.config.project import FILE, Project
 from toolchain.config.schema import TargetOptions
 from toolchain.devices.nodes import Device, check_patterns
@@ -94,7 +94,7 @@ class Benchmarks:
             self._add_untimed(setup, reason)
             return
         for device in devices:
-            remote = device.settings.kind == "rpc"  # its threads are set when it starts, and it has no onnxruntime
+            remote = device.settings.kind in SERVERS  # its threads are set when it starts, and it has no onnxruntime
             for batch in dict.fromkeys(self._settings.batches):
                 for threads in (None if remote else dict.fromkeys(self._settings.threads)) or [None]:
                     beside = [] if remote else [self._add_single(floating, _cpu_of(device), batch, threads, [])]

@@ -31,6 +31,7 @@ def time_case(out: Path, request: TimeCase) -> str:
         modes=request.modes,
         warmup=request.warmup,
         repetitions=request.repetitions,
+        profiled=count == 1,
     )
     rounds: list[Round] = []
     try:
@@ -84,4 +85,5 @@ def _figures(rounds: Sequence[Round], mode: str, number: int, request: TimeCase)
         rounds_per_second=[rounded(each) for each in speeds],
         runtime=runtime,
         platform=rounds[-1]["platform"],
+        profile=rounds[-1]["profile"],
     )

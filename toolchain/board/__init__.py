@@ -1,1 +1,1 @@
-"""Code that also runs where edgekiln is not installed: Python 3.8 or newer, numpy, and one image library."""
+"""Code that also runs where edgekiln is not installed: Python 3.7 or newer, numpy, and one image library."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import Settings
+from toolchain.board.hints import TypedDict
 from toolchain.board.placement import Framing, place
 
 

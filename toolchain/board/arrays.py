@@ -1,6 +1,10 @@
-from typing import Any, Dict
+from typing import TYPE_CHECKING, Any, Dict
 
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
-Array = NDArray[Any]
+    Array = NDArray[Any]
+else:  # old boards have a numpy without that
+    from numpy import ndarray as Array  # noqa: N812
+
 Tensors = Dict[str, Array]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import Any
+
+from toolchain.board.hints import TypedDict
 
 
 class TensorEntry(TypedDict, total=False):
@@ -10,6 +12,7 @@ class TensorEntry(TypedDict, total=False):
     shape: list[Any]  # None for a length that varies
     dtype: str
     layout: str
+    image: dict[str, Any]
     normalization: dict[str, Any]
     quantization: dict[str, float]
     transpose: list[int]
@@ -29,6 +32,7 @@ class DecodingEntry(TypedDict, total=False):
     decoder: str
     own_decoder: str
     answers: str
+    code: str  # the folder of the user's modules
     settings: dict[str, Any]
 
 
@@ -42,3 +46,8 @@ class ModelEntry(TypedDict, total=False):
     holds: list[str]
     files: list[dict[str, str]]
     self_test: dict[str, Any]
+    name: str
+    labels: str
+    host_tail: str
+    host_steps: str
+    decoding: DecodingEntry

@@ -36,10 +36,14 @@ class Pillow:
 
     def lettering(self, text: str, height: int) -> Array:
         """The ink of a line of text, from 0 to 255."""
-        from PIL import Image, ImageDraw
+        from PIL import Image, ImageDraw, ImageFont
 
+        try:
+            font = ImageFont.load_default(0.8 * height)
+        except TypeError:  # before Pillow 10.1 it has one size, and only Latin-1
+            font, text = ImageFont.load_default(), text.encode("latin-1", "replace").decode("latin-1")
         sheet = Image.new("L", (height * (len(text) + 1), height))
-        ImageDraw.Draw(sheet).text((2, 0), text, 255, font_size=0.8 * height)
+        ImageDraw.Draw(sheet).text((2, 0), text, 255, font)
         return np.asarray(sheet)[:, : (sheet.getbbox() or (0, 0, 0))[2] + 2]
 
 

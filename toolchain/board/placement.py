@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
+
+from toolchain.board.hints import Protocol
 
 
 class Framing(Protocol):

@@ -1,7 +1,4 @@
-"""Checks this bundle on this machine: `python3 selftest.py [MODEL ...]`. The exit status is 0 if all is well.
-
-It needs numpy and the runtime that README.md names. To use a model in your own program, start from `infer`.
-"""
+"""Checks a bundle on the machine that is to run it: its files, the chip, and the answers to known inputs."""
 
 from __future__ import annotations
 
@@ -17,6 +14,8 @@ import numpy as np
 
 from toolchain.board.entries import ModelEntry
 from toolchain.board.tensors import prepare, restore
+
+SWAPPED = 0.7  # of the error. Where swapping red and blue leaves less, the colours were swapped before
 
 
 def infer(runtime: Any, model: ModelEntry, sample: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -79,6 +78,24 @@ def check_answers(folder: Path, runtime: Any, model: ModelEntry) -> Iterator[tup
             error = distance([each[name] for each in answers], [known[f"output{at}_sample{n}"] for n in samples])
             verdict = "ok" if error <= allowed else "FAIL"
             yield verdict, f"{name} is {error:.1%} from the expected values, and may be {allowed:.0%}"
+        expected = [known[f"output{at}_sample0"] for at in range(len(model["outputs"]))]
+    if _prefers_swapped_colours(runtime, model, inputs[0], answers[0], expected):
+        yield "FAIL", "the answers fit better with red and blue swapped, so the model is fed the wrong colour order"
+
+
+def _prefers_swapped_colours(
+    runtime: Any, model: ModelEntry, sample: Mapping[str, Any], answer: Mapping[str, Any], expected: Sequence[Any]
+) -> bool:
+    """A noisy model's tolerance is wider than what colours change. This comparison needs none."""
+
+    def error(outputs: Mapping[str, Any]) -> float:
+        return float(np.mean([distance([outputs[s["name"]]], [each]) for s, each in zip(model["outputs"], expected)]))
+
+    colour = [spec["name"] for spec in model["inputs"] if spec.get("image", {}).get("color", "gray") != "gray"]
+    if not colour or error(answer) < 0.01:
+        return False
+    swapped = {name: values[..., ::-1] if name in colour else values for name, values in sample.items()}
+    return error(infer(runtime, model, swapped)) < SWAPPED * error(answer)
 
 
 def check(folder: Path, model: ModelEntry, runtime_class: Any, unit: str | None) -> Iterator[tuple[str, str]]:
@@ -94,8 +111,7 @@ def check(folder: Path, model: ModelEntry, runtime_class: Any, unit: str | None)
         yield "FAIL", str(error).strip() or type(error).__name__
 
 
-def main(runtime_class: Any) -> int:
-    folder = Path(__file__).resolve().parent
+def main(folder: Path, runtime_class: Any) -> int:
     parser = argparse.ArgumentParser(description="Runs this bundle's models on known inputs.")
     parser.add_argument("models", nargs="*", metavar="MODEL", help="default: all")
     parser.add_argument("--unit", help="which accelerator or core, where there are several")

@@ -15,9 +15,12 @@ ADDRESSES = {
     "local": "local",
     "ssh": rf"ssh://(?:(?P<user>\w[\w.@-]*)@)?{HOST}(?::{PORT})?/?",
     "adb": r"adb://(?P<host>\w[\w.:-]*)?/?",
+    "rknn": r"rknn://(?P<host>\w[\w.:-]*)?/?",
     "rpc": rf"rpc://{HOST}:{PORT}(?:/[\w.-]*)?",
 }
-ONLY_FOR = {"identity": ("ssh",), "known_hosts": ("ssh",), "unit": ("local", "ssh", "adb")}
+FORMS = "`local`, `ssh://[user@]host[:port]`, `adb://[serial]`, `rknn://[serial]` or `rpc://host:port[/key]`"
+ONLY_FOR = {"identity": ("ssh",), "known_hosts": ("ssh",), "unit": ("local", "ssh", "adb", "rknn")}
+SERVERS = ("rpc", "rknn")  # these have no shell: a runtime on this machine speaks to them
 
 
 def parse_address(address: str) -> tuple[str, dict[str, str]]:
@@ -28,7 +31,7 @@ def parse_address(address: str) -> tuple[str, dict[str, str]]:
         if match and 0 < int(parts.get("port", 1)) < 2**16:
             return kind, parts
     # The address is not repeated, for it may hold a password.
-    raise ValueError("write `local`, `ssh://[user@]host[:port]`, `adb://[serial]` or `rpc://host:port[/key]`")
+    raise ValueError(f"write {FORMS}")
 
 
 def _address(text: str) -> str:
@@ -60,9 +63,7 @@ def names_variant(pattern: str, target: str, variant: str) -> bool:
 
 
 class DeviceSettings(Section):
-    address: Annotated[str, AfterValidator(_address)] = Field(
-        description="`local`, `ssh://[user@]host[:port]`, `adb://[serial]` or `rpc://host:port[/key]`."
-    )
+    address: Annotated[str, AfterValidator(_address)] = Field(description=f"{FORMS}.")
     runs: Patterns = Field(
         min_length=1,
         description="Targets or variants, such as `edgetpu`, `rknn-rk3588` or `tvm-rpi5`. `*` is a wildcard.",
@@ -105,7 +106,7 @@ class DeviceSettings(Section):
     @property
     def lock(self) -> str:
         """Devices with one lock take turns. Those on adb share its server, which ends with the step that started it."""
-        return "adb" if self.kind == "adb" else self.place.lower()
+        return "adb" if self.kind in ("adb", "rknn") else self.place.lower()
 
     @property
     def is_emulator(self) -> bool:

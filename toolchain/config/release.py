@@ -7,7 +7,15 @@ from pydantic import Field
 from toolchain.config.schema import AnyCase, Section, Text
 
 REPORTS = ("report.json", "report.html", "report.md", "junit.xml")  # in artifacts/, beside the models' folders
-BUNDLE_FILES = ("manifest.json", "SHA256SUMS", "README.md", "selftest.py", "provenance.json", "bom.cdx.json")
+BUNDLE_FILES = (
+    "manifest.json",
+    "SHA256SUMS",
+    "README.md",
+    "selftest.py",
+    "predict.py",
+    "provenance.json",
+    "bom.cdx.json",
+)
 
 
 class Release(Section):

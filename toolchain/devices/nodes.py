@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolchain import board
-from toolchain.config.devices import DeviceSettings, names_variant, parse_address
+from toolchain.config.devices import SERVERS, DeviceSettings, names_variant, parse_address
 from toolchain.config.project import FILE, Project
 from toolchain.devices.requests import Access, Infer, OnDevice
 from toolchain.engine.graph import DIST, ProjectPath, Result, Step, TaskId
+from toolchain.engine.keys.code import imports_of
 from toolchain.errors import BuildError, suggest
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files
@@ -32,7 +33,7 @@ class Device:
     @property
     def runs_here(self) -> bool:
         """Whether its Python is on this machine."""
-        return self.settings.kind in ("local", "rpc")
+        return self.settings.kind in ("local", *SERVERS)
 
     @property
     def unit(self) -> str | None:
@@ -41,8 +42,16 @@ class Device:
     def job(self, target: str, modules: Iterable[str], files: Files) -> OnDevice:
         """The script has the target's runtime, and these `modules` of board/agent/."""
         own = [BOARD / f"agent/{name}.py" for name in ("serving", *modules)]
-        agent = {path.name: path for path in (BOARD / "tensors.py", installed_targets()[target].runtime, *own)}
+        runtime = self.link_to(target) or installed_targets()[target].runtime
+        agent = {path.name: path for path in (BOARD / "tensors.py", *_parts_of(runtime), runtime, *own)}
         return OnDevice(device=self._access(), agent=agent, files=files)
+
+    def link_to(self, target: str) -> Path | None:
+        """The target's runtime for this kind of address, if it has one."""
+        links, kind = installed_targets()[target].links, self.settings.kind
+        if kind not in links and any(kind in each.links for each in installed_targets().values()):
+            raise BuildError(f"{FILE}: devices.{self.name} cannot run {target} over {kind}://.", "Correct its `runs`.")
+        return links.get(kind)
 
     def step(self, request: OnDevice, target: str, *, alone: bool = False) -> Step:
         lent = installed_targets()[target].environments if self.runs_here and not self.settings.python else ()
@@ -61,6 +70,14 @@ class Device:
         return Access.of(**access | {key: ProjectPath(self.root, access[key]) for key in relative})
 
 
+def _parts_of(runtime: Path) -> list[Path]:
+    """The modules of our targets that it imports."""
+    modules = dict.fromkeys(
+        name.rpartition(".")[0] for name in imports_of(runtime) if name.startswith("toolchain.targets.")
+    )
+    return [BOARD.parents[1] / f"{module.replace('.', '/')}.py" for module in modules]
+
+
 def devices_of(project: Project) -> dict[str, Device]:
     """In the order of models.toml, without those that this machine is told to leave out."""
     wanted = os.environ.get(SELECTION, "").replace(",", " ").split() or list(project.devices)
@@ -76,7 +93,7 @@ def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]
     """A slip must not pass for a variant without a device. `built` has the target of each variant's name."""
     idle = installed_targets().keys() - built.values()
     for pattern in patterns:
-        if pattern.partition("-")[0] in idle:
+        if pattern.partition("-")[0] in {target.partition("-")[0] for target in idle}:
             continue
         if not any(names_variant(pattern, target, variant) for variant, target in built.items()):
             known = dict.fromkeys([*built, *installed_targets()])
@@ -93,7 +110,7 @@ def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Varia
 
     @subject.graph.node(task, compiled=variant.compiled, samples=subject.validation.samples)
     def outputs(compiled: Result, samples: Result) -> Step:
-        if variant.device_obstacle:
+        if variant.device_obstacle and not device.link_to(target):
             raise BuildError(
                 f"{FILE}: devices.{device.name} cannot run {variant.name}: {variant.device_obstacle}.",
                 "Name only other variants in its `runs`.",

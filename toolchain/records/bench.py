@@ -46,6 +46,7 @@ class Figures(Record, kw_only=True):
     rounds_per_second: list[float]
     runtime: Json = field(default_factory=dict)  # in its own words
     platform: Json | None = null()
+    profile: Json | None = None  # each layer's time, and the memory, where the runtime tells them
 
 
 class Timings(Record, file="timings.json"):

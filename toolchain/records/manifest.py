@@ -5,6 +5,7 @@ from dataclasses import field
 from toolchain.records.artifact import Artifact, Interface
 from toolchain.records.codec import Json, Record
 from toolchain.records.contract import Output
+from toolchain.records.reading import Decoding
 from toolchain.records.score import Validation
 
 SCHEMA = 1
@@ -82,6 +83,8 @@ class _Named(Record, kw_only=True):
 class BundledModel(Origin, Artifact, ModelInterface, _Named, kw_only=True):
     """Files are named from the bundle's root."""
 
+    decoding: Decoding | None = None
+    host_steps: str | None = None  # the tail for numpy, where it can run it
     labels: str | None = None
     license_file: str | None = None
     frigate: str | None = None

@@ -42,6 +42,7 @@ class Decoding(Record, file="decoding.json"):
     decoder: Symbol | None = None
     own_decoder: str | None = None
     answers: Symbol | None = None
+    code: str | None = None  # in a bundle, the folder of the user's modules
 
 
 class Scoring(Record):

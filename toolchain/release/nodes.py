@@ -2,19 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 
 from toolchain.config.project import Project
 from toolchain.config.schema import TargetOptions
+from toolchain.data.usercode import code_files
+from toolchain.engine.files import files_in
 from toolchain.engine.graph import DIST, Graph, Node, Result, Step, TaskId, lineage, warnings_in
 from toolchain.errors import BuildError
 from toolchain.integrations.frigate.nodes import add_frigate_check
 from toolchain.records.artifact import Artifact
-from toolchain.records.codec import Json
+from toolchain.records.codec import Json, Symbol
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex
-from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL, TFLITE, FileSet, ModelFiles
+from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL, TFLITE, EvalFiles, FileSet, ModelFiles
 from toolchain.records.manifest import ProjectName
+from toolchain.records.reading import Decoding
+from toolchain.release.board_code import board_code
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.decoding import add_decoding
 from toolchain.release.explanation import add_explanation
@@ -25,7 +28,6 @@ from toolchain.sources.environments import BASE, TENSORFLOW
 from toolchain.targets.base import installed_targets
 from toolchain.version import VERSION
 
-BOARD = Path(__file__).parents[1] / "board"
 LONGEST_NAME = 255  # of a file
 
 
@@ -59,18 +61,22 @@ class ReleaseNodes:
 
         task = TaskId("bundle", target, variant.removeprefix(f"{target}-"))
         needs = {each.model: self._add_passed(each) for each in candidates}
-        script = {"tensors": BOARD / "tensors.py", "runtime": installed_targets()[target].runtime}
+        runtime, companion = installed_targets()[target].runtime, installed_targets()[target].companion
 
         @self._graph.node(task, passed=needs, folder="release", tolerant=True)
         def bundle(passed: Mapping[str, Result | None]) -> Step:
             results = {name: result for name, result in passed.items() if result}
             files = [(name, *each) for name, result in results.items() for each in result.files.items()]
+            decodings = [Decoding.load(each.files) for each in results.values()]
             return Pack(
                 shipped={
                     f"{name}/{file.removeprefix(DIST)}": path for name, file, path in files if file.startswith(DIST)
                 },
                 facts={f"{name}/{file}": path for name, file, path in files if not file.startswith(DIST)},
-                script=script | {"selftest": BOARD / "selftest.py"},
+                script=board_code(runtime, (own for each in decodings for own in (each.decoder, each.answers) if own)),
+                companion=Symbol(companion.writer) if companion else None,
+                companion_sources=files_in(companion.sources) if companion else {},
+                about_companion=companion.about if companion else None,
                 project=project,
                 target=target,
                 variant=variant,
@@ -90,7 +96,7 @@ class ReleaseNodes:
         answers = self._add_answers(candidate) if installed_targets()[candidate.target].takes_tflite else None
         self.grounds[candidate.gate] += [frigate] if frigate else []
         whole = [self._add_warnings(candidate), candidate.gate, origin, frigate, answers]
-        whole += [variant.subject.validation.samples, add_toolchains(candidate)]
+        whole += [variant.subject.validation.samples, add_toolchains(candidate), self.decodings[candidate.model]]
 
         def passed(
             built: Result, model: Result, made_from: Result, run: Result, others: Mapping[Node, Result]
@@ -101,6 +107,8 @@ class ReleaseNodes:
             else:
                 files |= ModelFiles(made_from.files).only(MODEL, TAIL, Contract.FILE)
             files |= FileSet(run.files).only(OUTPUTS)
+            code = code_files(self.project.root, variant.subject.model.decoder)
+            files |= {EvalFiles.CODE + name: path for name, path in code.items()}
             files |= {name: path for other in others.values() for name, path in other.files.items()}
             return Result(files, warnings=tuple(warnings_in(others.values())))
 

@@ -1,3 +1,4 @@
+from dataclasses import field
 from pathlib import Path
 
 from toolchain.engine.step import Request
@@ -82,7 +83,10 @@ class Member(Record):
 class Pack(Request, worker=".workers.bundle:pack"):
     shipped: Files  # these two have a folder for each model
     facts: Files
-    script: Files  # the modules of the self-test
+    script: Files  # all the board code that it may need
+    companion: Symbol | None = None
+    companion_sources: Files = field(default_factory=dict)
+    about_companion: str | None = None
     project: ProjectName
     target: str
     variant: str

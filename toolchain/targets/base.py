@@ -1,7 +1,7 @@
 """What a target is, and how the installed ones are found."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from toolchain.sources.requests import CompiledFormat
 from toolchain.targets.ways_out import WayOut
 from toolchain.validate.model import ModelGraph
 
+HERE = Path(__file__).parent
 FLOAT = "float"  # the name of a baseline
 
 
@@ -45,6 +46,15 @@ AddVariants = Callable[[Mapping[ModelGraph, Any]], Iterable[Variant]]
 
 
 @dataclass(frozen=True)
+class Companion:
+    """Further files for each model of a bundle, such as a program in another language."""
+
+    writer: str  # a module:function of a Packed model, which gives the files' contents by name
+    sources: Path  # a folder of files that it may read
+    about: str  # for the bundle's README
+
+
+@dataclass(frozen=True)
 class Target:
     options: type[TargetOptions]
     add_variants: AddVariants
@@ -57,6 +67,8 @@ class Target:
     compiled_format: CompiledFormat | None = None  # so that its files are refused as sources
     commands: str | None = None  # a module:function that adds subcommands to `edgekiln`
     baseline: Callable[[ModelGraph], Variant] | None = None  # adds the float model, beside which timings are set
+    links: Mapping[str, Path] = field(default_factory=dict)  # by kind of address, a `runtime` that reaches a board
+    companion: Companion | None = None
 
     def why_unavailable(self, options: TargetOptions) -> str | None:
         """A compiler that this machine lacks may be on the cluster's."""
@@ -70,7 +82,9 @@ def one_by_one(add: Callable[[ModelGraph, Any], Iterable[Variant]]) -> AddVarian
 
 @cache
 def installed_targets() -> dict[str, Target]:
-    return discover(__package__, "target", "edgekiln.targets")
+    """A folder has an underscore where its target has a hyphen."""
+    found = discover(__package__, "target", "edgekiln.targets")
+    return {name.replace("_", "-") if (HERE / name).is_dir() else name: target for name, target in found.items()}
 
 
 def compiled_formats() -> tuple[CompiledFormat, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kit import tflite
 from kit.standins.script import BEHAVIOUR, misbehave, record
-from toolchain.targets.edgetpu.workers.files.tflite import read_tflite
+from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 
 VERSION = BEHAVIOUR.get("version", "16.0.384591198")
 BANNER = f"Edge TPU Compiler version {VERSION}"

@@ -7,12 +7,13 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from toolchain.board.agent.serving import serve, stored_samples, tell
 from toolchain.board.entries import ModelEntry
+from toolchain.board.hints import TypedDict
 from toolchain.board.tensors import prepare, restore
 
 OUTPUTS_FILE = "outputs.bin"

@@ -11,13 +11,14 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from time import perf_counter, sleep
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from toolchain.board.agent.machine import describe_machine, memory_mb, others_cpu_seconds
 from toolchain.board.agent.serving import serve, stored_samples
 from toolchain.board.entries import ModelEntry
+from toolchain.board.hints import TypedDict
 from toolchain.board.tensors import prepare
 
 SHORTEST_WATCH = 0.2  # seconds: the kernel counts CPU time in hundredths
@@ -30,6 +31,7 @@ class RoundJob(TypedDict):
     modes: list[str]
     warmup: int
     repetitions: int
+    profiled: bool
 
 
 class ModeTiming(TypedDict):
@@ -44,6 +46,7 @@ class Round(TypedDict):
     models: list[tuple[dict[str, object], float, int]]  # its runtime, the seconds to load it, and calls for a request
     unloaded_mb: float | None
     platform: dict[str, object] | None
+    profile: dict[str, object] | None  # of a model that is timed alone, if its runtime gives one
 
 
 class Loaded:
@@ -161,6 +164,9 @@ def time_round(runtime_class: Any, job: RoundJob) -> Round:
             "models": [(each.about, each.load_seconds, each.calls) for each in models],
             "unloaded_mb": None if remote else unloaded,
             "platform": None if remote else describe_machine(),
+            "profile": models[0].runtime.profile()
+            if job["profiled"] and hasattr(models[0].runtime, "profile")
+            else None,
         }
 
 

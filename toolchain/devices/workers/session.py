@@ -43,7 +43,8 @@ class DeviceSession:
         """Runs the job in a new process, and gives its answer."""
         device = self._device
         python = device.python or ("python3" if device.kind in ("ssh", "adb") else sys.executable)
-        settings = QUIET | device.variables | dict(variables or {})
+        serial = {"ANDROID_SERIAL": device.host} if device.kind == "rknn" and device.host else {}
+        settings = QUIET | serial | device.variables | dict(variables or {})
         exports = " ".join(f"{name}={shlex.quote(value)}" for name, value in settings.items())
         start = f"export {exports} && {quote_path(python)} {SCRIPT} && test -f {RESULT_FILE}"
         status, said = self._link.shell(
@@ -61,7 +62,7 @@ class DeviceSession:
         device = self._device
         if status in (126, 127):
             cause = f"The device {device} cannot run {python}:{last_words(said, 1)}"
-            return BuildError(cause, f"Set `python` under {device.table} to a Python 3.8 or newer there.")
+            return BuildError(cause, f"Set `python` under {device.table} to a Python 3.7 or newer there.")
         if 128 < status < 128 + signal.NSIG:
             cause = f"The runtime on the device {device} crashed: {signal.strsignal(status - 128)}.{last_words(said)}"
             memory = status - 128 == signal.SIGKILL

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote
@@ -115,6 +116,8 @@ class Remote:
             if time.monotonic() - max(started, self._heard) > patience:
                 raise RemoteError(f"it gave no answer for {patience:.0f} s")
         error = outcome.exception()
+        if self.protocol in WEB and getattr(error, "status", None) == HTTPStatus.FORBIDDEN:
+            raise FileNotFoundError(name)  # as S3 answers a miss, where it may not be listed
         if error and not isinstance(error, FileNotFoundError):
             raise self._error(error) from None
         self._hear()

@@ -12,11 +12,17 @@ FORMS = {
 MODEL_TYPES = {"rows": "yolox", "maps": "yolox", "detections": "ssd"}  # the others are yolo-generic
 STRIDES = (8, 16, 32)
 BOX_BINS = 64  # 16 for each side
+VERSIONS = "0.17 and 0.18"  # later ones describe their models in another way
 JOIN = "frigate/join/"  # starts the names of the nodes that put unlike values into one output
 
 
-def form_for(target: str, model: str, decoder: str | None) -> str:
-    if decoder not in FORMS[target]:
+def form_for(target: str, model: str, task: str, decoder: str | None) -> str:
+    if decoder == "end2end":
+        raise BuildError(
+            f"Frigate cannot read the finished boxes of {model}, and would take them for a table of candidates.",
+            'Export it without `nms` and with `end2end=False`, or name its checkpoint, and set decoder = "yolov8".',
+        )
+    if task != "detection" or decoder not in FORMS[target]:
         takes = ", ".join(FORMS[target])
         raise BuildError(
             f"Frigate's {target} detector cannot read {model}: it needs a detector whose `decoder` is one of {takes}.",

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+from toolchain.config.project import changed_options
+from toolchain.config.schema import TargetOptions
 from toolchain.engine.graph import DIST, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
 from toolchain.integrations.frigate.detectors import FORMS, JOIN, form_for
@@ -20,7 +22,7 @@ def for_frigate(subject: ModelGraph, target: str) -> ModelGraph:
         return subject
 
     def plan(floats: Result) -> Step:
-        chosen = form_for(target, subject.name, subject.model.decoder)
+        chosen = form_for(target, subject.name, subject.model.task, subject.model.decoder)
         if TAIL in floats.files:
             raise BuildError(
                 f"models.toml: {subject.name} has both `cut` and `frigate`.",
@@ -36,6 +38,16 @@ def for_frigate(subject: ModelGraph, target: str) -> ModelGraph:
     return replace(subject, model=model, floats=floats)
 
 
+def options_for_frigate(target: str, decoder: str | None, options: TargetOptions) -> TargetOptions:
+    """Changes only what the user has not set."""
+    wanted: dict[str, object] = {}
+    if FORMS.get(target, {}).get(decoder or "") == "distributions":  # it computes on the bytes, and uint8 would wrap
+        wanted = {"io_type": "int8"}
+    elif target == "onnx":  # on NVIDIA's GPUs it cannot load int8
+        wanted = {"precision": ("int8", "float32")}
+    return changed_options(target, options, {key: wanted[key] for key in wanted.keys() - options.model_fields_set})
+
+
 def add_frigate_check(target: str, variant: Variant, origin: Node) -> Node | None:
     """With Frigate's files under dist/. None for a target that Frigate has no detector for."""
     if target not in FORMS:
@@ -44,7 +56,10 @@ def add_frigate_check(target: str, variant: Variant, origin: Node) -> Node | Non
 
     @subject.graph.node(task, built=variant.compiled, origin=origin, folder=f"{name}/{variant.name}")
     def checked(built: Result, origin: Result) -> Step:
-        labels, form = origin.files.get(DIST + CLASS_NAMES), form_for(target, name, subject.model.decoder)
+        labels, form = (
+            origin.files.get(DIST + CLASS_NAMES),
+            form_for(target, name, subject.model.task, subject.model.decoder),
+        )
         return WriteBlock(compiled=built.files, labels=labels, name=name, detector=target, form=form).step(BASE)
 
     return checked

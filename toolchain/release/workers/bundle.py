@@ -3,19 +3,23 @@
 import gzip
 import json
 import tarfile
-import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from toolchain.board.script import MAIN, join
-from toolchain.engine.files import under
+from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.engine.files import copy_files, under
+from toolchain.engine.keys.code import closure, source_of
 from toolchain.engine.keys.digests import sha256_of
 from toolchain.engine.worker import tracked, warn
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact
-from toolchain.records.codec import Json
-from toolchain.records.manifest import Manifest
+from toolchain.records.codec import Files, Json
+from toolchain.records.files import OUTPUTS, EvalFiles
+from toolchain.records.manifest import BundledModel, Manifest
+from toolchain.records.packed import Packed
+from toolchain.records.reading import Decoding
 from toolchain.release.contents import MANIFEST, SUMS, checksum_lines
 from toolchain.release.requests import Pack
 from toolchain.release.workers.bom import bill_of_materials
@@ -23,9 +27,11 @@ from toolchain.release.workers.card import model_card
 from toolchain.release.workers.manifest import listing, model_entry
 from toolchain.release.workers.provenance import provenance
 from toolchain.release.workers.selftest_vectors import write_vectors
+from toolchain.release.workers.tail import tail_steps
 from toolchain.release.workers.toolchains import Toolchain, toolchains_of
 
-SELF_TEST = "selftest.py"
+LAUNCHERS = ("selftest", "predict")
+PROVED_ON = 8  # validation samples, for a tail's steps
 
 
 def pack(out: Path, request: Pack) -> str:
@@ -34,23 +40,15 @@ def pack(out: Path, request: Pack) -> str:
     placed: dict[tuple[str, str], str] = {}
     names = _releasable(list(request.models), request.facts)
     for name in tracked(names, "packing", len(names)):
-        own, facts, about = under(request.shipped, f"{name}/"), under(request.facts, f"{name}/"), request.models[name]
-        paths, vectors = {file: f"{name}/{file}" for file in own}, Path("models", name, "selftest.npz")
-        if (artifact := Artifact.load(facts)).holds:  # such a file is stored once
-            paths[artifact.file] = placed.setdefault(
-                (artifact.file, sha256_of(own[artifact.file])), paths[artifact.file]
-            )
-        vectors.parent.mkdir(parents=True)
-        test = write_vectors(vectors, facts, name, about.self_test)
-        files = {paths[file]: path for file, path in own.items()} | {test.file: vectors}
-        entries.append(model_entry(about, facts, own, paths, name=name, self_test=test, files=listing(files)))
-        toolchains |= {each.name: each for each in toolchains_of(facts)}
+        entry, files = _model(name, request, placed)
+        entries.append(entry)
+        toolchains |= {each.name: each for each in toolchains_of(under(request.facts, f"{name}/"))}
         members |= files
 
     manifest = Manifest.of(request, reproducible=all(each.reproducible for each in entries), models=entries)
     general = {
         "README.md": _written("README.md", model_card(manifest, request)),
-        SELF_TEST: _written(SELF_TEST, _self_test(request.script)),
+        **_board_code(request.script, entries),
         "bom.cdx.json": _written("bom.cdx.json", bill_of_materials(manifest, toolchains.values())),
     }
     general["provenance.json"] = _written("provenance.json", provenance(manifest, listing(members | general)))
@@ -63,6 +61,30 @@ def pack(out: Path, request: Pack) -> str:
     _archive(bundle, stem, members)
     (out / "models.json").write_text(json.dumps(names))
     return f"{bundle.name}, {bundle.stat().st_size / 1e6:.1f} MB"
+
+
+def _model(name: str, request: Pack, placed: dict[tuple[str, str], str]) -> tuple[BundledModel, dict[str, Path]]:
+    """Its entry, and its files by their paths. `placed` has those that hold several models, which are stored once."""
+    own, facts, about = under(request.shipped, f"{name}/"), under(request.facts, f"{name}/"), request.models[name]
+    paths, artifact, decoding = {file: f"{name}/{file}" for file in own}, Artifact.load(facts), Decoding.load(facts)
+    if artifact.holds:
+        paths[artifact.file] = placed.setdefault((artifact.file, sha256_of(own[artifact.file])), paths[artifact.file])
+    vectors = _written(f"{name}/selftest.npz", "")
+    test = write_vectors(vectors, facts, name, about.self_test)
+    files = {paths[file]: path for file, path in own.items()} | {test.file: vectors}
+    entry = model_entry(about, facts, own, paths, name=name, self_test=test, decoding=decoding, files=[])
+
+    if code := {file: path for file, path in facts.items() if file.startswith(EvalFiles.CODE)}:
+        files |= {f"{name}/{file}": path for file, path in code.items()}
+        entry = replace(entry, decoding=replace(decoding, code=f"{name}/{EvalFiles.CODE}"))
+    samples = list(islice(TensorFile(facts[OUTPUTS]), PROVED_ON)) if OUTPUTS in facts else []
+    if artifact.host_tail and (steps := tail_steps(own[artifact.host_tail], samples)):
+        entry = replace(entry, host_steps=f"{name}/tail.json")
+        files[f"{name}/tail.json"] = _written(f"{name}/tail.json", steps)
+    if request.companion:
+        more = request.companion.load()(Packed(entry, files, facts.get(OUTPUTS), request.companion_sources))
+        files |= {f"{name}/{file}": _written(f"{name}/{file}", text) for file, text in more.items()}
+    return replace(entry, files=listing(files)), files
 
 
 def _releasable(passed: list[str], facts: Mapping[str, Path]) -> list[str]:
@@ -80,21 +102,18 @@ def _releasable(passed: list[str], facts: Mapping[str, Path]) -> list[str]:
     return kept
 
 
-def _self_test(modules: Mapping[str, Path]) -> str:
-    heading, future, rest = join(*modules.values()).partition("from __future__ import annotations\n\n")
-    imports, _, bodies = rest.partition("\n\n")
-    return (
-        f"#!/usr/bin/env python3\n{heading}{future}try:\n{textwrap.indent(imports, '    ')}\n"
-        "except ImportError as error:\n"
-        '    raise SystemExit(f"The self-test cannot start: {error}. README.md says what it needs.") from None\n\n'
-        f"{bodies}{MAIN}"
-    )
+def _board_code(offered: Files, models: list[BundledModel]) -> dict[str, Path]:
+    """The two scripts, with the modules that they and these models' decoders import."""
+    root, decodings = copy_files(offered, Path("board")), filter(None, (each.decoding for each in models))
+    needed = [function.module for each in decodings for function in (each.decoder, each.answers) if function]
+    return closure([*LAUNCHERS, *needed], lambda name: source_of(name, root))
 
 
 def _written(name: str, content: str | Json) -> Path:
+    (path := Path("written", name)).parent.mkdir(parents=True, exist_ok=True)
     text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
-    Path(name).write_text(text, encoding="utf-8", errors="replace")
-    return Path(name)
+    path.write_text(text, encoding="utf-8", errors="replace")
+    return path
 
 
 def _archive(bundle: Path, stem: str, members: Mapping[str, Path]) -> None:
@@ -105,6 +124,6 @@ def _archive(bundle: Path, stem: str, members: Mapping[str, Path]) -> None:
     ):
         for name, path in members.items():
             member = tarfile.TarInfo(f"{stem}/{name}")
-            member.size, member.mode = path.stat().st_size, 0o755 if name == SELF_TEST else 0o644
+            member.size, member.mode = path.stat().st_size, 0o755 if name.removesuffix(".py") in LAUNCHERS else 0o644
             with path.open("rb") as file:
                 tar.addfile(member, file)

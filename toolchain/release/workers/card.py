@@ -12,17 +12,20 @@ CHECKS = """\
 ```sh
 sha256sum -c SHA256SUMS   # or `edgekiln verify .`, which also finds extra files and checks a signature
 python3 selftest.py       # on the board: checks chip and runtime, and replays known inputs
+python3 predict.py photo.jpg --draw answers.jpg
 ```"""
 
 
 def model_card(manifest: Manifest, request: Pack) -> str:
-    project, runtime = manifest.project, request.script["runtime"]
+    project, runtime = manifest.project, request.script["toolchain/runtime.py"]
     how = (ast.get_docstring(ast.parse(runtime.read_bytes())) or "").partition("\n")[0]
     parts = [
         f"# {escaped(project.name)} {escaped(project.version)} for {escaped(manifest.variant)}",
         CHECKS,
-        f"- `selftest.py`: {escaped(how)} Needs only that and numpy, and is the example of how to use a model.\n"
-        "- `manifest.json`: All that follows, for programs.\n"
+        "- `predict.py`: From an image to its answers. Its class `Predictor` does that in your own program.\n"
+        f"- `toolchain/`: The code behind both scripts, for Python 3.7 or newer. {escaped(how)}\n"
+        + (f"- {request.about_companion}\n" if request.about_companion else "")
+        + "- `manifest.json`: All that follows, for programs.\n"
         f"- `provenance.json`, `bom.cdx.json`: What went into this build by edgekiln {manifest.edgekiln}.",
         *(part for model in manifest.models for part in _card(model, request.models[model.name].output_format)),
     ]
@@ -55,12 +58,18 @@ def _facts(model: BundledModel) -> Iterator[tuple[str, str | None]]:
     runtime, test = model.runtime.to_json(), model.self_test
     yield "File", f"{', then '.join(model.segments or [model.file])}, {model.precision}"
     yield "It holds", ", ".join(model.holds or ())
-    for file, when in ((model.host_pre, "before"), (model.host_post, "after")):
+    tail = None if model.host_steps else model.host_tail
+    for file, when in ((model.host_pre, "before"), (model.host_post, "after"), (tail, "after")):
         yield f"On the host, {when} it", file and f"{file}, which needs onnxruntime"
     yield "Task", model.task
     needs = (f"{key} {value}" for key, value in runtime.items() if key != "name" and isinstance(value, str | int))
     yield "Runtime", ", ".join([model.runtime.name, *needs])
     yield "On the board", model.setup
+    if image := next((each.image for each in model.inputs if each.image), None):
+        yield (
+            "For predict.py",
+            f"Install numpy and {'pillow' if image.antialias else 'opencv-python-headless'} with pip.",
+        )
     yield "The compiler's estimates", estimates(model.estimates) if model.estimates else None
     yield "Source", source_of(model.lineage.source)
     yield "Licence", model.license.name if model.license else "not stated: ask before you pass the model on"
@@ -107,6 +116,8 @@ def _feeding(spec: TensorSpec) -> str:
             "line": "Resize to a height of {height}, then squeeze to a width of {width} or pad on the right with {pad}",
         }[image.resize].format(**vars(image))
         smoothing = "with antialiasing, as Pillow does" if image.antialias else "without antialiasing, as OpenCV does"
+        if image.resize == "letterbox":
+            detail += ", with the resized sides " + ("rounded down" if image.anchor == "top-left" else "rounded")
         steps += [f"{detail}; {image.interpolation} {smoothing}.", f"Colour: {image.color.upper()}."]
         if rule.baked_in:
             steps.append("Feed pixels from 0 to 255: the file normalises them.")

@@ -1,44 +1,7 @@
-from dataclasses import field
 from pathlib import Path
 
 from toolchain.engine.step import Request
-from toolchain.records.artifact import TensorSpec
-from toolchain.records.codec import Files, Record
-from toolchain.records.files import ModelFiles
-from toolchain.targets.requests import CompileGroup, RunSamples
-
-
-class Lower(Request, worker=".workers.conversion.lowering:lower"):
-    model: ModelFiles
-    original: Path | None  # the source, if that is a full-integer TFLite file
-    ends: str | None
-
-
-class Convert(Request, worker=".workers.conversion.converter:convert"):
-    model: ModelFiles
-    calibration: Path | None
-    ends: str
-
-
-class Trace(Convert, worker=".workers.conversion.tracing:trace"):
-    samples: Path
-
-
-class RunFew(Request, worker=".workers.litert:run_few"):
-    model: Path
-    ends: Path
-    samples: Path
-
-
-class Compare(Request, worker=".workers.comparison:compare"):
-    int8: ModelFiles
-    samples: Path
-    run: Files
-    trace: Files = field(default_factory=dict)
-
-
-class Locate(Compare, worker=".workers.comparison:locate"):
-    name: str
+from toolchain.targets.requests import CompileGroup
 
 
 class Precheck(Request, worker=".workers.precheck:precheck"):
@@ -49,10 +12,6 @@ class Precheck(Request, worker=".workers.precheck:precheck"):
     several_parts: bool = False
 
 
-class RunPlain(RunSamples, worker=".workers.litert:run_plain"):
-    pass
-
-
 class Compile(CompileGroup, worker=".workers.compiler:compile_models"):
     segments: int
     search: bool
@@ -60,12 +19,3 @@ class Compile(CompileGroup, worker=".workers.compiler:compile_models"):
     several_parts: bool
     min_runtime: int | None
     timeout: int
-
-
-class Ends(Record, file="ends.json", kw_only=True):
-    """How a TFLite file is fed and read."""
-
-    inputs: list[TensorSpec]
-    outputs: list[TensorSpec]
-    stateful: bool | None = None
-    xnnpack: bool | None = None  # False where that delegate would compute it wrongly

@@ -21,6 +21,7 @@ class Compile(CompileGroup, worker=".workers.compiler:compile_models"):
     weight_bits: int | str
     extensions: tuple[str, ...]
     simulate: bool
+    arguments: tuple[str, ...] = ()
 
 
 class Simulate(ToolRequest, worker=".workers.simulation:simulate"):

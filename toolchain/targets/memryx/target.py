@@ -45,6 +45,7 @@ class MemryxOptions(CompilerOptions):
         default_factory=dict, description="`weight_bits` for single layers, by name."
     )
     extensions: Names = Field((), description="The compiler's built-in extensions, such as `Yolov10`.")
+    arguments: Names = Field((), description='Further words for `mx_nc`, such as `["-j", "4"]`.')
     simulate: bool = Field(
         True, description="Validates in the SDK's simulator, which is slow, if no device is declared."
     )

@@ -22,12 +22,15 @@ SCHEME = PORTABLE  # so that it shows what an NPU will give, and shares that qua
 IN_FLOAT = WayOut("float32", {"precision": "float32"}, variant="onnx-float32")
 
 
+Precision = Annotated[Literal["int8", "float16", "float32"], AnyCase]
+
+
 class OnnxOptions(Int8Options):
     format: Annotated[Literal["qdq", "qoperator"], AnyCase] = Field(
         "qdq", description="`qoperator` has fused integer operators, some of which only onnxruntime reads."
     )
-    precision: Annotated[Literal["int8", "float32"], AnyCase] = Field(
-        "int8", description="`float32` ships the imported model, and needs no calibration."
+    precision: Precision | Annotated[tuple[Precision, ...], Field(min_length=1)] = Field(
+        "int8", description="One, or a list. `float32` and `float16` need no calibration, and suit GPUs."
     )
     weight_bits: Literal[7, 8] = Field(
         8, description="With 7, an x86 CPU without VNNI gives exact results from its fast kernels."
@@ -35,11 +38,19 @@ class OnnxOptions(Int8Options):
 
 
 def add_variants(subject: ModelGraph, options: OnnxOptions) -> Iterator[Variant]:
-    name, model, form, ways = f"onnx-{options.precision}", subject.floats, FLOAT, tuple[WayOut, ...]()
-    if options.precision == "int8":
+    first, *others = dict.fromkeys([options.precision] if isinstance(options.precision, str) else options.precision)
+    yield _add_variant(subject, options, first)
+    yield from (_add_variant(subject, options, precision, precision) for precision in others)
+
+
+def _add_variant(subject: ModelGraph, options: OnnxOptions, precision: str, *suffix: str) -> Variant:
+    """`suffix` ends the names of its tasks."""
+    name, model, ways = f"onnx-{precision}", subject.floats, tuple[WayOut, ...]()
+    form = FLOAT if precision == "float32" else precision
+    if precision == "int8":
         model = quantized(subject, replace(SCHEME, weight_bits=options.weight_bits), all_int8=options.all_int8)
         form, ways = options.format, (*by_recovery(subject.model, has_float=True, all_int8=options.all_int8), IN_FLOAT)
-    compiled = _add_export(subject, model, form, f"{subject.name}/{name}")
+    compiled = _add_export(subject, model, form, f"{subject.name}/{name}", *suffix)
 
     @subject.graph.node(
         compiled.task.at("infer"), built=compiled, contract=subject.contract, samples=subject.validation.samples
@@ -48,7 +59,7 @@ def add_variants(subject: ModelGraph, options: OnnxOptions) -> Iterator[Variant]
         file, settled = built[f"dist/{subject.name}.onnx"], contract[Contract.FILE]
         return RunOnnx(model=file, contract=settled, samples=samples[SAMPLES], source_layout=True).step(BASE)
 
-    yield Variant(subject, name, model, compiled, outputs, "host", native=True, ways_out=ways)
+    return Variant(subject, name, model, compiled, outputs, "host", native=True, ways_out=ways)
 
 
 def add_float(subject: ModelGraph) -> Variant:
@@ -62,11 +73,15 @@ def add_float(subject: ModelGraph) -> Variant:
     return Variant(subject, FLOAT, subject.floats, compiled, outputs, "host", native=True)
 
 
-def _add_export(subject: ModelGraph, model: Node, form: str, folder: str | None) -> Node:
-    @subject.graph.node(TaskId("compile", "onnx", subject.name), model=model, folder=folder)
-    def compiled(model: Result) -> Step:
+def _add_export(subject: ModelGraph, model: Node, form: str, folder: str | None, *suffix: str) -> Node:
+    samples = (subject.calibration or subject.validation.samples) if form == "float16" else None
+
+    @subject.graph.node(TaskId("compile", "onnx", subject.name, *suffix), model=model, samples=samples, folder=folder)
+    def compiled(model: Result, samples: Result | None) -> Step:
         files = ModelFiles(model.files).only(MODEL, TAIL, Contract.FILE)
-        return Export(model=files, name=subject.name, form=form).step(BASE)
+        return Export(model=files, name=subject.name, form=form, samples=samples[SAMPLES] if samples else None).step(
+            BASE
+        )
 
     return compiled
 

@@ -31,8 +31,8 @@ WITH_PYTHON = (
     "/usr/lib/librknnrt.so: copy that from rknpu2/runtime/Linux in Rockchip's rknn-toolkit2 repository."
 )
 WITHOUT_PYTHON = (
-    "rknn-toolkit-lite2 does not run on this chip, so neither does selftest.py. Use Rockchip's C API, with buffers in "
-    "the NPU's own layout."
+    "rknn-toolkit-lite2 does not run on this chip, so neither do selftest.py and predict.py. Build the program in "
+    "the model's folder c/ against librknnmrt.so, from rknpu2/runtime/Linux in Rockchip's rknn-toolkit2 repository."
 )
 
 

@@ -10,27 +10,29 @@ from typing import Any
 from rknnlite.api import RKNNLite
 
 from toolchain.board.entries import ModelEntry
+from toolchain.targets.rknn.interpreter import core_mask, versions_in
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 _SAME_NPU = {"rk3588s": "rk3588", "rk3568": "rk3566"}
-_CORE_MASKS = {"auto": 0, "0": 1, "1": 2, "2": 4, "0,1": 3, "0,1,2": 7, "all": 0xFFFF}
-_CORES = {"rk3588": list(_CORE_MASKS), "rk3576": ["auto", "0", "1", "0,1", "all"]}  # the others have one
 
 
 class Runtime:
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
         """`unit` chooses among the NPU cores of an RK3588 or RK3576."""
         chip, version, self._chip = artifact["runtime"]["chip"], artifact["runtime"]["version"], _board_chip()
-        cores, choices = (unit or "auto").lower().replace(" ", ""), _CORES.get(chip, ["auto"])
-        if cores not in choices:
-            raise ValueError(f"the NPU of an {chip} has no cores {unit!r}: choose {' or '.join(choices)}")
+        cores = core_mask(chip, unit)
         if self._chip and _SAME_NPU.get(self._chip, self._chip) != _SAME_NPU.get(chip, chip):
             raise RuntimeError(f"{artifact['file']} is compiled for {chip}, and this board has an {self._chip}")
 
         # The library logs its failures, and returns -1 or None.
         self._npu = RKNNLite()
-        loaded = self._npu.load_rknn(str(folder / artifact["file"])) == 0
-        if not loaded or self._npu.init_runtime(core_mask=_CORE_MASKS[cores]) != 0:
+        try:
+            is_ready = (
+                self._npu.load_rknn(str(folder / artifact["file"])) == 0 == self._npu.init_runtime(core_mask=cores)
+            )
+        except AttributeError:  # librknnrt.so is so old that it lacks a function
+            is_ready = False
+        if not is_ready:
             self.close()
             raise RuntimeError(
                 f"the NPU did not load {artifact['file']}, which needs an {chip} and librknnrt.so {version} or newer"
@@ -44,8 +46,7 @@ class Runtime:
         return list(outputs)
 
     def describe(self) -> dict[str, object]:
-        versions = dict(re.findall(r"(API|DRV):\D*(\d+\.\d+\.\d+)", self._npu.get_sdk_version() or ""))
-        return {"name": "rknn", "version": versions.get("API"), "driver": versions.get("DRV"), "chip": self._chip}
+        return {"name": "rknn", **versions_in(self._npu.get_sdk_version()), "chip": self._chip}
 
     def close(self) -> None:
         self._npu.release()

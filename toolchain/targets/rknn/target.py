@@ -19,7 +19,7 @@ from toolchain.records.scheme import QuantScheme
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.sources.requests import CompiledFormat
-from toolchain.targets.base import Target, Variant, one_by_one
+from toolchain.targets.base import Companion, Target, Variant, one_by_one
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.requests import Approach, Compile, ForChip, Measure, Route, Simulate
@@ -145,7 +145,7 @@ def _add_variant(
         shared = for_chip(built, given, Approach.FILE)
         return Simulate.of(shared, fused=built.under("fused/"), samples=samples[SAMPLES]).step(toolkit)
 
-    no_device = None if CHIPS[chip].has_python else f"rknn-toolkit-lite2 does not run on the {chip}"
+    no_device = None if CHIPS[chip].has_python else f"rknn-toolkit-lite2 does not run on the {chip}, so use rknn://"
     variant = Variant(subject, f"rknn-{chip}", model, compiled, outputs, "simulator", device_obstacle=no_device)
     return replace(variant, ways_out=tuple(_ways_out(subject, options, chip)))
 
@@ -172,5 +172,11 @@ RUNTIME = Path(__file__).with_name("runtime.py")
 TARGET = Target(
     *(RknnOptions, one_by_one(add_variants), RUNTIME, tuple(TOOLKITS.values()), obstacle, describe),
     batches=True,
+    links={"rknn": RUNTIME.with_name("link.py")},
+    companion=Companion(
+        f"{__package__}.workers.header_file:c_program",
+        RUNTIME.with_name("c"),
+        "`MODEL/c/`: The same in C, for a model that takes an image. Its Makefile says how to build it.",
+    ),
     compiled_format=CompiledFormat("an NPU", "RKNN"),
 )

@@ -5,5 +5,5 @@ from toolchain.devices.workers.links.base import Link
 from toolchain.devices.workers.links.local import Local
 from toolchain.devices.workers.links.ssh import Ssh
 
-# A TVM RPC server has no shell. The agent runs here, and its runtime speaks to the server.
-LINKS: dict[str, type[Link]] = {"local": Local, "ssh": Ssh, "adb": Adb, "rpc": Local}
+# For a server, the agent runs here, and its runtime speaks to the board.
+LINKS: dict[str, type[Link]] = {"local": Local, "ssh": Ssh, "adb": Adb, "rpc": Local, "rknn": Local}

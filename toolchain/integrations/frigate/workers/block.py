@@ -11,13 +11,14 @@ from toolchain.board.entries import ModelEntry
 from toolchain.board.tensors import prepare
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
-from toolchain.integrations.frigate.detectors import BOX_BINS, MODEL_TYPES, STRIDES, grids
+from toolchain.integrations.frigate.detectors import BOX_BINS, MODEL_TYPES, STRIDES, VERSIONS, grids
 from toolchain.integrations.frigate.requests import WriteBlock
-from toolchain.records.artifact import Artifact, ImageSpec
+from toolchain.records.artifact import Artifact, ImageSpec, TensorSpec, is_quantized
 from toolchain.records.files import read_class_names
 
 HOME = "/config/model_cache"
 COCO_CLASSES, COCO_LABELMAP = 80, "/labelmap/coco-80.txt"
+MEMRYX_SDK = "2.1"
 RKNN_CHIPS, RKNN_RUNTIME = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588"), "2.3.2"
 
 
@@ -37,7 +38,14 @@ def write_block(out: Path, request: WriteBlock) -> str:
     block: dict[str, object] = {"path": f"{HOME}/{name}/{file}", "model_type": MODEL_TYPES.get(form, "yolo-generic")}
     block |= {"width": image.width, "height": image.height, **feeding}
     block |= _labelmap(folder, name, read_class_names(request.labels), classes)
-    lines = [f"# For a detector of type {detector}. Copy the model's folder, which holds frigate/, to {HOME}/{name}"]
+    lines = [f"# For a detector of type {detector} in Frigate {VERSIONS}."]
+    lines += [f"# Copy the model's folder, which holds frigate/, to {HOME}/{name}"]
+    if detector == "onnx" and is_quantized(artifact.precision):
+        lines += [
+            "# This file is for CPUs and OpenVINO. On an NVIDIA GPU, use the float32 bundle: int8 would not load."
+        ]
+    if {"car", "truck", "bus"} <= set(read_class_names(request.labels)):
+        lines += ["# Frigate's own COCO labels call trucks and buses `car`. These do not: track `truck` and `bus` too."]
     lines += ["model:", *(f"  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in block.items())]
     (folder / "model.yml").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return f"{block['model_type']}, {image.width}x{image.height}"
@@ -57,6 +65,13 @@ def _check_file(artifact: Artifact, name: str, detector: str) -> None:
         if found != wanted:
             why = f"it reads the chip's outputs in the order {wanted}, and the compiler chose {found}"
             raise _unfit(name, detector, why, "Name them in that order as the target's `cut_outputs`.")
+    if detector == "memryx" and artifact.runtime.extra.get("dfp_sub_version") == 0:
+        raise _unfit(name, detector, "so old a DFP takes another layout", f"Compile it with SDK {MEMRYX_SDK}.")
+    if detector == "memryx" and not f"{artifact.runtime.version}.".startswith(f"{MEMRYX_SDK}."):
+        warn(
+            f"Frigate asks for models from MemryX's SDK {MEMRYX_SDK}, and {name} is from {artifact.runtime.version}. "
+            "That SDK has no simulator for it, so such a build needs a module as a device, or `allow_unmeasured`."
+        )
     if detector == "rknn":
         chip, version = artifact.runtime.extra["chip"], str(artifact.runtime.version)
         if chip not in RKNN_CHIPS:
@@ -111,6 +126,8 @@ def _classes(artifact: Artifact, name: str, detector: str, form: str, width: int
     if shapes != wanted:
         cure = "Remove `cut`, `outputs` and `all_int8`, which change a model's outputs."
         raise _unfit(name, detector, f"it reads outputs of the shapes {wanted}, not {shapes}", cure)
+    if form == "distributions":
+        _check_logits(next(each for each in artifact.outputs if each.shape == shapes[-1]), name, detector)
     if form == "distributions" and classes in (1, BOX_BINS):
         why = f"it tells boxes from scores by their shapes, which fails with {classes} classes"
         raise _unfit(name, detector, why, "Train the model with one class more.")
@@ -121,8 +138,19 @@ def _classes(artifact: Artifact, name: str, detector: str, form: str, width: int
     return classes
 
 
+def _check_logits(spec: TensorSpec, name: str, detector: str) -> None:
+    """Frigate subtracts the zero point while they are still bytes."""
+    if spec.dtype == "uint8":
+        raise _unfit(name, detector, "it would report doubtful uint8 scores as 100%", 'Set io_type = "int8".')
+    if spec.quantization and spec.quantization.zero_point < 0:
+        why = "its arithmetic would wrap the best scores round, since their zero point is negative"
+        raise _unfit(name, detector, why, "Calibrate on images that also show background.")
+
+
 def _labelmap(folder: Path, name: str, labels: list[str], classes: int | None) -> dict[str, str]:
     cure = f"Name a file of class names as `labels` under [models.{name}.release]."
+    if labels and classes not in (None, len(labels)):
+        raise BuildError(f"Frigate would read {classes} classes from {name}, which has {len(labels)} names.", cure)
     if labels:  # numbered, since Frigate takes a first name such as "2 wheeler" for a number and a name
         (folder / "labelmap.txt").write_text("".join(f"{at} {label}\n" for at, label in enumerate(labels)), "utf-8")
         return {"labelmap_path": f"{HOME}/{name}/frigate/labelmap.txt"}

@@ -28,7 +28,8 @@ def cells(width: int, height: int, strides: Sequence[int]) -> Array:
 def pyramids(width: int, height: int) -> Iterator[tuple[tuple[int, ...], int]]:
     """Each run of strides that a detector may have, with its number of cells."""
     for first, last in combinations(range(len(STRIDES)), 2):
-        if (strides := STRIDES[first : last + 1])[0] <= FIRST_STRIDE_UP_TO:
+        strides = STRIDES[first : last + 1]
+        if strides[0] <= FIRST_STRIDE_UP_TO:
             yield strides, sum(rows * columns for rows, columns in (grid(width, height, each) for each in strides))
 
 
@@ -48,11 +49,11 @@ def levels(outputs: Tensors, width: int, height: int) -> dict[int, list[Array]]:
     """By stride, the outputs that are maps on its grid, each with a row for a cell."""
     strides = {grid(width, height, stride): stride for stride in reversed(LEVEL_STRIDES)}
     given = [value[0] for value in outputs.values() if value.ndim == 4]
-    layouts = (
-        [each for each in side if each.shape[:2] in strides] for side in ([e.transpose(1, 2, 0) for e in given], given)
-    )
+    moved = [each.transpose(1, 2, 0) for each in given]
+    layouts = [[each for each in layout if each.shape[:2] in strides] for layout in (moved, given)]
+    fitting = max(layouts, key=len)
     found: dict[int, list[Array]] = {}
-    for each in sorted(max(layouts, key=len), key=lambda each: strides[each.shape[:2]]):
+    for each in sorted(fitting, key=lambda each: strides[each.shape[:2]]):
         found.setdefault(strides[each.shape[:2]], []).append(each.reshape(-1, each.shape[2]))
     widths = {stride: [each.shape[1] for each in maps] for stride, maps in found.items()}
     # A segmenter's prototypes lie on a finer grid, and are no level.

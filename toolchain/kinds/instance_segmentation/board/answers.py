@@ -10,7 +10,8 @@ from toolchain.kinds.instance_segmentation.board.decoders import mask_logits
 
 def masks(found: Array, scene: Scene) -> list[Answer]:
     """Each is enlarged to the image's size, and cut off at its box."""
-    if not (answers := boxes(found, scene)):
+    answers = boxes(found, scene)
+    if not answers:
         return answers
     logits = mask_logits(shown_rows(found, scene), scene.picture.width, scene.picture.height)
     down, across = map(_bilinear, scene.grid_positions(*logits.shape[1:]), logits.shape[1:])

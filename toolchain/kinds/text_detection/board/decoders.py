@@ -23,10 +23,8 @@ def db(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
     rows = []
     for contour in contours[: settings.max_boxes]:
         centre, (across, down), angle = core = cv2.minAreaRect(contour)
-        if (
-            min(across, down) >= THINNEST
-            and (score := _mean_inside(chances, cv2.boxPoints(core))) >= settings.min_score
-        ):
+        score = _mean_inside(chances, cv2.boxPoints(core)) if min(across, down) >= THINNEST else -1
+        if score >= settings.min_score:
             growth = settings.unclip * across * down / (across + down)
             corners = _clockwise(cv2.boxPoints((centre, (across + growth, down + growth), angle)))
             rows.append([*corners.min(0), *corners.max(0), score, 0, *corners.ravel()])

@@ -9,12 +9,13 @@ from toolchain.engine.files import under
 from toolchain.engine.worker import announce, warn
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact, Software
-from toolchain.targets.edgetpu.requests import Compile, Ends
+from toolchain.targets.edgetpu.requests import Compile
 from toolchain.targets.edgetpu.workers import transcript
-from toolchain.targets.edgetpu.workers.files.compiled import CompiledFacts, facts_of
-from toolchain.targets.edgetpu.workers.files.tflite import DamagedError, Tflite, parse_tflite, read_tflite
+from toolchain.targets.edgetpu.workers.compiled import CompiledFacts, facts_of
 from toolchain.targets.edgetpu.workers.forecast import accelerated_share
 from toolchain.targets.edgetpu.workers.precheck import PlainArtifact
+from toolchain.targets.tflite.requests import Ends
+from toolchain.targets.tflite.workers.flatbuffer import DamagedError, Tflite, parse_tflite, read_tflite
 from toolchain.targets.workers.artifact import ship_tail
 from toolchain.targets.workers.groups import share_folder
 from toolchain.targets.workers.programs import Exit, run_program

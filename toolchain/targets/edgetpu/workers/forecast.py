@@ -2,10 +2,10 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from toolchain.records.codec import Record
-from toolchain.targets.edgetpu.workers.files.tflite import BYTE_TYPES, Operator, Tflite
+from toolchain.targets.tflite.workers.flatbuffer import BYTE_TYPES, Operator, Tflite
 
 Objection = Callable[[Operator], str | None]
 
@@ -21,24 +21,11 @@ _BY_VERSION = {
     9: "FULLY_CONNECTED",
 }
 NEWEST_VERSION = {name: version for version, names in _BY_VERSION.items() for name in names.split()}
-# These have been seen to make it refuse the whole file.
-UNREADABLE_FROM = {"CONV_2D": 6, "TRANSPOSE_CONV": 4, "QUANTIZE": 3, "EXP": 2}
-FIRST_UNKNOWN_CODE = 150
 
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 REFUSED_AT_SOME_SIZES = ("RESIZE_BILINEAR", "TRANSPOSE")
 LONGEST_SOFTMAX = 16_000
 SMALLEST_CACHE, LARGEST_CACHE = 6.85 * 2**20, 8 * 2**20  # the program takes its share of the chip's memory first
-
-
-def faults(model: Tflite) -> Iterator[str]:
-    """What must not be given to the compiler at all."""
-    for op in model.operators:
-        if op.code >= FIRST_UNKNOWN_CODE or op.version >= UNREADABLE_FROM.get(op.name, op.version + 1):
-            yield f"{op.name} version {op.version} is newer than the compiler"
-        if op.name == "FULLY_CONNECTED" and any(len(each.scales) > 1 for each in op.inputs):
-            yield "FULLY_CONNECTED has a scale for each channel"
-    yield from (f"{each.name} has an open shape" for each in model.tensors if each.is_dynamic)
 
 
 class Blocker(Record):

@@ -7,9 +7,11 @@ from toolchain.engine.files import write_json
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact, Software
-from toolchain.targets.edgetpu.requests import Ends, Precheck
-from toolchain.targets.edgetpu.workers.files.tflite import read_tflite
-from toolchain.targets.edgetpu.workers.forecast import REFUSED_AT_SOME_SIZES, Prediction, faults, forecast
+from toolchain.targets.edgetpu.requests import Precheck
+from toolchain.targets.edgetpu.workers.forecast import REFUSED_AT_SOME_SIZES, Prediction, forecast
+from toolchain.targets.tflite.requests import Ends
+from toolchain.targets.tflite.workers.flatbuffer import read_tflite
+from toolchain.targets.tflite.workers.readability import faults
 from toolchain.targets.workers.artifact import ship_tail
 
 FIT = {"yes": "fit", "perhaps": "may just fit", "no": "overflow"}

@@ -33,7 +33,7 @@ class Arguments:
             words += [self._needed("extensions", "--extensions", "--graph_extensions"), *request.extensions]
         if request.simulate and "--sim_dfp" in self._offered:
             words.append("--sim_dfp")
-        return words
+        return [*words, *request.arguments]
 
     @cached_property
     def _offered(self) -> set[str]:

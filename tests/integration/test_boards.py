@@ -1,0 +1,128 @@
+"""The targets `litert` and `ethos-u`, float16 ONNX, bundles as aarch64 under qemu, and a board that has no Python."""
+
+import json
+import os
+import subprocess
+import sys
+
+import onnx
+import pytest
+from PIL import Image
+
+from kit.arm import Program, Replay, aarch64_python
+from kit.bundles import assert_alike, laid_out, manifest_of, members, predicted
+from kit.project import Project, python_of
+from kit.standins import HERE
+from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.sources.environments import TENSORFLOW
+
+TABLES = """
+[targets]
+onnx.precision = ["int8", "float16"]
+rknn.chips = ["rk3588", "rv1106"]
+ethos-u.chips = ["u55-128", "u65-256", "u85-256"]
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("store")).with_colours()
+    project.edit('["onnx"]', '["onnx", "litert", "ethos-u", "rknn"]').append(TABLES).doit("build")
+    return project
+
+
+def unpacked(project, variant, folder):
+    return laid_out(members(project, f"colours-1.0-{variant}"), folder / variant)
+
+
+def test_the_new_targets_pass_and_share_one_conversion(built):
+    results = built.results()
+    assert {each["status"] for each in results.values()} == {"passed"} and len(built.bundles()) == len(results) == 8
+    steps = json.loads((built / "artifacts/last-run.json").read_text())["steps"]
+    assert sorted(each["status"] for each in steps if each["task"].startswith("tflite:")) == ["built", "restored"]
+    for chip in ("u55-128", "u65-256", "u85-256"):
+        (model,) = manifest_of(built, f"colours-1.0-ethos-{chip}")["models"]
+        assert (model["accelerated_mac_share"], model["cpu_layers"], model["validation"]["evidence"]) == (1, [], "host")
+        assert model["estimates"]["cycles"] > 0 and model["memory"]["sram_bytes"] > 0
+    weights = onnx.load(built / "artifacts/net/onnx-float16/net.onnx").graph.initializer
+    assert {each.data_type for each in weights if len(each.dims) > 1} == {onnx.TensorProto.FLOAT16}
+    assert "already compiled for an Ethos-U" in built.edgekiln(
+        "inspect", "artifacts/net/ethos-u55-128/net_vela.tflite", ok=False
+    )
+
+
+def test_vela_gives_the_same_bytes_and_its_memory_is_gated(built, tmp_path):
+    project = built.copy_to(tmp_path).append("ethos-u.max_flash_kb = 9999")
+    assert "compile:ethos-u:net:u55-128" in project.doit("bundle:ethos-u").built
+    for chip in ("u55-128", "u65-256", "u85-256"):
+        file = f"artifacts/net/ethos-{chip}/net_vela.tflite"
+        assert (project / file).read_bytes() == (built / file).read_bytes()
+    text = project.edit("9999", "1\nethos-u.max_sram_kb = 1").doit("validate:ethos-u:net:u55-128", ok=False).text
+    assert "KB of sram, and `max_sram_kb` is 1." in text and "KB of flash, and `max_flash_kb` is 1." in text
+    text = project.append('ethos-u.system_config = "Mine"').doit("compile:ethos-u:net:u55-128", ok=False).text
+    assert "Mine" in text and "Check `system_config`" in text
+
+
+@pytest.mark.parametrize("variant", ["onnx-int8", "litert"])
+def test_real_runtimes_on_aarch64_give_the_hosts_answers(built, tmp_path, variant):
+    python, folder = aarch64_python(), unpacked(built, variant, tmp_path)
+    assert "The self-test passed" in subprocess.check_output([*python, folder / "selftest.py"], text=True)
+    shown = json.loads(built.edgekiln("run", "net", "val/00.bmp", "--variant", variant, "--json").splitlines()[-1])
+    assert_alike(predicted(python, folder, "net", [built / "val/00.bmp"]), [shown[0]["answers"]], slack=0.02)
+
+
+def test_an_ethos_bundle_shows_on_a_pc_what_to_expect(built, tmp_path):
+    script = unpacked(built, "ethos-u55-128", tmp_path) / "selftest.py"
+    assert "The self-test passed" in subprocess.check_output([python_of(TENSORFLOW), "-I", script], text=True)
+
+
+def replaying(built, chip, folder, version="2.3.2"):
+    """The bundle, and a stand-in that passes its self-test and gives the simulator's outputs for the first image."""
+    bundle = unpacked(built, f"rknn-{chip}", folder)
+    replay = Replay(folder / f"replay-{chip}", manifest_of(built, f"colours-1.0-rknn-{chip}")["models"][0], version)
+    replay.pass_self_test(bundle / "net/selftest.npz")
+    replay.answer(next(iter(TensorFile(built.stored(f"infer:rknn:net:{chip}", "outputs.bin")))))
+    return bundle, replay
+
+
+def test_rockchips_own_python_library_over_a_stand_in_and_an_older_runtime(built, tmp_path):
+    python, (bundle, replay) = aarch64_python(), replaying(built, "rk3588", tmp_path, version="2.1.0")
+    said = subprocess.check_output([*python, bundle / "selftest.py"], text=True, env=os.environ | replay.variables)
+    assert "note  the runtime is older than 2.3.2" in said and "The self-test passed" in said
+    (answers,) = predicted(python, bundle, "net", [built / "val/00.bmp"], **replay.variables)
+    judged = next(iter(TensorFile(built.stored("samples:net:val", "samples.bin"))))["image"]
+    assert answers[0]["class_id"] == 0 and abs(replay.last_input - judged.ravel().astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize(("chip", "machine"), [("rk3588", "aarch64"), ("rv1106", "arm")])
+def test_the_c_program_of_a_real_bundle(built, tmp_path, chip, machine):
+    bundle, replay = replaying(built, chip, tmp_path)
+    program = Program(bundle / "net/c", machine, replay)
+    assert program.run().stdout.endswith("The self-test passed.\n")
+    Image.open(built / "val/00.bmp").save(tmp_path / "0.ppm")
+    shown = json.loads(
+        built.edgekiln("run", "net", "val/00.bmp", "--variant", f"rknn-{chip}", "--json").splitlines()[-1]
+    )
+    program.assert_answers(tmp_path / "0.ppm", shown[0]["answers"])
+
+
+def test_a_board_without_python_is_validated_and_timed_through_its_server(built, tmp_path):
+    project = built.copy_to(tmp_path)
+    variables = f'{{ PYTHONPATH = "{HERE}/toolkit", BOARD_MODEL = "{project.root}/net.onnx" }}'
+    project.append(f'[devices.cam]\naddress = "rknn://cam1"\nruns = "rknn-rv1106"\npython = "{sys.executable}"')
+    project.append(
+        f'variables = {variables}\n[bench]\ndevices = "cam"\nvariants = "rknn-rv1106"\nrounds = 2\nrepetitions = 3'
+    )
+    project.doit("validate:rknn", "bench")
+    assert project.results()["net", "rknn-rv1106"]["evidence"] == "device"
+    (timed,) = json.loads((project / "bench-history.jsonl").read_text())["entries"]
+    assert (timed["median_ms"], timed["profile"]["memory"]["total_memory"]) == (1.5, 3030)
+    assert timed["profile"]["layers"][1] == {"name": "Conv:first", "op": "ConvRelu", "on": "NPU", "ms": 1.99}
+
+    assert (
+        "adb reaches no rknn_server on an rv1106" in project.edit("cam1", "cam2").doit("validate:rknn", ok=False).text
+    )
+    assert (
+        "cannot run onnx over rknn://"
+        in project.edit('runs = "rknn-rv1106"', 'runs = ["rknn", "onnx"]').doit("validate:onnx", ok=False).text
+    )

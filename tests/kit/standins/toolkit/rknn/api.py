@@ -1,0 +1,44 @@
+"""Stands in for rknn-toolkit2 with a board on adb. It computes $BOARD_MODEL, and reports as eval_perf is seen to."""
+
+import os
+
+import numpy as np
+import onnxruntime
+
+TABLE = """\
+ID   OpType         DataType Target InputShape           OutputShape  Cycles(DDR/NPU/Total) Time(us) MacUsage(%)  FullName
+1    InputOperator  INT8     CPU    \\                    (1,3,32,48)  0/0/0                 15                    InputOperator:image
+2    ConvRelu       INT8     NPU    (1,3,32,48),(8,3,3,3) (1,8,16,24) 762/921/921           1990     4.34/0.00/0.00  Conv:first
+Total Operator Elapsed Per Frame Time(us): 2005
+"""  # noqa: E501
+
+
+class RKNN:
+    is_taken = False
+
+    def load_rknn(self, path):
+        with open(path, "rb") as file:  # noqa: PTH123
+            return 0 if file.read(4) == b"RKNN" else -1
+
+    def init_runtime(self, target, device_id, core_mask, perf_debug=False, eval_mem=False):
+        if (target, device_id) != ("rv1106", "cam1") or RKNN.is_taken:
+            return -1
+        self._session, self._flags = onnxruntime.InferenceSession(os.environ["BOARD_MODEL"]), (perf_debug, eval_mem)
+        RKNN.is_taken = True
+        return 0
+
+    def inference(self, inputs):
+        return self._session.run(None, {"image": inputs[0].transpose(0, 3, 1, 2) / np.float32(255)})
+
+    def eval_perf(self, is_print, fix_freq):
+        return TABLE if self._flags[0] else "Performance\nTotal Time(us): 1500\nFPS: 666.67\n"
+
+    def eval_memory(self, is_print):
+        assert self._flags[1]
+        return {"weight_memory": 1000, "internal_memory": 2000, "other_memory": 30, "total_memory": 3030}
+
+    def get_sdk_version(self):
+        return "RKNN VERSION:\n  API: 2.3.2 (a@2026-01-01T00:00:00)\n  DRV: rknn_server: 2.3.2 (b)\n"
+
+    def release(self):
+        RKNN.is_taken = False

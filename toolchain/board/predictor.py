@@ -1,0 +1,111 @@
+"""From an image to a bundled model's answers, by the steps that its gate judged."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from toolchain.board.answers import Answer, as_json, in_words
+from toolchain.board.arrays import Array, Tensors
+from toolchain.board.drawing import Canvas
+from toolchain.board.entries import ModelEntry
+from toolchain.board.imaging import library_for
+from toolchain.board.interpreter import SHOWN, Interpreter
+from toolchain.board.preprocess import to_pixels
+from toolchain.board.selftest import infer
+from toolchain.board.steps import Tail
+
+
+class BundlePredictor:
+    def __init__(self, folder: Path, runtime_class: Any, model: str | None = None, unit: str | None = None) -> None:
+        models = {each["name"]: each for each in json.loads((folder / "manifest.json").read_bytes())["models"]}
+        if model not in models and (model or len(models) > 1):
+            raise ValueError(f"name one of this bundle's models: {', '.join(models)}")
+        self.entry: ModelEntry = models[model or next(iter(models))]
+        image, decoding = self.entry["inputs"][0].get("image"), self.entry["decoding"]
+        if not image or len(self.entry["inputs"]) > 1:
+            raise ValueError(
+                f"{self.entry['name']} does not take one image. Feed it arrays with `infer` of selftest.py"
+            )
+        self._picture: Any = SimpleNamespace(**{"anchor": "center", "pad": 0, "crop_fraction": 1, **image})
+        self._library, self._tail = library_for(self._picture), _tail_of(folder, self.entry)
+        if "code" in decoding:
+            sys.path.insert(0, str(folder / decoding["code"]))
+        labels = (folder / self.entry["labels"]).read_text("utf-8").split("\n")[:-1] if "labels" in self.entry else []
+        self._interpret = Interpreter(decoding, self._picture, labels)
+        self._runtime = runtime_class(folder, self.entry, unit)
+
+    def __call__(self, image: Array | str | os.PathLike[str], min_score: float = SHOWN) -> list[Answer]:
+        """`image` is a file, or an array of height x width x 3 bytes in RGB. OpenCV's frames are BGR: give
+        `frame[..., ::-1]`. Places are in that image's pixels.
+        """
+        rgb = self.read(image)
+        outputs = infer(
+            self._runtime, self.entry, {self.entry["inputs"][0]["name"]: to_pixels(rgb, self._picture)[None]}
+        )
+        return self._interpret(self._tail(outputs), rgb.shape[1], rgb.shape[0], min_score)
+
+    def read(self, image: Array | str | os.PathLike[str]) -> Array:
+        if not isinstance(image, np.ndarray):
+            return self._library.read(Path(image))
+        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            raise ValueError(f"an image is height x width x 3 of uint8, and not {image.shape} of {image.dtype}")
+        return np.ascontiguousarray(image)
+
+    def draw(self, image: Array | str | os.PathLike[str], answers: list[Answer], path: str | os.PathLike[str]) -> None:
+        canvas = Canvas(self.read(image), self._library)
+        canvas.paint(answers)
+        self._library.write(Path(path), canvas.pixels)
+
+    def close(self) -> None:
+        self._runtime.close()
+
+
+def _tail_of(folder: Path, entry: ModelEntry) -> Callable[[Tensors], Tensors]:
+    if "host_steps" in entry:
+        return Tail(json.loads((folder / entry["host_steps"]).read_bytes()))
+    if "host_tail" not in entry:
+        return lambda outputs: outputs
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(str(folder / entry["host_tail"]), providers=["CPUExecutionProvider"])
+    inputs, outputs = ([each.name for each in side] for side in (session.get_inputs(), session.get_outputs()))
+    return lambda given: dict(zip(outputs, session.run(outputs, {name: given[name] for name in inputs})))
+
+
+def main(predictor_class: Callable[..., BundlePredictor]) -> int:
+    parser = argparse.ArgumentParser(description="Prints what a model of this bundle finds in images.")
+    parser.add_argument("images", nargs="+", metavar="IMAGE")
+    parser.add_argument("--model", help="which one, where the bundle has several")
+    parser.add_argument("--unit", help="which accelerator or core, where there are several")
+    parser.add_argument("--min-score", type=float, default=SHOWN, help=f"of an object; default: {SHOWN}")
+    parser.add_argument("--draw", metavar="FILE", help="write a picture of one image's answers")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each image")
+    options, subject = parser.parse_args(), "the model"
+    if options.draw and len(options.images) > 1:
+        parser.error("--draw takes one image")
+    if options.draw and Path(options.draw).resolve() == Path(options.images[0]).resolve():
+        parser.error("--draw would write over the image")
+    try:
+        predictor = predictor_class(options.model, options.unit)
+        for subject in options.images:
+            answers = predictor(subject, options.min_score)
+            lines = "\n  ".join([subject, *(list(map(in_words, answers)) or ["nothing"])])
+            print(json.dumps({"image": subject, "answers": list(map(as_json, answers))}) if options.json else lines)
+        if options.draw:
+            subject = options.draw
+            predictor.draw(options.images[0], answers, options.draw)
+        predictor.close()
+    except ImportError as error:
+        parser.exit(1, f"predict.py cannot start: {error}. README.md says what it needs.\n")
+    except (OSError, ValueError, RuntimeError) as error:
+        parser.exit(1, f"error: {subject}: {error}\n")
+    return 0

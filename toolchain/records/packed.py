@@ -1,0 +1,13 @@
+from pathlib import Path
+
+from toolchain.records.codec import Files, Record
+from toolchain.records.manifest import BundledModel
+
+
+class Packed(Record):
+    """A model that is being bundled, as a target's companion sees it."""
+
+    entry: BundledModel
+    files: Files  # by their paths in the bundle
+    outputs: Path | None  # of the validation samples
+    sources: Files  # the companion's own

@@ -1,0 +1,51 @@
+"""Spells a tail out as steps, which a board runs without onnxruntime."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, TensorProto, helper, numpy_helper
+
+from toolchain.board.arrays import Tensors
+from toolchain.board.steps import OPERATORS, Constant, Step, Steps, Tail
+from toolchain.onnx_graph.files import read_model
+from toolchain.onnx_graph.runtime import Session
+
+
+def tail_steps(tail: Path, samples: Sequence[Tensors]) -> str | None:
+    """As JSON. None unless numpy gives what onnxruntime does for these outputs of the head."""
+    graph, session = read_model(tail).graph, Session(tail)
+    if not all(node.op_type in OPERATORS for node in graph.node):
+        return None
+    constants = {each.name: _constant(each) for each in graph.initializer}
+    text = json.dumps(Steps(schema=1, constants=constants, steps=list(map(_step, graph.node)), outputs=session.outputs))
+    in_numpy = Tail(json.loads(text))
+    try:
+        return text if samples and all(_are_equal(in_numpy(each), session(each)) for each in samples) else None
+    except (ValueError, TypeError, LookupError) as error:  # an attribute or an operand that the board's steps lack
+        print(f"The tail stays with onnxruntime: {error!r}")
+        return None
+
+
+def _are_equal(ours: Tensors, theirs: Tensors) -> bool:
+    return all(
+        ours[name].shape == each.shape and np.allclose(ours[name], each, rtol=1e-4, atol=1e-4, equal_nan=True)
+        for name, each in theirs.items()
+    )
+
+
+def _constant(tensor: TensorProto) -> Constant:
+    values = numpy_helper.to_array(tensor)
+    return Constant(dtype=values.dtype.name, shape=list(values.shape), values=values.ravel().tolist())
+
+
+def _step(node: NodeProto) -> Step:
+    attributes = {each.name: _plain(each) for each in node.attribute}
+    attributes |= {"num_outputs": len(node.output)} if node.op_type == "Split" else {}
+    return Step(op=node.op_type, inputs=list(node.input), outputs=list(node.output), attributes=attributes)
+
+
+def _plain(attribute: AttributeProto) -> object:
+    value = helper.get_attribute_value(attribute)
+    return _constant(value) if isinstance(value, TensorProto) else value.decode() if isinstance(value, bytes) else value

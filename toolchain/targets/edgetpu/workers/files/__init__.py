@@ -1,1 +1,0 @@
-"""Readers of TFLite files, plain and compiled. They trust no byte."""

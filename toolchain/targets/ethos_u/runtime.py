@@ -1,0 +1,18 @@
+"""Runs the file that Vela was given, in LiteRT's reference kernels, to show on a PC what the NPU should answer."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from toolchain.targets.tflite.interpreter import LiteRuntime, TfliteEntry
+
+
+class EthosEntry(TfliteEntry, total=False):
+    plain_file: str
+
+
+class Runtime(LiteRuntime):
+    def __init__(self, folder: Path, artifact: EthosEntry, unit: str | None = None) -> None:
+        plain = artifact.copy()
+        plain["file"], plain["reference_kernels"] = artifact["plain_file"], True
+        super().__init__(folder, plain)

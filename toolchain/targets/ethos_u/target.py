@@ -1,0 +1,97 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolchain.config.schema import AnyCase, Count, OneOrMany, TargetOptions, Text, one_of
+from toolchain.engine.environments import Environment
+from toolchain.engine.graph import Node, Result, Step, TaskId
+from toolchain.errors import BuildError
+from toolchain.records.files import TAIL
+from toolchain.sources.locations import local_path
+from toolchain.sources.requests import CompiledFormat
+from toolchain.targets.base import Target, Variant, one_by_one
+from toolchain.targets.ethos_u.requests import Compile
+from toolchain.targets.tflite.nodes import PlainFile, add_host_run, add_plain_file
+from toolchain.targets.tflite.requests import PLAIN, Ends
+from toolchain.targets.ways_out import by_recovery
+from toolchain.validate.model import ModelGraph
+
+HERE = Path(__file__).parent
+VELA = Environment("vela", "Arm's Vela compiler", HERE / "locks/vela.txt", megabytes=70)
+MULTIPLIERS = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
+CHIPS = [f"{family}-{count}" for family, counts in MULTIPLIERS.items() for count in counts]
+# A system and a memory mode from Arm's vela.ini.
+USUAL = {
+    "u55": ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
+    "u65": ("Ethos_U65_High_End", "Dedicated_Sram"),
+    "u85": ("Ethos_U85_SYS_DRAM_Mid", "Dedicated_Sram"),
+}
+NO_DEVICE = "an Ethos-U runs firmware, and no Python"
+
+
+class EthosOptions(TargetOptions):
+    chips: Annotated[tuple[Annotated[str, AnyCase, one_of("chip", CHIPS)], ...], OneOrMany] = Field(
+        ("u55-128",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
+    )
+    max_sram_kb: Count | None = Field(None, description="Vela aims at this, and the gate fails a file that needs more.")
+    max_flash_kb: Count | None = Field(None, description="The gate fails a larger file.")
+    optimise: Annotated[Literal["performance", "size"], AnyCase] = Field(
+        "performance", description="`size` needs the least SRAM."
+    )
+    config: Text | None = Field(None, description="Your chip maker's `.ini` file for Vela. Arm's unless set.")
+    system_config: Text | None = Field(None, description="A system in that file. A usual one for the chip unless set.")
+    memory_mode: Text | None = Field(
+        None, description="Likewise. `Shared_Sram` for the U55, and else `Dedicated_Sram` with 384 KB."
+    )
+    io_type: Annotated[Literal["uint8", "int8"], AnyCase] | None = Field(
+        None, description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."
+    )
+
+
+def add_variants(subject: ModelGraph, options: EthosOptions) -> Iterator[Variant]:
+    plain = add_plain_file("ethos-u", subject, options.io_type)
+    outputs = add_host_run(subject, plain, reference_kernels=True)
+    ways = tuple(by_recovery(subject.model, has_float=False))
+    for chip in dict.fromkeys(options.chips):
+        compiled = _add_compilation(subject, options, plain, chip)
+        yield Variant(
+            subject, f"ethos-{chip}", plain.lowered, compiled, outputs, "host", device_obstacle=NO_DEVICE, ways_out=ways
+        )
+
+
+def _add_compilation(subject: ModelGraph, options: EthosOptions, plain: PlainFile, chip: str) -> Node:
+    name, (system, mode) = subject.name, USUAL[chip.partition("-")[0]]
+
+    @subject.graph.node(
+        TaskId("compile", "ethos-u", name, chip),
+        model=plain.lowered,
+        tflite=plain.converted,
+        after=(plain.checked,),
+        folder=f"{name}/ethos-{chip}",
+    )
+    def compiled(model: Result, tflite: Result) -> Step:
+        config = local_path(options.config, subject.root) if options.config else None
+        if config and not config.is_file():
+            raise BuildError(f"models.toml: the `config` of ethos-u, {options.config}, is not a file.", "Correct it.")
+        return Compile(
+            model=tflite[PLAIN],
+            ends=tflite[Ends.FILE],
+            tail=model.files.get(TAIL),
+            name=name,
+            chip=chip,
+            config=config,
+            system_config=options.system_config or system,
+            memory_mode=options.memory_mode or mode,
+            **options.model_dump(include={"optimise", "max_sram_kb", "max_flash_kb"}),
+        ).step(VELA)
+
+    return compiled
+
+
+TARGET = Target(
+    *(EthosOptions, one_by_one(add_variants), HERE / "runtime.py", (VELA,)),
+    takes_tflite=True,
+    compiled_format=CompiledFormat("an Ethos-U", "....TFL3", "ethos_u_command_stream"),
+)

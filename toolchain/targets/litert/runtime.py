@@ -1,0 +1,7 @@
+"""Runs a TFLite file in LiteRT, with its default kernels."""
+
+from toolchain.targets.tflite.interpreter import LiteRuntime
+
+
+class Runtime(LiteRuntime):
+    pass

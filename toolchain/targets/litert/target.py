@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolchain.config.schema import AnyCase, TargetOptions
+from toolchain.engine.environments import HOST
+from toolchain.engine.graph import Result, Step
+from toolchain.records.files import TAIL
+from toolchain.sources.environments import TENSORFLOW
+from toolchain.targets.base import Target, Variant, one_by_one
+from toolchain.targets.litert.requests import Ship
+from toolchain.targets.tflite.nodes import add_host_run, add_plain_file
+from toolchain.targets.tflite.requests import PLAIN, Ends
+from toolchain.targets.ways_out import by_recovery
+from toolchain.validate.model import ModelGraph
+
+
+class LiteRtOptions(TargetOptions):
+    io_type: Annotated[Literal["uint8", "int8"], AnyCase] | None = Field(
+        None, description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."
+    )
+
+
+def add_variants(subject: ModelGraph, options: LiteRtOptions) -> Iterator[Variant]:
+    plain, name = add_plain_file("litert", subject, options.io_type), subject.name
+
+    @subject.graph.node(
+        plain.lowered.task.at("compile"),
+        model=plain.lowered,
+        tflite=plain.converted,
+        after=(plain.checked,),
+        folder=f"{name}/litert",
+    )
+    def shipped(model: Result, tflite: Result) -> Step:
+        return Ship(model=tflite[PLAIN], ends=tflite[Ends.FILE], tail=model.files.get(TAIL), name=name).step(HOST)
+
+    outputs, ways = add_host_run(subject, plain), tuple(by_recovery(subject.model, has_float=False))
+    yield Variant(subject, "litert", plain.lowered, shipped, outputs, "host", native=True, ways_out=ways)
+
+
+RUNTIME = Path(__file__).with_name("runtime.py")
+TARGET = Target(LiteRtOptions, one_by_one(add_variants), RUNTIME, (TENSORFLOW,), takes_tflite=True)

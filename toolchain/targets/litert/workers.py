@@ -1,0 +1,28 @@
+import shutil
+from pathlib import Path
+
+from toolchain.records.artifact import Artifact, Software
+from toolchain.targets.litert.requests import Ship
+from toolchain.targets.tflite.requests import Ends
+from toolchain.targets.workers.artifact import ship_tail
+
+SETUP = "Install ai-edge-litert with pip. On Android, add the library com.google.ai.edge.litert:litert."
+
+
+class LiteArtifact(Artifact, Ends, kw_only=True):
+    pass
+
+
+def ship(out: Path, request: Ship) -> str:
+    (dist := out / "dist").mkdir()
+    file = shutil.copyfile(request.model, dist / f"{request.name}.tflite")
+    LiteArtifact.of(
+        Ends.read(request.ends),
+        file=file.name,
+        precision="int8",
+        runtime=Software("litert"),
+        float_mac_share=0.0,
+        host_tail=ship_tail(dist, request.name, request.tail),
+        setup=SETUP,
+    ).save(out)
+    return f"{file.stat().st_size / 1e6:.1f} MB"

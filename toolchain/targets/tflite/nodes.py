@@ -1,0 +1,96 @@
+"""The nodes from a model to its full-integer TFLite file. Targets that ask for the same file share it in the store."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from toolchain.engine.graph import Node, Result, Step, TaskId
+from toolchain.quantize.nodes import quantized
+from toolchain.records.files import SAMPLES, TFLITE, ModelFiles
+from toolchain.records.scheme import PORTABLE
+from toolchain.sources.environments import BASE, TENSORFLOW
+from toolchain.targets.tflite.requests import PLAIN, Compare, Convert, Ends, Locate, Lower, RunFew, RunPlain, Trace
+from toolchain.validate.model import ModelGraph
+
+SCHEME = replace(PORTABLE, has_float=False)
+CONVERTER = replace(TENSORFLOW, preload=("tensorflow", "onnx"))  # steps that only run LiteRT need not wait for it
+
+
+@dataclass(frozen=True)
+class PlainFile:
+    lowered: Node  # the model that it computes, with the tail that TFLite has no integer form for
+    converted: Node  # model.tflite and ends.json
+    checked: Node  # warns if it parts from its int8 graph
+
+
+def add_plain_file(target: str, subject: ModelGraph, ends: str | None, *, for_old_readers: bool = False) -> PlainFile:
+    """`ends` is the type of its inputs and outputs."""
+    node, task = subject.graph.node, TaskId("lower", target, subject.name)
+
+    @node(task, int8=quantized(subject, SCHEME))
+    def lowered(int8: Result) -> Step:
+        original = None if subject.model.cut else int8.files.get(TFLITE)
+        is_strict = for_old_readers and original is not None
+        return Lower(
+            model=ModelFiles(int8.files), original=original, ends=ends if original else None, strict=is_strict
+        ).step(BASE)
+
+    def conversion(model: Result, calibration: Result | None) -> Convert:
+        samples = calibration[SAMPLES] if calibration else None
+        return Convert(model=ModelFiles(model.files), calibration=samples, ends=ends or "uint8")
+
+    @node(task.at("tflite"), model=lowered, calibration=subject.calibration)
+    def converted(model: Result, calibration: Result | None) -> Step | Result:
+        if TFLITE in model.files:
+            return Result({PLAIN: model[TFLITE], Ends.FILE: model[Ends.FILE]})
+        return conversion(model, calibration).step(CONVERTER)
+
+    return PlainFile(lowered, converted, _add_parity(subject, lowered, converted, conversion))
+
+
+def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bool = False) -> Node:
+    """Runs the validation samples in LiteRT."""
+
+    @subject.graph.node(plain.lowered.task.at("infer"), tflite=plain.converted, samples=subject.validation.samples)
+    def outputs(tflite: Result, samples: Result) -> Step:
+        return RunPlain(
+            model=tflite[PLAIN],
+            artifact=tflite[Ends.FILE],
+            samples=samples[SAMPLES],
+            reference_kernels=reference_kernels,
+        ).step(TENSORFLOW)
+
+    return outputs
+
+
+def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion: Callable[..., Convert]) -> Node:
+    """LiteRT and onnxruntime are in two toolchains, so they take turns. The last two steps run only if they differ."""
+    node, at, int8 = subject.graph.node, lowered.task.at, quantized(subject, SCHEME)
+    prepared = subject.calibration or subject.validation.samples
+
+    @node(at("sample"), model=lowered, tflite=converted, samples=prepared)
+    def sampled(model: Result, tflite: Result, samples: Result) -> Step | Result:
+        request = RunFew(model=tflite[PLAIN], ends=tflite[Ends.FILE], samples=samples[SAMPLES])
+        return Result({}) if TFLITE in model.files else request.step(TENSORFLOW)
+
+    def comparison(graph: Result, samples: Result, run: Result) -> Compare:
+        return Compare(int8=ModelFiles(graph.files), samples=samples[SAMPLES], run=run.files)
+
+    @node(at("compare"), graph=int8, samples=prepared, run=sampled)
+    def compared(graph: Result, samples: Result, run: Result) -> Step | Result:
+        return comparison(graph, samples, run).step(BASE) if run.files else Result({})
+
+    @node(at("trace"), verdicts=compared, model=lowered, samples=prepared)
+    def traced(verdicts: Result, model: Result, samples: Result) -> Step | Result:
+        request = Trace.of(conversion(model, subject.calibration and samples), samples=samples[SAMPLES])
+        return request.step(CONVERTER) if _diverges(verdicts) else Result({})
+
+    @node(at("locate"), verdicts=compared, graph=int8, samples=prepared, run=sampled, trace=traced)
+    def located(verdicts: Result, graph: Result, samples: Result, run: Result, trace: Result) -> Step | Result:
+        request = Locate.of(comparison(graph, samples, run), trace=trace.files, name=subject.name)
+        return request.step(BASE) if _diverges(verdicts) else Result({})
+
+    return located
+
+
+def _diverges(compared: Result) -> bool:
+    return bool(compared.files and compared.json("diverges.json"))

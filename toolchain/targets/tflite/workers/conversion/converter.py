@@ -1,0 +1,104 @@
+"""Has TensorFlow convert the lowered graph, and names the node where it cannot."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from onnx import NodeProto
+
+from toolchain.engine.files import read_json
+from toolchain.engine.worker import announce
+from toolchain.errors import BuildError, abbreviate, summarise
+from toolchain.onnx_graph.files import read_model
+from toolchain.onnx_graph.index import Index
+from toolchain.targets.tflite.requests import Convert
+from toolchain.targets.tflite.workers.conversion.ends import describe_ends
+from toolchain.targets.tflite.workers.conversion.finishing import finished
+from toolchain.targets.tflite.workers.conversion.network import Network, is_fused
+from toolchain.targets.tflite.workers.flatbuffer import parse_tflite
+from toolchain.targets.tflite.workers.readability import faults
+
+MOST_SAMPLES = 32
+
+
+class UnfitError(Exception):
+    """Why some part of the graph gives no usable file."""
+
+
+def convert(out: Path, request: Convert) -> str:
+    announce("converting to TFLite")
+    converter = Converter(request)
+    try:
+        content = converter.write(out, [each.name for each in converter.contract.outputs])
+    except UnfitError as whole:
+        node, why = converter.first_unfit(whole)
+        ranges = "" if request.calibration else " If it lacks a range, name a `calibration` set."
+        raise BuildError(
+            f"The node {node.name!r} ({node.op_type}) cannot be converted to TFLite: {why}",
+            f"Replace it, or `cut` the model before it to run the rest on the host.{ranges}",
+        ) from None
+    return f"{len(parse_tflite(content).operators)} operators, {len(content) / 1e6:.1f} MB"
+
+
+class Converter:
+    def __init__(self, request: Convert) -> None:
+        self.graph, self.contract = read_model(request.model.onnx).graph, request.model.contract
+        self.ranges = read_json(request.model["ranges.json"])
+        self._samples, self._ends = request.calibration, request.ends
+
+    def write(self, out: Path, outputs: Sequence[str]) -> bytes:
+        """model.tflite, which gives these tensors, and ends.json."""
+        network = Network(self.graph, self.ranges, self.contract, outputs)
+        content = self._converted(network)
+        (out / "model.tflite").write_bytes(content)
+        pixels = {each.name for each in self.contract.inputs if each.picture}
+        describe_ends(parse_tflite(content), self.contract, pixels, network.moved, network.transposes).save(out)
+        return content
+
+    def first_unfit(self, whole: UnfitError) -> tuple[NodeProto, UnfitError]:
+        """By bisection, since TensorFlow's messages name its own operators, if any."""
+        nodes, index = list(self.graph.node), Index(self.graph)
+        reasons = {len(nodes) - 1: whole}
+
+        def fails(last: int) -> bool:
+            announce(f"looking for the node that fails: trying up to {nodes[last].name}")
+            read = {name for node in nodes[: last + 1] for name in node.input}
+            ends = [name for node in nodes[: last + 1] for name in node.output if name not in read]
+            # A layer has no range of its own where it is fused with its ReLU.
+            ends = [name for name in ends if name in self.ranges or not is_fused(name, index)]
+            try:
+                if ends:
+                    self._converted(Network(self.graph, self.ranges, self.contract, ends))
+            except UnfitError as error:
+                reasons[last] = error
+            return last in reasons
+
+        first = bisect_left(range(len(nodes) - 1), True, key=fails)
+        return nodes[first], reasons[first]
+
+    def _converted(self, network: Network) -> bytes:
+        try:
+            inputs = [each.name for each in self.contract.inputs]
+            content = finished(self._through_tensorflow(network), inputs, network.outputs)
+            Interpreter(model_content=content).allocate_tensors()
+        except Exception as error:  # they raise whatever their passes and kernels do
+            raise UnfitError(summarise(error)) from None
+        model = parse_tflite(content)
+        if in_float := [op.name for op in model.operators if any("float" in each.dtype for each in op.outputs)]:
+            raise UnfitError(f"{abbreviate(in_float)} would stay in float.")
+        if fault := next(faults(model), None):
+            raise UnfitError(f"{fault}.")
+        return content
+
+    def _through_tensorflow(self, network: Network) -> bytes:
+        function = tf.function(network, autograph=False).get_concrete_function(*network.signature())
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.inference_input_type = converter.inference_output_type = tf.as_dtype(self._ends)
+        converter._experimental_disable_per_channel_quantization_for_dense_layers = True
+        if (samples := self._samples) and network.unscaled:
+            converter.representative_dataset = lambda: islice(network.fed(samples), MOST_SAMPLES)
+        return bytes(converter.convert())

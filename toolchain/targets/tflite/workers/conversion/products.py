@@ -1,0 +1,35 @@
+"""A matrix product whose right side is no dense layer's weights, as in attention."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from onnx import NodeProto
+
+from toolchain.targets.tflite.workers.conversion.axes import natural
+from toolchain.targets.tflite.workers.conversion.translation import Laid, Translation, laid_constant
+
+
+def product(work: Translation, node: NodeProto) -> Laid:
+    """The right side will be rounded to a symmetric range, which costs a softmax half its steps.
+
+    A x B is the transpose of B' x A', so the side that loses less goes there.
+    """
+    rank = len(work.shape(node.output[0]))
+    order, (left, right) = natural(rank), node.input
+    if right in work.values and _cost_of_symmetry(work, left) < _cost_of_symmetry(work, right):
+        order, left, right = (*order[:-2], rank - 1, rank - 2), right, left
+
+    def laid(name: str) -> Any:
+        if name not in work.values:
+            return laid_constant(work.index.constant(name), order)
+        shape = work.values[name].shape
+        return work.values[name].reshaped([1] * (rank - len(shape)) + shape).arranged(order).tensor
+
+    return Laid(tf.matmul(laid(left), laid(right)), order)
+
+
+def _cost_of_symmetry(work: Translation, name: str) -> float:
+    """Half the factor by which its steps would grow."""
+    span = work.ranges.get(name)
+    return float(np.abs(span).max() / np.ptp(span)) if span else 1.0

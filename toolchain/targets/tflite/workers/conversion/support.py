@@ -1,0 +1,66 @@
+"""Which ONNX nodes have a full-integer form in TFLite."""
+
+from onnx import NodeProto
+
+from toolchain.board.arrays import Array
+from toolchain.onnx_graph.index import Index, attribute
+from toolchain.targets.tflite.workers.conversion.sampling import is_nearest, runs_of, sampled_at, tflite_placing
+
+MOST_SLICES = 64  # to spell a gathering with, for which the chip has no operator
+MOST_AXES = 6  # that TFLite's kernels take
+ON_ACTIVATIONS = {"Add", "Sub", "Mul", "Max", "Min", "Concat", "MatMul"}  # the others take one, and then constants
+WINDOWED = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
+SUPPORTED = {
+    *ON_ACTIVATIONS,
+    *WINDOWED,
+    *("Gemm", "Div", "Neg", "BatchNormalization", "Softmax", "QuantizeLinear", "DequantizeLinear"),
+    *("Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"),
+    *("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"),
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather", "Pad"),
+    *("Resize", "SpaceToDepth", "DepthToSpace"),
+}
+
+
+def is_supported(node: NodeProto, index: Index) -> bool:
+    op, written = node.op_type, node.output[0]
+    if op not in SUPPORTED or None in index.shape(written) or written not in index.values:
+        return False
+    if any(len(index.shape(name)) > MOST_AXES for name in (written, *node.input)):
+        return False
+    if op in ("QuantizeLinear", "DequantizeLinear"):
+        return _is_in_a_pair(node, index) and index.shape(node.input[1]) in ([], [1])
+    computed = [position for position, name in enumerate(node.input) if name and name not in index.constants]
+    if not index.is_float(written) or not (computed == [0] or (computed and op in ON_ACTIVATIONS)):
+        return False
+    if not all(index.is_float(node.input[position]) for position in computed):
+        return False
+    return _has_usual_settings(node, index)
+
+
+def _is_in_a_pair(node: NodeProto, index: Index) -> bool:
+    if node.op_type == "QuantizeLinear":
+        return {reader.op_type for reader in index.consumers[node.output[0]]} == {"DequantizeLinear"}
+    return node.input[0] in index.producer
+
+
+def _has_usual_settings(node: NodeProto, index: Index) -> bool:
+    op, before = node.op_type, index.shape(node.input[0])
+    if op in WINDOWED:
+        dilated = max(attribute(node, "dilations", [1])) > 1
+        return len(before) in (3, 4) and len(node.output) == 1 and (op.startswith("Conv") or not dilated)
+    if op == "Resize":
+        positions = sampled_at(node, index) if is_nearest(node) else None
+        return tflite_placing(node, index) is not None or (positions is not None and all(map(_is_sliced, positions)))
+    if op == "Gather":
+        picked = index.constant(node.input[1])
+        return picked is not None and _is_sliced(picked.ravel())
+    if op == "Slice":
+        steps = index.constant(node.input[4]) if len(node.input) > 4 else None
+        return steps is None or bool(steps.min() > 0)
+    if op == "MatMul":
+        return min(len(index.shape(name)) for name in node.input) > 1 and node.input[0] not in index.constants
+    return op != "Gemm" or not attribute(node, "transA")
+
+
+def _is_sliced(positions: Array) -> bool:
+    return len(runs_of(positions)) <= MOST_SLICES

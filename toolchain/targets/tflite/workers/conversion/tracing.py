@@ -1,0 +1,20 @@
+"""Converts the graph once more with every layer as an output, since the converter keeps no tensor's name."""
+
+from pathlib import Path
+
+from toolchain.targets.tflite.requests import Ends, RunFew, Trace
+from toolchain.targets.tflite.workers.conversion.converter import Converter, UnfitError
+from toolchain.targets.tflite.workers.litert import run_few
+
+RENAMING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # a dense layer's input may lie in any order
+
+
+def trace(out: Path, request: Trace) -> str:
+    converter, here = Converter(request), Path.cwd()
+    layers = (node for node in converter.graph.node if node.op_type not in RENAMING)
+    try:
+        converter.write(here, [name for node in layers for name in node.output if name in converter.ranges])
+    except UnfitError as error:
+        (out / "reason.txt").write_text(str(error), encoding="utf-8")
+        return f"only its outputs can be compared: {error}"
+    return run_few(out, RunFew(model=here / "model.tflite", ends=here / Ends.FILE, samples=request.samples))

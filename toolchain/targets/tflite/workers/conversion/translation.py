@@ -1,0 +1,126 @@
+"""The state of one ONNX graph's translation into TensorFlow operations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import tensorflow as tf
+from onnx import NodeProto
+
+from toolchain.board.arrays import Array
+from toolchain.onnx_graph.index import Index
+from toolchain.targets.tflite.workers.conversion.axes import (
+    TvmBuild,
+    channels_last,
+    natural,
+    plan_reshape,
+    same_in_memory,
+)
+from toolchain.targets.tflite.workers.conversion.sampling import runs_of
+
+Range = Sequence[float]
+
+
+@dataclass(frozen=True)
+class Laid:
+    """A TensorFlow tensor that stands for an ONNX one, whose axes lie in `order`."""
+
+    tensor: Any
+    order: TvmBuild
+
+    @property
+    def shape(self) -> list[int]:
+        return [int(self.tensor.shape[self.order.index(axis)]) for axis in range(len(self.order))]
+
+    def position(self, axis: int) -> int:
+        return self.order.index(axis % len(self.order))
+
+    def holding(self, tensor: Any) -> "Laid":
+        return Laid(tensor, self.order)
+
+    def arranged(self, order: TvmBuild) -> "Laid":
+        if same_in_memory(self.shape, self.order, order):
+            return Laid(shaped(self.tensor, [self.shape[axis] for axis in order]), order)
+        return Laid(tf.transpose(self.tensor, [self.order.index(axis) for axis in order]), order)
+
+    def reshaped(self, shape: Sequence[int]) -> "Laid":
+        needed, order = plan_reshape(self.shape, self.order, shape)
+        return Laid(shaped(self.arranged(needed).tensor, [shape[axis] for axis in order]), order)
+
+
+class Translation:
+    def __init__(self, index: Index, ranges: Mapping[str, Range]) -> None:
+        self.index, self.ranges = index, ranges
+        self.values: dict[str, Laid] = {}
+        # A flattened tensor may stay as it lay. This gives the ONNX position of each of its values.
+        self.shuffles: dict[str, Array] = {}
+
+    def shape(self, name: str) -> list[int]:
+        return [size or 1 for size in self.index.shape(name)]
+
+    def constant(self, node: NodeProto, position: int, default: Any = None) -> Any:
+        found = self.index.constant(node.input[position]) if position < len(node.input) else None
+        return default if found is None else found
+
+    def aligned(self, names: Sequence[str], rank: int) -> tuple[list[Any], TvmBuild]:
+        """Operands of one rank, each laid as the largest that is computed, and for choice with channels last."""
+
+        def raised(shape: Sequence[int]) -> list[int]:
+            return [1] * (rank - len(shape)) + list(shape)
+
+        computed = {
+            name: each.reshaped(raised(each.shape)) if len(each.order) < rank else each
+            for name in names
+            if (each := self.values.get(name))
+        }
+        order = max(computed.values(), key=lambda each: (np.prod(each.shape), each.order == channels_last(rank))).order
+        tensors = [
+            computed[name].arranged(order).tensor
+            if name in computed
+            else laid_constant(self.index.constant(name), order)
+            for name in names
+        ]
+        return tensors, order
+
+    def rounded_as(self, tensor: Any, name: str) -> Any:
+        """Gives a part of what makes `name` that tensor's range, or the range after the ReLU that it is fused with."""
+        reader = self.index.only_consumer(name)
+        if name not in self.ranges and reader is not None and reader.op_type in ("Relu", "Clip"):
+            name = reader.output[0]
+        return rounded(tensor, self.ranges[name]) if name in self.ranges else tensor
+
+
+def rounded(tensor: Any, span: Range) -> Any:
+    """Tells the converter a tensor's range. It leaves no operator behind."""
+    return tf.quantization.fake_quant_with_min_max_vars(tensor, *span)
+
+
+def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
+    """As slices that are joined again, which the chip has."""
+    sizes = list(tensor.shape)
+
+    def part(run: range) -> Any:
+        starts = [run.start * (axis == position) for axis in range(len(sizes))]
+        return tf.slice(tensor, starts, [*sizes[:position], len(run), *sizes[position + 1 :]])
+
+    parts = [tensor if len(run) == sizes[position] else part(run) for run in runs_of(picked)]
+    return tf.concat(parts, position) if len(parts) > 1 else parts[0]
+
+
+def bordered(tensor: Any, amounts: Sequence[Sequence[int]], mode: Literal["edge", "reflect", "wrap"]) -> Any:
+    """Padded with its own values."""
+    for position, (before, after) in enumerate(amounts):
+        tensor = gathered(tensor, position, np.pad(np.arange(tensor.shape[position]), (before, after), mode))
+    return tensor
+
+
+def shaped(tensor: Any, shape: Sequence[int]) -> Any:
+    return tensor if list(tensor.shape) == list(shape) else tf.reshape(tensor, shape)
+
+
+def laid_constant(values: Any, order: TvmBuild) -> Array:
+    """Ready to broadcast against a tensor in that order."""
+    array = np.asarray(values, np.float32)
+    array = array.reshape([1] * (len(order) - array.ndim) + list(array.shape))
+    return array if order == natural(len(order)) else array.transpose(order)
