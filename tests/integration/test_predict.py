@@ -128,7 +128,7 @@ def test_the_users_decoder_goes_along_with_its_data(built, bundle, python):
     assert raw["output"] == "y" and raw["values"][0] == pytest.approx(spoiling.values().y[2])
 
 
-def test_as_a_class_and_as_a_command(built, bundle, python, tmp_path, edgekiln):
+def test_as_a_class_and_as_a_command(built, bundle, python, tmp_path):
     def command(*words):
         ended = subprocess.run([*python, bundle / "predict.py", *words], capture_output=True, text=True, cwd=built.root)
         assert "Traceback" not in ended.stderr, ended.stderr
@@ -141,7 +141,7 @@ def test_as_a_class_and_as_a_command(built, bundle, python, tmp_path, edgekiln):
     assert "name one of this bundle's models: logits" in command("images/0.jpg")
     assert "error: keys.txt: OpenCV cannot decode it" in command("keys.txt", "--model", "tags")
     assert "would write over the image" in command("images/0.jpg", "--draw", "images/0.jpg")
-    edgekiln("verify", bundle)  # nothing was left in it
+    built.edgekiln("verify", bundle)  # nothing was left in it
 
     program = (
         f"import sys, numpy; sys.path.insert(0, {str(bundle)!r}); from predict import Predictor;"

@@ -37,5 +37,5 @@ def warn_of_float16_overflow(model: ModelProto, feed: Iterable[Tensors], nodes: 
     }
     if beyond:
         warn(
-            f"Values in {abbreviate(beyond)} pass {FLOAT16_MAX}, where float16 overflows on a device. `cut` before them."
+            f"Values in {abbreviate(beyond)} pass {FLOAT16_MAX}, where a device's float16 overflows. `cut` before them."
         )

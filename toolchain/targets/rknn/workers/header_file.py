@@ -14,8 +14,6 @@ from toolchain.records.packed import Packed
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.workers.candidates import NOTHING, find_layout
 
-LOCAL_HEADER = 30  # bytes before a member's name, in a zip archive
-
 
 def c_program(model: Packed) -> dict[str, str]:
     """Nothing for a model that does not take one image, or whose outputs vary in length."""
@@ -77,7 +75,7 @@ def _offsets(path: Path) -> dict[str, int]:
     """Of each array's values, which are stored uncompressed."""
     content, found = io.BytesIO(path.read_bytes()), {}
     for member in zipfile.ZipFile(path).infolist():
-        content.seek(member.header_offset + LOCAL_HEADER + len(member.filename) + len(member.extra))
+        content.seek(content.getvalue().index(npy.MAGIC_PREFIX, member.header_offset))
         npy.read_magic(content)
         npy.read_array_header_1_0(content)
         found[member.filename.removesuffix(".npy")] = content.tell()
