@@ -10,7 +10,7 @@ from toolchain.config.project import Project, TargetTables, Tasks, load_project
 from toolchain.config.schema import TargetOptions
 from toolchain.data.nodes import Data
 from toolchain.devices.nodes import check_patterns, devices_of, on_device
-from toolchain.engine.environments import Environment
+from toolchain.engine.environments import PYTORCH, Environment
 from toolchain.engine.graph import Graph, Node, TaskId
 from toolchain.integrations.frigate.nodes import for_frigate, options_for_frigate
 from toolchain.kinds.base import installed_kinds, reading_of
@@ -39,7 +39,7 @@ STAGES = {
 
 def toolchains() -> list[Environment]:
     own = (environment for target in installed_targets().values() for environment in target.environments)
-    return [BASE, TORCH, ULTRALYTICS, TENSORFLOW, NEURAL_COMPRESSOR, LEARNING, *own]
+    return [BASE, PYTORCH, TORCH, ULTRALYTICS, TENSORFLOW, NEURAL_COMPRESSOR, LEARNING, *own]
 
 
 def schema_parts() -> tuple[TargetTables, Tasks]:

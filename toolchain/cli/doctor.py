@@ -65,8 +65,11 @@ def doctor(install: list[str]) -> int:
         if each.own_python and not each.installed
     ]
     console.print()
-    rows = [(each.name, f"{each.megabytes:,} MB", each.purpose, _state(each)) for each in known.values()]
-    print_table(console, ("Toolchain", "Size", "Holds", "State"), rows)
+    rows = [
+        (each.name, f"{each.download:,} MB", f"{each.megabytes:,} MB", each.purpose, _state(each))
+        for each in known.values()
+    ]
+    print_table(console, ("Toolchain", "Download", "Size", "Holds", "State"), rows)
     for problem in problems:
         console.print(f"problem: {problem}", style="red")
     return 1 if problems else 0

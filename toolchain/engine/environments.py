@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import platform
 import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from toolchain.engine.paths import environments_folder
@@ -28,6 +29,8 @@ class Environment:
     python_version: str = "3.11"
     megabytes: int = 0
     preload: tuple[str, ...] = ()  # imported once for all its steps. They must start no thread
+    download: int = 0  # megabytes
+    conda_lock: Path | None = None  # packages from conda-forge, for the folder conda/ inside it
 
     @property
     def variable(self) -> str:
@@ -41,11 +44,20 @@ class Environment:
         chosen = os.environ.get(self.variable)
         return Path(chosen).expanduser().absolute() if chosen else None
 
+    @cached_property
+    def has_torch(self) -> bool:
+        return bool(self.lock and "\ntorch==" in f"\n{self.lock.read_text()}")
+
     @property
     def torch_source(self) -> str | None:
-        """Where the user wants torch from, in place of the locked CUDA build."""
-        chosen = os.environ.get("EDGEKILN_TORCH")
-        return chosen if chosen and self.lock and "\ntorch==" in f"\n{self.lock.read_text()}" else None
+        """Where the user wants torch from, in place of the locked build."""
+        return os.environ.get("EDGEKILN_TORCH") or None if self.has_torch else None
+
+    @property
+    def shared_torch(self) -> "Environment | None":
+        """PyPI's PyTorch needs CUDA on Linux for x86-64, and only there."""
+        needs_cuda = self.has_torch and (sys.platform, platform.machine()) == ("linux", "x86_64")
+        return PYTORCH if needs_cuda and not (self.torch_source or self.own_python) else None
 
     @property
     def identity(self) -> str:
@@ -54,7 +66,8 @@ class Environment:
         if self.own_python:
             return _packages_digest(self.own_python, self.variable)
         recipe = f"{self.python_version} {'cpu' if self.torch_source else 'locked'}\n".encode()
-        return hashlib.sha256(recipe + self.lock.read_bytes()).hexdigest()
+        locks = filter(None, (self.lock, (self.shared_torch or self).conda_lock))
+        return hashlib.sha256(recipe + b"".join(map(Path.read_bytes, locks))).hexdigest()
 
     @property
     def folder(self) -> Path:
@@ -66,11 +79,20 @@ class Environment:
 
     @property
     def installed(self) -> bool:
-        return self.python.exists() and (self.own_python is not None or (self.folder / READY).exists())
+        is_ready = self.python.exists() and (self.own_python is not None or (self.folder / READY).exists())
+        return is_ready and (self.shared_torch is None or self.shared_torch.installed)
 
 
 HOST = Environment("host", "checks of your files, and bundling", None)
 ONNX_HOST = replace(HOST, preload=("onnx",))  # which takes a second that other steps need not wait for
+PYTORCH = Environment(
+    "pytorch",
+    "conda-forge's CPU build of PyTorch, which other toolchains share",
+    Path(__file__).parent / "locks/pytorch.txt",
+    megabytes=650,
+    download=150,
+    conda_lock=Path(__file__).parent / "locks/pytorch.json",
+)
 
 
 @cache

@@ -70,9 +70,16 @@ def display_path(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def check_room(folder: Path) -> None:
-    if shutil.disk_usage(folder).free < FULL:
+def check_room(folder: Path, needed: int = 0, what: str = "", variable: str = "EDGEKILN_CACHE") -> None:
+    """`variable` moves the folder."""
+    free = shutil.disk_usage(folder).free
+    if free < FULL:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+    if free < needed:
+        raise BuildError(
+            f"{what} needs about {needed / 1e6:,.0f} MB in {display_path(folder)}, and {free / 1e6:,.0f} MB are free.",
+            f"Free some space, as with `edgekiln cache prune`, or set {variable} to a folder on a larger disk.",
+        )
 
 
 @contextmanager

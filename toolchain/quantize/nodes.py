@@ -26,13 +26,15 @@ NEURAL_COMPRESSOR = Environment(
     "Intel Neural Compressor",
     Path(__file__).parent / "locks/neural-compressor.txt",
     megabytes=590,
+    download=190,
     preload=("onnx", "onnxruntime", "neural_compressor.adaptor.ox_utils.calibrator"),
 )
 LEARNING = Environment(
     "learning",
     "PyTorch, for a model that must learn to be int8",
     Path(__file__).parent / "locks/learning.txt",
-    megabytes=4900,
+    megabytes=400,
+    download=130,
 )
 STAGES = ("quantize", "learn")
 

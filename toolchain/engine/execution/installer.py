@@ -1,4 +1,4 @@
-"""Makes an environment from its lock, with uv."""
+"""Makes an environment from its locks."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from toolchain.engine.environments import READY, Environment
-from toolchain.engine.files import display_path, locked
+from toolchain.engine.files import check_room, display_path, locked
 from toolchain.engine.observer import Activity
 from toolchain.engine.sandbox import Sandbox, log_tail
 from toolchain.errors import BuildError
@@ -22,6 +22,8 @@ TORCH_FAMILY = ("torch==", "torchvision==")
 def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> None:
     if environment.installed:
         return
+    if environment.shared_torch:
+        install(environment.shared_torch, sandbox, activity)
     folder = environment.folder
     log = folder.with_name(f"{folder.name}.log")
     waiting = f"Waiting for the {environment.name} toolchain, which is being installed"
@@ -30,13 +32,15 @@ def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> N
             return
         activity.say(
             f"Installing the {environment.name} toolchain, once: {environment.purpose} "
-            f"(up to {environment.megabytes:,} MB in {folder.parent})"
+            f"(up to {f'{environment.download:,} MB to download, and ' if environment.download else ''}"
+            f"{environment.megabytes:,} MB in {folder.parent})"
         )
         shutil.rmtree(folder, ignore_errors=True)
         log.unlink(missing_ok=True)
-        for arguments in _uv_calls(environment):
+        check_room(folder.parent, environment.megabytes * 10**6, f"The {environment.name} toolchain", "EDGEKILN_ENVS")
+        for command in _commands(environment):
             status = sandbox.run(
-                [find_uv_bin(), *arguments],
+                command,
                 cwd=folder.parent,
                 variables=uv_variables(),
                 log=log,
@@ -48,9 +52,10 @@ def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> N
                 shutil.rmtree(folder, ignore_errors=True)
                 raise BuildError(
                     f"The {environment.name} toolchain could not be installed:\n{log_tail(log)}",
-                    f"It needs Python {environment.python_version}, a package index and free disk. "
-                    f"Or set {environment.variable} to a python that has it.\nLog: {display_path(log)}",
+                    f"{_cure(environment)}\nLog: {display_path(log)}",
                 )
+        if environment.shared_torch:
+            _share_torch(environment, environment.shared_torch.folder / "conda")
         (folder / READY).touch()
 
 
@@ -74,6 +79,35 @@ def find_python(version: str) -> str | None:
     return None
 
 
+def _cure(environment: Environment) -> str:
+    if environment.conda_lock:
+        return (
+            "It needs a package index, conda-forge and free disk. EDGEKILN_CONDA_CHANNEL names a mirror of "
+            "conda-forge. Or set EDGEKILN_TORCH to `cpu` for PyTorch's own index, or to a folder of wheels."
+        )
+    return (
+        f"It needs Python {environment.python_version}, a package index and free disk. "
+        f"Or set {environment.variable} to a python that has it."
+    )
+
+
+def _share_torch(environment: Environment, prefix: Path) -> None:
+    """Its C++ library is loaded first, or another package would bring in the system's, which may be too old."""
+    packages = f"lib/python{environment.python_version}/site-packages"
+    lines = [os.path.relpath(prefix / packages, environment.folder / packages)]
+    library = os.path.relpath(prefix / "lib/libstdc++.so.6", environment.folder)
+    lines += [f"import ctypes, sys; ctypes.CDLL(sys.prefix + {'/' + library!r})"]
+    (environment.folder / packages / "pytorch.pth").write_text("\n".join(lines) + "\n")
+
+
+def _commands(environment: Environment) -> Iterator[list[str]]:
+    yield from ([find_uv_bin(), *arguments] for arguments in _uv_calls(environment))
+    if environment.conda_lock:
+        script, prefix = Path(__file__).with_name("conda_packages.py"), environment.folder / "conda"
+        channel = os.environ.get("EDGEKILN_CONDA_CHANNEL") or "conda-forge"
+        yield [*map(str, (environment.python, "-I", script, environment.conda_lock, channel, prefix))]
+
+
 def _uv_calls(environment: Environment) -> Iterator[list[str]]:
     assert environment.lock is not None
     folder = environment.folder
@@ -83,12 +117,12 @@ def _uv_calls(environment: Environment) -> Iterator[list[str]]:
 
     pip = ["pip", "install", "--python", str(environment.python), "--no-deps", "--only-binary", ":all:"]
     requirements = re.split(r"\n(?=\S)", environment.lock.read_text())
-    if source := environment.torch_source:
-        torch = [entry.split()[0] for entry in requirements if entry.startswith(TORCH_FAMILY)]
+    torch = [entry.split()[0] for entry in requirements if entry.startswith(TORCH_FAMILY)]
+    if (source := environment.torch_source) == "cpu":
+        yield [*pip, "--torch-backend", "cpu", *torch]
+    elif source:
+        yield [*pip, "--no-index", "--find-links", str(Path(source).expanduser().absolute()), *torch]
+    if source or environment.shared_torch:
         requirements = [entry for entry in requirements if not entry.startswith((*TORCH_FAMILY, "nvidia-"))]
-        if source == "cpu":
-            yield [*pip, "--torch-backend", "cpu", *torch]
-        else:
-            yield [*pip, "--no-index", "--find-links", str(Path(source).expanduser().absolute()), *torch]
     (folder / "requirements.txt").write_text("\n".join(requirements))
     yield [*pip, "--require-hashes", "-r", str(folder / "requirements.txt")]

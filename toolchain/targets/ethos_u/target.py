@@ -19,7 +19,7 @@ from toolchain.targets.ways_out import by_recovery
 from toolchain.validate.model import ModelGraph
 
 HERE = Path(__file__).parent
-VELA = Environment("vela", "Arm's Vela compiler", HERE / "locks/vela.txt", megabytes=70)
+VELA = Environment("vela", "Arm's Vela compiler", HERE / "locks/vela.txt", megabytes=70, download=20)
 MULTIPLIERS = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
 CHIPS = [f"{family}-{count}" for family, counts in MULTIPLIERS.items() for count in counts]
 # A system and a memory mode from Arm's vela.ini.

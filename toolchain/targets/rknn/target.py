@@ -29,9 +29,10 @@ from toolchain.validate.model import ModelGraph
 TOOLKITS = {
     version: Environment(
         f"rknn-{version}",
-        "rknn-toolkit2 and PyTorch",
+        "rknn-toolkit2",
         Path(__file__).parent / f"locks/rknn-{version}.txt",
-        megabytes=4900,
+        megabytes=620,
+        download=200,
         preload=("rknn.api", "torch", "pkg_resources"),
     )
     for version in ("2.3.2", "2.5.0")
