@@ -89,7 +89,7 @@ PYTORCH = Environment(
     "pytorch",
     "conda-forge's CPU build of PyTorch, which other toolchains share",
     Path(__file__).parent / "locks/pytorch.txt",
-    megabytes=650,
+    megabytes=730,
     download=150,
     conda_lock=Path(__file__).parent / "locks/pytorch.json",
 )

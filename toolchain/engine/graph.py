@@ -60,6 +60,7 @@ class Result:
 
 Work = Step | Download | Result  # a Result, when there is nothing to do but hand files on
 Plan = Callable[..., Work]
+Room = Callable[[Mapping["Node", Result | None]], int]  # from upstream's results, the bytes to be stored from here on
 Need: TypeAlias = "Node | Mapping[Any, Node | None] | None"
 
 
@@ -103,6 +104,7 @@ class Node:
     tolerant: bool = False  # planned as long as one need succeeded, with None for the others
     scope: tuple[str, ...] = ()
     condition: "Node | None" = None  # if that gives no files, this node does nothing, and gives none either
+    room: "Room | None" = None
 
     @cached_property
     def id(self) -> TaskId:
@@ -157,6 +159,7 @@ class Graph:
         verdict: Callable[[Result], None] | None = None,
         preflight: bool = False,
         tolerant: bool = False,
+        room: Room | None = None,
         **needs: Need,
     ) -> Callable[[Plan], Node]:
         """Decorates a plan, and gives its node. Under each need's name, the plan gets its result, or None for None."""
@@ -166,7 +169,7 @@ class Graph:
                 raise BuildError(f"Two tasks would be named {name}.", "Rename the model or the dataset.")
             own = TaskId.parse(task) if isinstance(task, str) else task
             traits = after, None if self._scope else folder, verdict, preflight, tolerant, self._scope, self._when
-            self.nodes[name] = Node(own, plan, positional, needs, *traits)
+            self.nodes[name] = Node(own, plan, positional, needs, *traits, room)
             return self.nodes[name]
 
         return add

@@ -30,6 +30,7 @@ class Kind:
     evidence: str | None = None  # for `init`: how well a model sees samples that have no labels
     preset: str = "torch"  # `init`'s guess, for a colour model from PyTorch
     class_count: Callable[[list[int], Decoder | None], int | None] = lambda *_: None  # from an output's sides above 1
+    digests: bool = False  # its reader has a `digest`
 
 
 @cache

@@ -33,7 +33,7 @@ LEARNING = Environment(
     "learning",
     "PyTorch, for a model that must learn to be int8",
     Path(__file__).parent / "locks/learning.txt",
-    megabytes=400,
+    megabytes=420,
     download=130,
 )
 STAGES = ("quantize", "learn")

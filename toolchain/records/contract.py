@@ -1,5 +1,6 @@
 """What an imported model takes and gives. Every step reads the input contract from here."""
 
+import math
 from typing import Literal
 
 from toolchain.records.codec import Record
@@ -59,6 +60,10 @@ class Contract(Record, file="contract.json"):
     def picture(self) -> Picture | None:
         """Of the first image input, which boxes and masks refer to."""
         return next((each.picture for each in self.inputs if each.picture), None)
+
+    @property
+    def output_values(self) -> int:
+        return sum(math.prod(size or 1 for size in each.shape) for each in self.outputs)
 
 
 def nhwc(nchw: list[int]) -> list[int]:

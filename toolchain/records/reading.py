@@ -4,7 +4,9 @@ from dataclasses import field, replace
 from typing import Self
 
 from toolchain.records.codec import Json, Record, Symbol
+from toolchain.records.contract import Contract
 
+LARGE = 100_000  # values in one sample's outputs
 STRUCTURE = ("classes", "keypoints", "anchors", "blank", "sigmas")  # the keys of `decode` that describe the model
 
 
@@ -27,11 +29,18 @@ class Reading(Record):
     is_generic: bool = False
     settings: Json = field(default_factory=dict)  # the model's `decode` table
     rough: bool = False  # faint boxes are left out
+    digests: bool = False  # large outputs are reduced to what scoring needs. Not where the user's code reads them
+
+    def digests_for(self, contract: Contract) -> bool:
+        return self.digests and contract.output_values > LARGE
 
     def for_recovery(self) -> Self:
         """Without thresholds, so that changing one quantizes nothing again."""
         return replace(
-            self, settings={key: each for key, each in self.settings.items() if key in STRUCTURE}, rough=True
+            self,
+            settings={key: each for key, each in self.settings.items() if key in STRUCTURE},
+            rough=True,
+            digests=False,
         )
 
 

@@ -16,6 +16,7 @@ from toolchain.release.nodes import ReleaseNodes
 from toolchain.release.requests import Show
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
+from toolchain.validate.storing import DIGESTED
 
 STAGE = "run"
 
@@ -70,8 +71,8 @@ def _fed(last: Node, usual: Node, samples: Node, kept: list[Node]) -> Node:
         if node is usual or node in unchanged or usual not in lineage([node]):
             return samples if node is usual else node
         positional = tuple(each and copy(each) for each in node.positional)
-        named = {name: copied(need) for name, need in node.named.items()}
-        return replace(node, positional=positional, named=named, scope=(STAGE, *node.scope), folder=None)
+        named = {name: None if name == DIGESTED else copied(need) for name, need in node.named.items()}
+        return replace(node, positional=positional, named=named, scope=(STAGE, *node.scope), folder=None, room=None)
 
     def copied(need: Need) -> Need:
         return (

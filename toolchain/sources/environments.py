@@ -6,10 +6,14 @@ from toolchain.engine.environments import Environment
 
 LOCKS = Path(__file__).parent / "locks"
 BASE = Environment(
-    "base", "ONNX, onnxruntime and image tools", LOCKS / "base.txt", "3.11", 380, ("numpy", "onnx", "onnxruntime"), 140
+    "base", "ONNX, onnxruntime and image tools", LOCKS / "base.txt", "3.11", 440, ("numpy", "onnx", "onnxruntime"), 140
 )
-TORCH = Environment("torch", "timm and transformers", LOCKS / "torch.txt", megabytes=290, download=80, preload=("torch",))
-TENSORFLOW = Environment("tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200, download=670)
+TORCH = Environment(
+    "torch", "timm and transformers", LOCKS / "torch.txt", megabytes=320, download=80, preload=("torch",)
+)
+TENSORFLOW = Environment(
+    "tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200, download=670
+)
 ULTRALYTICS = Environment(
-    "ultralytics", "Ultralytics, which is under the AGPL-3.0", LOCKS / "ultralytics.txt", megabytes=600, download=180
+    "ultralytics", "Ultralytics, which is under the AGPL-3.0", LOCKS / "ultralytics.txt", megabytes=620, download=180
 )

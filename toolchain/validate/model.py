@@ -12,10 +12,16 @@ from toolchain.kinds.base import Kind, installed_kinds, reading_of
 from toolchain.kinds.choice import decode_settings
 from toolchain.records.codec import Symbol
 from toolchain.records.files import SAMPLES, ModelFiles
-from toolchain.records.reading import Scoring
+from toolchain.records.reading import Reading, Scoring
 from toolchain.sources.environments import BASE
 from toolchain.sources.nodes import Source
 from toolchain.validate.requests import Enlarge
+
+
+def reading_for(name: str, model: Model, root: Path) -> Reading:
+    reading = reading_of(model.task, model.decoder, decode_settings(name, model, root))
+    has_own_code = bool(model.metric or (model.decoder and model.decoder not in reading.decoders))
+    return replace(reading, digests=installed_kinds()[model.task].digests and not has_own_code)
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,7 @@ class ModelGraph:
 
     @property
     def scoring(self) -> Scoring:
-        reading = reading_of(self.model.task, self.model.decoder, decode_settings(self.name, self.model, self.root))
-        return Scoring(reading, Symbol(self.kind.metric), self.model.metric)
+        return Scoring(reading_for(self.name, self.model, self.root), Symbol(self.kind.metric), self.model.metric)
 
     def calibration_samples(self, samples: Result | None) -> Path:
         if samples is None:

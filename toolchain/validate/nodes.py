@@ -18,8 +18,9 @@ from toolchain.records.files import MODEL, NO_ONNX, OUTPUTS, REFERENCE, SAMPLES,
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE, TENSORFLOW
 from toolchain.sources.nodes import Source
-from toolchain.validate.model import EvalSet, ModelGraph
+from toolchain.validate.model import EvalSet, ModelGraph, reading_for
 from toolchain.validate.requests import ProbeImport, RunOnnx, RunTflite
+from toolchain.validate.storing import bytes_of_outputs, storing
 
 
 def add_model(source: Source, dataset: Callable[[str], Data], root: Path) -> ModelGraph:
@@ -128,12 +129,21 @@ def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples:
     node, model, task = source.graph.node, source.model, TaskId("reference", source.name, part.name)
     masks = part.data.label_files if installed_kinds()[model.task].labels.images else None
 
-    @node(task, loaded=loaded, samples=samples)
-    def reference(loaded: Result, samples: Result) -> Step:
+    def room(given: Mapping[Node, Result | None]) -> int:
+        """For every variant's outputs too, so that a build is refused before it runs any model."""
+        settled, indexed = given[loaded], given[part.node]
+        assert settled and indexed
+        runs = (each for each in source.graph if each.id.stage in ("reference", "infer") and samples in each.needs)
+        reading, contract = reading_for(source.name, model, root), Contract.load(settled.files)
+        return bytes_of_outputs(reading, contract, len(part.read(indexed).samples), runs)
+
+    @node(task, after=(part.node,), room=room, loaded=loaded, samples=samples, digested=loaded)
+    def reference(loaded: Result, samples: Result, digested: Result | None) -> Step:
         files, path = ModelFiles(loaded.files), samples[SAMPLES]
         if TFLITE in files:
             return RunTflite(model=files.only(TFLITE, Contract.FILE), samples=path).step(TENSORFLOW)
-        return RunOnnx(model=files.onnx, contract=files[Contract.FILE], samples=path).step(BASE)
+        how = storing(reading_for(source.name, model, root), digested, loaded)
+        return RunOnnx.of(how, model=files.onnx, contract=files[Contract.FILE], samples=path).step(BASE)
 
     @node(task.at("exam"), loaded=loaded, answers=reference, indexed=part.node, labels=labels, masks=masks)
     def gathered(

@@ -1,10 +1,13 @@
+from dataclasses import field
 from pathlib import Path
 
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Record
 from toolchain.records.files import EvalFiles, FileSet, ModelFiles
-from toolchain.records.reading import Scoring
+from toolchain.records.reading import Reading, Scoring
 from toolchain.sources.requests import Load
+
+WHOLE_SAMPLES = 4  # that are stored beside the digests, for self-tests and for trying a decoder
 
 
 class Limits(Record):
@@ -34,7 +37,14 @@ class ProbeImport(Load, worker=".workers.probe:probe_import"):
     samples: Path
 
 
-class RunOnnx(Request, worker=".workers.infer:run_onnx"):
+class Storing(Request):
+    """For a step that stores a dataset's outputs. With a `reading`, it digests them."""
+
+    reading: Reading | None = None
+    read_with: Files = field(default_factory=dict)  # the whole model's contract.json, and any tail.onnx
+
+
+class RunOnnx(Storing, worker=".workers.infer:run_onnx"):
     model: Path
     contract: Path
     samples: Path

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
-from toolchain.engine.files import error_text, locked, replacing
+from toolchain.engine.files import check_room, error_text, locked, replacing
 from toolchain.engine.graph import Graph, Node, Result, Step, lineage
 from toolchain.engine.observer import Observer, Status, StepRecord
 from toolchain.engine.scheduling.executor import Executor
@@ -181,6 +181,8 @@ class Build:
         for attempt in range(ATTEMPTS):
             state = self.staleness.assess(node, given, afresh=attempt > 0)
             if state.action == "build":
+                if node.room:
+                    check_room(self._store.folder, node.room(given), "Validating this model and its variants")
                 self._tried[node] = state.key if isinstance(state.work, Step) else ""
                 reassess = partial(self.staleness.assess, node, given, afresh=True)
                 with self._observer.activity(node.name) as activity:

@@ -13,4 +13,5 @@ KIND = Kind(
     fits=fitting_decoder,
     evidence=f"{__package__}.workers.evidence:same_boxes",
     class_count=class_count,
+    digests=True,
 )

@@ -17,4 +17,5 @@ KIND = Kind(
     answers=f"{__package__}.board.answers:regions",
     fits=_fits,
     evidence=f"{COMMON}.evidence:same_classes",
+    digests=True,
 )

@@ -31,4 +31,5 @@ KIND = replace(
     fits=_fits,
     refines="segmentation",
     class_count=lambda *_: None,
+    digests=False,
 )

@@ -11,6 +11,7 @@ from toolchain.board.classes import Form
 from toolchain.board.decoding import MisfitError, Settings
 from toolchain.data.usercode import load_function
 from toolchain.errors import BuildError
+from toolchain.kinds.workers.digest import Digest
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.reading import Reading
@@ -42,9 +43,19 @@ class OutputReader:
 
     def decode(self, outputs: Tensors) -> Array:
         try:
-            return self._decoded(outputs)
+            return outputs.found["answer"] if isinstance(outputs, Digest) else self._decoded(outputs)
         except MisfitError as error:
             raise self._refusal(outputs, *error.args) from None
+
+    def kept(self, outputs: Tensors) -> Tensors:
+        """What is scored: the outputs, or their digest if they are large."""
+        if isinstance(outputs, Digest) or not (self.has_answers and self.reading.digests_for(self.contract)):
+            return outputs
+        return self.digest(outputs) or outputs
+
+    def digest(self, outputs: Tensors) -> Digest | None:
+        """None where outputs of these shapes must be kept whole."""
+        return None
 
     def verify(self, references: Iterable[Tensors]) -> None:
         """Refuses a decoder that makes nonsense of the float model's outputs."""

@@ -17,6 +17,7 @@ from toolchain.targets.onnx.requests import Export
 from toolchain.targets.ways_out import WayOut, by_recovery
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.requests import RunOnnx
+from toolchain.validate.storing import storing
 
 SCHEME = PORTABLE  # so that it shows what an NPU will give, and shares that quantization
 IN_FLOAT = WayOut("float32", {"precision": "float32"}, variant="onnx-float32")
@@ -53,11 +54,17 @@ def _add_variant(subject: ModelGraph, options: OnnxOptions, precision: str, *suf
     compiled = _add_export(subject, model, form, f"{subject.name}/{name}", *suffix)
 
     @subject.graph.node(
-        compiled.task.at("infer"), built=compiled, contract=subject.contract, samples=subject.validation.samples
+        compiled.task.at("infer"),
+        built=compiled,
+        model=model,
+        contract=subject.contract,
+        samples=subject.validation.samples,
+        digested=subject.contract,
     )
-    def outputs(built: Result, contract: Result, samples: Result) -> Step:
+    def outputs(built: Result, model: Result, contract: Result, samples: Result, digested: Result | None) -> Step:
         file, settled = built[f"dist/{subject.name}.onnx"], contract[Contract.FILE]
-        return RunOnnx(model=file, contract=settled, samples=samples[SAMPLES], source_layout=True).step(BASE)
+        how = storing(subject.scoring.reading, digested, model, built)
+        return RunOnnx.of(how, model=file, contract=settled, samples=samples[SAMPLES], source_layout=True).step(BASE)
 
     return Variant(subject, name, model, compiled, outputs, "host", native=True, ways_out=ways)
 

@@ -49,6 +49,7 @@ class Chip:
     precisions: tuple[str, ...] = ("int8", "float16")  # the first is its default, and the last the widest
     cpu_operators: frozenset[str] = FULL_RUNTIME
     has_python: bool = True  # rknn-toolkit-lite2 runs on it
+    twin: str | None = None  # a chip with the same NPU, which Rockchip's toolkit counts as one platform with it
 
     @property
     def scheme(self) -> QuantScheme:
@@ -66,12 +67,12 @@ CHIPS = {
     "rk3588": Chip(),
     "rk3576": Chip(),
     "rk3568": Chip(),
-    "rk3566": Chip(),
+    "rk3566": Chip(twin="rk3568"),
     "rk3562": Chip(),
     "rk2118": Chip(("float16",), SMALL_RUNTIME, has_python=False),
     "rv1126b": Chip(),
     "rv1106b": _LATER_CAMERA,
     "rv1106": _CAMERA,
-    "rv1103b": _LATER_CAMERA,
-    "rv1103": _CAMERA,
+    "rv1103b": replace(_LATER_CAMERA, twin="rv1106b"),
+    "rv1103": replace(_CAMERA, twin="rv1106"),
 }

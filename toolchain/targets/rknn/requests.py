@@ -5,6 +5,7 @@ from typing import Literal
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Json, Record
 from toolchain.records.files import ModelFiles
+from toolchain.validate.requests import Storing
 
 # The first two take our int8 graph. The others are the toolkit's own work on the float one.
 Route = Literal["hybrid", "qdq", "float16", "normal", "kl", "mmse"]
@@ -37,7 +38,7 @@ class Compile(ForChip, worker=".workers.compiler:compile_model"):
     all_int8: bool = False
 
 
-class Simulate(ForChip, worker=".workers.simulator:simulate"):
+class Simulate(ForChip, Storing, worker=".workers.simulator:simulate"):
     """Its `model` and `fused` are what the compiling step wrote."""
 
     fused: Files

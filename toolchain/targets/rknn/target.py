@@ -25,13 +25,14 @@ from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.requests import Approach, Compile, ForChip, Measure, Route, Simulate
 from toolchain.targets.ways_out import WayOut, by_recovery
 from toolchain.validate.model import ModelGraph
+from toolchain.validate.storing import storing
 
 TOOLKITS = {
     version: Environment(
         f"rknn-{version}",
         "rknn-toolkit2",
         Path(__file__).parent / f"locks/rknn-{version}.txt",
-        megabytes=620,
+        megabytes=640,
         download=200,
         preload=("rknn.api", "torch", "pkg_resources"),
     )
@@ -141,10 +142,18 @@ def _add_variant(
         own = options.model_dump(include={"cpu_operators", "all_int8"})
         return Compile.of(for_chip(onnx, samples, TAIL), name=name, routes=routes, **own).step(toolkit)
 
-    @node(task.at("infer"), built=compiled, given=calibration, samples=subject.validation.samples)
-    def outputs(built: Result, given: Result | None, samples: Result) -> Step:
-        shared = for_chip(built, given, Approach.FILE)
-        return Simulate.of(shared, fused=built.under("fused/"), samples=samples[SAMPLES]).step(toolkit)
+    @node(
+        task.at("infer"),
+        built=compiled,
+        given=calibration,
+        samples=subject.validation.samples,
+        digested=subject.contract,
+    )
+    def outputs(built: Result, given: Result | None, samples: Result, digested: Result | None) -> Step:
+        shared, how = for_chip(built, given, Approach.FILE), storing(subject.scoring.reading, digested, built)
+        if fused := built.under("fused/"):
+            shared = replace(shared, chip=CHIPS[chip].twin or chip)
+        return Simulate.of(shared, **vars(how), fused=fused, samples=samples[SAMPLES]).step(toolkit)
 
     no_device = None if CHIPS[chip].has_python else f"rknn-toolkit-lite2 does not run on the {chip}, so use rknn://"
     variant = Variant(subject, f"rknn-{chip}", model, compiled, outputs, "simulator", device_obstacle=no_device)

@@ -3,5 +3,10 @@ from pathlib import Path
 from toolchain.engine.environments import Environment
 
 TVM = Environment(
-    "tvm", "Apache TVM and a linker", Path(__file__).parent / "locks/tvm.txt", megabytes=900, download=260, preload=("tvm",)
+    "tvm",
+    "Apache TVM and a linker",
+    Path(__file__).parent / "locks/tvm.txt",
+    megabytes=900,
+    download=260,
+    preload=("tvm",),
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolchain.board.arrays import Tensors
 from toolchain.config.presets import PRESETS, SCALES
-from toolchain.data.workers.feed import normalised
+from toolchain.data.workers.feed import Feed, normalised
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
@@ -25,7 +25,10 @@ JUMP = 0.1  # in the metric
 def better_settings(evaluator: Evaluator, source: FileSet) -> Iterator[str]:
     """`source` has samples.bin, and the float model.onnx and its tail.onnx if there are any."""
     rows = set(np.random.default_rng(0).permutation(len(evaluator))[:TRIED_SAMPLES].tolist())
-    floats = {row: each for row, each in enumerate(evaluator.references()) if row in rows}
+    floats = {row: each for row, each in enumerate(evaluator.whole_references()) if row in rows}
+    if len(floats) < len(rows):  # only their digests are stored
+        feed = Feed(source[SAMPLES], evaluator.contract, rows)
+        floats = dict(zip(sorted(rows), run_tail(source.tail, Session(source[MODEL]).outputs_for(feed)), strict=True))
     try:
         before = evaluator.baseline_of(floats, evaluator.reader)
     except BuildError:  # these few hold no labelled object

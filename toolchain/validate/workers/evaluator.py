@@ -19,6 +19,7 @@ from toolchain.records.files import REFERENCE, EvalFiles
 from toolchain.records.reading import Scoring
 from toolchain.validate.workers.outputs import float_doubt, form_checks, value_checks
 from toolchain.validate.workers.own_metric import OwnMetric
+from toolchain.validate.workers.stored import read_outputs
 
 VALUES, UNKNOWN_VALUES = 0.5, 0.6  # the least agreement. The second is where the task tells nothing of their meaning
 ANSWERED_VALUES = 0.3  # 0.50. Of the output that the task's own checks speak for: most of a thousand logits are noise
@@ -31,19 +32,21 @@ class Evaluator:
     def __init__(self, data: EvalFiles, scoring: Scoring) -> None:
         code, self.contract = under(data, data.CODE), data.contract
         self.reader = reader_for(self.contract, code, scoring.reading)
-        self.references: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
+        self.references: Outputs = partial(read_outputs, data[REFERENCE], data.tail, self.reader)
+        # Only the first few, where the rest are digests.
+        self.whole_references: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
         self.samples, self.labels = DatasetIndex.load(data).samples, Labels.find(data)
         self._masks = under(data, data.MASKS)
         self._metric: Callable[[MetricInput], Measure] = scoring.metric.load()
         self._own = OwnMetric(scoring.own_metric, code) if scoring.own_metric else None
-        self.reader.verify(self.references())
+        self.reader.verify(self.whole_references())
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def score(self, outputs: Iterator[Tensors]) -> Measure:
         """The metric alone."""
-        return self._measure(self._input(self._cases(outputs), self.references, self.reader))
+        return self._measure(self._input(self._cases(map(self.reader.kept, outputs)), self.references, self.reader))
 
     def baseline(self) -> Measure:
         """The float model's own score, with any doubt that a gate could fail against it."""
@@ -62,7 +65,7 @@ class Evaluator:
         return replace(measure, checks=[*checks, *measure.checks, *self._value_checks(outputs)])
 
     def _value_checks(self, outputs: Outputs) -> Iterator[Check]:
-        reading, picked = self.reader.reading, self.reader.compared_values(self.references())
+        reading, picked = self.reader.reading, self.reader.compared_values(self.whole_references())
         pairs = tracked(
             zip(map(picked, outputs()), map(picked, self.references()), strict=True), "comparing", len(self)
         )

@@ -5,23 +5,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.errors import abbreviate
-from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
 from toolchain.records.files import OUTPUTS
 from toolchain.records.score import Fallback, Recovery, Score, Validation
 from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.accuracy import Accuracy
 from toolchain.validate.workers.evaluator import Evaluator
+from toolchain.validate.workers.stored import read_outputs
 
 
 def apply_gate(out: Path, request: ApplyGate) -> str:
     limits, variant, about = request.gate, request.variant, RunInfo.find(request.run) or RunInfo()
     artifact, recovery = Artifact.load(variant), Recovery.find(variant)
     if OUTPUTS in request.run:
-        outputs = partial(run_tail, variant.tail, TensorFile(request.run[OUTPUTS]))
-        accuracy = Accuracy(Evaluator(request.data, request.scoring), outputs, limits)
+        evaluator = Evaluator(request.data, request.scoring)
+        outputs = partial(read_outputs, request.run[OUTPUTS], variant.tail, evaluator.reader)
+        accuracy = Accuracy(evaluator, outputs, limits)
         figures = replace(accuracy.figures(), evidence=about.evidence or request.evidence)
         failures = list(accuracy.failures(request.source, recovery))
         summary = f"{figures.metric} {figures.value:.3f}, float {figures.reference:.3f}"

@@ -3,13 +3,12 @@
 from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
-from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.layout import TO_NHWC
 from toolchain.onnx_graph.runtime import Session
 from toolchain.records.contract import Contract
-from toolchain.records.files import OUTPUTS
 from toolchain.validate.requests import RunOnnx
+from toolchain.validate.workers.stored import store_outputs
 
 
 def run_onnx(out: Path, request: RunOnnx) -> str:
@@ -17,5 +16,5 @@ def run_onnx(out: Path, request: RunOnnx) -> str:
     session, feed = Session(request.model), Feed(request.samples, contract)
     moved = [each.name for each in contract.inputs if request.source_layout and each.channels_last]
     outputs = session.outputs_for(each | {name: each[name].transpose(TO_NHWC) for name in moved} for each in feed)
-    write_tensors(out / OUTPUTS, session.outputs, len(feed), tracked(outputs, "running", len(feed)))
+    store_outputs(out, request, session.outputs, len(feed), tracked(outputs, "running", len(feed)))
     return f"{len(feed):,} samples in onnxruntime"

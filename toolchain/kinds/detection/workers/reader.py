@@ -11,6 +11,7 @@ from toolchain.errors import BuildError
 from toolchain.kinds.detection.board.grids import table
 from toolchain.kinds.detection.workers.boxes import CONFIDENT
 from toolchain.kinds.detection.workers.geometry import Geometry
+from toolchain.kinds.workers.digest import Digest
 from toolchain.kinds.workers.reader import OutputReader
 
 TRIAL_SAMPLES = 32  # on which a decoder is tried
@@ -45,6 +46,10 @@ class BoxReader(OutputReader):
         except MisfitError:
             return False
 
+    def digest(self, outputs: Tensors) -> Digest | None:
+        answer = self.decode(outputs)
+        return None if any(map(np.size, self._unread_columns(outputs).values())) else Digest.of(outputs, answer=answer)
+
     def compared_values(self, references: Iterable[Tensors]) -> Callable[[Tensors], Tensors]:
         """All that the boxes do not show. A raw table is mostly background, and a list may be in any order."""
         if not self.has_answers:
@@ -69,7 +74,7 @@ class BoxReader(OutputReader):
     def _unread_columns(self, outputs: Tensors) -> Tensors:
         """The keypoints, mask weights or angle that follow a YOLO's classes, for a task that knows only boxes."""
         leading, classes = self.built_in and self.built_in.leading_columns, self.settings.classes
-        if not (leading and classes and self.geometry.takes(0)):
+        if isinstance(outputs, Digest) or not (leading and classes and self.geometry.takes(0)):
             return {}
         rows = table(outputs, leading, *self.size, anchors=(1, 2, 3, 4))
         return {f"{next(iter(outputs))} from column {leading + classes}": rows[:, leading + classes :]}

@@ -10,6 +10,7 @@ from toolchain.board.placement import place
 from toolchain.errors import BuildError
 from toolchain.kinds.segmentation.workers.masks import Overlaps, resized, score_maps
 from toolchain.kinds.workers.checks import SAME_ANSWER, Check, alike
+from toolchain.kinds.workers.digest import Digest
 from toolchain.kinds.workers.metric import Measure, MetricInput
 from toolchain.records.contract import Picture
 
@@ -34,7 +35,9 @@ def score(data: MetricInput) -> Measure:
         ours, theirs = form.answer(maps(case.outputs)), form.answer(reference).clip(min=0)
         float_classes.update(np.unique(theirs).tolist())
         if case.outputs is not case.reference:
-            sure = is_clear(form.margin(reference))
+            sure = (
+                case.reference.found["sure"] if isinstance(case.reference, Digest) else is_clear(form.margin(reference))
+            )
             regions.add(resized(ours, *theirs.shape[::-1])[sure], theirs[sure])
         ours, truth = (resized(each, picture.width, picture.height) for each in (ours, theirs))
         if data.labelled:

@@ -16,11 +16,11 @@ from toolchain.engine.files import under
 from toolchain.engine.worker import tracked
 from toolchain.kinds.workers.difference import Differences
 from toolchain.kinds.workers.reader import reader_for
-from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.explanation import Disagreement
 from toolchain.records.files import REFERENCE, read_class_names
 from toolchain.release.requests import Explain
+from toolchain.validate.workers.stored import read_outputs
 
 CASES = 4
 LONGEST_SIDE = 416
@@ -32,14 +32,14 @@ class Gallery:
         self.pictures: list[str] = []
         data, self._samples = request.data, request.samples if request.pictures else None
         self._reader = reader_for(data.contract, under(data, data.CODE), request.reading)
-        self._references = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
+        self._references = partial(read_outputs, data[REFERENCE], data.tail, self._reader)
         names = read_class_names(request.labels)
         self._compare: Differences = request.difference.load()(self._reader, self._references(), names)
         self._names = [each.name for each in DatasetIndex.load(data).samples]
         self._truths = labels.labels if (labels := Labels.find(data)) else [None] * len(self._names)
 
     def worst(self, outputs: Path, tail: Path | None) -> list[Disagreement]:
-        rows = zip(self._references(), run_tail(tail, TensorFile(outputs)), self._truths, strict=True)
+        rows = zip(self._references(), read_outputs(outputs, tail, self._reader), self._truths, strict=True)
         compared = enumerate(self._compare(*row) for row in tracked(rows, "comparing samples", len(self._names)))
         ranked = heapq.nlargest(CASES, compared, key=lambda pair: pair[1].amount)
         worst = {row: difference for row, difference in ranked if difference.amount > 0}

@@ -131,7 +131,7 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
         divergence = _divergence(built, network, checked)
     if approach.route == "hybrid" and checked:
         divergence = divergence or _rounded_choice(table, network)
-    fused = {name: Path(name).read_bytes() for name in hybrid.FILES if approach.route == "hybrid"}
+    fused = hybrid.for_simulator(CHIPS[network.chip].twin) if approach.route == "hybrid" else {}
     return Compiled(approach, path.read_bytes(), table, fused, divergence)
 
 

@@ -64,6 +64,13 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
     Path(DATA).write_bytes(pickle.dumps(data))
 
 
+def for_simulator(twin: str | None) -> dict[str, bytes]:
+    """FILES, under the name of the chip's twin. Where the two chips' files are then equal, one simulation serves both."""
+    data = pickle.loads(Path(DATA).read_bytes())
+    data["args"].target_platform = twin or data["args"].target_platform
+    return {name: Path(name).read_bytes() for name in FILES} | {DATA: pickle.dumps(data)}
+
+
 def _by_layer_name(fused: GraphProto, ours: GraphProto) -> dict[str, str]:
     """Our names for the results of the layers that it has kept. Where it swaps two, their results swap names."""
     results = {(node.name, node.op_type): node.output[0] for node in ours.node if node.op_type not in WEIGHTED}

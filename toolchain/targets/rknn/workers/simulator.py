@@ -7,15 +7,15 @@ from itertools import islice
 from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
-from toolchain.data.workers.tensor_file import TensorFile, write_tensors
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import announce, tracked
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.activations import warn_of_float16_overflow
-from toolchain.records.files import OUTPUTS
 from toolchain.targets.rknn.requests import Approach, Simulate
 from toolchain.targets.rknn.workers.isolation import AttemptError, isolated
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.toolkit import Built
+from toolchain.validate.workers.stored import store_outputs
 
 
 def simulate(out: Path, request: Simulate) -> str:
@@ -30,7 +30,7 @@ def simulate(out: Path, request: Simulate) -> str:
         for name, path in request.fused.items():
             Path(name).symlink_to(path)
         outputs = tracked(map(Built(network, approach, to_export=False).simulate, records), "simulating", len(records))
-        write_tensors(out / OUTPUTS, [each.name for each in contract.outputs], len(records), outputs)
+        store_outputs(out, request, [each.name for each in contract.outputs], len(records), outputs)
 
     try:
         isolated(run)
