@@ -62,7 +62,8 @@ class Pipeline:
             if project.release[name].frigate and model.head != "host":  # Frigate runs no tail
                 model = model.model_copy(update={"head": "model"})
             source = add_source(self.graph, name, model, project.root, lockfile, compiled_formats())
-            subjects[name] = subject = add_model(source, dataset, project.root)
+            calibrates = any(options.calibrates for options in project.options[name].values())
+            subjects[name] = subject = add_model(source, dataset, project.root, calibrates=calibrates)
             for target, options in project.options[name].items():
                 fitted = for_frigate(subject, target) if project.release[name].frigate else subject
                 if project.release[name].frigate:

@@ -17,6 +17,10 @@ from doit.task import Task
 # doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
 sys.path.insert(0, sysconfig.get_path("stdlib"))
 
+from toolchain.system import check_system
+
+check_system()  # before any module that needs Linux is imported
+
 from toolchain.engine.execution.capacity import cores
 from toolchain.engine.files import error_text
 from toolchain.engine.graph import Node, TaskId, lineage

@@ -1,19 +1,25 @@
 """Installing toolchains, and edgekiln outside its checkout."""
 
 import hashlib
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import pytest
 
-from kit.project import BIN, REPOSITORY, Silent
-from toolchain.engine.environments import Environment
+from kit.project import BIN, REPOSITORY, Silent, python_of
+from toolchain.engine.environments import PYTORCH, Environment
 from toolchain.engine.execution.installer import install
 from toolchain.engine.sandbox import Sandbox
 from toolchain.errors import BuildError
+from toolchain.pipeline import toolchains
+from toolchain.sources.environments import TORCH
+from toolchain.system import WINDOWS
 
 
 def run(*command, **options):
@@ -91,7 +97,37 @@ def test_a_package_that_differs_from_its_lock_is_not_installed(toolchain, tmp_pa
     assert not toolchain.installed
 
 
-def test_cpu_builds_of_torch_replace_the_cuda_ones(toolchain, tmp_path, monkeypatch):
+def test_no_toolchain_has_cuda_and_only_some_have_pytorch():
+    assert not [each.name for each in toolchains() if re.search(r"(?m)^(nvidia|triton)", each.lock.read_text())]
+    with_torch = {each.name for each in toolchains() if each.shared_torch}
+    assert with_torch == {"torch", "ultralytics", "learning", "rknn-2.3.2", "rknn-2.5.0"}
+    code = "import onnx, torch, torchvision; print(torch.__version__, torch.version.cuda)"
+    assert run(python_of(TORCH), "-c", code).split() == ["2.4.0", "None"]
+
+
+def test_a_conda_package_that_differs_from_its_lock_is_not_installed(tmp_path, monkeypatch):
+    smallest = min(json.loads(PYTORCH.conda_lock.read_text()), key=lambda each: each["size"])
+    (tmp_path / "lock.json").write_text(json.dumps([smallest | {"sha256": "0" * 64}]))
+    monkeypatch.setenv("EDGEKILN_ENVS", str(tmp_path / "envs"))
+    forged = replace(PYTORCH, conda_lock=tmp_path / "lock.json")
+    with pytest.raises(BuildError, match=r"(?si)could not be installed.*(hash|checksum).*EDGEKILN_CONDA_CHANNEL"):
+        install(forged, Sandbox(), Silent())
+    assert not forged.installed
+
+
+def test_a_toolchain_that_does_not_fit_on_the_disk_is_not_begun(toolchain):
+    toolchain.lock.write_text("")
+    with pytest.raises(BuildError, match=r"(?s)needs about 1,000,000,000 MB.*EDGEKILN_ENVS"):
+        install(replace(toolchain, megabytes=10**9), Sandbox(), Silent())
+
+
+@pytest.mark.parametrize("start", ["toolchain.tasks", "toolchain.cli.main"])
+def test_windows_is_told_what_to_do_before_anything_fails(start):
+    code = f"import doit, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import {start}"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == WINDOWS + "\n"
+
+
+def test_the_users_wheels_of_torch_replace_the_locked_build(toolchain, tmp_path, monkeypatch):
     cuda = "".join(
         f"{name} \\\n    --hash=sha256:{'0' * 64}\n" for name in ("nvidia-cublas-cu12==12.1", "torch==2.4.0")
     )

@@ -296,3 +296,8 @@ class Model(Section):
 class TargetOptions(Section):
     UNRECORDED: ClassVar[frozenset[str]] = frozenset({"optional"})  # in a bundle: they are of one machine or variant
     optional: bool = Field(False, description="Where the toolchain cannot run, the target is skipped, not failed.")
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether its variants may read the calibration samples."""
+        return True

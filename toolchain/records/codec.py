@@ -49,9 +49,23 @@ class Record:
     __dataclass_fields__: ClassVar[dict[str, Field[object]]]
 
     def __init_subclass__(cls, file: str = "", kw_only: bool = False) -> None:
-        dataclass(frozen=True, kw_only=kw_only)(cls)
+        # Generating the three methods below for each of some 150 classes would slow every start.
+        dataclass(frozen=True, kw_only=kw_only, eq=False, repr=False)(cls)
         if file:
             cls.FILE = file
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Record) and type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in fields(self))
+        return f"{type(self).__qualname__}({listed})"
+
+    def _values(self) -> tuple[object, ...]:
+        return tuple(getattr(self, each.name) for each in fields(self))
 
     @classmethod
     def from_json(cls, value: object) -> Self:

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 from toolchain.config.release import Release
-from toolchain.engine.graph import DIST, Node, Result, Step, TaskId
+from toolchain.engine.graph import DIST, Node, Result, Step, TaskId, lineage
 from toolchain.records.codec import Symbol
 from toolchain.records.files import CLASS_NAMES, MODEL, OUTPUTS, SAMPLES, TAIL, EvalFiles
 from toolchain.records.score import Recovery
@@ -48,7 +48,9 @@ def add_explanation(candidates: list[ReleaseCandidate], origin: Node, release: R
         TaskId("explain", subject.name),
         data=subject.validation.files,
         samples=subject.validation.samples,
-        calibration=subject.calibration,
+        calibration=subject.calibration
+        if subject.calibration in lineage(each.made_from for each in candidates)
+        else None,
         origin=origin,
         made={node: node for _, node, _ in places},
         tolerant=True,

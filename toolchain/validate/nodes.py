@@ -23,7 +23,7 @@ from toolchain.validate.requests import ProbeImport, RunOnnx, RunTflite
 from toolchain.validate.storing import bytes_of_outputs, storing
 
 
-def add_model(source: Source, dataset: Callable[[str], Data], root: Path) -> ModelGraph:
+def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, calibrates: bool = True) -> ModelGraph:
     graph, name, model, kind = source.graph, source.name, source.model, installed_kinds()[source.model.task]
     parts = _parts(model, dataset)
     scored = dict.fromkeys(part for use in ("validation", "tuning") if (part := parts.get(use)))
@@ -40,7 +40,7 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path) -> Mod
     converted, imported = source.add_import(after=checks, head=head_of(model))
     contract = _add_contract(source, imported, distinct)
     samples = {part: part.data.add_samples(name, contract, part) for part in distinct}
-    probed = _add_probe(source, converted, imported, contract, samples[calibration or validation])
+    probed = _add_probe(source, converted, imported, contract, samples[(calibrates and calibration) or validation])
 
     @graph.node(TaskId("loaded", name), imported=imported, contract=contract, after=(probed,))
     def loaded(imported: Result, contract: Result) -> Result:

@@ -36,9 +36,7 @@ def _sketch(values: Array) -> Array:
     if values.ndim < 3:
         return values
     channels, most = _channel_axis(values.shape), TABLE_POSITIONS if values.ndim == 3 else MAP_POSITIONS
-    strides = (
-        1 if axis == channels else math.ceil(size / most) | 1 for axis, size in enumerate(values.shape)
-    )
+    strides = (1 if axis == channels else math.ceil(size / most) | 1 for axis, size in enumerate(values.shape))
     sketch = values[tuple(slice(None, None, stride) for stride in strides)].copy()
     if not np.isfinite(values).all():
         sketch.flat[0] = np.nan

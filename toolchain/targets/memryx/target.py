@@ -51,6 +51,10 @@ class MemryxOptions(CompilerOptions):
     )
 
     @property
+    def calibrates(self) -> bool:
+        return False
+
+    @property
     def tool(self) -> Tool:
         return Tool("mx_nc", HOW_TO_GET, self.compiler, phones_home=True)
 

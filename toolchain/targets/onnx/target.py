@@ -37,6 +37,10 @@ class OnnxOptions(Int8Options):
         8, description="With 7, an x86 CPU without VNNI gives exact results from its fast kernels."
     )
 
+    @property
+    def calibrates(self) -> bool:
+        return self.precision not in ("float32", ("float32",))  # float16 looks at them for overflow
+
 
 def add_variants(subject: ModelGraph, options: OnnxOptions) -> Iterator[Variant]:
     first, *others = dict.fromkeys([options.precision] if isinstance(options.precision, str) else options.precision)

@@ -80,6 +80,10 @@ class RknnOptions(Int8Options):
         default_factory=dict, description="A table of further arguments for `rknn.config`."
     )
 
+    @property
+    def calibrates(self) -> bool:
+        return any(self.precision_on(chip) != "float16" for chip in self.chips)
+
     def precision_on(self, chip: str) -> str:
         return self.precision if "precision" in self.model_fields_set else CHIPS[chip].precisions[0]
 

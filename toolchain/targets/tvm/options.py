@@ -39,6 +39,10 @@ class TvmOptions(TargetOptions):
     )
     tuning: Text = Field("tuning", description="The folder of the databases that `edgekiln tune` writes.")
 
+    @property
+    def calibrates(self) -> bool:
+        return False
+
     def board(self, name: str) -> Board:
         if name in self.custom and name in (HOST, *BOARDS):
             raise BuildError(f"models.toml: tvm.custom.{name} has the name of a built-in board.", "Rename it.")

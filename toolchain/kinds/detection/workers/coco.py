@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from toolchain.board.arrays import Array
+from toolchain.kinds.detection.workers.ranking import Ranking
 
 BATCH = 100
 MOST = 100  # boxes of a class in an image, unless the decoder may give more
@@ -53,25 +54,11 @@ class CocoScore:
 
     def resampled(self, times: Array) -> Array:
         """As `by_overlap`, had each image been drawn so many times. pycocotools is too slow for hundreds of draws."""
-        precisions = []
-        for scored, images, truths in self._ranked:
-            if wanted := times[truths].sum():
-                right, wrong = (np.cumsum(each * times[images], axis=1) for each in scored)
-                best_from_here = np.maximum.accumulate((right / (right + wrong).clip(min=1))[:, ::-1], axis=1)[:, ::-1]
-                recalls_passed = np.diff(100 * right // wanted + 1, axis=1, prepend=0)
-                precisions.append((best_from_here * recalls_passed).sum(1) / 101)
-        return np.asarray(np.mean(precisions, axis=0)) if precisions else np.full(10, np.nan)
+        return self._ranking.precisions(times) if self._matches else np.full(10, np.nan)
 
     @cached_property
-    def _ranked(self) -> list[tuple[tuple[Array, Array], Array, Array]]:
-        """For each class: which boxes are right and wrong at each overlap, their images, and those of true boxes."""
-        ranked = []
-        for matches in map(_joined, self._matches.values()):
-            order = np.argsort(-matches["dtScores"], kind="stable")
-            hit, counted = matches["dtMatches"][:, order], ~matches["dtIgnore"][:, order]
-            truths = matches["gtImages"][~matches["gtIgnore"]]
-            ranked.append(((hit & counted, ~hit & counted), matches["dtImages"][order], truths))
-        return ranked
+    def _ranking(self) -> Ranking:
+        return Ranking([_joined(parts) for parts in self._matches.values()])
 
     def _match_batch(self) -> None:
         truths, results = [], []

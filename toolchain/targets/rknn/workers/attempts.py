@@ -157,7 +157,7 @@ def _rounded_choice(table: Table, network: Network) -> Divergence | None:
     ours = unpack(network.graph)
     index = Index(ours.floats.graph)
     for layer in (each for each in table.layers if each.dtype == "INT8"):
-        node = node_behind(layer.label, ours.floats.graph)
+        node = node_behind(layer.label, index)
         if node is None or layer.op != node.op_type or any(map(index.is_float, node.output)):
             continue
         if index.is_float(read := node.input[0]) and read not in ours.ranges:

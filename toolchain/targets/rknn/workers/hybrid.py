@@ -65,7 +65,7 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
 
 
 def for_simulator(twin: str | None) -> dict[str, bytes]:
-    """FILES, under the name of the chip's twin. Where the two chips' files are then equal, one simulation serves both."""
+    """FILES, under the name of the chip's twin. Where both chips' files are then equal, one simulation serves both."""
     data = pickle.loads(Path(DATA).read_bytes())
     data["args"].target_platform = twin or data["args"].target_platform
     return {name: Path(name).read_bytes() for name in FILES} | {DATA: pickle.dumps(data)}

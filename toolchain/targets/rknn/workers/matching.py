@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import ModelProto, NodeProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.onnx_graph.activations import activations
@@ -56,8 +56,8 @@ def named_after(name: str, known: Iterable[str]) -> str | None:
     return max(stems, key=len, default=None)
 
 
-def node_behind(layer: str, graph: GraphProto) -> NodeProto | None:
+def node_behind(layer: str, index: Index) -> NodeProto | None:
     """The node that a layer of the compiled file was made of, or made for."""
-    nodes: Mapping[str, NodeProto] = Index(graph).producer | {node.name: node for node in graph.node}
+    nodes: Mapping[str, NodeProto] = index.producer | {node.name: node for node in index.producer.values()}
     stem = named_after(layer, nodes)
     return nodes[stem] if stem else None
