@@ -7,8 +7,8 @@ WINDOWS = (
     "edgekiln inside that Linux. A bundle's predict.py needs no edgekiln."
 )
 MACOS = (
-    "On macOS, edgekiln has not been tested. `init`, `inspect` and the targets onnx and litert should work. The targets "
-    "rknn, edgetpu, memryx and tvm need Linux on x86-64: use `docker run --platform linux/amd64`, or a cluster."
+    "On macOS, edgekiln has not been tested. `init`, `inspect` and the targets onnx and litert should work. "
+    "The targets rknn, edgetpu, memryx and tvm need Linux on x86-64: use `docker run --platform linux/amd64`."
 )
 
 

@@ -131,7 +131,13 @@ def test_a_request_is_timed_whole_without_loading_or_warm_up(out, monkeypatch, h
     write_tensors(Path("model-0/samples.bin"), ["x"], 1, [{"x": np.ones((1, 2))}])
     artifact = {"inputs": [{"name": "x", "shape": [held, 2], "dtype": "float32"}]}
     job = timing.RoundJob(
-        artifacts=[artifact], units=[None], batch=4, modes=["sync", "pipelined"], warmup=2, repetitions=3
+        artifacts=[artifact],
+        units=[None],
+        batch=4,
+        modes=["sync", "pipelined"],
+        warmup=2,
+        repetitions=3,
+        profiled=False,
     )
     answer = timing.time_round(Clocked, job)
     ((_, load, _),) = answer["models"]

@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, Field, dataclass, field, fields
 from pathlib import Path
@@ -32,6 +32,11 @@ class Symbol(str):
 
     def load(self) -> Any:
         return getattr(importlib.import_module(self.module), self.partition(":")[2])
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: object, schema_of: Callable[[type], object]) -> object:
+        """For the published schemas."""
+        return schema_of(str)
 
 
 def null() -> Any:
