@@ -1,7 +1,7 @@
 """How much room the self-test leaves between other rounding, which must pass, and faults, which must not.
 
 Usage: .venv/bin/python benchmarks/self_test.py FOLDER
-FOLDER is an unpacked onnx-int8 bundle of models that take one colour image.
+FOLDER is an unpacked onnx-int8 bundle of models that take one colour image, channels first.
 """
 
 import json
@@ -11,41 +11,32 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from toolchain.board.selftest import distance, infer
+from toolchain.board.selftest import check_answers
 from toolchain.onnx_graph.runtime import Session
 
-CASES = {  # whether onnxruntime fuses to integer operators, and what happens to the pixels
-    "as built": (True, lambda pixels: pixels),
-    "other rounding": (False, lambda pixels: pixels),
-    "red and blue swapped": (True, lambda pixels: pixels[..., ::-1]),
-    "planes taken for pixels": (True, lambda pixels: pixels.transpose(0, 3, 1, 2).reshape(pixels.shape)),
+CASES = {  # whether onnxruntime fuses to integer operators, and what happens to the prepared input
+    "as built": (True, lambda fed: fed),
+    "other rounding": (False, lambda fed: fed),
+    "red and blue swapped": (True, lambda fed: fed[:, ::-1]),
+    "pixels taken for planes": (True, lambda fed: fed.transpose(0, 2, 3, 1).reshape(fed.shape)),
     "input lost": (True, np.zeros_like),
 }
 
 
-def error(folder, model, fused, change):
-    """Of the output that is furthest from what the self-test expects, with its tolerance."""
-    session, test, name = (
-        Session(folder / model["file"], optimize=fused),
-        model["self_test"],
-        model["inputs"][0]["name"],
-    )
-    runtime = SimpleNamespace(run=lambda inputs: list(session({name: inputs[0]}).values()))
-    known, samples = np.load(folder / test["file"]), range(test["samples"])
-    answers = [infer(runtime, model, {name: change(known[f"input0_sample{each}"])}) for each in samples]
-    return max(
-        (distance([each[output] for each in answers], [known[f"output{at}_sample{n}"] for n in samples]), tolerance)
-        for at, (output, tolerance) in enumerate(test["tolerances"].items())
-        if tolerance
-    )
+def runtime_for(folder, model, fused, change):
+    session, spec = Session(folder / model["file"], optimize=fused), model["inputs"][0]
+    assert spec["layout"] == "NCHW"
+    return SimpleNamespace(run=lambda inputs: list(session({spec["name"]: change(inputs[0])}).values()))
 
 
 def main():
     folder = Path(sys.argv[1])
     for model in json.loads((folder / "manifest.json").read_text())["models"]:
-        for title, case in CASES.items():
-            found, tolerance = error(folder, model, *case)
-            print(f"{model['name']}, {title}: {found:.1%} of {tolerance:.0%} allowed")
+        for title, (fused, change) in CASES.items():
+            runtime = runtime_for(folder, model, fused, change)
+            verdicts = list(check_answers(folder, runtime, model))
+            outcome = "FAILS" if any(verdict == "FAIL" for verdict, _ in verdicts) else "passes"
+            print(f"{model['name']}, {title}: {outcome}: {'; '.join(text for _, text in verdicts)}")
 
 
 if __name__ == "__main__":

@@ -17,11 +17,11 @@ from pathlib import Path
 
 import tomli_w
 
-sys.path.extend(str(Path(__file__).parents[2] / each) for each in ("benchmarks", "tests"))
+sys.path.extend(str(Path(__file__).parents[2] / each) for each in ("benchmarks", "tests", "examples/ocr"))
 from costs import DOIT, REPOSITORY, cost
+from draw_texts import write_texts
 
 from kit.project import Project
-from kit.texts import write_texts
 
 HERE = Path(__file__).parent
 TOOLCHAINS = ("base", "neural-compressor", "learning")  # installed first, so that no model is charged for them

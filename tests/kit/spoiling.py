@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.records.artifact import Artifact, Software
 from toolchain.records.codec import Symbol
-from toolchain.records.contract import Contract, Input, Picture
+from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import EvalFiles, FileSet
 from toolchain.records.reading import Scoring
-from toolchain.validate.requests import ApplyGate, Limits
+from toolchain.validate.requests import ApplyGate, Limits, Storing
 from toolchain.validate.workers.gate import apply_gate
+from toolchain.validate.workers.stored import store_outputs
 
 SIDE, SAMPLES, CLASSES, RARE = 256, 60, 6, 5
 FEWER = 16  # samples, for the tasks that are slow to score
@@ -322,19 +322,33 @@ SUBJECTS = (
 )
 
 
-def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, classes=None, originals=0, **limits):
+def gate(
+    folder,
+    subject,
+    outputs,
+    *,
+    labelled=True,
+    floats=None,
+    metric=None,
+    classes=None,
+    originals=0,
+    digests=False,
+    **limits,
+):
     """score.json, from the real gate on stored outputs."""
     files = {name: Path(folder, name) for name in ("contract.json", "index.json", "reference.bin")}
     picture = Picture(subject.side, subject.side, "rgb", "stretch", 1.0, "bilinear", False, "center", 114)
     image = Input("image", [1, 3, subject.side, subject.side], "float32", False, picture)
-    Contract([image], [], classes).write(files["contract.json"])
+    Contract([image], [Output("y", [10**6], "float32")] * digests, classes).write(files["contract.json"])
+    reading = replace(reading_of(subject.task, subject.decoder, subject.settings), digests=digests)
     count = len(outputs["y"])
     size = subject.side, subject.side
     samples = [Sample(f"{at}.png", f"{at}.png", str(at % (originals or count)), size) for at in range(count)]
     DatasetIndex("images", samples).write(files["index.json"])
     for name, side in (("reference.bin", floats or subject.outputs), ("outputs.bin", outputs)):
         records = ({key: np.float32(value[row : row + 1]) for key, value in side.items()} for row in range(count))
-        write_tensors(folder / name, list(side), count, records)
+        store_outputs(folder, Storing(reading=reading, read_with=files), list(side), count, records)
+        (folder / "outputs.bin").rename(folder / name)
     if labelled and subject.labels:
         labels = subject.labels[:count]
         if subject.task == "segmentation":
@@ -355,9 +369,7 @@ def gate(folder, subject, outputs, *, labelled=True, floats=None, metric=None, c
         variant=FileSet({"artifact.json": folder / "artifact.json"}),
         data=EvalFiles(files),
         source=FileSet(),
-        scoring=Scoring(
-            reading_of(subject.task, subject.decoder, subject.settings), usual, metric and f"{module}:score"
-        ),
+        scoring=Scoring(reading, usual, metric and f"{module}:score"),
         evidence="host",
         gate=Limits(**limits),
     )

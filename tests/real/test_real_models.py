@@ -1,5 +1,7 @@
 """Real models through the real tools. Reference figures were measured with other code."""
 
+import re
+import runpy
 import shutil
 
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 from kit.project import REPOSITORY, Project
 from kit.tvm import differences
 from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.kinds.detection.board.suppression import areas, overlaps
+from toolchain.kinds.workers.digest import Digest
 from toolchain.targets.edgetpu.workers.forecast import forecast
 from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 
@@ -48,7 +52,8 @@ def thorough(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 
-EXAMPLES = [".", *(f"examples/{path.name}" for path in sorted(REPOSITORY.glob("examples/*/")))]
+# The one without a lock names hosts that tests do not reach, and has a test of its own.
+EXAMPLES = [".", *(f"examples/{path.parent.name}" for path in sorted(REPOSITORY.glob("examples/*/models.lock")))]
 NEED_A_VENDORS_COMPILER = {"examples/coral", "examples/memryx"}
 
 
@@ -59,6 +64,8 @@ def test_examples(tmp_path, store, example):
     for name in ("models.toml", "models.lock"):
         shutil.copy(REPOSITORY / name, tmp_path)
     project = Project(tmp_path / example, store)
+    for script in project.root.glob("draw_*.py"):
+        runpy.run_path(script, run_name="__main__")
     project.doit("build")
     statuses = [each["status"] for each in project.results().values()]
     assert statuses and len(project.bundles()) == len(statuses) - statuses.count("skipped")
@@ -83,6 +90,18 @@ def test_resnet18_keeps_its_accuracy_in_the_simulator_and_in_litert(real):
     assert in_litert(real)["value"] >= result["reference"] - 0.015
 
 
+@pytest.mark.thorough
+def test_the_yolo_example_with_local_files_in_place_of_its_downloads(project, corpus):
+    for part in ("images", "labels"):
+        shutil.copytree(corpus / "coco/validation" / part, project / f"coco128/{part}/train2017")
+    shutil.make_archive(project / "coco128", "zip", project.root, "coco128")
+    shutil.copy(corpus / "models/yolo11n.pt", project.root)
+    text = (REPOSITORY / "examples/yolo/models.toml").read_text()
+    project.write("models.toml", re.sub(r"https://[^#\n]*/", "", text)).doit("build")
+    assert len(project.bundles()) == 2 and all(each["metric"] == "map" for each in project.results().values())
+
+
+@pytest.mark.thorough
 def test_yolo11n_becomes_a_bundle_with_no_setting_and_keeps_its_best_scores(real, corpus):
     real.append(f'source = "{corpus}/models/yolo11n.onnx"\ntask = "detection"\ndecoder = "yolo11"')
     real.append('calibration = "coco"\nvalidation = "coco-val"\ninput.preset = "ultralytics"').doit("build")
@@ -90,17 +109,21 @@ def test_yolo11n_becomes_a_bundle_with_no_setting_and_keeps_its_best_scores(real
     assert result["reference"] == pytest.approx(0.342, abs=0.005) and result["value"] >= result["reference"] - 0.02
     assert (result["status"], result["warnings"], len(real.bundles())) == ("passed", [], 1)
     assert set(result["recovery"]["calibrators"]) >= {"minmax", "percentile", "least error"}
-    strides = (scores_by_stride(real, task) for task in ("reference:net:coco-val", "infer:rknn:net:rk3588"))
-    for floats, ours in zip(*strides, strict=True):
-        # Their mean, since a count above any one threshold jumps with where int8's steps happen to lie.
-        sure = floats > 0.7
-        assert sure.sum() >= 20 and ours[sure].mean() >= 0.96 * floats[sure].mean()
+    rows = []
+    sides = (boxes_of(real, task) for task in ("reference:net:coco-val", "infer:rknn:net:rk3588"))
+    for floats, ours in zip(*sides, strict=True):
+        sure = floats[floats[:, 4] > 0.7]
+        again = ((overlaps(sure, ours) > 0.5) & (sure[:, 5:6] == ours[:, 5])) * ours[:, 4]
+        rows += zip(areas(sure), sure[:, 4], again.max(1, initial=0), strict=True)
+    # Means, since a count above any one threshold jumps with where int8's steps happen to lie.
+    for third in np.array_split(sorted(rows), 3):
+        assert len(third) >= 20 and third[:, 2].mean() >= 0.96 * third[:, 1].mean()
 
 
-def scores_by_stride(project, task):
-    """Of a YOLO with a 320 x 320 input."""
-    tables = [each["output0"][0, 4:] for each in TensorFile(project.stored(task, "outputs.bin"))]
-    return np.split(np.stack(tables), [40**2, 40**2 + 20**2], axis=-1)
+def boxes_of(project, task):
+    return [
+        Digest.restored(each).found["answer"] for each in TensorFile(project.stored(task, "outputs.bin")).appendix()
+    ]
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ COVERED = {
     ("codec.py", "importlib.import_module(self.module)"),  # a Symbol: the step's worker, or one in its request
     ("step.py", "importlib.util.resolve_name(worker, cls.__module__.rpartition('.')[0])"),  # imports nothing
     ("forkserver.py", "importlib.import_module(module)"),  # libraries, by their lock
-    ("runtime.py", "importlib.import_module(name)"),  # likewise
+    ("interpreter.py", "importlib.import_module(name)"),  # likewise
     ("from_keras.py", "importlib.import_module('tf_keras')"),
     ("from_keras.py", "importlib.import_module('keras.src.utils.file_utils')"),
     ("usercode.py", "guarded(importlib.import_module, module_name)"),  # the user's files, which are inputs
@@ -176,7 +176,7 @@ def dynamic_imports_of_workers(root, package):
 def test_no_worker_code_escapes_the_key_through_a_dynamic_import():
     found = dynamic_imports_of_workers(REPOSITORY, "toolchain")
     assert found - COVERED == set()
-    assert {"from_keras.py", "usercode.py", "runtime.py"} <= {name for name, _ in found}  # so workers were found
+    assert {"from_keras.py", "usercode.py", "interpreter.py"} <= {name for name, _ in found}  # so workers were found
 
 
 def test_workers_load_only_the_symbols_that_they_are_given():

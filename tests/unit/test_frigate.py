@@ -12,6 +12,7 @@ from kit import models, yolo
 from kit.frigate import CENTRE, FEED, LABEL, LEVELS, SSD, TABLES, assert_found
 from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
+from toolchain.integrations.frigate.detectors import form_for
 from toolchain.integrations.frigate.requests import Cut, WriteBlock
 from toolchain.integrations.frigate.workers.block import write_block
 from toolchain.integrations.frigate.workers.cuts import fit
@@ -146,3 +147,27 @@ def test_without_names_only_cocos_classes_are_assumed(out, warnings):
     assert 'toolkit = "2.3.2"' in warnings[0] and "COCO" in warnings[1]
     with pytest.raises(BuildError, match="names of the 3 classes"):
         block(out, artifact([[1, 7, 84]]), "onnx", "table", None)
+
+
+@pytest.mark.parametrize(
+    ("logits", "why"),
+    [({"dtype": "uint8"}, "as 100%"), ({"dtype": "int8", "quantization": {"scale": 0.1, "zero_point": -5}}, "wrap")],
+)
+def test_scores_that_frigates_byte_arithmetic_would_wrap_are_refused(out, logits, why):
+    described = artifact(TABLES, **INT8)
+    described["outputs"][1] |= logits
+    with pytest.raises(BuildError, match=why):
+        block(out, described, "edgetpu", "distributions")
+
+
+def test_columns_that_are_no_classes_and_finished_boxes_are_refused(out):
+    with pytest.raises(BuildError, match="would read 52 classes from yolo, which has 3 names"):
+        block(out, artifact([[1, 56, 84]]), "onnx", "table")
+    with pytest.raises(BuildError, match="end2end=False"):
+        form_for("rknn", "yolo", "detection", "end2end")
+
+
+def test_the_block_says_what_differs_from_frigates_own_models(out):
+    block(out, artifact([[1, 7, 84]]), "onnx", "table", "car\ntruck\nbus\n")
+    text = (out / "dist/frigate/model.yml").read_text()
+    assert "use the float32 bundle" in text and "track `truck` and `bus`" in text and "0.17 and 0.18" in text

@@ -1,11 +1,13 @@
 """What goes into a bundle: labels, the model's origin and the self-test."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
 
 from kit import models
-from toolchain.board.selftest import distance
+from toolchain.board.selftest import check_answers, distance
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.engine.files import files_in
 from toolchain.errors import BuildError
@@ -123,3 +125,29 @@ def test_a_model_that_cannot_take_invented_inputs_says_so(tmp_path):
     model = models.graph(nodes, {"x": [1, 64]}, {"y": [1, 64]}, {"table": np.ones(10)})
     with pytest.raises(BuildError, match='Set self_test = "real"'):
         known_answers(tmp_path, model, [0, 9] * 32)
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_swapped_colours_are_noticed_within_a_wide_tolerance(tmp_path, swapped):
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 8, 8, 3), np.uint8)
+
+    def network(given):
+        return (given @ [1.0, 0.7, 0.6]).astype(np.float32)
+
+    np.savez(tmp_path / "known.npz", input0_sample0=pixels, output0_sample0=network(pixels))
+    model = {
+        "inputs": [
+            {
+                "name": "x",
+                "shape": [1, 8, 8, 3],
+                "dtype": "uint8",
+                "layout": "NHWC",
+                "image": {"color": "bgr"},
+                "normalization": {"baked_in": True},
+            }
+        ],
+        "outputs": [{"name": "y", "shape": [1, 8, 8], "dtype": "float32"}],
+        "self_test": {"file": "known.npz", "samples": 1, "tolerances": {"y": 0.33}},
+    }
+    runtime = SimpleNamespace(run=lambda inputs: [1.03 * network(inputs[0][..., :: -1 if swapped else 1])])
+    assert [verdict for verdict, _ in check_answers(tmp_path, runtime, model)] == ["ok", *["FAIL"] * swapped]

@@ -55,6 +55,7 @@ def reference_tables() -> Iterator[str]:
         "datasets.NAME": tables.Dataset,
         "models.NAME": model_type(schema_parts()[1]),
         "models.NAME.input": tables.InputSettings,
+        "models.NAME.decode": tables.Decode,
         "models.NAME.gate": tables.Gate,
         "models.NAME.quantize": tables.Quantize,
         "models.NAME.quantize.tuning": tables.Tuning,

@@ -70,7 +70,8 @@ class DeviceSettings(Section):
     )
     python: Line | None = Field(
         None,
-        description="Has numpy and the runtime. `python3` on a board, and the target's toolchain here, unless set.",
+        description="The interpreter that runs the file, which needs numpy and the vendor's runtime. Unless set, "
+        "`python3` on a board, and the target's own toolchain on this machine.",
     )
     unit: Line | None = Field(None, description="Which accelerator, in the runtime's own words, such as `usb:0`.")
     variables: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, AfterValidator(_one_line)]] = Field(

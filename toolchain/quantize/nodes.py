@@ -40,7 +40,7 @@ STAGES = ("quantize", "learn")
 
 
 class Int8Options(TargetOptions):
-    all_int8: bool = Field(False, description="Neither recovery nor tuning may leave a layer in float.")
+    all_int8: bool = Field(False, description="Forbids recovery and tuning to leave any layer in float.")
 
 
 def quantized(subject: ModelGraph, scheme: QuantScheme = PORTABLE, *, all_int8: bool = False) -> Node:

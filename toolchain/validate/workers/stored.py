@@ -19,7 +19,7 @@ from toolchain.validate.requests import WHOLE_SAMPLES, Storing
 def store_outputs(out: Path, request: Storing, names: list[str], count: int, outputs: Iterable[Tensors]) -> None:
     rest = iter(outputs)
     first = list(islice(rest, WHOLE_SAMPLES))
-    if request.reading and count > len(first):
+    if request.reading and request.reading.digests and count > len(first):
         reader, tail = reader_for(Contract.load(request.read_with), {}, request.reading), request.read_with.get(TAIL)
         if kept := _digested_names(reader, run_tail(tail, first)):
             records = (_record(reader, each) for each in run_tail(tail, chain(first, rest)))

@@ -1,8 +1,9 @@
-"""Seeded pictures of printed words, with PaddleOCR's label lists, for the OCR models."""
+"""Draws seeded pictures of printed words into texts/, with label lists as PaddleOCR writes them. It needs Pillow."""
 
 import json
 import random
 import string
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
@@ -49,3 +50,7 @@ def _print(dice, image, corner, size, ink):
     left, top, right, bottom = pen.textbbox(corner, text, font)
     left, top, right, bottom = left - 2, top - 2, min(right + 2, image.width), bottom + 2  # as people draw them
     return {"transcription": text, "points": [[left, top], [right, top], [right, bottom], [left, bottom]]}
+
+
+if __name__ == "__main__":
+    write_texts(Path(__file__).with_name("texts"), validation=48)
