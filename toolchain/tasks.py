@@ -14,12 +14,11 @@ from doit.exceptions import InvalidCommand, InvalidDodoFile, TaskFailed
 from doit.reporter import ConsoleReporter
 from doit.task import Task
 
-# doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
-sys.path.insert(0, sysconfig.get_path("stdlib"))
-
 from toolchain.system import check_system
 
 check_system()  # before any module that needs Linux is imported
+# doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
+sys.path.insert(0, sysconfig.get_path("stdlib"))
 
 from toolchain.engine.execution.capacity import cores
 from toolchain.engine.files import error_text

@@ -144,10 +144,10 @@ def test_the_self_test_without_edgekiln(files, tmp_path):
     assert self_test()[0] == 1
 
 
-def test_the_self_test_suits_python_38_and_holds_no_real_image(built, files):
+def test_the_code_suits_python_37_and_the_self_test_holds_no_real_image(built, files):
     for name in (NAME, RKNN):
-        script = members(built, name)["selftest.py"].decode()
-        assert ast.parse(script, feature_version=(3, 8)) and "toolchain" not in script
+        modules = [data for file, data in members(built, name).items() if file.endswith(".py")]
+        assert len(modules) > 10 and all(ast.parse(each, feature_version=(3, 7)) for each in modules)
     real = [each["image"] for each in TensorFile(built.stored("samples:net:val", "samples.bin"))]
     shipped = np.load(io.BytesIO(files["net/selftest.npz"]))["input0_sample0"]
     assert shipped.shape == real[0].shape and all((shipped == each).mean() < 0.05 for each in real)
@@ -222,7 +222,8 @@ def test_the_card_says_how_to_feed_each_file(built, files):
 
 
 def test_verify_accepts_what_was_released(built, files, tmp_path, edgekiln):
-    assert edgekiln("verify", bundle_of(built), bundle_of(built, RKNN)).count("all 8 files are intact") == 2
+    said = edgekiln("verify", bundle_of(built), bundle_of(built, RKNN))
+    assert all(f"all {len(members(built, name))} files are intact" in said for name in (NAME, RKNN))
     folder = laid_out(files, tmp_path / "unpacked")
     assert "colours 1.0 for onnx-int8: net" in edgekiln("verify", folder)
     subprocess.run(["sha256sum", "--quiet", "--strict", "-c", "SHA256SUMS"], cwd=folder, check=True)
@@ -233,7 +234,7 @@ def test_verify_accepts_what_was_released(built, files, tmp_path, edgekiln):
 
 def test_one_flipped_byte_in_any_member_fails_verify(files, tmp_path, edgekiln):
     for name, data in files.items():
-        flipped = bytearray(data)
+        flipped = bytearray(data or b"\0")
         flipped[len(data) // 2] ^= 1
         assert name in edgekiln("verify", packed(files | {name: flipped}, tmp_path / "b.tar.gz"), ok=False)
 
@@ -256,7 +257,7 @@ def test_every_bit_of_the_checksums_counts(files):
 @given(st.data())
 def test_any_changed_byte_is_pinned_on_its_file(files, data):
     name = data.draw(st.sampled_from(sorted(files.keys() - {"SHA256SUMS"})))
-    changed = bytearray(files[name])
+    changed = bytearray(files[name] or b"\0")
     changed[data.draw(st.integers(0, len(changed) - 1))] ^= data.draw(st.integers(1, 255))
     assert list(faults_of(files | {name: bytes(changed)})) == [name]
 

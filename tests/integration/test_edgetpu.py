@@ -84,7 +84,7 @@ def test_each_segment_gets_its_own_delegate_and_the_last_ones_outputs(compile_ch
     class Interpreter:
         """Adds its device's name to what it is given."""
 
-        def __init__(self, model_path, experimental_delegates):
+        def __init__(self, model_path, experimental_delegates, num_threads):
             self.model, (self.delegate,), self.values = read_tflite(Path(model_path)), experimental_delegates, {}
             self.get_input_details, self.get_output_details = (
                 lambda side=side: [{"name": each.name, "index": each.index} for each in side]

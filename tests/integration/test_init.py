@@ -1,15 +1,18 @@
 """A user's first project: `edgekiln init`, the schema, their own code, and bad input, which is refused early."""
 
+import re
 import shutil
 import tomllib
 
 import jsonschema
+import numpy as np
 import pytest
 
 from kit import models
 from kit.project import COLOURS, REPOSITORY
 from toolchain.cli.reference import json_schema
 
+NEARLY_FULL = "import shutil, types\nshutil.disk_usage = lambda _: types.SimpleNamespace(free=50 * 10**6)\n"
 LOADER = """\
 import numpy as np
 from helpers.scaling import FACTOR
@@ -31,12 +34,36 @@ def test_from_a_model_and_a_folder_to_a_bundle(colours):
         (colours / name).unlink()
 
     text = colours.edgekiln("init", 'my "net".v2.onnx', "--images", "cal")
-    assert [line.split()[0] for line in text.splitlines() if "GUESS" in line] == ["task", "size", "preset"]
+    assert [line.split()[0] for line in text.splitlines() if "GUESS" in line] == ["task", "size", "color", "scale"]
     assert tomllib.loads((colours / "models.toml").read_text())["models"]["my_net"]["task"] == "classification"
     assert (colours / "dodo.py").read_text() == (REPOSITORY / "dodo.py").read_text()
     assert "import:my_net" in colours.doit("build").steps
     result = colours.results()["my_net", "onnx-int8"]
     assert (result["status"], result["metric"], result["samples"]) == ("passed", "agreement", 5)
+
+
+def test_labels_decide_the_colour_order_of_a_model_that_joins_a_project(colours):
+    colours.write("reversed.csv", "".join(f"{number:02}.bmp,{2 - number % 3}\n" for number in range(12)))
+    before = (colours / "models.toml").read_text()
+    text = colours.edgekiln("init", "net.onnx", "--data", "cal", "--labels", "reversed.csv", "--name", "second")
+    assert re.search(r"color +bgr +your images +bgr 1.000, rgb 0\.", text)
+    after = (colours / "models.toml").read_text()
+    assert after.startswith(before) and tomllib.loads(after)["models"]["second"]["input"]["color"] == "bgr"
+
+
+def test_a_variant_that_needs_no_calibration_prepares_no_samples_for_it(colours):
+    built = colours.append('[targets.onnx]\nprecision = "float32"').doit("build").built
+    assert {each for each in built if each.startswith("samples")} == {"samples:net:val"} and colours.bundles()
+
+
+def test_a_build_that_would_fill_the_disk_runs_no_model(colours):
+    colours.write("dodo.py", NEARLY_FULL + (colours / "dodo.py").read_text())
+    nodes, scales = [("Resize", "image none scales", "y")], {"none": np.zeros(0), "scales": np.array([1.0, 1, 16, 16])}
+    models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 512, 512]}, scales), colours / "net.onnx")
+    outcome = (
+        colours.edit('task = "classification"\n', "").edit('labels = "labels.csv"\n', "").doit("validate", ok=False)
+    )
+    assert "Validating this model and its variants needs about 75 MB" in outcome.steps["reference:net:val"]["reason"]
 
 
 def test_own_loader_and_decoder_and_their_imports_are_in_the_key(project):

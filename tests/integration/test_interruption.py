@@ -53,7 +53,7 @@ def hanging(project, *arguments):
 def assert_resumes(project):
     assert project.bundles() == []
     (project / "order.py").unlink()
-    assert project.doit("build").built - {"describe:net", "explain:net"} == {GATE, "bundle:onnx:int8"}
+    assert project.doit("build").built - {"describe:net", "decoding:net", "explain:net"} == {GATE, "bundle:onnx:int8"}
     assert not list(project.store.glob("*/scratch/*"))
 
 

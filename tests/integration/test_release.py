@@ -83,7 +83,10 @@ def test_collapsed_scores_fail_alone_until_the_output_is_cut(colours):
     results = colours.results()
     assert (results["net", "onnx-int8"]["status"], results["joined", "onnx-int8"]["status"]) == ("passed", "failed")
     assert results["joined", "onnx-int8"]["details"]["error of joined"]["value"] < 0.02  # which is why that is no gate
-    assert [name for name in members(colours) if "/" in name] == ["net/net.onnx", "net/selftest.npz"]
+    assert [name for name in members(colours) if name.startswith(("net/", "joined/"))] == [
+        "net/net.onnx",
+        "net/selftest.npz",
+    ]
     assert not (colours / "shipped").exists()
     assert colours.doit("validate", ok=False).built == set()
 

@@ -92,7 +92,7 @@ def test_the_page_of_a_failed_build(built, show):
     lost = detector.locator("figure").first.locator(".box.lost rect")
     name = detector.locator("figcaption b").first.inner_text()
     _, label, centre = yolo.patches(100 + int(name[-5]))
-    assert lost.text_content().startswith(f"lost: {MARKUP}{label}")
+    assert lost.locator("xpath=../*[name()='title']").text_content().startswith(f"lost: {MARKUP}{label}")
     box = {side: float(lost.get_attribute(side)) for side in ("x", "y", "width", "height")}
     assert (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) == pytest.approx(centre, abs=6)
     assert "in no bundle" in detector.inner_text() and "→ bundle" in classifier.inner_text()

@@ -80,7 +80,7 @@ def test_new_weights_with_the_same_size_and_mtime_and_then_the_old_ones(built):
     assert "model file net.onnx changed" in built.edgekiln("why")
     outcome = built.doit("build")
     changed = {"identify:net", "import:net", "reference:net:val"} | QUANTIZE | COMPILE | INFER | VALIDATE | BUNDLE
-    changed |= PROBE | DESCRIBE | EXPLAIN
+    changed |= PROBE | DESCRIBE | EXPLAIN | {"decoding:net"}
     assert outcome.built == changed
     assert (built / RKNN_FILE).read_bytes() != artifact
 
@@ -102,7 +102,7 @@ def test_one_calibration_image_with_the_same_size_and_mtime(built):
 def test_one_validation_image_compiles_nothing(built):
     overwrite_unnoticed(built / "val/03.bmp", (built / "val/06.bmp").read_bytes())
     expected = {"data:val", "labels:net:val", "overlap:net", "samples:net:val", "reference:net:val"} | INFER | VALIDATE
-    assert built.doit("build").built == expected | DESCRIBE | EXPLAIN | BUNDLE
+    assert built.doit("build").built == expected | {"decoding:net"} | DESCRIBE | EXPLAIN | BUNDLE
 
 
 def test_same_pixels_in_other_bytes_wake_nothing_downstream(built):

@@ -36,7 +36,7 @@ def as_the_manifest_says(path, spec):
     assert (rule["resize"], rule["anchor"], rule["interpolation"]) == ("letterbox", "center", "bilinear")
     assert spec["normalization"]["baked_in"] and not rule["antialias"]
     ratio = min(rule["width"] / pixels.shape[1], rule["height"] / pixels.shape[0])
-    width, height = int(pixels.shape[1] * ratio), int(pixels.shape[0] * ratio)
+    width, height = round(pixels.shape[1] * ratio), round(pixels.shape[0] * ratio)
     left, top = (rule["width"] - width) // 2, (rule["height"] - height) // 2
     canvas = np.full(spec["shape"], rule["pad"], spec["dtype"])
     canvas[0, top : top + height, left : left + width] = cv2.resize(pixels, (width, height))
@@ -68,5 +68,7 @@ class RKNNLite:
 
 
 sys.modules["rknnlite"] = sys.modules["rknnlite.api"] = SimpleNamespace(RKNNLite=RKNNLite)
+for name in [each for each in sys.modules if each.partition(".")[0] == "toolchain"]:
+    del sys.modules[name]  # the bundle brings its own
 sys.argv = ["selftest.py"]
 runpy.run_path(str(bundle / "selftest.py"), run_name="__main__")

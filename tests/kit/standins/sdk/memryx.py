@@ -12,7 +12,10 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+import toolchain
 from kit.standins.script import BEHAVIOUR, record
+
+toolchain.__path__.append(str(Path(__file__).parents[4] / "toolchain"))  # a bundle's own package has no reader
 from toolchain.targets.memryx.dfp import read_dfp
 
 OLD = BEHAVIOUR.get("old_runtime", False)
