@@ -62,6 +62,16 @@ def test_one_calibration_serves_every_chip(project):
         describe(compiled)
 
 
+def test_twin_chips_are_simulated_once(project):
+    outcome = project.append('chips = ["rk3568", "rk3566"]').doit("validate")
+    statuses = [outcome.steps[f"infer:rknn:net:{chip}"]["status"] for chip in ("rk3568", "rk3566")]
+    assert sorted(statuses) == ["built", "restored"]
+    files = [project / f"artifacts/net/rknn-{chip}/net.rknn" for chip in ("rk3568", "rk3566")]
+    assert [chip.encode() in file.read_bytes() for chip, file in zip(("rk3568", "rk3566"), files, strict=True)] == [
+        True
+    ] * 2
+
+
 def test_cold_builds_in_other_folders_give_the_same_bytes(project, tmp_path):
     project.append('chips = ["rk3588", "rv1106"]')
     twin = Project(shutil.copytree(project.root, tmp_path / ("far" * 30)), tmp_path / ("away" * 50))

@@ -40,7 +40,7 @@ def declared(project, corpus, file, task, images, labels, *more):
     ids=["pose", "masks"],
 )
 def test_keypoints_and_masks_need_no_setting(project, corpus, model, metric, expected, target):
-    declared(project, corpus, *model, target).doit("validate")
+    declared(project, corpus, *model, target).doit("build")
     (result,) = project.results().values()
     assert (result["metric"], result["status"]) == (metric, "passed")
     assert result["reference"] == pytest.approx(expected, abs=0.005)
@@ -49,7 +49,7 @@ def test_keypoints_and_masks_need_no_setting(project, corpus, model, metric, exp
 @pytest.mark.thorough
 def test_yunet_with_its_landmarks(project, corpus):
     more = ON_RKNN, 'models.net.input.preset = "yolox"'
-    declared(project, corpus, "yunet_n_320_320.onnx", "pose", "validation/images", None, *more).doit("validate")
+    declared(project, corpus, "yunet_n_320_320.onnx", "pose", "validation/images", None, *more).doit("build")
     assert project.results()["net", "rknn-rk3588"]["value"] > 0.95
 
 

@@ -5,7 +5,7 @@ from rich.console import Console
 from toolchain.starter.requests import Finding, Findings
 from toolchain.terminal.results import print_table
 
-BASES = {"model": "the model", "evidence": "your images", "makers": "custom", "guess": "nothing"}
+BASES = {"model": "the model", "evidence": "your images", "makers": "the usual", "guess": "nothing"}
 SHOWN = 5
 
 

@@ -34,11 +34,12 @@ class Trial:
         """The best setup of the first task that the labels bear out. Else the first task's without them, and why."""
         entrants, problems = list(self._setups.entrants.values()), []
         for entrant in (each for each in entrants if each.labellings):
-            setup = self._best_of(entrant, entrant.labellings)
-            measure = self._setups.measure(setup)
-            if not (problem := str(measure) if isinstance(measure, BuildError) else measure.doubt):
-                return setup, None
-            problems.append(problem)
+            usual = Setup(entrant.reading.task, next(iter(entrant.presets)), entrant.labellings[0])
+            for color in ("", *list(self._candidates("color", usual))[1:]):  # the wrong one may blind a model
+                measure = self._setups.measure(setup := self._best_of(entrant, entrant.labellings, color))
+                if not (problem := str(measure) if isinstance(measure, BuildError) else measure.doubt):
+                    return setup, None
+                problems.append(problem)
         refusals = []
         for entrant in entrants:
             if isinstance(measure := self._setups.measure(setup := self._best_of(entrant, [NO_LABELS])), Measure):
@@ -63,9 +64,9 @@ class Trial:
         found = setup.task, preset, Preprocessing.from_json(changes), settled, next(iter(measure.scores))
         return Findings(*found, len(tried.rows), round(measure.headline, 4), tried.doubt(setup), labels_problem)
 
-    def _best_of(self, entrant: Entrant, labellings: Sequence[str]) -> Setup:
+    def _best_of(self, entrant: Entrant, labellings: Sequence[str], color: str = "") -> Setup:
         """A wrong scale, decoder or numbering hides what the others do, so these are first tried together."""
-        first = Setup(entrant.reading.task, next(iter(entrant.presets)), labellings[0])
+        first = Setup(entrant.reading.task, next(iter(entrant.presets)), labellings[0], color=color)
         scales = [""] if self._setups.known.normalises else list(self._candidates("scale", first))
         combinations = product(scales, entrant.presets, labellings)
         setups = (first._replace(scale=scale, decoder=name, labels=labels) for scale, name, labels in combinations)

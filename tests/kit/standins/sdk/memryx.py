@@ -16,7 +16,7 @@ import toolchain
 from kit.standins.script import BEHAVIOUR, record
 
 toolchain.__path__.append(str(Path(__file__).parents[4] / "toolchain"))  # a bundle's own package has no reader
-from toolchain.targets.memryx.dfp import read_dfp
+from toolchain.targets.memryx.dfp import read_dfp  # noqa: E402
 
 OLD = BEHAVIOUR.get("old_runtime", False)
 __version__ = "1.0.0" if OLD else "2.1.0"

@@ -82,7 +82,7 @@ def find_layout(model: Packed) -> Layout | None:
         (each, interpret(final, image.width, image.height)) for each, final in zip(samples, finals, strict=True)
     )
     cases = list(islice(((each, answers) for each, answers in answered if answers), PROVED_ON))
-    if not cases or "score" not in cases[0][1][0] or "corners" in cases[0][1][0]:
+    if not cases or not {"score", "class_id"} <= cases[0][1][0].keys() or "corners" in cases[0][1][0]:
         return None
     shapes = [list(each.shape) for each in samples[0].values()]
     layouts = _of_boxes(shapes, picture, settings) if "box" in cases[0][1][0] else _of_classes(shapes, settings)
