@@ -68,7 +68,8 @@ def test_examples(tmp_path, store, example):
         runpy.run_path(script, run_name="__main__")
     project.doit("build")
     statuses = [each["status"] for each in project.results().values()]
-    assert statuses and len(project.bundles()) == len(statuses) - statuses.count("skipped")
+    released = {variant for (_, variant), each in project.results().items() if each["status"] != "skipped"}
+    assert statuses and len(project.bundles()) == len(released)
     assert example != "." or all(each["decisive"] for each in project.results().values())
     assert (project / "models.lock").read_text() == (REPOSITORY / example / "models.lock").read_text()
     assert project.doit("validate").built == set()

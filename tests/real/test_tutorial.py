@@ -1,18 +1,25 @@
 """docs/tutorial.md, command by command, on a real checkpoint."""
 
 import ast
+import json
 import os
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import onnx
 import pytest
 import yaml
 from PIL import Image
 
+from kit.arm import Program, Replay
+from kit.bundles import laid_out, manifest_of, members
 from kit.project import BIN, REPOSITORY
+from toolchain.board.interpreter import Interpreter
+from toolchain.board.steps import Tail
 from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.records.files import read_class_names
 
 TEXT = (REPOSITORY / "docs/tutorial.md").read_text()
 
@@ -38,7 +45,24 @@ def test_from_a_checkpoint_to_a_picture_from_the_bundle(project, corpus):
         assert result["reference"] == pytest.approx(0.342, abs=0.005) and result["value"] >= 0.322
         assert (result["status"], result["warnings"], result.get("fallback")) == ("passed", [], None)
     assert len(project.bundles()) == 2 and "The self-test passed." in "".join(printed)
-    assert sum(bool(re.search(r"person  0\.[5-9]\d  box", each)) for each in printed) == 2  # from `run` and the bundle
+    assert (
+        sum(bool(re.search(r"cat  0\.[89]\d  box 13\d,18\d to 52\d,34\d", each)) for each in printed) == 2
+    )  # from `run` and the bundle
     assert Image.open(project / "found.jpg").size == Image.open(project / "photo.jpg").size
     stored = project.stored("infer:rknn:best:rk3588", "outputs.bin")
     assert 20 * stored.stat().st_size <= 128 * sum(each.nbytes for each in next(iter(TensorFile(stored))).values())
+    assert_c_finds_pythons_boxes(project, TensorFile(stored))
+
+
+def assert_c_finds_pythons_boxes(project, simulated):
+    name = "best-0.1.0-rknn-rk3588"
+    bundle, (entry,) = laid_out(members(project, name), project / name), manifest_of(project, name)["models"]
+    interpret = Interpreter(
+        entry["decoding"], SimpleNamespace(**entry["inputs"][0]["image"]), read_class_names(bundle / entry["labels"])
+    )
+    tail, replay = Tail(json.loads((bundle / entry["host_steps"]).read_text())), Replay(project / "replay", entry)
+    program = Program(bundle / "best/c", "aarch64", replay)
+    Image.new("RGB", (640, 480)).save(project / "any.ppm")
+    for outputs in simulated:
+        replay.answer(outputs)
+        program.assert_answers(project / "any.ppm", interpret(tail(outputs), 640, 480))
