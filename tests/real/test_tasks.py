@@ -1,5 +1,6 @@
 """Real models of the tasks beyond boxes and classes. The float scores are those of Ultralytics' own `val`."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -51,6 +52,17 @@ def test_yunet_with_its_landmarks(project, corpus):
     more = ON_RKNN, 'models.net.input.preset = "yolox"'
     declared(project, corpus, "yunet_n_320_320.onnx", "pose", "validation/images", None, *more).doit("build")
     assert project.results()["net", "rknn-rk3588"]["value"] > 0.95
+
+
+@pytest.mark.thorough
+def test_detr_from_the_hub_sees_the_cat(project, corpus):
+    images = corpus / "coco/people/images"
+    project.edgekiln(
+        "init", "hf://facebook/detr-resnet-50", "--data", str(images), "--size", "320x320", "--name", "detr"
+    )
+    text = project.append('[targets.onnx]\nprecision = "float32"').edgekiln("run", "detr", str(min(images.iterdir())))
+    assert 'decoder = "detr"' in (project / "models.toml").read_text()
+    assert re.search(r"cat  (0\.9\d|1\.00)  box 1\d\d,1\d\d to 5\d\d,3\d\d", text), text
 
 
 RUN_AS_FRIGATE_FEEDS = """

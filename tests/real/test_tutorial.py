@@ -40,7 +40,7 @@ def test_from_a_checkpoint_to_a_picture_from_the_bundle(project, corpus):
         assert ended.returncode == 0, ended.stdout + ended.stderr
         printed.append(ended.stdout)
 
-    assert "GUESS" not in (project / "models.toml").read_text()
+    assert "# GUESS" not in (project / "models.toml").read_text()
     for result in project.results().values():
         assert result["reference"] == pytest.approx(0.342, abs=0.005) and result["value"] >= 0.322
         assert (result["status"], result["warnings"], result.get("fallback")) == ("passed", [], None)

@@ -109,6 +109,11 @@ def test_outputs_that_fit_no_grid_are_refused(name, outputs):
         reader(name, size=(96, 96)).decode(outputs)
 
 
+def test_detrs_class_for_no_object_is_not_taken_for_one_of_rt_detrs():
+    with pytest.raises(BuildError, match="DETR's for no object"):
+        reader("rtdetr").decode({"logits": np.tile([-5.0, -5, 4], (1, 5, 1)), "pred_boxes": QUERY_BOXES})
+
+
 def signature(outputs, **noted):
     image = SourceInput("x", [1, 3, HEIGHT, WIDTH], "float32", False, [1, 3, HEIGHT, WIDTH], None)
     shapes = [Output(name, list(value.shape), "float32") for name, value in outputs.items()]

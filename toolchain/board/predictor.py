@@ -106,6 +106,6 @@ def main(predictor_class: Callable[..., BundlePredictor]) -> int:
         predictor.close()
     except ImportError as error:
         parser.exit(1, f"predict.py cannot start: {error}. README.md says what it needs.\n")
-    except (OSError, ValueError, RuntimeError) as error:
+    except Exception as error:  # vendors' errors share no base class
         parser.exit(1, f"error: {subject}: {error}\n")
     return 0

@@ -62,8 +62,10 @@ def transformers_model(out: Path, request: Convert) -> None:
     architecture = "".join(config.get("architectures") or ())
     auto, task = next((head for name, head in HEADS.items() if name in architecture), ("AutoModel", "embedding"))
     _repack_pickled_weights(folder)
+    settings = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+    settings.use_pretrained_backbone = False  # the model's own weights include it
     network = getattr(transformers, auto).from_pretrained(
-        folder, trust_remote_code=trust, attn_implementation="eager", use_safetensors=True
+        folder, config=settings, trust_remote_code=trust, attn_implementation="eager", use_safetensors=True
     )
     processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=trust, use_fast=False)
     size, preprocessing = _describe_processor(processor.to_dict())

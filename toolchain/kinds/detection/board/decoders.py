@@ -74,6 +74,8 @@ def rtdetr(outputs: Tensors, width: int, height: int, settings: Settings) -> Arr
     """Each class has a sigmoid of its own. Ultralytics joins boxes and scores, and may keep only the best class."""
     if len(outputs) > 1:
         boxes, logits = _queries(outputs, width, height)
+        if np.median(logits[:, -1]) > 0:
+            raise MisfitError("most queries have the last class, as if that were DETR's for no object")
         return Candidates(boxes, sigmoid(logits), boxes[:, :0]).ranked(settings)[: settings.max_boxes]
     (first,) = outputs.values()
     if first.ndim != 3 or first.shape[2] < 5 or np.abs(first[0, :, :4]).max(initial=0) > 2:
