@@ -144,8 +144,12 @@ def test_a_misspelt_mode(colours, tmp_path):
     assert "Did you mean 'read-only'?" in colours.doit("build", ok=False).text
 
 
-def test_http_is_read_and_never_written(first, tmp_path):
+@pytest.mark.parametrize("miss", [404, 403])
+def test_http_is_read_and_never_written(first, tmp_path, miss):
     class Handler(SimpleHTTPRequestHandler):
+        def send_error(self, *_):
+            super().send_error(miss)
+
         def log_request(self, *_):
             methods.add(self.command)
 
