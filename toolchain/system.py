@@ -12,8 +12,8 @@ MACOS = (
 )
 
 
-def check_system(platform: str = sys.platform) -> None:
-    if platform == "win32":
+def check_system() -> None:
+    if sys.platform == "win32":
         sys.exit(WINDOWS)
-    if platform == "darwin":
+    if sys.platform == "darwin":
         print(MACOS, file=sys.stderr)

@@ -8,6 +8,7 @@ from enum import Enum, auto
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.board.decoding import softmax
 
 LEAST_PROBABILITY = 1e-6
 SUM_SLACK = 0.05  # a quantized softmax does not quite sum to 1
@@ -58,10 +59,7 @@ class Form(Enum):
 
     def probabilities(self, values: Array) -> Array:
         scores = self.scores(values)
-        if self is not Form.LOGITS:
-            return scores
-        odds = np.exp(scores - scores.max(0))
-        return np.asarray(odds / odds.sum(0))
+        return softmax(scores, 0) if self is Form.LOGITS else scores
 
     def moved(self, ours: Array, theirs: Array) -> float:
         """The share of one sample's probability that went elsewhere."""

@@ -16,6 +16,7 @@ from toolchain.board.decoding import Settings, sigmoid, softmax
 from toolchain.board.entries import DecodingEntry
 from toolchain.board.interpreter import SHOWN, Interpreter
 from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.kinds.detection.board.grids import LEVEL_STRIDES, grid
 from toolchain.kinds.detection.board.heads import BINS, YOLOV5_ANCHORS
 from toolchain.kinds.detection.board.suppression import Candidates, suppressed
 from toolchain.onnx_graph.runtime import run_tail
@@ -25,7 +26,6 @@ from toolchain.records.packed import Packed
 PROVED_ON, LOOKED_AT = 12, 64  # samples that have an answer, among so many
 BEST_CLASSES = 5
 MOST_CANDIDATES = 3000  # more show that the columns are no scores, and would take long to suppress
-STRIDES = (4, 8, 16, 32, 64)
 
 
 class Columns(NamedTuple):
@@ -107,7 +107,7 @@ def _of_boxes(shapes: list[list[int]], picture: Picture, settings: Settings) -> 
 
 def _groupings(shapes: list[list[int]], picture: Picture) -> Iterator[list[Grid]]:
     """For each stride, the parts of the outputs that have a row for each of its cells."""
-    sizes = {stride: (-(-picture.height // stride), -(-picture.width // stride)) for stride in STRIDES}
+    sizes = {stride: grid(picture.width, picture.height, stride) for stride in LEVEL_STRIDES}
     levels = {stride: Level(down * across, across, stride) for stride, (down, across) in sizes.items()}
     maps: defaultdict[Level, list[Part]] = defaultdict(list)
     for (stride, level), (output, shape) in product(levels.items(), enumerate(shapes)):
@@ -125,7 +125,7 @@ def _groupings(shapes: list[list[int]], picture: Picture) -> Iterator[list[Grid]
             if rows in (first, second)
         ]
         yield [(Level(rows), parts)]
-        for run in (STRIDES[1:4], STRIDES[1:], STRIDES[:4]):
+        for run in (LEVEL_STRIDES[1:4], LEVEL_STRIDES[1:], LEVEL_STRIDES[:4]):
             *starts, end = np.cumsum([0, *(levels[stride].candidates for stride in run)]).tolist()
             if end == rows:
                 yield [

@@ -113,9 +113,10 @@ class Fitting:
     def _nodes_behind(layers: Sequence[Layer], network: Network) -> list[NodeProto]:
         """A layer that the toolkit has put after a convolution is there for the sake of what follows that."""
         graph, found = unpack(network.graph).floats.graph, dict[str, NodeProto]()
+        index = Index(graph)
         for layer in layers:
-            if (node := node_behind(layer.label, Index(graph))) is not None:
-                readers = Index(graph).consumers[node.output[0]]
+            if (node := node_behind(layer.label, index)) is not None:
+                readers = index.consumers[node.output[0]]
                 is_added = node.op_type in WEIGHTED and not layer.op.startswith(WEIGHTED)
                 found |= {each.name: each for each in (readers if is_added and readers else [node])}
         return list(found.values())
