@@ -58,25 +58,43 @@ def test_boxes_are_scored_in_the_image_behind_the_letterbox():
     assert scores("detection", [np.zeros((0, 6))], found) == {"agreement": 0}
 
 
-def test_batched_map_equals_pycocotools_on_the_whole_set():
-    random, ours, truths, results, added = np.random.default_rng(0), coco.CocoScore(), [], [], []
-    for image in range(2 * coco.BATCH + 30):
-        truth = [[*random.uniform(5, 50, 4), random.integers(5), random.random() < 0.1] for _ in range(image % 4)]
+def as_coco(rows, images):
+    dataset = COCO()
+    dataset.dataset = {
+        "images": [{"id": image} for image in range(images)],
+        "categories": [{"id": label} for label in range(7)],
+        "annotations": [
+            {"id": number, "image_id": image, "bbox": list(box), "area": box[2] * box[3], "category_id": label, **more}
+            for number, (image, box, label, more) in enumerate(rows, 1)
+        ],
+    }
+    dataset.createIndex()
+    return dataset
+
+
+@pytest.mark.parametrize(("seed", "levels"), [(0, 8), (1, 8), (2, 8), (3, 10**9)])
+def test_map_equals_pycocotools(seed, levels):
+    """Boxes lie on a coarse grid, and scores may have few levels as in int8, so that ties abound."""
+    random, ours, truths, results, added = np.random.default_rng(seed), coco.CocoScore(), [], [], []
+    for image in range(80):
+        truth = [[*random.integers(5, 9, 4) * 4.0, random.integers(3), random.random() < 0.2] for _ in range(image % 7)]
         found = np.array(
-            [[*(np.array(box[:4]) + random.normal(0, 1, 4)), random.random(), box[4]] for box in truth * 2]
-            + [[1, 1, 9, 9, random.random(), image % 7]]
-        )
-        truths += [coco._annotation(image, box[:4], box[4], iscrowd=int(box[5])) for box in truth]
-        results += [coco._annotation(image, row[:4], row[5], score=row[4]) for row in found]
+            [[*(box[:4] + random.integers(-1, 2, 4)), random.integers(levels) / levels, box[4]] for box in truth * 2]
+            + [[1, 1, 9, 9, random.integers(levels) / levels / 2, image % 7]] * (130 if image % 30 == 1 else image % 2)
+        ).reshape(-1, 6)
+        truths += [(image, box[:4], box[4], {"iscrowd": int(box[5])}) for box in truth]
+        results += [(image, row[:4], int(row[5]), {"score": row[4]}) for row in found]
         added.append((np.hstack([found[:, :2], found[:, :2] + found[:, 2:4], found[:, 4:]]), truth))
         ours.add(*added[-1])
-    whole = COCOeval(*(coco._dataset(side, image + 1, set(range(7))) for side in (truths, results)), "bbox")
+    whole = COCOeval(as_coco(truths, image + 1), as_coco(results, image + 1), "bbox")
     whole.evaluate()
     whole.accumulate()
     whole.summarize()
     assert 0.2 < whole.stats[0] < 0.9
-    assert [ours.by_overlap().mean(), ours.by_overlap()[0]] == pytest.approx(whole.stats[:2])
+    assert [ours.by_overlap().mean(), ours.by_overlap()[0]] == pytest.approx(whole.stats[:2], abs=1e-12)
     assert ours.resampled(np.ones(image + 1, int)) == pytest.approx(ours.by_overlap(), abs=1e-3)
+    if levels == 8:  # where copies of an image tie, their order is arbitrary
+        return
     times, redrawn = random.integers(3, size=image + 1), coco.CocoScore()
     for position in np.repeat(np.arange(image + 1), times):
         redrawn.add(*added[position])

@@ -27,7 +27,7 @@ NEURAL_COMPRESSOR = Environment(
     Path(__file__).parent / "locks/neural-compressor.txt",
     megabytes=590,
     download=190,
-    preload=("onnx", "onnxruntime", "neural_compressor.adaptor.ox_utils.calibrator"),
+    preload=("onnx", "onnxruntime"),
 )
 LEARNING = Environment(
     "learning",

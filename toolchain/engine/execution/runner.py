@@ -37,6 +37,7 @@ VARIABLES = {
     "PYTHONUTF8": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # each copy of a model then costs a few page faults, not thousands
     "CUDA_VISIBLE_DEVICES": "",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",

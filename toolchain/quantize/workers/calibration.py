@@ -1,5 +1,8 @@
 """Activation ranges from Neural Compressor's calibrators, in constant memory and alike on any CPU."""
 
+import runpy
+from functools import cache
+from importlib.metadata import distribution
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,9 +39,7 @@ class Calibration:
 
 def calibrated_range(method: str, statistics: Statistics, histogram: Histogram) -> Range:
     """The calibrators are given summaries. Left alone they hold every activation, or shift their bins as they go."""
-    from neural_compressor.adaptor.ox_utils import calibrator  # here, so that remedies import without it
-
-    low, high = statistics.extremes
+    calibrator, (low, high) = _calibrators(), statistics.extremes
     if method == "minmax" or not histogram.counts.size:
         chooser = calibrator.MinMaxCalibrator()
         chooser.collect(np.array([low, high]))
@@ -51,3 +52,10 @@ def calibrated_range(method: str, statistics: Statistics, histogram: Histogram) 
     chooser.collector = SimpleNamespace(histogram=(counts, edges, low, high, reach), collect_data=lambda _: None)
     chooser.collect(None)
     return snapped(*map(float, chooser.calib_range))
+
+
+@cache
+def _calibrators() -> SimpleNamespace:
+    """Their module by itself. It needs nothing of its package, which takes three seconds to import."""
+    path = distribution("neural-compressor").locate_file("neural_compressor/adaptor/ox_utils/calibrator.py")
+    return SimpleNamespace(**runpy.run_path(str(path)))

@@ -31,8 +31,13 @@ class ForChip(Request):
     config: Json  # the user's, for rknn.config
 
 
+class Fuse(ForChip, worker=".workers.fusing:fuse"):
+    pass
+
+
 class Compile(ForChip, worker=".workers.compiler:compile_model"):
     name: str
+    fused: Files  # what `Fuse` wrote
     routes: list[Route]
     cpu_operators: tuple[str, ...] = ()
     all_int8: bool = False

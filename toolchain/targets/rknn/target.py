@@ -1,7 +1,7 @@
 import platform
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,7 +22,7 @@ from toolchain.sources.requests import CompiledFormat
 from toolchain.targets.base import Companion, Target, Variant, one_by_one
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import describe
-from toolchain.targets.rknn.requests import Approach, Compile, ForChip, Measure, Route, Simulate
+from toolchain.targets.rknn.requests import Approach, Compile, ForChip, Fuse, Measure, Route, Simulate
 from toolchain.targets.ways_out import WayOut, by_recovery
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.storing import storing
@@ -120,31 +120,39 @@ def _add_variant(
     node, name, toolkit = subject.graph.node, subject.name, TOOLKITS[options.toolkit]
     task = TaskId("compile", "rknn", name, chip)
 
-    def for_chip(model: Result, calibration: Result | None, more: str) -> ForChip:
-        files, measured = ModelFiles(model.files).only(MODEL, Contract.FILE, more), (calibration or Result({})).files
+    def for_chip(model: Result, calibration: Result | None, *more: str) -> ForChip:
+        files, measured = ModelFiles(model.files).only(MODEL, Contract.FILE, *more), (calibration or Result({})).files
         config = (INT16 if options.precision_on(chip) == "int16" else {}) | options.config
         return ForChip(model=files, calibration=measured, chip=chip, config=config)
 
-    @node(task, imported=subject.imported, onnx=model, samples=calibration, folder=f"{name}/rknn-{chip}")
-    def compiled(imported: Result, onnx: Result, samples: Result | None) -> Step:
+    def routes(imported: Result) -> list[Route]:
+        first = options.route or ("qdq" if Signature.load(imported.files).quantized else "hybrid")
+        return [own_route] if own_route else list(dict.fromkeys([first, "hybrid", "qdq"]))
+
+    def fusing(imported: Result, onnx: Result, samples: Result | None) -> Step | Result:
+        if obstacle(options) or routes(imported)[0] != "hybrid":
+            return Result({})
+        return Fuse.of(for_chip(onnx, samples), chip=CHIPS[chip].twin or chip).step(toolkit)
+
+    given = partial(node, imported=subject.imported, onnx=model, samples=calibration)
+
+    @given(task, fused=None if own_route else given(task.at("fuse"))(fusing), folder=f"{name}/rknn-{chip}")
+    def compiled(imported: Result, onnx: Result, samples: Result | None, fused: Result | None) -> Step:
         if reason := obstacle(options):
             raise BuildError(reason)
         if options.precision_on(chip) not in CHIPS[chip].precisions:
             raise BuildError(
                 f"models.toml: the {chip} has no {options.precision}.", "Remove `precision`, or that chip."
             )
-        came_quantized = Signature.load(imported.files).quantized
         if own_route not in (None, "float16"):
-            if came_quantized:
+            if Signature.load(imported.files).quantized:
                 raise BuildError(
                     f"models.toml: {name} is already quantized, so it cannot be built as {own_route!r}.",
                     f"Remove `quantizer`, or reset it under [models.{name}.rknn].",
                 )
             subject.calibration_samples(samples)
-        first = options.route or ("qdq" if came_quantized else "hybrid")
-        routes = [own_route] if own_route else list(dict.fromkeys([first, "hybrid", "qdq"]))
-        own = options.model_dump(include={"cpu_operators", "all_int8"})
-        return Compile.of(for_chip(onnx, samples, TAIL), name=name, routes=routes, **own).step(toolkit)
+        own = options.model_dump(include={"cpu_operators", "all_int8"}) | {"fused": fused.files if fused else {}}
+        return Compile.of(for_chip(onnx, samples, TAIL), name=name, routes=routes(imported), **own).step(toolkit)
 
     @node(
         task.at("infer"),

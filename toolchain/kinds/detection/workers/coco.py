@@ -1,117 +1,103 @@
-"""COCO's mAP from pycocotools, fed in batches so that memory hardly grows with the dataset."""
+"""COCO's mAP. pycocotools gives the overlaps and the precision. Its matching is too slow, so that is done here."""
 
 import contextlib
 import io
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from pycocotools import mask
+from pycocotools.cocoeval import COCOeval, Params
 
 from toolchain.board.arrays import Array
 from toolchain.kinds.detection.workers.ranking import Ranking
 
-BATCH = 100
 MOST = 100  # boxes of a class in an image, unless the decoder may give more
-ANY_AREA = [[0, 1e10]]
-FLAGS, NUMBERS = ("dtMatches", "dtIgnore", "gtIgnore"), ("dtScores", "dtImages", "gtImages")  # kept of each image
+THRESHOLDS = Params("bbox").iouThrs[:, None]
+
+Matches = dict[str, Array]  # under pycocotools' names: `dt` for the boxes that were found, and `gt` for the true ones
 
 
 class CocoScore:
+    """All images are added before any score is asked for."""
+
     def __init__(self, most: int = MOST) -> None:
-        self._most, self._matched = max(most, MOST), 0  # images so far
-        self._batch: list[tuple[Array, Sequence[Sequence[Any]], Array | None]] = []
-        self._matches: defaultdict[int, list[dict[str, Array]]] = defaultdict(list)
+        self._most, self._images = max(most, MOST), list[Matches]()
 
     def add(self, found: Array, truth: Sequence[Sequence[Any]], overlaps: Array | None = None) -> None:
         """`found` has corners, score and class. `truth` has left, top, width, height, class and crowd.
 
         `overlaps` of each with each take the place of their boxes'.
         """
-        self._batch.append((found, truth, overlaps))
-        if len(self._batch) == BATCH:
-            self._match_batch()
+        wanted, rows = np.reshape([box[:6] for box in truth], (-1, 6)).astype(float), self._best(found)
+        found, crowds = found[rows].astype(float), wanted[:, 5] > 0
+        if overlaps is None:
+            boxes = np.hstack([found[:, :2], found[:, 2:4] - found[:, :2]])
+            overlaps = np.reshape(mask.iou(boxes, wanted[:, :4], crowds.astype(np.uint8)), (len(found), len(wanted)))
+        else:
+            overlaps = overlaps[rows]
+        ours, theirs, image = found[:, 5].astype(int), wanted[:, 4].astype(int), len(self._images)
+        hit, ignored = _matched(np.where(ours[:, None] == theirs, overlaps, 0), crowds)
+        self._images.append(
+            {"dtMatches": hit, "dtIgnore": ignored, "dtScores": found[:, 4], "gtIgnore": crowds}
+            | {"dtClasses": ours, "dtImages": np.full(len(ours), image, np.int32)}
+            | {"gtClasses": theirs, "gtImages": np.full(len(theirs), image, np.int32)}
+        )
 
     def by_overlap(self) -> Array | None:
         """Mean precision at each overlap from 0.5 to 0.95. None if there was no true box."""
-        self._match_batch()
-        if not self._matches:
+        if not self._by_class:
             return None
-        evaluation = _evaluation(None, None)
+        evaluation = COCOeval(iouType="bbox")
         # To accumulate, each class's matches may as well come from one image.
-        evaluation.params.catIds, evaluation.params.imgIds = sorted(self._matches), [0]
-        evaluation.params.maxDets = [2**31]
-        evaluation._paramsEval = evaluation.params
-        evaluation.evalImgs = [_joined(self._matches[label]) for label in sorted(self._matches)]
+        evaluation.params.catIds, evaluation.params.imgIds = list(range(len(self._by_class))), [0]
+        evaluation.params.areaRng, evaluation.params.maxDets = [[0, 1e10]], [2**31]
+        evaluation._paramsEval, evaluation.evalImgs = evaluation.params, self._by_class
         with contextlib.redirect_stdout(io.StringIO()):
             evaluation.accumulate()
-        precision = evaluation.eval["precision"].reshape(10, -1)
+        precision = evaluation.eval["precision"].reshape(len(THRESHOLDS), -1)
         present = precision[0] > -1
         return precision[:, present].mean(1) if present.any() else None
 
     def resampled(self, times: Array) -> Array:
         """As `by_overlap`, had each image been drawn so many times. pycocotools is too slow for hundreds of draws."""
-        return self._ranking.precisions(times) if self._matches else np.full(10, np.nan)
+        return self._ranking.precisions(times) if self._by_class else np.full(len(THRESHOLDS), np.nan)
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking([_joined(parts) for parts in self._matches.values()])
+        return Ranking(self._by_class)
 
-    def _match_batch(self) -> None:
-        truths, results = [], []
-        for image, (found, truth, _) in enumerate(self._batch):
-            truths += [_annotation(image, box[:4], box[4], iscrowd=int(box[5])) for box in truth]
-            for left, top, right, bottom, score, label in found.tolist():
-                results.append(_annotation(image, (left, top, right - left, bottom - top), label, score=score))
-        labels = {each["category_id"] for each in (*truths, *results)}
-        with contextlib.redirect_stdout(io.StringIO()):
-            evaluation = _evaluation(*(_dataset(side, len(self._batch), labels) for side in (truths, results)))
-            evaluation.params.maxDets = [self._most]
-            evaluation.computeIoU = partial(self._overlaps, evaluation.computeIoU)
-            evaluation.evaluate()
-        by_class = defaultdict(list)
-        for matches in filter(None, evaluation.evalImgs):
-            image = self._matched + matches["image_id"]
-            sources = {f"{side}Images": np.full(len(matches[f"{side}Ids"]), image) for side in ("dt", "gt")}
-            by_class[int(matches["category_id"])].append(matches | sources)
-        for label, parts in by_class.items():
-            self._matches[label].append(_joined(parts))
-        self._matched, self._batch = self._matched + len(self._batch), []
+    @cached_property
+    def _by_class(self) -> list[Matches]:
+        """For the classes that have a true box."""
+        if not self._images:
+            return []
+        whole = {key: np.concatenate([each[key] for each in self._images], axis=-1) for key in self._images[0]}
+        return [
+            {key: values[..., whole[f"{key[:2]}Classes"] == label] for key, values in whole.items()}
+            for label in np.unique(whole["gtClasses"])
+        ]
 
-    def _overlaps(self, of_boxes: Callable[[int, int], Array], image: int, label: int) -> Array:
-        """For one class, with what was found in the order of its scores."""
-        found, truth, overlaps = self._batch[image]
-        if overlaps is None:
-            return of_boxes(image, label)
-        rows = np.flatnonzero(found[:, 5].astype(int) == label)
-        rows = rows[np.argsort(-found[rows, 4], kind="stable")[: self._most]]
-        return overlaps[rows][:, [int(box[4]) == label for box in truth]]
+    def _best(self, found: Array) -> Array:
+        """The rows that count, class by class, by falling score."""
+        rows = np.lexsort((-found[:, 4], found[:, 5].astype(int)))
+        labels = found[rows, 5].astype(int)
+        return np.asarray(rows[np.arange(len(rows)) - np.searchsorted(labels, labels) < self._most])
 
 
-def _joined(parts: list[dict[str, Array]]) -> dict[str, Array]:
-    joined = {key: np.concatenate([np.asarray(part[key]) for part in parts], axis=-1) for key in FLAGS + NUMBERS}
-    return {key: values != 0 if key in FLAGS else values for key, values in joined.items()}
+def _matched(overlaps: Array, crowds: Array) -> tuple[Array, Array]:
+    """At each threshold, whether each box has found a true one, and whether that is a crowd.
 
-
-def _annotation(image: int, box: Sequence[float], label: float, **more: float) -> dict[str, object]:
-    return {"image_id": image, "bbox": list(box), "area": box[2] * box[3], "category_id": int(label), **more}
-
-
-def _dataset(annotations: list[dict[str, object]], images: int, labels: set[object]) -> Any:
-    dataset = COCO()
-    dataset.dataset = {
-        "images": [{"id": image} for image in range(images)],
-        "categories": [{"id": label} for label in labels],
-        "annotations": [each | {"id": number} for number, each in enumerate(annotations, 1)],
-    }
-    dataset.createIndex()
-    return dataset
-
-
-def _evaluation(truth: Any, found: Any) -> Any:
-    evaluation = COCOeval(truth, found, "bbox")
-    evaluation.params.areaRng = ANY_AREA
-    return evaluation
+    In turn, each takes the free one that it overlaps most, and the last among equals. A crowd is always free, and
+    is the last choice.
+    """
+    hit, ignored = np.zeros((2, len(THRESHOLDS), len(overlaps)), bool)
+    free, each = np.ones((len(THRESHOLDS), len(crowds)), bool), np.arange(len(THRESHOLDS))
+    for box in np.flatnonzero((overlaps >= THRESHOLDS[0]).any(1)):
+        liked = np.lexsort((overlaps[box], ~crowds))[::-1]
+        fitting = (free & (overlaps[box] >= THRESHOLDS))[:, liked]
+        hit[:, box], chosen = fitting.any(1), liked[fitting.argmax(1)]
+        ignored[:, box] = hit[:, box] & crowds[chosen]
+        free[each, chosen] &= ~hit[:, box] | crowds[chosen]
+    return hit, ignored

@@ -1,19 +1,20 @@
 """Builds a network by the first route that works, without the rewrites that the toolkit trips over."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import announce
-from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.unpacking import CLAMPING, unpack
+from toolchain.onnx_graph.index import Index, with_shapes
+from toolchain.quantize.workers.unpacking import CLAMPING, ROUNDING, unpack
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import read_header
-from toolchain.targets.rknn.requests import Approach, Route
+from toolchain.targets.rknn.requests import Approach
 from toolchain.targets.rknn.workers import hybrid
 from toolchain.targets.rknn.workers.isolation import AttemptError, ToolkitError, isolated
 from toolchain.targets.rknn.workers.layers import Table, read_table
@@ -21,6 +22,8 @@ from toolchain.targets.rknn.workers.matching import node_behind
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.toolkit import NATIVE_LOG, Built, rewrites_of
 from toolchain.targets.workers.parity import Divergence, first_divergence
+
+T = TypeVar("T")
 
 MOST_RULES, MOST_SUSPECTS = 12, 4
 # The toolkit clips what these read to where they saturate, so such a tensor says nothing by itself.
@@ -39,16 +42,15 @@ class Compiled:
 class Attempts:
     """What one attempt has learnt serves the next, also on another part of the same model."""
 
-    def __init__(self, routes: Sequence[Route]) -> None:
-        self.approaches = [Approach(route) for route in routes]
+    def __init__(self, approaches: Iterable[Approach]) -> None:
+        self.approaches = list(approaches)
         self.setbacks: list[str] = []
         self._suspects: set[str] = set()  # rules that have been left out on trial
 
     def leaving_in_float(self, nodes: Sequence[str]) -> "Attempts":
         """Only the hybrid route can."""
-        other = Attempts([])
         hybrid = (each for each in self.approaches if each.route == "hybrid")
-        other.approaches = [replace(each, float_nodes=[*each.float_nodes, *nodes]) for each in hybrid]
+        other = Attempts(replace(each, float_nodes=[*each.float_nodes, *nodes]) for each in hybrid)
         other.setbacks = list(self.setbacks)
         return other
 
@@ -57,7 +59,9 @@ class Attempts:
         results, failures = [], []
         for position, approach in enumerate(self.approaches):
             try:
-                results.append(self._mended(self._by_route(position, network, checked), network))
+                doing = f"compiling ({approach.route})" if checked else None
+                first = self.without_failing_rules(position, partial(_compile, checked=checked), network, doing)
+                results.append(self._mended(first, network))
             except AttemptError as failure:
                 failures.append(failure)
                 self._note(f"{approach.route}: {failure}", checked)
@@ -77,14 +81,17 @@ class Attempts:
             return False
         return True
 
-    def _by_route(self, position: int, network: Network, checked: bool) -> Compiled:
+    def without_failing_rules(
+        self, position: int, work: Callable[[Network, Approach], T], network: Network, doing: str | None
+    ) -> T:
+        """Tries one approach again and again, each time without the rule that the toolkit blames."""
+        if doing:
+            announce(doing)
         while True:
             approach = self.approaches[position]
-            if checked:
-                announce(f"compiling ({approach.route})")
             print(f"== {approach}")
             try:
-                return isolated(partial(_compile, network, approach, checked))
+                return isolated(partial(work, network, approach))
             except AttemptError as failure:
                 rules = approach.disabled_rules
                 if failure.rule is None or failure.rule in rules or len(rules) == MOST_RULES:
@@ -131,7 +138,7 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
         divergence = _divergence(built, network, checked)
     if approach.route == "hybrid" and checked:
         divergence = divergence or _rounded_choice(table, network)
-    fused = hybrid.for_simulator(CHIPS[network.chip].twin) if approach.route == "hybrid" else {}
+    fused = hybrid.for_simulator(CHIPS[network.chip].twin or network.chip) if approach.route == "hybrid" else {}
     return Compiled(approach, path.read_bytes(), table, fused, divergence)
 
 
@@ -152,7 +159,9 @@ def _divergence(built: Built, network: Network, checked: bool) -> Divergence | N
 
 def _rounded_choice(table: Table, network: Network) -> Divergence | None:
     """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
-    if not CHIPS[network.chip].scheme.has_float:
+    given = Index(with_shapes(network.graph).graph)
+    nodes = (node for node in network.graph.graph.node if node.op_type not in ROUNDING)
+    if not CHIPS[network.chip].scheme.has_float or all(any(map(given.is_float, node.output)) for node in nodes):
         return None
     ours = unpack(network.graph)
     index = Index(ours.floats.graph)

@@ -22,7 +22,7 @@ from toolchain.targets.workers.artifact import output_specs, ship_tail, with_ima
 
 def compile_model(out: Path, request: Compile) -> str:
     """Besides the artifact, writes the part of the model that was compiled, its tail, and how to build it again."""
-    network, chip, name, tail = Network.read(request), request.chip, request.name, request.model.tail
+    network, chip, name, tail = Network.read(request, request.fused), request.chip, request.name, request.model.tail
     check_config(network)
     fitting = Fitting(network, read_model(tail) if tail else None, request)
     fitted = fitting.run()

@@ -13,7 +13,7 @@ from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.quantize.workers.unpacking import unpack
 from toolchain.targets.rknn.chips import CHIPS
-from toolchain.targets.rknn.requests import Compile
+from toolchain.targets.rknn.requests import Approach, Compile
 from toolchain.targets.rknn.workers.attempts import Attempts, Compiled
 from toolchain.targets.rknn.workers.isolation import AttemptError
 from toolchain.targets.rknn.workers.layers import Layer
@@ -36,7 +36,8 @@ class Fitted:
 
 class Fitting:
     def __init__(self, network: Network, tail: ModelProto | None, request: Compile) -> None:
-        self._whole, self._tail, self.attempts = network, tail, Attempts(request.routes)
+        first, *others = map(Approach, request.routes)
+        self._whole, self._tail, self.attempts = network, tail, Attempts([network.fused_by or first, *others])
         self._kernels = CHIPS[network.chip].cpu_operators.union(request.cpu_operators)
         self._has_float = CHIPS[network.chip].scheme.has_float
         self._may_float = self._has_float and not request.all_int8
@@ -100,7 +101,7 @@ class Fitting:
         """Only what has just been seen to work."""
         announce("looking for a cure")
         is_int8 = self.attempts.approaches[0].route != "float16"
-        if is_int8 and self._has_float and Attempts(["float16"]).works(self._whole):
+        if is_int8 and self._has_float and Attempts([Approach("float16")]).works(self._whole):
             return 'It builds with precision = "float16" under [targets.rknn].'
         if split and self.attempts.works(network.with_graph(split.head)):
             return (

@@ -19,6 +19,7 @@ from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.qdq import QuantParams, Range
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.quantize.workers.unpacking import Unpacked
+from toolchain.records.codec import Files
 from toolchain.targets.rknn.workers.matching import REARRANGING, Counterparts, named_after
 
 FILES = FUSED, DATA, TABLE = "model.model", "model.data", "model.quantization.cfg"
@@ -64,11 +65,22 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
     Path(DATA).write_bytes(pickle.dumps(data))
 
 
-def for_simulator(twin: str | None) -> dict[str, bytes]:
-    """FILES, under the name of the chip's twin. Where both chips' files are then equal, one simulation serves both."""
-    data = pickle.loads(Path(DATA).read_bytes())
-    data["args"].target_platform = twin or data["args"].target_platform
-    return {name: Path(name).read_bytes() for name in FILES} | {DATA: pickle.dumps(data)}
+def take_up(stored: Files, chip: str) -> None:
+    """Puts FILES here that were made for this chip, or for its twin."""
+    for name in (FUSED, TABLE):
+        Path(name).symlink_to(stored[name])
+    Path(DATA).write_bytes(_named_for(chip, stored[DATA]))
+
+
+def for_simulator(chip: str) -> dict[str, bytes]:
+    """FILES, under this chip's name. Where twins' files are then equal, one simulation serves both."""
+    return {name: Path(name).read_bytes() for name in (FUSED, TABLE)} | {DATA: _named_for(chip, Path(DATA))}
+
+
+def _named_for(chip: str, path: Path) -> bytes:
+    data = pickle.loads(path.read_bytes())
+    data["args"].target_platform = chip
+    return pickle.dumps(data)
 
 
 def _by_layer_name(fused: GraphProto, ours: GraphProto) -> dict[str, str]:

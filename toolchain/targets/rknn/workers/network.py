@@ -1,7 +1,7 @@
 """What the toolkit is asked to build."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,10 +9,11 @@ from onnx import ModelProto
 
 from toolchain.onnx_graph.files import outputs_of, read_model
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
+from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.files import SAMPLES
 from toolchain.targets.rknn.chips import CHIPS
-from toolchain.targets.rknn.requests import ForChip
+from toolchain.targets.rknn.requests import Approach, ForChip
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,17 @@ class Network:
     config: Mapping[str, object]  # the user's, for rknn.config
     samples: Path | None  # calibration samples
     extremes: Path | None  # of the tensors that have no range in an int8 graph
+    fused: Files = field(default_factory=dict)  # an approach, and if it got so far, the hybrid route's files
 
     @classmethod
-    def read(cls, request: ForChip) -> Self:
+    def read(cls, request: ForChip, fused: Files | None = None) -> Self:
         graph = with_short_strides(read_model(request.model.onnx), CHIPS[request.chip].scheme.longest_stride)
         measured = request.calibration.get(SAMPLES), request.calibration.get("extremes.json")
-        return cls(graph, request.model.contract, request.chip, request.config, *measured)
+        return cls(graph, request.model.contract, request.chip, request.config, *measured, fused or {})
+
+    @property
+    def fused_by(self) -> Approach | None:
+        return Approach.find(self.fused)
 
     @property
     def contract(self) -> Contract:
@@ -38,4 +44,4 @@ class Network:
         return Contract([each for each in self.whole.inputs if each.name in read], outputs_of(self.graph.graph))
 
     def with_graph(self, graph: ModelProto) -> Self:
-        return replace(self, graph=graph)
+        return replace(self, graph=graph, fused={})

@@ -19,7 +19,8 @@ from toolchain.validate.workers.stored import store_outputs
 
 
 def simulate(out: Path, request: Simulate) -> str:
-    network, approach, samples = Network.read(request), Approach.load(request.model), request.samples
+    network = Network.read(request, {**request.fused, **request.model.only(Approach.FILE)})
+    approach, samples = Approach.load(request.model), request.samples
     contract, records = network.contract, TensorFile(samples)
     if approach.route == "float16":
         every = (node.name for node in network.graph.graph.node)
@@ -27,8 +28,6 @@ def simulate(out: Path, request: Simulate) -> str:
 
     def run() -> None:
         announce("building for the simulator")
-        for name, path in request.fused.items():
-            Path(name).symlink_to(path)
         outputs = tracked(map(Built(network, approach, to_export=False).simulate, records), "simulating", len(records))
         store_outputs(out, request, [each.name for each in contract.outputs], len(records), outputs)
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from onnx import GraphProto
-from rknn.api import RKNN, rknn_compiler
+from rknn.api import RKNN, graph_optimizer, quantizer, rknn_compiler
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.data.workers.feed import Feed
@@ -45,10 +45,7 @@ ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
 
 
 class Built:
-    """A network in the toolkit. It leaves its files in the working folder, and if `to_export`, NATIVE_LOG.
-
-    If the hybrid route's files are there already, it goes on from them.
-    """
+    """A network in the toolkit. It leaves its files in the working folder, and if `to_export`, NATIVE_LOG."""
 
     def __init__(self, network: Network, approach: Approach, *, to_export: bool) -> None:
         library = rknn_compiler.g_rknnc
@@ -92,15 +89,20 @@ def _directly(network: Network, approach: Approach) -> Any:
 
 
 def _by_hybrid(network: Network, approach: Approach) -> Any:
-    if not all(map(Path.exists, map(Path, hybrid.FILES))):
-        _fuse(network, approach)
+    if hybrid.FUSED in network.fused and network.fused_by == approach:
+        hybrid.take_up(network.fused, network.chip)
+    else:
+        write_fused(network, approach)
     rknn = RKNN(verbose=False)
     _call(rknn.hybrid_quantization_step2, *hybrid.FILES)
     return rknn
 
 
-def _fuse(network: Network, approach: Approach) -> None:
+def write_fused(network: Network, approach: Approach) -> None:
+    """The hybrid route's files, with our ranges in them."""
     assert network.samples and network.extremes
+    _keep_to_one_thread()
+    _skip_surveys(network)
     ours = unpack(network.graph)
     ours = replace(ours, int8_nodes=ours.int8_nodes.difference(approach.float_nodes))
     MODEL.write_bytes(ours.floats.SerializeToString())
@@ -173,6 +175,14 @@ def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     return answer
 
 
+def _skip_surveys(network: Network) -> None:
+    """Half of the hybrid route's first step goes into figures that change no byte of its result."""
+    quantizer.Quantizer._cal_entropy = lambda *_, **__: 0.0  # for its accuracy analysis. It sorts every tensor
+    if not network.config.get("sparse_infer"):  # without which it only suggests that option
+        graph_optimizer.GraphOptimizer.sparse_weight = lambda _: False
+
+
+@cache
 def _keep_to_one_thread() -> None:
     """The toolkit folds constants and simulates in onnxruntime, whose last bits follow its number of threads."""
     start = onnxruntime.InferenceSession.__init__

@@ -1,0 +1,26 @@
+"""The first half of the hybrid route, which is the same for chips with one NPU."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from toolchain.errors import abbreviate
+from toolchain.targets.rknn.requests import Approach, Fuse
+from toolchain.targets.rknn.workers import hybrid
+from toolchain.targets.rknn.workers.attempts import Attempts
+from toolchain.targets.rknn.workers.isolation import FOLDER, AttemptError
+from toolchain.targets.rknn.workers.network import Network
+from toolchain.targets.rknn.workers.toolkit import write_fused
+
+
+def fuse(out: Path, request: Fuse) -> str:
+    """It never fails: the compiling step knows other ways, and what to say if none works."""
+    attempts, summary = Attempts([Approach("hybrid")]), "left to the compiling step"
+    with suppress(AttemptError):
+        attempts.without_failing_rules(0, write_fused, Network.read(request), "fusing")
+        for name in hybrid.FILES:
+            (FOLDER / name).rename(out / name)
+        summary = (
+            f"without the toolkit's {abbreviate(rules)}" if (rules := attempts.approaches[0].disabled_rules) else ""
+        )
+    attempts.approaches[0].save(out)
+    return summary
