@@ -1,6 +1,6 @@
 from dataclasses import field
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Json, Record
@@ -20,6 +20,9 @@ class Approach(Record, file="approach.json"):
 
 
 class Measure(Request, worker=".workers.statistics:measure"):
+    EXTREMES: ClassVar[str] = "extremes.json"
+    YARDSTICK: ClassVar[str] = "yardstick.bin"
+
     model: ModelFiles
     calibration: Path | None
 

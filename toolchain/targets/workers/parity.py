@@ -4,13 +4,16 @@ Two sound int8 runtimes break ties differently, and drift apart with depth until
 So the yardstick for each tensor is what rounding does to it in the int8 graph itself.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from onnx import ModelProto, NodeProto
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.data.workers.tensor_file import TensorFile, write_tensors
 from toolchain.onnx_graph.index import Index, giving
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.unpacking import unrounded
@@ -31,32 +34,58 @@ class Divergence:
         return f"the node {self.layer!r} ({self.op_type}): {self.how}"
 
 
+class Yardstick(NamedTuple):
+    """Some tensors of the int8 graph, for each sample."""
+
+    rounded: list[Tensors]
+    exact: list[Tensors]  # had no activation been rounded
+
+    @classmethod
+    def of(cls, int8: ModelProto, tensors: Collection[str], feed: Sequence[Tensors]) -> Self:
+        sessions = (Session(giving(each, tensors), optimize=False) for each in (int8, unrounded(int8)))
+        return cls(*(list(map(session, feed)) for session in sessions))
+
+    def write(self, path: Path) -> None:
+        write_tensors(path, list(self.rounded[0]), 2 * len(self.rounded), [*self.rounded, *self.exact])
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        records = list(TensorFile(path))
+        return cls(records[: len(records) // 2], records[len(records) // 2 :])
+
+
 def first_divergence(
     int8: ModelProto,
     feed: Sequence[Tensors],
     outputs: Sequence[Tensors],
     inner: Callable[[], Sequence[Tensors]] = tuple,
     steps: Mapping[str, float] | None = None,
+    known: Yardstick | None = None,
 ) -> Divergence | None:
     """None if the converted model's `outputs` for `feed` are the int8 graph's, but for rounding.
 
     Otherwise `inner` is asked for whichever of its other tensors it can give, for the first samples or for all. Like
     the outputs, they are real values under the int8 graph's names, with its order of axes. Other names are ignored.
     `steps` has the converted model's own scales, for a format that prescribes coarser ones than the graph has.
+    `known` is for the outputs, where several conversions share it.
     """
-    at_the_end = next(_divergences(int8, feed, outputs, steps or {}), None)
+    at_the_end = next(_divergences(int8, feed, outputs, steps or {}, known), None)
     return at_the_end and next(_divergences(int8, feed, inner(), steps or {}), at_the_end)
 
 
 def _divergences(
-    int8: ModelProto, feed: Sequence[Tensors], converted: Sequence[Tensors], steps: Mapping[str, float]
+    int8: ModelProto,
+    feed: Sequence[Tensors],
+    converted: Sequence[Tensors],
+    steps: Mapping[str, float],
+    yardstick: Yardstick | None = None,
 ) -> Iterator[Divergence]:
     """In the order in which the graph computes them."""
     index, given = Index(int8.graph), converted[0] if converted else {}
     rounded = {name: _past_rounding(name, index) for name in index.producer if name in given}
     if not rounded:
         return
-    expected, exact = (_run(each, rounded.values(), feed[: len(converted)]) for each in (int8, unrounded(int8)))
+    expected, exact = yardstick or Yardstick.of(int8, rounded.values(), feed[: len(converted)])
     for name, same in rounded.items():
         ours, theirs, ideal = _joined(converted, name), _joined(expected, same), _joined(exact, same)
         # Indexes jump at a tie, and so does the size of a selection.
@@ -90,10 +119,6 @@ def _rms(values: Array) -> float:
 
 def _joined(samples: Sequence[Tensors], name: str) -> Array:
     return np.concatenate([np.ravel(each[name]) for each in samples])
-
-
-def _run(model: ModelProto, tensors: Iterable[str], feed: Sequence[Tensors]) -> list[Tensors]:
-    return list(map(Session(giving(model, tensors), optimize=False), feed))
 
 
 def _past_rounding(name: str, index: Index) -> str:

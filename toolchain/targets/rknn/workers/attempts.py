@@ -21,7 +21,7 @@ from toolchain.targets.rknn.workers.layers import Table, read_table
 from toolchain.targets.rknn.workers.matching import node_behind
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.toolkit import NATIVE_LOG, Built, rewrites_of
-from toolchain.targets.workers.parity import Divergence, first_divergence
+from toolchain.targets.workers.parity import Divergence, Yardstick, first_divergence
 
 T = TypeVar("T")
 
@@ -154,7 +154,8 @@ def _divergence(built: Built, network: Network, checked: bool) -> Divergence | N
 
     inner = [name for name in index.producer if not saturates(name)]
     feed, outputs = list(Feed(network.samples, network.contract)), list(map(built.simulate, records))
-    return first_divergence(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)])
+    known = Yardstick.read(network.yardstick) if network.yardstick else None
+    return first_divergence(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)], known=known)
 
 
 def _rounded_choice(table: Table, network: Network) -> Divergence | None:

@@ -4,6 +4,7 @@ The toolkit gets a float graph, and fuses it as it does for everyone. Then, betw
 float layers and weight grids are replaced by ours.
 """
 
+import json
 import pickle
 from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
@@ -12,7 +13,6 @@ from typing import TypedDict
 import numpy as np
 import onnx
 from onnx import GraphProto
-from ruamel.yaml import YAML
 
 from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index
@@ -38,8 +38,7 @@ class Entry(TypedDict):
 
 def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterparts, *, mixed: bool) -> None:
     """Edits FILES. Unless `mixed`, for a chip without float16, it leaves no layer in float that the toolkit did not."""
-    fused, yaml = onnx.load_model_from_string(Path(FUSED).read_bytes()).graph, YAML(typ="safe", pure=True)
-    table = yaml.load(Path(TABLE))
+    fused, table = onnx.load_model_from_string(Path(FUSED).read_bytes()).graph, json.loads(Path(TABLE).read_bytes())
     entries: dict[str, Entry] = table["quantize_parameters"]
     likely = _by_layer_name(fused, ours.floats.graph)
     origins = {
@@ -57,7 +56,7 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
         in_int8 = {name for name, entry in entries.items() if "int" in entry["dtype"]}
         in_float = [name for name in _float_tensors(fused, ours, origins) if name in in_int8]
         table["custom_quantize_layers"] = (table["custom_quantize_layers"] or {}) | dict.fromkeys(in_float, "float16")
-    yaml.dump(table, Path(TABLE))
+    Path(TABLE).write_text(json.dumps(table, sort_keys=True))
 
     data = pickle.loads(Path(DATA).read_bytes())
     data["ori_model_path"] = Path(data["ori_model_path"]).name  # these files are stored, and hold no machine's path

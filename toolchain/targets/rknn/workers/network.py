@@ -13,7 +13,7 @@ from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.files import SAMPLES
 from toolchain.targets.rknn.chips import CHIPS
-from toolchain.targets.rknn.requests import Approach, ForChip
+from toolchain.targets.rknn.requests import Approach, ForChip, Measure
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,16 @@ class Network:
     config: Mapping[str, object]  # the user's, for rknn.config
     samples: Path | None  # calibration samples
     extremes: Path | None  # of the tensors that have no range in an int8 graph
+    yardstick: Path | None = None
     fused: Files = field(default_factory=dict)  # an approach, and if it got so far, the hybrid route's files
 
     @classmethod
     def read(cls, request: ForChip, fused: Files | None = None) -> Self:
         graph = with_short_strides(read_model(request.model.onnx), CHIPS[request.chip].scheme.longest_stride)
-        measured = request.calibration.get(SAMPLES), request.calibration.get("extremes.json")
-        return cls(graph, request.model.contract, request.chip, request.config, *measured, fused or {})
+        samples, extremes, yardstick = map(request.calibration.get, (SAMPLES, Measure.EXTREMES, Measure.YARDSTICK))
+        return cls(
+            graph, request.model.contract, request.chip, request.config, samples, extremes, yardstick, fused or {}
+        )
 
     @property
     def fused_by(self) -> Approach | None:
@@ -44,4 +47,4 @@ class Network:
         return Contract([each for each in self.whole.inputs if each.name in read], outputs_of(self.graph.graph))
 
     def with_graph(self, graph: ModelProto) -> Self:
-        return replace(self, graph=graph, fused={})
+        return replace(self, graph=graph, yardstick=None, fused={})

@@ -19,16 +19,20 @@ from toolchain.records.contract import Contract, Input
 from toolchain.records.files import SAMPLES
 from toolchain.targets.rknn.requests import Measure
 from toolchain.targets.rknn.workers.matching import extremes_of
-from toolchain.targets.workers.parity import COMPARED_SAMPLES
+from toolchain.targets.workers.parity import COMPARED_SAMPLES, Yardstick
 
 
 def measure(out: Path, request: Measure) -> str:
-    """Writes a few samples, and the extremes of each float tensor, which the toolkit may have to round all the same."""
+    """Writes a few samples with their outputs, and the extremes of each float tensor, which the toolkit may round."""
     contract, calibration = request.model.contract, request.calibration
-    unpacked, names = unpack(read_model(request.model.onnx)), [each.name for each in contract.inputs]
+    int8, names = read_model(request.model.onnx), [each.name for each in contract.inputs]
+    unpacked = unpack(int8)
     given = islice(TensorFile(calibration), COMPARED_SAMPLES) if calibration else _invented(contract, unpacked.ranges)
     few = [{each.name: _batch(record[each.name], each) for each in contract.inputs} for record in given]
     write_tensors(out / SAMPLES, names, len(few), few)
+    Yardstick.of(int8, [each.name for each in contract.outputs], list(Feed(out / SAMPLES, contract))).write(
+        out / Measure.YARDSTICK
+    )
 
     index = Index(unpacked.floats.graph)
     unscaled = [name for name in index.producer if index.is_float(name) and name not in unpacked.ranges]
@@ -38,7 +42,9 @@ def measure(out: Path, request: Measure) -> str:
     )
     feed = Feed(calibration if calibration and fits else out / SAMPLES, contract)
     found = extremes_of(unpacked.floats, unscaled, tracked(feed, "measuring", len(feed))) if unscaled else {}
-    write_json(out / "extremes.json", {name: snapped(min(low, 0), max(high, 0)) for name, (low, high) in found.items()})
+    write_json(
+        out / Measure.EXTREMES, {name: snapped(min(low, 0), max(high, 0)) for name, (low, high) in found.items()}
+    )
     return f"{len(unpacked.ranges)} ranges, and {len(found)} tensors in float"
 
 

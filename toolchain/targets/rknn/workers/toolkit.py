@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from onnx import GraphProto
-from rknn.api import RKNN, graph_optimizer, quantizer, rknn_compiler
+from rknn.api import RKNN, rknn_compiler
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.data.workers.feed import Feed
@@ -22,7 +21,7 @@ from toolchain.quantize.workers.unpacking import unpack, unrounded
 from toolchain.records.contract import Contract, Input, Output
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.requests import Approach
-from toolchain.targets.rknn.workers import hybrid, native
+from toolchain.targets.rknn.workers import hybrid, native, patches
 from toolchain.targets.rknn.workers.isolation import ToolkitError, printed
 from toolchain.targets.rknn.workers.matching import Counterparts
 from toolchain.targets.rknn.workers.network import Network
@@ -51,7 +50,7 @@ class Built:
         library = rknn_compiler.g_rknnc
         compiler = partial(native.compile_apart, library._name, NATIVE_LOG) if to_export else native.compile_nothing
         setattr(library, native.FUNCTION, compiler)
-        _keep_to_one_thread()
+        patches.keep_to_one_thread()
         self._contract = network.contract
         self._rknn = _by_hybrid(network, approach) if approach.route == "hybrid" else _directly(network, approach)
         self._started = False
@@ -93,6 +92,7 @@ def _by_hybrid(network: Network, approach: Approach) -> Any:
         hybrid.take_up(network.fused, network.chip)
     else:
         write_fused(network, approach)
+    patches.keep_table_in_json()
     rknn = RKNN(verbose=False)
     _call(rknn.hybrid_quantization_step2, *hybrid.FILES)
     return rknn
@@ -101,8 +101,9 @@ def _by_hybrid(network: Network, approach: Approach) -> Any:
 def write_fused(network: Network, approach: Approach) -> None:
     """The hybrid route's files, with our ranges in them."""
     assert network.samples and network.extremes
-    _keep_to_one_thread()
-    _skip_surveys(network)
+    patches.keep_to_one_thread()
+    patches.keep_table_in_json()
+    patches.skip_surveys(network.config)
     ours = unpack(network.graph)
     ours = replace(ours, int8_nodes=ours.int8_nodes.difference(approach.float_nodes))
     MODEL.write_bytes(ours.floats.SerializeToString())
@@ -173,26 +174,6 @@ def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     if isinstance(answer, int) and answer != 0:
         raise ToolkitError
     return answer
-
-
-def _skip_surveys(network: Network) -> None:
-    """Half of the hybrid route's first step goes into figures that change no byte of its result."""
-    quantizer.Quantizer._cal_entropy = lambda *_, **__: 0.0  # for its accuracy analysis. It sorts every tensor
-    if not network.config.get("sparse_infer"):  # without which it only suggests that option
-        graph_optimizer.GraphOptimizer.sparse_weight = lambda _: False
-
-
-@cache
-def _keep_to_one_thread() -> None:
-    """The toolkit folds constants and simulates in onnxruntime, whose last bits follow its number of threads."""
-    start = onnxruntime.InferenceSession.__init__
-
-    def start_with_one(session: Any, model: Any, sess_options: Any = None, *more: Any, **named: Any) -> None:
-        options = sess_options or onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        start(session, model, options, *more, **named)
-
-    onnxruntime.InferenceSession.__init__ = start_with_one
 
 
 def _normalisation(spec: Input) -> tuple[list[float], list[float]]:
