@@ -14,8 +14,10 @@ from toolchain.bench.record import record_run
 from toolchain.engine.graph import Node, TaskId, lineage
 from toolchain.engine.scheduling.build import LAST_RUN
 from toolchain.engine.scheduling.recovery import RecoveringBuild
+from toolchain.engine.scheduling.replay import Replay
 from toolchain.errors import abbreviate
 from toolchain.pipeline import Pipeline
+from toolchain.records.report import VariantResult
 from toolchain.release.marks import remove_marks
 from toolchain.release.pages.publish import REPORTS, publish
 from toolchain.terminal.bench import print_conclusion
@@ -32,8 +34,8 @@ class Misused(TaskFailed):  # type: ignore[misc]
 class Run:
     """What the tasks and the reporter of one doit process share."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.printer = pipeline, StepPrinter(console_on())
+    def __init__(self, pipeline: Pipeline, replay: Replay) -> None:
+        self.pipeline, self.printer, self._replay = pipeline, StepPrinter(console_on()), replay
         project = pipeline.project
         self.build = RecoveringBuild(pipeline.graph, project.artifacts, self.printer, project.info.timeout)
         self._process: int | None = None
@@ -55,6 +57,8 @@ class Run:
             self.build.open()
         self._process = os.getpid()
         fresh = self.build.settle_fresh(wanted)
+        if len(fresh) < len(wanted):
+            self._replay.give_up()
         if self.build.has_work:  # a run that is killed must not leave an earlier one's verdict
             self.build.reports.remove(REPORTS)
         return {node.name for node in fresh}
@@ -89,16 +93,26 @@ class Run:
                 results = publish(self.build, self.pipeline.release)
         finally:
             self.build.close()
+        console = self.printer.console
         for warning in self.build.warnings:
-            self.printer.console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
-        print_tally(self.printer.console, list(self.build.records.values()), time.monotonic() - self._started)
-        if self._interrupted:
-            self.printer.console.print("Interrupted. The next run resumes from here.")
-        elif self._wants_results:
-            print_results(self.printer.console, results)
-            self.printer.console.print("Report: artifacts/report.html")
+            console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
+        self._sum_up(results, f"in {time.monotonic() - self._started:.1f} s")
         if timed:
-            print_conclusion(self.printer.console, *timed)
+            print_conclusion(console, *timed)
+        if timed or self.build.warnings or self._interrupted:
+            self._replay.give_up()
+        with console.capture() as again:
+            self._sum_up(results, "and no file has changed since the last run")
+        self._replay.keep(again.get())
+
+    def _sum_up(self, results: Sequence[VariantResult], how: str) -> None:
+        console = self.printer.console
+        print_tally(console, list(self.build.records.values()), how)
+        if self._interrupted:
+            console.print("Interrupted. The next run resumes from here.")
+        elif self._wants_results:
+            print_results(console, results)
+            console.print("Report: artifacts/report.html")
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
         artifacts, reports = self.build.artifacts, self.build.reports

@@ -62,10 +62,11 @@ def test_one_calibration_serves_every_chip(project):
         describe(compiled)
 
 
-def test_twin_chips_are_simulated_once(project):
+def test_twin_chips_are_fused_and_simulated_once(project):
     outcome = project.append('chips = ["rk3568", "rk3566"]').doit("validate")
-    statuses = [outcome.steps[f"infer:rknn:net:{chip}"]["status"] for chip in ("rk3568", "rk3566")]
-    assert sorted(statuses) == ["built", "restored"]
+    for stage in ("fuse", "infer"):
+        statuses = [outcome.steps[f"{stage}:rknn:net:{chip}"]["status"] for chip in ("rk3568", "rk3566")]
+        assert sorted(statuses) == ["built", "restored"]
     files = [project / f"artifacts/net/rknn-{chip}/net.rknn" for chip in ("rk3568", "rk3566")]
     assert [chip.encode() in file.read_bytes() for chip, file in zip(("rk3568", "rk3566"), files, strict=True)] == [
         True

@@ -11,7 +11,7 @@ from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.target import TOOLKITS
 
 COMPILE = {"compile:onnx:net", "compile:rknn:net:rk3588"}
-QUANTIZE = {"quantize:net", "survey:rknn:net"}
+QUANTIZE = {"quantize:net", "survey:rknn:net", "fuse:rknn:net:rk3588"}
 INFER = {"infer:onnx:net", "infer:rknn:net:rk3588"}
 VALIDATE = {"validate:onnx:net", "validate:rknn:net:rk3588"}
 BUNDLE = {"bundle:onnx:int8", "bundle:rknn:rk3588"}
@@ -113,7 +113,7 @@ def test_same_pixels_in_other_bytes_wake_nothing_downstream(built):
 
 def test_adding_a_chip_and_removing_it(built):
     built.edit('["rk3588"]', '["rk3588", "rk3566"]')
-    stages = {f"{stage}:rknn:net:rk3566" for stage in ("compile", "infer", "validate")}
+    stages = {f"{stage}:rknn:net:rk3566" for stage in ("fuse", "compile", "infer", "validate")}
     assert built.doit("build").built == stages | {"bundle:rknn:rk3566"} | EXPLAIN
 
     built.edit(', "rk3566"', "")
@@ -151,7 +151,7 @@ def test_changing_code_that_a_worker_imports(built):
     own_copy_of_edgekiln(built)
     built.edit("TITLE = ", "UNUSED = 1\nTITLE = ", "toolchain/targets/rknn/workers/layers.py")
     outcome = built.doit("build")
-    assert outcome.built == {"compile:rknn:net:rk3588"}
+    assert outcome.built == {"fuse:rknn:net:rk3588", "compile:rknn:net:rk3588"}
     reason = outcome.steps["compile:rknn:net:rk3588"]["reason"]
     assert reason == "code in toolchain/targets/rknn/workers/layers.py changed"
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from toolchain.records.files import ModelFiles
 from toolchain.targets.rknn.requests import Approach, ForChip
+from toolchain.targets.rknn.workers import patches
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.toolkit import Built
 
@@ -24,6 +25,7 @@ files = {"model.onnx": source, "contract.json": contract, "samples.bin": samples
 how = model["compilation"]
 request = ForChip(model=ModelFiles(files), calibration=files, chip=model["runtime"]["chip"], config=how["config"])
 network = Network.read(request)
+patches.skip_surveys = lambda _: None  # so the equal bytes also show that the build's shortcut changes nothing
 built = Built(network, Approach(how["route"], how["disabled_rules"], how["float_nodes"]), to_export=True)
 built.export(Path("again.rknn"))
 assert Path("again.rknn").read_bytes() == (bundle / model["file"]).read_bytes()

@@ -31,13 +31,13 @@ HEADINGS = (
 )
 
 
-def print_tally(console: Console, records: Sequence[StepRecord], seconds: float) -> None:
+def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> None:
     for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
         console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
     counts: Counter[str] = Counter(record.status for record in records)
     statuses = ("built", "restored", "fresh", "failed", "skipped")
     tally = ", ".join(f"{counts[status]} {status}" for status in statuses if counts[status])
-    console.print(f"Steps: {tally or 'none'}, in {seconds:.1f} s.", style="bold")
+    console.print(f"Steps: {tally or 'none'}, {how}.", style="bold")
 
 
 def print_results(console: Console, results: Sequence[VariantResult]) -> None:

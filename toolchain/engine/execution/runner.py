@@ -37,7 +37,6 @@ VARIABLES = {
     "PYTHONUTF8": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # each copy of a model then costs a few page faults, not thousands
     "CUDA_VISIBLE_DEVICES": "",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -49,6 +48,7 @@ ONE_THREAD = {
     f"{library}_THREADS": "1"
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "TVM_NUM", "ORT_INTRA_OP_NUM", "TF_NUM_INTRAOP")
 }
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # or each copy of a model costs thousands of page faults
 # What ssh, adb and containers' clients need of the user's session. Nothing else is passed on, for it may be secret.
 SESSION = (
     *("PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "ADB_SERVER_SOCKET"),
@@ -110,7 +110,7 @@ class Runner:
         # Some Pythons cannot start without their library path.
         inherited = ("LD_LIBRARY_PATH", *(SESSION if in_session else ("PATH",) if step.tool else ()))
         variables = VARIABLES | {name: os.environ[name] for name in inherited if name in os.environ}
-        variables |= {} if step.alone else ONE_THREAD
+        variables |= {} if step.alone else ONE_THREAD | HUGE_PAGES
         python, preload = step.environment.python, () if step.alone else step.environment.preload
         kind = (python, preload, in_session, *variables.items())
         with self._mutex:

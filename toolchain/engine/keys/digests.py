@@ -23,10 +23,10 @@ def sha256_of(path: Path) -> str:
 
 def signature(path: Path) -> str:
     """Changes with every write. Unlike mtime, ctime cannot be set back."""
-    return _signature(path.stat())
+    return signature_in(path.stat())
 
 
-def _signature(status: os.stat_result) -> str:
+def signature_in(status: os.stat_result) -> str:
     return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
@@ -41,7 +41,7 @@ class Digests:
 
     def of(self, path: Path) -> str:
         status = path.stat()
-        slot = _signature(status)
+        slot = signature_in(status)
         if slot in self._known:
             digest: str = self._known[slot]
         else:
@@ -71,9 +71,12 @@ class Digests:
             write_sealed(self._memo, dict(keep))
 
 
+def tick_of(status: os.stat_result) -> int:
+    """A second write within so many nanoseconds may leave the signature as it is."""
+    return FINE_TICK if status.st_ctime_ns % (SECOND // 100) else COARSE_TICK
+
+
 def _outwait_tick(status: os.stat_result) -> None:
-    """A second write within one clock tick would leave the signature as it is, so read after the tick."""
-    tick = FINE_TICK if status.st_ctime_ns % (SECOND // 100) else COARSE_TICK
-    age = time.time_ns() - status.st_ctime_ns
+    tick, age = tick_of(status), time.time_ns() - status.st_ctime_ns
     if -tick < age < tick:
         time.sleep((tick - age) / SECOND)
