@@ -35,8 +35,9 @@ def normalised(stored: Array, spec: Input) -> Array:
     """Images are stored as uint8 NHWC pixels, and anything else as the graph takes it."""
     if spec.picture is None:
         return stored
-    values = (stored * np.float32(spec.scale) - np.array(spec.mean, np.float32)) / np.array(spec.std, np.float32)
-    return np.ascontiguousarray(values.transpose(0, 3, 1, 2), spec.dtype)
+    planes = np.ascontiguousarray(stored.transpose(0, 3, 1, 2))  # first, since numpy is slow along an axis of three
+    mean, std = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (spec.mean, spec.std))
+    return np.asarray((planes * np.float32(spec.scale) - mean) / std, spec.dtype)
 
 
 def pixel_ranges(contract: Contract) -> dict[str, tuple[float, float]]:

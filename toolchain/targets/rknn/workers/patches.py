@@ -18,6 +18,7 @@ def keep_to_one_thread() -> None:
     def start_with_one(session: Any, model: Any, sess_options: Any = None, *more: Any, **named: Any) -> None:
         options = sess_options or onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # it has a session for each layer, which can then share their buffers
         start(session, model, options, *more, **named)
 
     onnxruntime.InferenceSession.__init__ = start_with_one
