@@ -160,6 +160,8 @@ def test_run_shows_a_variant_beside_the_float_model(built, bundle, python):
     text = built.edgekiln("run", "poses", "images/0.jpg")
     assert "0.jpg, by onnx-float32 (host):\n  class " in text and " keypoints " in text
     assert Image.open(built / text.split()[-1]).width > 600
+    several = built.edgekiln("run", "poses", "images/1.jpg", "images/0.jpg", "./images/0.jpg", "--json")
+    assert [each["image"] for each in json.loads(several.splitlines()[-1])] == ["0.jpg", "1.jpg"]
     shown = json.loads(built.edgekiln("run", "on_host", "images", "--variant", "onnx", "--json").splitlines()[-1])
     assert_alike(
         [each["answers"] for each in shown], predicted(python, bundle, "on_host", sorted(built.root.glob("images/*")))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from kit.project import COLOURS, REPOSITORY
 from toolchain.cli.legacy import import_yaml
 from toolchain.cli.reference import json_schema, reference_tables
+from toolchain.config.schema import InputSettings
 from toolchain.errors import BuildError
 from toolchain.pipeline import Pipeline
 from toolchain.records.contract import Output
@@ -149,3 +150,9 @@ def test_mistakes_in_the_table(colours, table, message):
     colours.edit('["onnx"]', '["tvm"]').append(f"[targets.tvm]\n{table}")
     with pytest.raises(BuildError, match=message):
         Pipeline.load(colours.root)
+
+
+def test_a_size_may_be_the_side_of_a_square():
+    assert InputSettings(size=320).size == InputSettings(size={"width": 320, "height": 320}).size
+    with pytest.raises(ValueError, match="width"):
+        InputSettings(size=True)

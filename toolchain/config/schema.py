@@ -121,11 +121,17 @@ class Size(Section):
     height: Side
 
 
+def _square(value: object) -> object:
+    return {"width": value, "height": value} if isinstance(value, int) else value
+
+
 class InputSettings(Section):
     preset: Annotated[str, AnyCase, one_of("preset", PRESETS)] | None = Field(
         None, description=f"Fills in the other keys: {', '.join(f'`{name}`' for name in PRESETS)}."
     )
-    size: Size | None = Field(None, description="`{ width = 416, height = 416 }`, where the model leaves it open.")
+    size: Annotated[Size, BeforeValidator(_square, json_schema_input_type=Size | Side)] | None = Field(
+        None, description="`{ width = 640, height = 384 }`, or `640` for a square, where the model leaves it open."
+    )
     layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
         None, description="Only where neither the graph nor the input's shape tells."
     )

@@ -116,7 +116,7 @@ class Validation(Record, kw_only=True):
 
     @property
     def interval(self) -> str:
-        return " to ".join(f"{end:.3f}" for end in self.drop_interval or ())
+        return " to ".join(f"{end:z.3f}" for end in self.drop_interval or ())
 
 
 class Score(Validation, file="score.json", kw_only=True):

@@ -68,7 +68,7 @@ def _row(result: VariantResult) -> list[str]:
         unmeasured = "not released" if result.reason else "released unmeasured, as allowed"
         notes = {"failed": f"{result.failed_task} failed", "unmeasured": unmeasured}
         return [*start, *["-"] * 8, notes.get(result.status, "")]
-    measured = [f"{result.metric}", *(f"{figure:.3f}" for figure in (result.reference, result.value, result.drop))]
+    measured = [f"{result.metric}", *(f"{figure:z.3f}" for figure in (result.reference, result.value, result.drop))]
     measured += [result.interval, f"{result.max_drop:.3f}", f"{result.samples:,}{'' if result.decisive else '*'}"]
     return [*start, *measured, f"{result.evidence}", ", ".join(_notes(result))]
 
