@@ -17,7 +17,9 @@ def spoiled(subject, fault):
     return subject.outputs | {"y": values}
 
 
-@pytest.mark.parametrize("make", [spoiling.boxes, spoiling.poses, spoiling.rotated_boxes, spoiling.masks])
+@pytest.mark.parametrize(
+    "make", [spoiling.boxes, spoiling.poses, spoiling.rotated_boxes, spoiling.instances, spoiling.masks]
+)
 def test_scores_and_verdicts_do_not_depend_on_how_outputs_are_stored(tmp_path, make):
     subject = make()
     for outputs in (subject.outputs, spoiled(subject, next(iter(subject.spoilers)))):

@@ -9,6 +9,7 @@ from toolchain import board
 from toolchain.config.devices import SERVERS, DeviceSettings, names_variant, parse_address
 from toolchain.config.project import FILE, Project
 from toolchain.devices.requests import Access, Infer, OnDevice
+from toolchain.engine.environments import Environment
 from toolchain.engine.graph import DIST, ProjectPath, Result, Step, TaskId
 from toolchain.engine.keys.code import imports_of
 from toolchain.errors import BuildError, suggest
@@ -17,6 +18,7 @@ from toolchain.records.codec import Files
 from toolchain.records.files import SAMPLES
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant, installed_targets
+from toolchain.validate.storing import can_digest, storing
 
 BOARD = Path(board.__file__).parent
 SELECTION = "EDGEKILN_DEVICES"
@@ -54,8 +56,12 @@ class Device:
         return links.get(kind)
 
     def step(self, request: OnDevice, target: str, *, alone: bool = False) -> Step:
+        return request.step(self.toolchain_for(target), device=self.settings.lock, alone=alone)
+
+    def toolchain_for(self, target: str) -> Environment:
+        """The target lends its own to a device on this machine that names no Python."""
         lent = installed_targets()[target].environments if self.runs_here and not self.settings.python else ()
-        return request.step(lent[0] if lent else BASE, device=self.settings.lock, alone=alone)
+        return lent[0] if lent else BASE
 
     def _access(self) -> Access:
         device = self.settings
@@ -108,14 +114,20 @@ def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Varia
     subject, (*start, last) = variant.subject, variant.compiled.task.path
     task = TaskId("infer", *start, f"{last}@{device.name}")
 
-    @subject.graph.node(task, compiled=variant.compiled, samples=subject.validation.samples)
-    def outputs(compiled: Result, samples: Result) -> Step:
+    samples, digested = (
+        subject.validation.samples,
+        subject.contract if can_digest(device.toolchain_for(target)) else None,
+    )
+
+    @subject.graph.node(task, model=variant.model, compiled=variant.compiled, samples=samples, digested=digested)
+    def outputs(model: Result, compiled: Result, samples: Result, digested: Result | None) -> Step:
         if variant.device_obstacle and not device.link_to(target):
             raise BuildError(
                 f"{FILE}: devices.{device.name} cannot run {variant.name}: {variant.device_obstacle}.",
                 "Name only other variants in its `runs`.",
             )
         job = device.job(target, ["inference"], compiled.under(DIST))
-        return device.step(Infer.of(job, artifact=compiled[Artifact.FILE], samples=samples[SAMPLES]), target)
+        how = storing(subject.scoring.reading, digested, model, compiled)
+        return device.step(Infer.of(job, how, artifact=compiled[Artifact.FILE], samples=samples[SAMPLES]), target)
 
     return replace(variant, outputs=outputs, evidence="emulator" if device.settings.is_emulator else "device")

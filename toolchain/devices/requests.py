@@ -3,6 +3,7 @@ from pathlib import Path
 
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Record
+from toolchain.validate.requests import Storing
 
 
 class Access(Record):
@@ -37,6 +38,6 @@ class OnDevice(Request):
     files: Files
 
 
-class Infer(OnDevice, worker=".workers.infer:infer"):
+class Infer(OnDevice, Storing, worker=".workers.infer:infer"):
     artifact: Path
     samples: Path

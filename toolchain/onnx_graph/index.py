@@ -6,7 +6,9 @@ from typing import Any
 
 import onnx
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+INFERRED = ("node", "input", "output", "value_info")  # the fields of a graph that shape inference may write to
 
 
 class Index:
@@ -126,7 +128,26 @@ def copy_of(model: ModelProto) -> ModelProto:
 
 
 def with_shapes(model: ModelProto) -> ModelProto:
-    return onnx.shape_inference.infer_shapes(model, data_prop=True)
+    """A copy. Inference would copy the weights four times more, so it is only told their shapes."""
+    graph, shaped = model.graph, copy_of(model)
+    hollow = (
+        TensorProto(name=each.name, dims=each.dims, data_type=each.data_type) if _is_weight(each) else each
+        for each in graph.initializer
+    )
+    parts = {name: getattr(graph, name) for name in INFERRED}
+    outline = GraphProto(initializer=hollow, sparse_initializer=graph.sparse_initializer, **parts)
+    whole = ModelProto(
+        graph=outline, ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+    )
+    inferred = onnx.shape_inference.infer_shapes(whole, data_prop=True).graph
+    for name in INFERRED:
+        replace_all(getattr(shaped.graph, name), getattr(inferred, name))
+    return shaped
+
+
+def _is_weight(tensor: TensorProto) -> bool:
+    """No operator's shape depends on the values of such a tensor."""
+    return tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1
 
 
 def giving(model: ModelProto, tensors: Iterable[str]) -> ModelProto:

@@ -12,7 +12,7 @@ TORCH = Environment(
     "torch", "timm and transformers", LOCKS / "torch.txt", megabytes=320, download=80, preload=("torch",)
 )
 TENSORFLOW = Environment(
-    "tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2200, download=670
+    "tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2450, download=750
 )
 ULTRALYTICS = Environment(
     "ultralytics", "Ultralytics, which is under the AGPL-3.0", LOCKS / "ultralytics.txt", megabytes=620, download=180

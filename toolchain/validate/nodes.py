@@ -133,16 +133,19 @@ def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples:
         """For every variant's outputs too, so that a build is refused before it runs any model."""
         settled, indexed = given[loaded], given[part.node]
         assert settled and indexed
-        runs = (each for each in source.graph if each.id.stage in ("reference", "infer") and samples in each.needs)
+        stages = "reference", "infer", "twin"
+        runs = (each for each in source.graph if each.id.stage in stages and samples in each.needs)
         reading, contract = reading_for(source.name, model, root), Contract.load(settled.files)
         return bytes_of_outputs(reading, contract, len(part.read(indexed).samples), runs)
 
     @node(task, after=(part.node,), room=room, loaded=loaded, samples=samples, digested=loaded)
     def reference(loaded: Result, samples: Result, digested: Result | None) -> Step:
         files, path = ModelFiles(loaded.files), samples[SAMPLES]
+        reading = reading_for(source.name, model, root)
         if TFLITE in files:
-            return RunTflite(model=files.only(TFLITE, Contract.FILE), samples=path).step(TENSORFLOW)
-        how = storing(reading_for(source.name, model, root), digested, loaded)
+            how = storing(reading, digested)
+            return RunTflite.of(how, model=files.only(TFLITE, Contract.FILE), samples=path).step(TENSORFLOW)
+        how = storing(reading, digested, loaded)
         return RunOnnx.of(how, model=files.onnx, contract=files[Contract.FILE], samples=path).step(BASE)
 
     @node(task.at("exam"), loaded=loaded, answers=reference, indexed=part.node, labels=labels, masks=masks)

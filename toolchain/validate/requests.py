@@ -42,6 +42,7 @@ class Storing(Request):
 
     reading: Reading | None = None
     read_with: Files = field(default_factory=dict)  # the whole model's contract.json, and any tail.onnx
+    whole: int = WHOLE_SAMPLES
 
 
 class RunOnnx(Storing, worker=".workers.infer:run_onnx"):
@@ -51,7 +52,7 @@ class RunOnnx(Storing, worker=".workers.infer:run_onnx"):
     source_layout: bool = False  # the model takes NHWC again wherever its source did
 
 
-class RunTflite(Request, worker=".workers.infer_tflite:run_tflite"):
+class RunTflite(Storing, worker=".workers.infer_tflite:run_tflite"):
     model: ModelFiles
     samples: Path
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result
 from toolchain.records.contract import Contract
 from toolchain.records.files import TAIL, FileSet
@@ -10,7 +11,13 @@ from toolchain.records.reading import Reading
 from toolchain.validate.requests import WHOLE_SAMPLES, Storing
 
 DIGESTED = "digested"  # the need of a node that may store digests: the model's contract
-DIGEST_SHARE = 0.02  # of the outputs' size, at most
+DIGEST_SHARE = 0.02  # of the outputs' size, as a rule
+
+
+def can_digest(toolchain: Environment) -> bool:
+    """Tails and decoders need these, which a plugin's toolchain may lack."""
+    locked = f"\n{toolchain.lock.read_text()}" if toolchain.lock else ""
+    return "\nonnxruntime==" in locked and "\nopencv-python" in locked
 
 
 def storing(reading: Reading, digested: Result | None, *made: Result) -> Storing:
@@ -24,4 +31,6 @@ def storing(reading: Reading, digested: Result | None, *made: Result) -> Storing
 def bytes_of_outputs(reading: Reading, contract: Contract, samples: int, runs: Iterable[Node]) -> int:
     """For all these nodes, each of which runs a model on so many samples."""
     digested = min(samples, WHOLE_SAMPLES + DIGEST_SHARE * samples) if reading.digests_for(contract) else samples
-    return math.ceil(4 * contract.output_values * sum(digested if DIGESTED in each.named else samples for each in runs))
+    return math.ceil(
+        4 * contract.output_values * sum(digested if each.named.get(DIGESTED) else samples for each in runs)
+    )

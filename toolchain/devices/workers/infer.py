@@ -17,6 +17,7 @@ from toolchain.engine.files import read_json
 from toolchain.engine.worker import warn
 from toolchain.records.artifact import RunInfo
 from toolchain.records.files import OUTPUTS
+from toolchain.validate.workers.stored import store_outputs
 
 PORTION = 128 * 2**20  # bytes of samples and outputs on the device at a time: its /tmp is often its memory
 
@@ -38,7 +39,7 @@ def infer(out: Path, request: Infer) -> str:
                 session.pull(OUTPUTS, Path("portion.bin"))
                 yield from TensorFile(Path("portion.bin"))
 
-        write_tensors(out / OUTPUTS, [each["name"] for each in described["outputs"]], total, outputs())
+        store_outputs(out, request, [each["name"] for each in described["outputs"]], total, outputs())
 
     for objection in runtime["objections"]:
         warn(f"On {access.name}: {objection}")

@@ -24,5 +24,4 @@ KIND = replace(
     fits=_fits,
     refines="detection",
     class_count=lambda *_: None,
-    digests=False,  # the decoded masks are larger than the outputs
 )

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings
 from toolchain.kinds.workers.checks import Check
+from toolchain.kinds.workers.reader import OutputReader
 from toolchain.records.contract import Picture
-from toolchain.records.dataset import Sample
+from toolchain.records.dataset import Labels, Sample
 
 FEWEST_ALIKE = 8  # samples with one and the same answer, before that is suspicious
 
@@ -60,3 +61,21 @@ class MetricInput:
     label_offset: int = 0
     assumed_classes: int | None = None  # how many names were numbered by sorting them
     settings: Settings = Settings()  # noqa: RUF009 - a tuple
+
+    @classmethod
+    def of(
+        cls,
+        cases: Iterable[Case],
+        references: Callable[[], Iterator[Tensors]],
+        reader: OutputReader,
+        labels: Labels | None,
+        masks: Mapping[str, Path],
+    ) -> Self:
+        numbering = (labels.offset, len(labels.names or ()) or None) if labels else (0, None)
+        return cls(cases, references, bool(labels), reader.picture, reader.decode, masks, *numbering, reader.settings)
+
+    def decoded(self) -> Iterator[tuple[Case, Array, Array]]:
+        """Each case with the variant's answer and the float model's."""
+        for case in self.cases:
+            theirs = self.decode(case.reference)
+            yield case, theirs if case.outputs is case.reference else self.decode(case.outputs), theirs

@@ -94,10 +94,8 @@ class Setups:
             Case(each, each, self._samples[row], labels.labels[row] if labels else None)
             for row, each in zip(self.rows, outputs, strict=True)
         )
-        given = cases, lambda: iter(outputs), bool(labels), reader.picture, reader.decode, under(files, EvalFiles.MASKS)
-        numbering = (labels.offset, len(labels.names or ()) or None) if labels else (0, None)
         metric: Callable[[MetricInput], Measure] = self.entrants[setup.task].metric.load()
-        return metric(MetricInput(*given, *numbering, reader.settings))
+        return metric(MetricInput.of(cases, lambda: iter(outputs), reader, labels, under(files, EvalFiles.MASKS)))
 
     def _input(self, settings: Preprocessing) -> Input:
         return as_picture(Input.of(self.model.image), Preprocessing(anchor="center") | settings, "input")

@@ -2,11 +2,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase, Count
+from toolchain.config.schema import Count
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.engine.tools import Tool
@@ -18,6 +18,7 @@ from toolchain.targets.base import Target, Variant
 from toolchain.targets.edgetpu.requests import Compile, Precheck
 from toolchain.targets.groups import CompilerOptions, add_compilation, grouped
 from toolchain.targets.tflite.nodes import PlainFile, add_host_run, add_plain_file
+from toolchain.targets.tflite.options import IoType
 from toolchain.targets.tflite.requests import PLAIN, Ends
 from toolchain.targets.ways_out import by_recovery
 from toolchain.validate.model import ModelGraph
@@ -30,9 +31,7 @@ HOW_TO_GET = (
 
 
 class EdgeTpuOptions(CompilerOptions):
-    io_type: Annotated[Literal["uint8", "int8"], AnyCase] | None = Field(
-        None, description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."
-    )
+    io_type: IoType = None
     segments: Count = Field(1, description="Splits the model for a pipeline of this many devices.")
     search: bool = Field(False, description="After any failure, tries again with ever fewer operators on the chip.")
     search_step: Count = Field(1, description="How many operators each such try gives up.")

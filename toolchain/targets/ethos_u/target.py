@@ -14,6 +14,7 @@ from toolchain.sources.requests import CompiledFormat
 from toolchain.targets.base import Target, Variant, one_by_one
 from toolchain.targets.ethos_u.requests import Compile
 from toolchain.targets.tflite.nodes import PlainFile, add_host_run, add_plain_file
+from toolchain.targets.tflite.options import IoType
 from toolchain.targets.tflite.requests import PLAIN, Ends
 from toolchain.targets.ways_out import by_recovery
 from toolchain.validate.model import ModelGraph
@@ -45,9 +46,7 @@ class EthosOptions(TargetOptions):
     memory_mode: Text | None = Field(
         None, description="Likewise. `Shared_Sram` for the U55, and else `Dedicated_Sram` with 384 KB."
     )
-    io_type: Annotated[Literal["uint8", "int8"], AnyCase] | None = Field(
-        None, description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."
-    )
+    io_type: IoType = None
 
 
 def add_variants(subject: ModelGraph, options: EthosOptions) -> Iterator[Variant]:

@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
 
-from pydantic import Field
-
-from toolchain.config.schema import AnyCase, TargetOptions
+from toolchain.config.schema import TargetOptions
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Result, Step
 from toolchain.records.files import TAIL
@@ -12,15 +9,14 @@ from toolchain.sources.environments import TENSORFLOW
 from toolchain.targets.base import Target, Variant, one_by_one
 from toolchain.targets.litert.requests import Ship
 from toolchain.targets.tflite.nodes import add_host_run, add_plain_file
+from toolchain.targets.tflite.options import IoType
 from toolchain.targets.tflite.requests import PLAIN, Ends
 from toolchain.targets.ways_out import by_recovery
 from toolchain.validate.model import ModelGraph
 
 
 class LiteRtOptions(TargetOptions):
-    io_type: Annotated[Literal["uint8", "int8"], AnyCase] | None = Field(
-        None, description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."
-    )
+    io_type: IoType = None
 
 
 def add_variants(subject: ModelGraph, options: LiteRtOptions) -> Iterator[Variant]:

@@ -3,6 +3,7 @@ from pathlib import Path
 from toolchain.engine.step import ToolRequest
 from toolchain.records.codec import Files, Record
 from toolchain.targets.requests import CompileGroup
+from toolchain.validate.requests import Storing
 
 
 class ModelSettings(Record):
@@ -24,7 +25,7 @@ class Compile(CompileGroup, worker=".workers.compiler:compile_models"):
     arguments: tuple[str, ...] = ()
 
 
-class Simulate(ToolRequest, worker=".workers.simulation:simulate"):
+class Simulate(ToolRequest, Storing, worker=".workers.simulation:simulate"):
     files: Files
     artifact: Path
     samples: Path

@@ -19,6 +19,7 @@ from toolchain.targets.memryx.dfp import describe
 from toolchain.targets.memryx.requests import Compile, ModelSettings, Simulate
 from toolchain.targets.ways_out import WayOut
 from toolchain.validate.model import ModelGraph
+from toolchain.validate.storing import storing
 
 RUNTIME = Path(__file__).with_name("runtime.py")
 HOW_TO_GET = (
@@ -93,9 +94,16 @@ def _compilation(group: list[MemryxOptions]) -> Step:
 
 
 def _add_simulation(subject: ModelGraph, options: MemryxOptions, compiled: Node) -> Node:
-    @subject.graph.node(compiled.task.at("infer"), built=compiled, samples=subject.validation.samples)
-    def outputs(built: Result, samples: Result) -> Step:
-        return Simulate(
+    @subject.graph.node(
+        compiled.task.at("infer"),
+        floats=subject.floats,
+        built=compiled,
+        samples=subject.validation.samples,
+        digested=subject.contract,
+    )
+    def outputs(floats: Result, built: Result, samples: Result, digested: Result | None) -> Step:
+        return Simulate.of(
+            storing(subject.scoring.reading, digested, floats, built),
             files=built.under(DIST),
             artifact=built[Artifact.FILE],
             samples=samples[SAMPLES],

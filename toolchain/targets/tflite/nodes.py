@@ -10,6 +10,7 @@ from toolchain.records.scheme import PORTABLE
 from toolchain.sources.environments import BASE, TENSORFLOW
 from toolchain.targets.tflite.requests import PLAIN, Compare, Convert, Ends, Locate, Lower, RunFew, RunPlain, Trace
 from toolchain.validate.model import ModelGraph
+from toolchain.validate.storing import storing
 
 SCHEME = replace(PORTABLE, has_float=False)
 CONVERTER = replace(TENSORFLOW, preload=("tensorflow", "onnx"))  # steps that only run LiteRT need not wait for it
@@ -50,9 +51,16 @@ def add_plain_file(target: str, subject: ModelGraph, ends: str | None, *, for_ol
 def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bool = False) -> Node:
     """Runs the validation samples in LiteRT."""
 
-    @subject.graph.node(plain.lowered.task.at("infer"), tflite=plain.converted, samples=subject.validation.samples)
-    def outputs(tflite: Result, samples: Result) -> Step:
-        return RunPlain(
+    @subject.graph.node(
+        plain.lowered.task.at("infer"),
+        model=plain.lowered,
+        tflite=plain.converted,
+        samples=subject.validation.samples,
+        digested=subject.contract,
+    )
+    def outputs(model: Result, tflite: Result, samples: Result, digested: Result | None) -> Step:
+        return RunPlain.of(
+            storing(subject.scoring.reading, digested, model),
             model=tflite[PLAIN],
             artifact=tflite[Ends.FILE],
             samples=samples[SAMPLES],

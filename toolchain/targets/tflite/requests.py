@@ -6,6 +6,7 @@ from toolchain.records.artifact import TensorSpec
 from toolchain.records.codec import Files, Record
 from toolchain.records.files import ModelFiles
 from toolchain.targets.requests import RunSamples
+from toolchain.validate.requests import Storing
 
 PLAIN = "model.tflite"
 
@@ -44,7 +45,7 @@ class Locate(Compare, worker=".workers.comparison:locate"):
     name: str
 
 
-class RunPlain(RunSamples, worker=".workers.litert:run_plain"):
+class RunPlain(RunSamples, Storing, worker=".workers.litert:run_plain"):
     reference_kernels: bool = False
 
 

@@ -1,7 +1,8 @@
 """One variant, as it is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from toolchain.engine.graph import Result, TaskId
 from toolchain.records.files import ModelFiles
@@ -10,6 +11,8 @@ from toolchain.targets.tvm.boards import Board
 from toolchain.targets.tvm.options import TvmOptions
 from toolchain.targets.tvm.requests import Kernels
 from toolchain.validate.model import ModelGraph
+from toolchain.validate.requests import Storing
+from toolchain.validate.storing import DIGESTED, storing
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,17 @@ class TvmBuild:
     @property
     def database(self) -> Path:
         return local_path(self.options.tuning, self.subject.root) / self.subject.name / f"{self.variant}.json"
+
+    @property
+    def run_needs(self) -> dict[str, Any]:
+        """Of a node that runs the validation samples."""
+        subject = self.subject
+        return {"floats": subject.floats, "samples": subject.validation.samples, DIGESTED: subject.contract}
+
+    def storing(self, digested: Result | None, floats: Result) -> Storing:
+        """What the emulator's outputs are held to stays whole."""
+        how = storing(self.subject.scoring.reading, digested, floats)
+        return replace(how, whole=max(how.whole, self.options.emulated_samples)) if how.reading else how
 
     def kernels(self, floats: Result) -> Kernels:
         database = self.database if self.database.is_file() and not self.board.has_gpu else None

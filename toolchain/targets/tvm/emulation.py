@@ -56,9 +56,12 @@ def add_emulation(tvm_build: TvmBuild, task: TaskId, compiled: Node, twin: Node)
 
     fetched = graph.get(FETCH) or graph.node(FETCH)(Aarch64Runtime)
 
-    @graph.node(task, built=compiled, answers=twin, samples=subject.validation.samples, runtime=fetched)
-    def checked(built: Result, answers: Result, samples: Result, runtime: Result) -> Step:
-        return Emulate(
+    @graph.node(task, built=compiled, answers=twin, runtime=fetched, **tvm_build.run_needs)
+    def checked(
+        built: Result, answers: Result, runtime: Result, floats: Result, samples: Result, digested: Result | None
+    ) -> Step:
+        return Emulate.of(
+            tvm_build.storing(digested, floats),
             model=built[f"dist/{subject.name}.so"],
             artifact=built[Artifact.FILE],
             samples=samples[SAMPLES],

@@ -6,7 +6,7 @@ TVM = Environment(
     "tvm",
     "Apache TVM and a linker",
     Path(__file__).parent / "locks/tvm.txt",
-    megabytes=900,
-    download=260,
+    megabytes=1060,
+    download=320,
     preload=("tvm",),
 )

@@ -5,6 +5,7 @@ from toolchain.records.codec import Files
 from toolchain.records.files import ModelFiles
 from toolchain.targets.requests import RunSamples
 from toolchain.targets.tvm.boards import Board
+from toolchain.validate.requests import Storing
 
 
 class Kernels(Request):
@@ -27,11 +28,11 @@ class Tune(Kernels, worker=".workers.tuning.search:tune"):
     seed: int
 
 
-class RunHere(RunSamples, worker=".workers.infer:run_here"):
+class RunHere(RunSamples, Storing, worker=".workers.infer:run_here"):
     pass
 
 
-class Emulate(RunSamples, ToolRequest, worker=".workers.emulator:emulate"):
+class Emulate(RunSamples, Storing, ToolRequest, worker=".workers.emulator:emulate"):
     twin: Path  # the outputs of the same graph, compiled for this machine
     launcher: Path
     libraries: Files

@@ -31,7 +31,7 @@ def _add_variant(tvm_build: TvmBuild) -> Variant:
     ways = () if "float32" in tvm_build.options.precision else (wider,)
     variant = partial(Variant, subject, tvm_build.variant, subject.floats, compiled, ways_out=ways)
     if tvm_build.board.name == HOST:
-        return variant(_add_run(subject, task, compiled), "host", native=True)
+        return variant(_add_run(tvm_build, task, compiled), "host", native=True)
     if not tvm_build.board.has_gpu:
         return variant(add_emulation(tvm_build, task, compiled, _twin_outputs(tvm_build)), "host")
 
@@ -47,7 +47,7 @@ def _twin_outputs(tvm_build: TvmBuild) -> Node:
     """An emulator is too slow for a whole dataset. The same graph, compiled for this machine, answers for the file."""
     subject, twin = tvm_build.subject, replace(tvm_build, board=this_machine())
     infer, build = (TaskId("twin", "tvm", subject.name, tvm_build.precision, stage) for stage in ("infer", "compile"))
-    return subject.graph.get(infer) or _add_run(subject, infer, _add_compile(twin, build))
+    return subject.graph.get(infer) or _add_run(twin, infer, _add_compile(twin, build))
 
 
 def _add_compile(tvm_build: TvmBuild, task: TaskId, folder: str | None = None) -> Node:
@@ -60,11 +60,13 @@ def _add_compile(tvm_build: TvmBuild, task: TaskId, folder: str | None = None) -
     return compiled
 
 
-def _add_run(subject: ModelGraph, task: TaskId, compiled: Node) -> Node:
-    @subject.graph.node(task, built=compiled, samples=subject.validation.samples)
-    def outputs(built: Result, samples: Result) -> Step:
-        library = built[f"dist/{subject.name}.so"]
-        return RunHere(model=library, artifact=built[Artifact.FILE], samples=samples[SAMPLES]).step(TVM)
+def _add_run(tvm_build: TvmBuild, task: TaskId, compiled: Node) -> Node:
+    subject = tvm_build.subject
+
+    @subject.graph.node(task, built=compiled, **tvm_build.run_needs)
+    def outputs(built: Result, floats: Result, samples: Result, digested: Result | None) -> Step:
+        library, how = built[f"dist/{subject.name}.so"], tvm_build.storing(digested, floats)
+        return RunHere.of(how, model=library, artifact=built[Artifact.FILE], samples=samples[SAMPLES]).step(TVM)
 
     return outputs
 

@@ -101,10 +101,7 @@ class Evaluator:
             return None
 
     def _input(self, cases: Iterator[Case], floats: Outputs, reader: OutputReader) -> MetricInput:
-        progress, labels = tracked(cases, "scoring", len(self)), self.labels
-        numbering = (labels.offset, len(labels.names or ()) or None) if labels else (0, None)
-        given = progress, floats, bool(labels), reader.picture, reader.decode, self._masks
-        return MetricInput(*given, *numbering, reader.settings)
+        return MetricInput.of(tracked(cases, "scoring", len(self)), floats, reader, self.labels, self._masks)
 
     def _cases(self, outputs: Iterator[Tensors]) -> Iterator[Case]:
         return (self._case(*each) for each in zip(range(len(self)), outputs, self.references(), strict=True))

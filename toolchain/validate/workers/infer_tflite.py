@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
-from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.engine.worker import tracked
-from toolchain.records.files import OUTPUTS, TFLITE
+from toolchain.records.files import TFLITE
 from toolchain.sources.workers.litert import TfliteModel
 from toolchain.validate.requests import RunTflite
+from toolchain.validate.workers.stored import store_outputs
 
 
 def run_tflite(out: Path, request: RunTflite) -> str:
     contract = request.model.contract
     source, feed = TfliteModel(request.model[TFLITE], contract), Feed(request.samples, contract)
-    write_tensors(out / OUTPUTS, source.outputs, len(feed), tracked(map(source, feed), "running", len(feed)))
+    store_outputs(out, request, source.outputs, len(feed), tracked(map(source, feed), "running", len(feed)))
     return f"{len(feed):,} samples in LiteRT"

@@ -22,9 +22,7 @@ def score(data: MetricInput, kind: type[Geometry] = Geometry, name: str = "map")
     assert data.picture is not None
     geometry, confusions = kind(data.picture, data.settings), []
     (coco, of_boxes), comparison = (CocoScore(data.settings.max_boxes) for _ in range(2)), Comparison(geometry)
-    for case in data.cases:
-        theirs = data.decode(case.reference)
-        ours = theirs if case.outputs is case.reference else data.decode(case.outputs)
+    for case, ours, theirs in data.decoded():
         comparison.add(ours, theirs)
         if data.labelled:
             assert case.sample.size

@@ -1,13 +1,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
-from pycocotools import mask as run_lengths
 
 from toolchain.board.answers import Scene
-from toolchain.board.arrays import Array
+from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import MisfitError
 from toolchain.board.placement import place
 from toolchain.errors import BuildError
@@ -15,6 +14,7 @@ from toolchain.kinds.detection.workers.geometry import Agreement, Geometry
 from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.detection.workers.reader import BoxReader
 from toolchain.kinds.instance_segmentation.board.decoders import mask_logits
+from toolchain.kinds.workers.digest import Digest
 from toolchain.records.explanation import DrawnBox
 
 SAME_MASK = 0.8
@@ -32,10 +32,10 @@ class Masks(Geometry):
             return False
 
     def overlaps(self, rows: Array, others: Array) -> Array:
-        return _overlaps(self._masks(rows), self._masks(others), empty=1.0)
+        return _overlaps(self.masks(rows), self.masks(others), empty=1.0)
 
     def overlaps_with_labels(self, rows: Array, labels: Sequence[Box], scene: Scene) -> Array:
-        ours = self._masks(rows)
+        ours = self.masks(rows)
         theirs = np.array([cv2.resize(self._painted(box, scene), ours.shape[:0:-1]) > 0 for box in labels])
         if not any((box.shape or {}).get("keeps_overlap") for box in labels):  # Ultralytics gives it to the smaller
             taken = np.zeros(ours.shape[1:], bool)
@@ -47,12 +47,12 @@ class Masks(Geometry):
         yield Agreement("masks, overlap", self.overlaps(ours, theirs).diagonal(), SAME_MASK)
 
     def drawn(self, row: Array, box: DrawnBox) -> DrawnBox:
-        (mask,) = self._masks(row[None])
+        (mask,) = self.masks(row[None])
         contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         stride = self.picture.width / mask.shape[1]
         return replace(box, outlines=[((each.ravel() + 0.5) * stride).round(1).tolist() for each in contours] or None)
 
-    def _masks(self, rows: Array) -> Array:
+    def masks(self, rows: Array) -> Array:
         """Each is cut off at its box."""
         logits = mask_logits(rows, self.picture.width, self.picture.height)
         down, across = (
@@ -78,6 +78,19 @@ class Masks(Geometry):
 class MaskReader(BoxReader):
     GEOMETRY = Masks
 
+    def digest(self, outputs: Tensors) -> Digest:
+        """Only a logit's sign counts, and only inside its box. Those bits compress to almost nothing."""
+        rows = self.decode(outputs)
+        cells = rows.shape[1] - 6
+        bits = cast(Masks, self.geometry).masks(rows).reshape(-1, cells) if len(rows) else np.empty((0, cells), bool)
+        return Digest.of(outputs, answer=rows[:, :6].copy(), masks=np.packbits(bits, axis=1), cells=np.array(cells))
+
+    def decode(self, outputs: Tensors) -> Array:
+        rows = super().decode(outputs)
+        if not isinstance(outputs, Digest):
+            return rows
+        return np.hstack([rows, np.unpackbits(outputs.found["masks"], axis=1, count=int(outputs.found["cells"]))])
+
 
 def _overlaps(masks: Array, others: Array, empty: float) -> Array:
     ours, theirs = (each.reshape(len(each), -1).astype(np.float32) for each in (masks, others))
@@ -87,6 +100,8 @@ def _overlaps(masks: Array, others: Array, empty: float) -> Array:
 
 
 def _unpacked(runs: Mapping[str, Any], scene: Scene) -> Array:
+    from pycocotools import mask as run_lengths  # only labels need it, and not every toolchain that digests has it
+
     size, counts = [scene.height, scene.width], runs["counts"]
     try:
         if runs["size"] != size or (isinstance(counts, list) and sum(counts) != scene.height * scene.width):

@@ -17,9 +17,7 @@ NEAR_CHANCE = 0.05
 def score(data: MetricInput) -> Measure:
     assert data.picture is not None
     comparison, rows = Comparison(Outlines(data.picture, data.settings)), []
-    for case in data.cases:
-        theirs = data.decode(case.reference)
-        ours = theirs if case.outputs is case.reference else data.decode(case.outputs)
+    for case, ours, theirs in data.decoded():
         comparison.add(ours, theirs)
         if data.labelled:
             assert case.sample.size

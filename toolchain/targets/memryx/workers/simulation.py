@@ -1,5 +1,6 @@
 """Runs the validation samples in the SDK's simulator, or says why that cannot be done."""
 
+import math
 import re
 import shutil
 from collections.abc import Sequence
@@ -11,15 +12,15 @@ from toolchain.board.arrays import Tensors
 from toolchain.board.entries import ModelEntry
 from toolchain.board.script import join
 from toolchain.board.tensors import prepare, restore
-from toolchain.data.workers.tensor_file import TensorFile, write_tensors
-from toolchain.engine.files import copy_files, read_json
+from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.engine.files import check_room, copy_files, read_json
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Artifact, RunInfo
-from toolchain.records.files import OUTPUTS
 from toolchain.targets.memryx.dfp import read_dfp
 from toolchain.targets.memryx.requests import Simulate
 from toolchain.targets.workers.programs import run_program
+from toolchain.validate.workers.stored import store_outputs
 
 FED, ANSWERS = Path("samples"), Path("outputs")
 WITH_A_DEVICE = 'Declare a module under [devices], with runs = ["memryx"], to measure it there.'
@@ -32,6 +33,8 @@ def simulate(out: Path, request: Simulate) -> str:
     if not read_dfp(files[entry["file"]]).simulator_data:
         return _unmeasured(out, f"mx_nc {request.version} put no simulator data into the DFP")
 
+    values = sum(math.prod(size or 1 for size in each["shape"]) for each in (*entry["inputs"], *entry["outputs"]))
+    check_room(out, 4 * values * len(records), "Simulating")  # the SDK's Python hands its outputs back whole
     copy_files({**files, Artifact.FILE: request.artifact}, Path())
     Path("simulate.py").write_text(join(*request.code.values()))
     for folder in (FED, ANSWERS):
@@ -48,7 +51,7 @@ def simulate(out: Path, request: Simulate) -> str:
     if ending.status != 0 or len(results) != len(records):
         raise BuildError(f"The simulator {ending} after {len(results)} samples.\n{ending.last_words}", WITH_A_DEVICE)
     names = [each["name"] for each in entry["outputs"]]
-    write_tensors(out / OUTPUTS, names, len(records), (_read(entry, each) for each in results))
+    store_outputs(out, request, names, len(records), (_read(entry, each) for each in results))
     return f"{len(records):,} samples in the simulator"
 
 

@@ -12,6 +12,7 @@ from toolchain.engine.worker import tracked
 from toolchain.records.files import OUTPUTS
 from toolchain.targets.tflite.interpreter import LiteRuntime
 from toolchain.targets.tflite.requests import Ends, RunFew, RunPlain
+from toolchain.validate.workers.stored import store_outputs
 
 FEW = 4
 
@@ -19,7 +20,7 @@ FEW = 4
 def run_plain(out: Path, request: RunPlain) -> str:
     run, records = _runner(request.model, request.artifact, request.reference_kernels), TensorFile(request.samples)
     names = [each["name"] for each in read_json(request.artifact)["outputs"]]
-    write_tensors(out / OUTPUTS, names, len(records), tracked(map(run, records), "running", len(records)))
+    store_outputs(out, request, names, len(records), tracked(map(run, records), "running", len(records)))
     return f"{len(records):,} samples in LiteRT" + "'s reference kernels" * request.reference_kernels
 
 

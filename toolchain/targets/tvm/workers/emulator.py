@@ -14,14 +14,14 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.tensors import prepare, restore
-from toolchain.data.workers.tensor_file import TensorFile, write_tensors
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.records.artifact import RunInfo
-from toolchain.records.files import OUTPUTS
 from toolchain.targets.tvm.requests import Emulate
 from toolchain.targets.tvm.workers.linker import zig
+from toolchain.validate.workers.stored import as_stored, store_outputs
 
 KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}  # numpy's, and DLPack's
 HEAD = struct.Struct("<BBHi")
@@ -30,7 +30,8 @@ TOLERANCE = {"float32": 1e-3, "float16": 2e-2}  # of an output's largest value
 
 def emulate(out: Path, request: Emulate) -> str:
     facts, expected, command = read_json(request.artifact), TensorFile(request.twin), request.command
-    count, cpu = min(request.count, len(expected)), _cpu(command, facts["runtime"]["target"].get("mcpu"))
+    total = len(TensorFile(request.samples))
+    count, cpu = min(request.count, total), _cpu(command, facts["runtime"]["target"].get("mcpu"))
     shutil.copyfile(request.model, "model.so")
     qemu = [*command, "-cpu", cpu, *_install(request.launcher, request.libraries)]
     records = tracked(islice(TensorFile(request.samples), count), "emulating", count)
@@ -41,13 +42,13 @@ def emulate(out: Path, request: Emulate) -> str:
             f"Under qemu, {facts['file']} differs from this machine's answers by {worst:.2g} of an output's range.",
             "Do not deploy it. Try without a tuning database, or with another `mcpu`.",
         )
-    write_tensors(out / OUTPUTS, expected.names, len(expected), chain(emulated, islice(expected, count, None)))
+    store_outputs(out, request, expected.names, total, chain(emulated, islice(as_stored(request.twin), count, None)))
     agreement = f"within {worst:.0e} of" if worst else "the same as"
-    note = f"The file ran on {count} of {len(expected):,} samples under qemu {request.version.split()[0]}."
-    if count < len(expected):
+    note = f"The file ran on {count} of {total:,} samples under qemu {request.version.split()[0]}."
+    if count < total:
         note += f" Its outputs were {agreement} those of its twin for this machine, which ran the others."
     RunInfo(note, "emulator").save(out)
-    return f"{count} of {len(expected):,} samples under qemu, {agreement} this machine"
+    return f"{count} of {total:,} samples under qemu, {agreement} this machine"
 
 
 def _cpu(command: Sequence[str], wanted: str | None) -> str:

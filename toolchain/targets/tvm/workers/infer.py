@@ -8,12 +8,12 @@ import numpy as np
 
 from toolchain.board.arrays import Tensors
 from toolchain.board.tensors import prepare, restore
-from toolchain.data.workers.tensor_file import TensorFile, write_tensors
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json
 from toolchain.engine.worker import tracked, warn
-from toolchain.records.files import OUTPUTS
 from toolchain.targets.tvm.requests import RunHere
 from toolchain.targets.tvm.runtime import Runtime
+from toolchain.validate.workers.stored import store_outputs
 
 
 def run_here(out: Path, request: RunHere) -> str:
@@ -28,5 +28,5 @@ def run_here(out: Path, request: RunHere) -> str:
                 warn("Some outputs are not finite: float16 overflows above 65504. Build as float32, or `cut` earlier.")
             yield outputs
 
-    write_tensors(out / OUTPUTS, [each["name"] for each in facts["outputs"]], len(records), answers())
+    store_outputs(out, request, [each["name"] for each in facts["outputs"]], len(records), answers())
     return f"{len(records):,} samples in TVM"

@@ -1,0 +1,10 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from toolchain.config.schema import AnyCase
+
+IoType = Annotated[
+    Annotated[Literal["uint8", "int8"], AnyCase] | None,
+    Field(description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."),
+]
