@@ -11,7 +11,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from costs import DOIT, Cost, cost
+from costs import DOIT, cost, total
 
 from toolchain.engine.checksums import read_sealed
 from toolchain.targets.rknn.target import TOOLKITS
@@ -75,7 +75,7 @@ def measure(root, images, cache):
     warm = doit(root / "second", images, EDGEKILN_REMOTE_CACHE=cache, EDGEKILN_ENVS=str(root / "no-toolchains"))
     more, once = doit(root / "first", images, chips=[*CHIPS, ANOTHER]), script(ANOTHER)
 
-    plain = Cost(*map(sum, zip(*runs, strict=True)))
+    plain = total(runs)
     print(f"The script, four times: {plain}")
     print(f"edgekiln, from cold:    {cold}   {cold.cpu / plain.cpu:.2f} of that CPU time")
     print(f"The script, once:       {once}")

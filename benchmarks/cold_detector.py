@@ -1,8 +1,8 @@
 """YOLO11n for four RKNN chips from cold, converted and scored on 128 images, beside the toolkit's usual scripts.
 
 Usage: .venv/bin/python benchmarks/cold_detector.py CORPUS
-For each chip, the script converts with the toolkit's defaults, simulates, and decodes the boxes. It is not charged
-for computing mAP. The toolchains are installed first.
+For each chip, one script converts with the toolkit's defaults, simulates and decodes the boxes, and another has
+pycocotools score them. Neither runs the float model, as edgekiln does. The toolchains are installed first.
 """
 
 import json
@@ -11,8 +11,10 @@ import tempfile
 from pathlib import Path
 
 from cold import CHIPS
-from costs import DOIT, Cost, cost
+from costs import DOIT, cost, total
+from PIL import Image
 
+from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.target import TOOLKITS
 
 PROJECT = """\
@@ -29,7 +31,7 @@ validation = "val"
 targets = ["rknn"]
 """
 SCRIPT = """\
-import glob, sys
+import glob, json, sys
 import cv2, numpy as np
 from rknn.api import RKNN
 
@@ -39,7 +41,8 @@ rknn.config(mean_values=[[0, 0, 0]], std_values=[[255, 255, 255]], target_platfo
 assert rknn.load_onnx(corpus + "/models/yolo11n.onnx") == 0
 assert rknn.build(do_quantization=True, dataset="dataset.txt") == 0
 assert rknn.export_rknn(chip + ".rknn") == 0 == rknn.init_runtime()
-for path in glob.glob(corpus + "/coco/validation/images/*"):
+found = []
+for number, path in enumerate(sorted(glob.glob(corpus + "/coco/validation/images/*"))):
     image = cv2.imread(path)[..., ::-1]
     scale = 320 / max(image.shape)
     image = cv2.resize(image, None, fx=scale, fy=scale)
@@ -47,8 +50,37 @@ for path in glob.glob(corpus + "/coco/validation/images/*"):
     rows = rknn.inference([image[None]])[0][0].T
     at, label = np.nonzero(rows[:, 4:] > 0.001)
     boxes = np.hstack([rows[at, :2] - rows[at, 2:4] / 2, rows[at, 2:4]])
-    cv2.dnn.NMSBoxesBatched(boxes, rows[at, 4 + label], label, 0.001, 0.7)
+    scores = rows[at, 4 + label]
+    for kept in cv2.dnn.NMSBoxesBatched(boxes, scores, label, 0.001, 0.7)[:300]:
+        box = (boxes[kept] / scale).tolist()
+        found.append({"image_id": number, "category_id": int(label[kept]), "bbox": box, "score": float(scores[kept])})
+json.dump(found, open(chip + ".json", "w"))
 """
+SCORING = """\
+import sys
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+truth = COCO("truth.json")
+evaluation = COCOeval(truth, truth.loadRes(sys.argv[1] + ".json"), "bbox")
+evaluation.evaluate()
+evaluation.accumulate()
+evaluation.summarize()
+open(sys.argv[1] + ".txt", "w").write(f"{evaluation.stats[0]:.3f}")
+"""
+
+
+def as_coco(folder):
+    images, boxes = sorted((folder / "images").iterdir()), []
+    for number, path in enumerate(images):
+        labels, (width, height) = folder / f"labels/{path.stem}.txt", Image.open(path).size
+        for line in labels.read_text().splitlines() if labels.exists() else ():
+            label, x, y, across, down = map(float, line.split())
+            box = [(x - across / 2) * width, (y - down / 2) * height, across * width, down * height]
+            about = {"id": len(boxes) + 1, "image_id": number, "category_id": int(label), "iscrowd": 0}
+            boxes.append({**about, "bbox": box, "area": box[2] * box[3]})
+    numbered = {"images": range(len(images)), "categories": range(80)}
+    return {key: [{"id": each} for each in ids] for key, ids in numbered.items()} | {"annotations": boxes, "info": {}}
 
 
 def main():
@@ -57,14 +89,13 @@ def main():
         cost([DOIT[0].with_name("edgekiln"), "doctor", "--install", "base", "neural-compressor", "rknn-2.3.2"], root)
         Path(root, "models.toml").write_text(PROJECT.format(corpus, json.dumps(CHIPS)))
         Path(root, "dataset.txt").write_text("".join(f"{path}\n" for path in (corpus / "coco/calibration").iterdir()))
-        runs = [cost([TOOLKITS["2.3.2"].python, "-c", SCRIPT, corpus, chip], root) for chip in CHIPS]
-        ours, plain = (
-            cost([*DOIT, "validate"], root, EDGEKILN_CACHE=f"{root}/store"),
-            Cost(*map(sum, zip(*runs, strict=True))),
-        )
-    print(
-        f"The script, four times: {plain}\nedgekiln, from cold:    {ours}   {ours.cpu / plain.cpu:.2f} of that CPU time"
-    )
+        Path(root, "truth.json").write_text(json.dumps(as_coco(corpus / "coco/validation")))
+        runs = total(cost([TOOLKITS["2.3.2"].python, "-c", SCRIPT, corpus, chip], root) for chip in CHIPS)
+        scorings = total(cost([BASE.python, "-c", SCORING, chip], root) for chip in CHIPS)
+        ours, plain = cost([*DOIT, "validate"], root, EDGEKILN_CACHE=f"{root}/store"), total([runs, scorings])
+        print("The scripts' mAP:", *(Path(root, f"{chip}.txt").read_text() for chip in CHIPS))
+    print(f"The scripts, four times: {plain}, of which {scorings.cpu:.1f} CPU s are scoring")
+    print(f"edgekiln, from cold:     {ours}   {ours.cpu / plain.cpu:.2f} of that CPU time")
 
 
 if __name__ == "__main__":

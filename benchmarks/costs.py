@@ -34,6 +34,10 @@ def cost(command, folder, **variables):
     return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started)
 
 
+def total(costs):
+    return Cost(*map(sum, zip(*costs, strict=True)))
+
+
 def medians(measures, rounds):
     """Interleaved, so that a change in the machine's load reaches them all alike."""
     costs = zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)

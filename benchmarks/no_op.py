@@ -4,6 +4,7 @@ Usage: .venv/bin/python benchmarks/no_op.py
 """
 
 import tempfile
+import uuid
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +24,10 @@ def main():
         measures = partial(cost, DOIT, "."), partial(cost, DOIT[:1], folder)
         medians(measures, 2)  # builds both
         ours, theirs = medians(measures, 9)
-    print(f"doit build: {ours}\nbare doit:  {theirs}\nRatio of CPU time: {ours.cpu / theirs.cpu:.2f}")
+        (whole,) = medians([lambda: cost(DOIT, ".", ANOTHER_VARIABLE=uuid.uuid4().hex)], 9)
+    print(f"bare doit:              {theirs}")
+    print(f"doit build:             {ours}   {ours.cpu / theirs.cpu:.2f} of that CPU time")
+    print(f"with every key checked: {whole}   {whole.cpu / theirs.cpu:.2f}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from toolchain.errors import abbreviate
 from toolchain.targets.rknn.requests import Approach, Fuse
 from toolchain.targets.rknn.workers import hybrid
 from toolchain.targets.rknn.workers.attempts import Attempts
@@ -19,8 +18,6 @@ def fuse(out: Path, request: Fuse) -> str:
         attempts.without_failing_rules(0, write_fused, Network.read(request), "fusing")
         for name in hybrid.FILES:
             (FOLDER / name).rename(out / name)
-        summary = (
-            f"without the toolkit's {abbreviate(rules)}" if (rules := attempts.approaches[0].disabled_rules) else ""
-        )
+        summary = "ready to compile"
     attempts.approaches[0].save(out)
     return summary
