@@ -58,4 +58,5 @@ def calibrated_range(method: str, statistics: Statistics, histogram: Histogram) 
 def _calibrators() -> SimpleNamespace:
     """Their module by itself. It needs nothing of its package, which takes three seconds to import."""
     path = distribution("neural-compressor").locate_file("neural_compressor/adaptor/ox_utils/calibrator.py")
-    return SimpleNamespace(**runpy.run_path(str(path)))
+    # KL calls Python's `sum` on 200,000 slices for each tensor, and a list's numbers add up sooner than an array's.
+    return SimpleNamespace(**runpy.run_path(str(path), {"sum": lambda counts: sum(counts.tolist())}))

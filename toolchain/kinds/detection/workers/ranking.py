@@ -24,6 +24,7 @@ class Ranking:
         owners = _owners(orders)
         self._matched = np.flatnonzero((hit | ignored).any(0))
         self._right, self._ignored = (hit & ~ignored)[:, self._matched], ignored[:, self._matched]
+        self._has_crowds = bool(ignored.any())
         self._classes, self._count = owners[self._matched], len(classes)
         self._first_box = np.searchsorted(owners, self._classes)
         self._first_match = np.searchsorted(self._classes, self._classes)
@@ -34,7 +35,8 @@ class Ranking:
         if not wanted.any():
             return np.full(OVERLAPS, np.nan)
         drawn = times[self._images]
-        right, ignored = (self._so_far(each * drawn[self._matched]) for each in (self._right, self._ignored))
+        right = self._so_far(self._right * drawn[self._matched])
+        ignored = self._so_far(self._ignored * drawn[self._matched]) if self._has_crowds else 0
         boxes = np.concatenate([[0], np.cumsum(drawn)])
         precision = right / (boxes[self._matched + 1] - boxes[self._first_box] - ignored).clip(min=1)
         # Each class lies lower than the one before it, so that none takes over another's best.

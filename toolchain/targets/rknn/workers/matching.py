@@ -23,7 +23,8 @@ def extremes_of(model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensor
     found: dict[str, Range] = {}
     for values in activations(model, tensors, feed):
         for name in tensors:
-            if (finite := values[name][np.isfinite(values[name])]).size:
+            is_finite = np.isfinite(values[name])
+            if (finite := values[name] if is_finite.all() else values[name][is_finite]).size:
                 low, high = found.get(name, (np.inf, -np.inf))
                 found[name] = min(low, float(finite.min())), max(high, float(finite.max()))
     return found
