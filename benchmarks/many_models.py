@@ -2,11 +2,12 @@
 
 Usage: .venv/bin/python benchmarks/many_models.py FOLDER
 The projects are built in FOLDER first, and kept. The models are copies of one network, which shortens that build.
-A build with nothing to do checks each of them all the same.
+Each run has a new variable, so that it checks every key, and is not a replay of the last.
 """
 
 import json
 import sys
+import uuid
 from functools import partial
 from pathlib import Path
 
@@ -50,7 +51,11 @@ def main(root):
     for folder, count in zip(folders, SIZES, strict=True):
         if not (folder / "models.toml").exists():
             write_project(folder, count)
-    measures = [partial(cost, DOIT, folder, EDGEKILN_CACHE=str(root / "store")) for folder in folders]
+
+    def checked(folder):
+        return cost(DOIT, folder, EDGEKILN_CACHE=str(root / "store"), ANOTHER_VARIABLE=uuid.uuid4().hex)
+
+    measures = [partial(checked, folder) for folder in folders]
     medians(measures, 2)  # builds them
     small, middle, large = costs = medians(measures, 7)
     for folder, count, each in zip(folders, SIZES, costs, strict=True):
