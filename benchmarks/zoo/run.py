@@ -63,7 +63,8 @@ class Builds:
 
     def by_nncf(self, python):
         """Its file is scored as a source that came quantized, which the gate runs unchanged in onnxruntime."""
-        project, calibration = self.project("default"), self._zoo["models"][self.name]["calibration"]
+        project, model = self.project("default"), self._zoo["models"][self.name]
+        calibration = model["calibration"]
         files = (
             project.stored(f"import:{self.name}", "model.onnx"),
             project.stored(f"contract:{self.name}", "contract.json"),
@@ -71,7 +72,8 @@ class Builds:
             result := self._folder / "nncf.onnx",
         )
         spent = cost([python, HERE / "with_nncf.py", *files], self._folder, PYTHONPATH=str(REPOSITORY), **NO_TELEMETRY)
-        scored = self.results("nncf", "validate", source=str(result), targets=["onnx"])
+        fed = model.get("input", {"preset": "ultralytics"})  # which the source's metadata said, and this file lacks
+        scored = self.results("nncf", "validate", source=str(result), targets=["onnx"], input=fed)
         return f"{score(scored.get('onnx-int8'), 'reference')} in {spent.cpu:.0f} s"
 
 
