@@ -113,11 +113,8 @@ def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Varia
         return variant
     subject, (*start, last) = variant.subject, variant.compiled.task.path
     task = TaskId("infer", *start, f"{last}@{device.name}")
-
-    samples, digested = (
-        subject.validation.samples,
-        subject.contract if can_digest(device.toolchain_for(target)) else None,
-    )
+    samples = subject.validation.samples
+    digested = subject.contract if can_digest(device.toolchain_for(target)) else None
 
     @subject.graph.node(task, model=variant.model, compiled=variant.compiled, samples=samples, digested=digested)
     def outputs(model: Result, compiled: Result, samples: Result, digested: Result | None) -> Step:

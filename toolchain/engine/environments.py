@@ -45,8 +45,13 @@ class Environment:
         return Path(chosen).expanduser().absolute() if chosen else None
 
     @cached_property
+    def packages(self) -> frozenset[str]:
+        """Those that its lock pins."""
+        return frozenset(re.findall(r"^([\w.-]+)==", self.lock.read_text(), re.MULTILINE) if self.lock else ())
+
+    @property
     def has_torch(self) -> bool:
-        return bool(self.lock and "\ntorch==" in f"\n{self.lock.read_text()}")
+        return "torch" in self.packages
 
     @property
     def torch_source(self) -> str | None:

@@ -16,8 +16,7 @@ DIGEST_SHARE = 0.02  # of the outputs' size, as a rule
 
 def can_digest(toolchain: Environment) -> bool:
     """Tails and decoders need these, which a plugin's toolchain may lack."""
-    locked = f"\n{toolchain.lock.read_text()}" if toolchain.lock else ""
-    return "\nonnxruntime==" in locked and "\nopencv-python" in locked
+    return "onnxruntime" in toolchain.packages and any(each.startswith("opencv-python") for each in toolchain.packages)
 
 
 def storing(reading: Reading, digested: Result | None, *made: Result) -> Storing:

@@ -74,10 +74,12 @@ class CocoScore:
         if not self._images:
             return []
         whole = {key: np.concatenate([each[key] for each in self._images], axis=-1) for key in self._images[0]}
-        return [
-            {key: values[..., whole[f"{key[:2]}Classes"] == label] for key, values in whole.items()}
-            for label in np.unique(whole["gtClasses"])
-        ]
+
+        def of_class(label: int) -> Matches:
+            rows = {side: np.flatnonzero(whole[f"{side}Classes"] == label) for side in ("dt", "gt")}
+            return {key: values[..., rows[key[:2]]] for key, values in whole.items()}
+
+        return list(map(of_class, np.unique(whole["gtClasses"])))
 
     def _best(self, found: Array) -> Array:
         """The rows that count, class by class, by falling score."""

@@ -160,9 +160,11 @@ def _divergence(built: Built, network: Network, checked: bool) -> Divergence | N
 
 def _rounded_choice(table: Table, network: Network) -> Divergence | None:
     """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
+    if not CHIPS[network.chip].scheme.has_float:
+        return None
     given = Index(with_shapes(network.graph).graph)
     nodes = (node for node in network.graph.graph.node if node.op_type not in ROUNDING)
-    if not CHIPS[network.chip].scheme.has_float or all(any(map(given.is_float, node.output)) for node in nodes):
+    if all(any(map(given.is_float, node.output)) for node in nodes):  # as in most graphs, which need no unpacking
         return None
     ours = unpack(network.graph)
     index = Index(ours.floats.graph)
