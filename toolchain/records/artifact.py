@@ -5,6 +5,7 @@ from typing import Literal
 
 from toolchain.records.codec import Json, Record
 from toolchain.records.contract import Color, Resize
+from toolchain.records.cost import Timing
 
 
 class ImageSpec(Record):
@@ -64,6 +65,9 @@ class Placement(Record, kw_only=True):
     cpu_layers: list[str] | None = None
     float_layers: list[str] | None = None
     estimates: Estimates | None = None
+    estimated_ms: float | None = None  # the compiled file's time on its chip, without the host's work
+    float16_ms: float | None = None  # an estimate too, for the whole model in float16 on that chip
+    timing: Timing | None = None
     compilation: Json | None = None  # how the compiler was driven
 
 
