@@ -3,6 +3,7 @@
 from typing import Literal
 
 from toolchain.records.codec import Json, Record, null
+from toolchain.records.front import Front
 
 Accuracy = Literal["kept", "lost", "unknown"]
 
@@ -70,6 +71,7 @@ class Attempt(Record):
     cycles: int | None  # as its compiler estimates
     value: float | None
     failure: str | None
+    estimated_ms: float | None = None
 
 
 class Fallback(Record, file="fallback.json"):
@@ -125,6 +127,8 @@ class Validation(Record, kw_only=True):
     overruled: list[str] | None = None  # the keys that let it pass all the same
     note: str | None = None
     fallback: Fallback | None = None
+    front: Front | None = None  # the ways to build it that the quantizer found
+    point: str | None = None  # the name of the one that was built, if it is on the front
 
     @property
     def drop(self) -> float:

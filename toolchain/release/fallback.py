@@ -118,4 +118,5 @@ def _attempt(way: WayOut, target: str, built: Result, scored: Result) -> Attempt
         cycles=artifact.estimates.cycles if artifact.estimates else None,
         value=score.value,
         failure=score.failures[0].splitlines()[0] if score.failures else None,
+        estimated_ms=artifact.estimated_ms,
     )
