@@ -13,10 +13,12 @@ NUMBERED = re.compile(r"\] +\d+ +\S")
 # Only some chips have the column SparseRatio, and only some of their rows fill it.
 ROW = re.compile(
     r"\] +\d+ +(?P<op>\w+) +(?P<dtype>\w+) +(?P<device>NPU|CPU|GPU) +(?P<inputs>\S+) +(?P<outputs>\S+) +"
-    r"(?:\S+/(?P<cycles>\d+) +)?(?:[\d.]+% +)?(?:\d+\b *)?(?P<name>.*)"
+    r"(?:\d+/(?P<npu_cycles>\d+)/(?P<cycles>\d+) +)?(?:[\d.]+% +)?(?:(?P<read_kb>\d+)\b *)?(?P<name>.*)"
 )
 MEMORY = re.compile(r"Total (Internal|Weight) Memory Size: ([\d.e+]+)KB")
 BOOKKEEPING = ("InputOperator", "OutputOperator")
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,21 @@ class Layer:
     dtype: str
     device: str
     name: str
-    macs: int
-    cycles: int
+    macs: int = 0
+    cycles: int = 0  # of the NPU or of its memory, whichever are more
+    npu_cycles: int = 0
+    inputs: tuple[Shape, ...] = ()  # a table lists only the first few
+    result: Shape = ()
+    read_kb: float = 0.0  # weights included. The table calls it RW, but counts nothing that is written
 
     @property
     def is_float(self) -> bool:
         """The table gives the type of the first operand. On the NPU, which has no float32, that is a constant."""
         return "FLOAT" in self.dtype and (self.dtype, self.device) != ("FLOAT", "NPU")
+
+    @property
+    def value_bytes(self) -> int:
+        return 2 if self.is_float else 1
 
     @property
     def label(self) -> str:
@@ -57,7 +67,8 @@ class Table:
 
 
 def read_table(log: str) -> Table:
-    layers, memory = read_layers(log), {kind: round(1024 * float(size)) for kind, size in MEMORY.findall(log)}
+    layers = read_layers(log)
+    memory = {kind: round(1024 * float(size)) for kind, size in MEMORY.findall(log)}
     cycles = sum(layer.cycles for layer in layers)
     return Table(layers, Estimates(cycles, memory.get("Weight"), memory.get("Internal")))
 
@@ -68,18 +79,7 @@ def read_layers(log: str) -> list[Layer]:
     rows = list(filter(None, map(ROW.search, lines)))
     if not rows or len(rows) < len(lines):
         raise BuildError("rknn-toolkit2 printed no layer table that can be read, so what runs on the NPU is unknown.")
-    return [
-        Layer(
-            row["op"],
-            row["dtype"],
-            row["device"],
-            row["name"].strip(),
-            _macs(row["op"], _shapes(row["inputs"]), _shapes(row["outputs"])),
-            int(row["cycles"] or 0),
-        )
-        for row in rows
-        if row["op"] not in BOOKKEEPING
-    ]
+    return [_layer(row) for row in rows if row["op"] not in BOOKKEEPING]
 
 
 def placement(table: Table) -> Placement:
@@ -92,11 +92,29 @@ def placement(table: Table) -> Placement:
     )
 
 
-def _shapes(text: str) -> list[list[int]]:
-    return [[int(size) for size in shape.split(",")] for shape in re.findall(r"\(([\d,]+)\)", text)]
+def shapes_in(cell: str) -> tuple[Shape, ...]:
+    """Reads a cell such as `(1,3,8,8),(4,3,3,3),...`."""
+    return tuple(tuple(int(size) for size in shape.split(",")) for shape in re.findall(r"\(([\d,]+)\)", cell))
 
 
-def _macs(op: str, inputs: list[list[int]], outputs: list[list[int]]) -> int:
+def _layer(row: re.Match[str]) -> Layer:
+    inputs = shapes_in(row["inputs"])
+    outputs = shapes_in(row["outputs"])
+    return Layer(
+        op=row["op"],
+        dtype=row["dtype"],
+        device=row["device"],
+        name=row["name"].strip(),
+        macs=_macs(row["op"], inputs, outputs),
+        cycles=int(row["cycles"] or 0),
+        npu_cycles=int(row["npu_cycles"] or 0),
+        inputs=inputs,
+        result=outputs[0] if outputs else (),
+        read_kb=int(row["read_kb"] or 0),
+    )
+
+
+def _macs(op: str, inputs: tuple[Shape, ...], outputs: tuple[Shape, ...]) -> int:
     if len(inputs) < 2 or not outputs:
         return 0
     data, weights, result = math.prod(inputs[0]), inputs[1], math.prod(outputs[0])

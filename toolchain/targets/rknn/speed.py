@@ -1,0 +1,80 @@
+"""How fast a Rockchip chip is taken to be: the rates that price a layer, and what is known of their error."""
+
+from toolchain.records.codec import Record, Symbol
+from toolchain.records.cost import Pricing
+
+GRAPH_MODEL = Symbol("toolchain.targets.rknn.workers.timing.model:Rockchip")
+
+
+class Rates(Record, kw_only=True):
+    """A layer takes `layer_us`, and the longest of the times that the other rates give for it."""
+
+    layer_us: float
+    int8_us_per_kilocycle: float
+    float16_us_per_kilocycle: float
+    traffic_us_per_kb: float
+    lookup_ns_per_value: float
+    conversion_ns_per_value: float
+    softmax_ns_per_value: float
+    attention_ns_per_score: float
+    normalization_ns_per_value: float
+    cpu_us_per_kb: float
+
+
+class Speed(Record, kw_only=True):
+    """How a chip's milliseconds are estimated."""
+
+    name: str  # of the rates. Chips that have the same rates share one search
+    rates: Rates
+    factor: float | None  # the chip's time over the time by the rates. None if nobody has published one
+    basis: str = ""
+    error: float | None = None
+    rough: bool = False
+
+    @property
+    def pricing(self) -> Pricing:
+        return Pricing(name=self.name, model=GRAPH_MODEL, settings=self.rates.to_json(), unit="ms")
+
+    def milliseconds(self, cost: float) -> float | None:
+        """Turns a cost by `pricing` into this chip's time, if that is known."""
+        if self.factor is None:
+            return None
+        return cost * self.factor
+
+
+# benchmarks/rockchip_rates.py prints every figure below, from other people's measurements.
+RK3588_RATES = Rates(
+    layer_us=9.7,
+    int8_us_per_kilocycle=1.13,
+    float16_us_per_kilocycle=1.46,
+    traffic_us_per_kb=0.076,
+    lookup_ns_per_value=0.575,
+    conversion_ns_per_value=0.45,
+    softmax_ns_per_value=3.3,
+    attention_ns_per_score=4.2,
+    normalization_ns_per_value=2.1,
+    cpu_us_per_kb=1.14,
+)
+RK3588_ERROR = 0.15
+
+RK3588 = Speed(
+    name="rockchip",
+    rates=RK3588_RATES,
+    factor=1.0,
+    basis="Estimated from the compiler's layer table, for one NPU core at top clocks, by rates fitted to public logs "
+    f"of YOLO detectors on RK3588 boards. It was within {RK3588_ERROR:.0%} of each log that was left out of the fit.",
+    error=RK3588_ERROR,
+)
+# The RK3588's rates still say which of two graphs is likely to be the faster.
+UNKNOWN = Speed(name=RK3588.name, rates=RK3588_RATES, factor=None)
+
+
+def scaled_from_rk3588(factor: float) -> Speed:
+    return Speed(
+        name=RK3588.name,
+        rates=RK3588_RATES,
+        factor=factor,
+        basis=f"A rough estimate: {factor:g} times that for an RK3588, which is the median ratio of Rockchip's own "
+        "times for whole models on the two chips. It was never compared with this chip's times for single layers.",
+        rough=True,
+    )

@@ -1,0 +1,39 @@
+"""The cost model of Rockchip's chips, which prices a graph in milliseconds with no compiler."""
+
+import math
+from collections.abc import Set
+
+from onnx import GraphProto
+
+from toolchain.onnx_graph.cost import macs_of
+from toolchain.onnx_graph.index import Index
+from toolchain.records.cost import LayerCost
+from toolchain.targets.rknn.speed import Rates
+from toolchain.targets.rknn.workers.timing.formula import price
+from toolchain.targets.rknn.workers.timing.prediction import RESHAPING, predict_layers
+
+# Round figures for four Cortex-A76 cores in float32. No board's measurement stands behind them.
+HOST_NS_PER_NODE = 2000
+HOST_NS_PER_VALUE = 0.4
+HOST_NS_PER_EXPONENTIAL = 1.0
+HOST_NS_PER_MAC = 0.03
+EXPONENTIAL = ("Softmax", "LogSoftmax", "Sigmoid", "Tanh", "Exp", "Log", "Pow", "Erf", "Gelu", "Softplus")
+
+
+class Rockchip:
+    def __init__(self, **rates: float) -> None:
+        self._rates = Rates(**rates)
+
+    def layers(self, graph: GraphProto, integer_nodes: Set[str]) -> list[LayerCost]:
+        return [price(layer, self._rates) for layer in predict_layers(graph, integer_nodes)]
+
+    def on_host(self, tail: GraphProto) -> float:
+        index = Index(tail)
+        nanoseconds = 0.0
+        for node in tail.node:
+            if node.op_type in RESHAPING:
+                continue
+            values = sum(math.prod(size or 1 for size in index.shape(name)) for name in node.output)
+            per_value = HOST_NS_PER_EXPONENTIAL if node.op_type in EXPONENTIAL else HOST_NS_PER_VALUE
+            nanoseconds += HOST_NS_PER_NODE + values * per_value + macs_of(node, index) * HOST_NS_PER_MAC
+        return nanoseconds / 1e6
