@@ -24,6 +24,8 @@ class LayerCost(Record, kw_only=True):
     operator: str
     cost: float
     reason: str  # what bounds it, for a person to read, such as "memory traffic, in float16"
+    cycles: int = 0  # as the chip's compiler counts them, if it does
+    read_bytes: int = 0  # likewise, with the weights
 
 
 class Timing(Record, kw_only=True):

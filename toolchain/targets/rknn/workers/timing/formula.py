@@ -55,6 +55,8 @@ def price(layer: Layer, rates: Rates) -> LayerCost:
         operator=layer.op,
         cost=(rates.layer_us + times[slowest]) / 1000,
         reason=_reason(layer, slowest) if times[slowest] > rates.layer_us else MOSTLY_FIXED,
+        cycles=layer.cycles,
+        read_bytes=round(1024 * layer.read_kb),
     )
 
 

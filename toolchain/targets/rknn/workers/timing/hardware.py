@@ -9,6 +9,7 @@ PIXELS_AT_ONCE = 16
 INPUT_CHANNELS_AT_ONCE = 32
 OUTPUT_BYTES_AT_ONCE = 32  # of one pixel: 32 channels in int8, and 16 in float16
 DEPTHWISE_BYTES_AT_ONCE = 64
+BYTES_PER_MEMORY_CYCLE = 23.65  # as the compiler reckons it
 FEWEST_CYCLES = {1: 4, 2: 2}  # in which a dense convolution writes those bytes, by the size of a value
 
 

@@ -114,12 +114,14 @@ def _layer(draft: Draft) -> Layer:
         inputs.insert(1, draft.weights)
         read += math.prod(draft.weights) * value_bytes
         cycles = hardware.convolution_cycles(draft.weights, draft.result, value_bytes)
+    moved = read + hardware.stored_bytes(draft.result, value_bytes)
     op = draft.op + "".join(draft.fused)
     return Layer(
         op=op,
         dtype="INT8" if draft.is_integer else "FLOAT16",
         device=draft.device,
         name=f"{op}:{draft.name}",
+        cycles=cycles and max(cycles, round(moved / hardware.BYTES_PER_MEMORY_CYCLE)),
         npu_cycles=cycles,
         inputs=tuple(inputs),
         result=draft.result,
