@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from kit import models, yolo
 from kit.bundles import members
 from kit.history import entry, run
 from kit.project import Project
+from kit.timed import FRONT, IN_FLOAT16, IN_INT8, facts_of
 from toolchain.bench import history
 from toolchain.pipeline import Pipeline
+from toolchain.release.pages import html
 
 MARKUP = '<img src=x onerror="alert(1)">|[a](b) &amp; **c**'
 PAGES = ("report-private.html", "report.html", "report.md", "junit.xml")
@@ -132,6 +135,35 @@ def test_accuracy_against_latency(built, show, tmp_path):
     assert (x[1] - x[0]) / (x[2] - x[0]) == pytest.approx(np.log(15) / np.log(100), abs=0.01)
     assert y[2] < y[0] < y[1]
     assert speed.locator(".staircase").get_attribute("d").startswith(f"M{x[0]} {y[0]}H{x[2]}V{y[2]}")
+
+
+def test_accuracy_against_estimated_time(show, tmp_path):
+    front = replace(FRONT, points=[replace(FRONT.points[0], name=MARKUP), *FRONT.points[1:]])
+    facts = facts_of(replace(IN_INT8, front=front), replace(IN_FLOAT16, variant="rknn-rk3566"))
+    (tmp_path / "report.html").write_text(html.render(facts))
+    page = show(tmp_path / "report.html")
+    plot, other = page.locator(".tradeoff").all()
+
+    def centre(locator):
+        box = locator.bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+    places = {
+        point.locator("title").text_content(): centre(point.locator("circle").last)
+        for point in plot.locator(".point").all()
+    }
+    points = [*front.points, front.unquantized]
+    x, y = np.array([places[point.name] for point in points]).T
+    assert np.corrcoef(x, [point.cost for point in points])[0, 1] > 0.9999
+    assert list(y) == sorted(y, reverse=True)
+    assert y[2] < centre(plot.locator("line.limit"))[1] < y[1]
+    assert centre(plot.locator(".ring")) == pytest.approx(places[IN_INT8.point], abs=1)
+    assert plot.locator(".callout").inner_text() == "Released\nmap 0.334 on validation, float 0.338"
+    assert "Loss on calibration samples" in plot.text_content()
+    assert other.locator(".chosen title").text_content() == "float16"
+
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
 def test_junit_and_markdown(built):

@@ -11,34 +11,48 @@ from typing import Any
 from toolchain.cli import Commands
 from toolchain.errors import abbreviate, suggest
 from toolchain.records.codec import encoded
+from toolchain.records.cost import Timing
 from toolchain.records.score import Validation
-from toolchain.release.changes import Accuracy, ModelChanges, compare
+from toolchain.release import estimated_time
+from toolchain.release.changes import Accuracy, ModelChanges, Time, Tolerances, compare
 from toolchain.release.integrity import intact
 from toolchain.release.wording import size
 from toolchain.terminal.steps import printable
 
 SCHEMA = 1
-REASONS = ("contract", "regression")
+# By the names that --fail-on takes.
+REASONS = {
+    "contract": "the contract of {} has changed",
+    "regression": "the accuracy of {} has regressed",
+    "slower": "the estimated time of {} has grown, or is no longer given",
+}
 
 
 def register(commands: Commands) -> None:
-    command = commands.add_parser("diff", help="compare two bundles: accuracy, size, contract and inputs")
+    command = commands.add_parser("diff", help="compare two bundles: accuracy, time, size, contract and inputs")
     command.add_argument("old", type=Path, metavar="OLD", help="a .tar.gz, or its unpacked folder")
     command.add_argument("new", type=Path, metavar="NEW")
     command.add_argument(
-        "--fail-on", type=_reasons, action="extend", default=[], metavar="contract,regression", help="either or both"
+        "--fail-on", type=_reasons, action="extend", default=[], metavar=",".join(REASONS), help="any of these"
     )
     command.add_argument("--tolerance", type=_share, default=0.0, help="the loss that is no regression, from 0 to 1")
+    command.add_argument(
+        "--time-tolerance",
+        type=_share,
+        default=0.0,
+        help="the share by which an estimated time may grow and not count as slower, such as 0.05",
+    )
     command.add_argument("--json", dest="as_json", action="store_true")
     command.set_defaults(run=diff)
 
 
-def diff(old: Path, new: Path, fail_on: list[str], tolerance: float, as_json: bool) -> int:
+def diff(old: Path, new: Path, fail_on: list[str], tolerance: float, time_tolerance: float, as_json: bool) -> int:
     manifests = [intact(path)[1] for path in (old, new)]
-    models = compare(manifests[0], manifests[1], tolerance)
+    models = compare(manifests[0], manifests[1], Tolerances(accuracy=tolerance, time=time_tolerance))
     found = {
         "contract": [each.name for each in models if each.breaks_contract],
         "regression": [each.name for each in models if each.regresses],
+        "slower": [each.name for each in models if each.is_slower],
     }
     if as_json:
         before, after = ({"project": each.project.to_json(), "variant": each.variant} for each in manifests)
@@ -47,13 +61,19 @@ def diff(old: Path, new: Path, fail_on: list[str], tolerance: float, as_json: bo
     else:
         title = " -> ".join(f"{each.project.name} {each.project.version} {each.variant}" for each in manifests)
         print(printable("\n".join([title, *(line for each in models for line in _lines(each))])), flush=True)
-    verdicts = {"contract": "the contract of {} has changed", "regression": "the accuracy of {} has regressed"}
-    failures = [
-        verdicts[reason].format(abbreviate(found[reason])) for reason in dict.fromkeys(fail_on) if found[reason]
-    ]
+    if "slower" in fail_on:
+        _warn_of_missing_times(models)
+    failures = [REASONS[reason].format(abbreviate(found[reason])) for reason in dict.fromkeys(fail_on) if found[reason]]
     for failure in failures:
         print(printable(f"error: {failure}."), file=sys.stderr)
     return int(bool(failures))
+
+
+def _warn_of_missing_times(models: list[ModelChanges]) -> None:
+    in_both = [each for each in models if each.status in ("changed", "unchanged")]
+    if untimed := [each.name for each in in_both if each.time is None or each.time.old is None]:
+        warning = f"warning: the old bundle has no estimated time for {abbreviate(untimed)}, so none was compared."
+        print(printable(warning), file=sys.stderr)
 
 
 def _lines(model: ModelChanges) -> Iterator[str]:
@@ -61,6 +81,8 @@ def _lines(model: ModelChanges) -> Iterator[str]:
     before, after = model.bytes
     if model.status == "changed" and model.accuracy and before and after:
         yield f"  accuracy  {_accuracy(model.accuracy)}"
+        if model.time:
+            yield f"  time      {_time(model.time)}"
         yield f"  size      {size(before)} -> {size(after)} ({after / before - 1:+.1%})"
         for title, changes in (("contract", model.contract), ("input", model.inputs)):
             yield from (f"  {title:<9} {each.key}: {_value(each.old)} -> {_value(each.new)}" for each in changes)
@@ -80,6 +102,22 @@ def _accuracy(accuracy: Accuracy) -> str:
     else:
         text += f", on other data; against the float model {0 - accuracy.loss:+.3f}"
     return text + (": REGRESSION" if accuracy.regression else "")
+
+
+def _time(time: Time) -> str:
+    def estimate(milliseconds: float | None, timing: Timing | None) -> str:
+        if milliseconds is None:
+            return "none"
+        return f"{estimated_time.milliseconds(milliseconds)} ms ({estimated_time.margin(timing)})"
+
+    text = f"estimated {estimate(time.old, time.old_timing)} -> {estimate(time.new, time.new_timing)}"
+    if time.change is None:
+        text += ", which do not compare"
+    else:
+        text += f", {time.change:+z.1%}"
+        if estimated_time.basis(time.old_timing) != estimated_time.basis(time.new_timing):
+            text += ", though estimated in different ways"
+    return text + (": SLOWER" if time.slower else "")
 
 
 def _value(value: Any) -> str:

@@ -5,6 +5,7 @@ from dataclasses import field, replace
 from typing import Any
 
 from toolchain.records.codec import Json, Record, encoded, null
+from toolchain.records.cost import Timing
 from toolchain.records.manifest import BundledModel, Manifest, ModelInterface
 from toolchain.records.score import Validation
 
@@ -26,11 +27,28 @@ class Accuracy(Record):
     regression: bool
 
 
+class Time(Record):
+    """The estimated milliseconds on the chip. Each is None for a bundle that gives none."""
+
+    old: float | None
+    new: float | None
+    old_timing: Timing | None  # what stands behind each
+    new_timing: Timing | None
+    change: float | None  # as a share of the old time. Less than 0 is faster
+    slower: bool
+
+
+class Tolerances(Record, kw_only=True):
+    accuracy: float = 0.0  # in the metric
+    time: float = 0.0  # as a share of the old time
+
+
 class ModelChanges(Record):
     name: str
     status: str  # added, removed, changed or unchanged
     bytes: tuple[int | None, int | None]
     accuracy: Accuracy | None = null()
+    time: Time | None = null()
     contract: list[Change] = field(default_factory=list)
     inputs: list[Change] = field(default_factory=list)  # of the build
     files: list[str] = field(default_factory=list)
@@ -43,15 +61,19 @@ class ModelChanges(Record):
     def regresses(self) -> bool:
         return self.accuracy is not None and self.accuracy.regression
 
+    @property
+    def is_slower(self) -> bool:
+        return self.time is not None and self.time.slower
 
-def compare(old: Manifest, new: Manifest, tolerance: float) -> list[ModelChanges]:
+
+def compare(old: Manifest, new: Manifest, tolerances: Tolerances) -> list[ModelChanges]:
     before, after = ({each.name: each for each in side.models} for side in (old, new))
     tools = list(_differences("edgekiln", old.edgekiln, new.edgekiln))
-    return [_model(name, before.get(name), after.get(name), tools, tolerance) for name in before | after]
+    return [_model(name, before.get(name), after.get(name), tools, tolerances) for name in before | after]
 
 
 def _model(
-    name: str, old: BundledModel | None, new: BundledModel | None, tools: list[Change], tolerance: float
+    name: str, old: BundledModel | None, new: BundledModel | None, tools: list[Change], tolerances: Tolerances
 ) -> ModelChanges:
     sizes = _size(old), _size(new)
     if old is None or new is None:
@@ -61,7 +83,16 @@ def _model(
     contract = list(_differences("", _contract(old, digests[0]), _contract(new, digests[1])))
     inputs = [*_differences("", _given(old), _given(new)), *tools]
     status = "unchanged" if old == new and not tools else "changed"
-    return ModelChanges(name, status, sizes, _accuracy(old, new, tolerance), contract, inputs, files)
+    return ModelChanges(
+        name=name,
+        status=status,
+        bytes=sizes,
+        accuracy=_accuracy(old, new, tolerances.accuracy),
+        time=_time(old, new, tolerances.time),
+        contract=contract,
+        inputs=inputs,
+        files=files,
+    )
 
 
 def _contract(model: BundledModel, digests: Mapping[str, str]) -> Json:
@@ -94,6 +125,26 @@ def _accuracy(old: BundledModel, new: BundledModel, tolerance: float) -> Accurac
     )
     loss = round(before.value - after.value if alike else after.drop - before.drop, 6)
     return Accuracy(before, after, "score" if alike else "drop", loss, loss > tolerance)
+
+
+def _time(old: BundledModel, new: BundledModel, tolerance: float) -> Time | None:
+    """A model that has lost its estimate counts as slower, as one that has lost its score counts as a regression."""
+    if old.estimated_ms is None and new.estimated_ms is None:
+        return None
+    if old.estimated_ms and new.estimated_ms is not None:
+        change = round(new.estimated_ms / old.estimated_ms - 1, 6)
+        slower = change > tolerance
+    else:
+        change = None
+        slower = new.estimated_ms is None
+    return Time(
+        old=old.estimated_ms,
+        new=new.estimated_ms,
+        old_timing=old.timing,
+        new_timing=new.timing,
+        change=change,
+        slower=slower,
+    )
 
 
 def _differences(key: str, old: Any, new: Any) -> Iterator[Change]:

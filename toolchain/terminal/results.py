@@ -10,25 +10,12 @@ from toolchain.engine.observer import StepRecord
 from toolchain.errors import abbreviate
 from toolchain.records.artifact import is_quantized
 from toolchain.records.report import VariantResult
+from toolchain.release import estimated_time
 from toolchain.terminal.steps import printable
 
 STYLES = {"passed": "green", "failed": "bold red", "undecided": "yellow", "skipped": "yellow", "unmeasured": "yellow"}
-HEADINGS = (
-    *(
-        "Model",
-        "Variant",
-        "Gate",
-        "Metric",
-        "Float",
-        "Built",
-        "Drop",
-        "95% interval",
-        "Max",
-        "Samples",
-        "Ran in",
-        "Notes",
-    ),
-)
+NAMING = ("Model", "Variant", "Gate")
+SCORING = ("Metric", "Float", "Built", "Drop", "95% interval", "Max", "Samples", "Ran in")
 
 
 def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> None:
@@ -43,12 +30,16 @@ def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> No
 def print_results(console: Console, results: Sequence[VariantResult]) -> None:
     if results:
         console.print()
-        print_table(console, HEADINGS, map(_row, results))
+        with_times = any(result.estimated_ms is not None for result in results)
+        headings = [*NAMING, *SCORING, *(estimated_time.HEADINGS if with_times else ()), "Notes"]
+        print_table(console, headings, (_row(result, with_times=with_times) for result in results))
     for reason in dict.fromkeys(result.reason for result in results if result.status == "skipped"):
         variants = abbreviate(f"{each.model}/{each.variant}" for each in results if each.reason == reason)
         console.print(printable(f"Skipped {variants}: {reason}"), style="yellow")
     if any(result.decisive is False for result in results):
         console.print("* Too few to decide this gate: another set of that size could fall on its other side.")
+    for note in estimated_time.notes(results):
+        console.print(printable(note))
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -62,18 +53,33 @@ def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequen
         console.print(text, style="bold" if line is headings else None)
 
 
-def _row(result: VariantResult) -> list[str]:
-    start = [result.model, result.variant, result.status]
+def _row(result: VariantResult, *, with_times: bool) -> list[str]:
+    times = [cell or "-" for cell in estimated_time.cells(result)] if with_times else []
+    return [result.model, result.variant, result.status, *_scores(result), *times, ", ".join(_notes(result))]
+
+
+def _scores(result: VariantResult) -> list[str]:
     if result.value is None:
-        unmeasured = "not released" if result.reason else "released unmeasured, as allowed"
-        notes = {"failed": f"{result.failed_task} failed", "unmeasured": unmeasured}
-        return [*start, *["-"] * 8, notes.get(result.status, "")]
-    measured = [f"{result.metric}", *(f"{figure:z.3f}" for figure in (result.reference, result.value, result.drop))]
-    measured += [result.interval, f"{result.max_drop:.3f}", f"{result.samples:,}{'' if result.decisive else '*'}"]
-    return [*start, *measured, f"{result.evidence}", ", ".join(_notes(result))]
+        return ["-"] * len(SCORING)
+    return [
+        f"{result.metric}",
+        f"{result.reference:z.3f}",
+        f"{result.value:z.3f}",
+        f"{result.drop:z.3f}",
+        result.interval,
+        f"{result.max_drop:.3f}",
+        f"{result.samples:,}{'' if result.decisive else '*'}",
+        f"{result.evidence}",
+    ]
 
 
 def _notes(result: VariantResult) -> Iterator[str]:
+    if result.value is None:
+        if result.status == "failed":
+            yield f"{result.failed_task} failed"
+        elif result.status == "unmeasured":
+            yield "not released" if result.reason else "released unmeasured, as allowed"
+        return
     if result.pictures and result.pictures != result.samples:
         yield f"{result.pictures:,} different"
     if result.undecided and result.reason:

@@ -1,7 +1,7 @@
 """Maps values to places in a plot."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 
@@ -10,12 +10,12 @@ class Axis:
     ticks: list[float]  # the first and the last are its ends
     start: float
     end: float
-    logarithmic: bool = False
+    scale: Callable[[float], float] = float  # what is evenly spaced
 
     def __call__(self, value: float) -> float:
         low, high = self.ticks[0], self.ticks[-1]
         value = min(max(value, low), high)
-        share = math.log(value / low, high / low) if self.logarithmic else (value - low) / (high - low)
+        share = (self.scale(value) - self.scale(low)) / (self.scale(high) - self.scale(low))
         return round(self.start + share * (self.end - self.start), 1)
 
 
@@ -34,7 +34,15 @@ def logarithmic(values: Iterable[float], start: float, end: float) -> Axis:
     ticks = _round_numbers(min(every) / 1.05, decades=14)
     first = max(at for at, each in enumerate(ticks) if each <= min(every) / 1.05)
     last = next((at for at, each in enumerate(ticks) if each >= max(every) * 1.05), len(ticks) - 1)
-    return Axis(ticks[first : last + 1], start, end, logarithmic=True)
+    return Axis(ticks[first : last + 1], start, end, scale=math.log)
+
+
+def square_root(values: Iterable[float], start: float, end: float) -> Axis:
+    """From zero, with room for small values beside large ones."""
+    highest = max(*values, 0.001)
+    ticks = _round_numbers(highest / 100, decades=4)
+    last = next(at for at, each in enumerate(ticks) if each >= highest)
+    return Axis([0.0, *ticks[last - 4 : last + 1]], start, end, scale=math.sqrt)
 
 
 def _round_numbers(value: float, decades: int = 2) -> list[float]:

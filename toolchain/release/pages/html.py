@@ -13,9 +13,10 @@ from toolchain.records.codec import Json
 from toolchain.records.explanation import Galleries
 from toolchain.records.manifest import SourceLineage
 from toolchain.records.report import VariantResult
-from toolchain.release import wording
+from toolchain.release import estimated_time, wording
 from toolchain.release.pages import axes
 from toolchain.release.pages.facts import Facts
+from toolchain.release.pages.tradeoff import tradeoff_of
 from toolchain.version import VERSION
 
 
@@ -31,10 +32,17 @@ def render(facts: Facts) -> str:
         "figure": lambda value: f"{value:.3f}".replace("-0.000", "0.000").replace("-", "\N{MINUS SIGN}"),
         "percent": lambda share: f"{share:.1%}".replace(".0%", "%"),
         "size": wording.size,
+        "ms": estimated_time.milliseconds,
         "estimates": lambda figures: wording.estimates(Estimates.from_json(figures)),
         "source": lambda lineage: wording.source_of(SourceLineage.from_json(lineage["source"])),
     }
-    templates.globals |= {"axes": axes, "EVIDENCE": wording.EVIDENCE, "VERSION": VERSION, "is_quantized": is_quantized}
+    templates.globals |= {
+        "axes": axes,
+        "estimated_time": estimated_time,
+        "is_quantized": is_quantized,
+        "EVIDENCE": wording.EVIDENCE,
+        "VERSION": VERSION,
+    }
     variants = list(dict.fromkeys(variant for _, variant in facts.planned))
     models, bundles = [_model(facts, name) for name in dict(facts.planned)], facts.released()
     speeds = charts(facts.history) if facts.history else []
@@ -52,6 +60,7 @@ def _model(facts: Facts, name: str) -> Json:
             "size": facts.size_of(result),
             "made_from": facts.made_from.get(where),
             "digests": digests,
+            "margin": estimated_time.margin(result.timing),
             "choice": result.fallback and result.fallback.choice,
             "fallback_note": result.fallback and str(result.fallback),
         }
@@ -64,12 +73,22 @@ def _model(facts: Facts, name: str) -> Json:
         "results": list(cells.values()),
         "detailed": name in facts.origins or any(each.precision for each in results),
         "failed": [each.variant for each in results if each.has_failed],
+        "times": _times(results),
         "recoveries": _recoveries(results),
         "origin": read_json(facts.origins[name]) if name in facts.origins else None,
         "explanation": read_json(facts.explanations[name]) if name in facts.explanations else None,
         "galleries": _galleries(facts, name),
         "source": facts.sources.get(name),
     }
+
+
+def _times(results: list[VariantResult]) -> list[Json]:
+    """Of each variant that has an estimate, or had builds to choose among."""
+    return [
+        {"result": result, "tradeoff": tradeoff}
+        for result in results
+        if (tradeoff := tradeoff_of(result)) or result.estimated_ms is not None
+    ]
 
 
 def _galleries(facts: Facts, model: str) -> Json | None:

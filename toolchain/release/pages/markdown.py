@@ -1,12 +1,14 @@
 """report.md, short enough for a CI job's summary or a comment on a pull request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from toolchain.records.report import VariantResult
+from toolchain.release import estimated_time
 from toolchain.release.pages.facts import Facts
 from toolchain.release.wording import escaped, size, table
 
 HEADINGS = ("Model", "Variant", "Gate", "Metric", "Float", "Built", "Drop (95%)", "Max", "Samples", "Evidence", "Size")
+COSTLIEST = 3  # layers that are named for each variant
 MARKS = {"passed": "✅", "failed": "❌"}
 
 
@@ -17,6 +19,7 @@ def render(facts: Facts) -> str:
         parts.append(table(HEADINGS, (_row(facts, each) for each in facts.results)))
     if any(each.decisive is False for each in facts.results):
         parts.append("\\* Too few samples to decide this gate, of about as many as would.")
+    parts += _times(facts.results)
     reasons = {
         f"{each.model} {each.variant}": each.reason
         for each in facts.results
@@ -32,6 +35,23 @@ def render(facts: Facts) -> str:
         rows = ((each.name, ", ".join(each.models), size(each.size), each.sha256) for each in bundles)
         parts += ["### Bundles", table(("File", "Models", "Size", "SHA-256"), rows)]
     return "\n\n".join(parts) + "\n"
+
+
+def _times(results: Sequence[VariantResult]) -> list[str]:
+    rows = [
+        (each.model, each.variant, each.precision or "", *estimated_time.cells(each), _costliest(each))
+        for each in results
+        if each.estimated_ms is not None
+    ]
+    if not rows:
+        return []
+    headings = ("Model", "Variant", "Precision", *estimated_time.HEADINGS, "The layers that cost most")
+    return ["### Estimated time", table(headings, rows), *map(escaped, estimated_time.notes(results))]
+
+
+def _costliest(result: VariantResult) -> str:
+    layers = result.timing.costliest[:COSTLIEST] if result.timing else []
+    return "; ".join(f"{each.name}: {estimated_time.milliseconds(each.cost)} ms ({each.reason})" for each in layers)
 
 
 def _listed(notes: Mapping[str, object]) -> str:

@@ -62,7 +62,7 @@ def _public_facts(build: Build, plan: ReleaseNodes, facts: Facts) -> Facts:
 def _refresh_pages(build: Build, plan: ReleaseNodes, facts: Facts) -> None:
     artifacts = build.artifacts
     code = [path for path in files_in(HERE).values() if path.suffix != ".pyc"]
-    code += [HERE.parent / name for name in ("private_names.py", "redaction.py", "wording.py")]
+    code += [HERE.parent / name for name in ("estimated_time.py", "private_names.py", "redaction.py", "wording.py")]
     read = [*code, *([facts.history] if facts.history else [])]
     # A stored file's name is its digest.
     given = [encoded(vars(facts)), list(map(artifacts.digests.of, read))]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from toolchain.records.artifact import ImageSpec, TensorSpec
 from toolchain.records.manifest import BundledModel, Manifest
+from toolchain.release import estimated_time
 from toolchain.release.requests import Pack
 from toolchain.release.wording import EVIDENCE, escaped, estimates, shape, source_of, table
 
@@ -61,6 +62,7 @@ def _card(model: BundledModel, output_format: str | None) -> Iterator[str]:
     yield table(("", ""), (row for row in _facts(model) if row[1]))
     yield "### Accuracy"
     yield _accuracy(model)
+    yield from _time(model)
     if model.warnings:
         yield "### Warnings"
         yield "\n".join(f"- {escaped(warning)}" for warning in model.warnings)
@@ -141,6 +143,22 @@ def _accuracy(model: BundledModel) -> str:
     for key in score.overruled or ():
         text += f" The gate refused it, and was overruled by {key}."
     return escaped(text + (f" {score.weak_reference}" if score.weak_reference else ""))
+
+
+def _time(model: BundledModel) -> Iterator[str]:
+    if model.estimated_ms is None:
+        return
+    sentences = [estimated_time.summary(model, model.precision), estimated_time.basis(model.timing)]
+    if estimated_time.chose_float16(model.validation):
+        sentences.append(estimated_time.WHY_FLOAT16)
+    yield "### Estimated time"
+    yield escaped(" ".join(sentences))
+    if model.timing and model.timing.costliest:
+        rows = [
+            (layer.name, layer.operator, estimated_time.milliseconds(layer.cost), layer.reason)
+            for layer in model.timing.costliest
+        ]
+        yield table(("The layers that cost most", "Operator", "Est. ms", "Why"), rows)
 
 
 def _tensor(spec: TensorSpec, values: str) -> tuple[str, ...]:
