@@ -1,0 +1,24 @@
+"""Checks on a real sample that a rewritten graph still gives what the original does."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import ModelProto
+
+from toolchain.board.arrays import Array
+from toolchain.onnx_graph.runtime import Session
+
+TOLERANCE = 1e-3  # of an output's largest value. Sums in another order differ by far less, and one step of int8 is more
+
+
+def differs(original: ModelProto, faster: ModelProto, feed: Mapping[str, Array]) -> bool:
+    expected = Session(original, optimize=False)(feed)
+    found = Session(faster, optimize=False)(feed)
+    return not all(_is_close(found[name], values) for name, values in expected.items())
+
+
+def _is_close(found: Array, expected: Array) -> bool:
+    if found.shape != expected.shape:
+        return False
+    largest = np.abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0)
+    return bool(np.allclose(found, expected, rtol=0, atol=TOLERANCE * largest, equal_nan=True))

@@ -1,0 +1,41 @@
+"""Joins two convolutions that have no activation between them, where the second is 1 x 1. It spares a rounding too."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from onnx import NodeProto
+
+from toolchain.onnx_graph.index import attribute, names_of
+from toolchain.onnx_graph.speedups.convolution import Convolution, is_convolution, is_dense
+from toolchain.onnx_graph.speedups.draft import Change, Draft
+
+MOST_GROWTH = 16  # of the number of weights. It only spares working out pairs that could never pay
+
+
+def join_linear_pair(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    earlier = graph.private_writer(node.input[0], "Conv") if node.op_type == "Conv" else None
+    if earlier is None or not is_convolution(earlier, graph) or not _is_pointwise(node, graph):
+        return
+    first = Convolution.of(earlier, graph)
+    second = Convolution.of(node, graph)
+    joined_size = len(second.weights) * first.groups * first.weights[0].size
+    if joined_size > MOST_GROWTH * (first.weights.size + second.weights.size):
+        return
+
+    mixing = second.weights[:, :, 0, 0].astype(np.float64)
+    bias = np.zeros(len(mixing)) if first.bias is None else mixing @ first.bias
+    if second.bias is not None:
+        bias += second.bias
+    first = first.dense()
+    joined = replace(first, weights=np.tensordot(mixing, first.weights, axes=1), bias=bias)
+    change = Change(f"join {earlier.name} and {node.name}", graph)
+    made = joined.add_to(change, earlier.input[0], node.output[0], instead_of=node)
+    made.doc_string = "\n".join([*names_of(node)[1:], *names_of(earlier)])
+    yield change
+
+
+def _is_pointwise(node: NodeProto, graph: Draft) -> bool:
+    if not is_dense(node, graph) or graph.sizes(node.input[1])[2:] != [1, 1]:
+        return False
+    return not any(attribute(node, "pads", ())) and set(attribute(node, "strides", [1])) == {1}

@@ -1,0 +1,39 @@
+"""Computes a large max pool from a smaller one of the same map, as in a pyramid: 9 x 9 is 5 x 5 of 5 x 5."""
+
+from collections.abc import Iterator
+
+from onnx import NodeProto
+
+from toolchain.onnx_graph.index import attribute
+from toolchain.onnx_graph.speedups.draft import Change, Draft
+
+
+def chain_pools(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    if node.op_type != "MaxPool" or (reach := _reach(node, graph)) is None:
+        return
+    for name, (rows, columns) in _pooled(node.input[0], graph):
+        left = [reach[0] - rows, reach[1] - columns]
+        if min(left) >= 0 and max(left) > 0:
+            change = Change(f"compute {node.name} from a smaller pool", graph)
+            change.redo(node, [name], node.output, kernel_shape=[2 * each + 1 for each in left], pads=2 * left)
+            yield change
+
+
+def _pooled(name: str, graph: Draft) -> Iterator[tuple[str, tuple[int, int]]]:
+    """Each map that pools make of this one, with how far it reaches in all."""
+    for reader in graph.consumers[name]:
+        if (reach := _reach(reader, graph)) is not None:
+            yield reader.output[0], reach
+            for further, (rows, columns) in _pooled(reader.output[0], graph):
+                yield further, (reach[0] + rows, reach[1] + columns)
+
+
+def _reach(node: NodeProto, graph: Draft) -> tuple[int, int] | None:
+    """The rows and columns to each side, for a max pool that is centred on every pixel."""
+    if node.op_type != "MaxPool" or node.domain or len(node.output) > 1 or not graph.is_map(node.input[0]):
+        return None
+    if {*attribute(node, "strides", [1]), *attribute(node, "dilations", [1])} != {1}:
+        return None
+    top, left, bottom, right = attribute(node, "pads", [0, 0, 0, 0])
+    is_centred = (top, left) == (bottom, right) and attribute(node, "kernel_shape") == [2 * top + 1, 2 * left + 1]
+    return (top, left) if is_centred else None

@@ -1,0 +1,112 @@
+"""Tries each rewrite for speed at each place in a graph, and keeps those that a target's cost model finds cheaper."""
+
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx import ModelProto, NodeProto
+
+from toolchain.onnx_graph.speedups.draft import Change, Draft
+from toolchain.onnx_graph.speedups.gathering import gather_patches
+from toolchain.onnx_graph.speedups.linear_pairs import join_linear_pair
+from toolchain.onnx_graph.speedups.packing import pack_pixels
+from toolchain.onnx_graph.speedups.pools import chain_pools
+from toolchain.onnx_graph.speedups.selections import read_whole
+from toolchain.onnx_graph.speedups.space_to_depth import convolve_blocks
+from toolchain.onnx_graph.speedups.splits import split_layer
+from toolchain.onnx_graph.speedups.sums import fold_sum
+from toolchain.onnx_graph.speedups.trial import Load, Price, Trial
+from toolchain.onnx_graph.speedups.ungrouping import ungroup
+
+Speedup = Callable[[NodeProto, Draft], Iterator[Change]]  # shown one node, it gives each way to change the graph there
+
+# Each stage visits every node in turn. Its rewrites compete there, and the one that saves most is kept.
+STAGES: Sequence[Sequence[Speedup]] = (
+    [convolve_blocks, chain_pools, join_linear_pair],
+    [pack_pixels],
+    [ungroup, fold_sum],
+    [split_layer, read_whole],  # after the sums, which read parts of a Split
+    [gather_patches],  # after packing, which widens kernels. It adds traffic, for which the others have made room
+)
+LEAST_GAIN = 2e-4  # of the whole price
+# A price is an estimate. The chip's cycles and its traffic are counts, and neither may grow by more than this in all.
+MOST_GROWTH = 0.03
+
+
+@dataclass(frozen=True)
+class Applied:
+    description: str  # which `without` takes
+    saved: float  # in the cost model's unit
+
+
+@dataclass(frozen=True)
+class SpedUp:
+    model: ModelProto  # the original itself, if nothing was applied
+    applied: list[Applied]
+    # For each tensor that a rewrite fills only with values of another, that other. It is the original's, unless it is
+    # new and has values of its own. Its range holds for both, and a copy is exact in int8 only on the same grid.
+    sources: dict[str, str]
+
+
+def sped_up(
+    model: ModelProto,
+    price: Price,
+    *,
+    protected: Set[str] = frozenset(),
+    without: Set[str] = frozenset(),
+    stages: Sequence[Sequence[Speedup]] = STAGES,
+) -> SpedUp:
+    """Rewrites a float graph, which must have its shapes inferred and its nodes named, and is left as it is.
+
+    `protected` names nodes that must stay as they are, and `without` describes rewrites that are not to be made.
+    `price` is also asked about small parts of the graph.
+    """
+    search = _Search(model, price, protected, without)
+    for stage in stages:
+        for name in list(search.graph.named):
+            search.improve(name, stage)
+    if not search.applied:
+        return SpedUp(model=model, applied=[], sources={})
+    written = {name for node in search.graph.nodes for name in node.output}
+    sources = {name: source for name, source in search.sources.items() if name in written}
+    return SpedUp(model=search.graph.model(), applied=search.applied, sources=sources)
+
+
+class _Search:
+    def __init__(self, model: ModelProto, price: Price, protected: Set[str], without: Set[str]) -> None:
+        self.graph = Draft.of(model)
+        self.applied: list[Applied] = []
+        self.sources: dict[str, str] = {}
+        self._price = price
+        self._protected = protected
+        self._without = without
+        self._saved = Load(cost=0, cycles=0, read_bytes=0)
+
+    def improve(self, name: str, speedups: Sequence[Speedup]) -> None:
+        """Makes the best change at this node, if it is still there and any change pays."""
+        node = self.graph.named.get(name)
+        if node is None or node.domain:
+            return
+        changes = (change for speedup in speedups for change in speedup(node, self.graph))
+        trials = (Trial(each, self.graph, self._price) for each in changes if each.description not in self._without)
+        best = max(filter(self._is_acceptable, trials), key=lambda trial: trial.saved.cost, default=None)
+        if best is None:
+            return
+        self.graph = best.applied()
+        self.applied.append(Applied(description=best.change.description, saved=best.saved.cost))
+        self.sources |= {name: self.sources.get(source, source) for name, source in best.change.sources.items()}
+        self._saved += best.saved
+
+    def _is_acceptable(self, trial: Trial) -> bool:
+        if trial.saved.cost <= 0 or trial.touches(self._protected):
+            return False
+        saved = self._saved + trial.saved
+        return (
+            trial.saved.cost >= LEAST_GAIN * self._whole.cost
+            and -saved.cycles <= MOST_GROWTH * self._whole.cycles
+            and -saved.read_bytes <= MOST_GROWTH * self._whole.read_bytes
+        )
+
+    @cached_property
+    def _whole(self) -> Load:
+        return Load.of(self._price(self.graph.original.graph))

@@ -1,0 +1,123 @@
+"""Removes nodes that only select or reorder a map's channels, such as a Split or ShuffleNet's shuffle.
+
+A convolution reads the whole map, with its weights moved to the right channels and zeros at the others. A Concat of all
+the parts takes the whole. Any other reader gets its channels from a convolution that only copies.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from onnx import NodeProto
+
+from toolchain.board.arrays import Array
+from toolchain.onnx_graph.index import attribute
+from toolchain.onnx_graph.rewrites.editor import operand
+from toolchain.onnx_graph.speedups.channels import is_along_channels
+from toolchain.onnx_graph.speedups.convolution import Convolution, is_dense
+from toolchain.onnx_graph.speedups.draft import Change, Draft
+
+MOVING = ("Split", "Slice", "Gather", "Transpose", "Reshape", "Squeeze", "Unsqueeze")
+WIDEST = 1024  # channels of the map
+
+Selections = dict[str, Array]  # for each tensor, which channels of the whole map it holds
+
+
+def read_whole(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    if not _only_moves(node, graph) or not graph.is_map(whole := node.input[0]) or graph.channels(whole) > WIDEST:
+        return
+    if not (selections := _selections(whole, graph)):
+        return
+    change = Change(f"read {whole} whole, in place of its selected channels", graph)
+    channels = graph.channels(whole)
+    copied = graph.outputs & selections.keys()
+    for reader in graph.nodes:
+        if selections.keys().isdisjoint(reader.input) or _only_moves(reader, graph):
+            continue
+        if is_dense(reader, graph):
+            layer = _widened(Convolution.of(reader, graph), selections[reader.input[0]], channels)
+            layer.add_to(change, whole, reader.output[0], instead_of=reader)
+            continue
+        inputs = list(reader.input)
+        if is_along_channels(reader, "Concat", graph):
+            inputs = _rejoined(inputs, selections, whole, channels)
+        if inputs != list(reader.input):
+            change.redo(reader, inputs, reader.output)
+        copied |= selections.keys() & inputs
+    for name in sorted(copied):
+        Convolution(weights=np.eye(channels)[selections[name], :, None, None]).add_to(change, whole, name)
+        change.sources[name] = whole
+    yield change
+
+
+def _only_moves(node: NodeProto, graph: Draft) -> bool:
+    if node.op_type not in MOVING or node.domain or not all(graph.sizes(name) for name in node.output):
+        return False
+    return all(name in graph.constants for name in node.input[1:] if name)
+
+
+def _selections(whole: str, graph: Draft) -> Selections:
+    """What comes of a map by moving alone, and is then used. It is empty unless all of that keeps its pixels in place.
+
+    Exporters spell a shuffle in many ways, so it is recognised by what it does to a map whose values are numbered.
+    """
+    shape = graph.sizes(whole)
+    numbered = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    selections = {}
+    waiting = [(whole, numbered)]
+    while waiting:
+        name, values = waiting.pop()
+        movers = [reader for reader in graph.consumers[name] if _only_moves(reader, graph)]
+        for mover in movers:
+            waiting += zip(mover.output, _moved(values, mover, graph), strict=True)
+        if name == whole or (len(movers) == len(graph.consumers[name]) and name not in graph.outputs):
+            continue
+        if values.ndim != 4 or list(values.shape[2:]) != shape[2:]:
+            return {}
+        order = values[0, :, 0, 0] // (shape[2] * shape[3]) % shape[1]
+        if not np.array_equal(values, numbered[:, order]):
+            return {}
+        selections[name] = order
+    return selections
+
+
+def _moved(values: Array, node: NodeProto, graph: Draft) -> list[Array]:
+    axis = attribute(node, "axis", 0)
+    if node.op_type == "Split":
+        return np.split(values, np.cumsum([graph.sizes(name)[axis] for name in node.output])[:-1], axis)
+    if node.op_type == "Gather":
+        return [values.take(np.asarray(graph.constant(node.input[1])), axis)]
+    if node.op_type == "Transpose":
+        return [values.transpose(attribute(node, "perm"))]
+    if node.op_type == "Slice":
+        return [values[_window(node, values.ndim, graph)]]
+    return [values.reshape(graph.sizes(node.output[0]))]
+
+
+def _window(node: NodeProto, rank: int, graph: Draft) -> tuple[slice, ...]:
+    starts, ends, axes, steps = (graph.constant(operand(node, position)) for position in range(1, 5))
+    assert starts is not None and ends is not None
+    window = [slice(None)] * rank
+    for each, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        window[each if axes is None else axes[each]] = slice(start, end, None if steps is None else steps[each])
+    return tuple(window)
+
+
+def _widened(layer: Convolution, order: Array, channels: int) -> Convolution:
+    weights = np.zeros((len(layer.weights), channels, *layer.weights.shape[2:]), np.float32)
+    np.add.at(weights, (slice(None), order), layer.weights)
+    return replace(layer, weights=weights)
+
+
+def _rejoined(operands: list[str], selections: Selections, whole: str, channels: int) -> list[str]:
+    """A Concat's operands, with the whole map in place of a run of them that adds up to it."""
+    for first in range(len(operands)):
+        order: list[int] = []
+        for last in range(first, len(operands)):
+            if operands[last] not in selections:
+                break
+            order += selections[operands[last]].tolist()
+            if order == list(range(channels)):
+                return [*operands[:first], whole, *operands[last + 1 :]]
+    return operands
