@@ -8,7 +8,8 @@ from toolchain.data.workers.feed import Feed, pixel_ranges
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.onnx_graph.index import copy_of, replace_all, shape_of, with_shapes
 from toolchain.onnx_graph.runtime import Session
-from toolchain.quantize.workers.qdq import Recipe, write_qdq
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.qdq import write_qdq
 from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.files import ModelFiles
 from toolchain.targets.tflite.requests import Lower
@@ -93,8 +94,8 @@ def lowered(folder, model, normalisation):
         for name in values[0]
     }
     ranges |= {"in_float": tuple(1.2 * end for end in ranges["in_float"])} if "in_float" in ranges else {}
-    recipe = Recipe(ranges | pixel_ranges(contract), frozenset({"in_float_node"}))
-    onnx.save(write_qdq(model, recipe), folder / "model.onnx")
+    encodings = Encodings.of(model.graph, ranges | pixel_ranges(contract), float_nodes={"in_float_node"})
+    onnx.save(write_qdq(model, encodings), folder / "model.onnx")
     files = ModelFiles({name: folder / name for name in ("model.onnx", "contract.json")})
     lower(folder / "lowered", Lower(model=files, original=None, ends=None))
     return np.stack([each["y"] for each in values])

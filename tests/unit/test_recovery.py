@@ -14,11 +14,12 @@ from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers import sensitivity
 from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.gates import gated_tensors, opened
 from toolchain.quantize.workers.learning.budget import Budget
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
 from toolchain.quantize.workers.proxy_loss import Estimate
-from toolchain.quantize.workers.qdq import Recipe, write_qdq
+from toolchain.quantize.workers.qdq import write_qdq
 from toolchain.quantize.workers.remedies import equalisation, float_layers, smoothing
 from toolchain.quantize.workers.remedies import outputs as joins
 from toolchain.quantize.workers.remedies.bias import with_corrected_biases
@@ -57,7 +58,7 @@ def test_equalisation_leaves_the_float_outputs_as_they_were(activation):
     model, extremes, statistics = studied(models.lopsided(activation))
     gated = gated_tensors(model.graph)
     assert len(gated) == (activation in ("SiLU", "HardSwish"))
-    candidate = opened(Candidate(model, Recipe(extremes)), gated)
+    candidate = opened(Candidate(model, Encodings.of(model.graph, extremes)), gated)
     evened, _, after = studied(
         equalisation.equalised(candidate, equalisation.Evening(candidate, statistics).shares).floats
     )
@@ -77,7 +78,7 @@ def test_equalisation_passes_through_squeeze_and_excite(seed):
     model, extremes, statistics = studied(
         models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 4, 30, 30]}, constants)
     )
-    plain = Candidate(model, Recipe(extremes))
+    plain = Candidate(model, Encodings.of(model.graph, extremes))
     evened, _, after = studied(equalisation.equalised(plain, equalisation.Evening(plain, statistics).shares).floats)
     assert_same_in_float(evened, model)
     assert evenness(after["active"]) > 4 * evenness(statistics["active"])
@@ -93,14 +94,14 @@ def test_smoothing_tames_outlier_channels_and_leaves_the_float_outputs_as_they_w
     feed = [{"x": random.normal(size=(16, 8)).astype(np.float32)} for _ in range(4)]
     model = models.graph(nodes, {"x": [16, 8]}, {"y": [16, 8]}, constants, opset=17)
     model, extremes, statistics = studied(model, feed)
-    edit = smoothing.Edit(Candidate(model, Recipe(extremes)))
+    edit = smoothing.Edit(Candidate(model, Encodings.of(model.graph, extremes)))
     (layer,) = edit.dense_layers()
     assert edit.leads_to_float("dense")
     edit.fold(edit.normalisation_before(layer), layer, smoothing.Smoothing.of(statistics["normal"], -np.inf, 0.5))
     smoothed, extremes, after = studied(edit.candidate().floats, feed)
     assert evenness(after["normal"]) > 4 * evenness(statistics["normal"])
 
-    edit = smoothing.Edit(Candidate(smoothed, Recipe(extremes)))
+    edit = smoothing.Edit(Candidate(smoothed, Encodings.of(smoothed.graph, extremes)))
     edit.restore_after(*edit.dense_layers(), smoothing.Smoothing.of(after["dense"], -np.inf, 1))
     smoothed, _, after = studied(edit.candidate().floats, feed)
     assert evenness(after["dense_node/smoothed"]) > 10 * evenness(statistics["dense"])
@@ -141,7 +142,7 @@ def test_bias_correction_removes_the_shift_of_rounded_weights():
     feed = [{"image": each["image"] + 2} for each in FEED]
     model = models.graph([("Conv", "image w", "y")], {"image": [1, 3, 32, 32]}, {"y": [1, 1, 30, 30]}, {"w": weights})
     model, extremes, statistics = studied(model, feed)
-    plain = Candidate(model, Recipe(extremes))
+    plain = Candidate(model, Encodings.of(model.graph, extremes))
     shifts = [
         (Session(each.quantized())(feed[0])["y"] - Session(model)(feed[0])["y"]).mean()
         for each in (plain, with_corrected_biases(plain, statistics))
@@ -152,7 +153,7 @@ def test_bias_correction_removes_the_shift_of_rounded_weights():
 def test_recovery_goes_on_after_the_outputs_were_split():
     model, extremes, statistics = studied(models.boxes_and_scores())
     (proposal,) = joins.separate_outputs(
-        SimpleNamespace(best=Candidate(model, Recipe(extremes)), budget=0, host_first=False)
+        SimpleNamespace(best=Candidate(model, Encodings.of(model.graph, extremes)), budget=0, host_first=False)
     )
     split = proposal.candidate
     assert [each.name for each in split.floats.graph.output] == ["boxes", "scores"]
@@ -174,7 +175,7 @@ def test_a_float_layer_costs_its_conversions_which_neighbours_share():
     nodes = [("Conv", f"{before} w", after) for before, after in zip("xabcd", "abcdy", strict=True)]
     model = models.graph(nodes, {"x": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, {"w": np.eye(3)[..., None, None]})
     model, extremes, _ = studied(model, [{"x": each["image"]} for each in FEED])
-    plain, values = Candidate(model, Recipe(extremes | {"x": (-1, 1)})), 3 * 32 * 32
+    plain, values = Candidate(model, Encodings.of(model.graph, extremes | {"x": (-1, 1)})), 3 * 32 * 32
     one, together, apart = (
         float_layers.cost(plain.leaving_in_float(*(f"{name}_node" for name in names))) - float_layers.cost(plain)
         for names in ("b", "bc", "bd")
@@ -216,7 +217,7 @@ def ranges_of(model, feed):
 @pytest.mark.parametrize("options", [{}, {"per_channel": False}, {"symmetric": True}])
 def test_every_tensor_between_int8_operators_has_a_scale(options):
     model, feed = busy_graph(), {"x": RANDOM.normal(size=(1, 3, 8, 8)).astype(np.float32)}
-    quantized = write_qdq(model, Recipe(ranges_of(model, feed), scheme=replace(PORTABLE, **options)))
+    quantized = write_qdq(model, Encodings.of(model.graph, ranges_of(model, feed), scheme=replace(PORTABLE, **options)))
     onnx.checker.check_model(quantized, full_check=True)
     index = Index(quantized.graph)
     for node in quantized.graph.node:
@@ -231,13 +232,13 @@ def test_every_tensor_between_int8_operators_has_a_scale(options):
 
 def test_float_share_counts_multiply_adds():
     model, feed = with_shapes(models.classifier()), {"image": np.ones((1, 3, 32, 32), np.float32)}
-    mixed = write_qdq(model, Recipe(ranges_of(model, feed), frozenset({"conv1_node"})))
+    mixed = write_qdq(model, Encodings.of(model.graph, ranges_of(model, feed), float_nodes={"conv1_node"}))
     assert float_mac_share(mixed) == pytest.approx(3 / (3 + 8), abs=1e-3)
 
 
 def test_what_learning_cannot_afford_is_known_without_pytorch():
     model, extremes, _ = studied(models.classifier())
-    candidate = Candidate(model, Recipe(extremes))
+    candidate = Candidate(model, Encodings.of(model.graph, extremes))
     assert Budget.of(candidate, Settings()) == Budget(steps=1500, at_once=4)
     with pytest.raises(UnlearnableError, match="would need more than"):
         Budget.of(candidate, Settings(memory=1000))

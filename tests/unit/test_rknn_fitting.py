@@ -12,7 +12,8 @@ from kit import models
 from toolchain.onnx_graph.activations import activations
 from toolchain.onnx_graph.index import Index, rename, with_shapes
 from toolchain.onnx_graph.runtime import Session
-from toolchain.quantize.workers.qdq import Recipe, write_qdq
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.qdq import write_qdq
 from toolchain.quantize.workers.unpacking import unpack, unrounded
 from toolchain.targets.rknn.workers.isolation import AttemptError, ToolkitError, isolated
 from toolchain.targets.rknn.workers.matching import Counterparts, named_after
@@ -26,7 +27,7 @@ SAMPLE = {"image": np.random.default_rng(0).random((1, 3, 32, 32), np.float32)}
 def int8(float_nodes=()):
     (values,) = activations(FLOATS, list(Index(FLOATS.graph).producer), [SAMPLE])
     ranges = {name: (float(each.min()), float(each.max())) for name, each in values.items()}
-    return write_qdq(FLOATS, Recipe(ranges, frozenset(float_nodes)))
+    return write_qdq(FLOATS, Encodings.of(FLOATS.graph, ranges, float_nodes=float_nodes))
 
 
 @given(st.sets(st.sampled_from(["conv1_node", "conv2_node", "logits_node"])))
@@ -36,13 +37,15 @@ def test_unpacking_gives_back_the_graph_and_its_recipe(float_nodes):
     assert [(n.name, n.output) for n in ours.floats.graph.node] == [(n.name, n.output) for n in FLOATS.graph.node]
     assert {"conv1_node", "conv2_node", "logits_node"} - ours.int8_nodes == float_nodes
     rename(ours.floats.graph, {name: f"{name}/float" for name in ours.weights})
-    again = write_qdq(ours.floats, Recipe(ours.ranges, frozenset(NODES) - ours.int8_nodes))
+    again = write_qdq(
+        ours.floats, Encodings.of(ours.floats.graph, ours.ranges, float_nodes=set(NODES) - ours.int8_nodes)
+    )
     np.testing.assert_allclose(Session(again)(SAMPLE)["logits"], Session(model)(SAMPLE)["logits"], atol=0.02)
 
 
 def test_a_range_still_clips_once_it_no_longer_rounds():
     ranges = dict.fromkeys(("image", *Index(FLOATS.graph).producer), (0.0, 0.25))
-    floats = unpack(unrounded(write_qdq(FLOATS, Recipe(ranges)))).floats
+    floats = unpack(unrounded(write_qdq(FLOATS, Encodings.of(FLOATS.graph, ranges)))).floats
     assert Session(floats)(SAMPLE)["logits"].max() == pytest.approx(0.25)
 
 

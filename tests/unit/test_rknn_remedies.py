@@ -12,7 +12,8 @@ from kit import models
 from toolchain.onnx_graph.activations import activations
 from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.onnx_graph.runtime import Session
-from toolchain.quantize.workers.qdq import Recipe, write_qdq
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.qdq import write_qdq
 from toolchain.records.contract import Contract
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.workers.kernels import unrunnable_layers
@@ -96,7 +97,7 @@ def fitted(workers, monkeypatch, nodes, chip):
     monkeypatch.setattr(workers.attempts, "_compile", toolkit)
     monkeypatch.setattr(workers.attempts, "rewrites_of", lambda *_: [])
     monkeypatch.setattr(workers.attempts, "isolated", lambda work: work())
-    network = Network(write_qdq(floats, Recipe(ranges)), Contract([], []), chip, {}, None, None)
+    network = Network(write_qdq(floats, Encodings.of(floats.graph, ranges)), Contract([], []), chip, {}, None, None)
     request = SimpleNamespace(routes=["qdq", "hybrid"], cpu_operators=(), all_int8=False)
     return workers.fitting.Fitting(network, None, request).run()
 

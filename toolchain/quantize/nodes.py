@@ -14,8 +14,10 @@ from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.kinds.choice import head_of
 from toolchain.quantize.requests import CompleteQat, Learn, Quantize, QuantizeTuned, Quantizing, Recovering
 from toolchain.records.codec import Symbol
+from toolchain.records.cost import WORK, Pricing
 from toolchain.records.dataset import Labels
-from toolchain.records.files import SAMPLES, EvalFiles, ModelFiles
+from toolchain.records.files import SAMPLES, EvalFiles, FileSet, ModelFiles
+from toolchain.records.front import Front, Point
 from toolchain.records.scheme import PORTABLE, QuantScheme
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
@@ -36,20 +38,39 @@ LEARNING = Environment(
     megabytes=420,
     download=130,
 )
-STAGES = ("quantize", "learn")
+STAGES = ("calibrate", "quantize", "learn", "front", "point")
+UNSEARCHED = Front(unit="work", good_loss=None, points=[Point(name="int8", precision="int8", cost=0.0, prefix="")])
 
 
 class Int8Options(TargetOptions):
     all_int8: bool = Field(False, description="Forbids recovery and tuning to leave any layer in float.")
 
 
-def quantized(subject: ModelGraph, scheme: QuantScheme = PORTABLE, *, all_int8: bool = False) -> Node:
-    """Like `subject.floats`, with model.onnx in QDQ form. It is added when the first target asks for it."""
+def quantized(
+    subject: ModelGraph, scheme: QuantScheme = PORTABLE, *, all_int8: bool = False, pricing: Pricing = WORK
+) -> Node:
+    """Like `subject.floats`, with model.onnx in QDQ form: the cheapest quantization that holds, by that pricing."""
     if subject.single:
-        return subject.enlarged(quantized(subject.single, scheme, all_int8=all_int8))
+        return subject.enlarged(quantized(subject.single, scheme, all_int8=all_int8, pricing=pricing))
+    front = front_of(subject, scheme, all_int8=all_int8, pricing=pricing)
+    task = front.task.at("point")
+    if known := subject.graph.root.get(task) or subject.graph.get(task):
+        return known
+
+    @subject.graph.node(task, front=front)
+    def best(front: Result) -> Result:
+        return files_of(front, front_in(front).best(may_be_float=False))
+
+    return best
+
+
+def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False, pricing: Pricing = WORK) -> Node:
+    """Gives the node that holds a model's front, for `front_in` and `files_of`. The first target to ask adds it."""
     scheme = replace(scheme, has_float=scheme.has_float and not all_int8)
     (name,) = subject.floats.task.path
-    task, graph, tuning = TaskId("learn", name + _suffix(scheme)), subject.graph, subject.tuning
+    graph = subject.graph
+    tuning = subject.tuning
+    task = TaskId("learn", name + _suffix(scheme), *([] if pricing == WORK else [pricing.name]))
     if known := graph.root.get(task) or graph.get(task):
         return known
 
@@ -61,6 +82,18 @@ def quantized(subject: ModelGraph, scheme: QuantScheme = PORTABLE, *, all_int8: 
         data=tuning.files if tuning else None,
     )(partial(_plan, subject, scheme))
     return node(task, first=first)(partial(_plan_learning, subject))
+
+
+def front_in(result: Result) -> Front:
+    """Reads the front. A model that no search has seen, such as a source that came quantized, has one point."""
+    return Front.find(result.files) or UNSEARCHED
+
+
+def files_of(front: Result, point: Point) -> Result:
+    """Gives a quantized point's files under their plain names, with the front beside them."""
+    assert point.prefix is not None
+    own = {name.removeprefix(point.prefix): path for name, path in front.files.items() if name.startswith(point.prefix)}
+    return Result({**own, **FileSet(front.files).only(Front.FILE)})
 
 
 def _suffix(scheme: QuantScheme) -> str:

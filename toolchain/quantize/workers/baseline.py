@@ -16,7 +16,7 @@ from toolchain.quantize.requests import Quantizing
 from toolchain.quantize.workers.attention import attention_nodes
 from toolchain.quantize.workers.calibration import Calibration
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.qdq import Recipe
+from toolchain.quantize.workers.encodings import Encodings
 
 USUAL_BUDGET, TRANSFORMER_BUDGET = 0.2, 0.48  # attention alone takes 0.3 of a transformer
 
@@ -28,8 +28,9 @@ def calibrated(request: Quantizing, feed: Feed) -> tuple[Candidate, Calibration]
     if request.float_budget != 0 and scheme.float_attention:
         float_nodes |= attention_nodes(floats.graph)
     calibration = Calibration(floats, feed)
-    recipe = Recipe(calibration.ranges(request.method or "minmax"), float_nodes, scheme)
-    return Candidate(floats, recipe, tail), calibration
+    ranges = calibration.ranges(request.method or "minmax")
+    encodings = Encodings.of(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes)
+    return Candidate(floats, encodings, tail), calibration
 
 
 def float_budget(request: Quantizing, model: ModelProto) -> float:

@@ -11,7 +11,7 @@ from onnx import ModelProto
 from toolchain.data.workers.feed import Feed, pixel_ranges
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.qdq import Range, snapped
+from toolchain.quantize.workers.grids import Range, snapped
 from toolchain.quantize.workers.selection import activations_read, int8_nodes
 from toolchain.quantize.workers.statistics import Histogram, Statistics, gather
 

@@ -1,54 +1,49 @@
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Self
+"""A float graph with its encodings: what the search varies, what learning improves, and what a target exports."""
 
-from onnx import ModelProto
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
-from toolchain.onnx_graph.files import read_parts, write_parts
-from toolchain.quantize.workers.qdq import Range, Recipe, write_qdq
-from toolchain.records.codec import Record
-from toolchain.records.files import ModelFiles
-from toolchain.records.scheme import QuantScheme
+from onnx import ModelProto, NodeProto
 
-
-class _Stored(Record, file="recipe.json"):
-    ranges: dict[str, tuple[float, float]]
-    float_nodes: list[str]
-    scheme: QuantScheme
-    shifts: dict[str, tuple[float, ...]]
+from toolchain.onnx_graph.index import Index
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.grids import Range
+from toolchain.quantize.workers.qdq import write_qdq
+from toolchain.quantize.workers.weights import Weights
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """A float graph that computes what the imported one does, and how to quantize it."""
-
-    floats: ModelProto
-    recipe: Recipe
+    floats: ModelProto  # with its shapes
+    encodings: Encodings
     tail: ModelProto | None = None
-    winners: Mapping[str, str] = field(default_factory=dict)  # each tensor's calibrator, once they have competed
     rescaled: bool = False  # some inner channels no longer have the imported model's values
 
-    def with_recipe(self, **changes: Any) -> Self:
-        return replace(self, recipe=replace(self.recipe, **changes))
-
     def with_ranges(self, ranges: Mapping[str, Range]) -> Self:
-        return self.with_recipe(ranges={**self.recipe.ranges, **ranges})
+        return replace(self, encodings=self.encodings.with_ranges(self.floats.graph, ranges))
+
+    def with_weights(self, weights: Mapping[str, Weights]) -> Self:
+        return replace(self, encodings=self.encodings.with_weights(weights))
+
+    def with_float_nodes(self, nodes: Iterable[str]) -> Self:
+        return replace(self, encodings=self.encodings.placed_in(self.floats.graph, nodes))
 
     def leaving_in_float(self, *nodes: str) -> Self:
-        return self.with_recipe(float_nodes=self.recipe.float_nodes | set(nodes))
+        return self.with_float_nodes(self.encodings.float_nodes.union(nodes))
+
+    def with_graph(self, floats: ModelProto) -> Self:
+        """Moves to an edited graph. Layers that the edit left alone keep their integers, and tensors their grids."""
+        before = Index(self.floats.graph)
+        after = Index(floats.graph)
+        known = {node.name: _constants(node, before) for node in self.floats.graph.node}
+        kept = [node.name for node in floats.graph.node if known.get(node.name) == _constants(node, after)]
+        encodings = self.encodings.placed_in(floats.graph, self.encodings.float_nodes)
+        return replace(self, floats=floats, encodings=encodings.with_nearest_weights(floats.graph, kept=kept))
 
     def quantized(self) -> ModelProto:
-        return write_qdq(self.floats, self.recipe)
+        return write_qdq(self.floats, self.encodings)
 
-    def store(self, folder: Path) -> None:
-        """For a later step to go on from."""
-        folder.mkdir()
-        write_parts(folder, self.floats, self.tail)
-        recipe = self.recipe
-        _Stored(dict(recipe.ranges), sorted(recipe.float_nodes), recipe.scheme, dict(recipe.shifts)).save(folder)
 
-    @classmethod
-    def stored_in(cls, files: ModelFiles) -> Self:
-        (floats, tail), kept = read_parts(files), _Stored.load(files)
-        return cls(floats, Recipe(kept.ranges, frozenset(kept.float_nodes), kept.scheme, kept.shifts), tail)
+def _constants(node: NodeProto, index: Index) -> list[object]:
+    return [node.op_type, *(index.constants.get(name) for name in node.input[1:])]

@@ -4,15 +4,13 @@ An opened gate reads x through a depthwise 1 x 1 convolution, which can give eac
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from toolchain.onnx_graph.index import Index, attribute, copy_of, replace_all, with_shapes
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.qdq import Range
-from toolchain.quantize.workers.selection import int8_nodes
+from toolchain.quantize.workers.grids import Range
 
 GATES = ("Sigmoid", "HardSigmoid")
 REACH = {"Sigmoid": 8.0, "Gelu": 4.0}  # below minus this they are nothing
@@ -43,21 +41,25 @@ def within(span: Range, bounds: Range) -> Range:
 
 
 def opened(candidate: Candidate, tensors: Collection[str]) -> Candidate:
-    model, ranges = copy_of(candidate.floats), dict(candidate.recipe.ranges)
-    index, float_nodes = Index(candidate.floats.graph), set(candidate.recipe.float_nodes)
-    int8 = int8_nodes(candidate.floats.graph, index, float_nodes)
+    """Opens the gates of these tensors. The graph computes the same, and its channels can then be rescaled."""
+    model = copy_of(candidate.floats)
+    index = Index(candidate.floats.graph)
+    encodings = candidate.encodings
+    float_nodes = set(encodings.float_nodes)
+    ranges: dict[str, Range] = {}
     replacements: dict[str, list[NodeProto]] = {}
     for x in tensors:
         gate, channels = _gate_of(x, index), index.shape(x)[1] or 1
         assert gate is not None
         model.graph.initializer.append(numpy_helper.from_array(np.ones((channels, 1, 1, 1), np.float32), f"{x}/ones"))
         replacements[gate.name] = list(_opening(gate, x, channels))
-        ranges |= {f"{x}/true": within(ranges.get(x, UNBOUNDED), _unsaturated(gate)), f"{x}/gate": (0.0, 1.0)}
-        if gate.name not in int8:
+        whole = encodings.grids[x].range if x in encodings.grids else UNBOUNDED
+        ranges |= {f"{x}/true": within(whole, _unsaturated(gate)), f"{x}/gate": (0.0, 1.0)}
+        if gate.name not in encodings.integer_nodes:
             float_nodes.update(node.name for node in replacements[gate.name])
     nodes = candidate.floats.graph.node
     replace_all(model.graph.node, [made for node in nodes for made in replacements.get(node.name, [node])])
-    return replace(candidate, floats=with_shapes(model)).with_recipe(ranges=ranges, float_nodes=frozenset(float_nodes))
+    return candidate.with_graph(with_shapes(model)).with_ranges(ranges).with_float_nodes(float_nodes)
 
 
 def _opening(gate: NodeProto, x: str, channels: int) -> Iterator[NodeProto]:

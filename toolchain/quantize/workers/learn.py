@@ -6,12 +6,13 @@ from pathlib import Path
 
 from toolchain.quantize.effort import EFFORTS
 from toolchain.quantize.requests import Learn
-from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.learning.distillation import distilled
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
 from toolchain.quantize.workers.proxy_loss import ProxyLoss, parted
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.search import COSTLY, Proposal, judged
+from toolchain.quantize.workers.storing import read_candidate
+from toolchain.records.files import ModelFiles
 from toolchain.records.score import Recovery
 
 
@@ -21,7 +22,7 @@ def learn(out: Path, request: Learn) -> str:
     (fitting, checking), settings = parts, Settings(request.seed, EFFORTS[request.effort].learning)
     pictures = {each.name for each in request.model.contract.inputs if each.picture}
     try:
-        learned = distilled(Candidate.stored_in(request.so_far), fitting, pictures, settings)
+        learned = distilled(read_candidate(ModelFiles(request.quantized | request.so_far)), fitting, pictures, settings)
     except UnlearnableError as reason:
         _keep(out, request, replace(before, not_learned=str(reason)))
         return f"nothing learned: {reason}"
@@ -35,7 +36,7 @@ def learn(out: Path, request: Learn) -> str:
         return f"loss {trial.loss:.3f} against {before.loss:.3f} without, so not kept"
     collapsed = proxy.collapsed_channels(estimate)
     replace(tried, loss=trial.loss, loss_bound=estimate.bound, collapsed_channels=collapsed, rescaled=True).save(out)
-    return f"loss {before.loss:.3f} to {trial.loss:.3f}, {save(out, learned, checking)}"
+    return f"loss {before.loss:.3f} to {trial.loss:.3f}, {save(out, learned, checking.contract)}"
 
 
 def _keep(out: Path, request: Learn, recovery: Recovery) -> None:

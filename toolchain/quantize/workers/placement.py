@@ -1,33 +1,51 @@
-"""Where `write_qdq` will round, and with whose range."""
+"""Where a graph is rounded: which nodes compute in integers, which tensors have a grid, and whose grid each has."""
 
-from dataclasses import dataclass
+from collections.abc import Set
+
+from onnx import GraphProto, NodeProto
 
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.selection import activations_read, int8_nodes, is_fused, keeps_range
+from toolchain.records.codec import Record
+from toolchain.records.scheme import QuantScheme
 
 
-@dataclass(frozen=True)
-class Placement:
-    int8: frozenset[str]  # nodes
-    on_writing: tuple[str, ...]  # tensors that every reader gets rounded
-    on_reading: tuple[str, ...]  # from an input or a float node: only int8 nodes get these rounded
-    owners: dict[str, str]  # a rounded tensor, and the one whose range it has
+class Rounding(Record, kw_only=True):
+    owner: str  # the tensor whose grid it has, which is often itself
+    on_reading: bool = False  # it comes from an input or a float node, and only integer nodes get it rounded
 
-    @classmethod
-    def of(cls, candidate: Candidate) -> "Placement":
-        graph, index = candidate.floats.graph, Index(candidate.floats.graph)
-        int8 = int8_nodes(graph, index, candidate.recipe.float_nodes)
-        on_writing, on_reading, owners = [], [], dict[str, str]()
-        for node in (node for node in graph.node if node.name in int8):
-            read = activations_read(node, index)
-            for name in read:
-                if name not in owners and not is_fused(name, index, int8):
-                    on_reading.append(name)
-                    owners[name] = name
-            inherits = keeps_range(node, candidate.recipe.scheme.shared_scale_ops)
-            for name in node.output:
-                if index.is_float(name) and not is_fused(name, index, int8):
-                    on_writing.append(name)
-                    owners[name] = owners.get(read[0], name) if inherits else name
-        return cls(frozenset(int8), tuple(on_writing), tuple(on_reading), owners)
+
+def roundings(graph: GraphProto, index: Index, scheme: QuantScheme, integer_nodes: Set[str]) -> dict[str, Rounding]:
+    """Lists the tensors that are rounded, in the graph's order."""
+    found: dict[str, Rounding] = {}
+    nodes = [node for node in graph.node if node.name in integer_nodes]
+    for node in nodes:
+        read = activations_read(node, index)
+        for name in read:
+            if name not in found and not is_fused(name, index, scheme, integer_nodes):
+                found[name] = Rounding(owner=name, on_reading=True)
+        inherited = found.get(read[0]) if keeps_range(node, scheme.shared_scale_ops) else None
+        for name in node.output:
+            if index.is_float(name) and not is_fused(name, index, scheme, integer_nodes):
+                found[name] = Rounding(owner=inherited.owner if inherited else name)
+    for node in nodes:
+        if node.op_type in scheme.joined_scale_ops:
+            found = _joined(node, index, found)
+    return found
+
+
+def placed(graph: GraphProto, scheme: QuantScheme, float_nodes: Set[str]) -> tuple[frozenset[str], dict[str, Rounding]]:
+    """Gives the integer nodes and the rounded tensors of a graph in which these nodes must stay in float."""
+    index = Index(graph)
+    integer_nodes = frozenset(int8_nodes(graph, index, float_nodes))
+    return integer_nodes, roundings(graph, index, scheme, integer_nodes)
+
+
+def _joined(node: NodeProto, index: Index, found: dict[str, Rounding]) -> dict[str, Rounding]:
+    """Gives one grid to a node's output and to all that shares a grid with one of its inputs."""
+    owners = {found[name].owner for name in activations_read(node, index) if name in found}
+    owner = found[node.output[0]].owner
+    return {
+        name: Rounding(owner=owner, on_reading=each.on_reading) if each.owner in owners else each
+        for name, each in found.items()
+    }

@@ -14,14 +14,20 @@ from onnx import GraphProto
 from toolchain.data.workers.feed import pixel_ranges
 from toolchain.errors import BuildError, abbreviate
 from toolchain.onnx_graph.cost import float_mac_share
-from toolchain.onnx_graph.files import read_parts, write_parts
+from toolchain.onnx_graph.files import read_parts
 from toolchain.onnx_graph.heads import SELECTING
 from toolchain.onnx_graph.index import Index, prune, redirect, with_shapes
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
 from toolchain.quantize.requests import CompleteQat
-from toolchain.quantize.workers.qdq import Range, Recipe, write_qdq
+from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.grids import Grid, Range
+from toolchain.quantize.workers.layers import layers_of
+from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.selection import activations_read, int8_nodes, is_fused
 from toolchain.quantize.workers.unpacking import params_of
+from toolchain.quantize.workers.weights import Weights, nearest
+from toolchain.records.scheme import QuantScheme
 
 # Their outputs lie within their inputs' range, and the reverse is a fair rule for those that clamp or select.
 BOUNDED = (*SELECTING, "AveragePool", "GlobalAveragePool", "ReduceMean", "Concat", "Resize", "Pad", "Relu", "Clip")
@@ -42,16 +48,27 @@ def complete(out: Path, request: CompleteQat) -> str:
             ranges = dict.fromkeys(activations_read(node, index), ranges[node.output[0]]) | ranges
 
     float_nodes: set[str] = set()
-    while unscaled := _unscaled(graph, index, float_nodes, ranges):
+    while unscaled := _unscaled(graph, request.scheme, float_nodes, ranges):
         float_nodes |= unscaled
-    quantized = write_qdq(floats, Recipe(ranges, frozenset(float_nodes), request.scheme, keep_grids=True))
-    if float_mac_share(quantized) == 1:
+    encodings = Encodings.of(graph, ranges, scheme=request.scheme, float_nodes=float_nodes)
+    candidate = Candidate(floats, encodings, tail).with_weights(_trained_weights(graph, request.scheme))
+    if float_mac_share(candidate.quantized()) == 1:
         raise BuildError(
             f"The model is only partly quantized: {abbreviate(sorted(float_nodes))} lack scales.",
             "Name the float model, and a `calibration` set.",
         )
-    write_parts(out, quantized, tail, request.model.contract)
-    return f"its own scales, {1 - float_mac_share(quantized):.1%} of multiply-adds in int8"
+    return f"its own scales, {save(out, candidate, request.model.contract)}"
+
+
+def _trained_weights(graph: GraphProto, scheme: QuantScheme) -> dict[str, Weights]:
+    """Keeps the grid of each layer whose weights lie on one."""
+    index = Index(graph)
+    found = {}
+    for name, layer in layers_of(graph, index).items():
+        values = index.constant(layer.node.input[1])
+        if values is not None and (grid := Grid.under(values)):
+            found[name] = nearest(layer, index, scheme, grid=grid)
+    return found
 
 
 def take_ranges(graph: GraphProto) -> dict[str, Range]:
@@ -73,12 +90,13 @@ def take_ranges(graph: GraphProto) -> dict[str, Range]:
     return ranges
 
 
-def _unscaled(graph: GraphProto, index: Index, float_nodes: set[str], ranges: Mapping[str, Range]) -> set[str]:
+def _unscaled(graph: GraphProto, scheme: QuantScheme, float_nodes: set[str], ranges: Mapping[str, Range]) -> set[str]:
+    index = Index(graph)
     int8 = int8_nodes(graph, index, float_nodes)
     return {
         node.name
         for node in graph.node
         if node.name in int8
         for name in (*activations_read(node, index), *filter(index.is_float, node.output))
-        if name not in ranges and not is_fused(name, index, int8)
+        if name not in ranges and not is_fused(name, index, scheme, int8)
     }

@@ -13,6 +13,8 @@ from toolchain.quantize.workers.proxy_loss import ProxyLoss, parted
 from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.search import Remedy, Search
+from toolchain.quantize.workers.storing import write_candidate
+from toolchain.records.files import ENCODINGS
 
 # From the cheapest to the dearest. Learning comes after these, in a step of its own.
 REMEDIES: tuple[Remedy, ...] = (
@@ -27,7 +29,7 @@ REMEDIES: tuple[Remedy, ...] = (
 def quantize(out: Path, request: Quantize) -> str:
     if not request.recover or not (parts := parted(request)):
         feed = Feed(request.samples, request.model.contract)
-        return f"{request.method or 'minmax'}, {save(out, calibrated(request, feed)[0], feed)}"
+        return f"{request.method or 'minmax'}, {save(out, calibrated(request, feed)[0], feed.contract)}"
 
     (fitting, checking), effort = parts, EFFORTS[request.effort]
     plain, calibration = calibrated(request, fitting)
@@ -46,9 +48,10 @@ def quantize(out: Path, request: Quantize) -> str:
     if effort.learning and not recovery.is_good:
         try:
             Budget.of(search.best, Settings(request.seed, effort.learning))  # or PyTorch would be installed in vain
-            search.best.store(out / Learn.SO_FAR)
+            (out / Learn.SO_FAR).mkdir()
+            write_candidate(out / Learn.SO_FAR / ENCODINGS, search.best, exact=True)
         except UnlearnableError as reason:
             recovery = replace(recovery, not_learned=str(reason))
     recovery.save(out)
     kept = f"{sum(each.kept for each in recovery.remedies)} of {len(recovery.remedies)} remedies"
-    return f"loss {recovery.plain_loss:.3f} to {recovery.loss:.3f} with {kept}, {save(out, search.best, checking)}"
+    return f"loss {recovery.plain_loss:.3f} to {recovery.loss:.3f} with {kept}, {save(out, search.best, checking.contract)}"

@@ -26,6 +26,7 @@ class Proposal:
     candidate: Candidate
     least_gain: float = FREE
     statistics: Mapping[str, Statistics] = field(default_factory=dict)  # of the tensors that it changes
+    winners: Mapping[str, str] = field(default_factory=dict)
 
 
 class Remedy(Protocol):
@@ -46,6 +47,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self.best = self.plain
+        self.winners: dict[str, str] = {}
         self.estimate: Estimate = self.proxy.estimate(self.plain)
         self._plain_loss, self._trials = self.estimate.loss, list[RemedyTrial]()
         self._worst: dict[str, float] = {}
@@ -62,14 +64,14 @@ class Search:
             self._try(proposal)
 
     def recovery(self) -> Recovery:
-        winners = self.best.winners or dict.fromkeys(self.plain.recipe.ranges, self.method or "minmax")
+        winners = self.winners or dict.fromkeys(self.plain.encodings.grids, self.method or "minmax")
         return Recovery(
             plain_loss=self._plain_loss,
             loss=self.estimate.loss,
             good_loss=self.proxy.good,
             float_budget=self.budget,
             remedies=self._trials,
-            worst_layers=[layer for layer in self._worst if layer not in self.best.recipe.float_nodes][:5],
+            worst_layers=[layer for layer in self._worst if layer not in self.best.encodings.float_nodes][:5],
             collapsed_channels=[] if self.is_good else self.proxy.collapsed_channels(self.estimate),
             rescaled=self.best.rescaled,
             loss_bound=self.estimate.bound,
@@ -100,6 +102,7 @@ class Search:
         print(trial)
         if trial.kept:
             self.best, self.estimate = proposal.candidate, estimate
+            self.winners.update(proposal.winners)
             self.statistics.update(proposal.statistics)
 
 

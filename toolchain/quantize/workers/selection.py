@@ -8,6 +8,7 @@ from onnx import GraphProto, NodeProto
 from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.heads import SELECTING
 from toolchain.onnx_graph.index import Index, attribute
+from toolchain.records.scheme import QuantScheme
 
 WEIGHTED = MULTIPLYING
 COMBINING = ("Add", "Sub", "Mul", "Concat")
@@ -43,12 +44,13 @@ def activations_read(node: NodeProto, index: Index) -> list[str]:
     return [name for name in operands if name not in index.constants and index.is_float(name)]
 
 
-def is_fused(tensor: str, index: Index, int8: Set[str]) -> bool:
-    """Accelerators apply a ReLU to the accumulator, so the tensor before it is never rounded."""
-    writer, reader = index.producer.get(tensor), index.only_consumer(tensor)
-    if writer is None or reader is None or not {writer.name, reader.name} <= int8:
+def is_fused(tensor: str, index: Index, scheme: QuantScheme, integer_nodes: Set[str]) -> bool:
+    """Tells whether a tensor lies inside one layer of the chip, where it is never rounded."""
+    writer = index.producer.get(tensor)
+    reader = index.only_consumer(tensor)
+    if writer is None or reader is None or not {writer.name, reader.name} <= integer_nodes:
         return False
-    return writer.op_type in (*WEIGHTED, "Add") and reader.op_type in ("Relu", "Clip")
+    return scheme.fuses(writer.op_type, reader.op_type)
 
 
 def keeps_range(node: NodeProto, shared_scale_ops: Container[str] = ()) -> bool:

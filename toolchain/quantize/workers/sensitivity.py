@@ -22,13 +22,15 @@ def suspects(candidate: Candidate, statistics: Mapping[str, Statistics], effort:
     graph, index = candidate.floats.graph, Index(candidate.floats.graph)
 
     def coarseness(tensor: str) -> float:
-        if tensor not in statistics or tensor not in candidate.recipe.ranges:
+        if tensor not in statistics or tensor not in candidate.encodings.grids:
             return 0.0
-        low, high = candidate.recipe.ranges[tensor]
+        low, high = candidate.encodings.grids[tensor].range
         spans = (statistics[tensor].channel_high - statistics[tensor].channel_low).astype(np.float64)
         return round(float(np.mean(np.minimum((high - low) / spans[spans > 0], 255))), 1) if spans.any() else 0.0
 
-    layers = [node for node in graph.node if node.op_type in WEIGHTED and node.name not in candidate.recipe.float_nodes]
+    layers = [
+        node for node in graph.node if node.op_type in WEIGHTED and node.name in candidate.encodings.integer_nodes
+    ]
     layers.sort(key=lambda node: -max(map(coarseness, (*node.input[:2], node.output[0]))))
     affordable = AFFORDABLE_MACS / (SAMPLES * max(1, sum(macs_of(node, index) for node in graph.node)))
     return [node.name for node in layers[: int(effort * np.clip(affordable, FEWEST, MOST))]]

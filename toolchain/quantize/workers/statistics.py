@@ -10,7 +10,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.activations import activations
-from toolchain.quantize.workers.qdq import Range
+from toolchain.quantize.workers.grids import Range
 
 # A value's bin is the top of its float32: its sign, its exponent and five bits. So no range must be known first.
 DROPPED_BITS = 18

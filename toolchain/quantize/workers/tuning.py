@@ -1,7 +1,7 @@
 """Neural Compressor's accuracy-aware tuning, with each trial written and scored as the real model will be."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,23 @@ from toolchain.quantize.requests import QuantizeTuned
 from toolchain.quantize.workers.baseline import calibrated, float_budget
 from toolchain.quantize.workers.calibration import Calibration
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.qdq import Recipe, write_qdq
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.validate.workers.evaluator import Evaluator
 
 DEFAULT_RELATIVE_LOSS = 0.01
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What one of Neural Compressor's proposals changes of the plain quantization."""
+
+    float_nodes: frozenset[str]
+    methods: Mapping[str, str]  # the calibrator of each tensor that has another than min-max
+
+    def applied_to(self, plain: Candidate, calibration: Calibration) -> Candidate:
+        ranges = {tensor: calibration.ranges(method)[tensor] for tensor, method in self.methods.items()}
+        return plain.with_ranges(ranges).with_float_nodes(self.float_nodes)
 
 
 class Loader:
@@ -47,27 +58,29 @@ def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
         return evaluator.score(run_tail(plain.tail, Session(trial).outputs_for(feed))).headline
 
     recipe, summary = tune(plain, calibration, feed, score, request)
-    return f"{summary}, {save(out, replace(plain, recipe=recipe), feed)}"
+    return f"{summary}, {save(out, recipe.applied_to(plain, calibration), feed.contract)}"
 
 
 def tune(
     plain: Candidate, calibration: Calibration, feed: Feed, score: Callable[[ModelProto], float], request: QuantizeTuned
 ) -> tuple[Recipe, str]:
     """The first recipe that meets the criterion within the budget, and a summary of the search."""
-    model, start, baseline = plain.floats, plain.recipe, score(plain.floats)
+    model = plain.floats
+    start = Recipe(float_nodes=plain.encodings.float_nodes, methods={})
+    baseline = score(model)
     budget = float_budget(request, model)
     relative = request.relative if request.relative is not None else DEFAULT_RELATIVE_LOSS
     allowed = request.absolute if request.absolute is not None else relative * baseline
     trials: list[tuple[Recipe, float]] = []
     crashes: list[Exception] = []
-    most_in_float = max(budget, float_mac_share(write_qdq(model, start)))  # the user's own choices stand
+    most_in_float = max(budget, float_mac_share(plain.quantized()))  # the user's own choices stand
     too_dear: list[Recipe] = []
 
     def attempt(recipe: Recipe) -> float:
         known = [value for tried, value in trials if tried == recipe]
         if known or len(trials) == request.max_trials:
             return known[0] if known else 0.0
-        trial = write_qdq(model, recipe)
+        trial = recipe.applied_to(plain, calibration).quantized()
         if float_mac_share(trial) > most_in_float:
             too_dear.append(recipe)
             return 0.0
@@ -83,8 +96,8 @@ def tune(
 
         class Adaptor(ONNXRUNTIMEAdaptor):  # type: ignore[misc]
             def quantize(self, tune_cfg: Mapping[str, Any], *_: Any, **__: Any) -> Any:
-                proposals.append(_as_recipe(tune_cfg["op"], model, start, calibration))
-                return ONNXModel(write_qdq(model, proposals[-1]))
+                proposals.append(_as_recipe(tune_cfg["op"], plain))
+                return ONNXModel(proposals[-1].applied_to(plain, calibration).quantized())
 
         def evaluate(_: ModelProto) -> float:
             try:
@@ -126,12 +139,12 @@ def _config(allowed: float, max_trials: int) -> Any:
     )
 
 
-def _as_recipe(
-    choices: Mapping[tuple[str, str], Any], model: ModelProto, start: Recipe, calibration: Calibration
-) -> Recipe:
+def _as_recipe(choices: Mapping[tuple[str, str], Any], plain: Candidate) -> Recipe:
     """A trial's choices for the multiplying nodes: which stay in float, and how their outputs are calibrated."""
-    index, nodes = Index(model.graph), {node.name: node for node in model.graph.node}
-    ranges, float_nodes = dict(start.ranges), set(start.float_nodes)
+    index = Index(plain.floats.graph)
+    nodes = {node.name: node for node in plain.floats.graph.node}
+    float_nodes = set(plain.encodings.float_nodes)
+    methods = {}
     for (name, op_type), choice in choices.items():
         if op_type not in WEIGHTED or name not in nodes:
             continue
@@ -140,6 +153,6 @@ def _as_recipe(
         elif (method := choice["activation"].get("algorithm", "minmax")) != "minmax":
             output = nodes[name].output[0]
             for tensor in (output, *(reader.output[0] for reader in index.consumers[output])):
-                if tensor in ranges:
-                    ranges[tensor] = calibration.ranges(method)[tensor]
-    return replace(start, ranges=ranges, float_nodes=frozenset(float_nodes))
+                if tensor in plain.encodings.grids:
+                    methods[tensor] = method
+    return Recipe(float_nodes=frozenset(float_nodes), methods=methods)

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from toolchain.onnx_graph.index import Index, attribute, copy_of, prune, redirect, replace_all, with_shapes
-from toolchain.quantize.workers.qdq import QuantParams, Range
+from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.selection import WEIGHTED
 
 ROUNDING = ("QuantizeLinear", "DequantizeLinear")
@@ -17,7 +17,7 @@ CLAMPING = ("Relu", "Clip")  # applied to the accumulator, so the tensor before 
 class Unpacked:
     floats: ModelProto  # with the rounded weights, and the tensors' names as the QDQ graph has them
     ranges: dict[str, Range]
-    weights: dict[str, QuantParams]
+    weights: dict[str, Grid]
     int8_nodes: frozenset[str]
 
 
@@ -73,7 +73,7 @@ def nodes_in_int8(graph: GraphProto) -> frozenset[str]:
     return frozenset(found)
 
 
-def _fold_weights(graph: GraphProto) -> dict[str, QuantParams]:
+def _fold_weights(graph: GraphProto) -> dict[str, Grid]:
     index, grids = Index(graph), {}
     for node in (node for node in graph.node if node.op_type == "DequantizeLinear"):
         integers = index.constant(node.input[0])
@@ -109,7 +109,7 @@ def _remove_pairs(graph: GraphProto) -> dict[str, Range]:
     return ranges
 
 
-def _pair_ending_in(node: NodeProto, index: Index) -> tuple[NodeProto, QuantParams] | None:
+def _pair_ending_in(node: NodeProto, index: Index) -> tuple[NodeProto, Grid] | None:
     """The Q before this DQ, and their one scale."""
     quantize = index.producer.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
     if quantize is None or quantize.op_type != "QuantizeLinear":
@@ -118,9 +118,9 @@ def _pair_ending_in(node: NodeProto, index: Index) -> tuple[NodeProto, QuantPara
     return (quantize, grid) if grid and grid.scale.size == 1 else None
 
 
-def params_of(node: NodeProto, index: Index, usual: np.dtype[np.generic]) -> QuantParams | None:
+def params_of(node: NodeProto, index: Index, usual: np.dtype[np.generic]) -> Grid | None:
     scale = index.constant(node.input[1])
     if scale is None:
         return None
     zero_point = index.constant(node.input[2]) if any(node.input[2:]) else np.zeros(scale.shape, usual)
-    return None if zero_point is None else QuantParams(scale, zero_point)
+    return None if zero_point is None else Grid(scale, zero_point)

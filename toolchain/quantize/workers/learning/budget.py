@@ -7,7 +7,6 @@ from toolchain.onnx_graph.cost import macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
-from toolchain.quantize.workers.placement import Placement
 
 # In multiply-adds that take as long. Mobile networks spend their time on activations, not on products.
 PER_ACTIVATION, PER_WEIGHT, PER_NODE = 100, 150, 4e6
@@ -25,9 +24,9 @@ class Budget:
     @classmethod
     def of(cls, candidate: Candidate, settings: Settings) -> "Budget":
         """Raises `UnlearnableError` for all that can be told without PyTorch."""
-        if candidate.recipe.keep_grids or not Placement.of(candidate).owners:
+        if not candidate.encodings.rounded:
             raise UnlearnableError("there is no rounding left to choose")
-        if candidate.recipe.scheme.activation_bits != 8:
+        if candidate.encodings.scheme.activation_bits != 8 or candidate.encodings.scheme.wide_ops:
             raise UnlearnableError("only 8-bit activations are learned")
         graph, index = candidate.floats.graph, Index(candidate.floats.graph)
         activations = sum(math.prod(size or 1 for size in index.shape(name)) for name in index.producer)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from toolchain.quantize.workers.qdq import Range
+from toolchain.quantize.workers.grids import Range
 
 
 class Ranges:
@@ -21,7 +21,7 @@ class Ranges:
         return {name: (low, high) for name, (low, high) in zip(self._names, self._ends().tolist(), strict=True)}
 
     def grids(self) -> dict[str, Tensor]:
-        """The lowest and the highest real value of each, as `QuantParams.spanning` will place them."""
+        """The lowest and the highest real value of each, as `Grid.spanning` will place them."""
         low, high = self._ends().unbind(1)
         step = torch.maximum(-low, high) / 127 if self._symmetric else (high - low) / 255
         step = torch.where(step > 0, step, 1.0)

@@ -11,10 +11,9 @@ from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import gated_tensors, live_span, opened
+from toolchain.quantize.workers.grids import Range
 from toolchain.quantize.workers.groups import Group, groups_of
 from toolchain.quantize.workers.learning.survey import Channels
-from toolchain.quantize.workers.placement import Placement
-from toolchain.quantize.workers.qdq import Range
 
 LEAST_LOGARITHM = -6.0  # of a share
 SLACK = 0.25  # more noise than the least, which buys the channels that matter little some room for unseen images
@@ -37,7 +36,7 @@ def start_from(candidate: Candidate, surveyed: Mapping[str, Channels], most_gate
     gates = _gates_worth_opening(candidate, channels, pinned)[:most_gates]
     result = opened(candidate, gates)
 
-    ranges, after = dict(result.recipe.ranges), Index(result.floats.graph)
+    ranges, after = {name: grid.range for name, grid in result.encodings.grids.items()}, Index(result.floats.graph)
     for name, (low, high) in ranges.items():
         floor, ceiling = live_span(name, after)
         ranges[name] = max(low, floor), min(high, ceiling)
@@ -45,7 +44,7 @@ def start_from(candidate: Candidate, surveyed: Mapping[str, Channels], most_gate
     for group, each in shares.items():
         ranges |= {name: _span(channels[name], each) for name in group}
     channels |= {f"{x}/true": channels[x] for x in gates}
-    return Start(result.with_recipe(ranges=ranges), shares, channels, pinned)
+    return Start(result.with_ranges(ranges), shares, channels, pinned)
 
 
 def noise(channels: Channels, shares: Tensor | float = 1.0) -> float:
@@ -57,7 +56,7 @@ def noise(channels: Channels, shares: Tensor | float = 1.0) -> float:
 def _gates_worth_opening(candidate: Candidate, channels: Mapping[str, Channels], pinned: frozenset[str]) -> list[str]:
     """The best first."""
     gated = gated_tensors(candidate.floats.graph)
-    rounded = [name for name in Placement.of(candidate).owners if name in channels]
+    rounded = [name for name in candidate.encodings.rounded if name in channels]
     gains, left = {}, sum(noise(channels[name]) for name in rounded)
     for group, shares in _all_shares(opened(candidate, gated), channels, pinned).items():
         gain = sum(noise(channels[name]) - noise(channels[name], shares) for name in group if name in rounded)
@@ -68,7 +67,7 @@ def _gates_worth_opening(candidate: Candidate, channels: Mapping[str, Channels],
 
 
 def _all_shares(candidate: Candidate, channels: Mapping[str, Channels], pinned: frozenset[str]) -> dict[Group, Tensor]:
-    index, rounded, found = Index(candidate.floats.graph), Placement.of(candidate).owners, {}
+    index, rounded, found = Index(candidate.floats.graph), candidate.encodings.rounded, {}
     for group in groups_of(candidate.floats.graph):
         if pinned.isdisjoint(group) and channels.keys() >= set(group) and not rounded.keys().isdisjoint(group):
             found[group] = _shares([channels[name] for name in group if name in rounded])

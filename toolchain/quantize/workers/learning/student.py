@@ -1,7 +1,6 @@
 """The int8 graph as `write_qdq` will write it, with all that can be learned about it."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import torch
 from onnx import NodeProto, numpy_helper
@@ -14,24 +13,24 @@ from toolchain.quantize.workers.learning.program import Program, Values
 from toolchain.quantize.workers.learning.rounding import Ranges, rounded
 from toolchain.quantize.workers.learning.start import Start
 from toolchain.quantize.workers.learning.weights import Weights
-from toolchain.quantize.workers.placement import Placement
-from toolchain.quantize.workers.qdq import QuantParams
-from toolchain.quantize.workers.selection import COMBINING, WEIGHTED
 
 
 class Student(Program):
     def __init__(self, start: Start) -> None:
         super().__init__(start.candidate.floats)
-        self._candidate, self._placement = start.candidate, Placement.of(start.candidate)
-        graph, recipe = start.candidate.floats.graph, start.candidate.recipe
-        self._on_writing, self._on_reading = set(self._placement.on_writing), set(self._placement.on_reading)
+        self._candidate = start.candidate
+        self._encodings = encodings = start.candidate.encodings
+        graph = start.candidate.floats.graph
+        self._on_reading = {name for name, each in encodings.rounded.items() if each.on_reading}
+        self._on_writing = encodings.rounded.keys() - self._on_reading
 
-        owned = {name: recipe.ranges[name] for name in self._placement.owners.values()}
-        pinned = frozenset(owner for name, owner in self._placement.owners.items() if name in start.pinned)
-        self.ranges = Ranges(owned, pinned, recipe.scheme.symmetric)
+        owned = {each.owner: encodings.grid_of(name).range for name, each in encodings.rounded.items()}
+        pinned = frozenset(each.owner for name, each in encodings.rounded.items() if name in start.pinned)
+        self.ranges = Ranges(owned, pinned, encodings.scheme.symmetric)
         self.share_growth = {group: torch.zeros_like(each, requires_grad=True) for group, each in start.shares.items()}
         self._shares = {name: each for group, each in start.shares.items() for name in group}
-        layers = layers_of(graph, Index(graph)).items()
+        self._index = Index(graph)
+        layers = layers_of(graph, self._index).items()
         self.layers = {name: Weights(layer, self.constants, self._shares, start) for name, layer in layers}
         self._stored = {node.name: self._rounded_constants(node) for node in graph.node}
         self._grids: Values = {}
@@ -49,13 +48,13 @@ class Student(Program):
             each.requires_grad_(False)
         growth = self._current_growth()
         for name, layer in self.layers.items():
-            layer.settle(growth, name in self._placement.int8)
+            layer.settle(growth, name in self._encodings.integer_nodes)
 
     def candidate(self) -> Candidate:
         model, growth = copy_of(self._candidate.floats), self._current_growth()
         learned: Values = {}
         for node in (node for node in model.graph.node if node.name in self.layers):
-            operands = self.layers[node.name].operands(growth, node.name in self._placement.int8)
+            operands = self.layers[node.name].operands(growth, node.name in self._encodings.integer_nodes)
             names = [f"{node.name}/learned{position}" for position in range(1, len(operands) + 1)]
             replace_all(node.input, [node.input[0], *names, *node.input[len(names) + 1 :]])
             learned |= zip(names, operands, strict=True)
@@ -63,14 +62,13 @@ class Student(Program):
         made = [numpy_helper.from_array(each.detach().numpy(), name) for name, each in learned.items()]
         replace_all(model.graph.initializer, kept + made)
         prune(model.graph)
-        ranges = {**self._candidate.recipe.ranges, **self.ranges.current()}
-        return replace(self._candidate, floats=with_shapes(model)).with_recipe(ranges=ranges, shifts={})
+        return self._candidate.with_graph(with_shapes(model)).with_ranges(self.ranges.current())
 
     def _operands(self, node: NodeProto, values: Values) -> list[Tensor | None]:
-        operands, in_int8 = super()._operands(node, values), node.name in self._placement.int8
+        operands, in_int8 = super()._operands(node, values), node.name in self._encodings.integer_nodes
         for position, name in enumerate(node.input if in_int8 else ()):
             if name in self._on_reading:
-                operands[position] = rounded(values[name], self._grids[name])
+                operands[position] = rounded(values[name], self._grids[self._encodings.rounded[name].owner])
         for position, constant in self._stored[node.name].items():
             operands[position] = constant
         if node.name in self.layers:
@@ -79,7 +77,7 @@ class Student(Program):
         return operands
 
     def _result(self, name: str, value: Tensor) -> Tensor:
-        return rounded(value, self._grids[self._placement.owners[name]]) if name in self._on_writing else value
+        return rounded(value, self._grids[self._encodings.rounded[name].owner]) if name in self._on_writing else value
 
     def _current_growth(self) -> Values:
         factors = {group: each.exp() for group, each in self.share_growth.items()}
@@ -92,15 +90,7 @@ class Student(Program):
 
     def _rounded_constants(self, node: NodeProto) -> dict[int, Tensor]:
         """Those that are no layer's weights, by position."""
-        if (
-            node.name not in self._placement.int8
-            or node.name in self.layers
-            or node.op_type not in WEIGHTED + COMBINING
-        ):
+        if node.name not in self._encodings.integer_nodes or node.name in self.layers:
             return {}
-        found = {}
-        for position, name in enumerate(node.input[: 2 if node.op_type in WEIGHTED else None]):
-            if (values := self.constants.get(name)) is not None:
-                grid = QuantParams.spanning(float(values.min()), float(values.max()), self._candidate.recipe.scheme)
-                found[position] = rounded(values, torch.tensor([float(end) for end in grid.ends]))
-        return found
+        constants = self._encodings.constants_of(node, self._index)
+        return {position: torch.tensor(each.values) for position, each in constants.items()}

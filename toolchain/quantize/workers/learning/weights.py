@@ -15,7 +15,7 @@ from toolchain.quantize.workers.learning.start import Start
 class Weights:
     def __init__(self, layer: Layer, constants: Values, shares: Values, start: Start) -> None:
         """`shares` are each tensor's at the start."""
-        self._layer, node, scheme = layer, layer.node, start.candidate.recipe.scheme
+        self._layer, node, scheme = layer, layer.node, start.candidate.encodings.scheme
         self._axis = layer.output_axis if scheme.per_channel else None
         self._rounded = partial(rounded_weights, axis=self._axis, largest=scheme.largest_weight)
         self._first_shares = shares

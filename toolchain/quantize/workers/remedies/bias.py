@@ -1,6 +1,7 @@
 """Cancels the steady shift that rounding a layer's weights adds to its outputs."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from onnx import NodeProto
@@ -20,25 +21,28 @@ def correct_biases(search: Search) -> Iterator[Proposal]:
 
 def with_corrected_biases(candidate: Candidate, statistics: Mapping[str, Statistics]) -> Candidate:
     """A correction holds for the weights as they are rounded now, so this comes after equalisation."""
-    index, rounded = Index(candidate.floats.graph), Index(candidate.quantized().graph)
-    shifts = {}
+    index = Index(candidate.floats.graph)
+    corrected = {}
     for node in candidate.floats.graph.node:
         if node.op_type not in ("Conv", "Gemm") or node.input[0] not in statistics:
             continue
-        weights = index.constant(node.input[1])
-        integers, scale = (rounded.constant(f"{node.name}/operand1/{part}") for part in ("int", "scale"))
-        if weights is None or integers is None or scale is None or not _is_usual(node, weights):
+        exact = index.constant(node.input[1])
+        weights = candidate.encodings.weights.get(node.name)
+        if exact is None or weights is None or not _is_usual(node, exact):
             continue
+        if weights.bias is None and any(node.input[2:]):
+            continue
+        error = weights.kernel.values.astype(np.float64) - exact
         if node.op_type == "Gemm" and not attribute(node, "transB"):
-            weights, integers = weights.T, integers.T
-        weights, integers = (each.reshape(*each.shape[:2], -1) for each in (weights, integers))
-        error = (integers * scale.astype(np.float64).reshape(-1, 1, 1) - weights).sum(2)
+            error = error.T
+        error = error.reshape(*error.shape[:2], -1).sum(2)
 
         means, groups = statistics[node.input[0]].channel_mean, attribute(node, "group", 1)
         step = 2.0 ** (np.frexp(np.abs(means).max())[1] - MEAN_BITS)
-        means = (np.round(means / step) * step).reshape(groups, -1).repeat(len(weights) // groups, axis=0)
-        shifts[node.name] = tuple((error * means).sum(1).tolist())
-    return candidate.with_recipe(shifts=shifts)
+        means = (np.round(means / step) * step).reshape(groups, -1).repeat(len(error) // groups, axis=0)
+        bias = index.constant(node.input[2]) if any(node.input[2:]) else 0.0
+        corrected[node.name] = replace(weights, bias=bias - (error * means).sum(1))
+    return candidate.with_weights(corrected)
 
 
 def _is_usual(node: NodeProto, weights: Array) -> bool:

@@ -14,7 +14,6 @@ from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import gated_tensors, live_span, opened
 from toolchain.quantize.workers.groups import Group, groups_of
 from toolchain.quantize.workers.layers import layers_of, rescaled
-from toolchain.quantize.workers.placement import Placement
 from toolchain.quantize.workers.remedies.ranges import remeasured
 from toolchain.quantize.workers.search import COSTLY, Proposal, Search
 from toolchain.quantize.workers.statistics import Statistics
@@ -26,7 +25,7 @@ GATES_AT_ONCE = (2, 2, 4, 8)
 def where_free(search: Search) -> Iterator[Proposal]:
     if shares := Evening(search.best, search.statistics).shares:
         candidate = equalised(search.best, shares)
-        ranges, statistics = remeasured(candidate, [name for group in shares for name in group], search.feed)
+        ranges, statistics = remeasured(candidate, [name for group in shares for name in group], search)
         yield Proposal(f"equalising {len(shares)} layers", candidate.with_ranges(ranges), statistics=statistics)
 
 
@@ -44,7 +43,7 @@ def through_gates(search: Search) -> Iterator[Proposal]:
         shares = {group: evening.shares[group] for group in groups}
         return equalised(opened(search.best, [gates[group] for group in groups]), shares)
 
-    ranges, statistics = remeasured(opening(waiting), [name for group in waiting for name in group], search.feed)
+    ranges, statistics = remeasured(opening(waiting), [name for group in waiting for name in group], search)
     for count in GATES_AT_ONCE:
         some, waiting = waiting[:count], waiting[count:]
         tensors = [name for group in some for name in group]
@@ -57,7 +56,7 @@ def through_gates(search: Search) -> Iterator[Proposal]:
 
 def equalised(candidate: Candidate, shares: Mapping[Group, Array]) -> Candidate:
     by_tensor = {name: each for group, each in shares.items() for name in group}
-    return replace(candidate, floats=rescaled(candidate.floats, by_tensor), rescaled=True)
+    return replace(candidate.with_graph(rescaled(candidate.floats, by_tensor)), rescaled=True)
 
 
 class Evening:
@@ -65,8 +64,8 @@ class Evening:
 
     def __init__(self, candidate: Candidate, statistics: Mapping[str, Statistics]) -> None:
         graph = candidate.floats.graph
-        self._index, self._statistics, self._ranges = Index(graph), statistics, candidate.recipe.ranges
-        self._layers, rounded = layers_of(graph, self._index), Placement.of(candidate).owners.keys()
+        self._index, self._statistics, self._ranges = Index(graph), statistics, candidate.encodings.grids
+        self._layers, rounded = layers_of(graph, self._index), candidate.encodings.rounded.keys()
         groups = (each for each in groups_of(graph) if statistics.keys() >= set(each) and not rounded.isdisjoint(each))
         self.shares = {group: each for group in groups if ((each := self._shares(group)) < 1).any()}
 
@@ -79,7 +78,7 @@ class Evening:
                     layer, weights = self._layers[node.name], self._weights(node.name)
                     spared = layer.summed(weights**2 * layer.by_input(1 - self.shares[group] ** 2, weights))
                     spans = (after.channel_high - after.channel_low).astype(np.float64)
-                    noise = spared * np.ptp(self._ranges[name]) ** 2 / np.where(spans > 0, spans, np.inf) ** 2
+                    noise = spared * np.ptp(self._ranges[name].range) ** 2 / np.where(spans > 0, spans, np.inf) ** 2
                     gain += float(np.mean(noise.clip(max=255**2)))
         return float(f"{gain:.2g}")
 

@@ -8,7 +8,6 @@ from onnx import GraphProto
 from toolchain.onnx_graph.cost import mac_share, macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.placement import Placement
 from toolchain.quantize.workers.search import COSTLY, SWEEPING, Proposal, Search
 from toolchain.quantize.workers.selection import WEIGHTED
 
@@ -31,7 +30,7 @@ def leave_in_float(search: Search) -> Iterator[Proposal]:
     graph = search.best.floats.graph
     for op in ("Add", "Mul"):
         alike = search.best.leaving_in_float(*(node.name for node in graph.node if node.op_type == op))
-        if Placement.of(alike).int8 != Placement.of(search.best).int8:
+        if alike.encodings.integer_nodes != search.best.encodings.integer_nodes:
             yield Proposal(f"every {op} in float", alike, SWEEPING)
 
     while losses:
@@ -45,21 +44,25 @@ def leave_in_float(search: Search) -> Iterator[Proposal]:
         # The tensor between two layers is rounded unless both are in float.
         for group in dict.fromkeys([(layer,), (layer, *_next_layers(graph, layer))]):
             candidate = search.best.leaving_in_float(*group)
-            if candidate.recipe != search.best.recipe and float_share(candidate) <= search.budget:
+            if (
+                candidate.encodings.float_nodes != search.best.encodings.float_nodes
+                and float_share(candidate) <= search.budget
+            ):
                 yield Proposal(f"{' and '.join(group)} in float", candidate, COSTLY)
 
 
 def float_share(candidate: Candidate) -> float:
     graph = candidate.floats.graph
-    return mac_share((node for node in graph.node if node.name in candidate.recipe.float_nodes), graph)
+    return mac_share((node for node in graph.node if node.name in candidate.encodings.float_nodes), graph)
 
 
 def cost(candidate: Candidate) -> int:
     """Its work in float, and the conversions on the way there and back, in multiply-adds."""
-    graph, placement = candidate.floats.graph, Placement.of(candidate)
-    index, floats = Index(graph), [node for node in graph.node if node.name not in placement.int8]
-    converted = {name for node in floats for name in node.input}.intersection(placement.on_writing)
-    values = sum(math.prod(size or 1 for size in index.shape(name)) for name in (*converted, *placement.on_reading))
+    graph, placement = candidate.floats.graph, candidate.encodings
+    index, floats = Index(graph), [node for node in graph.node if node.name not in placement.integer_nodes]
+    converted = {name for node in floats for name in node.input}.intersection(placement.rounded)
+    converted |= {name for name, each in placement.rounded.items() if each.on_reading}
+    values = sum(math.prod(size or 1 for size in index.shape(name)) for name in converted)
     return sum(macs_of(node, index) for node in floats) + CONVERSION * values
 
 

@@ -7,7 +7,7 @@ from onnx import ModelProto, NodeProto
 
 from toolchain.onnx_graph.heads import decoding
 from toolchain.onnx_graph.index import Index, reads
-from toolchain.quantize.workers.qdq import Range
+from toolchain.quantize.workers.grids import Range
 from toolchain.quantize.workers.search import COSTLY, FREE, Proposal, Search
 from toolchain.sources.workers.cutting import move_to_tail
 
@@ -16,7 +16,7 @@ UNLIKE = 3  # times the range
 
 
 def separate_outputs(search: Search) -> Iterator[Proposal]:
-    nodes = mixed_joins(search.best.floats, search.best.recipe.ranges)
+    nodes = mixed_joins(search.best.floats, {name: grid.range for name, grid in search.best.encodings.grids.items()})
     return _spare(search, nodes, "joining outputs in float", "splitting outputs")
 
 
@@ -32,7 +32,7 @@ def _spare(search: Search, nodes: list[NodeProto], in_float: str, on_host: str) 
         yield Proposal(in_float, best.leaving_in_float(*(node.name for node in nodes)), COSTLY)
     elif nodes and can_move:
         head, tail = move_to_tail(best.floats, best.tail, nodes)
-        yield Proposal(on_host, replace(best, floats=head, tail=tail), FREE if search.host_first else COSTLY)
+        yield Proposal(on_host, replace(best.with_graph(head), tail=tail), FREE if search.host_first else COSTLY)
 
 
 def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProto]:

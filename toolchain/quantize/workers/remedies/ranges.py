@@ -1,20 +1,19 @@
 """Neural Compressor's calibrators and ours each propose a tensor's range. The least error on other images wins."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from onnx import ModelProto
 
 from toolchain.board.arrays import Array
-from toolchain.data.workers.feed import Feed
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.calibration import calibrated_range
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import live_span, within
-from toolchain.quantize.workers.qdq import Range, snapped
+from toolchain.quantize.workers.grids import Range, snapped
 from toolchain.quantize.workers.search import Proposal, Search
 from toolchain.quantize.workers.statistics import Histogram, Statistics, gather
 
@@ -46,25 +45,25 @@ CURVES: dict[tuple[str, ...], Curve] = {
 
 
 def choose_ranges(search: Search) -> Iterator[Proposal]:
-    best, steps = search.best, search.best.recipe.scheme.steps
+    best, steps = search.best, search.best.encodings.scheme.steps
     contests = contests_of(best.floats, search.statistics, steps)
     # KL is slow, so it competes where the choice matters most: where ours cuts off most of the range.
     slowly = sorted(contests, key=lambda name: contests[name].kept_share)[: search.effort.kl_tensors]
-    ranges, winners = dict(best.recipe.ranges), {}
+    ranges, winners = {}, {}
     for name, contest in tracked(contests.items(), "choosing ranges", len(contests)):
         rivals = [search.method] if search.method else ["minmax", "percentile", *["kl"] * (name in slowly)]
         winners[name], ranges[name] = contest.winner({each: contest.calibrated(each) for each in rivals})
-    yield Proposal("the best calibrator for each tensor", replace(best, winners=winners).with_recipe(ranges=ranges))
+    yield Proposal("the best calibrator for each tensor", best.with_ranges(ranges), winners=winners)
 
 
 def remeasured(
-    candidate: Candidate, tensors: Iterable[str], feed: Feed
+    candidate: Candidate, tensors: Iterable[str], search: Search
 ) -> tuple[dict[str, Range], dict[str, Statistics]]:
     """For tensors that a remedy has changed."""
-    statistics = gather(candidate.floats, tensors, feed, len(feed))
+    statistics = gather(candidate.floats, tensors, search.feed, len(search.feed))
     ranges = {name: snapped(*each.extremes) for name, each in statistics.items()}
-    if candidate.winners:
-        contests = contests_of(candidate.floats, statistics, candidate.recipe.scheme.steps)
+    if search.winners:
+        contests = contests_of(candidate.floats, statistics, candidate.encodings.scheme.steps)
         ranges |= {name: each.ours for name, each in contests.items()}
     return ranges, statistics
 

@@ -16,7 +16,6 @@ from toolchain.onnx_graph.index import Index, copy_of, replace_all, with_shapes
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import live_span
 from toolchain.quantize.workers.layers import layers_of, set_operands
-from toolchain.quantize.workers.placement import Placement
 from toolchain.quantize.workers.remedies.ranges import remeasured
 from toolchain.quantize.workers.search import COSTLY, FREE, Proposal, Search
 from toolchain.quantize.workers.statistics import Statistics
@@ -66,7 +65,7 @@ def smooth_outputs(search: Search) -> Iterator[Proposal]:
 
 class Edit:
     def __init__(self, candidate: Candidate) -> None:
-        self._candidate, self._placement = candidate, Placement.of(candidate)
+        self._candidate, self._placement = candidate, candidate.encodings
         self.index, self._answers = Index(candidate.floats.graph), answers(candidate.floats.graph)
         self._operands: dict[tuple[str, int], Array] = {}
         self._restored: dict[str, Smoothing] = {}  # by layer
@@ -75,7 +74,7 @@ class Edit:
     def dense_layers(self) -> list[NodeProto]:
         layers = layers_of(self._candidate.floats.graph, self.index).values()
         usual = (each.node for each in layers if each.rescalable and each.output_axis == 0 and any(each.node.input[2:]))
-        return [node for node in usual if node.op_type == "Gemm" and node.name in self._placement.int8]
+        return [node for node in usual if node.op_type == "Gemm" and node.name in self._placement.integer_nodes]
 
     def normalisation_before(self, layer: NodeProto) -> NodeProto | None:
         """One that only this layer reads."""
@@ -94,7 +93,7 @@ class Edit:
         is_scaling = reader.op_type == "Mul" and any(each in self.index.constants for each in reader.input)
         if reader.op_type == "Reshape" or is_scaling:
             return self.leads_to_float(reader.output[0])
-        return reader.name not in self._placement.int8
+        return reader.name not in self._placement.integer_nodes
 
     def fold(self, normalisation: NodeProto, layer: NodeProto, by: Smoothing) -> None:
         (scale, shift), (weights, bias) = self._constants(normalisation), self._constants(layer)
@@ -111,7 +110,7 @@ class Edit:
     def proposal(self, search: Search, description: str, least_gain: float) -> Iterator[Proposal]:
         if self._tensors:
             candidate = self.candidate()
-            ranges, statistics = remeasured(candidate, self._tensors, search.feed)
+            ranges, statistics = remeasured(candidate, self._tensors, search)
             yield Proposal(description.format(len(ranges)), candidate.with_ranges(ranges), least_gain, statistics)
 
     def candidate(self) -> Candidate:
@@ -126,7 +125,7 @@ class Edit:
                 added += (restoring := _restoring(node, *constants))
                 nodes += restoring
         replace_all(model.graph.node, nodes)
-        smoothed = replace(self._candidate, floats=with_shapes(model), rescaled=True)
+        smoothed = replace(self._candidate.with_graph(with_shapes(model)), rescaled=True)
         return smoothed.leaving_in_float(*(node.name for node in added))
 
     def _constants(self, node: NodeProto) -> list[Array]:

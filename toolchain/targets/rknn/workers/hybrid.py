@@ -16,7 +16,7 @@ from onnx import GraphProto
 
 from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.qdq import QuantParams, Range
+from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.quantize.workers.unpacking import Unpacked
 from toolchain.records.codec import Files
@@ -113,7 +113,7 @@ def _is_float(layer: onnx.NodeProto, by_origin: bool, marked: Set[str]) -> bool:
     return layer.input[0] in marked if layer.op_type in REARRANGING else by_origin
 
 
-def _keep_weights(fused: Index, table: Mapping[str, Entry], grids: Mapping[str, QuantParams]) -> None:
+def _keep_weights(fused: Index, table: Mapping[str, Entry], grids: Mapping[str, Grid]) -> None:
     """The toolkit would round our rounded weights again, to grids of its own, and undo the correction of the biases."""
     for name, entry in table.items():
         if entry["dtype"] != "int8" or (values := fused.constant(name)) is None:
@@ -121,7 +121,7 @@ def _keep_weights(fused: Index, table: Mapping[str, Entry], grids: Mapping[str, 
         count = len(entry["min"])
         # A weight that it has renamed, or scaled, still has its largest value at 127.
         step = np.maximum(np.abs(entry["ori_min"]), np.abs(entry["ori_max"])) / 127
-        guesses = [QuantParams(step, np.zeros(count, np.int8)), *filter(None, [grids.get(name)])]
+        guesses = [Grid(step, np.zeros(count, np.int8)), *filter(None, [grids.get(name)])]
         for grid in (each for each in guesses if each.scale.size in (1, count)):
             fits = _lies_on(values, np.broadcast_to(grid.scale, count))
             low, high = grid.ends

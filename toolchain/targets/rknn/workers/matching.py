@@ -13,7 +13,7 @@ from onnx import ModelProto, NodeProto
 from toolchain.board.arrays import Tensors
 from toolchain.onnx_graph.activations import activations
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.qdq import Range
+from toolchain.quantize.workers.grids import Range
 
 REARRANGING = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity", "exDataConvert")
 TOLERANCE = 1e-3  # of a tensor's span

@@ -13,7 +13,7 @@ from toolchain.engine.files import write_json
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.qdq import snapped
+from toolchain.quantize.workers.grids import snapped
 from toolchain.quantize.workers.unpacking import unpack
 from toolchain.records.contract import Contract, Input
 from toolchain.records.files import SAMPLES
