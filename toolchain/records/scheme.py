@@ -6,10 +6,14 @@ from toolchain.records.codec import Record
 
 
 class Fusion(Record, kw_only=True):
-    """Two operators that run as one layer, so that the tensor between them is never rounded."""
+    """Two operators that run as one layer, so that the tensor between them is never rounded.
+
+    `SiLU` stands for the Sigmoid and the Mul of x * Sigmoid(x). So a Sigmoid, then `SiLU`, makes those two one layer.
+    """
 
     first: tuple[str, ...]
     then: tuple[str, ...]
+    grouped: bool = True  # it holds for depthwise and grouped convolutions too
 
 
 # Integer kernels clamp their accumulator as they write it.
@@ -49,8 +53,9 @@ class QuantScheme(Record, kw_only=True):
     def bits_after(self, operator: str) -> int:
         return 16 if operator in self.wide_ops else self.activation_bits
 
-    def fuses(self, first: str, then: str) -> bool:
-        return any(first in fusion.first and then in fusion.then for fusion in self.fusions)
+    def fuses(self, first: str, then: str, *, grouped: bool) -> bool:
+        fusions = (fusion for fusion in self.fusions if fusion.grouped or not grouped)
+        return any(first in fusion.first and then in fusion.then for fusion in fusions)
 
 
 # What suits the NPUs that edgekiln knows, for a target that has no reason to differ.

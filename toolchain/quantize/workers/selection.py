@@ -1,6 +1,7 @@
 """Which nodes of a float graph run in int8, and which of their tensors are rounded."""
 
 from collections.abc import Container, Set
+from itertools import permutations, takewhile
 
 import numpy as np
 from onnx import GraphProto, NodeProto
@@ -47,10 +48,33 @@ def activations_read(node: NodeProto, index: Index) -> list[str]:
 def is_fused(tensor: str, index: Index, scheme: QuantScheme, integer_nodes: Set[str]) -> bool:
     """Tells whether a tensor lies inside one layer of the chip, where it is never rounded."""
     writer = index.producer.get(tensor)
-    reader = index.only_consumer(tensor)
-    if writer is None or reader is None or not {writer.name, reader.name} <= integer_nodes:
+    readers = index.consumers[tensor]
+    if writer is None or tensor in index.outputs or not all(node.name in integer_nodes for node in (writer, *readers)):
         return False
-    return scheme.fuses(writer.op_type, reader.op_type)
+    then = _operator_reading(tensor, index)
+    if then is None or not scheme.fuses(writer.op_type, then, grouped=attribute(writer, "group", 1) > 1):
+        return False
+    # A layer has one accumulator, so only the first of its operands that could stay there does.
+    earlier = takewhile(lambda name: name != tensor, readers[0].input if then in COMBINING else ())
+    return not any(is_fused(name, index, scheme, integer_nodes) for name in earlier)
+
+
+def _operator_reading(tensor: str, index: Index) -> str | None:
+    """Names the one operator that reads a tensor, if there is only one."""
+    readers = index.consumers[tensor]
+    products = [node for node in readers if node.op_type == "Mul"]
+    if len(products) == 1 and (sigmoid := _sigmoid_of_silu(products[0], index)) is not None:
+        return "SiLU" if all(node.name in (products[0].name, sigmoid.name) for node in readers) else None
+    return readers[0].op_type if len(readers) == 1 and list(readers[0].input).count(tensor) == 1 else None
+
+
+def _sigmoid_of_silu(product: NodeProto, index: Index) -> NodeProto | None:
+    for x, gate in permutations(product.input):
+        writer = index.producer.get(gate)
+        is_sigmoid = writer is not None and writer.op_type == "Sigmoid" and writer.input[0] == x
+        if is_sigmoid and index.only_consumer(gate) is not None:
+            return writer
+    return None
 
 
 def keeps_range(node: NodeProto, shared_scale_ops: Container[str] = ()) -> bool:
