@@ -1,11 +1,13 @@
 """What a graph costs on a target: the cost model that a target names, and the prices that it gives."""
 
-from dataclasses import field
+from collections.abc import Iterable
+from dataclasses import field, replace
 from typing import Literal
 
 from toolchain.records.codec import Json, Record, Symbol
 
 Unit = Literal["ms", "work"]  # work is in multiply-adds, and says only which of two graphs is the cheaper
+COSTLIEST = 10  # the layers that a Timing names
 
 
 class Pricing(Record, kw_only=True):
@@ -35,6 +37,12 @@ class Timing(Record, kw_only=True):
     error: float | None = None  # as a share, at most, on the boards' logs. None if it was never compared with any
     rough: bool = False  # scaled from another chip's figures
     costliest: list[LayerCost] = field(default_factory=list)  # in milliseconds, the dearest first
+
+
+def costliest(layers: Iterable[LayerCost]) -> list[LayerCost]:
+    """Chooses the layers that a Timing names, and rounds their milliseconds for publishing."""
+    dearest = sorted(layers, key=lambda layer: -layer.cost)[:COSTLIEST]
+    return [replace(layer, cost=round(layer.cost, 4)) for layer in dearest]
 
 
 # For a CPU, and for any target that names no cost model of its own.

@@ -95,7 +95,7 @@ class Chip:
         return WITHOUT_PYTHON if self.library else WITHOUT_LINUX
 
 
-_RK3568 = Chip(speed=scaled_from_rk3588(2.5))
+_RK3568 = Chip(speed=scaled_from_rk3588(2.49))
 _CAMERA = Chip(("int8", "int16"), SMALL_RUNTIME, SMALL_LIBRARY)
 _LATER_CAMERA = replace(_CAMERA, precisions=("int8",))
 CHIPS = {
@@ -103,7 +103,7 @@ CHIPS = {
     "rk3576": Chip(speed=scaled_from_rk3588(0.89)),
     "rk3568": _RK3568,
     "rk3566": replace(_RK3568, twin="rk3568"),
-    "rk3562": Chip(speed=scaled_from_rk3588(1.9)),
+    "rk3562": Chip(speed=scaled_from_rk3588(1.89)),
     "rk2118": Chip(("float16",), SMALL_RUNTIME, library=None),
     "rv1126b": Chip(),
     "rv1106b": _LATER_CAMERA,

@@ -16,7 +16,6 @@ class Rates(Record, kw_only=True):
     lookup_ns_per_value: float
     conversion_ns_per_value: float
     softmax_ns_per_value: float
-    attention_ns_per_score: float
     normalization_ns_per_value: float
     cpu_us_per_kb: float
 
@@ -44,18 +43,17 @@ class Speed(Record, kw_only=True):
 
 # benchmarks/rockchip_rates.py prints every figure below, from other people's measurements.
 RK3588_RATES = Rates(
-    layer_us=9.7,
-    int8_us_per_kilocycle=1.13,
-    float16_us_per_kilocycle=1.46,
-    traffic_us_per_kb=0.076,
-    lookup_ns_per_value=0.575,
-    conversion_ns_per_value=0.45,
-    softmax_ns_per_value=3.3,
-    attention_ns_per_score=4.2,
-    normalization_ns_per_value=2.1,
-    cpu_us_per_kb=1.14,
+    layer_us=9.63,
+    int8_us_per_kilocycle=1.2,
+    float16_us_per_kilocycle=1.58,
+    traffic_us_per_kb=0.0786,
+    lookup_ns_per_value=0.611,
+    conversion_ns_per_value=0.511,
+    softmax_ns_per_value=3.19,
+    normalization_ns_per_value=2.16,
+    cpu_us_per_kb=1.19,
 )
-RK3588_ERROR = 0.15
+RK3588_ERROR = 0.12
 
 RK3588 = Speed(
     name="rockchip",

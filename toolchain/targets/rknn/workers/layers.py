@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Estimates, Placement
+from toolchain.targets.rknn.rates.layer import BOOKKEEPING, Layer, Shape, shapes_in
+
+__all__ = ["Layer", "Table", "placement", "read_layers", "read_table"]
 
 TITLE = "Network Layer Information Table"
 NUMBERED = re.compile(r"\] +\d+ +\S")
@@ -16,40 +19,6 @@ ROW = re.compile(
     r"(?:\d+/(?P<npu_cycles>\d+)/(?P<cycles>\d+) +)?(?:[\d.]+% +)?(?:(?P<read_kb>\d+)\b *)?(?P<name>.*)"
 )
 MEMORY = re.compile(r"Total (Internal|Weight) Memory Size: ([\d.e+]+)KB")
-BOOKKEEPING = ("InputOperator", "OutputOperator")
-
-Shape = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Layer:
-    op: str
-    dtype: str
-    device: str
-    name: str
-    macs: int = 0
-    cycles: int = 0  # of the NPU or of its memory, whichever are more
-    npu_cycles: int = 0
-    inputs: tuple[Shape, ...] = ()  # a table lists only the first few
-    result: Shape = ()
-    read_kb: float = 0.0  # weights included. The table calls it RW, but counts nothing that is written
-
-    @property
-    def is_float(self) -> bool:
-        """The table gives the type of the first operand. On the NPU, which has no float32, that is a constant."""
-        return "FLOAT" in self.dtype and (self.dtype, self.device) != ("FLOAT", "NPU")
-
-    @property
-    def value_bytes(self) -> int:
-        return 2 if self.is_float else 1
-
-    @property
-    def label(self) -> str:
-        """Its name without the operator's."""
-        return self.name.partition(":")[2]
-
-    def __str__(self) -> str:
-        return self.name or self.op
 
 
 @dataclass(frozen=True)
@@ -90,11 +59,6 @@ def placement(table: Table) -> Placement:
         accelerated_mac_share=round(1 - table.share(lambda layer: layer.device != "NPU"), 4),
         estimates=table.estimates,
     )
-
-
-def shapes_in(cell: str) -> tuple[Shape, ...]:
-    """Reads a cell such as `(1,3,8,8),(4,3,3,3),...`."""
-    return tuple(tuple(int(size) for size in shape.split(",")) for shape in re.findall(r"\(([\d,]+)\)", cell))
 
 
 def _layer(row: re.Match[str]) -> Layer:

@@ -8,9 +8,10 @@ from onnx import GraphProto
 from toolchain.onnx_graph.cost import macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.records.cost import LayerCost
+from toolchain.targets.rknn.rates.formula import price
 from toolchain.targets.rknn.speed import Rates
-from toolchain.targets.rknn.workers.timing.formula import price
-from toolchain.targets.rknn.workers.timing.prediction import RESHAPING, predict_layers
+from toolchain.targets.rknn.workers.timing.operations import RESHAPING
+from toolchain.targets.rknn.workers.timing.prediction import predict_layers
 
 # Round figures for four Cortex-A76 cores in float32. No board's measurement stands behind them.
 HOST_NS_PER_NODE = 2000

@@ -1,129 +1,234 @@
-"""Predicts the layer table that the compiler would print for a graph on the RK3588."""
+"""Predicts the layer table that the compiler would print for a graph, on the RK3588.
+
+The rules were read from the tables of rknn-toolkit2 2.3.2. benchmarks/rockchip_tables.py holds them against it.
+"""
 
 import math
-from collections.abc import Set
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
 
-from onnx import GraphProto
+from onnx import GraphProto, NodeProto
 
 from toolchain.onnx_graph.index import Index, attribute
-from toolchain.targets.rknn.workers.layers import Layer, Shape
-from toolchain.targets.rknn.workers.timing import hardware
-from toolchain.targets.rknn.workers.timing.formula import CONVERSION
+from toolchain.targets.rknn.rates import hardware
+from toolchain.targets.rknn.rates.layer import CONVERSION, Layer, Shape
+from toolchain.targets.rknn.workers.timing.fusion import Fused, Fusion
+from toolchain.targets.rknn.workers.timing.operations import ATTENTION, Shapes, operations_of
 
-RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
-CLAMPS = ("Relu", "Clip", "LeakyRelu", "PRelu")
-CURVES = ("Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Mish", "Softplus", "Elu")
-GATED = {"Sigmoid": "ExSwish", "HardSigmoid": "HardSwish"}  # what x * gate(x) is called
-
-
-@dataclass
-class Draft:
-    op: str
-    name: str
-    is_integer: bool
-    reads: list[str]
-    inputs: list[Shape]
-    result: Shape
-    weights: Shape | None = None
-    device: str = "NPU"
-    fused: list[str] = field(default_factory=list)
+ON_CPU = frozenset(
+    """
+    ArgMax ArgMin Cast Cos Erf Exp Floor GatherElements GatherND Log NonZero ReduceL2 ReduceMax ReduceMin RoiAlign
+    ScatterND Sin SpaceToDepth TopK
+    """.split()  # noqa: SIM905
+)
+WIDEST_WINDOW = 7  # of a pool. A wider one takes several layers
+MOST_PIXEL_CHANNELS = 4  # an input with no more is stored without padding, which only a convolution can read
+BIAS_BYTES = {1: 8, 2: 4}  # of each output channel, by the size of a value. In int8 it has a scale too
 
 
 def predict_layers(graph: GraphProto, integer_nodes: Set[str]) -> list[Layer]:
-    index = Index(graph)
-    made: dict[str, Draft] = {}
-    drafts = []
-    done = set()
-
-    def shape(name: str) -> Shape:
-        sizes = tuple(size or 1 for size in index.shape(name))
-        if len(sizes) == 4:
-            return sizes
-        if len(sizes) == 3 and sizes[1] >= 16:
-            return (sizes[0], sizes[2], 1, sizes[1])
-        if len(sizes) == 3:
-            return (sizes[0], sizes[1], 1, sizes[2])
-        if len(sizes) > 4:
-            return (math.prod(sizes[:-3]), *sizes[-3:])
-        return (*(1, 1, *sizes)[-2:], 1, 1)
-
-    for node in graph.node:
-        if node.name in done:
-            continue
-        op = node.op_type
-        is_integer = node.name in integer_nodes
-        reads = [name for name in node.input if name and name not in index.constants]
-        output = node.output[0]
-        product = index.only_consumer(output)
-        if op in GATED and product and product.op_type == "Mul" and reads[0] in product.input:
-            op = GATED[op]
-            done.add(product.name)
-            output = product.output[0]
-        host = None
-        for name in reversed(reads):
-            draft = made.get(name)
-            readers = len(index.consumers[name]) - (output != node.output[0])
-            if not draft or not draft.weights or draft.is_integer != is_integer or readers > 1 or name in index.outputs:
-                continue
-            if op in (*CLAMPS, *CURVES, "ExSwish") and (not draft.fused or (draft.fused == ["Add"] and op == "Relu")):
-                host = draft
-            if op == "Add" and len(reads) == 2 and draft.fused in ([], ["Relu"]) and shape(reads[0]) == shape(reads[1]):
-                host = draft
-                other = reads[reads[0] == name]
-                draft.reads.append(other)
-                draft.inputs.append(shape(other))
-            if host:
-                break
-        if host:
-            host.fused.append(op)
-            made[output] = host
-            continue
-        draft = Draft(op, node.name, is_integer, reads, [shape(name) for name in reads], shape(output))
-        if op in ("Conv", "ConvTranspose", "Gemm", "MatMul") and node.input[1] in index.constants:
-            draft.op = "Conv"
-            weights = shape(node.input[1]) if op.startswith("Conv") else (1, 1, 1, 1)
-            channels = draft.result[1]
-            if op == "Conv" and channels > 1 and attribute(node, "group", 1) == channels:
-                draft.weights = (1, channels, *weights[2:])
-            else:
-                draft.weights = (channels, draft.inputs[0][1], *weights[2:])
-        if op in ("Softmax", "LayerNormalization", "Gelu"):
-            draft.op = {"Softmax": "exSoftmax13", "LayerNormalization": "exNorm", "Gelu": "exGelu"}[op]
-        drafts.append(draft)
-        for name in (output, *node.output[1:]):
-            made[name] = draft
-
-    layers = []
-    converted = set()
-    for draft in drafts:
-        for name in draft.reads:
-            if name in made and made[name].is_integer != draft.is_integer and name not in converted:
-                converted.add(name)
-                layers.append(_layer(Draft(CONVERSION, name, not draft.is_integer, [], [shape(name)], shape(name))))
-        layers.append(_layer(draft))
-    return layers
+    return list(_Prediction(graph, integer_nodes).layers())
 
 
-def _layer(draft: Draft) -> Layer:
-    value_bytes = 1 if draft.is_integer else 2
-    read = sum(hardware.stored_bytes(each, value_bytes) for each in draft.inputs)
-    inputs = list(draft.inputs)
-    cycles = 0
-    if draft.weights:
-        inputs.insert(1, draft.weights)
-        read += math.prod(draft.weights) * value_bytes
-        cycles = hardware.convolution_cycles(draft.weights, draft.result, value_bytes)
-    moved = read + hardware.stored_bytes(draft.result, value_bytes)
-    op = draft.op + "".join(draft.fused)
-    return Layer(
-        op=op,
-        dtype="INT8" if draft.is_integer else "FLOAT16",
-        device=draft.device,
-        name=f"{op}:{draft.name}",
-        cycles=cycles and max(cycles, round(moved / hardware.BYTES_PER_MEMORY_CYCLE)),
-        npu_cycles=cycles,
-        inputs=tuple(inputs),
-        result=draft.result,
-        read_kb=read / 1024,
-    )
+@dataclass(frozen=True)
+class _Rows:
+    """Makes rows of one name and one precision."""
+
+    name: str
+    is_integer: bool
+
+    @property
+    def value_bytes(self) -> int:
+        return 1 if self.is_integer else 2
+
+    def moving(self, op: str, inputs: list[Shape], result: Shape, device: str = "NPU") -> Layer:
+        """Makes a row that has no cycles."""
+        read = sum(hardware.stored_bytes(shape, self.value_bytes) for shape in inputs)
+        return Layer(
+            op=op,
+            dtype="INT8" if self.is_integer else "FLOAT16",
+            device=device,
+            name=f"{op}:{self.name}",
+            inputs=tuple(inputs),
+            result=result,
+            read_kb=read / 1024,
+        )
+
+    def convolving(
+        self, op: str, data: Shape, weights: Shape, result: Shape, *, adds: bool = False, reads_pixels: bool = False
+    ) -> Layer:
+        size = self.value_bytes
+        written = hardware.stored_bytes(result, size)
+        read = math.prod(data) * size if reads_pixels else hardware.stored_bytes(data, size)
+        read += hardware.stored_bytes(weights, size) + result[1] * BIAS_BYTES[size]
+        if adds:
+            read += written
+        npu_cycles = hardware.convolution_cycles(weights, result, size)
+        return Layer(
+            op=op,
+            dtype="INT8" if self.is_integer else "FLOAT16",
+            device="NPU",
+            name=f"{op}:{self.name}",
+            cycles=max(npu_cycles, round((read + written) / hardware.BYTES_PER_MEMORY_CYCLE)),
+            npu_cycles=npu_cycles,
+            inputs=(data, weights),
+            result=result,
+            read_kb=read / 1024,
+        )
+
+
+class _Prediction:
+    def __init__(self, graph: GraphProto, integer_nodes: Set[str]) -> None:
+        self._index = Index(graph)
+        self._shapes = Shapes(self._index)
+        self._fusion = Fusion(self._index, self._shapes)
+        operations, self._outputs = operations_of(graph, self._index, self._shapes, integer_nodes)
+        self._declared_outputs = [value.name for value in graph.output]
+        self._fused = self._fusion.layers_of(operations, self._outputs)
+        self._writers = {name: each for each in self._fused for name in (each.result, *each.first.writes[1:])}
+        inputs = (value.name for value in graph.input if len(self._shapes.declared(value.name)) == 4)
+        self._pixels = {name for name in inputs if self._shapes.on_npu(name)[1] <= MOST_PIXEL_CHANNELS}
+
+    def layers(self) -> Iterator[Layer]:
+        converted = set()
+        for fused in self._fused:
+            for name in fused.reads:
+                if name not in converted and (conversion := self._conversion(name, fused)):
+                    converted.add(name)
+                    yield conversion
+            yield from self._rows(fused)
+        for declared, name in zip(self._declared_outputs, self._outputs, strict=True):
+            yield from self._unpacking(declared, name)
+
+    def _conversion(self, name: str, reader: Fused) -> Layer | None:
+        """Gives the layer that a tensor must pass through before this reader, if there is one."""
+        shape = self._shapes.on_npu(name)
+        if name in self._pixels and reader.first.op != "Conv":
+            padding = _Rows(name, reader.first.is_integer)
+            return padding.convolving("Conv", shape, (shape[1], shape[1], 1, 1), shape, reads_pixels=True)
+        writer = self._writers.get(name)
+        if writer is None or writer.first.is_integer == reader.first.is_integer:
+            return None
+        return _Rows(name, writer.first.is_integer).moving(CONVERSION, [shape], shape)
+
+    def _unpacking(self, declared: str, name: str) -> Iterator[Layer]:
+        """An output that is not NCHW is reshaped last. The CPU does that where its channels are its last axis."""
+        writer = self._writers.get(name)
+        shape = self._shapes.declared(declared)
+        if writer is None or len(shape) == 4 or writer.first.op == "Reshape":
+            return
+        ends_in_channels = len(shape) == 3 and writer.first.op in ("Transpose", "exSoftmax13")
+        rows = _Rows(declared, writer.first.is_integer)
+        stored = self._shapes.on_npu(declared)
+        yield rows.moving("Reshape", [stored], stored, device="CPU" if ends_in_channels else "NPU")
+
+    def _rows(self, fused: Fused) -> list[Layer]:
+        operation = fused.first
+        node = operation.node
+        rows = _Rows(node.name, operation.is_integer)
+        if self._fusion.has_weights(operation):
+            return self._convolution(fused, rows)
+        inputs = [self._shapes.on_npu(name) for name in fused.reads]
+        result = self._shapes.on_npu(fused.result)
+        data = inputs[0]
+        match operation.op:
+            case "GlobalAveragePool" | "ReduceMean" | "AveragePool" if result == (*data[:2], 1, 1):
+                return [rows.convolving("Conv", *stage) for stage in _pooling_stages(data)]
+            case "GlobalMaxPool":
+                return [rows.moving("MaxPool", [before], after) for before, _, after in _pooling_stages(data)]
+            case "MaxPool":
+                return [rows.moving("MaxPool", inputs, result)] * _max_pool_layers(node)
+            case "ReduceSum" | "ReduceMean" if result == (data[0], 1, *data[2:]):
+                return [rows.convolving("Conv", data, (1, data[1], 1, 1), result)]
+            case "DepthToSpace":
+                block = attribute(node, "blocksize")
+                return [rows.convolving("ConvTranspose", data, (result[1], data[1], block, block), result)]
+            case "MatMul" | "Gemm":
+                return [self._product(node, rows)]
+            case "Resize" if result[2] % data[2] or result[3] % data[3]:
+                return [rows.moving("Resize", inputs, result, device="CPU")]
+            case op if op == ATTENTION:
+                return [self._attention(node, rows)]
+        device = "CPU" if operation.op in ON_CPU else "NPU"
+        return [rows.moving(_op_of(operation.op, fused), inputs, result, device)]
+
+    def _convolution(self, fused: Fused, rows: _Rows) -> list[Layer]:
+        operation = fused.first
+        node = operation.node
+        if operation.op in ("Gemm", "MatMul"):  # a 1 x 1 convolution, whose pixels are the rows
+            data, result = (_as_tokens(self._shapes.declared(name)) for name in (node.input[0], node.output[0]))
+            window: Shape = (1, 1)
+        else:
+            data, result = (_as_image(self._shapes.declared(name)) for name in (node.input[0], node.output[0]))
+            window = _as_image(self._shapes.declared(node.input[1]))[2:]
+        groups = self._fusion.separate_groups(operation)
+        if groups > 1:
+            return _by_groups(rows, groups, data, window, result)
+        is_depthwise = self._fusion.is_depthwise(operation)
+        layer = rows.convolving(
+            _op_of("ConvTranspose" if operation.op == "ConvTranspose" else "Conv", fused),
+            data,
+            (1, result[1], *window) if is_depthwise else (result[1], data[1], *window),
+            result,
+            adds="Add" in fused.followers,
+            reads_pixels=node.input[0] in self._pixels,
+        )
+        return [layer]
+
+    def _product(self, node: NodeProto, rows: _Rows) -> Layer:
+        """Of two tensors. The rows of the first are the kernels of a convolution over the second."""
+        *batch, height, width = (1, 1, *self._shapes.declared(node.output[0]))
+        depth = self._shapes.declared(node.input[0])[-1]
+        count = math.prod(batch)
+        return rows.convolving("exMatMul", (count, depth, 1, width), (height, depth, 1, 1), (count, height, 1, width))
+
+    def _attention(self, scores: NodeProto, rows: _Rows) -> Layer:
+        *batch, queries, keys = (1, 1, *self._shapes.declared(scores.output[0]))
+        depth = self._shapes.declared(scores.input[0])[-1]
+        asking = (math.prod(batch), depth, 1, queries)
+        asked = (math.prod(batch), depth, 1, keys)
+        return rows.moving(ATTENTION, [asking, asked, asked], asking)
+
+
+def _op_of(op: str, fused: Fused) -> str:
+    """Names a layer as the table does, such as ConvExSwish."""
+    return op + "".join(each[0].upper() + each[1:] for each in fused.followers)
+
+
+def _as_tokens(shape: Shape) -> Shape:
+    return (1, math.prod(shape[-1:]), 1, math.prod(shape[:-1]))
+
+
+def _as_image(shape: Shape) -> Shape:
+    """Makes the operand of a convolution over any number of axes that of one over two."""
+    batch, channels, *rest = (*shape, 1, 1)[: max(2, len(shape))]
+    return (batch, channels, math.prod(rest[:-1]), math.prod(rest[-1:]))
+
+
+def _by_groups(rows: _Rows, groups: int, data: Shape, window: Shape, result: Shape) -> list[Layer]:
+    part = (data[0], data[1] // groups, *data[2:])
+    made = (result[0], result[1] // groups, *result[2:])
+    return [
+        rows.moving("Split", [data], part),
+        *[rows.convolving("Conv", part, (made[1], part[1], *window), made)] * groups,
+        rows.moving("Concat", [made] * groups, result),
+    ]
+
+
+def _pooling_stages(data: Shape) -> Iterator[tuple[Shape, Shape, Shape]]:
+    """Gives the input, the depthwise weights and the result of each layer that pools a whole map."""
+    batch, channels, height, width = data
+    while height * width > 1:
+        before = (batch, channels, height, width)
+        weights = (1, channels, min(height, WIDEST_WINDOW), min(width, WIDEST_WINDOW))
+        height = hardware.runs_of(height, WIDEST_WINDOW)
+        width = hardware.runs_of(width, WIDEST_WINDOW)
+        yield before, weights, (batch, channels, height, width)
+
+
+def _max_pool_layers(node: NodeProto) -> int:
+    """A window that is too wide is halved, and an odd one is halved twice."""
+    widest = max(attribute(node, "kernel_shape"))
+    if widest <= WIDEST_WINDOW:
+        return 1
+    return 4 if widest % 2 else 2

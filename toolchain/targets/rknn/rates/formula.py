@@ -3,12 +3,12 @@
 import math
 
 from toolchain.records.cost import LayerCost
+from toolchain.targets.rknn.rates import hardware
+from toolchain.targets.rknn.rates.layer import CONVERSION, Layer
 from toolchain.targets.rknn.speed import Rates
-from toolchain.targets.rknn.workers.layers import Layer
-from toolchain.targets.rknn.workers.timing import hardware
 
-CONVERSION = "exDataConvert"
-# The NPU reads these curves from a table, for which the compiler counts no cycles.
+# The NPU reads these curves from a table, for which the compiler counts no cycles. No log has a hard-swish, but
+# without this term the estimates fall far short of Rockchip's own times for PP-OCR, which is made of them.
 LOOKED_UP = ("Swish", "Sigmoid", "Tanh", "Gelu", "Mish", "Softplus", "Elu")
 REASONS = {
     "int8_us_per_kilocycle": "multiplying",
@@ -16,8 +16,7 @@ REASONS = {
     "traffic_us_per_kb": "memory traffic",
     "lookup_ns_per_value": "looking up its activation function",
     "conversion_ns_per_value": "converting between int8 and float16",
-    "softmax_ns_per_value": "a softmax, which is slow on the NPU",
-    "attention_ns_per_score": "attention, whose softmax is slow on the NPU",
+    "softmax_ns_per_value": "its softmax, which is slow on the NPU",
     "normalization_ns_per_value": "normalizing, which is slow on the NPU",
     "cpu_us_per_kb": "running on the CPU",
 }
@@ -38,7 +37,7 @@ def demands_of(layer: Layer) -> dict[str, float]:
     elif "Softmax" in layer.op:
         demands["softmax_ns_per_value"] = math.prod(layer.result) / 1000
     elif "Attention" in layer.op:
-        demands["attention_ns_per_score"] = _scores(layer) / 1000
+        demands["softmax_ns_per_value"] = _scores(layer) / 1000
     elif layer.op.startswith("ex") and layer.op.endswith("Norm"):
         demands["normalization_ns_per_value"] = math.prod(layer.result) / 1000
     elif layer.op.endswith(LOOKED_UP):
@@ -85,8 +84,9 @@ def _looked_up(layer: Layer) -> int:
     """Counts the values that pass through the table, padding included. One in float16 counts twice."""
     if not layer.op.startswith("Conv"):
         return hardware.stored_bytes(layer.result, layer.value_bytes)
-    run_bytes = hardware.DEPTHWISE_BYTES_AT_ONCE if _is_depthwise(layer) else hardware.OUTPUT_BYTES_AT_ONCE
-    return hardware.padded_bytes(layer.result, layer.value_bytes, run_bytes)
+    if _is_depthwise(layer) and not layer.is_float:
+        return hardware.padded_bytes(layer.result, layer.value_bytes, hardware.DEPTHWISE_CHANNELS_AT_ONCE)
+    return hardware.padded_bytes(layer.result, layer.value_bytes, hardware.OUTPUT_BYTES_AT_ONCE)
 
 
 def _is_depthwise(layer: Layer) -> bool:
