@@ -169,7 +169,7 @@ def _slices_beside(node: NodeProto, index: Index) -> list[NodeProto]:
 
 
 def _attention_from(scores: NodeProto, index: Index) -> list[NodeProto]:
-    """Gives the nodes of softmax(Q K) V, or none. The first is the product of Q and K, and the last gives the result."""
+    """Gives the nodes of softmax(Q K) V, or none. The first is the product of Q and K, and the last is the end."""
     between = []
     node = index.only_consumer(scores.output[0])
     while node is not None and node.op_type in (*AROUND_ATTENTION, "Add", "Softmax"):

@@ -79,7 +79,7 @@ class _Rows:
 
 class _Prediction:
     def __init__(self, graph: GraphProto, integer_nodes: Set[str]) -> None:
-        self._index = Index(graph)
+        self._index = _index_of(graph)
         self._shapes = Shapes(self._index)
         self._fusion = Fusion(self._index, self._shapes)
         operations, self._outputs = operations_of(graph, self._index, self._shapes, integer_nodes)
@@ -188,6 +188,15 @@ class _Prediction:
         asking = (math.prod(batch), depth, 1, queries)
         asked = (math.prod(batch), depth, 1, keys)
         return rows.moving(ATTENTION, [asking, asked, asked], asking)
+
+
+def _index_of(graph: GraphProto) -> Index:
+    """Counts weights that are stored as integers among the constants too."""
+    index = Index(graph)
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" and node.input[0] in index.constants:
+            index.constants[node.output[0]] = index.constants[node.input[0]]
+    return index
 
 
 def _op_of(op: str, fused: Fused) -> str:
