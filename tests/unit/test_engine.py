@@ -14,7 +14,7 @@ from kit.project import REPOSITORY, Silent, overwrite_unnoticed
 from toolchain.engine.environments import HOST
 from toolchain.engine.execution.runner import Runner
 from toolchain.engine.graph import ProjectPath, Result, Step
-from toolchain.engine.keys.code import closure, meaning_of, source_of
+from toolchain.engine.keys.code import closure, source_of, summary_of
 from toolchain.engine.keys.digests import Digests
 from toolchain.engine.keys.parts import Keys, differences
 from toolchain.engine.store.local import Store
@@ -121,7 +121,7 @@ def test_code_is_followed_through_every_kind_of_import(tmp_path):
 def test_meaning_tells_code_apart_but_not_comments(tmp_path):
     def meaning(text):
         (tmp_path / "x.py").write_text(text)
-        return meaning_of(tmp_path / "x.py")
+        return summary_of(tmp_path / "x.py")["meaning"]
 
     assert meaning("x = (1)  # one") == meaning('"""Doc."""\nx=1')
     assert len({meaning(f"x = {value}") for value in ("0", "0.0", "False", "None", "''", "[]", "()")}) == 7

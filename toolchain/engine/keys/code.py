@@ -7,8 +7,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import TypedDict
 
 from toolchain.engine.keys.digests import Digests
 from toolchain.errors import BuildError
@@ -26,10 +27,17 @@ def import_root(module: str) -> Path:
 
 def imports_of(path: Path) -> list[str]:
     """Every name that may be a module that this file imports when it runs. Relative ones keep their dots."""
-    names, waiting = [], list[ast.AST]([parse(path)])
+    return _imports_in(parse(path))
+
+
+def _imports_in(module: ast.Module) -> list[str]:
+    names: list[str] = []
+    waiting: list[ast.AST] = [module]
     for node in waiting:
-        is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-        waiting += getattr(node, "orelse", ()) if is_for_types else ast.iter_child_nodes(node)
+        if isinstance(node, ast.If) and isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING":
+            waiting += node.orelse
+        else:  # an expression can hold no import statement
+            waiting += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -63,25 +71,37 @@ def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dic
     return dict(sorted(found.items()))
 
 
+class Summary(TypedDict):
+    """What a key needs of a file of code. It is remembered as JSON."""
+
+    imports: list[str]
+    meaning: str  # a digest that ignores comments, docstrings and layout
+
+
+def summary_of(path: Path) -> Summary:
+    module = parse(path)
+    meaning = hashlib.sha256(repr(_essence(module)).encode()).hexdigest()
+    return Summary(imports=_imports_in(module), meaning=meaning)
+
+
 class WorkerCode:
     """Reads each file once, for all the workers that import it."""
 
     def __init__(self, digests: Digests) -> None:
         self._digests = digests
-        imports = partial(digests.derived, topic="runtime imports", derive=imports_of)
+        self._summary = cache(self._current_summary)
         root = cache(import_root)
-        self._source = cache(lambda name: source_of(name, root(name.partition(".")[0]), imports))
-        self._meaning = cache(partial(digests.derived, topic="meaning", derive=meaning_of))
+        self._source = cache(lambda name: source_of(name, root(name.partition(".")[0]), self._imports))
         self._files = cache(self._find_files)
 
     def of(self, *modules: str) -> dict[str, str]:
         """Digests of these modules' own packages and ours, as far as they import them. Locks cover the rest."""
-        return {name: self._meaning(path) for name, path in self._files(modules).items()}
+        return {name: self._summary(path)["meaning"] for name, path in self._files(modules).items()}
 
     def edited(self, *modules: str) -> Path | None:
         """One of their files that no longer means what `of` has given."""
         for path in self._files(modules).values():
-            if self._digests.derived(path, "meaning", meaning_of) != self._meaning(path):
+            if self._current_summary(path)["meaning"] != self._summary(path)["meaning"]:
                 return path
         return None
 
@@ -93,6 +113,12 @@ class WorkerCode:
                 imported.update(each.partition(".")[0] for each in source[2])
         return imported - _packages_of(modules) - sys.stdlib_module_names
 
+    def _current_summary(self, path: Path) -> Summary:
+        return self._digests.derived(path, "code", summary_of)
+
+    def _imports(self, path: Path) -> list[str]:
+        return self._summary(path)["imports"]
+
     def _find_files(self, modules: tuple[str, ...]) -> dict[str, Path]:
         packages = _packages_of(modules)
         return closure(modules, lambda name: self._source(name) if name.partition(".")[0] in packages else None)
@@ -100,11 +126,6 @@ class WorkerCode:
 
 def _packages_of(modules: Iterable[str]) -> set[str]:
     return {name.partition(".")[0] for name in (*modules, __name__)}
-
-
-def meaning_of(path: Path) -> str:
-    """A digest that ignores comments, docstrings and layout."""
-    return hashlib.sha256(repr(_essence(parse(path))).encode()).hexdigest()
 
 
 def _essence(node: object) -> object:

@@ -25,6 +25,12 @@ AVERAGING = ("ReduceMean", "ReduceSum", "GlobalAveragePool", "AveragePool")
 MASKING = (*SELECTING, "Add", "Mul", "Where", "Concat", "Max", "Clip", "Cast")
 
 
+def has_squares(model: ModelProto) -> bool:
+    """Whether it has a norm or a normalisation, without which `scale_down_squares` changes nothing."""
+    operators = (*WITH_EPSILON, *WITHOUT_EPSILON, "ReduceL2", "Sqrt", "Pow")
+    return any(node.op_type in operators for node in model.graph.node)
+
+
 def scale_down_squares(model: ModelProto, nodes: Iterable[NodeProto], peaks: Peaks) -> ModelProto:
     """Scales the input of each norm or normalisation among these nodes whose squares come near the limit.
 

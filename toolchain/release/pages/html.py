@@ -1,6 +1,7 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -21,6 +22,19 @@ from toolchain.version import VERSION
 
 
 def render(facts: Facts) -> str:
+    page = _templates().get_template("report.html")
+    return page.render(
+        facts=facts,
+        variants=list(dict.fromkeys(variant for _, variant in facts.planned)),
+        models=[_model(facts, name) for name in dict(facts.planned)],
+        bundles=facts.released(),
+        charts=charts(facts.history) if facts.history else [],
+    )
+
+
+@cache
+def _templates() -> Environment:
+    """The private and the public page share it, since compiling takes longer than rendering."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -43,11 +57,7 @@ def render(facts: Facts) -> str:
         "EVIDENCE": wording.EVIDENCE,
         "VERSION": VERSION,
     }
-    variants = list(dict.fromkeys(variant for _, variant in facts.planned))
-    models, bundles = [_model(facts, name) for name in dict(facts.planned)], facts.released()
-    speeds = charts(facts.history) if facts.history else []
-    page = templates.get_template("report.html")
-    return page.render(facts=facts, variants=variants, models=models, bundles=bundles, charts=speeds)
+    return templates
 
 
 def _model(facts: Facts, name: str) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from toolchain.validate.requests import DoubtFloatModel
 from toolchain.validate.workers.evaluator import Evaluator
 
 OTHER_ORDER: dict[Color, Color] = {"rgb": "bgr", "bgr": "rgb"}
+REMEMBERED = 48  # images in another framing, which rivals that differ only in their values share
 WIDE = 2  # times its height, for an input to take a line of text
 
 
@@ -100,6 +101,7 @@ class FloatModel:
         self._evaluator = evaluator
         self._inputs = evaluator.contract.inputs
         self.declared = Feeding(spec=next(each for each in self._inputs if each.picture))
+        self._framed = lru_cache(REMEMBERED)(self._frame)
 
     @staticmethod
     def can_run(request: DoubtFloatModel, evaluator: Evaluator) -> bool:
@@ -154,14 +156,17 @@ class FloatModel:
         fed = {each.name: normalised(sample[each.name], each) for each in self._inputs if each != self.declared.spec}
         name = feeding.spec.name
         if feeding.picture.resize != self.declared.picture.resize:
-            pixels = to_pixels(self._image(row), feeding.picture)[None]
-        elif feeding.picture.color != self.declared.picture.color:
-            pixels = sample[name][..., ::-1]
+            pixels = self._framed(row, replace(feeding.picture, color=self.declared.picture.color))
         else:
             pixels = sample[name]
+        if feeding.picture.color != self.declared.picture.color:
+            pixels = pixels[..., ::-1]
         return fed | {name: normalised(pixels, feeding.spec)}
 
-    def _image(self, row: int) -> Array:
+    def _frame(self, row: int, picture: Picture) -> Array:
+        """Reads a sample's image again, and resizes it in another way."""
         sample = self._evaluator.samples[row]
         image = decode(self._request.images[sample.file], sample.name, sample.bits or 16)
-        return np.asarray(image.crop(sample.crop) if sample.crop else image)
+        if sample.crop:
+            image = image.crop(sample.crop)
+        return to_pixels(np.asarray(image), picture)[None]

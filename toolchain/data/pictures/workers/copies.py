@@ -4,6 +4,7 @@ Thumbnails and ORB keypoints only propose pairs. A pair counts if its pixels agr
 frames of a fixed camera in which something has moved stay different pictures.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -88,7 +89,8 @@ def _reduced(file: ImageFile) -> Array:
     size = (WORKING_SIDE, WORKING_SIDE)
     with opened(file.path, file.path.name) as source:
         if source.format == "JPEG":  # which decodes much faster at a fraction of its size
-            source.draft("RGB", size)
+            scale = WORKING_SIDE / max(source.size)
+            source.draft("RGB", (math.ceil(scale * source.width), math.ceil(scale * source.height)))
             image = ImageOps.exif_transpose(source).convert("RGB")
         else:
             image = decode(file.path, file.path.name, file.bits or 16)

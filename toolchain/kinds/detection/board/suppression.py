@@ -12,7 +12,7 @@ from toolchain.board.decoding import Settings
 
 MOST_CANDIDATES = 30_000  # as in Ultralytics
 LEAST_AVERAGED = 0.5  # MediaPipe's least score. It is fixed, so that `min_score` moves no box
-BLOCK = 256  # of candidates, which are compared all with all
+BLOCK = 128  # of candidates, which are compared all with all
 
 
 class Candidates(NamedTuple):
