@@ -92,14 +92,22 @@ def fitted(workers, monkeypatch, nodes, chip):
         is_there = any(node.name == "t_node" for node in network.graph.graph.node)
         is_wrong = checked and is_there and "t_node" not in approach.float_nodes
         divergence = Divergence("t_node", "Tanh", "'t' is off by 1") if is_wrong else None
-        return workers.attempts.Compiled(approach, b"", Table([], None), {}, divergence)
+        return workers.attempts.Compiled(
+            approach=approach,
+            content=b"",
+            table=Table([], None),
+            printed_table="",
+            matching=None,
+            fused={},
+            divergence=divergence,
+        )
 
     monkeypatch.setattr(workers.attempts, "_compile", toolkit)
     monkeypatch.setattr(workers.attempts, "rewrites_of", lambda *_: [])
-    monkeypatch.setattr(workers.attempts, "isolated", lambda work: work())
+    monkeypatch.setattr(workers.attempts, "attempt", lambda work: work())
     network = Network(write_qdq(floats, Encodings.of(floats.graph, ranges)), Contract([], []), chip, {}, None, None)
     request = SimpleNamespace(routes=["qdq", "hybrid"], cpu_operators=(), all_int8=False)
-    return workers.fitting.Fitting(network, None, request).run()
+    return workers.fitting.fit(network, None, request)
 
 
 LATE = [("Tanh", "s", "t"), ("Add", "t c", "y")]
@@ -108,14 +116,14 @@ EARLY = [("Tanh", "s", "t"), ("Conv", "t w", "y")]
 
 def test_a_node_that_is_built_wrongly_goes_to_float(workers, monkeypatch, out):
     result = fitted(workers, monkeypatch, EARLY, "rk3588")
-    assert result.compiled.divergence is None
-    assert result.compiled.approach.float_nodes == ["t_node"]
+    assert result.build.miscompiled is None
+    assert result.build.product.compiled.approach.float_nodes == ["t_node"]
     assert result.tail is None
 
 
 def test_or_to_the_host_on_a_chip_without_float(workers, monkeypatch, out):
     result = fitted(workers, monkeypatch, LATE, "rv1106")
-    assert result.compiled.divergence is None
+    assert result.build.miscompiled is None
     assert "t_node" in [node.name for node in result.tail.graph.node]
 
 

@@ -27,4 +27,4 @@ class CheckOverflow(Request, worker=".workers.overflow:check_overflow"):
     model: ModelFiles
     layers: Float16Layers
     calibration: Path | None
-    validation: Path
+    validation: Path | None  # None where the outcome chooses what is built

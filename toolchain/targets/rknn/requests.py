@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Json, Record
 from toolchain.records.files import ModelFiles
+from toolchain.targets.rknn.speed import Speed
 from toolchain.validate.requests import Storing
 
 # The first two take our int8 graph. The others are the toolkit's own work on the float one.
@@ -17,6 +18,13 @@ class Approach(Record, file="approach.json"):
     route: Route
     disabled_rules: list[str] = field(default_factory=list)
     float_nodes: list[str] = field(default_factory=list)  # those that the toolkit cannot build in int8
+
+
+class Matching(Record, file="matching.json", kw_only=True):
+    """Counts the tensors in the toolkit's table, on the hybrid route."""
+
+    matched: int  # were found in our graph, and have our range
+    widened: int  # are of the toolkit's own making, and have its range, widened
 
 
 class Measure(Request, worker=".workers.statistics:measure"):
@@ -45,6 +53,12 @@ class Compile(ForChip, worker=".workers.compiler:compile_model"):
     cpu_operators: tuple[str, ...] = ()
     all_int8: bool = False
     head_on_host: bool = False  # a detector's decoding moves to the tail first
+    speed: Speed | None = None  # in place of the chip's own
+    floats: Path | None = None  # the model before it was quantized, if `model` is not that
+
+
+class CompileRival(Compile, worker=".workers.rival:compile_rival"):
+    """For float16, where int8 would do too. If the toolkit fails, the result has no artifact.json."""
 
 
 class Simulate(ForChip, Storing, worker=".workers.simulator:simulate"):

@@ -13,7 +13,7 @@ from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.files import read_model, write_parts
 from toolchain.onnx_graph.index import Index, copy_of, with_shapes
 from toolchain.onnx_graph.peaks import FLOAT16_MAX, Peaks, measure_peaks
-from toolchain.onnx_graph.rewrites.downscaling import scale_down_operands, scale_down_squares, soften_masks
+from toolchain.onnx_graph.rewrites.downscaling import has_squares, scale_down_operands, scale_down_squares, soften_masks
 from toolchain.onnx_graph.static import rounds_activations
 from toolchain.quantize.workers.selection import int8_nodes
 from toolchain.quantize.workers.unpacking import ROUNDING, nodes_in_int8
@@ -28,13 +28,14 @@ RECURRENT = ("RNN", "GRU", "LSTM")
 def rescale(out: Path, request: Rescale) -> str:
     original = with_shapes(read_model(request.model.onnx))
     nodes = _nodes_in(original.graph, Float16Layers(request.scope))
-    peaks = measure_peaks(original, nodes, samples_to_choose_by(request.calibration, request.model.contract))
+    samples = samples_to_choose_by(request.calibration, request.model.contract)
 
     model = copy_of(original)
     if request.scope == "operands":
-        model = scale_down_operands(model, peaks)
+        model = scale_down_operands(model, measure_peaks(original, nodes, samples))
     else:
-        model = scale_down_squares(model, nodes, peaks)
+        if has_squares(model):  # a detector with only a softmax need not run
+            model = scale_down_squares(model, nodes, measure_peaks(original, nodes, samples))
         soften_masks(model)
     if model == original:
         shutil.copyfile(request.model.onnx, out / MODEL)

@@ -1,6 +1,6 @@
 """Builds a network by the first route that works, without the rewrites that the toolkit trips over."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,13 +14,14 @@ from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.quantize.workers.unpacking import CLAMPING, ROUNDING, unpack
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import read_header
-from toolchain.targets.rknn.requests import Approach
+from toolchain.targets.rknn.requests import Approach, Matching
 from toolchain.targets.rknn.workers import hybrid
-from toolchain.targets.rknn.workers.isolation import AttemptError, ToolkitError, isolated
 from toolchain.targets.rknn.workers.layers import Table, read_table
 from toolchain.targets.rknn.workers.matching import node_behind
 from toolchain.targets.rknn.workers.network import Network
+from toolchain.targets.rknn.workers.output import attempt, blamed_rule, table_as_printed
 from toolchain.targets.rknn.workers.toolkit import NATIVE_LOG, Built, rewrites_of
+from toolchain.targets.workers.isolation import AttemptError
 from toolchain.targets.workers.parity import Divergence, Yardstick, first_divergence
 
 T = TypeVar("T")
@@ -30,11 +31,13 @@ MOST_RULES, MOST_SUSPECTS = 12, 4
 SATURATING = (*CLAMPING, "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Compiled:
     approach: Approach
     content: bytes
     table: Table
+    printed_table: str
+    matching: Matching | None  # on the hybrid route
     fused: dict[str, bytes]  # the hybrid route's files, from which the simulator builds the very same network
     divergence: Divergence | None  # where its simulation leaves the int8 graph
 
@@ -47,7 +50,7 @@ class Attempts:
         self.setbacks: list[str] = []
         self._suspects: set[str] = set()  # rules that have been left out on trial
 
-    def leaving_in_float(self, nodes: Sequence[str]) -> "Attempts":
+    def leaving_in_float(self, nodes: Collection[str]) -> "Attempts":
         """Only the hybrid route can."""
         hybrid = (each for each in self.approaches if each.route == "hybrid")
         other = Attempts(replace(each, float_nodes=[*each.float_nodes, *nodes]) for each in hybrid)
@@ -76,13 +79,6 @@ class Attempts:
         # Only the hybrid route shows its inner tensors, and so the very node where the values part.
         return next((each for each in results if each.approach.route == "hybrid"), results[0])
 
-    def works(self, network: Network) -> bool:
-        try:
-            self.compile(network, checked=False)
-        except AttemptError:
-            return False
-        return True
-
     def without_failing_rules(
         self, position: int, work: Callable[[Network, Approach], T], network: Network, doing: str | None
     ) -> T:
@@ -93,12 +89,13 @@ class Attempts:
             approach = self.approaches[position]
             print(f"== {approach}")
             try:
-                return isolated(partial(work, network, approach))
+                return attempt(partial(work, network, approach))
             except AttemptError as failure:
                 rules = approach.disabled_rules
-                if failure.rule is None or failure.rule in rules or len(rules) == MOST_RULES:
+                rule = blamed_rule(failure)
+                if rule is None or rule in rules or len(rules) == MOST_RULES:
                     raise
-                self.approaches[position] = replace(approach, disabled_rules=[*rules, failure.rule])
+                self.approaches[position] = replace(approach, disabled_rules=[*rules, rule])
 
     def _mended(self, result: Compiled, network: Network) -> Compiled:
         """A rule may be wrong without failing. Those that replaced the node where the values part are left out."""
@@ -106,7 +103,7 @@ class Attempts:
             return result
         approach, node, rules = result.approach, result.divergence.layer, []
         with suppress(AttemptError):
-            rules = isolated(partial(rewrites_of, node, network, approach))
+            rules = attempt(partial(rewrites_of, node, network, approach))
         for rule in rules:
             if rule in self._suspects or len(self._suspects) == MOST_SUSPECTS:
                 continue
@@ -114,7 +111,7 @@ class Attempts:
             announce(f"compiling without {rule}")
             without = replace(approach, disabled_rules=[*approach.disabled_rules, rule])
             with suppress(AttemptError):
-                other = isolated(partial(_compile, network, without, True))
+                other = attempt(partial(_compile, network, without, True))
                 if other.divergence is None or other.divergence.layer != node:
                     return self._mended(other, network)
         return result
@@ -130,18 +127,28 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
     built.export(path)
     header = read_header(path) if path.exists() else None
     if header is None:
-        raise ToolkitError("it reported success, but wrote no RKNN file")
+        raise AttemptError("it reported success, but wrote no RKNN file")
     contract = network.contract
     for side in ("inputs", "outputs"):
         if (names := [each.name for each in getattr(header, side)]) != [each.name for each in getattr(contract, side)]:
-            raise ToolkitError(f"it changed the model's {side} to {names}")
-    table, divergence = read_table(NATIVE_LOG.read_text(errors="replace")), None
+            raise AttemptError(f"it changed the model's {side} to {names}")
+    log = NATIVE_LOG.read_text(errors="replace")
+    table = read_table(log)
+    divergence = None
     if approach.route in ("hybrid", "qdq"):
         divergence = _divergence(built, network, checked)
     if approach.route == "hybrid" and checked:
         divergence = divergence or _rounded_choice(table, network)
-    fused = hybrid.for_simulator(CHIPS[network.chip].twin or network.chip) if approach.route == "hybrid" else {}
-    return Compiled(approach, path.read_bytes(), table, fused, divergence)
+    is_hybrid = approach.route == "hybrid"
+    return Compiled(
+        approach=approach,
+        content=path.read_bytes(),
+        table=table,
+        printed_table=table_as_printed(log),
+        matching=Matching.read(Path(Matching.FILE)) if is_hybrid else None,
+        fused=hybrid.for_simulator(CHIPS[network.chip].twin or network.chip) if is_hybrid else {},
+        divergence=divergence,
+    )
 
 
 def _divergence(built: Built, network: Network, checked: bool) -> Divergence | None:

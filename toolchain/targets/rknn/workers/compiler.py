@@ -12,17 +12,21 @@ from toolchain.onnx_graph.files import read_model, write_parts
 from toolchain.onnx_graph.heads import decoding
 from toolchain.onnx_graph.index import reads
 from toolchain.records.artifact import Artifact, Software, TensorSpec
+from toolchain.records.codec import Json
 from toolchain.records.contract import Input, nhwc
 from toolchain.records.files import TAIL
+from toolchain.records.log import LogEnd
 from toolchain.sources.workers.cutting import move_to_tail
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import int8_ends, read_header
 from toolchain.targets.rknn.requests import Compile
-from toolchain.targets.rknn.workers.fitting import Fitted, Fitting
+from toolchain.targets.rknn.workers.fitting import Product, fit
 from toolchain.targets.rknn.workers.layers import placement
 from toolchain.targets.rknn.workers.network import Network
+from toolchain.targets.rknn.workers.timing.estimate import with_times
 from toolchain.targets.rknn.workers.toolkit import check_config
 from toolchain.targets.workers.artifact import output_specs, ship_tail, with_image
+from toolchain.targets.workers.fitting import Fitted
 
 
 def compile_model(out: Path, request: Compile) -> str:
@@ -34,14 +38,15 @@ def compile_model(out: Path, request: Compile) -> str:
     if request.head_on_host:
         network, tail = _without_decoding(network, tail)
     check_config(network)
-    fitting = Fitting(network, tail, request)
-    fitted = fitting.run()
-    compiled = fitted.compiled
+    fitted = fit(network, tail, request)
+    product = fitted.build.product
+    compiled = product.compiled
     approach = compiled.approach
-    contract = fitted.network.contract
+    contract = product.network.contract
 
     approach.save(out)
-    write_parts(out, fitted.network.graph, fitted.tail, contract)
+    LogEnd(compiled.printed_table).save(out)
+    write_parts(out, fitted.head, fitted.tail, contract)
     for folder in ("dist", "fused"):
         (out / folder).mkdir()
     for stored, content in compiled.fused.items():
@@ -49,14 +54,20 @@ def compile_model(out: Path, request: Compile) -> str:
     file = out / "dist" / f"{name}.rknn"
     file.write_bytes(compiled.content)
 
-    header, where = read_header(file), placement(compiled.table)
+    header = read_header(file)
+    where = with_times(
+        placement(compiled.table),
+        compiled.table,
+        chip=chip,
+        speed=request.speed or CHIPS[chip].speed,
+        floats=None if approach.route == "float16" else read_model(request.floats or request.model.onnx),
+    )
     assert header is not None
     in_int8 = {each.name for each in (*header.inputs, *header.outputs) if each.dtype == "int8"}
     native = {tensor: params for tensor, params in int8_ends(file).items() if tensor in in_int8}
     integers = "int16" if "a16i" in str(request.config.get("quantized_dtype")) else "int8"
-    how = {"host_nodes": [node.name for node in fitted.moved], "config": request.config}
     Artifact(
-        **vars(replace(where, compilation=approach.to_json() | how | {"setbacks": fitting.attempts.setbacks})),
+        **vars(replace(where, compilation=_compilation(fitted, request.config))),
         file=file.name,
         precision="float16" if approach.route == "float16" else integers,
         float_mac_share=round(compiled.table.share(lambda layer: layer.is_float), 4),
@@ -64,7 +75,7 @@ def compile_model(out: Path, request: Compile) -> str:
         inputs=[replace(_input_spec(each), native=native.get(each.name)) for each in contract.inputs],
         outputs=[replace(each, native=native.get(each.name)) for each in output_specs(contract)],
         host_tail=ship_tail(out / "dist", name, out / TAIL if fitted.tail else None),
-        unrunnable=_unrunnable(fitted, chip) if fitted.unrunnable else None,
+        unrunnable=_unrunnable(fitted, chip) if product.unrunnable else None,
         miscompiled=_miscompiled(fitted, chip) if compiled.divergence else None,
         setup=CHIPS[chip].setup(header.toolkit),
         scripts_run_on=None if CHIPS[chip].has_python else "nothing",
@@ -91,17 +102,31 @@ def _without_decoding(network: Network, tail: ModelProto | None) -> tuple[Networ
     return network.with_graph(head), tail
 
 
-def _warn_of(fitted: Fitted, title: str) -> None:
+def _compilation(fitted: Fitted[Product], config: Json) -> Json:
+    """Says how the file was built, and what went wrong on the way."""
+    product = fitted.build.product
+    how = product.compiled.approach.to_json()
+    how["host_nodes"] = [node.name for node in fitted.moved]
+    how["config"] = config
+    how["setbacks"] = product.setbacks
+    if matching := product.compiled.matching:
+        how["matched_tensors"] = matching.matched
+        how["widened_tensors"] = matching.widened
+    return how
+
+
+def _warn_of(fitted: Fitted[Product], title: str) -> None:
     if fitted.moved:
         nodes = abbreviate(f"{node.name} ({node.op_type})" for node in fitted.moved)
         warn(f"In {title}, {nodes} cannot run in the RKNN file, and moved to the host's tail with all that follows.")
-    if in_float := fitted.compiled.approach.float_nodes:
+    if in_float := fitted.build.product.compiled.approach.float_nodes:
         warn(f"In {title}, the toolkit cannot build {abbreviate(in_float)} rightly in int8, so that is in float16.")
 
 
-def _unrunnable(fitted: Fitted, chip: str) -> str:
+def _unrunnable(fitted: Fitted[Product], chip: str) -> str:
     """What the gate says, unless a board has run the file."""
-    operators = list(dict.fromkeys(layer.op for layer in fitted.unrunnable))
+    layers = fitted.build.product.unrunnable
+    operators = list(dict.fromkeys(layer.op for layer in layers))
     cures = [
         "Replace that operator.",
         *_cut_as_cure(fitted),
@@ -109,22 +134,22 @@ def _unrunnable(fitted: Fitted, chip: str) -> str:
     ]
     return (
         f"The {chip} would not run this file: its runtime is not known to have {abbreviate(operators)} on the CPU "
-        f"for {abbreviate(map(str, fitted.unrunnable))}, which the compiler has put there.\n{' '.join(cures)}"
+        f"for {abbreviate(map(str, layers))}, which the compiler has put there.\n{' '.join(cures)}"
     )
 
 
-def _miscompiled(fitted: Fitted, chip: str) -> str:
+def _miscompiled(fitted: Fitted[Product], chip: str) -> str:
     """What the gate says of a file that no route and no remedy made right."""
     cures = ["Replace that operator.", *_cut_as_cure(fitted)]
     if CHIPS[chip].scheme.has_float:
         cures.append('Or set precision = "float16" under [targets.rknn].')
     return (
         f"rknn-toolkit2 builds this model wrongly for the {chip}. In its simulator, it parts from its int8 graph at "
-        f"{fitted.compiled.divergence}.\n{' '.join(cures)}"
+        f"{fitted.build.product.compiled.divergence}.\n{' '.join(cures)}"
     )
 
 
-def _cut_as_cure(fitted: Fitted) -> list[str]:
+def _cut_as_cure(fitted: Fitted[Product]) -> list[str]:
     if not (split := fitted.cut):
         return []
     return [f"Or set cut = {json.dumps(split.cut)}, which leaves {split.share:.0%} of the multiply-adds to the host."]

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from toolchain.targets.rknn.requests import Approach, Fuse
+from toolchain.targets.rknn.requests import Approach, Fuse, Matching
 from toolchain.targets.rknn.workers import hybrid
 from toolchain.targets.rknn.workers.attempts import Attempts
-from toolchain.targets.rknn.workers.isolation import FOLDER, AttemptError
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.toolkit import write_fused
+from toolchain.targets.workers.isolation import FOLDER, AttemptError
 
 
 def fuse(out: Path, request: Fuse) -> str:
@@ -16,7 +16,7 @@ def fuse(out: Path, request: Fuse) -> str:
     attempts, summary = Attempts([Approach("hybrid")]), "left to the compiling step"
     with suppress(AttemptError):
         attempts.without_failing_rules(0, write_fused, Network.read(request), "fusing")
-        for name in hybrid.FILES:
+        for name in (*hybrid.FILES, Matching.FILE):
             (FOLDER / name).rename(out / name)
         summary = "ready to compile"
     attempts.approaches[0].save(out)

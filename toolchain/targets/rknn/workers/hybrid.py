@@ -14,13 +14,14 @@ import numpy as np
 import onnx
 from onnx import GraphProto
 
-from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.quantize.workers.unpacking import Unpacked
 from toolchain.records.codec import Files
+from toolchain.targets.rknn.requests import Matching
 from toolchain.targets.rknn.workers.matching import REARRANGING, Counterparts, named_after
+from toolchain.targets.rknn.workers.weights import Ends, lossless_ends
 
 FILES = FUSED, DATA, TABLE = "model.model", "model.data", "model.quantization.cfg"
 HEADROOM = 1.5  # for a tensor of the toolkit's own making, which it has measured on a few samples only
@@ -48,6 +49,8 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
     }
     # Values may be rounded only after a reshape or two. The first rounding counts.
     ranges = {**extremes, **{counterparts.origin(name): span for name, span in reversed(ours.ranges.items())}}
+    matched = sum(origins.get(name) in ranges for name in entries)
+    Matching(matched=matched, widened=len(entries) - matched).save(Path())
     for name, entry in entries.items():
         own = (HEADROOM * entry["min"][0], HEADROOM * entry["max"][0])
         low, high = ranges.get(origins.get(name, ""), own)
@@ -66,7 +69,7 @@ def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterp
 
 def take_up(stored: Files, chip: str) -> None:
     """Puts FILES here that were made for this chip, or for its twin."""
-    for name in (FUSED, TABLE):
+    for name in stored.keys() & {FUSED, TABLE, Matching.FILE}:
         Path(name).symlink_to(stored[name])
     Path(DATA).write_bytes(_named_for(chip, stored[DATA]))
 
@@ -114,28 +117,9 @@ def _is_float(layer: onnx.NodeProto, by_origin: bool, marked: Set[str]) -> bool:
 
 
 def _keep_weights(fused: Index, table: Mapping[str, Entry], grids: Mapping[str, Grid]) -> None:
-    """The toolkit would round our rounded weights again, to grids of its own, and undo the correction of the biases."""
     for name, entry in table.items():
-        if entry["dtype"] != "int8" or (values := fused.constant(name)) is None:
-            continue
-        count = len(entry["min"])
-        # A weight that it has renamed, or scaled, still has its largest value at 127.
-        step = np.maximum(np.abs(entry["ori_min"]), np.abs(entry["ori_max"])) / 127
-        guesses = [Grid(step, np.zeros(count, np.int8)), *filter(None, [grids.get(name)])]
-        for grid in (each for each in guesses if each.scale.size in (1, count)):
-            fits = _lies_on(values, np.broadcast_to(grid.scale, count))
-            low, high = grid.ends
-            entry["min"], entry["max"] = (
-                np.where(fits, low, entry["min"]).tolist(),
-                np.where(fits, high, entry["max"]).tolist(),
-            )
-
-
-def _lies_on(values: Array, steps: Array) -> Array:
-    """For each channel. Those of a transposed convolution are second."""
-    fits = np.zeros(len(steps), bool)
-    axes = [axis for axis, size in enumerate(values.shape[:2]) if size == len(steps)]
-    for channels in [np.moveaxis(values, axis, 0) for axis in axes] if len(steps) > 1 else [values]:
-        integers = channels.reshape(len(steps), -1) / np.where(steps > 0, steps, np.nan)[:, None]
-        fits |= np.abs(integers - integers.round()).max(1, initial=0) < 0.01
-    return fits
+        if entry["dtype"] == "int8" and (values := fused.constant(name)) is not None:
+            theirs = Ends(np.array(entry["min"]), np.array(entry["max"]))
+            ends = lossless_ends(values, theirs, Ends(*grids[name].ends) if name in grids else None)
+            entry["min"] = ends.low.tolist()
+            entry["max"] = ends.high.tolist()

@@ -8,9 +8,11 @@ from typing import Self
 from onnx import ModelProto
 
 from toolchain.onnx_graph.files import outputs_of, read_model
+from toolchain.onnx_graph.index import Index
 from toolchain.onnx_graph.peaks import FLOAT16_MAX
 from toolchain.onnx_graph.rewrites.clips import add_lower_bounds
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
+from toolchain.quantize.workers.selection import is_fused
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.files import SAMPLES
@@ -43,6 +45,13 @@ class Network:
     @property
     def fused_by(self) -> Approach | None:
         return Approach.find(self.fused)
+
+    @property
+    def fused_tensors(self) -> frozenset[str]:
+        """The tensors inside the chip's fused layers, which have no scale."""
+        index = Index(self.graph.graph)
+        layers = {node.name for node in self.graph.graph.node}
+        return frozenset(name for name in index.producer if is_fused(name, index, CHIPS[self.chip].scheme, layers))
 
     @property
     def contract(self) -> Contract:

@@ -9,9 +9,10 @@ from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import announce, tracked
 from toolchain.errors import BuildError
 from toolchain.targets.rknn.requests import Approach, Simulate
-from toolchain.targets.rknn.workers.isolation import AttemptError, isolated
 from toolchain.targets.rknn.workers.network import Network
+from toolchain.targets.rknn.workers.output import attempt
 from toolchain.targets.rknn.workers.toolkit import Built
+from toolchain.targets.workers.isolation import AttemptError
 from toolchain.validate.workers.stored import store_outputs
 
 
@@ -26,7 +27,7 @@ def simulate(out: Path, request: Simulate) -> str:
         store_outputs(out, request, [each.name for each in contract.outputs], len(records), outputs)
 
     try:
-        isolated(run)
+        attempt(run)
     except AttemptError as failure:
         raise BuildError(
             f"rknn-toolkit2 compiled the model for the {request.chip}, but cannot simulate it: {failure}",

@@ -22,10 +22,10 @@ from toolchain.records.contract import Contract, Input, Output
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.requests import Approach
 from toolchain.targets.rknn.workers import hybrid, native, patches
-from toolchain.targets.rknn.workers.isolation import ToolkitError, printed
 from toolchain.targets.rknn.workers.matching import Counterparts
 from toolchain.targets.rknn.workers.network import Network
-from toolchain.targets.rknn.workers.surgery import before_rounding
+from toolchain.targets.workers.isolation import AttemptError, printed
+from toolchain.targets.workers.surgery import before_rounding
 
 NATIVE_LOG, MODEL, DATASET = Path("native.log"), Path("model.onnx"), Path("dataset.txt")
 # Rules that change values, and the operators on which they would.
@@ -71,7 +71,7 @@ class Built:
         """Those of these inner tensors that the simulator still has."""
         try:
             _call(self._rknn.accuracy_analysis, _save(record, self._contract, "traced"), "trace")
-        except ToolkitError:  # as for any QDQ graph, in 2.3.2
+        except AttemptError:  # as for any QDQ graph, in 2.3.2
             return {}
         rows = (line.split() for line in Path("trace/map_name_to_file.txt").read_text().splitlines())
         files = {row[0]: Path("trace/simulator/npy", row[1]).with_suffix(".npy") for row in rows if len(row) == 2}
@@ -126,7 +126,7 @@ def check_config(network: Network) -> None:
     """A mistake of the user's is no reason to try another route."""
     try:
         _configured(network, Approach("float16"))
-    except (ToolkitError, TypeError) as error:
+    except (AttemptError, TypeError) as error:
         raise BuildError(
             f"models.toml: rknn-toolkit2 refuses `config` of the target rknn, for the {network.chip}: {error}",
             "Its keys are the arguments of `rknn.config`.",
@@ -170,9 +170,9 @@ def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         lines = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip().splitlines()
         last_frame = max((at for at, line in enumerate(lines) if line.startswith("  File ")), default=-1)
         said = [line for line in lines[last_frame + 1 :] if not line.startswith("    ")] or lines[-1:]
-        raise ToolkitError(" ".join(" ".join(said).split()).rpartition("ValueError: ")[2]) from None
+        raise AttemptError(" ".join(" ".join(said).split()).rpartition("ValueError: ")[2]) from None
     if isinstance(answer, int) and answer != 0:
-        raise ToolkitError
+        raise AttemptError
     return answer
 
 
@@ -203,5 +203,5 @@ def _shaped(value: Array, spec: Output) -> Array:
     if None in spec.shape:
         return value.astype(spec.dtype)
     if list(value.shape) != (spec.shape or [1]) and value.size > 1:
-        raise ToolkitError(f"its simulator gives {spec.name!r} the shape {list(value.shape)}, not {spec.shape}")
+        raise AttemptError(f"its simulator gives {spec.name!r} the shape {list(value.shape)}, not {spec.shape}")
     return value.reshape([size or 1 for size in spec.shape]).astype(spec.dtype)

@@ -1,7 +1,7 @@
 """Parts of a graph, float or QDQ: its first so many nodes, or all but what follows on from some."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
 
 from onnx import ModelProto, NodeProto
@@ -9,8 +9,7 @@ from onnx import ModelProto, NodeProto
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.cost import mac_share
 from toolchain.onnx_graph.index import Index, copy_of, downstream, reads, with_shapes
-from toolchain.quantize.workers.selection import WEIGHTED
-from toolchain.quantize.workers.unpacking import CLAMPING, ROUNDING
+from toolchain.quantize.workers.unpacking import ROUNDING
 from toolchain.sources.workers.cutting import move_to_tail, past_quantization, set_outputs
 
 
@@ -27,22 +26,28 @@ class Split:
         return [each.name.removesuffix("/rounded") for each in self.head.graph.output if each.name in read]
 
 
-def first_breaking(model: ModelProto, works: Callable[[ModelProto], bool]) -> NodeProto:
-    """For a model that does not work: the first node up to which it does not, by bisection."""
+def first_breaking(model: ModelProto, works: Callable[[ModelProto], bool], fused: Set[str]) -> NodeProto:
+    """Bisects a model that does not work, and returns the first node up to which it does not.
+
+    `fused` names the tensors inside the chip's fused layers. Such a layer goes by its first node.
+    """
+    nodes = [node for node in _layers(model) if fused.isdisjoint(node.input)]
+    first = bisect_left(nodes, True, hi=len(nodes) - 1, key=lambda node: not works(up_to(model, node, fused)))
+    return nodes[first]
+
+
+def up_to(model: ModelProto, last: NodeProto, fused: Set[str]) -> ModelProto:
+    """Cuts the model behind this node, and behind all that is fused to it. The part gives what the rest would read."""
     index = Index(model.graph)
-    fused = {reader.name for node in _layers(model) if (reader := _fused_reader(node, index)) is not None}
-    nodes = [node for node in _layers(model) if node.name not in fused]
-    return nodes[bisect_left(nodes, True, hi=len(nodes) - 1, key=lambda node: not works(up_to(model, node)))]
-
-
-def up_to(model: ModelProto, last: NodeProto) -> ModelProto:
-    """The model as far as this node. It gives all that the rest would read."""
-    index, nodes = Index(model.graph), _layers(model)
-    done = {node.name: node for node in nodes[: [node.name for node in nodes].index(last.name) + 1]}
-    done |= {reader.name: reader for node in done.values() if (reader := _fused_reader(node, index)) is not None}
-    later = (name for node in nodes if node.name not in done for name in reads(node))
+    nodes = _layers(model)
+    count = [node.name for node in nodes].index(last.name) + 1
+    computed = {name for node in nodes[:count] for name in node.output}
+    for node in nodes[count:]:
+        if any(name in fused and name in computed for name in node.input):
+            computed |= index.upstream(node.output)
+    later = (name for node in nodes if node.output[0] not in computed for name in reads(node))
     wanted = {before_rounding(name, index) for name in (*index.outputs, *later)}
-    ends = [name for node in done.values() for name in node.output if name in wanted]
+    ends = [name for node in nodes for name in node.output if name in computed and name in wanted]
     head = copy_of(model)
     set_outputs(head, past_quantization(model, ends))
     return head
@@ -73,12 +78,6 @@ def _computed(model: ModelProto) -> set[str]:
 def _layers(model: ModelProto) -> list[NodeProto]:
     computed = _computed(model)
     return [node for node in model.graph.node if node.op_type not in ROUNDING and node.output[0] in computed]
-
-
-def _fused_reader(node: NodeProto, index: Index) -> NodeProto | None:
-    """A layer and its ReLU are one to the chip, and the tensor between them has no scale."""
-    reader = index.only_consumer(node.output[0])
-    return reader if reader is not None and reader.op_type in CLAMPING and node.op_type in (*WEIGHTED, "Add") else None
 
 
 def before_rounding(name: str, index: Index) -> str:
