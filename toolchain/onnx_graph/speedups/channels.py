@@ -1,14 +1,19 @@
-"""Recognises the nodes that treat each channel of a map by itself."""
+"""The nodes that treat each channel of a map by itself, and so can follow it when its channels are rearranged."""
+
+from collections.abc import Mapping
 
 from onnx import NodeProto
 
+from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import attribute
-from toolchain.onnx_graph.speedups.draft import Draft
+from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 BY_VALUE = (
     *("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Softplus", "Elu", "Erf"),
     *("Add", "Sub", "Mul", "Div"),
 )
+NARROW = 48  # channels. Padding wastes too little of a wider layer to be worth a rewrite
+LONGEST_ACTIVATION = 6  # nodes
 
 
 def is_by_value(node: NodeProto, graph: Draft) -> bool:
@@ -35,3 +40,40 @@ def is_along_channels(node: NodeProto, op: str, graph: Draft) -> bool:
 
 def maps_read(node: NodeProto, graph: Draft) -> list[str]:
     return [name for name in node.input if graph.is_map(name)]
+
+
+def layer_behind(name: str, graph: Draft) -> list[NodeProto]:
+    """The layer that a map comes from and then the nodes of its activation, if nothing else reads what lies between."""
+    steps: dict[str, NodeProto] = {}
+    layers = 0
+    waiting = [name]
+    while waiting:
+        tensor = waiting.pop()
+        if tensor in steps:
+            continue
+        if tensor not in graph.producer or len(steps) > LONGEST_ACTIVATION:
+            return []
+        steps[tensor] = graph.producer[tensor]
+        if is_by_value(steps[tensor], graph):
+            waiting += maps_read(steps[tensor], graph)
+        else:
+            layers += 1
+
+    inner = steps.keys() - {name}
+    readers = (reader for tensor in inner for reader in graph.consumers[tensor])
+    if layers != 1 or not inner.isdisjoint(graph.outputs) or any(each.output[0] not in steps for each in readers):
+        return []
+    return [node for node in graph.nodes if node.output[0] in steps]
+
+
+def redo_by_value(node: NodeProto, maps: Mapping[str, str], order: Array, change: Change, graph: Draft) -> NodeProto:
+    """Repeats a node that `is_by_value` on other maps, whose channels are the old ones in this order."""
+    result = maps[node.output[0]]
+    inputs = []
+    for name in node.input:
+        values = graph.constant(name)
+        if values is not None and values.size > 1:
+            inputs.append(change.store(f"{result}/operand", values.take(order, axis=-3)))
+        else:
+            inputs.append(maps.get(name, name))
+    return change.redo(node, inputs, [result])

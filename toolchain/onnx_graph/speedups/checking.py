@@ -9,6 +9,7 @@ from toolchain.board.arrays import Array
 from toolchain.onnx_graph.runtime import Session
 
 TOLERANCE = 1e-3  # of an output's largest value. Sums in another order differ by far less, and one step of int8 is more
+NOISE = 1e-5  # for an output that is next to nothing throughout, such as the scores for an empty picture
 
 
 def differs(original: ModelProto, faster: ModelProto, feed: Mapping[str, Array]) -> bool:
@@ -21,4 +22,4 @@ def _is_close(found: Array, expected: Array) -> bool:
     if found.shape != expected.shape:
         return False
     largest = np.abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0)
-    return bool(np.allclose(found, expected, rtol=0, atol=TOLERANCE * largest, equal_nan=True))
+    return bool(np.allclose(found, expected, rtol=0, atol=max(TOLERANCE * largest, NOISE), equal_nan=True))

@@ -74,6 +74,13 @@ def is_dense(node: NodeProto, graph: Draft) -> bool:
     return is_convolution(node, graph) and attribute(node, "group", 1) == 1
 
 
+def is_pointwise(node: NodeProto, graph: Draft) -> bool:
+    """Whether this only mixes the channels of each pixel."""
+    if not is_dense(node, graph) or graph.sizes(node.input[1])[2:] != [1, 1]:
+        return False
+    return not any(attribute(node, "pads", ())) and set(attribute(node, "strides", [1])) == {1}
+
+
 def copying(channels: int, rows: int, columns: int) -> Array:
     """Weights that copy each value of a window to a channel of its own: by row, then column, then channel.
 

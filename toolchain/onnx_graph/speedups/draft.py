@@ -29,6 +29,7 @@ class Draft(Editor):
         super().__init__(outline)
         self.original = original
         self.nodes = list(outline.node)
+        self.producer = {name: node for node in self.nodes for name in node.output}  # outputs too: the cut is made
         self.named = {node.name: node for node in self.nodes}
         self.constants = dict(constants)
         self.values = dict(values)

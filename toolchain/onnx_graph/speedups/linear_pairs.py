@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto
 
-from toolchain.onnx_graph.index import attribute, names_of
-from toolchain.onnx_graph.speedups.convolution import Convolution, is_convolution, is_dense
+from toolchain.onnx_graph.index import names_of
+from toolchain.onnx_graph.speedups.convolution import Convolution, is_convolution, is_pointwise
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 MOST_GROWTH = 16  # of the number of weights. It only spares working out pairs that could never pay
@@ -15,7 +15,7 @@ MOST_GROWTH = 16  # of the number of weights. It only spares working out pairs t
 
 def join_linear_pair(node: NodeProto, graph: Draft) -> Iterator[Change]:
     earlier = graph.private_writer(node.input[0], "Conv") if node.op_type == "Conv" else None
-    if earlier is None or not is_convolution(earlier, graph) or not _is_pointwise(node, graph):
+    if earlier is None or not is_convolution(earlier, graph) or not is_pointwise(node, graph):
         return
     first = Convolution.of(earlier, graph)
     second = Convolution.of(node, graph)
@@ -33,9 +33,3 @@ def join_linear_pair(node: NodeProto, graph: Draft) -> Iterator[Change]:
     made = joined.add_to(change, earlier.input[0], node.output[0], instead_of=node)
     made.doc_string = "\n".join([*names_of(node)[1:], *names_of(earlier)])
     yield change
-
-
-def _is_pointwise(node: NodeProto, graph: Draft) -> bool:
-    if not is_dense(node, graph) or graph.sizes(node.input[1])[2:] != [1, 1]:
-        return False
-    return not any(attribute(node, "pads", ())) and set(attribute(node, "strides", [1])) == {1}

@@ -12,17 +12,20 @@ import numpy as np
 from onnx import NodeProto
 
 from toolchain.onnx_graph.index import attribute
-from toolchain.onnx_graph.speedups.channels import is_along_channels, is_by_value, maps_read
+from toolchain.onnx_graph.speedups.channels import NARROW, is_along_channels, is_by_value, maps_read, redo_by_value
 from toolchain.onnx_graph.speedups.convolution import LONGEST_STRIDE, Convolution, is_convolution
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 FACTORS = (2, 4)
-NARROW = 48  # channels. Padding wastes too little of a wider layer to start from it
+BLOCK = 32  # channels that fill what a chip computes at once, so that it pads nothing
 WIDEST = 192  # channels of a packed map. Packing multiplies by zeros, and more of them the wider it is
 
 
 def pack_pixels(node: NodeProto, graph: Draft) -> Iterator[Change]:
-    if not is_convolution(node, graph) or graph.channels(node.output[0]) > NARROW:
+    if not is_convolution(node, graph):
+        return
+    channels = graph.channels(node.output[0])
+    if channels > NARROW or channels % BLOCK == 0:
         return
     for factor in FACTORS:
         if region := _region(node.output[0], factor, graph):
@@ -37,7 +40,9 @@ def _region(start: str, factor: int, graph: Draft) -> set[str]:
         name = waiting.pop()
         if name in region:
             continue
-        if name not in graph.producer or graph.sizes(name)[3] % factor or graph.channels(name) * factor > WIDEST:
+        if name not in graph.producer or name in graph.outputs:
+            return set()
+        if graph.sizes(name)[3] % factor or graph.channels(name) * factor > WIDEST:
             return set()
         region.add(name)
         for node in (graph.producer[name], *graph.consumers[name]):
@@ -85,17 +90,11 @@ def _packed(region: set[str], factor: int, change: Change, graph: Draft) -> Chan
                 inputs[1] = change.store(f"{outputs[0]}/sizes", np.array(sizes, np.int64))
             stated = {"split": sizes} if attribute(node, "split") else {}
             change.redo(node, inputs, outputs, **stated)
+        elif node.op_type == "Concat":
+            change.redo(node, inputs, outputs)
         else:
-            change.redo(node, [_repeated(name, factor, change, graph) for name in inputs], outputs)
+            redo_by_value(node, packed, np.arange(graph.channels(node.output[0])).repeat(factor), change, graph)
     return change
-
-
-def _repeated(name: str, factor: int, change: Change, graph: Draft) -> str:
-    """An operand as a packed map needs it. Only a constant with a value for each channel differs."""
-    values = graph.constant(name)
-    if values is None or values.size == 1:
-        return name
-    return change.store(f"{name}/packed{factor}", values.repeat(factor, axis=-3))
 
 
 def _repacked(layer: Convolution, *, reads: int, writes: int, columns_read: int, columns_written: int) -> Convolution:

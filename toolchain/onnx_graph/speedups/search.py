@@ -8,12 +8,15 @@ from onnx import ModelProto, NodeProto
 
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 from toolchain.onnx_graph.speedups.gathering import gather_patches
+from toolchain.onnx_graph.speedups.layouts import keep_channels_first
 from toolchain.onnx_graph.speedups.linear_pairs import join_linear_pair
 from toolchain.onnx_graph.speedups.packing import pack_pixels
 from toolchain.onnx_graph.speedups.pools import chain_pools
 from toolchain.onnx_graph.speedups.selections import read_whole
 from toolchain.onnx_graph.speedups.space_to_depth import convolve_blocks
 from toolchain.onnx_graph.speedups.splits import split_layer
+from toolchain.onnx_graph.speedups.squeezes import shorten_squeeze
+from toolchain.onnx_graph.speedups.subpixels import enlarge_last
 from toolchain.onnx_graph.speedups.sums import fold_sum
 from toolchain.onnx_graph.speedups.trial import Load, Price, Trial
 from toolchain.onnx_graph.speedups.ungrouping import ungroup
@@ -22,15 +25,17 @@ Speedup = Callable[[NodeProto, Draft], Iterator[Change]]  # shown one node, it g
 
 # Each stage visits every node in turn. Its rewrites compete there, and the one that saves most is kept.
 STAGES: Sequence[Sequence[Speedup]] = (
-    [convolve_blocks, chain_pools, join_linear_pair],
+    [keep_channels_first, convolve_blocks, chain_pools, join_linear_pair],
     [pack_pixels],
     [ungroup, fold_sum],
     [split_layer, read_whole],  # after the sums, which read parts of a Split
-    [gather_patches],  # after packing, which widens kernels. It adds traffic, for which the others have made room
+    [gather_patches, enlarge_last],  # after packing, which widens kernels
+    [shorten_squeeze],  # last, since it gains least for the traffic that it adds
 )
 LEAST_GAIN = 2e-4  # of the whole price
-# A price is an estimate. The chip's cycles and its traffic are counts, and neither may grow by more than this in all.
-MOST_GROWTH = 0.03
+# A price is an estimate, while cycles and traffic are counts. So the rewrites together may add only so much to either.
+MOST_GROWTH = 0.05
+GROWTH_FOR_GAIN = 0.5  # and only this part of the share that they take from the price
 
 
 @dataclass(frozen=True)
@@ -100,12 +105,11 @@ class _Search:
     def _is_acceptable(self, trial: Trial) -> bool:
         if trial.saved.cost <= 0 or trial.touches(self._protected):
             return False
+        if trial.saved.cost < LEAST_GAIN * self._whole.cost:
+            return False
         saved = self._saved + trial.saved
-        return (
-            trial.saved.cost >= LEAST_GAIN * self._whole.cost
-            and -saved.cycles <= MOST_GROWTH * self._whole.cycles
-            and -saved.read_bytes <= MOST_GROWTH * self._whole.read_bytes
-        )
+        gain = saved.cost / self._whole.cost
+        return saved.growth_of(self._whole) <= min(MOST_GROWTH, GROWTH_FOR_GAIN * gain)
 
     @cached_property
     def _whole(self) -> Load:

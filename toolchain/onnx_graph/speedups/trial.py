@@ -30,6 +30,10 @@ class Load:
             read_bytes=sum(layer.read_bytes for layer in layers),
         )
 
+    def growth_of(self, whole: "Load") -> float:
+        """Where this is a saving: the share that it adds to the cycles or to the traffic, whichever is larger."""
+        return -min(self.cycles / max(whole.cycles, 1), self.read_bytes / max(whole.read_bytes, 1))
+
     def __add__(self, other: "Load") -> "Load":
         return Load(
             cost=self.cost + other.cost,
