@@ -16,9 +16,9 @@ pytest.register_assert_rewrite("kit.frigate", "kit.rewrites")
 TIERS = ["real", "integration", "unit"]
 # The files that take about a minute or more, longest first.
 LONGEST = [
-    *("real_models", "frameworks", "rknn", "sharing", "staleness", "interruption", "release", "rknn_fitting"),
-    *("fallback", "learning", "memryx", "faults", "cluster", "edgetpu", "recovery", "devices", "tvm_kernels", "tvm"),
-    *("bench", "install"),
+    *("real_models", "floor", "tutorial", "tasks", "frameworks", "staleness", "rknn", "import", "boards", "cluster"),
+    *("interruption", "install", "recovery", "faults", "fallback", "plugins", "init", "sharing", "tvm", "predict"),
+    *("bench", "devices", "learning", "quantize", "spoiling", "rknn_fitting", "privacy", "bundles", "release"),
 ]
 
 
@@ -44,6 +44,15 @@ def project(tmp_path):
 def colours(project):
     """A project with a small classifier and labelled images, not yet built."""
     return project.with_colours()
+
+
+@pytest.fixture(scope="session")
+def plain_build(tmp_path_factory):
+    """The colours project after `doit build`. Tests take its results through `Project.warmed_by`."""
+    folder = tmp_path_factory.mktemp("plain")
+    project = Project(folder / "project", folder / "store").with_colours()
+    project.doit("build")
+    return project
 
 
 @pytest.fixture

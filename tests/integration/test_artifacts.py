@@ -28,9 +28,9 @@ def score(outputs, reference, label):
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory):
+def original(tmp_path_factory, plain_build):
     folder = tmp_path_factory.mktemp("built")
-    project = Project(folder / "project", folder / "store").with_colours()
+    project = Project(folder / "project", folder / "store").with_colours().warmed_by(plain_build)
     project.append(TWIN).doit("bundle")
     return project
 

@@ -25,9 +25,10 @@ needs_sshd = pytest.mark.skipif(not SSHD, reason="needs OpenSSH's sshd")
 
 
 @pytest.fixture(scope="module")
-def benched(tmp_path_factory):
+def benched(tmp_path_factory, plain_build):
     folder = tmp_path_factory.mktemp("benched")
-    project = Project(folder / "project", folder / "store").with_colours().append(QUICK + 'tags = "nightly"')
+    project = Project(folder / "project", folder / "store").with_colours().warmed_by(plain_build)
+    project.append(QUICK + 'tags = "nightly"')
     project.outcome = project.doit("-n", "2", "bench", "tag=first, =1+1")
     return project
 

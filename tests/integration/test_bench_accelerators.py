@@ -1,5 +1,7 @@
 """Benchmarks of the Edge TPU and MemryX targets, with stand-ins for their compilers and devices."""
 
+import pytest
+
 from kit.bench import runs
 from kit.project import python_of
 from kit.sshd import table
@@ -7,6 +9,12 @@ from kit.standins import HERE, StandIn
 from toolchain.sources.environments import TENSORFLOW
 
 QUICK = "[bench]\nrounds = 2\nwarmup = 1\nrepetitions = 2\n"
+
+
+@pytest.fixture
+def colours(colours, plain_build):
+    """No test here asks whether the steps of a plain build run."""
+    return colours.warmed_by(plain_build)
 
 
 def test_co_compiled_models_are_timed_against_separate_ones(colours, tmp_path):

@@ -31,6 +31,7 @@ from kit.project import BIN, REPOSITORY, VALIDATING, Project, colour_image, pyth
 from toolchain.cli.main import main
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.execution.runner import VARIABLES
+from toolchain.records.manifest import Manifest
 from toolchain.release.contents import Contents
 from toolchain.release.integrity import faults
 from toolchain.targets.rknn.target import TOOLKITS
@@ -246,7 +247,9 @@ def faults_of(files):
     return faults(contents)
 
 
-def test_every_bit_of_the_checksums_counts(files):
+def test_every_bit_of_the_checksums_counts(files, monkeypatch):
+    manifest = Manifest.from_json(json.loads(files["manifest.json"]))
+    monkeypatch.setattr(Contents, "manifest", lambda _: manifest)  # which no flip changes, and is slow to read
     sums = files["SHA256SUMS"]
     for place in range(8 * len(sums)):
         flipped = bytearray(sums)

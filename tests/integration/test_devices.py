@@ -35,9 +35,9 @@ needs_adb = pytest.mark.skipif(not shutil.which("adb"), reason="needs adb")
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, plain_build):
     folder = tmp_path_factory.mktemp("built")
-    project = Project(folder / "project", folder / "store").with_colours()
+    project = Project(folder / "project", folder / "store").with_colours().warmed_by(plain_build)
     project.doit("validate")
     return project
 

@@ -145,10 +145,11 @@ def test_a_hang_is_ended(compile_chain, compiler):
 
 
 @pytest.fixture(scope="module")
-def uncompiled(tmp_path_factory):
+def uncompiled(tmp_path_factory, plain_build):
     """Built as far as it goes without the compiler."""
     folder = tmp_path_factory.mktemp("uncompiled")
-    project = Project(folder / "project", folder / "store").with_colours().edit('["onnx"]', '["edgetpu"]')
+    project = Project(folder / "project", folder / "store").with_colours().warmed_by(plain_build)
+    project.edit('["onnx"]', '["edgetpu"]')
     return project, project.append("[targets.edgetpu]\noptional = true").doit("build")
 
 

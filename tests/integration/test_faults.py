@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from kit.project import BIN, Project, is_alive, wait_until
+from kit.project import BIN, is_alive, wait_until
 from kit.team import bundles_of, checkout
 from toolchain.engine.keys.digests import sha256_of
 
@@ -20,11 +20,9 @@ CACHE = "EDGEKILN_REMOTE_CACHE"
 
 
 @pytest.fixture(scope="module")
-def calm(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("calm")
-    project = Project(folder / "project", folder / "store").with_colours()
-    project.doit("build")
-    return project
+def calm(plain_build):
+    """A build that nothing disturbed."""
+    return plain_build
 
 
 def shipped(artifacts):

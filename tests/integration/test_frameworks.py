@@ -76,6 +76,7 @@ def test_a_keras_file_with_an_open_size_and_two_outputs_for_rknn(colours, saved)
     colours.edit('"cal"\nvalidation = "val"', '"val"\nvalidation = "cal"')  # the brighter images set the ranges
     for number in range(12, 18):  # enough to decide the gate
         colour_image(number % 3, number).save(colours / f"cal/{number}.bmp")
+    colours.edit("[models.net.input]", 'quantize.effort = "fast"\n\n[models.net.input]')
     assert "leaves the size of its input 'image' open" in colours.doit("build", ok=False).text
     colours.append("size = { width = 64, height = 32 }").doit("build")
     assert colours.results()["net", "rknn-rk3588"]["value"] > 0.95

@@ -15,6 +15,12 @@ from toolchain.errors import BuildError
 from toolchain.validate.workers.numbering import renumberings
 
 
+@pytest.fixture
+def colours(colours, plain_build):
+    """No test here asks whether the steps of a plain build run."""
+    return colours.warmed_by(plain_build)
+
+
 def refusal(folder, subject, **more):
     """Of a variant that equals the float model."""
     score = gate(folder, subject, subject.outputs, floats=subject.outputs, **more)

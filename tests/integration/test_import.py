@@ -28,7 +28,8 @@ def test_external_data_is_part_of_the_key(colours):
     assert "keeps its weights in weights.bin, which is not beside it" in colours.doit("import", ok=False).text
 
 
-def test_an_output_of_no_fixed_length_needs_a_task(colours):
+def test_an_output_of_no_fixed_length_needs_a_task(colours, plain_build):
+    colours.warmed_by(plain_build)
     models.save(suppressing(Sketch(0, IMAGE)), colours / "net.onnx")
     colours.edit('task = "classification"\n', "").edit('labels = "labels.csv"\n', "")
     outcome = colours.doit("build", ok=False)
@@ -37,7 +38,7 @@ def test_an_output_of_no_fixed_length_needs_a_task(colours):
 
 
 def test_each_graph_gives_its_values_or_a_refusal_that_names_a_node(project):
-    trial.write_project(project.root, SEEDS, trial.TARGETS)
+    trial.write_project(project.root, SEEDS, trial.TARGETS, effort="fast")  # learning changes no operator
     project.finish(project.start("validate"))
     verdicts = list(trial.verdicts(project.root))
     assert [each for each in verdicts if not each.is_sound] == []

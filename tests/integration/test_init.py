@@ -45,7 +45,8 @@ def test_from_a_model_and_a_folder_to_a_bundle(colours):
     assert (result["status"], result["metric"], result["samples"]) == ("passed", "agreement", 16)
 
 
-def test_labels_decide_the_colour_order_of_a_model_that_joins_a_project(colours):
+def test_labels_decide_the_colour_order_of_a_model_that_joins_a_project(colours, plain_build):
+    colours.warmed_by(plain_build)
     colours.write("reversed.csv", "".join(f"{number:02}.bmp,{2 - number % 3}\n" for number in range(12)))
     before = (colours / "models.toml").read_text()
     text = colours.edgekiln("init", "net.onnx", "--data", "cal", "--labels", "reversed.csv", "--name", "second")
@@ -59,7 +60,8 @@ def test_a_variant_that_needs_no_calibration_prepares_no_samples_for_it(colours)
     assert {each for each in built if each.startswith("samples")} == {"samples:net:val"} and colours.bundles()
 
 
-def test_a_build_that_would_fill_the_disk_runs_no_model(colours):
+def test_a_build_that_would_fill_the_disk_runs_no_model(colours, plain_build):
+    colours.warmed_by(plain_build)
     colours.write("dodo.py", NEARLY_FULL + (colours / "dodo.py").read_text())
     nodes, scales = [("Resize", "image none scales", "y")], {"none": np.zeros(0), "scales": np.array([1.0, 1, 16, 16])}
     models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 512, 512]}, scales), colours / "net.onnx")

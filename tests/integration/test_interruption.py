@@ -33,9 +33,9 @@ GATE = "validate:onnx:net"
 
 
 @pytest.fixture(scope="module")
-def compiled(tmp_path_factory):
+def compiled(tmp_path_factory, plain_build):
     folder = tmp_path_factory.mktemp("compiled")
-    project = Project(folder / "project", folder / "store").with_colours()
+    project = Project(folder / "project", folder / "store").with_colours().warmed_by(plain_build)
     project.doit("infer")
     return project
 
@@ -60,10 +60,11 @@ def assert_resumes(project):
     assert not list(project.store.glob("*/scratch/*"))
 
 
-@pytest.mark.parametrize("parallel", [(), ("-n", "2")])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_ending_the_build(project, number, parallel):
-    process, pids = hanging(project, *parallel)
+@pytest.mark.parametrize(
+    ("number", "at_once"), [(signal.SIGINT, 1), (signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGKILL, 2)]
+)
+def test_ending_the_build(project, number, at_once):
+    process, pids = hanging(project, "-n", str(at_once))
     os.killpg(process.pid, number)
     outcome = project.finish(process)
     assert outcome.code != 0

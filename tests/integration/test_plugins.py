@@ -28,9 +28,10 @@ BUNDLE, WORKERS = "colours-1.0-ort", "../site/edgekiln_ort/workers.py"
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(tmp_path_factory, plain_build):
     """One store, so that a model is quantized once, and one installation of each page."""
     folder = tmp_path_factory.mktemp("plugins")
+    shutil.copytree(plain_build.store, folder / "store")
     return folder / "store", cache(lambda page: install(files_of(page), folder / page.stem))
 
 

@@ -46,6 +46,12 @@ quantize = { recover = false }
 """
 
 
+@pytest.fixture
+def colours(colours, plain_build):
+    """No test here asks whether the steps of a plain build run."""
+    return colours.warmed_by(plain_build)
+
+
 def test_a_bundle_is_enough_to_run_the_model(colours):
     source = models.classifier((1, 24, 32, 3), channels_last=True)
     onnx.helper.set_model_props(source, {"license": "agpl-3.0-only", "names": "{0: 'red', 1: 'green', 2: 'blue'}"})

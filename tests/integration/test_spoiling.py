@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from kit.spoiling import ANY_TASK, SUBJECTS, gate
+from kit.spoiling import ANY_TASK, SUBJECTS, Gate, gate
 from toolchain.kinds.base import installed_kinds
 from toolchain.validate.workers import interval
 
@@ -33,8 +33,6 @@ def test_rounding_noise_passes(tmp_path, name, labelled):
 @pytest.mark.parametrize(("name", "labelled"), [*((name, True) for name in NAMES), ("embeddings", False)])
 def test_spoiled_outputs_are_refused_whatever_the_metric_says(tmp_path, name, labelled):
     subject = NAMES[name]()
-    scores = {
-        how: gate(tmp_path, subject, subject.spoiled(how), labelled=labelled, max_drop=1)
-        for how in (*ANY_TASK, *subject.spoilers)
-    }
+    prepared = Gate(tmp_path, subject, labelled=labelled)
+    scores = {how: prepared.score(subject.spoiled(how), max_drop=1) for how in (*ANY_TASK, *subject.spoilers)}
     assert [how for how, score in scores.items() if score["accuracy"] != "lost" or not score["failures"]] == []

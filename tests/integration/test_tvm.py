@@ -21,10 +21,15 @@ DATABASE = f"tuning/net/{HOST}.json"
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, plain_build):
     """From a source that takes NHWC. Its Mali variant fails the build, being unmeasured."""
     folder = tmp_path_factory.mktemp("tvm")
-    project = Project(folder / "a project", folder / "store").with_colours().edit('["onnx"]', '["tvm"]')
+    project = (
+        Project(folder / "a project", folder / "store")
+        .with_colours()
+        .warmed_by(plain_build)
+        .edit('["onnx"]', '["tvm"]')
+    )
     models.save(models.classifier((1, 32, 32, 3), channels_last=True), project / "net.onnx")
     project.append('[targets.tvm]\nboards = ["Host", "RK3399", "rk3399-mali"]').doit("build", ok=False)
     return project

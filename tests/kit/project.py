@@ -20,6 +20,7 @@ from toolchain.engine.store.receipts import Receipts
 
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+DIGESTS = "artifacts/.state/digests.json"
 
 VALIDATING = 27  # images of the colours project, which is about the fewest that decide a gate
 COLOURS = """\
@@ -93,6 +94,13 @@ class Project:
         rows = (f"{number:02}.bmp,{number % 3}\n" for number in range(VALIDATING))
         self.write("labels.csv", "file,label\n" + "".join(rows))
         return self.write("models.toml", COLOURS)
+
+    def warmed_by(self, other):
+        """Takes another project's store and its digests of our code, so that equal steps need not run again."""
+        shutil.copytree(other.store, self.store, dirs_exist_ok=True)
+        (self / DIGESTS).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(other / DIGESTS, self / DIGESTS)
+        return self
 
     def copy_to(self, folder):
         shutil.copytree(self.root, folder / "project")

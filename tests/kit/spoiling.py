@@ -134,9 +134,9 @@ def class_numbers():
 def boxes():
     """A YOLOv8 table, with one object at each stride of each image."""
     random, labels = np.random.default_rng(0), []
-    y = np.concatenate(
-        [random.uniform(8, SIDE, (SAMPLES, 4, STARTS[-1])), random.uniform(0, 0.002, (SAMPLES, CLASSES, STARTS[-1]))], 1
-    )
+    places = random.uniform(8, SIDE, (SAMPLES, 4, STARTS[-1]))
+    faint = random.uniform(0, 0.001005, (SAMPLES, CLASSES, STARTS[-1]))  # some 40 an image pass mAP's least score
+    y = np.concatenate([places, faint], 1)
     for table, label in zip(y, _classes().tolist(), strict=True):
         labels.append([])
         for level, (least, most) in enumerate(((18, 30), (40, 80), (100, 140))):
@@ -337,47 +337,98 @@ def gate(
     **limits,
 ):
     """score.json, from the real gate on stored outputs."""
-    files = {name: Path(folder, name) for name in ("contract.json", "index.json", "reference.bin")}
-    picture = Picture(subject.side, subject.side, "rgb", "stretch", 1.0, "bilinear", False, "center", 114)
-    image = Input("image", [1, 3, subject.side, subject.side], "float32", False, picture)
-    Contract([image], [Output("y", [10**6], "float32")] * digests, classes).write(files["contract.json"])
-    reading = replace(reading_of(subject.task, subject.decoder, subject.settings), digests=digests)
-    count = len(outputs["y"])
-    size = subject.side, subject.side
-    samples = [Sample(f"{at}.png", f"{at}.png", str(at % (originals or count)), size) for at in range(count)]
-    DatasetIndex("images", samples).write(files["index.json"])
-    for name, side in (("reference.bin", floats or subject.outputs), ("outputs.bin", outputs)):
-        records = ({key: np.float32(value[row : row + 1]) for key, value in side.items()} for row in range(count))
-        store_outputs(folder, Storing(reading=reading, read_with=files), list(side), count, records)
-        (folder / "outputs.bin").rename(folder / name)
-    if labelled and subject.labels:
-        labels = subject.labels[:count]
+    prepared = Gate(
+        folder,
+        subject,
+        count=len(outputs["y"]),
+        labelled=labelled,
+        floats=floats,
+        metric=metric,
+        classes=classes,
+        originals=originals,
+        digests=digests,
+    )
+    return prepared.score(outputs, **limits)
+
+
+class Gate:
+    """The real gate for one float model, which is stored and doubted once for all the outputs that are scored."""
+
+    def __init__(
+        self,
+        folder,
+        subject,
+        *,
+        count=None,
+        labelled=True,
+        floats=None,
+        metric=None,
+        classes=None,
+        originals=0,
+        digests=False,
+    ):
+        self._folder = folder
+        self._count = count or len(subject.y)
+        self._reading = replace(reading_of(subject.task, subject.decoder, subject.settings), digests=digests)
+        self._files = {name: Path(folder, name) for name in ("contract.json", "index.json", "reference.bin")}
+
+        picture = Picture(subject.side, subject.side, "rgb", "stretch", 1.0, "bilinear", False, "center", 114)
+        image = Input("image", [1, 3, subject.side, subject.side], "float32", False, picture)
+        Contract([image], [Output("y", [10**6], "float32")] * digests, classes).write(self._files["contract.json"])
+        size = subject.side, subject.side
+        pictures = originals or self._count
+        samples = [Sample(f"{at}.png", f"{at}.png", str(at % pictures), size) for at in range(self._count)]
+        DatasetIndex("images", samples).write(self._files["index.json"])
+        self._store(floats or subject.outputs).rename(self._files["reference.bin"])
+        if labelled and subject.labels:
+            self._write_labels(subject, samples)
+
+        usual = Symbol(installed_kinds()[subject.task].metric)
+        self._scoring = Scoring(self._reading, usual, metric and self._write_metric(metric))
+        artifact = Artifact(
+            file="m", runtime=Software("any"), inputs=[], outputs=[], precision="int8", float_mac_share=0
+        )
+        artifact.save(folder)
+        data = EvalFiles(self._files)
+        with contextlib.chdir(folder):
+            doubt_float_model(
+                folder, DoubtFloatModel(data=data, model=FileSet(), samples=folder, images={}, scoring=self._scoring)
+            )
+
+    def score(self, outputs, **limits):
+        request = ApplyGate(
+            run={"outputs.bin": self._store(outputs)},
+            variant=FileSet({"artifact.json": self._folder / "artifact.json"}),
+            data=EvalFiles(self._files),
+            examined=self._folder / "examined.json",
+            scoring=self._scoring,
+            evidence="host",
+            gate=Limits(**limits),
+        )
+        with contextlib.chdir(self._folder):
+            apply_gate(self._folder, request)
+        return json.loads((self._folder / "score.json").read_text())
+
+    def _store(self, outputs):
+        rows = range(self._count)
+        records = ({key: np.float32(value[row : row + 1]) for key, value in outputs.items()} for row in rows)
+        storing = Storing(reading=self._reading, read_with=self._files)
+        store_outputs(self._folder, storing, list(outputs), self._count, records)
+        return self._folder / "outputs.bin"
+
+    def _write_labels(self, subject, samples):
+        labels = subject.labels[: self._count]
         if subject.task == "segmentation":
             for sample, mask in zip(samples, labels, strict=True):
-                files[f"masks/{sample.name}"] = folder / sample.name
-                Image.fromarray(mask).save(folder / sample.name)
+                self._files[f"masks/{sample.name}"] = self._folder / sample.name
+                Image.fromarray(mask).save(self._folder / sample.name)
             labels = [sample.name for sample in samples]
-        files["labels.json"] = folder / "labels.json"
-        files["labels.json"].write_text(json.dumps({"labels": labels}))
-    module = f"metric_{zlib.crc32(str(metric).encode())}"  # Python imports each name once
-    if metric:
-        files[f"code/{module}.py"] = folder / f"{module}.py"
-        files[f"code/{module}.py"].write_text(f"score = lambda outputs, reference, label: {metric}")
-    Artifact(file="m", runtime=Software("any"), inputs=[], outputs=[], precision="int8", float_mac_share=0).save(folder)
-    usual = Symbol(installed_kinds()[subject.task].metric)
-    scoring = Scoring(reading, usual, metric and f"{module}:score")
-    doubting = DoubtFloatModel(data=EvalFiles(files), model=FileSet(), samples=folder, images={}, scoring=scoring)
-    with contextlib.chdir(folder):
-        doubt_float_model(folder, doubting)
-    request = ApplyGate(
-        run={"outputs.bin": folder / "outputs.bin"},
-        variant=FileSet({"artifact.json": folder / "artifact.json"}),
-        data=EvalFiles(files),
-        examined=folder / "examined.json",
-        scoring=scoring,
-        evidence="host",
-        gate=Limits(**limits),
-    )
-    with contextlib.chdir(folder):
-        apply_gate(folder, request)
-    return json.loads((folder / "score.json").read_text())
+        self._files["labels.json"] = self._folder / "labels.json"
+        self._files["labels.json"].write_text(json.dumps({"labels": labels}))
+
+    def _write_metric(self, expression):
+        module = f"metric_{zlib.crc32(str(expression).encode())}"  # Python imports each name once
+        path = self._folder / f"{module}.py"
+        path.write_text(f"score = lambda outputs, reference, label: {expression}")
+        self._files[f"code/{path.name}"] = path
+        return f"{module}:score"

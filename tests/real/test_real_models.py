@@ -57,7 +57,7 @@ EXAMPLES = [".", *(f"examples/{path.parent.name}" for path in sorted(REPOSITORY.
 NEED_A_VENDORS_COMPILER = {"examples/coral", "examples/memryx"}
 
 
-@pytest.mark.parametrize("example", [thorough(each) if each == "examples/coral" else each for each in EXAMPLES])
+@pytest.mark.parametrize("example", [thorough(each) if each in NEED_A_VENDORS_COMPILER else each for each in EXAMPLES])
 def test_examples(tmp_path, store, example):
     for name in ("calibration", "examples"):
         shutil.copytree(REPOSITORY / name, tmp_path / name, ignore=shutil.ignore_patterns("artifacts"))
@@ -151,6 +151,7 @@ def test_yolox_in_litert(yolox):
 
 def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
     real.append('source = "pypi://mediapipe==0.10.14/mediapipe/modules/palm_detection/palm_detection_lite.tflite"')
+    real.edit('/coco/calibration"', '/coco/calibration", limit = 18')  # its layers are the subject, and not its scores
     real.append('calibration = "coco"\ninput.preset = "unit"\nquantize.recover = false').edit('["rknn"]', CORAL)
     assert ", 0 in float" in real.doit("compile").text
     in_litert(real)
@@ -229,8 +230,8 @@ def test_mediapipes_custom_operator_and_sparse_weights(project, file, operator):
     ],
     ids=["resnet18", "yolox"],
 )
-def test_real_models_match_the_reference(tmp_path, corpus, source, images, settings):
-    project = Project(tmp_path / "project", tmp_path / "store")
+def test_real_models_match_the_reference(tmp_path, store, corpus, source, images, settings):
+    project = Project(tmp_path, store)
     project.write("models.toml", f'[datasets.val]\nsource = "{corpus}/{images}"\nlimit = 8\n[models.net]\n')
     project.append(f'source = "{source.format(corpus)}"\nvalidation = "val"\ntargets = "tvm"\n{settings}')
     project.doit("infer", "reference")

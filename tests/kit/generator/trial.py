@@ -29,6 +29,7 @@ calibration = "calibration"
 validation = "validation"
 input.preset = "unit"
 targets = {targets}
+quantize.effort = "{effort}"
 """
 
 
@@ -44,7 +45,7 @@ class Verdict:
         return self.outcome in (RIGHT, REFUSED)
 
 
-def write_project(folder, seeds, targets, chip="rk3588"):
+def write_project(folder, seeds, targets, chip="rk3588", effort="normal"):
     """The target onnx is always among them, with no layer in float, as the measure of what int8 costs."""
     dice = np.random.default_rng(0)
     for name, count in (("calibration", 16), ("validation", 5)):
@@ -54,7 +55,7 @@ def write_project(folder, seeds, targets, chip="rk3588"):
     for seed in seeds:
         onnx.save(network(seed), folder / f"seed{seed}.onnx")
     listed = json.dumps(list(dict.fromkeys(["onnx", *targets])))
-    models = "".join(MODEL.format(seed=seed, targets=listed) for seed in seeds)
+    models = "".join(MODEL.format(seed=seed, targets=listed, effort=effort) for seed in seeds)
     (folder / "models.toml").write_text(SETTINGS.format(chip=chip) + models)
 
 
