@@ -14,6 +14,7 @@ from toolchain.engine.environments import PYTORCH, Environment
 from toolchain.engine.graph import Graph, Node, TaskId
 from toolchain.integrations.frigate.nodes import for_frigate, options_for_frigate
 from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.quantize.choice import chosen_for
 from toolchain.quantize.nodes import LEARNING, NEURAL_COMPRESSOR
 from toolchain.release.candidate import ReleaseCandidate, made_from
 from toolchain.release.fallback import Tries
@@ -23,6 +24,8 @@ from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.targets.base import Variant, compiled_formats, installed_targets
 from toolchain.targets.gate import add_gate
+from toolchain.targets.groups import CompilerOptions
+from toolchain.targets.variant_tables import check_variant_tables
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.nodes import add_model
 
@@ -69,11 +72,16 @@ class Pipeline:
                 if project.release[name].frigate:
                     options = options_for_frigate(target, model.decoder, options)
                 is_lenient = fitted is subject and installed_targets()[target].takes_tflite
-                orders[target][replace(subject, floats=subject.loaded) if is_lenient else fitted] = options
+                floats = subject.loaded if is_lenient else fitted.floats
+                orders[target][replace(fitted, floats=floats, target=target)] = options
         # A quantization that targets share is added by the first, which must be one that insists on ONNX.
+        by_model = defaultdict(list)
         for target, wanted in sorted(orders.items(), key=lambda order: installed_targets()[order[0]].takes_tflite):
             for variant in installed_targets()[target].add_variants(wanted):
                 self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
+                by_model[variant.subject.name].append(variant)
+        for own in by_model.values():
+            check_variant_tables(own)
         positions = {name: position for position, name in enumerate(project.models)}
         self.candidates.sort(key=lambda each: (positions[each.model], list(orders).index(each.target)))
         variants = [(each.target, each.variant, project.options[each.model][each.target]) for each in self.candidates]
@@ -112,12 +120,16 @@ class Pipeline:
         return {task: list(dict.fromkeys(nodes)) for task, nodes in groups.items() if not self.graph.get(task)}
 
     def _candidate(self, target: str, variant: Variant, options: TargetOptions) -> ReleaseCandidate:
-        unavailable, task, early = installed_targets()[target].why_unavailable(options), variant.compiled.task, None
-        if variant.subject.model.fallback and variant.ways_out and not unavailable:
-            return Tries(target, variant, options, self.devices.values()).candidate()
+        unavailable = installed_targets()[target].why_unavailable(options)
+        # One model of a group cannot be compiled again by itself.
+        can_fall_back = not unavailable and not (isinstance(options, CompilerOptions) and options.groups)
+        if can_fall_back and variant.subject.model.fallback and (variant.ways_out or chosen_for(variant.model)):
+            return Tries(variant, options, self.devices.values()).candidate()
+        task = variant.compiled.task
+        early = None
         if unavailable and variant.uncompiled:
             early = add_gate(task.at("rehearse"), replace(variant, compiled=variant.uncompiled), binding=False)
         variant = on_device(target, variant, self.devices.values())
-        gate = add_gate(task.at("validate"), variant, after=early)
+        gate = add_gate(task.at("validate"), variant, could_fall_back=can_fall_back, after=early)
         skipped = unavailable if options.optional else None
         return ReleaseCandidate(target, variant, gate, made_from(variant), skipped, early)

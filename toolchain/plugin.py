@@ -27,9 +27,12 @@ if not _LAZY:  # type checkers read these, and so do keys
     from toolchain.kinds.workers.metric import Case, Measure, MetricInput
     from toolchain.kinds.workers.reader import OutputReader
     from toolchain.onnx_graph.cost import float_mac_share
-    from toolchain.quantize.nodes import Int8Options, quantized
+    from toolchain.quantize.choice import quantized
+    from toolchain.quantize.nodes import Int8Options
+    from toolchain.quantize.workers.cost_model import CostModel
     from toolchain.records.artifact import Artifact, RunInfo, Software, TensorSpec
     from toolchain.records.codec import Files, Record, Symbol
+    from toolchain.records.cost import LayerCost, Pricing, Timing
     from toolchain.records.explanation import Disagreement
     from toolchain.records.files import ModelFiles
     from toolchain.records.reading import Decoder

@@ -59,7 +59,7 @@ class Run:
         fresh = self.build.settle_fresh(wanted)
         if self.build.has_work:  # a run that is killed must not leave an earlier one's verdict
             self.build.reports.remove(REPORTS)
-        return {node.name for node in fresh}
+        return {node.name for node in self.pipeline.graph if node in fresh}
 
     def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
         if self._process != os.getpid():
@@ -100,7 +100,7 @@ class Run:
 
     def _sum_up(self, results: Sequence[VariantResult]) -> None:
         console = self.printer.console
-        print_tally(console, list(self.build.records.values()), f"in {time.monotonic() - self._started:.1f} s")
+        print_tally(console, self.build.steps, f"in {time.monotonic() - self._started:.1f} s")
         if self._interrupted:
             console.print("Interrupted. The next run resumes from here.")
         elif self._wants_results:

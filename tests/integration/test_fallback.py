@@ -51,9 +51,10 @@ def test_each_set_of_lines_to_paste_passes_the_gate(ruined):
         ruined.write("models.toml", tomli_w.dumps(merged(declared, tomllib.loads(lines)))).doit("build")
 
 
-def test_a_build_that_passes_tries_nothing_else(colours):
+def test_turning_it_on_for_a_build_that_passes_runs_nothing(colours):
+    colours.doit("build")
     outcome = with_fallback(colours).doit("build")
-    assert not [task for task in outcome.built if task.startswith(("try:2", "try:3"))]
+    assert not [task for task in outcome.built if not task.startswith(("describe", "bundle"))]
     assert "fallback" not in colours.results()["net", "onnx-int8"] and "fell back" not in outcome.text
 
 
@@ -62,7 +63,7 @@ def test_the_first_that_passes_is_released_and_every_output_says_so(ruined):
     result = ruined.results()["net", "onnx-int8"]
     assert attempts(result) == [("as declared", False), ("recovery", True)] and result["value"] == 1
     assert "fell back to recovery, try 2" in outcome.text
-    assert not [task for task in outcome.built if task.startswith("try:3")]
+    assert not [task for task in outcome.built if task.startswith("try:float32")]
 
     files = members(ruined)
     (entry,) = json.loads(files["manifest.json"])["models"]
@@ -73,7 +74,9 @@ def test_the_first_that_passes_is_released_and_every_output_says_so(ruined):
     ]
     assert sum("2 builds were tried against the validation set" in page for page in pages) >= 2
     ruined.edgekiln("verify", str(bundle_of(ruined)))
-    assert not ruined.doit("build").built
+    again = ruined.doit("build")
+    assert again.having("fresh") == set(again.steps)
+    assert "nothing would run" in ruined.edgekiln("why")
 
 
 @pytest.mark.parametrize(("target", "variant", "widest"), [("onnx", "int8", "float32"), ("rknn", "rk3588", "float16")])
@@ -100,4 +103,4 @@ def test_when_every_try_fails_so_does_the_build(hopeless):
 def test_a_gate_without_a_verdict_is_not_answered_with_more_float(colours):
     colours.write("labels.csv", "".join(f"{number:02}.bmp,{(number + 1) % 3}\n" for number in range(VALIDATING)))
     outcome = with_fallback(colours).doit("build", ok=False)
-    assert "no verdict" in outcome.text and not [task for task in outcome.built if task.startswith("try:2")]
+    assert "no verdict" in outcome.text and not [task for task in outcome.built if task.startswith("try")]

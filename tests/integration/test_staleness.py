@@ -11,7 +11,7 @@ from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.target import TOOLKITS
 
 COMPILE = {"compile:onnx:net", "compile:rknn:net:rk3588"}
-QUANTIZE = {"quantize:net", "survey:rknn:net", "fuse:rknn:net:rk3588"}
+QUANTIZE = {"quantize:net", "survey:rknn:net:rk3588", "fuse:rknn:net:rk3588"}
 INFER = {"infer:onnx:net", "infer:rknn:net:rk3588"}
 VALIDATE = {"validate:onnx:net", "validate:rknn:net:rk3588"}
 BUNDLE = {"bundle:onnx:int8", "bundle:rknn:rk3588"}

@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 
 from toolchain.engine.step import Request, ToolRequest
+from toolchain.errors import BuildError
+from toolchain.records.log import LogEnd
 
 
 class Big(Request, worker=".toys:big"):
@@ -19,6 +21,10 @@ class Head(Request, worker=".toys:head"):
 
 class Where(ToolRequest, worker=".toys:where"):
     name: str
+
+
+class Say(Request, worker=".toys:say"):
+    word: str
 
 
 def big(out, request):
@@ -36,3 +42,11 @@ def where(out, request):
     (out / "dist").mkdir()
     said = subprocess.check_output(request.command, text=True) if request.command else ""
     (out / "dist/where.txt").write_text(f"{Path.cwd()} {said}")
+
+
+def say(out, request):
+    if request.word == "nothing":
+        raise BuildError("I have nothing to say.")
+    (out / "dist").mkdir()
+    (out / "dist/word.txt").write_text(request.word)
+    LogEnd(f"I said {request.word}\n").save(out)

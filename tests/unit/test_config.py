@@ -1,4 +1,5 @@
 import json
+import platform
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,6 @@ from toolchain.pipeline import Pipeline
 from toolchain.records.contract import Output
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.starter.guesses import guess_task
-from toolchain.targets.rknn import target as rknn
 
 
 def load(folder, text):
@@ -74,10 +74,10 @@ def test_any_damage_loads_or_is_explained(tmp_path_factory, start, length, inser
 
 
 def test_an_optional_target_that_cannot_run_is_left_out_unless_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(rknn.platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
     load(tmp_path, COLOURS.replace('["onnx"]', '["onnx", "rknn"]') + "[targets.rknn]\noptional = true")
     groups = {str(task): [node.name for node in nodes] for task, nodes in Pipeline.load(tmp_path).groups().items()}
-    before_compiler = "rescaled:net:unquantized"
+    (before_compiler,) = groups["rescaled"]
     assert groups["build"] == ["bundle:onnx:int8", before_compiler, "explain:net"]
     assert groups["validate"] == ["validate:onnx:net", before_compiler]
     assert groups["validate:rknn"] == ["validate:rknn:net:rk3588"]

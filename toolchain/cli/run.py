@@ -12,9 +12,9 @@ from toolchain.config.schema import Dataset
 from toolchain.data.listing import walk
 from toolchain.data.nodes import Data
 from toolchain.engine.files import display_path
+from toolchain.engine.graph import answered
 from toolchain.errors import BuildError, suggest
 from toolchain.pipeline import Pipeline
-from toolchain.records.score import Fallback
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.showing import STAGE, showing
 from toolchain.sources.locations import is_remote
@@ -86,7 +86,4 @@ def _candidate(pipeline: Pipeline, model: str, wanted: str | None) -> ReleaseCan
 
 def _released(candidate: ReleaseCandidate, build: Aside) -> Variant:
     """The try that `fallback` chose, or else the declared one."""
-    if not candidate.tries:
-        return candidate.variant
-    record = Fallback.find(build.make(candidate.variant.compiled).files)
-    return candidate.tries[record.released.name] if record and record.released else next(iter(candidate.tries.values()))
+    return answered(candidate.chosen(), build.make) if candidate.chosen else candidate.variant

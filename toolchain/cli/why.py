@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from toolchain.cli import Commands
-from toolchain.engine.graph import lineage
+from toolchain.engine.graph import Node, lineage
 from toolchain.engine.paths import store_folder
 from toolchain.engine.scheduling.staleness import Staleness
 from toolchain.engine.store.artifacts import ArtifactsFolder
@@ -33,13 +33,20 @@ def why(task: str) -> None:
         raise BuildError(f"No task matches {task!r}. {suggest(task, named)}")
 
     artifacts = ArtifactsFolder(pipeline.project.artifacts)
-    survey, rows = Staleness(Store(store_folder()), artifacts), []
-    for node in lineage(node for nodes in matching for node in nodes):
+    survey = Staleness(Store(store_folder()), artifacts, pipeline.graph)
+
+    def asked_by(node: Node) -> list[Node]:
+        survey.forecast(node)
+        return survey.asked_by(node)
+
+    rows: dict[str, tuple[str, str, str]] = {}
+    for node in lineage((node for nodes in matching for node in nodes), asked_by):
         state = survey.forecast(node)
         # Without a receipt, a waiting node may turn out only to hand files on. Its cause is listed anyway.
         if state.action in VERBS and (state.action != "wait" or artifacts.receipts.get(node.name) or node.folder):
-            rows.append((node.name, VERBS[state.action], state.reason.splitlines()[0]))
+            # A task's draft comes before it, and knows the cause.
+            rows.setdefault(node.name, (node.name, VERBS[state.action], state.reason.splitlines()[0]))
     if rows:
-        print_table(console, ("Task", "Would", "Because"), rows)
+        print_table(console, ("Task", "Would", "Because"), rows.values())
     else:
         console.print(f"{task} is up to date: nothing would run.")

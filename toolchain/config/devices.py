@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from toolchain.config.schema import AnyCase, OneOrMany, Text
 from toolchain.config.section import Positive, Section
+from toolchain.config.variants import without_precision
 
 # No part may start with a dash, which ssh and adb would take for an option.
 HOST = r"(?P<host>\w[\w.-]*|\[[0-9a-f:.]+(?:%\w+)?\])"
@@ -59,7 +60,7 @@ Patterns = Annotated[tuple[Annotated[Text, AnyCase], ...], OneOrMany]
 
 def names_variant(pattern: str, target: str, variant: str) -> bool:
     """By its target, its name, or its name without the precision. `*` is a wildcard."""
-    names = (target, variant, re.sub(r"-(int8|float16|float32)$", "", variant))
+    names = (target, variant, without_precision(variant))
     return any(fnmatchcase(name.lower(), pattern) for name in names)
 
 

@@ -1,8 +1,14 @@
 """The `gate` table of a model: the limits that a variant must keep to be released."""
 
-from pydantic import Field
+from typing import Annotated
 
-from toolchain.config.section import Section, Share
+from pydantic import BeforeValidator, Field, Tag
+
+from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL, Positive, Section, Share
+from toolchain.config.variants import for_variant, lower_keys
+
+ByVariant = Annotated[dict[str, Positive], BeforeValidator(lower_keys)]
+TimeLimit = Annotated[Annotated[Positive, Tag(ONE)] | Annotated[ByVariant, Tag(SEVERAL)], ONE_OR_SEVERAL]
 
 
 class Gate(Section):
@@ -12,6 +18,11 @@ class Gate(Section):
     )
     min_agreement: Share | None = Field(
         None, description="Replaces the limit of every check against the float model. 0 turns them off."
+    )
+    max_ms: TimeLimit | None = Field(
+        None,
+        description="The most milliseconds that a variant may take on its chip, by its estimate. "
+        "One number, or a table by chip, variant or target: `{ rk3588 = 10, rk3566 = 30 }`.",
     )
     require_decisive: bool = Field(
         False, description="Fails a gate if `max_drop` lies anywhere within the drop's interval."
@@ -25,3 +36,9 @@ class Gate(Section):
     max_float_share: Share = Field(0.5, description="The most multiply-adds that an int8 variant may do in float.")
     min_accelerated_share: Share = Field(0.5, description="The fewest multiply-adds that an accelerator must do.")
     allow_unmeasured: bool = Field(False, description="Releases a variant that nothing here could run, marked as such.")
+
+    def max_ms_for(self, target: str, variant: str, *, is_for_any_cpu: bool = False) -> float | None:
+        """A single number is for the variants that have a chip. A file for any CPU has no time of its own."""
+        if isinstance(self.max_ms, dict):
+            return for_variant(self.max_ms, target, variant)
+        return None if is_for_any_cpu else self.max_ms

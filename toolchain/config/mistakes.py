@@ -6,6 +6,7 @@ from typing import get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from toolchain.config.section import ONE, SEVERAL
 from toolchain.errors import suggest
 
 TABLE, LIST = "should be a table", "should be a list"
@@ -25,7 +26,7 @@ def describe(file: str, error: ValidationError, document: type[BaseModel]) -> st
 
 
 def _sentence(finding: ErrorDetails, document: type[BaseModel]) -> str:
-    path = [part for part in finding["loc"] if isinstance(part, str) and part != "[key]"]
+    path = [part for part in finding["loc"] if isinstance(part, str) and part not in ("[key]", ONE, SEVERAL)]
     table = f"[{'.'.join(path[:-1])}]" if len(path) > 1 else "the file"
     match finding["type"]:
         case "extra_forbidden":

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from toolchain.config.gate import Gate
 from toolchain.config.presets import PRESETS
 from toolchain.config.section import Count, Number, Positive, Section, Share, Side
+from toolchain.config.variants import lower_keys
 from toolchain.errors import suggest
 from toolchain.records.source import Preprocessing
 
@@ -227,6 +228,11 @@ class Quantize(Section):
         "0.2 unless set, or 0.48 for a transformer.",
     )
     seed: int = Field(0, description="Chooses the calibration images that recovery holds apart, and seeds learning.")
+    point: Annotated[dict[str, Text], BeforeValidator(lower_keys)] = Field(
+        default_factory=dict,
+        description="By target, or by variant for `rknn`: the name of the quantization to build, as a failed gate or "
+        "the report gives it. Unless set, the cheapest that holds.",
+    )
     tuning: Tuning | None = None
 
 
@@ -253,7 +259,7 @@ class Model(Section):
         "measures better (`auto`). Unless set, `auto` with a built-in decoder.",
     )
     fallback: bool = Field(
-        False, description="After a failed gate, tries more float, and releases the first build that passes."
+        False, description="After a failed gate, tries ever more accurate builds, and releases the first that passes."
     )
     shapes: dict[str, tuple[Count, ...]] = Field(
         default_factory=dict,

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field
 
 
 class Section(BaseModel):
@@ -20,3 +20,8 @@ Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_boolean)]
 Side = Annotated[int, Field(gt=0, le=16_384), BeforeValidator(_not_boolean)]
+
+# For a key that takes one value, or else a list or table of them. Tagged so, it gives one error and not one of each.
+ONE = "[one]"
+SEVERAL = "[several]"
+ONE_OR_SEVERAL = Discriminator(lambda value: SEVERAL if isinstance(value, list | tuple | dict) else ONE)

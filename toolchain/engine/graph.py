@@ -1,6 +1,6 @@
 """The vocabulary of a build: nodes that plan steps from the results of other nodes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -72,7 +72,13 @@ def is_note(name: str) -> bool:
 
 
 Work = Step | Download | Result  # a Result, when there is nothing to do but hand files on
-Plan = Callable[..., Work]
+# What a plan may be, if it learns only from results what else it needs. It yields nodes, and is sent each one's result.
+# They need not be in the graph. It is run again from its start whenever it is consulted, so it should yield the same
+# objects each time.
+Asking = Generator["Node", Result, T]
+# A plan that gives a node does that node's work, under its own name and in its own folder.
+Planned: TypeAlias = "Work | Node | Asking[Work | Node]"
+Plan = Callable[..., Planned]
 Room = Callable[[Mapping["Node", Result | None]], int]  # from upstream's results, the bytes to be stored from here on
 Need: TypeAlias = "Node | Mapping[Any, Node | None] | None"
 
@@ -116,7 +122,6 @@ class Node:
     preflight: bool = False  # a cheap check of the user's input, run before anything heavy
     tolerant: bool = False  # planned as long as one need succeeded, with None for the others
     scope: tuple[str, ...] = ()
-    condition: "Node | None" = None  # if that gives no files, this node does nothing, and gives none either
     room: "Room | None" = None
     private: bool = False  # it brings the user's samples into the build
 
@@ -131,7 +136,7 @@ class Node:
     @cached_property
     def needs(self) -> tuple["Node", ...]:
         groups = (need.values() if isinstance(need, Mapping) else [need] for need in self.named.values())
-        return tuple(filter(None, chain(self.positional, *groups, [self.condition])))
+        return tuple(filter(None, chain(self.positional, *groups)))
 
     @cached_property
     def upstream(self) -> tuple["Node", ...]:
@@ -149,25 +154,35 @@ class Node:
 
         return replace(result, private=frozenset(filter(is_private, result.files))) if self.sees_samples else result
 
-    def planned(self, results: Mapping["Node", Result | None]) -> Work:
+    def planned(self, results: Mapping["Node", Result | None]) -> Planned:
         def given(need: Need) -> object:
             if isinstance(need, Mapping):
                 return {key: given(each) for key, each in need.items()}
             return need and results[need]
 
-        if self.condition and not (results[self.condition] or Result({})).files:
-            return Result({})
         return self.plan(*map(given, self.positional), **{name: given(need) for name, need in self.named.items()})
+
+    def worked_out(self, results: Mapping["Node", Result | None]) -> Asking[Work]:
+        """Follows the plan to its work, and yields each further node whose result that takes."""
+        work = self.planned(results)
+        if isinstance(work, Generator):
+            work = yield from work
+        if not isinstance(work, Node):
+            return work
+        given = {}
+        for earlier in work.upstream:
+            given[earlier] = yield earlier
+        return (yield from work.worked_out(given))
 
 
 class Graph:
     """Nodes by name, each after all that it needs."""
 
-    def __init__(self, parent: "Graph | None" = None, scope: tuple[str, ...] = (), when: Node | None = None) -> None:
+    def __init__(self, parent: "Graph | None" = None, scope: tuple[str, ...] = ()) -> None:
         """The nodes of a `scope` have it before their names, publish nothing, and wait for `adopt`."""
         self.nodes: dict[str, Node] = {}
         self.root: Graph = parent or self
-        self._scope, self._when = scope, when
+        self._scope = scope
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())
@@ -205,7 +220,6 @@ class Graph:
                 preflight=preflight,
                 tolerant=tolerant,
                 scope=self._scope,
-                condition=self._when,
                 room=room,
                 private=private,
             )
@@ -217,11 +231,31 @@ class Graph:
         for node in lineage(nodes):
             self.nodes.setdefault(node.name, node)
 
-    def set_aside(self, node: Node, scope: tuple[str, ...]) -> None:
-        """Moves it into a scope, so that another can have its name and its folder. Only while the graph is drawn."""
-        del vars(node)["id"], vars(node)["name"]  # which are cached
-        vars(node).update(scope=scope, folder=None)
-        self.nodes = {each.name: each for each in self}
+    def supersede(self, draft: Node, plan: Callable[[], Planned], *more: Node) -> Node:
+        """Gives a node's name, folder and needs to a new node, whose plan may ask for the old one's result.
+
+        The old one becomes a draft, which shares the task's log and publishes nothing. `more` are further needs.
+        """
+        node = replace(draft, plan=lambda *_: plan(), positional=(*draft.needs, *more), named={})
+        del self.nodes[str(draft.task)]
+        self.nodes[str(draft.task)] = node
+        return node
+
+    def aside(self) -> "Graph":
+        """Gives a graph for nodes that only a plan will ask for. They are named as here, and are no tasks of doit's."""
+        return Graph(self.root, self._scope)
+
+
+def answered(asking: Asking[T], answer: Callable[[Node], Result]) -> T:
+    """Runs it to its end."""
+    result = None
+    while True:
+        try:
+            wanted = next(asking) if result is None else asking.send(result)
+        except StopIteration as end:
+            value: T = end.value
+            return value
+        result = answer(wanted)
 
 
 def remembered(function: Callable[P, T]) -> Callable[P, T]:
@@ -241,13 +275,13 @@ def warnings_in(results: Iterable[Result | None]) -> list[str]:
     return list(dict.fromkeys(warning for result in results if result for warning in result.warnings))
 
 
-def lineage(nodes: Iterable[Node]) -> list[Node]:
-    """The nodes and all that they stand on, each after its upstream."""
+def lineage(nodes: Iterable[Node], asked: Callable[[Node], Iterable[Node]] | None = None) -> list[Node]:
+    """The nodes and all that they stand on, each after its upstream. `asked` gives what a node's plan has yielded."""
     ordered: dict[Node, None] = {}
 
     def visit(node: Node) -> None:
         if node not in ordered:
-            for earlier in node.upstream:
+            for earlier in (*node.upstream, *asked(node)) if asked else node.upstream:
                 visit(earlier)
             ordered[node] = None
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from toolchain.records.codec import Json, Record, null
-from toolchain.records.front import Front
+from toolchain.records.front import Front, Point
 
 Accuracy = Literal["kept", "lost", "unknown"]
 
@@ -74,7 +74,7 @@ class Attempt(Record):
     estimated_ms: float | None = None
 
 
-class Fallback(Record, file="fallback.json"):
+class Fallback(Record):
     """The declared build failed its gate, so others were tried against the validation set, until one passed."""
 
     attempts: list[Attempt]
@@ -117,6 +117,7 @@ class Validation(Record, kw_only=True):
     reference: float | None = null()
     value: float | None = null()
     max_drop: float | None = None
+    max_ms: float | None = None
     drop_interval: tuple[float, float] | None = None
     decisive: bool | None = None  # `max_drop` lies outside the interval
     undecided: bool | None = None  # the interval reaches far past `max_drop`, or the pictures are very few
@@ -144,6 +145,19 @@ class Score(Validation, file="score.json", kw_only=True):
     recovery: Recovery | None
     failures: list[str]
     is_faulty: bool = False  # it fails whatever the samples say, as when too many layers run on the CPU
+    precision: str | None = None  # these three are its artifact's
+    estimated_ms: float | None = None
+    float16_ms: float | None = None
+
+    @property
+    def misses_max_ms(self) -> bool:
+        """Whether it is too slow, or cannot be shown to be fast enough."""
+        return self.max_ms is not None and (self.estimated_ms is None or self.estimated_ms > self.max_ms)
+
+    @property
+    def built_point(self) -> Point | None:
+        points = [*self.front.points, self.front.unquantized] if self.front else []
+        return next((each for each in points if each and each.name == self.point), None)
 
     @property
     def status(self) -> Literal["passed", "failed", "undecided", "unmeasured"]:

@@ -1,8 +1,8 @@
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from toolchain.engine.graph import Node, lineage
-from toolchain.quantize.nodes import STAGES
+from toolchain.engine.graph import Asking, Node
+from toolchain.quantize.choice import chosen_for
 from toolchain.targets.base import Variant
 
 
@@ -16,7 +16,7 @@ class ReleaseCandidate:
     made_from: Node  # the ONNX model that computes what the compiled file does
     skipped: str | None = None  # why an optional target is not built here
     uncompiled_gate: Node | None = None  # for what the host can measure while the compiler is missing
-    tries: Mapping[str, Variant] = field(default_factory=dict)  # by name, if `fallback` chooses among them
+    chosen: Callable[[], Asking[Variant]] | None = None  # with `fallback`, gives the try that `variant` stands for
 
     @property
     def model(self) -> str:
@@ -30,4 +30,4 @@ class ReleaseCandidate:
 
 def made_from(variant: Variant) -> Node:
     """The quantized model, if there is one."""
-    return next((each for each in reversed(lineage([variant.model])) if each.task.stage in STAGES), variant.model)
+    return variant.made_from or chosen_for(variant.model) or variant.model

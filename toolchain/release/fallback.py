@@ -1,114 +1,173 @@
 """`fallback = true`: after a failed gate a variant is built in other ways, and the first that passes takes its place.
 
-Every try is in the graph from the start, on the condition that those before it have failed.
+The graph holds only the declared build. A further try is drawn when the one before it has failed.
 """
 
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from toolchain.config.project import changed_options
 from toolchain.config.schema import TargetOptions
 from toolchain.devices.nodes import Device, on_device
-from toolchain.engine.environments import HOST
-from toolchain.engine.graph import DIST, Graph, Node, Result, Step
+from toolchain.engine.graph import DIST, Asking, Graph, Node, Result, lineage, warnings_in
+from toolchain.quantize.choice import choice_for
 from toolchain.records.artifact import Artifact
 from toolchain.records.score import Attempt, Fallback, Score
 from toolchain.release.candidate import ReleaseCandidate, made_from
-from toolchain.release.requests import Choose
 from toolchain.targets.base import Variant, installed_targets
-from toolchain.targets.gate import add_gate
-from toolchain.targets.ways_out import WayOut
+from toolchain.targets.gate import add_gate, verdict_on
+from toolchain.targets.ways_out import WayOut, along_the_front
 
 STAGE = "try"
+AS_DECLARED = WayOut("as declared")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Try:
-    way: WayOut
+    way: WayOut  # all its changes
+    route: WayOut  # those that led to its front, which leaves out the choice of a point
     variant: Variant
-    score: Node
+    judge: Node  # its gate, which fails nothing
 
 
-Results = Mapping[Try, Result]  # of a try that was not needed, each is empty
+Scored = list[tuple[Try, Score]]
 
 
 class Tries:
-    def __init__(self, target: str, variant: Variant, options: TargetOptions, devices: Collection[Device]) -> None:
-        self._target, self._declared, self._options, self._devices = target, variant, options, devices
-        self._graph, self._task = variant.subject.graph, variant.compiled.task
-        self._tries = [self._scored(WayOut("as declared"), variant)]
-        for way in variant.ways_out:
-            self._tries.append(self._scored(way, self._changed(way)))
-            self._graph.adopt([self._tries[-1].score])
+    def __init__(self, variant: Variant, options: TargetOptions, devices: Collection[Device]) -> None:
+        self._options = options
+        self._devices = devices
+        self._subject = variant.subject
+        self._task = variant.compiled.task
+        declared = on_device(self._subject.target, variant, devices)
+        self._declared = Try(AS_DECLARED, AS_DECLARED, declared, self._gate_of(declared))
+        self._drawn: dict[str, Try] = {}
 
     def candidate(self) -> ReleaseCandidate:
-        """The chosen try, under the names and in the folder that the declared build would have had."""
-        first = self._tries[0].variant
-        compiled = self._published(lambda each: each.compiled)
-        uncompiled = first.uncompiled and self._published(lambda each: each.uncompiled or each.compiled)
-        model = self._chosen("chosen-model", lambda each: each.model)
-        outputs = self._chosen("chosen-outputs", lambda each: each.outputs, compiled)
-        objections = self._chosen("chosen-objections", lambda each: each.objections or each.compiled)
+        """Gives the chosen try the names and the folder of the declared build."""
+        declared = self._declared.variant
+        compiled = self._in_place_of(declared.compiled, lambda each: each.compiled)
+        uncompiled = None
+        if declared.uncompiled:
+            uncompiled = self._in_place_of(declared.uncompiled, lambda each: each.uncompiled or each.compiled)
+
+        def add(stage: str, plan: Callable[[], Asking[Result]]) -> Node:
+            return self._subject.graph.node(self._task.at(stage), compiled)(lambda _: plan())
+
         variant = replace(
-            first, model=model, compiled=compiled, uncompiled=uncompiled, outputs=outputs, objections=objections
+            declared,
+            model=add("chosen-model", lambda: self._result_of(lambda each: each.model)),
+            made_from=add("chosen-graph", lambda: self._result_of(made_from)),
+            compiled=compiled,
+            uncompiled=uncompiled,
+            outputs=add("chosen-outputs", self._outputs),
+            objections=add("chosen-objections", lambda: self._result_of(lambda each: each.objections)),
         )
-        gate = add_gate(self._task.at("validate"), variant, after=uncompiled)
-        tries = {each.way.name: each.variant for each in self._tries}
-        return ReleaseCandidate(self._target, variant, gate, self._chosen("chosen-graph", made_from), tries=tries)
+        gate = self._subject.graph.node(
+            self._task.at("validate"),
+            variant.outputs,
+            after=(uncompiled,) if uncompiled else (),
+            verdict=verdict_on(declared),
+        )(lambda _: self._gate())
+        return ReleaseCandidate(self._subject.target, variant, gate, made_from(variant), chosen=self._chosen)
+
+    def _run(self) -> Asking[Scored]:
+        """Makes one try after another, until one passes or none is left."""
+        scored: Scored = []
+        current: Try | None = self._declared
+        while current:
+            result = yield current.judge
+            scored.append((current, Score.load(result.files)))
+            current = self._next(scored)
+        return scored
+
+    def _next(self, scored: Scored) -> Try | None:
+        """Goes along the last try's front, and from its end on to the target's own ways out."""
+        last, score = scored[-1]
+        if not score.wants_precision:
+            return None
+        tried = {each.way.name for each, _ in scored}
+        built = {each_score.point for each, each_score in scored if each.route == last.route}
+        for way in along_the_front(choice_for(last.variant.model), score):
+            if way.name not in built:
+                return self._draw(_combined(last.route, way), route=last.route)
+        for way in self._declared.variant.ways_out:
+            if way.name not in tried and not way.advice_only and way.suits(scored[0][1]):
+                return self._draw(way, route=way)
+        return None
+
+    def _draw(self, way: WayOut, *, route: WayOut) -> Try:
+        if way.name not in self._drawn:
+            variant = on_device(self._subject.target, self._changed(way), self._devices)
+            self._drawn.setdefault(way.name, Try(way, route, variant, self._gate_of(variant)))
+        return self._drawn[way.name]
 
     def _changed(self, way: WayOut) -> Variant:
-        declared, subject = self._declared, self._declared.subject
-        scope = (STAGE, str(len(self._tries) + 1), declared.name)
-
-        @Graph(scope=scope).node(self._task.at("wanted"), scores=self._each_score())
-        def wanted(scores: Results) -> Result:
-            last = scores[_made(scores)[-1]]
-            return last if (score := Score.load(last.files)).wants_precision and way.suits(score) else Result({})
-
+        subject = self._subject
+        name = self._declared.variant.name
+        # A graph shares its root's quantizations, which other settings must not.
+        has_same_front = way.quantize.keys() <= {"point"}
+        graph = Graph(subject.graph if has_same_front else None, (STAGE, re.sub(r"[^\w.]+", "-", way.name)))
         settings = subject.model.quantize.model_copy(update=way.quantize)
-        model = subject.model.model_copy(update={"quantize": settings})
-        changed = replace(subject, graph=Graph(scope=scope, when=wanted), model=model)
-        options = changed_options(self._target, self._options, way.options)
-        variants = installed_targets()[self._target].add_variants({changed: options})
-        return next(each for each in variants if each.name == (way.variant or declared.name))
+        changed = replace(subject, graph=graph, model=subject.model.model_copy(update={"quantize": settings}))
+        options = changed_options(subject.target, self._options, way.options)
+        variants = installed_targets()[subject.target].add_variants({changed: options})
+        variant = next(each for each in variants if each.name == (way.variant or name))
+        return replace(variant, name=name)
 
-    def _scored(self, way: WayOut, variant: Variant) -> Try:
-        variant = on_device(self._target, replace(variant, name=self._declared.name), self._devices)
-        return Try(way, variant, add_gate(variant.compiled.task.at("judge"), variant, binding=False))
+    def _gate_of(self, variant: Variant, fallback: Fallback | None = None) -> Node:
+        aside = replace(variant.subject, graph=variant.subject.graph.aside())
+        return add_gate(self._task.at("validate"), replace(variant, subject=aside), binding=False, fallback=fallback)
 
-    def _published(self, node_of: Callable[[Variant], Node]) -> Node:
-        nodes, own = {each: node_of(each.variant) for each in self._tries}, node_of(self._declared)
-        folder = own.folder
-        self._graph.set_aside(own, (STAGE, "1"))
+    def _chosen(self) -> Asking[Variant]:
+        return _best((yield from self._run()))
 
-        @self._graph.node(own.task, built=nodes, scores=self._each_score(), folder=folder)
-        def published(built: Results, scores: Results) -> Step:
-            attempts = [_attempt(each.way, self._target, built[each], scores[each]) for each in _made(scores)]
-            return Choose(files=built[_best(scores)].files, fallback=Fallback(attempts)).step(HOST)
+    def _in_place_of(self, node: Node, node_of: Callable[[Variant], Node]) -> Node:
+        def plan() -> Asking[Node]:
+            return node_of((yield from self._chosen()))
 
-        return published
+        return self._subject.graph.supersede(node, plan, self._subject.validation.files, self._subject.doubted)
 
-    def _chosen(self, stage: str, node_of: Callable[[Variant], Node], *needs: Node) -> Node:
-        nodes = {each: node_of(each.variant) for each in self._tries}
-        add = self._graph.node(self._task.at(stage), *needs, results=nodes, scores=self._each_score())
-        return add(lambda *_, results, scores: results[_best(scores)])
+    def _result_of(self, node_of: Callable[[Variant], Node | None]) -> Asking[Result]:
+        node = node_of((yield from self._chosen()))
+        return (yield node) if node else Result({})
 
-    def _each_score(self) -> dict[Try, Node]:
-        return {each: each.score for each in self._tries}
+    def _outputs(self) -> Asking[Result]:
+        """Carries the warnings of the chosen try's steps too, since the graph does not hold those."""
+        variant = yield from self._chosen()
+        results = []
+        for node in lineage(filter(None, [variant.compiled, variant.objections, variant.outputs])):
+            results.append((yield node))
+        outputs = yield variant.outputs
+        return replace(outputs, warnings=tuple(warnings_in(results)))
+
+    def _gate(self) -> Asking[Node]:
+        scored = yield from self._run()
+        if len(scored) == 1:
+            return self._declared.judge
+        attempts = []
+        for each, score in scored:
+            built = yield each.variant.compiled
+            attempts.append(_attempt(each.way, self._subject.target, built, score))
+        return self._gate_of(_best(scored), Fallback(attempts))
 
 
-def _made(scores: Results) -> list[Try]:
-    return [each for each, result in scores.items() if result.files]
+def _combined(route: WayOut, point: WayOut) -> WayOut:
+    if route is AS_DECLARED:
+        return point
+    return replace(route, name=f"{route.name} and {point.name}", quantize={**route.quantize, **point.quantize})
 
 
-def _best(scores: Results) -> Try:
-    """The one that passed, or else the declared one, whose failure the user can act on."""
-    made = _made(scores)
-    return made[0] if Score.load(scores[made[-1]].files).failures else made[-1]
+def _best(scored: Scored) -> Variant:
+    """Gives the try that passed, or else the declared one, whose failure the user can act on."""
+    last, score = scored[-1]
+    first, _ = scored[0]
+    return first.variant if score.failures else last.variant
 
 
-def _attempt(way: WayOut, target: str, built: Result, scored: Result) -> Attempt:
-    artifact, score = Artifact.load(built.files), Score.load(scored.files)
+def _attempt(way: WayOut, target: str, built: Result, score: Score) -> Attempt:
+    artifact = Artifact.load(built.files)
     return Attempt(
         name=way.name,
         settings=way.tables(target),

@@ -6,7 +6,6 @@ from toolchain.records.codec import Files, Json, Record, Symbol
 from toolchain.records.files import EvalFiles, ModelFiles
 from toolchain.records.manifest import ProjectName
 from toolchain.records.reading import Decoding, Reading
-from toolchain.records.score import Fallback
 from toolchain.records.source import Metadata
 
 CHECKED = "checked/"  # among a model's facts, the validation files on which its bundle is checked
@@ -112,8 +111,3 @@ class Pack(Request, worker=".workers.bundle:pack"):
 class RunPacked(Request, worker=".workers.packed_run:run_packed"):
     packed: Files  # all that Pack made
     facts: Files  # for each model, the validation samples and its outputs
-
-
-class Choose(Request, worker=".workers.choice:choose"):
-    files: Files  # of the try that is to be published
-    fallback: Fallback

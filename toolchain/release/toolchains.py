@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 
-from toolchain.engine.graph import Node, Result, Step, TaskId, lineage
+from toolchain.engine.graph import Asking, Node, Result, Step, TaskId, lineage
 from toolchain.quantize.nodes import STAGES
 from toolchain.records.source import SourceInfo
 from toolchain.release.candidate import ReleaseCandidate
@@ -20,10 +20,13 @@ def add_toolchains(candidate: ReleaseCandidate) -> Node:
     needs, after = {need: need for node in own for need in node.needs}, (candidate.variant.compiled,)
 
     @subject.graph.node(task, identified=identified, given=needs, after=after)
-    def used(identified: Result, given: Mapping[Node, Result]) -> Result:
+    def used(identified: Result, given: Mapping[Node, Result]) -> Asking[Result]:
         converter = CONVERTERS.get(SourceInfo.load(identified.files).format)
         environments = [converter[1], BASE] if converter else [BASE]
-        environments += [each.environment for node in own if isinstance(each := node.planned(given), Step)]
+        for node in own:
+            work = yield from node.worked_out(given)
+            if isinstance(work, Step):
+                environments.append(work.environment)
         locks = ((each.name, "replaced" if each.own_python else "locked", each.lock) for each in environments)
         return Result({f"{folder}/{name}": lock for name, folder, lock in locks if lock})
 

@@ -67,7 +67,7 @@ def model_tables(draft: Draft) -> Iterator[str]:
     )
     yield from (_line("validation", name) for name in validation)
     yield _line("targets", draft.targets, f"any of: {', '.join(installed_targets())}")
-    yield _line("fallback", True, "after a failed gate, builds with more float are tried")
+    yield _line("fallback", True, "after a failed gate, more accurate builds are tried")
     open_inputs = [each for each in facts.inputs if each.declared is None or None in each.declared[1:]]
     if shapes := [f"{toml_value(each.name)} = {each.source_shape}" for each in open_inputs if not each.is_image]:
         yield f"shapes = {{ {', '.join(shapes)} }}  # {GUESS}: the model leaves these open"

@@ -34,8 +34,10 @@ class Variant:
     uncompiled: Node | None = None  # with the artifact.json of a file that `outputs` runs without the compiler
     native: bool = False  # its file runs on this machine's CPU as it is, so it can be timed here
     device_obstacle: str | None = None  # why the target's `runtime` cannot run it on any board
-    ways_out: tuple[WayOut, ...] = ()  # of a failed gate, the cheapest first
+    ways_out: tuple[WayOut, ...] = ()  # of a failed gate, the cheapest first. Any front's points come before them
     objections: Node | None = None  # may give an objections.json, which fails the gate whatever the outputs are
+    made_from: Node | None = None  # the ONNX model that computes what it does, unless that is the one of `quantized`
+    pinned: bool = False  # `quantize.point` has named its precision
 
 
 # All the models that ask for a target, with their options for it. Some compilers take several at once.

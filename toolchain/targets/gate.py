@@ -1,31 +1,48 @@
 """The node that holds a variant to its model's gate."""
 
-from functools import partial
+from collections.abc import Callable
 
 from toolchain.engine.graph import Node, Result, Step, TaskId
-from toolchain.errors import BuildError
+from toolchain.quantize.choice import choice_for
 from toolchain.records.artifact import Artifact
 from toolchain.records.files import TAIL, EvalFiles, FileSet
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Fallback, Recovery, Score
 from toolchain.sources.environments import BASE
+from toolchain.targets.advice import failure
 from toolchain.targets.base import Variant
-from toolchain.targets.ways_out import lines_to_paste
 from toolchain.validate.requests import ApplyGate, Limits
 
 
-def add_gate(task: TaskId, variant: Variant, *, binding: bool = True, after: Node | None = None) -> Node:
+def add_gate(
+    task: TaskId,
+    variant: Variant,
+    *,
+    binding: bool = True,
+    could_fall_back: bool = False,
+    after: Node | None = None,
+    fallback: Fallback | None = None,
+) -> Node:
     """A gate that is not `binding` gives its figures, and fails nothing."""
     subject = variant.subject
+    choice = choice_for(variant.model)
 
     def scored(
-        model: Result, compiled: Result, run: Result, data: Result, doubted: Result, objections: Result | None
+        model: Result,
+        compiled: Result,
+        run: Result,
+        data: Result,
+        doubted: Result,
+        objections: Result | None,
+        searched: Result | None,
     ) -> Step:
         # A compiler may have left more to the host than the model that it was given did.
         files = FileSet(model.files).only(TAIL, Recovery.FILE)
-        files |= FileSet(compiled.files).only(TAIL, Artifact.FILE, Fallback.FILE)
+        files |= FileSet(compiled.files).only(TAIL, Artifact.FILE)
         if objections:
             files |= FileSet(objections.files).only(Objections.FILE)
+        front = choice.read(searched) if choice and searched else None
+        point = choice.built(front, Artifact.load(files).precision) if choice and front else None
         return ApplyGate(
             run=run.files,
             variant=FileSet(files),
@@ -33,7 +50,10 @@ def add_gate(task: TaskId, variant: Variant, *, binding: bool = True, after: Nod
             examined=doubted[Examined.FILE],
             scoring=subject.scoring,
             evidence=variant.evidence,
-            gate=Limits(**subject.model.gate.model_dump()),
+            gate=_limits(variant),
+            front=front,
+            point=point.name if point else None,
+            fallback=fallback,
         ).step(BASE)
 
     return subject.graph.node(
@@ -44,20 +64,24 @@ def add_gate(task: TaskId, variant: Variant, *, binding: bool = True, after: Nod
         data=subject.validation.files,
         doubted=subject.doubted,
         objections=variant.objections,
+        searched=choice.front if choice else None,
         after=(after,) if after else (),
-        verdict=partial(_verdict, variant) if binding else None,
+        verdict=verdict_on(variant, could_fall_back=could_fall_back) if binding else None,
     )(scored)
 
 
-def _verdict(variant: Variant, scored: Result) -> None:
-    if not (score := Score.load(scored.files)).failures:
-        return
-    lines = [*score.failures]
-    if score.fallback:
-        lines.append(str(score.fallback))
-    elif score.accuracy == "lost" or (score.status == "undecided" and score.wants_precision):
-        ways, (target, *_) = [way for way in variant.ways_out if way.suits(score)], variant.compiled.task.path
-        lines += lines_to_paste(ways, variant.subject.name, target)
-    if score.status == "failed" and score.wants_precision:
-        lines[0] = f"The gate failed: {lines[0]}"
-    raise BuildError("\n".join(lines))
+def verdict_on(variant: Variant, *, could_fall_back: bool = False) -> Callable[[Result], None]:
+    """Gives the verdict that fails the build with the gate."""
+
+    def verdict(scored: Result) -> None:
+        score = Score.load(scored.files)
+        if score.failures:
+            raise failure(variant, score, could_fall_back=could_fall_back)
+
+    return verdict
+
+
+def _limits(variant: Variant) -> Limits:
+    gate = variant.subject.model.gate
+    max_ms = gate.max_ms_for(variant.subject.target, variant.name, is_for_any_cpu=variant.native)
+    return Limits(**gate.model_dump(exclude={"max_ms"}), max_ms=max_ms)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import tomli_w
 
 from toolchain.config.schema import Model
+from toolchain.quantize.choice import Choice
 from toolchain.records.codec import Json
+from toolchain.records.front import Front, Point
 from toolchain.records.score import Score
 
 MARGIN = 0.02  # a compiler counts the share in float a little differently
@@ -19,27 +21,64 @@ class WayOut:
     options: Json = field(default_factory=dict)  # changes to the target's table
     quantize: Json = field(default_factory=dict)  # and to the model's `quantize` table
     variant: str | None = None  # the variant that those options make, if it has another name
+    advice_only: bool = False  # it takes too long for `fallback` to try unasked
 
     def suits(self, failed: Score) -> bool:
-        """Recovery cannot try harder where it has not run, as for a source that came quantized."""
+        if failed.misses_max_ms or self.name == failed.precision:
+            return False
+        if self.name == "float16" and failed.float16_ms and failed.max_ms:
+            return failed.float16_ms <= failed.max_ms
+        # Recovery cannot try harder where it has not run, as for a source that came quantized.
         return "effort" not in self.quantize or failed.recovery is not None
 
     def tables(self, target: str) -> Json:
         return {table: keys for table, keys in (("quantize", self.quantize), (target, self.options)) if keys}
 
 
+def pinning(key: str, point: str) -> WayOut:
+    return WayOut(point, quantize={"point": {key: point}})
+
+
 def by_recovery(model: Model, *, has_float: bool, all_int8: bool = False) -> Iterator[WayOut]:
-    """For a variant that is made from `quantized`."""
-    settings, most = model.quantize, round(model.gate.max_float_share - MARGIN, 2)
-    if settings.tuning:
+    """Lists the ways to a better front, for a variant that is made from `quantized`."""
+    settings = model.quantize
+    if settings.tuning or settings.point:  # another front might lack the point that is pinned
         return
     if not settings.recover:
         yield WayOut("recovery", quantize={"recover": True})
-    elif has_float and (all_int8 or settings.effort != "high" or (settings.float_budget or 0) < most):
-        budget = max(most, settings.float_budget or 0)
-        yield WayOut("more float", {"all_int8": False} if all_int8 else {}, {"effort": "high", "float_budget": budget})
-    elif settings.effort != "high":
-        yield WayOut("more effort", quantize={"effort": "high"})
+        return
+    if has_float and all_int8:
+        yield WayOut("more float", options={"all_int8": False})
+    harder: dict[str, object] = {"effort": "high"}
+    budget = round(model.gate.max_float_share - MARGIN, 2)
+    if has_float and not all_int8 and budget > (settings.float_budget or 0):
+        harder["float_budget"] = budget
+    if settings.effort != "high" or "float_budget" in harder:
+        yield WayOut("a wider search", quantize=harder, advice_only=True)
+
+
+def along_the_front(choice: Choice | None, failed: Score) -> list[WayOut]:
+    """Lists the points that might pass where the built one failed, from the nearest. All are within `max_ms`."""
+    return [pinning(choice.key, point.name) for point in next_points(choice, failed)] if choice else []
+
+
+def next_points(choice: Choice, failed: Score) -> list[Point]:
+    return [point for point in _further_points(choice, failed) if _is_in_time(point, failed)]
+
+
+def too_slow_to_help(choice: Choice | None, failed: Score) -> Point | None:
+    """Finds the next more accurate point, if only `max_ms` rules it out."""
+    if choice is None or failed.misses_max_ms:
+        return None
+    return next((point for point in _further_points(choice, failed) if not _is_in_time(point, failed)), None)
+
+
+def expected_ms(point: Point, built: Score) -> float | None:
+    """Estimates a point's time from that of the file that was built, and the ratio of their costs."""
+    own = built.built_point
+    if own is None or not own.cost or built.estimated_ms is None:
+        return None
+    return built.estimated_ms * point.cost / own.cost
 
 
 def lines_to_paste(ways: Sequence[WayOut], model: str, target: str) -> Iterator[str]:
@@ -47,5 +86,33 @@ def lines_to_paste(ways: Sequence[WayOut], model: str, target: str) -> Iterator[
         yield f"For {way.name}, set in models.toml:"
         tables = (tomli_w.dumps({"models": {model: {name: keys}}}) for name, keys in way.tables(target).items())
         yield textwrap.indent("".join(tables).replace("\n\n", "\n").rstrip(), "  ")
-    if ways:
-        yield f"Or give the model `fallback = true`, and the build tries {'these in turn' if ways[1:] else 'that'}."
+
+
+def _further_points(choice: Choice, failed: Score) -> list[Point]:
+    front = failed.front
+    built = failed.built_point
+    if front is None or built is None:
+        return []
+    if failed.misses_max_ms:
+        points = [point for point in reversed(front.points) if point.cost < built.cost]
+    elif built == front.unquantized:  # as when it overflows on the validation set alone
+        points = [choice.point(front)]
+    else:
+        points = [point for point in _after(built, front) if _beats_float(point, front) or not choice.may_be_float]
+    most_float = choice.subject.model.gate.max_float_share
+    return [point for point in points if point.float_mac_share <= most_float]
+
+
+def _after(built: Point, front: Front) -> list[Point]:
+    return front.points[front.points.index(built) + 1 :]
+
+
+def _beats_float(point: Point, front: Front) -> bool:
+    return point in front.choices(may_be_float=True)
+
+
+def _is_in_time(point: Point, failed: Score) -> bool:
+    if failed.max_ms is None:
+        return True
+    expected = expected_ms(point, failed)
+    return expected is not None and expected <= failed.max_ms

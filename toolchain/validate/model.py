@@ -59,6 +59,7 @@ class ModelGraph:
     doubted: Node  # examined.json, with any doubt of the float model
     recovery_metric: str | None  # the user's own, if recovery can ask it
     calibration_labels: Node | None  # for that
+    target: str = ""  # for which variants are being made of it
     single: "ModelGraph | None" = None  # of which this one is a larger batch
     batch: int = 1
 

@@ -4,7 +4,9 @@ from pathlib import Path
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Record, Symbol
 from toolchain.records.files import EvalFiles, FileSet, ModelFiles
+from toolchain.records.front import Front
 from toolchain.records.reading import Reading, Scoring
+from toolchain.records.score import Fallback
 from toolchain.sources.requests import Load
 
 WHOLE_SAMPLES = 4  # that are stored beside the digests, for self-tests and for trying a decoder
@@ -17,6 +19,7 @@ class Limits(Record):
     min_agreement: float | None = None
     max_float_share: float = 0.5
     min_accelerated_share: float = 0.5
+    max_ms: float | None = None  # for this variant
     require_decisive: bool = False
     allow_undecided: bool = False
     allow_weak_reference: bool = False
@@ -31,6 +34,9 @@ class ApplyGate(Request, worker=".workers.gate:apply_gate"):
     scoring: Scoring
     evidence: str | None
     gate: Limits
+    front: Front | None = None  # these three only go into the score
+    point: str | None = None
+    fallback: Fallback | None = None
 
 
 class DoubtFloatModel(Request, worker=".workers.doubting:doubt_float_model"):

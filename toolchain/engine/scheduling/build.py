@@ -7,18 +7,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from toolchain.engine.files import check_room, error_text, locked, replacing
 from toolchain.engine.graph import Graph, Node, Result, Step, lineage
+from toolchain.engine.keys.parts import KeyParts
 from toolchain.engine.observer import Observer, Status, StepRecord
 from toolchain.engine.scheduling.executor import Executor
-from toolchain.engine.scheduling.staleness import NodeState, Staleness, with_verdict
+from toolchain.engine.scheduling.staleness import NodeState, Staleness, UnansweredError, with_verdict
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.failures import Failure, Failures
 from toolchain.engine.store.local import Store
 from toolchain.engine.store.reports import ReportFile, ReportFiles
 from toolchain.errors import BuildError
+from toolchain.records.log import LogEnd
 
 ATTEMPTS = 3  # at a step whose inputs are being edited
 STATUS: dict[str, Status] = {"fresh": "fresh", "restore": "restored", "build": "built"}
@@ -33,12 +35,13 @@ class Build:
         self, graph: Graph, store: Store, artifacts: ArtifactsFolder, observer: Observer, timeout: float
     ) -> None:
         self.graph, self.artifacts = graph, artifacts
-        self.staleness = Staleness(store, artifacts)
+        self.staleness = Staleness(store, artifacts, graph)
         self.records: dict[Node, StepRecord] = {}
         self.reports = ReportFiles(artifacts)
         self.has_failures = self.has_work = False
         self._failures = Failures(artifacts.state / "failures.json")
-        self._tried: dict[Node, str] = {}  # the key of each step that is running, or that ran and failed
+        self._tried: dict[Node, KeyParts | None] = {}  # the key of each step that is running, or that ran and failed
+        self._drafted: dict[tuple[str, str], StepRecord] = {}  # what drafts have done, by task and key
         self._store, self._observer = store, observer
         self._executor = Executor(store, artifacts, self.staleness.keys, timeout)
         self._results: dict[Node, Result | None] = {}
@@ -65,13 +68,7 @@ class Build:
         Each must come after its upstream. Whatever is amiss with the others is left for `make` to find.
         """
         for node in nodes:
-            with suppress(BuildError, OSError):
-                if all(earlier in self._results for earlier in node.upstream):
-                    state = self.staleness.assess(node, self._results)
-                    self.has_work |= state.action in ("build", "restore")
-                    if with_verdict(node, state).action in ("none", "fresh"):
-                        self._put_to_use(node, state)
-                        self._results[node] = self._conclude(node, state)
+            self._settle_if_fresh(node)
         return set(self._results)
 
     def make(self, node: Node) -> Result | None:
@@ -80,6 +77,11 @@ class Build:
             if node not in self._results:
                 self._results[node] = self._make(node, {earlier: self.make(earlier) for earlier in node.upstream})
             return self._results[node]
+
+    @property
+    def steps(self) -> list[StepRecord]:
+        """The records, with each once. A task may share one with its draft."""
+        return list(dict.fromkeys(self.records.values()))
 
     @property
     def warnings(self) -> list[str]:
@@ -108,21 +110,49 @@ class Build:
 
     def withdraw_outdated(self) -> list[str]:
         """Clears artifacts/ of what is known to be out of date, and of what the project no longer asks for."""
+        # This comes first, since planning those nodes shows which others they still ask for.
+        outdated = [node for node in self.graph if node.folder and not self._results.get(node)]
+        outdated = list(filter(self._is_outdated, outdated))
         withdrawn = []
         for task in self.artifacts.receipts.tasks():
-            if task not in self.graph.nodes:
+            if task not in self.graph.nodes and task not in self.staleness.unlisted:
                 withdrawn += self.artifacts.withdraw(task)
                 self.artifacts.receipts.drop(task)
-        for node in self.graph:
-            if node.folder and not self._results.get(node) and self._is_outdated(node):
-                withdrawn += self.artifacts.withdraw(node.name)
+        for node in outdated:
+            withdrawn += self.artifacts.withdraw(node.name)
         return withdrawn
 
     def close(self) -> None:
         with self._held:
-            write_last_run(self.reports, list(self.records.values()), self.warnings)
+            write_last_run(self.reports, self.steps, self.warnings)
             self._failures.save(self.graph.nodes)
             self.artifacts.digests.save()
+
+    def _settle_if_fresh(self, node: Node) -> None:
+        if node in self._results or not all(earlier in self._results for earlier in node.upstream):
+            return
+        with suppress(BuildError, OSError, UnansweredError):
+            state = self.staleness.assess(node, self._results, self._fresh_result)
+            self.has_work |= state.action in ("build", "restore")
+            if with_verdict(node, state).action in ("none", "fresh"):
+                self._put_to_use(node, state)
+                self._results[node] = self._conclude(node, state)
+
+    def _fresh_result(self, wanted: Node) -> Result:
+        if wanted not in self._results:
+            for node in lineage([wanted]):
+                self._settle_if_fresh(node)
+        if result := self._results.get(wanted):
+            return result
+        raise UnansweredError(NodeState("wait"))
+
+    def _made_result(self, wanted: Node) -> Result:
+        """A node fails for the same reason as one that it asks for, since reports know only the graph's."""
+        if result := self.make(wanted):
+            return result
+        states = (self.staleness.forecast(node) for node in lineage([wanted]))
+        cause = next(state for state in states if state.action == "fail")
+        raise UnansweredError(NodeState("fail", cause.reason, key_parts=cause.key_parts))
 
     def _is_outdated(self, node: Node) -> bool:
         """Neither input that is refused at a preflight check nor a store that was pruned makes a file so."""
@@ -152,8 +182,11 @@ class Build:
         started = time.monotonic()
         try:
             state = with_verdict(node, self._bring_up_to_date(node, results))
+        except UnansweredError as unanswered:
+            state = unanswered.state
         except (BuildError, OSError) as error:
-            state = NodeState("fail", "interrupted" if self._executor.stopped else error_text(error))
+            reason = "interrupted" if self._executor.stopped else error_text(error)
+            state = NodeState("fail", reason, key_parts=self._tried.get(node))
         return self._conclude(node, state, seconds=round(time.monotonic() - started, 2))
 
     def _conclude(self, node: Node, state: NodeState, *, seconds: float = 0.0, skipped: bool = False) -> Result | None:
@@ -166,25 +199,37 @@ class Build:
             notes = (state.result.summary, state.result.warnings) if state.result else ("", ())
             status = "skipped" if skipped else STATUS.get(state.action, "failed")
             seconds = 0.0 if status == "fresh" else seconds
-            self.records[node] = StepRecord(node.name, status, reason, seconds, *notes, state.is_first)
-            self._observer.finished(self.records[node])
+            self._record(node, state.key, StepRecord(node.name, status, reason, seconds, *notes, state.is_first))
         if state.action != "fail":
             self._failures.by_task.pop(node.name, None)
         elif not skipped and not self._executor.stopped:
-            self._failures.by_task[node.name] = Failure(self._tried.get(node, ""), state.reason)
+            self._failures.by_task[node.name] = Failure(state.key, state.reason)
         if state.action == "fail":
             self.has_failures = True
             return None
         return state.result
 
+    def _record(self, node: Node, key: str, record: StepRecord) -> None:
+        """A task that comes to the same as its draft is told of once."""
+        if self.staleness.is_draft(node):
+            if record.status == "fresh":
+                return
+            self._drafted[node.name, key] = record
+        elif (drafted := self._drafted.get((node.name, key))) and _is_same_news(drafted, record):
+            self.records[node] = drafted
+            return
+        self.records[node] = record
+        self._observer.finished(record)
+
     def _bring_up_to_date(self, node: Node, given: Mapping[Node, Result | None]) -> NodeState:
+        ask = cache(self._made_result)  # it is assessed again under a lock, and must then make nothing
         for attempt in range(ATTEMPTS):
-            state = self.staleness.assess(node, given, afresh=attempt > 0)
+            state = self.staleness.assess(node, given, ask, afresh=attempt > 0)
             if state.action == "build":
                 if node.room:
                     check_room(self._store.folder, node.room(given), "Validating this model and its variants")
-                self._tried[node] = state.key if isinstance(state.work, Step) else ""
-                reassess = partial(self.staleness.assess, node, given, afresh=True)
+                self._tried[node] = state.key_parts if isinstance(state.work, Step) else None
+                reassess = partial(self.staleness.assess, node, given, ask, afresh=True)
                 with self._observer.activity(node.name) as activity:
                     made = self._executor.produce(node, state, reassess, activity)
                 if made is None:
@@ -196,11 +241,20 @@ class Build:
         raise BuildError("The step's input files kept changing while it ran.", "Build again once they are written.")
 
     def _put_to_use(self, node: Node, state: NodeState) -> None:
-        if state.result and state.key_parts:
-            self._store.mark_used(state.key, state.result)
-            self._executor.share(state)
-            if state.action != "fresh":
-                self.artifacts.publish(node, state.result, state.key_parts, self._store.has)
+        if not (state.result and state.key_parts):
+            return
+        self._store.mark_used(state.key, state.result)
+        self._executor.share(state)
+        if self.staleness.is_draft(node):
+            return
+        if state.action != "fresh":
+            self.artifacts.publish(node, state.result, state.key_parts, self._store.has)
+        if end := LogEnd.find(state.result.files):
+            self.artifacts.end_log(node.name, end.text)
+
+
+def _is_same_news(drafted: StepRecord, record: StepRecord) -> bool:
+    return (drafted.status == "failed") == (record.status == "failed")
 
 
 def write_last_run(reports: ReportFiles, records: list[StepRecord], warnings: Sequence[str] = ()) -> None:

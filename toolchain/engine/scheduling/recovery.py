@@ -29,7 +29,8 @@ class RecoveringBuild(Build):
 
     def settle_fresh(self, nodes: Iterable[Node]) -> set[Node]:
         fresh = super().settle_fresh(nodes)
-        self._given |= {node: {each: self._results[each] for each in node.upstream} for node in fresh}
+        for node in fresh:
+            self._given[node] = {each: self._results[each] for each in self._grounds(node)}
         return fresh
 
     def make(self, node: Node) -> Result | None:
@@ -39,12 +40,21 @@ class RecoveringBuild(Build):
                 newly_lost = self._lost[self._checked[node] :]
                 self._checked[node] += len(newly_lost)
                 given = {earlier: self.make(earlier) for earlier in node.upstream}
-                if node not in self._results or node in newly_lost or given != self._given[node]:
-                    self._given[node] = given
-                    self._results.pop(node, None)
-                    with suppress(_StartOverError):
-                        self._results[node] = self._make(node, given)
+                if node in self._results and node not in newly_lost and self._stands(node):
+                    continue
+                self._results.pop(node, None)
+                with suppress(_StartOverError):
+                    self._results[node] = self._make(node, given)
+                    asked = {each: self._results.get(each) for each in self.staleness.asked_by(node)}
+                    self._given[node] = asked | given
             return self._results[node]
+
+    def _grounds(self, node: Node) -> tuple[Node, ...]:
+        return (*node.upstream, *self.staleness.asked_by(node))
+
+    def _stands(self, node: Node) -> bool:
+        """Whether all that its result was made from is still the same."""
+        return all(self.make(earlier) == self._given[node][earlier] for earlier in self._grounds(node))
 
     def _bring_up_to_date(self, node: Node, given: Mapping[Node, Result | None]) -> NodeState:
         while True:
@@ -60,7 +70,7 @@ class RecoveringBuild(Build):
         """Has the steps that made these files run again, each at most once."""
         missing = set(blobs)
         with self._losing:
-            for earlier in () if self._executor.stopped else lineage(node.upstream):
+            for earlier in () if self._executor.stopped else lineage(self._grounds(node), self.staleness.asked_by):
                 state = self.staleness.forecast(earlier)
                 files = state.result.files if state.key and state.result else {}
                 if state.result and (names := {name for name, path in files.items() if path in missing}):

@@ -1,12 +1,12 @@
 """Works out what each node needs done, without doing any of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from toolchain.engine.files import display_path, error_text
-from toolchain.engine.graph import Download, Node, Result, Step, warnings_in
+from toolchain.engine.graph import Download, Graph, Node, Result, Step, Work, answered, lineage, warnings_in
 from toolchain.engine.keys.parts import KeyParts, Keys, differences, explain_changes, input_files
 from toolchain.engine.remote.cluster.tools import tool_version
 from toolchain.engine.store.artifacts import ArtifactsFolder
@@ -15,6 +15,7 @@ from toolchain.errors import BuildError
 
 # `none` is for a node that only hands files on.
 Action = Literal["none", "fresh", "restore", "build", "wait", "fail"]
+Ask = Callable[[Node], Result]  # answers a plan that yields a node, or raises UnansweredError
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,36 @@ class MissingFilesError(BuildError):
         self.blobs = blobs
 
 
+class UnansweredError(Exception):
+    """A plan has asked for a node that has no result."""
+
+    def __init__(self, state: NodeState) -> None:
+        self.state = state  # of the node that asked. It has the key of the step that is in the way
+
+
 class Staleness:
-    def __init__(self, store: Store, artifacts: ArtifactsFolder) -> None:
-        self._store, self._artifacts = store, artifacts
+    def __init__(self, store: Store, artifacts: ArtifactsFolder, graph: Graph | None = None) -> None:
+        self._store = store
+        self._artifacts = artifacts
+        self._listed = graph.nodes if graph else {}
+        self.unlisted: dict[str, Node] = {}  # the nodes that have been assessed, and are not in the graph
         self.keys = Keys(artifacts.digests, store.digest_of, tool_version)
         self._forecasts: dict[Node, NodeState] = {}
+        self._asked: dict[Node, list[Node]] = {}
 
-    def assess(self, node: Node, results: Mapping[Node, Result | None], *, afresh: bool = False) -> NodeState:
+    def is_draft(self, node: Node) -> bool:
+        """Whether another node has its name, and with that the task's receipt and folder."""
+        return node is not (self._listed.get(node.name) or self.unlisted.setdefault(node.name, node))
+
+    def asked_by(self, node: Node) -> list[Node]:
+        """The nodes that its plan yielded when it was last assessed."""
+        return self._asked.get(node, [])
+
+    def assess(self, node: Node, results: Mapping[Node, Result | None], ask: Ask, *, afresh: bool = False) -> NodeState:
         """The node's state, given the results of its needs."""
+        is_draft = self.is_draft(node)
         try:
-            work = node.planned(results)
+            work = self._work_of(node, results, ask)
         except FileNotFoundError as error:
             if isinstance(error.filename, str) and self._store.digest_of(Path(error.filename)):
                 raise MissingFilesError([Path(error.filename)]) from None
@@ -66,6 +87,8 @@ class Staleness:
             key_parts = KeyParts({f"download {name}": digest for name, digest in pins.items()})
             result, comparable = self._download(key_parts.key, pins), bool(pins)
         result = result and node.classified(result)
+        if result and is_draft:
+            return NodeState("fresh", "", result, work, key_parts)
 
         receipt = self._artifacts.receipts.get(node.name)
         action: Action = "restore" if result else "build"
@@ -98,6 +121,31 @@ class Staleness:
         """Records what a build made of the node, for the forecasts of those after it."""
         self._forecasts[node] = state
 
+    def _work_of(self, node: Node, results: Mapping[Node, Result | None], ask: Ask) -> Work:
+        asked = self._asked[node] = []
+
+        def answer(wanted: Node) -> Result:
+            # What follows a node is marked as private by the needs that it declares.
+            if wanted.sees_samples and not node.sees_samples:
+                raise BuildError(
+                    f"{node.name} asks for {wanted.name}, which stands on samples, and it needs none itself.",
+                    "Add those samples to its needs.",
+                )
+            asked.append(wanted)
+            return ask(wanted)
+
+        return answered(node.worked_out(results), answer)
+
+    def _from_the_store(self, wanted: Node) -> Result:
+        state = self.forecast(wanted)
+        if state.result and state.action != "fail":
+            return state.result
+        unmade = (each for each in lineage([wanted]) if self.forecast(each).action in ("build", "wait", "fail"))
+        cause = self.forecast(first := next(unmade))
+        if cause.action == "fail":
+            raise UnansweredError(NodeState("fail", cause.reason))
+        raise UnansweredError(NodeState("wait", f"waits for {first.name}", key_parts=cause.key_parts))
+
     def _forecast(self, node: Node) -> NodeState:
         upstream = {earlier: self.forecast(earlier) for earlier in node.upstream}
         failed = [earlier for earlier, state in upstream.items() if state.action == "fail"]
@@ -106,8 +154,11 @@ class Staleness:
         for earlier in node.needs:
             if upstream[earlier].action in ("build", "wait"):
                 return NodeState("wait", f"waits for {earlier.name}")
+        given = {need: None if need in failed else upstream[need].result for need in node.needs}
         try:
-            state = self.assess(node, {need: None if need in failed else upstream[need].result for need in node.needs})
+            state = self.assess(node, given, self._from_the_store)
+        except UnansweredError as unanswered:
+            return unanswered.state
         except MissingFilesError:
             return NodeState("wait", "waits for a file from the shared cache")
         except (BuildError, OSError) as error:

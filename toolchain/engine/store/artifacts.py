@@ -31,6 +31,16 @@ class ArtifactsFolder:
     def log(self, task: str) -> Path:
         return self.folder / "logs" / f"{task.replace(':', '/')}.log"
 
+    def end_log(self, task: str, text: str) -> None:
+        """Adds the text to the task's log, unless the log ends with it already."""
+        log = self.log(task)
+        ending = text.encode()
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("a+b") as file:
+            file.seek(max(file.tell() - len(ending), 0))
+            if file.read() != ending:
+                file.write(b"\nOf the result that is in use:\n" + ending)
+
     def published(self, node: Node, result: Result) -> dict[str, Path]:
         """The result's files that belong here, by their names here."""
         if node.folder is None:

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from toolchain.config.schema import AnyCase
 from toolchain.engine.graph import Node, Result, Step, TaskId
-from toolchain.quantize.nodes import Int8Options, quantized
+from toolchain.quantize.choice import quantized
+from toolchain.quantize.nodes import Int8Options
 from toolchain.records.artifact import Artifact
 from toolchain.records.contract import Contract
 from toolchain.records.files import MODEL, OUTPUTS, REFERENCE, SAMPLES, TAIL, ModelFiles

@@ -1,5 +1,6 @@
 """Scores stored outputs and holds them to the gate. It runs no model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from toolchain.errors import abbreviate
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
 from toolchain.records.files import OUTPUTS
 from toolchain.records.objections import Objections
-from toolchain.records.score import Examined, Fallback, Recovery, Score, Validation
+from toolchain.records.score import Examined, Recovery, Score, Validation
 from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.accuracy import Verdict
 from toolchain.validate.workers.evaluator import Evaluator
@@ -39,7 +40,13 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
     score = Score.of(
         figures,
         note=about.note,
-        fallback=Fallback.find(request.variant),
+        max_ms=limits.max_ms,
+        front=request.front,
+        point=request.point,
+        fallback=request.fallback,
+        precision=artifact.precision,
+        estimated_ms=artifact.estimated_ms,
+        float16_ms=artifact.float16_ms,
         recovery=recovery,
         failures=failures,
         is_faulty=bool(faults),
@@ -82,4 +89,22 @@ def _faults_of_the_file(artifact: Artifact, limits: Limits, *, on_device: bool) 
             f"Only {share:.0%} of the multiply-adds run on the accelerator, and "
             f"`min_accelerated_share` is {limits.min_accelerated_share:g}. "
             f"On the CPU: {abbreviate(artifact.cpu_layers or ())}.\nReplace those operators, or lower it."
+        )
+    if limits.max_ms is not None:
+        yield from _faults_of_its_time(artifact, limits.max_ms)
+
+
+def _faults_of_its_time(artifact: Artifact, max_ms: float) -> Iterator[str]:
+    if artifact.estimated_ms is None:
+        yield (
+            "Nothing estimates this variant's time, so `max_ms` cannot be checked.\n"
+            "Remove it, or make it a table that names only other variants, such as `max_ms = { rk3588 = 10 }`."
+        )
+    elif artifact.estimated_ms > max_ms:
+        enough = math.ceil(artifact.estimated_ms * 100) / 100
+        smaller = "a smaller input" if artifact.precision == "int8" else "int8, a smaller input"
+        yield (
+            f"It takes an estimated {enough:g} ms, and `max_ms` is {max_ms:g}.\n"
+            f"That is an estimate, which no board has measured. To pass, raise `max_ms` to {enough:g}, "
+            f"or use {smaller} or a smaller model."
         )

@@ -1,0 +1,206 @@
+"""The nodes from a model to its RKNN file, and to that file's outputs in the simulator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+from toolchain.engine.graph import Node, Result, Step
+from toolchain.errors import BuildError
+from toolchain.kinds.choice import head_of
+from toolchain.quantize.choice import choice_for, quantized
+from toolchain.records.artifact import Artifact
+from toolchain.records.contract import Contract
+from toolchain.records.files import MODEL, SAMPLES, TAIL, ModelFiles
+from toolchain.records.source import Signature
+from toolchain.sources.environments import BASE
+from toolchain.targets.base import Variant
+from toolchain.targets.fastest import Compiled, add_fastest, add_same_precision
+from toolchain.targets.float16.nodes import add_overflow_check, rescaled
+from toolchain.targets.float16.requests import Float16Layers
+from toolchain.targets.rknn.builds import RknnBuild, builds_of
+from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.options import RknnOptions, obstacle
+from toolchain.targets.rknn.requests import Approach, Compile, CompileRival, ForChip, Fuse, Measure, Route, Simulate
+from toolchain.targets.rknn.toolkits import TOOLKITS
+from toolchain.validate.model import ModelGraph
+from toolchain.validate.storing import storing
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What the toolkit is given."""
+
+    model: Node
+    calibration: Node | None
+
+
+def add_variants(subject: ModelGraph, options: RknnOptions) -> Iterator[Variant]:
+    for build in builds_of(subject, options):
+        prepared = _add_preparation(build)
+        made = _add_file(build, prepared)
+        yield Variant(
+            subject=subject,
+            name=build.variant,
+            model=made.model,
+            made_from=made.made_from,
+            compiled=made.compiled,
+            outputs=_add_simulation(build, made.compiled, prepared.calibration),
+            evidence="simulator",
+            device_obstacle=_device_obstacle(build.chip),
+            ways_out=tuple(build.ways_out()),
+            objections=add_overflow_check(subject, made.model, made.compiled, _float16_layers),
+            pinned=build.pinned,
+        )
+
+
+def _add_preparation(build: RknnBuild) -> Prepared:
+    subject = build.subject
+    if build.own_route == "float16":
+        return Prepared(rescaled(subject, subject.floats, "all"), None)
+    if build.own_route:
+        return Prepared(rescaled(subject, subject.floats, "unquantized"), subject.calibration)
+
+    speed = build.options.speed_on(build.chip)
+    int8 = quantized(
+        subject,
+        build.scheme,
+        pricing=speed.pricing,
+        variant=build.variant,
+        may_be_float=build.may_be_float,
+        ms_per_cost=speed.factor,
+    )
+    model = rescaled(subject, int8, "unquantized")
+
+    @subject.graph.node(build.task("survey"), int8=model, samples=subject.calibration)
+    def measured(int8: Result, samples: Result | None) -> Step:
+        files = ModelFiles(int8.files).only(MODEL, Contract.FILE)
+        return Measure(model=files, calibration=samples[SAMPLES] if samples else None).step(BASE)
+
+    return Prepared(model, measured)
+
+
+def _add_file(build: RknnBuild, prepared: Prepared) -> Compiled:
+    """Compiles it, and where no precision is named, lets float16 compete."""
+    subject = build.subject
+    own = Compiled(model=prepared.model, compiled=_add_compile(build, prepared))
+    choice = choice_for(prepared.model)
+    if choice is None or not choice.is_open or obstacle(build.options):
+        return own
+
+    rival = _aside(replace(build, precision="float16"), subject)
+    floats = _add_preparation(rival)
+    float16 = Compiled(model=floats.model, compiled=_add_compile(rival, floats, request=CompileRival))
+    if subject.single is None:
+        return add_fastest(subject, choice, int8=own, float16=float16)
+    single = _aside(build, subject.single)
+    released = _add_file(single, _add_preparation(single)).compiled
+    return add_same_precision(subject, released, int8=own, float16=float16)
+
+
+def _aside(build: RknnBuild, subject: ModelGraph) -> RknnBuild:
+    return replace(build, subject=replace(subject, graph=subject.graph.aside()))
+
+
+def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = Compile) -> Node:
+    subject = build.subject
+    options = build.options
+    name = subject.name
+    toolkit = TOOLKITS[options.toolkit]
+    choice = choice_for(prepared.model)
+    node = partial(subject.graph.node, imported=subject.imported, onnx=prepared.model, samples=prepared.calibration)
+
+    def fusing(imported: Result, onnx: Result, samples: Result | None, searched: Result | None) -> Step | Result:
+        if obstacle(options) or _routes(build, imported)[0] != "hybrid":
+            return Result({})
+        if choice and searched and choice.prefers_float(searched):  # so this file will hardly be needed
+            return Result({})
+        return Fuse.of(_for_chip(build, onnx, samples), chip=CHIPS[build.chip].twin or build.chip).step(toolkit)
+
+    fused = node(build.task("fuse"), searched=choice.front)(fusing) if choice else None
+
+    @node(build.task("compile"), fused=fused, floats=subject.floats, folder=f"{name}/{build.variant}")
+    def compiled(imported: Result, onnx: Result, samples: Result | None, fused: Result | None, floats: Result) -> Step:
+        if reason := obstacle(options):
+            raise BuildError(reason)
+        if build.precision not in CHIPS[build.chip].precisions:
+            raise BuildError(
+                f"models.toml: the {build.chip} has no {build.precision}.", "Remove `precision`, or that chip."
+            )
+        toolkit_quantizes = build.own_route not in (None, "float16")
+        if toolkit_quantizes:
+            if Signature.load(imported.files).quantized:
+                raise BuildError(
+                    f"models.toml: {name} is already quantized, so it cannot be built as {build.own_route!r}.",
+                    f"Remove `quantizer`, or reset it under [models.{name}.rknn].",
+                )
+            subject.calibration_samples(samples)
+        return request.of(
+            _for_chip(build, onnx, samples, TAIL),
+            name=name,
+            routes=_routes(build, imported),
+            fused=fused.files if fused else {},
+            cpu_operators=options.cpu_operators,
+            all_int8=options.all_int8 and build.precision == "int8",
+            head_on_host=toolkit_quantizes and head_of(subject.model) == "auto",
+            speed=options.speed_on(build.chip),
+            floats=None if build.own_route else floats[MODEL],
+        ).step(toolkit)
+
+    return compiled
+
+
+def _add_simulation(build: RknnBuild, compiled: Node, calibration: Node | None) -> Node:
+    subject = build.subject
+
+    @subject.graph.node(
+        build.task("infer"),
+        built=compiled,
+        given=calibration,
+        samples=subject.validation.samples,
+        digested=subject.contract,
+    )
+    def outputs(built: Result, given: Result | None, samples: Result, digested: Result | None) -> Step:
+        if Approach.load(built.files).route == "float16":  # which may have won over int8
+            given = None
+        shared = _for_chip(build, built, given, Approach.FILE)
+        if fused := built.under("fused/"):
+            shared = replace(shared, chip=CHIPS[build.chip].twin or build.chip)
+        how = storing(subject.scoring.reading, digested, built)
+        request = Simulate.of(shared, **vars(how), fused=fused, samples=samples[SAMPLES])
+        return request.step(TOOLKITS[build.options.toolkit])
+
+    return outputs
+
+
+def _for_chip(build: RknnBuild, model: Result, calibration: Result | None, *more: str) -> ForChip:
+    return ForChip(
+        model=ModelFiles(model.files).only(MODEL, Contract.FILE, *more),
+        calibration=calibration.files if calibration else {},
+        chip=build.chip,
+        config=build.options.config_for(build.precision),
+    )
+
+
+def _routes(build: RknnBuild, imported: Result) -> list[Route]:
+    if build.own_route:
+        return [build.own_route]
+    first = build.options.route or ("qdq" if Signature.load(imported.files).quantized else "hybrid")
+    return list(dict.fromkeys([first, "hybrid", "qdq"]))
+
+
+def _float16_layers(artifact: Artifact) -> Float16Layers | None:
+    if artifact.precision == "float16":
+        return Float16Layers("all")
+    if not artifact.float_layers:
+        return None
+    unbuildable = cast(list[str], (artifact.compilation or {}).get("float_nodes", []))
+    return Float16Layers("unquantized", also=tuple(unbuildable))
+
+
+def _device_obstacle(chip: str) -> str | None:
+    if CHIPS[chip].has_python:
+        return None
+    if CHIPS[chip].library is None:
+        return f"the {chip} runs only firmware that is built with its own SDK"
+    return f"rknn-toolkit-lite2 does not run on the {chip}, so use rknn://"

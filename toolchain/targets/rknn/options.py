@@ -1,0 +1,97 @@
+"""The table [targets.rknn]."""
+
+import platform
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, JsonValue, Tag
+
+from toolchain.config.schema import AnyCase, Names, OneOrMany, one_of
+from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL
+from toolchain.engine.remote.cluster import scheduler_address
+from toolchain.quantize.nodes import Int8Options
+from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.speed import Speed
+from toolchain.targets.rknn.toolkits import INT16_TYPES, TOOLKITS
+
+# Arguments of rknn.config that would make the file differ from what its manifest says, and what to set instead.
+RESERVED = {
+    "target_platform": "`chips`",
+    "quantized_algorithm": "`quantizer`",
+    **dict.fromkeys(("mean_values", "std_values", "quant_img_RGB2BGR"), "the model's `input` table"),
+    **dict.fromkeys(("dynamic_input", "inputs_yuv_fmt", "remove_reshape", "remove_weight")),
+}
+OUR_QUANTIZER = "neural-compressor"
+
+Chip = Annotated[str, AnyCase, one_of("chip", CHIPS), Field(json_schema_extra={"enum": list(CHIPS)})]
+Precision = Annotated[Literal["int8", "int16", "float16"], AnyCase]
+Precisions = Annotated[
+    Annotated[Precision, Tag(ONE)] | Annotated[tuple[Precision, ...], Field(min_length=1), Tag(SEVERAL)],
+    ONE_OR_SEVERAL,
+]
+
+
+def _unreserved(config: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for key in config.keys() & RESERVED.keys():
+        if RESERVED[key]:
+            raise ValueError(f"`{key}` is set from {RESERVED[key]}")
+        raise ValueError(f"`{key}` would change how the file is fed or read, so that nothing here could check it")
+    return config
+
+
+class RknnOptions(Int8Options):
+    chips: Annotated[tuple[Chip, ...], OneOrMany] = Field(
+        ("rk3588",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
+    )
+    precision: Precisions | None = Field(
+        None,
+        description="Unless set, the faster of `float16` and an `int8` that holds. A list gives a variant "
+        "`rknn-<chip>-<precision>` for each. `float16` needs no calibration. `int16` is for the `rv1103` and `rv1106`.",
+    )
+    quantizer: Annotated[Literal["neural-compressor", "normal", "kl", "mmse"], AnyCase] = Field(
+        "neural-compressor",
+        description="The last three are the toolkit's own, and calibrate again for each chip.",
+    )
+    route: Annotated[Literal["hybrid", "qdq"], AnyCase] | None = Field(
+        None, description="The way into the toolkit to try first. `hybrid`, unless the source is already quantized."
+    )
+    toolkit: Literal["2.3.2", "2.5.0"] = Field("2.3.2", description="Best matched to the runtime on the board.")
+    cpu_operators: Names = Field((), description="Operators that the board runs on its CPU, beyond the known ones.")
+    config: Annotated[dict[str, JsonValue], AfterValidator(_unreserved)] = Field(
+        default_factory=dict, description="A table of further arguments for `rknn.config`."
+    )
+
+    @property
+    def calibrates(self) -> bool:
+        return any(precision != "float16" for chip in self.chips for precision in self.precisions_on(chip))
+
+    @property
+    def asks_for_integers(self) -> bool:
+        """Whether some key makes sense only for a quantized file."""
+        configures_them = any(key.startswith("quantized_") for key in self.config)
+        return self.all_int8 or self.quantizer != OUR_QUANTIZER or self.route is not None or configures_them
+
+    def precisions_on(self, chip: str) -> list[str]:
+        """Of a list, each chip gets those that it has. One that no chip has stays, to be refused."""
+        if self.precision is None:
+            return [CHIPS[chip].precisions[0]]
+        if isinstance(self.precision, str):
+            return [self.precision]
+        known = {precision for each in self.chips for precision in CHIPS[each].precisions}
+        listed = list(dict.fromkeys(self.precision))
+        return [each for each in listed if each in CHIPS[chip].precisions or each not in known] or [listed[0]]
+
+    def speed_on(self, chip: str) -> Speed:
+        return CHIPS[chip].speed
+
+    def config_for(self, precision: str) -> dict[str, JsonValue]:
+        """Gives the arguments for `rknn.config` that do not depend on the model."""
+        if precision == "int16":
+            return {"quantized_dtype": INT16_TYPES[self.toolkit], **self.config}
+        return self.config
+
+
+def obstacle(options: RknnOptions) -> str | None:
+    runs_here = (platform.system(), platform.machine()) == ("Linux", "x86_64") or TOOLKITS[options.toolkit].own_python
+    if runs_here or scheduler_address():
+        return None
+    return "The rknn toolchain is locked for Linux on x86-64. Build there, or in such a container."
