@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from toolchain.engine.graph import Node, Result, Step, TaskId
-from toolchain.quantize.nodes import quantized
+from toolchain.quantize.choice import quantized
 from toolchain.records.files import SAMPLES, TFLITE, ModelFiles
 from toolchain.records.scheme import PORTABLE
 from toolchain.sources.environments import BASE, TENSORFLOW
