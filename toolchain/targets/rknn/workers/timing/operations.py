@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from onnx import GraphProto, NodeProto
 
 from toolchain.onnx_graph.index import Index, attribute
+from toolchain.targets.rknn.rates.hardware import ATOM_BYTES
 from toolchain.targets.rknn.rates.layer import Shape
 
 RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "QuantizeLinear", "DequantizeLinear")
 ATTENTION = "exSDPAttention"
+SHUFFLE = "ChannelShuffle"
 OWN_NAMES = {
     "Softmax": "exSoftmax13",
     "LogSoftmax": "exSoftmax13",
@@ -58,11 +60,20 @@ class Shapes:
     def on_npu(self, name: str) -> Shape:
         """Gives the NCHW shape in which the NPU holds a tensor of any rank."""
         shape = self.declared(name)
+        if len(shape) == 4 and shape[1] < ATOM_BYTES and self._is_regrouped(name):
+            return (shape[0] * shape[1], shape[2], 1, shape[3])
         if len(shape) >= 4:
             return (math.prod(shape[:-3]), *shape[-3:])
         if len(shape) == 3:  # channels by anchors, or tokens by channels
             return (shape[0], min(shape[1:]), 1, max(shape[1:]))
         return (1, math.prod(shape[-1:]), 1, math.prod(shape[:-1]))
+
+    def _is_regrouped(self, name: str) -> bool:
+        """Says whether its second axis counts heads or groups, as after a reshape, and so needs no padding."""
+        node = self._index.producer.get(name)
+        if node is not None and node.op_type in ("Split", "Slice"):
+            return self._is_regrouped(node.input[0])
+        return node is not None and node.op_type in ("Reshape", "MatMul")
 
 
 def operations_of(
@@ -120,7 +131,7 @@ def _moves_nothing(before: Shape, after: Shape) -> bool:
 
 def _groups(graph: GraphProto, index: Index) -> Iterator[tuple[str, list[NodeProto]]]:
     """Finds the runs of nodes that become one operator. No node is in two of them."""
-    starts = {kinds[0] for _, kinds in IDIOMS} | {"MatMul", "Slice"}
+    starts = {kinds[0] for _, kinds in IDIOMS} | {"MatMul", "Slice", "Reshape"}
     taken: set[str] = set()
     for node in graph.node:
         if node.op_type not in starts or node.output[0] in taken:
@@ -138,6 +149,8 @@ def _candidates(node: NodeProto, index: Index) -> Iterator[tuple[str, list[NodeP
         yield ATTENTION, _attention_from(node, index)
     elif node.op_type == "Slice":
         yield "Split", _slices_beside(node, index)
+    elif node.op_type == "Reshape":
+        yield SHUFFLE, _shuffle_from(node, index)
     for op, kinds in IDIOMS:
         if kinds[0] == node.op_type:
             yield op, _idiom_from(node, kinds, index)
@@ -166,6 +179,17 @@ def _idiom_from(first: NodeProto, kinds: tuple[str, ...], index: Index) -> list[
 def _slices_beside(node: NodeProto, index: Index) -> list[NodeProto]:
     readers = index.consumers[node.input[0]]
     return readers if len(readers) > 1 and all(reader.op_type == "Slice" for reader in readers) else []
+
+
+def _shuffle_from(first: NodeProto, index: Index) -> list[NodeProto]:
+    """Gives the three nodes that reorder a map's channels, or none."""
+    swap = index.only_consumer(first.output[0])
+    if swap is None or swap.op_type != "Transpose" or attribute(swap, "perm") != [0, 2, 1, 3, 4]:
+        return []
+    last = index.only_consumer(swap.output[0])
+    if last is None or last.op_type != "Reshape" or index.shape(last.output[0]) != index.shape(first.input[0]):
+        return []
+    return [first, swap, last]
 
 
 def _attention_from(scores: NodeProto, index: Index) -> list[NodeProto]:

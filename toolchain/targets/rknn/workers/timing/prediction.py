@@ -13,7 +13,7 @@ from toolchain.onnx_graph.index import Index, attribute
 from toolchain.targets.rknn.rates import hardware
 from toolchain.targets.rknn.rates.layer import CONVERSION, Layer, Shape
 from toolchain.targets.rknn.workers.timing.fusion import Fused, Fusion
-from toolchain.targets.rknn.workers.timing.operations import ATTENTION, Shapes, operations_of
+from toolchain.targets.rknn.workers.timing.operations import ATTENTION, SHUFFLE, Shapes, operations_of
 
 ON_CPU = frozenset(
     """
@@ -145,8 +145,10 @@ class _Prediction:
                 return [rows.convolving("ConvTranspose", data, (result[1], data[1], block, block), result)]
             case "MatMul" | "Gemm":
                 return [self._product(node, rows)]
-            case "Resize" if result[2] % data[2] or result[3] % data[3]:
+            case "Resize" if not _is_by_whole_factors(data, result):
                 return [rows.moving("Resize", inputs, result, device="CPU")]
+            case op if op == SHUFFLE:
+                return [rows.convolving("Conv", data, (data[1], data[1], 1, 1), result)]
             case op if op == ATTENTION:
                 return [self._attention(node, rows)]
         device = "CPU" if operation.op in ON_CPU else "NPU"
@@ -233,6 +235,10 @@ def _pooling_stages(data: Shape) -> Iterator[tuple[Shape, Shape, Shape]]:
         height = hardware.runs_of(height, WIDEST_WINDOW)
         width = hardware.runs_of(width, WIDEST_WINDOW)
         yield before, weights, (batch, channels, height, width)
+
+
+def _is_by_whole_factors(data: Shape, result: Shape) -> bool:
+    return all(max(sizes) % min(sizes) == 0 for sizes in zip(data, result, strict=True))
 
 
 def _max_pool_layers(node: NodeProto) -> int:
