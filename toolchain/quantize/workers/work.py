@@ -20,22 +20,28 @@ class Work:
         costs = []
         for node in graph.node:
             is_integer = node.name in integer_nodes
-            cost = _work(node, index) * (1 if is_integer else IN_FLOAT)
-            for name in node.output:
+            costs.append(_layer(node, index, is_integer=is_integer))
+            for name in filter(index.is_float, node.output):
                 if any((reader.name in integer_nodes) != is_integer for reader in index.consumers[name]):
-                    cost += PER_VALUE * _size(name, index)
-            reason = "work in integers" if is_integer else "work in float"
-            costs.append(LayerCost(name=node.name, operator=node.op_type, cost=cost, reason=reason))
+                    costs.append(_conversion(name, index))
         return costs
 
     def on_host(self, tail: GraphProto) -> float:
         return sum(layer.cost for layer in self.layers(tail, frozenset()))
 
 
-def _work(node: NodeProto, index: Index) -> int:
-    if node.op_type in FREE:
-        return 0
-    return macs_of(node, index) + PER_VALUE * sum(_size(name, index) for name in node.output)
+def _layer(node: NodeProto, index: Index, *, is_integer: bool) -> LayerCost:
+    work = 0
+    if node.op_type not in FREE:
+        work = macs_of(node, index) + PER_VALUE * sum(_size(name, index) for name in node.output)
+    if is_integer:
+        return LayerCost(name=node.name, operator=node.op_type, cost=work, reason="work in integers")
+    return LayerCost(name=node.name, operator=node.op_type, cost=IN_FLOAT * work, reason="work in float")
+
+
+def _conversion(tensor: str, index: Index) -> LayerCost:
+    work = PER_VALUE * _size(tensor, index)
+    return LayerCost(name=tensor, operator="Convert", cost=work, reason="converting between integers and float")
 
 
 def _size(name: str, index: Index) -> int:

@@ -15,7 +15,7 @@ ACTIVATIONS = (
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class Fused:
     """An operation, and those after it that the same layer does."""
 
@@ -33,19 +33,20 @@ class Fusion:
     def layers_of(self, operations: list[Operation], outputs: list[str]) -> list[Fused]:
         readers = Counter(name for operation in operations for name in operation.reads)
         readers.update(outputs)
-        layers = []
+        layers: dict[Fused, None] = {}  # an ordered set
         open_ends: dict[str, Fused] = {}  # by their result, which has a single reader
         for operation in operations:
             before = (open_ends[name] for name in reversed(operation.reads) if name in open_ends)
             layer = next((each for each in before if self._takes(each, operation)), None)
             if layer is None:
                 layer = Fused(operation, list(operation.reads), operation.writes[0])
-                layers.append(layer)
             else:
                 _extend(layer, operation)
+                del layers[layer]  # it now runs in the place of this operation, whose other operand it may need
+            layers[layer] = None
             if readers[layer.result] == 1:
                 open_ends[layer.result] = layer
-        return layers
+        return list(layers)
 
     def has_weights(self, operation: Operation) -> bool:
         return operation.op in WEIGHTED and operation.node.input[1] in self._index.constants
