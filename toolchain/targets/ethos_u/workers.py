@@ -3,6 +3,7 @@
 import csv
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from pathlib import Path
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Artifact, Estimates, Software
 from toolchain.records.codec import Record
+from toolchain.records.cost import LayerCost, Timing, costliest
 from toolchain.targets.ethos_u.requests import Compile
 from toolchain.targets.tflite.requests import Ends
 from toolchain.targets.tflite.workers.flatbuffer import read_tflite
@@ -22,6 +24,14 @@ ON_THE_NPU = "ethos-u"
 SCRATCH, FAST_SCRATCH = 2, 3  # among the inputs of that operator
 USUAL_CACHE_KB = 384  # of a dedicated SRAM whose size nobody has stated
 UNSTATED_KB = 2**22  # Vela then reports all that the chip can address, which is at least this
+# The columns of Vela's table of layers that count cycles. The largest of them bounds a layer.
+BOUNDS = {
+    "NPU": "computing",
+    "SRAM AC": "traffic to SRAM",
+    "DRAM AC": "traffic to DRAM",
+    "OnFlash AC": "reading on-chip flash",
+    "OffFlash AC": "reading off-chip flash",
+}
 
 
 class Memory(Record):
@@ -38,6 +48,8 @@ class Summary:
 
     cycles: int
     seconds: float
+    hertz: float
+    layers: list[LayerCost]  # in milliseconds
     weight_bytes: int
     sram_bytes: int
     dram_bytes: int
@@ -48,7 +60,6 @@ class Summary:
 class EthosArtifact(Artifact, Ends, kw_only=True):
     plain_file: str
     memory: Memory
-    estimated_ms: float
 
 
 def compile_model(out: Path, request: Compile) -> str:
@@ -80,6 +91,7 @@ def compile_model(out: Path, request: Compile) -> str:
         cpu_layers=[op.name for op in on_cpu],
         estimates=Estimates(summary.cycles, summary.weight_bytes, memory.arena_bytes + memory.fast_bytes),
         estimated_ms=round(1000 * summary.seconds, 3),
+        timing=_timing(summary, request, operators_on_cpu=len(on_cpu)),
         memory=memory,
         compilation={
             "vela": version("ethos-u-vela"),
@@ -130,7 +142,7 @@ def _run_vela(request: Compile, *, sram_kb: int | None) -> Summary:
         "output-dir": OUTPUT,
     }
     words = [f"--{flag}={value}" for flag, value in flags.items() if value]
-    ended = run_program([sys.executable, "-m", "ethosu.vela", "model.tflite", *words])
+    ended = run_program([sys.executable, "-m", "ethosu.vela", "model.tflite", "--verbose-performance", *words])
     if ended.status or not (summaries := list(OUTPUT.glob("*_summary_*.csv"))):
         raise BuildError(
             f"Vela {ended} for {request.name} on the {request.chip}:\n{ended.last_words}",
@@ -138,15 +150,50 @@ def _run_vela(request: Compile, *, sram_kb: int | None) -> Summary:
         )
     row = next(csv.DictReader(summaries[0].read_text().splitlines()))
     allowed = float(row["arena_cache_size"])
+    hertz = float(row["core_clock"])
     return Summary(
         cycles=round(float(row["cycles_total"])),
         seconds=float(row["inference_time"]),
+        hertz=hertz,
+        layers=_layer_costs(hertz),
         weight_bytes=round(float(row["total_npu_encoded_weights"])),
         sram_bytes=round(1024 * float(row["sram_memory_used"])),
         dram_bytes=round(1024 * float(row["dram_memory_used"])),
         allowed_sram_kb=allowed if allowed < UNSTATED_KB else None,
         has_cache=row["feature_map_storage_area"] != "SRAM",
     )
+
+
+def _layer_costs(hertz: float) -> list[LayerCost]:
+    """Reads Vela's table of layers. The steps into which it has broken one operator count as one layer."""
+    steps: defaultdict[tuple[str, str], list[dict[str, str]]] = defaultdict(list)
+    for table in OUTPUT.glob("*_per-layer.csv"):
+        for row in csv.DictReader(table.read_text(errors="replace").splitlines()):
+            if row["Target"] == "NPU":
+                steps[row["Name"], row["Original Operator"]].append(row)
+    costs = []
+    for (name, operator), rows in steps.items():
+        totals = {column: sum(float(row[column]) for row in rows) for column in ("Op Cycles", *BOUNDS)}
+        costs.append(
+            LayerCost(
+                name=name.partition(";")[0],  # TensorFlow joins the names of all that it has fused
+                operator=operator,
+                cost=1000 * totals["Op Cycles"] / hertz,
+                reason=BOUNDS[max(BOUNDS, key=totals.__getitem__)],
+                cycles=round(totals["Op Cycles"]),
+            )
+        )
+    return costs
+
+
+def _timing(summary: Summary, request: Compile, *, operators_on_cpu: int) -> Timing:
+    basis = (
+        f"Vela's estimate for the system {request.system_config}, with the NPU at {summary.hertz / 1e6:,g} MHz. "
+        "It was never compared with a board."
+    )
+    if operators_on_cpu:
+        basis += f" It leaves out what runs on the CPU, which is {operators_on_cpu} of the operators."
+    return Timing(basis=basis, costliest=costliest(summary.layers))
 
 
 def _setup(memory: Memory, mode: str) -> str:
