@@ -14,9 +14,9 @@ from rknn.api import RKNN
 
 from toolchain.board.entries import ModelEntry
 from toolchain.targets.rknn.interpreter import core_mask, versions_in
+from toolchain.targets.rknn.profiling import PROFILED_RUNS, layer_times
 
 _TOTAL = re.compile(r"^Total Time\(us\):\s*([\d.]+)", re.MULTILINE)
-_LAYER = re.compile(r"^\d+ +(\w+) +\w+ +(NPU|CPU|GPU) +\S+ +\S+ +(?:\d+/\d+/\d+ +)?(\d+) .*?(\S*) *$", re.MULTILINE)
 _WITHOUT_LAYER_TIMES = ("rv1103", "rv1103b", "rv1106", "rv1106b")  # their runtime has no perf_debug
 _WITHOUT_SERVER = ("rk2118",)
 
@@ -101,8 +101,8 @@ class Runtime:
 
     def _layer_times(self) -> list[dict[str, object]]:
         with closing(self._connect(perf_debug=True)) as board:
-            rows = _LAYER.findall(str(board.toolkit.eval_perf(is_print=False, fix_freq=False)))
-        return [{"name": name or op, "op": op, "on": on, "ms": int(time) / 1000} for op, on, time, name in rows]
+            tables = [str(board.toolkit.eval_perf(is_print=False, fix_freq=False)) for _ in range(PROFILED_RUNS)]
+        return layer_times(tables)
 
     def describe(self) -> dict[str, object]:
         about: dict[str, object] = {"name": "rknn_server", "remote": True}

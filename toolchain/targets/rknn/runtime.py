@@ -11,6 +11,7 @@ from rknnlite.api import RKNNLite
 
 from toolchain.board.entries import ModelEntry
 from toolchain.targets.rknn.interpreter import core_mask, versions_in
+from toolchain.targets.rknn.profiling import layer_times, tables_from_library
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 _SAME_NPU = {"rk3588s": "rk3588", "rk3568": "rk3566"}
@@ -19,17 +20,19 @@ _SAME_NPU = {"rk3588s": "rk3588", "rk3568": "rk3566"}
 class Runtime:
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
         """`unit` chooses among the NPU cores of an RK3588 or RK3576."""
-        chip, version, self._chip = artifact["runtime"]["chip"], artifact["runtime"]["version"], _board_chip()
-        cores = core_mask(chip, unit)
+        chip = artifact["runtime"]["chip"]
+        version = artifact["runtime"]["version"]
+        self._artifact = artifact
+        self._path = folder / artifact["file"]
+        self._chip = _board_chip()
+        self._cores = core_mask(chip, unit)
         if self._chip and _SAME_NPU.get(self._chip, self._chip) != _SAME_NPU.get(chip, chip):
             raise RuntimeError(f"{artifact['file']} is compiled for {chip}, and this board has an {self._chip}")
 
         # The library logs its failures, and returns -1 or None.
         self._npu = RKNNLite()
         try:
-            is_ready = (
-                self._npu.load_rknn(str(folder / artifact["file"])) == 0 == self._npu.init_runtime(core_mask=cores)
-            )
+            is_ready = self._npu.load_rknn(str(self._path)) == 0 and self._npu.init_runtime(core_mask=self._cores) == 0
         except AttributeError:  # librknnrt.so is so old that it lacks a function
             is_ready = False
         if not is_ready:
@@ -44,6 +47,10 @@ class Runtime:
         if outputs is None:
             raise RuntimeError("the NPU gave no outputs: see the runtime's messages above")
         return list(outputs)
+
+    def profile(self) -> dict[str, object]:
+        """Gives each layer's time."""
+        return {"layers": layer_times(tables_from_library(self._path, self._artifact, self._cores))}
 
     def describe(self) -> dict[str, object]:
         return {"name": "rknn", **versions_in(self._npu.get_sdk_version()), "chip": self._chip}

@@ -4,7 +4,7 @@
  *
  * tensors.txt has a line for the input and for each output: its rank, its shape, a scale and a zero point.
  * The outputs for an input are floats in SUM.bin, after a checksum of its pixels, or else in any.bin.
- * The last input is kept as input.bin. */
+ * The last input is kept as input.bin. The table of layers' times is perf.txt. */
 #include <math.h>
 #include <rknn_api.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@
 #define PADDING 8
 
 static rknn_tensor_attr tensors[32];
-static uint32_t count;
+static uint32_t count, init_flags, has_outputs;
 static uint8_t *pixels;
 static float *answers[32];
 static rknn_tensor_mem *bound[32];
@@ -38,7 +38,7 @@ int rknn_init(rknn_context *context, void *model, uint32_t size, uint32_t flags,
         answers[count] = calloc(each->n_elems, sizeof(float));
     }
     fclose(file);
-    pixels = malloc(tensors[0].n_elems), *context = 1;
+    pixels = malloc(tensors[0].n_elems), *context = 1, init_flags = flags;
 #ifdef SMALL
     if (size) return -6; /* the real one copies a buffer, and such a board has no room for the model twice */
 #endif
@@ -72,11 +72,21 @@ static uint32_t native_place(uint32_t at, uint32_t i) {
     return (block * layout.dims[2] * layout.dims[3] + i % cells) * BLOCK + channel % BLOCK;
 }
 
+static int perf_detail(rknn_perf_detail *answer, uint32_t size) {
+    static char table[1 << 16];
+    FILE *file = opened("perf.txt", "r");
+    if (!file || size != sizeof *answer || !(init_flags & RKNN_FLAG_COLLECT_PERF_MASK) || !has_outputs) return -5;
+    answer->perf_data = table;
+    answer->data_len = fread(table, 1, sizeof table - 1, file);
+    return fclose(file);
+}
+
 int rknn_query(rknn_context context, rknn_query_cmd command, void *answer, uint32_t size) {
     rknn_tensor_attr *asked = answer;
     switch (command) {
     case RKNN_QUERY_IN_OUT_NUM: ((uint32_t *)answer)[0] = 1, ((uint32_t *)answer)[1] = count - 1; return 0;
     case RKNN_QUERY_SDK_VERSION: strcpy(answer, getenv("REPLAY_VERSION")), strcpy((char *)answer + 256, "0.9.8"); return 0;
+    case RKNN_QUERY_PERF_DETAIL: return perf_detail(answer, size);
     case RKNN_QUERY_INPUT_ATTR: *asked = tensors[0]; return 0;
     case RKNN_QUERY_OUTPUT_ATTR: *asked = tensors[1 + asked->index]; return 0;
     case RKNN_QUERY_NATIVE_INPUT_ATTR: *asked = native(0); return 0;
@@ -137,6 +147,7 @@ int rknn_outputs_get(rknn_context context, uint32_t wanted, rknn_output outputs[
         if (outputs[at].is_prealloc) memcpy(outputs[at].buf, answers[1 + at], size);
         else outputs[at].buf = answers[1 + at], outputs[at].size = size;
     }
+    has_outputs = 1;
     return 0;
 }
 

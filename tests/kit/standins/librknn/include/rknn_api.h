@@ -3,8 +3,8 @@
 
 typedef uintptr_t rknn_context;
 typedef enum {
-    RKNN_QUERY_IN_OUT_NUM, RKNN_QUERY_INPUT_ATTR, RKNN_QUERY_OUTPUT_ATTR, RKNN_QUERY_SDK_VERSION = 5,
-    RKNN_QUERY_NATIVE_INPUT_ATTR = 8, RKNN_QUERY_NATIVE_OUTPUT_ATTR
+    RKNN_QUERY_IN_OUT_NUM, RKNN_QUERY_INPUT_ATTR, RKNN_QUERY_OUTPUT_ATTR, RKNN_QUERY_PERF_DETAIL,
+    RKNN_QUERY_SDK_VERSION = 5, RKNN_QUERY_NATIVE_INPUT_ATTR = 8, RKNN_QUERY_NATIVE_OUTPUT_ATTR
 } rknn_query_cmd;
 typedef enum {
     RKNN_TENSOR_FLOAT32, RKNN_TENSOR_FLOAT16, RKNN_TENSOR_INT8, RKNN_TENSOR_UINT8, RKNN_TENSOR_INT16
@@ -30,6 +30,8 @@ typedef struct {
     uint32_t index; void *buf; uint32_t size; uint8_t pass_through; rknn_tensor_type type; rknn_tensor_format fmt;
 } rknn_input;
 typedef struct { uint8_t want_float, is_prealloc; uint32_t index; void *buf; uint32_t size; } rknn_output;
+typedef struct { char *perf_data; uint64_t data_len; } rknn_perf_detail;
+#define RKNN_FLAG_COLLECT_PERF_MASK 8
 
 int rknn_init(rknn_context *, void *, uint32_t, uint32_t, void *);
 int rknn_destroy(rknn_context);

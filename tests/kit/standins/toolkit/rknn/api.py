@@ -1,4 +1,5 @@
 """Stands in for rknn-toolkit2 with a board on adb. It computes $BOARD_MODEL, and reports as eval_perf is seen to.
+$BOARD_TABLE replaces its table of layers.
 
 The small chips' runtime answers no timing query, with or without perf_debug.
 """
@@ -38,7 +39,9 @@ class RKNN:
     def eval_perf(self, is_print, fix_freq):
         if self._target == "rv1106":
             raise ValueError("rknn_query failed")
-        return TABLE if self._flags[0] else "Performance\nTotal Time(us): 1500\nFPS: 666.67\n"
+        if not self._flags[0]:
+            return "Performance\nTotal Time(us): 1500\nFPS: 666.67\n"
+        return os.environ.get("BOARD_TABLE", TABLE)
 
     def eval_memory(self, is_print):
         assert self._flags[1]
