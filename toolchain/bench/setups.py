@@ -68,7 +68,7 @@ class Setups:
         variant, target = setup.variant, installed_targets()[setup.target]
         calibrates = variant.subject.calibration in variant.compiled.needs  # on samples of batch 1
         is_chosen = variant.subject.model.fallback and not setup.changes  # so its options may not be what was built
-        if batch == 1 or not target.batches or calibrates or (is_chosen and variant.ways_out):
+        if batch == 1 or not target.batches or calibrates or is_chosen:
             return variant.compiled
         kind = f"{setup.target} {setup.label}".strip() if setup.options else FLOAT
         if (key := (setup.model, kind, batch)) not in self._batched:
