@@ -1,18 +1,19 @@
 """YOLO11n for four RKNN chips from cold, converted and scored on 128 images, beside the toolkit's usual scripts.
 
-Usage: .venv/bin/python benchmarks/cold_detector.py CORPUS
+Usage: .venv/bin/python benchmarks/cold_detector.py CORPUS [--beside CHECKOUT] [--no-scripts]
 For each chip, one script follows the recipe of Rockchip's rknn_model_zoo: it converts the model without its head, with
 the toolkit's defaults, simulates it, and decodes the maps itself. Another has pycocotools score the boxes. Neither runs
 the float model, as edgekiln does. The toolchains are installed, and the head is cut off, before anything is timed.
+With --beside, another checkout of edgekiln also does the cold build.
 """
 
+import argparse
 import json
-import sys
 import tempfile
 from pathlib import Path
 
-from cold import CHIPS
-from costs import DOIT, cost, total
+from cold import CHIPS, TOOLCHAINS
+from costs import THIS, add_beside_option, cost, print_beside, total
 from PIL import Image
 
 from toolchain.sources.environments import BASE
@@ -104,20 +105,42 @@ def as_coco(folder):
     return {key: [{"id": each} for each in ids] for key, ids in numbered.items()} | {"annotations": boxes, "info": {}}
 
 
+def by_scripts(folder, corpus):
+    folder.mkdir()
+    (folder / "dataset.txt").write_text("".join(f"{path}\n" for path in (corpus / "coco/calibration").iterdir()))
+    (folder / "truth.json").write_text(json.dumps(as_coco(corpus / "coco/validation")))
+    cost([BASE.python, "-c", CUTTING, corpus], folder)
+    runs = total(cost([TOOLKITS["2.3.2"].python, "-c", SCRIPT, corpus, chip], folder) for chip in CHIPS)
+    scorings = total(cost([BASE.python, "-c", SCORING, chip], folder) for chip in CHIPS)
+    spent = total([runs, scorings])
+    print("The scripts' mAP:", *((folder / f"{chip}.txt").read_text() for chip in CHIPS))
+    print(f"The scripts, 4 times:   {spent}, of which {scorings.cpu:.1f} CPU s are scoring")
+    return spent
+
+
+def by_edgekiln(checkout, folder, corpus):
+    folder.mkdir()
+    (folder / "models.toml").write_text(PROJECT.format(corpus, json.dumps(CHIPS)))
+    return checkout.doit(folder, "validate")
+
+
 def main():
-    corpus = Path(sys.argv[1]).resolve()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--no-scripts", action="store_true", help="leave out the toolkit's scripts")
+    add_beside_option(parser)
+    options = parser.parse_args()
+    corpus = options.corpus.resolve()
+    for checkout in filter(None, (THIS, options.beside)):
+        checkout.prepare(*TOOLCHAINS)
+
     with tempfile.TemporaryDirectory() as root:
-        cost([DOIT[0].with_name("edgekiln"), "doctor", "--install", "base", "neural-compressor", "rknn-2.3.2"], root)
-        Path(root, "models.toml").write_text(PROJECT.format(corpus, json.dumps(CHIPS)))
-        Path(root, "dataset.txt").write_text("".join(f"{path}\n" for path in (corpus / "coco/calibration").iterdir()))
-        Path(root, "truth.json").write_text(json.dumps(as_coco(corpus / "coco/validation")))
-        cost([BASE.python, "-c", CUTTING, corpus], root)
-        runs = total(cost([TOOLKITS["2.3.2"].python, "-c", SCRIPT, corpus, chip], root) for chip in CHIPS)
-        scorings = total(cost([BASE.python, "-c", SCORING, chip], root) for chip in CHIPS)
-        ours, plain = cost([*DOIT, "validate"], root, EDGEKILN_CACHE=f"{root}/store"), total([runs, scorings])
-        print("The scripts' mAP:", *(Path(root, f"{chip}.txt").read_text() for chip in CHIPS))
-    print(f"The scripts, four times: {plain}, of which {scorings.cpu:.1f} CPU s are scoring")
-    print(f"edgekiln, from cold:     {ours}   {ours.cpu / plain.cpu:.2f} of that CPU time")
+        scripts = None if options.no_scripts else by_scripts(Path(root, "scripts"), corpus)
+        ours = by_edgekiln(THIS, Path(root, "ours"), corpus)
+        share = f"   {ours.cpu / scripts.cpu:.2f} of that CPU time" if scripts else ""
+        print(f"edgekiln, from cold:    {ours}{share}")
+        if options.beside:
+            print_beside(ours, by_edgekiln(options.beside, Path(root, "other"), corpus))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 import tomli_w
-from run import read_zoo
+from builds import read_zoo
 
 from kit.project import Project
 

@@ -194,8 +194,9 @@ def test_no_worker_code_escapes_the_key_through_a_dynamic_import():
 
 def test_workers_load_only_the_symbols_that_they_are_given():
     code = code_of_workers(REPOSITORY, "toolchain")
-    # decoding.py only writes down a function that it has imported, for the requests of later steps.
-    assert {path.name for path, text in code.items() if "Symbol(" in text} == {"codec.py", "step.py", "decoding.py"}
+    # These only write down a function or a cost model, for the requests of later steps.
+    naming = {"decoding.py", "cost.py", "speed.py"}
+    assert {path.name for path, text in code.items() if "Symbol(" in text} == {"codec.py", "step.py", *naming}
 
 
 def test_a_symbol_anywhere_in_a_request_brings_its_code_into_the_key():
