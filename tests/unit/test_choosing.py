@@ -203,6 +203,7 @@ def test_the_gate_passes_only_an_estimate_within_the_limit(ms, fault):
         ({"gate": {"max_ms": {"rk3588": True}}}, "max_ms.rk3588: expected a number"),
         ({"gate": {"max_ms": {"rk3589": 5}}}, "'rk3589' names nothing.*Did you mean 'rk3588'"),
         ({"gate": {"max_ms": 5}, "targets": ["onnx", "litert"]}, "is a limit for chips"),
+        ({"gate": {"max_ms": 5}, "rknn": {"chips": ["rk3588", "rv1106"]}}, "cannot be checked for the rv1106"),
         ({"quantize": {"point": {"onnx": "a"}}}, "quantize.point: 'onnx' names nothing"),
         ({"quantize": {"point": {"rknn": "a"}}, "rknn": {"precision": "float16"}}, "Remove it"),
         ({"rknn": {"precision": ["int8", "int4"]}}, r"^models.toml: models.net.rknn.precision: .*not 'int4'.$"),

@@ -5,6 +5,7 @@ import json
 from kit.project import REPOSITORY
 from toolchain.bench import history
 from toolchain.records.manifest import Manifest
+from toolchain.records.report import VariantResult
 
 RELEASED = REPOSITORY / "tests/kit/released"
 
@@ -19,6 +20,13 @@ def stated(value):
 def test_a_manifest():
     written = json.loads((RELEASED / "manifest.json").read_text())
     assert stated(Manifest.from_json(written).to_json()) == stated(written)
+
+
+def test_a_result_that_fell_back():
+    written = json.loads((RELEASED / "fallback-result.json").read_text())
+    result = VariantResult.from_json(written)
+    assert stated(result.to_json()) == stated(written)
+    assert "chose more float, with 1.30 times the size and 1.50 times the cycles" in str(result.fallback)
 
 
 def test_a_benchmark_history():

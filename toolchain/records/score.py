@@ -91,9 +91,13 @@ class Fallback(Record):
     @property
     def cost(self) -> str:
         """Of the last attempt, against the declared one."""
-        first, last = self.attempts[0], self.attempts[-1]
+        first = self.attempts[0]
+        last = self.attempts[-1]
         costs = [f"{last.size / first.size:.2f} times the size"]
-        costs += [f"{last.cycles / first.cycles:.2f} times the cycles"] if last.cycles and first.cycles else []
+        if first.estimated_ms and last.estimated_ms:
+            costs.append(f"{last.estimated_ms / first.estimated_ms:.2f} times the estimated time")
+        elif first.cycles and last.cycles:
+            costs.append(f"{last.cycles / first.cycles:.2f} times the cycles")
         return " and ".join(costs)
 
     def __str__(self) -> str:

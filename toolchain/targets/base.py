@@ -1,6 +1,6 @@
 """What a target is, and how the installed ones are found."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,8 @@ from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node
 from toolchain.engine.remote.cluster.tools import version_in_cluster
 from toolchain.engine.tools import Tool
-from toolchain.records.codec import Json
+from toolchain.records.bench import Timed
+from toolchain.records.codec import Json, Record
 from toolchain.sources.requests import CompiledFormat
 from toolchain.targets.ways_out import WayOut
 from toolchain.validate.model import ModelGraph
@@ -68,6 +69,8 @@ class Target:
     baseline: Callable[[ModelGraph], Variant] | None = None  # adds the float model, beside which timings are set
     links: Mapping[str, Path] = field(default_factory=dict)  # by kind of address, a `runtime` that reaches a board
     companion: Companion | None = None
+    # Fits the rates of its estimates to one variant's timings on one device. `doit bench` writes what it gives.
+    fit_rates: Callable[[Sequence[Timed]], Record | None] | None = None
 
     def why_unavailable(self, options: TargetOptions) -> str | None:
         """A compiler that this machine lacks may be on the cluster's."""

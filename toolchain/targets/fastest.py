@@ -55,7 +55,7 @@ def add_fastest(subject: ModelGraph, choice: Choice, *, int8: Compiled, float16:
             return float16.compiled
         return int8.compiled
 
-    return _add_winner(subject, fastest, choice.front, int8=int8, float16=float16)
+    return _add_winner(subject, fastest, int8=int8, float16=float16)
 
 
 def add_same_precision(subject: ModelGraph, released: Node, *, int8: Compiled, float16: Compiled) -> Compiled:
@@ -65,13 +65,13 @@ def add_same_precision(subject: ModelGraph, released: Node, *, int8: Compiled, f
         built = yield released
         return int8.compiled if _is_int8(built) else float16.compiled
 
-    return _add_winner(subject, same, subject.validation.samples, int8=int8, float16=float16)
+    return _add_winner(subject, same, int8=int8, float16=float16)
 
 
 def _add_winner(
-    subject: ModelGraph, plan: Callable[[], Asking[Node]], need: Node, *, int8: Compiled, float16: Compiled
+    subject: ModelGraph, plan: Callable[[], Asking[Node]], *, int8: Compiled, float16: Compiled
 ) -> Compiled:
-    compiled = subject.graph.supersede(int8.compiled, plan, need)
+    compiled = subject.graph.supersede(int8.compiled, plan)
 
     def add(stage: str, if_int8: Node) -> Node:
         # It is tolerant so that a model which failed to compile can still be explained.

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from toolchain.config.variants import for_variant
 from toolchain.engine.graph import TaskId
+from toolchain.errors import BuildError
 from toolchain.records.scheme import QuantScheme
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.options import OUR_QUANTIZER, RknnOptions
 from toolchain.targets.rknn.requests import Route
+from toolchain.targets.rknn.speed import Speed
 from toolchain.targets.ways_out import WayOut, by_recovery, pinning
 from toolchain.validate.model import ModelGraph
 
@@ -32,6 +35,10 @@ class RknnBuild:
     def scheme(self) -> QuantScheme:
         scheme = CHIPS[self.chip].scheme
         return replace(scheme, has_float=False) if self.options.all_int8 else scheme
+
+    @cached_property
+    def speed(self) -> Speed:
+        return self.options.speed_on(self.chip, self.subject.root)
 
     @property
     def own_route(self) -> Route | None:
@@ -81,4 +88,16 @@ def builds_of(subject: ModelGraph, options: RknnOptions) -> Iterator[RknnBuild]:
             point = for_variant(subject.model.quantize.point, "rknn", build.variant)
             if point in CHIPS[chip].precisions[1:] and precision == "int8":
                 build = replace(build, precision=point, pinned=True)
+            _check_limit_on_time(build)
             yield build
+
+
+def _check_limit_on_time(build: RknnBuild) -> None:
+    """The gate would say so too, but only after the whole build."""
+    has_limit = build.subject.model.gate.max_ms_for("rknn", build.variant) is not None
+    if has_limit and build.speed.factor is None:
+        raise BuildError(
+            f"models.toml: models.{build.subject.name}.gate.max_ms cannot be checked for the {build.chip}, "
+            "whose speed is not known.",
+            "Remove it, or make it a table that names only other chips, such as `max_ms = { rk3588 = 10 }`.",
+        )

@@ -11,7 +11,7 @@ from toolchain.kinds.choice import head_of
 from toolchain.quantize.choice import choice_for, quantized
 from toolchain.records.artifact import Artifact
 from toolchain.records.contract import Contract
-from toolchain.records.files import MODEL, SAMPLES, TAIL, ModelFiles
+from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, TAIL, ModelFiles
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
@@ -61,20 +61,19 @@ def _add_preparation(build: RknnBuild) -> Prepared:
     if build.own_route:
         return Prepared(rescaled(subject, subject.floats, "unquantized"), subject.calibration)
 
-    speed = build.options.speed_on(build.chip)
     int8 = quantized(
         subject,
         build.scheme,
-        pricing=speed.pricing,
+        pricing=build.speed.pricing,
         variant=build.variant,
         may_be_float=build.may_be_float,
-        ms_per_cost=speed.factor,
+        ms_per_cost=build.speed.factor,
     )
     model = rescaled(subject, int8, "unquantized")
 
     @subject.graph.node(build.task("survey"), int8=model, samples=subject.calibration)
     def measured(int8: Result, samples: Result | None) -> Step:
-        files = ModelFiles(int8.files).only(MODEL, Contract.FILE)
+        files = ModelFiles(int8.files).only(MODEL, ENCODINGS, Contract.FILE)
         return Measure(model=files, calibration=samples[SAMPLES] if samples else None).step(BASE)
 
     return Prepared(model, measured)
@@ -143,7 +142,7 @@ def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = 
             cpu_operators=options.cpu_operators,
             all_int8=options.all_int8 and build.precision == "int8",
             head_on_host=toolkit_quantizes and head_of(subject.model) == "auto",
-            speed=options.speed_on(build.chip),
+            speed=build.speed,
             floats=None if build.own_route else floats[MODEL],
         ).step(toolkit)
 
@@ -175,7 +174,7 @@ def _add_simulation(build: RknnBuild, compiled: Node, calibration: Node | None) 
 
 def _for_chip(build: RknnBuild, model: Result, calibration: Result | None, *more: str) -> ForChip:
     return ForChip(
-        model=ModelFiles(model.files).only(MODEL, Contract.FILE, *more),
+        model=ModelFiles(model.files).only(MODEL, ENCODINGS, Contract.FILE, *more),
         calibration=calibration.files if calibration else {},
         chip=build.chip,
         config=build.options.config_for(build.precision),

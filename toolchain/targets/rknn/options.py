@@ -1,6 +1,7 @@
 """The table [targets.rknn]."""
 
 import platform
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, Tag
@@ -9,7 +10,9 @@ from toolchain.config.schema import AnyCase, Names, OneOrMany, one_of
 from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL
 from toolchain.engine.remote.cluster import scheduler_address
 from toolchain.quantize.nodes import Int8Options
+from toolchain.sources.locations import local_path
 from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.rates.boards import speed_of
 from toolchain.targets.rknn.speed import Speed
 from toolchain.targets.rknn.toolkits import INT16_TYPES, TOOLKITS
 
@@ -56,6 +59,11 @@ class RknnOptions(Int8Options):
     )
     toolkit: Literal["2.3.2", "2.5.0"] = Field("2.3.2", description="Best matched to the runtime on the board.")
     cpu_operators: Names = Field((), description="Operators that the board runs on its CPU, beyond the known ones.")
+    rates: Names = Field(
+        (),
+        description="A file of rates that `doit bench` [fitted to your board](estimates.md#fitting-to-your-board), "
+        "or one for each of several chips.",
+    )
     config: Annotated[dict[str, JsonValue], AfterValidator(_unreserved)] = Field(
         default_factory=dict, description="A table of further arguments for `rknn.config`."
     )
@@ -80,8 +88,8 @@ class RknnOptions(Int8Options):
         listed = list(dict.fromkeys(self.precision))
         return [each for each in listed if each in CHIPS[chip].precisions or each not in known] or [listed[0]]
 
-    def speed_on(self, chip: str) -> Speed:
-        return CHIPS[chip].speed
+    def speed_on(self, chip: str, root: Path) -> Speed:
+        return speed_of(chip, [local_path(file, root) for file in self.rates])
 
     def config_for(self, precision: str) -> dict[str, JsonValue]:
         """Gives the arguments for `rknn.config` that do not depend on the model."""

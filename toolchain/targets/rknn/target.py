@@ -5,6 +5,7 @@ from toolchain.targets.base import Companion, Target, one_by_one
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.nodes import add_variants
 from toolchain.targets.rknn.options import RknnOptions, obstacle
+from toolchain.targets.rknn.rates.boards import fit_to_board
 from toolchain.targets.rknn.toolkits import TOOLKITS
 
 RUNTIME = Path(__file__).with_name("runtime.py")
@@ -23,4 +24,5 @@ TARGET = Target(
         "`MODEL/c/`: A C program with its Makefile, where a model's table below names one.",
     ),
     compiled_format=CompiledFormat("an NPU", "RKNN"),
+    fit_rates=fit_to_board,
 )
