@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -10,6 +11,7 @@ import tomli_w
 from kit import models
 from kit.bundles import bundle_of, members
 from kit.project import VALIDATING
+from toolchain.targets.rknn.workers.layers import read_layers
 
 NO_RECOVERY = "[models.net.quantize]\nrecover = false\n"
 EXACTLY = 'def same(outputs, reference, label):\n    return float((outputs["logits"] == reference["logits"]).all())\n'
@@ -35,6 +37,12 @@ def with_fallback(project):
 
 def attempts(result):
     return [(each["name"], each["failure"] is None) for each in result["fallback"]["attempts"]]
+
+
+def last_layer_table(project):
+    """How many layers it has, and which are in float."""
+    layers = read_layers((project / "artifacts/logs/compile/rknn/net/rk3588.log").read_text())
+    return len(layers), [str(layer) for layer in layers if layer.is_float]
 
 
 def merged(tables, changes):
@@ -79,12 +87,31 @@ def test_the_first_that_passes_is_released_and_every_output_says_so(ruined):
     assert "nothing would run" in ruined.edgekiln("why")
 
 
-@pytest.mark.parametrize(("target", "variant", "widest"), [("onnx", "int8", "float32"), ("rknn", "rk3588", "float16")])
-def test_float_comes_last(hopeless, target, variant, widest):
-    with_fallback(hopeless).edit('["onnx"]', f'["{target}"]').doit("build")
-    result = hopeless.results()["net", f"{target}-{variant}"]
+def assert_fell_back(project, variant, widest):
+    result = project.results()["net", variant]
     assert attempts(result) == [("as declared", False), (widest, True)]
-    assert (result["precision"], result["value"]) == (widest, 1) and hopeless.bundles()
+    assert (result["precision"], result["value"]) == (widest, 1) and project.bundles()
+    return result
+
+
+def test_float32_comes_last_on_a_cpu(hopeless):
+    with_fallback(hopeless).doit("build")
+    assert_fell_back(hopeless, "onnx-int8", "float32")
+
+
+def test_float16_comes_last_on_an_npu_and_its_table_ends_the_log(hopeless):
+    with_fallback(hopeless).edit('["onnx"]', '["rknn"]').doit("build")
+    result = assert_fell_back(hopeless, "rknn-rk3588", "float16")
+    assert result["fallback"]["attempts"][-1]["estimated_ms"] == result["estimated_ms"]
+    assert last_layer_table(hopeless) == (result["layers"], result["float_layers"])
+
+    shutil.rmtree(hopeless / "artifacts")
+    assert not hopeless.doit("build").built
+    assert last_layer_table(hopeless) == (result["layers"], result["float_layers"])
+
+    # Without fallback, the int8 file comes back from the store.
+    assert not hopeless.edit("fallback = true", "").doit("compile").built
+    assert last_layer_table(hopeless)[1] != result["float_layers"]
 
 
 def test_a_chip_without_float16_falls_back_to_int16(hopeless):

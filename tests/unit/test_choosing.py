@@ -128,26 +128,29 @@ OVERFLOWS = Objections(["Too large."])
 
 
 @pytest.mark.parametrize(
-    ("front", "outcomes", "winner"),
+    ("front", "outcomes", "winner", "obstacle"),
     [
-        (FRONT, {"int8": INT8_FAST}, "int8"),
-        (FRONT, {"int8": artifact("int8")}, "int8"),
-        (FRONT, {"int8": INT8_SLOW, "float16": HALF}, "float16"),
-        (FRONT, {"int8": INT8_SLOW, "float16": artifact("float16", 11)}, "int8"),
-        (FRONT, {"int8": replace(INT8_FAST, miscompiled="At Conv."), "float16": HALF}, "float16"),
-        (FRONT, {"int8": INT8_SLOW, "overflow": OVERFLOWS}, "int8"),
-        (SLOW_FRONT, {"float16": HALF}, "float16"),
-        (SLOW_FRONT, {"overflow": OVERFLOWS}, "int8"),
-        (SLOW_FRONT, {"float16": Objections(["It crashed."])}, "int8"),
-        (SLOW_FRONT, {"float16": replace(HALF, unrunnable="No kernel.")}, "int8"),
-        (replace(SLOW_FRONT, unquantized=None), {}, "int8"),
+        (FRONT, {"int8": INT8_FAST}, "int8", None),
+        (FRONT, {"int8": artifact("int8")}, "int8", None),
+        (FRONT, {"int8": INT8_SLOW, "float16": HALF}, "float16", None),
+        (FRONT, {"int8": INT8_SLOW, "float16": artifact("float16", 11)}, "int8", None),
+        (FRONT, {"int8": replace(INT8_FAST, miscompiled="At Conv."), "float16": HALF}, "float16", None),
+        (FRONT, {"int8": INT8_SLOW, "overflow": OVERFLOWS}, "int8", "Too large."),
+        (SLOW_FRONT, {"float16": HALF}, "float16", None),
+        (SLOW_FRONT, {"overflow": OVERFLOWS}, "int8", "Too large."),
+        (SLOW_FRONT, {"float16": Objections(["It crashed."])}, "int8", "It crashed."),
+        (SLOW_FRONT, {"float16": replace(HALF, unrunnable="No kernel.")}, "int8", "No kernel."),
+        (replace(SLOW_FRONT, unquantized=None), {}, "int8", None),
     ],
 )
-def test_the_faster_that_holds_is_compiled_and_the_other_only_if_need_be(plan, stored, front, outcomes, winner):
+def test_the_faster_that_holds_is_compiled_and_the_other_only_if_need_be(
+    plan, stored, front, outcomes, winner, obstacle
+):
     pipeline = plan()
     compiled = pipeline.graph.nodes["compile:rknn:net:rk3588"]
     searched = choice_for(pipeline.candidates[0].variant.model).front
-    left = dict(outcomes)
+    variant = pipeline.candidates[0].variant
+    asked = set()
 
     def precision_of(node):
         return "int8" if chosen_for(node) else "float16"
@@ -156,12 +159,15 @@ def test_the_faster_that_holds_is_compiled_and_the_other_only_if_need_be(plan, s
         if node is searched:
             return stored(front)
         if node.task.stage == "try-float16":
-            assert pipeline.candidates[0].variant.subject.validation.samples not in node.needs
-            return stored(left.pop("overflow", Objections([])))
-        return stored(left.pop(precision_of(node)))
+            assert variant.subject.validation.samples not in node.needs
+            return stored(outcomes.get("overflow", Objections([])))
+        asked.add(precision_of(node))
+        return stored(outcomes[precision_of(node)])
 
     chosen = answered(compiled.planned(dict.fromkeys(compiled.needs)), answer)
-    assert (precision_of(chosen), left) == (winner, {})
+    assert (precision_of(chosen), asked) == (winner, outcomes.keys() - {"overflow"})
+    warnings = answered(variant.float16_obstacle.planned({compiled: None}), answer).warnings
+    assert warnings == ((f"net cannot be float16. {obstacle}",) if obstacle else ())
 
 
 @pytest.mark.parametrize(
@@ -298,3 +304,9 @@ def test_advice_keeps_within_the_limit_on_time_and_says_what_that_rules_out(plan
 
     _, ways = advice_on(plan(gate={"max_ms": 7}), score_of(POINTS[2], ["c"], max_ms=7, slower=1.3))
     assert list(ways) == ["b"]
+
+
+def test_float16_is_not_advised_where_it_has_already_failed(plan):
+    text, ways = advice_on(plan(), replace(score_of(POINTS[1], []), float16_obstacle="net cannot be float16."))
+    assert list(ways) == ["c", "e", "a wider search"]
+    assert "net cannot be float16." in text

@@ -6,7 +6,6 @@ from toolchain.config.variants import for_variant
 from toolchain.engine.graph import Node, Result, TaskId, lineage
 from toolchain.errors import BuildError
 from toolchain.quantize.nodes import UNSEARCHED, files_of, front_of
-from toolchain.records.artifact import is_quantized
 from toolchain.records.cost import WORK, Pricing
 from toolchain.records.front import Front, Point
 from toolchain.records.scheme import PORTABLE, QuantScheme
@@ -72,10 +71,6 @@ class Choice:
         if front is None or not self.is_open:
             return False
         return front.best(may_be_float=True, most_cost=self._most_cost(front)) == front.unquantized
-
-    def built(self, front: Front, precision: str) -> Point | None:
-        """Gives the point that a compiled file of this precision was made from."""
-        return self.point(front) if is_quantized(precision) else front.unquantized
 
     def _most_cost(self, front: Front) -> float | None:
         if front.unit != "ms":

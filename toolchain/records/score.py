@@ -149,6 +149,7 @@ class Score(Validation, file="score.json", kw_only=True):
     recovery: Recovery | None
     failures: list[str]
     is_faulty: bool = False  # it fails whatever the samples say, as when too many layers run on the CPU
+    float16_obstacle: str | None = None  # why float16 is known to be no way out
     precision: str | None = None  # these three are its artifact's
     estimated_ms: float | None = None
     float16_ms: float | None = None

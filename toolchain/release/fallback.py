@@ -40,6 +40,7 @@ class Tries:
         self._devices = devices
         self._subject = variant.subject
         self._task = variant.compiled.task
+        self._choice = choice_for(variant.model)
         declared = on_device(self._subject.target, variant, devices)
         self._declared = Try(AS_DECLARED, AS_DECLARED, declared, self._gate_of(declared))
         self._drawn: dict[str, Try] = {}
@@ -60,6 +61,7 @@ class Tries:
             model=add("chosen-model", lambda: self._result_of(lambda each: each.model)),
             made_from=add("chosen-graph", lambda: self._result_of(made_from)),
             compiled=compiled,
+            float16_obstacle=None,
             uncompiled=uncompiled,
             outputs=add("chosen-outputs", self._outputs),
             objections=add("chosen-objections", lambda: self._result_of(lambda each: each.objections)),
@@ -87,13 +89,15 @@ class Tries:
         last, score = scored[-1]
         if not score.wants_precision:
             return None
+        _, declared = scored[0]
+        score = replace(score, float16_obstacle=declared.float16_obstacle)  # which only that try can know
         tried = {each.way.name for each, _ in scored}
         built = {each_score.point for each, each_score in scored if each.route == last.route}
         for way in along_the_front(choice_for(last.variant.model), score):
             if way.name not in built:
                 return self._draw(_combined(last.route, way), route=last.route)
         for way in self._declared.variant.ways_out:
-            if way.name not in tried and not way.advice_only and way.suits(scored[0][1]):
+            if way.name not in tried and not way.advice_only and way.suits(declared):
                 return self._draw(way, route=way)
         return None
 
@@ -118,7 +122,13 @@ class Tries:
 
     def _gate_of(self, variant: Variant, fallback: Fallback | None = None) -> Node:
         aside = replace(variant.subject, graph=variant.subject.graph.aside())
-        return add_gate(self._task.at("validate"), replace(variant, subject=aside), binding=False, fallback=fallback)
+        return add_gate(
+            self._task.at("validate"),
+            replace(variant, subject=aside),
+            binding=False,
+            fallback=fallback,
+            beside=self._choice if fallback else None,
+        )
 
     def _chosen(self) -> Asking[Variant]:
         return _best((yield from self._run()))
@@ -137,7 +147,9 @@ class Tries:
         """Carries the warnings of the chosen try's steps too, since the graph does not hold those."""
         variant = yield from self._chosen()
         results = []
-        for node in lineage(filter(None, [variant.compiled, variant.objections, variant.outputs])):
+        for node in lineage(
+            filter(None, [variant.compiled, variant.objections, variant.float16_obstacle, variant.outputs])
+        ):
             results.append((yield node))
         outputs = yield variant.outputs
         return replace(outputs, warnings=tuple(warnings_in(results)))

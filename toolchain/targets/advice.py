@@ -37,6 +37,8 @@ def _ways_out(variant: Variant, score: Score, *, could_fall_back: bool) -> Itera
     if score.fallback:
         ways = [way for way in ways if way.advice_only]
 
+    if score.float16_obstacle:
+        yield score.float16_obstacle
     if slower := too_slow_to_help(choice, score):
         yield f"`max_ms` rules out {slower.name}, which is more accurate, at about {expected_ms(slower, score):.3g} ms."
     if score.misses_max_ms and points:

@@ -38,6 +38,7 @@ class Variant:
     ways_out: tuple[WayOut, ...] = ()  # of a failed gate, the cheapest first. Any front's points come before them
     objections: Node | None = None  # may give an objections.json, which fails the gate whatever the outputs are
     made_from: Node | None = None  # the ONNX model that computes what it does, unless that is the one of `quantized`
+    float16_obstacle: Node | None = None  # warns if float16 was wanted and failed, so that it is no way out
     pinned: bool = False  # `quantize.point` has named its precision
 
 

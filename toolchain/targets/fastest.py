@@ -4,7 +4,7 @@ Only calibration samples and compilers have a say. The loser is compiled only if
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from toolchain.engine.graph import Asking, Node, Result, Step
 from toolchain.quantize.choice import Choice, chosen_for
@@ -24,70 +24,91 @@ class Compiled:
     model: Node
     compiled: Node
     made_from: Node | None = None
+    float16_obstacle: Node | None = None
 
 
-def add_fastest(subject: ModelGraph, choice: Choice, *, int8: Compiled, float16: Compiled) -> Compiled:
-    """`int8` is in the graph, and `float16` aside. Where the latter cannot be compiled, it gives no artifact.json."""
-    overflow = _add_overflow_trial(subject, float16)
+class Contest:
+    """`int8` is in the graph, and `float16` aside. Where the latter cannot be compiled, it gives only objections."""
 
-    def in_float16() -> Asking[Artifact | None]:
-        found = yield overflow
-        if Objections.load(found.files).reasons:
-            return None
-        built = yield float16.compiled
-        artifact = Artifact.find(built.files)
-        return artifact if artifact and _is_sound(artifact) else None
+    def __init__(self, subject: ModelGraph, choice: Choice, *, int8: Compiled, float16: Compiled) -> None:
+        self._subject = subject
+        self._choice = choice
+        self._int8 = int8
+        self._float16 = float16
+        self._overflow = _add_overflow_trial(subject, float16)
 
-    def fastest() -> Asking[Node]:
-        searched = yield choice.front
-        if not choice.has_rival(searched):
-            return int8.compiled
-        if choice.prefers_float(searched):
-            return float16.compiled if (yield from in_float16()) else int8.compiled
+    def add_fastest(self) -> Compiled:
+        winner = self._add_winner(self._fastest)
+        return replace(winner, float16_obstacle=self._add_obstacle(winner.compiled))
 
+    def add_same_precision(self, released: Node) -> Compiled:
+        """For a larger batch, which is timed in place of the `released` file, and so has no say of its own."""
+
+        def same() -> Asking[Node]:
+            built = yield released
+            return self._int8.compiled if _is_int8(built) else self._float16.compiled
+
+        return self._add_winner(same)
+
+    def _fastest(self) -> Asking[Node]:
+        if not (yield from self._wants_float16()) or (yield from self._float16_obstacle()):
+            return self._int8.compiled
+        if self._choice.prefers_float((yield self._choice.front)):
+            return self._float16.compiled
+
+        # Both are compiled, so neither has to be taken at its price.
+        ours = Artifact.load((yield self._int8.compiled).files)
+        rival = Artifact.load((yield self._float16.compiled).files)
+        if _fault_of(ours) or _is_no_faster(ours.estimated_ms, rival.estimated_ms):
+            return self._float16.compiled
+        return self._int8.compiled
+
+    def _wants_float16(self) -> Asking[bool]:
+        searched = yield self._choice.front
+        if not self._choice.has_rival(searched):
+            return False
+        if self._choice.prefers_float(searched):
+            return True
         # The search has only priced graphs. A compiler may make a slower file than that promised.
-        built = yield int8.compiled
-        ours = Artifact.load(built.files)
-        if _is_sound(ours) and not _is_no_faster(ours.estimated_ms, ours.float16_ms):
-            return int8.compiled
-        rival = yield from in_float16()
-        if rival and (not _is_sound(ours) or _is_no_faster(ours.estimated_ms, rival.estimated_ms)):
-            return float16.compiled
-        return int8.compiled
+        ours = Artifact.load((yield self._int8.compiled).files)
+        return bool(_fault_of(ours)) or _is_no_faster(ours.estimated_ms, ours.float16_ms)
 
-    return _add_winner(subject, fastest, int8=int8, float16=float16)
+    def _float16_obstacle(self) -> Asking[str | None]:
+        for node in (self._overflow, self._float16.compiled):
+            result = yield node
+            objections = Objections.find(result.files)
+            if objections and objections.reasons:
+                return objections.reasons[0]
+        return _fault_of(Artifact.load(result.files))
 
+    def _add_obstacle(self, compiled: Node) -> Node:
+        @self._subject.graph.node(compiled.task.at("float16-obstacle"), compiled)
+        def obstacle(_: Result) -> Asking[Result]:
+            if (yield from self._wants_float16()) and (reason := (yield from self._float16_obstacle())):
+                return Result({}, warnings=(f"{self._subject.name} cannot be float16. {reason.splitlines()[0]}",))
+            return Result({})
 
-def add_same_precision(subject: ModelGraph, released: Node, *, int8: Compiled, float16: Compiled) -> Compiled:
-    """For a larger batch, which is timed in place of the `released` file, and so holds no contest of its own."""
+        return obstacle
 
-    def same() -> Asking[Node]:
-        built = yield released
-        return int8.compiled if _is_int8(built) else float16.compiled
+    def _add_winner(self, plan: Callable[[], Asking[Node]]) -> Compiled:
+        graph = self._subject.graph
+        compiled = graph.supersede(self._int8.compiled, plan)
 
-    return _add_winner(subject, same, int8=int8, float16=float16)
+        def add(stage: str, if_int8: Node) -> Node:
+            # It is tolerant so that a model which failed to compile can still be explained.
+            @graph.node(compiled.task.at(stage), built=compiled, quantized=if_int8, tolerant=True)
+            def winner(built: Result | None, quantized: Result) -> Asking[Result]:
+                if built is None or _is_int8(built):
+                    return quantized
+                return (yield self._float16.model)
 
+            return winner
 
-def _add_winner(
-    subject: ModelGraph, plan: Callable[[], Asking[Node]], *, int8: Compiled, float16: Compiled
-) -> Compiled:
-    compiled = subject.graph.supersede(int8.compiled, plan)
-
-    def add(stage: str, if_int8: Node) -> Node:
-        # It is tolerant so that a model which failed to compile can still be explained.
-        @subject.graph.node(compiled.task.at(stage), built=compiled, quantized=if_int8, tolerant=True)
-        def winner(built: Result | None, quantized: Result) -> Asking[Result]:
-            if built is None or _is_int8(built):
-                return quantized
-            return (yield float16.model)
-
-        return winner
-
-    return Compiled(
-        model=add("fastest-model", int8.model),
-        compiled=compiled,
-        made_from=add("fastest-graph", chosen_for(int8.model) or int8.model),
-    )
+        return Compiled(
+            model=add("fastest-model", self._int8.model),
+            compiled=compiled,
+            made_from=add("fastest-graph", chosen_for(self._int8.model) or self._int8.model),
+        )
 
 
 def _add_overflow_trial(subject: ModelGraph, float16: Compiled) -> Node:
@@ -109,8 +130,8 @@ def _is_int8(built: Result) -> bool:
     return is_quantized(Artifact.load(built.files).precision)
 
 
-def _is_sound(artifact: Artifact) -> bool:
-    return not artifact.unrunnable and not artifact.miscompiled
+def _fault_of(artifact: Artifact) -> str | None:
+    return artifact.unrunnable or artifact.miscompiled
 
 
 def _is_no_faster(int8_ms: float | None, float16_ms: float | None) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from toolchain.engine.graph import Node, Result, Step, TaskId
-from toolchain.quantize.choice import choice_for
-from toolchain.records.artifact import Artifact
+from toolchain.engine.graph import Node, Result, Step, TaskId, warnings_in
+from toolchain.quantize.choice import Choice, choice_for
+from toolchain.records.artifact import Artifact, is_quantized
 from toolchain.records.files import TAIL, EvalFiles, FileSet
+from toolchain.records.front import Front, Point
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Fallback, Recovery, Score
 from toolchain.sources.environments import BASE
@@ -22,10 +23,15 @@ def add_gate(
     could_fall_back: bool = False,
     after: Node | None = None,
     fallback: Fallback | None = None,
+    beside: Choice | None = None,
 ) -> Node:
-    """A gate that is not `binding` gives its figures, and fails nothing."""
+    """A gate that is not `binding` gives its figures, and fails nothing.
+
+    A variant that is made from no front is shown `beside` that of another.
+    """
     subject = variant.subject
-    choice = choice_for(variant.model)
+    own = choice_for(variant.model)
+    choice = own or beside
 
     def scored(
         model: Result,
@@ -35,6 +41,7 @@ def add_gate(
         doubted: Result,
         objections: Result | None,
         searched: Result | None,
+        float16_obstacle: Result | None,
     ) -> Step:
         # A compiler may have left more to the host than the model that it was given did.
         files = FileSet(model.files).only(TAIL, Recovery.FILE)
@@ -42,7 +49,7 @@ def add_gate(
         if objections:
             files |= FileSet(objections.files).only(Objections.FILE)
         front = choice.read(searched) if choice and searched else None
-        point = choice.built(front, Artifact.load(files).precision) if choice and front else None
+        point = _point_of(own, front, Artifact.load(files).precision) if front else None
         return ApplyGate(
             run=run.files,
             variant=FileSet(files),
@@ -54,6 +61,7 @@ def add_gate(
             front=front,
             point=point.name if point else None,
             fallback=fallback,
+            float16_obstacle=next(iter(warnings_in([float16_obstacle])), None),
         ).step(BASE)
 
     return subject.graph.node(
@@ -65,6 +73,7 @@ def add_gate(
         doubted=subject.doubted,
         objections=variant.objections,
         searched=choice.front if choice else None,
+        float16_obstacle=variant.float16_obstacle,
         after=(after,) if after else (),
         verdict=verdict_on(variant, could_fall_back=could_fall_back) if binding else None,
     )(scored)
@@ -79,6 +88,15 @@ def verdict_on(variant: Variant, *, could_fall_back: bool = False) -> Callable[[
             raise failure(variant, score, could_fall_back=could_fall_back)
 
     return verdict
+
+
+def _point_of(choice: Choice | None, front: Front, precision: str) -> Point | None:
+    """Gives the point that a compiled file of this precision was made from."""
+    if choice and is_quantized(precision):
+        return choice.point(front)
+    if front.unquantized and front.unquantized.precision == precision:
+        return front.unquantized
+    return None
 
 
 def _limits(variant: Variant) -> Limits:

@@ -9,7 +9,7 @@ import tomli_w
 from toolchain.config.schema import Model
 from toolchain.quantize.choice import Choice
 from toolchain.records.codec import Json
-from toolchain.records.front import Front, Point
+from toolchain.records.front import Point
 from toolchain.records.score import Score
 
 MARGIN = 0.02  # a compiler counts the share in float a little differently
@@ -26,8 +26,8 @@ class WayOut:
     def suits(self, failed: Score) -> bool:
         if failed.misses_max_ms or self.name == failed.precision:
             return False
-        if self.name == "float16" and failed.float16_ms and failed.max_ms:
-            return failed.float16_ms <= failed.max_ms
+        if self.name == "float16":
+            return _float16_suits(failed)
         # Recovery cannot try harder where it has not run, as for a source that came quantized.
         return "effort" not in self.quantize or failed.recovery is not None
 
@@ -88,6 +88,12 @@ def lines_to_paste(ways: Sequence[WayOut], model: str, target: str) -> Iterator[
         yield textwrap.indent("".join(tables).replace("\n\n", "\n").rstrip(), "  ")
 
 
+def _float16_suits(failed: Score) -> bool:
+    if failed.float16_obstacle:
+        return False
+    return failed.max_ms is None or failed.float16_ms is None or failed.float16_ms <= failed.max_ms
+
+
 def _further_points(choice: Choice, failed: Score) -> list[Point]:
     front = failed.front
     built = failed.built_point
@@ -98,17 +104,11 @@ def _further_points(choice: Choice, failed: Score) -> list[Point]:
     elif built == front.unquantized:  # as when it overflows on the validation set alone
         points = [choice.point(front)]
     else:
-        points = [point for point in _after(built, front) if _beats_float(point, front) or not choice.may_be_float]
+        may_be_float = choice.may_be_float and not failed.float16_obstacle
+        worthwhile = front.choices(may_be_float=may_be_float)
+        points = [point for point in front.points[front.points.index(built) + 1 :] if point in worthwhile]
     most_float = choice.subject.model.gate.max_float_share
     return [point for point in points if point.float_mac_share <= most_float]
-
-
-def _after(built: Point, front: Front) -> list[Point]:
-    return front.points[front.points.index(built) + 1 :]
-
-
-def _beats_float(point: Point, front: Front) -> bool:
-    return point in front.choices(may_be_float=True)
 
 
 def _is_in_time(point: Point, failed: Score) -> bool:

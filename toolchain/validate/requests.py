@@ -34,9 +34,10 @@ class ApplyGate(Request, worker=".workers.gate:apply_gate"):
     scoring: Scoring
     evidence: str | None
     gate: Limits
-    front: Front | None = None  # these three only go into the score
+    front: Front | None = None  # these four only go into the score
     point: str | None = None
     fallback: Fallback | None = None
+    float16_obstacle: str | None = None
 
 
 class DoubtFloatModel(Request, worker=".workers.doubting:doubt_float_model"):

@@ -15,7 +15,7 @@ from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, TAIL, ModelFiles
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
-from toolchain.targets.fastest import Compiled, add_fastest, add_same_precision
+from toolchain.targets.fastest import Compiled, Contest
 from toolchain.targets.float16.nodes import add_overflow_check, rescaled
 from toolchain.targets.float16.requests import Float16Layers
 from toolchain.targets.rknn.builds import RknnBuild, builds_of
@@ -50,6 +50,7 @@ def add_variants(subject: ModelGraph, options: RknnOptions) -> Iterator[Variant]
             device_obstacle=_device_obstacle(build.chip),
             ways_out=tuple(build.ways_out()),
             objections=add_overflow_check(subject, made.model, made.compiled, _float16_layers),
+            float16_obstacle=made.float16_obstacle,
             pinned=build.pinned,
         )
 
@@ -90,11 +91,12 @@ def _add_file(build: RknnBuild, prepared: Prepared) -> Compiled:
     rival = _aside(replace(build, precision="float16"), subject)
     floats = _add_preparation(rival)
     float16 = Compiled(model=floats.model, compiled=_add_compile(rival, floats, request=CompileRival))
+    contest = Contest(subject, choice, int8=own, float16=float16)
     if subject.single is None:
-        return add_fastest(subject, choice, int8=own, float16=float16)
+        return contest.add_fastest()
     single = _aside(build, subject.single)
     released = _add_file(single, _add_preparation(single)).compiled
-    return add_same_precision(subject, released, int8=own, float16=float16)
+    return contest.add_same_precision(released)
 
 
 def _aside(build: RknnBuild, subject: ModelGraph) -> RknnBuild:

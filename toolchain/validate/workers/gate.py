@@ -44,6 +44,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
         front=request.front,
         point=request.point,
         fallback=request.fallback,
+        float16_obstacle=request.float16_obstacle,
         precision=artifact.precision,
         estimated_ms=artifact.estimated_ms,
         float16_ms=artifact.float16_ms,

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 from toolchain.engine.files import check_room
-from toolchain.engine.worker import warn
 from toolchain.errors import BuildError
 from toolchain.records.objections import Objections
 from toolchain.targets.rknn.requests import CompileRival
@@ -21,5 +20,4 @@ def compile_rival(out: Path, request: CompileRival) -> str:
     shutil.rmtree(out)
     out.mkdir()
     Objections([reason]).save(out)
-    warn(f"{request.name} would be better in float16 on the {request.chip}, but stays int8. {reason.splitlines()[0]}")
-    return "cannot be compiled in float16"
+    return "it cannot be compiled in float16, so int8 takes over"
