@@ -8,7 +8,7 @@ from toolchain.engine.keys.code import closure, import_root, source_of
 from toolchain.records.codec import Files, Symbol
 
 PACKAGE = Path(__file__).parents[1]
-PATTERNS = ("board/*.py", "kinds/*/board/*.py", "targets/*/interpreter.py")
+PATTERNS = ("board/*.py", "kinds/*/board/*.py", "targets/*/interpreter.py", "targets/*/profiling.py")
 RUNTIME = "toolchain/runtime.py"
 
 
