@@ -12,8 +12,10 @@ from PIL import Image
 from kit.arm import Program, Replay, aarch64_python
 from kit.bundles import assert_alike, laid_out, manifest_of, members, predicted
 from kit.project import Project, python_of
+from kit.rockchip import SLOW_BOARD, board_table, varied_layers
 from kit.standins import HERE
 from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.records.artifact import Artifact
 from toolchain.sources.environments import TENSORFLOW
 
 TABLES = """
@@ -21,6 +23,20 @@ TABLES = """
 onnx.precision = ["int8", "float16"]
 rknn.chips = ["rk3588", "rv1106"]
 ethos-u.chips = ["u55-128", "u65-256", "u85-256"]
+"""
+# Profiles a bundle's model twice, and the second time the stand-in has no table to give.
+PROFILING = """
+import json, os, pathlib, sys
+folder = pathlib.Path(sys.argv[1])
+sys.path.insert(0, str(folder / "_code"))
+from toolchain.runtime import Runtime
+runtime = Runtime(folder / "net", json.loads((folder / "manifest.json").read_text())["models"][0])
+timed = runtime.profile()
+os.remove(os.environ["REPLAY"] + "/perf.txt")
+try:
+    runtime.profile()
+except RuntimeError as error:
+    print(json.dumps([timed, str(error)]))
 """
 MAKERS_FILE = """
 [System_Config.Ethos_U65_High_End]
@@ -64,6 +80,10 @@ def test_the_new_targets_pass_and_share_one_conversion(built):
         (model,) = manifest_of(built, f"colours-1.0-ethos-{chip}")["models"]
         assert (model["accelerated_mac_share"], model["cpu_layers"], model["validation"]["evidence"]) == (1, [], "host")
         assert model["estimates"]["cycles"] > 0 and model["memory"]["sram_bytes"] > 0
+        costliest = model["timing"]["costliest"]
+        assert sum(each["cost"] for each in costliest) == pytest.approx(model["estimated_ms"], rel=0.1)
+        assert {"Conv2D", "Add"} <= {each["operator"] for each in costliest}
+        assert f"at {500 if chip == 'u55-128' else '1,000'} MHz" in model["timing"]["basis"]
     weights = onnx.load(built / "artifacts/net/onnx-float16/net.onnx").graph.initializer
     assert {each.data_type for each in weights if len(each.dims) > 1} == {onnx.TensorProto.FLOAT16}
     assert "already compiled for an Ethos-U" in built.edgekiln(
@@ -155,6 +175,39 @@ def test_the_c_program_of_a_real_bundle(built, tmp_path, chip, machine):
         built.edgekiln("run", "net", "val/00.bmp", "--variant", f"rknn-{chip}", "--json").splitlines()[-1]
     )
     program.assert_answers(tmp_path / "0.ppm", shown[0]["answers"])
+
+
+def test_a_board_with_python_gives_each_layers_time_through_the_c_interface(built, tmp_path):
+    bundle, replay = replaying(built, "rk3588", tmp_path)
+    (replay.folder / "perf.txt").write_text(board_table(varied_layers(0, count=12)))
+    command = [*aarch64_python(), "-c", PROFILING, bundle]
+    said = subprocess.check_output(command, text=True, env=os.environ | replay.variables)
+    timed, failed = json.loads(said.splitlines()[-1])
+    assert [each["op"] for each in timed["layers"][1:]] == [each.op for each in varied_layers(0, count=12)]
+    assert failed == "rknn_query gave the error -5"
+
+
+def test_rates_that_are_fitted_to_a_board_give_the_later_estimates(built, tmp_path):
+    project = built.copy_to(tmp_path)
+    project.write("table.txt", board_table(varied_layers(0, count=60)))
+    variables = f'PYTHONPATH = "{HERE}/toolkit", BOARD_MODEL = "{project.root}/net.onnx"'
+    project.append(f'[devices.phone]\naddress = "rknn://phone"\nruns = "rknn-rk3588"\npython = "{sys.executable}"')
+    project.append(f'validates = false\nvariables = {{ {variables}, BOARD_TABLE = "{project.root}/table.txt" }}')
+    project.append('[bench]\ndevices = "phone"\nvariants = "rknn-rk3588"\nrounds = 2\nrepetitions = 3')
+    assert "artifacts/rates/phone-rknn-rk3588.json" in project.doit("bench").text
+    fitted = json.loads((project / "artifacts/rates/phone-rknn-rk3588.json").read_text())
+    assert fitted["rates"]["traffic_us_per_kb"] == pytest.approx(SLOW_BOARD.traffic_us_per_kb, rel=0.1)
+
+    def estimate():
+        return Artifact.read(project.stored("compile:rknn:net:rk3588", Artifact.FILE))
+
+    usual = estimate()
+    assert "public logs" in usual.timing.basis
+    project.write("board.json", json.dumps(fitted)).edit("rknn.chips", 'rknn.rates = "board.json"\nrknn.chips')
+    assert "compile:rknn:net:rv1106" not in project.doit("compile:rknn").built
+    assert "own RK3588 board" in estimate().timing.basis
+    assert estimate().estimated_ms > 2 * usual.estimated_ms
+    assert "board.json holds no rates" in project.write("board.json", "[]").doit("compile:rknn", ok=False).text
 
 
 def test_a_board_without_python_is_validated_and_timed_through_its_server(built, tmp_path):

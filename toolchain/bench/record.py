@@ -14,6 +14,7 @@ from toolchain.bench.datasets import labels_digest, samples_digest
 from toolchain.bench.figures import rounded
 from toolchain.bench.history import append
 from toolchain.bench.nodes import Benchmarks
+from toolchain.bench.rates import write_rates
 from toolchain.bench.setups import Setup
 from toolchain.engine.environments import Environment
 from toolchain.engine.files import display_path
@@ -44,7 +45,8 @@ def record_run(benchmarks: Benchmarks, build: Build, tags: str, interrupted: boo
             f"{display_path(history)}: {error.strerror}. "
             f"The run is in {display_path(rescue)}: append it to the history.",
         )
-    return run, f"Run {run.id} is in {display_path(history)}."
+    sentences = [f"Run {run.id} is in {display_path(history)}.", *write_rates(run, build.reports)]
+    return run, " ".join(sentences)
 
 
 def _run_of(benchmarks: Benchmarks, build: Build, tags: Iterable[str], interrupted: bool) -> BenchRun | None:

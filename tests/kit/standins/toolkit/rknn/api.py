@@ -1,10 +1,12 @@
 """Stands in for rknn-toolkit2 with a board on adb. It computes $BOARD_MODEL, and reports as eval_perf is seen to.
-$BOARD_TABLE replaces its table of layers.
+The file $BOARD_TABLE replaces its table of layers.
 
 The small chips' runtime answers no timing query, with or without perf_debug.
 """
 
 import os
+import re
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -16,6 +18,15 @@ ID   OpType         DataType Target InputShape           OutputShape  Cycles(DDR
 Total Operator Elapsed Per Frame Time(us): 2005
 """  # noqa: E501
 BOARDS = {"cam1": "rv1106", "phone": "rk3588"}
+
+
+def _own_table():
+    return Path(os.environ["BOARD_TABLE"]).read_text() if "BOARD_TABLE" in os.environ else ""
+
+
+def _whole_microseconds():
+    """A run takes as long as the layers of $BOARD_TABLE."""
+    return sum(map(int, re.findall(r"/\d+ (\d+) ", _own_table()))) or 1500
 
 
 class RKNN:
@@ -40,8 +51,8 @@ class RKNN:
         if self._target == "rv1106":
             raise ValueError("rknn_query failed")
         if not self._flags[0]:
-            return "Performance\nTotal Time(us): 1500\nFPS: 666.67\n"
-        return os.environ.get("BOARD_TABLE", TABLE)
+            return f"Performance\nTotal Time(us): {_whole_microseconds()}\nFPS: 666.67\n"
+        return _own_table() or TABLE
 
     def eval_memory(self, is_print):
         assert self._flags[1]
