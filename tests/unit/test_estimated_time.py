@@ -127,6 +127,16 @@ def test_milliseconds(value, text):
     assert estimated_time.milliseconds(value) == text
 
 
+def test_a_file_that_misses_its_limit_on_time_says_so():
+    assert "over max_ms of 10" in closing_table(replace(IN_INT8, status="failed", max_ms=10))
+    assert "max_ms" not in closing_table(replace(IN_INT8, max_ms=12))
+
+
+def test_the_page_says_when_the_compiled_file_overruled_the_search():
+    assert "The search expected" in page(replace(IN_FLOAT16, front=FRONT))
+    assert "The search expected" not in page(IN_FLOAT16)
+
+
 def test_a_build_beyond_the_front_is_placed_by_its_own_estimate():
     tradeoff = tradeoff_of(replace(IN_INT8, point=None, precision="int16", estimated_ms=20.0))
     assert tradeoff.built_cost == 20.0

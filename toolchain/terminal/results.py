@@ -90,6 +90,8 @@ def _notes(result: VariantResult) -> Iterator[str]:
         yield f"fails in {failed.name}"
     elif result.samples_to_decide:
         yield f"about {result.samples_to_decide:,} samples would decide"
+    if result.max_ms and result.estimated_ms and result.estimated_ms > result.max_ms:
+        yield f"over max_ms of {result.max_ms:g}"
     if fallback := result.fallback:
         yield fallback.choice + (f", at {fallback.cost}" if fallback.released else "")
     for key in result.overruled or ():
