@@ -11,6 +11,7 @@ import tomli_w
 from kit import models
 from kit.bundles import bundle_of, members
 from kit.project import VALIDATING
+from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.workers.layers import read_layers
 
 NO_RECOVERY = "[models.net.quantize]\nrecover = false\n"
@@ -97,6 +98,8 @@ def assert_fell_back(project, variant, widest):
 def test_float32_comes_last_on_a_cpu(hopeless):
     with_fallback(hopeless).doit("build")
     assert_fell_back(hopeless, "onnx-int8", "float32")
+    (entry,) = json.loads(members(hopeless)["manifest.json"])["models"]
+    assert list(entry["lineage"]["toolchains"]) == [BASE.name]  # the quantizer made only a try that failed
 
 
 def test_float16_comes_last_on_an_npu_and_its_table_ends_the_log(hopeless):

@@ -167,12 +167,17 @@ class Node:
         work = self.planned(results)
         if isinstance(work, Generator):
             work = yield from work
-        if not isinstance(work, Node):
-            return work
-        given = {}
-        for earlier in work.upstream:
-            given[earlier] = yield earlier
-        return (yield from work.worked_out(given))
+        if isinstance(work, Node):
+            work = yield from work_of(work)
+        return work
+
+
+def work_of(node: Node) -> Asking[Work]:
+    """Asks for all that a node stands on, and gives what it would then do."""
+    given = {}
+    for earlier in node.upstream:
+        given[earlier] = yield earlier
+    return (yield from node.worked_out(given))
 
 
 class Graph:

@@ -1,6 +1,4 @@
-from collections.abc import Mapping
-
-from toolchain.engine.graph import Asking, Node, Result, Step, TaskId, lineage
+from toolchain.engine.graph import Asking, Node, Result, Step, TaskId, lineage, work_of
 from toolchain.quantize.nodes import STAGES
 from toolchain.records.source import SourceInfo
 from toolchain.release.candidate import ReleaseCandidate
@@ -14,19 +12,18 @@ def add_toolchains(candidate: ReleaseCandidate) -> Node:
     Only a step knows its toolchain, so the quantizer's and the target's nodes are planned again.
     """
     subject = candidate.variant.subject
-    steps = lineage([candidate.variant.compiled])
-    own = [each for each in steps if each.task.stage in STAGES or candidate.target in each.task.path[:-1]]
-    task, identified = TaskId("toolchains", candidate.model, candidate.variant.name), subject.source.identified
-    needs, after = {need: need for node in own for need in node.needs}, (candidate.variant.compiled,)
+    task = TaskId("toolchains", candidate.model, candidate.variant.name)
 
-    @subject.graph.node(task, identified=identified, given=needs, after=after)
-    def used(identified: Result, given: Mapping[Node, Result]) -> Asking[Result]:
+    @subject.graph.node(task, identified=subject.source.identified, compiled=candidate.variant.compiled)
+    def used(identified: Result, compiled: Result) -> Asking[Result]:
         converter = CONVERTERS.get(SourceInfo.load(identified.files).format)
         environments = [converter[1], BASE] if converter else [BASE]
-        for node in own:
-            work = yield from node.worked_out(given)
-            if isinstance(work, Step):
-                environments.append(work.environment)
+        variant = (yield from candidate.chosen()) if candidate.chosen else candidate.variant
+        for node in lineage([variant.compiled]):
+            if node.task.stage in STAGES or candidate.target in node.task.path[:-1]:
+                work = yield from work_of(node)
+                if isinstance(work, Step):
+                    environments.append(work.environment)
         locks = ((each.name, "replaced" if each.own_python else "locked", each.lock) for each in environments)
         return Result({f"{folder}/{name}": lock for name, folder, lock in locks if lock})
 
