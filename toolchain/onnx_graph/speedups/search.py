@@ -48,8 +48,8 @@ class Applied:
 class SpedUp:
     model: ModelProto  # the original itself, if nothing was applied
     applied: list[Applied]
-    # For each tensor that a rewrite fills only with values of another, that other. It is the original's, unless it is
-    # new and has values of its own. Its range holds for both, and a copy is exact in int8 only on the same grid.
+    # For each tensor that only rearranges or selects the values of another, that other, which may be gone from `model`.
+    # Its range holds for both. A convolution that copies is exact in int8 only if the two have one grid.
     sources: dict[str, str]
 
 
@@ -59,7 +59,6 @@ def sped_up(
     *,
     protected: Set[str] = frozenset(),
     without: Set[str] = frozenset(),
-    stages: Sequence[Sequence[Speedup]] = STAGES,
 ) -> SpedUp:
     """Rewrites a float graph, which must have its shapes inferred and its nodes named, and is left as it is.
 
@@ -67,7 +66,7 @@ def sped_up(
     `price` is also asked about small parts of the graph.
     """
     search = _Search(model, price, protected, without)
-    for stage in stages:
+    for stage in STAGES:
         for name in list(search.graph.named):
             search.improve(name, stage)
     if not search.applied:
@@ -103,9 +102,9 @@ class _Search:
         self._saved += best.saved
 
     def _is_acceptable(self, trial: Trial) -> bool:
-        if trial.saved.cost <= 0 or trial.touches(self._protected):
+        if trial.saved.cost <= 0:  # asked first, so that a graph with nothing to gain is never priced whole
             return False
-        if trial.saved.cost < LEAST_GAIN * self._whole.cost:
+        if trial.saved.cost < LEAST_GAIN * self._whole.cost or trial.touches(self._protected):
             return False
         saved = self._saved + trial.saved
         gain = saved.cost / self._whole.cost

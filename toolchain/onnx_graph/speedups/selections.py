@@ -12,7 +12,7 @@ import numpy as np
 from onnx import NodeProto
 
 from toolchain.board.arrays import Array
-from toolchain.onnx_graph.index import attribute
+from toolchain.onnx_graph.index import attribute, reads
 from toolchain.onnx_graph.rewrites.editor import operand
 from toolchain.onnx_graph.speedups.channels import is_along_channels
 from toolchain.onnx_graph.speedups.convolution import Convolution, is_dense
@@ -31,20 +31,19 @@ def read_whole(node: NodeProto, graph: Draft) -> Iterator[Change]:
         return
     change = Change(f"read {whole} whole, in place of its selected channels", graph)
     channels = graph.channels(whole)
-    copied = graph.outputs & selections.keys()
+    copied = graph.outputs.intersection(selections)
     for reader in graph.nodes:
-        if selections.keys().isdisjoint(reader.input) or _only_moves(reader, graph):
+        if selections.keys().isdisjoint(reads(reader)) or _only_moves(reader, graph):
             continue
         if is_dense(reader, graph):
             layer = _widened(Convolution.of(reader, graph), selections[reader.input[0]], channels)
             layer.add_to(change, whole, reader.output[0], instead_of=reader)
-            continue
-        inputs = list(reader.input)
-        if is_along_channels(reader, "Concat", graph):
-            inputs = _rejoined(inputs, selections, whole, channels)
-        if inputs != list(reader.input):
-            change.redo(reader, inputs, reader.output)
-        copied |= selections.keys() & inputs
+        elif is_along_channels(reader, "Concat", graph):
+            operands = _rejoined(list(reader.input), selections, whole, channels)
+            change.redo(reader, operands, reader.output)
+            copied.update(selections.keys() & operands)
+        else:
+            copied.update(selections.keys() & reads(reader))
     for name in sorted(copied):
         Convolution(weights=np.eye(channels)[selections[name], :, None, None]).add_to(change, whole, name)
         change.sources[name] = whole
@@ -106,7 +105,7 @@ def _window(node: NodeProto, rank: int, graph: Draft) -> tuple[slice, ...]:
 
 def _widened(layer: Convolution, order: Array, channels: int) -> Convolution:
     weights = np.zeros((len(layer.weights), channels, *layer.weights.shape[2:]), np.float32)
-    np.add.at(weights, (slice(None), order), layer.weights)
+    np.add.at(weights.swapaxes(0, 1), order, layer.weights.swapaxes(0, 1))  # a channel may be selected twice
     return replace(layer, weights=weights)
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto
 
+from toolchain.board.arrays import Array
 from toolchain.onnx_graph.speedups.channels import is_along_channels
 from toolchain.onnx_graph.speedups.convolution import Convolution, is_dense
 from toolchain.onnx_graph.speedups.draft import Change, Draft
@@ -36,11 +37,10 @@ def fold_sum(node: NodeProto, graph: Draft) -> Iterator[Change]:
     edges = np.cumsum([graph.channels(name) for name in join.input])[:-1]
     for reader in layers:
         layer = Convolution.of(reader, graph)
-        blocks = np.split(layer.weights, edges, axis=1)
-        summed = [
-            sum(each.count(part) * block for each, block in zip(terms, blocks, strict=True) if part in each)
-            for part in parts
-        ]
-        layer = replace(layer, weights=np.concatenate(summed, axis=1))
-        layer.add_to(change, joined, reader.output[0], instead_of=reader)
+        blocks: dict[str, list[Array]] = {part: [] for part in parts}  # the weights that each part is multiplied by
+        for operand_terms, block in zip(terms, np.split(layer.weights, edges, axis=1), strict=True):
+            for term in operand_terms:
+                blocks[term].append(block)
+        weights = np.concatenate([np.sum(blocks[part], axis=0) for part in parts], axis=1)
+        replace(layer, weights=weights).add_to(change, joined, reader.output[0], instead_of=reader)
     yield change
