@@ -194,8 +194,8 @@ def test_rates_that_are_fitted_to_a_board_give_the_later_estimates(built, tmp_pa
     project.append(f'[devices.phone]\naddress = "rknn://phone"\nruns = "rknn-rk3588"\npython = "{sys.executable}"')
     project.append(f'validates = false\nvariables = {{ {variables}, BOARD_TABLE = "{project.root}/table.txt" }}')
     project.append('[bench]\ndevices = "phone"\nvariants = "rknn-rk3588"\nrounds = 2\nrepetitions = 3')
-    assert "artifacts/rates/phone-rknn-rk3588.json" in project.doit("bench").text
-    fitted = json.loads((project / "artifacts/rates/phone-rknn-rk3588.json").read_text())
+    assert "artifacts/rates/phone-rk3588.json" in project.doit("bench").text
+    fitted = json.loads((project / "artifacts/rates/phone-rk3588.json").read_text())
     assert fitted["rates"]["traffic_us_per_kb"] == pytest.approx(SLOW_BOARD.traffic_us_per_kb, rel=0.1)
 
     def estimate():

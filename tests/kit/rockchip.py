@@ -41,7 +41,7 @@ def varied_layers(seed, count):
             result=shape,
             read_kb=sum(hardware.stored_bytes(each, value_bytes) for each in (shape, second)) // 1024,
         )
-        layers.append(hardware.with_rk3588_cycles(layer))
+        layers.append(hardware.with_cycles(layer))
     return layers
 
 

@@ -134,6 +134,21 @@ def test_a_convolutions_cycles_and_traffic_are_the_compilers(data, weights, attr
     assert layer.read_kb == pytest.approx(read_kb, abs=2)
 
 
+@pytest.mark.parametrize(("chip", "saving"), [("rk3588", 1), ("rk3566", 2)])
+def test_only_a_narrow_npu_is_faster_for_16_channels_than_for_32(chip, saving):
+    def cycles(channels):
+        graph = graph_of([("Conv", "x w", "y")], constants={"w": np.zeros((channels, 32, 5, 5))})
+        return cost_model_of(CHIPS[chip].pricing).layers(graph, integers(graph))[0].cycles
+
+    assert cycles(32) == saving * cycles(16)
+
+
+@pytest.mark.parametrize(("shape", "megabytes"), [((1, 2210, 2), 38), ((1, 2208, 2), 0), ((1, 99, 768), 0)])
+def test_joining_anchors_unevenly_reads_a_huge_matrix(shape, megabytes):
+    concat = predict_layers(graph_of([("Concat", "x x", "y", {"axis": 1})], shape=shape), set())[0]
+    assert concat.read_kb / 1024 == pytest.approx(megabytes, abs=1)
+
+
 def test_weights_that_are_stored_as_integers_are_weights_too():
     constants = {"stored": np.zeros((32, 32, 1, 1), np.int8), "scale": np.array(0.5)}
     nodes = [("DequantizeLinear", "stored scale", "dense"), CONV, ("Relu", "c", "y")]

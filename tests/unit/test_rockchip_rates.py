@@ -98,12 +98,13 @@ def test_a_table_is_read_whichever_columns_its_chip_has_and_each_time_is_a_media
     ]
 
 
-def timing(layers, *, profiling_us=0, variant="rknn-rk3566"):
+def timing(layers, *, profiling_us=0):
     """What `doit bench` notes of these layers on the slow board."""
     whole = sum(price(each, SLOW_BOARD).cost for each in layers)
     return Timed(
         model="net",
-        variant=variant,
+        variant="rknn-rk3566-int8",
+        built_for={"name": "rknn", "chip": "rk3566"},
         setup="",
         mode="sync",
         files={"net.rknn": str(hash(tuple(layers)))},
@@ -141,7 +142,7 @@ def rates_file(tmp_path):
 def test_a_file_of_rates_serves_its_own_chip_alone(rates_file):
     own = speed_of("rv1106", [rates_file, rates_file])
     assert own.milliseconds(2) == 2
-    assert own.pricing.settings == SLOW_BOARD.to_json()
+    assert own.pricing.settings == SLOW_BOARD.to_json() | {"block_bytes": 16}
     assert own.pricing.name != CHIPS["rv1106"].pricing.name
     assert speed_of("rk3588", [rates_file]) == CHIPS["rk3588"].speed
 
@@ -175,9 +176,10 @@ def test_a_missing_file_of_rates_is_an_error(tmp_path):
         speed_of("rk3588", [tmp_path / "gone.json"])
 
 
-def test_all_chips_share_one_pricing_which_is_plain_data():
-    pricings = {json.dumps(chip.pricing.to_json()) for chip in CHIPS.values()}
-    assert len(pricings) == 1
+def test_chips_whose_npus_are_as_wide_share_one_pricing():
+    assert len({json.dumps(chip.pricing.to_json()) for chip in CHIPS.values()}) == 2
+    assert CHIPS["rk3576"].pricing == CHIPS["rk3588"].pricing
+    assert CHIPS["rk3562"].pricing == CHIPS["rk3566"].pricing == CHIPS["rv1106"].pricing
 
 
 def times_on(chip, *, cycles_by=1, floats=None):
@@ -188,8 +190,8 @@ def times_on(chip, *, cycles_by=1, floats=None):
 
 def test_another_chip_is_scaled_from_the_rk3588_whatever_its_own_cycles():
     own = times_on("rk3588")
-    other = times_on("rk3566", cycles_by=4)
-    assert other.estimated_ms == pytest.approx(CHIPS["rk3566"].speed.factor * own.estimated_ms, abs=0.01)
+    other = times_on("rk3576", cycles_by=4)
+    assert other.estimated_ms == pytest.approx(CHIPS["rk3576"].speed.factor * own.estimated_ms, abs=0.01)
     assert (own.timing.rough, own.timing.error) == (False, 0.12)
     assert (other.timing.rough, other.timing.error) == (True, None)
     costs = [each.cost for each in other.timing.costliest]

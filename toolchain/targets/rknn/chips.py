@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from toolchain.records.cost import Pricing
 from toolchain.records.scheme import QuantScheme
-from toolchain.targets.rknn.speed import RK3588, UNKNOWN, Speed, scaled_from_rk3588
+from toolchain.targets.rknn.speed import NARROW, RK3588, WIDE, Speed, scaled
 
 # The compiler leaves any operator to the CPU, and the simulator runs any. But `rknn_init` on the board fails unless its
 # runtime has a kernel for each. These are the kernels that librknnmrt.so 2.3.2, for the smallest chips, names.
@@ -73,7 +73,7 @@ class Chip:
     cpu_operators: frozenset[str] = FULL_RUNTIME
     library: Library | None = FULL_LIBRARY  # None where the runtime is not published
     twin: str | None = None  # a chip with the same NPU, which Rockchip's toolkit counts as one platform with it
-    speed: Speed = UNKNOWN
+    speed: Speed = WIDE
 
     @property
     def pricing(self) -> Pricing:
@@ -95,15 +95,15 @@ class Chip:
         return WITHOUT_PYTHON if self.library else WITHOUT_LINUX
 
 
-_RK3568 = Chip(speed=scaled_from_rk3588(2.49))
-_CAMERA = Chip(("int8", "int16"), SMALL_RUNTIME, SMALL_LIBRARY)
+_RK3568 = Chip(speed=scaled(NARROW, 2.49))
+_CAMERA = Chip(("int8", "int16"), SMALL_RUNTIME, SMALL_LIBRARY, speed=NARROW)
 _LATER_CAMERA = replace(_CAMERA, precisions=("int8",))
 CHIPS = {
     "rk3588": Chip(speed=RK3588),
-    "rk3576": Chip(speed=scaled_from_rk3588(0.89)),
+    "rk3576": Chip(speed=scaled(WIDE, 0.89)),
     "rk3568": _RK3568,
     "rk3566": replace(_RK3568, twin="rk3568"),
-    "rk3562": Chip(speed=scaled_from_rk3588(1.89)),
+    "rk3562": Chip(speed=scaled(NARROW, 1.89)),
     "rk2118": Chip(("float16",), SMALL_RUNTIME, library=None),
     "rv1126b": Chip(),
     "rv1106b": _LATER_CAMERA,

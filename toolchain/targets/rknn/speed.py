@@ -1,9 +1,14 @@
 """How fast a Rockchip chip is taken to be: the rates that price a layer, and what is known of their error."""
 
+from dataclasses import replace
+
 from toolchain.records.codec import Record, Symbol
 from toolchain.records.cost import Pricing
 
 GRAPH_MODEL = Symbol("toolchain.targets.rknn.workers.timing.model:Rockchip")
+# How many bytes of a pixel's channels an NPU writes at once. A layer with fewer wastes the rest of that block.
+WIDE_BLOCK = 32
+NARROW_BLOCK = 16
 
 
 class Rates(Record, kw_only=True):
@@ -23,8 +28,9 @@ class Rates(Record, kw_only=True):
 class Speed(Record, kw_only=True):
     """How a chip's milliseconds are estimated."""
 
-    name: str  # of the rates. Chips that have the same rates share one search
+    name: str  # of its pricing. Chips that have the same rates and blocks share one search
     rates: Rates
+    block_bytes: int = WIDE_BLOCK
     factor: float | None  # the chip's time over the time by the rates. None if nobody has published one
     basis: str = ""
     error: float | None = None
@@ -32,7 +38,8 @@ class Speed(Record, kw_only=True):
 
     @property
     def pricing(self) -> Pricing:
-        return Pricing(name=self.name, model=GRAPH_MODEL, settings=self.rates.to_json(), unit="ms")
+        settings = self.rates.to_json() | {"block_bytes": self.block_bytes}
+        return Pricing(name=self.name, model=GRAPH_MODEL, settings=settings, unit="ms")
 
     def milliseconds(self, cost: float) -> float | None:
         """Turns a cost by `pricing` into this chip's time, if that is known."""
@@ -63,16 +70,15 @@ RK3588 = Speed(
     f"of YOLO detectors on RK3588 boards. It was within {RK3588_ERROR:.0%} of each log that was left out of the fit.",
     error=RK3588_ERROR,
 )
-# The RK3588's rates still say which of two graphs is likely to be the faster.
-UNKNOWN = Speed(name=RK3588.name, rates=RK3588_RATES, factor=None)
+# For chips that nobody has timed. The RK3588's rates still say which of two graphs is likely to be the faster.
+WIDE = Speed(name=RK3588.name, rates=RK3588_RATES, factor=None)
+NARROW = Speed(name="rockchip-narrow", rates=RK3588_RATES, block_bytes=NARROW_BLOCK, factor=None)
 
 
-def scaled_from_rk3588(factor: float) -> Speed:
-    return Speed(
-        name=RK3588.name,
-        rates=RK3588_RATES,
-        factor=factor,
-        basis=f"A rough estimate: {factor:g} times that for an RK3588, which is the median ratio of Rockchip's own "
-        "times for whole models on the two chips. It was never compared with this chip's times for single layers.",
-        rough=True,
+def scaled(family: Speed, factor: float) -> Speed:
+    """Gives the speed of a chip on which whole models take so many times as long as on the RK3588."""
+    basis = (
+        f"A rough estimate: its layers at the RK3588's rates, times {factor:g}, which is the median ratio of "
+        "Rockchip's own times for whole models on the two chips."
     )
+    return replace(family, factor=factor, basis=basis, rough=True)

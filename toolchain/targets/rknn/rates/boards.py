@@ -13,7 +13,7 @@ from toolchain.records.bench import Timed
 from toolchain.records.codec import Record, RecordError, null
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.rates.fit import TimedLayer, TimedTable, errors_when_left_out, fit_rates
-from toolchain.targets.rknn.rates.hardware import with_rk3588_cycles
+from toolchain.targets.rknn.rates.hardware import with_cycles
 from toolchain.targets.rknn.rates.layer import BOOKKEEPING, Layer, shapes_in
 from toolchain.targets.rknn.speed import RK3588_RATES, Rates, Speed
 
@@ -52,13 +52,22 @@ class BoardRates(Record, kw_only=True):
             basis += " They are all of one file, so its error on other models is unknown."
         else:
             basis += f" It was within {self.error:.0%} of each of the {self.files} files, when that was left out."
-        return Speed(name=self.chip, rates=self.rates, factor=1.0, basis=basis, error=self.error)
+        return Speed(
+            name=self.chip,
+            rates=self.rates,
+            block_bytes=CHIPS[self.chip].speed.block_bytes,
+            factor=1.0,
+            basis=basis,
+            error=self.error,
+        )
 
 
 def fit_to_board(timings: Sequence[Timed]) -> BoardRates | None:
-    """Fits rates to the timings of one variant on one device, if they hold enough layers' times."""
+    """Fits rates to the timings of one chip on one device, if they hold enough layers' times."""
     by_content = {tuple(sorted((each.files or {}).values())): each for each in timings}
-    tables = [table for table in map(_table_of, by_content.values()) if table]
+    chip = str((timings[0].built_for or {})["chip"])
+    read = (_table_of(each, CHIPS[chip].speed.block_bytes) for each in by_content.values())
+    tables = [table for table in read if table]
     layers = sum(map(len, tables))
     if layers < FEWEST_LAYERS:
         return None
@@ -66,7 +75,7 @@ def fit_to_board(timings: Sequence[Timed]) -> BoardRates | None:
     if len(tables) > 1:
         error = round(max(map(abs, errors_when_left_out(tables, RK3588_RATES))), 3)
     return BoardRates(
-        chip=timings[0].variant.removeprefix("rknn-"),
+        chip=chip,
         files=len(tables),
         layers=layers,
         error=error,
@@ -109,14 +118,14 @@ def _check(fitted: BoardRates) -> None:
             raise RecordError(f"`{name}` is {rate}, and must be a number above 0")
 
 
-def _table_of(timing: Timed) -> TimedTable:
+def _table_of(timing: Timed, block_bytes: int) -> TimedTable:
     """Reads a timing's layers. It gives none if the runtime's table lacks what the formula needs."""
     listed = (timing.profile or {}).get("layers")
     profiled = [ProfiledLayer.from_json(each) for each in listed] if isinstance(listed, list) else []
     layers = [each for each in profiled if each.op not in BOOKKEEPING]
     if not any(each.ms for each in layers) or any(each.read_kb is None for each in layers):
         return []
-    rows = [TimedLayer(with_rk3588_cycles(_layer(each)), microseconds=1000 * each.ms) for each in layers]
+    rows = [TimedLayer(with_cycles(_layer(each), block_bytes), microseconds=1000 * each.ms) for each in layers]
     return _without_profiling(rows, whole_us=1000 * timing.median_ms)
 
 

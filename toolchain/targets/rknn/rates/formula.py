@@ -85,8 +85,8 @@ def _looked_up(layer: Layer) -> int:
     if not layer.op.startswith("Conv"):
         return hardware.stored_bytes(layer.result, layer.value_bytes)
     if _is_depthwise(layer) and not layer.is_float:
-        return hardware.padded_bytes(layer.result, layer.value_bytes, hardware.DEPTHWISE_CHANNELS_AT_ONCE)
-    return hardware.padded_bytes(layer.result, layer.value_bytes, hardware.OUTPUT_BYTES_AT_ONCE)
+        return hardware.padded_bytes(layer.result, layer.value_bytes, hardware.depthwise_channels(layer.block_bytes))
+    return hardware.padded_bytes(layer.result, layer.value_bytes, layer.block_bytes)
 
 
 def _is_depthwise(layer: Layer) -> bool:

@@ -1,17 +1,18 @@
-"""How the RK3588's NPU stores and multiplies, as its compiler's layer tables show it."""
+"""How Rockchip's NPUs store and multiply, as the compiler's layer tables show it."""
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 from toolchain.targets.rknn.rates.layer import Layer, Shape
+from toolchain.targets.rknn.speed import WIDE_BLOCK
 
 ATOM_BYTES = 16  # each pixel's channels are stored in runs of this size, and the last run is padded
 PIXELS_AT_ONCE = 16
 INPUT_CHANNELS_AT_ONCE = 32
-OUTPUT_BYTES_AT_ONCE = 32  # of one pixel: 32 channels in int8, and 16 in float16
-DEPTHWISE_CHANNELS_AT_ONCE = 64
 BYTES_PER_MEMORY_CYCLE = 23.65  # as the compiler reckons it
-FEWEST_CYCLES = {1: 4, 2: 2}  # in which a dense convolution writes those bytes, by the size of a value
+FEWEST_CYCLES = {1: 4, 2: 2}  # in which a dense convolution writes a block, by the size of a value
+REMEMBERED_LAYERS = 8192  # the graphs of a search differ in few layers
 
 
 def runs_of(count: int, length: int) -> int:
@@ -37,24 +38,31 @@ def is_depthwise(weights: Shape, result: Shape) -> bool:
     return len(weights) == 4 and weights[0] == 1 and weights[1] == result[1] > 1
 
 
-def convolution_cycles(weights: Shape, result: Shape, value_bytes: int) -> int:
-    """Counts the cycles of a convolution, whose weights have the shape that a layer table gives them."""
-    batch, channels, height, width = result
+def depthwise_channels(block_bytes: int) -> int:
+    """Counts the channels that a depthwise convolution works on at once, in either precision."""
+    return 2 * block_bytes
+
+
+@lru_cache(maxsize=REMEMBERED_LAYERS)
+def with_cycles(layer: Layer, block_bytes: int = WIDE_BLOCK) -> Layer:
+    """Counts a convolution's cycles from its shapes, on an NPU that writes so many of a pixel's bytes at once.
+
+    They are the RK3588's cycles, in which the rates are given: one of a narrower NPU counts as its share of one.
+    """
+    if not layer.op.startswith(("Conv", "exMatMul")) or len(layer.inputs) < 2:
+        return layer
+    data, weights = layer.inputs[:2]
+    if not len(data) == len(weights) == len(layer.result) == 4:
+        return layer
+    batch, channels, height, width = layer.result
     pixels = batch * runs_of(height * width, PIXELS_AT_ONCE) * PIXELS_AT_ONCE
-    taps = weights[2] * weights[3]
-    if is_depthwise(weights, result):
-        return pixels * taps * runs_of(channels, DEPTHWISE_CHANNELS_AT_ONCE)
-    steps = max(taps * runs_of(weights[1], INPUT_CHANNELS_AT_ONCE), FEWEST_CYCLES[value_bytes])
-    return pixels * steps * runs_of(channels * value_bytes, OUTPUT_BYTES_AT_ONCE)
-
-
-def with_rk3588_cycles(layer: Layer) -> Layer:
-    """Counts a convolution's cycles anew, so that a row of any chip's table suits rates for the RK3588's."""
-    if not layer.op.startswith("Conv") or len(layer.inputs) < 2:
-        return layer
-    weights = layer.inputs[1]
-    if len(weights) != 4 or len(layer.result) != 4:
-        return layer
-    if layer.op.startswith("ConvTranspose"):
-        weights = (weights[1], weights[0], *weights[2:])
-    return replace(layer, npu_cycles=convolution_cycles(weights, layer.result, layer.value_bytes))
+    taps = 1 if layer.op == "exMatMul" else weights[2] * weights[3]
+    if is_depthwise(weights, layer.result):
+        per_pixel = taps * runs_of(channels, depthwise_channels(block_bytes))
+    else:
+        per_block = max(taps * runs_of(data[1], INPUT_CHANNELS_AT_ONCE), FEWEST_CYCLES[layer.value_bytes])
+        per_pixel = per_block * runs_of(channels * layer.value_bytes, block_bytes)
+    npu_cycles = pixels * per_pixel * block_bytes // WIDE_BLOCK
+    moved = 1024 * layer.read_kb + stored_bytes(layer.result, layer.value_bytes)
+    cycles = max(npu_cycles, round(moved / BYTES_PER_MEMORY_CYCLE))
+    return replace(layer, npu_cycles=npu_cycles, cycles=cycles, block_bytes=block_bytes)

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from toolchain.targets.rknn.speed import WIDE_BLOCK
+
 BOOKKEEPING = ("InputOperator", "OutputOperator")  # rows that are no layers
 CONVERSION = "exDataConvert"
 
@@ -21,6 +23,7 @@ class Layer:
     inputs: tuple[Shape, ...] = ()  # a table lists only the first few
     result: Shape = ()
     read_kb: float = 0.0  # weights included. The table calls it RW, but counts nothing that is written
+    block_bytes: int = WIDE_BLOCK  # of the NPU that runs it
 
     @property
     def is_float(self) -> bool:

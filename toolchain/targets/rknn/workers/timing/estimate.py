@@ -10,7 +10,7 @@ from toolchain.records.artifact import Placement
 from toolchain.records.cost import LayerCost, Timing, costliest
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.rates.formula import price
-from toolchain.targets.rknn.rates.hardware import with_rk3588_cycles
+from toolchain.targets.rknn.rates.hardware import with_cycles
 from toolchain.targets.rknn.rates.layer import Layer
 from toolchain.targets.rknn.speed import Speed
 from toolchain.targets.rknn.workers.layers import Table
@@ -21,12 +21,13 @@ def with_times(placement: Placement, table: Table, *, chip: str, speed: Speed, f
     """Adds the estimates, if there are any for this chip. `floats` is None where the file itself is in float16."""
     if speed.factor is None:
         return placement
-    layers = table.layers if chip == "rk3588" else [with_rk3588_cycles(layer) for layer in table.layers]
+    layers = table.layers if chip == "rk3588" else [with_cycles(layer, speed.block_bytes) for layer in table.layers]
     costs = _costs(layers, speed)
     if floats is None:
         float16_ms = _total(costs)
     elif CHIPS[chip].scheme.has_float:
-        float16_ms = _total(_costs(predict_layers(with_shapes(floats).graph, integer_nodes=frozenset()), speed))
+        in_float = predict_layers(with_shapes(floats).graph, integer_nodes=frozenset(), block_bytes=speed.block_bytes)
+        float16_ms = _total(_costs(in_float, speed))
     else:
         float16_ms = None
     timing = Timing(basis=speed.basis, error=speed.error, rough=speed.rough, costliest=costliest(costs))

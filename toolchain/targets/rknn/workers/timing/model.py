@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Set
+from functools import lru_cache, partial
 
 from onnx import GraphProto
 
@@ -9,6 +10,7 @@ from toolchain.onnx_graph.cost import macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.records.cost import LayerCost
 from toolchain.targets.rknn.rates.formula import price
+from toolchain.targets.rknn.rates.hardware import REMEMBERED_LAYERS
 from toolchain.targets.rknn.speed import Rates
 from toolchain.targets.rknn.workers.timing.operations import RESHAPING
 from toolchain.targets.rknn.workers.timing.prediction import predict_layers
@@ -22,11 +24,12 @@ EXPONENTIAL = ("Softmax", "LogSoftmax", "Sigmoid", "Tanh", "Exp", "Log", "Pow", 
 
 
 class Rockchip:
-    def __init__(self, **rates: float) -> None:
-        self._rates = Rates(**rates)
+    def __init__(self, block_bytes: int, **rates: float) -> None:
+        self._block_bytes = block_bytes
+        self._price = lru_cache(maxsize=REMEMBERED_LAYERS)(partial(price, rates=Rates(**rates)))
 
     def layers(self, graph: GraphProto, integer_nodes: Set[str]) -> list[LayerCost]:
-        return [price(layer, self._rates) for layer in predict_layers(graph, integer_nodes)]
+        return [self._price(layer) for layer in predict_layers(graph, integer_nodes, self._block_bytes)]
 
     def on_host(self, tail: GraphProto) -> float:
         index = Index(tail)

@@ -1,6 +1,7 @@
-"""Predicts the layer table that the compiler would print for a graph, on the RK3588.
+"""Predicts the layer table that the compiler would print for a graph.
 
-The rules were read from the tables of rknn-toolkit2 2.3.2. benchmarks/rockchip_tables.py holds them against it.
+The rules were read from the tables of rknn-toolkit2 2.3.2 for the RK3588.
+benchmarks/rockchip_tables.py holds them against it.
 """
 
 import math
@@ -12,6 +13,7 @@ from onnx import GraphProto, NodeProto
 from toolchain.onnx_graph.index import Index, attribute
 from toolchain.targets.rknn.rates import hardware
 from toolchain.targets.rknn.rates.layer import CONVERSION, Layer, Shape
+from toolchain.targets.rknn.speed import WIDE_BLOCK
 from toolchain.targets.rknn.workers.timing.fusion import Fused, Fusion
 from toolchain.targets.rknn.workers.timing.operations import ATTENTION, SHUFFLE, Shapes, operations_of
 
@@ -26,8 +28,8 @@ MOST_PIXEL_CHANNELS = 4  # an input with no more is stored without padding, whic
 BIAS_BYTES = {1: 8, 2: 4}  # of each output channel, by the size of a value. In int8 it has a scale too
 
 
-def predict_layers(graph: GraphProto, integer_nodes: Set[str]) -> list[Layer]:
-    return list(_Prediction(graph, integer_nodes).layers())
+def predict_layers(graph: GraphProto, integer_nodes: Set[str], block_bytes: int = WIDE_BLOCK) -> list[Layer]:
+    return [hardware.with_cycles(layer, block_bytes) for layer in _Prediction(graph, integer_nodes).layers()]
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,21 @@ class _Rows:
         return 1 if self.is_integer else 2
 
     def moving(self, op: str, inputs: list[Shape], result: Shape, device: str = "NPU") -> Layer:
-        """Makes a row that has no cycles."""
+        """Makes a row that reads each of its inputs once."""
         read = sum(hardware.stored_bytes(shape, self.value_bytes) for shape in inputs)
+        return self._row(op, inputs, result, read_bytes=read, device=device)
+
+    def convolving(
+        self, op: str, data: Shape, weights: Shape, result: Shape, *, adds: bool = False, reads_pixels: bool = False
+    ) -> Layer:
+        size = self.value_bytes
+        read = math.prod(data) * size if reads_pixels else hardware.stored_bytes(data, size)
+        read += hardware.stored_bytes(weights, size) + result[1] * BIAS_BYTES[size]
+        if adds:
+            read += hardware.stored_bytes(result, size)
+        return self._row(op, [data, weights], result, read_bytes=read)
+
+    def _row(self, op: str, inputs: list[Shape], result: Shape, *, read_bytes: int, device: str = "NPU") -> Layer:
         return Layer(
             op=op,
             dtype="INT8" if self.is_integer else "FLOAT16",
@@ -51,29 +66,7 @@ class _Rows:
             name=f"{op}:{self.name}",
             inputs=tuple(inputs),
             result=result,
-            read_kb=read / 1024,
-        )
-
-    def convolving(
-        self, op: str, data: Shape, weights: Shape, result: Shape, *, adds: bool = False, reads_pixels: bool = False
-    ) -> Layer:
-        size = self.value_bytes
-        written = hardware.stored_bytes(result, size)
-        read = math.prod(data) * size if reads_pixels else hardware.stored_bytes(data, size)
-        read += hardware.stored_bytes(weights, size) + result[1] * BIAS_BYTES[size]
-        if adds:
-            read += written
-        npu_cycles = hardware.convolution_cycles(weights, result, size)
-        return Layer(
-            op=op,
-            dtype="INT8" if self.is_integer else "FLOAT16",
-            device="NPU",
-            name=f"{op}:{self.name}",
-            cycles=max(npu_cycles, round((read + written) / hardware.BYTES_PER_MEMORY_CYCLE)),
-            npu_cycles=npu_cycles,
-            inputs=(data, weights),
-            result=result,
-            read_kb=read / 1024,
+            read_kb=read_bytes / 1024,
         )
 
 
@@ -147,6 +140,8 @@ class _Prediction:
                 return [self._product(node, rows)]
             case "Resize" if not _is_by_whole_factors(data, result):
                 return [rows.moving("Resize", inputs, result, device="CPU")]
+            case "Concat" if channels := self._unevenly_joined(node, rows.value_bytes):
+                return [rows.moving("Concat", [*inputs, (channels, channels, 1, 1)], result)]
             case op if op == SHUFFLE:
                 return [rows.convolving("Conv", data, (data[1], data[1], 1, 1), result)]
             case op if op == ATTENTION:
@@ -176,6 +171,18 @@ class _Prediction:
             reads_pixels=node.input[0] in self._pixels,
         )
         return [layer]
+
+    def _unevenly_joined(self, concat: NodeProto, value_bytes: int) -> int:
+        """Counts the channels of a Concat whose parts end inside a run of them, and gives 0 for any other.
+
+        The NPU moves those channels by a square matrix of weights. For an SSD's anchors, that takes tens of megabytes.
+        """
+        result = self._shapes.declared(concat.output[0])
+        joins_tokens = len(result) == 3 and result[2] % hardware.ATOM_BYTES == 0
+        if len(result) < 2 or attribute(concat, "axis") % len(result) != 1 or joins_tokens:
+            return 0
+        counts = (math.prod(self._shapes.declared(name)[1:2]) for name in concat.input)
+        return result[1] if any(count * value_bytes % hardware.ATOM_BYTES for count in counts) else 0
 
     def _product(self, node: NodeProto, rows: _Rows) -> Layer:
         """Of two tensors. The rows of the first are the kernels of a convolution over the second."""
