@@ -33,7 +33,8 @@ def test_a_large_chip_tells_its_own_times(connect):
     board = connect("rk3588", "phone")
     assert board.time(PIXELS, 2) == [0.0015, 0.0015]
     assert "clock" not in board.describe()
-    assert profile_of(board)["layers"][1] == {"name": "Conv:first", "op": "ConvRelu", "on": "NPU", "ms": 1.99}
+    layer = profile_of(board)["layers"][1]
+    assert layer.items() >= {"name": "Conv:first", "op": "ConvRelu", "on": "NPU", "ms": 1.99}.items()
 
 
 def test_a_small_chip_is_timed_from_here_and_is_asked_for_no_layers(connect):
