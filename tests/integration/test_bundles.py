@@ -95,7 +95,7 @@ def test_two_cold_builds_in_different_folders_give_the_same_bytes(built, tmp_pat
 
 def test_the_simulator_fed_from_the_manifest_gives_the_validated_outputs_and_passes_the_self_test(built, tmp_path):
     folder = laid_out(members(built, RKNN), tmp_path / "bundle")
-    sources = [built.stored("quantize:net", file) for file in ("model.onnx", "contract.json")]
+    sources = [built.stored("compile:rknn:net:rk3588", file) for file in ("encodings.onnx", "contract.json")]
     sources += [built.stored("survey:rknn:net:rk3588", file) for file in ("samples.bin", "extremes.json")]
     script, images = REPOSITORY / "tests/kit/use_rknn_bundle.py", sorted((built / "val").iterdir())
     for name in ("work/attempt", "home"):  # as a worker has them, which equal bytes need

@@ -13,9 +13,10 @@ from kit.project import REPOSITORY, python_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import files_in
 from toolchain.onnx_graph.runtime import run_tail
+from toolchain.quantize.workers.storing import read_candidate
 from toolchain.records.files import ModelFiles
 from toolchain.sources.environments import TENSORFLOW
-from toolchain.targets.tflite.requests import Compare, Locate
+from toolchain.targets.tflite.requests import Compare, Locate, Scales
 from toolchain.targets.tflite.workers.comparison import compare, locate
 from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 
@@ -163,6 +164,15 @@ STAY_ON_THE_CPU = {
     ],
     "stepped-slice": [("Slice", "x from to axes steps", "y")],
 }
+EVERY_LAYER = [
+    ("Conv", "x grouped", "g", {"group": 2, **ONE}),
+    ("ConvTranspose", "g w bias", "t", ONE),
+    ("Conv", "t each", "e", {"group": 8, **ONE}),
+    ("Conv", "e depthwise", "d", {"group": 8, **ONE}),
+    ("Conv", "d halving", "h"),
+    ("Flatten", "h", "f"),
+    ("Gemm", "f flat", "y", {"transB": 1}),
+]
 TRANSPOSING = ("shuffle", "attention", "product-of-positives", "move-with-its-own-range")
 
 
@@ -181,9 +191,10 @@ def comparison(folder):
 def converted(tmp_path_factory):
     folder, cases = tmp_path_factory.mktemp("cases"), CASES | STAY_ON_THE_CPU
     expected = {
-        name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN)
+        name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN, as_source=position % 3 == 0)
         for position, (name, nodes) in enumerate(cases.items())
     }
+    lowered(folder / "learned", network(EVERY_LAYER), PLAIN, coarse=True)
     lowered(folder / "spoilt", network(CASES["silu"]), PLAIN)
     edit(folder / "spoilt", "s_node", "Tanh")
     lowered(folder / "unconvertible", network(CASES["constants"]), PLAIN)
@@ -219,10 +230,22 @@ def test_a_node_keeps_its_values_in_full_integer(converted, case):
 
 def test_the_file_has_the_ranges_that_it_was_given(converted):
     for case in ("strided", "silu", "batch-norm"):  # the converter measures some of the last one's itself
-        ranges = json.loads((converted[0] / case / "lowered/ranges.json").read_text())
+        ranges = Scales.read(converted[0] / case / "lowered/scales.json").ranges
         first = next(op for op in read_tflite(converted[0] / case / "model.tflite").operators if op.name == "CONV_2D")
         low, high = ranges.get("x") or ranges["r"]
         assert first.outputs[0].scales == pytest.approx([(high - low) / 255])
+
+
+def test_the_file_has_the_integers_and_scales_that_learning_chose(converted):
+    folder = converted[0] / "learned"
+    assert not (folder / "error").exists(), (folder / "error").read_text()
+    ours = [each.kernel for each in read_candidate(ModelFiles(files_in(folder))).encodings.weights.values()]
+    theirs = [op.inputs[1] for op in read_tflite(folder / "model.tflite").operators if "CONV" in op.name]
+    scales = np.concatenate([each.scales for each in theirs])
+    assert sorted(scales) == pytest.approx(sorted(np.concatenate([each.grid.scale for each in ours])), rel=1e-5)
+    integers = np.concatenate([np.frombuffer(each.data, np.int8) for each in theirs])
+    assert sorted(integers) == sorted(np.concatenate([each.integers.ravel() for each in ours]))
+    assert compare(folder, comparison(folder)).startswith("within")
 
 
 def test_outputs_keep_their_names_even_if_two_are_one_tensor(converted):

@@ -1,15 +1,17 @@
 """Small networks, lowered for the TFLite converter."""
 
+from dataclasses import replace
+
 import numpy as np
-import onnx
 
 from kit import models
 from toolchain.data.workers.feed import Feed, pixel_ranges
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.onnx_graph.index import copy_of, replace_all, shape_of, with_shapes
 from toolchain.onnx_graph.runtime import Session
+from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
-from toolchain.quantize.workers.qdq import write_qdq
+from toolchain.quantize.workers.saving import save
 from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.files import ModelFiles
 from toolchain.targets.tflite.requests import Lower
@@ -59,6 +61,8 @@ CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items
     "three": 3,
     "step": 0.06,
     "middle": np.uint8(128),
+    "each": RANDOM.normal(0, 0.3, (8, 1, 3, 3)),
+    "halving": RANDOM.normal(0, 0.3, (8, 16, 1, 1)),
 }
 ONE = {"pads": [1] * 4}
 
@@ -77,8 +81,17 @@ def network(nodes, outputs="y"):
     return with_shapes(model)
 
 
-def lowered(folder, model, normalisation):
-    """Leaves the lowered model and some samples there, and gives the float outputs."""
+def coarser(weights):
+    grid = weights.kernel.grid
+    factors = np.linspace(1.1, 1.9, grid.scale.size, dtype=np.float32).reshape(grid.scale.shape)
+    return replace(weights, kernel=replace(grid, scale=np.asarray(grid.scale * factors)).rounded(weights.kernel.values))
+
+
+def lowered(folder, model, normalisation, *, as_source=False, coarse=False):
+    """Leaves the lowered model and some samples there, and gives the float outputs.
+
+    `as_source` hands on only the QDQ graph. With `coarse`, no channel of the weights reaches 127.
+    """
     (folder / "lowered").mkdir(parents=True)
     outputs = [Output(each.name, shape_of(each), "float32") for each in model.graph.output]
     contract = Contract([Input("image", [1, 3, 10, 12], "float32", False, PICTURE, **normalisation)], outputs)
@@ -95,7 +108,11 @@ def lowered(folder, model, normalisation):
     }
     ranges |= {"in_float": tuple(1.2 * end for end in ranges["in_float"])} if "in_float" in ranges else {}
     encodings = Encodings.of(model.graph, ranges | pixel_ranges(contract), float_nodes={"in_float_node"})
-    onnx.save(write_qdq(model, encodings), folder / "model.onnx")
-    files = ModelFiles({name: folder / name for name in ("model.onnx", "contract.json")})
+    candidate = Candidate(model, encodings)
+    if coarse:
+        candidate = candidate.with_weights({name: coarser(each) for name, each in encodings.weights.items()})
+    save(folder, candidate, contract)
+    names = ["model.onnx", "contract.json"] if as_source else ["model.onnx", "contract.json", "encodings.onnx"]
+    files = ModelFiles({name: folder / name for name in names})
     lower(folder / "lowered", Lower(model=files, original=None, ends=None))
     return np.stack([each["y"] for each in values])

@@ -19,9 +19,9 @@ from toolchain.targets.rknn.workers import patches
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.toolkit import Built
 
-bundle, source, contract, samples, extremes, *images = map(Path, sys.argv[1:])
+bundle, encodings, contract, samples, extremes, *images = map(Path, sys.argv[1:])
 (model,) = json.loads((bundle / "manifest.json").read_text())["models"]
-files = {"model.onnx": source, "contract.json": contract, "samples.bin": samples, "extremes.json": extremes}
+files = {"encodings.onnx": encodings, "contract.json": contract, "samples.bin": samples, "extremes.json": extremes}
 how = model["compilation"]
 request = ForChip(model=ModelFiles(files), calibration=files, chip=model["runtime"]["chip"], config=how["config"])
 network = Network.read(request)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kit import models
 from toolchain.onnx_graph.activations import activations
-from toolchain.onnx_graph.index import Index, rename, with_shapes
+from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.qdq import write_qdq
@@ -31,19 +31,6 @@ def int8(float_nodes=()):
     (values,) = activations(FLOATS, list(Index(FLOATS.graph).producer), [SAMPLE])
     ranges = {name: (float(each.min()), float(each.max())) for name, each in values.items()}
     return write_qdq(FLOATS, Encodings.of(FLOATS.graph, ranges, float_nodes=float_nodes))
-
-
-@given(st.sets(st.sampled_from(["conv1_node", "conv2_node", "logits_node"])))
-def test_unpacking_gives_back_the_graph_and_its_recipe(float_nodes):
-    model = int8(float_nodes)
-    ours = unpack(model)
-    assert [(n.name, n.output) for n in ours.floats.graph.node] == [(n.name, n.output) for n in FLOATS.graph.node]
-    assert {"conv1_node", "conv2_node", "logits_node"} - ours.int8_nodes == float_nodes
-    rename(ours.floats.graph, {name: f"{name}/float" for name in ours.weights})
-    again = write_qdq(
-        ours.floats, Encodings.of(ours.floats.graph, ours.ranges, float_nodes=set(NODES) - ours.int8_nodes)
-    )
-    np.testing.assert_allclose(Session(again)(SAMPLE)["logits"], Session(model)(SAMPLE)["logits"], atol=0.02)
 
 
 def test_a_range_still_clips_once_it_no_longer_rounds():

@@ -13,11 +13,12 @@ from toolchain.onnx_graph.activations import activations
 from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.encodings import Encodings
-from toolchain.quantize.workers.qdq import write_qdq
+from toolchain.quantize.workers.exporting import Exportable
 from toolchain.records.contract import Contract
 from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.rates.layer import Layer
 from toolchain.targets.rknn.workers.kernels import unrunnable_layers
-from toolchain.targets.rknn.workers.layers import Layer, Table
+from toolchain.targets.rknn.workers.layers import Table
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.workers.parity import Divergence
 
@@ -64,6 +65,7 @@ def on_cpu(model, *operators):
 def test_what_the_small_runtime_runs(nodes, shape, refused):
     model = graph(nodes, shape)
     table = on_cpu(model, "Exp", "Div", "ScatterND", "Gather")
+    model = Exportable(model)
     assert [layer.op for layer in unrunnable_layers(table, model, CHIPS["rv1106"], ())] == refused
     assert not unrunnable_layers(table, model, CHIPS["rv1106"], refused)
     assert not unrunnable_layers(table, model, CHIPS["rk3588"], ())
@@ -105,7 +107,7 @@ def fitted(workers, monkeypatch, nodes, chip):
     monkeypatch.setattr(workers.attempts, "_compile", toolkit)
     monkeypatch.setattr(workers.attempts, "rewrites_of", lambda *_: [])
     monkeypatch.setattr(workers.attempts, "attempt", lambda work: work())
-    network = Network(write_qdq(floats, Encodings.of(floats.graph, ranges)), Contract([], []), chip, {}, None, None)
+    network = Network(model=Exportable(floats, Encodings.of(floats.graph, ranges)), whole=Contract([], []), chip=chip)
     request = SimpleNamespace(routes=["qdq", "hybrid"], cpu_operators=(), all_int8=False)
     return workers.fitting.fit(network, None, request)
 
@@ -137,6 +139,7 @@ def test_or_else_the_gate_is_told_the_node_and_the_cut(workers, monkeypatch, out
 
 def test_the_toolkits_own_quantizers_get_a_detector_without_its_decoding(workers):
     whole = graph([("Conv", "s w", "d"), ("Mul", "d fixed", "y")])
-    network, tail = workers.compiler._without_decoding(Network(whole, Contract([], []), "rk3588", {}, None, None), None)
+    network = Network(model=Exportable(whole), whole=Contract([], []), chip="rk3588")
+    network, tail = workers.compiler._without_decoding(network, None)
     assert [each.name for each in network.graph.graph.output] == ["d"]
     np.testing.assert_allclose(Session(tail)(Session(network.graph)(SAMPLE))["y"], Session(whole)(SAMPLE)["y"])

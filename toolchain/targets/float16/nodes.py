@@ -8,7 +8,7 @@ from collections.abc import Callable
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.records.artifact import Artifact
 from toolchain.records.contract import Contract
-from toolchain.records.files import MODEL, SAMPLES, ModelFiles
+from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, ModelFiles
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.targets.float16.requests import CheckOverflow, Float16Layers, Rescale, Scope
@@ -28,7 +28,7 @@ def rescaled(subject: ModelGraph, model: Node, scope: Scope) -> Node:
         if scope != "operands" and not _has_norm_or_softmax(Signature.load(imported.files)):
             return Result({})
         request = Rescale(
-            model=ModelFiles(model.files).only(MODEL, Contract.FILE),
+            model=ModelFiles(model.files).only(MODEL, ENCODINGS, Contract.FILE),
             scope=scope,
             calibration=calibration[SAMPLES] if calibration else None,
         )
@@ -60,7 +60,7 @@ def add_overflow_check(
         # A compiler that has left some nodes to the host gives the graph that it kept.
         files = ModelFiles({**model.files, **compiled.files})
         request = CheckOverflow(
-            model=files.only(MODEL, Contract.FILE),
+            model=files.only(MODEL, ENCODINGS, Contract.FILE),
             layers=layers,
             calibration=calibration[SAMPLES] if calibration else None,
             validation=validation[SAMPLES],

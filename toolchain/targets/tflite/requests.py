@@ -9,6 +9,7 @@ from toolchain.targets.requests import RunSamples
 from toolchain.validate.requests import Storing
 
 PLAIN = "model.tflite"
+LARGEST_WEIGHT = 127  # either way from zero
 
 
 class Lower(Request, worker=".workers.conversion.lowering:lower"):
@@ -47,6 +48,14 @@ class Locate(Compare, worker=".workers.comparison:locate"):
 
 class RunPlain(RunSamples, Storing, worker=".workers.litert:run_plain"):
     reference_kernels: bool = False
+
+
+class Scales(Record, file="scales.json", kw_only=True):
+    """What the converter is told of the encodings, beside a float graph that holds the rounded constants."""
+
+    ranges: dict[str, tuple[float, float]]  # by tensor
+    fused: list[str]  # tensors inside a layer, which need none
+    weights: dict[str, list[float]]  # each output channel's scale, for the constants where it would choose another
 
 
 class Ends(Record, file="ends.json", kw_only=True):

@@ -15,6 +15,7 @@ from toolchain.errors import summarise
 from toolchain.onnx_graph.files import read_model, write_parts
 from toolchain.onnx_graph.runtime import Session
 from toolchain.records.contract import Contract
+from toolchain.records.files import ENCODINGS
 from toolchain.validate.requests import Enlarge
 
 SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}  # where an operator may have the batch written out
@@ -28,7 +29,7 @@ def enlarge(out: Path, request: Enlarge) -> str:
     try:
         if any(each.shape[:1] != [1] for side in (contract.inputs, contract.outputs) for each in side):
             raise ValueError("not every input and output starts with a dimension of 1")
-        larger = _with_batch(read_model(model.onnx), batch)
+        larger = onnx.shape_inference.infer_shapes(_with_batch(read_model(model.onnx), batch), strict_mode=True)
         _check(model.onnx, larger, Feed(request.samples, contract), batch)
     except Exception as error:  # onnx and onnxruntime have many kinds, and no common one
         print(summarise(error))
@@ -36,6 +37,12 @@ def enlarge(out: Path, request: Enlarge) -> str:
         return "stays at batch 1"
     inputs = [replace(each, shape=[batch, *each.shape[1:]]) for each in contract.inputs]
     write_parts(out, larger, None, Contract(inputs, []))
+    if ENCODINGS in model:
+        # The encodings hold for any batch. Their float graph is stored without some weights, so it borrows its shapes.
+        encoded = _with_batch(read_model(model[ENCODINGS]), batch)
+        computed = {name for node in encoded.graph.node for name in node.output}
+        encoded.graph.value_info.extend(each for each in larger.graph.value_info if each.name in computed)
+        (out / ENCODINGS).write_bytes(encoded.SerializeToString())
     return f"batch {batch}"
 
 
@@ -57,7 +64,7 @@ def _with_batch(model: ModelProto, batch: int) -> ModelProto:
                 node.input[position] = f"{node.output[0]}_batch_shape"  # others may share the old one
                 graph.initializer.append(numpy_helper.from_array(shape, node.input[position]))
     del graph.value_info[:]
-    return onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    return model
 
 
 def _check(single: Path, larger: ModelProto, feed: Feed, batch: int) -> None:

@@ -1,6 +1,7 @@
 """Scales values down by the calibration samples, and checks the result on all samples."""
 
 import shutil
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,9 +16,12 @@ from toolchain.onnx_graph.index import Index, copy_of, with_shapes
 from toolchain.onnx_graph.peaks import FLOAT16_MAX, Peaks, measure_peaks
 from toolchain.onnx_graph.rewrites.downscaling import has_squares, scale_down_operands, scale_down_squares, soften_masks
 from toolchain.onnx_graph.static import rounds_activations
+from toolchain.quantize.workers.exporting import Exportable
+from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.selection import int8_nodes
-from toolchain.quantize.workers.unpacking import ROUNDING, nodes_in_int8
-from toolchain.records.files import MODEL
+from toolchain.quantize.workers.storing import read_candidate
+from toolchain.quantize.workers.unpacking import ROUNDING
+from toolchain.records.files import ENCODINGS, MODEL, ModelFiles
 from toolchain.records.objections import Objections
 from toolchain.targets.float16.requests import CheckOverflow, Float16Layers, Rescale
 from toolchain.targets.float16.workers.samples import samples_to_choose_by
@@ -26,27 +30,35 @@ RECURRENT = ("RNN", "GRU", "LSTM")
 
 
 def rescale(out: Path, request: Rescale) -> str:
-    original = with_shapes(read_model(request.model.onnx))
-    nodes = _nodes_in(original.graph, Float16Layers(request.scope))
+    """Edits the float graph. In a quantized model, the nodes that it adds stay in float like those they serve."""
+    running = with_shapes(read_model(request.model.onnx))
+    nodes = _nodes_in(running.graph, request.model, Float16Layers(request.scope))
     samples = samples_to_choose_by(request.calibration, request.model.contract)
+    quantized = read_candidate(request.model) if ENCODINGS in request.model else None
+    original = quantized.floats if quantized else running
 
     model = copy_of(original)
     if request.scope == "operands":
-        model = scale_down_operands(model, measure_peaks(original, nodes, samples))
+        model = scale_down_operands(model, measure_peaks(running, nodes, samples))
     else:
         if has_squares(model):  # a detector with only a softmax need not run
-            model = scale_down_squares(model, nodes, measure_peaks(original, nodes, samples))
+            model = scale_down_squares(model, nodes, measure_peaks(running, nodes, samples))
         soften_masks(model)
     if model == original:
         shutil.copyfile(request.model.onnx, out / MODEL)
         return "nothing needs scaling down for float16"
-    write_parts(out, model, None)
+    if quantized:
+        in_float = {node.name for node in model.graph.node} - quantized.encodings.integer_nodes
+        edited = replace(quantized, floats=with_shapes(model)).with_float_nodes(in_float)
+        save(out, edited, request.model.contract)
+    else:
+        write_parts(out, model, None)
     return "some values are scaled down to fit float16"
 
 
 def check_overflow(out: Path, request: CheckOverflow) -> str:
     model = with_shapes(read_model(request.model.onnx))
-    nodes = _nodes_in(model.graph, request.layers)
+    nodes = _nodes_in(model.graph, request.model, request.layers)
     feeds = [Feed(path, request.model.contract) for path in (request.calibration, request.validation) if path]
     count = sum(map(len, feeds))
     peaks = measure_peaks(model, nodes, tracked(chain(*feeds), "looking for overflow", count))
@@ -64,13 +76,15 @@ def check_overflow(out: Path, request: CheckOverflow) -> str:
     return f"values in float16 reach {highest:,.0f} on {count:,} samples"
 
 
-def _nodes_in(graph: GraphProto, layers: Float16Layers) -> list[NodeProto]:
+def _nodes_in(graph: GraphProto, files: ModelFiles, layers: Float16Layers) -> list[NodeProto]:
     if layers.scope == "operands":
         names = {node.name for node in graph.node if node.op_type in (*MULTIPLYING, *RECURRENT)}
     else:
         names = {node.name for node in graph.node if node.op_type not in ROUNDING}
-    if layers.scope == "unquantized":
-        names -= nodes_in_int8(graph) if rounds_activations(graph) else int8_nodes(graph, Index(graph), set())
+    if layers.scope == "unquantized" and rounds_activations(graph):
+        names -= Exportable.read(files).encodings.integer_nodes
+    elif layers.scope == "unquantized":  # the compiler will quantize it
+        names -= int8_nodes(graph, Index(graph), set())
     names = names.union(layers.also).difference(layers.but)
     return [node for node in graph.node if node.name in names]
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from toolchain.board.arrays import Tensors
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import announce
-from toolchain.onnx_graph.index import Index, with_shapes
-from toolchain.quantize.workers.unpacking import CLAMPING, ROUNDING, unpack
+from toolchain.onnx_graph.index import Index
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import read_header
 from toolchain.targets.rknn.requests import Approach, Matching
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 MOST_RULES, MOST_SUSPECTS = 12, 4
 # The toolkit clips what these read to where they saturate, so such a tensor says nothing by itself.
-SATURATING = (*CLAMPING, "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
+SATURATING = ("Relu", "Clip", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +136,7 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
     table = read_table(log)
     divergence = None
     if approach.route in ("hybrid", "qdq"):
-        divergence = _divergence(built, network, checked)
+        divergence = _divergence(built, network, approach, checked)
     if approach.route == "hybrid" and checked:
         divergence = divergence or _rounded_choice(table, network)
     is_hybrid = approach.route == "hybrid"
@@ -151,36 +151,37 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
     )
 
 
-def _divergence(built: Built, network: Network, checked: bool) -> Divergence | None:
+def _divergence(built: Built, network: Network, approach: Approach, checked: bool) -> Divergence | None:
     assert network.samples
-    records, index = list(TensorFile(network.samples)), Index(network.graph.graph)
+    records = list(TensorFile(network.samples))
     if not checked:
         built.simulate(records[0])  # which may crash too
         return None
+    int8 = network.for_qdq_reader() if approach.route == "qdq" else network.model.qdq
+    known = Yardstick.read(network.yardstick) if network.yardstick and int8 is network.model.qdq else None
 
-    def saturates(name: str) -> bool:
-        return any(node.op_type in SATURATING for node in index.consumers[name])
+    def trace() -> list[Tensors]:
+        index = Index(int8.graph)
+        inner = [
+            name for name in index.producer if all(node.op_type not in SATURATING for node in index.consumers[name])
+        ]
+        return [built.trace(records[0], inner)]
 
-    inner = [name for name in index.producer if not saturates(name)]
-    feed, outputs = list(Feed(network.samples, network.contract)), list(map(built.simulate, records))
-    known = Yardstick.read(network.yardstick) if network.yardstick else None
-    return first_divergence(network.graph, feed, outputs, lambda: [built.trace(records[0], inner)], known=known)
+    feed = list(Feed(network.samples, network.contract))
+    return first_divergence(int8, feed, list(map(built.simulate, records)), trace, known=known)
 
 
 def _rounded_choice(table: Table, network: Network) -> Divergence | None:
     """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
     if not CHIPS[network.chip].scheme.has_float:
         return None
-    given = Index(with_shapes(network.graph).graph)
-    nodes = (node for node in network.graph.graph.node if node.op_type not in ROUNDING)
-    if all(any(map(given.is_float, node.output)) for node in nodes):  # as in most graphs, which need no unpacking
+    index = Index(network.model.floats.graph)
+    if all(map(index.is_float, index.producer)):  # as in most graphs
         return None
-    ours = unpack(network.graph)
-    index = Index(ours.floats.graph)
     for layer in (each for each in table.layers if each.dtype == "INT8"):
         node = node_behind(layer.label, index)
         if node is None or layer.op != node.op_type or any(map(index.is_float, node.output)):
             continue
-        if index.is_float(read := node.input[0]) and read not in ours.ranges:
+        if index.is_float(read := node.input[0]) and read not in network.model.encodings.rounded:
             return Divergence(node.name, node.op_type, f"it reads {read!r} in int8, and not in float")
     return None

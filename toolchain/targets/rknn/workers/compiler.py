@@ -6,11 +6,14 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from toolchain.engine.files import copy_files
 from toolchain.engine.worker import warn
 from toolchain.errors import abbreviate
 from toolchain.onnx_graph.files import read_model, write_parts
 from toolchain.onnx_graph.heads import decoding
 from toolchain.onnx_graph.index import reads
+from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.saving import save
 from toolchain.records.artifact import Artifact, Software, TensorSpec
 from toolchain.records.codec import Json
 from toolchain.records.contract import Input, nhwc
@@ -46,7 +49,7 @@ def compile_model(out: Path, request: Compile) -> str:
 
     approach.save(out)
     LogEnd(compiled.printed_table).save(out)
-    write_parts(out, fitted.head, fitted.tail, contract)
+    _write_model(out, request, fitted)
     for folder in ("dist", "fused"):
         (out / folder).mkdir()
     for stored, content in compiled.fused.items():
@@ -100,6 +103,18 @@ def _without_decoding(network: Network, tail: ModelProto | None) -> tuple[Networ
         return network, tail
     head, tail = move_to_tail(network.graph, tail, nodes)
     return network.with_graph(head), tail
+
+
+def _write_model(out: Path, request: Compile, fitted: Fitted[Product]) -> None:
+    """Writes the part of the model that was compiled, in the files that it came in."""
+    network = fitted.build.product.network
+    model = network.model
+    if model.given is None:
+        write_parts(out, model.graph, fitted.tail, network.contract)
+    elif fitted.moved and fitted.tail:
+        save(out, Candidate(model.graph, model.given, model.with_own_constants(fitted.tail)), network.contract)
+    else:
+        copy_files(request.model, out)
 
 
 def _compilation(fitted: Fitted[Product], config: Json) -> Json:

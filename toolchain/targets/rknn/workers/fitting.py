@@ -10,12 +10,11 @@ from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.selection import WEIGHTED
-from toolchain.quantize.workers.unpacking import unpack
 from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.rates.layer import Layer
 from toolchain.targets.rknn.requests import Approach, Compile
 from toolchain.targets.rknn.workers.attempts import Attempts, Compiled
 from toolchain.targets.rknn.workers.kernels import unrunnable_layers
-from toolchain.targets.rknn.workers.layers import Layer
 from toolchain.targets.rknn.workers.matching import node_behind
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.workers.fitting import Build, Compiler, Fitted, Fitting, UnbuildableError, compiles
@@ -39,7 +38,7 @@ class Toolkit:
     def compile(self, graph: ModelProto, *, checked: bool) -> Build[Product]:
         network = self.whole if graph is self.whole.graph else self.whole.with_graph(graph)
         compiled = self.attempts.compile(network, checked=checked)
-        layers = unrunnable_layers(compiled.table, graph, CHIPS[network.chip], self.vouched) if checked else []
+        layers = unrunnable_layers(compiled.table, network.model, CHIPS[network.chip], self.vouched) if checked else []
         return Build(
             Product(compiled=compiled, network=network, unrunnable=layers, setbacks=list(self.attempts.setbacks)),
             unrunnable=_nodes_behind(layers, network) if layers else None,
@@ -48,7 +47,7 @@ class Toolkit:
 
     def leaving_in_float(self, nodes: Collection[str]) -> "Toolkit | None":
         in_float = {name for each in self.attempts.approaches for name in each.float_nodes}
-        if not self.may_float or (unpack(self.whole.graph).int8_nodes - in_float).isdisjoint(nodes):
+        if not self.may_float or (self.whole.model.encodings.integer_nodes - in_float).isdisjoint(nodes):
             return None
         attempts = self.attempts.leaving_in_float(nodes)
         return replace(self, attempts=attempts) if attempts.approaches else None
@@ -63,7 +62,7 @@ def fit(network: Network, tail: ModelProto | None, request: Compile) -> Fitted[P
         may_float=CHIPS[network.chip].scheme.has_float and not request.all_int8,
         vouched=request.cpu_operators,
     )
-    fitting = Fitting(toolkit, network.graph, tail, network.fused_tensors)
+    fitting = Fitting(toolkit, network.graph, tail, network.model.fused)
     try:
         return fitting.run()
     except UnbuildableError as error:
@@ -90,7 +89,7 @@ def _cure(error: UnbuildableError, compiler: Compiler[Product], network: Network
 
 def _nodes_behind(layers: Sequence[Layer], network: Network) -> set[str]:
     """Names the nodes that these layers were made for."""
-    index = Index(unpack(network.graph).floats.graph)
+    index = Index(network.model.floats.graph)
     found: set[str] = set()
     for layer in layers:
         node = node_behind(layer.label, index)

@@ -15,16 +15,16 @@ import onnx
 from onnx import GraphProto
 
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.grids import Grid, Range
+from toolchain.quantize.workers.exporting import Exportable
+from toolchain.quantize.workers.grids import Grid
 from toolchain.quantize.workers.selection import WEIGHTED
-from toolchain.quantize.workers.unpacking import Unpacked
 from toolchain.records.codec import Files
 from toolchain.targets.rknn.requests import Matching
 from toolchain.targets.rknn.workers.matching import REARRANGING, Counterparts, named_after
+from toolchain.targets.rknn.workers.ranges import Ranges, widened
 from toolchain.targets.rknn.workers.weights import Ends, lossless_ends
 
 FILES = FUSED, DATA, TABLE = "model.model", "model.data", "model.quantization.cfg"
-HEADROOM = 1.5  # for a tensor of the toolkit's own making, which it has measured on a few samples only
 
 
 class Entry(TypedDict):
@@ -37,34 +37,33 @@ class Entry(TypedDict):
     ori_max: list[float]
 
 
-def impose(ours: Unpacked, extremes: Mapping[str, Range], counterparts: Counterparts, *, mixed: bool) -> None:
-    """Edits FILES. Unless `mixed`, for a chip without float16, it leaves no layer in float that the toolkit did not."""
-    fused, table = onnx.load_model_from_string(Path(FUSED).read_bytes()).graph, json.loads(Path(TABLE).read_bytes())
+def impose(
+    model: Exportable, ranges: Ranges, counterparts: Counterparts, *, integer_nodes: Set[str] | None
+) -> Matching:
+    """Edits FILES. Without `integer_nodes`, for a chip without float16, it leaves no further layer in float."""
+    fused = onnx.load_model_from_string(Path(FUSED).read_bytes()).graph
+    table = json.loads(Path(TABLE).read_bytes())
     entries: dict[str, Entry] = table["quantize_parameters"]
-    likely = _by_layer_name(fused, ours.floats.graph)
-    origins = {
-        name: origin
-        for name, entry in entries.items()
-        if (origin := counterparts.of_tensor(likely.get(name, name), (min(entry["ori_min"]), max(entry["ori_max"]))))
-    }
-    # Values may be rounded only after a reshape or two. The first rounding counts.
-    ranges = {**extremes, **{counterparts.origin(name): span for name, span in reversed(ours.ranges.items())}}
-    matched = sum(origins.get(name) in ranges for name in entries)
-    Matching(matched=matched, widened=len(entries) - matched).save(Path())
+    origins = _origins(entries, _by_layer_name(fused, model.floats.graph), counterparts)
+    matched = 0
     for name, entry in entries.items():
-        own = (HEADROOM * entry["min"][0], HEADROOM * entry["max"][0])
-        low, high = ranges.get(origins.get(name, ""), own)
-        entry["min"], entry["max"] = [float(low)], [float(high)]
-    if mixed:
+        measured = (entry["min"][0], entry["max"][0])
+        ours = ranges.of(origins[name], measured) if name in origins else None
+        matched += ours is not None
+        low, high = ours or widened(measured)
+        entry["min"] = [float(low)]
+        entry["max"] = [float(high)]
+    if integer_nodes is not None:
         in_int8 = {name for name, entry in entries.items() if "int" in entry["dtype"]}
-        in_float = [name for name in _float_tensors(fused, ours, origins) if name in in_int8]
+        in_float = in_int8.intersection(_float_tensors(fused, model.floats.graph, integer_nodes, origins))
         table["custom_quantize_layers"] = (table["custom_quantize_layers"] or {}) | dict.fromkeys(in_float, "float16")
     Path(TABLE).write_text(json.dumps(table, sort_keys=True))
 
     data = pickle.loads(Path(DATA).read_bytes())
     data["ori_model_path"] = Path(data["ori_model_path"]).name  # these files are stored, and hold no machine's path
-    _keep_weights(Index(fused), data["quant_tab"], ours.weights)
+    _keep_weights(Index(fused), data["quant_tab"], model.constant_grids)
     Path(DATA).write_bytes(pickle.dumps(data))
+    return Matching(matched=matched, widened=len(entries) - matched)
 
 
 def take_up(stored: Files, chip: str) -> None:
@@ -85,23 +84,37 @@ def _named_for(chip: str, path: Path) -> bytes:
     return pickle.dumps(data)
 
 
+def _origins(entries: Mapping[str, Entry], likely: Mapping[str, str], counterparts: Counterparts) -> dict[str, str]:
+    """Names our tensor for each of the toolkit's that has one. Where values do not tell, `likely` names do."""
+    origins = {}
+    for name, entry in entries.items():
+        extremes = (min(entry["ori_min"]), max(entry["ori_max"]))
+        if origin := counterparts.of_tensor(likely.get(name, name), extremes):
+            origins[name] = origin
+    return origins
+
+
 def _by_layer_name(fused: GraphProto, ours: GraphProto) -> dict[str, str]:
     """Our names for the results of the layers that it has kept. Where it swaps two, their results swap names."""
     results = {(node.name, node.op_type): node.output[0] for node in ours.node if node.op_type not in WEIGHTED}
     return {layer.output[0]: results[key] for layer in fused.node if (key := (layer.name, layer.op_type)) in results}
 
 
-def _float_tensors(fused: GraphProto, ours: Unpacked, origins: Mapping[str, str]) -> Iterator[str]:
+def _float_tensors(
+    fused: GraphProto, ours: GraphProto, integer_nodes: Set[str], origins: Mapping[str, str]
+) -> Iterator[str]:
     """The toolkit runs a layer in float if its outputs are marked so."""
-    nodes, producer = {node.name: node for node in ours.floats.graph.node}, Index(ours.floats.graph).producer
-    index, floats = Index(fused), dict[str, bool]()  # by each layer's first output
+    nodes = {node.name: node for node in ours.node}
+    producer = Index(ours).producer
+    index = Index(fused)
+    floats: dict[str, bool] = {}  # by each layer's first output
     for layer in reversed(fused.node):
         result = layer.output[0]
         source = nodes.get(named_after(layer.name, nodes) or "")
         if layer.op_type not in WEIGHTED or source is None or source.op_type not in WEIGHTED:
             source = producer.get(origins.get(result, ""))
         if source is not None:
-            floats[result] = source.name not in ours.int8_nodes
+            floats[result] = source.name not in integer_nodes
         else:  # a part of something, which goes with the rest
             floats[result] = any(floats[reader.output[0]] for reader in index.consumers[result])
 

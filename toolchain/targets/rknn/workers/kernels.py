@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Collection
 
-from onnx import ModelProto, NodeProto
+from onnx import NodeProto
 
 from toolchain.onnx_graph.index import Index, with_shapes
+from toolchain.quantize.workers.exporting import Exportable
 from toolchain.quantize.workers.selection import WEIGHTED
-from toolchain.quantize.workers.unpacking import unpack
 from toolchain.targets.rknn.chips import SMALL_RUNTIME, Chip
-from toolchain.targets.rknn.workers.layers import Layer, Table
+from toolchain.targets.rknn.rates.layer import Layer
+from toolchain.targets.rknn.workers.layers import Table
 from toolchain.targets.rknn.workers.matching import node_behind
 
 RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
-def unrunnable_layers(table: Table, model: ModelProto, chip: Chip, vouched: Collection[str]) -> list[Layer]:
+def unrunnable_layers(table: Table, model: Exportable, chip: Chip, vouched: Collection[str]) -> list[Layer]:
     """`vouched` are the operators that the user knows their runtime to run."""
     layers = [layer for layer in table.on_cpu if layer.op not in vouched]
     lacking = [layer for layer in layers if layer.op not in chip.cpu_operators]
@@ -22,7 +23,7 @@ def unrunnable_layers(table: Table, model: ModelProto, chip: Chip, vouched: Coll
     if chip.cpu_operators != SMALL_RUNTIME or not limited:
         return lacking
 
-    index = Index(with_shapes(unpack(model).floats).graph)
+    index = Index(with_shapes(model.floats).graph)
     on_cpu = {node.name for layer in table.on_cpu if (node := node_behind(layer.label, index)) is not None}
     for layer in limited:
         node = node_behind(layer.label, index)

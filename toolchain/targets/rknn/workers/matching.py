@@ -30,6 +30,13 @@ def extremes_of(model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensor
     return found
 
 
+def origin_of(name: str, index: Index) -> str:
+    """Names the tensor where these values were computed, before any rearranging."""
+    while (node := index.producer.get(name)) is not None and node.op_type in REARRANGING:
+        name = node.input[0]
+    return name
+
+
 class Counterparts:
     def __init__(self, floats: ModelProto, feed: Iterable[Tensors]) -> None:
         self._index = Index(floats.graph)
@@ -37,18 +44,12 @@ class Counterparts:
         extremes = extremes_of(floats, list(filter(self._index.is_float, tensors)), feed)
         self._names, self._extremes = list(extremes), np.array(list(extremes.values())).reshape(-1, 2)
 
-    def origin(self, name: str) -> str:
-        """Where the values of one of our tensors were computed."""
-        while (node := self._index.producer.get(name)) is not None and node.op_type in REARRANGING:
-            name = node.input[0]
-        return name
-
     def of_tensor(self, name: str, extremes: Range) -> str | None:
         """The origin of our tensor with those extremes. Among several, such as ReLU6's, the name decides."""
         close = np.abs(self._extremes - extremes).max(1) <= TOLERANCE * (extremes[1] - extremes[0])
         alike = [self._names[at] for at in np.flatnonzero(close)]
         best = max(alike, key=lambda each: SequenceMatcher(None, each, name).ratio(), default=None)
-        return best and self.origin(best)
+        return best and origin_of(best, self._index)
 
 
 def named_after(name: str, known: Iterable[str]) -> str | None:

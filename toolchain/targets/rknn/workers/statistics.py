@@ -13,8 +13,8 @@ from toolchain.engine.files import write_json
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import Index
+from toolchain.quantize.workers.exporting import Exportable
 from toolchain.quantize.workers.grids import snapped
-from toolchain.quantize.workers.unpacking import unpack
 from toolchain.records.contract import Contract, Input
 from toolchain.records.files import SAMPLES
 from toolchain.targets.rknn.requests import Measure
@@ -23,29 +23,38 @@ from toolchain.targets.workers.parity import COMPARED_SAMPLES, Yardstick
 
 
 def measure(out: Path, request: Measure) -> str:
-    """Writes a few samples with their outputs, and the extremes of each float tensor, which the toolkit may round."""
-    contract, calibration = request.model.contract, request.calibration
-    int8, names = read_model(request.model.onnx), [each.name for each in contract.inputs]
-    unpacked = unpack(int8)
-    given = islice(TensorFile(calibration), COMPARED_SAMPLES) if calibration else _invented(contract, unpacked.ranges)
+    """Writes a few samples with their outputs, and the extremes of float tensors, which the toolkit may round."""
+    contract = request.model.contract
+    calibration = request.calibration
+    model = Exportable.read(request.model)
+    given = islice(TensorFile(calibration), COMPARED_SAMPLES) if calibration else _invented(contract, model.ranges)
     few = [{each.name: _batch(record[each.name], each) for each in contract.inputs} for record in given]
-    write_tensors(out / SAMPLES, names, len(few), few)
-    Yardstick.of(int8, [each.name for each in contract.outputs], list(Feed(out / SAMPLES, contract))).write(
-        out / Measure.YARDSTICK
-    )
+    write_tensors(out / SAMPLES, [each.name for each in contract.inputs], len(few), few)
+    outputs = [each.name for each in contract.outputs]
+    yardstick = Yardstick.of(read_model(request.model.onnx), outputs, list(Feed(out / SAMPLES, contract)))
+    yardstick.write(out / Measure.YARDSTICK)
 
-    index = Index(unpacked.floats.graph)
-    unscaled = [name for name in index.producer if index.is_float(name) and name not in unpacked.ranges]
-    # A larger batch is built only to be timed.
-    fits = calibration and all(
-        len(each) == len(few[0][name]) for name, each in next(iter(TensorFile(calibration))).items()
-    )
-    feed = Feed(calibration if calibration and fits else out / SAMPLES, contract)
-    found = extremes_of(unpacked.floats, unscaled, tracked(feed, "measuring", len(feed))) if unscaled else {}
-    write_json(
-        out / Measure.EXTREMES, {name: snapped(min(low, 0), max(high, 0)) for name, (low, high) in found.items()}
-    )
-    return f"{len(unpacked.ranges)} ranges, and {len(found)} tensors in float"
+    extremes = {}
+    if unscaled := _unscaled(model):
+        # A larger batch is built only to be timed, and the calibration samples do not fit it.
+        fits = calibration and all(
+            len(each) == len(few[0][name]) for name, each in next(iter(TensorFile(calibration))).items()
+        )
+        feed = Feed(calibration if calibration and fits else out / SAMPLES, contract)
+        found = extremes_of(model.floats, unscaled, tracked(feed, "measuring", len(feed)))
+        extremes = {name: snapped(min(low, 0), max(high, 0)) for name, (low, high) in found.items()}
+    write_json(out / Measure.EXTREMES, extremes)
+    return f"{len(model.ranges)} ranges, and {len(extremes)} tensors measured"
+
+
+def _unscaled(model: Exportable) -> list[str]:
+    """Lists the tensors that need a range. Where they can stay in float, a calibrated one will do."""
+    encodings = model.encodings
+    known = encodings.rounded.keys() | model.accumulated
+    if encodings.scheme.has_float:
+        known |= encodings.grids.keys()
+    index = Index((model.graph if model.given else model.floats).graph)
+    return [name for name in index.producer if index.is_float(name) and name not in known]
 
 
 def _batch(values: Array, spec: Input) -> Array:

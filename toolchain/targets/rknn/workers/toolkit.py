@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto
 from rknn.api import RKNN, rknn_compiler
 
 from toolchain.board.arrays import Array, Tensors
@@ -16,16 +14,16 @@ from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json
 from toolchain.errors import BuildError
-from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.unpacking import unpack, unrounded
+from toolchain.quantize.workers.exporting import Exportable
+from toolchain.quantize.workers.unpacking import ROUNDING, unpack, unrounded
 from toolchain.records.contract import Contract, Input, Output
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.requests import Approach
 from toolchain.targets.rknn.workers import hybrid, native, patches
 from toolchain.targets.rknn.workers.matching import Counterparts
 from toolchain.targets.rknn.workers.network import Network
+from toolchain.targets.rknn.workers.ranges import Ranges
 from toolchain.targets.workers.isolation import AttemptError, printed
-from toolchain.targets.workers.surgery import before_rounding
 
 NATIVE_LOG, MODEL, DATASET = Path("native.log"), Path("model.onnx"), Path("dataset.txt")
 # Rules that change values, and the operators on which they would.
@@ -79,7 +77,11 @@ class Built:
 
 
 def _directly(network: Network, approach: Approach) -> Any:
-    graph = unpack(unrounded(network.graph)).floats if approach.route == "float16" else network.graph
+    graph = network.graph
+    if approach.route == "qdq":
+        graph = network.for_qdq_reader()
+    elif approach.route == "float16" and any(node.op_type in ROUNDING for node in graph.graph.node):
+        graph = unpack(unrounded(graph)).floats
     MODEL.write_bytes(graph.SerializeToString())
     rknn = _loaded(network, approach)
     calibrates = approach.route not in ("qdq", "float16")
@@ -104,18 +106,23 @@ def write_fused(network: Network, approach: Approach) -> None:
     patches.keep_to_one_thread()
     patches.keep_table_in_json()
     patches.skip_surveys(network.config)
-    ours = unpack(network.graph)
-    ours = replace(ours, int8_nodes=ours.int8_nodes.difference(approach.float_nodes))
-    MODEL.write_bytes(ours.floats.SerializeToString())
+    model = network.model
+    MODEL.write_bytes(model.floats.SerializeToString())
     _call(_loaded(network, approach).hybrid_quantization_step1, _dataset(network))
-    counterparts = Counterparts(ours.floats, Feed(network.samples, network.contract))
-    hybrid.impose(ours, read_json(network.extremes), counterparts, mixed=CHIPS[network.chip].scheme.has_float)
+    integer_nodes = model.encodings.integer_nodes.difference(approach.float_nodes)
+    matching = hybrid.impose(
+        model,
+        Ranges(model, read_json(network.extremes)),
+        Counterparts(model.floats, Feed(network.samples, network.contract)),
+        integer_nodes=integer_nodes if CHIPS[network.chip].scheme.has_float else None,
+    )
+    matching.save(Path())
 
 
 def rewrites_of(node: str, network: Network, approach: Approach) -> list[str]:
     """The rules by which the toolkit replaces this node."""
     setattr(rknn_compiler.g_rknnc, native.FUNCTION, native.compile_nothing)
-    MODEL.write_bytes(unpack(network.graph).floats.SerializeToString())
+    MODEL.write_bytes(network.model.floats.SerializeToString())
     rknn = _configured(network, approach, verbose=True)
     _call(rknn.load_onnx, str(MODEL))
     _call(rknn.build, do_quantization=False)
@@ -141,19 +148,21 @@ def _configured(network: Network, approach: Approach, *, verbose: bool = False) 
     present = {node.op_type for node in network.graph.graph.node}
     rules = [rule for rule, operators in WRONG_REWRITES.items() if operators <= present] + approach.disabled_rules
     rules += [UNSCALED_REWRITE] if approach.route == "qdq" else []
-    rules += UNSMOOTHING_REWRITES if _scales_in_float(network.graph.graph) else ()
+    if approach.route in ("hybrid", "qdq") and _scales_in_float(network.model):
+        rules += UNSMOOTHING_REWRITES
     options["disable_rules"] = [*options.get("disable_rules", ()), *rules]
     rknn = RKNN(verbose=verbose)
     _call(rknn.config, target_platform=network.chip, **options)
     return rknn
 
 
-def _scales_in_float(graph: GraphProto) -> bool:
+def _scales_in_float(model: Exportable) -> bool:
     """Whether a dense layer's result is rounded first, and only then multiplied by a constant, as after smoothing."""
-    index = Index(graph)
+    graph = model.floats.graph
+    constants = {each.name for each in graph.initializer}
     products = {node.output[0] for node in graph.node if node.op_type == "Gemm"}
-    scaled = {node.input[0] for node in graph.node if node.op_type == "Mul" and node.input[1] in index.constants}
-    return any(before_rounding(name, index) in products for name in scaled - products)
+    scaled = {node.input[0] for node in graph.node if node.op_type == "Mul" and node.input[1] in constants}
+    return not (scaled & products).isdisjoint(model.encodings.rounded)
 
 
 def _loaded(network: Network, approach: Approach) -> Any:

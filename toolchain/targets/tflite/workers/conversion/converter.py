@@ -9,15 +9,13 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from onnx import NodeProto
 
-from toolchain.engine.files import read_json
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError, abbreviate, summarise
 from toolchain.onnx_graph.files import read_model
-from toolchain.onnx_graph.index import Index
-from toolchain.targets.tflite.requests import Convert
+from toolchain.targets.tflite.requests import Convert, Scales
 from toolchain.targets.tflite.workers.conversion.ends import describe_ends
 from toolchain.targets.tflite.workers.conversion.finishing import finished
-from toolchain.targets.tflite.workers.conversion.network import Network, is_fused
+from toolchain.targets.tflite.workers.conversion.network import Network
 from toolchain.targets.tflite.workers.flatbuffer import parse_tflite
 from toolchain.targets.tflite.workers.readability import faults
 
@@ -46,12 +44,12 @@ def convert(out: Path, request: Convert) -> str:
 class Converter:
     def __init__(self, request: Convert) -> None:
         self.graph, self.contract = read_model(request.model.onnx).graph, request.model.contract
-        self.ranges = read_json(request.model["ranges.json"])
+        self.scales = Scales.load(request.model)
         self._samples, self._ends = request.calibration, request.ends
 
     def write(self, out: Path, outputs: Sequence[str]) -> bytes:
         """model.tflite, which gives these tensors, and ends.json."""
-        network = Network(self.graph, self.ranges, self.contract, outputs)
+        network = Network(self.graph, self.scales, self.contract, outputs)
         content = self._converted(network)
         (out / "model.tflite").write_bytes(content)
         pixels = {each.name for each in self.contract.inputs if each.picture}
@@ -60,7 +58,7 @@ class Converter:
 
     def first_unfit(self, whole: UnfitError) -> tuple[NodeProto, UnfitError]:
         """By bisection, since TensorFlow's messages name its own operators, if any."""
-        nodes, index = list(self.graph.node), Index(self.graph)
+        nodes = list(self.graph.node)
         reasons = {len(nodes) - 1: whole}
 
         def fails(last: int) -> bool:
@@ -68,10 +66,10 @@ class Converter:
             read = {name for node in nodes[: last + 1] for name in node.input}
             ends = [name for node in nodes[: last + 1] for name in node.output if name not in read]
             # A layer has no range of its own where it is fused with its ReLU.
-            ends = [name for name in ends if name in self.ranges or not is_fused(name, index)]
+            ends = [name for name in ends if name in self.scales.ranges or name not in self.scales.fused]
             try:
                 if ends:
-                    self._converted(Network(self.graph, self.ranges, self.contract, ends))
+                    self._converted(Network(self.graph, self.scales, self.contract, ends))
             except UnfitError as error:
                 reasons[last] = error
             return last in reasons

@@ -12,7 +12,14 @@ from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import attribute
 from toolchain.targets.tflite.workers.conversion.axes import channels_last, with_last
 from toolchain.targets.tflite.workers.conversion.products import product
-from toolchain.targets.tflite.workers.conversion.translation import Laid, Translation, bordered, laid_constant, shaped
+from toolchain.targets.tflite.workers.conversion.translation import (
+    Laid,
+    Translation,
+    bordered,
+    laid_constant,
+    on_grid,
+    shaped,
+)
 
 Pads = list[tuple[int, int]]
 
@@ -64,19 +71,22 @@ def convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
     common = math.gcd(*(step for step, side in zip(window.dilations, window.kernel, strict=True) if side > 1)) or 1
     filters = _spread(weights, [max(step // common, 1) for step in window.dilations]).transpose(2, 3, 1, 0)
     bias = work.constant(node, 2, np.zeros(len(weights), np.float32))
+    scales = work.weight_scales(node, len(weights))
 
     def apply(operation: Callable[..., Any], tensor: Any, filters: Any, bias: Any) -> Any:
         steps = {"strides": [1, *window.strides, 1], "dilations": [1, common, common, 1]}
         return tf.nn.bias_add(operation(input=tensor, filter=filters, padding=window.padding or "VALID", **steps), bias)
 
     if groups == 1:
-        return window.result(apply(tf.raw_ops.Conv2D, window.padded(), filters, bias))
+        return window.result(apply(tf.raw_ops.Conv2D, window.padded(), on_grid(filters, scales), bias))
     if groups == x.shape[1]:
-        filters = filters.reshape(*filters.shape[:2], groups, -1)
-        return window.result(apply(tf.raw_ops.DepthwiseConv2dNative, window.padded(), filters, bias))
+        by_group = tf.reshape(on_grid(filters, scales), [*filters.shape[:2], groups, len(weights) // groups])
+        return window.result(apply(tf.raw_ops.DepthwiseConv2dNative, window.padded(), by_group, bias))
     # TFLite's own grouped convolution is newer than the compiler.
-    parts = zip(tf.split(window.padded(), groups, 3), np.split(filters, groups, 3), np.split(bias, groups), strict=True)
-    results = [work.rounded_as(apply(tf.raw_ops.Conv2D, *part), node.output[0]) for part in parts]
+    results = []
+    for part, own in zip(tf.split(window.padded(), groups, 3), np.split(np.arange(len(weights)), groups), strict=True):
+        own_filters = on_grid(filters[..., own], None if scales is None else scales[own])
+        results.append(work.rounded_as(apply(tf.raw_ops.Conv2D, part, own_filters, bias[own]), node.output[0]))
     return window.result(tf.concat(results, 3))
 
 
@@ -93,7 +103,8 @@ def transposed_convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
     start = np.array(_two(pads[: len(pads) // 2], 0)) if pads and not attribute(node, "output_shape") else implied
     # Rows past the last window hold only the bias. Zeros in the kernel make room for them.
     short = np.maximum(start + wanted - full, 0)
-    filters = np.pad(weights, [(0, 0), (0, 0), *((0, each) for each in short)]).transpose(2, 3, 1, 0)
+    filters = np.pad(weights, [(0, 0), (0, 0), *((0, each) for each in short)]).transpose(2, 3, 0, 1)
+    filters = tf.transpose(on_grid(filters, work.weight_scales(node, channels)), [0, 1, 3, 2])
     order = channels_last(len(result))
     tensor = shaped(x.arranged(order).tensor, [batch, *size, x.shape[1]])
     tensor = tf.nn.conv2d_transpose(tensor, filters, [batch, *(full + short), channels], strides.tolist(), "VALID")
@@ -144,7 +155,9 @@ def dense(work: Translation, node: NodeProto, x: Laid) -> Laid:
     bias = np.broadcast_to(work.constant(node, 2, np.float32(0)) * attribute(node, "beta", 1.0), (1, result[-1]))[0]
     x, rows = x.arranged(with_last(x.order, -1)), int(np.prod(result[:-1]))
     # The chip's dense layer takes one row and one scale. Its convolution takes any rows, and a scale for each output.
-    tensor = tf.nn.conv2d(shaped(x.tensor, [1, 1, rows, len(weights)]), weights[None, None], 1, "VALID")
+    scales = work.weight_scales(node, result[-1])
+    filters = on_grid(weights[None, None], None if scales is None else scales * abs(attribute(node, "alpha", 1.0)))
+    tensor = tf.nn.conv2d(shaped(x.tensor, [1, 1, rows, len(weights)]), filters, 1, "VALID")
     tensor, shape = tf.nn.bias_add(tensor, bias), [result[axis] for axis in x.order]
     return x.holding(tensor if list(tensor.shape) == shape else shaped(work.rounded_as(tensor, node.output[0]), shape))
 

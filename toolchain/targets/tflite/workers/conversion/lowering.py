@@ -1,24 +1,28 @@
-"""Takes the QDQ model apart: a float graph that TFLite can express, the range of each tensor, and a tail."""
+"""Exports a quantized model for the converter: a float graph that TFLite can express, its scales, and a tail."""
 
 from pathlib import Path
 
-from onnx import GraphProto, ModelProto, NodeProto, numpy_helper
+import numpy as np
+from onnx import GraphProto, NodeProto
 
-from toolchain.engine.files import copy_files, write_json
+from toolchain.board.arrays import Array
+from toolchain.engine.files import copy_files
 from toolchain.errors import BuildError, abbreviate
 from toolchain.onnx_graph.cost import MOST_ON_HOST, mac_share
-from toolchain.onnx_graph.files import read_parts, write_parts
-from toolchain.onnx_graph.index import Index, downstream, giving, prune, reads, replace_all, with_shapes
+from toolchain.onnx_graph.files import read_model, write_parts
+from toolchain.onnx_graph.index import Index, downstream, reads, with_shapes
 from toolchain.onnx_graph.rewrites.editor import rewritten
-from toolchain.onnx_graph.runtime import Session
-from toolchain.quantize.workers.qat import take_ranges
+from toolchain.quantize.workers.exporting import Exportable
+from toolchain.quantize.workers.grids import Grid
+from toolchain.quantize.workers.layers import layers_of
+from toolchain.quantize.workers.selection import is_fused
+from toolchain.quantize.workers.unpacking import ROUNDING
 from toolchain.records.files import NO_ONNX
 from toolchain.records.score import Recovery
 from toolchain.sources.workers.cutting import move_to_tail
-from toolchain.targets.tflite.requests import Lower
+from toolchain.targets.tflite.requests import LARGEST_WEIGHT, Lower, Scales
 from toolchain.targets.tflite.workers.conversion.channels import pick_channels
 from toolchain.targets.tflite.workers.conversion.original import keep_original, objection_to
-from toolchain.targets.tflite.workers.conversion.pairs import pair_up
 from toolchain.targets.tflite.workers.conversion.support import is_supported
 
 
@@ -32,33 +36,46 @@ def lower(out: Path, request: Lower) -> str:
         if why := model.why_no_onnx:
             raise BuildError(f"The source cannot go to this target as it is: {objection}.", why)
 
-    head, tail = read_parts(model)
-    _fold_weights(head)
-    pair_up(head.graph)
-    head = with_shapes(head)
+    quantized = Exportable.read(model)
+    head = with_shapes(quantized.floats)
+    tail = read_model(model.tail) if model.tail else None
     if for_host := _beyond_reach(head.graph):
         head, tail = move_to_tail(head, tail, for_host)
-    write_json(out / "ranges.json", take_ranges(head.graph))
-    head = rewritten(with_shapes(head), [pick_channels])
+    head = rewritten(head, [pick_channels])
 
+    _scales(head.graph, quantized).save(out)
     write_parts(out, head, tail, contract)
     copy_files(model.only(Recovery.FILE), out)
-    moved = dict.fromkeys(node.op_type for node in for_host if not node.op_type.endswith("Linear"))
+    moved = dict.fromkeys(node.op_type for node in for_host if node.op_type not in ROUNDING)
     return f"{len(head.graph.node)} nodes" + (f"; moved to the host's tail: {abbreviate(moved, 6)}" if moved else "")
 
 
-def _fold_weights(model: ModelProto) -> None:
-    """Back to float constants, which lie on the grid that the converter will find again."""
-    graph = model.graph
-    known = {each.name for each in graph.initializer}
-    for node in graph.node:
-        if known.issuperset(reads(node)):
-            known.update(node.output)
-    computed = [name for node in graph.node for name in node.output if name in known]
-    values = Session(giving(model, computed), optimize=False)({}) if computed else {}
-    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in values.items())
-    replace_all(graph.node, [node for node in graph.node if node.output[0] not in known])
-    prune(graph)
+def _scales(graph: GraphProto, quantized: Exportable) -> Scales:
+    index = Index(graph)
+    every_node = {node.name for node in graph.node}  # TFLite has no float layers here
+    weights = {}
+    for layer in layers_of(graph, index).values():
+        name = layer.node.input[1]
+        grid = quantized.constant_grids.get(name)
+        values = index.constant(name)
+        if grid and values is not None and _needs_telling(grid, values, layer.output_axis):
+            weights[name] = grid.scale.ravel().tolist()
+    return Scales(
+        ranges=quantized.ranges,
+        fused=[name for name in index.producer if is_fused(name, index, quantized.encodings.scheme, every_node)],
+        weights=weights,
+    )
+
+
+def _needs_telling(grid: Grid, values: Array, output_axis: int | None) -> bool:
+    """Whether TFLite can have this grid, and would not find it: by itself it puts each channel's largest at 127."""
+    if grid.zero_point.dtype != np.int8 or grid.zero_point.any() or grid.axis not in (None, output_axis):
+        return False
+    sizes = np.abs(grid.rounded(values).integers.astype(np.int16))
+    if sizes.max() > LARGEST_WEIGHT:
+        return False
+    peaks = sizes.max(tuple(axis for axis in range(values.ndim) if axis != output_axis))
+    return output_axis is None or not np.isin(peaks, (0, LARGEST_WEIGHT)).all()
 
 
 def _beyond_reach(graph: GraphProto) -> list[NodeProto]:

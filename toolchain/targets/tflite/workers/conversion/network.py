@@ -1,6 +1,6 @@
 """The lowered graph in TensorFlow, channels last and with its ranges."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.selection import keeps_range
 from toolchain.records.contract import Contract, Input, nhwc
+from toolchain.targets.tflite.requests import Scales
 from toolchain.targets.tflite.workers.conversion.arithmetic import ARITHMETIC, channelwise
 from toolchain.targets.tflite.workers.conversion.axes import channels_last, natural, same_in_memory
 from toolchain.targets.tflite.workers.conversion.ends import takes_pixels
@@ -25,12 +26,6 @@ OPERATORS = LAYERS | ARITHMETIC | MOVEMENTS
 FIXED_RANGE = ("Sigmoid", "Tanh", "Softmax")  # TFLite prescribes theirs
 
 
-def is_fused(name: str, index: Index) -> bool:
-    reader = index.only_consumer(name)
-    fusing = index.producer[name].op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul", "Add")
-    return fusing and reader is not None and reader.op_type in ("Relu", "Clip")
-
-
 def _only_moves(node: NodeProto) -> bool:
     return node.op_type in (*MOVEMENTS, "Identity") and node.op_type != "Concat"
 
@@ -38,13 +33,14 @@ def _only_moves(node: NodeProto) -> bool:
 class Network:
     """The graph as a function of TensorFlow tensors."""
 
-    def __init__(
-        self, graph: GraphProto, ranges: Mapping[str, Range], contract: Contract, outputs: Sequence[str]
-    ) -> None:
-        self.contract, self.outputs, self._index = contract, outputs, Index(graph)
+    def __init__(self, graph: GraphProto, scales: Scales, contract: Contract, outputs: Sequence[str]) -> None:
+        self.contract = contract
+        self.outputs = outputs
+        self._index = Index(graph)
+        self._scales = scales
         needed = self._index.upstream(outputs)
         self._nodes = [node for node in graph.node if not needed.isdisjoint(node.output)]
-        self._ranges = {**pixel_ranges(contract), **ranges}
+        self._ranges: dict[str, Range] = {**pixel_ranges(contract), **scales.ranges}
         self.moved = {each.name for each in contract.inputs if self._is_channels_last(each)}
         self.transposes: dict[str, list[int]] = {}  # what gives each output the axes that the model had
 
@@ -54,7 +50,7 @@ class Network:
         return any(
             node.output[0] not in self._ranges
             and node.op_type not in FIXED_RANGE
-            and not is_fused(node.output[0], self._index)
+            and node.output[0] not in self._scales.fused
             for node in self._nodes
         ) or any(each.name not in self._ranges for each in self.contract.inputs)
 
@@ -69,7 +65,7 @@ class Network:
             yield [self._fed(each, record[each.name].astype(np.float32)) for each in self.contract.inputs]
 
     def __call__(self, *tensors: Any) -> list[Any]:
-        work = Translation(self._index, self._ranges)
+        work = Translation(self._index, self._ranges, self._scales)
         for spec, tensor in zip(self.contract.inputs, tensors, strict=True):
             work.values[spec.name] = self._enter(spec, tensor)
         for node in self._nodes:

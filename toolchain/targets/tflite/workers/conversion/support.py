@@ -13,7 +13,7 @@ WINDOWED = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
 SUPPORTED = {
     *ON_ACTIVATIONS,
     *WINDOWED,
-    *("Gemm", "Div", "Neg", "BatchNormalization", "Softmax", "QuantizeLinear", "DequantizeLinear"),
+    *("Gemm", "Div", "Neg", "BatchNormalization", "Softmax"),
     *("Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish"),
     *("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"),
     *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather", "Pad"),
@@ -27,20 +27,12 @@ def is_supported(node: NodeProto, index: Index) -> bool:
         return False
     if any(len(index.shape(name)) > MOST_AXES for name in (written, *node.input)):
         return False
-    if op in ("QuantizeLinear", "DequantizeLinear"):
-        return _is_in_a_pair(node, index) and index.shape(node.input[1]) in ([], [1])
     computed = [position for position, name in enumerate(node.input) if name and name not in index.constants]
     if not index.is_float(written) or not (computed == [0] or (computed and op in ON_ACTIVATIONS)):
         return False
     if not all(index.is_float(node.input[position]) for position in computed):
         return False
     return _has_usual_settings(node, index)
-
-
-def _is_in_a_pair(node: NodeProto, index: Index) -> bool:
-    if node.op_type == "QuantizeLinear":
-        return {reader.op_type for reader in index.consumers[node.output[0]]} == {"DequantizeLinear"}
-    return node.input[0] in index.producer
 
 
 def _has_usual_settings(node: NodeProto, index: Index) -> bool:

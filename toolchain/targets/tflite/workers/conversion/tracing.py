@@ -13,7 +13,7 @@ def trace(out: Path, request: Trace) -> str:
     converter, here = Converter(request), Path.cwd()
     layers = (node for node in converter.graph.node if node.op_type not in RENAMING)
     try:
-        converter.write(here, [name for node in layers for name in node.output if name in converter.ranges])
+        converter.write(here, [name for node in layers for name in node.output if name in converter.scales.ranges])
     except UnfitError as error:
         (out / "reason.txt").write_text(str(error), encoding="utf-8")
         return f"only its outputs can be compared: {error}"

@@ -10,6 +10,7 @@ from onnx import NodeProto
 
 from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index
+from toolchain.targets.tflite.requests import LARGEST_WEIGHT, Scales
 from toolchain.targets.tflite.workers.conversion.axes import (
     TvmBuild,
     channels_last,
@@ -50,8 +51,10 @@ class Laid:
 
 
 class Translation:
-    def __init__(self, index: Index, ranges: Mapping[str, Range]) -> None:
-        self.index, self.ranges = index, ranges
+    def __init__(self, index: Index, ranges: Mapping[str, Range], scales: Scales) -> None:
+        self.index = index
+        self.ranges = ranges
+        self._scales = scales
         self.values: dict[str, Laid] = {}
         # A flattened tensor may stay as it lay. This gives the ONNX position of each of its values.
         self.shuffles: dict[str, Array] = {}
@@ -85,15 +88,27 @@ class Translation:
 
     def rounded_as(self, tensor: Any, name: str) -> Any:
         """Gives a part of what makes `name` that tensor's range, or the range after the ReLU that it is fused with."""
-        reader = self.index.only_consumer(name)
-        if name not in self.ranges and reader is not None and reader.op_type in ("Relu", "Clip"):
-            name = reader.output[0]
+        if name not in self.ranges and name in self._scales.fused:
+            name = self.index.consumers[name][0].output[0]
         return rounded(tensor, self.ranges[name]) if name in self.ranges else tensor
+
+    def weight_scales(self, node: NodeProto, channels: int) -> Array | None:
+        """Gives the scale of each output channel of a layer, or None if the converter finds those by itself."""
+        scales = self._scales.weights.get(node.input[1])
+        return None if scales is None else np.broadcast_to(np.array(scales, np.float32), channels)
 
 
 def rounded(tensor: Any, span: Range) -> Any:
     """Tells the converter a tensor's range. It leaves no operator behind."""
     return tf.quantization.fake_quant_with_min_max_vars(tensor, *span)
+
+
+def on_grid(filters: Array, scales: Array | None) -> Any:
+    """Tells the converter the scale of each channel of some weights, along their last axis."""
+    if scales is None:
+        return filters
+    largest = LARGEST_WEIGHT * scales
+    return tf.quantization.fake_quant_with_min_max_vars_per_channel(filters, -largest, largest, narrow_range=True)
 
 
 def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
