@@ -165,7 +165,7 @@ STAY_ON_THE_CPU = {
     "stepped-slice": [("Slice", "x from to axes steps", "y")],
 }
 EVERY_LAYER = [
-    ("Conv", "x grouped", "g", {"group": 2, **ONE}),
+    ("Conv", "x paired", "g", {"group": 2, **ONE}),
     ("ConvTranspose", "g w bias", "t", ONE),
     ("Conv", "t each", "e", {"group": 8, **ONE}),
     ("Conv", "e depthwise", "d", {"group": 8, **ONE}),
@@ -190,8 +190,9 @@ def comparison(folder):
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     folder, cases = tmp_path_factory.mktemp("cases"), CASES | STAY_ON_THE_CPU
+    sources = {"moved-as-integers", *list(cases)[::3]}  # these come as QDQ graphs, without encodings
     expected = {
-        name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN, as_source=position % 3 == 0)
+        name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN, as_source=name in sources)
         for position, (name, nodes) in enumerate(cases.items())
     }
     lowered(folder / "learned", network(EVERY_LAYER), PLAIN, coarse=True)

@@ -63,6 +63,7 @@ CONSTANTS = {name: RANDOM.normal(0, 0.3, shape) for name, shape in WEIGHTS.items
     "middle": np.uint8(128),
     "each": RANDOM.normal(0, 0.3, (8, 1, 3, 3)),
     "halving": RANDOM.normal(0, 0.3, (8, 16, 1, 1)),
+    "paired": RANDOM.normal(0, 0.3, (8, 4, 3, 3)),
 }
 ONE = {"pads": [1] * 4}
 

@@ -7,8 +7,6 @@ pooling layers have no scales at all.
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-import onnx
 from onnx import GraphProto
 
 from toolchain.data.workers.feed import pixel_ranges
@@ -16,16 +14,16 @@ from toolchain.errors import BuildError, abbreviate
 from toolchain.onnx_graph.cost import float_mac_share
 from toolchain.onnx_graph.files import read_parts
 from toolchain.onnx_graph.heads import SELECTING
-from toolchain.onnx_graph.index import Index, prune, redirect, with_shapes
+from toolchain.onnx_graph.index import Index
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
 from toolchain.quantize.requests import CompleteQat
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.exporting import Exportable
 from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.layers import layers_of
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.selection import activations_read, int8_nodes, is_fused
-from toolchain.quantize.workers.unpacking import params_of
 from toolchain.quantize.workers.weights import Weights, nearest
 from toolchain.records.scheme import QuantScheme
 
@@ -35,9 +33,11 @@ BOUNDED = (*SELECTING, "AveragePool", "GlobalAveragePool", "ReduceMean", "Concat
 
 def complete(out: Path, request: CompleteQat) -> str:
     source, tail = read_parts(request.model)
-    ranges = pixel_ranges(request.model.contract) | take_ranges(source.graph)
-    floats = with_short_strides(with_shapes(source), request.scheme.longest_stride)
-    graph, index = floats.graph, Index(floats.graph)
+    trained = Exportable(source, scheme=request.scheme)
+    ranges = pixel_ranges(request.model.contract) | trained.ranges
+    floats = with_short_strides(trained.floats, request.scheme.longest_stride)
+    graph = floats.graph
+    index = Index(graph)
     for node in graph.node:
         read = activations_read(node, index)
         if node.op_type in BOUNDED and read and ranges.keys() >= set(read):
@@ -69,25 +69,6 @@ def _trained_weights(graph: GraphProto, scheme: QuantScheme) -> dict[str, Weight
         if values is not None and (grid := Grid.under(values)):
             found[name] = nearest(layer, index, scheme, grid=grid)
     return found
-
-
-def take_ranges(graph: GraphProto) -> dict[str, Range]:
-    """Removes each Q/DQ pair, and gives the range that it stood for."""
-    index, ranges = Index(graph), {}
-    for node in [node for node in graph.node if node.op_type == "DequantizeLinear"]:
-        quantize, grid = index.producer.get(node.input[0]), params_of(node, index, np.dtype(np.uint8))
-        if quantize is None or quantize.op_type != "QuantizeLinear" or grid is None:
-            continue
-        name = quantize.input[0]
-        if grid.scale.size == 1:
-            low, high = grid.ends
-            ranges[name] = ranges[node.output[0]] = (low.item(), high.item())
-        if node.output[0] in index.outputs:
-            node.CopyFrom(onnx.helper.make_node("Identity", [name], node.output, node.name))
-        else:
-            redirect(graph, node.output[0], name)
-    prune(graph)
-    return ranges
 
 
 def _unscaled(graph: GraphProto, scheme: QuantScheme, float_nodes: set[str], ranges: Mapping[str, Range]) -> set[str]:

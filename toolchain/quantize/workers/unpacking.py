@@ -72,7 +72,7 @@ def unrounded(int8: ModelProto) -> ModelProto:
     return model
 
 
-def params_of(node: NodeProto, index: Index, usual: np.dtype[np.generic]) -> Grid | None:
+def _grid_of(node: NodeProto, index: Index, usual: np.dtype[np.generic]) -> Grid | None:
     """Reads the grid of a Q or DQ node, if that is constant. Without a zero point, its integers have the usual type."""
     scale = index.constant(node.input[1])
     if scale is None:
@@ -145,7 +145,7 @@ def _stored_integers(graph: GraphProto) -> dict[str, Rounded]:
         integers = index.constant(node.input[0]) if node.op_type == "DequantizeLinear" else None
         if integers is None or integers.dtype.kind not in "iu" or attribute(node, "block_size"):
             continue
-        if grid := params_of(node, index, integers.dtype):
+        if grid := _grid_of(node, index, integers.dtype):
             axis = attribute(node, "axis", 1) % integers.ndim if grid.scale.size > 1 else None
             found[node.output[0]] = Rounded(Grid(grid.scale, grid.zero_point, axis), integers)
     return found
@@ -211,5 +211,5 @@ def _pair_ending_in(node: NodeProto, index: Index) -> tuple[NodeProto, Grid] | N
     quantize = index.producer.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
     if quantize is None or quantize.op_type != "QuantizeLinear":
         return None
-    grid = params_of(node, index, np.dtype(np.uint8))
+    grid = _grid_of(node, index, np.dtype(np.uint8))
     return (quantize, grid) if grid and grid.scale.size == 1 else None

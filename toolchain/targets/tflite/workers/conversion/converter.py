@@ -80,7 +80,8 @@ class Converter:
     def _converted(self, network: Network) -> bytes:
         try:
             inputs = [each.name for each in self.contract.inputs]
-            content = finished(self._through_tensorflow(network), inputs, network.outputs)
+            converted = self._through_tensorflow(network)
+            content = finished(converted, inputs, network.outputs, network.transposed_grids)
             Interpreter(model_content=content).allocate_tensors()
         except Exception as error:  # they raise whatever their passes and kernels do
             raise UnfitError(summarise(error)) from None

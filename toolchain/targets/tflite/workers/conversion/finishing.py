@@ -1,18 +1,41 @@
 """What TensorFlow's converter cannot be told to do is done to its file."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.tools import flatbuffer_utils
 
-QUANTIZE, BATCH_MATMUL = schema.BuiltinOperator.QUANTIZE, schema.BuiltinOperator.BATCH_MATMUL
+from toolchain.board.arrays import Array
+from toolchain.targets.tflite.requests import LARGEST_WEIGHT
+
+QUANTIZE = schema.BuiltinOperator.QUANTIZE
+BATCH_MATMUL = schema.BuiltinOperator.BATCH_MATMUL
+TRANSPOSE_CONV = schema.BuiltinOperator.TRANSPOSE_CONV
 
 
-def finished(content: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
+@dataclass(frozen=True, kw_only=True)
+class TransposedGrid:
+    """Our scales for a transposed convolution, for which the converter accepts none by channel."""
+
+    peaks: Array  # each output channel's largest weight, by which the layer is found again
+    scales: Array
+
+    def is_for(self, chosen: Array) -> bool:
+        """Whether the converter would choose these scales for that layer."""
+        live = self.peaks > 0
+        if len(chosen) != len(live):
+            return False
+        return np.allclose(chosen[live] * LARGEST_WEIGHT, self.peaks[live], rtol=1e-4, atol=0)
+
+
+def finished(content: bytes, inputs: Sequence[str], outputs: Sequence[str], grids: Sequence[TransposedGrid]) -> bytes:
     model = flatbuffer_utils.read_model_from_bytearray(content)
     _name_ends(model, inputs, outputs)
     _centre_products(model)
+    _restore_grids(model, grids)
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
@@ -45,6 +68,27 @@ def _centre_products(model: Any) -> None:
             op.inputs = [op.inputs[0], *operators[-1].outputs]
         operators.append(op)
     graph.operators = operators
+
+
+def _restore_grids(model: Any, grids: Sequence[TransposedGrid]) -> None:
+    """Moves transposed convolutions back to our scales. The converter's are finer, so that gives our very integers."""
+    graph = model.subgraphs[0]
+    factors = {}  # by tensor, since layers may share one
+    for op in graph.operators:
+        if model.operatorCodes[op.opcodeIndex].builtinCode != TRANSPOSE_CONV:
+            continue
+        _, kernel, _, *bias = op.inputs
+        chosen = np.array(graph.tensors[kernel].quantization.scale)
+        if grid := next((each for each in grids if each.is_for(chosen)), None):
+            factor = np.where(grid.peaks > 0, grid.scales / chosen, 1)
+            factors |= {index: factor for index in (kernel, *bias) if index >= 0}
+    stored = [each.data for each in model.buffers]
+    for index, factor in factors.items():
+        tensor = graph.tensors[index]
+        dtype = np.int8 if tensor.type == schema.TensorType.INT8 else np.int32
+        integers = np.frombuffer(bytes(stored[tensor.buffer]), dtype).reshape(len(factor), -1)
+        model.buffers[tensor.buffer].data = np.rint(integers / factor[:, None]).astype(dtype).ravel().view(np.uint8)
+        tensor.quantization.scale = (tensor.quantization.scale * factor).astype(np.float32)
 
 
 def _requantize(model: Any, index: int, grid: Any) -> Any:

@@ -11,6 +11,7 @@ from onnx import NodeProto
 from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import attribute
 from toolchain.targets.tflite.workers.conversion.axes import channels_last, with_last
+from toolchain.targets.tflite.workers.conversion.finishing import TransposedGrid
 from toolchain.targets.tflite.workers.conversion.products import product
 from toolchain.targets.tflite.workers.conversion.translation import (
     Laid,
@@ -103,8 +104,9 @@ def transposed_convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
     start = np.array(_two(pads[: len(pads) // 2], 0)) if pads and not attribute(node, "output_shape") else implied
     # Rows past the last window hold only the bias. Zeros in the kernel make room for them.
     short = np.maximum(start + wanted - full, 0)
-    filters = np.pad(weights, [(0, 0), (0, 0), *((0, each) for each in short)]).transpose(2, 3, 0, 1)
-    filters = tf.transpose(on_grid(filters, work.weight_scales(node, channels)), [0, 1, 3, 2])
+    filters = np.pad(weights, [(0, 0), (0, 0), *((0, each) for each in short)]).transpose(2, 3, 1, 0)
+    if (scales := work.weight_scales(node, channels)) is not None:
+        work.transposed_grids.append(TransposedGrid(peaks=np.abs(filters).max((0, 1, 3)), scales=scales))
     order = channels_last(len(result))
     tensor = shaped(x.arranged(order).tensor, [batch, *size, x.shape[1]])
     tensor = tf.nn.conv2d_transpose(tensor, filters, [batch, *(full + short), channels], strides.tolist(), "VALID")

@@ -18,6 +18,7 @@ from toolchain.targets.tflite.requests import Scales
 from toolchain.targets.tflite.workers.conversion.arithmetic import ARITHMETIC, channelwise
 from toolchain.targets.tflite.workers.conversion.axes import channels_last, natural, same_in_memory
 from toolchain.targets.tflite.workers.conversion.ends import takes_pixels
+from toolchain.targets.tflite.workers.conversion.finishing import TransposedGrid
 from toolchain.targets.tflite.workers.conversion.layers import LAYERS
 from toolchain.targets.tflite.workers.conversion.movement import MOVEMENTS
 from toolchain.targets.tflite.workers.conversion.translation import Laid, Range, Translation, rounded
@@ -43,6 +44,7 @@ class Network:
         self._ranges: dict[str, Range] = {**pixel_ranges(contract), **scales.ranges}
         self.moved = {each.name for each in contract.inputs if self._is_channels_last(each)}
         self.transposes: dict[str, list[int]] = {}  # what gives each output the axes that the model had
+        self.transposed_grids: list[TransposedGrid] = []
 
     @property
     def unscaled(self) -> bool:
@@ -74,6 +76,7 @@ class Network:
             for name, result in zip(node.output, results if isinstance(results, list) else [results], strict=True):
                 span = self._own_range(node, name, read)
                 work.values[name] = result.holding(rounded(result.tensor, span)) if span else result
+        self.transposed_grids = work.transposed_grids
         return [self._leave(name, work.values[name]) for name in self.outputs]
 
     def _own_range(self, node: NodeProto, name: str, read: str) -> Range | None:

@@ -18,6 +18,7 @@ from toolchain.targets.tflite.workers.conversion.axes import (
     plan_reshape,
     same_in_memory,
 )
+from toolchain.targets.tflite.workers.conversion.finishing import TransposedGrid
 from toolchain.targets.tflite.workers.conversion.sampling import runs_of
 
 Range = Sequence[float]
@@ -55,6 +56,7 @@ class Translation:
         self.index = index
         self.ranges = ranges
         self._scales = scales
+        self.transposed_grids: list[TransposedGrid] = []
         self.values: dict[str, Laid] = {}
         # A flattened tensor may stay as it lay. This gives the ONNX position of each of its values.
         self.shuffles: dict[str, Array] = {}
