@@ -70,7 +70,7 @@ def built(tmp_path_factory):
     for name, (nodes, shape, settings) in GRAPHS.items():
         models.save(models.graph(STEM + nodes, {"image": [1, 3, 32, 32]}, {"y": shape}, CONSTANTS), project / name)
         project.append(f'[models.{name}]\nsource = "{name}"\ncalibration = "cal"\nvalidation = "val"')
-        project.append(f'targets = "rknn"\ninput.preset = "unit"\n{settings}')
+        project.append(f'targets = "rknn"\ninput.preset = "unit"\nquantize.effort = "fast"\n{settings}')
     return project, project.doit("build", ok=False)
 
 

@@ -1,7 +1,7 @@
 """What edgekiln changes in the toolkit's process, besides the native compiler. None of it changes what is computed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -26,12 +26,17 @@ def keep_to_one_thread() -> None:
 
 def keep_table_in_json() -> None:
     """The hybrid route's table. The toolkit's YAML parser takes most of a second over it, in every step."""
-    YAML.dump = lambda _, table, file: json.dump(table, file)
-    YAML.load = lambda _, file: json.load(file)
+    _replace(YAML, "dump", lambda _, table, file: json.dump(table, file))
+    _replace(YAML, "load", lambda _, file: json.load(file))
 
 
 def skip_surveys(config: Mapping[str, object]) -> None:
     """Half of the hybrid route's first step goes into figures that change no byte of the compiled file."""
-    quantizer.Quantizer._cal_entropy = lambda *_, **__: 0.0  # which sorts every tensor
+    _replace(quantizer.Quantizer, "_cal_entropy", lambda *_, **__: 0.0)  # which sorts every tensor
     if not config.get("sparse_infer"):
-        graph_optimizer.GraphOptimizer.sparse_weight = lambda _: False
+        _replace(graph_optimizer.GraphOptimizer, "sparse_weight", lambda _: False)
+
+
+def _replace(owner: type, method: str, replacement: Callable[..., object]) -> None:
+    assert hasattr(owner, method), f"this toolkit has no {owner.__name__}.{method}"
+    setattr(owner, method, replacement)

@@ -1,4 +1,4 @@
-"""What the toolkit needs to know of an int8 graph besides its own scales. It is measured once, for all chips."""
+"""Measures what the toolkit needs to know of a quantized model besides its encodings."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice

@@ -33,19 +33,30 @@ def lossless_ends(values: Array, theirs: Ends, ours: Ends | None) -> Ends:
     count = len(theirs.low)
     low = np.array(theirs.low, np.float64)
     high = np.array(theirs.high, np.float64)
-    for channels in _by_channel(values, count):
-        steps = _finest_steps(channels)
-        low = np.where(steps > 0, LOWEST * steps, low)
-        high = np.where(steps > 0, HIGHEST * steps, high)
+    settled = np.zeros(count, bool)
+    layouts = _by_channel(values, count)
     if ours is not None and ours.low.size in (1, count):
-        steps = np.broadcast_to((ours.high - ours.low).ravel() / (HIGHEST - LOWEST), count)
-        for channels in _by_channel(values, count):
-            fits = _lie_on(channels, steps, 0.01 * steps)
-            fits &= channels.min(1) >= ours.low.ravel() - steps / 2
-            fits &= channels.max(1) <= ours.high.ravel() + steps / 2
-            low = np.where(fits, ours.low.ravel(), low)
-            high = np.where(fits, ours.high.ravel(), high)
+        our_low = np.broadcast_to(ours.low.ravel(), count)
+        our_high = np.broadcast_to(ours.high.ravel(), count)
+        for channels in layouts:
+            settled |= _lie_between(channels, our_low, our_high)
+        low[settled] = our_low[settled]
+        high[settled] = our_high[settled]
+    for channels in layouts:
+        rows = np.flatnonzero(~settled)
+        steps = _finest_steps(channels[rows])
+        found = rows[steps > 0]
+        low[found] = LOWEST * steps[steps > 0]
+        high[found] = HIGHEST * steps[steps > 0]
+        settled[found] = True
     return Ends(low, high)
+
+
+def _lie_between(channels: Array, low: Array, high: Array) -> Array:
+    """Tells for each row whether it lies on the 8-bit grid with these ends."""
+    steps = (high - low) / (HIGHEST - LOWEST)
+    is_within = (channels.min(1) >= low - steps / 2) & (channels.max(1) <= high + steps / 2)
+    return np.asarray(is_within & _lie_on(channels, steps, 0.01 * steps))
 
 
 def _by_channel(values: Array, count: int) -> list[Array]:
@@ -53,7 +64,7 @@ def _by_channel(values: Array, count: int) -> list[Array]:
     if count == 1:
         return [values.reshape(1, -1)]
     axes = [axis for axis, size in enumerate(values.shape[:2]) if size == count]
-    return [np.moveaxis(values, axis, 0).reshape(count, -1) for axis in reversed(axes)]
+    return [np.moveaxis(values, axis, 0).reshape(count, -1) for axis in axes]
 
 
 def _finest_steps(channels: Array) -> Array:
@@ -62,6 +73,8 @@ def _finest_steps(channels: Array) -> Array:
     steps = np.zeros(len(channels))
     for largest in (*range(HIGHEST, 0, -1), -LOWEST):
         rows = np.flatnonzero((steps == 0) & (peaks > 0))
+        if not rows.size:
+            break
         if largest > HIGHEST:  # which only a negative weight can reach
             rows = rows[channels[rows].max(1, initial=0) < peaks[rows]]
         for columns in (slice(GLIMPSE), slice(None)):
