@@ -25,10 +25,10 @@ from toolchain.targets.rknn.chips import CHIPS
 FILES = {
     "yolo11n": "yolo11n.onnx",
     "yolox-nano": "yolox_nano.onnx",
-    # No rule was read from the tables of these three.
+    "ultraface": "ultraface_rfb_320.onnx",
+    # No rule was read from the tables of these two.
     "mobilefacenet": "mobilefacenet.onnx",
     "scrfd": "scrfd_500m_kps.onnx",
-    "ultraface": "ultraface_rfb_320.onnx",
 }
 MOBILENET_V2 = "mobilenetv2-12"
 PROJECT = """
@@ -45,8 +45,6 @@ targets = ["rknn"]
 def compare_with_table(project: Project, corpus: Path, name: str) -> None:
     cost_model = cost_model_of(CHIPS["rk3588"].pricing)
     start = PROJECT.format(corpus=corpus, file=FILES[name]) + 'calibration = "cal"\ninput.preset = "unit"\n'
-    if name == "scrfd":
-        start += "input.size = [320, 320]\n"
     for precision, settings in (("float16", 'rknn.precision = "float16"'), ("int8", 'rknn.quantizer = "normal"')):
         project.write("models.toml", start + settings).doit("compile")
         artifact = Artifact.read(project.stored("compile:rknn:net:rk3588", Artifact.FILE))

@@ -30,7 +30,7 @@ import json, os, pathlib, sys
 folder = pathlib.Path(sys.argv[1])
 sys.path.insert(0, str(folder / "_code"))
 from toolchain.runtime import Runtime
-runtime = Runtime(folder / "net", json.loads((folder / "manifest.json").read_text())["models"][0])
+runtime = Runtime(folder, json.loads((folder / "manifest.json").read_text())["models"][0])
 timed = runtime.profile()
 os.remove(os.environ["REPLAY"] + "/perf.txt")
 try:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from kit import models
+from kit.generator.networks import network
 from toolchain.onnx_graph.index import with_shapes
 from toolchain.quantize.workers.cost_model import cost_model_of
 from toolchain.records.cost import WORK
@@ -164,6 +165,18 @@ def test_float_and_an_opened_gate_cost_more_than_plain_integers(pricing):
     assert total(graph_of(OPENED_SILU)) > total(fused)
     assert total(fused, floats=("c", "s", "y")) > total(fused)
     assert total(fused, floats=("s", "y")) > total(fused)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_graph_has_a_price_in_any_mix_of_precisions_and_even_without_shapes(seed):
+    graph = with_shapes(network(seed)).graph
+    random = np.random.default_rng(seed)
+    some = {node.name for node in graph.node if random.random() < 0.5}
+    for _ in range(2):
+        for integer_nodes in (set(), some, integers(graph)):
+            costs = [each.cost for each in cost_model_of(ROCKCHIP).layers(graph, integer_nodes)]
+            assert costs and all(0 < cost < 100 for cost in costs)
+        del graph.value_info[:]
 
 
 @pytest.mark.parametrize("pricing", [ROCKCHIP, WORK])

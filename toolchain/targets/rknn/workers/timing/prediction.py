@@ -187,13 +187,13 @@ class _Prediction:
     def _product(self, node: NodeProto, rows: _Rows) -> Layer:
         """Of two tensors. The rows of the first are the kernels of a convolution over the second."""
         *batch, height, width = (1, 1, *self._shapes.declared(node.output[0]))
-        depth = self._shapes.declared(node.input[0])[-1]
+        depth = math.prod(self._shapes.declared(node.input[0])[-1:])
         count = math.prod(batch)
         return rows.convolving("exMatMul", (count, depth, 1, width), (height, depth, 1, 1), (count, height, 1, width))
 
     def _attention(self, scores: NodeProto, rows: _Rows) -> Layer:
         *batch, queries, keys = (1, 1, *self._shapes.declared(scores.output[0]))
-        depth = self._shapes.declared(scores.input[0])[-1]
+        depth = math.prod(self._shapes.declared(scores.input[0])[-1:])
         asking = (math.prod(batch), depth, 1, queries)
         asked = (math.prod(batch), depth, 1, keys)
         return rows.moving(ATTENTION, [asking, asked, asked], asking)
