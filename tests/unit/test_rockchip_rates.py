@@ -141,7 +141,7 @@ def rates_file(tmp_path):
 
 def test_a_file_of_rates_serves_its_own_chip_alone(rates_file):
     own = speed_of("rv1106", [rates_file, rates_file])
-    assert own.milliseconds(2) == 2
+    assert own.factor == 1
     assert own.pricing.settings == SLOW_BOARD.to_json() | {"block_bytes": 16}
     assert own.pricing.name != CHIPS["rv1106"].pricing.name
     assert speed_of("rk3588", [rates_file]) == CHIPS["rk3588"].speed
@@ -207,4 +207,3 @@ def test_float16_is_priced_from_the_graph_unless_it_is_what_was_built():
 @pytest.mark.parametrize("chip", ["rv1106", "rv1126b", "rk2118"])
 def test_a_chip_that_nobody_has_timed_gets_no_figure(chip):
     assert times_on(chip) == Placement()
-    assert CHIPS[chip].speed.milliseconds(1) is None

@@ -31,7 +31,7 @@ class Speed(Record, kw_only=True):
     name: str  # of its pricing. Chips that have the same rates and blocks share one search
     rates: Rates
     block_bytes: int = WIDE_BLOCK
-    factor: float | None  # the chip's time over the time by the rates. None if nobody has published one
+    factor: float | None  # turns a cost by `pricing` into this chip's milliseconds. None if that is not known
     basis: str = ""
     error: float | None = None
     rough: bool = False
@@ -40,12 +40,6 @@ class Speed(Record, kw_only=True):
     def pricing(self) -> Pricing:
         settings = self.rates.to_json() | {"block_bytes": self.block_bytes}
         return Pricing(name=self.name, model=GRAPH_MODEL, settings=settings, unit="ms")
-
-    def milliseconds(self, cost: float) -> float | None:
-        """Turns a cost by `pricing` into this chip's time, if that is known."""
-        if self.factor is None:
-            return None
-        return cost * self.factor
 
 
 # benchmarks/rockchip_rates.py prints every figure below, from other people's measurements.

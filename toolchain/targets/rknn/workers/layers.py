@@ -9,8 +9,6 @@ from toolchain.errors import BuildError
 from toolchain.records.artifact import Estimates, Placement
 from toolchain.targets.rknn.rates.layer import BOOKKEEPING, Layer, Shape, shapes_in
 
-__all__ = ["Layer", "Table", "placement", "read_layers", "read_table"]
-
 TITLE = "Network Layer Information Table"
 NUMBERED = re.compile(r"\] +\d+ +\S")
 # Only some chips have the column SparseRatio, and only some of their rows fill it.
