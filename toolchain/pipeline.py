@@ -103,7 +103,7 @@ class Pipeline:
             # An optional target that cannot run here is left out, unless it is asked for by name.
             for group in node.id.groups[node in skipped :]:
                 groups.setdefault(group, []).append(node)
-            if node.id.stage == "learn":  # the second half of quantizing
+            if node.id.stage in ("learn", "front"):  # the rest of quantizing
                 for group in node.id.at("quantize").groups:
                     groups[group].append(node)
         for each in self.candidates:

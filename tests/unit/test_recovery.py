@@ -1,7 +1,6 @@
 """The int8 graph, and each remedy on a model made to need it."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -12,19 +11,16 @@ from toolchain.onnx_graph.activations import activations
 from toolchain.onnx_graph.cost import float_mac_share
 from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.onnx_graph.runtime import Session
-from toolchain.quantize.workers import sensitivity
 from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.contest import OURS, Winner, contests_of
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.gates import gated_tensors, opened
 from toolchain.quantize.workers.learning.budget import Budget
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
-from toolchain.quantize.workers.proxy_loss import Estimate
+from toolchain.quantize.workers.observer import Observer
 from toolchain.quantize.workers.qdq import write_qdq
-from toolchain.quantize.workers.remedies import equalisation, float_layers, smoothing
-from toolchain.quantize.workers.remedies import outputs as joins
-from toolchain.quantize.workers.remedies.bias import with_corrected_biases
-from toolchain.quantize.workers.remedies.ranges import OURS, contests_of
-from toolchain.quantize.workers.search import is_better
+from toolchain.quantize.workers.refitting import with_corrected_biases
+from toolchain.quantize.workers.remedies import equalisation, smoothing
 from toolchain.quantize.workers.statistics import gather
 from toolchain.records.scheme import PORTABLE
 
@@ -40,7 +36,7 @@ def studied(model, feed=FEED):
     extremes = {
         name: (min(0, *(each[name].min() for each in seen)), max(each[name].max() for each in seen)) for name in seen[0]
     }
-    return model, extremes, gather(model, extremes, feed, len(feed))
+    return model, extremes, gather(model, extremes, feed, len(feed), histograms=extremes)
 
 
 def assert_same_in_float(changed, model, sample=FEED[0]):
@@ -49,7 +45,7 @@ def assert_same_in_float(changed, model, sample=FEED[0]):
 
 
 def evenness(statistics):
-    reach = np.maximum(statistics.channel_high, -statistics.channel_low)
+    reach = np.maximum(statistics.channels.high, -statistics.channels.low)
     return reach.min() / reach.max()
 
 
@@ -60,7 +56,7 @@ def test_equalisation_leaves_the_float_outputs_as_they_were(activation):
     assert len(gated) == (activation in ("SiLU", "HardSwish"))
     candidate = opened(Candidate(model, Encodings.of(model.graph, extremes)), gated)
     evened, _, after = studied(
-        equalisation.equalised(candidate, equalisation.Evening(candidate, statistics).shares).floats
+        equalisation.equalised(candidate, equalisation.Evening(candidate, Observer(FEED, {})).all_shares()).floats
     )
     assert_same_in_float(evened, model)
     assert evenness(after["active"]) > 30 * evenness(statistics["active"])
@@ -79,7 +75,9 @@ def test_equalisation_passes_through_squeeze_and_excite(seed):
         models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 4, 30, 30]}, constants)
     )
     plain = Candidate(model, Encodings.of(model.graph, extremes))
-    evened, _, after = studied(equalisation.equalised(plain, equalisation.Evening(plain, statistics).shares).floats)
+    evened, _, after = studied(
+        equalisation.equalised(plain, equalisation.Evening(plain, Observer(FEED, {})).all_shares()).floats
+    )
     assert_same_in_float(evened, model)
     assert evenness(after["active"]) > 4 * evenness(statistics["active"])
 
@@ -97,12 +95,14 @@ def test_smoothing_tames_outlier_channels_and_leaves_the_float_outputs_as_they_w
     edit = smoothing.Edit(Candidate(model, Encodings.of(model.graph, extremes)))
     (layer,) = edit.dense_layers()
     assert edit.leads_to_float("dense")
-    edit.fold(edit.normalisation_before(layer), layer, smoothing.Smoothing.of(statistics["normal"], -np.inf, 0.5))
+    edit.fold(
+        edit.normalisation_before(layer), layer, smoothing.Smoothing.of(statistics["normal"].channels, -np.inf, 0.5)
+    )
     smoothed, extremes, after = studied(edit.candidate().floats, feed)
     assert evenness(after["normal"]) > 4 * evenness(statistics["normal"])
 
     edit = smoothing.Edit(Candidate(smoothed, Encodings.of(smoothed.graph, extremes)))
-    edit.restore_after(*edit.dense_layers(), smoothing.Smoothing.of(after["dense"], -np.inf, 1))
+    edit.restore_after(*edit.dense_layers(), smoothing.Smoothing.of(after["dense"].channels, -np.inf, 1))
     smoothed, _, after = studied(edit.candidate().floats, feed)
     assert evenness(after["dense_node/smoothed"]) > 10 * evenness(statistics["dense"])
     assert_same_in_float(smoothed, model, feed[0])
@@ -122,8 +122,8 @@ def test_the_range_with_least_error_wins_and_a_tie_goes_to_the_rival():
     model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, constants))
     contest = contests_of(model, statistics, PORTABLE.steps)["inner"]
     poor = {"clipping": (-0.5, 0.5), "wasteful": (-4, 4)}
-    assert contest.winner(poor) == (OURS, (-1, 1))
-    assert contest.winner(poor | {"minmax": (-1, 1)})[0] == "minmax"
+    assert contest.winner(poor) == Winner(calibrator=OURS, range=(-1, 1))
+    assert contest.winner(poor | {"minmax": (-1, 1)}).calibrator == "minmax"
 
 
 @pytest.mark.parametrize("between", ["Sigmoid", "Tanh", "Exp", "Relu"])
@@ -141,53 +141,13 @@ def test_bias_correction_removes_the_shift_of_rounded_weights():
     weights[0, 0, 0, 0] = 1
     feed = [{"image": each["image"] + 2} for each in FEED]
     model = models.graph([("Conv", "image w", "y")], {"image": [1, 3, 32, 32]}, {"y": [1, 1, 30, 30]}, {"w": weights})
-    model, extremes, statistics = studied(model, feed)
+    model, extremes, _ = studied(model, feed)
     plain = Candidate(model, Encodings.of(model.graph, extremes))
     shifts = [
         (Session(each.quantized())(feed[0])["y"] - Session(model)(feed[0])["y"]).mean()
-        for each in (plain, with_corrected_biases(plain, statistics))
+        for each in (plain, with_corrected_biases(plain, Observer(feed, {}), ["y_node"]))
     ]
     assert shifts == pytest.approx([-26 * 0.003 * 2, 0], abs=0.01)
-
-
-def test_recovery_goes_on_after_the_outputs_were_split():
-    model, extremes, statistics = studied(models.boxes_and_scores())
-    (proposal,) = joins.separate_outputs(
-        SimpleNamespace(best=Candidate(model, Encodings.of(model.graph, extremes)), budget=0, host_first=False)
-    )
-    split = proposal.candidate
-    assert [each.name for each in split.floats.graph.output] == ["boxes", "scores"]
-    assert set(contests_of(split.floats, statistics, PORTABLE.steps)) == set()
-    assert_same_in_float(
-        equalisation.equalised(split, equalisation.Evening(split, statistics).shares).floats, split.floats
-    )
-    assert set(sensitivity.suspects(split, statistics, 1)) == {"boxes_node", "raw_node"}
-
-
-def test_few_samples_or_uneven_ones_are_no_evidence():
-    def bound(samples, standard_error):
-        return Estimate(0.06, [{}] * samples, lambda _: standard_error).bound
-
-    assert bound(32, 0) < 0.08 < min(bound(8, 0), bound(32, 0.02))
-
-
-def test_a_float_layer_costs_its_conversions_which_neighbours_share():
-    nodes = [("Conv", f"{before} w", after) for before, after in zip("xabcd", "abcdy", strict=True)]
-    model = models.graph(nodes, {"x": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, {"w": np.eye(3)[..., None, None]})
-    model, extremes, _ = studied(model, [{"x": each["image"]} for each in FEED])
-    plain, values = Candidate(model, Encodings.of(model.graph, extremes | {"x": (-1, 1)})), 3 * 32 * 32
-    one, together, apart = (
-        float_layers.cost(plain.leaving_in_float(*(f"{name}_node" for name in names))) - float_layers.cost(plain)
-        for names in ("b", "bc", "bd")
-    )
-    assert one > 3 * values + float_layers.CONVERSION * values
-    assert (together, apart) == (one + 3 * values, 2 * one)
-
-
-def test_a_small_step_counts_where_the_loss_is_near_its_end():
-    """MobileNetV3 has several faults, each of which ruins it alone."""
-    steps = [(1, 1), (0.98, 0.97), (0.5, 0.495), (0.1, 0.095), (0.1, 0.097)]
-    assert [is_better(after, before, 0.04) for before, after in steps] == [False, True, False, True, False]
 
 
 def busy_graph():

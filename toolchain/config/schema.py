@@ -227,6 +227,9 @@ class Quantize(Section):
         description="The most multiply-adds that recovery or tuning may leave in float. "
         "0.2 unless set, or 0.48 for a transformer.",
     )
+    rewrites: bool = Field(
+        True, description="Lets recovery reshape the network for the chip, in ways that do not change what it computes."
+    )
     seed: int = Field(0, description="Chooses the calibration images that recovery holds apart, and seeds learning.")
     point: Annotated[dict[str, Text], BeforeValidator(lower_keys)] = Field(
         default_factory=dict,

@@ -1,18 +1,20 @@
-"""How much recovery tries. All is counted in work, never in seconds, so that every machine does the same."""
+"""How much the search tries. All is counted in work, never in seconds, so that every machine does the same."""
 
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Effort:
-    strictness: float  # divides the loss at which it stops
+    strictness: float  # divides the loss that counts as good
+    choosing_samples: int  # on which moves are tried
     kl_tensors: int  # for which the KL calibrator competes: it takes half a second for each
-    measuring: float  # multiplies the work of finding the layers that lose most
+    measuring: float  # multiplies the number of roundings whose noise is measured
+    trials: int  # of moves that cost time, before learning and again after it
     learning: float  # multiplies the work of learning
 
 
 EFFORTS = {
-    "fast": Effort(strictness=1, kl_tensors=0, measuring=0.3, learning=0),
-    "normal": Effort(strictness=1, kl_tensors=4, measuring=1, learning=1),
-    "high": Effort(strictness=2, kl_tensors=32, measuring=3, learning=2),
+    "fast": Effort(strictness=1, choosing_samples=12, kl_tensors=0, measuring=0.5, trials=6, learning=0),
+    "normal": Effort(strictness=1, choosing_samples=12, kl_tensors=2, measuring=1, trials=14, learning=1),
+    "high": Effort(strictness=2, choosing_samples=32, kl_tensors=16, measuring=3, trials=48, learning=2),
 }

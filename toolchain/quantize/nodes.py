@@ -12,11 +12,22 @@ from toolchain.data.usercode import code_files
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.kinds.choice import head_of
-from toolchain.quantize.requests import CompleteQat, Learn, Quantize, QuantizeTuned, Quantizing, Recovering
+from toolchain.quantize.requests import (
+    SO_FAR,
+    Calibrate,
+    CompleteQat,
+    FinishFront,
+    Learn,
+    Quantize,
+    QuantizeTuned,
+    Quantizing,
+    Searching,
+)
 from toolchain.records.codec import Symbol
+from toolchain.records.contract import Contract
 from toolchain.records.cost import WORK, Pricing
 from toolchain.records.dataset import Labels
-from toolchain.records.files import SAMPLES, EvalFiles, FileSet, ModelFiles
+from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, EvalFiles, FileSet, ModelFiles
 from toolchain.records.front import Front, Point
 from toolchain.records.scheme import PORTABLE, QuantScheme
 from toolchain.records.source import Signature
@@ -46,42 +57,26 @@ class Int8Options(TargetOptions):
     all_int8: bool = Field(False, description="Forbids recovery and tuning to leave any layer in float.")
 
 
-def quantized(
-    subject: ModelGraph, scheme: QuantScheme = PORTABLE, *, all_int8: bool = False, pricing: Pricing = WORK
-) -> Node:
-    """Like `subject.floats`, with model.onnx in QDQ form: the cheapest quantization that holds, by that pricing."""
-    if subject.single:
-        return subject.enlarged(quantized(subject.single, scheme, all_int8=all_int8, pricing=pricing))
-    front = front_of(subject, scheme, all_int8=all_int8, pricing=pricing)
-    task = front.task.at("point")
-    if known := subject.graph.root.get(task) or subject.graph.get(task):
-        return known
-
-    @subject.graph.node(task, front=front)
-    def best(front: Result) -> Result:
-        return files_of(front, front_in(front).best(may_be_float=False))
-
-    return best
-
-
 def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False, pricing: Pricing = WORK) -> Node:
     """Gives the node that holds a model's front, for `front_in` and `files_of`. The first target to ask adds it."""
     scheme = replace(scheme, has_float=scheme.has_float and not all_int8)
-    (name,) = subject.floats.task.path
-    graph = subject.graph
-    tuning = subject.tuning
-    task = TaskId("learn", name + _suffix(scheme), *([] if pricing == WORK else [pricing.name]))
-    if known := graph.root.get(task) or graph.get(task):
+    task = _task("front", subject, scheme, pricing)
+    if known := _known(subject, task):
         return known
 
-    node = partial(graph.node, floats=subject.floats, samples=subject.calibration, labels=subject.calibration_labels)
+    tuning = subject.tuning
+    node = partial(subject.graph.node, floats=subject.floats, samples=subject.calibration)
     first = node(
         task.at("quantize"),
         imported=subject.imported,
+        labels=subject.calibration_labels,
+        calibrated=_calibration(subject, scheme),
         tuning_samples=tuning.samples if tuning else None,
         data=tuning.files if tuning else None,
-    )(partial(_plan, subject, scheme))
-    return node(task, first=first)(partial(_plan_learning, subject))
+    )(partial(_plan, subject, scheme, pricing))
+    learned = node(task.at("learn"), first=first)(partial(_plan_learning, subject))
+    finishing = partial(_plan_finishing, subject, pricing)
+    return node(task, first=first, learned=learned, labels=subject.calibration_labels)(finishing)
 
 
 def front_in(result: Result) -> Front:
@@ -96,21 +91,73 @@ def files_of(front: Result, point: Point) -> Result:
     return Result({**own, **FileSet(front.files).only(Front.FILE)})
 
 
-def _suffix(scheme: QuantScheme) -> str:
-    digest = hashlib.sha256(repr(replace(scheme, has_float=True)).encode()).hexdigest()[:6]
-    own = "" if replace(scheme, has_float=True) == PORTABLE else f"/{scheme.precision}-{digest}"
-    return own + ("" if scheme.has_float else f"/all-{scheme.precision}")
+def _known(subject: ModelGraph, task: TaskId) -> Node | None:
+    return subject.graph.root.get(task) or subject.graph.get(task)
+
+
+def _task(stage: str, subject: ModelGraph, scheme: QuantScheme, pricing: Pricing) -> TaskId:
+    """Names a step so that it tells schemes and pricings apart. The usual ones add nothing to the model's name."""
+    (name,) = subject.floats.task.path
+    with_float = replace(scheme, has_float=True)
+    without_float = "" if scheme.has_float else f"/all-{scheme.precision}"
+    if pricing != WORK:
+        return TaskId(stage, name, f"{pricing.name}-{_digest(with_float, pricing)}{without_float}")
+    own = "" if with_float == PORTABLE else f"/{scheme.precision}-{_digest(with_float)}"
+    return TaskId(stage, name + own + without_float)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:4]
+
+
+def _calibration(subject: ModelGraph, scheme: QuantScheme) -> Node | None:
+    """Gives the node that measures the float model for a search. There is none where no search will run."""
+    settings = subject.model.quantize
+    if settings.tuning or not settings.recover:
+        return None
+    relevant = replace(PORTABLE, activation_bits=scheme.activation_bits, longest_stride=scheme.longest_stride)
+    task = _task("calibrate", subject, relevant, WORK)
+    if known := _known(subject, task):
+        return known
+
+    @subject.graph.node(task, imported=subject.imported, floats=subject.floats, samples=subject.calibration)
+    def calibrated(imported: Result, floats: Result, samples: Result | None) -> Step | Result:
+        if Signature.load(imported.files).quantized:
+            return Result({})
+        request = Calibrate(
+            model=ModelFiles(floats.files).only(MODEL, Contract.FILE),
+            samples=subject.calibration_samples(samples),
+            seed=settings.seed,
+            method=settings.method,
+            steps=scheme.steps,
+            longest_stride=scheme.longest_stride,
+        )
+        return request.step(NEURAL_COMPRESSOR)
+
+    return calibrated
 
 
 def _plan(
-    subject: ModelGraph, scheme: QuantScheme, imported: Result, floats: Result, **given: Result | None
+    subject: ModelGraph,
+    scheme: QuantScheme,
+    pricing: Pricing,
+    *,
+    imported: Result,
+    floats: Result,
+    samples: Result | None,
+    labels: Result | None,
+    calibrated: Result | None,
+    tuning_samples: Result | None,
+    data: Result | None,
 ) -> Step | Result:
-    signature, model, settings = Signature.load(imported.files), ModelFiles(floats.files), subject.model.quantize
+    signature = Signature.load(imported.files)
+    model = ModelFiles(floats.files)
+    settings = subject.model.quantize
     if signature.quantized:
         return floats if signature.float_mac_share < 1 else CompleteQat(model=model, scheme=scheme).step(BASE)
     shared = Quantizing(
         model=model,
-        samples=subject.calibration_samples(given["samples"]),
+        samples=subject.calibration_samples(samples),
         scheme=replace(
             scheme,
             symmetric=scheme.symmetric or settings.symmetric,
@@ -121,29 +168,63 @@ def _plan(
         float_layers=settings.float_layers,
         float_budget=settings.float_budget if scheme.has_float else 0.0,
     )
-    if settings.tuning and (samples := given["tuning_samples"]) and (data := given["data"]):
+    if settings.tuning and tuning_samples and data:
         criterion = settings.tuning.model_dump(exclude={"dataset"})
-        return QuantizeTuned.of(
-            shared, tuning_samples=samples[SAMPLES], data=EvalFiles(data.files), scoring=subject.scoring, **criterion
-        ).step(NEURAL_COMPRESSOR)
-    recovering = _recovering(subject, floats, given["samples"], given["labels"])
-    return Quantize.of(shared, recovering, recover=settings.recover, host_first=head_of(subject.model) == "auto").step(
-        NEURAL_COMPRESSOR
+        tuned = QuantizeTuned.of(
+            shared,
+            tuning_samples=tuning_samples[SAMPLES],
+            data=EvalFiles(data.files),
+            scoring=subject.scoring,
+            **criterion,
+        )
+        return tuned.step(NEURAL_COMPRESSOR)
+    request = Quantize.of(
+        shared,
+        _searching(subject, pricing, floats, samples, labels),
+        calibrated=calibrated.files if calibrated else {},
+        rewrites=settings.rewrites,
     )
+    return request.step(NEURAL_COMPRESSOR)
 
 
-def _plan_learning(
-    subject: ModelGraph, first: Result, floats: Result, samples: Result | None, labels: Result | None
+def _plan_learning(subject: ModelGraph, *, first: Result, floats: Result, samples: Result | None) -> Step | Result:
+    so_far = first.under(SO_FAR)
+    if not so_far:
+        return Result({})
+    request = Learn(
+        model=ModelFiles({ENCODINGS: so_far[ENCODINGS], Contract.FILE: floats[Contract.FILE]}),
+        samples=subject.calibration_samples(samples),
+        effort=subject.model.quantize.effort,
+        seed=subject.model.quantize.seed,
+    )
+    return request.step(LEARNING)
+
+
+def _plan_finishing(
+    subject: ModelGraph,
+    pricing: Pricing,
+    *,
+    first: Result,
+    learned: Result,
+    floats: Result,
+    samples: Result | None,
+    labels: Result | None,
 ) -> Step | Result:
-    if not (so_far := first.under(Learn.SO_FAR)):
+    if not learned.files:
         return first
-    files = ModelFiles({name: path for name, path in first.files.items() if not name.startswith(Learn.SO_FAR)})
-    recovering = _recovering(subject, floats, samples, labels)
-    return Learn.of(recovering, quantized=files, so_far=ModelFiles(so_far)).step(LEARNING)
+    request = FinishFront.of(
+        _searching(subject, pricing, floats, samples, labels),
+        earlier={name: path for name, path in first.files.items() if not name.startswith(SO_FAR)},
+        so_far=ModelFiles(first.under(SO_FAR)),
+        learned=learned.files,
+    )
+    return request.step(NEURAL_COMPRESSOR)
 
 
-def _recovering(subject: ModelGraph, floats: Result, samples: Result | None, labels: Result | None) -> Recovering:
-    return Recovering(
+def _searching(
+    subject: ModelGraph, pricing: Pricing, floats: Result, samples: Result | None, labels: Result | None
+) -> Searching:
+    return Searching(
         model=ModelFiles(floats.files),
         samples=subject.calibration_samples(samples),
         effort=subject.model.quantize.effort,
@@ -153,4 +234,6 @@ def _recovering(subject: ModelGraph, floats: Result, samples: Result | None, lab
         code=code_files(subject.root, subject.model.decoder, subject.recovery_metric),
         metric=subject.recovery_metric,
         labels=labels[Labels.FILE] if labels else None,
+        pricing=pricing,
+        host_first=head_of(subject.model) == "auto",
     )

@@ -1,11 +1,13 @@
 from pathlib import Path
-from typing import ClassVar
 
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Symbol
+from toolchain.records.cost import Pricing
 from toolchain.records.files import EvalFiles, ModelFiles
 from toolchain.records.reading import Reading, Scoring
 from toolchain.records.scheme import QuantScheme
+
+SO_FAR = "so-far/"  # where the search leaves a candidate that should learn
 
 
 class Quantizing(Request):
@@ -19,8 +21,19 @@ class Quantizing(Request):
     float_budget: float | None = None
 
 
-class Recovering(Request):
-    """What it takes to judge a candidate."""
+class Calibrate(Request, worker=".workers.calibrate:calibrate"):
+    """It holds only as much of a scheme as changes its result, so that most schemes share it."""
+
+    model: ModelFiles
+    samples: Path
+    seed: int
+    method: str | None
+    steps: int
+    longest_stride: int | None
+
+
+class Searching(Request):
+    """What it takes to judge and to price a candidate."""
 
     model: ModelFiles
     samples: Path
@@ -31,18 +44,26 @@ class Recovering(Request):
     code: Files
     metric: str | None  # the user's own
     labels: Path | None  # of the calibration set, for that
+    pricing: Pricing
+    host_first: bool  # what must not be rounded may go to the host, even where the target has float
 
 
-class Quantize(Quantizing, Recovering, worker=".workers.quantize:quantize"):
-    recover: bool
-    host_first: bool = False  # what must not be rounded goes to the host, even where the target has float
+class Quantize(Quantizing, Searching, worker=".workers.quantize:quantize"):
+    calibrated: Files  # what `Calibrate` wrote. Without it there is no search
+    rewrites: bool
 
 
-class Learn(Recovering, worker=".workers.learn:learn"):
-    SO_FAR: ClassVar[str] = "so-far/"  # where the first step leaves its best candidate, if that is not good
+class Learn(Request, worker=".workers.learn:learn"):
+    model: ModelFiles  # the encodings to start from, and the contract
+    samples: Path
+    effort: str
+    seed: int
 
-    quantized: ModelFiles
+
+class FinishFront(Searching, worker=".workers.quantize:finish_front"):
+    earlier: Files  # the front that `Quantize` wrote, with its points
     so_far: ModelFiles
+    learned: Files
 
 
 class QuantizeTuned(Quantizing, worker=".workers.tuning:quantize_tuned"):

@@ -17,6 +17,7 @@ class Pricing(Record, kw_only=True):
     model: Symbol  # a `module:class` that is a CostModel
     settings: Json = field(default_factory=dict)  # its keyword arguments
     unit: Unit = "work"
+    float_precision: str = "float16"  # in which the chip runs what is not quantized
 
 
 class LayerCost(Record, kw_only=True):
@@ -46,4 +47,4 @@ def costliest(layers: Iterable[LayerCost]) -> list[LayerCost]:
 
 
 # For a CPU, and for any target that names no cost model of its own.
-WORK = Pricing(name="work", model=Symbol("toolchain.quantize.workers.work:Work"))
+WORK = Pricing(name="work", model=Symbol("toolchain.quantize.workers.work:Work"), float_precision="float32")

@@ -9,6 +9,7 @@ from toolchain.records.contract import Contract
 SAMPLES, OUTPUTS, REFERENCE = "samples.bin", "outputs.bin", "reference.bin"
 MODEL, TAIL = "model.onnx", "tail.onnx"
 ENCODINGS = "encodings.onnx"  # a quantized model's float graph and encodings. MODEL is their export in QDQ form
+NOT_LEARNED = "not-learned.txt"  # in place of learned ENCODINGS, with the reason
 TFLITE = "source.tflite"  # a full-integer source, kept as it came
 NO_ONNX = "no-onnx.txt"  # in place of MODEL, with the reason
 CLASS_NAMES = "labels.txt"

@@ -5,6 +5,14 @@ from dataclasses import field
 from toolchain.records.codec import Record
 from toolchain.records.cost import Unit
 
+WIDEST_BOUND = 1.5  # times the good loss
+LEAST_SAVING = 0.15  # of float's cost. Less than an estimate's error is no reason to give up any accuracy
+
+
+def is_good(*, loss: float, bound: float, good_loss: float) -> bool:
+    """Tells whether a loss is good, and rests on enough samples that it cannot well be much worse."""
+    return loss <= good_loss and bound <= WIDEST_BOUND * good_loss
+
 
 class Point(Record, kw_only=True):
     """One way to build a model. Its losses come from calibration samples, never from the validation set."""
@@ -41,8 +49,9 @@ class Front(Record, file="front.json", kw_only=True):
         """Lists the points that can be released, the cheapest first. Each is more accurate than the one before."""
         if self.unquantized is None or not may_be_float:
             return self.points
-        cheaper = [point for point in self.points if point.total_cost < self.unquantized.total_cost]
+        most = (1 - LEAST_SAVING) * self.unquantized.total_cost
+        cheaper = [point for point in self.points if point.total_cost < most]
         return [*cheaper, self.unquantized]
 
     def holds(self, point: Point) -> bool:
-        return self.good_loss is None or point.loss_bound <= self.good_loss
+        return self.good_loss is None or is_good(loss=point.loss, bound=point.loss_bound, good_loss=self.good_loss)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from toolchain.records.codec import Json, Record, null
-from toolchain.records.front import Front, Point
+from toolchain.records.front import Front, Point, is_good
 
 Accuracy = Literal["kept", "lost", "unknown"]
 
@@ -13,6 +13,7 @@ class RemedyTrial(Record):
     loss: float
     gain: float
     kept: bool
+    price: float | None = None  # the share that it adds to the estimated time, or to the work
 
 
 class Recovery(Record, file="recovery.json"):
@@ -31,7 +32,7 @@ class Recovery(Record, file="recovery.json"):
 
     @property
     def is_good(self) -> bool:
-        return (self.loss if self.loss_bound is None else self.loss_bound) <= self.good_loss
+        return is_good(loss=self.loss, bound=self.loss_bound or self.loss, good_loss=self.good_loss)
 
 
 class Detail(Record):

@@ -1,6 +1,6 @@
 """Where every quantization starts: the user's own choices, and Neural Compressor's ranges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import onnx
@@ -17,20 +17,40 @@ from toolchain.quantize.workers.attention import attention_nodes
 from toolchain.quantize.workers.calibration import Calibration
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.grids import Range
 
 USUAL_BUDGET, TRANSFORMER_BUDGET = 0.2, 0.48  # attention alone takes 0.3 of a transformer
 
 
 def calibrated(request: Quantizing, feed: Feed) -> tuple[Candidate, Calibration]:
-    scheme, (head, tail) = request.scheme, read_parts(request.model)
-    floats = with_short_strides(with_shapes(head), scheme.longest_stride)
+    """Calibrates here and now, for a quantization that no search will change."""
+    floats, tail = _graph_of(request)
+    calibration = Calibration(floats, feed)
+    return _candidate(request, floats, tail, calibration.ranges(request.method or "minmax")), calibration
+
+
+def plain_candidate(request: Quantizing, ranges: Mapping[str, Range]) -> Candidate:
+    return _candidate(request, *_graph_of(request), ranges)
+
+
+def _graph_of(request: Quantizing) -> tuple[ModelProto, ModelProto | None]:
+    head, tail = read_parts(request.model)
+    return with_short_strides(with_shapes(head), request.scheme.longest_stride), tail
+
+
+def _candidate(
+    request: Quantizing, floats: ModelProto, tail: ModelProto | None, ranges: Mapping[str, Range]
+) -> Candidate:
+    scheme = request.scheme
     float_nodes = _float_nodes(floats, scheme.float_ops, request.float_layers)
     if request.float_budget != 0 and scheme.float_attention:
         float_nodes |= attention_nodes(floats.graph)
-    calibration = Calibration(floats, feed)
-    ranges = calibration.ranges(request.method or "minmax")
-    encodings = Encodings.of(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes)
-    return Candidate(floats, encodings, tail), calibration
+    return Candidate(
+        floats=floats,
+        encodings=Encodings.of(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes),
+        tail=tail,
+        winners=dict.fromkeys(ranges, request.method or "minmax"),
+    )
 
 
 def float_budget(request: Quantizing, model: ModelProto) -> float:

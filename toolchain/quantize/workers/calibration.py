@@ -12,20 +12,22 @@ from toolchain.data.workers.feed import Feed, pixel_ranges
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.grids import Range, snapped
-from toolchain.quantize.workers.selection import activations_read, int8_nodes
+from toolchain.quantize.workers.selection import int8_nodes, is_fused, touched_by
 from toolchain.quantize.workers.statistics import Histogram, Statistics, gather
+from toolchain.records.scheme import PORTABLE
 
 BINS = {"percentile": 2048, "kl": 1024}
 KL_LEVELS = 256
 
 
 class Calibration:
-    def __init__(self, model: ModelProto, feed: Feed) -> None:
+    def __init__(self, model: ModelProto, feed: Feed, *, inside_layers: bool = True) -> None:
+        """Without `inside_layers`, what a ReLU reads gets no histogram, since it is hardly ever rounded."""
         index = Index(model.graph)
         int8 = int8_nodes(model.graph, index, set())
-        nodes = [node for node in model.graph.node if node.name in int8]
-        touched = (name for node in nodes for name in (*activations_read(node, index), *node.output))
-        self.statistics = gather(model, filter(index.is_float, touched), feed, len(feed))
+        touched = touched_by(int8, model.graph)
+        histograms = {name for name in touched if inside_layers or not is_fused(name, index, PORTABLE, int8)}
+        self.statistics = gather(model, touched, feed, len(feed), histograms=histograms)
         self._ranges: dict[str, dict[str, Range]] = {}
         self._pixels = pixel_ranges(feed.contract)
 

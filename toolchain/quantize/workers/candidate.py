@@ -1,7 +1,7 @@
 """A float graph with its encodings: what the search varies, what learning improves, and what a target exports."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from onnx import ModelProto, NodeProto
@@ -10,6 +10,7 @@ from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Range
 from toolchain.quantize.workers.qdq import write_qdq
+from toolchain.quantize.workers.selection import touched_by
 from toolchain.quantize.workers.weights import Weights
 
 
@@ -19,6 +20,11 @@ class Candidate:
     encodings: Encodings
     tail: ModelProto | None = None
     rescaled: bool = False  # some inner channels no longer have the imported model's values
+
+    # What only the search needs, and is not stored.
+    corrected: bool = False  # its biases make up for the rounding of its weights
+    winners: Mapping[str, str] = field(default_factory=dict)  # each tensor's calibrator
+    edits: Mapping[str, str] = field(default_factory=dict)  # a digest of what was done to each tensor with new values
 
     def with_ranges(self, ranges: Mapping[str, Range]) -> Self:
         return replace(self, encodings=self.encodings.with_ranges(self.floats.graph, ranges))
@@ -40,6 +46,9 @@ class Candidate:
         kept = [node.name for node in floats.graph.node if known.get(node.name) == _constants(node, after)]
         encodings = self.encodings.placed_in(floats.graph, self.encodings.float_nodes)
         return replace(self, floats=floats, encodings=encodings.with_nearest_weights(floats.graph, kept=kept))
+
+    def touched_by_integers(self) -> set[str]:
+        return set(touched_by(self.encodings.integer_nodes, self.floats.graph))
 
     def quantized(self) -> ModelProto:
         return write_qdq(self.floats, self.encodings)

@@ -1,10 +1,13 @@
 """How a target prices a graph for one of its chips, with no compiler."""
 
 from collections.abc import Set
+from dataclasses import dataclass
 from typing import Protocol
 
 from onnx import GraphProto
 
+from toolchain.onnx_graph.index import with_shapes
+from toolchain.quantize.workers.candidate import Candidate
 from toolchain.records.cost import LayerCost, Pricing
 
 
@@ -16,6 +19,22 @@ class CostModel(Protocol):
 
     def on_host(self, tail: GraphProto) -> float:
         """Prices the end of a model that the host runs in float, in the same unit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    on_chip: float
+    on_host: float
+
+    @property
+    def total(self) -> float:
+        return self.on_chip + self.on_host
+
+
+def cost_of(candidate: Candidate, cost_model: CostModel) -> Cost:
+    layers = cost_model.layers(candidate.floats.graph, candidate.encodings.integer_nodes)
+    on_host = cost_model.on_host(with_shapes(candidate.tail).graph) if candidate.tail else 0.0
+    return Cost(on_chip=sum(layer.cost for layer in layers), on_host=on_host)
 
 
 def cost_model_of(pricing: Pricing) -> CostModel:

@@ -24,6 +24,11 @@ def gated_tensors(graph: GraphProto) -> list[str]:
     return [x for x in made if len(index.shape(x)) == 4 and _gate_of(x, index) is not None]
 
 
+def opened_gates(graph: GraphProto) -> list[str]:
+    """Each x whose gate is open."""
+    return [node.input[0] for node in graph.node if node.op_type == "Conv" and node.name == f"{node.input[0]}/restore"]
+
+
 def live_span(name: str, index: Index) -> Range:
     """Beyond this, the tensor's readers give the same whatever its value."""
     if (gate := _gate_of(name, index)) is not None:

@@ -1,6 +1,5 @@
-"""The last remedy, in a step of its own because it alone needs PyTorch."""
+"""The step that trains a quantized model. It alone needs PyTorch, and no cost model enters its key."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,38 +7,21 @@ from toolchain.quantize.effort import EFFORTS
 from toolchain.quantize.requests import Learn
 from toolchain.quantize.workers.learning.distillation import distilled
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
-from toolchain.quantize.workers.proxy_loss import ProxyLoss, parted
-from toolchain.quantize.workers.saving import save
-from toolchain.quantize.workers.search import COSTLY, Proposal, judged
-from toolchain.quantize.workers.storing import read_candidate
-from toolchain.records.files import ModelFiles
-from toolchain.records.score import Recovery
+from toolchain.quantize.workers.samples import parted
+from toolchain.quantize.workers.storing import read_candidate, write_candidate
+from toolchain.records.files import ENCODINGS, NOT_LEARNED
 
 
 def learn(out: Path, request: Learn) -> str:
-    parts, before = parted(request), Recovery.load(request.quantized)
-    assert parts
-    (fitting, checking), settings = parts, Settings(request.seed, EFFORTS[request.effort].learning)
-    pictures = {each.name for each in request.model.contract.inputs if each.picture}
+    contract = request.model.contract
+    samples = parted(request.samples, contract, request.seed)
+    assert samples is not None
+    pictures = {each.name for each in contract.inputs if each.picture}
+    settings = Settings(seed=request.seed, effort=EFFORTS[request.effort].learning)
     try:
-        learned = distilled(read_candidate(ModelFiles(request.quantized | request.so_far)), fitting, pictures, settings)
+        learned = distilled(read_candidate(request.model), samples.fitting, pictures, settings)
     except UnlearnableError as reason:
-        _keep(out, request, replace(before, not_learned=str(reason)))
+        (out / NOT_LEARNED).write_text(str(reason), encoding="utf-8")
         return f"nothing learned: {reason}"
-
-    proxy = ProxyLoss(checking, request)
-    estimate = proxy.estimate(learned)
-    trial = judged(Proposal("learning from the float model", learned, COSTLY), estimate, before.loss)
-    tried = replace(before, remedies=[*before.remedies, trial])
-    if not trial.kept:
-        _keep(out, request, tried)
-        return f"loss {trial.loss:.3f} against {before.loss:.3f} without, so not kept"
-    collapsed = proxy.collapsed_channels(estimate)
-    replace(tried, loss=trial.loss, loss_bound=estimate.bound, collapsed_channels=collapsed, rescaled=True).save(out)
-    return f"loss {before.loss:.3f} to {trial.loss:.3f}, {save(out, learned, checking.contract)}"
-
-
-def _keep(out: Path, request: Learn, recovery: Recovery) -> None:
-    for name, path in request.quantized.items():
-        shutil.copyfile(path, out / name)
-    recovery.save(out)
+    write_candidate(out / ENCODINGS, replace(learned, rescaled=True), exact=True)
+    return f"on {len(samples.fitting)} samples"

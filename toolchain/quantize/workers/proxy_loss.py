@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 
 import numpy as np
 
@@ -17,31 +16,36 @@ from toolchain.data.workers.feed import Feed
 from toolchain.kinds.workers.loss import Loss
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.kinds.workers.values import MEANINGFUL, tallied
+from toolchain.onnx_graph.rerunning import Rerunner, narrow_places
 from toolchain.onnx_graph.runtime import Session, run_tail
 from toolchain.quantize.effort import EFFORTS
-from toolchain.quantize.requests import Recovering
+from toolchain.quantize.requests import Searching
 from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.distortion import Distortion
 from toolchain.records.dataset import Labels
 from toolchain.validate.workers.own_metric import OwnMetric
 
 HARMLESS_ERROR, HARMLESS_GAIN = 0.35, 0.85  # in an output's variation: the gate allows a little more
 LOST_CHANNEL = 0.15  # more than any task calls good
-FEWEST_APART, MOST_APART = 3, 32
 PARTS, STANDARD_ERRORS = 5, 1.53  # Student's t for 90% on one side, with that many parts
-
-
-def parted(request: Recovering) -> tuple[Feed, Feed] | None:
-    """The samples to fit on, and those held apart to judge by. None if they are too few."""
-    feed = Feed(request.samples, request.model.contract)
-    apart = min(len(feed) // 4, MOST_APART)
-    return feed.split(apart, request.seed) if apart >= FEWEST_APART else None
+NEGLIGIBLE = 1e-3  # of a loss or a distortion
 
 
 @dataclass
 class Estimate:
     loss: float  # from 0 for equal to 1 for unrelated, rounded so that a CPU's last bits decide nothing
+    distortion: float
     outputs: list[Tensors]
     _standard_error: Callable[[list[Tensors]], float]
+
+    @property
+    def error(self) -> float:
+        """What moves are judged by: the loss says what matters, and the distortion steadies it.
+
+        The loss is put on a scale without end. Near 1, where several faults hide each other, a small step is a gain.
+        """
+        loss = -math.log(max(1 - self.loss, 1e-4))
+        return math.sqrt((loss + NEGLIGIBLE) * (self.distortion + NEGLIGIBLE))
 
     @cached_property
     def bound(self) -> float:
@@ -51,23 +55,31 @@ class Estimate:
 
 
 class ProxyLoss:
-    def __init__(self, feed: Feed, request: Recovering) -> None:
+    def __init__(self, feed: Feed, request: Searching) -> None:
         labels = Labels.read(request.labels).labels if request.labels else None
-        self._feed, self._labels = feed, [labels and labels[row] for row in sorted(feed.rows)]
+        self._labels = [labels and labels[row] for row in sorted(feed.rows)]
+        self.samples = list(feed)
+        self._runner = Rerunner(self.samples)
         self._metric = OwnMetric(request.metric, request.code) if request.metric else None
-        self._floats = list(run_tail(request.model.tail, Session(request.model.onnx).outputs_for(feed)))
+        self._floats = list(run_tail(request.model.tail, Session(request.model.onnx).outputs_for(self.samples)))
+        self._distortion = Distortion(self._floats)
         reader = reader_for(feed.contract, request.code, request.reading)
         reader.verify(self._floats)
         self._loss_against: Callable[[list[Tensors]], Loss] = partial(request.loss.load(), reader)
         self._task = self._loss_against(self._floats)
         self.good: float = self._task.good / EFFORTS[request.effort].strictness
 
-    def estimate(self, candidate: Candidate, samples: int | None = None) -> Estimate:
-        answers = Session(candidate.quantized()).outputs_for(islice(self._feed, samples))
+    def estimate(self, candidate: Candidate) -> Estimate:
+        answers = self._runner.outputs(candidate.quantized(), _checkpoints(candidate))
         outputs = list(run_tail(candidate.tail, answers))
         measures: tuple[Callable[[list[Tensors]], float], ...] = (self._task, self._worst_output, self._own_drop)
         losses = np.nan_to_num([measure(outputs) for measure in measures], nan=1.0).clip(0, 1)
-        return Estimate(round(1 - float(np.prod(1 - losses)), 4), outputs, self._standard_error)
+        return Estimate(
+            loss=round(1 - float(np.prod(1 - losses)), 4),
+            distortion=float(f"{self._distortion(outputs):.3g}"),
+            outputs=outputs,
+            _standard_error=self._standard_error,
+        )
 
     def collapsed_channels(self, estimate: Estimate) -> list[str]:
         """Channels that vary in float, and hold one value in int8."""
@@ -107,6 +119,15 @@ class ProxyLoss:
     @cached_property
     def _tasks_without_a_part(self) -> list[Loss]:
         return [self._loss_against(_without(part, self._floats)) for part in range(min(PARTS, len(self._floats)))]
+
+
+def _checkpoints(candidate: Candidate) -> list[str]:
+    """Picks tensors of the QDQ graph from which a later trial can go on. None lies inside a layer of integers."""
+    encodings = candidate.encodings
+    inside = candidate.touched_by_integers() - encodings.rounded.keys()
+    on_writing = {name for name, rounding in encodings.rounded.items() if not rounding.on_reading}
+    places = narrow_places(candidate.floats.graph, avoided=inside)
+    return [f"{name}/int8" if name in on_writing else name for name in places]
 
 
 def _without(part: int, samples: list[Tensors]) -> list[Tensors]:

@@ -1,57 +1,171 @@
-"""Quantizes a float model to a QDQ graph. Never sees the validation set or the gate."""
+"""The steps that search for a float model's quantizations. They never see the validation set or the gate."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
+from toolchain.engine.files import copy_files
 from toolchain.quantize.effort import EFFORTS
-from toolchain.quantize.requests import Learn, Quantize
-from toolchain.quantize.workers.baseline import calibrated, float_budget
+from toolchain.quantize.requests import SO_FAR, FinishFront, Quantize, Searching
+from toolchain.quantize.workers import strategy
+from toolchain.quantize.workers.baseline import calibrated, float_budget, plain_candidate
+from toolchain.quantize.workers.calibrate import Ranges, read_channels
+from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.cost_model import cost_model_of
+from toolchain.quantize.workers.grids import snapped
 from toolchain.quantize.workers.learning.budget import Budget
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
-from toolchain.quantize.workers.proxy_loss import ProxyLoss, parted
-from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing
-from toolchain.quantize.workers.saving import save
-from toolchain.quantize.workers.search import Remedy, Search
-from toolchain.quantize.workers.storing import write_candidate
-from toolchain.records.files import ENCODINGS
-
-# From the cheapest to the dearest. Learning comes after these, in a step of its own.
-REMEDIES: tuple[Remedy, ...] = (
-    *(outputs.separate_outputs, outputs.spare_decoding),
-    *(float_layers.spare_residuals, smoothing.smooth_inputs, smoothing.smooth_outputs),
-    *(equalisation.where_free, equalisation.through_gates, bias.correct_biases),
-    *(outputs.separate_outputs, outputs.spare_decoding),  # again, now that larger faults no longer hide their gain
-    float_layers.leave_in_float,
+from toolchain.quantize.workers.observer import Observer
+from toolchain.quantize.workers.points import (
+    History,
+    in_float,
+    only_point,
+    recovery_of,
+    undominated,
+    write_points,
 )
+from toolchain.quantize.workers.proxy_loss import ProxyLoss
+from toolchain.quantize.workers.samples import Samples, parted
+from toolchain.quantize.workers.saving import save
+from toolchain.quantize.workers.search import Limits, Search, State
+from toolchain.quantize.workers.storing import read_candidate, write_candidate
+from toolchain.records.files import ENCODINGS, NOT_LEARNED, TAIL, ModelFiles
+from toolchain.records.front import Front
+from toolchain.records.score import RemedyTrial
 
 
 def quantize(out: Path, request: Quantize) -> str:
-    if not request.recover or not (parts := parted(request)):
-        feed = Feed(request.samples, request.model.contract)
-        return f"{request.method or 'minmax'}, {save(out, calibrated(request, feed)[0], feed.contract)}"
+    """Writes the front. If learning could move it, also writes the candidate to learn from."""
+    contract = request.model.contract
+    samples = parted(request.samples, contract, request.seed)
+    if samples is None or not request.calibrated:
+        return _without_search(out, request)
 
-    (fitting, checking), effort = parts, EFFORTS[request.effort]
-    plain, calibration = calibrated(request, fitting)
-    proxy, budget = ProxyLoss(checking, request), float_budget(request, plain.floats)
-    search = Search(plain, calibration.statistics, fitting, proxy, budget, request.method, effort, request.host_first)
-    if request.host_first:  # a good result too is faster without it
-        search.apply_once(outputs.spare_decoding)
-    search.apply_until_good(outputs.separate_outputs)  # also first, since that fault hides every other
-    # Ranges and biases cost nothing on the device, so a good result gets them too, unless the user chose a method.
-    if not (request.method and search.is_good):
-        search.apply_once(ranges.choose_ranges)
-    search.apply_until_good(*REMEDIES)
-    if search.is_good and not request.method:
-        search.apply_once(bias.correct_biases)
-    recovery = search.recovery()
-    if effort.learning and not recovery.is_good:
-        try:
-            Budget.of(search.best, Settings(request.seed, effort.learning))  # or PyTorch would be installed in vain
-            (out / Learn.SO_FAR).mkdir()
-            write_candidate(out / Learn.SO_FAR / ENCODINGS, search.best, exact=True)
-        except UnlearnableError as reason:
-            recovery = replace(recovery, not_learned=str(reason))
-    recovery.save(out)
-    kept = f"{sum(each.kept for each in recovery.remedies)} of {len(recovery.remedies)} remedies"
-    return f"loss {recovery.plain_loss:.3f} to {recovery.loss:.3f} with {kept}, {save(out, search.best, checking.contract)}"
+    ranges = Ranges.load(request.calibrated)
+    plain = plain_candidate(request, ranges.plain)
+    observer = Observer(samples.fitting, read_channels(request.calibrated))
+    search = _search(plain, request, samples, observer, budget=float_budget(request, plain.floats))
+    strategy.mend(search, ranges.winners, keeps_method=request.method is not None, rewrites=request.rewrites)
+
+    not_learned = _why_not_learn(search, request)
+    pupil = strategy.pupil(search) if search.effort.learning and not not_learned else None
+    if pupil:
+        _write_so_far(out / SO_FAR, search, pupil)
+    else:
+        strategy.buy_the_rest(search)
+    points = write_points(out, search, contract, not_learned=not_learned)
+    unquantized = in_float(plain, search.cost_model, request.pricing)
+    front = Front(unit=request.pricing.unit, good_loss=search.apart.good, points=points, unquantized=unquantized)
+    front.save(out)
+    return f"loss {search.path[0].estimate.loss:.3f} to {_summary(front)}"
+
+
+def finish_front(out: Path, request: FinishFront) -> str:
+    """Searches on from what was learned, and joins its points to those that were found before."""
+    contract = request.model.contract
+    samples = parted(request.samples, contract, request.seed)
+    assert samples is not None
+    history = History.load(request.so_far)
+
+    def search_from(files: ModelFiles) -> Search:
+        observer = Observer(samples.fitting, {})
+        start = _with_every_range(read_candidate(files), observer)
+        return _search(start, request, samples, observer, budget=history.recovery.float_budget)
+
+    search = None
+    if NOT_LEARNED in request.learned:
+        reason = request.learned[NOT_LEARNED].read_text(encoding="utf-8")
+        history = replace(history, recovery=replace(history.recovery, not_learned=reason))
+    else:
+        search = search_from(ModelFiles({**request.so_far, **request.learned}))
+        history = _after_learning(history, loss=search.checked(search.state).loss)
+    if search is None or not history.learned:
+        search = search_from(request.so_far)
+    search.finish_mending()
+    strategy.buy_the_rest(search)
+
+    earlier = Front.load(request.earlier)
+    later = write_points(out, search, contract, history=history)
+    front = replace(earlier, points=undominated([*later, *earlier.points]))
+    kept = tuple(point.prefix or "" for point in front.points)
+    copy_files({name: path for name, path in request.earlier.items() if name.startswith(kept)}, out)
+    for file in [file for file in out.iterdir() if not file.name.startswith(kept)]:
+        file.unlink()
+    front.save(out)
+    return f"loss {_summary(front)}"
+
+
+def _without_search(out: Path, request: Quantize) -> str:
+    """Calibrates on all the samples, where recovery is off or they are too few to hold any apart."""
+    contract = request.model.contract
+    plain, _ = calibrated(request, Feed(request.samples, contract))
+    cost_model = cost_model_of(request.pricing)
+    Front(
+        unit=request.pricing.unit,
+        good_loss=None,
+        points=[only_point(plain, cost_model)],
+        unquantized=in_float(plain, cost_model, request.pricing),
+    ).save(out)
+    return f"{request.method or 'minmax'}, {save(out, plain, contract)}"
+
+
+def _search(start: Candidate, request: Searching, samples: Samples, observer: Observer, *, budget: float) -> Search:
+    effort = EFFORTS[request.effort]
+    return Search(
+        start,
+        choosing=ProxyLoss(samples.choosing(effort.choosing_samples), request),
+        apart=ProxyLoss(samples.apart, request),
+        observer=observer,
+        cost_model=cost_model_of(request.pricing),
+        limits=Limits(float_budget=budget, host_first=request.host_first),
+        effort=effort,
+    )
+
+
+def _why_not_learn(search: Search, request: Quantize) -> str | None:
+    """Finds out what it can without PyTorch, which would otherwise be installed in vain."""
+    if not search.effort.learning or search.is_good:
+        return None
+    try:
+        Budget.of(search.best, Settings(seed=request.seed, effort=search.effort.learning))
+    except UnlearnableError as reason:
+        return str(reason)
+    return None
+
+
+def _write_so_far(folder: Path, search: Search, pupil: State) -> None:
+    folder.mkdir()
+    candidate = pupil.candidate
+    # Learning does not care whether the chip has float. So chips that differ only in that share one result.
+    encodings = replace(candidate.encodings, scheme=replace(candidate.encodings.scheme, has_float=False))
+    write_candidate(folder / ENCODINGS, replace(candidate, encodings=encodings), exact=True)
+    if candidate.tail:
+        (folder / TAIL).write_bytes(candidate.tail.SerializeToString())
+    moves = [move.description for move in pupil.moves]
+    History(recovery=recovery_of(search, pupil), moves=moves, learned=False).save(folder)
+
+
+def _with_every_range(candidate: Candidate, observer: Observer) -> Candidate:
+    """Measures the tensors that are not rounded. Learning has left their grids behind, and a compiler may want them."""
+    touched = candidate.touched_by_integers()
+    channels = observer(candidate, channels=sorted(touched)).channels
+    unrounded = sorted(touched - candidate.encodings.rounded.keys())
+    return candidate.with_ranges({name: snapped(*channels[name].extremes) for name in unrounded})
+
+
+def _after_learning(history: History, *, loss: float) -> History:
+    before = history.recovery
+    description = "learning from the float model"
+    kept = loss < before.loss
+    trial = RemedyTrial(remedy=description, loss=loss, gain=round(before.loss - loss, 4), kept=kept, price=0.0)
+    return History(
+        recovery=replace(before, remedies=[*before.remedies, trial]),
+        moves=[*history.moves, description] if kept else history.moves,
+        learned=kept,
+    )
+
+
+def _summary(front: Front) -> str:
+    best = front.best(may_be_float=False)
+    count = f", of {len(front.points)} points" if len(front.points) > 1 else ""
+    return f"{best.loss:.3f} as {best.name}{count}"

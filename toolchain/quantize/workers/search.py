@@ -1,117 +1,204 @@
-"""Tries what each remedy proposes, keeps what helps, and stops once the result is shown to be good."""
+"""The search for the cheapest graph whose loss is good. Every change is a move, with a gain and a price.
+
+Moves are tried on some of the fitting samples. The samples held apart say only when to stop.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
-from toolchain.data.workers.feed import Feed
 from toolchain.engine.worker import announce
+from toolchain.onnx_graph.cost import mac_share, macs_of
+from toolchain.onnx_graph.index import Index
 from toolchain.quantize.effort import Effort
-from toolchain.quantize.workers import sensitivity
+from toolchain.quantize.workers import noise
 from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.cost_model import Cost, CostModel, cost_of
+from toolchain.quantize.workers.moves import Move
+from toolchain.quantize.workers.observer import Observer
 from toolchain.quantize.workers.proxy_loss import Estimate, ProxyLoss
-from toolchain.quantize.workers.statistics import Statistics
-from toolchain.records.score import Recovery, RemedyTrial
+from toolchain.records.front import is_good
+from toolchain.records.score import RemedyTrial
 
-# The share of the loss that a proposal must remove. One that costs speed, or changes the outputs, must earn it.
-FREE, COSTLY, SWEEPING = 0.01, 0.04, 0.25
-WORST_LAYERS = 12
+# The gain that a move must show. One that saves time may lose a little, which is mostly chance.
+GAIN_IF_CHEAPER = -0.1
+GAIN_IF_FREE = 0.005
+GAIN_IF_DEARER = 0.04
+FREE = 0.001  # a smaller share of the cost is no price
+WORTH_CHECKING = 1.5  # times the good loss. Above that, the samples held apart would hardly disagree
+
+NOISE_SAMPLES = 4
+AFFORDABLE_MACS = 1.2e11  # for all measurements of noise: work, not time, so that every machine does the same
+FEWEST_SOURCES = 12
+MOST_SOURCES = 32
 
 
-@dataclass(frozen=True)
-class Proposal:
-    description: str
+@dataclass(frozen=True, eq=False, kw_only=True)
+class State:
+    """A candidate that has been tried."""
+
     candidate: Candidate
-    least_gain: float = FREE
-    statistics: Mapping[str, Statistics] = field(default_factory=dict)  # of the tensors that it changes
-    winners: Mapping[str, str] = field(default_factory=dict)
+    moves: tuple[Move, ...]  # that led to it
+    estimate: Estimate  # on the samples that choose
+    cost: Cost
+
+    def gain_over(self, other: "State") -> float:
+        """Gives the logarithm of how many times smaller its error is. A small gain is the share that was removed."""
+        return round(math.log(other.estimate.error / self.estimate.error), 3)
 
 
-class Remedy(Protocol):
-    def __call__(self, search: "Search", /) -> Iterable[Proposal]:
-        """Each proposal is judged before the next is asked for, so `search.best` is always the one to build on."""
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    float_budget: float  # the share of multiply-adds that may be in float
+    host_first: bool  # a detector's decoding may go to the host, even where the chip has float
 
 
-@dataclass
+Remedy = Callable[["Search"], Iterable[Move]]  # each move is judged before the next is asked for
+
+
 class Search:
-    plain: Candidate
-    statistics: dict[str, Statistics]
-    feed: Feed  # the samples to fit on
-    proxy: ProxyLoss
-    budget: float  # the share of multiply-adds that may be in float
-    method: str | None  # the user's choice of calibrator
-    effort: Effort
-    host_first: bool = False
+    def __init__(
+        self,
+        start: Candidate,
+        *,
+        choosing: ProxyLoss,
+        apart: ProxyLoss,
+        observer: Observer,
+        cost_model: CostModel,
+        limits: Limits,
+        effort: Effort,
+    ) -> None:
+        self.choosing = choosing
+        self.apart = apart
+        self.observer = observer
+        self.cost_model = cost_model
+        self.limits = limits
+        self.effort = effort
+        self.trials: list[RemedyTrial] = []
+        self.priced: set[Move] = set()  # the moves that have cost time
+        self.state = self._tried(start, moves=())
+        self.path = [self.state]  # every state that it has kept
+        self._checked: dict[State, Estimate] = {}
+        self._unfinished: list[State] = []
 
-    def __post_init__(self) -> None:
-        self.best = self.plain
-        self.winners: dict[str, str] = {}
-        self.estimate: Estimate = self.proxy.estimate(self.plain)
-        self._plain_loss, self._trials = self.estimate.loss, list[RemedyTrial]()
-        self._worst: dict[str, float] = {}
-        self._asked: set[Remedy] = set()
+    @property
+    def best(self) -> Candidate:
+        return self.state.candidate
 
-    def apply_once(self, remedy: Remedy) -> None:
-        """Even to a good result."""
-        for proposal in () if remedy in self._asked else self._ask(remedy):
-            self._try(proposal)
-
-    def apply_until_good(self, *remedies: Remedy) -> None:
-        proposals = (proposal for remedy in remedies for proposal in self._ask(remedy))
-        while not self.is_good and (proposal := next(proposals, None)):
-            self._try(proposal)
-
-    def recovery(self) -> Recovery:
-        winners = self.winners or dict.fromkeys(self.plain.encodings.grids, self.method or "minmax")
-        return Recovery(
-            plain_loss=self._plain_loss,
-            loss=self.estimate.loss,
-            good_loss=self.proxy.good,
-            float_budget=self.budget,
-            remedies=self._trials,
-            worst_layers=[layer for layer in self._worst if layer not in self.best.encodings.float_nodes][:5],
-            collapsed_channels=[] if self.is_good else self.proxy.collapsed_channels(self.estimate),
-            rescaled=self.best.rescaled,
-            loss_bound=self.estimate.bound,
-            held_apart=len(self.estimate.outputs),
-            calibrators=dict(Counter(winners.values()).most_common()),
-        )
+    @property
+    def looks_good(self) -> bool:
+        """Tells whether the samples that choose find nothing to mend, with room to spare."""
+        return self.state.estimate.bound <= self.choosing.good
 
     @property
     def is_good(self) -> bool:
-        return self.estimate.loss <= self.proxy.good and self.estimate.bound <= self.proxy.good
+        """Tells whether the samples held apart agree that the search may stop."""
+        if self.state.estimate.loss > WORTH_CHECKING * self.choosing.good:
+            return False
+        checked = self.checked(self.state)
+        return is_good(loss=checked.loss, bound=checked.bound, good_loss=self.apart.good)
 
-    def worst_layers(self) -> dict[str, float]:
-        """With the loss that each causes alone."""
-        layers = sensitivity.suspects(self.best, self.statistics, self.effort.measuring)
-        self._worst = sensitivity.measure(self.best, layers, self.proxy)
-        return dict(list(self._worst.items())[: round(WORST_LAYERS * self.effort.measuring)])
+    @cached_property
+    def noise(self) -> noise.Noise:
+        """The sources that distort most, measured when first asked for. A move does not change the others' parts."""
+        index = Index(self.best.floats.graph)
+        macs = sum(macs_of(node, index) for node in self.best.floats.graph.node)
+        affordable = min(max(AFFORDABLE_MACS / (NOISE_SAMPLES * macs + 1), FEWEST_SOURCES), MOST_SOURCES)
+        samples = list(islice(self.choosing.samples, NOISE_SAMPLES))
+        return noise.measured(self.best, self.observer, samples, round(affordable * self.effort.measuring))
 
-    def _ask(self, remedy: Remedy) -> Iterable[Proposal]:
-        self._asked.add(remedy)
-        return remedy(self)
+    @property
+    def has_measured_noise(self) -> bool:
+        return "noise" in vars(self)
 
-    def _try(self, proposal: Proposal) -> None:
-        if proposal.candidate == self.best:
+    def finish_mending(self) -> None:
+        """Marks that the free moves are made. The states before lack some, so none of them is worth releasing."""
+        self._unfinished = self.path[:-1]
+
+    def is_finished(self, state: State) -> bool:
+        return state not in self._unfinished
+
+    def checked(self, state: State) -> Estimate:
+        """Estimates a state's loss on the samples held apart."""
+        if state not in self._checked:
+            announce("judging on the samples held apart")
+            self._checked[state] = self.apart.estimate(state.candidate)
+        return self._checked[state]
+
+    def apply(self, remedy: Remedy) -> None:
+        """Tries each of a remedy's moves. A good result takes only those that cost nothing."""
+        for move in remedy(self):
+            self._consider(move)
+
+    def apply_until_good(self, remedies: Sequence[Remedy]) -> None:
+        moves = (move for remedy in remedies for move in remedy(self))
+        while not (self.looks_good and self.is_good) and (move := next(moves, None)):
+            self._consider(move)
+
+    def price_of(self, candidate: Candidate) -> float:
+        """Gives what a candidate would add to the cost, as a share of that."""
+        return self._price(cost_of(candidate, self.cost_model))
+
+    def allows(self, candidate: Candidate) -> bool:
+        """Tells whether a candidate keeps to the budget for float. The user's own choices may be beyond it."""
+        return _float_share(candidate) <= max(self.limits.float_budget, _float_share(self.best))
+
+    def after(self, move: Move) -> State:
+        announce(f"trying {move.description}")
+        return self._tried(move.apply(self.best), moves=(*self.state.moves, move))
+
+    def without(self, move: Move) -> State:
+        """Tries the state that the other moves lead to."""
+        announce(f"trying without {move.description}")
+        moves = tuple(each for each in self.state.moves if each is not move)
+        earlier = (state for state in self.path if state.moves == moves[: len(state.moves)])
+        nearest = max(earlier, key=lambda state: len(state.moves))
+        candidate = nearest.candidate
+        for later in moves[len(nearest.moves) :]:
+            candidate = later.apply(candidate)
+        return self._tried(candidate, moves=moves)
+
+    def settle(self, description: str, tried: State, *, keep: bool) -> None:
+        """Records a trial, and moves on to its state if that is to be kept."""
+        price = self._price(tried.cost)
+        loss = tried.estimate.loss
+        gain = round(self.state.estimate.loss - loss, 4)
+        self.trials.append(RemedyTrial(remedy=description, loss=loss, gain=gain, kept=keep, price=round(price, 4)))
+        print(self.trials[-1], f"distortion={tried.estimate.distortion} cost={tried.cost.total:.4g}")
+        if keep:
+            if price > FREE:
+                self.priced.add(tried.moves[-1])
+            self.state = tried
+            self.path.append(tried)
+
+    def _consider(self, move: Move) -> None:
+        announce(f"trying {move.description}")
+        candidate = move.apply(self.best)
+        price = self.price_of(candidate)
+        if candidate is self.best or (price > FREE and self.is_good):
             return
-        announce(f"trying {proposal.description}")
-        estimate = self.proxy.estimate(proposal.candidate)
-        self._trials.append(trial := judged(proposal, estimate, self.estimate.loss))
-        print(trial)
-        if trial.kept:
-            self.best, self.estimate = proposal.candidate, estimate
-            self.winners.update(proposal.winners)
-            self.statistics.update(proposal.statistics)
+        tried = self._tried(candidate, moves=(*self.state.moves, move))
+        is_worthwhile = tried.gain_over(self.state) >= _least_gain(price)
+        # Far below the good loss, a gain is all chance, and any saving is welcome.
+        is_harmless = price < -FREE and tried.estimate.bound <= self.choosing.good / 2
+        self.settle(move.description, tried, keep=is_worthwhile or is_harmless)
+
+    def _tried(self, candidate: Candidate, *, moves: tuple[Move, ...]) -> State:
+        estimate = self.choosing.estimate(candidate)
+        return State(candidate=candidate, moves=moves, estimate=estimate, cost=cost_of(candidate, self.cost_model))
+
+    def _price(self, cost: Cost) -> float:
+        return cost.total / self.state.cost.total - 1 if self.state.cost.total else 0.0
 
 
-def judged(proposal: Proposal, estimate: Estimate, before: float) -> RemedyTrial:
-    kept = is_better(estimate.loss, before, proposal.least_gain)
-    return RemedyTrial(proposal.description, estimate.loss, round(before - estimate.loss, 4), kept)
+def _least_gain(price: float) -> float:
+    if price < -FREE:
+        return GAIN_IF_CHEAPER
+    return GAIN_IF_DEARER if price > FREE else GAIN_IF_FREE
 
 
-def is_better(loss: float, than: float, by_share: float) -> bool:
-    """On a scale without end. Near 1, where several faults hide each other, a small step is a large gain."""
-    after, before = (-math.log(max(1 - each, 1e-4)) for each in (loss, than))
-    return after <= before * (1 - by_share)
+def _float_share(candidate: Candidate) -> float:
+    graph = candidate.floats.graph
+    return mac_share((node for node in graph.node if node.name in candidate.encodings.float_nodes), graph)

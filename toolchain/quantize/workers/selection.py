@@ -45,6 +45,14 @@ def activations_read(node: NodeProto, index: Index) -> list[str]:
     return [name for name in operands if name not in index.constants and index.is_float(name)]
 
 
+def touched_by(nodes: Set[str], graph: GraphProto) -> list[str]:
+    """Lists the float activations that these nodes read or write."""
+    index = Index(graph)
+    chosen = (node for node in graph.node if node.name in nodes)
+    touched = (name for node in chosen for name in (*activations_read(node, index), *node.output))
+    return list(dict.fromkeys(filter(index.is_float, touched)))
+
+
 def is_fused(tensor: str, index: Index, scheme: QuantScheme, integer_nodes: Set[str]) -> bool:
     """Tells whether a tensor lies inside one layer of the chip, where it is never rounded."""
     writer = index.producer.get(tensor)

@@ -1,6 +1,6 @@
-"""What the calibration images do to each tensor: a histogram, and each channel's extremes and mean."""
+"""What the calibration samples do to a tensor: each channel's extremes and mean, and a histogram."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +15,26 @@ from toolchain.quantize.workers.grids import Range
 # A value's bin is the top of its float32: its sign, its exponent and five bits. So no range must be known first.
 DROPPED_BITS = 18
 BINS = 1 << (32 - DROPPED_BITS)
-THINNED_FROM, THINNING = 200_000, 7  # a prime, so that it falls in step with no row or channel
+THINNED_FROM = 50_000
+THINNING = 7  # a prime, so that it falls in step with no row or channel
 TRIAL_EVERY = 4
+
+
+@dataclass(frozen=True)
+class Channels:
+    """A value for each channel of a tensor."""
+
+    low: Array
+    high: Array
+    mean: Array
+
+    @property
+    def spans(self) -> Array:
+        return np.asarray(self.high - self.low, np.float64)
+
+    @property
+    def extremes(self) -> Range:
+        return float(self.low.min(initial=0)), float(self.high.max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -41,49 +59,58 @@ class Histogram:
         return np.asarray((self.starts + self.ends) / 2)
 
     def between(self, edges: Array) -> Array:
-        """The counts, spread over other bins."""
+        """Spreads the counts over other bins."""
         total = np.cumsum(self.counts)
-        corners, heights = np.stack([self.starts, self.ends], 1), np.stack([total - self.counts, total], 1)
+        corners = np.stack([self.starts, self.ends], 1)
+        heights = np.stack([total - self.counts, total], 1)
         return np.asarray(np.diff(np.interp(edges, corners.ravel(), heights.ravel(), left=0)))
 
 
 class Statistics:
-    """Every fourth sample has a histogram of its own, on which ranges that were chosen from the others are tried."""
+    """Sums up one tensor, a sample at a time.
 
-    def __init__(self) -> None:
-        self.channel_low: Array = np.array(np.inf)
-        self.channel_high: Array = np.array(-np.inf)
-        self._counts = np.zeros((2, BINS), np.int64)
+    Every fourth sample has a histogram of its own, on which ranges that were chosen from the others are tried.
+    """
+
+    def __init__(self, *, with_histogram: bool) -> None:
+        self._low: Array = np.array(np.inf, np.float32)
+        self._high: Array = np.array(-np.inf, np.float32)
         self._sum: Array = np.array(0.0)
+        self._counts = np.zeros((2, BINS if with_histogram else 0), np.int64)
         self._samples = 0
 
     @property
-    def extremes(self) -> Range:
-        return float(self.channel_low.min(initial=0)), float(self.channel_high.max(initial=0))
+    def channels(self) -> Channels:
+        return Channels(low=self._low, high=self._high, mean=self._sum / max(1, self._samples))
 
     @property
-    def channel_mean(self) -> Array:
-        return self._sum / self._samples
+    def extremes(self) -> Range:
+        return self.channels.extremes
 
     def histogram(self, *, chosen_from: bool = True, tried_on: bool = True) -> Histogram:
+        """Gives the histogram of those samples. It is empty if none was asked for."""
         return Histogram.of(self._counts[[chosen_from, tried_on]].sum(0), *self.extremes)
 
     def add(self, values: Array) -> None:
         self._samples += 1
-        some = values.ravel()[:: THINNING if values.size > THINNED_FROM else 1]
-        bins = some.view(np.uint32) >> DROPPED_BITS
-        self._counts[int(self._samples % TRIAL_EVERY == 0)] += np.bincount(bins, minlength=BINS)
+        if self._counts.size:
+            some = values.ravel()[:: THINNING if values.size > THINNED_FROM else 1]
+            bins = some.view(np.uint32) >> DROPPED_BITS
+            self._counts[int(self._samples % TRIAL_EVERY == 0)] += np.bincount(bins, minlength=BINS)
 
         # Channels are second in a feature map, and last where a matrix product reads them.
         channels = np.moveaxis(np.atleast_1d(values), 1 if values.ndim == 4 else -1, 0)
         channels = channels.reshape(len(channels), -1)
-        self.channel_low = np.minimum(self.channel_low, channels.min(1))
-        self.channel_high = np.maximum(self.channel_high, channels.max(1))
-        self._sum = self._sum + channels.mean(1)
+        self._low = np.minimum(self._low, channels.min(1))
+        self._high = np.maximum(self._high, channels.max(1))
+        self._sum = self._sum + np.einsum("ij->i", channels) / channels.shape[1]
 
 
-def gather(model: ModelProto, tensors: Iterable[str], feed: Iterable[Tensors], count: int) -> dict[str, Statistics]:
-    found = {name: Statistics() for name in tensors}
+def gather(
+    model: ModelProto, tensors: Iterable[str], feed: Iterable[Tensors], count: int, *, histograms: Collection[str]
+) -> dict[str, Statistics]:
+    """Runs as much of the float model as these tensors need. Only those in `histograms` get one."""
+    found = {name: Statistics(with_histogram=name in histograms) for name in tensors}
     for number, values in enumerate(activations(model, list(found), tracked(feed, "calibrating", count)), 1):
         for name, statistics in found.items():
             if values[name].size:

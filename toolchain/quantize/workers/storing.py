@@ -1,6 +1,6 @@
 """Writes a float graph with its encodings into one file, and reads them back.
 
-The file is an ONNX model: the float graph, with the encodings' arrays as further constants and the rest in its metadata.
+The file is an ONNX model: the float graph, with the encodings' arrays as constants and the rest as metadata.
 """
 
 import json

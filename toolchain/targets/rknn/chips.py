@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from toolchain.records.cost import Pricing
-from toolchain.records.scheme import QuantScheme
+from toolchain.records.scheme import CLAMPED, Fusion, QuantScheme
 from toolchain.targets.rknn.speed import NARROW, RK3588, WIDE, Speed, scaled
 
 # The compiler leaves any operator to the CPU, and the simulator runs any. But `rknn_init` on the board fails unless its
@@ -61,6 +61,12 @@ WITHOUT_LINUX = (
 
 SCHEME = QuantScheme(
     float_attention=True,  # the toolkit fuses each block into one float16 layer, and crashes if int8 feeds it
+    # What the toolkit's simulator leaves unrounded. A depthwise convolution's result it does round.
+    fusions=(
+        CLAMPED,
+        Fusion(first=("Sigmoid",), then=("SiLU",)),
+        Fusion(first=("Conv",), then=("SiLU", "Sigmoid", "HardSwish", "Add"), grouped=False),
+    ),
     shared_scale_ops=("Resize",),
     bias_ops=("Gemm",),  # it would take a following Add for the bias, and crash
     longest_stride=7,  # the NPU's limit. The toolkit crashes when it must split a quantized convolution itself

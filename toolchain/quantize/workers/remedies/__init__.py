@@ -1,1 +1,1 @@
-"""Ways to win accuracy back. Each is a Remedy, and has its place in `quantize.REMEDIES`."""
+"""Ways to win accuracy or time. Each gives moves or offers to the search, and has its place in `strategy.py`."""

@@ -3,8 +3,9 @@
 Each channel is divided by its share of the widest one's range, and the layers that read it take the factor back.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,94 +15,115 @@ from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import gated_tensors, live_span, opened
 from toolchain.quantize.workers.groups import Group, groups_of
 from toolchain.quantize.workers.layers import layers_of, rescaled
-from toolchain.quantize.workers.remedies.ranges import remeasured
-from toolchain.quantize.workers.search import COSTLY, Proposal, Search
-from toolchain.quantize.workers.statistics import Statistics
+from toolchain.quantize.workers.moves import Move, Offer
+from toolchain.quantize.workers.noise import Source
+from toolchain.quantize.workers.observer import Observer
+from toolchain.quantize.workers.refitting import edited, refitted
+from toolchain.quantize.workers.search import Search
+from toolchain.quantize.workers.statistics import Channels
 
 SMALLEST_SHARE = 2.0**-6
-GATES_AT_ONCE = (2, 2, 4, 8)
+MOST_OFFERED = 8  # gates
+FEW_INPUTS = 4  # of each output channel, as a depthwise layer has, also once it is written as a dense one
 
 
-def where_free(search: Search) -> Iterator[Proposal]:
-    if shares := Evening(search.best, search.statistics).shares:
-        candidate = equalised(search.best, shares)
-        ranges, statistics = remeasured(candidate, [name for group in shares for name in group], search)
-        yield Proposal(f"equalising {len(shares)} layers", candidate.with_ranges(ranges), statistics=statistics)
+def where_free(search: Search) -> Iterator[Move]:
+    def apply(candidate: Candidate) -> Candidate:
+        shares = Evening(candidate, search.observer).all_shares()
+        return refitted(candidate, equalised(candidate, shares), search.observer)
+
+    if search.best.encodings.rounded and (count := len(Evening(search.best, search.observer).all_shares())):
+        yield Move(f"equalising {count} layers", apply)
 
 
-def through_gates(search: Search) -> Iterator[Proposal]:
-    """Each gate costs a layer, so they are opened a few at a time, the most promising first, while that pays."""
-    gated = gated_tensors(search.best.floats.graph)
-    evening = Evening(opened(search.best, gated), search.statistics)
-    # A sum of several gates would need them all.
-    gates = {group: found[0] for group in evening.shares if len(found := [x for x in group if x in gated]) == 1}
-    waiting = sorted(gates, key=lambda group: -evening.gain(group))[: sum(GATES_AT_ONCE)]
-    if not waiting:
+def gate_offers(search: Search) -> Iterator[Offer]:
+    """Offers to equalise through each SiLU or hard-swish whose tensors distort much. That takes further layers."""
+    best = search.best
+    index = Index(best.floats.graph)
+    gated = [x for x in gated_tensors(best.floats.graph) if index.producer[x].name in best.encodings.integer_nodes]
+    if not gated:
         return
-
-    def opening(groups: list[Group]) -> Candidate:
-        shares = {group: evening.shares[group] for group in groups}
-        return equalised(opened(search.best, [gates[group] for group in groups]), shares)
-
-    ranges, statistics = remeasured(opening(waiting), [name for group in waiting for name in group], search)
-    for count in GATES_AT_ONCE:
-        some, waiting = waiting[:count], waiting[count:]
-        tensors = [name for group in some for name in group]
-        candidate = opening(some).with_ranges({name: ranges[name] for name in tensors})
-        description = f"equalising through the gates after {', '.join(gates[group] for group in some)}"
-        yield Proposal(description, candidate, COSTLY, {name: statistics[name] for name in tensors})
-        if search.best is not candidate or not waiting:
-            return
+    all_open = opened(best, gated)
+    evening = Evening(all_open, search.observer)
+    groups = _gate_groups(evening, gated)
+    noise = {x: sum(search.noise.get(Source(name), 0.0) for name in group) for x, group in groups.items()}
+    worst = sorted((x for x in noise if noise[x]), key=lambda x: -noise[x])[:MOST_OFFERED]
+    shares = {groups[x]: evening.shares(groups[x]) for x in worst}
+    if shares:  # one run of the samples measures them all
+        search.observer(equalised(all_open, shares), ranges=[name for group in shares for name in group])
+    for x in worst:
+        nodes = frozenset(index.producer[name].name for name in groups[x] if name in index.producer)
+        yield Offer(
+            move=Move(f"equalising through the gate after {x}", partial(_through_gate, x, search.observer), nodes),
+            noise_removed=noise[x] * (1 - float(np.mean(shares[groups[x]] ** 2))),
+            outline=partial(opened, best, [x]),
+        )
 
 
 def equalised(candidate: Candidate, shares: Mapping[Group, Array]) -> Candidate:
     by_tensor = {name: each for group, each in shares.items() for name in group}
-    return replace(candidate.with_graph(rescaled(candidate.floats, by_tensor)), rescaled=True)
+    changes = {name: each.tobytes() for name, each in by_tensor.items()}
+    return replace(edited(candidate, rescaled(candidate.floats, by_tensor), changes), rescaled=True)
+
+
+def _through_gate(x: str, observer: Observer, candidate: Candidate) -> Candidate:
+    if x not in gated_tensors(candidate.floats.graph):  # a rewrite that made it has been undone
+        return candidate
+    open_gate = opened(candidate, [x])
+    evening = Evening(open_gate, observer)
+    shares = {group: evening.shares(group) for group in _gate_groups(evening, [x]).values()}
+    return refitted(candidate, equalised(open_gate, shares), observer)
+
+
+def _gate_groups(evening: "Evening", gated: Sequence[str]) -> dict[str, Group]:
+    """Finds the group of each gate. One that is a sum of several gates would need them all, and is left out."""
+    gates = {group: [name for name in group if name in gated] for group in evening.groups}
+    return {found[0]: group for group, found in gates.items() if len(found) == 1}
 
 
 class Evening:
     """The shares that would even out each group of tensors."""
 
-    def __init__(self, candidate: Candidate, statistics: Mapping[str, Statistics]) -> None:
+    def __init__(self, candidate: Candidate, observer: Observer) -> None:
         graph = candidate.floats.graph
-        self._index, self._statistics, self._ranges = Index(graph), statistics, candidate.encodings.grids
-        self._layers, rounded = layers_of(graph, self._index), candidate.encodings.rounded.keys()
-        groups = (each for each in groups_of(graph) if statistics.keys() >= set(each) and not rounded.isdisjoint(each))
-        self.shares = {group: each for group in groups if ((each := self._shares(group)) < 1).any()}
+        encodings = candidate.encodings
+        self._candidate = candidate
+        self._observer = observer
+        self._index = Index(graph)
+        self._layers = layers_of(graph, self._index)
+        self.groups = [
+            group
+            for group in groups_of(graph)
+            if encodings.grids.keys() >= set(group) and not encodings.rounded.keys().isdisjoint(group)
+        ]
 
-    def gain(self, group: Group) -> float:
-        """How much less noise its readers would give out, against the size of their own channels."""
-        gain = 0.0
-        for name in group:
-            for node in self._index.consumers[name]:
-                if node.name in self._layers and (after := self._statistics.get(node.output[0])):
-                    layer, weights = self._layers[node.name], self._weights(node.name)
-                    spared = layer.summed(weights**2 * layer.by_input(1 - self.shares[group] ** 2, weights))
-                    spans = (after.channel_high - after.channel_low).astype(np.float64)
-                    noise = spared * np.ptp(self._ranges[name].range) ** 2 / np.where(spans > 0, spans, np.inf) ** 2
-                    gain += float(np.mean(noise.clip(max=255**2)))
-        return float(f"{gain:.2g}")
+    def all_shares(self) -> dict[Group, Array]:
+        """Gives the shares of each group that is uneven."""
+        self._observer(self._candidate, channels=[name for group in self.groups for name in group])
+        return {group: shares for group in self.groups if ((shares := self.shares(group)) < 1).any()}
 
-    def _shares(self, group: Group) -> Array:
-        parts = []
-        for name in group:
-            reader, found = self._index.only_consumer(name), self._statistics[name]
-            if reader is None or reader.op_type not in ("Relu", "Clip"):
-                reach = np.abs(np.clip([found.channel_low, found.channel_high], *self._live(name))).max(0)
-                parts.append(reach / (reach.max() or 1))
-        shares = np.max(parts, 0)
+    def shares(self, group: Group) -> Array:
+        channels = self._observer(self._candidate, channels=group).channels
+        shares = np.max([self._reach(name, channels[name]) for name in group if not self._is_clamped(name)], 0)
         shares = np.where(shares > 0, shares, 1).clip(min=SMALLEST_SHARE)
         # A dense reader has one weight scale for all these channels, so it can take only part of the burden.
         readers = [node.name for name in group for node in self._index.consumers[name] if node.name in self._layers]
-        depthwise = all(self._weights(name).shape[1] == 1 for name in readers)
+        strength = 1 if all(map(self._reads_few_channels, readers)) else 0.5
         # Quarter octaves, rounded up, are the same on every CPU.
-        return np.asarray(2 ** (np.ceil(4 * np.log2(shares) * (1 if depthwise else 0.5) - 1e-3) / 4))
+        return np.asarray(2 ** (np.ceil(4 * np.log2(shares) * strength - 1e-3) / 4))
 
-    def _live(self, name: str) -> tuple[float, float]:
-        """Before an opened gate, nothing counts that is below what the gate tells apart."""
-        return (live_span(f"{name}/true", self._index)[0], np.inf)
+    def _reach(self, name: str, channels: Channels) -> Array:
+        """Gives each channel's share of the widest. Before an opened gate, nothing counts that the gate flattens."""
+        floor = live_span(f"{name}/true", self._index)[0]
+        reach = np.abs(np.clip([channels.low, channels.high], floor, np.inf)).max(0)
+        return np.asarray(reach / (reach.max() or 1))
 
-    def _weights(self, layer: str) -> Array:
+    def _is_clamped(self, name: str) -> bool:
+        reader = self._index.only_consumer(name)
+        return reader is not None and reader.op_type in ("Relu", "Clip")
+
+    def _reads_few_channels(self, layer: str) -> bool:
         weights = self._index.constant(self._layers[layer].node.input[1])
         assert weights is not None
-        return weights
+        inputs = weights.reshape(*weights.shape[:2], -1).any(2).sum(1).max()
+        return bool(weights.shape[1] == 1 or inputs <= min(FEW_INPUTS, weights.shape[1] // 4))

@@ -1,78 +1,88 @@
-"""Leaves in float the layers that gain most for what they cost, within the budget."""
+"""Leaves in float the layers around the roundings that distort most."""
 
-import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
 
-from onnx import GraphProto
+from onnx import NodeProto
 
-from toolchain.onnx_graph.cost import mac_share, macs_of
+from toolchain.errors import abbreviate
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.search import COSTLY, SWEEPING, Proposal, Search
-from toolchain.quantize.workers.selection import WEIGHTED
+from toolchain.quantize.workers.moves import Move, Offer, in_float
+from toolchain.quantize.workers.noise import Source
+from toolchain.quantize.workers.search import Search
+from toolchain.quantize.workers.selection import WEIGHTED, activations_read
 
-CONVERSION = 32  # the multiply-adds that an NPU does while it moves one value between int8 and float
+WORST_SOURCES = 8
 
 
-def spare_residuals(search: Search) -> Iterator[Proposal]:
+def spare_residuals(search: Search) -> Iterator[Move]:
     """A transformer's residual stream has outliers that no range suits, and is read only in float."""
-    nodes, index = search.best.floats.graph.node, Index(search.best.floats.graph)
-    normalised = (node.input[0] for node in nodes if node.op_type == "LayerNormalization")
-    stream = [index.producer[name] for name in normalised if name in index.producer]
-    if search.budget and (sums := [node.name for node in stream if node.op_type == "Add"]):
-        yield Proposal("the residual stream in float", search.best.leaving_in_float(*sums), COSTLY)
-
-
-def leave_in_float(search: Search) -> Iterator[Proposal]:
-    losses = search.worst_layers()  # measured even without a budget, for the diagnosis
-    if not search.budget:
-        return
     graph = search.best.floats.graph
-    for op in ("Add", "Mul"):
-        alike = search.best.leaving_in_float(*(node.name for node in graph.node if node.op_type == op))
-        if alike.encodings.integer_nodes != search.best.encodings.integer_nodes:
-            yield Proposal(f"every {op} in float", alike, SWEEPING)
+    index = Index(graph)
+    normalised = (node.input[0] for node in graph.node if node.op_type == "LayerNormalization")
+    stream = [index.producer[name] for name in normalised if name in index.producer]
+    if search.limits.float_budget and (sums := [node.name for node in stream if node.op_type == "Add"]):
+        yield in_float("the residual stream in float", sums)
 
-    while losses:
-        # A layer beside one that is already in float needs fewer conversions, so the order changes.
-        before, spent = search.best, cost(search.best)
-        prices = {layer: max(1, cost(before.leaving_in_float(layer)) - spent) for layer in losses}
-        layer = max(losses, key=lambda each: losses[each] ** 2 / prices[each])
-        # Errors add as squares, so one that is small beside the rest would leave no gain worth its price.
-        if losses.pop(layer) ** 2 < 2 * COSTLY * search.estimate.loss**2:
+
+def float_offers(search: Search) -> Iterator[Offer]:
+    if not search.limits.float_budget:
+        return
+    best = search.best
+    noise = {source: part for source, part in search.noise.items() if source.is_in(best.encodings)}
+    seen = {best.encodings.integer_nodes}
+    for nodes in _groups(best, list(noise)[:WORST_SOURCES]):
+        candidate = best.leaving_in_float(*nodes)
+        if candidate.encodings.integer_nodes not in seen:
+            seen.add(candidate.encodings.integer_nodes)
+            yield Offer(
+                move=in_float(f"{_named(best, candidate)} in float", nodes),
+                noise_removed=sum(part for source, part in noise.items() if not source.is_in(candidate.encodings)),
+                outline=partial(lambda same: same, candidate),
+            )
+
+
+def _groups(candidate: Candidate, sources: Sequence[Source]) -> Iterator[frozenset[str]]:
+    """Each source alone, and the worst few together, since neighbours share their conversions.
+
+    A run from the input needs no conversion at its start, so each is offered too.
+    """
+    nodes = candidate.floats.graph.node
+    index = Index(candidate.floats.graph)
+    places = {node.name: place for place, node in enumerate(nodes)}
+    around = []
+    for source in sources:
+        if source.is_weights:
+            around.append(frozenset([source.name]))
             continue
-        # The tensor between two layers is rounded unless both are in float.
-        for group in dict.fromkeys([(layer,), (layer, *_next_layers(graph, layer))]):
-            candidate = search.best.leaving_in_float(*group)
-            if (
-                candidate.encodings.float_nodes != search.best.encodings.float_nodes
-                and float_share(candidate) <= search.budget
-            ):
-                yield Proposal(f"{' and '.join(group)} in float", candidate, COSTLY)
+        writers = frozenset(node.name for node in _writers(source.name, index))
+        readers = frozenset(node.name for node in index.consumers[source.name])
+        yield writers
+        around.append(writers | readers)
+    yield from around
+    yield from accumulate(around, operator.or_)
+    for group in around:
+        yield frozenset(node.name for node in nodes[: max(places[name] for name in group) + 1])
 
 
-def float_share(candidate: Candidate) -> float:
-    graph = candidate.floats.graph
-    return mac_share((node for node in graph.node if node.name in candidate.encodings.float_nodes), graph)
+def _writers(tensor: str, index: Index) -> list[NodeProto]:
+    """The node that writes a tensor, and those before it back to their layer, with which a chip would fuse them."""
+    node = index.producer.get(tensor)
+    if node is None:
+        return []
+    if node.op_type in (*WEIGHTED, "Add", "Concat"):
+        return [node]
+    return [node, *(earlier for name in activations_read(node, index)[:1] for earlier in _writers(name, index))]
 
 
-def cost(candidate: Candidate) -> int:
-    """Its work in float, and the conversions on the way there and back, in multiply-adds."""
-    graph, placement = candidate.floats.graph, candidate.encodings
-    index, floats = Index(graph), [node for node in graph.node if node.name not in placement.integer_nodes]
-    converted = {name for node in floats for name in node.input}.intersection(placement.rounded)
-    converted |= {name for name, each in placement.rounded.items() if each.on_reading}
-    values = sum(math.prod(size or 1 for size in index.shape(name)) for name in converted)
-    return sum(macs_of(node, index) for node in floats) + CONVERSION * values
-
-
-def _next_layers(graph: GraphProto, layer: str) -> list[str]:
-    index, waiting = Index(graph), [node for node in graph.node if node.name == layer]
-    found: dict[str, None] = {}
-    for node in waiting:
-        for reader in index.consumers[node.output[0]]:
-            if reader.op_type in WEIGHTED:
-                found[reader.name] = None
-            elif reader not in waiting and reader.op_type not in ("Add", "Concat"):
-                waiting.append(reader)
-    return list(found)
+def _named(before: Candidate, after: Candidate) -> str:
+    """Names the layers that have gone to float, or else the other nodes."""
+    moved = before.encodings.integer_nodes - after.encodings.integer_nodes
+    nodes = [node for node in before.floats.graph.node if node.name in moved]
+    layers = [node for node in nodes if node.op_type in WEIGHTED] or nodes
+    if len(layers) > 3:
+        return f"{len(layers)} layers from {layers[0].name} to {layers[-1].name}"
+    return abbreviate([node.name for node in layers])

@@ -1,38 +1,59 @@
 """Outputs that join unlike values, such as boxes up to 640 and scores up to 1, cannot share one scale."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from onnx import ModelProto, NodeProto
 
 from toolchain.onnx_graph.heads import decoding
 from toolchain.onnx_graph.index import Index, reads
+from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.grids import Range
-from toolchain.quantize.workers.search import COSTLY, FREE, Proposal, Search
+from toolchain.quantize.workers.moves import Move, in_float
+from toolchain.quantize.workers.search import Search
 from toolchain.sources.workers.cutting import move_to_tail
 
 ARRANGING = ("Concat", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 UNLIKE = 3  # times the range
 
 
-def separate_outputs(search: Search) -> Iterator[Proposal]:
-    nodes = mixed_joins(search.best.floats, {name: grid.range for name, grid in search.best.encodings.grids.items()})
-    return _spare(search, nodes, "joining outputs in float", "splitting outputs")
+def separate_outputs(search: Search) -> Iterator[Move]:
+    def joins(candidate: Candidate) -> list[NodeProto]:
+        ranges = {name: grid.range for name, grid in candidate.encodings.grids.items()}
+        return mixed_joins(candidate.floats, ranges)
+
+    return _spare(search, joins, on_chip="joining outputs in float", on_host="splitting outputs")
 
 
-def spare_decoding(search: Search) -> Iterator[Proposal]:
-    return _spare(search, decoding(search.best.floats.graph), "decoding in float", "decoding on the host")
+def spare_decoding(search: Search) -> Iterator[Move]:
+    def last_nodes(candidate: Candidate) -> list[NodeProto]:
+        return decoding(candidate.floats.graph)
+
+    return _spare(search, last_nodes, on_chip="decoding in float", on_host="decoding on the host")
 
 
-def _spare(search: Search, nodes: list[NodeProto], in_float: str, on_host: str) -> Iterator[Proposal]:
-    """Keeps the last nodes from being rounded, in whichever way is open."""
-    best, read = search.best, {name for node in nodes for name in reads(node)}
-    can_move = read.isdisjoint(each.name for each in best.floats.graph.input)
-    if nodes and search.budget and not (search.host_first and can_move):
-        yield Proposal(in_float, best.leaving_in_float(*(node.name for node in nodes)), COSTLY)
-    elif nodes and can_move:
-        head, tail = move_to_tail(best.floats, best.tail, nodes)
-        yield Proposal(on_host, replace(best.with_graph(head), tail=tail), FREE if search.host_first else COSTLY)
+def _spare(
+    search: Search, find: Callable[[Candidate], list[NodeProto]], *, on_chip: str, on_host: str
+) -> Iterator[Move]:
+    """Keeps the last nodes from being rounded, in the cheaper of the places that are open to them."""
+
+    def to_host(candidate: Candidate) -> Candidate:
+        head, tail = move_to_tail(candidate.floats, candidate.tail, find(candidate))
+        return replace(candidate.with_graph(head), tail=tail)
+
+    best = search.best
+    nodes = find(best)
+    if not nodes:
+        return
+    limits = search.limits
+    inputs = {each.name for each in best.floats.graph.input}
+    moves = []
+    if (limits.host_first or not limits.float_budget) and not any(inputs.intersection(reads(node)) for node in nodes):
+        moves.append(Move(on_host, to_host))
+    if limits.float_budget and any(node.name in best.encodings.integer_nodes for node in nodes):
+        moves.append(in_float(on_chip, (node.name for node in nodes)))
+    if moves:
+        yield min(moves, key=lambda move: round(search.price_of(move.apply(best)), 2))
 
 
 def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProto]:

@@ -1,118 +1,41 @@
-"""Neural Compressor's calibrators and ours each propose a tensor's range. The least error on other images wins."""
+"""Ranges that clip a tensor's rare values, so that the others get finer steps."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-import numpy as np
-from onnx import ModelProto
-
-from toolchain.board.arrays import Array
-from toolchain.engine.worker import tracked
-from toolchain.onnx_graph.heads import answers
-from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.calibration import calibrated_range
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.gates import live_span, within
-from toolchain.quantize.workers.grids import Range, snapped
-from toolchain.quantize.workers.search import Proposal, Search
-from toolchain.quantize.workers.statistics import Histogram, Statistics, gather
-
-Curve = Callable[[Array], Array]
-
-OURS = "least error"
-SHARES = 2.0 ** -(np.arange(41) / 6)  # of each extreme, down to a hundredth
-TIE = 0.02  # errors that are closer are equal, so that a CPU's last bits decide nothing
+from toolchain.quantize.workers.contest import Winner
+from toolchain.quantize.workers.moves import Move
+from toolchain.quantize.workers.search import Remedy, Search
 
 
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
+def choose_ranges(winners: Mapping[str, Winner]) -> Remedy:
+    """Takes each range from the calibrator that won its tensor."""
+
+    def remedy(search: Search) -> Iterator[Move]:
+        yield _with_winners("the best calibrator for each tensor", winners)
+
+    return remedy
 
 
-def _hard_sigmoid(x: Array) -> Array:
-    return np.asarray((x / 6 + 0.5).clip(0, 1))
-
-
-# By the operators that read a tensor: the error that counts is the one that is left behind them.
-CURVES: dict[tuple[str, ...], Curve] = {
-    ("Sigmoid",): _sigmoid,
-    ("HardSigmoid",): lambda x: x,  # whose slope varies. Its ranges stop at saturation all the same
-    ("Tanh",): np.tanh,
-    ("Gelu",): lambda x: x * _sigmoid(1.7 * x),
-    ("Mul", "Sigmoid"): lambda x: x * _sigmoid(x),
-    ("HardSigmoid", "Mul"): lambda x: x * _hard_sigmoid(x),
-    ("HardSwish",): lambda x: x * _hard_sigmoid(x),
-}
-
-
-def choose_ranges(search: Search) -> Iterator[Proposal]:
-    best, steps = search.best, search.best.encodings.scheme.steps
-    contests = contests_of(best.floats, search.statistics, steps)
-    # KL is slow, so it competes where the choice matters most: where ours cuts off most of the range.
-    slowly = sorted(contests, key=lambda name: contests[name].kept_share)[: search.effort.kl_tensors]
-    ranges, winners = {}, {}
-    for name, contest in tracked(contests.items(), "choosing ranges", len(contests)):
-        rivals = [search.method] if search.method else ["minmax", "percentile", *["kl"] * (name in slowly)]
-        winners[name], ranges[name] = contest.winner({each: contest.calibrated(each) for each in rivals})
-    yield Proposal("the best calibrator for each tensor", best.with_ranges(ranges), winners=winners)
-
-
-def remeasured(
-    candidate: Candidate, tensors: Iterable[str], search: Search
-) -> tuple[dict[str, Range], dict[str, Statistics]]:
-    """For tensors that a remedy has changed."""
-    statistics = gather(candidate.floats, tensors, search.feed, len(search.feed))
-    ranges = {name: snapped(*each.extremes) for name, each in statistics.items()}
-    if search.winners:
-        contests = contests_of(candidate.floats, statistics, candidate.encodings.scheme.steps)
-        ranges |= {name: each.ours for name, each in contests.items()}
-    return ranges, statistics
-
-
-@dataclass
-class Contest:
-    statistics: Statistics
-    live: Range
-    curve: Curve
-    steps: int
-
-    def __post_init__(self) -> None:
-        self._seen = self.statistics.histogram(tried_on=False)
-        lows, highs = (end * SHARES for end in within(self.statistics.extremes, self.live))
-        errors = self._errors(self._seen, lows, highs)
-        low, high = np.unravel_index(np.argmin(errors), errors.shape)
-        self.ours = within(snapped(lows[low], highs[high]), self.live)
-        self.kept_share = round((highs[high] - lows[low]) / ((highs[0] - lows[0]) or 1), 2)
-
-    def calibrated(self, method: str) -> Range:
-        return within(calibrated_range(method, self.statistics, self._seen), self.live)
-
-    def winner(self, rivals: Mapping[str, Range]) -> tuple[str, Range]:
-        entries, unseen = {**rivals, OURS: self.ours}, self.statistics.histogram(chosen_from=False)
-        errors = self._errors(unseen, *np.array(list(entries.values())).T).diagonal()
-        return list(entries.items())[np.argmax(errors <= errors.min() * (1 + TIE))]
-
-    def _errors(self, values: Histogram, lows: Array, highs: Array) -> Array:
-        """Squared, from clipping and from rounding, for each low end with each high end."""
-        x, counts, curve = values.centres.clip(*self.live), values.counts, self.curve
-        below = (curve(np.maximum(x, lows[:, None])) - curve(x)) ** 2 @ counts
-        above = (curve(np.minimum(x, highs[:, None])) - curve(x)) ** 2 @ counts
-        slopes = (curve(x + 1e-3) - curve(x - 1e-3)) / 2e-3
-        rounding = ((highs[None] - lows[:, None]) / self.steps) ** 2 / 12 * (slopes**2 @ counts)
-        return np.asarray(below[:, None] + above[None] + rounding)
-
-
-def contests_of(model: ModelProto, statistics: Mapping[str, Statistics], steps: int) -> dict[str, Contest]:
-    """Answers and inputs keep their whole range."""
-    index, whole = Index(model.graph), answers(model.graph)
-    return {
-        name: Contest(found, live_span(name, index), CURVES.get(_readers(name, index), np.asarray), steps)
-        for name, found in statistics.items()
-        if name in index.producer and name not in whole and found.histogram(tried_on=False).counts.size
+def try_kl(search: Search) -> Iterator[Move]:
+    """Lets Neural Compressor's KL calibrator compete for the tensors that distort most. It is too slow for all."""
+    best = search.best
+    tensors = [source.name for source in search.noise if not source.is_weights and source.name not in best.edits]
+    contests = search.observer.contests(best, tensors[: search.effort.kl_tensors])
+    winners = {
+        name: contest.winner({"": best.encodings.grids[name].range, "kl": contest.calibrated("kl")})
+        for name, contest in contests.items()
     }
+    if won := {name: winner for name, winner in winners.items() if winner.calibrator == "kl"}:
+        yield _with_winners(f"the KL calibrator for {len(won)} tensors", won)
 
 
-def _readers(name: str, index: Index) -> tuple[str, ...]:
-    reader = index.only_consumer(name)
-    if reader is not None and reader.op_type == "Reshape":
-        return _readers(reader.output[0], index)
-    return tuple(sorted(node.op_type for node in index.consumers[name]))
+def _with_winners(description: str, winners: Mapping[str, Winner]) -> Move:
+    def apply(candidate: Candidate) -> Candidate:
+        unedited = {name: winner for name, winner in winners.items() if name not in candidate.edits}
+        ranged = candidate.with_ranges({name: winner.range for name, winner in unedited.items()})
+        calibrators = {name: winner.calibrator for name, winner in unedited.items()}
+        return replace(ranged, winners={**candidate.winners, **calibrators})
+
+    return Move(description, apply)

@@ -4,7 +4,7 @@ A transformer has a few channels that are far larger than the rest, or far from 
 the offsets on its side. On the other, a layer normalisation takes them, or else a multiplication and a sum in float.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,9 +16,10 @@ from toolchain.onnx_graph.index import Index, copy_of, replace_all, with_shapes
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import live_span
 from toolchain.quantize.workers.layers import layers_of, set_operands
-from toolchain.quantize.workers.remedies.ranges import remeasured
-from toolchain.quantize.workers.search import COSTLY, FREE, Proposal, Search
-from toolchain.quantize.workers.statistics import Statistics
+from toolchain.quantize.workers.moves import Move
+from toolchain.quantize.workers.refitting import edited, refitted
+from toolchain.quantize.workers.search import Search
+from toolchain.quantize.workers.statistics import Channels
 
 SMALLEST_SHARE = 2.0**-6
 WORTHWHILE = 2  # times more steps for the middle channel, for which two layers in float are added
@@ -33,9 +34,9 @@ class Smoothing:
     gain: float
 
     @classmethod
-    def of(cls, found: Statistics, floor: float, strength: float) -> "Smoothing":
+    def of(cls, found: Channels, floor: float, strength: float) -> "Smoothing":
         """In coarse steps, which are the same on every CPU."""
-        low, high = found.channel_low.clip(min=floor), found.channel_high.clip(min=floor)
+        low, high = found.low.clip(min=floor), found.high.clip(min=floor)
         whole = float(high.max() - low.min()) or 1.0
         step = 2.0 ** (np.frexp(whole)[1] - 8)
         offsets = np.round((low + high) / 2 / step) * step
@@ -43,24 +44,46 @@ class Smoothing:
         shares = 2 ** (np.ceil(4 * strength * np.log2((reach / reach.max()).clip(min=SMALLEST_SHARE)) - 1e-3) / 4)
         return cls(offsets, shares, round(whole / float(2 * reach.max() * np.median(shares)), 1))
 
+    def to_bytes(self) -> bytes:
+        return self.offsets.tobytes() + self.shares.tobytes()
 
-def smooth_inputs(search: Search) -> Iterator[Proposal]:
-    edit = Edit(search.best)
-    for layer in edit.dense_layers():
-        if (normalisation := edit.normalisation_before(layer)) is not None:
+
+def smooth_inputs(search: Search) -> Iterator[Move]:
+    def planned(candidate: Candidate) -> Edit:
+        edit = Edit(candidate)
+        found = ((edit.normalisation_before(layer), layer) for layer in edit.dense_layers())
+        pairs = [(normalisation, layer) for normalisation, layer in found if normalisation is not None]
+        channels = search.observer(candidate, channels=[layer.input[0] for _, layer in pairs]).channels
+        for normalisation, layer in pairs:
             # Half of the burden, as SmoothQuant has it: all of a row of weights shares one scale.
-            edit.fold(normalisation, layer, Smoothing.of(search.statistics[layer.input[0]], -np.inf, strength=0.5))
-    return edit.proposal(search, "smoothing the inputs of {} layers", FREE)
+            edit.fold(normalisation, layer, Smoothing.of(channels[layer.input[0]], -np.inf, strength=0.5))
+        return edit
+
+    return _moves(search, planned, "smoothing the inputs of {} layers")
 
 
-def smooth_outputs(search: Search) -> Iterator[Proposal]:
-    edit = Edit(search.best)
-    for layer in edit.dense_layers() if search.budget else ():
-        if edit.leads_to_float(result := layer.output[0]):
-            smoothing = Smoothing.of(search.statistics[result], live_span(result, edit.index)[0], strength=1)
+def smooth_outputs(search: Search) -> Iterator[Move]:
+    def planned(candidate: Candidate) -> Edit:
+        edit = Edit(candidate)
+        layers = [layer for layer in edit.dense_layers() if edit.leads_to_float(layer.output[0])]
+        channels = search.observer(candidate, channels=[layer.output[0] for layer in layers]).channels
+        for layer in layers:
+            result = layer.output[0]
+            smoothing = Smoothing.of(channels[result], live_span(result, edit.index)[0], strength=1)
             if smoothing.gain >= WORTHWHILE:
                 edit.restore_after(layer, smoothing)
-    return edit.proposal(search, "smoothing the outputs of {} layers", COSTLY)
+        return edit
+
+    if search.limits.float_budget:
+        yield from _moves(search, planned, "smoothing the outputs of {} layers")
+
+
+def _moves(search: Search, planned: Callable[[Candidate], "Edit"], description: str) -> Iterator[Move]:
+    def apply(candidate: Candidate) -> Candidate:
+        return refitted(candidate, planned(candidate).candidate(), search.observer)
+
+    if count := len(planned(search.best).changes):
+        yield Move(description.format(count), apply)
 
 
 class Edit:
@@ -69,7 +92,7 @@ class Edit:
         self.index, self._answers = Index(candidate.floats.graph), answers(candidate.floats.graph)
         self._operands: dict[tuple[str, int], Array] = {}
         self._restored: dict[str, Smoothing] = {}  # by layer
-        self._tensors: list[str] = []
+        self.changes: dict[str, bytes] = {}  # what is done to each tensor
 
     def dense_layers(self) -> list[NodeProto]:
         layers = layers_of(self._candidate.floats.graph, self.index).values()
@@ -99,19 +122,13 @@ class Edit:
         (scale, shift), (weights, bias) = self._constants(normalisation), self._constants(layer)
         self._change(normalisation, scale / by.shares, (shift - by.offsets) / by.shares)
         self._change(layer, weights * by.shares, bias + weights @ by.offsets)
-        self._tensors.append(layer.input[0])
+        self.changes[layer.input[0]] = by.to_bytes()
 
     def restore_after(self, layer: NodeProto, by: Smoothing) -> None:
         weights, bias = self._constants(layer)
         self._change(layer, weights / by.shares[:, None], (bias - by.offsets) / by.shares)
         self._restored[layer.name] = by
-        self._tensors.append(f"{layer.name}/smoothed")
-
-    def proposal(self, search: Search, description: str, least_gain: float) -> Iterator[Proposal]:
-        if self._tensors:
-            candidate = self.candidate()
-            ranges, statistics = remeasured(candidate, self._tensors, search)
-            yield Proposal(description.format(len(ranges)), candidate.with_ranges(ranges), least_gain, statistics)
+        self.changes[f"{layer.name}/smoothed"] = by.to_bytes()
 
     def candidate(self) -> Candidate:
         model = copy_of(self._candidate.floats)
@@ -125,7 +142,7 @@ class Edit:
                 added += (restoring := _restoring(node, *constants))
                 nodes += restoring
         replace_all(model.graph.node, nodes)
-        smoothed = replace(self._candidate.with_graph(with_shapes(model)), rescaled=True)
+        smoothed = replace(edited(self._candidate, with_shapes(model), self.changes), rescaled=True)
         return smoothed.leaving_in_float(*(node.name for node in added))
 
     def _constants(self, node: NodeProto) -> list[Array]:

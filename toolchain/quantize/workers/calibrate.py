@@ -1,0 +1,46 @@
+"""The step that measures a float model once, for every scheme and every chip."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from toolchain.data.workers.tensor_file import TensorFile, write_tensors
+from toolchain.onnx_graph.files import read_model
+from toolchain.onnx_graph.index import with_shapes
+from toolchain.onnx_graph.rewrites.strides import with_short_strides
+from toolchain.quantize.requests import Calibrate
+from toolchain.quantize.workers.calibration import Calibration
+from toolchain.quantize.workers.contest import Winner, winners_of
+from toolchain.quantize.workers.samples import parted
+from toolchain.quantize.workers.statistics import Channels
+from toolchain.records.codec import Files, Record
+
+CHANNELS = "channels.bin"
+PARTS = ("low", "high", "mean")
+
+
+class Ranges(Record, file="ranges.json", kw_only=True):
+    plain: dict[str, tuple[float, float]]  # by the user's `method`, or min-max
+    winners: dict[str, Winner]
+
+
+def calibrate(out: Path, request: Calibrate) -> str:
+    samples = parted(request.samples, request.model.contract, request.seed)
+    if samples is None:
+        return "too few samples to hold any apart"
+    floats = with_short_strides(with_shapes(read_model(request.model.onnx)), request.longest_stride)
+    method = request.method or "minmax"
+    calibration = Calibration(floats, samples.fitting, inside_layers=request.method is not None)
+    winners = winners_of(floats, calibration.statistics, steps=request.steps, method=request.method)
+    Ranges(plain=calibration.ranges(method), winners=winners).save(out)
+    _write_channels(out, {name: each.channels for name, each in calibration.statistics.items()})
+    return f"{len(calibration.statistics)} tensors, on {len(samples.fitting)} samples"
+
+
+def read_channels(files: Files) -> dict[str, Channels]:
+    low, high, mean = TensorFile(files[CHANNELS])
+    return {name: Channels(low=low[name], high=high[name], mean=mean[name]) for name in low}
+
+
+def _write_channels(out: Path, channels: Mapping[str, Channels]) -> None:
+    rows = ({name: getattr(each, part) for name, each in channels.items()} for part in PARTS)
+    write_tensors(out / CHANNELS, list(channels), len(PARTS), rows)

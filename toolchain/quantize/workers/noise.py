@@ -1,0 +1,139 @@
+"""How much each rounding alone distorts the outputs. Squared, the parts add up to about the whole."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper, numpy_helper
+
+from toolchain.board.arrays import Array, Tensors
+from toolchain.engine.worker import tracked
+from toolchain.onnx_graph.index import Index, copy_of, redirect, replace_all
+from toolchain.onnx_graph.rerunning import Rerunner, narrow_places
+from toolchain.onnx_graph.runtime import run_tail
+from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.distortion import Distortion
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.grids import Grid
+from toolchain.quantize.workers.layers import Layer, layers_of, set_operands
+from toolchain.quantize.workers.observer import Observer
+from toolchain.quantize.workers.selection import WEIGHTED
+from toolchain.quantize.workers.statistics import Channels
+
+
+@dataclass(frozen=True)
+class Source:
+    """One rounding: of a tensor, or of a layer's weights."""
+
+    name: str
+    is_weights: bool = False
+
+    def is_in(self, encodings: Encodings) -> bool:
+        return self.name in (encodings.integer_nodes if self.is_weights else encodings.rounded)
+
+
+Noise = Mapping[Source, float]  # the squared distortion from each, the largest first
+
+
+def measured(candidate: Candidate, observer: Observer, samples: Sequence[Tensors], count: int) -> dict[Source, float]:
+    """Tries the `count` likeliest sources, each alone in the float graph."""
+    runner = Rerunner(samples)
+    checkpoints = narrow_places(candidate.floats.graph)
+
+    def outputs(model: ModelProto, kept: Sequence[str] = ()) -> list[Tensors]:
+        return list(run_tail(candidate.tail, runner.outputs(model, kept)))
+
+    distortion = Distortion(outputs(copy_of(candidate.floats), checkpoints))
+    sources = suspects(candidate, observer)[:count]
+    noise = {
+        source: _coarse(distortion(outputs(_with_only(source, candidate))) ** 2)
+        for source in tracked(sources, "measuring layers", len(sources))
+    }
+    return dict(sorted(noise.items(), key=lambda pair: -pair[1]))
+
+
+def suspects(candidate: Candidate, observer: Observer) -> list[Source]:
+    """Ranks all sources with no trial, by their noise against the channels of the next layer's output."""
+    encodings = candidate.encodings
+    index = Index(candidate.floats.graph)
+    layers = layers_of(candidate.floats.graph, index)
+    layers = {name: layer for name, layer in layers.items() if name in encodings.integer_nodes and layer.rescalable}
+    ends = (name for layer in layers.values() for name in (layer.node.input[0], layer.node.output[0]))
+    channels = observer(candidate, channels=[*encodings.rounded, *ends]).channels
+
+    scores = {}
+    for name in encodings.rounded:
+        readers = [layers.get(node.name) for node in index.consumers[name]]
+        gains = (_gain(layer, index, channels) if layer else _per_span(channels[name]) for layer in readers)
+        step = encodings.grid_of(name).scale.item()
+        scores[Source(name)] = max((_mean_share(gain * step**2) for gain in gains), default=0.0)
+    for name, layer in layers.items():
+        exact = _weights(layer, index)
+        error = (encodings.weights[name].kernel.values - exact) ** 2
+        noise = layer.summed(error * layer.by_input(channels[layer.node.input[0]].spans ** 2, exact)) / 3
+        scores[Source(name, is_weights=True)] = _mean_share(noise * _per_span(channels[layer.node.output[0]]))
+    return sorted(scores, key=lambda source: -scores[source])
+
+
+def layer_behind(source: Source, index: Index) -> str | None:
+    """Names the layer that a source belongs to: for a tensor, the nearest one that it comes from."""
+    if source.is_weights:
+        return source.name
+    node = index.producer.get(source.name)
+    while node is not None and node.op_type not in WEIGHTED:
+        node = next(filter(None, map(index.producer.get, node.input)), None)
+    return node.name if node is not None else None
+
+
+def _gain(layer: Layer, index: Index, channels: Mapping[str, Channels]) -> Array:
+    """How much of a noise in its input each output channel gets, against its own span squared."""
+    return np.asarray(layer.summed(_weights(layer, index) ** 2) * _per_span(channels[layer.node.output[0]]))
+
+
+def _per_span(channels: Channels) -> Array:
+    return np.asarray(1 / np.where(channels.spans > 0, channels.spans, np.inf) ** 2)
+
+
+def _mean_share(shares: Array) -> float:
+    return _coarse(float(np.mean(shares.clip(max=1))))
+
+
+def _coarse(value: float) -> float:
+    """Keeps two digits, so that a CPU's last bits decide nothing."""
+    return float(f"{value:.2g}")
+
+
+def _weights(layer: Layer, index: Index) -> Array:
+    weights = index.constant(layer.node.input[1])
+    assert weights is not None
+    return weights
+
+
+def _with_only(source: Source, candidate: Candidate) -> ModelProto:
+    model = copy_of(candidate.floats)
+    if source.is_weights:
+        weights = candidate.encodings.weights[source.name]
+        operands = {(source.name, 1): weights.kernel.values}
+        if weights.bias is not None:
+            operands[source.name, 2] = weights.bias
+        set_operands(model.graph, operands)
+        return model
+    graph = model.graph
+    redirect(graph, source.name, f"{source.name}/alone")
+    after = next((position + 1 for position, node in enumerate(graph.node) if source.name in node.output), 0)
+    rounding = _rounding(source.name, candidate.encodings.grid_of(source.name), model)
+    replace_all(graph.node, [*graph.node[:after], *rounding, *graph.node[after:]])
+    return model
+
+
+def _rounding(name: str, grid: Grid, model: ModelProto) -> list[NodeProto]:
+    """Rounds in float arithmetic, so that onnxruntime quantizes nothing around it, and any width will do."""
+    constants = dict(zip(("low", "high"), grid.range, strict=True)) | {"step": grid.scale.item()}
+    for role, value in constants.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), f"{name}/{role}"))
+    return [
+        helper.make_node("Clip", [name, f"{name}/low", f"{name}/high"], [f"{name}/clipped"]),
+        helper.make_node("Div", [f"{name}/clipped", f"{name}/step"], [f"{name}/steps"]),
+        helper.make_node("Round", [f"{name}/steps"], [f"{name}/whole"]),
+        helper.make_node("Mul", [f"{name}/whole", f"{name}/step"], [f"{name}/alone"]),
+    ]

@@ -1,0 +1,59 @@
+"""Statistics on request: a remedy says which it needs, of which tensors, and each is measured only once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from toolchain.data.workers.feed import Feed
+from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.contest import Contest, contests_of
+from toolchain.quantize.workers.grids import Range, snapped
+from toolchain.quantize.workers.statistics import Channels, gather
+
+Key = tuple[str, str]  # a tensor, and the edit that last changed its values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    channels: Mapping[str, Channels]
+    ranges: Mapping[str, Range]
+
+
+class Observer:
+    def __init__(self, feed: Feed, known: Mapping[str, Channels]) -> None:
+        """`known` is for the imported graph, before any edit."""
+        self._feed = feed
+        self._channels: dict[Key, Channels] = {(name, ""): each for name, each in known.items()}
+        self._ranges: dict[Key, Range] = {}
+
+    def __call__(self, candidate: Candidate, *, channels: Iterable[str] = (), ranges: Iterable[str] = ()) -> Observed:
+        """Gives the channels of some tensors and the best ranges for others. What is new takes one run of the graph."""
+        wanted_channels = {name: _key(name, candidate) for name in channels}
+        wanted_ranges = {name: _key(name, candidate) for name in ranges}
+        without_channels = [name for name, key in wanted_channels.items() if key not in self._channels]
+        without_range = [name for name, key in wanted_ranges.items() if key not in self._ranges]
+        if without_channels or without_range:
+            self._measure(candidate, without_channels, without_range)
+        return Observed(
+            channels={name: self._channels[key] for name, key in wanted_channels.items()},
+            ranges={name: self._ranges[key] for name, key in wanted_ranges.items()},
+        )
+
+    def contests(self, candidate: Candidate, tensors: Sequence[str]) -> dict[str, Contest]:
+        """Gives the histograms of these tensors, for calibrators to compete on. They are not remembered."""
+        if not tensors:
+            return {}
+        statistics = gather(candidate.floats, tensors, self._feed, len(self._feed), histograms=set(tensors))
+        return contests_of(candidate.floats, statistics, candidate.encodings.scheme.steps)
+
+    def _measure(self, candidate: Candidate, channels: list[str], ranges: list[str]) -> None:
+        statistics = gather(candidate.floats, [*channels, *ranges], self._feed, len(self._feed), histograms=set(ranges))
+        contests = contests_of(candidate.floats, statistics, candidate.encodings.scheme.steps)
+        for name, found in statistics.items():
+            self._channels[_key(name, candidate)] = found.channels
+        for name in ranges:
+            whole = snapped(*statistics[name].extremes)
+            self._ranges[_key(name, candidate)] = contests[name].ours if name in contests else whole
+
+
+def _key(name: str, candidate: Candidate) -> Key:
+    return name, candidate.edits.get(name, "")

@@ -1,0 +1,31 @@
+"""The three uses of the calibration samples."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolchain.data.workers.feed import Feed
+from toolchain.records.contract import Contract
+
+FEWEST_APART = 3
+MOST_APART = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples:
+    fitting: Feed  # for statistics and for learning
+    apart: Feed  # give each point its loss and its bound, and choose no move
+    seed: int
+
+    def choosing(self, count: int) -> Feed:
+        """Picks some of the fitting samples, on which moves are tried."""
+        return self.fitting.split(count, self.seed + 1)[1]
+
+
+def parted(samples: Path, contract: Contract, seed: int) -> Samples | None:
+    """Holds a seeded quarter of the samples apart. Gives None if that would be too few to judge by."""
+    feed = Feed(samples, contract)
+    count = min(len(feed) // 4, MOST_APART)
+    if count < FEWEST_APART:
+        return None
+    fitting, apart = feed.split(count, seed)
+    return Samples(fitting=fitting, apart=apart, seed=seed)

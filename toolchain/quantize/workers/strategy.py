@@ -1,0 +1,66 @@
+"""The order in which the search makes its moves, and when a model should learn."""
+
+from collections.abc import Mapping
+
+from toolchain.quantize.workers.buying import Buyer
+from toolchain.quantize.workers.contest import Winner
+from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing, speedups
+from toolchain.quantize.workers.search import Search, State
+
+SHOPS = (equalisation.gate_offers, float_layers.float_offers)
+
+# Learning costs the chip nothing, so it comes before all but the moves that return this much for their price.
+STEEP_RETURN = 4.0
+WORTH_LEARNING = 0.05  # of the cost, which is the least that learning must be able to save
+SPARE_POINTS = 2  # beyond the first that is good, for `fallback`
+
+
+def mend(search: Search, winners: Mapping[str, Winner], *, keeps_method: bool, rewrites: bool) -> None:
+    """Makes the moves that need no measuring: all that cost nothing, and the cures for well-known faults."""
+    choose_ranges = ranges.choose_ranges(winners)
+    if search.limits.host_first:
+        search.apply(outputs.spare_decoding)
+        search.apply(outputs.separate_outputs)
+    search.apply_until_good([outputs.separate_outputs])  # early, since that fault hides every other
+    if not (keeps_method and search.is_good):
+        search.apply(choose_ranges)
+    if rewrites:
+        search.apply(speedups.speed_up)
+    search.apply_until_good(
+        [
+            float_layers.spare_residuals,
+            smoothing.smooth_inputs,
+            smoothing.smooth_outputs,
+            equalisation.where_free,
+        ]
+    )
+    if not (keeps_method and search.is_good):
+        search.apply(bias.correct_biases)
+    search.apply_until_good([outputs.separate_outputs, outputs.spare_decoding])  # now that larger faults are gone
+    search.finish_mending()
+
+
+def pupil(search: Search) -> State | None:
+    """Buys the steepest moves, and gives the state to learn from. That is None if learning could not move the front."""
+    if search.is_good:
+        return None
+    search.apply(ranges.try_kl)
+    buyer = Buyer(search, SHOPS)
+    buyer.buy(until=lambda: search.is_good, least_return=STEEP_RETURN)
+    if not search.is_good:
+        buyer.trim()
+        return search.state
+    # It is good already, but learning might do what the last moves were bought for.
+    limit = search.state.cost.total / (1 + WORTH_LEARNING)
+    cheaper = [state for state in search.path if search.is_finished(state) and state.cost.total < limit]
+    return min(cheaper, key=lambda state: state.estimate.error, default=None)
+
+
+def buy_the_rest(search: Search) -> None:
+    """Buys until the loss is good. A model that needed that gets a few dearer points too."""
+    buyer = Buyer(search, SHOPS)
+    buyer.buy(until=lambda: search.is_good)
+    buyer.trim()
+    if search.has_measured_noise:
+        enough = len(search.path) + SPARE_POINTS
+        buyer.buy(until=lambda: len(search.path) >= enough or search.state.estimate.loss <= search.choosing.good / 2)
