@@ -7,8 +7,13 @@ import pytest
 
 from kit import models
 from kit.project import Project
+from toolchain.data.workers.feed import Feed
+from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.onnx_graph.runtime import Session
+from toolchain.records.contract import Contract
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import describe
+from toolchain.targets.rknn.workers.layers import read_table
 
 
 def weights(*shape):
@@ -34,6 +39,20 @@ GRAPHS = {  # nodes after the stem, the output's shape, and settings
         [("Conv", "r1 w2", "between", {"pads": [1] * 4}), LAST],
         [1, 8, 32, 32],
         'quantize.float_layers = "between_node"\nrknn.config = { custom_string = "lot 42" }',
+    ),
+    "fused": (
+        [
+            ("Conv", "r1 w2", "a", {"pads": [1] * 4}),
+            ("Sigmoid", "a", "s"),
+            ("Mul", "a s", "m"),
+            ("Conv", "m each", "b", {"group": 8}),
+            ("HardSwish", "b", "h"),
+            ("Conv", "h w2", "c", {"pads": [1] * 4}),
+            ("Add", "c m", "between"),
+            LAST,
+        ],
+        [1, 8, 32, 32],
+        "quantize.recover = false",
     ),
     "choice": (
         [("Conv", "r1 thin", "c2"), ("ArgMax", "c2", "at", {"axis": 1}), ("Cast", "at", "y", {"to": 1})],
@@ -68,9 +87,12 @@ def built(tmp_path_factory):
     project = Project(folder / "project", folder / "store").with_colours()
     project.write("models.toml", 'datasets.cal.source = "cal"\ndatasets.val.source = "val"\n')
     for name, (nodes, shape, settings) in GRAPHS.items():
-        models.save(models.graph(STEM + nodes, {"image": [1, 3, 32, 32]}, {"y": shape}, CONSTANTS), project / name)
+        model = models.graph(STEM + nodes, {"image": [1, 3, 32, 32]}, {"y": shape}, CONSTANTS, 14)
+        models.save(model, project / name)
         project.append(f'[models.{name}]\nsource = "{name}"\ncalibration = "cal"\nvalidation = "val"')
         project.append(f'targets = "rknn"\ninput.preset = "unit"\nquantize.effort = "fast"\n{settings}')
+        if "precision" not in settings and name != "every":  # or float16 might be released
+            project.append('rknn.precision = "int8"')
     return project, project.doit("build", ok=False)
 
 
@@ -115,6 +137,27 @@ def test_float_layers_and_options_reach_the_file(built):
     assert b"lot 42" in (project / "artifacts/mixed/rknn-rk3588/mixed.rknn").read_bytes()
     assert "refuses `config`" in (reason := outcome.steps["compile:rknn:misspelt:rk3588"]["reason"])
     assert "'optimization_level'" in reason
+
+
+def test_the_simulator_rounds_where_the_quantizer_does(built):
+    project = built[0]
+    task = "compile:rknn:fused:rk3588"
+    feed = Feed(
+        project.stored("samples:fused:val", "samples.bin"), Contract.read(project.stored(task, "contract.json"))
+    )
+    session = Session(project.stored(task, "model.onnx"), optimize=False)
+    ours = np.stack([session(each)["y"] for each in feed])
+    simulated = np.stack([each["y"] for each in TensorFile(project.stored("infer:rknn:fused:rk3588", "outputs.bin"))])
+    assert np.isclose(ours, simulated, atol=1e-5).mean() > 0.99
+    compilation = project.results()["fused", "rknn-rk3588"]["compilation"]
+    assert compilation["matched_tensors"] >= 9 and compilation["widened_tensors"] == 0
+
+
+def test_the_log_ends_with_the_table_of_the_file_that_was_kept(built):
+    project = built[0]
+    log = (project / "artifacts/logs/compile/rknn/sign/rk3588.log").read_text()
+    assert [str(layer) for layer in read_table(log).on_cpu] == project.results()["sign", "rknn-rk3588"]["cpu_layers"]
+    assert log.rstrip().splitlines()[-1].startswith("D RKNN: [00:00:00.000] Total")
 
 
 def test_a_choice_among_float_values_is_not_made_in_int8(built):
