@@ -106,3 +106,9 @@ def test_a_part_never_ends_inside_a_fused_layer():
     model = graph([("Conv", "r w", "d"), ("Sigmoid", "d", "s"), ("Mul", "d s", "m"), ("Conv", "m w", "y")])
     ends = [[each.name for each in up_to(model, node, {"c", "d", "s"}).graph.output] for node in model.graph.node]
     assert ends == [["r"], ["r"], ["m"], ["m"], ["m"], ["y"]]
+
+
+def test_a_layer_that_is_fused_with_a_sum_is_not_blamed_for_the_other_branch(out):
+    model = graph([("Conv", "r w", "d"), ("Tanh", "r", "t"), ("Add", "d t", "y")])
+    fitted = Fitting(Toy("crashes", has_float=True), model, None, fused={"c", "d"}).run()
+    assert [name for name, precision in fitted.build.product.items() if precision == "float"] == ["t_node"]

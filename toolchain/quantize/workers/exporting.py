@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import Index, with_shapes
@@ -46,6 +46,11 @@ class Exportable:
     @property
     def encodings(self) -> Encodings:
         return self.given or self._unpacked.encodings
+
+    @property
+    def structure(self) -> GraphProto:
+        """The nodes and shapes of `floats`, for a reader that needs no constant's values."""
+        return self.graph.graph if self.given else self.floats.graph
 
     @cached_property
     def floats(self) -> ModelProto:

@@ -29,22 +29,25 @@ class Split:
 def first_breaking(model: ModelProto, works: Callable[[ModelProto], bool], fused: Set[str]) -> NodeProto:
     """Bisects a model that does not work, and returns the first node up to which it does not.
 
-    `fused` names the tensors inside the chip's fused layers. Such a layer goes by its first node.
+    `fused` names the tensors inside the chip's fused layers. An activation there goes by the node before it.
     """
-    nodes = [node for node in _layers(model) if fused.isdisjoint(node.input)]
+    varying = _computed(model)
+    nodes = [node for node in _layers(model) if not varying.intersection(reads(node)) <= fused]
     first = bisect_left(nodes, True, hi=len(nodes) - 1, key=lambda node: not works(up_to(model, node, fused)))
     return nodes[first]
 
 
 def up_to(model: ModelProto, last: NodeProto, fused: Set[str]) -> ModelProto:
-    """Cuts the model behind this node, and behind all that is fused to it. The part gives what the rest would read."""
+    """Cuts the model behind this node and its fused activation. The part gives all that the rest would read."""
     index = Index(model.graph)
     nodes = _layers(model)
+    varying = _computed(model)
     count = [node.name for node in nodes].index(last.name) + 1
     computed = {name for node in nodes[:count] for name in node.output}
     for node in nodes[count:]:
-        if any(name in fused and name in computed for name in node.input):
-            computed |= index.upstream(node.output)
+        read = varying.intersection(reads(node))
+        if read <= computed and read <= fused:
+            computed.update(node.output)
     later = (name for node in nodes if node.output[0] not in computed for name in reads(node))
     wanted = {before_rounding(name, index) for name in (*index.outputs, *later)}
     ends = [name for node in nodes for name in node.output if name in computed and name in wanted]

@@ -175,7 +175,7 @@ def _rounded_choice(table: Table, network: Network) -> Divergence | None:
     """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
     if not CHIPS[network.chip].scheme.has_float:
         return None
-    index = Index(network.model.floats.graph)
+    index = Index(network.model.structure)
     if all(map(index.is_float, index.producer)):  # as in most graphs
         return None
     for layer in (each for each in table.layers if each.dtype == "INT8"):

@@ -89,7 +89,7 @@ def _cure(error: UnbuildableError, compiler: Compiler[Product], network: Network
 
 def _nodes_behind(layers: Sequence[Layer], network: Network) -> set[str]:
     """Names the nodes that these layers were made for."""
-    index = Index(network.model.floats.graph)
+    index = Index(network.model.structure)
     found: set[str] = set()
     for layer in layers:
         node = node_behind(layer.label, index)

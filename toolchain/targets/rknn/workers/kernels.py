@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from onnx import NodeProto
 
-from toolchain.onnx_graph.index import Index, with_shapes
+from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.exporting import Exportable
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.targets.rknn.chips import SMALL_RUNTIME, Chip
@@ -23,7 +23,7 @@ def unrunnable_layers(table: Table, model: Exportable, chip: Chip, vouched: Coll
     if chip.cpu_operators != SMALL_RUNTIME or not limited:
         return lacking
 
-    index = Index(with_shapes(model.floats).graph)
+    index = Index(model.structure)
     on_cpu = {node.name for layer in table.on_cpu if (node := node_behind(layer.label, index)) is not None}
     for layer in limited:
         node = node_behind(layer.label, index)

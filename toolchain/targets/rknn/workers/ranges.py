@@ -23,7 +23,7 @@ class Ranges:
     """Our ranges, by the tensors where their values are computed."""
 
     def __init__(self, model: Exportable, extremes: Mapping[str, Range]) -> None:
-        self._index = Index(model.floats.graph)
+        self._index = Index(model.structure)
         encodings = model.encodings
         # Values may be rounded only after a reshape or two. The first rounding counts.
         self._rounded = {origin_of(name, self._index): span for name, span in reversed(model.ranges.items())}

@@ -53,7 +53,7 @@ def _unscaled(model: Exportable) -> list[str]:
     known = encodings.rounded.keys() | model.accumulated
     if encodings.scheme.has_float:
         known |= encodings.grids.keys()
-    index = Index((model.graph if model.given else model.floats).graph)
+    index = Index(model.structure)
     return [name for name in index.producer if index.is_float(name) and name not in known]
 
 

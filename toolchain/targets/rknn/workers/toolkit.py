@@ -158,7 +158,7 @@ def _configured(network: Network, approach: Approach, *, verbose: bool = False) 
 
 def _scales_in_float(model: Exportable) -> bool:
     """Whether a dense layer's result is rounded first, and only then multiplied by a constant, as after smoothing."""
-    graph = model.floats.graph
+    graph = model.structure
     constants = {each.name for each in graph.initializer}
     products = {node.output[0] for node in graph.node if node.op_type == "Gemm"}
     scaled = {node.input[0] for node in graph.node if node.op_type == "Mul" and node.input[1] in constants}

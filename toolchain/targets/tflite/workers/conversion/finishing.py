@@ -73,7 +73,7 @@ def _centre_products(model: Any) -> None:
 def _restore_grids(model: Any, grids: Sequence[TransposedGrid]) -> None:
     """Moves transposed convolutions back to our scales. The converter's are finer, so that gives our very integers."""
     graph = model.subgraphs[0]
-    factors = {}  # by tensor, since layers may share one
+    factors: dict[int, Array] = {}  # by tensor, since layers may share one
     for op in graph.operators:
         if model.operatorCodes[op.opcodeIndex].builtinCode != TRANSPOSE_CONV:
             continue
