@@ -33,12 +33,13 @@ def test_toolkits_and_precisions_are_swept_on_their_board(project):
     project.append('[bench.sweep.rknn]\ntoolkit = ["2.5.0", "2.3.2"]\nprecision = ["int8", "float16"]')
     cases = [each for each in Pipeline.load(project.root).benchmarks.cases.values() if each.setups[0].options]
     assert {(each.setups[0].options.toolkit, each.setups[0].options.precision): each.label for each in cases} == {
-        ("2.3.2", "int8"): "",
+        ("2.3.2", None): "",
+        ("2.3.2", "int8"): "precision=int8",
         ("2.3.2", "float16"): "precision=float16",
-        ("2.5.0", "int8"): "toolkit=2.5.0",
+        ("2.5.0", "int8"): "toolkit=2.5.0 precision=int8",
         ("2.5.0", "float16"): "toolkit=2.5.0 precision=float16",
     }
-    assert len(cases) == 4 and {each.setups[0].variant.evidence for each in cases} == {"device"}
+    assert len(cases) == 5 and {each.setups[0].variant.evidence for each in cases} == {"device"}
 
 
 @pytest.mark.parametrize(

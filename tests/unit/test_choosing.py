@@ -186,6 +186,13 @@ def test_a_limit_on_time_steers_each_chip_by_its_own_speed(plan, stored, max_ms,
     assert [choice.point(choice.read(stored(FRONT))).name for choice in choices] == points
 
 
+def test_an_int8_that_saves_little_wins_if_it_alone_is_in_time(plan, stored):
+    searched = stored(replace(FRONT, points=[int8("a", 9, 0.01)]))
+    for max_ms, prefers_float in ((9.5, False), (10, True)):
+        (candidate,) = plan(gate={"max_ms": max_ms}).candidates
+        assert choice_for(candidate.variant.model).prefers_float(searched) == prefers_float
+
+
 def test_a_single_limit_is_for_the_variants_that_have_a_chip(plan):
     gate = plan(targets=["onnx", "rknn"], gate={"max_ms": 9}).project.models["net"].gate
     assert gate.max_ms_for("onnx", "onnx-int8", is_for_any_cpu=True) is None

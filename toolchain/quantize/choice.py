@@ -68,9 +68,12 @@ class Choice:
 
     def prefers_float(self, searched: Result) -> bool:
         front = self.read(searched)
-        if front is None or not self.is_open:
+        if front is None or front.unquantized is None or not self.is_open:
             return False
-        return front.best(may_be_float=True, most_cost=self._most_cost(front)) == front.unquantized
+        most = self._most_cost(front)
+        if most is not None and self.point(front).cost <= most < front.unquantized.cost:
+            return False  # however little it saves, only int8 is in time
+        return front.best(may_be_float=True, most_cost=most) == front.unquantized
 
     def _most_cost(self, front: Front) -> float | None:
         if front.unit != "ms":

@@ -104,7 +104,7 @@ def _further_points(choice: Choice, failed: Score) -> list[Point]:
     elif built == front.unquantized:  # as when it overflows on the validation set alone
         points = [choice.point(front)]
     else:
-        may_be_float = choice.may_be_float and not failed.float16_obstacle
+        may_be_float = choice.may_be_float and _float16_suits(failed)
         worthwhile = front.choices(may_be_float=may_be_float)
         points = [point for point in front.points[front.points.index(built) + 1 :] if point in worthwhile]
     most_float = choice.subject.model.gate.max_float_share
