@@ -16,21 +16,29 @@ from toolchain.targets.rknn.header import describe
 
 @pytest.fixture
 def project(project):
-    return (
-        project.with_colours().edit('["onnx"]', '["rknn"]').append("mean = [0.1, 0.3, 0.2]\nstd = 0.5\n[targets.rknn]")
-    )
+    project.with_colours().edit('["onnx"]', '["rknn"]')
+    return project.append("mean = [0.1, 0.3, 0.2]\nstd = 0.5\n[targets.rknn]")
+
+
+INT8 = 'precision = "int8"'  # or float16 might be released
 
 
 @pytest.mark.parametrize(
     "options",
-    ['quantizer = "normal"', 'quantizer = "kl"', 'quantizer = "mmse"', 'precision = "float16"', 'toolkit = "2.5.0"'],
+    [
+        'quantizer = "normal"',
+        'quantizer = "kl"',
+        'quantizer = "mmse"',
+        'precision = "float16"',
+        f'toolkit = "2.5.0"\n{INT8}',
+    ],
 )
 def test_options(project, options):
     outcome = project.append(options).doit("build")
     result = project.results()["net", "rknn-rk3588"]
     assert (result["value"], result["evidence"]) == (1, "simulator")
     assert result["float_mac_share"] == ("float16" in options)
-    assert ("quantize:net" in outcome.steps) == ("toolkit" in options)
+    assert ("calibrate:net" in outcome.steps) == ("toolkit" in options)
     assert describe(project / "artifacts/net/rknn-rk3588/net.rknn")["toolkit"] == (
         "2.5.0" if "toolkit" in options else "2.3.2"
     )
@@ -40,11 +48,8 @@ def test_options(project, options):
 
 
 def test_one_calibration_serves_every_chip(project):
-    outcome = project.append('chips = ["rk3576", "rk3566", "rv1106"]').doit("-n", "2", "build")
-    assert sorted(task for task in outcome.steps if task.startswith("quantize")) == [
-        "quantize:net",
-        "quantize:net/all-int8",
-    ]
+    outcome = project.append('chips = ["rk3576", "rk3566", "rv1106"]').append(INT8).doit("-n", "2", "build")
+    assert [task for task in outcome.steps if task.startswith("calibrate")] == ["calibrate:net"]
     for chip in ("rk3576", "rv1106"):
         compiled = project / f"artifacts/net/rknn-{chip}/net.rknn"
         assert describe(compiled)["chips"] == [chip]
@@ -63,7 +68,7 @@ def test_one_calibration_serves_every_chip(project):
 
 
 def test_twin_chips_are_fused_and_simulated_once(project):
-    outcome = project.append('chips = ["rk3568", "rk3566"]').doit("validate")
+    outcome = project.append('chips = ["rk3568", "rk3566"]').append(INT8).doit("validate")
     for stage in ("fuse", "infer"):
         statuses = [outcome.steps[f"{stage}:rknn:net:{chip}"]["status"] for chip in ("rk3568", "rk3566")]
         assert sorted(statuses) == ["built", "restored"]
@@ -74,7 +79,7 @@ def test_twin_chips_are_fused_and_simulated_once(project):
 
 
 def test_cold_builds_in_other_folders_give_the_same_bytes(project, tmp_path):
-    project.append('chips = ["rk3588", "rv1106"]')
+    project.append('chips = ["rk3588", "rv1106"]').append(INT8)
     twin = Project(shutil.copytree(project.root, tmp_path / ("far" * 30)), tmp_path / ("away" * 50))
     project.doit("-n", "1", "compile")
     twin.doit("-n", "2", "compile")

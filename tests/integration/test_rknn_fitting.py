@@ -72,7 +72,7 @@ GRAPHS = {  # nodes after the stem, the output's shape, and settings
     ),
     "cubic": ([("Resize", "r1 everywhere twice", "between", {"mode": "cubic"}), LAST], [1, 8, 64, 64], ""),
     "misspelt": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], "rknn.config.optimisation_level = 2"),
-    "every": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], f"rknn.chips = {list(CHIPS)}"),
+    "every": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], f"rknn.chips = {list(CHIPS)}\nquantize.recover = false"),
     "columns": ([("Conv", "r1 thin", "c2"), ("Gather", "c2 order", "y", {"axis": 3})], [1, 2, 32, 8], CAMERA),
     "ratio": ([("Sigmoid", "r1", "s"), ("Div", "r1 s", "d"), ("Exp", "d", "y")], [1, 8, 32, 32], CAMERA),
     "reciprocal": ([("Sigmoid", "r1", "s"), ("Div", "one s", "y")], [1, 8, 32, 32], CAMERA),
@@ -91,7 +91,7 @@ def built(tmp_path_factory):
         models.save(model, project / name)
         project.append(f'[models.{name}]\nsource = "{name}"\ncalibration = "cal"\nvalidation = "val"')
         project.append(f'targets = "rknn"\ninput.preset = "unit"\nquantize.effort = "fast"\n{settings}')
-        if "precision" not in settings and name != "every":  # or float16 might be released
+        if "precision" not in settings and "recover" not in settings:  # or float16 might be released
             project.append('rknn.precision = "int8"')
     return project, project.doit("build", ok=False)
 
@@ -178,7 +178,7 @@ def test_a_node_that_crashes_every_route_is_named_with_a_cure_that_works(built, 
     project.doit("validate:rknn:cubic")
 
 
-def test_defaults_build_for_every_chip(built):
+def test_every_chip_builds_in_its_first_precision(built):
     project, outcome = built
     for chip in CHIPS:
         result = project.results()["every", f"rknn-{chip}"]
