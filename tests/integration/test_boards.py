@@ -22,6 +22,7 @@ TABLES = """
 [targets]
 onnx.precision = ["int8", "float16"]
 rknn.chips = ["rk3588", "rv1106"]
+rknn.precision = "int8"
 ethos-u.chips = ["u55-128", "u65-256", "u85-256"]
 """
 # Profiles a bundle's model twice, and the second time the stand-in has no table to give.

@@ -60,7 +60,7 @@ def cluster(running):
 def local(tmp_path_factory):
     folder = tmp_path_factory.mktemp("local")
     project = Project(folder / "project", folder / "store").with_colours().edit('["onnx"]', '["onnx", "rknn"]')
-    project.append('[targets.rknn]\nchips = ["rk3588", "rk3566"]').doit("-n", "1", "build")
+    project.append('[targets.rknn]\nchips = ["rk3588", "rk3566"]\nprecision = "int8"').doit("-n", "1", "build")
     return project
 
 
@@ -86,7 +86,8 @@ def hanging(project):
 def test_the_clusters_bundles_equal_the_local_ones(local, cluster, tmp_path):
     project = checkout(local, tmp_path, EDGEKILN_CLUSTER=cluster.address, EDGEKILN_ENVS=str(tmp_path / "envs"))
     outcome = project.doit("build")
-    assert outcome.built == outcome.steps.keys()
+    (restored,) = outcome.steps.keys() - outcome.built
+    assert restored.startswith("survey:")  # which is the same for both chips
     assert len(bundles_of(local)) == 3 and bundles_of(project) == bundles_of(local)
     assert not (tmp_path / "envs").exists()
     assert all(list(cluster.store(name).glob("v1/results/*")) for name in "ab")

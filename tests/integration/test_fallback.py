@@ -5,8 +5,10 @@ import re
 import shutil
 import tomllib
 
+import numpy as np
 import pytest
 import tomli_w
+from onnx import numpy_helper
 
 from kit import models
 from kit.bundles import bundle_of, members
@@ -134,3 +136,22 @@ def test_a_gate_without_a_verdict_is_not_answered_with_more_float(colours):
     colours.write("labels.csv", "".join(f"{number:02}.bmp,{(number + 1) % 3}\n" for number in range(VALIDATING)))
     outcome = with_fallback(colours).doit("build", ok=False)
     assert "no verdict" in outcome.text and not [task for task in outcome.built if task.startswith("try")]
+
+
+def test_float16_is_released_where_int8_saves_too_little_unless_it_overflows(colours):
+    colours.edit('["onnx"]', '["rknn"]\nquantize.effort = "fast"').doit("build")
+    result = colours.results()["net", "rknn-rk3588"]
+    assert (result["precision"], result["point"], result["warnings"]) == ("float16", "float16", [])
+    assert last_layer_table(colours) == (result["layers"], result["float_layers"])
+    assert colours.bundles() == ["colours-1.0-rknn-rk3588.tar.gz"]
+
+    model = models.classifier()
+    for weights in model.graph.initializer:  # the same function, with values between that float16 cannot hold
+        factor = {"w1": 1e6, "b1": 1e6, "w3": 1e-6}.get(weights.name, 1)
+        weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights) * np.float32(factor), weights.name))
+    models.save(model, colours / "net.onnx")
+    colours.doit("validate")
+    result = colours.results()["net", "rknn-rk3588"]
+    assert (result["status"], result["precision"]) == ("passed", "int8")
+    assert any(warning.startswith("net cannot be float16. Values reach") for warning in result["warnings"])
+    assert last_layer_table(colours) == (result["layers"], result["float_layers"])

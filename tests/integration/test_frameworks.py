@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from kit.project import REPOSITORY, colour_image, python_of
+from kit.project import REPOSITORY, RKNN_INT8, colour_image, python_of
 from toolchain.sources.environments import TENSORFLOW, TORCH
 
 MAKE_TORCH_MODELS = """
@@ -71,7 +71,7 @@ def test_tensorflow_formats(project, saved, file, kind, outputs):
 
 
 def test_a_keras_file_with_an_open_size_and_two_outputs_for_rknn(colours, saved):
-    colours.edit("net.onnx", str(saved / "keras3.keras")).edit('["onnx"]', '["rknn"]')
+    colours.edit("net.onnx", str(saved / "keras3.keras")).edit('["onnx"]', RKNN_INT8)
     colours.edit('task = "classification"\n', "").edit('labels = "labels.csv"\n', "")
     colours.edit('"cal"\nvalidation = "val"', '"val"\nvalidation = "cal"')  # the brighter images set the ranges
     for number in range(12, 18):  # enough to decide the gate
@@ -101,7 +101,7 @@ def test_a_quantization_aware_graph_in_an_archive_keeps_its_scales(colours, save
 
 def test_an_ssd_is_cut_before_its_post_processing(colours, saved):
     colours.edit("net.onnx", str(saved / "ssd.tflite")).edit('"classification"', '"detection"\ndecoder = "ssd"')
-    colours.edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]').doit("build")
+    colours.edit('labels = "labels.csv"\n', "").edit('["onnx"]', RKNN_INT8).doit("build")
     result = colours.results()["net", "rknn-rk3588"]
     assert result["status"] == "passed" and "net/rknn-rk3588/net.tail.onnx" in result["files"]
 
@@ -139,7 +139,7 @@ def test_torchscript_and_transformers(project, saved):
 
 @pytest.mark.thorough
 def test_a_transformer_builds_for_rknn_with_its_attention_in_float(colours, saved):
-    colours.edit("net.onnx", str(saved / "vit")).edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]')
+    colours.edit("net.onnx", str(saved / "vit")).edit('labels = "labels.csv"\n', "").edit('["onnx"]', RKNN_INT8)
     colours.edit('task = "classification"\n', "").edit('preset = "unit"', "").doit("build")
     result = colours.results()["net", "rknn-rk3588"]
     assert 0 < result["float_mac_share"] < 0.2 and any("Attention" in layer for layer in result["float_layers"])

@@ -20,7 +20,7 @@ COARSE = "gate.allow_weak_reference = true"
 
 
 def test_yolox_for_rknn(project):
-    yolo.with_detector(project, yolo.yolox(), "yolox", ["rknn"], COARSE)
+    yolo.with_detector(project, yolo.yolox(), "yolox", ["rknn"], f'{COARSE}\nrknn.precision = "int8"')
     outcome = project.append("frigate = true").doit("bundle")
     assert all("move with it" in line for line in outcome.text.splitlines() if line.startswith("warning"))
     assert all(each["value"] > 0.9 for each in project.results().values())

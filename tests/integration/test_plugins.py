@@ -93,7 +93,7 @@ def test_one_change_gives_16_bit_activations(using, tmp_path):
     project = for_ort(using(TARGET_PAGE))
     outcome = project.edit("activation_bits=8", "activation_bits=16", "../site/edgekiln_ort/target.py").doit("build")
     (task,) = (task for task in outcome.steps if task.startswith("quantize:"))
-    model = onnx.load_model_from_string(project.stored(task, "model.onnx").read_bytes())
+    model = onnx.load_model_from_string(project.stored(task, "point1.model.onnx").read_bytes())
     types = {each.name: each.data_type for each in model.graph.initializer}
     activations = {types[node.input[2]] for node in model.graph.node if node.op_type == "QuantizeLinear"}
     assert activations and activations <= {TensorProto.INT16, TensorProto.UINT16}
@@ -107,6 +107,22 @@ def test_one_change_gives_16_bit_activations(using, tmp_path):
     assert (result["status"], result["precision"], result["float_mac_share"]) == ("passed", "int16", 0)
     assert manifest_of(project, BUNDLE)["models"][0]["precision"] == "int16"
     assert_proves_itself(project, tmp_path / "bundle")
+
+
+def test_its_cost_model_prices_the_front(using):
+    project = for_ort(using(TARGET_PAGE))
+    (pricing,) = re.findall(
+        r"```python\n(from toolchain.plugin import Pricing.*?)```", TARGET_PAGE.read_text(), re.DOTALL
+    )
+    target = "../site/edgekiln_ort/target.py"
+    project.edit("SCHEME = ", f"{pricing}SCHEME = ", target).edit(
+        "SCHEME, all_int8", "SCHEME, pricing=PRICING, all_int8", target
+    )
+    project.doit("validate")
+    result = project.results()["net", "ort"]
+    (point,) = (each for each in result["front"]["points"] if each["name"] == result["point"])
+    values = 5 * 8 * 32 * 32 + 8 + 8 + 3
+    assert (result["front"]["unit"], point["cost"]) == ("ms", pytest.approx(values * 2e-6, rel=0.01))
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,28 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from kit import models
-from kit.project import REPOSITORY, VALIDATING, Project, overwrite_unnoticed
+from kit.project import COLOURS, REPOSITORY, VALIDATING, Project, overwrite_unnoticed
+from toolchain.config.project import parse_project
+from toolchain.pipeline import Pipeline, schema_parts
 from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.target import TOOLKITS
 
+
+def name_of_the_search():
+    """Rockchip's has a digest of its scheme and pricing in it."""
+    project = parse_project(COLOURS.replace('"onnx"', '"rknn"'), Path(), *schema_parts())
+    return next(node.name for node in Pipeline(project).graph if node.task.stage == "quantize")
+
+
 COMPILE = {"compile:onnx:net", "compile:rknn:net:rk3588"}
-QUANTIZE = {"quantize:net", "survey:rknn:net:rk3588", "fuse:rknn:net:rk3588"}
+SEARCH = name_of_the_search()
+SEARCHES = {"calibrate:net", "quantize:net", SEARCH}
+QUANTIZE = SEARCHES | {"survey:rknn:net:rk3588", "fuse:rknn:net:rk3588"}
 INFER = {"infer:onnx:net", "infer:rknn:net:rk3588"}
 VALIDATE = {"validate:onnx:net", "validate:rknn:net:rk3588"}
 BUNDLE = {"bundle:onnx:int8", "bundle:rknn:rk3588"}
@@ -24,7 +36,7 @@ RKNN_FILE = "artifacts/net/rknn-rk3588/net.rknn"
 def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     project = Project(folder / "project", folder / "store").with_colours()
-    project.edit('["onnx"]', '["onnx", "rknn"]').append('[targets.rknn]\nchips = ["rk3588"]')
+    project.edit('["onnx"]', '["onnx", "rknn"]').append('[targets.rknn]\nchips = ["rk3588"]\nprecision = "int8"')
     project.doit("build")
     return project
 
@@ -72,7 +84,7 @@ def test_editing_comments(built):
     own_copy_of_edgekiln(built)
     built.append("# a remark")
     built.edit("def quantize(", "# a remark\ndef quantize(", "toolchain/quantize/workers/quantize.py")
-    built.edit('"""Quantizes a float', '"""Turns a float', "toolchain/quantize/workers/quantize.py")
+    built.edit('"""The steps that', '"""Those steps that', "toolchain/quantize/workers/quantize.py")
     assert_nothing_happens(built)
 
 
@@ -144,7 +156,7 @@ def test_changing_a_lock(built, tmp_path):
     lock = built / "toolchain/quantize/locks/neural-compressor.txt"
     lock.write_text(lock.read_text() + "# resolved again\n")
     outcome = built.doit("build")
-    assert outcome.built == {"quantize:net"} | BUNDLE  # whose provenance names the lock
+    assert outcome.built == SEARCHES | BUNDLE  # whose provenance names the lock
     assert outcome.steps["quantize:net"]["reason"] == "the toolchain changed"
     assert "Installing the neural-compressor toolchain" in outcome.text
 
@@ -191,7 +203,7 @@ def test_a_damaged_store_is_not_believed(built):
     (blob,) = (path for path in built.store.rglob("blobs/*/*") if path.read_bytes() == good)
     blob.chmod(0o644)
     overwrite_unnoticed(blob, good[::-1])
-    assert built.doit("build").built <= {"quantize:net", "compile:onnx:net"}
+    assert built.doit("build").built <= SEARCHES | {"compile:onnx:net"}
     assert blob.read_bytes() == good
 
 

@@ -23,6 +23,8 @@ BIN = Path(sys.executable).parent
 DIGESTS = "artifacts/.state/digests.json"
 
 VALIDATING = 27  # images of the colours project, which is about the fewest that decide a gate
+# In place of '["onnx"]'. Unless a precision is named, most tiny models are released in float16.
+RKNN_INT8 = '["rknn"]\nrknn.precision = "int8"'
 COLOURS = """\
 [project]
 name = "colours"
