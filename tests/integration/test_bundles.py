@@ -43,6 +43,9 @@ resize = "letterbox"
 mean = [0.1, 0.3, 0.2]
 std = [0.5, 0.6, 0.4]
 
+[targets.rknn]
+precision = "int8"
+
 [release]
 license = "apache-2.0 or mit"
 description = "Names the strongest colour."

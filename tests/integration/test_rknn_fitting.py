@@ -68,7 +68,7 @@ GRAPHS = {  # nodes after the stem, the output's shape, and settings
     "gathered": (
         [("Conv", "r1 each", "d", {"group": 8}), ("Gather", "d order", "between", {"axis": 1}), LAST],
         [1, 8, 32, 32],
-        "",
+        "quantize.rewrites = false",  # which would fold the Gather before the toolkit sees it
     ),
     "cubic": ([("Resize", "r1 everywhere twice", "between", {"mode": "cubic"}), LAST], [1, 8, 64, 64], ""),
     "misspelt": ([("Conv", "r1 thin", "y")], [1, 2, 32, 32], "rknn.config.optimisation_level = 2"),
