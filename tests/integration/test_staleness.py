@@ -128,7 +128,9 @@ def test_same_pixels_in_other_bytes_wake_nothing_downstream(built):
 def test_adding_a_chip_and_removing_it(built):
     built.edit('["rk3588"]', '["rk3588", "rk3566"]')
     stages = {f"{stage}:rknn:net:rk3566" for stage in ("fuse", "compile", "infer", "validate")}
-    assert built.doit("build").built == stages | {"bundle:rknn:rk3566"} | EXPLAIN
+    steps = built.doit("build").built
+    (search,) = (task for task in steps if task.startswith("quantize:"))  # its NPU has other prices
+    assert steps - {"survey:rknn:net:rk3566"} == stages | {search, "bundle:rknn:rk3566"} | EXPLAIN
 
     built.edit(', "rk3566"', "")
     assert built.doit("build").built == set()
@@ -165,7 +167,7 @@ def test_changing_code_that_a_worker_imports(built):
     own_copy_of_edgekiln(built)
     built.edit("TITLE = ", "UNUSED = 1\nTITLE = ", "toolchain/targets/rknn/workers/layers.py")
     outcome = built.doit("build")
-    assert outcome.built == {"fuse:rknn:net:rk3588", "compile:rknn:net:rk3588"}
+    assert outcome.built == {f"{stage}:rknn:net:rk3588" for stage in ("fuse", "compile", "infer")}
     reason = outcome.steps["compile:rknn:net:rk3588"]["reason"]
     assert reason == "code in toolchain/targets/rknn/workers/layers.py changed"
 
