@@ -55,7 +55,7 @@ def test_float_layers_come_last_and_keep_to_the_budget(colours):
 def test_scores_survive_beside_boxes(colours, all_int8, remedy):
     models.save(models.boxes_and_scores(), colours / "net.onnx")
     colours.edit('task = "classification"\n', "").edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]')
-    colours.append(f"[targets.rknn]\nall_int8 = {all_int8}").doit("build")
+    colours.append(f'[targets.rknn]\nprecision = "int8"\nall_int8 = {all_int8}').doit("build")
     result = colours.results()["net", "rknn-rk3588"]
     assert kept(result)[0] == remedy and set(kept(result)[1:]) <= {CONTEST, "correcting biases"}
     assert result["details"]["error of joined, axis 1, 2 small channels from 4"]["value"] < 0.03
@@ -76,7 +76,7 @@ def test_smoothing_survives_rockchips_toolkit(colours, wider):
         models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 192, 16]}, constants, 17), colours / "net.onnx"
     )
     colours.edit('task = "classification"\n', "").edit('labels = "labels.csv"\n', "").edit('["onnx"]', '["rknn"]')
-    colours.doit("build")
+    colours.append('[targets.rknn]\nprecision = "int8"').doit("build")
     result = colours.results()["net", "rknn-rk3588"]
     assert "smoothing the outputs of 1 layers" in kept(result) and result["float_mac_share"] == 0
     assert (result["compilation"]["route"], result["compilation"]["setbacks"]) == ("hybrid", [])

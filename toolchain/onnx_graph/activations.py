@@ -9,11 +9,16 @@ from toolchain.onnx_graph.index import Index, copy_of, prune, replace_all
 from toolchain.onnx_graph.runtime import Session
 
 
-def activations(model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensors]) -> Iterator[Tensors]:
-    """These tensors and the inputs, for each sample. `model` must have its shapes inferred."""
+def activations(
+    model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensors], *, optimize: bool = False
+) -> Iterator[Tensors]:
+    """Gives these tensors and the inputs, for each sample. `model` must have its shapes inferred.
+
+    To `optimize` is several times faster where few tensors are wanted, but changes how a quantized graph rounds.
+    """
     exposed, index = copy_of(model), Index(model.graph)
     inner = [index.values[name] for name in tensors if name in index.producer]
     replace_all(exposed.graph.output, inner or model.graph.output)
     prune(exposed.graph)
-    for inputs, outputs in Session(exposed, optimize=False).beside_outputs(feed):
+    for inputs, outputs in Session(exposed, optimize=optimize).beside_outputs(feed):
         yield {**inputs, **outputs}

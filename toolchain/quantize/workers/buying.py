@@ -9,6 +9,7 @@ from toolchain.quantize.workers.search import FREE, GAIN_IF_DEARER, Search, Stat
 Shop = Callable[[Search], Iterable[Offer]]  # all that a remedy could do to `search.best`
 
 MOST_PROMISED = 0.95  # of the noise, since parts that were measured alone add up only roughly
+LEAST_LEFT = 0.02
 SECOND_CHANCE = 0.25  # of its promise, for a move that failed while larger faults may have hidden its gain
 
 
@@ -18,6 +19,7 @@ class Buyer:
         self._shops = shops
         self._trials_left = search.effort.trials
         self._shown: dict[str, float] = {}  # the noise that each move has been seen to remove
+        self._removed = 0.0  # of the measured noise, by what has been bought
 
     def buy(self, *, until: Callable[[], bool], least_return: float = 0.0) -> None:
         """`least_return` is the gain that would be worth doubling the cost."""
@@ -36,8 +38,7 @@ class Buyer:
         """Tries the best promise, and puts what it shows in its place, until the best is one that has been tried."""
         search = self._search
         gains = {offer: gain for offer in offers if (gain := self._promised(offer)) >= GAIN_IF_DEARER}
-        outlines = ((offer, offer.outline()) for offer in gains)
-        prices = {offer: max(search.price_of(each), FREE) for offer, each in outlines if search.allows(each)}
+        prices = {offer: max(search.price_of(offer.outline()), FREE) for offer in gains}
         tried: dict[Offer, State] = {}
 
         def best() -> Offer | None:
@@ -53,7 +54,10 @@ class Buyer:
             self._shown[chosen.move.description] = max(removed, SECOND_CHANCE * chosen.noise_removed)
         for offer in sorted(tried, key=lambda each: each is chosen):
             search.settle(offer.move.description, tried[offer], keep=offer is chosen)
-        return chosen.move if chosen else None
+        if chosen is None:
+            return None
+        self._removed += chosen.noise_removed
+        return chosen.move
 
     def _promised(self, offer: Offer) -> float:
         removed = self._shown.get(offer.move.description, offer.noise_removed)
@@ -72,4 +76,7 @@ class Buyer:
 
     @property
     def _noise(self) -> float:
-        return self._search.state.estimate.distortion**2 + 1e-12
+        """The noise that is left, in the measure of the offers. Errors that add up in step make the whole larger."""
+        measured = sum(self._search.noise.values())
+        left = max(measured - self._removed, LEAST_LEFT * measured)
+        return min(left, self._search.state.estimate.distortion**2) + 1e-12

@@ -43,7 +43,7 @@ def quantize(out: Path, request: Quantize) -> str:
 
     ranges = Ranges.load(request.calibrated)
     plain = plain_candidate(request, ranges.plain)
-    observer = Observer(samples.fitting, read_channels(request.calibrated))
+    observer = Observer(samples.observed, read_channels(request.calibrated))
     search = _search(plain, request, samples, observer, budget=float_budget(request, plain.floats))
     strategy.mend(search, ranges.winners, keeps_method=request.method is not None, rewrites=request.rewrites)
 
@@ -68,7 +68,7 @@ def finish_front(out: Path, request: FinishFront) -> str:
     history = History.load(request.so_far)
 
     def search_from(files: ModelFiles) -> Search:
-        observer = Observer(samples.fitting, {})
+        observer = Observer(samples.observed, {})
         start = _with_every_range(read_candidate(files), observer)
         return _search(start, request, samples, observer, budget=history.recovery.float_budget)
 

@@ -8,6 +8,7 @@ from toolchain.records.contract import Contract
 
 FEWEST_APART = 3
 MOST_APART = 32
+MOST_OBSERVED = 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +16,11 @@ class Samples:
     fitting: Feed  # for statistics and for learning
     apart: Feed  # give each point its loss and its bound, and choose no move
     seed: int
+
+    @property
+    def observed(self) -> Feed:
+        """The fitting samples on which a tensor is measured again, once a move has changed it."""
+        return self.fitting.split(MOST_OBSERVED, self.seed + 2)[1]
 
     def choosing(self, count: int) -> Feed:
         """Picks some of the fitting samples, on which moves are tried."""

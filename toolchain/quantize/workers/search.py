@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice
 
 from toolchain.engine.worker import announce
-from toolchain.onnx_graph.cost import mac_share, macs_of
+from toolchain.onnx_graph.cost import macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.effort import Effort
 from toolchain.quantize.workers import noise
@@ -141,10 +141,6 @@ class Search:
         """Gives what a candidate would add to the cost, as a share of that."""
         return self._price(cost_of(candidate, self.cost_model))
 
-    def allows(self, candidate: Candidate) -> bool:
-        """Tells whether a candidate keeps to the budget for float. The user's own choices may be beyond it."""
-        return _float_share(candidate) <= max(self.limits.float_budget, _float_share(self.best))
-
     def after(self, move: Move) -> State:
         announce(f"trying {move.description}")
         return self._tried(move.apply(self.best), moves=(*self.state.moves, move))
@@ -197,8 +193,3 @@ def _least_gain(price: float) -> float:
     if price < -FREE:
         return GAIN_IF_CHEAPER
     return GAIN_IF_DEARER if price > FREE else GAIN_IF_FREE
-
-
-def _float_share(candidate: Candidate) -> float:
-    graph = candidate.floats.graph
-    return mac_share((node for node in graph.node if node.name in candidate.encodings.float_nodes), graph)

@@ -1,5 +1,6 @@
 """What the calibration samples do to a tensor: each channel's extremes and mean, and a histogram."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -87,6 +88,10 @@ class Statistics:
     def extremes(self) -> Range:
         return self.channels.extremes
 
+    @property
+    def is_finite(self) -> bool:
+        return not self._samples or math.isfinite(float(self._high.max()) - float(self._low.min()))
+
     def histogram(self, *, chosen_from: bool = True, tried_on: bool = True) -> Histogram:
         """Gives the histogram of those samples. It is empty if none was asked for."""
         return Histogram.of(self._counts[[chosen_from, tried_on]].sum(0), *self.extremes)
@@ -111,11 +116,12 @@ def gather(
 ) -> dict[str, Statistics]:
     """Runs as much of the float model as these tensors need. Only those in `histograms` get one."""
     found = {name: Statistics(with_histogram=name in histograms) for name in tensors}
-    for number, values in enumerate(activations(model, list(found), tracked(feed, "calibrating", count)), 1):
+    samples = activations(model, list(found), tracked(feed, "calibrating", count), optimize=True)
+    for number, values in enumerate(samples, 1):
         for name, statistics in found.items():
             if values[name].size:
                 statistics.add(values[name])
-            if not np.isfinite(statistics.extremes).all():
+            if not statistics.is_finite:
                 raise BuildError(
                     f"The float model computes NaN or infinity in {name!r} for calibration sample {number}.",
                     "Check `scale`, `mean` and `std`, or `cut` the model before that tensor.",

@@ -11,6 +11,9 @@ SHOPS = (equalisation.gate_offers, float_layers.float_offers)
 
 # Learning costs the chip nothing, so it comes before all but the moves that return this much for their price.
 STEEP_RETURN = 4.0
+# A loss that is more times the good one than this is beyond learning alone, so lesser returns are taken too.
+LEARNING_MENDS = 2.5
+FAIR_RETURN = 1.0
 WORTH_LEARNING = 0.05  # of the cost, which is the least that learning must be able to save
 SPARE_POINTS = 2  # beyond the first that is good, for `fallback`
 
@@ -47,6 +50,8 @@ def pupil(search: Search) -> State | None:
     search.apply(ranges.try_kl)
     buyer = Buyer(search, SHOPS)
     buyer.buy(until=lambda: search.is_good, least_return=STEEP_RETURN)
+    within_reach = LEARNING_MENDS * search.choosing.good
+    buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
     if not search.is_good:
         buyer.trim()
         return search.state

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.errors import abbreviate
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.gates import gated_tensors, live_span, opened
@@ -23,7 +24,8 @@ from toolchain.quantize.workers.search import Search
 from toolchain.quantize.workers.statistics import Channels
 
 SMALLEST_SHARE = 2.0**-6
-MOST_OFFERED = 8  # gates
+SINGLE_GATES = 5
+GATES_AT_ONCE = (3, 6, 16)
 FEW_INPUTS = 4  # of each output channel, as a depthwise layer has, also once it is written as a dense one
 
 
@@ -47,17 +49,25 @@ def gate_offers(search: Search) -> Iterator[Offer]:
     evening = Evening(all_open, search.observer)
     groups = _gate_groups(evening, gated)
     noise = {x: sum(search.noise.get(Source(name), 0.0) for name in group) for x, group in groups.items()}
-    worst = sorted((x for x in noise if noise[x]), key=lambda x: -noise[x])[:MOST_OFFERED]
+    worst = sorted((x for x in noise if noise[x]), key=lambda x: -noise[x])[: max(GATES_AT_ONCE)]
     shares = {groups[x]: evening.shares(groups[x]) for x in worst}
     if shares:  # one run of the samples measures them all
         search.observer(equalised(all_open, shares), ranges=[name for group in shares for name in group])
-    for x in worst:
-        nodes = frozenset(index.producer[name].name for name in groups[x] if name in index.producer)
-        yield Offer(
-            move=Move(f"equalising through the gate after {x}", partial(_through_gate, x, search.observer), nodes),
-            noise_removed=noise[x] * (1 - float(np.mean(shares[groups[x]] ** 2))),
-            outline=partial(opened, best, [x]),
+
+    def offer(some: Sequence[str]) -> Offer:
+        tensors = (name for x in some for name in groups[x])
+        nodes = frozenset(index.producer[name].name for name in tensors if name in index.producer)
+        description = f"equalising through the gate{'s' * (len(some) > 1)} after {abbreviate(some)}"
+        return Offer(
+            move=Move(description, partial(_through_gates, some, search.observer), nodes),
+            noise_removed=sum(noise[x] * (1 - float(np.mean(shares[groups[x]] ** 2))) for x in some),
+            outline=partial(opened, best, some),
         )
+
+    yield from (offer([x]) for x in worst[:SINGLE_GATES])
+    # Where the noise is spread over many, no one gate would show a gain.
+    counts = sorted({min(count, len(worst)) for count in GATES_AT_ONCE})
+    yield from (offer(worst[:count]) for count in counts if count > 1)
 
 
 def equalised(candidate: Candidate, shares: Mapping[Group, Array]) -> Candidate:
@@ -66,13 +76,13 @@ def equalised(candidate: Candidate, shares: Mapping[Group, Array]) -> Candidate:
     return replace(edited(candidate, rescaled(candidate.floats, by_tensor), changes), rescaled=True)
 
 
-def _through_gate(x: str, observer: Observer, candidate: Candidate) -> Candidate:
-    if x not in gated_tensors(candidate.floats.graph):  # a rewrite that made it has been undone
-        return candidate
-    open_gate = opened(candidate, [x])
-    evening = Evening(open_gate, observer)
-    shares = {group: evening.shares(group) for group in _gate_groups(evening, [x]).values()}
-    return refitted(candidate, equalised(open_gate, shares), observer)
+def _through_gates(tensors: Sequence[str], observer: Observer, candidate: Candidate) -> Candidate:
+    gated = set(gated_tensors(candidate.floats.graph))  # a rewrite that made one of them may have been undone
+    tensors = [x for x in tensors if x in gated]
+    open_gates = opened(candidate, tensors)
+    evening = Evening(open_gates, observer)
+    shares = {group: evening.shares(group) for group in _gate_groups(evening, tensors).values()}
+    return refitted(candidate, equalised(open_gates, shares), observer)
 
 
 def _gate_groups(evening: "Evening", gated: Sequence[str]) -> dict[str, Group]:

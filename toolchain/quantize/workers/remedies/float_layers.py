@@ -8,6 +8,7 @@ from itertools import accumulate
 from onnx import NodeProto
 
 from toolchain.errors import abbreviate
+from toolchain.onnx_graph.cost import macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.moves import Move, Offer, in_float
@@ -15,7 +16,7 @@ from toolchain.quantize.workers.noise import Source
 from toolchain.quantize.workers.search import Search
 from toolchain.quantize.workers.selection import WEIGHTED, activations_read
 
-WORST_SOURCES = 8
+WORST_SOURCES = 6
 
 
 def spare_residuals(search: Search) -> Iterator[Move]:
@@ -33,8 +34,14 @@ def float_offers(search: Search) -> Iterator[Offer]:
         return
     best = search.best
     noise = {source: part for source, part in search.noise.items() if source.is_in(best.encodings)}
+    index = Index(best.floats.graph)
+    macs = {node.name: macs_of(node, index) for node in best.floats.graph.node}
+    spent = sum(macs.get(name, 0) for name in best.encodings.float_nodes)
+    room = max(search.limits.float_budget * sum(macs.values()) - spent, 0)  # the user's own choices may be beyond it
     seen = {best.encodings.integer_nodes}
-    for nodes in _groups(best, list(noise)[:WORST_SOURCES]):
+    for nodes in dict.fromkeys(_groups(best, list(noise)[:WORST_SOURCES])):
+        if sum(macs[name] for name in nodes - best.encodings.float_nodes) > room:
+            continue
         candidate = best.leaving_in_float(*nodes)
         if candidate.encodings.integer_nodes not in seen:
             seen.add(candidate.encodings.integer_nodes)
@@ -60,7 +67,8 @@ def _groups(candidate: Candidate, sources: Sequence[Source]) -> Iterator[frozens
             continue
         writers = frozenset(node.name for node in _writers(source.name, index))
         readers = frozenset(node.name for node in index.consumers[source.name])
-        yield writers
+        if not any(node.op_type in WEIGHTED for node in index.consumers[source.name]):  # which would still round it
+            yield writers
         around.append(writers | readers)
     yield from around
     yield from accumulate(around, operator.or_)

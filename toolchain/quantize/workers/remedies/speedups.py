@@ -5,6 +5,7 @@ from functools import partial
 
 from onnx import GraphProto
 
+from toolchain.onnx_graph.speedups.checking import differs
 from toolchain.onnx_graph.speedups.search import SpedUp, sped_up
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.moves import Move
@@ -36,7 +37,7 @@ def speed_up(search: Search) -> Iterator[Move]:
             yield from offered(some[: len(some) // 2], halvings - 1)
             yield from offered(some[len(some) // 2 :], halvings - 1)
 
-    if found:
+    if found and not differs(start.floats, whole.model, search.choosing.samples[0]):
         yield from offered(found, MOST_HALVINGS)
 
 
