@@ -124,9 +124,9 @@ def _joined(earlier: Recovery, recovery: Recovery) -> Recovery:
 
 def _worth_storing(search: Search) -> Sequence[State]:
     """Picks by the samples that choose: the cheapest state, for a limit on time, and the most accurate few."""
-    finished = filter(search.is_finished, search.path)
+    releasable = filter(search.may_release, search.path)
     states: list[State] = []
-    for state in sorted(finished, key=lambda each: (_rounded(each.cost.total), each.estimate.error)):
+    for state in sorted(releasable, key=lambda each: (_rounded(each.cost.total), each.estimate.error)):
         if not states or state.estimate.error < states[-1].estimate.error:
             states.append(state)
     return states if len(states) <= MOST_POINTS else [states[0], *states[1 - MOST_POINTS :]]

@@ -81,7 +81,6 @@ def finish_front(out: Path, request: FinishFront) -> str:
         history = _after_learning(history, loss=search.checked(search.state).loss)
     if search is None or not history.learned:
         search = search_from(request.so_far)
-    search.finish_mending()
     strategy.buy_the_rest(search)
 
     earlier = Front.load(request.earlier)

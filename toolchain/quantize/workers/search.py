@@ -81,7 +81,7 @@ class Search:
         self.state = self._tried(start, moves=())
         self.path = [self.state]  # every state that it has kept
         self._checked: dict[State, Estimate] = {}
-        self._unfinished: list[State] = []
+        self._dropped: list[State] = []
 
     @property
     def best(self) -> Candidate:
@@ -113,12 +113,12 @@ class Search:
     def has_measured_noise(self) -> bool:
         return "noise" in vars(self)
 
-    def finish_mending(self) -> None:
-        """Marks that the free moves are made. The states before lack some, so none of them is worth releasing."""
-        self._unfinished = self.path[:-1]
+    def drop_earlier_states(self) -> None:
+        """Keeps the states before this one off the front, as those that still lack a free move."""
+        self._dropped = self.path[:-1]
 
-    def is_finished(self, state: State) -> bool:
-        return state not in self._unfinished
+    def may_release(self, state: State) -> bool:
+        return state not in self._dropped
 
     def checked(self, state: State) -> Estimate:
         """Estimates a state's loss on the samples held apart."""

@@ -40,7 +40,7 @@ def mend(search: Search, winners: Mapping[str, Winner], *, keeps_method: bool, r
     if not (keeps_method and search.is_good):
         search.apply(bias.correct_biases)
     search.apply_until_good([outputs.separate_outputs, outputs.spare_decoding])  # now that larger faults are gone
-    search.finish_mending()
+    search.drop_earlier_states()
 
 
 def pupil(search: Search) -> State | None:
@@ -53,11 +53,12 @@ def pupil(search: Search) -> State | None:
     within_reach = LEARNING_MENDS * search.choosing.good
     buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
     if not search.is_good:
-        buyer.trim()
+        search.drop_earlier_states()  # the cheaper states are far from good, and not worth storing
         return search.state
+    buyer.trim()
     # It is good already, but learning might do what the last moves were bought for.
     limit = search.state.cost.total / (1 + WORTH_LEARNING)
-    cheaper = [state for state in search.path if search.is_finished(state) and state.cost.total < limit]
+    cheaper = [state for state in search.path if search.may_release(state) and state.cost.total < limit]
     return min(cheaper, key=lambda state: state.estimate.error, default=None)
 
 
