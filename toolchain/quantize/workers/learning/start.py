@@ -1,115 +1,190 @@
 """Where learning starts: ranges that stop at saturation, and channels evened out as far as that pays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-import torch
+import numpy as np
 from onnx import NodeProto
-from torch import Tensor
 
+from toolchain.board.arrays import Tensors
+from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.heads import answers
-from toolchain.onnx_graph.index import Index
+from toolchain.onnx_graph.index import Index, attribute
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.gates import gated_tensors, live_span, opened
-from toolchain.quantize.workers.grids import Range
-from toolchain.quantize.workers.groups import Group, groups_of
-from toolchain.quantize.workers.learning.survey import Channels
+from toolchain.quantize.workers.gates import gated_tensors, live_span, opened, within
+from toolchain.quantize.workers.grids import Grid, Range
+from toolchain.quantize.workers.groups import RESHAPING, Group, groups_of
+from toolchain.quantize.workers.learning.distributions import Channels, Distribution, distributions
+from toolchain.quantize.workers.learning.refit import HARD_SWISH, SILU, Problem, refitted
+from toolchain.quantize.workers.learning.scaling import Scaling, scaled
+from toolchain.quantize.workers.learning.shares import best_shares
 
-LEAST_LOGARITHM = -6.0  # of a share
-SLACK = 0.25  # more noise than the least, which buys the channels that matter little some room for unseen images
-WORTH_OPENING = 0.03  # of the noise that is left with every gate open
-FITTING_STEPS, SHARPNESS = 40, 8
+WORTH_TRYING = 0.02  # a gate's noise, against that of all the tensors that are not refitted
+WORTH_KEEPING = 0.8  # a refit's error, against the noise without it
+BORDER_WEIGHT = 0.2  # an error along the border is the same for every image, so most of its effect can be learned away
+AFFINE = ("GlobalAveragePool", "Identity", "Resize", *RESHAPING)  # these pass on an offset and a negative factor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Start:
-    candidate: Candidate  # its ranges are for the tensors once they are divided by their shares
-    shares: dict[Group, Tensor]
-    channels: Mapping[str, Channels]
-    pinned: frozenset[str]  # tensors whose ranges are not to be learned
+    candidate: Candidate
+    scalings: Mapping[str, Scaling]  # of the tensors that are no longer those of the float model
+    channels: Mapping[str, Channels]  # as they are stored
+    ranges: Mapping[str, Range]  # before they were moved to put zero on a step
+    pinned: frozenset[str]  # tensors that must not be clipped
 
 
-def start_from(candidate: Candidate, surveyed: Mapping[str, Channels], most_gates: int) -> Start:
-    graph, index = candidate.floats.graph, Index(candidate.floats.graph)
-    channels = {name: _within(each, live_span(name, index)) for name, each in surveyed.items()}
-    pinned = frozenset(answers(graph) | {each.name for each in graph.input})
-    gates = _gates_worth_opening(candidate, channels, pinned)[:most_gates]
-    result = opened(candidate, gates)
-
-    ranges, after = {name: grid.range for name, grid in result.encodings.grids.items()}, Index(result.floats.graph)
-    for name, (low, high) in ranges.items():
-        floor, ceiling = live_span(name, after)
-        ranges[name] = max(low, floor), min(high, ceiling)
-    shares = _all_shares(result, channels, pinned)
-    for group, each in shares.items():
-        ranges |= {name: _span(channels[name], each) for name in group}
-    channels |= {f"{x}/true": channels[x] for x in gates}
-    return Start(result.with_ranges(ranges), shares, channels, pinned)
+def start_from(candidate: Candidate, surveyed: Mapping[str, Channels], feed: Iterable[Tensors]) -> Start:
+    evening = _Evening(candidate, surveyed)
+    evening.share_out()
+    gates = evening.noisy_gates()
+    found = distributions(candidate.floats, {x: surveyed[x] for x in gates}, feed)
+    for x, group in tracked(gates.items(), "evening out channels", len(gates)):
+        evening.refit(group, x, found[x])
+    return evening.start()
 
 
-def noise(channels: Channels, shares: Tensor | float = 1.0) -> float:
-    """The outputs' relative squared error from rounding this tensor, to first order."""
-    low, high = _span(channels, shares)
-    return float(((high - low) / 255) ** 2 / 12 * (channels.sensitivity * shares**2).sum())
+class _Evening:
+    def __init__(self, candidate: Candidate, surveyed: Mapping[str, Channels]) -> None:
+        graph = candidate.floats.graph
+        self._candidate = candidate
+        self._index = Index(graph)
+        self._rounded = candidate.encodings.rounded
+        self._pinned = frozenset(answers(graph) | {each.name for each in graph.input})
+        self._scalings: dict[str, Scaling] = {}
+        self._channels = {name: _clipped(each, live_span(name, self._index)) for name, each in surveyed.items()}
+        grids = candidate.encodings.grids
+        self._ranges = {name: _saturated(grid, live_span(name, self._index)) for name, grid in grids.items()}
 
+    def start(self) -> Start:
+        candidate = self._candidate.with_graph(scaled(self._candidate.floats, self._scalings))
+        candidate = replace(candidate.with_ranges(self._ranges), rescaled=True)
+        return Start(
+            candidate=candidate,
+            scalings=self._scalings,
+            channels=self._channels,
+            ranges=self._ranges,
+            pinned=self._pinned,
+        )
 
-def _gates_worth_opening(candidate: Candidate, channels: Mapping[str, Channels], pinned: frozenset[str]) -> list[str]:
-    """The best first."""
-    gated = gated_tensors(candidate.floats.graph)
-    rounded = [name for name in candidate.encodings.rounded if name in channels]
-    gains, left = {}, sum(noise(channels[name]) for name in rounded)
-    for group, shares in _all_shares(opened(candidate, gated), channels, pinned).items():
-        gain = sum(noise(channels[name]) - noise(channels[name], shares) for name in group if name in rounded)
-        left -= gain
-        if len(gates := [name for name in group if name in gated]) == 1:  # a sum of several would need them all
-            gains[gates[0]] = gain
-    return sorted((x for x in gains if gains[x] > WORTH_OPENING * left), key=lambda x: -gains[x])
-
-
-def _all_shares(candidate: Candidate, channels: Mapping[str, Channels], pinned: frozenset[str]) -> dict[Group, Tensor]:
-    index, rounded, found = Index(candidate.floats.graph), candidate.encodings.rounded, {}
-    for group in groups_of(candidate.floats.graph):
-        if pinned.isdisjoint(group) and channels.keys() >= set(group) and not rounded.keys().isdisjoint(group):
-            found[group] = _shares([channels[name] for name in group if name in rounded])
+    def share_out(self) -> None:
+        """Evens out the groups in which that leaves the function as it is."""
+        for group in filter(self._can_change, groups_of(self._candidate.floats.graph)):
+            shares = best_shares([self._channels[name] for name in group if name in self._rounded])
             for name in group:  # no channel may grow past the ceiling of a ReLU6
-                found[group] = found[group].maximum(channels[name].high / _ceiling(index.producer[name], index))
-    return found
+                shares = np.maximum(shares, self._channels[name].high / self._ceiling(self._index.producer[name]))
+            for name in group:
+                self._scale(name, Scaling(share=shares, offset=np.zeros_like(shares)))
+
+    def noisy_gates(self) -> dict[str, Group]:
+        """Picks the closed gates that are worth refitting, each by its input and with the tensors that it scales."""
+        gates = self._closed_gates()
+        noises = {x: self._noise(group) for x, group in gates.items()}
+        rest = self._noise(self._rounded) - sum(noises.values())
+        for x in sorted(noises, key=noises.__getitem__):
+            if noises[x] <= WORTH_TRYING * rest:
+                rest += noises[x]
+                del gates[x]
+        return gates
+
+    def refit(self, group: Group, x: str, inputs: Distribution) -> None:
+        node = next(node for node in self._index.consumers[x] if node.op_type in ("Mul", "HardSwish"))
+        activation = HARD_SWISH if node.op_type == "HardSwish" else SILU
+        result = node.output[0]
+        later = [name for name in group if name not in (x, result)]
+        rounding_sensitivity = self._channels[result].sensitivity
+        for name in later:
+            narrowing = _width(_span(self._channels[name])) / (_width(_span(self._channels[result])) or 1)
+            rounding_sensitivity = rounding_sensitivity + narrowing**2 * self._channels[name].sensitivity
+        problem = Problem(
+            activation=activation,
+            inputs=inputs,
+            sensitivity=self._channels[result].sensitivity,
+            rounding_sensitivity=rounding_sensitivity,
+            rounds_input=x in self._rounded,
+            offset_cost=max(self._offset_cost(name) for name in (result, *later)),
+        )
+        refit = refitted(problem)
+        if refit.error >= WORTH_KEEPING * self._noise(group):
+            return
+        self._scale(x, refit.before)
+        self._ranges[x] = activation.floor, refit.ceiling
+        for gate in self._index.consumers[x]:
+            if gate.op_type == "Sigmoid":
+                self._ranges[gate.output[0]] = 0.0, 1.0
+        for name in (result, *later):
+            self._scale(name, refit.after)
+            self._ranges[name] = activation.lowest, min(self._ranges[name][1], refit.ceiling)
+
+    def _closed_gates(self) -> dict[str, Group]:
+        """Finds the SiLUs and hard-swishes whose results can be scaled without any other layer's."""
+        gated = gated_tensors(self._candidate.floats.graph)
+        found = {}
+        for group in filter(self._can_change, groups_of(opened(self._candidate, gated).floats.graph)):
+            first, *others = sorted(group, key=lambda name: name not in gated)
+            writers = [self._index.producer[name].op_type for name in others]
+            readers = [node.op_type for node in self._index.consumers[first]]
+            is_plain = all(each in ("Mul", "HardSwish", *AFFINE) for each in writers) and "HardSigmoid" not in readers
+            if first in gated and is_plain and all(name in self._rounded for name in others):
+                found[first] = group
+        return found
+
+    def _offset_cost(self, name: str) -> float:
+        """Tells how much of an offset in this tensor its readers' biases cannot cancel. Padding gets no offset."""
+        costs = [0.0]
+        for node in self._index.consumers[name]:
+            if node.op_type == "Conv":
+                sides = sum(size or 1 for size in self._index.shape(name)[2:])
+                costs.append(min(1.0, BORDER_WEIGHT * sum(attribute(node, "pads", ())) / sides))
+            elif node.op_type not in ("Gemm", *AFFINE):
+                costs.append(1.0)
+        return max(costs)
+
+    def _can_change(self, group: Group) -> bool:
+        is_rounded = any(name in self._rounded for name in group)
+        return is_rounded and self._pinned.isdisjoint(group) and self._channels.keys() >= set(group)
+
+    def _ceiling(self, node: NodeProto) -> float:
+        ceiling = self._index.constant(node.input[2]) if node.op_type == "Clip" and len(node.input) > 2 else None
+        return np.inf if ceiling is None else max(float(ceiling.item()), 1e-20)
+
+    def _noise(self, tensors: Iterable[str]) -> float:
+        """Estimates the outputs' relative squared error from rounding these tensors."""
+        total = 0.0
+        for name in tensors:
+            if name in self._rounded and name in self._channels:
+                step = _width(self._ranges[self._rounded[name].owner]) / 255
+                total += step**2 / 12 * float(self._channels[name].sensitivity.sum())
+        return total
+
+    def _scale(self, name: str, scaling: Scaling) -> None:
+        true = self._channels[name]
+        ends = scaling.stored(np.stack([true.low, true.high]))
+        self._scalings[name] = scaling
+        self._channels[name] = Channels(
+            low=ends.min(0),
+            high=ends.max(0),
+            mean=scaling.stored(true.mean),
+            deviation=true.deviation / np.abs(scaling.share),
+            to_noise=true.to_noise * scaling.share**2,
+            to_shift=true.to_shift * scaling.share**2,
+        )
+        self._ranges[name] = _span(self._channels[name])
 
 
-def _ceiling(node: NodeProto, index: Index) -> float:
-    ceiling = index.constant(node.input[2]) if node.op_type == "Clip" and len(node.input) > 2 else None
-    return torch.inf if ceiling is None else max(float(ceiling.item()), 1e-20)
+def _span(channels: Channels) -> Range:
+    return min(float(channels.low.min()), 0.0), max(float(channels.high.max()), 0.0)
 
 
-def _shares(members: list[Channels]) -> Tensor:
-    """Those with the least noise in all members together. The problem is convex in their logarithms."""
-    depth = torch.stack([-each.low for each in members]).clamp(min=1e-20).log()
-    height = torch.stack([each.high for each in members]).clamp(min=1e-20).log()
-    sensitivity = torch.stack([each.sensitivity for each in members]).double()
-
-    def noises(logarithms: Tensor) -> Tensor:
-        """Of each channel. The soft maximum lets all channels near a range's end feel it."""
-        ends = (((side - logarithms) * SHARPNESS).logsumexp(1).div(SHARPNESS).exp() for side in (depth, height))
-        return torch.add(*ends).double().square() @ sensitivity * (2 * logarithms).exp()
-
-    reach = torch.maximum(depth, height)
-    logarithms = (reach - reach.amax(1, keepdim=True)).amax(0).clamp(min=LEAST_LOGARITHM).requires_grad_()
-    optimiser = torch.optim.Adam([logarithms], betas=(0.7, 0.9))
-    for rate in torch.linspace(0.3, 0.01, FITTING_STEPS).tolist():
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.zero_grad()
-        (noises(logarithms).sum() + 1e-30).log().backward()
-        optimiser.step()
-        logarithms.data.sub_(logarithms.data.max()).clamp_(min=LEAST_LOGARITHM)
-
-    found = noises(logarithms).detach() + 1e-30
-    room = (SLACK * found.mean() / found).sqrt().clamp(min=1).float()
-    return (logarithms.detach().exp() * room).clamp(max=1)
+def _saturated(grid: Grid, live: Range) -> Range:
+    """Ends a grid's range where its readers saturate, also if it stops just short of that."""
+    low, high = within(grid.range, live)
+    return live[0] if low - live[0] < grid.scale else low, high
 
 
-def _span(channels: Channels, shares: Tensor | float) -> Range:
-    return min(float((channels.low / shares).min()), 0.0), max(float((channels.high / shares).max()), 0.0)
+def _width(span: Range) -> float:
+    return span[1] - span[0]
 
 
-def _within(channels: Channels, span: Range) -> Channels:
-    return replace(channels, low=channels.low.clamp(*span), high=channels.high.clamp(*span))
+def _clipped(channels: Channels, span: Range) -> Channels:
+    return replace(channels, low=channels.low.clip(*span), high=channels.high.clip(*span))

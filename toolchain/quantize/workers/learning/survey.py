@@ -1,72 +1,81 @@
-"""Each channel's extent in the float model, and how much the outputs suffer from noise in it."""
+"""Measures each channel's extent in the float model, and how much the outputs suffer from an error in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from toolchain.engine.worker import tracked
-from toolchain.quantize.workers.learning.program import Program, Values
+from toolchain.quantize.workers.learning.distributions import Channels
+from toolchain.quantize.workers.learning.program import Program, Values, by_channel
 from toolchain.quantize.workers.learning.teacher import Teacher
 
-MOST_SAMPLES, PROBED_SAMPLES = 100, 24
+MOST_SAMPLES = 100
+PROBED_SAMPLES = 24
 
 
-@dataclass(frozen=True)
-class Channels:
-    """A value for each channel. A tensor that is neither a feature map nor a matrix counts as one channel."""
-
-    low: Tensor
-    high: Tensor
-    mean: Tensor
-    deviation: Tensor
-    sensitivity: Tensor  # the outputs' relative squared error, for noise of variance one
-
-
-def survey(program: Program, teacher: Teacher, samples: Sequence[Values], dice: torch.Generator) -> dict[str, Channels]:
+def survey(program: Program, teacher: Teacher, samples: Sequence[Values]) -> dict[str, Channels]:
     samples = samples[:MOST_SAMPLES]
-    totals: Values = {}
-    sensitivities: Values = {}
+    dice = torch.Generator().manual_seed(0)
+    tallies: dict[str, _Tally] = {}
     for number, sample in enumerate(tracked(samples, "studying channels", len(samples))):
         probed = number < PROBED_SAMPLES
         inputs = {
             name: each.clone().requires_grad_(probed and each.is_floating_point()) for name, each in sample.items()
         }
         values = {name: each for name, each in program(inputs).items() if each.is_floating_point() and each.numel()}
-        for name, found in _probe(values, teacher, dice).items() if probed else ():
-            sensitivities[name] = sensitivities.get(name, 0) + found / min(len(samples), PROBED_SAMPLES)
+        gradients = _probe(values, teacher, dice) if probed else {}
         for name, value in values.items():
-            rows = _by_channel(value.detach())
-            new = torch.stack([-rows.amin(0), rows.amax(0), rows.mean(0), rows.square().mean(0)]).double()
-            old = totals.get(name)
-            totals[name] = new if old is None else torch.cat([old[:2].maximum(new[:2]), old[2:] + new[2:]])
-
-    found = {}
-    for name, (depth, high, total, squares) in totals.items():
-        mean = total / len(samples)
-        deviation = (squares / len(samples) - mean**2).clamp(min=0).sqrt().float()
-        sensitivity = sensitivities.get(name, 0 * deviation)
-        found[name] = Channels(-depth.float(), high.float(), mean.float(), deviation, sensitivity)
-    return found
+            rows = by_channel(value.detach())
+            if name not in tallies:
+                tallies[name] = _Tally(rows)
+            tallies[name].widen(rows)
+            if probed:
+                tallies[name].add(rows, gradients.get(name))
+    return {name: each.channels() for name, each in tallies.items()}
 
 
 def _probe(values: Values, teacher: Teacher, dice: torch.Generator) -> Values:
-    """The gradient of a random sum of the outputs has, in the mean, the square of them all: one pass, not thousands."""
+    """Differentiates a random sum of the outputs. In the mean, its square is that of them all, for a single pass."""
+    live = {name: value for name, value in values.items() if value.requires_grad}
+    if not any(name in live for name in teacher.outputs):
+        return {}
     total = sum(
         (values[name] * torch.randn(values[name].shape, generator=dice)).sum()
         / (values[name].numel() * teacher.variances[name] * len(teacher.outputs)) ** 0.5
         for name in teacher.outputs
     )
-    live = {name: value for name, value in values.items() if value.requires_grad}
-    if not any(name in live for name in teacher.outputs):
-        return {}
-    gradients = torch.autograd.grad(total, list(live.values()), materialize_grads=True)
-    return {  # zero is always exact
-        name: _by_channel(gradient * value.detach().sign()).square().sum(0).nan_to_num(posinf=0)
-        for (name, value), gradient in zip(live.items(), gradients, strict=True)
-    }
+    gradients = torch.autograd.grad(total, list(live.values()), allow_unused=True)
+    return dict(zip(live, gradients, strict=True))
 
 
-def _by_channel(value: Tensor) -> Tensor:
-    return value.movedim(1, -1).reshape(-1, value.shape[1]) if value.ndim in (2, 4) else value.reshape(-1, 1)
+class _Tally:
+    def __init__(self, rows: Tensor) -> None:
+        self._low = rows[0].clone()
+        self._high = rows[0].clone()
+        self._moments = torch.zeros(2, rows.shape[1], dtype=torch.float64)
+        self._sensitivities = torch.zeros(2, rows.shape[1])
+        self._samples = 0
+
+    def widen(self, rows: Tensor) -> None:
+        self._low = self._low.minimum(rows.amin(0))
+        self._high = self._high.maximum(rows.amax(0))
+
+    def add(self, rows: Tensor, gradient: Tensor | None) -> None:
+        self._samples += 1
+        self._moments += torch.stack([rows.mean(0), rows.square().mean(0)])
+        if gradient is not None:
+            felt = by_channel(gradient) * rows.sign().abs_()  # zero is always exact
+            self._sensitivities += torch.stack([felt.square().sum(0), felt.sum(0).square()]).nan_to_num(posinf=0)
+
+    def channels(self) -> Channels:
+        mean, square = self._moments / self._samples
+        to_noise, to_shift = self._sensitivities / self._samples
+        return Channels(
+            low=self._low.numpy(),
+            high=self._high.numpy(),
+            mean=mean.float().numpy(),
+            deviation=(square - mean**2).clamp(min=0).sqrt().float().numpy(),
+            to_noise=to_noise.numpy(),
+            to_shift=to_shift.numpy(),
+        )

@@ -1,0 +1,108 @@
+"""The parts of learning that need no PyTorch."""
+
+import numpy as np
+import pytest
+
+from kit import models
+from toolchain.onnx_graph.index import with_shapes
+from toolchain.onnx_graph.runtime import Session
+from toolchain.quantize.workers.candidate import Candidate
+from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.grids import Grid
+from toolchain.quantize.workers.learning.distributions import Channels, Distribution, distributions
+from toolchain.quantize.workers.learning.kernels import rounded_kernel
+from toolchain.quantize.workers.learning.refit import HARD_SWISH, SILU, Problem, refitted
+from toolchain.quantize.workers.learning.scaling import Scaling, scaled
+from toolchain.records.scheme import PORTABLE, QuantScheme
+
+
+def normal(seed, means, deviations, count):
+    """A row of values for each channel."""
+    values = np.random.default_rng(seed).normal(means, deviations, (count, len(means)))
+    return values.T.astype(np.float32)
+
+
+def problem_of(activation, values, offset_cost):
+    """Each channel matters equally, whatever its size, as after a batch normalisation."""
+    sensitivity = 1 / activation.function(values).var(1)
+    return Problem(
+        activation=activation,
+        inputs=Distribution(values=values, weights=np.full_like(values, 1 / values.shape[1])),
+        sensitivity=sensitivity,
+        rounding_sensitivity=sensitivity,
+        rounds_input=True,
+        offset_cost=offset_cost,
+    )
+
+
+def in_int8(activation, values, ceiling):
+    read = Grid.spanning(activation.floor, ceiling).rounded(values).values
+    return Grid.spanning(activation.lowest, ceiling).rounded(activation.function(read)).values
+
+
+@pytest.mark.parametrize("offset_cost", [0.0, 0.01, 1.0])
+@pytest.mark.parametrize("activation", [SILU, HARD_SWISH], ids=["SiLU", "hard-swish"])
+def test_a_refit_lets_huge_and_tiny_channels_share_one_grid(activation, offset_cost):
+    shape = {"means": [0, 0.3, 2, 0], "deviations": [30, 0.05, 0.5, 1]}
+    refit = refitted(problem_of(activation, normal(0, **shape, count=2000), offset_cost))
+
+    unseen = normal(1, **shape, count=2000)
+    wanted = activation.function(unseen)
+    plain = in_int8(activation, unseen, float(unseen.max()))
+    stored = in_int8(activation, refit.before.stored(unseen.T), refit.ceiling)
+    restored = (stored * refit.after.share + refit.after.offset).T
+
+    def worst_error(result):
+        return (np.sqrt(np.mean((result - wanted) ** 2, axis=1)) / wanted.std(1)).max()
+
+    assert worst_error(plain) > 1
+    assert worst_error(restored) < 0.1
+    assert refit.after.offset.any() == (offset_cost < 1)
+
+
+def test_a_refit_leaves_channels_that_are_even_about_where_they_are():
+    refit = refitted(problem_of(SILU, normal(0, means=[0] * 4, deviations=[1.5] * 4, count=500), offset_cost=1.0))
+    assert refit.before.share == pytest.approx(1, abs=0.1)
+    assert refit.after.share == pytest.approx(1, abs=0.1)
+
+
+def two_layers(seed):
+    dice = np.random.default_rng(seed)
+    nodes = [("Conv", "image first", "inner"), ("Conv", "inner second bias", "result")]
+    constants = {"first": dice.normal(size=(4, 3, 1, 1)), "second": dice.normal(size=(2, 4, 3, 3)), "bias": np.ones(2)}
+    return with_shapes(models.graph(nodes, {"image": [1, 3, 8, 8]}, {"result": [1, 2, 6, 6]}, constants))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_layers_around_a_scaled_tensor_take_back_its_shares_and_offsets(seed):
+    dice = np.random.default_rng(seed)
+    model = two_layers(seed)
+    scaling = Scaling(share=np.float32([0.1, -2, 1, 5]), offset=dice.normal(size=4).astype(np.float32))
+    feed = {"image": dice.normal(size=(1, 3, 8, 8)).astype(np.float32)}
+    changed = scaled(model, {"inner": scaling})
+    assert Session(changed)(feed)["result"] == pytest.approx(Session(model)(feed)["result"], abs=1e-3)
+    weights = Candidate(changed, Encodings.of(changed.graph, {})).encodings.weights
+    assert weights["inner_node"].bias == pytest.approx(scaling.stored(np.zeros(4)))
+
+
+def test_a_distribution_keeps_each_channels_mean_and_deviation():
+    model = two_layers(0)
+    feed = [{"image": np.random.default_rng(seed).normal(1, size=(1, 3, 8, 8)).astype(np.float32)} for seed in range(4)]
+    rows = np.concatenate([Session(model)(each)["result"].reshape(2, -1) for each in feed], axis=1)
+    unused = np.zeros(2)
+    channels = Channels(
+        low=rows.min(1), high=rows.max(1), mean=rows.mean(1), deviation=rows.std(1), to_noise=unused, to_shift=unused
+    )
+    found = distributions(model, {"result": channels}, feed)["result"]
+    assert found.mean_of(found.values) == pytest.approx(rows.mean(1), abs=0.01)
+    assert found.deviation == pytest.approx(rows.std(1), rel=0.03)
+
+
+@pytest.mark.parametrize("scheme", [PORTABLE, QuantScheme(per_channel=False, weight_bits=7)])
+def test_each_window_of_a_rounded_kernel_keeps_its_sum(scheme):
+    kernel = np.random.default_rng(0).normal(size=(6, 4, 5, 5)).astype(np.float32)
+    found = rounded_kernel(kernel, output_axis=0, scheme=scheme)
+    errors = (found.values - kernel) / found.grid.beside(found.grid.scale, kernel)
+    assert np.abs(errors.sum((2, 3))).max() < 0.501
+    assert np.abs(errors).max() < 1
+    assert np.abs(found.integers).max() == scheme.largest_weight
