@@ -14,6 +14,7 @@ BINS = 28
 REACH = 4.0  # of the bins, in the logarithm of deviations from the mean
 MOST_PIXELS = 2048  # that are counted of one sample, about
 EXTREME_WEIGHT = 1e-4  # of a channel's lowest and highest value, which so few pixels would miss
+HEADROOM = 1.5  # by which unseen images may go beyond those
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +83,8 @@ class _Histogram:
     def distribution(self) -> Distribution:
         channels = self._channels
         centres = np.where(self._counts > 0, self._sums / self._counts.clip(min=1), channels.mean[:, None])
-        values = np.column_stack([centres, channels.low, channels.high])
+        extremes = (channels.mean + HEADROOM * (end - channels.mean) for end in (channels.low, channels.high))
+        values = np.column_stack([centres, *extremes])
         shares = self._counts / self._counts.sum(1, keepdims=True) * (1 - 2 * EXTREME_WEIGHT)
         weights = np.column_stack([shares, np.full((len(shares), 2), EXTREME_WEIGHT)])
         return Distribution(values=values.astype(np.float32), weights=weights.astype(np.float32))

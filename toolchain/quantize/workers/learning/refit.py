@@ -18,10 +18,11 @@ from toolchain.quantize.workers.learning.scaling import Scaling
 CEILINGS = (50.0, 32.0, 20.0, 13.0, 8.0, 5.0, 3.0)  # of the activation's range
 OCTAVES = np.arange(-3, 8, dtype=np.float32)  # by which a channel is enlarged
 ROOTS = (0.0, -0.7, 0.7)  # the values that are moved to zero
+HEIGHTS = np.array([0.15, 0.25, 0.4, 0.6, 0.8], np.float32)  # of a mean, under the ceiling
 REFINEMENTS = 4
 NEIGHBOURS = np.array(list(product((0, -1, 1), repeat=2)), np.float32)
 DISTORTION_WEIGHT = 0.5  # against noise, since the later layers can be fitted to undo some of it
-SMALLEST_SHARE = 2.0**-10
+SMALLEST_DIVISOR = 2.0**-10
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,24 @@ class _Search:
         # A small channel can move wholly to the straight part: as it is, or mirrored if it is mostly negative.
         found.append(self._best(factors, np.broadcast_to(values.min(1), factors.shape)))
         if self._problem.offset_cost:
+            found.append(self._best(*self._proportional()))
             found.append(self._best(-factors, np.broadcast_to(values.max(1), factors.shape)))
         return self._best(*np.stack(found, axis=1))
+
+    def _proportional(self) -> tuple[Array, Array]:
+        """Moves each channel to the straight part so that it needs no offset, by the line that fits it best."""
+        inputs = self._inputs
+        mean = inputs.mean_of(inputs.values)
+        slope = inputs.mean_of((inputs.values - mean[:, None]) * self._wanted) / (inputs.deviation**2 + 1e-12)
+        distance = _away_from_zero(self._wanted_mean / _away_from_zero(slope))
+        factors = self._ceiling * HEIGHTS[:, None] / distance
+        return factors, np.broadcast_to(mean - distance, factors.shape)
 
     def _best(self, factors: Array, roots: Array) -> tuple[Array, Array]:
         errors, _ = self._fit(factors, roots)
         change = np.abs(factors - 1) / np.sqrt(np.abs(factors)) + np.abs(roots)
         # Of nearly equal tries the smaller change wins, so a channel that nothing depends on stays where it is.
-        rows = np.argmin((errors + 1e-20) * (1 + 0.01 * change), axis=0)
+        rows = np.argmin((errors + 1e-20) * (1 + 0.01 * change.clip(max=10)), axis=0)
         columns = np.arange(len(rows))
         return factors[rows, columns], roots[rows, columns]
 
@@ -116,8 +127,7 @@ class _Search:
 
         covariance = mean_of(result * self._wanted) + problem.offset_cost * mean * self._wanted_mean
         variance = mean_of(result**2) + problem.offset_cost * mean**2
-        share = (covariance + 1e-12) / (variance + 1e-12)
-        share = np.copysign(np.maximum(np.abs(share), SMALLEST_SHARE), share)
+        share = _away_from_zero((covariance + 1e-12) / (variance + 1e-12))
         gap = self._wanted_mean - share * mean
         distortion = mean_of((result * share[..., None] - self._wanted) ** 2) + problem.offset_cost * gap**2
 
@@ -127,6 +137,10 @@ class _Search:
             noise = noise + problem.sensitivity * passed * _rounding_noise(self._ceiling - problem.activation.floor)
         error = DISTORTION_WEIGHT * problem.sensitivity * (distortion + share**2 * clipped) + share**2 * noise
         return error, Scaling(share=share, offset=gap * (1 - problem.offset_cost))
+
+
+def _away_from_zero(values: Array) -> Array:
+    return np.asarray(np.copysign(np.maximum(np.abs(values), SMALLEST_DIVISOR), values))
 
 
 def _rounding_noise(width: float) -> float:

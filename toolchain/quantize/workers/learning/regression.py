@@ -21,6 +21,7 @@ from toolchain.quantize.workers.learning.rounding import narrowed
 from toolchain.quantize.workers.learning.student import Student
 
 RIDGE = 4.0  # how firmly weights are held where they are, when a channel has as many of them as equations
+MOST_INPUTS = 3072  # of a layer whose weights are fitted: the work grows with their cube
 MOST_ROWS = 60_000  # of a layer's equations, about
 MOST_PIXELS = 400  # of a sample on which ranges are tried, about
 MOST_RANGE_BATCHES = 24
@@ -106,7 +107,8 @@ class _Regression:
     def _fit_layer(self, step: Step) -> None:
         student = self._student
         node = step.node
-        is_dense = _is_dense(student.layers[node.name], student.kernels[node.name].exact)
+        before = student.kernels[node.name]
+        is_dense = _is_dense(student.layers[node.name], before.exact) and before.exact.shape[1] <= MOST_INPUTS
         pixels = sum(batch.theirs[node.output[0]][:, 0].numel() for batch in self.batches)
         stride = pixels // MOST_ROWS | 1  # an odd one does not keep to a few columns
         inputs = []
@@ -119,8 +121,7 @@ class _Regression:
         error = torch.cat(errors)
         shift = error.mean(0)
 
-        before = student.kernels[node.name]
-        if is_dense and len(error) > before.exact.shape[1]:
+        if is_dense:
             read = torch.cat(inputs)
             mean = read.mean(0)
             change = _correction(read.sub_(mean), error, rounding=(before.used - before.exact).flatten(1))
