@@ -13,6 +13,11 @@ from toolchain.quantize.nodes import LEARNING
 SHIPPED = "artifacts/net/onnx-int8/net.onnx"
 
 
+def said_by(module, *arguments):
+    command = [python_of(LEARNING), "-m", module, *arguments]
+    return json.loads(subprocess.check_output(command, env={"PYTHONPATH": f"{REPOSITORY}:{REPOSITORY / 'tests'}"}))
+
+
 def badly_rounded(activation="Relu"):
     """Each colour reaches its class through many small weights, which all round to zero beside one large one."""
     first, second = np.zeros((4, 3, 1, 1)), np.zeros((3, 4, 5, 5))
@@ -47,11 +52,15 @@ def test_a_graph_out_of_reach_keeps_what_it_had_and_says_why(colours):
     assert reason == "active_node is a Softsign, which learning cannot differentiate"
 
 
+def test_uneven_channels_behind_a_closed_gate_are_learned_in_every_kind_of_scheme():
+    for case, result in said_by("kit.learn_uneven").items():
+        assert result["after"] < min(0.1, result["before"] / 3), case
+        assert result["same_layers"], case
+
+
 def test_pytorch_computes_what_onnxruntime_does_on_generated_graphs(project):
     seeds = range(30)
     trial.write_project(project.root, seeds, ["onnx"])
     project.doit("import")
     files = [project.stored(f"import:seed{seed}", "model.onnx") for seed in seeds]
-    command = [python_of(LEARNING), "-m", "kit.verify_programs", *files]
-    said = subprocess.check_output(command, env={"PYTHONPATH": f"{REPOSITORY}:{REPOSITORY / 'tests'}"})
-    assert set(json.loads(said)) <= {None, "the outputs are the same for every sample"}
+    assert set(said_by("kit.verify_programs", *files)) <= {None, "the outputs are the same for every sample"}

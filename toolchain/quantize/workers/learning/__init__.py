@@ -1,1 +1,1 @@
-"""Teaches the int8 graph to answer as the float one does, without labels. `distillation`  is the way in."""
+"""Teaches the int8 graph to answer as the float one does, without labels. `distillation` is the way in."""

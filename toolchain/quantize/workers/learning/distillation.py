@@ -59,7 +59,8 @@ def _takes_batches(program: Program, teacher: Teacher, samples: Sequence[Values]
 
 
 def _held(feed: Iterable[Tensors]) -> list[Values]:
-    samples, size = [], 0
+    samples = []
+    size = 0
     for sample in feed:
         samples.append({name: torch.tensor(value) for name, value in sample.items()})
         size += sum(value.nbytes for value in sample.values())

@@ -18,6 +18,7 @@ from toolchain.quantize.workers.layers import Layer
 from toolchain.quantize.workers.learning.budget import size_of
 from toolchain.quantize.workers.learning.program import Program, Step, Values, laid_out
 from toolchain.quantize.workers.learning.rounding import narrowed
+from toolchain.quantize.workers.learning.settings import UnlearnableError
 from toolchain.quantize.workers.learning.student import Student
 
 RIDGE = 4.0  # how firmly weights are held where they are, when a channel has as many of them as equations
@@ -120,6 +121,8 @@ class _Regression:
                 inputs.append(_some_rows(operands[0], stride))
         error = torch.cat(errors)
         shift = error.mean(0)
+        if not shift.isfinite().all():
+            raise UnlearnableError(f"{node.name} gives values that are not finite")
 
         if is_dense:
             read = torch.cat(inputs)
