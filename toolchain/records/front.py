@@ -6,7 +6,9 @@ from toolchain.records.codec import Record
 from toolchain.records.cost import Unit
 
 WIDEST_BOUND = 1.5  # times the good loss
-LEAST_SAVING = 0.15  # of float's cost. Less than an estimate's error is no reason to give up any accuracy
+# A saving within an estimate's error is no reason to give up accuracy. So a point that loses all that is good must
+# save this share of float's cost, and one that loses less, so much less.
+LEAST_SAVING = 0.15
 
 
 def is_good(*, loss: float, bound: float, good_loss: float) -> bool:
@@ -49,9 +51,12 @@ class Front(Record, file="front.json", kw_only=True):
         """Lists the points that can be released, the cheapest first. Each is more accurate than the one before."""
         if self.unquantized is None or not may_be_float:
             return self.points
-        most = (1 - LEAST_SAVING) * self.unquantized.total_cost
-        cheaper = [point for point in self.points if point.total_cost < most]
+        whole = self.unquantized.total_cost
+        cheaper = [point for point in self.points if point.total_cost < whole * (1 - self._least_saving(point))]
         return [*cheaper, self.unquantized]
 
     def holds(self, point: Point) -> bool:
         return self.good_loss is None or is_good(loss=point.loss, bound=point.loss_bound, good_loss=self.good_loss)
+
+    def _least_saving(self, point: Point) -> float:
+        return LEAST_SAVING * min(point.loss / self.good_loss, 1) if self.good_loss else 0.0
