@@ -50,6 +50,14 @@ def test_float_layers_come_last_and_keep_to_the_budget(colours):
     assert result["value"] == 1 and 0 < result["float_mac_share"] <= 0.1
     assert kept(result)[-1].endswith("in float")
 
+    # From the cheapest point, fallback goes on along the stored front, and searches nothing again.
+    cheapest, *dearer = (point["name"] for point in result["front"]["points"])
+    colours.append(f'point.onnx = "{cheapest}"').edit('source = "net.onnx"', 'source = "net.onnx"\nfallback = true')
+    built = colours.doit("build").built
+    assert not [task for task in built if task.startswith(("calibrate", "quantize", "learn", "front"))]
+    result = colours.results()["net", "onnx-int8"]
+    assert result["point"] in dearer and (result["precision"], result["value"]) == ("int8", 1)
+
 
 @pytest.mark.parametrize(("all_int8", "remedy"), [("false", "joining outputs in float"), ("true", "splitting outputs")])
 def test_scores_survive_beside_boxes(colours, all_int8, remedy):
