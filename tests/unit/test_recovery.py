@@ -199,8 +199,8 @@ def test_float_share_counts_multiply_adds():
 def test_what_learning_cannot_afford_is_known_without_pytorch():
     model, extremes, _ = studied(models.classifier())
     candidate = Candidate(model, Encodings.of(model.graph, extremes))
-    assert Budget.of(candidate, Settings()) == Budget(steps=1500, at_once=4)
+    assert Budget.of(candidate, Settings()) == Budget(samples=400, at_once=4)
     with pytest.raises(UnlearnableError, match="would need more than"):
         Budget.of(candidate, Settings(memory=1000))
-    with pytest.raises(UnlearnableError, match="pays for only 15 steps"):
+    with pytest.raises(UnlearnableError, match="pays for learning from only 4 samples"):
         Budget.of(candidate, Settings(effort=0.01))
