@@ -10,7 +10,7 @@ from toolchain.quantize.workers.learning.settings import Settings, UnlearnableEr
 
 # In multiply-adds that take as long. Mobile networks spend their time on activations, not on products.
 PER_ACTIVATION = 100
-WORK = 4e11
+WORK = 2.5e11
 FEWEST_SAMPLES = 16
 MOST_SAMPLES = 400
 MOST_AT_ONCE = 4
@@ -20,7 +20,7 @@ BYTES_PER_WEIGHT = 24  # in both models, with its copies
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    samples: int  # that the layers are fitted to
+    samples: int  # at most, that the layers are fitted to
     at_once: int  # samples in one pass
 
     @classmethod

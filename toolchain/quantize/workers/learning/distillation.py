@@ -20,6 +20,7 @@ from toolchain.quantize.workers.learning.teacher import Teacher
 
 SAMPLE_BYTES = 256 * 2**20
 HISTOGRAM_SAMPLES = 32
+ENOUGH_SAMPLES = 48  # fewer are filled up with altered pictures. Beyond that, those gain nothing
 
 
 def distilled(candidate: Candidate, feed: Iterable[Tensors], pictures: Set[str], settings: Settings) -> Candidate:
@@ -38,7 +39,8 @@ def distilled(candidate: Candidate, feed: Iterable[Tensors], pictures: Set[str],
 
         channels = survey(floats, teacher, samples[: budget.samples])
         student = Student(start_from(candidate, channels, islice(feed, HISTOGRAM_SAMPLES)))
-        more = varied(samples, pictures, settings.seed) if pictures else ()
+        missing = max(0, ENOUGH_SAMPLES - len(samples)) if pictures else 0
+        more = islice(varied(samples, pictures, settings.seed), missing)
         lessons = islice(chain(samples, more), budget.samples)
         regress(student, floats, _batches(lessons, at_once), at_once, settings.memory)
         return student.candidate()

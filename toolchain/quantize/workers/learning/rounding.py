@@ -10,6 +10,7 @@ from toolchain.quantize.workers.learning.distributions import Channels
 
 NARROWING = 0.84  # from one range that is tried to the next
 MOST_TRIES = 12
+CLIPPING_WEIGHT = 3  # against rounding: the rare large values are often the very objects that a model looks for
 LEAST_GAIN = 0.03  # for which a range is narrowed: unseen images have larger values than these
 
 
@@ -36,7 +37,8 @@ def narrowed(span: Range, values: Tensor, channels: Channels, *, keep_low: bool,
         factor = NARROWING**number
         ends = _ending_at(low, high * factor) if keep_low else (low * factor, high * factor)
         tried = Grid.spanning(*ends, symmetric=symmetric)
-        errors = rounded(values, tried.range).sub_(values)
+        clipping = values.clamp(*tried.range).sub_(values)
+        errors = rounded(values, tried.range).sub_(values).add_(clipping, alpha=CLIPPING_WEIGHT - 1)
         shifts = errors.mean(1).var(0, correction=0)  # what all samples share, the next bias cancels
         harm = float(errors.square_().mean((0, 1)) @ to_noise + shifts @ to_shift)
         if harm < (1 - LEAST_GAIN) * least:
