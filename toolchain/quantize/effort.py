@@ -16,5 +16,5 @@ class Effort:
 EFFORTS = {
     "fast": Effort(strictness=1, choosing_samples=12, kl_tensors=0, measuring=0.5, trials=6, learning=0),
     "normal": Effort(strictness=1, choosing_samples=12, kl_tensors=2, measuring=1, trials=14, learning=1),
-    "high": Effort(strictness=2, choosing_samples=32, kl_tensors=16, measuring=3, trials=48, learning=2),
+    "high": Effort(strictness=2, choosing_samples=32, kl_tensors=16, measuring=3, trials=48, learning=1),
 }

@@ -44,27 +44,30 @@ def mend(search: Search, winners: Mapping[str, Winner], *, keeps_method: bool, r
 
 
 def pupil(search: Search) -> State | None:
-    """Buys the steepest moves, and gives the state to learn from. That is None if learning could not move the front."""
+    """Buys what learning cannot do without, and gives the state to learn from. That is None if it need not learn."""
     if search.is_good:
         return None
     search.apply(ranges.try_kl)
-    buyer = Buyer(search, SHOPS)
-    buyer.buy(until=lambda: search.is_good, least_return=STEEP_RETURN)
     within_reach = LEARNING_MENDS * search.choosing.good
-    buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
-    if not search.is_good:
-        search.drop_earlier_states()  # the cheaper states are far from good, and not worth storing
-        return search.state
-    buyer.trim()
-    # It is good already, but learning might do what the last moves were bought for.
-    limit = search.state.cost.total / (1 + WORTH_LEARNING)
-    cheaper = [state for state in search.path if search.may_release(state) and state.cost.total < limit]
-    return min(cheaper, key=lambda state: state.estimate.error, default=None)
-
-
-def buy_the_rest(search: Search) -> None:
-    """Buys until the loss is good. A model that needed that gets a few dearer points too."""
     buyer = Buyer(search, SHOPS)
+    buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
+    search.drop_earlier_states()  # they are far from good, and not worth storing
+    buyer.buy(until=lambda: search.looks_good and search.is_good, least_return=STEEP_RETURN)
+
+    most_cost = (1 + WORTH_LEARNING) * next(filter(search.may_release, search.path)).cost.total
+    if not (search.looks_good and search.is_good):
+        return search.state
+    if search.state.cost.total <= most_cost:
+        return None
+    # It is good already, but learning might do what the last moves were bought for.
+    cheaper = (state for state in search.path if search.may_release(state) and state.cost.total <= most_cost)
+    return min(cheaper, key=lambda state: state.estimate.error)
+
+
+def buy_the_rest(search: Search, *, has_learned: bool = False) -> None:
+    """Buys until the loss is good. A model that needed that gets a few dearer points too."""
+    # Learning has evened out the channels in its own way, which equalising would undo.
+    buyer = Buyer(search, [float_layers.float_offers] if has_learned else SHOPS)
     buyer.buy(until=lambda: search.is_good)
     buyer.trim()
     if search.has_measured_noise:

@@ -25,7 +25,7 @@ from toolchain.quantize.workers.statistics import Channels
 
 SMALLEST_SHARE = 2.0**-6
 SINGLE_GATES = 5
-GATES_AT_ONCE = (3, 6, 16)
+GATES_AT_ONCE = (3, 8, 24)
 FEW_INPUTS = 4  # of each output channel, as a depthwise layer has, also once it is written as a dense one
 
 

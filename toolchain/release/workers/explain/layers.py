@@ -22,7 +22,7 @@ ACTIVATIONS = {("Sigmoid", "Mul"), ("HardSigmoid", "Mul"), *((each,) for each in
 def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> list[LayerError]:
     """The error that has built up by each multiplying layer, as a share of its output.
 
-    Where equalisation has `rescaled` channels on purpose, each channel's gain is fitted and not counted.
+    Where equalisation or learning has `rescaled` channels on purpose, each one's gain and offset do not count.
     """
     models = [with_shapes(read_model(path)) for path in (floats, int8)]
     exact, rounded = (Index(model.graph) for model in models)
@@ -59,14 +59,19 @@ def _activated(tensor: str, exact: Index, rounded: Index) -> str:
 
 
 def _products(theirs: Array, ours: Array) -> Array:
-    """For each channel, the sums of float x float, float x int8 and int8 x int8."""
+    """For each channel, sums the products of every two of: the float values, the int8 ones, and one."""
     channels = theirs.shape[1] if theirs.ndim == 4 else 1
-    a, b = (np.nan_to_num(each.reshape(channels, -1).astype(np.float64), posinf=0, neginf=0) for each in (theirs, ours))
-    return np.stack([np.einsum("ij,ij->i", x, y) for x, y in ((a, a), (a, b), (b, b))])
+    rows = np.stack([theirs, ours, np.ones_like(theirs)]).reshape(3, channels, -1).astype(np.float64)
+    rows = np.nan_to_num(rows, posinf=0, neginf=0).transpose(1, 0, 2)
+    return np.asarray(rows @ rows.transpose(0, 2, 1))
 
 
 def _error(sums: Array, rescaled: bool) -> float:
-    signal, shared, ours = sums
-    gain = np.where(ours > 0, shared / ours.clip(min=1e-300), 1) if rescaled else 1
-    error = (signal - 2 * gain * shared + gain**2 * ours).sum()
-    return round(float(np.sqrt(max(error, 0) / (signal.sum() or 1))), 4)
+    signal = sums[:, 0, 0]
+    if rescaled:
+        shared = sums[:, 1:, :1]
+        fitted = np.linalg.pinv(sums[:, 1:, 1:]) @ shared
+        error = signal - (fitted * shared).sum((1, 2))
+    else:
+        error = signal - 2 * sums[:, 0, 1] + sums[:, 1, 1]
+    return round(float(np.sqrt(max(error.sum(), 0) / (signal.sum() or 1))), 4)
