@@ -4,6 +4,7 @@ import json
 
 from kit.project import REPOSITORY
 from toolchain.bench import history
+from toolchain.records.artifact import Artifact
 from toolchain.records.manifest import Manifest
 from toolchain.records.report import VariantResult
 
@@ -33,3 +34,9 @@ def test_a_benchmark_history():
     file = RELEASED / "bench-history.jsonl"
     (run,) = history.read(file)
     assert stated(run.to_json()) == stated(json.loads(file.read_text()))
+
+
+def test_a_targets_own_fields_are_not_taken_for_misspelt_estimates():
+    required = {"file": "net.dfp", "runtime": {"name": "memryx"}, "inputs": [], "outputs": []}
+    own = {"estimated_fps": 100, "timings": []}
+    assert Artifact.from_json(required | {"precision": "int8", "float_mac_share": 0} | own).extra == own

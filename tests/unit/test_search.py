@@ -196,6 +196,16 @@ def point(name, cost, loss):
     return Point(name=name, precision="int8", cost=cost, loss=loss, loss_bound=1.3 * loss)
 
 
+@pytest.mark.parametrize(
+    ("cost", "loss", "chosen"),
+    [(0.95, 0.02, "int8"), (0.95, 0.05, "float16"), (0.6, 0.13, "int8"), (0.3, 0.15, "float16"), (1, 0, "float16")],
+)
+def test_the_more_time_int8_saves_the_more_it_may_lose(cost, loss, chosen):
+    unquantized = Point(name="float16", precision="float16", cost=1)
+    front = Front(unit="ms", good_loss=0.1, points=[point("int8", cost, loss)], unquantized=unquantized)
+    assert front.best(may_be_float=True).name == chosen
+
+
 def test_a_point_that_is_both_dearer_and_worse_is_dropped():
     points = [point("int8", 3, 0.05), point("int8", 1, 0.2), point("worse", 2, 0.3), point("same", 4, 0.05)]
     assert [(each.name, each.cost) for each in undominated(points)] == [("int8", 1), ("int8, number 2", 3)]

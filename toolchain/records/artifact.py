@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Literal
 
-from toolchain.records.codec import Json, Record
+from toolchain.records.codec import Json, Record, unmistakable
 from toolchain.records.contract import Color, Resize
 from toolchain.records.cost import Timing
 
@@ -65,9 +65,9 @@ class Placement(Record, kw_only=True):
     cpu_layers: list[str] | None = None
     float_layers: list[str] | None = None
     estimates: Estimates | None = None
-    estimated_ms: float | None = None  # the compiled file's time on its chip, without the host's work
-    float16_ms: float | None = None  # an estimate too, for the whole model in float16 on that chip
-    timing: Timing | None = None
+    estimated_ms: float | None = unmistakable()  # the compiled file's time on its chip, without the host's work
+    float16_ms: float | None = unmistakable()  # an estimate too, for the whole model in float16 on that chip
+    timing: Timing | None = unmistakable()
     compilation: Json | None = None  # how the compiler was driven
 
 

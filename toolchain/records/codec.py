@@ -39,6 +39,11 @@ class Symbol(str):
         return schema_of(str)
 
 
+def unmistakable() -> Any:
+    """The default, None, of a field whose name is close to many that are no misspelling of it."""
+    return field(default=None, metadata={"unmistakable": True})
+
+
 def null() -> Any:
     """The default of a field that is written even while it is None."""
     return field(default=None, metadata={"null": True})
@@ -79,7 +84,8 @@ class Record:
         known, given = fields_of(cls), {}
         extra = {key: each for key, each in value.items() if key not in known or key == "extra"}
         for key in extra:
-            meant = difflib.get_close_matches(key.lower(), known.keys() - value.keys() - {"extra"}, 1, cutoff=0.83)
+            mistakable = {name for name, (_, about) in known.items() if "unmistakable" not in about.metadata}
+            meant = difflib.get_close_matches(key.lower(), mistakable - value.keys() - {"extra"}, 1, cutoff=0.83)
             if meant or "extra" not in known:
                 raise RecordError(f"`{key}` is unknown" + "".join(f", and may mean `{each}`" for each in meant))
         for name, (kind, about) in known.items():
@@ -98,7 +104,7 @@ class Record:
         written = {
             name: encoded(value)
             for name, (_, about) in fields_of(type(self)).items()
-            if (value := getattr(self, name)) is not None or about.default is not None or about.metadata
+            if (value := getattr(self, name)) is not None or about.default is not None or "null" in about.metadata
         }
         extra = written.pop("extra", {})
         return written | {key: value for key, value in extra.items() if key not in written}

@@ -6,9 +6,9 @@ from toolchain.records.codec import Record
 from toolchain.records.cost import Unit
 
 WIDEST_BOUND = 1.5  # times the good loss
-# A saving within an estimate's error is no reason to give up accuracy. So a point that loses all that is good must
-# save this share of float's cost, and one that loses less, so much less.
-LEAST_SAVING = 0.15
+# Against float, the more time a point saves, the more it may lose. A saving within an estimate's error buys little.
+FAIR_SAVING = 0.2  # of float's cost, for which a point may lose all that is good
+MOST_TOLERANCE = 1.4  # times the good loss, which is within chance of it on a few dozen samples
 
 
 def is_good(*, loss: float, bound: float, good_loss: float) -> bool:
@@ -41,22 +41,31 @@ class Front(Record, file="front.json", kw_only=True):
     unquantized: Point | None = None  # the whole model in float, if the chip has float
 
     def best(self, *, may_be_float: bool, most_cost: float | None = None) -> Point:
-        """Chooses the cheapest point that holds. If none does, it is the most accurate one within `most_cost`."""
+        """Chooses the cheapest quantized point that holds, or else the most accurate, among those within `most_cost`.
+
+        Where it `may_be_float`, only points that are worth their loss count, and if there is none, float wins.
+        """
         points = self.choices(may_be_float=may_be_float)
-        affordable = [point for point in points if most_cost is None or point.cost <= most_cost]
-        candidates = affordable or points[:1]
-        return next((point for point in candidates if self.holds(point)), candidates[-1])
+        if most_cost is not None:
+            affordable = [point for point in points if point.cost <= most_cost]
+            points = affordable or [point for point in self.points if point.cost <= most_cost] or self.points[:1]
+        quantized = [point for point in points if point != self.unquantized] or points
+        return next((point for point in quantized if self.holds(point)), quantized[-1])
 
     def choices(self, *, may_be_float: bool) -> list[Point]:
         """Lists the points that can be released, the cheapest first. Each is more accurate than the one before."""
         if self.unquantized is None or not may_be_float:
             return self.points
-        whole = self.unquantized.total_cost
-        cheaper = [point for point in self.points if point.total_cost < whole * (1 - self._least_saving(point))]
-        return [*cheaper, self.unquantized]
+        return [*(point for point in self.points if self._beats(point, self.unquantized)), self.unquantized]
 
     def holds(self, point: Point) -> bool:
         return self.good_loss is None or is_good(loss=point.loss, bound=point.loss_bound, good_loss=self.good_loss)
 
-    def _least_saving(self, point: Point) -> float:
-        return LEAST_SAVING * min(point.loss / self.good_loss, 1) if self.good_loss else 0.0
+    def _beats(self, point: Point, unquantized: Point) -> bool:
+        if point.total_cost >= unquantized.total_cost:
+            return False
+        if self.good_loss is None:
+            return True
+        saving = 1 - point.total_cost / unquantized.total_cost
+        tolerance = min(saving / FAIR_SAVING, MOST_TOLERANCE)
+        return is_good(loss=point.loss, bound=point.loss_bound, good_loss=tolerance * self.good_loss)

@@ -26,6 +26,7 @@ class Ranges(Record, file="ranges.json", kw_only=True):
 def calibrate(out: Path, request: Calibrate) -> str:
     samples = parted(request.samples, request.model.contract, request.seed)
     if samples is None:
+        Ranges(plain={}, winners={}).save(out)
         return "too few samples to hold any apart"
     floats = with_short_strides(with_shapes(read_model(request.model.onnx)), request.longest_stride)
     method = request.method or "minmax"

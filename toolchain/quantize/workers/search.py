@@ -88,9 +88,9 @@ class Search:
         return self.state.candidate
 
     @property
-    def looks_good(self) -> bool:
-        """Tells whether the samples that choose find nothing to mend, with room to spare."""
-        return self.state.estimate.bound <= self.choosing.good
+    def is_safely_good(self) -> bool:
+        """Tells whether it is good, and the samples that choose find room to spare as well."""
+        return self.state.estimate.bound <= self.choosing.good and self.is_good
 
     @property
     def is_good(self) -> bool:
@@ -134,7 +134,7 @@ class Search:
 
     def apply_until_good(self, remedies: Sequence[Remedy]) -> None:
         moves = (move for remedy in remedies for move in remedy(self))
-        while not (self.looks_good and self.is_good) and (move := next(moves, None)):
+        while not self.is_safely_good and (move := next(moves, None)):
             self._consider(move)
 
     def price_of(self, candidate: Candidate) -> float:

@@ -12,8 +12,8 @@ SHOPS = (equalisation.gate_offers, float_layers.float_offers)
 # Learning costs the chip nothing, so it comes before all but the moves that return this much for their price.
 STEEP_RETURN = 4.0
 # A loss that is more times the good one than this is beyond learning alone, so lesser returns are taken too.
-LEARNING_MENDS = 2.5
-FAIR_RETURN = 1.0
+LEARNING_MENDS = 2.0
+FAIR_RETURN = 1.25
 WORTH_LEARNING = 0.05  # of the cost, which is the least that learning must be able to save
 SPARE_POINTS = 2  # beyond the first that is good, for `fallback`
 
@@ -51,17 +51,16 @@ def pupil(search: Search) -> State | None:
     within_reach = LEARNING_MENDS * search.choosing.good
     buyer = Buyer(search, SHOPS)
     buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
-    search.drop_earlier_states()  # they are far from good, and not worth storing
-    buyer.buy(until=lambda: search.looks_good and search.is_good, least_return=STEEP_RETURN)
-
-    most_cost = (1 + WORTH_LEARNING) * next(filter(search.may_release, search.path)).cost.total
-    if not (search.looks_good and search.is_good):
+    buyer.buy(until=lambda: search.is_safely_good, least_return=STEEP_RETURN)
+    if not search.is_safely_good:
+        search.drop_earlier_states()  # learning makes this one better than they are
         return search.state
-    if search.state.cost.total <= most_cost:
-        return None
-    # It is good already, but learning might do what the last moves were bought for.
-    cheaper = (state for state in search.path if search.may_release(state) and state.cost.total <= most_cost)
-    return min(cheaper, key=lambda state: state.estimate.error)
+
+    # It needs no more, but learning might do what the last moves were bought for.
+    buyer.trim()
+    most_cost = search.state.cost.total / (1 + WORTH_LEARNING)
+    cheaper = (state for state in search.path if search.may_release(state) and state.cost.total < most_cost)
+    return min(cheaper, key=lambda state: state.estimate.error, default=None)
 
 
 def buy_the_rest(search: Search, *, has_learned: bool = False) -> None:
