@@ -51,6 +51,7 @@ def pupil(search: Search) -> State | None:
     within_reach = LEARNING_MENDS * search.choosing.good
     buyer = Buyer(search, SHOPS)
     buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
+    search.apply_until_good([outputs.separate_outputs])  # whose gain shows only now
     buyer.buy(until=lambda: search.is_safely_good, least_return=STEEP_RETURN)
     if not search.is_safely_good:
         search.drop_earlier_states()  # learning makes this one better than they are
