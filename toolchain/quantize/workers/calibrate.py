@@ -15,7 +15,7 @@ from toolchain.quantize.workers.statistics import Channels
 from toolchain.records.codec import Files, Record
 
 CHANNELS = "channels.bin"
-PARTS = ("low", "high", "mean")
+PARTS = ("low", "high", "mean", "headroom")
 
 
 class Ranges(Record, file="ranges.json", kw_only=True):
@@ -38,8 +38,10 @@ def calibrate(out: Path, request: Calibrate) -> str:
 
 
 def read_channels(files: Files) -> dict[str, Channels]:
-    low, high, mean = TensorFile(files[CHANNELS])
-    return {name: Channels(low=low[name], high=high[name], mean=mean[name]) for name in low}
+    low, high, mean, headroom = TensorFile(files[CHANNELS])
+    return {
+        name: Channels(low=low[name], high=high[name], mean=mean[name], headroom=float(headroom[name])) for name in low
+    }
 
 
 def _write_channels(out: Path, channels: Mapping[str, Channels]) -> None:

@@ -25,7 +25,7 @@ from toolchain.records.score import RemedyTrial
 # The gain that a move must show. One that saves time may lose a little, which is mostly chance.
 GAIN_IF_CHEAPER = -0.1
 GAIN_IF_FREE = 0.005
-GAIN_IF_DEARER = 0.04
+GAIN_IF_DEARER = 0.04  # or as much as its price, if that is less and the move needs no measuring
 FREE = 0.001  # a smaller share of the cost is no price
 WORTH_CHECKING = 1.5  # times the good loss. Above that, the samples held apart would hardly disagree
 
@@ -192,4 +192,4 @@ class Search:
 def _least_gain(price: float) -> float:
     if price < -FREE:
         return GAIN_IF_CHEAPER
-    return GAIN_IF_DEARER if price > FREE else GAIN_IF_FREE
+    return min(max(price, GAIN_IF_FREE), GAIN_IF_DEARER)

@@ -11,6 +11,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.activations import activations
+from toolchain.quantize.workers.extremes import Extremes
 from toolchain.quantize.workers.grids import Range
 
 # A value's bin is the top of its float32: its sign, its exponent and five bits. So no range must be known first.
@@ -28,6 +29,7 @@ class Channels:
     low: Array
     high: Array
     mean: Array
+    headroom: float  # how many times further from its mean a channel may reach on unseen samples
 
     @property
     def spans(self) -> Array:
@@ -74,23 +76,24 @@ class Statistics:
     """
 
     def __init__(self, *, with_histogram: bool) -> None:
-        self._low: Array = np.array(np.inf, np.float32)
-        self._high: Array = np.array(-np.inf, np.float32)
+        self._extremes = Extremes()
         self._sum: Array = np.array(0.0)
         self._counts = np.zeros((2, BINS if with_histogram else 0), np.int64)
         self._samples = 0
 
     @property
     def channels(self) -> Channels:
-        return Channels(low=self._low, high=self._high, mean=self._sum / max(1, self._samples))
+        mean = self._sum / max(1, self._samples)
+        extremes = self._extremes
+        return Channels(low=extremes.low, high=extremes.high, mean=mean, headroom=extremes.headroom(mean))
 
     @property
     def extremes(self) -> Range:
-        return self.channels.extremes
+        return float(self._extremes.low.min(initial=0)), float(self._extremes.high.max(initial=0))
 
     @property
     def is_finite(self) -> bool:
-        return not self._samples or math.isfinite(float(self._high.max()) - float(self._low.min()))
+        return not self._samples or all(map(math.isfinite, self.extremes))
 
     def histogram(self, *, chosen_from: bool = True, tried_on: bool = True) -> Histogram:
         """Gives the histogram of those samples. It is empty if none was asked for."""
@@ -106,8 +109,7 @@ class Statistics:
         # Channels are second in a feature map, and last where a matrix product reads them.
         channels = np.moveaxis(np.atleast_1d(values), 1 if values.ndim == 4 else -1, 0)
         channels = channels.reshape(len(channels), -1)
-        self._low = np.minimum(self._low, channels.min(1))
-        self._high = np.maximum(self._high, channels.max(1))
+        self._extremes.add(low=channels.min(1), high=channels.max(1))
         self._sum = self._sum + np.einsum("ij->i", channels) / channels.shape[1]
 
 

@@ -21,7 +21,7 @@ HEADROOM = 1.5  # by which unseen images may go beyond those
 class Channels:
     """A value for each channel. A tensor that is neither a feature map nor a matrix counts as one channel."""
 
-    low: Array
+    low: Array  # these two allow for unseen samples
     high: Array
     mean: Array
     deviation: Array

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from toolchain.board.arrays import Array
 from toolchain.engine.worker import tracked
+from toolchain.quantize.workers.extremes import Extremes
 from toolchain.quantize.workers.learning.distributions import Channels
 from toolchain.quantize.workers.learning.program import Program, Values, by_channel
 from toolchain.quantize.workers.learning.teacher import Teacher
@@ -51,15 +54,13 @@ def _probe(values: Values, teacher: Teacher, dice: torch.Generator) -> Values:
 
 class _Tally:
     def __init__(self, rows: Tensor) -> None:
-        self._low = rows[0].clone()
-        self._high = rows[0].clone()
+        self._extremes = Extremes()
         self._moments = torch.zeros(2, rows.shape[1], dtype=torch.float64)
         self._sensitivities = torch.zeros(2, rows.shape[1])
         self._samples = 0
 
     def widen(self, rows: Tensor) -> None:
-        self._low = self._low.minimum(rows.amin(0))
-        self._high = self._high.maximum(rows.amax(0))
+        self._extremes.add(low=rows.amin(0).numpy(), high=rows.amax(0).numpy())
 
     def add(self, rows: Tensor, gradient: Tensor | None) -> None:
         self._samples += 1
@@ -71,11 +72,18 @@ class _Tally:
     def channels(self) -> Channels:
         mean, square = self._moments / self._samples
         to_noise, to_shift = self._sensitivities / self._samples
+        centre = mean.float().numpy()
+        headroom = self._extremes.headroom(centre)
         return Channels(
-            low=self._low.numpy(),
-            high=self._high.numpy(),
-            mean=mean.float().numpy(),
+            low=-_extended(-self._extremes.low, -centre, headroom),
+            high=_extended(self._extremes.high, centre, headroom),
+            mean=centre,
             deviation=(square - mean**2).clamp(min=0).sqrt().float().numpy(),
             to_noise=to_noise.numpy(),
             to_shift=to_shift.numpy(),
         )
+
+
+def _extended(highs: Array, means: Array, headroom: float) -> Array:
+    """Gives each channel its headroom, up to the widest one's extreme, which is the most that any sample has shown."""
+    return np.asarray(np.minimum(means + headroom * (highs - means), highs.max()))

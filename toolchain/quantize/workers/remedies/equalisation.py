@@ -123,10 +123,10 @@ class Evening:
         return np.asarray(2 ** (np.ceil(4 * np.log2(shares) * strength - 1e-3) / 4))
 
     def _reach(self, name: str, channels: Channels) -> Array:
-        """Gives each channel's share of the widest. Before an opened gate, nothing counts that the gate flattens."""
+        """Gives each channel's share of the widest, with its headroom. What an opened gate flattens does not count."""
         floor = live_span(f"{name}/true", self._index)[0]
         reach = np.abs(np.clip([channels.low, channels.high], floor, np.inf)).max(0)
-        return np.asarray(reach / (reach.max() or 1))
+        return np.asarray(np.minimum(channels.headroom * reach / (reach.max() or 1), 1))
 
     def _is_clamped(self, name: str) -> bool:
         reader = self._index.only_consumer(name)

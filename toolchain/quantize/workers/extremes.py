@@ -1,0 +1,51 @@
+"""Each channel's extremes, and how far beyond them an unseen sample may go.
+
+Late in a network, a channel may stay small on every calibration sample, and be among the largest on the next. To enlarge
+it would clip just what that sample has to say. The gap between the two largest samples shows how likely that is.
+"""
+
+import numpy as np
+
+from toolchain.board.arrays import Array
+
+QUANTILE = 0.95  # of the channels, whose gap the headroom covers
+MOST_HEADROOM = 8.0
+
+
+class Extremes:
+    def __init__(self) -> None:
+        self._depths = _TopTwo()
+        self._heights = _TopTwo()
+
+    @property
+    def low(self) -> Array:
+        return -self._depths.first
+
+    @property
+    def high(self) -> Array:
+        return self._heights.first
+
+    def add(self, *, low: Array, high: Array) -> None:
+        """Takes one sample's extremes."""
+        self._depths.add(-low)
+        self._heights.add(high)
+
+    def headroom(self, mean: Array) -> float:
+        """Gives the factor by which a channel's reach from its mean may grow, in quarter octaves."""
+        first = np.maximum(self._heights.first - mean, self._depths.first + mean)
+        second = np.maximum(self._heights.second - mean, self._depths.second + mean)
+        varies = (first > 0) & np.isfinite(second)
+        if not varies.any():
+            return 1.0
+        gaps = first[varies] / np.maximum(second[varies], first[varies] / MOST_HEADROOM)
+        return float(2 ** (np.round(4 * np.log2(np.quantile(gaps, QUANTILE))) / 4))
+
+
+class _TopTwo:
+    def __init__(self) -> None:
+        self.first: Array = np.array([-np.inf], np.float32)
+        self.second: Array = np.array([-np.inf], np.float32)
+
+    def add(self, values: Array) -> None:
+        self.second = np.maximum(self.second, np.minimum(self.first, values))
+        self.first = np.maximum(self.first, values)
