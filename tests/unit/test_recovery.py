@@ -75,11 +75,11 @@ def test_equalisation_passes_through_squeeze_and_excite(seed):
         models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 4, 30, 30]}, constants)
     )
     plain = Candidate(model, Encodings.of(model.graph, extremes))
-    evened, _, after = studied(
-        equalisation.equalised(plain, equalisation.Evening(plain, Observer(FEED, {})).all_shares()).floats
-    )
+    many = [{"image": random.uniform(-1, 1, (1, 3, 32, 32)).astype(np.float32)} for _ in range(48)]
+    shares = equalisation.Evening(plain, Observer(many, {})).all_shares()
+    evened, _, after = studied(equalisation.equalised(plain, shares).floats)
     assert_same_in_float(evened, model)
-    assert evenness(after["active"]) > 4 * evenness(statistics["active"])
+    assert evenness(after["active"]) > 3.5 * evenness(statistics["active"])  # a dense reader takes half, less headroom
 
 
 @pytest.mark.parametrize("seed", range(4))

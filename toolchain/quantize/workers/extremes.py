@@ -1,7 +1,7 @@
 """Each channel's extremes, and how far beyond them an unseen sample may go.
 
-Late in a network, a channel may stay small on every calibration sample, and be among the largest on the next. To enlarge
-it would clip just what that sample has to say. The gap between the two largest samples shows how likely that is.
+Late in a network, a channel may stay small on every calibration sample, and be among the largest on the next. To
+enlarge it would clip just what that sample has to say. The gap between the two largest samples shows the risk.
 """
 
 import numpy as np
