@@ -88,9 +88,13 @@ class Search:
         return self.state.candidate
 
     @property
+    def looks_good(self) -> bool:
+        """Tells whether the samples that choose find nothing to mend, with room to spare."""
+        return self.state.estimate.bound <= self.choosing.good
+
+    @property
     def is_safely_good(self) -> bool:
-        """Tells whether it is good, and the samples that choose find room to spare as well."""
-        return self.state.estimate.bound <= self.choosing.good and self.is_good
+        return self.looks_good and self.is_good
 
     @property
     def is_good(self) -> bool:
@@ -133,8 +137,9 @@ class Search:
             self._consider(move)
 
     def apply_until_good(self, remedies: Sequence[Remedy]) -> None:
+        """Tries these remedies' moves only while the result does not look good."""
         moves = (move for remedy in remedies for move in remedy(self))
-        while not self.is_safely_good and (move := next(moves, None)):
+        while not self.looks_good and (move := next(moves, None)):
             self._consider(move)
 
     def price_of(self, candidate: Candidate) -> float:

@@ -7,6 +7,8 @@ from toolchain.quantize.workers.contest import Winner
 from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing, speedups
 from toolchain.quantize.workers.search import Search, State
 
+SPARING_OUTPUTS = (outputs.separate_outputs, outputs.spare_decoding)
+EVENING_OUT = (float_layers.spare_residuals, smoothing.smooth_inputs, smoothing.smooth_outputs, equalisation.where_free)
 SHOPS = (equalisation.gate_offers, float_layers.float_offers)
 
 # Learning costs the chip nothing, so it comes before all but the moves that return this much for their price.
@@ -29,17 +31,14 @@ def mend(search: Search, winners: Mapping[str, Winner], *, keeps_method: bool, r
         search.apply(choose_ranges)
     if rewrites:
         search.apply(speedups.speed_up)
-    search.apply_until_good(
-        [
-            float_layers.spare_residuals,
-            smoothing.smooth_inputs,
-            smoothing.smooth_outputs,
-            equalisation.where_free,
-        ]
-    )
+    seemed_good = search.looks_good
+    search.apply_until_good(EVENING_OUT)
     if not (keeps_method and search.is_good):
         search.apply(bias.correct_biases)
-    search.apply_until_good([outputs.separate_outputs, outputs.spare_decoding])  # now that larger faults are gone
+    search.apply_until_good(SPARING_OUTPUTS)  # again, now that larger faults are gone
+    if seemed_good and not search.is_good:
+        for remedy in (*EVENING_OUT, *SPARING_OUTPUTS):
+            search.apply(remedy)
     search.drop_earlier_states()
 
 
