@@ -81,7 +81,7 @@ def finish_front(out: Path, request: FinishFront) -> str:
         history = _after_learning(history, loss=search.checked(search.state).loss)
     if search is None or not history.learned:
         search = search_from(request.so_far)
-    strategy.buy_the_rest(search, has_learned=history.learned)
+    strategy.buy_after_learning(search, has_learned=history.learned)
 
     earlier = Front.load(request.earlier)
     later = write_points(out, search, contract, history=history)

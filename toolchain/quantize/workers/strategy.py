@@ -1,8 +1,8 @@
 """The order in which the search makes its moves, and when a model should learn."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from toolchain.quantize.workers.buying import Buyer
+from toolchain.quantize.workers.buying import Buyer, Shop
 from toolchain.quantize.workers.contest import Winner
 from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing, speedups
 from toolchain.quantize.workers.search import Search, State
@@ -63,12 +63,26 @@ def pupil(search: Search) -> State | None:
     return min(cheaper, key=lambda state: state.estimate.error, default=None)
 
 
-def buy_the_rest(search: Search, *, has_learned: bool = False) -> None:
+def buy_the_rest(search: Search) -> None:
     """Buys until the loss is good. A model that needed that gets a few dearer points too."""
+    buyer = _buy_until_good(search, SHOPS)
+    if search.has_measured_noise:
+        _buy_spare_points(search, buyer)
+
+
+def buy_after_learning(search: Search, *, has_learned: bool) -> None:
     # Learning has evened out the channels in its own way, which equalising would undo.
-    buyer = Buyer(search, [float_layers.float_offers] if has_learned else SHOPS)
+    buyer = _buy_until_good(search, [float_layers.float_offers] if has_learned else SHOPS)
+    _buy_spare_points(search, buyer)
+
+
+def _buy_until_good(search: Search, shops: Sequence[Shop]) -> Buyer:
+    buyer = Buyer(search, shops)
     buyer.buy(until=lambda: search.is_good)
     buyer.trim()
-    if search.has_measured_noise:
-        enough = len(search.path) + SPARE_POINTS
-        buyer.buy(until=lambda: len(search.path) >= enough or search.state.estimate.loss <= search.choosing.good / 2)
+    return buyer
+
+
+def _buy_spare_points(search: Search, buyer: Buyer) -> None:
+    enough = len(search.path) + SPARE_POINTS
+    buyer.buy(until=lambda: len(search.path) >= enough or search.state.estimate.loss <= search.choosing.good / 2)
