@@ -9,7 +9,7 @@ from toolchain.quantize.workers.extremes import MOST_HEADROOM, Extremes
 def summed_up(samples):
     extremes = Extremes()
     for sample in samples:
-        extremes.add(low=sample.min(1), high=sample.max(1))
+        extremes.add(low=sample.min(1), high=sample.max(1), pixels=sample.shape[1])
     return extremes, extremes.headroom(samples.mean((0, 2)))
 
 

@@ -10,10 +10,12 @@ from toolchain.board.arrays import Array
 
 QUANTILE = 0.95  # of the channels, whose gap the headroom covers
 MOST_HEADROOM = 8.0
+FEW_PIXELS = 49  # a larger map needs less, since a peak that is clipped there is a smaller part of what it says
 
 
 class Extremes:
     def __init__(self) -> None:
+        self._pixels = 1
         self._depths = _TopTwo()
         self._heights = _TopTwo()
 
@@ -25,8 +27,9 @@ class Extremes:
     def high(self) -> Array:
         return self._heights.first
 
-    def add(self, *, low: Array, high: Array) -> None:
-        """Takes one sample's extremes."""
+    def add(self, *, low: Array, high: Array, pixels: int) -> None:
+        """Takes one sample's extremes, each of so many values."""
+        self._pixels = pixels
         self._depths.add(-low)
         self._heights.add(high)
 
@@ -38,7 +41,8 @@ class Extremes:
         if not varies.any():
             return 1.0
         gaps = first[varies] / np.maximum(second[varies], first[varies] / MOST_HEADROOM)
-        return float(2 ** (np.round(4 * np.log2(np.quantile(gaps, QUANTILE))) / 4))
+        octaves = np.log2(np.quantile(gaps, QUANTILE)) * min(1, (FEW_PIXELS / self._pixels) ** 0.5)
+        return float(2 ** (np.round(4 * octaves) / 4))
 
 
 class _TopTwo:

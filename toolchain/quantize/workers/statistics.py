@@ -109,7 +109,7 @@ class Statistics:
         # Channels are second in a feature map, and last where a matrix product reads them.
         channels = np.moveaxis(np.atleast_1d(values), 1 if values.ndim == 4 else -1, 0)
         channels = channels.reshape(len(channels), -1)
-        self._extremes.add(low=channels.min(1), high=channels.max(1))
+        self._extremes.add(low=channels.min(1), high=channels.max(1), pixels=channels.shape[1])
         self._sum = self._sum + np.einsum("ij->i", channels) / channels.shape[1]
 
 

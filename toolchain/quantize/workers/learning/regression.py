@@ -21,7 +21,7 @@ from toolchain.quantize.workers.learning.rounding import narrowed
 from toolchain.quantize.workers.learning.settings import UnlearnableError
 from toolchain.quantize.workers.learning.student import Student
 
-RIDGE = 8.0  # how firmly weights are held where they are, when a channel has as many of them as equations
+RIDGE = 4.0  # how firmly weights are held where they are, when a channel has as many of them as equations
 MOST_INPUTS = 3072  # of a layer whose weights are fitted: the work grows with their cube
 MOST_ROWS = 60_000  # of a layer's equations, about
 MOST_PIXELS = 400  # of a sample on which ranges are tried, about
@@ -127,7 +127,12 @@ class _Regression:
         if is_dense:
             read = torch.cat(inputs)
             mean = read.mean(0)
-            change = _correction(read.sub_(mean), error, rounding=(before.used - before.exact).flatten(1))
+            centred = read.sub_(mean)
+            given = centred @ before.used.flatten(1).T
+            # Errors before a layer fade its outputs. One factor mends that from few rows, which the ridge cannot.
+            growth = (given * error).sum() / (given.square().sum() + 1e-30)
+            change = _correction(centred, error - growth * given, rounding=(before.used - before.exact).flatten(1))
+            change += growth * before.exact.flatten(1)
             student.set_kernel(node.name, before.exact + change.reshape(before.exact.shape))
             shift -= (student.kernels[node.name].used - before.used).flatten(1) @ mean
         student.biases[node.name] = student.biases[node.name] + shift

@@ -22,7 +22,7 @@ from toolchain.quantize.workers.learning.shares import best_shares
 WORTH_TRYING = 0.02  # a gate's noise, against that of all the tensors that are not refitted
 WORTH_KEEPING = 0.8  # a refit's error, against the noise without it
 BORDER_WEIGHT = 0.2  # an error along the border is the same for every image, so most of its effect can be learned away
-AFFINE = ("GlobalAveragePool", "Identity", "Resize", *RESHAPING)  # these pass on an offset and a negative factor
+AFFINE = ("GlobalAveragePool", "AveragePool", "Identity", "Resize", *RESHAPING)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,9 +122,10 @@ class _Evening:
         found = {}
         for group in filter(self._can_change, groups_of(opened(self._candidate, gated).floats.graph)):
             first, *others = sorted(group, key=lambda name: name not in gated)
-            writers = [self._index.producer[name].op_type for name in others]
+            writers = [self._index.producer[name] for name in others]
             readers = [node.op_type for node in self._index.consumers[first]]
-            is_plain = all(each in ("Mul", "HardSwish", *AFFINE) for each in writers) and "HardSigmoid" not in readers
+            passes_on = all(node.op_type in ("Mul", "HardSwish") or _is_affine(node) for node in writers)
+            is_plain = passes_on and "HardSigmoid" not in readers
             if first in gated and is_plain and all(name in self._rounded for name in others):
                 found[first] = group
         return found
@@ -136,7 +137,7 @@ class _Evening:
             if node.op_type == "Conv":
                 sides = sum(size or 1 for size in self._index.shape(name)[2:])
                 costs.append(min(1.0, BORDER_WEIGHT * sum(attribute(node, "pads", ())) / sides))
-            elif node.op_type not in ("Gemm", *AFFINE):
+            elif node.op_type != "Gemm" and not _is_affine(node):
                 costs.append(1.0)
         return max(costs)
 
@@ -170,6 +171,11 @@ class _Evening:
             to_shift=true.to_shift * scaling.share**2,
         )
         self._ranges[name] = _span(self._channels[name])
+
+
+def _is_affine(node: NodeProto) -> bool:
+    """Tells whether a node passes on an offset and a negative factor. A pool that pads does not."""
+    return node.op_type in AFFINE and not any(attribute(node, "pads", ()))
 
 
 def _span(channels: Channels) -> Range:

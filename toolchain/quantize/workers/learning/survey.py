@@ -60,7 +60,7 @@ class _Tally:
         self._samples = 0
 
     def widen(self, rows: Tensor) -> None:
-        self._extremes.add(low=rows.amin(0).numpy(), high=rows.amax(0).numpy())
+        self._extremes.add(low=rows.amin(0).numpy(), high=rows.amax(0).numpy(), pixels=len(rows))
 
     def add(self, rows: Tensor, gradient: Tensor | None) -> None:
         self._samples += 1
