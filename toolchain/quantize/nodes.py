@@ -50,6 +50,7 @@ LEARNING = Environment(
     download=130,
 )
 STAGES = ("calibrate", "quantize", "learn", "front", "point")
+# For a model that no search has seen, such as a source that came quantized.
 UNSEARCHED = Front(unit="work", good_loss=None, points=[Point(name="int8", precision="int8", cost=0.0, prefix="")])
 
 
@@ -58,7 +59,7 @@ class Int8Options(TargetOptions):
 
 
 def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False, pricing: Pricing = WORK) -> Node:
-    """Gives the node that holds a model's front, for `front_in` and `files_of`. The first target to ask adds it."""
+    """Gives the node that holds a model's front, with the files of every point. The first target to ask adds it."""
     scheme = replace(scheme, has_float=scheme.has_float and not all_int8)
     task = _task("front", subject, scheme, pricing)
     if known := _known(subject, task):
@@ -77,11 +78,6 @@ def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False
     learned = node(task.at("learn"), first=first)(partial(_plan_learning, subject))
     finishing = partial(_plan_finishing, subject, pricing)
     return node(task, first=first, learned=learned, labels=subject.calibration_labels)(finishing)
-
-
-def front_in(result: Result) -> Front:
-    """Reads the front. A model that no search has seen, such as a source that came quantized, has one point."""
-    return Front.find(result.files) or UNSEARCHED
 
 
 def files_of(front: Result, point: Point) -> Result:

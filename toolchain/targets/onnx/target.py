@@ -23,7 +23,7 @@ from toolchain.validate.model import ModelGraph
 from toolchain.validate.requests import RunOnnx
 from toolchain.validate.storing import storing
 
-SCHEME = PORTABLE  # so that it shows what an NPU will give, and shares that quantization
+SCHEME = PORTABLE
 IN_FLOAT = WayOut("float32", {"precision": "float32"}, variant="onnx-float32")
 
 
