@@ -15,7 +15,7 @@ SHOPS = (equalisation.gate_offers, float_layers.float_offers)
 STEEP_RETURN = 4.0
 # A loss that is more times the good one than this is beyond learning alone, so lesser returns are taken too.
 LEARNING_MENDS = 2.0
-FAIR_RETURN = 1.25
+FAIR_RETURN = 0.5
 WORTH_LEARNING = 0.05  # of the cost, which is the least that learning must be able to save
 SPARE_POINTS = 2  # beyond the first that is good, for `fallback`
 

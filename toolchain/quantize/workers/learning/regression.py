@@ -21,7 +21,7 @@ from toolchain.quantize.workers.learning.rounding import narrowed
 from toolchain.quantize.workers.learning.settings import UnlearnableError
 from toolchain.quantize.workers.learning.student import Student
 
-RIDGE = 4.0  # how firmly weights are held where they are, when a channel has as many of them as equations
+RIDGE = 8.0  # how firmly weights are held where they are, when a channel has as many of them as equations
 MOST_INPUTS = 3072  # of a layer whose weights are fitted: the work grows with their cube
 MOST_ROWS = 60_000  # of a layer's equations, about
 MOST_PIXELS = 400  # of a sample on which ranges are tried, about
