@@ -116,7 +116,10 @@ def _calibration(subject: ModelGraph, scheme: QuantScheme) -> Node | None:
     if known := _known(subject, task):
         return known
 
-    @subject.graph.node(task, imported=subject.imported, floats=subject.floats, samples=subject.calibration)
+    # Targets that need no ONNX form of a TFLite source share this node, so it must not insist on one.
+    floats = subject.loaded if subject.floats.task.path == subject.loaded.task.path else subject.floats
+
+    @subject.graph.node(task, imported=subject.imported, floats=floats, samples=subject.calibration)
     def calibrated(imported: Result, floats: Result, samples: Result | None) -> Step | Result:
         if Signature.load(imported.files).quantized:
             return Result({})
