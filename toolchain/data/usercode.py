@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from toolchain.data.confinement import Confinement, UndeclaredReadError
@@ -105,7 +106,7 @@ def _declared(path: Path, title: str) -> list[str]:
 def _install(code: Mapping[str, Path]) -> Path:
     """Copy the files to a folder, so that data is found beside its module, and from here as from the project."""
     for top in {name.partition("/")[0].removesuffix(".py") for name in code if name.endswith(".py")}:
-        if top in sys.builtin_module_names or (top in sys.modules and FOLDER not in repr(sys.modules[top])):
+        if top in sys.builtin_module_names or (top in sys.modules and not _is_the_users(sys.modules[top])):
             raise BuildError(
                 f"Your module {top} has the name of one that Python or edgekiln uses.",
                 f"Rename it, for instance to my_{top}.",
@@ -116,6 +117,11 @@ def _install(code: Mapping[str, Path]) -> Path:
         if not os.path.lexists(top):
             Path(top).symlink_to(folder / top)
     return folder
+
+
+def _is_the_users(module: ModuleType) -> bool:
+    """Tells whether an earlier call has imported it. A folder without an __init__.py has only a path to show that."""
+    return FOLDER in repr(getattr(module, "__path__", module))
 
 
 def _explained(reference: str, error: Exception) -> BuildError:
