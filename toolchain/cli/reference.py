@@ -93,4 +93,6 @@ def _as_toml(node: Any) -> Any:
     if node.get("type") == "array" and node["items"].get("type") != "integer":
         node["anyOf"] = [{key: node.pop(key) for key in ("type", "items", "minItems") if key in node}]
         node["anyOf"].append(node["anyOf"][0]["items"])
+    if "oneOf" in node:  # one value now fits its own choice, and that of a list too
+        node["anyOf"] = node.pop("oneOf")
     return node
