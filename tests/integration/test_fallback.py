@@ -8,7 +8,7 @@ import tomllib
 import numpy as np
 import pytest
 import tomli_w
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from kit import models
 from kit.bundles import bundle_of, members
@@ -138,14 +138,25 @@ def test_a_gate_without_a_verdict_is_not_answered_with_more_float(colours):
     assert "no verdict" in outcome.text and not [task for task in outcome.built if task.startswith("try")]
 
 
+def with_one_more_layer(model):
+    """In float, that layer and its conversion cost more than int8 saves on so small a model."""
+    model.graph.node[-1].output[0] = "early"
+    model.graph.initializer.append(numpy_helper.from_array(np.float32(np.eye(3) + 0.1), "mixing"))
+    model.graph.node.extend([helper.make_node("Tanh", ["early"], ["bent"], "bend")])
+    model.graph.node.extend([helper.make_node("Gemm", ["bent", "mixing"], ["logits"], "last")])
+    return model
+
+
 def test_float16_is_released_where_int8_saves_too_little_unless_it_overflows(colours):
-    colours.edit('["onnx"]', '["rknn"]\nquantize.effort = "fast"').doit("build")
+    models.save(with_one_more_layer(models.classifier()), colours / "net.onnx")
+    colours.edit('["onnx"]', '["rknn"]\nquantize.effort = "fast"')
+    colours.edit("quantize.effort", 'quantize.float_layers = ["last"]\nquantize.effort').doit("build")
     result = colours.results()["net", "rknn-rk3588"]
     assert (result["precision"], result["point"], result["warnings"]) == ("float16", "float16", [])
     assert last_layer_table(colours) == (result["layers"], result["float_layers"])
     assert colours.bundles() == ["colours-1.0-rknn-rk3588.tar.gz"]
 
-    model = models.classifier()
+    model = with_one_more_layer(models.classifier())
     for weights in model.graph.initializer:  # the same function, with values between that float16 cannot hold
         factor = {"w1": 1e6, "b1": 1e6, "w3": 1e-6}.get(weights.name, 1)
         weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights) * np.float32(factor), weights.name))
