@@ -78,7 +78,8 @@ class Contest:
         return within(calibrated_range(method, self.statistics, self._seen), self.live)
 
     def winner(self, rivals: Mapping[str, Range]) -> Winner:
-        entries, unseen = {**rivals, OURS: self.ours}, self.statistics.histogram(chosen_from=False)
+        entries = {**rivals, OURS: self.ours}
+        unseen = self.statistics.histogram(chosen_from=False)
         errors = self._errors(unseen, *np.array(list(entries.values())).T).diagonal()
         calibrator = list(entries)[np.argmax(errors <= errors.min() * (1 + TIE))]
         low, high = entries[calibrator]
@@ -86,7 +87,9 @@ class Contest:
 
     def _errors(self, values: Histogram, lows: Array, highs: Array) -> Array:
         """Squared, from clipping and from rounding, for each low end with each high end."""
-        x, counts, curve = values.centres.clip(*self.live), values.counts, self.curve
+        x = values.centres.clip(*self.live)
+        counts = values.counts
+        curve = self.curve
         below = (curve(np.maximum(x, lows[:, None])) - curve(x)) ** 2 @ counts
         above = (curve(np.minimum(x, highs[:, None])) - curve(x)) ** 2 @ counts
         slopes = (curve(x + 1e-3) - curve(x - 1e-3)) / 2e-3
@@ -96,7 +99,8 @@ class Contest:
 
 def contests_of(model: ModelProto, statistics: Mapping[str, Statistics], steps: int) -> dict[str, Contest]:
     """Answers and inputs keep their whole range."""
-    index, whole = Index(model.graph), answers(model.graph)
+    index = Index(model.graph)
+    whole = answers(model.graph)
     return {
         name: Contest(found, live_span(name, index), CURVES.get(_readers(name, index), np.asarray), steps)
         for name, found in statistics.items()

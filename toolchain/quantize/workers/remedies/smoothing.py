@@ -36,7 +36,8 @@ class Smoothing:
     @classmethod
     def of(cls, found: Channels, floor: float, strength: float) -> "Smoothing":
         """In coarse steps, which are the same on every CPU."""
-        low, high = found.low.clip(min=floor), found.high.clip(min=floor)
+        low = found.low.clip(min=floor)
+        high = found.high.clip(min=floor)
         whole = float(high.max() - low.min()) or 1.0
         step = 2.0 ** (np.frexp(whole)[1] - 8)
         offsets = np.round((low + high) / 2 / step) * step
@@ -88,7 +89,8 @@ def _moves(search: Search, planned: Callable[[Candidate], "Edit"], description: 
 
 class Edit:
     def __init__(self, candidate: Candidate) -> None:
-        self._candidate, self._placement = candidate, candidate.encodings
+        self._candidate = candidate
+        self._integer_nodes = candidate.encodings.integer_nodes
         self.index, self._answers = Index(candidate.floats.graph), answers(candidate.floats.graph)
         self._operands: dict[tuple[str, int], Array] = {}
         self._restored: dict[str, Smoothing] = {}  # by layer
@@ -97,7 +99,7 @@ class Edit:
     def dense_layers(self) -> list[NodeProto]:
         layers = layers_of(self._candidate.floats.graph, self.index).values()
         usual = (each.node for each in layers if each.rescalable and each.output_axis == 0 and any(each.node.input[2:]))
-        return [node for node in usual if node.op_type == "Gemm" and node.name in self._placement.integer_nodes]
+        return [node for node in usual if node.op_type == "Gemm" and node.name in self._integer_nodes]
 
     def normalisation_before(self, layer: NodeProto) -> NodeProto | None:
         """One that only this layer reads."""
@@ -116,7 +118,7 @@ class Edit:
         is_scaling = reader.op_type == "Mul" and any(each in self.index.constants for each in reader.input)
         if reader.op_type == "Reshape" or is_scaling:
             return self.leads_to_float(reader.output[0])
-        return reader.name not in self._placement.integer_nodes
+        return reader.name not in self._integer_nodes
 
     def fold(self, normalisation: NodeProto, layer: NodeProto, by: Smoothing) -> None:
         (scale, shift), (weights, bias) = self._constants(normalisation), self._constants(layer)
