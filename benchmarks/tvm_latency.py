@@ -39,7 +39,7 @@ def build(folder, corpus, model, precision, trials):
     from toolchain.engine.scheduling.staleness import Staleness
     from toolchain.engine.store.artifacts import ArtifactsFolder
     from toolchain.engine.store.local import Store
-    from toolchain.pipeline import Pipeline
+    from toolchain.project_graph import ProjectGraph
 
     text = f'{DATASETS}[models.{model}]\ntargets = "tvm"\ntvm.precision = "{precision}"\n{MODELS[model]}\n'
     (folder / "models.toml").write_text(text.replace('"@/', json.dumps(f"{corpus}/")[:-1]))
@@ -47,7 +47,7 @@ def build(folder, corpus, model, precision, trials):
     if trials:
         subprocess.run([BIN / "edgekiln", "tune", "--trials", str(trials)], **quietly)
     subprocess.run([BIN / "doit", "-f", REPOSITORY / "dodo.py", "-d", ".", "compile", "samples"], **quietly)
-    variant = Pipeline.load(folder).candidates[0].variant
+    variant = ProjectGraph.load(folder).candidates[0].variant
     staleness = Staleness(Store(store_folder()), ArtifactsFolder(folder / "artifacts"))
     nodes = (variant.subject.floats, variant.subject.validation.samples, variant.compiled)
     files = {name: path for node in nodes for name, path in staleness.forecast(node).result.files.items()}

@@ -15,7 +15,7 @@ from toolchain.engine.graph import Node, TaskId, lineage
 from toolchain.engine.scheduling.build import LAST_RUN
 from toolchain.engine.scheduling.recovery import RecoveringBuild
 from toolchain.errors import abbreviate
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.records.report import VariantResult
 from toolchain.release.marks import remove_marks
 from toolchain.release.pages.publish import REPORTS, publish
@@ -33,11 +33,11 @@ class Misused(TaskFailed):  # type: ignore[misc]
 class Run:
     """What the tasks and the reporter of one doit process share."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline = pipeline
+    def __init__(self, project_graph: ProjectGraph) -> None:
+        self.project_graph = project_graph
         self.printer = StepPrinter(console_on())
-        project = pipeline.project
-        self.build = RecoveringBuild(pipeline.graph, project.artifacts, self.printer, project.info.timeout)
+        project = project_graph.project
+        self.build = RecoveringBuild(project_graph.graph, project.artifacts, self.printer, project.info.timeout)
         self._process: int | None = None
         self._started = time.monotonic()
         self._carried: set[Node] = set()
@@ -59,7 +59,7 @@ class Run:
         fresh = self.build.settle_fresh(wanted)
         if self.build.has_work:  # a run that is killed must not leave an earlier one's verdict
             self.build.reports.remove(REPORTS)
-        return {node.name for node in self.pipeline.graph if node in fresh}
+        return {node.name for node in self.project_graph.graph if node in fresh}
 
     def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
         if self._process != os.getpid():
@@ -83,12 +83,12 @@ class Run:
             return
         try:
             with self._or_no_reports():
-                timed = record_run(self.pipeline.benchmarks, self.build, get_var("tag") or "", self._interrupted)
+                timed = record_run(self.project_graph.benchmarks, self.build, get_var("tag") or "", self._interrupted)
                 if not self._interrupted and (withdrawn := self.build.withdraw_outdated()):
                     self.printer.say(f"Removed from artifacts/, being out of date: {abbreviate(withdrawn)}")
                 if unsigned := self.build.artifacts.unsigned:
                     self.printer.say(f"Removed the signature of what is gone or has changed: {abbreviate(unsigned)}")
-                results = publish(self.build, self.pipeline.release)
+                results = publish(self.build, self.project_graph.release)
         finally:
             self.build.close()
         console = self.printer.console
@@ -118,7 +118,7 @@ class Run:
         if dry_run:
             return
         if node and artifacts.withdraw(node.name):
-            if any(each.variant.compiled is node for each in self.pipeline.candidates):
+            if any(each.variant.compiled is node for each in self.project_graph.candidates):
                 remove_marks(reports, f"{node.folder}/")
             ours = list(REPORTS)  # which list those files
         reports.remove(ours)

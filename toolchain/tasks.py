@@ -30,7 +30,7 @@ from toolchain.engine.scheduling.build import LAST_RUN, write_last_run
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.reports import ReportFiles
 from toolchain.errors import BuildError, suggest
-from toolchain.pipeline import STAGES, Pipeline
+from toolchain.project_graph import STAGES, ProjectGraph
 from toolchain.release.pages.publish import REPORTS, write_refusal
 from toolchain.run import Misused, Run
 
@@ -56,7 +56,7 @@ class Make(BaseAction):  # type: ignore[misc]
 class KilnTask(Task):  # type: ignore[misc]
     def __init__(self, run: Run, task: TaskId, nodes: Sequence[Node], needs: Sequence[Node], **traits: Any) -> None:
         self.run, self.id, self.nodes = run, task, nodes
-        action = Make(run, nodes, is_group=run.pipeline.graph.get(task) is None)
+        action = Make(run, nodes, is_group=run.project_graph.graph.get(task) is None)
         super().__init__(str(task), [action], task_dep=[each.name for each in needs], **traits)
 
     def clean(self, outstream: TextIO, dryrun: bool) -> None:
@@ -95,7 +95,7 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
             super().add_failure(task, fail)
         elif isinstance(fail, Misused):
             self.write(f"{fail.message}\n")
-        elif task.name in task.run.pipeline.graph.nodes:
+        elif task.name in task.run.project_graph.graph.nodes:
             task.run.make(task.nodes, is_group=False)  # doit dropped it; this records it as skipped
 
     def complete_run(self) -> None:
@@ -131,7 +131,7 @@ def task_edgekiln() -> Iterator[Task]:
     gc.set_threshold(100_000)  # a large graph is many objects, and none of them is garbage
     arguments, root = sys.argv[1:], Path.cwd()
     try:
-        run = Run(Pipeline.load(root))
+        run = Run(ProjectGraph.load(root))
     except (BuildError, OSError) as error:
         if (root / "models.toml").exists() and LOOKING.isdisjoint(arguments):
             _report_refusal(root, str(error))
@@ -152,13 +152,13 @@ def _report_refusal(root: Path, reason: str) -> None:
 
 
 def _tasks(run: Run) -> Iterator[KilnTask]:
-    for node in run.pipeline.graph:
+    for node in run.project_graph.graph:
         yield KilnTask(run, node.id, [node], node.upstream, subtask_of=node.id.stage)
 
     docs = {TaskId(stage): doc for stage, doc in {"build": "Everything, up to the bundles", **STAGES}.items()}
-    for target in {each.target for each in run.pipeline.candidates}:
+    for target in {each.target for each in run.project_graph.candidates}:
         docs |= {TaskId(stage, target): f"Only for {target}" for stage in ("compile", "validate")}
-    for task, nodes in run.pipeline.groups().items():
+    for task, nodes in run.project_graph.groups().items():
         # One model's own checks come first anyway.
         checks_first = [node for node in lineage(nodes) if node.preflight] if len(task.path) < 2 else []
         needs, doc = list(dict.fromkeys([*checks_first, *nodes])), docs.get(task)

@@ -17,7 +17,7 @@ from kit.project import Project
 from toolchain.engine.scheduling.staleness import Staleness
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.records.artifact import Artifact
 
 HERE = Path(__file__).parent
@@ -72,9 +72,11 @@ class Build:
     def compiled(self):
         """Compiles its one variant, with no simulation, and gives the file's `Artifact`. None if that fails."""
         self.run("compile")
-        pipeline = Pipeline.load(self.project.root)
-        staleness = Staleness(Store(self.project.store), ArtifactsFolder(pipeline.project.artifacts), pipeline.graph)
-        (candidate,) = pipeline.candidates
+        project_graph = ProjectGraph.load(self.project.root)
+        staleness = Staleness(
+            Store(self.project.store), ArtifactsFolder(project_graph.project.artifacts), project_graph.graph
+        )
+        (candidate,) = project_graph.candidates
         result = staleness.forecast(candidate.variant.compiled).result
         return Artifact.find(result.files) if result else None
 

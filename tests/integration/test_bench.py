@@ -16,7 +16,7 @@ from kit.sshd import SSHD, descendants, free_port, sshd, table
 from kit.tvm import rpc_server
 from toolchain.bench.charts import charts
 from toolchain.engine.graph import Result, TaskId, lineage
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.sources.environments import BASE
 
 QUICK = "[bench]\nrounds = 2\nwarmup = 2\nrepetitions = 5\n"
@@ -43,7 +43,9 @@ def entries(project, *keys):
 
 
 def timings(project, group="bench"):
-    return [node.name for node in Pipeline.load(project.root).groups()[TaskId(group)] if node.name.startswith("bench:")]
+    return [
+        node.name for node in ProjectGraph.load(project.root).groups()[TaskId(group)] if node.name.startswith("bench:")
+    ]
 
 
 def test_a_run_records_figures_accuracy_files_and_platform(benched):
@@ -187,12 +189,12 @@ def test_no_simulator_or_emulator_is_timed(colours):
 
 
 def test_a_timing_runs_alone_and_holds_its_device(colours):
-    pipeline = Pipeline.load(colours.root)
+    project_graph = ProjectGraph.load(colours.root)
     files = dict.fromkeys(("artifact.json", "samples.bin"), Path())
-    for node in pipeline.benchmarks.cases:
+    for node in project_graph.benchmarks.cases:
         step = node.planned(dict.fromkeys(node.needs, Result(files)))
         assert step.alone and step.device == "local"
-    assert pipeline.benchmarks.cases.keys().isdisjoint(lineage(pipeline.groups()[TaskId("build")]))
+    assert project_graph.benchmarks.cases.keys().isdisjoint(lineage(project_graph.groups()[TaskId("build")]))
 
 
 def test_a_history_that_cannot_be_written_is_refused_before_timing(colours):

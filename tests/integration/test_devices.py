@@ -25,7 +25,7 @@ from toolchain.engine.scheduling.staleness import Staleness
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.sources.environments import BASE
 
 AWKWARD = "a b;$(touch pwned)`touch pwned`'\"\\ & é*"
@@ -81,7 +81,7 @@ def awkward_python(folder):
 
 def assessed(project, task, monkeypatch):
     monkeypatch.setenv("EDGEKILN_CACHE", str(project.store))
-    node = Pipeline.load(project.root).graph.nodes[task]
+    node = ProjectGraph.load(project.root).graph.nodes[task]
     return Staleness(Store(store_folder()), ArtifactsFolder(project / "artifacts")).forecast(node)
 
 

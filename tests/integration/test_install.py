@@ -17,7 +17,7 @@ from toolchain.engine.environments import PYTORCH, Environment
 from toolchain.engine.execution.installer import install
 from toolchain.engine.sandbox import Sandbox
 from toolchain.errors import BuildError
-from toolchain.pipeline import toolchains
+from toolchain.project_graph import toolchains
 from toolchain.sources.environments import TORCH
 from toolchain.system import WINDOWS
 

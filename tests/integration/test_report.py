@@ -16,7 +16,7 @@ from kit.history import entry, run
 from kit.project import Project
 from kit.timed import FRONT, IN_FLOAT16, IN_INT8, facts_of
 from toolchain.bench import history
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.release.pages import html
 
 MARKUP = '<img src=x onerror="alert(1)">|[a](b) &amp; **c**'
@@ -125,7 +125,7 @@ def test_accuracy_against_latency(built, show, tmp_path):
     project = built.copy_to(tmp_path)
     cases = (("quick", 2, 0.7), ("beaten", 30, 0.6), (MARKUP, 200, 0.9))
     entries = (entry([ms] * 3, accuracy, setup=name) for name, ms, accuracy in cases)
-    history.append(Pipeline.load(project.root).project.history, run(1, *entries))
+    history.append(ProjectGraph.load(project.root).project.history, run(1, *entries))
     project.doit("fetch:net")
     speed = show(project / "artifacts/report.html").locator("#speed")
     assert speed.locator("g.front title").all_text_contents() == [

@@ -9,7 +9,7 @@ import pytest
 from kit import models
 from kit.project import COLOURS, REPOSITORY, VALIDATING, Project, overwrite_unnoticed
 from toolchain.config.project import parse_project
-from toolchain.pipeline import Pipeline, schema_parts
+from toolchain.project_graph import ProjectGraph, schema_parts
 from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.target import TOOLKITS
 
@@ -17,7 +17,7 @@ from toolchain.targets.rknn.target import TOOLKITS
 def name_of_the_search():
     """Rockchip's has a digest of its scheme and pricing in it."""
     project = parse_project(COLOURS.replace('"onnx"', '"rknn"'), Path(), *schema_parts())
-    return next(node.name for node in Pipeline(project).graph if node.task.stage == "quantize")
+    return next(node.name for node in ProjectGraph(project).graph if node.task.stage == "quantize")
 
 
 COMPILE = {"compile:onnx:net", "compile:rknn:net:rk3588"}

@@ -12,7 +12,7 @@ from kit.project import Project
 from kit.tvm import differences, in_toolchain, needs_emulator, result_of, rpc_server
 from toolchain.data.workers.tensor_file import TensorFile, write_tensors
 from toolchain.errors import BuildError
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.targets.tvm import boards, header, options
 from toolchain.targets.tvm.boards import X86_LEVELS, board_for
 
@@ -83,7 +83,7 @@ except BuildError as error:
 def test_a_file_that_differs_under_qemu_is_refused(built, tmp_path):
     twin = TensorFile(result_of(built, "twin:tvm:net:float32:infer")["outputs.bin"])
     write_tensors(tmp_path / "twin.bin", twin.names, len(twin), ({"logits": each["logits"] * 1.01} for each in twin))
-    node = Pipeline.load(built.root).graph.nodes["infer:tvm:net:rk3399:float32"]
+    node = ProjectGraph.load(built.root).graph.nodes["infer:tvm:net:rk3399:float32"]
     step = node.planned({need: result_of(built, need.name) for need in node.needs})
     inputs = json.dumps({**step.inputs, "twin": tmp_path / "twin.bin"}, default=str)
     assert "differs from this machine's answers by 0.0099" in in_toolchain(EMULATE, inputs, cwd=tmp_path)
@@ -107,7 +107,7 @@ def test_the_key_of_a_host_build_names_its_instructions(built, monkeypatch):
     def settings(*levels):
         flags = {flag for level in levels for flag in X86_LEVELS[level]} | {"fpu"}
         monkeypatch.setattr(options, "this_machine", lambda: board_for("x86_64", flags))
-        node = Pipeline.load(built.root).graph.nodes["compile:tvm:net:host:float32"]
+        node = ProjectGraph.load(built.root).graph.nodes["compile:tvm:net:host:float32"]
         return node.planned(dict.fromkeys(node.needs, result_of(built, "floats:net"))).options["board"]["target"][
             "mcpu"
         ]

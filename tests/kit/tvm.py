@@ -14,7 +14,7 @@ from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.scheduling.staleness import Staleness
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.targets.tvm.boards import BOARDS
 from toolchain.targets.tvm.emulation import obstacle
 from toolchain.targets.tvm.environment import TVM
@@ -81,10 +81,10 @@ def _library_path():
 
 def result_of(project, task):
     """What a step which has run left in the store."""
-    pipeline = Pipeline.load(project.root)
+    project_graph = ProjectGraph.load(project.root)
     return (
         Staleness(Store(project.store), ArtifactsFolder(project / "artifacts"))
-        .forecast(pipeline.graph.nodes[task])
+        .forecast(project_graph.graph.nodes[task])
         .result
     )
 

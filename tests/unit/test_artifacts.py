@@ -16,7 +16,7 @@ from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.receipts import Receipt, Receipts
 from toolchain.engine.store.reports import ReportFiles
 from toolchain.errors import BuildError
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.release.nodes import target_settings
 from toolchain.release.pages.publish import REPORTS, write_refusal
 from toolchain.targets.base import installed_targets
@@ -86,7 +86,7 @@ def test_a_receipt_of_the_first_format_is_read(tmp_path):
 def test_a_name_too_long_for_a_bundle_is_refused_at_once(colours):
     colours.edit("colours", "猫" * 64).edit("1.0", "猫" * 30)
     with pytest.raises(BuildError, match="Shorten `name` or `version`"):
-        Pipeline.load(colours.root)
+        ProjectGraph.load(colours.root)
 
 
 def test_the_lineage_has_every_setting_of_its_own_variant():

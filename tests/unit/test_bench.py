@@ -13,7 +13,7 @@ from toolchain.board.agent import timing
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.runtime import Session
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.records.contract import Contract, Input, Output
 from toolchain.records.files import ModelFiles
 from toolchain.targets.onnx.runtime import Runtime
@@ -24,14 +24,14 @@ from toolchain.validate.workers.batching import enlarge
 def test_the_float_model_is_timed_whole_where_a_variant_is_cut_for_frigate(project):
     project.with_colours().edit('"classification"', '"detection"\ndecoder = "yolox"\nrelease.frigate = true')
     project.edit('["onnx"]', '["onnx", "rknn"]')
-    cases = {each.setups[0].variant.name: each for each in Pipeline.load(project.root).benchmarks.cases.values()}
+    cases = {each.setups[0].variant.name: each for each in ProjectGraph.load(project.root).benchmarks.cases.values()}
     assert cases["float"].setups[0].variant.model.name == "floats:net"
 
 
 def test_toolkits_and_precisions_are_swept_on_their_board(project):
     project.with_colours().edit('["onnx"]', '["rknn"]').append(table("rock", address="ssh://rock", runs="rknn"))
     project.append('[bench.sweep.rknn]\ntoolkit = ["2.5.0", "2.3.2"]\nprecision = ["int8", "float16"]')
-    cases = [each for each in Pipeline.load(project.root).benchmarks.cases.values() if each.setups[0].options]
+    cases = [each for each in ProjectGraph.load(project.root).benchmarks.cases.values() if each.setups[0].options]
     assert {(each.setups[0].options.toolkit, each.setups[0].options.precision): each.label for each in cases} == {
         ("2.3.2", None): "",
         ("2.3.2", "int8"): "precision=int8",
@@ -64,7 +64,7 @@ def test_toolkits_and_precisions_are_swept_on_their_board(project):
 def test_a_mistake_in_the_table_is_named(project, text, phrase):
     project.with_colours().append(f"[bench]\n{text}{SECOND}{table('far', address='ssh://far', runs='rknn')}")
     with pytest.raises(BuildError, match=r"models\.toml: .*bench") as caught:
-        Pipeline.load(project.root)
+        ProjectGraph.load(project.root)
     assert phrase in str(caught.value)
 
 

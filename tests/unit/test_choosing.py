@@ -13,7 +13,7 @@ import tomli_w
 from kit.project import COLOURS
 from toolchain.engine.graph import Result, answered, lineage
 from toolchain.errors import BuildError
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.quantize.choice import choice_for, chosen_for
 from toolchain.records.artifact import Artifact, Software
 from toolchain.records.front import Front, Point
@@ -49,7 +49,7 @@ def plan(tmp_path):
         for each in tables:
             document = merged(document, tomllib.loads(each))
         (tmp_path / "models.toml").write_text(tomli_w.dumps(document))
-        return Pipeline.load(tmp_path)
+        return ProjectGraph.load(tmp_path)
 
     return load
 
@@ -73,8 +73,8 @@ def artifact(precision, ms=None, **more):
     )
 
 
-def names(pipeline):
-    return [each.variant.name for each in pipeline.candidates]
+def names(project_graph):
+    return [each.variant.name for each in project_graph.candidates]
 
 
 @pytest.mark.parametrize(
@@ -91,16 +91,18 @@ def names(pipeline):
     ],
 )
 def test_a_list_of_precisions_names_each_variant(plan, rknn, variants):
-    pipeline = plan(rknn=rknn)
-    assert names(pipeline) == [f"rknn-{each}" for each in variants]
-    assert [node.name for node in pipeline.release.bundles] == [f"bundle:rknn:{each}" for each in variants]
-    assert [each.variant.compiled.folder for each in pipeline.candidates] == [f"net/rknn-{each}" for each in variants]
+    project_graph = plan(rknn=rknn)
+    assert names(project_graph) == [f"rknn-{each}" for each in variants]
+    assert [node.name for node in project_graph.release.bundles] == [f"bundle:rknn:{each}" for each in variants]
+    assert [each.variant.compiled.folder for each in project_graph.candidates] == [
+        f"net/rknn-{each}" for each in variants
+    ]
 
 
 def test_a_device_for_a_chip_runs_all_its_precisions(plan):
     device = '[devices.board]\naddress = "rknn://127.0.0.1"\nruns = "rknn-rv1106"'
-    pipeline = plan(device, rknn={"chips": ["rv1106", "rk3588"], "precision": ["int8", "int16"]})
-    assert [each.variant.evidence for each in pipeline.candidates] == ["device", "device", "simulator"]
+    project_graph = plan(device, rknn={"chips": ["rv1106", "rk3588"], "precision": ["int8", "int16"]})
+    assert [each.variant.evidence for each in project_graph.candidates] == ["device", "device", "simulator"]
 
 
 @pytest.mark.parametrize(
@@ -146,10 +148,10 @@ OVERFLOWS = Objections(["Too large."])
 def test_the_faster_that_holds_is_compiled_and_the_other_only_if_need_be(
     plan, stored, front, outcomes, winner, obstacle
 ):
-    pipeline = plan()
-    compiled = pipeline.graph.nodes["compile:rknn:net:rk3588"]
-    searched = choice_for(pipeline.candidates[0].variant.model).front
-    variant = pipeline.candidates[0].variant
+    project_graph = plan()
+    compiled = project_graph.graph.nodes["compile:rknn:net:rk3588"]
+    searched = choice_for(project_graph.candidates[0].variant.model).front
+    variant = project_graph.candidates[0].variant
     asked = set()
 
     def precision_of(node):
@@ -181,8 +183,8 @@ def test_the_faster_that_holds_is_compiled_and_the_other_only_if_need_be(
     ],
 )
 def test_a_limit_on_time_steers_each_chip_by_its_own_speed(plan, stored, max_ms, points):
-    pipeline = plan(rknn={"chips": ["rk3588", "rk3566"]}, gate={"max_ms": max_ms} if max_ms else {})
-    choices = [choice_for(each.variant.model) for each in pipeline.candidates]
+    project_graph = plan(rknn={"chips": ["rk3588", "rk3566"]}, gate={"max_ms": max_ms} if max_ms else {})
+    choices = [choice_for(each.variant.model) for each in project_graph.candidates]
     assert [choice.point(choice.read(stored(FRONT))).name for choice in choices] == points
 
 
@@ -272,15 +274,15 @@ def point_of(model):
     ],
 )
 def test_fallback_goes_along_the_front_and_searches_nothing_again(plan, stored, keys, passing, slower, tries, released):
-    pipeline = plan(fallback=True, **keys)
-    (candidate,) = pipeline.candidates
-    assert not [name for name in pipeline.graph.nodes if name.startswith("try")]
+    project_graph = plan(fallback=True, **keys)
+    (candidate,) = project_graph.candidates
+    assert not [name for name in project_graph.graph.nodes if name.startswith("try")]
     max_ms = keys.get("gate", {}).get("max_ms")
     tried = []
 
     def answer(judge):
         searches = [node for node in lineage([judge]) if node.task.stage == "quantize"]
-        assert all(pipeline.graph.nodes[node.name] is node for node in searches)
+        assert all(project_graph.graph.nodes[node.name] is node for node in searches)
         point = point_of(judge.named["model"])
         tried.append(point.name)
         return stored(score_of(point, passing.split(), max_ms, slower))
@@ -289,8 +291,8 @@ def test_fallback_goes_along_the_front_and_searches_nothing_again(plan, stored, 
     assert (tried, point_of(chosen.model).name) == (tries.split(), released)
 
 
-def advice_on(pipeline, score):
-    text = str(failure(pipeline.candidates[0].variant, score, could_fall_back=True))
+def advice_on(project_graph, score):
+    text = str(failure(project_graph.candidates[0].variant, score, could_fall_back=True))
     return text, dict(re.findall(r"For (.+), set in models.toml:\n((?: +(?:\[.*\]|\S+ = .*)\n)+)", text))
 
 

@@ -10,7 +10,7 @@ from toolchain.cli.legacy import import_yaml
 from toolchain.cli.reference import json_schema, reference_tables
 from toolchain.config.schema import InputSettings
 from toolchain.errors import BuildError
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.records.contract import Output
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.starter.guesses import guess_task
@@ -18,7 +18,7 @@ from toolchain.starter.guesses import guess_task
 
 def load(folder, text):
     (folder / "models.toml").write_bytes(text.encode() if isinstance(text, str) else text)
-    return Pipeline.load(folder).project
+    return ProjectGraph.load(folder).project
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -76,7 +76,7 @@ def test_any_damage_loads_or_is_explained(tmp_path_factory, start, length, inser
 def test_an_optional_target_that_cannot_run_is_left_out_unless_named(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     load(tmp_path, COLOURS.replace('["onnx"]', '["onnx", "rknn"]') + "[targets.rknn]\noptional = true")
-    groups = {str(task): [node.name for node in nodes] for task, nodes in Pipeline.load(tmp_path).groups().items()}
+    groups = {str(task): [node.name for node in nodes] for task, nodes in ProjectGraph.load(tmp_path).groups().items()}
     (before_compiler,) = groups["rescaled"]
     assert groups["build"] == ["bundle:onnx:int8", before_compiler, "explain:net"]
     assert groups["validate"] == ["validate:onnx:net", before_compiler]
@@ -150,7 +150,7 @@ def test_guesses(shape, expected):
 def test_mistakes_in_the_table(colours, table, message):
     colours.edit('["onnx"]', '["tvm"]').append(f"[targets.tvm]\n{table}")
     with pytest.raises(BuildError, match=message):
-        Pipeline.load(colours.root)
+        ProjectGraph.load(colours.root)
 
 
 def test_a_size_may_be_the_side_of_a_square():

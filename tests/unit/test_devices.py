@@ -16,7 +16,7 @@ from toolchain.config.devices import DeviceSettings, parse_address
 from toolchain.devices.nodes import Device
 from toolchain.devices.workers.links.base import quote_path
 from toolchain.errors import BuildError
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.targets.base import installed_targets
 
 
@@ -38,7 +38,7 @@ from toolchain.targets.base import installed_targets
 def test_a_mistake_in_the_table_is_named(project, keys, phrase):
     project.with_colours().append(table("board", **{"runs": "onnx", **keys}))
     with pytest.raises(BuildError, match=r"devices\.board") as caught:
-        Pipeline.load(project.root)
+        ProjectGraph.load(project.root)
     assert phrase in str(caught.value) and "hunter2" not in str(caught.value)
 
 
@@ -46,7 +46,7 @@ def test_the_first_device_that_matches_and_validates_is_used(project):
     project.with_colours()
     for name, keys in {"a": {"runs": "rknn"}, "b": {"validates": False}, "c": {"runs": "ONNX-*"}, "d": {}}.items():
         project.append(table(name, **{"address": "Local", "runs": "onnx", **keys}))
-    assert Pipeline.load(project.root).candidates[0].variant.outputs.name == "infer:onnx:net@c"
+    assert ProjectGraph.load(project.root).candidates[0].variant.outputs.name == "infer:onnx:net@c"
 
 
 def test_a_board_is_not_taken_for_one_whose_name_is_longer():

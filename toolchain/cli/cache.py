@@ -13,7 +13,7 @@ from toolchain.engine.remote.filesystem import WEB, RemoteError
 from toolchain.engine.remote.pruning import prune_shared, shared_usage
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError
-from toolchain.pipeline import toolchains as known_toolchains
+from toolchain.project_graph import toolchains as known_toolchains
 
 DAY = 86_400
 DEFAULT_DAYS = 30

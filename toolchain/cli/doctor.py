@@ -13,7 +13,7 @@ from toolchain.engine.execution import installer
 from toolchain.engine.paths import environments_folder, store_folder
 from toolchain.engine.sandbox import Sandbox, can_cut_network
 from toolchain.errors import BuildError, suggest
-from toolchain.pipeline import Pipeline, toolchains
+from toolchain.project_graph import ProjectGraph, toolchains
 from toolchain.targets.base import installed_targets
 from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import StepPrinter, console_on
@@ -51,9 +51,9 @@ def doctor(install: list[str]) -> int:
     project = None
     if Path(FILE).exists():
         try:
-            pipeline = Pipeline.load(Path.cwd())
-            project = pipeline.project
-            console.print(f"{FILE}: valid, {len(pipeline.candidates)} variants to build")
+            project_graph = ProjectGraph.load(Path.cwd())
+            project = project_graph.project
+            console.print(f"{FILE}: valid, {len(project_graph.candidates)} variants to build")
         except BuildError as error:
             problems.append(str(error))
     for name, target in installed_targets().items():

@@ -10,7 +10,7 @@ from toolchain.cli import Commands
 from toolchain.config.project import load_project
 from toolchain.engine.files import display_path
 from toolchain.errors import BuildError
-from toolchain.pipeline import schema_parts
+from toolchain.project_graph import schema_parts
 from toolchain.records.bench import SCHEMA, BenchRun
 from toolchain.records.codec import encoded
 from toolchain.terminal.bench import print_comparison, print_platforms, print_run, print_runs

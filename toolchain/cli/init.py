@@ -16,7 +16,7 @@ from toolchain.engine.files import replacing
 from toolchain.engine.graph import Graph, Result
 from toolchain.errors import BuildError, suggest
 from toolchain.kinds.base import installed_kinds
-from toolchain.pipeline import schema_parts
+from toolchain.project_graph import schema_parts
 from toolchain.records.files import MODEL
 from toolchain.records.source import Preprocessing, Signature, SourceInfo
 from toolchain.sources.lockfile import Lockfile

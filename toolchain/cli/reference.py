@@ -13,7 +13,7 @@ from toolchain.config.devices import DeviceSettings
 from toolchain.config.gate import Gate
 from toolchain.config.project import document_type, model_type
 from toolchain.config.release import Release
-from toolchain.pipeline import schema_parts
+from toolchain.project_graph import schema_parts
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Json, Record
 from toolchain.records.manifest import Manifest

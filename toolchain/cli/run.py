@@ -14,7 +14,7 @@ from toolchain.data.nodes import Data
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import answered
 from toolchain.errors import BuildError, suggest
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.showing import STAGE, showing
 from toolchain.sources.locations import is_remote
@@ -35,19 +35,19 @@ def register(commands: Commands) -> None:
 
 
 def run(model: str, images: list[str], variant: str | None, min_score: float, as_json: bool) -> None:
-    pipeline = Pipeline.load(Path.cwd())
-    project, candidate = pipeline.project, _candidate(pipeline, model, variant)
+    project_graph = ProjectGraph.load(Path.cwd())
+    project, candidate = project_graph.project, _candidate(project_graph, model, variant)
     for image in images:
         if is_remote(image) and len(images) > 1:
             raise BuildError(f"{image} is an address, and cannot be one of several images.", "Name it by itself.")
         if not (is_remote(image) or Path(image).exists()):
             raise BuildError(f"{image} does not exist.", "Name an image, or a folder of them.")
-    with aside(pipeline.graph, project.info.timeout) as build:
+    with aside(project_graph.graph, project.info.timeout) as build:
         source = images[0] if len(images) == 1 else str(_gathered(images, build.scratch / "images"))
         settings = Dataset(source=source, bits=candidate.variant.subject.parts["validation"].data.settings.bits)
-        data = Data(pipeline.graph, f"-{STAGE}", settings, project.root, Lockfile(build.scratch))
+        data = Data(project_graph.graph, f"-{STAGE}", settings, project.root, Lockfile(build.scratch))
         build.make(data.whole.node)  # an image that cannot be read is heard of before anything is built
-        result = build.make(showing(_released(candidate, build), data, pipeline.release, min_score))
+        result = build.make(showing(_released(candidate, build), data, project_graph.release, min_score))
         folder = project.artifacts / model / STAGE / candidate.variant.name
         for name, path in result.under("pictures/").items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,9 +74,9 @@ def _gathered(images: list[str], folder: Path) -> Path:
     return folder
 
 
-def _candidate(pipeline: Pipeline, model: str, wanted: str | None) -> ReleaseCandidate:
-    if not (own := [each for each in pipeline.candidates if each.model == model]):
-        raise BuildError(f"{FILE} has no model {model!r}. {suggest(model, pipeline.project.models)}")
+def _candidate(project_graph: ProjectGraph, model: str, wanted: str | None) -> ReleaseCandidate:
+    if not (own := [each for each in project_graph.candidates if each.model == model]):
+        raise BuildError(f"{FILE} has no model {model!r}. {suggest(model, project_graph.project.models)}")
     if not (
         fitting := [each for each in own if names_variant((wanted or "*").lower(), each.target, each.variant.name)]
     ):

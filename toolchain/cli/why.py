@@ -10,7 +10,7 @@ from toolchain.engine.scheduling.staleness import Staleness
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError, suggest
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import console_on
 
@@ -24,16 +24,16 @@ def register(commands: Commands) -> None:
 
 
 def why(task: str) -> None:
-    pipeline, console = Pipeline.load(Path.cwd()), console_on()
-    named = {str(task): nodes for task, nodes in pipeline.groups().items()} | {
-        node.name: [node] for node in pipeline.graph
+    project_graph, console = ProjectGraph.load(Path.cwd()), console_on()
+    named = {str(task): nodes for task, nodes in project_graph.groups().items()} | {
+        node.name: [node] for node in project_graph.graph
     }
     matching = [nodes for name, nodes in named.items() if fnmatchcase(name, task)]
     if not matching:
         raise BuildError(f"No task matches {task!r}. {suggest(task, named)}")
 
-    artifacts = ArtifactsFolder(pipeline.project.artifacts)
-    survey = Staleness(Store(store_folder()), artifacts, pipeline.graph)
+    artifacts = ArtifactsFolder(project_graph.project.artifacts)
+    survey = Staleness(Store(store_folder()), artifacts, project_graph.graph)
 
     def asked_by(node: Node) -> list[Node]:
         survey.forecast(node)

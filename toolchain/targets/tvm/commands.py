@@ -11,7 +11,7 @@ from toolchain.engine.files import display_path, replacing
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.engine.scheduling.recovery import building
 from toolchain.errors import BuildError, suggest
-from toolchain.pipeline import Pipeline
+from toolchain.project_graph import ProjectGraph
 from toolchain.targets.tvm.boards import HOST
 from toolchain.targets.tvm.builds import TvmBuild, builds_of
 from toolchain.targets.tvm.environment import TVM
@@ -33,10 +33,10 @@ def register(commands: Commands) -> None:
 def tune(models: list[str], variant: str, trials: int) -> int:
     if not 0 < trials <= MOST_TRIALS:
         raise BuildError(f"--trials is {trials}.", f"Give a number from 1 to {MOST_TRIALS:,}.")
-    pipeline = Pipeline.load(Path.cwd())
-    project, printer = pipeline.project, StepPrinter(console_on())
+    project_graph = ProjectGraph.load(Path.cwd())
+    project, printer = project_graph.project, StepPrinter(console_on())
     nodes = {}
-    for tvm_build in _chosen(pipeline, models, variant):
+    for tvm_build in _chosen(project_graph, models, variant):
         server = next((each for each in project.devices.values() if _serves(each, tvm_build)), None)
         if reason := _obstacle(tvm_build, server):
             printer.say(f"{tvm_build.subject.name}, {tvm_build.variant} is not tuned: {reason}")
@@ -45,7 +45,7 @@ def tune(models: list[str], variant: str, trials: int) -> int:
     if not nodes:
         raise BuildError("Nothing can be tuned.")
 
-    with closing(printer), building(pipeline.graph, project.artifacts, printer, project.info.timeout) as build:
+    with closing(printer), building(project_graph.graph, project.artifacts, printer, project.info.timeout) as build:
         for node, tvm_build in nodes.items():
             if result := build.make(node):
                 with replacing(tvm_build.database) as temporary:
@@ -54,15 +54,15 @@ def tune(models: list[str], variant: str, trials: int) -> int:
         return 0 if all(map(build.make, nodes)) else 1
 
 
-def _chosen(pipeline: Pipeline, models: list[str], pattern: str) -> list[TvmBuild]:
-    subjects = {each.model: each.variant.subject for each in pipeline.candidates if each.target == "tvm"}
+def _chosen(project_graph: ProjectGraph, models: list[str], pattern: str) -> list[TvmBuild]:
+    subjects = {each.model: each.variant.subject for each in project_graph.candidates if each.target == "tvm"}
     if not subjects:
         raise BuildError("No model has the target tvm.", 'Add "tvm" to its `targets` in models.toml.')
     every = []
     for name in dict.fromkeys(models or subjects):
         if name not in subjects:
             raise BuildError(f"No model {name!r} has the target tvm. {suggest(name, subjects)}")
-        options = pipeline.project.options[name]["tvm"]
+        options = project_graph.project.options[name]["tvm"]
         assert isinstance(options, TvmOptions)
         every += builds_of(subjects[name], options)
     if chosen := [each for each in every if names_variant(pattern.lower(), "tvm", each.variant)]:

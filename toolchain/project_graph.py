@@ -51,7 +51,7 @@ def schema_parts() -> tuple[TargetTables, Tasks]:
     return tables, {task: reading_of(task) for task in installed_kinds()}
 
 
-class Pipeline:
+class ProjectGraph:
     def __init__(self, project: Project) -> None:
         self.project, self.graph = project, Graph()
         self.candidates: list[ReleaseCandidate] = []
@@ -91,7 +91,7 @@ class Pipeline:
         self.release = ReleaseNodes(self.graph, project, self.candidates)
 
     @classmethod
-    def load(cls, root: Path) -> "Pipeline":
+    def load(cls, root: Path) -> "ProjectGraph":
         return cls(load_project(root, *schema_parts()))
 
     def groups(self) -> dict[TaskId, list[Node]]:
