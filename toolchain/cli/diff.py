@@ -20,6 +20,7 @@ from toolchain.release.wording import size
 from toolchain.terminal.steps import printable
 
 SCHEMA = 1
+NUMBER = r"\d*\.?\d+([eE]-?\d+)?"
 # By the names that --fail-on takes.
 REASONS = {
     "contract": "the contract of {} has changed",
@@ -36,6 +37,7 @@ def register(commands: Commands) -> None:
         "--fail-on", type=_reasons, action="extend", default=[], metavar=",".join(REASONS), help="any of these"
     )
     command.add_argument("--tolerance", type=_share, default=0.0, help="the loss that is no regression, from 0 to 1")
+    command.add_argument("--db-tolerance", type=_decibels, help="the same for PSNR, in dB; default: as --tolerance")
     command.add_argument(
         "--time-tolerance",
         type=_share,
@@ -46,9 +48,20 @@ def register(commands: Commands) -> None:
     command.set_defaults(run=diff)
 
 
-def diff(old: Path, new: Path, fail_on: list[str], tolerance: float, time_tolerance: float, as_json: bool) -> int:
+def diff(
+    old: Path,
+    new: Path,
+    fail_on: list[str],
+    *,
+    tolerance: float,
+    time_tolerance: float,
+    as_json: bool,
+    db_tolerance: float | None = None,
+) -> int:
     manifests = [intact(path)[1] for path in (old, new)]
-    models = compare(manifests[0], manifests[1], Tolerances(accuracy=tolerance, time=time_tolerance))
+    decibels = tolerance if db_tolerance is None else db_tolerance
+    tolerances = Tolerances(accuracy=tolerance, decibels=decibels, time=time_tolerance)
+    models = compare(manifests[0], manifests[1], tolerances)
     found = {
         "contract": [each.name for each in models if each.breaks_contract],
         "regression": [each.name for each in models if each.regresses],
@@ -92,15 +105,15 @@ def _lines(model: ModelChanges) -> Iterator[str]:
 
 def _accuracy(accuracy: Accuracy) -> str:
     def score(side: Validation) -> str:
-        return "unmeasured" if side.value is None else f"{side.metric} {side.value:.3f} ({side.evidence})"
+        return "unmeasured" if side.value is None else f"{side.metric} {side.figure(side.value)} ({side.evidence})"
 
     text = f"{score(accuracy.old)} -> {score(accuracy.new)}"
     if accuracy.loss is None:
         text += ", which do not compare"
-    elif accuracy.basis == "score":
-        text += f", {0 - accuracy.loss:+.3f}"
     else:
-        text += f", on other data; against the float model {0 - accuracy.loss:+.3f}"
+        basis = "" if accuracy.basis == "score" else "on other data; against the float model "
+        sign = "-" if accuracy.loss > 0 else "+"
+        text += f", {basis}{sign}{accuracy.new.figure(abs(accuracy.loss))}"
     return text + (": REGRESSION" if accuracy.regression else "")
 
 
@@ -134,6 +147,12 @@ def _reasons(text: str) -> list[str]:
 
 
 def _share(text: str) -> float:
-    if re.fullmatch(r"\d*\.?\d+([eE]-?\d+)?", text) and float(text) <= 1:
+    if re.fullmatch(NUMBER, text) and float(text) <= 1:
         return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1, such as 0.005")
+
+
+def _decibels(text: str) -> float:
+    if re.fullmatch(NUMBER, text):
+        return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of dB, such as 0.05")

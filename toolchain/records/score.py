@@ -8,6 +8,13 @@ from toolchain.records.front import Front, Point, is_good
 Accuracy = Literal["kept", "lost", "unknown"]
 
 
+def figure(value: float, unit: str | None, *, as_set: bool = False) -> str:
+    """Writes a score or a drop for people: 0.871, or 28.62 dB. `as_set` keeps all the digits of a limit."""
+    if unit is None:
+        return f"{value:g}" if as_set else f"{value:z.3f}"
+    return f"{value:g} {unit}" if as_set else f"{value:z.2f} {unit}"
+
+
 class RemedyTrial(Record):
     remedy: str
     loss: float
@@ -119,6 +126,7 @@ class Validation(Record, kw_only=True):
     samples: int | None = null()
     pictures: int | None = None  # the samples, with copies and crops of one picture counted once
     metric: str | None = null()
+    unit: str | None = None  # of the metric and its drop, such as dB. None for a score from 0 to 1
     reference: float | None = null()
     value: float | None = null()
     max_drop: float | None = None
@@ -143,7 +151,15 @@ class Validation(Record, kw_only=True):
 
     @property
     def interval(self) -> str:
-        return " to ".join(f"{end:z.3f}" for end in self.drop_interval or ())
+        if self.drop_interval is None:
+            return ""
+        low, high = map(self.figure, self.drop_interval)
+        return f"{low.removesuffix(f' {self.unit}')} to {high}"
+
+    def figure(self, value: float | None, *, as_set: bool = False) -> str:
+        """Writes one of its figures in the metric's unit."""
+        assert value is not None
+        return figure(value, self.unit, as_set=as_set)
 
 
 class Score(Validation, file="score.json", kw_only=True):

@@ -39,7 +39,8 @@ class Time(Record):
 
 
 class Tolerances(Record, kw_only=True):
-    accuracy: float = 0.0  # in the metric
+    accuracy: float = 0.0  # in a metric from 0 to 1
+    decibels: float = 0.0  # in a metric that has that unit
     time: float = 0.0  # as a share of the old time
 
 
@@ -87,7 +88,7 @@ def _model(
         name=name,
         status=status,
         bytes=sizes,
-        accuracy=_accuracy(old, new, tolerances.accuracy),
+        accuracy=_accuracy(old, new, tolerances),
         time=_time(old, new, tolerances.time),
         contract=contract,
         inputs=inputs,
@@ -115,7 +116,7 @@ def _size(model: BundledModel | None) -> int | None:
     return sum(each.bytes for each in model.files if each.path not in beside and "/frigate/" not in each.path)
 
 
-def _accuracy(old: BundledModel, new: BundledModel, tolerance: float) -> Accuracy:
+def _accuracy(old: BundledModel, new: BundledModel, tolerances: Tolerances) -> Accuracy:
     before, after = old.validation, new.validation
     if before.value is None or after.value is None or before.metric != after.metric:
         return Accuracy(before, after, None, None, regression=before.value is not None)
@@ -124,6 +125,7 @@ def _accuracy(old: BundledModel, new: BundledModel, tolerance: float) -> Accurac
         < 2
     )
     loss = round(before.value - after.value if alike else after.drop - before.drop, 6)
+    tolerance = tolerances.decibels if after.unit == "dB" else tolerances.accuracy
     return Accuracy(before, after, "score" if alike else "drop", loss, loss > tolerance)
 
 

@@ -16,6 +16,7 @@ from toolchain.terminal.steps import printable
 STYLES = {"passed": "green", "failed": "bold red", "undecided": "yellow", "skipped": "yellow", "unmeasured": "yellow"}
 NAMING = ("Model", "Variant", "Gate")
 SCORING = ("Metric", "Float", "Built", "Drop", "95% interval", "Max", "Samples", "Ran in")
+NOTED_DETAILS = ("top5", "ssim")
 
 
 def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> None:
@@ -63,11 +64,11 @@ def _scores(result: VariantResult) -> list[str]:
         return ["-"] * len(SCORING)
     return [
         f"{result.metric}",
-        f"{result.reference:z.3f}",
-        f"{result.value:z.3f}",
-        f"{result.drop:z.3f}",
+        result.figure(result.reference),
+        result.figure(result.value),
+        result.figure(result.drop),
         result.interval,
-        f"{result.max_drop:.3f}",
+        result.figure(result.max_drop),
         f"{result.samples:,}{'' if result.decisive else '*'}",
         f"{result.evidence}",
     ]
@@ -96,8 +97,9 @@ def _notes(result: VariantResult) -> Iterator[str]:
         yield fallback.choice + (f", at {fallback.cost}" if fallback.released else "")
     for key in result.overruled or ():
         yield f"overruled by {key}"
-    if top5 := (result.details or {}).get("top5"):
-        yield f"top5 {top5.value:.3f} (float {top5.reference:.3f})"
+    for name, detail in (result.details or {}).items():
+        if name in NOTED_DETAILS:
+            yield f"{name} {detail.value:.3f} (float {detail.reference:.3f})"
     if result.float_mac_share and is_quantized(result.precision):
         yield f"{result.float_mac_share:.1%} of MACs in float"
     if result.cpu_layers:

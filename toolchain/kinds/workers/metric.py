@@ -12,6 +12,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings
 from toolchain.kinds.workers.checks import Check
 from toolchain.kinds.workers.reader import OutputReader
+from toolchain.kinds.workers.scale import SHARE, Scale
 from toolchain.records.contract import Picture
 from toolchain.records.dataset import Labels, Sample
 
@@ -27,6 +28,7 @@ class Measure:
     doubt: str | None = None  # why a gate could hardly fail
     confusions: Sequence[tuple[int, int]] = ()  # for each labelled object, its class and the model's answer
     worst: str | None = None  # of a variant: the score that explains its headline
+    scale: Scale = SHARE  # of the headline
 
     @property
     def headline(self) -> float:

@@ -14,6 +14,7 @@ from toolchain.records.codec import Json
 from toolchain.records.explanation import Galleries
 from toolchain.records.manifest import SourceLineage
 from toolchain.records.report import VariantResult
+from toolchain.records.score import figure
 from toolchain.release import estimated_time, wording
 from toolchain.release.pages import axes
 from toolchain.release.pages.facts import Facts
@@ -43,7 +44,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "figure": lambda value: f"{value:.3f}".replace("-0.000", "0.000").replace("-", "\N{MINUS SIGN}"),
+        "figure": lambda value, unit=None: figure(value, unit).replace("-", "\N{MINUS SIGN}"),
         "percent": lambda share: f"{share:.1%}".replace(".0%", "%"),
         "size": wording.size,
         "ms": estimated_time.milliseconds,

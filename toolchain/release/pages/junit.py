@@ -7,7 +7,18 @@ from toolchain.records.report import VariantResult
 from toolchain.release.pages.facts import Facts
 
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-FIGURES = ("accuracy", "metric", "reference", "value", "max_drop", "drop_interval", "samples", "evidence", "overruled")
+FIGURES = (
+    "accuracy",
+    "metric",
+    "unit",
+    "reference",
+    "value",
+    "max_drop",
+    "drop_interval",
+    "samples",
+    "evidence",
+    "overruled",
+)
 
 
 def render(facts: Facts) -> str:

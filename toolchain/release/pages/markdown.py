@@ -71,8 +71,8 @@ def _row(facts: Facts, result: VariantResult) -> list[str]:
         gate += ", overruled" if result.overruled else ""
         gate += f", {result.fallback.choice}" if result.fallback else ""
         needed = f" of {result.samples_to_decide:,}" if result.samples_to_decide else ""
-        figures = [f"{result.metric}", f"{result.reference:.3f}", f"{result.value:.3f}"]
-        figures += [f"{result.drop:.3f} ({result.interval})", f"{result.max_drop:.3f}"]
+        figures = [f"{result.metric}", result.figure(result.reference), result.figure(result.value)]
+        figures += [f"{result.figure(result.drop)} ({result.interval})", result.figure(result.max_drop)]
         figures += [f"{_samples(result)}{'' if result.decisive else '*'}{needed}"]
         figures += [f"{result.evidence}{', uncompiled' if result.uncompiled else ''}"]
     return [result.model, result.variant, gate, *figures, size(count) if count else ""]

@@ -127,8 +127,9 @@ def _accuracy(model: BundledModel) -> str:
     if (score := model.validation).value is None:
         return "**Unmeasured.** Nothing could run this file where it was built. Measure it before you rely on it."
     text = (
-        f"{score.metric} is {score.value:.3f}, against {score.reference:.3f} for the float model, on {score.samples:,} "
-        f"samples. The drop is from {score.interval} (95%), and the gate allows {score.max_drop:g}."
+        f"{score.metric} is {score.figure(score.value)}, against {score.figure(score.reference)} for the float model, "
+        f"on {score.samples:,} samples. The drop is from {score.interval} (95%), "
+        f"and the gate allows {score.figure(score.max_drop, as_set=True)}."
     )
     text += f" Evidence: {EVIDENCE.get(score.evidence or '', score.evidence)}."
     text += f" {score.note}" if score.note else ""

@@ -7,7 +7,7 @@ from toolchain.engine.worker import warn
 from toolchain.errors import abbreviate
 from toolchain.kinds.workers.checks import Check
 from toolchain.records.dataset import FEWEST_TO_VALIDATE
-from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Recovery, Validation
+from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Recovery, Validation, figure
 from toolchain.validate.requests import Limits
 from toolchain.validate.workers.evaluator import Evaluator, Outputs
 from toolchain.validate.workers.interval import Interval, drop_interval, unseen_loss
@@ -15,8 +15,7 @@ from toolchain.validate.workers.outputs import are_equal
 
 LABELLED_DROP = 0.02
 UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty changes at no cost in accuracy
-LEEWAY = 0.1  # how far past `max_drop` the interval may reach before the gate is undecided
-LAST_BITS = 0.001  # by which a score or a check may move when outputs differ only in their last bits
+LAST_BITS = 0.001  # by which a check may move when outputs differ only in their last bits
 LISTED_CHECKS = 5
 QUOTED_CHECKS = 3
 
@@ -33,9 +32,11 @@ class Verdict:
         self._floats = evaluator.baseline()
         self._ours = evaluator.examine(outputs)
         self._drop = round(self._floats.headline - self._ours.headline, 6)
+        self._scale = self._floats.scale
 
-        usual_drop = LABELLED_DROP if evaluator.labels else UNLABELLED_DROP
+        usual_drop = self._scale.usual_drop or (LABELLED_DROP if evaluator.labels else UNLABELLED_DROP)
         self._max_drop = usual_drop if limits.max_drop is None else limits.max_drop
+        self._far_too_bad = round(self._max_drop + self._scale.leeway, 6)
 
         checks = (self._limited(each) for each in self._ours.checks if each.count)
         self._checks = sorted(checks, key=lambda each: (each.passed, each.value - each.least))
@@ -59,6 +60,7 @@ class Verdict:
             samples=self._samples,
             pictures=self._interval.pictures,
             metric=metric,
+            unit=self._scale.unit,
             reference=self._floats.headline,
             value=self._ours.headline,
             max_drop=self._max_drop,
@@ -104,12 +106,12 @@ class Verdict:
     @property
     def _lacks_pictures(self) -> bool:
         """Whether even a variant that lost nothing would be undecided. Otherwise a more precise one may not be."""
-        return unseen_loss(self._floats.headline, self._interval.pictures) > round(self._max_drop + LEEWAY, 6)
+        return unseen_loss(self._scale.at_stake(self._floats.headline), self._interval.pictures) > self._far_too_bad
 
     @property
     def _scores_alike(self) -> bool:
-        moves = [self._drop, *(1 - each.value for each in self._checks)]
-        return max(map(abs, moves)) <= LAST_BITS
+        checks_agree = all(abs(1 - each.value) <= LAST_BITS for each in self._checks)
+        return checks_agree and abs(self._drop) <= self._scale.last_bits
 
     @property
     def _has_too_few(self) -> bool:
@@ -134,7 +136,7 @@ class Verdict:
             return True
         if self._is_blind or self._is_decisive or (self._is_lost and self._limits.allow_undecided):
             return False
-        return self._interval.high > round(self._max_drop + LEEWAY, 6)
+        return self._interval.high > self._far_too_bad
 
     @property
     def _pictures_to_decide(self) -> int | None:
@@ -144,12 +146,13 @@ class Verdict:
 
     @property
     def _pictures_to_release(self) -> int | None:
-        return self._pictures_to_clear(self._max_drop + LEEWAY)
+        return self._pictures_to_clear(self._far_too_bad)
 
     def _pictures_to_clear(self, limit: float) -> int | None:
         interval = self._interval
         if self._has_too_few and not self._is_exact:  # so few say nothing of the drop, nor of how pictures differ
-            interval = Interval(drop=0, pictures=FEWEST_TO_VALIDATE, unseen=unseen_loss(1, FEWEST_TO_VALIDATE))
+            unseen = unseen_loss(self._scale.at_stake(self._scale.best), FEWEST_TO_VALIDATE)
+            interval = Interval(drop=0, pictures=FEWEST_TO_VALIDATE, unseen=unseen)
         needed = interval.pictures_to_clear(limit)
         return needed and max(needed, FEWEST_TO_VALIDATE)
 
@@ -165,10 +168,17 @@ class Verdict:
         needed = self._pictures_to_decide
         return f"About {needed:,} different samples would decide it." if needed else "The drop lies at `max_drop`."
 
+    @property
+    def _limit(self) -> str:
+        return f"`max_drop` is {figure(self._max_drop, self._scale.unit, as_set=True)}"
+
+    def _figure(self, value: float) -> str:
+        return figure(value, self._scale.unit)
+
     def _why_undecided(self) -> str:
         lines = [
-            f"The gate is undecided on {self._evidence}: the drop is {self._drop:z.3f}, "
-            f"but could be up to {self._interval.high:.3f}, and `max_drop` is {self._max_drop:g}."
+            f"The gate is undecided on {self._evidence}: the drop is {self._figure(self._drop)}, "
+            f"but could be up to {self._figure(self._interval.high)}, and {self._limit}."
         ]
         if self._is_lost:
             lines.append(self._would_decide)
@@ -197,8 +207,8 @@ class Verdict:
         if self._drop > self._max_drop:
             worst = f" The worst is the {self._ours.worst}." if self._ours.worst else ""
             yield (
-                f"{metric} is {self._ours.headline:.3f}, against {self._floats.headline:.3f} in float: "
-                f"a drop of {self._drop:.3f}, and `max_drop` is {self._max_drop:g}.{worst}"
+                f"{metric} is {self._figure(self._ours.headline)}, against {self._figure(self._floats.headline)} in "
+                f"float: a drop of {self._figure(self._drop)}, and {self._limit}.{worst}"
             )
         for each in self._failed[:QUOTED_CHECKS]:
             yield (

@@ -16,12 +16,12 @@ from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.feedings import FloatModel, other_values
 from toolchain.validate.workers.moving import MovingTrial
 from toolchain.validate.workers.numbering import renumberings
-from toolchain.validate.workers.race import CLEAR_GAIN, Race, trial_rows
+from toolchain.validate.workers.race import Race, trial_rows, what_it_scores
 
 TRIED_SAMPLES = 16  # on which another decoder or scale is tried, to explain a doubt
 MOVED_SAMPLES = 32
 LISTED = 3
-JUMP = 0.1  # in the metric
+JUMP = 5  # times a clear gain, for another decoder to be named
 CHECK_INPUT = "Check the images, and `color`, `resize`, `scale`, `mean` and `std` in the model's `input` table."
 
 
@@ -54,7 +54,8 @@ class Examination:
         if baseline.doubt or numberings:
             reason = baseline.doubt or "The float model's answers do not fit the labels."
             return Doubt(reason=reason, causes=[*numberings, *self._better_decoder(), *self._best_feeding()])
-        if self._model is None or baseline.headline > 1 - CLEAR_GAIN:  # then nothing could be clearly better
+        could_be_better = baseline.headline <= baseline.scale.best - baseline.scale.clear_gain
+        if self._model is None or not could_be_better:
             return None
         race = Race(self._model, evaluator)
         winner = race.winner(self._model.likely_changes())
@@ -128,8 +129,8 @@ class Examination:
         if (before := self._measured(floats, self._evaluator.reader)) is None:
             return
         change, after = max(self._sound_decoders(floats), key=lambda each: each[1].headline, default=("", before))
-        if after.headline >= before.headline + JUMP:
-            yield f"With {change}, it scores {after.headline:.3f} on {len(floats)} samples, not {before.headline:.3f}."
+        if after.headline >= before.headline + JUMP * before.scale.clear_gain:
+            yield what_it_scores(change, after, declared=before, samples=len(floats))
 
     def _decoders_without_doubt(self) -> Iterator[str]:
         floats = self._whole_outputs()

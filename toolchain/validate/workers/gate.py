@@ -26,7 +26,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
         verdict = _verdict(request, artifact)
         figures = replace(verdict.figures(), evidence=about.evidence or request.evidence)
         objection = verdict.objection(recovery)
-        summary = f"{figures.metric} {figures.value:.3f}, float {figures.reference:.3f}"
+        summary = f"{figures.metric} {figures.figure(figures.value)}, float {figures.figure(figures.reference)}"
     else:
         figures = Validation()
         objection = None if limits.allow_unmeasured else _unmeasured(about.note or "")

@@ -55,19 +55,20 @@ def drop_interval(floats: Measure, ours: Measure, pictures: Sequence[int]) -> In
     count = len(set(pictures))
     drop = round(floats.headline - ours.headline, 6)
     drops = resampled_differences(floats, ours, pictures)
-    low, high = np.percentile(drops, [2.5, 97.5]) if len(drops) else (-1, 1)
+    widest = ours.scale.at_stake(ours.scale.best)
+    low, high = np.percentile(drops, [2.5, 97.5]) if len(drops) else (-widest, widest)
     return Interval(
         drop=drop,
         pictures=count,
         above=max(0.0, float(high) - drop),
         below=max(0.0, drop - float(low)),
-        unseen=unseen_loss(ours.headline, count),
+        unseen=unseen_loss(ours.scale.at_stake(ours.headline), count),
     )
 
 
-def unseen_loss(score: float, pictures: int) -> float:
-    """How much of a score may be lost on pictures of a kind that none of these is."""
-    return min(max(score, 0.0), 1.0) * min(1.0, RULE_OF_THREE / pictures)
+def unseen_loss(at_stake: float, pictures: int) -> float:
+    """Gives how much may be lost on pictures of a kind that none of these is, if each of those loses `at_stake`."""
+    return at_stake * min(1.0, RULE_OF_THREE / pictures)
 
 
 def resampled_differences(first: Measure, second: Measure, pictures: Sequence[int]) -> Array:

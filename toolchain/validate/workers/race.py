@@ -14,11 +14,11 @@ from toolchain.board.arrays import Tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.metric import Measure
+from toolchain.records.score import figure
 from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.feedings import Feeding, FloatModel
 from toolchain.validate.workers.interval import resampled_differences
 
-CLEAR_GAIN = 0.02  # in the metric: feeding may not lose more than a variant may by default
 SURE = 0.99  # the share of resampled sets on which a winner must be ahead
 MOST_BYTES = 2**29  # of one rival's outputs. No round is larger, where a task keeps them whole
 
@@ -27,15 +27,15 @@ MOST_BYTES = 2**29  # of one rival's outputs. No round is larger, where a task k
 class Round:
     samples: int
     survivors: int  # the most that go on from it
-    least_gain: float  # that they must have shown
+    least_gain: float  # that they must have shown, as a multiple of a clear gain
     least_lead: float = 0.0  # the share of resampled sets on which they must have been ahead
 
 
 ROUNDS = (
-    Round(samples=16, survivors=4, least_gain=-0.07),  # one sample behind is no sign yet
-    Round(samples=48, survivors=2, least_gain=CLEAR_GAIN / 4, least_lead=0.6),
-    Round(samples=128, survivors=1, least_gain=CLEAR_GAIN, least_lead=0.85),
-    Round(samples=512, survivors=0, least_gain=CLEAR_GAIN),
+    Round(samples=16, survivors=4, least_gain=-3.5),  # one sample behind is no sign yet
+    Round(samples=48, survivors=2, least_gain=0.25, least_lead=0.6),
+    Round(samples=128, survivors=1, least_gain=1, least_lead=0.85),
+    Round(samples=512, survivors=0, least_gain=1),
 )
 
 
@@ -60,14 +60,21 @@ class Standing:
 
     @property
     def is_clearly_better(self) -> bool:
-        return not self.measure.doubt and self.gain >= CLEAR_GAIN and self.lead >= SURE
+        return not self.measure.doubt and self.gain >= self.declared.scale.clear_gain and self.lead >= SURE
 
     def survives(self, this: Round) -> bool:
-        return self.gain >= this.least_gain and (not this.least_lead or self.lead >= this.least_lead)
+        least_gain = this.least_gain * self.declared.scale.clear_gain
+        return self.gain >= least_gain and (not this.least_lead or self.lead >= this.least_lead)
 
     def __str__(self) -> str:
-        scores = f"{self.measure.headline:.3f} on {self.samples:,} samples, not {self.declared.headline:.3f}"
-        return f"With {self.feeding}, it scores {scores}."
+        return what_it_scores(str(self.feeding), self.measure, declared=self.declared, samples=self.samples)
+
+
+def what_it_scores(change: str, measure: Measure, *, declared: Measure, samples: int) -> str:
+    """Says how the float model scores after a change to its settings."""
+    after = figure(measure.headline, measure.scale.unit)
+    before = figure(declared.headline, declared.scale.unit)
+    return f"With {change}, it scores {after} on {samples:,} samples, not {before}."
 
 
 def _simplest(standings: Sequence[Standing]) -> Standing:
