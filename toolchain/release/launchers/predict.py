@@ -71,7 +71,7 @@ _ON_PATH_AT_IMPORT = _bundles_on_path()
 
 if __name__ == "__main__":
     try:
-        main = _CODE.function("toolchain.board.predictor:main")
+        main = _CODE.function("toolchain.board.command_line:main")
     except ImportError as error:
         raise SystemExit(f"predict.py cannot start: {error}. README.md says what it needs.") from None
     raise SystemExit(main(_predictor_class()))

@@ -35,7 +35,7 @@ from toolchain.release.workers.toolchains import Toolchain, toolchains_of
 LAUNCHERS = ("selftest.py", "predict.py")
 CODE = "_code"  # as the launchers have it. It is no package, so that nothing in it is imported by accident
 # The modules that the launchers and the predictor load by name.
-LOADED = ("toolchain.board.bundles", "toolchain.board.predictor", "toolchain.board.selftest", "toolchain.runtime")
+LOADED = ("toolchain.board.bundles", "toolchain.board.command_line", "toolchain.board.selftest", "toolchain.runtime")
 PROVED_ON = 8  # validation samples, for a tail's steps
 
 

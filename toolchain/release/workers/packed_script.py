@@ -17,6 +17,7 @@ import numpy as np
 if TYPE_CHECKING:
     from toolchain.board.answers import Answer
     from toolchain.board.arrays import Array, Tensors
+    from toolchain.board.model import Model
 
 
 class Case(TypedDict):
@@ -47,41 +48,32 @@ class Observation(TypedDict, total=False):
 def through_predict(trial: Trial) -> list[Observation]:
     """The tail and the decoder are given the gate's outputs, so that a rounding in the runtime hides no fault."""
 
-    class Watched(importlib.import_module("predict").Predictor):  # type: ignore[misc]
-        case: Case
-        seen: Observation
+    class Predictor(importlib.import_module("predict").Predictor):  # type: ignore[misc]
+        def _open_network(self, folder: Path, entry: dict[str, Any], unit: str | None) -> Any:
+            return super()._open_network(folder, entry, unit) if trial["runs"] else None
 
-        def _open_runtime(self, folder: Path, unit: str | None) -> Any:
-            return super()._open_runtime(folder, unit) if trial["runs"] else None
-
-        def _infer(self, sample: Tensors) -> Tensors:
-            if trial["runs"]:
-                self.seen["outputs"] = super()._infer(self.case["fed"])
-            stored = self.case["outputs"] or {}
-            return {each["name"]: stored[each["name"]] for each in self.entry["outputs"]}
-
-        def run(self, sample: Tensors) -> Tensors:
-            finals: Tensors = super().run(sample)
-            self.seen["finals"] = {name: np.array(values) for name, values in finals.items()}
-            return finals
-
-    model = Watched(trial["entry"]["name"])
-    observations = []
-    for case in trial["cases"]:
-        image = model.read(case["file"]) if case["file"] else _blank(trial["entry"])
-        if case["crop"]:
-            left, top, right, bottom = case["crop"]
-            image = np.ascontiguousarray(image[top:bottom, left:right])
-        model.case = case
-        model.seen = Observation(size=(image.shape[1], image.shape[0]))
-        if case["file"]:
-            model.seen["pixels"] = model.pixels(image)
-        if case["outputs"]:
-            model.seen["answers"] = model(image)
-        observations.append(model.seen)
+    model = Predictor(trial["entry"]["name"]).stages
+    observations = [_observed(model, case, runs=trial["runs"]) for case in trial["cases"]]
     if trial["runs"]:
         model.close()
     return observations
+
+
+def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
+    image = model.read(case["file"] or np.zeros((model.picture.height, model.picture.width, 3), np.uint8))
+    if case["crop"]:
+        left, top, right, bottom = case["crop"]
+        image = np.ascontiguousarray(image[top:bottom, left:right])
+    seen = Observation(size=(image.shape[1], image.shape[0]))
+    if case["file"]:
+        seen["pixels"] = np.stack(model.pieces(image))
+    if case["outputs"]:
+        if runs:
+            seen["outputs"] = model.run(case["fed"])
+        stored = {each["name"]: case["outputs"][each["name"]] for each in model.entry["outputs"]}
+        seen["finals"] = {name: np.array(values) for name, values in model.tail(stored).items()}
+        seen["answers"] = model.finish(model.prepare(image), [stored])
+    return seen
 
 
 def through_selftest(bundle: Path, trial: Trial) -> list[Observation]:
@@ -92,11 +84,6 @@ def through_selftest(bundle: Path, trial: Trial) -> list[Observation]:
     ]
     runtime.close()
     return observations
-
-
-def _blank(entry: dict[str, Any]) -> Array:
-    image = entry["inputs"][0]["image"]
-    return np.zeros((image["height"], image["width"], 3), np.uint8)
 
 
 def main(bundle: Path, trials: Path, observations: Path) -> None:

@@ -1,0 +1,142 @@
+"""One model of a bundle, from a frame to its answers, by the steps that its gate judged."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolchain.board import tensors
+from toolchain.board.answers import Answer
+from toolchain.board.arrays import Array, Tensors
+from toolchain.board.depth import as_pixels
+from toolchain.board.entries import ModelEntry
+from toolchain.board.imaging import OpenCv, Pillow, library_for
+from toolchain.board.interpreter import SHOWN, Interpreter
+from toolchain.board.isolation import bundle_code
+from toolchain.board.network import Arrays, Network
+from toolchain.board.own_decoder import absolute, load_decoder
+from toolchain.board.pieces import cut
+from toolchain.board.steps import Tail
+from toolchain.board.stopwatch import Stopwatch
+
+USE_ARRAYS = "Give it arrays from Python, with the model's `run`"
+UNSTATED = {"anchor": "center", "pad": 0, "crop_fraction": 1, "bits": None}  # a manifest leaves out what has no effect
+
+
+class Job(NamedTuple):
+    """A frame that is ready for the network."""
+
+    width: int
+    height: int
+    runs: list[Arrays]  # the inputs for each of its pieces
+
+
+class Model:
+    """The `Stages` of one entry of the manifest. A model that takes no image has only `run`."""
+
+    def __init__(self, folder: Path, entry: ModelEntry, network: Network) -> None:
+        self.entry = entry
+        self._network = network
+        self._stopwatch = Stopwatch()
+        self.tail = _tail_of(folder, entry)
+        self._refusal = _why_no_images(entry)
+        if self._refusal is None:
+            self.picture: Any = SimpleNamespace(**{**UNSTATED, **entry["inputs"][0]["image"]})
+            self._interpret = _interpreter_of(folder, entry, self.picture)
+
+    @property
+    def library(self) -> Pillow | OpenCv:
+        return library_for(self.picture)
+
+    @property
+    def cores(self) -> int:
+        return self._network.cores
+
+    def read(self, image: Array | str | os.PathLike[str], color: str = "rgb") -> Array:
+        if self._refusal:
+            raise ValueError(self._refusal)
+        if not isinstance(image, np.ndarray):
+            return self._read_file(image)
+        if color not in ("rgb", "bgr"):
+            raise ValueError(f"color is rgb or bgr, and not {color!r}")
+        if image.dtype == np.uint16 and self.picture.bits and image.size:
+            image = as_pixels(np.dstack([image] * 3) if image.ndim == 2 else image, self.picture.bits)
+        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+            raise ValueError(f"an image is height x width x 3 of uint8, and not {image.shape} of {image.dtype}")
+        return np.ascontiguousarray(image[..., ::-1] if color == "bgr" else image)
+
+    def pieces(self, frame: Array) -> list[Array]:
+        """Gives the pixels of each run that the frame needs."""
+        return cut(frame, self.picture)
+
+    def prepare(self, frame: Array) -> Job:
+        name = self.entry["inputs"][0]["name"]
+        with self._stopwatch.timing("prepare"):
+            runs: list[Arrays] = [tensors.prepare(self.entry, {name: each[None]}) for each in self.pieces(frame)]
+        return Job(width=frame.shape[1], height=frame.shape[0], runs=runs)
+
+    def infer(self, job: Job) -> list[Tensors]:
+        return [tensors.restore(self.entry, outputs) for outputs in self._network.run(job.runs)]
+
+    def finish(self, job: Job, outputs: Sequence[Tensors], min_score: float = SHOWN) -> list[Answer]:
+        with self._stopwatch.timing("decode"):
+            (whole,) = outputs
+            return self._interpret(self.tail(whole), job.width, job.height, min_score)
+
+    def run(self, sample: Tensors) -> Tensors:
+        """Gives the compiled file's outputs by name, for an array under each input's name."""
+        (outputs,) = self._network.run([tensors.prepare(self.entry, sample)])
+        return tensors.restore(self.entry, outputs)
+
+    def seconds(self) -> dict[str, float]:
+        return {**self._stopwatch.seconds(), **self._network.stopwatch.seconds()}
+
+    def close(self) -> None:
+        self._network.close()
+
+    def _read_file(self, path: str | os.PathLike[str]) -> Array:
+        if self.entry.get("judged_on") == "pixels":
+            raise ValueError(
+                f"{self.entry['name']} was validated on what its dataset's `loader` read from each file. "
+                "Give it the array that the loader returns"
+            )
+        return self.library.read(absolute(path), self.picture.bits or 16)
+
+
+def _why_no_images(entry: ModelEntry) -> str | None:
+    if len(entry["inputs"]) > 1 or "image" not in entry["inputs"][0]:
+        return f"{entry['name']} does not take one image. {USE_ARRAYS}"
+    if entry.get("judged_on") == "tensors":
+        return (
+            f"{entry['name']} was validated on ready-made float arrays, so its resizing and colour order were never "
+            f"checked. {USE_ARRAYS}, or validate it on images"
+        )
+    return None
+
+
+def _interpreter_of(folder: Path, entry: ModelEntry, picture: Any) -> Interpreter:
+    decoding = entry["decoding"]
+    labels = (folder / entry["labels"]).read_text("utf-8").split("\n")[:-1] if "labels" in entry else []
+
+    def load_own(reference: str) -> Callable[..., Any]:
+        return load_decoder(bundle_code(folder, decoding["code"]), reference)
+
+    return Interpreter(decoding, picture, labels, load_own)
+
+
+def _tail_of(folder: Path, entry: ModelEntry) -> Callable[[Tensors], Tensors]:
+    if "host_steps" in entry:
+        return Tail(json.loads((folder / entry["host_steps"]).read_bytes()))
+    if "host_tail" not in entry:
+        return lambda outputs: outputs
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(str(folder / entry["host_tail"]), providers=["CPUExecutionProvider"])
+    inputs, outputs = ([each.name for each in side] for side in (session.get_inputs(), session.get_outputs()))
+    return lambda given: dict(zip(outputs, session.run(outputs, {name: given[name] for name in inputs})))
