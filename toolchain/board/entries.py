@@ -15,6 +15,7 @@ class TensorEntry(TypedDict, total=False):
     image: dict[str, Any]
     normalization: dict[str, Any]
     quantization: dict[str, float]
+    native: dict[str, float]  # the quantization inside the accelerator
     transpose: list[int]
 
 

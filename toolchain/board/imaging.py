@@ -1,11 +1,12 @@
-"""Pillow and OpenCV behind the same four functions.
+"""Pillow and OpenCV behind the same functions.
 
 They resize differently, so a model needs the one that it was judged with.
-Images are height x width x 3, uint8, RGB.
+An image that is read or written is height x width x 3, uint8, RGB.
 """
 
 from __future__ import annotations
 
+import math
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.board.depth import deep_pixels
+from toolchain.board.frames import Frame
 from toolchain.board.placement import Framing
 
 JPEG, PNG, BMP = b"\xff\xd8\xff", b"\x89PNG", b"BM"
@@ -21,6 +23,9 @@ DEEP_PNG_AT = 24  # the byte that has a PNG's bits. The next has its kind of col
 # What OpenCV reads otherwise than Pillow: a turn that is stated in XMP or in a PNG, and a JPEG in CMYK.
 UNLIKE_PILLOW = re.compile(rb'tiff:Orientation(="|>)[2-8]|\x00\x00..eXIf|Raw profile type exif', re.DOTALL)
 CMYK_FRAME = re.compile(rb"\xff[\xc0-\xc2]\x00\x14\x08")
+
+BAND = 64  # rows that Pillow is handed at a time
+OPENCV_KERNELS = {"bilinear": "LINEAR", "bicubic": "CUBIC", "lanczos": "LANCZOS4", "nearest": "NEAREST"}
 
 
 class Pillow:
@@ -35,10 +40,36 @@ class Pillow:
 
         Image.fromarray(image).save(path)
 
-    def resized(self, image: Array, size: tuple[int, int], interpolation: str) -> Array:
+    def resized(self, pixels: Array, size: tuple[int, int], interpolation: str, columns: slice) -> Array:
+        """Resizes a frame's pixels to this width and height, and gives these columns.
+
+        Pillow copies what it is given, so it gets a few rows at a time, and the height is changed afterwards. That
+        also fixes the order of the two passes, which Pillow's versions choose differently for a tall image.
+        """
         from PIL import Image
 
-        return np.asarray(Image.fromarray(image).resize(size, getattr(Image, interpolation.upper())))
+        kernel = getattr(Image, interpolation.upper())
+        height, width, channels = pixels.shape
+        mode = {1: "L", 3: "RGB", 4: "RGBX"}[channels]
+        # Pillow's nearest pixel depends on where it starts to count.
+        first, last = (0, size[0]) if interpolation == "nearest" else _on_whole_pixels(columns, width, size[0])
+        left = first * width // size[0]
+        right = last * width // size[0]
+
+        narrow = Image.new(mode, (last - first, height))
+        for top in range(0, height, BAND):
+            rows = np.ascontiguousarray(pixels[top : top + BAND])
+            band = Image.frombuffer(mode, (width, len(rows)), rows, "raw", mode, 0, 1)
+            narrow.paste(band.resize((narrow.width, band.height), kernel, (left, 0, right, band.height)), (0, top))
+        kept = narrow.crop((columns.start - first, 0, columns.stop - first, height))
+        return np.asarray(kept.resize((kept.width, size[1]), kernel)).reshape(size[1], kept.width, channels)
+
+    def in_order(self, frame: Frame, order: str) -> Array:
+        """Gives a frame three channels, in RGB or BGR."""
+        if frame.order == "gray":
+            return frame.rgb()
+        channels = (0, 1, 2) if frame.order == order else (2, 1, 0)
+        return np.dstack([frame.pixels[..., each] for each in channels])
 
     def lettering(self, text: str, height: int) -> Array:
         """The ink of a line of text, from 0 to 255."""
@@ -79,11 +110,24 @@ class OpenCv:
             raise ValueError(f"unknown file extension: {path.suffix}")
         path.write_bytes(cv2.imencode(path.suffix, image[..., ::-1])[1].tobytes())
 
-    def resized(self, image: Array, size: tuple[int, int], interpolation: str) -> Array:
+    def resized(self, pixels: Array, size: tuple[int, int], interpolation: str, columns: slice) -> Array:
+        """Resizes a frame's pixels to this width and height, and gives these columns."""
         import cv2
 
-        name = {"bilinear": "LINEAR", "bicubic": "CUBIC", "lanczos": "LANCZOS4", "nearest": "NEAREST"}[interpolation]
-        return cv2.resize(image, size, interpolation=getattr(cv2, f"INTER_{name}"))
+        for axis in (0, 1):
+            if pixels.strides[axis] < 0:  # OpenCV would copy a mirrored view itself, many times more slowly
+                pixels = cv2.flip(np.flip(pixels, axis), axis)
+        kernel = getattr(cv2, f"INTER_{OPENCV_KERNELS[interpolation]}")
+        return cv2.resize(pixels, size, interpolation=kernel).reshape(size[1], size[0], -1)[:, columns]
+
+    def in_order(self, frame: Frame, order: str) -> Array:
+        """Gives a frame three channels, in RGB or BGR."""
+        import cv2
+
+        given = frame.order + "a" if frame.pixels.shape[2] == 4 else frame.order
+        if given == order:
+            return frame.pixels
+        return cv2.cvtColor(frame.pixels, getattr(cv2, f"COLOR_{given}2{order}".upper()))
 
     def lettering(self, text: str, height: int) -> Array:
         import cv2
@@ -95,3 +139,12 @@ class OpenCv:
 
 def library_for(picture: Framing) -> Pillow | OpenCv:
     return Pillow() if picture.antialias else OpenCv()
+
+
+def _on_whole_pixels(columns: slice, width: int, new_width: int) -> tuple[int, int]:
+    """Widens some columns of a resized image until both their ends lie between two pixels of the original.
+
+    Resizing only such a part gives the same values as resizing the whole.
+    """
+    period = new_width // math.gcd(width, new_width)
+    return columns.start // period * period, math.ceil(columns.stop / period) * period

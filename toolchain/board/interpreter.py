@@ -1,12 +1,12 @@
-"""From a model's final outputs to its answers, with the decoder that the gate used."""
+"""From a compiled file's outputs to its answers, with the decoder that the gate used."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from toolchain.board.answers import Answer, Scene
-from toolchain.board.arrays import Tensors
+from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings, as_decoder
 from toolchain.board.entries import DecodingEntry
 from toolchain.board.placement import Framing
@@ -22,8 +22,15 @@ def imported(reference: str) -> Any:
 
 class Interpreter:
     def __init__(
-        self, entry: DecodingEntry, picture: Framing, labels: Sequence[str], load_own: Callable[[str], Any] = imported
+        self,
+        entry: DecodingEntry,
+        picture: Framing,
+        labels: Sequence[str],
+        load_own: Callable[[str], Any] = imported,
+        *,
+        tail: Callable[[Tensors], Tensors] = dict,
     ) -> None:
+        self._tail = tail
         self._picture = picture
         self._labels = labels
         self._settings = Settings(**entry["settings"])
@@ -32,9 +39,10 @@ class Interpreter:
         self._own = as_decoder(load_own(entry["own_decoder"])) if "own_decoder" in entry else None
         self._suppression = imported(entry["suppression"]) if "suppression" in entry else None
 
-    def __call__(self, outputs: Tensors, width: int, height: int, min_score: float = SHOWN) -> list[Answer]:
+    def __call__(self, given: Mapping[str, Array], width: int, height: int, min_score: float = SHOWN) -> list[Answer]:
         """For an image of this size. No `min_score` goes below the one that the gate used."""
         settings = self._settings._replace(min_score=max(min_score, self._settings.min_score))
+        outputs = self._tail(dict(given))
         if self._built_in:
             found = self._built_in(outputs, self._picture.width, self._picture.height, settings)
         elif self._own:

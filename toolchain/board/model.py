@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -14,8 +14,8 @@ import numpy as np
 from toolchain.board import tensors
 from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array, Tensors
-from toolchain.board.depth import as_pixels
 from toolchain.board.entries import ModelEntry
+from toolchain.board.frames import Frame, as_frame
 from toolchain.board.imaging import OpenCv, Pillow, library_for
 from toolchain.board.interpreter import SHOWN, Interpreter
 from toolchain.board.isolation import bundle_code
@@ -48,7 +48,7 @@ class Model:
         self._refusal = _why_no_images(entry)
         if self._refusal is None:
             self.picture: Any = SimpleNamespace(**{**UNSTATED, **entry["inputs"][0]["image"]})
-            self._interpret = _interpreter_of(folder, entry, self.picture)
+            self._interpret = _interpreter_of(folder, entry, self.picture, self.tail)
 
     @property
     def library(self) -> Pillow | OpenCv:
@@ -58,36 +58,30 @@ class Model:
     def cores(self) -> int:
         return self._network.cores
 
-    def read(self, image: Array | str | os.PathLike[str], color: str = "rgb") -> Array:
+    def read(self, image: Array | str | os.PathLike[str], color: str = "rgb") -> Frame:
         if self._refusal:
             raise ValueError(self._refusal)
-        if not isinstance(image, np.ndarray):
-            return self._read_file(image)
-        if color not in ("rgb", "bgr"):
-            raise ValueError(f"color is rgb or bgr, and not {color!r}")
-        if image.dtype == np.uint16 and self.picture.bits and image.size:
-            image = as_pixels(np.dstack([image] * 3) if image.ndim == 2 else image, self.picture.bits)
-        if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
-            raise ValueError(f"an image is height x width x 3 of uint8, and not {image.shape} of {image.dtype}")
-        return np.ascontiguousarray(image[..., ::-1] if color == "bgr" else image)
+        if isinstance(image, np.ndarray):
+            return as_frame(image, color, self.picture.bits)
+        return as_frame(self._read_file(image))
 
-    def pieces(self, frame: Array) -> list[Array]:
+    def pieces(self, frame: Frame) -> list[Array]:
         """Gives the pixels of each run that the frame needs."""
         return cut(frame, self.picture)
 
-    def prepare(self, frame: Array) -> Job:
+    def prepare(self, frame: Frame) -> Job:
         name = self.entry["inputs"][0]["name"]
         with self._stopwatch.timing("prepare"):
             runs: list[Arrays] = [tensors.prepare(self.entry, {name: each[None]}) for each in self.pieces(frame)]
-        return Job(width=frame.shape[1], height=frame.shape[0], runs=runs)
+        return Job(width=frame.width, height=frame.height, runs=runs)
 
-    def infer(self, job: Job) -> list[Tensors]:
-        return [tensors.restore(self.entry, outputs) for outputs in self._network.run(job.runs)]
+    def infer(self, job: Job) -> list[tensors.Outputs]:
+        return [tensors.Outputs(self.entry, outputs) for outputs in self._network.run(job.runs)]
 
-    def finish(self, job: Job, outputs: Sequence[Tensors], min_score: float = SHOWN) -> list[Answer]:
+    def finish(self, job: Job, outputs: Sequence[Mapping[str, Array]], min_score: float = SHOWN) -> list[Answer]:
         with self._stopwatch.timing("decode"):
             (whole,) = outputs
-            return self._interpret(self.tail(whole), job.width, job.height, min_score)
+            return self._interpret(whole, job.width, job.height, min_score)
 
     def run(self, sample: Tensors) -> Tensors:
         """Gives the compiled file's outputs by name, for an array under each input's name."""
@@ -120,14 +114,14 @@ def _why_no_images(entry: ModelEntry) -> str | None:
     return None
 
 
-def _interpreter_of(folder: Path, entry: ModelEntry, picture: Any) -> Interpreter:
+def _interpreter_of(folder: Path, entry: ModelEntry, picture: Any, tail: Callable[[Tensors], Tensors]) -> Interpreter:
     decoding = entry["decoding"]
     labels = (folder / entry["labels"]).read_text("utf-8").split("\n")[:-1] if "labels" in entry else []
 
     def load_own(reference: str) -> Callable[..., Any]:
         return load_decoder(bundle_code(folder, decoding["code"]), reference)
 
-    return Interpreter(decoding, picture, labels, load_own)
+    return Interpreter(decoding, picture, labels, load_own, tail=tail)
 
 
 def _tail_of(folder: Path, entry: ModelEntry) -> Callable[[Tensors], Tensors]:

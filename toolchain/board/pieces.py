@@ -6,10 +6,11 @@ The gate, calibration and a bundle all cut pictures here. A task's `join` makes 
 from __future__ import annotations
 
 from toolchain.board.arrays import Array
+from toolchain.board.frames import Frame
 from toolchain.board.placement import Framing
 from toolchain.board.preprocess import to_pixels
 
 
-def cut(frame: Array, picture: Framing) -> list[Array]:
+def cut(frame: Frame | Array, picture: Framing) -> list[Array]:
     """Gives the pixels of each run of the network: height x width x channels of uint8, in the model's colour order."""
     return [to_pixels(frame, picture)]

@@ -37,7 +37,7 @@ class BundlePredictor:
         color: str = "rgb",
     ) -> None:
         """Writes a picture of the image with its answers."""
-        canvas = Canvas(self.stages.read(image, color), self.stages.library)
+        canvas = Canvas(self.stages.read(image, color).rgb(), self.stages.library)
         canvas.paint(answers)
         self.stages.library.write(absolute(path), canvas.pixels)
 

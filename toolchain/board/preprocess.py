@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.board.frames import Frame, as_frame
 from toolchain.board.imaging import library_for
 from toolchain.board.placement import Framing, place
 
@@ -13,18 +14,32 @@ LONGEST = 16  # times the input's side. A resized image that is longer would tak
 KERNEL_MARGIN = 4  # pixels beyond a crop that resampling reads
 
 
-def to_pixels(rgb: Array, picture: Framing) -> Array:
-    """Height x width x channels, uint8, in the model's colour order."""
-    image = without_far_ends(rgb, picture)
-    where = place(image.shape[1], image.shape[0], picture)
-    if picture.color == "gray":
-        image = ((image @ np.array(LUMA, np.uint32) + 0x8000) >> 16).astype(np.uint8)
-    resized = library_for(picture).resized(image, (where.width, where.height), picture.interpolation)
-    resized = resized.reshape(where.height, where.width, -1)
-    canvas = np.full((picture.height, picture.width, resized.shape[2]), picture.pad, np.uint8)
-    in_input, in_image = where.overlap(picture)
-    canvas[in_input] = resized[in_image]
-    return canvas[..., ::-1] if picture.color == "bgr" else canvas
+def to_pixels(image: Frame | Array, picture: Framing) -> Array:
+    """Makes a model's input of an image: a new array of height x width x channels, uint8, in the model's colours.
+
+    A plain array is in RGB. Resizing comes first, so that nothing else touches all the pixels of a large frame.
+    """
+    frame = image if isinstance(image, Frame) else as_frame(image)
+    whole = without_far_ends(frame.pixels, picture)
+    where = place(whole.shape[1], whole.shape[0], picture)
+    in_input, (rows, columns) = where.overlap(picture)
+    resized = library_for(picture).resized(whole, (where.width, where.height), picture.interpolation, columns)
+    visible = in_model_colours(Frame(resized[rows], frame.order), picture)
+
+    canvas = np.full((picture.height, picture.width, visible.shape[2]), picture.pad, np.uint8)
+    canvas[in_input] = visible
+    return canvas
+
+
+def in_model_colours(frame: Frame, picture: Framing) -> Array:
+    """Gives a frame's pixels the channels that the model takes. The result may be the frame's own array."""
+    if picture.color != "gray":
+        return library_for(picture).in_order(frame, picture.color)
+    if frame.order == "gray":
+        return frame.pixels
+    weights = np.array(LUMA if frame.order == "rgb" else LUMA[::-1], np.float32) / 0x10000
+    luma = frame.pixels[..., :3].astype(np.float32) @ weights  # exact, since no sum needs more than 24 bits
+    return (luma + 0.5).astype(np.uint8)[..., None]
 
 
 def without_far_ends(image: Array, picture: Framing) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 
 from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array
+from toolchain.board.frames import Frame
 from toolchain.board.hints import Protocol
 from toolchain.board.imaging import OpenCv, Pillow
 
@@ -25,10 +26,10 @@ class Stages(Protocol):
     def cores(self) -> int:
         """How many frames `infer` can work on at once."""
 
-    def read(self, image: Array | str | os.PathLike[str], color: str) -> Array:
-        """Decodes a file, or checks an array whose channels are in the order `color`."""
+    def read(self, image: Array | str | os.PathLike[str], color: str) -> Frame:
+        """Decodes a file, or checks an array that holds an image in this `color`."""
 
-    def prepare(self, frame: Array) -> Any:
+    def prepare(self, frame: Frame) -> Any:
         """Makes a job of a frame. The job shares no memory with the frame, which a camera may then overwrite."""
 
     def infer(self, job: Any) -> Any:

@@ -63,8 +63,8 @@ def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
     image = model.read(case["file"] or np.zeros((model.picture.height, model.picture.width, 3), np.uint8))
     if case["crop"]:
         left, top, right, bottom = case["crop"]
-        image = np.ascontiguousarray(image[top:bottom, left:right])
-    seen = Observation(size=(image.shape[1], image.shape[0]))
+        image = image._replace(pixels=image.pixels[top:bottom, left:right])
+    seen = Observation(size=(image.width, image.height))
     if case["file"]:
         seen["pixels"] = np.stack(model.pieces(image))
     if case["outputs"]:

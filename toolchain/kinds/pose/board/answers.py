@@ -4,12 +4,14 @@ import numpy as np
 
 from toolchain.board.answers import Answer, Scene
 from toolchain.board.arrays import Array
-from toolchain.kinds.detection.board.answers import boxes, shown_rows
+from toolchain.kinds.detection.board.answers import box_answers, shown_rows
 
 
 def poses(found: Array, scene: Scene) -> list[Answer]:
-    answers = boxes(found, scene)
-    for answer, row in zip(answers, shown_rows(found, scene)):
-        points = row[6:].reshape(-1, 3)
-        answer["keypoints"] = np.hstack([scene.in_image(points[:, :2]), points[:, 2:]]).tolist()
-    return answers
+    """Answers for rows in which x, y and a confidence for each keypoint follow the box."""
+    rows = shown_rows(found, scene)
+    if not len(rows):
+        return []
+    points = rows[:, 6:].astype(np.float64).reshape(len(rows), -1, 3)
+    points[..., :2] = scene.in_image(points[..., :2])
+    return [{**answer, "keypoints": each} for answer, each in zip(box_answers(rows, scene), points.tolist())]

@@ -22,9 +22,20 @@ def score_maps(output: Array, picture: Framing) -> Array:
 
 
 def regions(found: Array, scene: Scene) -> list[Answer]:
-    """A mask for each class that has a pixel. What a crop has cut off is in none."""
-    classes = Form[scene.settings.form or "LOGITS"].answer(score_maps(found, scene.picture))
-    rows, columns = (np.floor(each).astype(int) + 1 for each in scene.grid_positions(*classes.shape))
+    """Gives a mask for each class that has a pixel. What a crop has cut off is in none."""
+    maps = score_maps(found, scene.picture)
+    rows, columns = (np.floor(each).astype(np.intp) for each in scene.grid_positions(*maps.shape[1:]))
+    # A letterbox's padding is under no pixel, so its classes are not worked out.
+    top = max(rows[0], 0)
+    left = max(columns[0], 0)
+    classes = Form[scene.settings.form or "LOGITS"].answer(maps[:, top : rows[-1] + 1, left : columns[-1] + 1])
+
     framed = np.pad(classes, 1, constant_values=-1)
-    image = framed.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-    return [{**scene.named(number), "mask": image == number} for number in np.unique(image[image >= 0]).tolist()]
+    rows = (rows - top + 1).clip(0, framed.shape[0] - 1)
+    columns = (columns - left + 1).clip(0, framed.shape[1] - 1)
+    seen = framed.take(np.unique(rows), 0).take(np.unique(columns), 1)
+    # Each mask is widened while it has few rows. Repeating whole rows is then mere copying.
+    return [
+        {**scene.named(number), "mask": (framed == number).take(columns, 1).take(rows, 0)}
+        for number in np.unique(seen[seen >= 0]).tolist()
+    ]
