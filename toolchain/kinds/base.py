@@ -28,6 +28,10 @@ class Kind:
     fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits
     refines: str | None = None  # a task that its models also fit
     evidence: str | None = None  # for `init`: how well a model sees samples that have no labels
+    verdict: str | None = None  # for `init`: whether the answers of a decoder behave as this task's must
+    verdict_tells_task: bool = False  # a model of another task would not pass it
+    labels_tell_task: bool = False  # labels that it can read are not meant for the task that it refines
+    open_size: int | None = None  # `init`'s side for an input that is left open, where a classifier's is too small
     movement: str | None = None  # for a gate without labels: checks that the answers move with the image
     preset: str = "torch"  # `init`'s guess, for a colour model from PyTorch
     preset_for: Callable[[Signature, str], str | None] = lambda *_: None  # where a decoder reads several families
