@@ -31,6 +31,7 @@ def code_files(root: Path, *references: str | None) -> dict[str, Path]:
             stem = module.replace(".", "/")
             if f"{stem}.py" not in found and f"{stem}/__init__.py" not in found:
                 raise BuildError(f"models.toml names {module}:{function}, but there is no {stem}.py beside it.")
+            _refuse_unwritten(root, f"{stem}.py" if f"{stem}.py" in found else f"{stem}/__init__.py", function)
             files |= found
             for name in found:
                 files |= {file: root / file for file in _data_files(root, name)}
@@ -66,6 +67,18 @@ def load_function(reference: str, code: Mapping[str, Path]) -> Callable[..., Any
         return guarded(function, *arguments, **named)
 
     return call
+
+
+def _refuse_unwritten(root: Path, module: str, function: str) -> None:
+    """Refuses a function that only raises NotImplementedError, as the one does that `edgekiln init` leaves."""
+    for statement in parse(root / module).body:
+        match statement:
+            case ast.FunctionDef(name=name, body=[ast.Expr(), ast.Raise(exc=error)] | [ast.Raise(exc=error)]):
+                if name == function and error and ast.unparse(error).startswith(NotImplementedError.__name__):
+                    raise BuildError(
+                        f"{module}, line {statement.lineno}: `{function}` is not written yet.",
+                        "Fill it in, or change the line of models.toml that names it.",
+                    )
 
 
 def _data_files(root: Path, module: str) -> Iterator[str]:
