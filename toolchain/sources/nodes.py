@@ -61,10 +61,17 @@ class Source:
     identified: Node
 
     def add_import(
-        self, after: tuple[Node, ...] = (), *, tentative: bool = False, head: str = "model"
+        self,
+        after: tuple[Node, ...] = (),
+        *,
+        tentative: bool = False,
+        likely: Shapes | None = None,
+        head: str = "model",
     ) -> tuple[Node, Node]:
-        """The source in ONNX, and the imported model."""
-        model, shapes, node = self.model, _shapes(self.model, tentative), self.graph.node
+        """The source in ONNX, and the imported model. A `tentative` import closes open shapes with `likely` ones."""
+        model = self.model
+        shapes = _shapes(model, tentative, likely)
+        node = self.graph.node
 
         @node(TaskId("convert", self.name), fetched=self.fetched, identified=self.identified, after=after)
         def converted(fetched: Result, identified: Result) -> Step | Result:
@@ -170,7 +177,15 @@ def _local_files(path: Path) -> Mapping[str, Path]:
     return files
 
 
-def _shapes(model: Model, tentative: bool) -> Shapes:
-    size = model.input.size
-    sides = (size.height, size.width) if size else TENTATIVE_SIZE if tentative else None
-    return Shapes(sides, model.input.layout, model.input.color == "gray", model.shapes, tentative and not size)
+def _shapes(model: Model, tentative: bool, likely: Shapes | None = None) -> Shapes:
+    shapes = Shapes(
+        layout=model.input.layout,
+        gray=model.input.color == "gray",
+        given=model.shapes,
+        samples=likely.samples if likely else {},
+    )
+    if size := model.input.size:
+        return replace(shapes, size=(size.height, size.width))
+    if tentative:
+        return replace(shapes, size=likely.size if likely and likely.size else TENTATIVE_SIZE, tentative=True)
+    return shapes

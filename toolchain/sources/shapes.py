@@ -1,5 +1,6 @@
 """Closes the dimensions that a model leaves open, from the user's settings. Never guesses."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import field
 
@@ -15,6 +16,7 @@ class Shapes(Record):
     gray: bool = False
     given: dict[str, tuple[int, ...]] = field(default_factory=dict)
     tentative: bool = False  # `size` is only for a look at the model, and yields to a fixed one
+    samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # for that look: of a sample's arrays, by name
 
     def layout_of(self, shape: Open) -> str | None:
         """None unless the shape can be an image's."""
@@ -46,14 +48,13 @@ class Shapes(Record):
         """`declared` is None where even the rank is unknown."""
         given = {plain(key): shape for key, shape in self.given.items()}.get(plain(name))
         if given:
-            fits = declared is None or (
-                len(declared) == len(given) and all(a in (None, b) for a, b in zip(declared, given, strict=True))
-            )
-            if not fits:
+            if not _fits(given, declared):
                 raise BuildError(
                     f"`shapes` in models.toml gives {list(given)} for {name!r}, which is {_text(declared)}."
                 )
             return list(given)
+        if learnt := self.of_samples(name, declared):
+            return learnt
 
         shape: list[int | None] = [None] * 4 if declared is None else list(declared)
         shape[:1] = [size or 1 for size in shape[:1]]
@@ -75,6 +76,23 @@ class Shapes(Record):
                 f"The model leaves the size of its input {name!r} open: {_text(declared)}.", f"Set {cure}."
             )
         return [size or 1 for size in shape]
+
+    def of_samples(self, name: str, declared: Open | None) -> list[int] | None:
+        """Gives the shape in which the samples fill an input, if they can. They may lack a batch and a channel."""
+        by_name = {plain(key): shape for key, shape in self.samples.items()}
+        arrays = [shape for shape in by_name.values() if math.prod(shape) > 1]  # a single value is a label
+        sample = by_name.get(plain(name), arrays[0] if len(arrays) == 1 else None)
+        if sample is None:
+            return None
+        forms = ([*sample], [1, *sample], [1, 1, *sample], [1, *sample, 1])
+        fitting = [form for form in forms if _fits(form, declared)]
+        return next((form for form in fitting if form[:1] == [1]), next(iter(fitting), None))
+
+
+def _fits(shape: Sequence[int], declared: Open | None) -> bool:
+    if declared is None:
+        return True
+    return len(declared) == len(shape) and all(side in (None, size) for side, size in zip(declared, shape, strict=True))
 
 
 def plain(tensor: str) -> str:

@@ -25,6 +25,8 @@ from toolchain.sources.workers.state import keeps_state
 
 OPSET = 17
 NO_RESULT = ("Const", "NoOp", "Assert", "Placeholder")
+CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
+KEEPING_CHANNELS = ("Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Pad", "MirrorPad")
 ASSIGNING = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "ScatterUpdate")  # how their names start
 
 
@@ -73,15 +75,17 @@ def frozen(out: Path, request: Convert) -> None:
 
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(definition, name="")
-    specs = {plain(name): graph.get_tensor_by_name(name) for name in feeds}
+    specs = {plain(name): _with_its_channels(graph.get_tensor_by_name(name)) for name in feeds}
     declared, closed = _close(specs, request.shapes)
     values = probe_inputs((spec.name, list(spec.shape), spec.dtype.as_numpy_dtype) for spec in closed)
     with tf.compat.v1.Session(graph=graph) as session:
         try:
             answers = session.run(fetches, dict(zip(feeds, values.values(), strict=True)))
         except tf.errors.OpError as error:
+            fed = ", ".join(f"{name} {list(value.shape)}" for name, value in values.items())
             raise BuildError(
-                f"{main} does not run: {summarise(error)}", "Check `inputs`, `outputs` and `size`."
+                f"{main} does not run on {fed}: {_cause_of(error)}",
+                "Check `inputs`, `outputs`, `size` and `shapes`, or the options of those names for `edgekiln init`.",
             ) from None
     converted, _ = tf2onnx.convert.from_graph_def(
         definition,
@@ -128,6 +132,29 @@ def save(out: Path, converted: ModelProto, probe: Probe, hints: Hints, names: tu
     write_parts(out, converted, None)
     probe.write(out / "probe.npz")
     hints.save(out)
+
+
+def _with_its_channels(tensor: Any) -> Any:
+    """Gives an image input's spec. Where its channels are open, the first convolution's filter tells how many."""
+    shape = [None] * 4 if tensor.shape.rank is None else tensor.shape.as_list()
+    if len(shape) != 4:
+        return tensor
+    waiting = list(tensor.consumers())
+    while waiting:
+        reader = waiting.pop()
+        if reader.type in CONVOLUTIONS:
+            axis = reader.get_attr("data_format").index(b"C")
+            shape[axis] = shape[axis] or reader.inputs[1].shape[2]
+            return tf.TensorSpec(shape, tensor.dtype)
+        if reader.type in KEEPING_CHANNELS:
+            waiting += reader.outputs[0].consumers()
+    return tensor
+
+
+def _cause_of(error: Any) -> str:
+    """Gives the node and the cause of a failed run. TensorFlow puts them after a trace of where the node was made."""
+    lines = [line.strip() for line in error.message.rpartition("Node: ")[2].splitlines()]
+    return ": ".join(line for line in lines if line and not line.startswith("[["))[:500]
 
 
 def _nodes_of(definition: Any) -> Iterator[Any]:
