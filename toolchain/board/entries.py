@@ -33,6 +33,7 @@ class DecodingEntry(TypedDict, total=False):
     decoder: str
     own_decoder: str
     suppression: str
+    join: str
     answers: str
     code: str  # the folder of the user's modules
     settings: dict[str, Any]

@@ -38,11 +38,29 @@ class Interpreter:
         self._built_in = imported(entry["decoder"]) if "decoder" in entry else None
         self._own = as_decoder(load_own(entry["own_decoder"])) if "own_decoder" in entry else None
         self._suppression = imported(entry["suppression"]) if "suppression" in entry else None
+        self._join = imported(entry["join"]) if "join" in entry else None
 
     def __call__(self, given: Mapping[str, Array], width: int, height: int, min_score: float = SHOWN) -> list[Answer]:
         """For an image of this size. No `min_score` goes below the one that the gate used."""
+        return self.pieces([given], width, height, min_score)
+
+    def pieces(
+        self, runs: Sequence[Mapping[str, Array]], width: int, height: int, min_score: float = SHOWN
+    ) -> list[Answer]:
+        """The same, from the outputs for each piece into which the image was cut."""
         settings = self._settings._replace(min_score=max(min_score, self._settings.min_score))
+        if self._answers is None:
+            (given,) = runs
+            named = {"decoded": self._decoded(given, settings)} if self._own else self._tail(dict(given))
+            return [Answer(output=name, values=values) for name, values in named.items()]
+        decoded = [self._decoded(each, settings) for each in runs]
+        found = self._join(decoded, width, height, self._picture) if self._join else decoded[0]
+        answers: list[Answer] = self._answers(found, Scene(width, height, self._picture, self._labels, settings))
+        return answers
+
+    def _decoded(self, given: Mapping[str, Array], settings: Settings) -> Array:
         outputs = self._tail(dict(given))
+        found: Array
         if self._built_in:
             found = self._built_in(outputs, self._picture.width, self._picture.height, settings)
         elif self._own:
@@ -51,8 +69,4 @@ class Interpreter:
             found = next(iter(outputs.values()))
         if self._suppression:
             found = self._suppression(found, settings)
-        if self._answers is None:
-            named = {"decoded": found} if self._own else outputs
-            return [Answer(output=name, values=values) for name, values in named.items()]
-        answers: list[Answer] = self._answers(found, Scene(width, height, self._picture, self._labels, settings))
-        return answers
+        return found

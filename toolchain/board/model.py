@@ -26,7 +26,8 @@ from toolchain.board.steps import Tail
 from toolchain.board.stopwatch import Stopwatch
 
 USE_ARRAYS = "Give it arrays from Python, with the model's `run`"
-UNSTATED = {"anchor": "center", "pad": 0, "crop_fraction": 1, "bits": None}  # a manifest leaves out what has no effect
+# A manifest leaves out what has no effect.
+UNSTATED = {"anchor": "center", "pad": 0, "crop_fraction": 1, "bits": None, "overlap": None}
 
 
 class Job(NamedTuple):
@@ -80,8 +81,7 @@ class Model:
 
     def finish(self, job: Job, outputs: Sequence[Mapping[str, Array]], min_score: float = SHOWN) -> list[Answer]:
         with self._stopwatch.timing("decode"):
-            (whole,) = outputs
-            return self._interpret(whole, job.width, job.height, min_score)
+            return self._interpret.pieces(outputs, job.width, job.height, min_score)
 
     def run(self, sample: Tensors) -> Tensors:
         """Gives the compiled file's outputs by name, for an array under each input's name."""

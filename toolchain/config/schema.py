@@ -127,7 +127,7 @@ class InputSettings(Section):
         None, description="`rgb` unless the model has one channel."
     )
     resize: Annotated[Literal["stretch", "crop", "letterbox", "line"], AnyCase] | None = Field(
-        None, description="`stretch` unless set. `line` fills the height, and pads or squeezes the width."
+        None, description="`stretch` unless set. `line` fills the height, and pads the width."
     )
     crop_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = Field(
         None, description="The share of the shorter side that `crop` keeps. 0.875 unless set."
@@ -144,6 +144,11 @@ class InputSettings(Section):
     )
     pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
         None, description="The gray that `letterbox` and `line` fill with. 114 unless set."
+    )
+    overlap: Annotated[int, Field(ge=0)] | None = Field(
+        None,
+        description="The pixels that the windows of a long line of text share. Twice the input's height unless set. "
+        "With 0, the line is squeezed into one.",
     )
     scale: Positive | None = Field(
         None, description="The model receives `(pixel * scale - mean) / std`. A preset, you or the source must say how."

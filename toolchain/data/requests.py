@@ -71,3 +71,4 @@ class SettleContract(Request, worker=".workers.contract:settle_contract"):
     decoder: str | None = None  # that was found to fit
     kinds: list[SampleKind]
     bits: int | None = None  # that the datasets' 16-bit images use
+    reads_lines: bool = False  # its task and its decoder can read a long line in windows

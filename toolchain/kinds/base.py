@@ -24,6 +24,9 @@ class Kind:
     labels: LabelForm = field(default_factory=LabelForm)
     decoders: Mapping[str, Decoder] = field(default_factory=dict)  # with any, one must fit, or a model needs a metric
     answers: str | None = None  # from what is decoded to Answers. It runs on boards
+    # Board code that makes one result of those for a picture's pieces: (decoded, width, height, picture).
+    join: str | None = None
+    reads_lines: bool = False  # a picture that is too long for the input is cut into windows
     is_generic: bool = False  # it knows nothing of what the outputs mean
     fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits
     refines: str | None = None  # a task that its models also fit
@@ -48,5 +51,13 @@ def installed_kinds() -> dict[str, Kind]:
 
 def reading_of(task: str, decoder: str | None = None, settings: Json | None = None) -> Reading:
     kind = installed_kinds()[task]
-    traits = kind.labels.places, kind.is_generic, settings or {}
-    return Reading(task, Symbol(kind.reader), decoder, dict(kind.decoders), *traits)
+    return Reading(
+        task=task,
+        reader=Symbol(kind.reader),
+        decoder=decoder,
+        decoders=dict(kind.decoders),
+        needs_image=kind.labels.places,
+        is_generic=kind.is_generic,
+        settings=settings or {},
+        join=Symbol(kind.join) if kind.join else None,
+    )

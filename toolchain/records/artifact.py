@@ -19,6 +19,7 @@ class ImageSpec(Record):
     anchor: str | None = None
     pad: int | None = None
     bits: int | None = None  # of a 16-bit file, so many become 0 to 255. None: all of them
+    overlap: int | None = None  # pixels that neighbours share, where a picture is cut into several runs
 
 
 class Normalization(Record):

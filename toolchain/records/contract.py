@@ -22,6 +22,7 @@ class Picture(Record):
     anchor: str
     pad: int
     bits: int | None = None  # of a 16-bit file, so many become 0 to 255. None: all of them
+    overlap: int | None = None  # pixels that neighbours share, where a picture is cut into several runs
 
     @property
     def channels(self) -> int:

@@ -29,6 +29,7 @@ class Reading(Record):
     settings: Json = field(default_factory=dict)  # the model's `decode` table
     rough: bool = False  # faint boxes are left out
     digests: bool = False  # large outputs are reduced to what scoring needs. Not where the user's code reads them
+    join: Symbol | None = None  # makes one answer of those for a picture's pieces
 
     def digests_for(self, contract: Contract) -> bool:
         return self.digests and contract.output_values > LARGE
@@ -40,6 +41,7 @@ class Reading(Record):
             settings={key: each for key, each in self.settings.items() if key in STRUCTURE},
             rough=True,
             digests=False,
+            join=None,
         )
 
 
@@ -50,13 +52,14 @@ class Decoding(Record, file="decoding.json"):
     decoder: Symbol | None = None
     own_decoder: str | None = None
     suppression: Symbol | None = None  # chooses among the boxes of `own_decoder`
+    join: Symbol | None = None  # makes one answer of those for a picture's pieces
     answers: Symbol | None = None
     code: str | None = None  # in a bundle, the folder of the user's modules
 
     @property
     def board_functions(self) -> list[Symbol]:
         """Those of edgekiln or of a plugin."""
-        return [each for each in (self.decoder, self.suppression, self.answers) if each]
+        return [each for each in (self.decoder, self.suppression, self.join, self.answers) if each]
 
 
 class Scoring(Record):

@@ -19,6 +19,7 @@ class Preprocessing(Record):
     antialias: bool | None = None
     anchor: str | None = None
     pad: int | None = None
+    overlap: int | None = None
     scale: float | None = None
     mean: float | tuple[float, ...] | None = None
     std: float | tuple[float, ...] | None = None

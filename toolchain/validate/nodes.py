@@ -161,13 +161,15 @@ def _add_contract(source: Source, imported: Node, parts: list[Part]) -> Node:
     @source.graph.node(TaskId("contract", source.name), imported=imported, indexed={each: each.node for each in parts})
     def contract(imported: Result, indexed: Mapping[Part, Result]) -> Step:
         found = fitting_decoder(source.name, source.model, Signature.load(imported.files))
-        decoder = installed_kinds()[source.model.task].decoders.get(found or source.model.decoder or "")
+        kind = installed_kinds()[source.model.task]
+        decoder = kind.decoders.get(found or source.model.decoder or "")
         return SettleContract(
             model=source.name,
             signature=imported[Signature.FILE],
             chosen=source.model.input.preprocessing,
             anchor=decoder.anchor if decoder else "center",
             decoder=found,
+            reads_lines=kind.reads_lines and bool(found or source.model.decoder),
             kinds=sorted({part.read(each).kind for part, each in indexed.items()}),
             # The validation set comes last, and decides.
             bits=next((part.data.settings.bits for part in reversed(parts) if part.data.settings.bits), None),

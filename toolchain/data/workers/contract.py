@@ -12,6 +12,8 @@ from toolchain.records.source import Preprocessing, Signature, SourceInput
 DEFAULTS = Preprocessing(resize="stretch", crop_fraction=0.875, interpolation="bilinear", pad=114, mean=0.0, std=1.0)
 PIXEL_TYPES = ("uint8", "int32", "int64")  # an input of whole numbers can only take the pixels as they are
 NARROWEST_RANGE = 0.3  # from black to white. A scale for 10 bits leaves 0.25
+USUAL_OVERLAP = 2  # times a line's height: some four letters, or two Chinese characters
+MOST_OVERLAP = 0.75  # of the input's width
 
 
 def settle_contract(out: Path, request: SettleContract) -> str:
@@ -64,6 +66,26 @@ def as_picture(spec: Input, settings: Preprocessing, where: str, bits: int | Non
     )
 
 
+def with_windows(spec: Input, where: str, *, reads_lines: bool) -> Input:
+    """Settles by how much the windows of a long line overlap. Only a model that `reads_lines` has any."""
+    picture = spec.picture
+    assert picture
+    overlap = picture.overlap
+    if overlap and not reads_lines:
+        raise BuildError(
+            f"{where}.overlap is set, but this model's pictures are not cut into pieces.",
+            "Remove it. It is for `text_recognition`, with a decoder and one input.",
+        )
+    if overlap and overlap > MOST_OVERLAP * picture.width:
+        raise BuildError(
+            f"{where}.overlap is {overlap}, and the input is only {picture.width} pixels wide.",
+            f"Set it to {int(MOST_OVERLAP * picture.width)} or less.",
+        )
+    if overlap is None and reads_lines:
+        overlap = min(USUAL_OVERLAP * picture.height, picture.width // 2)
+    return replace(spec, picture=replace(picture, overlap=overlap or None))
+
+
 def _refuse_inputs_that_images_cannot_fill(found: Signature, request: SettleContract) -> None:
     if "images" not in request.kinds:
         return
@@ -102,6 +124,7 @@ def _image_input(source: SourceInput, found: Signature, request: SettleContract)
 
     where = f"models.toml: models.{request.model}.input"
     spec = as_picture(Input.of(source), settings, where, request.bits)
+    spec = with_windows(spec, where, reads_lines=request.reads_lines and len(found.inputs) == 1)
     if request.chosen.normalises:
         _refuse_unlikely_scaling(spec, settings, where)
     return spec
@@ -129,7 +152,8 @@ def _describe(spec: Input) -> str:
     if picture is None:
         return f"{spec.name} {spec.shape}, fed as stored"
     depth = f" from {picture.bits} bits" if picture.bits else ""
-    return f"{picture.width}x{picture.height} {picture.color}{depth}, {picture.resize}, values {_value_range(spec)}"
+    framing = picture.resize + (f", overlap {picture.overlap}" if picture.overlap else "")
+    return f"{picture.width}x{picture.height} {picture.color}{depth}, {framing}, values {_value_range(spec)}"
 
 
 def _value_range(spec: Input) -> str:

@@ -1,58 +1,96 @@
 """Decodes and resizes a dataset once, for calibration, the reference and every target."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.frames import Frame, as_frame
+from toolchain.board.pieces import cut
 from toolchain.board.preprocess import to_pixels
 from toolchain.data.requests import MakeSamples
 from toolchain.data.workers.arrays import read_samples
 from toolchain.data.workers.images import decode, title_of
-from toolchain.data.workers.tensor_file import write_tensors
+from toolchain.data.workers.tensor_file import write_pieces, write_tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError, abbreviate
-from toolchain.records.contract import Input, nhwc
-from toolchain.records.dataset import DatasetIndex, Sample
+from toolchain.records.contract import Input, Picture, nhwc
+from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import SAMPLES
 from toolchain.sources.shapes import plain
 
 PIXEL_SLACK = 8  # how far outside 0 to 255 resampling may have taken a pixel
 
 
+class Given(NamedTuple):
+    """A sample as its dataset has it."""
+
+    title: str
+    values: dict[str, Frame | Array]  # for each input, a picture to resize or a ready-made array
+
+
 def make_samples(out: Path, request: MakeSamples) -> str:
-    image, specs, listing = request.image, request.inputs, DatasetIndex.read(request.index)
-    samples = listing.samples
-    if listing.kind == "images":
-        records = _from_images(image, samples, specs)
-    else:
-        wanted = {sample.name for sample in samples}
-        records = (
-            {spec.name: _from_array(tensors, spec, len(specs), title_of(file, image[file])) for spec in specs}
-            for name, file, tensors in read_samples(image, request, bool(listing.rows))
-            if name in wanted
-        )
-    progress = tracked(records, "preparing samples", len(samples))
-    write_tensors(out / SAMPLES, [spec.name for spec in specs], len(samples), progress)
-    return f"{len(samples):,} samples"
+    specs = request.inputs
+    index = DatasetIndex.read(request.index)
+    count = len(index.samples)
+    is_of_images = index.kind == "images"
+    given = _from_images(request, index) if is_of_images else _from_arrays(request, index)
+    progress = tracked(given, "preparing samples", count)
+
+    if len(specs) == 1 and (picture := specs[0].picture) and picture.overlap is not None:
+        pictures = (_pieces(title, values[specs[0].name], picture) for title, values in progress)
+        runs = write_pieces(out / SAMPLES, specs[0].name, pictures)
+        return f"{count:,} samples in {runs:,} pieces"
+    records = ({spec.name: _whole(values[spec.name], spec) for spec in specs} for _, values in progress)
+    write_tensors(out / SAMPLES, [spec.name for spec in specs], count, records)
+    return f"{count:,} samples"
 
 
-def _from_images(files: Mapping[str, Path], samples: list[Sample], specs: list[Input]) -> Iterator[Tensors]:
-    name, whole = None, Image.Image()
-    for sample in samples:
+def _from_images(request: MakeSamples, index: DatasetIndex) -> Iterator[Given]:
+    name = None
+    whole = Image.Image()
+    for sample in index.samples:
+        title = title_of(sample.file, request.image[sample.file])
         if sample.file != name:
             name = sample.file
-            whole = decode(files[name], title_of(name, files[name]), sample.bits or 16)
-        image = np.asarray(whole.crop(sample.crop) if sample.crop else whole)
-        yield {spec.name: to_pixels(image, spec.picture)[None] for spec in specs if spec.picture}
+            whole = decode(request.image[name], title, sample.bits or 16)
+        frame = as_frame(np.asarray(whole.crop(sample.crop) if sample.crop else whole))
+        yield Given(title, {spec.name: frame for spec in request.inputs})
 
 
-def _from_array(tensors: Tensors, spec: Input, input_count: int, title: str) -> Array:
+def _from_arrays(request: MakeSamples, index: DatasetIndex) -> Iterator[Given]:
+    wanted = {sample.name for sample in index.samples}
+    specs = request.inputs
+    for name, file, tensors in read_samples(request.image, request, bool(index.rows)):
+        if name in wanted:
+            title = title_of(file, request.image[file])
+            yield Given(title, {spec.name: _from_array(tensors, spec, len(specs), title) for spec in specs})
+
+
+def _whole(value: Frame | Array, spec: Input) -> Array:
+    if not isinstance(value, Frame):
+        return value
+    assert spec.picture
+    return to_pixels(value, spec.picture)[None]
+
+
+def _pieces(title: str, value: Frame | Array, picture: Picture) -> tuple[tuple[int, int], list[Array]]:
+    """Gives a sample's width and height, and its pieces. A ready-made array is one piece."""
+    if not isinstance(value, Frame):
+        return (picture.width, picture.height), [value[0]]
+    try:
+        return (value.width, value.height), cut(value, picture)
+    except ValueError as error:
+        raise BuildError(f"{title}: {error}.", "Remove it from the dataset.") from None
+
+
+def _from_array(tensors: Tensors, spec: Input, input_count: int, title: str) -> Frame | Array:
     value = _array_for(tensors, spec, input_count, title)
     if spec.picture and value.dtype == np.uint8 and (image := _as_image(value)):
-        return to_pixels(np.asarray(image), spec.picture)[None]
+        return as_frame(np.asarray(image))
     arranged = _arranged(value, spec)
     if arranged is None:
         raise BuildError(

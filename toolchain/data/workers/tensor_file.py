@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import shutil
+import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +23,29 @@ class Section(NamedTuple):
     records: Iterable[Mapping[str, Array]]
 
 
+class Cut(NamedTuple):
+    """A sample's picture, and the number of rows that its pieces take."""
+
+    width: int
+    height: int
+    runs: int
+
+
 def write_tensors(
-    path: Path, names: list[str], count: int, records: Iterable[Mapping[str, Array]], appendix: Section | None = None
+    path: Path,
+    names: list[str],
+    count: int,
+    records: Iterable[Mapping[str, Array]],
+    appendix: Section | None = None,
+    *,
+    cuts: Sequence[Cut] | None = None,
 ) -> None:
     """An `appendix` is compressed, and only read by those who ask for it."""
-    header = {"names": names, "count": count} | ({"appendix": appendix[:2]} if appendix else {})
+    header: dict[str, object] = {"names": names, "count": count}
+    if appendix:
+        header["appendix"] = appendix[:2]
+    if cuts is not None:
+        header["cuts"] = cuts
     with path.open("wb") as file:
         file.write(json.dumps(header).encode() + b"\n")
         for row, record in zip(range(count), records, strict=True):
@@ -39,6 +59,24 @@ def write_tensors(
                     _write(packed, appendix.names, record)
 
 
+def write_pieces(path: Path, name: str, pictures: Iterable[tuple[tuple[int, int], Sequence[Array]]]) -> int:
+    """Writes a row for each piece of each picture, which comes with its width and height. Gives the number of rows."""
+    cuts = []
+    # The header comes first, but only the pictures tell what it says.
+    with tempfile.TemporaryFile(dir=path.parent) as rows:
+        for (width, height), pieces in pictures:
+            cuts.append(Cut(width=width, height=height, runs=len(pieces)))
+            for each in pieces:
+                _write(rows, [name], {name: each[None]})
+        count = sum(each.runs for each in cuts)
+        check_room(path.parent, rows.tell(), f"Storing {len(cuts):,} samples")
+        rows.seek(0)
+        with path.open("wb") as file:
+            file.write(json.dumps({"names": [name], "count": count, "cuts": cuts}).encode() + b"\n")
+            shutil.copyfileobj(rows, file)
+    return count
+
+
 class TensorFile:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -47,6 +85,8 @@ class TensorFile:
         self.names: list[str] = header["names"]
         self._count: int = header["count"]
         self._appendix: tuple[list[str], int] | None = header.get("appendix")
+        # Samples and the reference have them, where the model's pictures are cut into pieces.
+        self.cuts = [Cut(*each) for each in header["cuts"]] if "cuts" in header else None
 
     def __len__(self) -> int:
         return self._count

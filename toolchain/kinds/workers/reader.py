@@ -10,6 +10,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.classes import Form
 from toolchain.board.decoding import MisfitError, Settings, as_decoder
 from toolchain.data.usercode import load_function
+from toolchain.data.workers.pieces import Pieces
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.digest import Digest
 from toolchain.records.codec import Files
@@ -45,6 +46,10 @@ class OutputReader:
         return not self.reading.is_generic and bool(self.decoder or not self.reading.decoders)
 
     def decode(self, outputs: Tensors) -> Array:
+        if isinstance(outputs, Pieces):
+            assert self.reading.join
+            joined: Array = self.reading.join.load()(list(map(self.decode, outputs.runs)), *outputs.size, self.picture)
+            return joined
         try:
             return outputs.found["answer"] if isinstance(outputs, Digest) else self._decoded(outputs)
         except MisfitError as error:
@@ -52,6 +57,8 @@ class OutputReader:
 
     def kept(self, outputs: Tensors) -> Tensors:
         """What is scored: the outputs, or their digest if they are large."""
+        if isinstance(outputs, Pieces):
+            return Pieces(list(map(self.kept, outputs.runs)), outputs.size)
         if isinstance(outputs, Digest) or not (self.has_answers and self.reading.digests_for(self.contract)):
             return outputs
         return self.digest(outputs) or outputs

@@ -13,6 +13,7 @@ from neural_compressor.model.onnx_model import ONNXModel
 from onnx import ModelProto
 
 from toolchain.data.workers.feed import Feed
+from toolchain.data.workers.pieces import by_sample
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.cost import float_mac_share
 from toolchain.onnx_graph.index import Index, copy_of
@@ -55,7 +56,8 @@ def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
     evaluator, feed = Evaluator(request.data, request.scoring), Feed(request.tuning_samples, request.model.contract)
 
     def score(trial: ModelProto) -> float:
-        return evaluator.score(run_tail(plain.tail, Session(trial).outputs_for(feed))).headline
+        runs = run_tail(plain.tail, Session(trial).outputs_for(feed))
+        return evaluator.score(by_sample(runs, evaluator.cuts)).headline
 
     recipe, summary = tune(plain, calibration, feed, score, request)
     return f"{summary}, {save(out, recipe.applied_to(plain, calibration), feed.contract)}"

@@ -180,6 +180,8 @@ def _feeding(spec: TensorSpec) -> str:
         smoothing = "with antialiasing, as Pillow does" if image.antialias else "without antialiasing, as OpenCV does"
         if image.resize == "letterbox":
             detail += ", with the resized sides " + ("rounded down" if image.anchor == "top-left" else "rounded")
+        if image.overlap:
+            detail += f". Cut a longer line into windows that share {image.overlap} pixels or more, as predict.py does"
         if image.bits:
             steps.append(f"Of a 16-bit image, 0 to {2**image.bits - 1} become the pixels 0 to 255 ({image.bits} bits).")
         steps += [f"{detail}; {image.interpolation} {smoothing}.", f"Colour: {image.color.upper()}."]

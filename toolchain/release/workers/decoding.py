@@ -26,6 +26,7 @@ def settle_decoding(out: Path, request: SettleDecoding) -> None:
         decoder=reader.built_in.function if reader.built_in else None,
         own_decoder=own_decoder,
         suppression=_suppression_of(reader) if own_decoder else None,
+        join=request.reading.join if reader.picture and reader.picture.overlap is not None else None,
         answers=request.answers if reader.has_answers else None,
     ).save(out)
     if own_decoder:

@@ -12,7 +12,8 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings
 from toolchain.board.imaging import Pillow
 from toolchain.board.interpreter import SHOWN
-from toolchain.board.preprocess import to_pixels
+from toolchain.board.pieces import cut
+from toolchain.data.workers.pieces import Pieces, by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json, under
 from toolchain.errors import BuildError
@@ -77,7 +78,8 @@ def _files(facts: Files) -> dict[int, Path]:
 def _fed(facts: Files) -> Iterator[tuple[int, Tensors]]:
     """What the gate fed, by row, as far as any row is checked."""
     last = max([ANSWERED - 1, *_files(facts)])
-    return enumerate(islice(TensorFile(facts[SAMPLES]), last + 1))
+    stored = TensorFile(facts[SAMPLES])
+    return enumerate(islice(by_sample(stored, stored.cuts), last + 1))
 
 
 def _is_read_alike(file: Path, fed: Tensors, contract: Contract) -> bool:
@@ -87,7 +89,7 @@ def _is_read_alike(file: Path, fed: Tensors, contract: Contract) -> bool:
         image = Pillow().read(file, contract.picture.bits or 16)
     except (OSError, SyntaxError, ValueError, EOFError):
         return False
-    return _largest_difference(to_pixels(image, contract.picture)[None], fed[contract.inputs[0].name]) <= LOADER_SLACK
+    return _largest_difference(np.stack(cut(image, contract.picture)), fed[contract.inputs[0].name]) <= LOADER_SLACK
 
 
 def _largest_difference(ours: Array, theirs: Array) -> int:
@@ -99,20 +101,29 @@ def _trial(entry: BundledModel, facts: Files, about: Member, bundle: Path) -> Tr
     files = _files(facts) if predicts and entry.judged_on is None else {}
     samples = _index(facts).samples
     is_measured = OUTPUTS in facts
-    outputs = list(islice(TensorFile(facts[OUTPUTS]), ANSWERED)) if is_measured else _expected_outputs(entry, bundle)
+    if is_measured:
+        outputs = list(islice(by_sample(TensorFile(facts[OUTPUTS]), TensorFile(facts[SAMPLES]).cuts), ANSWERED))
+    else:
+        outputs = _expected_outputs(entry, bundle)
     cases = [
         Case(
             title=samples[row].name,
             file=str(files[row].absolute()) if row in files else None,
             crop=samples[row].crop if row in files else None,
-            fed=fed,
-            outputs=outputs[row] if row < len(outputs) else None,
+            size=fed.size if isinstance(fed, Pieces) else None,
+            fed=list(runs_of(fed)),
+            outputs=_outputs_for(fed, outputs[row]) if row < len(outputs) else None,
         )
         for row, fed in _fed(facts)
         if row < len(outputs) or row in files
     ]
     (written,) = (each for each in read_json(bundle / MANIFEST)["models"] if each["name"] == entry.name)
     return Trial(entry=written, predicts=predicts, runs=about.runs_here and is_measured, cases=cases)
+
+
+def _outputs_for(fed: Tensors, outputs: Tensors) -> list[Tensors]:
+    """Gives outputs for each run of a sample. The self-test's are of one run, and stand in for all."""
+    return list(outputs.runs) if isinstance(outputs, Pieces) else [outputs] * len(runs_of(fed))
 
 
 def _expected_outputs(entry: BundledModel, bundle: Path) -> list[Tensors]:
@@ -127,7 +138,7 @@ def _expected_outputs(entry: BundledModel, bundle: Path) -> list[Tensors]:
 def _check_pixels(trial: Trial, observations: list[Observation], facts: Files) -> None:
     allowed = 0 if _index(facts).kind == "images" else LOADER_SLACK
     for case, seen in zip(trial["cases"], observations, strict=True):
-        (fed,) = case["fed"].values()
+        fed = np.concatenate([pixels for run in case["fed"] for pixels in run.values()])
         if "pixels" in seen and (difference := _largest_difference(seen["pixels"], fed)) > allowed:
             raise BuildError(
                 f"For {case['title']}, predict.py gives {trial['entry']['name']} other pixels than the gate did: they "
@@ -141,14 +152,16 @@ def _check_answers(
 ) -> None:
     """The gate's decoder reads what the bundle's tail gave, so that no rounding there can turn a threshold."""
     answered = [(case, seen) for case, seen in zip(trial["cases"], observations, strict=True) if case["outputs"]]
-    finals = run_tail(tail, [case["outputs"] or {} for case, _ in answered])
-    for (case, seen), theirs in zip(answered, finals, strict=True):
-        if not _are_alike(seen["finals"], dict(theirs)):
+    finals = run_tail(tail, [run for case, _ in answered for run in case["outputs"] or ()])
+    for case, seen in answered:
+        theirs = [dict(each) for each in islice(finals, len(seen["finals"]))]
+        if not _are_alike(seen["finals"], theirs):
             problem = (
                 f"For {case['title']}, the tail of {entry.name} gives other values in predict.py than in the gate."
             )
             raise BuildError(problem, cure_for(trial))
-        ours = {name: seen["finals"][name] for name in theirs}
+        runs = [{name: each[name] for name in theirs[0]} for each in seen["finals"]]
+        ours = Pieces(runs, case["size"]) if case["size"] else runs[0]
         if not _are_alike(seen["answers"], _gates_answers(ours, seen["size"], entry, reader)):
             problem = f"For {case['title']}, predict.py gives other answers of {entry.name} than the gate judged."
             raise BuildError(problem, cure_for(trial))

@@ -31,7 +31,9 @@ def run_packed(out: Path, request: RunPacked) -> str:
         if OUTPUTS in facts:
             stored = zip(range(ANSWERED), TensorFile(facts[SAMPLES]), TensorFile(facts[OUTPUTS]), strict=False)
             cases = [
-                Case(title=f"validation sample {row + 1}", file=None, crop=None, fed=fed, outputs=outputs)
+                Case(
+                    title=f"validation sample {row + 1}", file=None, crop=None, size=None, fed=[fed], outputs=[outputs]
+                )
                 for row, fed, outputs in stored
             ]
             trials.append(Trial(entry=entry, predicts=False, runs=True, cases=cases))
@@ -89,9 +91,10 @@ def cure_for(trial: Trial) -> str:
 def _check_outputs(trial: Trial, observations: list[Observation]) -> None:
     """With the self-test's tolerances, since the gate's outputs may come from a board or another CPU."""
     pairs = [
-        (seen["outputs"], case["outputs"])
+        pair
         for case, seen in zip(trial["cases"], observations, strict=True)
         if case["outputs"] and "outputs" in seen
+        for pair in zip(seen["outputs"], case["outputs"], strict=True)
     ]
     for name, allowed in trial["entry"]["self_test"]["tolerances"].items():
         if pairs and allowed is not None:

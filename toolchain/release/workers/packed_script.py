@@ -26,8 +26,9 @@ class Case(TypedDict):
     title: str
     file: str | None  # None where predict.py could not read it
     crop: tuple[int, int, int, int] | None
-    fed: Tensors
-    outputs: Tensors | None  # None where only the preprocessing is checked
+    size: tuple[int, int] | None  # of a picture that was cut into pieces
+    fed: list[Tensors]  # for each run of the network
+    outputs: list[Tensors] | None  # None where only the preprocessing is checked
 
 
 class Trial(TypedDict):
@@ -40,8 +41,8 @@ class Trial(TypedDict):
 class Observation(TypedDict, total=False):
     size: tuple[int, int]  # of the image
     pixels: Array
-    outputs: Tensors  # of the runtime
-    finals: Tensors  # of the tail
+    outputs: list[Tensors]  # of the runtime
+    finals: list[Tensors]  # of the tail
     answers: list[Answer]
 
 
@@ -60,7 +61,8 @@ def through_predict(trial: Trial) -> list[Observation]:
 
 
 def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
-    image = model.read(case["file"] or np.zeros((model.picture.height, model.picture.width, 3), np.uint8))
+    width, height = case["size"] or (model.picture.width, model.picture.height)
+    image = model.read(case["file"] or np.zeros((height, width, 3), np.uint8))
     if case["crop"]:
         left, top, right, bottom = case["crop"]
         image = image._replace(pixels=image.pixels[top:bottom, left:right])
@@ -69,10 +71,11 @@ def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
         seen["pixels"] = np.stack(model.pieces(image))
     if case["outputs"]:
         if runs:
-            seen["outputs"] = model.run(case["fed"])
-        stored = {each["name"]: case["outputs"][each["name"]] for each in model.entry["outputs"]}
-        seen["finals"] = {name: np.array(values) for name, values in model.tail(stored).items()}
-        seen["answers"] = model.finish(model.prepare(image), [stored])
+            seen["outputs"] = [model.run(each) for each in case["fed"]]
+        names = [each["name"] for each in model.entry["outputs"]]
+        stored = [{name: each[name] for name in names} for each in case["outputs"]]
+        seen["finals"] = [{name: np.array(values) for name, values in model.tail(each).items()} for each in stored]
+        seen["answers"] = model.finish(model.prepare(image), stored)
     return seen
 
 
@@ -80,7 +83,8 @@ def through_selftest(bundle: Path, trial: Trial) -> list[Observation]:
     selftest = importlib.import_module("selftest")
     runtime = selftest.Runtime(bundle, trial["entry"], None)
     observations = [
-        Observation(outputs=selftest.infer(runtime, trial["entry"], each["fed"])) for each in trial["cases"]
+        Observation(outputs=[selftest.infer(runtime, trial["entry"], each) for each in case["fed"]])
+        for case in trial["cases"]
     ]
     runtime.close()
     return observations

@@ -15,6 +15,7 @@ from toolchain.board.imaging import Pillow
 from toolchain.board.interpreter import Interpreter
 from toolchain.data.usercode import load_function
 from toolchain.data.workers.images import decode
+from toolchain.data.workers.pieces import by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.dataset import DatasetIndex
@@ -30,11 +31,14 @@ def show(out: Path, request: Show) -> None:
     interpret = Interpreter(
         cast(DecodingEntry, request.decoding.to_json()), picture, names, partial(load_function, code=request.code)
     )
-    floats = run_tail(reference.tail, TensorFile(reference[REFERENCE]))
-    built = run_tail(request.run.get(TAIL), TensorFile(request.run[OUTPUTS]))
+    stored = TensorFile(reference[REFERENCE])
+    floats = by_sample(run_tail(reference.tail, stored), stored.cuts)
+    built = by_sample(run_tail(request.run.get(TAIL), TensorFile(request.run[OUTPUTS])), stored.cuts)
     for sample, *outputs in zip(DatasetIndex.read(request.index).samples, floats, built, strict=True):
         image = np.asarray(decode(request.image[sample.file], sample.name, sample.bits or 16))
-        theirs, ours = (interpret(each, image.shape[1], image.shape[0], request.min_score) for each in outputs)
+        theirs, ours = (
+            interpret.pieces(runs_of(each), image.shape[1], image.shape[0], request.min_score) for each in outputs
+        )
         file = out / "pictures" / PurePosixPath(sample.name).with_suffix(".jpg")
         file.parent.mkdir(parents=True, exist_ok=True)
         Pillow().write(file, _side_by_side(_painted(image, theirs, "float"), _painted(image, ours, request.variant)))

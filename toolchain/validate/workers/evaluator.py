@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from toolchain.board.arrays import Tensors
+from toolchain.data.workers.pieces import by_run, by_sample
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import under
 from toolchain.engine.worker import tracked
@@ -32,18 +33,23 @@ class Evaluator:
     def __init__(self, data: EvalFiles, scoring: Scoring) -> None:
         code, self.contract = under(data, data.CODE), data.contract
         self.reader = reader_for(self.contract, code, scoring.reading)
-        self.references: Outputs = partial(read_outputs, data[REFERENCE], data.tail, self.reader)
+        self.references: Outputs = partial(read_outputs, data[REFERENCE], data.tail, self.reader, like=data[REFERENCE])
+        self.cuts = TensorFile(data[REFERENCE]).cuts
         # Only the first few, where the rest are digests.
-        self.whole_references: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
+        self._whole_runs: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
         self.samples, self.labels = DatasetIndex.load(data).samples, Labels.find(data)
         self.pictures = _numbered(each.picture for each in self.samples)
         self._masks = under(data, data.MASKS)
         self._metric: Callable[[MetricInput], Measure] = scoring.metric.load()
         self._own = OwnMetric(scoring.own_metric, code) if scoring.own_metric else None
-        self.reader.verify(self.whole_references())
+        self.reader.verify(self._whole_runs())
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    def whole_references(self) -> Iterator[Tensors]:
+        """Gives the float model's outputs for each sample, as far as they were not stored as digests."""
+        return by_sample(self._whole_runs(), self.cuts)
 
     def score(self, outputs: Iterator[Tensors]) -> Measure:
         """The metric alone."""
@@ -66,10 +72,9 @@ class Evaluator:
         return replace(measure, checks=[*checks, *measure.checks, *self._value_checks(outputs)])
 
     def _value_checks(self, outputs: Outputs) -> Iterator[Check]:
-        reading, picked = self.reader.reading, self.reader.compared_values(self.whole_references())
-        pairs = tracked(
-            zip(map(picked, outputs()), map(picked, self.references()), strict=True), "comparing", len(self)
-        )
+        reading, picked = self.reader.reading, self.reader.compared_values(self._whole_runs())
+        ours = by_run(tracked(outputs(), "comparing", len(self)))
+        pairs = zip(map(picked, ours), map(picked, by_run(self.references())), strict=True)
         least = UNKNOWN_VALUES if reading.is_generic and not self._own else VALUES
         return value_checks(pairs, least=least, samples=len(self))
 

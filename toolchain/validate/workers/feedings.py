@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import islice
 
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
-from toolchain.board.preprocess import to_pixels
+from toolchain.board.pieces import cut
 from toolchain.config.presets import PRESETS, SCALES
 from toolchain.data.workers.feed import normalised
 from toolchain.data.workers.images import decode
+from toolchain.data.workers.pieces import Pieces, by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import under
 from toolchain.kinds.workers.reader import OutputReader, reader_for
@@ -135,12 +137,17 @@ class FloatModel:
     def samples(self, rows: Sequence[int]) -> dict[int, Tensors]:
         """The stored samples of these rows."""
         wanted = set(rows)
-        return {row: each for row, each in enumerate(TensorFile(self._request.samples)) if row in wanted}
+        stored = TensorFile(self._request.samples)
+        return {row: each for row, each in enumerate(by_sample(stored, stored.cuts)) if row in wanted}
 
     def outputs(self, samples: dict[int, Tensors], feeding: Feeding) -> Iterator[Tensors]:
         """The whole model's outputs for these samples, in their order."""
-        feed = (self._fed(row, sample, feeding) for row, sample in samples.items())
-        return run_tail(self._request.model.tail, self._session.outputs_for(feed))
+        runs = {row: self._runs(row, sample, feeding) for row, sample in samples.items()}
+        feed = (self._fed(run, feeding) for each in runs.values() for run in each)
+        outputs = run_tail(self._request.model.tail, self._session.outputs_for(feed))
+        for row, sample in samples.items():
+            own = list(islice(outputs, len(runs[row])))
+            yield Pieces(own, sample.size) if isinstance(sample, Pieces) else own[0]
 
     @cached_property
     def _session(self) -> Session:
@@ -152,21 +159,24 @@ class FloatModel:
         # A crop would leave out some of the places that labels name, and so be scored on others.
         return other_framings(feeding, may_crop=not self._request.scoring.reading.needs_image)
 
-    def _fed(self, row: int, sample: Tensors, feeding: Feeding) -> Tensors:
-        fed = {each.name: normalised(sample[each.name], each) for each in self._inputs if each != self.declared.spec}
-        name = feeding.spec.name
-        if feeding.picture.resize != self.declared.picture.resize:
-            pixels = self._framed(row, replace(feeding.picture, color=self.declared.picture.color))
-        else:
-            pixels = sample[name]
+    def _runs(self, row: int, sample: Tensors, feeding: Feeding) -> Sequence[Tensors]:
+        """Gives the stored inputs of each run that the sample takes in this feeding's framing."""
+        if feeding.picture.resize == self.declared.picture.resize:
+            return runs_of(sample)
+        pieces = self._framed(row, replace(feeding.picture, color=self.declared.picture.color))
+        return [{**sample, feeding.spec.name: each[None]} for each in pieces]
+
+    def _fed(self, run: Tensors, feeding: Feeding) -> Tensors:
+        fed = {each.name: normalised(run[each.name], each) for each in self._inputs if each != self.declared.spec}
+        pixels = run[feeding.spec.name]
         if feeding.picture.color != self.declared.picture.color:
             pixels = pixels[..., ::-1]
-        return fed | {name: normalised(pixels, feeding.spec)}
+        return fed | {feeding.spec.name: normalised(pixels, feeding.spec)}
 
-    def _frame(self, row: int, picture: Picture) -> Array:
+    def _frame(self, row: int, picture: Picture) -> list[Array]:
         """Reads a sample's image again, and resizes it in another way."""
         sample = self._evaluator.samples[row]
         image = decode(self._request.images[sample.file], sample.name, sample.bits or 16)
         if sample.crop:
             image = image.crop(sample.crop)
-        return to_pixels(np.asarray(image), picture)[None]
+        return cut(np.asarray(image), picture)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from toolchain.errors import abbreviate
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
-from toolchain.records.files import OUTPUTS
+from toolchain.records.files import OUTPUTS, REFERENCE
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Recovery, Score, Validation
 from toolchain.validate.requests import ApplyGate, Limits
@@ -60,7 +60,9 @@ def _verdict(request: ApplyGate, artifact: Artifact) -> Verdict:
     evaluator = Evaluator(request.data, request.scoring)
     return Verdict(
         evaluator,
-        partial(read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader),
+        partial(
+            read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader, like=request.data[REFERENCE]
+        ),
         limits=request.gate,
         doubt=Examined.read(request.examined).doubt,
         is_float32=artifact.precision == "float32",

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.layout import TO_NHWC
 from toolchain.onnx_graph.runtime import Session
@@ -17,5 +18,6 @@ def run_onnx(out: Path, request: RunOnnx) -> str:
     feed = Feed(request.samples, contract)
     moved = [each.name for each in contract.inputs if request.source_layout and each.channels_last]
     outputs = session.outputs_for(each | {name: each[name].transpose(TO_NHWC) for name in moved} for each in feed)
-    store_outputs(out, request, session.outputs, len(feed), tracked(outputs, "running", len(feed)))
+    progress = tracked(outputs, "running", len(feed))
+    store_outputs(out, request, session.outputs, len(feed), progress, TensorFile(request.samples).cuts)
     return f"{len(feed):,} samples in onnxruntime"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import tracked
 from toolchain.records.files import TFLITE
 from toolchain.sources.workers.litert import TfliteModel
@@ -13,5 +14,6 @@ from toolchain.validate.workers.stored import store_outputs
 def run_tflite(out: Path, request: RunTflite) -> str:
     contract = request.model.contract
     source, feed = TfliteModel(request.model[TFLITE], contract), Feed(request.samples, contract)
-    store_outputs(out, request, source.outputs, len(feed), tracked(map(source, feed), "running", len(feed)))
+    progress = tracked(map(source, feed), "running", len(feed))
+    store_outputs(out, request, source.outputs, len(feed), progress, TensorFile(request.samples).cuts)
     return f"{len(feed):,} samples in LiteRT"

@@ -1,4 +1,4 @@
-"""A line of text as rows of a symbol's class and its probability."""
+"""A line of text as rows of a symbol's class, its probability, and its place along the input in pixels."""
 
 from __future__ import annotations
 
@@ -8,15 +8,21 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import MisfitError, Settings, are_logits, softmax
 
 UNNAMED = 0xF0000  # without an alphabet, each class is given a character from Unicode's private use area
+SYMBOL = 0
+PROBABILITY = 1
+PLACE = 2
 
 
 def ctc(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
     """The best class at each step, without repeats and blanks."""
     steps = steps_of(outputs, settings)
     best = steps.argmax(1)
-    emitted = (np.diff(best, prepend=-1) != 0) & (best != settings.blank % steps.shape[1])
-    symbols = best - (best > settings.blank % steps.shape[1])  # the alphabet has no blank
-    return np.column_stack([symbols[emitted], steps.max(1)[emitted]])
+    blank = settings.blank % steps.shape[1]
+    emitted = np.flatnonzero((np.diff(best, prepend=-1) != 0) & (best != blank))
+    classes = best[emitted]
+    symbols = classes - (classes > blank)  # the alphabet has no blank
+    places = (emitted + 0.5) * width / len(steps)
+    return np.column_stack([symbols, steps[emitted, classes], places])
 
 
 def steps_of(outputs: Tensors, settings: Settings) -> Array:
@@ -37,6 +43,6 @@ def text_of(found: Array, alphabet: str | None) -> str:
     """A user's decoder may give the text itself."""
     if found.dtype.kind == "U":
         return "".join(found.ravel().tolist())
-    numbers = found.reshape(-1, 2)[:, 0].astype(int).tolist()
+    numbers = found[:, SYMBOL].astype(int).tolist()
     symbols = [*alphabet.split("\n"), " "] if alphabet else None
     return "".join(symbols[number] if symbols else chr(UNNAMED + number) for number in numbers)

@@ -2,11 +2,15 @@ from collections.abc import Callable, Iterable
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.errors import BuildError
+from toolchain.kinds.workers.digest import Digest
 from toolchain.kinds.workers.reader import OutputReader
 
 
 class TextReader(OutputReader):
     """The answer is the text itself, or a row for each symbol."""
+
+    def digest(self, outputs: Tensors) -> Digest:
+        return Digest.of(outputs, answer=self.decode(outputs))
 
     def compared_values(self, references: Iterable[Tensors]) -> Callable[[Tensors], Tensors]:
         """Not the steps: a symbol may rightly come one earlier."""

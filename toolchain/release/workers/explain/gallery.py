@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from toolchain.board.arrays import Array
+from toolchain.data.workers.pieces import by_sample
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import under
 from toolchain.engine.worker import tracked
@@ -32,27 +33,27 @@ class Gallery:
         self.pictures: list[str] = []
         data, self._samples = request.data, request.samples if request.pictures else None
         self._reader = reader_for(data.contract, under(data, data.CODE), request.reading)
-        self._references = partial(read_outputs, data[REFERENCE], data.tail, self._reader)
+        self._read = partial(read_outputs, reader=self._reader, like=data[REFERENCE])
+        self._references = partial(self._read, data[REFERENCE], data.tail)
         names = read_class_names(request.labels)
         self._compare: Differences = request.difference.load()(self._reader, self._references(), names)
         self._names = [each.name for each in DatasetIndex.load(data).samples]
         self._truths = labels.labels if (labels := Labels.find(data)) else [None] * len(self._names)
 
     def worst(self, outputs: Path, tail: Path | None) -> list[Disagreement]:
-        rows = zip(self._references(), read_outputs(outputs, tail, self._reader), self._truths, strict=True)
+        rows = zip(self._references(), self._read(outputs, tail), self._truths, strict=True)
         compared = enumerate(self._compare(*row) for row in tracked(rows, "comparing samples", len(self._names)))
         ranked = heapq.nlargest(CASES, compared, key=lambda pair: pair[1].amount)
         worst = {row: difference for row, difference in ranked if difference.amount > 0}
         cases = {row: replace(each.shown, name=self._names[row]) for row, each in worst.items()}
         image = next((each.name for each in self._reader.contract.inputs if each.picture), None)
         if self._samples and image:
-            for row, sample in enumerate(TensorFile(self._samples)):
+            stored = TensorFile(self._samples)
+            for row, sample in enumerate(by_sample(stored, stored.cuts)):
                 if row in worst:
-                    number, (width, height) = (
-                        self._picture(sample[image][0], worst[row].changed_pixels),
-                        self._reader.size,
-                    )
-                    cases[row] = replace(cases[row], picture=number, width=width, height=height)
+                    pixels = np.vstack(list(sample[image]))  # a line's windows stand one below another
+                    number = self._picture(pixels, worst[row].changed_pixels)
+                    cases[row] = replace(cases[row], picture=number, width=pixels.shape[1], height=pixels.shape[0])
         return list(cases.values())
 
     def _picture(self, pixels: Array, changed: Array | None) -> int:
