@@ -7,6 +7,7 @@ from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.kinds.detection.board.suppression import overlaps, suppressed
+from toolchain.kinds.pose import single
 from toolchain.kinds.text_recognition.board.decoders import text_of
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.records.contract import Contract, Input, Output, Picture
@@ -251,4 +252,5 @@ def test_an_alphabet_of_another_length_is_refused():
 
 def test_every_decoder_is_tried_here():
     tried = {name for name, *_ in (*DETECTORS, *POSES)} | {"yunet", "mediapipe", "db", "ctc"}
+    tried |= single.DECODERS.keys()  # in test_single_pose.py
     assert tried == {name for kind in installed_kinds().values() for name in kind.decoders}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     keypoints: int | None = None
     anchors: Sequence[Sequence[float]] | None = None
     sigmas: Sequence[float] | None = None
+    pose_head: Mapping[str, Any] | None = None  # of a model that gives one pose. Empty until it is bound to outputs
     pixel_score: float = 0.3
     unclip: float = 1.5
     blank: int = 0

@@ -16,6 +16,9 @@ PRESETS = {
     "ultralytics": UNIT | Preprocessing(resize="letterbox"),
     "mediapipe": CENTRED | Preprocessing(resize="letterbox", pad=0),  # for faces
     "mediapipe-palm": UNIT | Preprocessing(resize="letterbox", pad=0),
+    "mediapipe-landmarks": UNIT | Preprocessing(resize="letterbox", pad=0),  # of hands, faces and bodies
+    "movenet": RAW | Preprocessing(resize="letterbox", pad=0),
+    "top-down": STANDARDISED | Preprocessing(resize="letterbox", pad=0),  # SimpleBaseline, HRNet and RTMPose
     "ppocr": STANDARDISED | Preprocessing(color="bgr", resize="letterbox"),
     "ppocr-line": CENTRED | Preprocessing(color="bgr", resize="line", pad=128),
 }

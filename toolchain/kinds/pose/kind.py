@@ -3,6 +3,7 @@ from dataclasses import replace
 from toolchain.data.nodes import LabelForm
 from toolchain.kinds.detection.decoders import classes_in, extended, fitting_decoder
 from toolchain.kinds.detection.kind import KIND as DETECTION
+from toolchain.kinds.pose import single
 from toolchain.records.source import Signature
 
 NAMES = ("yolov8", "yolo11", "end2end", "yolov8-maps", "yunet", "mediapipe")
@@ -10,6 +11,8 @@ COCO_COLUMNS = 4 + 1 + 3 * 17
 
 
 def _fits(model: Signature) -> bool | str:
+    if one_pose := single.telling_decoder(model):
+        return one_pose
     decoder, shapes = fitting_decoder(model), model.final_shapes.values()
     has_keypoints = {
         "yolov8": any(COCO_COLUMNS in shape for shape in shapes),
@@ -22,15 +25,17 @@ def _fits(model: Signature) -> bool | str:
 
 def _classes_in(model: Signature, decoder: str | None) -> int | None:
     """A table is read as having one class, unless the model or its `decode` table says otherwise."""
-    return 1 if decoder in ("yolov8", "yolo11") else classes_in(model, decoder)
+    return 1 if decoder in ("yolov8", "yolo11", *single.DECODERS) else classes_in(model, decoder)
 
 
 KIND = replace(
     DETECTION,
     metric=f"{__package__}.workers.metric:score",
-    reader=f"{__package__}.workers.reader:PoseReader",
+    loss=f"{__package__}.workers.loss:loss_for",
+    difference=f"{__package__}.workers.difference:differences_for",
+    reader=f"{__package__}.workers.reader:reader_for",
     labels=LabelForm(f"{__package__}.workers.labels:read_poses", places=True),
-    decoders=extended(str(__package__), NAMES, "Each box has keypoints."),
+    decoders=extended(str(__package__), NAMES, "Each box has keypoints.") | single.DECODERS,
     answers=f"{__package__}.board.answers:poses",
     fits=_fits,
     refines="detection",

@@ -1,8 +1,8 @@
 """Makes a task's answer of a model's outputs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -78,8 +78,12 @@ class OutputReader:
         """With what only the float model's outputs tell."""
         return self.settings
 
-    def reading_as(self, decoder: str) -> Self:
-        return type(self)(self.contract, {}, replace(self.reading, decoder=decoder))
+    def fits(self, references: Sequence[Tensors]) -> bool:
+        """Whether its decoder finds something in the float model's outputs, and no nonsense."""
+        return False
+
+    def reading_as(self, decoder: str) -> "OutputReader":
+        return reader_for(self.contract, {}, replace(self.reading, decoder=decoder))
 
     def _decoded(self, outputs: Tensors) -> Array:
         if not self._decode:
