@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from toolchain.board import tiles
 from toolchain.board.arrays import Array
 from toolchain.board.frames import Frame, as_frame
 from toolchain.board.imaging import library_for
@@ -18,6 +19,8 @@ from toolchain.board.windows import window_starts
 def cut(image: Frame | Array, picture: Framing) -> list[Array]:
     """Gives the pixels of each run of the network, as `to_pixels` gives those of one. A plain array is in RGB."""
     frame = image if isinstance(image, Frame) else as_frame(image)
+    if picture.resize == "tile":
+        return tiles.cut(in_model_colours(frame, picture), picture)
     starts = window_starts(frame.width, frame.height, picture)
     if len(starts) == 1:
         return [to_pixels(frame, picture)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from toolchain.board import tiles
 from toolchain.board.arrays import Array
 from toolchain.board.frames import Frame, as_frame
 from toolchain.board.imaging import library_for
@@ -18,8 +19,12 @@ def to_pixels(image: Frame | Array, picture: Framing) -> Array:
     """Makes a model's input of an image: a new array of height x width x channels, uint8, in the model's colours.
 
     A plain array is in RGB. Resizing comes first, so that nothing else touches all the pixels of a large frame.
+    Of an image that would take several tiles, it gives the middle one.
     """
     frame = image if isinstance(image, Frame) else as_frame(image)
+    if picture.resize == "tile":
+        middle = frame._replace(pixels=tiles.middle(frame.pixels, picture.width, picture.height))
+        return tiles.cut(in_model_colours(middle, picture), picture)[0]
     whole = without_far_ends(frame.pixels, picture)
     where = place(whole.shape[1], whole.shape[0], picture)
     in_input, (rows, columns) = where.overlap(picture)

@@ -42,6 +42,7 @@ class MakeSamples(Loading, worker=".workers.samples:make_samples"):
     image: Files
     index: Path
     inputs: list[Input]
+    largest: tuple[int, int] | None = None  # the width and height that are kept of a picture which is cut into tiles
 
 
 class LabelsAsText(Request, worker=".workers.labels.arrays:as_text"):
@@ -72,3 +73,5 @@ class SettleContract(Request, worker=".workers.contract:settle_contract"):
     kinds: list[SampleKind]
     bits: int | None = None  # that the datasets' 16-bit images use
     reads_lines: bool = False  # its task and its decoder can read a long line in windows
+    gives_picture: bool = False  # so it may be tiled, and may not be cropped
+    tiles: bool = False  # unless `chosen` says otherwise

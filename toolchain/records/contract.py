@@ -6,7 +6,7 @@ from typing import Literal
 from toolchain.records.codec import Record
 
 Color = Literal["rgb", "bgr", "gray"]
-Resize = Literal["stretch", "crop", "letterbox", "line"]
+Resize = Literal["stretch", "crop", "letterbox", "line", "tile"]
 
 
 class Picture(Record):
@@ -50,6 +50,21 @@ class Output(Record):
     dtype: str
 
 
+class Range(Record):
+    """The values that stand for black and for white: one of each, or one for each channel."""
+
+    black: tuple[float, ...]
+    white: tuple[float, ...]
+
+
+class Levels(Record, kw_only=True):
+    """What the float model's values tell of an output that is a picture."""
+
+    range: Range | None = None  # None for that of the input
+    are_logits: bool = False
+    harmless_error: float | None = None  # in levels of 255, as a root mean square
+
+
 class Contract(Record, file="contract.json"):
     inputs: list[Input]
     outputs: list[Output]
@@ -57,6 +72,7 @@ class Contract(Record, file="contract.json"):
     keypoints: int | None = None
     alphabet: str | None = None  # a symbol in each line
     decoder: str | None = None  # which fits the model, where models.toml names none
+    levels: Levels | None = None
 
     @property
     def picture(self) -> Picture | None:

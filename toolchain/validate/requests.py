@@ -49,6 +49,14 @@ class DoubtFloatModel(Request, worker=".workers.doubting:doubt_float_model"):
     movement: Symbol | None = None  # the task's check that its answers move with the image
 
 
+class SurveyOutputs(Request, worker=".workers.survey:survey_outputs"):
+    model: Path
+    data: EvalFiles  # without a reference
+    samples: Path
+    reading: Reading
+    survey: Symbol
+
+
 class ProbeImport(Load, worker=".workers.probe:probe_import"):
     imported: ModelFiles
     samples: Path

@@ -14,6 +14,8 @@ PIXEL_TYPES = ("uint8", "int32", "int64")  # an input of whole numbers can only 
 NARROWEST_RANGE = 0.3  # from black to white. A scale for 10 bits leaves 0.25
 USUAL_OVERLAP = 2  # times a line's height: some four letters, or two Chinese characters
 MOST_OVERLAP = 0.75  # of the input's width
+TILES = Preprocessing(resize="tile", interpolation="bicubic")
+TILE_OVERLAP = 32  # pixels, of which each tile drops the 8 at its edge
 
 
 def settle_contract(out: Path, request: SettleContract) -> str:
@@ -74,7 +76,7 @@ def with_windows(spec: Input, where: str, *, reads_lines: bool) -> Input:
     if overlap and not reads_lines:
         raise BuildError(
             f"{where}.overlap is set, but this model's pictures are not cut into pieces.",
-            "Remove it. It is for `text_recognition`, with a decoder and one input.",
+            'Remove it. It is for `resize = "tile"`, and for `text_recognition` with a decoder and one input.',
         )
     if overlap and overlap > MOST_OVERLAP * picture.width:
         raise BuildError(
@@ -84,6 +86,38 @@ def with_windows(spec: Input, where: str, *, reads_lines: bool) -> Input:
     if overlap is None and reads_lines:
         overlap = min(USUAL_OVERLAP * picture.height, picture.width // 2)
     return replace(spec, picture=replace(picture, overlap=overlap or None))
+
+
+def with_tiles(spec: Input, where: str) -> Input:
+    """Settles by how much the tiles of a large picture overlap."""
+    picture = spec.picture
+    assert picture
+    side = min(picture.width, picture.height)
+    overlap = min(TILE_OVERLAP, side // 4) if picture.overlap is None else picture.overlap
+    if overlap > side // 2:
+        raise BuildError(
+            f"{where}.overlap is {overlap}, and a tile is only {picture.width} x {picture.height}.",
+            f"Set it to {side // 2} or less, or raise `size`.",
+        )
+    return replace(spec, picture=replace(picture, overlap=overlap))
+
+
+def _with_pieces(spec: Input, where: str, request: SettleContract, *, is_only_input: bool) -> Input:
+    assert spec.picture
+    resize = spec.picture.resize
+    if request.gives_picture and resize in ("crop", "line"):
+        raise BuildError(
+            f"{request.model} gives a picture, but its images are resized by {resize!r}, which loses a part of them.",
+            f'Set `resize` to "tile", "stretch" or "letterbox" under [models.{request.model}.input].',
+        )
+    if resize != "tile":
+        return with_windows(spec, where, reads_lines=request.reads_lines and is_only_input)
+    if not (request.gives_picture and is_only_input):
+        raise BuildError(
+            f"{where}.resize is 'tile', but nothing could join this model's outputs.",
+            "Tiles are for `image_to_image`, with a decoder and one input.",
+        )
+    return with_tiles(spec, where)
 
 
 def _refuse_inputs_that_images_cannot_fill(found: Signature, request: SettleContract) -> None:
@@ -113,6 +147,8 @@ def _image_input(source: SourceInput, found: Signature, request: SettleContract)
         settings |= RAW
     settings |= found.noted.preprocessing or Preprocessing()
     settings |= found.preprocessing
+    if request.tiles and len(found.inputs) == 1:
+        settings |= TILES
     settings |= request.chosen
     if not settings.normalises:
         raise BuildError(
@@ -124,7 +160,7 @@ def _image_input(source: SourceInput, found: Signature, request: SettleContract)
 
     where = f"models.toml: models.{request.model}.input"
     spec = as_picture(Input.of(source), settings, where, request.bits)
-    spec = with_windows(spec, where, reads_lines=request.reads_lines and len(found.inputs) == 1)
+    spec = _with_pieces(spec, where, request, is_only_input=len(found.inputs) == 1)
     if request.chosen.normalises:
         _refuse_unlikely_scaling(spec, settings, where)
     return spec

@@ -23,9 +23,9 @@ class Checked(NamedTuple):
     peak: int | None  # the largest value, if it has 16 bits. In colour, rounded up to a whole high byte
 
 
-def check(path: Path, title: str) -> Checked:
+def check(path: Path, title: str, *, may_be_float: bool = False) -> Checked:
     """Proves that the whole file decodes."""
-    with opened(path, title) as image:
+    with opened(path, title, may_be_float=may_be_float) as image:
         width, height = image.size
         has_deep_colour = is_deep_colour(image)
         sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS
@@ -46,7 +46,7 @@ def decode(path: Path, title: str, bits: int = 16) -> Image.Image:
 
 
 @contextmanager
-def opened(path: Path, title: str) -> Iterator[ImageFile]:
+def opened(path: Path, title: str, *, may_be_float: bool = False) -> Iterator[ImageFile]:
     try:
         with open_image(path) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -54,7 +54,7 @@ def opened(path: Path, title: str) -> Iterator[ImageFile]:
                     f"{title} is {image.width} x {image.height}, over the limit of {MAX_PIXELS // 10**6} megapixels.",
                     "Scale it down, or cut it into tiles.",
                 )
-            if image.mode == "F":
+            if image.mode == "F" and not may_be_float:
                 raise BuildError(f"{title} holds floats of unknown range.", "Save it as 8 or 16 bits, or as .npy.")
             yield image
     except (OSError, SyntaxError, ValueError, EOFError) as error:

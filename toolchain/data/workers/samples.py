@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from toolchain.board import tiles
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.frames import Frame, as_frame
 from toolchain.board.pieces import cut
@@ -23,6 +24,8 @@ from toolchain.records.files import SAMPLES
 from toolchain.sources.shapes import plain
 
 PIXEL_SLACK = 8  # how far outside 0 to 255 resampling may have taken a pixel
+
+Size = tuple[int, int]  # width and height
 
 
 class Given(NamedTuple):
@@ -41,7 +44,7 @@ def make_samples(out: Path, request: MakeSamples) -> str:
     progress = tracked(given, "preparing samples", count)
 
     if len(specs) == 1 and (picture := specs[0].picture) and picture.overlap is not None:
-        pictures = (_pieces(title, values[specs[0].name], picture) for title, values in progress)
+        pictures = (_pieces(title, values[specs[0].name], picture, request.largest) for title, values in progress)
         runs = write_pieces(out / SAMPLES, specs[0].name, pictures)
         return f"{count:,} samples in {runs:,} pieces"
     records = ({spec.name: _whole(values[spec.name], spec) for spec in specs} for _, values in progress)
@@ -77,10 +80,12 @@ def _whole(value: Frame | Array, spec: Input) -> Array:
     return to_pixels(value, spec.picture)[None]
 
 
-def _pieces(title: str, value: Frame | Array, picture: Picture) -> tuple[tuple[int, int], list[Array]]:
+def _pieces(title: str, value: Frame | Array, picture: Picture, largest: Size | None) -> tuple[Size, list[Array]]:
     """Gives a sample's width and height, and its pieces. A ready-made array is one piece."""
     if not isinstance(value, Frame):
         return (picture.width, picture.height), [value[0]]
+    if largest:
+        value = value._replace(pixels=tiles.middle(value.pixels, *largest))
     try:
         return (value.width, value.height), cut(value, picture)
     except ValueError as error:

@@ -25,5 +25,9 @@ class Differences:
         error, name = max((distance([ours[name]], [theirs[name]]), name) for name in theirs if name in ours)
         return Difference(error, Disagreement(f"{name} is off by {error:.1%}"))
 
+    def picture(self, theirs: Tensors, ours: Tensors, pixels: Sequence[Array]) -> Array | None:
+        """Gives an RGB picture to show in place of the input's `pixels`, which are those of each run."""
+        return None
+
     def name_of(self, number: float) -> str:
         return self._names[int(number)].partition(",")[0] if 0 <= number < len(self._names) else f"class {int(number)}"

@@ -16,8 +16,9 @@ from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.dataset import DatasetIndex, Labels
-from toolchain.records.files import REFERENCE, EvalFiles
+from toolchain.records.files import REFERENCE, SAMPLES, EvalFiles
 from toolchain.records.reading import Scoring
+from toolchain.validate.workers.fed_pixels import FedPixels
 from toolchain.validate.workers.outputs import float_doubt, form_checks, value_checks
 from toolchain.validate.workers.own_metric import OwnMetric
 from toolchain.validate.workers.stored import read_outputs
@@ -40,6 +41,7 @@ class Evaluator:
         self.samples, self.labels = DatasetIndex.load(data).samples, Labels.find(data)
         self.pictures = _numbered(each.picture for each in self.samples)
         self._masks = under(data, data.MASKS)
+        self._pixels = FedPixels(data[SAMPLES], self.contract) if SAMPLES in data and self.contract.picture else None
         self._metric: Callable[[MetricInput], Measure] = scoring.metric.load()
         self._own = OwnMetric(scoring.own_metric, code) if scoring.own_metric else None
         self.reader.verify(self._whole_runs())
@@ -111,7 +113,13 @@ class Evaluator:
         return (self._case(*each) for each in zip(range(len(self)), outputs, self.references(), strict=True))
 
     def _case(self, row: int, outputs: Tensors, reference: Tensors) -> Case:
-        return Case(outputs, reference, self.samples[row], self.labels.labels[row] if self.labels else None)
+        return Case(
+            outputs=outputs,
+            reference=reference,
+            sample=self.samples[row],
+            label=self.labels.labels[row] if self.labels else None,
+            pixels=self._pixels(row) if self._pixels else None,
+        )
 
 
 def _numbered(names: Iterable[str]) -> list[int]:

@@ -6,26 +6,35 @@ import io
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from toolchain.board.arrays import Array
+from toolchain.board.arrays import Array, Tensors
 from toolchain.data.workers.pieces import by_sample
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import under
 from toolchain.engine.worker import tracked
-from toolchain.kinds.workers.difference import Differences
+from toolchain.kinds.workers.difference import Difference, Differences
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.explanation import Disagreement
 from toolchain.records.files import REFERENCE, read_class_names
 from toolchain.release.requests import Explain
+from toolchain.validate.workers.fed_pixels import pixels_of
 from toolchain.validate.workers.stored import read_outputs
 
 CASES = 4
 LONGEST_SIDE = 416
 HIGHLIGHT = (255, 0, 170)
+
+
+class Compared(NamedTuple):
+    row: int
+    theirs: Tensors
+    ours: Tensors
+    difference: Difference
 
 
 class Gallery:
@@ -42,27 +51,34 @@ class Gallery:
 
     def worst(self, outputs: Path, tail: Path | None) -> list[Disagreement]:
         rows = zip(self._references(), self._read(outputs, tail), self._truths, strict=True)
-        compared = enumerate(self._compare(*row) for row in tracked(rows, "comparing samples", len(self._names)))
-        ranked = heapq.nlargest(CASES, compared, key=lambda pair: pair[1].amount)
-        worst = {row: difference for row, difference in ranked if difference.amount > 0}
-        cases = {row: replace(each.shown, name=self._names[row]) for row, each in worst.items()}
-        image = next((each.name for each in self._reader.contract.inputs if each.picture), None)
-        if self._samples and image:
+        compared = (
+            Compared(row=row, theirs=theirs, ours=ours, difference=self._compare(theirs, ours, truth))
+            for row, (theirs, ours, truth) in enumerate(tracked(rows, "comparing samples", len(self._names)))
+        )
+        ranked = heapq.nlargest(CASES, compared, key=lambda each: each.difference.amount)
+        worst = {each.row: each for each in ranked if each.difference.amount > 0}
+        cases = {row: replace(each.difference.shown, name=self._names[row]) for row, each in worst.items()}
+        if self._samples and self._reader.picture:
             stored = TensorFile(self._samples)
             for row, sample in enumerate(by_sample(stored, stored.cuts)):
                 if row in worst:
-                    pixels = np.vstack(list(sample[image]))  # a line's windows stand one below another
-                    number = self._picture(pixels, worst[row].changed_pixels)
-                    cases[row] = replace(cases[row], picture=number, width=pixels.shape[1], height=pixels.shape[0])
+                    rgb = self._picture(worst[row], pixels_of(sample, self._reader.contract))
+                    cases[row] = replace(cases[row], picture=self._kept(rgb), width=rgb.shape[1], height=rgb.shape[0])
         return list(cases.values())
 
-    def _picture(self, pixels: Array, changed: Array | None) -> int:
-        """The pixels that the model saw, so that its boxes fit them as they are."""
-        assert self._reader.picture
+    def _picture(self, case: Compared, runs: list[Array]) -> Array:
+        """Gives the task's own picture, or else the pixels that the model saw, which its boxes fit as they are."""
+        own = self._compare.picture(case.theirs, case.ours, runs)
+        if own is not None:
+            return own
+        pixels = np.vstack(runs)  # a line's windows stand one below another
         rgb = np.array(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
-        rgb = rgb[..., ::-1] if self._reader.picture.color == "bgr" else rgb
-        if changed is not None:
-            rgb[changed] = HIGHLIGHT
+        if case.difference.changed_pixels is not None:
+            rgb[case.difference.changed_pixels] = HIGHLIGHT
+        return rgb
+
+    def _kept(self, rgb: Array) -> int:
+        """Adds a picture to those of the page, and gives its number."""
         image = Image.fromarray(np.ascontiguousarray(rgb))
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
         image.save(jpeg := io.BytesIO(), "JPEG", quality=78)
