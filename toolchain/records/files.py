@@ -59,6 +59,7 @@ class EvalFiles(FileSet):
     """All that scoring reads: a dataset's index and labels, the float model's outputs, and the user's code."""
 
     MASKS, CODE = "masks/", "code/"
+    PIXELS = "pixels.bin"  # the samples, for a task that holds its answers against them
 
 
 def read_class_names(path: Path | None) -> list[str]:

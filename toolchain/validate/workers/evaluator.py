@@ -16,7 +16,7 @@ from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.dataset import DatasetIndex, Labels
-from toolchain.records.files import REFERENCE, SAMPLES, EvalFiles
+from toolchain.records.files import REFERENCE, EvalFiles
 from toolchain.records.reading import Scoring
 from toolchain.validate.workers.fed_pixels import FedPixels
 from toolchain.validate.workers.outputs import float_doubt, form_checks, value_checks
@@ -41,7 +41,7 @@ class Evaluator:
         self.samples, self.labels = DatasetIndex.load(data).samples, Labels.find(data)
         self.pictures = _numbered(each.picture for each in self.samples)
         self._masks = under(data, data.MASKS)
-        self._pixels = FedPixels(data[SAMPLES], self.contract) if SAMPLES in data and self.contract.picture else None
+        self._pixels = FedPixels(data[data.PIXELS], self.contract) if data.PIXELS in data else None
         self._metric: Callable[[MetricInput], Measure] = scoring.metric.load()
         self._own = OwnMetric(scoring.own_metric, code) if scoring.own_metric else None
         self.reader.verify(self._whole_runs())

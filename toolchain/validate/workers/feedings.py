@@ -18,7 +18,7 @@ from toolchain.engine.files import under
 from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.onnx_graph.runtime import Session, run_tail
 from toolchain.records.contract import Color, Input, Picture
-from toolchain.records.files import MODEL, SAMPLES
+from toolchain.records.files import MODEL, EvalFiles
 from toolchain.validate.requests import DoubtFloatModel
 from toolchain.validate.workers.evaluator import Evaluator
 
@@ -154,8 +154,8 @@ class FloatModel:
         return Session(self._request.model[MODEL])
 
     def _framings(self, feeding: Feeding) -> list[Feeding]:
-        # The pixels that such a task's answers are held against are stored in one framing only.
-        if not self._request.images or SAMPLES in self._request.data:
+        # The pixels that a task's answers are held against are stored in one framing only.
+        if not self._request.images or EvalFiles.PIXELS in self._request.data:
             return []
         # A crop would leave out some of the places that labels name, and so be scored on others.
         return other_framings(feeding, may_crop=not self._request.scoring.reading.needs_image)
