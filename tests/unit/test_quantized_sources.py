@@ -1,5 +1,7 @@
 """Quantized graphs as exporters write them, and as onnxruntime needs them."""
 
+import json
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,15 +11,17 @@ from onnx import TensorProto, helper
 from kit import models
 from kit.generator.sketch import Sketch
 from kit.rewrites import only, operators, rewritten
+from toolchain.board.steps import Tail
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import Index, copy_of, with_shapes
 from toolchain.onnx_graph.rewrites.clips import add_lower_bounds
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.unsigned import prevent_saturation
 from toolchain.records.source import Signature
+from toolchain.release.workers.tail import tail_steps
 from toolchain.sources.requests import Import
 from toolchain.sources.shapes import Shapes
-from toolchain.sources.workers.cutting import split
+from toolchain.sources.workers.cutting import split, split_off_head
 from toolchain.sources.workers.importer import import_model
 
 
@@ -161,3 +165,39 @@ def test_the_layers_of_a_tail_cannot_saturate_either():
     assert TensorProto.INT8 not in {each.data_type for each in tail.graph.initializer}
     found = Session(tail, plain=True)(Session(head, optimize=False)(g.feed))
     np.testing.assert_allclose(found[y], g.value(y), atol=0.0121)
+
+
+def picking_model(seed):
+    """Looks offsets up where a heatmap is highest. Its integers go through a transpose, as tf2onnx writes it."""
+    g = Sketch(seed, (1, 4, 6, 6))
+    dtype = g.pick(np.int8, np.uint8)
+    x = rounded(g, "x", 0.004, np.uint8(0))
+    heat = g.op("Conv", x, stored(g, (1, 4, 1, 1)))
+    heat = rounded(g, g.op("Relu", heat) if g.maybe() else heat, 0.003, dtype(5))
+    offsets = g.op("QuantizeLinear", g.op("Conv", x, stored(g, (2, 4, 1, 1))), 0.003, dtype(9))
+    offsets = g.op("Reshape", g.op("Transpose", offsets, perm=[0, 2, 3, 1]), [36, 2])
+    peak = g.op("ArgMax", g.op("Reshape", heat, [36]), axis=0)
+    picked = g.op("DequantizeLinear", g.op("Gather", offsets, peak), 0.003, dtype(9))
+    scales = np.array([0.01, 0.02], np.float32)
+    return g, rounded(g, g.op("Mul", picked, 3.0), scales, np.array([3, 100], dtype), axis=1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_head_that_picks_moves_to_the_host_behind_the_rounding_of_its_layers(seed, tmp_path):
+    g, y = picking_model(seed)
+    model = with_shapes(g.model(y))
+    assert split_off_head(model, "model")[1] is None
+
+    body, tail = split_off_head(model, "auto")
+    writers = [Index(body.graph).producer[each.name].op_type for each in body.graph.output]
+    assert writers == ["DequantizeLinear"] * 2
+    assert operators(body.graph).keys() <= {"Conv", "Relu", "QuantizeLinear", "DequantizeLinear"}
+    handed_over = Session(body, optimize=False)(g.feed)
+    on_the_board = Tail(json.loads(tail_steps(models.save(tail, tmp_path / "tail.onnx"), [handed_over])))
+    np.testing.assert_array_equal(on_the_board(handed_over)[y], g.value(y))
+
+
+def test_a_map_of_classes_stays_on_the_chip():
+    g = Sketch(0, (1, 4, 6, 6))
+    classes = g.op("ArgMax", g.op("Mul", g.conv("x"), 2.0), axis=1)
+    assert split_off_head(with_shapes(g.model(g.op("Cast", classes, to=TensorProto.FLOAT))), "auto")[1] is None

@@ -110,6 +110,31 @@ def _suppress(boxes: Array, scores: Array, most: Array, overlap: Array, least: A
     return np.array(kept, np.int64).reshape(-1, 3)
 
 
+def _along(values: Array, axis: int, ndim: int) -> Array:
+    """Shapes a scale or a zero point, of which there may be one for each channel, to fit a tensor."""
+    if values.size == 1:
+        return values.reshape(())
+    return values.reshape([-1 if at == axis % ndim else 1 for at in range(ndim)])
+
+
+def _quantize(x: Array, scale: Array, zero_point: Array | None = None, axis: int = 1, **_: int) -> Array:
+    zero_point = np.zeros((), np.uint8) if zero_point is None else zero_point
+    limits = np.iinfo(zero_point.dtype)
+    steps = np.asarray(x / _along(scale, axis, x.ndim))
+    np.rint(steps, out=steps)
+    steps += _along(zero_point, axis, x.ndim).astype(steps.dtype)
+    np.clip(steps, limits.min, limits.max, out=steps)
+    return steps.astype(zero_point.dtype)
+
+
+def _dequantize(x: Array, scale: Array, zero_point: Array | None = None, axis: int = 1) -> Array:
+    steps = x.astype(np.float32)
+    if zero_point is not None:
+        steps -= _along(zero_point, axis, x.ndim).astype(np.float32)
+    steps *= _along(scale, axis, x.ndim)
+    return steps
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name.lower()) for name in ("Abs", "Add", "Cos", "Equal", "Exp", "Floor", "Greater", "Less")},
     **{name: getattr(np, name.lower()) for name in ("Log", "MatMul", "Sin", "Sqrt", "Tanh", "Tile", "Where")},
@@ -120,6 +145,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "ConstantOfShape": lambda shape, value: np.full(shape, value["values"][0], value["dtype"]),
     "Conv": _pointwise_conv,
+    "DequantizeLinear": _dequantize,
     "Div": lambda a, b: (a / b).astype(a.dtype),
     "Expand": lambda x, shape: x * np.ones(shape, x.dtype),
     "Flatten": lambda x, axis=1: x.reshape(int(np.prod(x.shape[:axis])), int(np.prod(x.shape[axis:]))),
@@ -138,6 +164,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Not": np.logical_not,
     "Pad": _pad,
     "Pow": lambda x, power: (x**power).astype(x.dtype),
+    "QuantizeLinear": _quantize,
     "Range": np.arange,
     "ReduceMax": _reducing(np.max),
     "ReduceMean": _reducing(np.mean),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto, NodeProto, helper
 
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.onnx_graph.cost import MOST_ON_HOST, MULTIPLYING, mac_share
@@ -73,11 +73,70 @@ def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tupl
 
 
 def split_off_head(model: ModelProto, head: str) -> tuple[ModelProto, ModelProto | None]:
-    """For a model's `head`. Ranking is slow on an accelerator, and int8 cannot hold its indexes."""
+    """Cuts the model as its `head` asks. Picking is slow on an accelerator, and int8 cannot hold its indexes."""
     last = decoding(model.graph) if head != "model" else []
-    ranks = any(node.op_type == "TopK" for node in last)
-    parts = split_where_data_decides(model, last) if last and (head == "host" or ranks) else None
-    return parts if parts and parts[1] else split_where_data_decides(model)
+    if last and (head == "host" or _picks(last, Index(model.graph))):
+        body, tail = split_where_data_decides(*_with_last_layers_rounded(model, last))
+        if tail:
+            return body, tail
+    return split_where_data_decides(model)
+
+
+def _picks(nodes: Sequence[NodeProto], index: Index) -> bool:
+    """Whether these nodes rank values, or look some up where others are highest, as MoveNet and CenterNet do."""
+    if any(node.op_type == "TopK" for node in nodes):
+        return True
+    places = index.upstream(node.input[1] for node in nodes if node.op_type.startswith("Gather"))
+    return any(node.op_type in ("ArgMax", "ArgMin") and node.output[0] in places for node in nodes)
+
+
+def _with_last_layers_rounded(model: ModelProto, last: Sequence[NodeProto]) -> tuple[ModelProto, list[NodeProto]]:
+    """Takes the rounding of a quantized graph's last layers out of the nodes for the host, and gives the rest.
+
+    Without it those layers would run in float. Where integers flow on, a copy of the model makes them real and rounds
+    them again, which changes no value, so that the cut has real values to hand over.
+    """
+    model = copy_of(model)
+    graph = model.graph
+    index = Index(graph)
+    for_host = {node.output[0] for node in last}
+    nodes: list[NodeProto] = []
+    for node in list(graph.node):
+        nodes.append(node)
+        if node.op_type != "QuantizeLinear" or node.output[0] not in for_host:
+            continue
+        if _before_activation(node.input[0], index) in for_host:
+            continue
+        integers = node.output[0]
+        reader = index.only_consumer(integers)
+        for_host.discard(node.input[0])
+        if reader and reader.op_type == "DequantizeLinear":
+            for_host -= {integers, reader.output[0]}
+        else:
+            nodes += _round_trip(node)
+    replace_all(graph.node, nodes)
+    return with_shapes(model), [node for node in nodes if node.output[0] in for_host]
+
+
+def _before_activation(name: str, index: Index) -> str:
+    writer = index.producer.get(name)
+    return writer.input[0] if writer and writer.op_type in ("Relu", "Clip") else name
+
+
+def _round_trip(quantize: NodeProto) -> list[NodeProto]:
+    """Gives this node another output, and makes the two nodes that lead from that to its old one."""
+    integers = quantize.output[0]
+    grid = quantize.input[1:]
+    first = f"{integers}/integers"
+    real = f"{integers}/real"
+    quantize.output[0] = first
+    nodes = [
+        helper.make_node("DequantizeLinear", [first, *grid], [real], name=real),
+        helper.make_node("QuantizeLinear", [real, *grid], [integers], name=f"{integers}/again"),
+    ]
+    for node in nodes:
+        node.attribute.extend(each for each in quantize.attribute if each.name == "axis")
+    return nodes
 
 
 def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) -> tuple[ModelProto, ModelProto | None]:
