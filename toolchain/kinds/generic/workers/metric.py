@@ -1,4 +1,10 @@
-"""For outputs of unknown meaning: one minus the relative error of the worst output or group of channels."""
+"""For outputs of unknown meaning: one minus the relative error of the worst output or group of channels.
+
+Whole numbers may be classes, of which 15 is no further from 0 than 1 is. So their error is at most the share of them
+that differ, among those that are not 0 in both models.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,19 +14,29 @@ from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.kinds.workers.values import HUGE, Group, groups, signal_and_error
 
 
+class Sums(NamedTuple):
+    """Over one group of one sample."""
+
+    squared_error: float
+    squared_signal: float
+    differing: float = 0.0  # these two count whole numbers
+    not_zero: float = 0.0
+
+
 def score(data: MetricInput) -> Measure:
     parts = {name: list(groups(name, peaks)) for name, peaks in _peaks(data).items()}
-    # By sample and group: squared error, and squared signal.
-    sums = np.array([[row for name in parts for row in _squares(case, name, parts[name])] for case in data.cases])
+    sums = np.array([[row for name in parts for row in _sums(case, name, parts[name])] for case in data.cases])
 
     def errors(times: Array) -> Array:
-        error, signal = np.tensordot(times, sums, 1).T
-        return np.asarray(np.sqrt(error / np.where(signal > 0, signal, 1)))
+        error, signal, differing, not_zero = np.tensordot(times, sums, 1).T
+        by_size = np.sqrt(error / np.where(signal > 0, signal, 1))
+        return np.where(not_zero > 0, np.minimum(by_size, differing / not_zero.clip(min=1)), by_size)
 
     def agreement(times: Array) -> float:
         return max(0.0, 1 - float(errors(times).max()))
 
-    once, titles = np.ones(len(sums)), [f"error of {group.title}" for each in parts.values() for group in each]
+    once = np.ones(len(sums))
+    titles = [f"error of {group.title}" for each in parts.values() for group in each]
     worst_first = sorted(zip(titles, errors(once).tolist(), strict=True), key=lambda part: -part[1])
     return Measure({"agreement": agreement(once), **dict(worst_first)}, agreement, worst=worst_first[0][0])
 
@@ -36,12 +52,23 @@ def _peaks(data: MetricInput) -> Tensors:
     return peaks
 
 
-def _squares(case: Case, name: str, parts: list[Group]) -> list[tuple[float, float]]:
-    _check_shape(name, case.outputs[name], case.reference[name])
-    signal, error = np.square(signal_and_error(case.outputs[name], case.reference[name]))
-    if not np.isfinite(case.reference[name]).any():  # two models that give nothing do not agree
+def _sums(case: Case, name: str, parts: list[Group]) -> list[Sums]:
+    theirs = case.reference[name]
+    _check_shape(name, case.outputs[name], theirs)
+    signal, error = np.square(signal_and_error(case.outputs[name], theirs))
+    if not np.isfinite(theirs).any():  # two models that give nothing do not agree
         error += HUGE
-    return [(group.total(error), group.total(signal)) for group in parts]
+    if theirs.dtype.kind == "f":
+        return [Sums(group.total(error), group.total(signal)) for group in parts]
+    return [
+        Sums(
+            squared_error=group.total(error),
+            squared_signal=group.total(signal),
+            differing=group.total(error > 0),
+            not_zero=group.total(error + signal > 0),
+        )
+        for group in parts
+    ]
 
 
 def _check_shape(name: str, value: Array, usual: Array) -> None:

@@ -1,13 +1,33 @@
+from collections.abc import Iterable
+
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.classes import Form, is_clear
+from toolchain.errors import BuildError
 from toolchain.kinds.segmentation.workers.masks import score_maps
 from toolchain.kinds.workers.digest import Digest
 from toolchain.kinds.workers.reader import ClassReader
 
+NARROWEST_MAP = 4  # cells, unless the map has about the picture's shape
+
 
 class MapReader(ClassReader):
+    def verify(self, references: Iterable[Tensors]) -> None:
+        """Refuses a list of keypoints or boxes, which has as many axes as a map but does not cover a picture."""
+        if (first := next(iter(references), None)) is None:
+            return
+        _, rows, columns = self.class_scores(first).shape
+        width, height = self.size
+        stretch = (rows / columns) / (height / width)
+        if min(rows, columns) < NARROWEST_MAP and not 0.5 <= stretch <= 2:
+            raise BuildError(
+                f"An output of shape {list(self.decode(first).shape)} is no segmentation: "
+                f"{columns} x {rows} cells are no map of a {width} x {height} picture.",
+                'If it lists keypoints, set task = "pose", and if boxes, task = "detection". '
+                "If another output is the map, name it first in `outputs`.",
+            )
+
     def class_scores(self, outputs: Tensors) -> Array:
         return score_maps(self.decode(outputs), self.picture)
 
