@@ -25,12 +25,14 @@ SAMPLES = np.random.default_rng(0).random((3, *SHAPE), np.float32)
 BOTH_ENDS = {"cut_inputs": "relu1_node", "cut_outputs": "sum_node"}
 DRIVER = """
 import json, sys, pathlib, numpy as np
+from toolchain.board.overlap import overlapped
 from toolchain.targets.memryx.runtime import Runtime
 samples, found = [[each] for each in np.load("samples.npy")], []
 folders = map(pathlib.Path, sys.argv[1:])
 runtimes = [Runtime(each / "dist", json.loads((each / "artifact.json").read_text())) for each in folders]
 for runtime in runtimes:
-    found += [[runtime.run(each)[0] for each in samples], [each[0] for each in runtime.stream(iter(samples))]]
+    found += [[each[0] for each in overlapped(runtime.run, samples, runtime.in_flight)]]
+    found += [[each[0] for each in runtime.stream(iter(samples))]]
 np.save("found.npy", found)
 """
 

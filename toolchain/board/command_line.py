@@ -4,39 +4,132 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from pathlib import Path
+from time import perf_counter
 
-from toolchain.board.answers import as_json, in_words
+from toolchain.board.answers import Answer, as_json, in_words
 from toolchain.board.interpreter import SHOWN
 from toolchain.board.predictor import BundlePredictor
+from toolchain.board.streaming import streamed
+from toolchain.board.video import CODECS, Recording, Video, is_video
+
+INTERRUPTED = 130  # the exit status after Ctrl-C
 
 
 def main(predictor_class: Callable[..., BundlePredictor]) -> int:
-    parser = argparse.ArgumentParser(description="Prints what a model of this bundle finds in images.")
-    parser.add_argument("images", nargs="+", metavar="IMAGE")
-    parser.add_argument("--model", help="which one, where the bundle has several")
+    options = _options()
+    try:
+        with _errors_about("the model"):
+            predictor = predictor_class(options.model, options.unit)
+        with predictor:
+            if is_video(options.sources[0]):
+                _watch(predictor, options)
+            else:
+                _look(predictor, options)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Prints what a model of this bundle finds in images or in a video.")
+    parser.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="images; or one video, camera (0, /dev/video0) or URL (rtsp://...)"
+    )
+    parser.add_argument("--model", help="which model or pipeline, where the bundle has several")
     parser.add_argument("--unit", help="which accelerator or core, where there are several")
     parser.add_argument("--min-score", type=float, default=SHOWN, help=f"of an object; default: {SHOWN}")
-    parser.add_argument("--draw", metavar="FILE", help="write a picture of one image's answers")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each image")
-    options, subject = parser.parse_args(), "the model"
-    if options.draw and len(options.images) > 1:
-        parser.error("--draw takes one image")
-    if options.draw and Path(options.draw).resolve() == Path(options.images[0]).resolve():
-        parser.error("--draw would write over the image")
+    parser.add_argument("--draw", metavar="FILE", help="write the answers on one image, or on a video")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each image or frame")
+    parser.add_argument("--frames", type=int, metavar="N", help="stop a video after so many")
+    parser.add_argument("--quiet", action="store_true", help="print no answers: of a video, only its speed")
+    options = parser.parse_args()
+
+    has_video = any(map(is_video, options.sources))
+    if has_video and len(options.sources) > 1:
+        parser.error("name one video or camera, or only images")
+    if options.frames is not None and (options.frames < 1 or not has_video):
+        parser.error("--frames takes 1 or more, for a video or a camera")
+    if options.draw:
+        if len(options.sources) > 1:
+            parser.error("--draw takes one image")
+        if Path(options.draw).resolve() == Path(options.sources[0]).resolve():
+            parser.error(f"--draw would write over the {'video' if has_video else 'image'}")
+        if has_video and Path(options.draw).suffix.lower() not in CODECS:
+            parser.error(f"for a video, the file of --draw ends in one of {', '.join(CODECS)}")
+    return options
+
+
+def _look(predictor: BundlePredictor, options: argparse.Namespace) -> None:
+    """Prints the answers for each image."""
+    with closing(predictor.stream(options.sources, options.min_score)) as found:
+        for image in options.sources:
+            with _errors_about(image):
+                answers = next(found)
+            _print(image, {"image": image}, answers, options)
+    if options.draw:
+        with _errors_about(options.draw):
+            predictor.draw(options.sources[0], answers, options.draw)
+
+
+def _watch(predictor: BundlePredictor, options: argparse.Namespace) -> None:
+    """Prints the answers for each frame of a video, and then its speed, however it ends."""
+    (name,) = options.sources
+    count = 0
+    with _errors_about(name), ExitStack() as stack:
+        video = Video(name)
+        recording = stack.enter_context(closing(Recording(options.draw, video.rate))) if options.draw else None
+        frames = islice(video, options.frames)
+        found = streamed(predictor.stages, frames, options.min_score, color="bgr", keeps_frames=bool(recording))
+        stack.callback(found.close)
+        started = perf_counter()
+        try:
+            for frame, answers in found:
+                _print(f"{name}, frame {count}", {"video": name, "frame": count}, answers, options)
+                if recording:
+                    with video.stopwatch.timing("draw"):
+                        recording.add(predictor.painted(frame, answers, color="bgr"))
+                count += 1
+        finally:
+            if count:
+                parts = {"read": 0.0, **predictor.stages.seconds(), **video.stopwatch.seconds()}
+                print(_speed(count, perf_counter() - started, parts, predictor.stages.cores), file=sys.stderr)
+
+
+def _print(title: str, about: Mapping[str, object], answers: Sequence[Answer], options: argparse.Namespace) -> None:
+    if options.quiet:
+        return
+    if options.json:
+        text = json.dumps({**about, "answers": list(map(as_json, answers))})
+    else:
+        text = "\n  ".join([title, *(list(map(in_words, answers)) or ["nothing"])])
+    print(text, flush=True)
+
+
+def _speed(frames: int, seconds: float, parts: Mapping[str, float], cores: int) -> str:
+    """Describes a video's speed. Its parts overlap, so they add up to more than a frame's share of the time."""
+    times = ", ".join(f"{part} {1000 * taken / frames:.1f}" for part, taken in parts.items())
+    return (
+        f"{frames / seconds:.1f} frames per second: {frames:,} in {seconds:.1f} s, with up to {cores} in the network\n"
+        f"Milliseconds for a frame: {times}"
+    )
+
+
+@contextmanager
+def _errors_about(subject: str) -> Iterator[None]:
+    """Ends the program on any error, with a line that names its subject."""
     try:
-        predictor = predictor_class(options.model, options.unit)
-        for subject in options.images:
-            answers = predictor(subject, options.min_score)
-            lines = "\n  ".join([subject, *(list(map(in_words, answers)) or ["nothing"])])
-            print(json.dumps({"image": subject, "answers": list(map(as_json, answers))}) if options.json else lines)
-        if options.draw:
-            subject = options.draw
-            predictor.draw(options.images[0], answers, options.draw)
-        predictor.close()
+        yield
+    except BrokenPipeError:
+        raise
     except ImportError as error:
-        parser.exit(1, f"predict.py cannot start: {error}. README.md says what it needs.\n")
+        raise SystemExit(f"predict.py cannot start: {error}. README.md says what it needs.") from None
     except Exception as error:  # vendors' errors share no base class
-        parser.exit(1, f"error: {subject}: {error}\n")
-    return 0
+        raise SystemExit(f"error: {subject}: {error}") from None

@@ -20,7 +20,7 @@ from toolchain.board.imaging import OpenCv, Pillow, library_for
 from toolchain.board.interpreter import SHOWN, Interpreter
 from toolchain.board.isolation import bundle_code
 from toolchain.board.network import Arrays, Network
-from toolchain.board.own_decoder import absolute, load_decoder
+from toolchain.board.own_decoder import absolute, has_data, load_decoder
 from toolchain.board.pieces import cut
 from toolchain.board.steps import Tail
 from toolchain.board.stopwatch import Stopwatch
@@ -46,6 +46,8 @@ class Model:
         self._network = network
         self._stopwatch = Stopwatch()
         self.tail = _tail_of(folder, entry)
+        code = entry["decoding"].get("code")
+        self._changes_folder = code is not None and has_data(folder / code)
         self._refusal = _why_no_images(entry)
         if self._refusal is None:
             self.picture: Any = SimpleNamespace(**{**UNSTATED, **entry["inputs"][0]["image"]})
@@ -58,6 +60,10 @@ class Model:
     @property
     def cores(self) -> int:
         return self._network.cores
+
+    @property
+    def changes_folder(self) -> bool:
+        return self._changes_folder
 
     def read(self, image: Array | str | os.PathLike[str], color: str = "rgb") -> Frame:
         if self._refusal:
@@ -77,7 +83,12 @@ class Model:
         return Job(width=frame.width, height=frame.height, runs=runs)
 
     def infer(self, job: Job) -> list[tensors.Outputs]:
-        return [tensors.Outputs(self.entry, outputs) for outputs in self._network.run(job.runs)]
+        return self.infer_all([job])[0]
+
+    def infer_all(self, jobs: Sequence[Job]) -> list[list[tensors.Outputs]]:
+        """Gives what `infer` would for each job, with all their runs spread over the cores."""
+        outputs = iter(self._network.run([inputs for job in jobs for inputs in job.runs]))
+        return [[tensors.Outputs(self.entry, next(outputs)) for _ in job.runs] for job in jobs]
 
     def finish(self, job: Job, outputs: Sequence[Mapping[str, Array]], min_score: float = SHOWN) -> list[Answer]:
         with self._stopwatch.timing("decode"):
@@ -89,7 +100,8 @@ class Model:
         return tensors.restore(self.entry, outputs)
 
     def seconds(self) -> dict[str, float]:
-        return {**self._stopwatch.seconds(), **self._network.stopwatch.seconds()}
+        measured = {**self._stopwatch.seconds(), **self._network.stopwatch.seconds()}
+        return {part: measured.get(part, 0.0) for part in ("prepare", "network", "decode")}
 
     def close(self) -> None:
         self._network.close()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ContextManager
 
 from toolchain.board.isolation import IsolatedCode
 
@@ -18,20 +18,30 @@ WORKING_FOLDER: threading.RLock = vars(sys).setdefault("_edgekiln_working_folder
 
 
 def load_decoder(code: IsolatedCode, reference: str) -> Callable[..., Any]:
-    """One that has data files runs in their folder, since it may name them by their paths from models.toml."""
-    has_data = any(path.is_file() and path.suffix != ".py" for path in code.folder.rglob("*"))
-    if not has_data:
-        plain: Callable[..., Any] = code.function(reference)
-        return plain
-    with _working_in(code.folder):
+    """Gives a user's decoder, which runs for one thread at a time, since it may keep buffers between its calls.
+
+    One that has data files runs in their folder, since it may name them by their paths from models.toml.
+    """
+    lock = threading.Lock()
+    folder = code.folder if has_data(code.folder) else None
+
+    def alone() -> ContextManager[object]:
+        return _working_in(folder) if folder else lock
+
+    with alone():
         decoder = code.function(reference)
 
     @wraps(decoder)
-    def beside_its_data(*arguments: Any) -> Any:
-        with _working_in(code.folder):
+    def decode(*arguments: Any) -> Any:
+        with alone():
             return decoder(*arguments)
 
-    return beside_its_data
+    return decode
+
+
+def has_data(code: Path) -> bool:
+    """Whether a decoder's folder has other files than modules."""
+    return any(path.is_file() and path.suffix != ".py" for path in code.rglob("*"))
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:

@@ -1,10 +1,15 @@
-"""What `load` gives a program: a model of a bundle, to call on images and to draw its answers."""
+"""What `load` gives a program: a model of a bundle, for images and for streams of frames."""
 
 from __future__ import annotations
 
 import json
 import os
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
+from typing import Any, Iterable, Union
+
+import numpy as np
 
 from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array, Tensors
@@ -15,31 +20,48 @@ from toolchain.board.model import Model
 from toolchain.board.network import Network
 from toolchain.board.own_decoder import absolute
 from toolchain.board.stages import Stages
+from toolchain.board.streaming import Image, streamed
+from toolchain.board.video import Video
+
+Frames = Union[Iterable[Image], int, str, "os.PathLike[str]"]
 
 
 class BundlePredictor:
     def __init__(self, folder: Path, model: str | None = None, unit: str | None = None) -> None:
         self.stages = self._open(folder, model, unit)
 
-    def __call__(
-        self, image: Array | str | os.PathLike[str], min_score: float = SHOWN, *, color: str = "rgb"
-    ) -> list[Answer]:
+    def __call__(self, image: Image, min_score: float = SHOWN, *, color: str = "rgb") -> list[Answer]:
         """Gives the answers for a file or an array, in that image's pixels. OpenCV's frames need `color="bgr"`."""
         job = self.stages.prepare(self.stages.read(image, color))
         return self.stages.finish(job, self.stages.infer(job), min_score)
 
-    def draw(
-        self,
-        image: Array | str | os.PathLike[str],
-        answers: list[Answer],
-        path: str | os.PathLike[str],
-        *,
-        color: str = "rgb",
-    ) -> None:
-        """Writes a picture of the image with its answers."""
+    def stream(
+        self, frames: Frames, min_score: float = SHOWN, *, color: str = "rgb"
+    ) -> Generator[list[Answer], None, None]:
+        """Yields the answers for each frame, in order, with all the accelerator's cores at work.
+
+        `frames` gives arrays or files, and is read a few frames ahead on another thread. It may also be a video's name,
+        a URL or a camera's number.
+        """
+        with closing(self._streamed(frames, min_score, color, keeps_frames=False)) as pairs:
+            for _, answers in pairs:
+                yield answers
+
+    def stream_with_frames(
+        self, frames: Frames, min_score: float = SHOWN, *, color: str = "rgb"
+    ) -> Generator[tuple[Any, list[Answer]], None, None]:
+        """As `stream`, but yields a copy of each frame with its answers, since the source has moved on by then."""
+        return self._streamed(frames, min_score, color, keeps_frames=True)
+
+    def painted(self, image: Image, answers: list[Answer], *, color: str = "rgb") -> Array:
+        """Gives a picture of the image with its answers, in RGB."""
         canvas = Canvas(self.stages.read(image, color).rgb(), self.stages.library)
         canvas.paint(answers)
-        self.stages.library.write(absolute(path), canvas.pixels)
+        return canvas.pixels
+
+    def draw(self, image: Image, answers: list[Answer], path: str | os.PathLike[str], *, color: str = "rgb") -> None:
+        """Writes that picture to a file."""
+        self.stages.library.write(absolute(path), self.painted(image, answers, color=color))
 
     @property
     def entry(self) -> ModelEntry:
@@ -56,6 +78,24 @@ class BundlePredictor:
 
     def close(self) -> None:
         self.stages.close()
+
+    def __enter__(self) -> BundlePredictor:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _streamed(
+        self, frames: Frames, min_score: float, color: str, *, keeps_frames: bool
+    ) -> Generator[tuple[Any, list[Answer]], None, None]:
+        if isinstance(frames, (int, str, os.PathLike)):
+            frames = Video(frames)
+            color = "bgr"
+        elif isinstance(frames, np.ndarray) and (frames.ndim < 3 or frames.shape[2:] in ((1,), (3,), (4,))):
+            raise ValueError(f"a stream takes a series of frames, and this is one of {frames.shape}: call the model")
+        elif not isinstance(frames, Iterable):
+            raise TypeError(f"a stream takes frames, a video's name or a camera's number, and not {frames!r}")
+        return streamed(self.stages, frames, min_score, color=color, keeps_frames=keeps_frames)
 
     def _model(self) -> Model:
         if not isinstance(self.stages, Model):

@@ -26,6 +26,10 @@ class Stages(Protocol):
     def cores(self) -> int:
         """How many frames `infer` can work on at once."""
 
+    @property
+    def changes_folder(self) -> bool:
+        """Whether `finish` changes the process's working folder for a while, as a decoder with data files does."""
+
     def read(self, image: Array | str | os.PathLike[str], color: str) -> Frame:
         """Decodes a file, or checks an array that holds an image in this `color`."""
 

@@ -15,7 +15,7 @@ _BUILDS = "github.com/feranick/libedgetpu has current builds."
 
 
 class Runtime(LiteRuntime):
-    """`unit` is a device such as `usb:0`, or one for each segment: `pci:0,pci:1`."""
+    """`unit` is a device such as `usb:0`, or several: `pci:0,pci:1`. They take a segment each, or else a frame each."""
 
     def __init__(self, folder: Path, artifact: TfliteEntry, unit: str | None = None) -> None:
         self._pycoral = first_of("pycoral.utils.edgetpu")  # PyPI has an unrelated pycoral, which lacks this module

@@ -63,6 +63,28 @@ class Route:
         return {**values, **{each.name: result for each, result in zip(session.get_outputs(), results)}}
 
 
+class _Line:
+    """The frames under way in one model. The chip answers them in the order in which they were sent."""
+
+    def __init__(self) -> None:
+        self._sending = threading.Lock()
+        self._last = threading.Event()  # set when the frame that was sent last has its answer
+        self._last.set()
+
+    def answer(self, send: Callable[[], None], receive: Callable[[], Any]) -> Any:
+        """Sends a frame while others are still in the chip, and receives when it is that frame's turn."""
+        received = threading.Event()
+        with self._sending:
+            send()
+            before = self._last
+            self._last = received
+        try:
+            before.wait()
+            return receive()
+        finally:
+            received.set()
+
+
 class _Module:
     """It takes one client at a time. The models of one DFP share that, and another DFP waits until they are done."""
 
@@ -70,6 +92,7 @@ class _Module:
         self._idle, self._users = threading.Condition(), 0
         self._client: Any = None
         self._purpose: object = None
+        self.lines: dict[int, _Line] = {}  # by a model's index in the DFP
 
     @contextmanager
     def client(self, purpose: object, connect: Callable[[], Any]) -> Iterator[Any]:
@@ -96,6 +119,7 @@ class _Module:
 class Runtime:
     """`unit` is a module's number, 0 unless given."""
 
+    in_flight = 4  # the module is a pipeline of chips, which one frame at a time leaves mostly idle
     _modules: ClassVar[dict[int, _Module]] = {}
 
     def __init__(self, folder: Path, artifact: DfpEntry, unit: str | None = None) -> None:
@@ -106,13 +130,17 @@ class Runtime:
         # Given an older DFP, a new SDK falls back to the chip's layout without a word.
         self._model_layout = self._is_new_sdk and artifact["runtime"]["dfp_sub_version"] > 0
         self._module = self._modules.setdefault(self._unit, _Module())
+        self._line = self._module.lines.setdefault(self._index, _Line())
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Not through SyncAccl.run, which sleeps 10 ms on every call."""
         values = self._route.begin(inputs)
+        frame = self._route.frame(values, self._model_layout)
         with self._module.client(self._digest, lambda: self._open(memryx.SyncAccl)) as client:
-            client.send(self._route.frame(values, self._model_layout), model_idx=self._index)
-            answer = client.receive(model_idx=self._index)
+            answer = self._line.answer(
+                send=lambda: client.send(frame, model_idx=self._index),
+                receive=lambda: client.receive(model_idx=self._index),
+            )
         return self._route.end(values, answer, self._model_layout)
 
     def stream(self, inputs: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:

@@ -15,7 +15,7 @@ from toolchain.board.entries import ModelEntry
 
 
 class Runtime:
-    IN_FLIGHT = 2
+    in_flight = 2  # one session serves several threads, so one run can use the cores that another leaves idle
 
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
         """`unit` is an execution provider."""
@@ -42,12 +42,11 @@ class Runtime:
         return list(self._session.run(self._outputs, dict(zip(self._inputs, inputs))))
 
     def stream(self, inputs: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
-        """One session serves several threads, so one run can use the cores that another leaves idle."""
         running: deque[Future[list[Any]]] = deque()
-        with ThreadPoolExecutor(self.IN_FLIGHT) as pool:
+        with ThreadPoolExecutor(self.in_flight) as pool:
             for each in inputs:
                 running.append(pool.submit(self.run, each))
-                if len(running) == self.IN_FLIGHT:
+                if len(running) == self.in_flight:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -15,6 +15,17 @@ def core_mask(chip: str, unit: str | None) -> int:
     return _CORE_MASKS[cores]
 
 
+def other_cores(chip: str, unit: str | None) -> list[str]:
+    """Names the cores for further contexts, where no `unit` was chosen.
+
+    The first context stays with `auto`, so that models which are called one frame at a time spread over the cores. It
+    gets core 0 whenever that is idle.
+    """
+    if core_mask(chip, unit) != _CORE_MASKS["auto"]:
+        return []
+    return [core for core in ("1", "2") if core in _CORES.get(chip, ())]
+
+
 def versions_in(text: str | None) -> dict[str, str | None]:
     versions = dict(re.findall(r"(API|DRV):\D*(\d+\.\d+\.\d+)", text or ""))
     return {"version": versions.get("API"), "driver": versions.get("DRV")}

@@ -10,7 +10,7 @@ from typing import Any
 from rknnlite.api import RKNNLite
 
 from toolchain.board.entries import ModelEntry
-from toolchain.targets.rknn.interpreter import core_mask, versions_in
+from toolchain.targets.rknn.interpreter import core_mask, other_cores, versions_in
 from toolchain.targets.rknn.profiling import layer_times, tables_from_library
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
@@ -26,6 +26,7 @@ class Runtime:
         self._path = folder / artifact["file"]
         self._chip = _board_chip()
         self._cores = core_mask(chip, unit)
+        self.other_units = other_cores(chip, unit)
         if self._chip and _SAME_NPU.get(self._chip, self._chip) != _SAME_NPU.get(chip, chip):
             raise RuntimeError(f"{artifact['file']} is compiled for {chip}, and this board has an {self._chip}")
 
@@ -42,7 +43,7 @@ class Runtime:
             )
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        """Takes four-dimensional inputs channels last, and gives floats."""
+        """Takes four-dimensional inputs channels last, and gives floats: the library has no way to ask for others."""
         outputs = self._npu.inference(inputs=list(inputs))
         if outputs is None:
             raise RuntimeError("the NPU gave no outputs: see the runtime's messages above")

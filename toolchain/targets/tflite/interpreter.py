@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -16,42 +18,57 @@ class TfliteEntry(ModelEntry, total=False):
     reference_kernels: bool
 
 
+class _Segment:
+    """One file in its interpreter, which serves one thread at a time."""
+
+    def __init__(self, interpreter: Any, *, is_stateful: bool) -> None:
+        interpreter.allocate_tensors()
+        self._interpreter = interpreter
+        self._is_stateful = is_stateful
+        self._reads = {each["name"]: each["index"] for each in interpreter.get_input_details()}
+        self._writes = {each["name"]: each["index"] for each in interpreter.get_output_details()}
+        self._lock = threading.Lock()
+
+    def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives copies of its outputs by name, from the values that it reads."""
+        with self._lock:
+            if self._is_stateful:  # or an LSTM would remember the last sample
+                self._interpreter.reset_all_variables()
+            for name, index in self._reads.items():
+                self._interpreter.set_tensor(index, values[name])
+            self._interpreter.invoke()
+            return {name: self._interpreter.get_tensor(index) for name, index in self._writes.items()}
+
+
 class LiteRuntime:
     def __init__(self, folder: Path, artifact: TfliteEntry, unit: str | None = None) -> None:
-        """`unit` is for subclasses: one for each of the `segments`, with commas between."""
-        self._artifact, units = artifact, [each.strip() for each in (unit or "").split(",")]
+        """`unit` is for subclasses: one for each of the `segments`, with commas between. More make further copies."""
+        self._artifact = artifact
         threads = os.environ.get("OMP_NUM_THREADS", "")  # which LiteRT does not read by itself
         self._threads = int(threads) if threads.isdecimal() else os.cpu_count()
-        self._stages = [
-            self._open(str(folder / file), units[position % len(units)])
-            for position, file in enumerate(artifact.get("segments") or [artifact["file"]])
+
+        files = artifact.get("segments") or [artifact["file"]]
+        units = [each.strip() for each in (unit or "").split(",")]
+        self._segments = [
+            _Segment(self._interpreter(str(folder / file), each), is_stateful=bool(artifact.get("stateful")))
+            for file, each in zip(files, cycle(units))
         ]
+        # While one device works on a frame's second segment, another can start on the next frame's first.
+        self.in_flight = len(set(units[: len(files)]))
+        copies = range(1, len(units) // len(files))
+        self.other_units = [",".join(units[copy * len(files) :][: len(files)]) for copy in copies]
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         values = {spec["name"]: each for spec, each in zip(self._artifact["inputs"], inputs)}
-        for interpreter, reads, writes in self._stages:
-            if self._artifact.get("stateful"):  # or an LSTM would remember the last sample
-                interpreter.reset_all_variables()
-            for name, index in reads.items():
-                interpreter.set_tensor(index, values[name])
-            interpreter.invoke()
-            values.update((name, interpreter.get_tensor(index)) for name, index in writes.items())
+        for segment in self._segments:
+            values.update(segment.run(values))
         return [values[spec["name"]] for spec in self._artifact["outputs"]]
 
     def describe(self) -> dict[str, Any]:
         return {"name": "litert", "threads": self._threads}
 
     def close(self) -> None:
-        self._stages.clear()
-
-    def _open(self, path: str, unit: str) -> tuple[Any, dict[str, int], dict[str, int]]:
-        interpreter = self._interpreter(path, unit)
-        interpreter.allocate_tensors()
-        reads, writes = (
-            {each["name"]: each["index"] for each in side}
-            for side in (interpreter.get_input_details(), interpreter.get_output_details())
-        )
-        return interpreter, reads, writes
+        self._segments.clear()
 
     def _interpreter(self, path: str, unit: str, **options: Any) -> Any:
         lite = litert()

@@ -67,17 +67,17 @@ class _Accl(_Chip):
             self._take(dfp, use_model_shape[0], device_ids[0])
 
     def shutdown(self):
-        assert not self._waiting, "shut down with a frame under way"
+        assert not any(self._waiting.values()), "shut down with a frame under way"
         _Accl.in_use = False
 
 
 class SyncAccl(_Accl):
     def send(self, data, model_idx=0, timeout=None):
-        self._waiting[model_idx] = self._compute(data, model_idx)
+        self._waiting.setdefault(model_idx, []).append(self._compute(data, model_idx))
 
     def receive(self, model_idx=0, timeout=None):
         time.sleep(0.002)
-        outputs = self._waiting.pop(model_idx)
+        outputs = self._waiting[model_idx].pop(0)
         return outputs[0] if len(outputs) == 1 else outputs
 
 
