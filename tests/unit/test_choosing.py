@@ -18,7 +18,7 @@ from toolchain.quantize.choice import choice_for, chosen_for
 from toolchain.records.artifact import Artifact, Software
 from toolchain.records.front import Front, Point
 from toolchain.records.objections import Objections
-from toolchain.records.score import Recovery, Score
+from toolchain.records.score import Recovery, Score, SourceTraits
 from toolchain.targets.advice import failure
 from toolchain.validate.requests import Limits
 from toolchain.validate.workers.gate import _faults_of_the_file
@@ -206,7 +206,7 @@ def test_a_single_limit_is_for_the_variants_that_have_a_chip(plan):
     [(9, None), (9.001, "an estimated 9.01 ms.*raise `max_ms` to 9.01"), (None, "`max_ms` cannot be checked")],
 )
 def test_the_gate_passes_only_an_estimate_within_the_limit(ms, fault):
-    faults = list(_faults_of_the_file(artifact("int8", ms), Limits(max_ms=9), on_device=False))
+    faults = list(_faults_of_the_file(artifact("int8", ms), Limits(max_ms=9), SourceTraits(), on_device=False))
     assert len(faults) == bool(fault)
     assert all(re.search(fault, each, re.DOTALL) for each in faults)
 
@@ -313,6 +313,63 @@ def test_advice_keeps_within_the_limit_on_time_and_says_what_that_rules_out(plan
 
     _, ways = advice_on(plan(gate={"max_ms": 7}), score_of(POINTS[2], ["c"], max_ms=7, slower=1.3))
     assert list(ways) == ["b"]
+
+
+QUANTIZED = SourceTraits(quantized=True, has_integer_layers=True)
+
+
+def score_of_a_quantized_source(drop, source=QUANTIZED, **more):
+    figures = {"accuracy": "lost", "reference": 1.0, "value": 1 - drop, "max_drop": 0.1}
+    return Score(**figures, recovery=None, failures=["No."], precision="int8", source=source, **more)
+
+
+@pytest.mark.parametrize(
+    ("keys", "drop", "advised"),
+    [
+        ({}, 0.15, ["float16"]),
+        ({}, 0.25, []),
+        ({"quantize": {"recover": False}}, 0.25, []),
+        ({"rknn": {"all_int8": True}}, 0.25, []),
+        ({"rknn": {"chips": ["rv1106"]}}, 0.15, []),  # the toolkit makes int16 only of a float model
+        ({"targets": ["onnx"]}, 0.15, []),  # float32 would be the same graph
+        ({"targets": ["litert"], "quantize": {"recover": False}}, 0.15, []),
+    ],
+)
+def test_a_quantized_source_is_advised_only_what_can_change_it(plan, keys, drop, advised):
+    text, ways = advice_on(plan(**keys), score_of_a_quantized_source(drop))
+    assert list(ways) == advised
+    assert "net came quantized" in text and "name the float model as `source`" in text
+    assert "recovery" not in text
+    assert ("fallback = true" in text) == bool(advised)
+
+
+def test_float_is_still_a_way_out_where_it_computes_something_else(plan):
+    text, ways = advice_on(plan(), score_of_a_quantized_source(0.6, is_faulty=True))
+    assert list(ways) == ["float16"]
+    assert "round" not in text
+    trained = SourceTraits(quantized=True)
+    assert list(advice_on(plan(targets=["onnx"]), score_of_a_quantized_source(0.6, trained))[1]) == ["float32"]
+
+
+def test_fallback_quantizes_no_quantized_source_again(plan, stored):
+    (candidate,) = plan(fallback=True, quantize={"recover": False}, rknn={"chips": ["rv1106"]}).candidates
+    judged = []
+
+    def answer(judge):
+        judged.append(judge)
+        return stored(score_of_a_quantized_source(0.15))
+
+    answered(candidate.chosen(), answer)
+    assert len(judged) == 1
+
+
+def test_a_generic_model_that_picks_is_told_its_task(plan):
+    picking = replace(QUANTIZED, picking="ArgMax", likely_task="pose")
+    text, _ = advice_on(
+        plan("datasets.val.use_labels = false", task="generic"), score_of_a_quantized_source(0.25, picking)
+    )
+    assert "It picks among values with ArgMax" in text
+    assert 'set task = "pose"' in text
 
 
 def test_float16_is_not_advised_where_it_has_already_failed(plan):

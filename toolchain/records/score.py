@@ -118,6 +118,15 @@ class Fallback(Record):
         )
 
 
+class SourceTraits(Record, kw_only=True):
+    """What it depends on, whether a piece of advice is true for a model."""
+
+    quantized: bool = False
+    has_integer_layers: bool = False  # unlike a graph from quantization-aware training, which only rounds floats
+    picking: str | None = None  # an operator of its own that picks among values, such as ArgMax
+    likely_task: str | None = None  # which the outputs of such a model fit
+
+
 class Validation(Record, kw_only=True):
     """All is None where nothing was measured."""
 
@@ -167,6 +176,7 @@ class Score(Validation, file="score.json", kw_only=True):
     failures: list[str]
     is_faulty: bool = False  # it fails whatever the samples say, as when too many layers run on the CPU
     float16_obstacle: str | None = None  # why float16 is known to be no way out
+    source: SourceTraits = SourceTraits()
     precision: str | None = None  # these three are its artifact's
     estimated_ms: float | None = None
     float16_ms: float | None = None

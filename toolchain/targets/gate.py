@@ -9,8 +9,9 @@ from toolchain.records.files import TAIL, EvalFiles, FileSet
 from toolchain.records.front import Front, Point
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Fallback, Recovery, Score
+from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
-from toolchain.targets.advice import failure
+from toolchain.targets.advice import failure, traits_of
 from toolchain.targets.base import Variant
 from toolchain.validate.requests import ApplyGate, Limits
 
@@ -39,6 +40,7 @@ def add_gate(
         run: Result,
         data: Result,
         doubted: Result,
+        imported: Result,
         objections: Result | None,
         searched: Result | None,
         float16_obstacle: Result | None,
@@ -58,6 +60,7 @@ def add_gate(
             scoring=subject.scoring,
             evidence=variant.evidence,
             gate=_limits(variant),
+            source=traits_of(Signature.load(imported.files)),
             front=front,
             point=point.name if point else None,
             fallback=fallback,
@@ -71,6 +74,7 @@ def add_gate(
         run=variant.outputs,
         data=subject.validation.files,
         doubted=subject.doubted,
+        imported=subject.imported,
         objections=variant.objections,
         searched=choice.front if choice else None,
         float16_obstacle=variant.float16_obstacle,

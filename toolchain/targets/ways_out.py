@@ -23,12 +23,21 @@ class WayOut:
     variant: str | None = None  # the variant that those options make, if it has another name
     advice_only: bool = False  # it takes too long for `fallback` to try unasked
 
+    @property
+    def quantizes_again(self) -> bool:
+        """Whether it makes another quantization of the float model, unlike choosing one that exists."""
+        return bool(self.quantize.keys() - {"point"} or self.options.keys() & {"all_int8", "quantizer"})
+
     def suits(self, failed: Score) -> bool:
         if failed.misses_max_ms or self.name == failed.precision:
             return False
         if self.name == "float16":
             return _float16_suits(failed)
-        # Recovery cannot try harder where it has not run, as for a source that came quantized.
+        if failed.source.quantized and (self.quantizes_again or self.name == "int16"):
+            return False
+        if failed.source.has_integer_layers and self.name == "float32" and failed.precision == "int8":
+            return False  # it would be the same graph
+        # Recovery cannot try harder where it has not run, as on too few images.
         return "effort" not in self.quantize or failed.recovery is not None
 
     def tables(self, target: str) -> Json:

@@ -64,7 +64,8 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, cal
 
     @graph.node(TaskId("loaded", name), imported=imported, contract=contract, after=(probed, stateless))
     def loaded(imported: Result, contract: Result) -> Result:
-        return Result(ModelFiles(imported.files).only(MODEL, TAIL, TFLITE, NO_ONNX) | dict(contract.files))
+        files = ModelFiles(imported.files).only(MODEL, TAIL, TFLITE, NO_ONNX) | dict(contract.files)
+        return Result(files, warnings=_idle_settings(source, Signature.load(imported.files)))
 
     @graph.node(TaskId("floats", name), loaded=loaded)
     def floats(loaded: Result) -> Result:
@@ -91,6 +92,15 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, cal
         recovery_metric=metric if metric_labels or not labels[validation] else None,
         calibration_labels=metric_labels,
     )
+
+
+def _idle_settings(source: Source, signature: Signature) -> tuple[str, ...]:
+    """Warns of the keys of `quantize` that a source which came quantized gives nothing to do."""
+    keys = sorted(source.model.quantize.model_fields_set - {"point"})
+    if not (keys and signature.quantized):
+        return ()
+    listed = ", ".join(f"`{key}`" for key in keys)
+    return (f"{source.name} came quantized, and keeps its scales. Remove {listed} from its `quantize` table.",)
 
 
 def _add_labels(source: Source, dataset: Callable[[str], Data], *, for_calibration: bool) -> dict[Data, Node]:

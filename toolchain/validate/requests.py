@@ -6,7 +6,7 @@ from toolchain.records.codec import Files, Record, Symbol
 from toolchain.records.files import EvalFiles, FileSet, ModelFiles
 from toolchain.records.front import Front
 from toolchain.records.reading import Reading, Scoring
-from toolchain.records.score import Fallback
+from toolchain.records.score import Fallback, SourceTraits
 from toolchain.sources.requests import Load
 
 WHOLE_SAMPLES = 4  # that are stored beside the digests, for self-tests and for trying a decoder
@@ -34,6 +34,7 @@ class ApplyGate(Request, worker=".workers.gate:apply_gate"):
     scoring: Scoring
     evidence: str | None
     gate: Limits
+    source: SourceTraits = SourceTraits()
     front: Front | None = None  # these four only go into the score
     point: str | None = None
     fallback: Fallback | None = None

@@ -20,7 +20,7 @@ from toolchain.targets.float16.nodes import add_overflow_check, rescaled
 from toolchain.targets.float16.requests import Float16Layers
 from toolchain.targets.rknn.builds import RknnBuild, builds_of
 from toolchain.targets.rknn.chips import CHIPS
-from toolchain.targets.rknn.options import RknnOptions, obstacle
+from toolchain.targets.rknn.options import OUR_QUANTIZER, RknnOptions, obstacle
 from toolchain.targets.rknn.requests import Approach, Compile, CompileRival, ForChip, Fuse, Measure, Route, Simulate
 from toolchain.targets.rknn.toolkits import TOOLKITS
 from toolchain.validate.model import ModelGraph
@@ -131,10 +131,7 @@ def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = 
         toolkit_quantizes = build.own_route not in (None, "float16")
         if toolkit_quantizes:
             if Signature.load(imported.files).quantized:
-                raise BuildError(
-                    f"models.toml: {name} is already quantized, so it cannot be built as {build.own_route!r}.",
-                    f"Remove `quantizer`, or reset it under [models.{name}.rknn].",
-                )
+                raise _already_quantized(build)
             subject.calibration_samples(samples)
         return request.of(
             _for_chip(build, onnx, samples, TAIL),
@@ -149,6 +146,17 @@ def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = 
         ).step(toolkit)
 
     return compiled
+
+
+def _already_quantized(build: RknnBuild) -> BuildError:
+    """Names the key that asks the toolkit to quantize the model."""
+    name = build.subject.name
+    key = "precision" if build.options.quantizer == OUR_QUANTIZER else "quantizer"
+    wanted = build.precision if key == "precision" else build.own_route
+    cure = f"Remove `{key}`, or reset it under [models.{name}.rknn]."
+    if build.pinned and key == "precision":
+        cure = f"Remove it from [models.{name}.quantize.point]."
+    return BuildError(f"models.toml: {name} is already quantized, so it cannot be built as {wanted!r}.", cure)
 
 
 def _add_simulation(build: RknnBuild, compiled: Node, calibration: Node | None) -> Node:

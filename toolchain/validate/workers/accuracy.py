@@ -227,7 +227,6 @@ def _result_of(check: Check) -> CheckResult:
 
 def _diagnosis(recovery: Recovery | None) -> Iterator[str]:
     if recovery is None:
-        yield "No accuracy recovery went into this variant. The default quantizer has it, given 12 images or more."
         return
     if recovery.not_learned:
         yield f"Recovery could not learn: {recovery.not_learned}."

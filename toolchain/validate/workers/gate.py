@@ -10,7 +10,7 @@ from toolchain.errors import abbreviate
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
 from toolchain.records.files import OUTPUTS, REFERENCE
 from toolchain.records.objections import Objections
-from toolchain.records.score import Examined, Recovery, Score, Validation
+from toolchain.records.score import Examined, Recovery, Score, SourceTraits, Validation
 from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.accuracy import Verdict
 from toolchain.validate.workers.evaluator import Evaluator
@@ -31,7 +31,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
         figures = Validation()
         objection = None if limits.allow_unmeasured else _unmeasured(about.note or "")
         summary = "unmeasured"
-    faults = list(_faults_of_the_file(artifact, limits, on_device=figures.evidence == "device"))
+    faults = list(_faults_of_the_file(artifact, limits, request.source, on_device=figures.evidence == "device"))
     if objections := Objections.find(request.variant):
         faults += objections.reasons
     failures = [objection] if objection else []
@@ -45,6 +45,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
         point=request.point,
         fallback=request.fallback,
         float16_obstacle=request.float16_obstacle,
+        source=request.source,
         precision=artifact.precision,
         estimated_ms=artifact.estimated_ms,
         float16_ms=artifact.float16_ms,
@@ -76,16 +77,19 @@ def _unmeasured(note: str) -> str:
     )
 
 
-def _faults_of_the_file(artifact: Artifact, limits: Limits, *, on_device: bool) -> Iterator[str]:
+def _faults_of_the_file(artifact: Artifact, limits: Limits, source: SourceTraits, *, on_device: bool) -> Iterator[str]:
     """What is wrong with how the file was built, or with where its layers run."""
     if artifact.unrunnable and not on_device:
         yield artifact.unrunnable
     if artifact.miscompiled:
         yield artifact.miscompiled
     if is_quantized(artifact.precision) and artifact.float_mac_share > limits.max_float_share:
+        cure = "Leave fewer layers in float, or raise it."
+        if source.quantized:
+            cure = "The source came quantized, and only in part. Name the float model as `source`, or raise it."
         yield (
             f"{artifact.float_mac_share:.0%} of the multiply-adds are in float, "
-            f"and `max_float_share` is {limits.max_float_share:g}.\nLeave fewer layers in float, or raise it."
+            f"and `max_float_share` is {limits.max_float_share:g}.\n{cure}"
         )
     if (share := artifact.accelerated_mac_share) is not None and share < limits.min_accelerated_share:
         yield (
