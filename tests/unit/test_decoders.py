@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.unit.test_heads import FAMILIES
 from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds, reading_of
@@ -112,7 +113,7 @@ def test_outputs_that_fit_no_grid_are_refused(name, outputs):
 
 def test_detrs_class_for_no_object_is_not_taken_for_one_of_rt_detrs():
     with pytest.raises(BuildError, match="DETR's for no object"):
-        reader("rtdetr").decode({"logits": np.tile([-5.0, -5, 4], (1, 5, 1)), "pred_boxes": QUERY_BOXES})
+        reader("rtdetr").verify([{"logits": np.tile([-5.0, -5, 4], (1, 5, 1)), "pred_boxes": QUERY_BOXES}])
 
 
 def signature(outputs, **noted):
@@ -151,10 +152,12 @@ def test_suppression_in_blocks_equals_the_plain_loop(seed):
     rows = np.column_stack(
         [corners, corners + random.uniform(15, 30, (700, 2)), np.linspace(1, 0, 700), random.integers(3, size=700)]
     )
-    kept = []
-    for row in rows:
-        if not any(each[5] == row[5] and overlaps(each[None], row[None]) > 0.65 for each in kept):
-            kept.append(row)
+    clashes = ((rows[:, 5:] == rows[:, 5]) & (overlaps(rows, rows) > 0.65)).tolist()
+    chosen = []
+    for at in range(len(rows)):
+        if not any(clashes[earlier][at] for earlier in chosen):
+            chosen.append(at)
+    kept = rows[chosen]
     assert len(kept) > 150
     for most in (50, 1000):
         assert np.array_equal(suppressed(rows, Settings(max_boxes=most)), kept[:most])
@@ -211,9 +214,9 @@ PROTOTYPES = np.random.default_rng(0).normal(size=(1, 2, 8, 16))
 )
 def test_a_mask_is_a_sum_of_prototypes(name, outputs):
     mask = 2 * PROTOTYPES[0, 0] - PROTOTYPES[0, 1]
-    assert reader(name, "instance_segmentation").decode(outputs).ravel() == pytest.approx(
-        [*BOX, *mask.ravel()], abs=1e-5
-    )
+    (row,) = reader(name, "instance_segmentation").decode(outputs)
+    assert row[:6] == pytest.approx(BOX)
+    assert row[6:].reshape(mask.shape)[1:5, 3:7] == pytest.approx(mask[1:5, 3:7], abs=1e-5)  # inside the box
 
 
 @pytest.mark.parametrize(
@@ -253,4 +256,5 @@ def test_an_alphabet_of_another_length_is_refused():
 def test_every_decoder_is_tried_here():
     tried = {name for name, *_ in (*DETECTORS, *POSES)} | {"yunet", "mediapipe", "db", "ctc"}
     tried |= single.DECODERS.keys()  # in test_single_pose.py
+    tried |= {name for name, *_ in FAMILIES.values()} | {"custom"}
     assert tried == {name for kind in installed_kinds().values() for name in kind.decoders}

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,13 +9,12 @@ import yaml
 
 from kit import models, yolo
 from kit.frigate import CENTRE, FEED, LABEL, LEVELS, SSD, TABLES, assert_found
-from toolchain.board.decoding import Settings
+from tests.unit.test_decoders import reader
 from toolchain.errors import BuildError
 from toolchain.integrations.frigate.detectors import form_for
 from toolchain.integrations.frigate.requests import Cut, WriteBlock
 from toolchain.integrations.frigate.workers.block import write_block
 from toolchain.integrations.frigate.workers.cuts import fit
-from toolchain.kinds.detection.decoders import DECODERS
 from toolchain.onnx_graph.runtime import Session
 from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.files import ModelFiles
@@ -49,9 +47,9 @@ def test_each_cut_has_frigates_shapes_and_gives_the_same_boxes(out, model, decod
     assert [list(each.shape) for each in outputs.values()] == shapes
     assert [each.shape for each in Contract.read(out / "contract.json").outputs] == shapes
     whole = Session(out / "tail.onnx")(outputs) if (out / "tail.onnx").exists() else outputs
-    decode = partial(DECODERS[decoder].function.load(), settings=Settings())
-    expected = decode(Session(model)(FEED), 64, 64)
-    np.testing.assert_allclose(decode(whole, 64, 64), expected, atol=1e-3)
+    found = reader(decoder, size=(64, 64), min_score=0.01).decode(whole)
+    expected = reader(decoder, size=(64, 64), min_score=0.01).decode(Session(model)(FEED))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
     if form == "table":
         assert_found(*outputs.values())
     if form == "distributions":  # logits, in rows that count across each grid, from the finest

@@ -1,13 +1,12 @@
 """What follows a user's decoder, MediaPipe's mean of boxes, and keypoints in another unit than their boxes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from toolchain.board.decoding import Settings
 from toolchain.board.interpreter import Interpreter
 from toolchain.kinds.base import installed_kinds, reading_of
-from toolchain.kinds.detection.board.decoders import mediapipe
-from toolchain.kinds.pose.board import decoders as poses
 from toolchain.kinds.workers import reader as readers
 from toolchain.records.contract import Contract, Input, Picture
 
@@ -66,14 +65,20 @@ def test_a_users_decoder_that_asks_for_the_settings_gets_them(monkeypatch):
     assert both_sides(monkeypatch, "detection", decode, {"classes": 4}) == [0.5]
 
 
+def pose_reader(decoder, side, **settings):
+    picture = replace(PICTURE, width=side, height=side)
+    contract = Contract([Input("x", [1, 3, side, side], "float32", False, picture)], [])
+    return readers.reader_for(contract, {}, reading_of("pose", decoder, settings))
+
+
 @pytest.mark.parametrize("min_score", [0.01, 0.5, 0.8])
 def test_mediapipes_boxes_are_averaged_by_score_whatever_is_shown(min_score):
     rows, chances = np.zeros((1, 896, 6)), np.full((1, 896, 1), 1e-6)
     rows[0, :3] = [[10, 10, 20, 20, 0, 0], [15, 10, 20, 20, 5, 0], [0, 10, 20, 20, 50, 0]]  # from 4, 4 and 12, 4
     chances[0, :3, 0] = 0.9, 0.6, 0.4
     outputs = {"boxes": rows, "scores": np.log(chances / (1 - chances))}
-    found = mediapipe(outputs, 128, 128, Settings(min_score=min_score, max_overlap=0.3))
-    np.testing.assert_allclose(found, [[6, 4, 26, 24, 0.9, 0, 6, 4]])
+    found = pose_reader("mediapipe", 128, min_score=min_score).decode(outputs)
+    np.testing.assert_allclose(found, [[6, 4, 26, 24, 0.9, 0, 6, 4, 1]])
 
 
 @pytest.mark.parametrize("box_unit", [1, 64])
@@ -82,5 +87,6 @@ def test_boxes_and_keypoints_each_have_their_own_unit(box_unit, point_unit):
     table = np.zeros((1, 8, 84))
     table[0, :, 5] = [*np.divide([30, 30, 20, 20], box_unit), 0.9, *np.divide([25, 35], point_unit), 1]
     finished = np.array([[[*np.divide([20, 20, 40, 40], box_unit), 0.9, 0, *table[0, 5:, 5]]]])
-    for decode, output in ((poses.yolov8, table), (poses.end2end, finished)):
-        np.testing.assert_allclose(decode({"y": output}, 64, 64, Settings()), [[20, 20, 40, 40, 0.9, 0, 25, 35, 1]])
+    for decoder, output in (("yolov8", table), ("end2end", finished)):
+        found = pose_reader(decoder, 64).decode({"y": output})
+        np.testing.assert_allclose(found, [[20, 20, 40, 40, 0.9, 0, 25, 35, 1]])

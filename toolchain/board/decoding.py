@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.misfit import MisfitError as MisfitError
 
 ROUNDING = 0.1  # by which a quantized probability may pass 0 or 1
 
@@ -30,11 +31,6 @@ class Settings(NamedTuple):
     blank: int = 0
     alphabet: str | None = None  # a symbol in each line
     form: str | None = None  # the name of the `Form` that the float model's class scores have
-    trailing: int = 0  # columns after the classes, as far as the task can tell
-
-
-class MisfitError(ValueError):
-    """Why the outputs cannot be read, and perhaps a cure."""
 
 
 def as_decoder(own: Callable[..., Any]) -> Callable[[Tensors, int, int, Settings], Array]:

@@ -31,6 +31,7 @@ class DecodingEntry(TypedDict, total=False):
     """Functions are named as module:function."""
 
     decoder: str
+    head: dict[str, Any]  # of which `decoder` is made, if that is a class
     own_decoder: str
     suppression: str
     join: str

@@ -36,6 +36,8 @@ class Interpreter:
         self._settings = Settings(**entry["settings"])
         self._answers = imported(entry["answers"]) if "answers" in entry else None
         self._built_in = imported(entry["decoder"]) if "decoder" in entry else None
+        if self._built_in and "head" in entry:
+            self._built_in = self._built_in(entry["head"])
         self._own = as_decoder(load_own(entry["own_decoder"])) if "own_decoder" in entry else None
         self._suppression = imported(entry["suppression"]) if "suppression" in entry else None
         self._join = imported(entry["join"]) if "join" in entry else None

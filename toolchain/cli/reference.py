@@ -11,6 +11,7 @@ from toolchain.config import schema as tables
 from toolchain.config.bench import Bench, Sharing
 from toolchain.config.devices import DeviceSettings
 from toolchain.config.gate import Gate
+from toolchain.config.heads import HeadTable
 from toolchain.config.project import document_type, model_type
 from toolchain.config.release import Release
 from toolchain.project_graph import schema_parts
@@ -57,6 +58,7 @@ def reference_tables() -> Iterator[str]:
         "models.NAME": model_type(schema_parts()[1]),
         "models.NAME.input": tables.InputSettings,
         "models.NAME.decode": tables.Decode,
+        "models.NAME.decode.head": HeadTable,
         "models.NAME.gate": Gate,
         "models.NAME.quantize": tables.Quantize,
         "models.NAME.quantize.tuning": tables.Tuning,

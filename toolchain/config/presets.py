@@ -5,6 +5,7 @@ from toolchain.records.source import Preprocessing
 RAW, UNIT = (Preprocessing(scale=scale, mean=0.0, std=1.0) for scale in (1.0, 1 / 255))
 STANDARDISED = Preprocessing(scale=1 / 255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 CENTRED = Preprocessing(scale=1.0, mean=127.5, std=127.5)
+NANODET = Preprocessing(color="bgr", scale=1.0, mean=(103.53, 116.28, 123.675), std=(57.375, 57.12, 58.395))
 PRESETS = {
     "raw": RAW,
     "unit": UNIT,
@@ -19,6 +20,13 @@ PRESETS = {
     "mediapipe-landmarks": UNIT | Preprocessing(resize="letterbox", pad=0),  # of hands, faces and bodies
     "movenet": RAW | Preprocessing(resize="letterbox", pad=0),
     "top-down": STANDARDISED | Preprocessing(resize="letterbox", pad=0),  # SimpleBaseline, HRNet and RTMPose
+    "scrfd": Preprocessing(scale=1.0, mean=127.5, std=128.0, resize="letterbox", anchor="top-left", pad=0),
+    "retinaface": Preprocessing(color="bgr", scale=1.0, mean=(104.0, 117.0, 123.0), std=1.0, resize="letterbox"),
+    "ultraface": Preprocessing(scale=1.0, mean=127.0, std=128.0, resize="stretch"),
+    "nanodet": NANODET | Preprocessing(resize="letterbox", pad=0),
+    "nanodet-plus": NANODET | Preprocessing(resize="stretch"),
+    "picodet": STANDARDISED | Preprocessing(resize="stretch"),
+    "ppyoloe": UNIT | Preprocessing(resize="stretch"),  # PP-YOLOE+. The first PP-YOLOE is fed as PicoDet is
     "ppocr": STANDARDISED | Preprocessing(color="bgr", resize="letterbox"),
     "ppocr-line": CENTRED | Preprocessing(color="bgr", resize="line", pad=128),
 }

@@ -16,8 +16,9 @@ from toolchain.config.schema import AnyCase, Dataset, Model, Name, ProjectInfo, 
 from toolchain.config.section import Section
 from toolchain.config.text import read_text
 from toolchain.errors import BuildError, suggest
-from toolchain.records.codec import Json
-from toolchain.records.reading import Reading
+from toolchain.records.codec import Json, RecordError
+from toolchain.records.heads import CUSTOM
+from toolchain.records.reading import Decoder, Reading
 
 FILE = "models.toml"
 # The models' neighbours, in artifacts/ and in a bundle.
@@ -161,11 +162,35 @@ def _check_names(name: str, model: Model, datasets: Mapping[str, Dataset], targe
         )
 
 
+def _check_head(where: str, model: Model, decoders: Mapping[str, Decoder]) -> None:
+    decode = model.decode.model_dump(mode="json", exclude_none=True)
+    stands_alone = model.decoder == CUSTOM or (model.decode.head and not model.decoder)
+    missing = [key for key in ("outputs", "box") if key not in decode.get("head", {})]
+    if stands_alone and missing:
+        raise BuildError(
+            f"{where}.decode.head: it needs `{'` and `'.join(missing)}`.",
+            "Describe the whole head, or name a `decoder` to start from.",
+        )
+    decoder = decoders.get(model.decoder or CUSTOM)
+    if decoder is None or decoder.heads is None:
+        if model.decode.head:
+            raise BuildError(
+                f"{where}.decode.head: nothing would read it with this `task` and `decoder`.",
+                'It is for a task with boxes, such as "detection", and a built-in `decoder` of a detector, or none.',
+            )
+        return
+    try:
+        decoder.descriptions(decode)
+    except RecordError as error:
+        raise BuildError(f"{where}.decode{'.head' if model.decode.head else ''}: {error}.") from None
+
+
 def _check_task(name: str, model: Model, datasets: Mapping[str, Dataset], tasks: Tasks) -> None:
     where, task, checked_on = f"{FILE}: models.{name}", tasks[model.task], model.validation or model.calibration
     readable = [key for key, each in tasks.items() if model.decoder in each.decoders]
     if readable and model.task not in readable:
         raise BuildError(f'{where}: the {model.decoder} decoder needs task = "{readable[0]}".')
+    _check_head(where, model, task.decoders)
     if checked_on and datasets[checked_on].labelled and task.is_generic and not model.metric:
         raise BuildError(
             f"{where}: the dataset {checked_on!r} has labels, but the task is `{model.task}`, which reads none.",

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from toolchain.config.gate import Gate
+from toolchain.config.heads import HeadTable
 from toolchain.config.presets import PRESETS
 from toolchain.config.section import Count, Number, Positive, Section, Share, Side
 from toolchain.config.variants import lower_keys
@@ -140,7 +141,7 @@ class InputSettings(Section):
     )
     anchor: Annotated[Literal["center", "top-left"], AnyCase] | None = Field(
         None,
-        description="Where `letterbox` puts the image. `top-left` for the `yolox` decoder, else `center`.",
+        description="Where `letterbox` puts the image. Unless set, where the decoder's makers do, or `center`.",
     )
     pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
         None, description="The gray that `letterbox` and `line` fill with. 114 unless set."
@@ -179,7 +180,11 @@ class Decode(Section):
         None, description="Each keypoint's tolerance. Unless set, COCO's for 17 keypoints, or else 1 over their number."
     )
     anchors: tuple[tuple[Positive, ...], ...] | None = Field(
-        None, description="For `yolov5-maps`: widths and heights at each stride, as the model's YAML file lists them."
+        None,
+        description="A head's widths and heights at each stride, as the model's YAML file lists them.",
+    )
+    head: HeadTable | None = Field(
+        None, description="Describes a detector's head, or how it differs from that of its `decoder`."
     )
     pixel_score: Share | None = Field(None, description="For `db`: from which a pixel is text. 0.3 unless set.")
     unclip: Annotated[Number, Field(ge=0, le=100)] | None = Field(

@@ -7,7 +7,7 @@ from functools import cache
 from toolchain.data.nodes import LabelForm
 from toolchain.discovery import discover
 from toolchain.records.codec import Json, Symbol
-from toolchain.records.reading import Decoder, Reading
+from toolchain.records.reading import Decoder, Proposal, Reading
 from toolchain.records.source import Signature
 
 COMMON = f"{__package__}.workers"
@@ -29,6 +29,8 @@ class Kind:
     reads_lines: bool = False  # a picture that is too long for the input is cut into windows
     is_generic: bool = False  # it knows nothing of what the outputs mean
     fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits
+    rivals: Callable[[Signature], list[str]] = lambda _: []  # decoders that neither shapes nor values tell apart
+    readings: Callable[[Signature], list[Proposal]] = lambda _: []  # for `init`: all that the shapes allow
     refines: str | None = None  # a task that its models also fit
     evidence: str | None = None  # for `init`: how well a model sees samples that have no labels
     verdict: str | None = None  # for `init`: whether the answers of a decoder behave as this task's must
@@ -40,6 +42,7 @@ class Kind:
     preset_for: Callable[[Signature, str], str | None] = lambda *_: None  # where a decoder reads several families
     class_count: Callable[[list[int], Decoder | None], int | None] = lambda *_: None  # from an output's sides above 1
     classes_in: Callable[[Signature, str | None], int | None] | None = None  # in its place, from all, and the decoder
+    classes_with: Callable[[Signature, str | None, Json], int | None] | None = None  # also from the `decode` table
     has_classes: bool = True  # if not, no name from a dataset or from the model's metadata enters a bundle
     digests: bool = False  # its reader has a `digest`
 

@@ -6,8 +6,9 @@ from toolchain.config.schema import Model
 from toolchain.config.text import read_decoded
 from toolchain.engine.files import display_path
 from toolchain.errors import BuildError
-from toolchain.kinds.base import installed_kinds
+from toolchain.kinds.base import Kind, installed_kinds
 from toolchain.records.codec import Json
+from toolchain.records.heads import CUSTOM
 from toolchain.records.source import Signature
 from toolchain.sources.locations import local_path
 
@@ -22,13 +23,33 @@ def fitting_decoder(name: str, model: Model, signature: Signature) -> str | None
     kind = installed_kinds()[model.task]
     if not finds_its_decoder(model):
         return None
+    if model.decode.head:
+        return CUSTOM
+    if not model.decode.anchors and (rivals := kind.rivals(signature)):
+        raise BuildError(
+            f"models.toml: models.{name}: {model.task} needs a `decoder`, since {', '.join(rivals)} can each have "
+            "these outputs, and a wrong decoder or wrong anchors would give boxes of the wrong size.",
+            "Set it to the model's family, and `anchors` in its `decode` table if it was trained with its own. With "
+            "labelled images, `edgekiln init` tries each.",
+        )
     if isinstance(fit := next(iter(kind.decoders)) if len(kind.decoders) == 1 else kind.fits(signature), str):
         return fit
     shapes = ", ".join(f"{output} {shape}" for output, shape in signature.final_shapes.items())
     raise BuildError(
         f"models.toml: models.{name}: {model.task} needs a `decoder`, and the outputs do not tell which: {shapes}.",
-        f"Set it to one of {', '.join(kind.decoders)}, or to your own module:function.",
+        _cure_for_no_decoder(kind, signature),
     )
+
+
+def _cure_for_no_decoder(kind: Kind, signature: Signature) -> str:
+    names = [name for name in kind.decoders if name != CUSTOM]
+    if CUSTOM not in kind.decoders:
+        return f"Set it to one of {', '.join(names)}, or to your own module:function."
+    fitting = [each.decoder for each in kind.readings(signature) if not each.head]
+    own = "describe the head in the model's `decode.head` table, or write a `decoder` as module:function"
+    if fitting:
+        return f"Their shapes allow {', '.join(fitting)}. Set it to the model's family, or {own}."
+    return f"They fit none of {', '.join(names)}. Let `edgekiln init` search for it, or {own}."
 
 
 def head_of(model: Model) -> str:

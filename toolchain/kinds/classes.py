@@ -34,7 +34,12 @@ def model_classes(signature: Signature, kind: Kind, decoder: str | None, count: 
 
 def classes_of(name: str, model: Model, signature: Signature) -> ModelClasses:
     decoder = model.decoder or fitting_decoder(name, model, signature)
-    return model_classes(signature, installed_kinds()[model.task], decoder, model.decode.classes)
+    kind = installed_kinds()[model.task]
+    if kind.classes_with and (model.decode.head or model.decode.anchors):
+        decode = model.decode.model_dump(mode="json", exclude_none=True)
+        count = kind.classes_with(signature, decoder, decode)
+        kind = replace(kind, classes_in=lambda *_: count)
+    return model_classes(signature, kind, decoder, model.decode.classes)
 
 
 def add_class_check(source: Source, imported: Node, part: Part, labels: Node | None) -> Node | None:

@@ -1,22 +1,58 @@
 """How a model's outputs are read. It names the code of one task only, so no other task's is in a step's key."""
 
+from contextlib import suppress
 from dataclasses import field, replace
 from typing import Self
 
-from toolchain.records.codec import Json, Record, Symbol
+from toolchain.records.codec import Json, Record, RecordError, Symbol
 from toolchain.records.contract import Contract
+from toolchain.records.heads import Description
 
 LARGE = 100_000  # values in one sample's outputs
-STRUCTURE = ("classes", "keypoints", "anchors", "blank", "sigmas")  # the keys of `decode` that describe the model
+STRUCTURE = (
+    "classes",
+    "keypoints",
+    "anchors",
+    "head",
+    "blank",
+    "sigmas",
+)  # of `decode`: those about the model
 
 
 class Decoder(Record):
     function: Symbol  # of the outputs by name, the input's width and height, and the Settings
     outputs: str  # what they hold, for the model card
     preset: str  # the preprocessing that such models usually take
-    leading_columns: int | None = None  # before the classes, if the first output is a table of candidates
     anchor: str = "center"  # where such models' letterbox puts the image
     settings: Json = field(default_factory=dict)  # with which its makers evaluate
+    # A detector's head, in each form that it is exported in. `function` is then a class, made of the bound head's JSON.
+    heads: tuple[Description, ...] | None = None
+
+    def descriptions(self, decode: Json) -> list[Description]:
+        """Gives its heads as a model's `decode` table changes them. If none is sound so, it raises a RecordError."""
+        keys = decode.get("head") or {}
+        assert isinstance(keys, dict)
+        anchors = {"anchors": decode["anchors"]} if decode.get("anchors") else {}
+        changed = [each.changed(anchors | keys if each.anchors else keys) for each in self.heads or ()]
+        if keys and not self.heads:
+            changed = [Description.from_json(anchors | keys)]
+        sound = []
+        for description in changed:
+            with suppress(RecordError):
+                description.check()
+                sound.append(description)
+        if changed and not sound:
+            changed[0].check()
+        return sound
+
+
+class Proposal(Record):
+    """One way in which a model's outputs may be read, as their shapes allow."""
+
+    decoder: str
+    head: Json  # its `decode.head` table, which may be empty
+    preset: str
+    classes: int | None = None
 
 
 class Reading(Record):
@@ -50,6 +86,7 @@ class Decoding(Record, file="decoding.json"):
 
     settings: Json
     decoder: Symbol | None = None
+    head: Json | None = None  # a detector's, bound to the final outputs. `decoder` is then a class, made of this
     own_decoder: str | None = None
     suppression: Symbol | None = None  # chooses among the boxes of `own_decoder`
     join: Symbol | None = None  # makes one answer of those for a picture's pieces

@@ -110,8 +110,8 @@ class Trying:
     def _entrant(self, task: str, model: Signature, ways: list[str]) -> Entrant:
         kind = installed_kinds()[task]
         first = guess_decoder(model, kind)
-        by_function = {kind.decoders[name].function: name for name in reversed([first, *kind.decoders]) if name}
-        names = sorted(by_function.values(), key=lambda name: name != first) or [""]
+        fitting = [each.decoder for each in kind.readings(model) if not each.head] or list(kind.decoders)
+        names = list(dict.fromkeys(name for name in (first, *fitting) if name)) or [""]
         return Entrant(
             reading=reading_of(task),
             presets={name: guess_preset(model, kind, name) for name in names},

@@ -1,154 +1,116 @@
-"""The decoders of detectors by name, and which of them a model's outputs fit."""
+"""Tells from the shapes of a model's outputs which families of detectors they fit."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from toolchain.records.codec import Symbol
+from toolchain.board.misfit import MisfitError
+from toolchain.kinds.detection.binding import Wanted, bindings
+from toolchain.kinds.detection.board.head import Head
+from toolchain.kinds.detection.families import BOXES, DECODERS
+from toolchain.kinds.detection.layouts import Grid
+from toolchain.records.codec import Json, Symbol
+from toolchain.records.heads import CUSTOM, Description, Part
 from toolchain.records.reading import Decoder
 from toolchain.records.source import Signature
 
-PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
-BOX_BINS = 64
+USUAL_PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 PALM_COLUMNS = 4 + 2 * 7  # a box and seven keypoints
-ULTRALYTICS = {"min_score": 0.001, "max_overlap": 0.7, "max_boxes": 300, "multi_label": True}
-YOLOV5 = ULTRALYTICS | {"max_overlap": 0.6}
-EVERY_QUERY = {"min_score": 0.001, "max_boxes": 300}
+COCO_CLASSES = 80
+MOST_QUERIES = 1000
+# No other family has these priors, or these outputs.
+UNMISTAKABLE = ("yunet", "ssd", "retinaface", "ultraface", "scrfd", "mediapipe")
+BY_ANCHORS = ("yolov5-maps", "yolov7")
 
 
-def _decoder(function: str, outputs: str, preset: str, **more: object) -> Decoder:
-    symbol = Symbol(f"{__package__}.board.decoders:{function}")
-    return Decoder.of(function=symbol, outputs=outputs, preset=preset, **more)
+@dataclass(frozen=True)
+class Families:
+    """The decoders that describe heads, as one task reads them."""
 
+    decoders: Mapping[str, Decoder]
+    follows: Part | None = None  # what the task reads beside boxes
 
-_YOLOV8 = _decoder(
-    "yolov8",
-    "Each column is a box's centre and size, then classes.",
-    "ultralytics",
-    leading_columns=4,
-    settings=ULTRALYTICS,
-)
-DECODERS = {
-    "yolox": _decoder(
-        "yolox",
-        "Each row is x and y offsets and log sizes in grid cells (strides 8, 16, 32), objectness, then classes.",
-        "yolox",
-        leading_columns=5,
-        anchor="top-left",
-    ),
-    "yolov5": _decoder(
-        "yolov5",
-        "Each row is a box's centre and size, objectness, then classes.",
-        "ultralytics",
-        leading_columns=5,
-        settings=YOLOV5,
-    ),
-    "yolov8": _YOLOV8,
-    "yolo11": _YOLOV8,
-    "ssd": _decoder(
-        "ssd",
-        "They are finished detections: boxes (top, left, bottom, right, from 0 to 1), classes, scores and a count.",
-        "tf",
-    ),
-    "end2end": _decoder(
-        "end2end", "Each row is a finished box: its corners, score and class.", "ultralytics", settings=EVERY_QUERY
-    ),
-    "yolox-maps": _decoder(
-        "yolox_maps",
-        "At each stride, a map has x and y offsets and log sizes in grid cells, objectness, then classes.",
-        "yolox",
-        anchor="top-left",
-    ),
-    "yolov5-maps": _decoder(
-        "yolov5_maps",
-        "At each stride, a map has for each anchor its box, objectness, then classes.",
-        "ultralytics",
-        settings=YOLOV5,
-    ),
-    "yolov8-maps": _decoder(
-        "yolov8_maps",
-        "At each stride, maps have the distances to a box's four sides, then classes.",
-        "ultralytics",
-        settings=ULTRALYTICS,
-    ),
-    "yunet": _decoder(
-        "yunet",
-        "At each stride, the root of cls times obj is the score, and bbox and kps are in grid cells.",
-        "yolox",
-        anchor="top-left",
-        settings={"min_score": 0.02, "max_overlap": 0.45, "max_boxes": 1000},
-    ),
-    "mediapipe": _decoder(
-        "mediapipe",
-        "For each anchor, one has a box and keypoints in pixels from its centre, and the other a logit.",
-        "mediapipe",
-        settings={"max_overlap": 0.3},
-    ),
-    "detr": _decoder(
-        "detr",
-        "Each query has a box's centre and size from 0 to 1, and logits whose last is for no object.",
-        "torch",
-        settings={"min_score": 0.0},
-    ),
-    "rtdetr": _decoder(
-        "rtdetr",
-        "Each query has a box's centre and size from 0 to 1, and a score for each class.",
-        "unit",
-        settings=EVERY_QUERY | {"multi_label": True},
-    ),
-}
-
-
-def extended(package: str, names: Iterable[str], follows: str, **settings: float) -> dict[str, Decoder]:
-    """For a task that has functions of the same names, which also read what `follows` the classes."""
-    return {
-        name: replace(
-            (base := DECODERS[name]),
-            function=Symbol(base.function.replace(str(__package__), package)),
-            outputs=f"{base.outputs} {follows}",
-            settings={**base.settings, **settings},
+    def bound(self, model: Signature, description: Description, decode: Json | None = None) -> list[Head]:
+        """Gives each way in which a description fits the model's shapes, which may be none."""
+        if model.image is None:
+            return []
+        classes = (decode or {}).get("classes") or model.classes
+        keypoints = (decode or {}).get("keypoints")
+        wanted = Wanted(
+            shapes=model.final_shapes,
+            width=model.image.shape[3],
+            height=model.image.shape[2],
+            follows=self.follows,
+            classes=classes if isinstance(classes, int) else None,
+            keypoints=keypoints if isinstance(keypoints, int) else None,
         )
-        for name in names
+        with suppress(MisfitError):
+            return bindings(description, wanted)
+        return []
+
+    def head_of(self, model: Signature, decoder: str | None, decode: Json | None = None) -> Head | None:
+        """Gives the likeliest way in which a decoder reads the model, with the keys of its `decode` table."""
+        if decoder is None or decoder not in self.decoders or self.decoders[decoder].heads is None:
+            return None
+        descriptions = self.decoders[decoder].descriptions(decode or {})
+        return next((head for each in descriptions for head in self.bound(model, each, decode)), None)
+
+    def classes_in(self, model: Signature, decoder: str | None, decode: Json | None = None) -> int | None:
+        """Says how many classes the outputs have, where their shapes tell."""
+        head = self.head_of(model, decoder, decode)
+        return head.classes if head else None
+
+    def fitting(self, model: Signature) -> bool | str:
+        """Gives the likeliest decoder for the model's boxes, if it also finds what this task reads."""
+        decoder = fitting_decoder(model)
+        return isinstance(decoder, str) and self.head_of(model, decoder) is not None and decoder
+
+    def rivals(self, model: Signature) -> list[str]:
+        """Lists decoders of which any would give plausible boxes, and only one the right ones. It may list none."""
+        likeliest = fitting_decoder(model)
+        if likeliest == "yolov5-maps":
+            return [name for name in (*BY_ANCHORS, "yolox-maps") if self.head_of(model, name)]
+        head = BOXES_ALONE.head_of(model, "yolox-maps") if likeliest == "yolox-maps" else None
+        if head and head.classes not in (COCO_CLASSES, len(model.noted.names or ())):
+            names = [name for name in ("yolox-maps", "yolov8-maps") if self.head_of(model, name)]
+            return names if len(names) > 1 else []
+        return []
+
+
+BOXES_ALONE = Families(DECODERS)
+
+
+def extended(
+    names: Iterable[str], outputs: str, follows: Part, function: Symbol = BOXES, settings: Json | None = None
+) -> Families:
+    """Gives some families, and the user's own head, to a task that reads more. `outputs` says what, for the card."""
+    decoders = {
+        name: replace(
+            DECODERS[name],
+            function=function,
+            outputs=f"{DECODERS[name].outputs} {outputs}",
+            settings={**DECODERS[name].settings, **(settings or {})},
+        )
+        for name in (*names, CUSTOM)
     }
-
-
-def cell_counts(model: Signature) -> list[int]:
-    """For each usual run of strides."""
-    height, width = model.image.shape[2:] if model.image else (0, 0)
-    return [sum(-(-height // stride) * -(-width // stride) for stride in strides) for strides in PYRAMIDS]
-
-
-def channels_at(model: Signature, stride: int) -> list[int]:
-    """Of each output that is a map at this stride."""
-    sides = model.image.shape[2:] if model.image else []
-    grids = {each: [-(-side // each) for side in sides] for each in (4, 8, 16, 32, 64)}
-    maps = [shape for shape in model.final_shapes.values() if len(shape) > 3]
-    layouts = [(shape[2:4], shape[1]) for shape in maps], [(shape[1:3], shape[3]) for shape in maps]
-    fitting = max(layouts, key=lambda layout: sum(grid in grids.values() for grid, _ in layout))
-    return [channels for grid, channels in fitting if grid == grids[stride]]
+    return Families(decoders=decoders, follows=follows)
 
 
 def fitting_decoder(model: Signature) -> bool | str:
-    shapes, cells = model.final_shapes, cell_counts(model)
-    tables = [shape[1:] for shape in shapes.values() if len(shape) == 3]
-    if not model.image:
+    """Gives the likeliest decoder for a model's boxes, or False.
+
+    Where another family has the same shapes, the float model's values refute the wrong one, or `rivals` has both.
+    """
+    if model.image is None:
         return False
-    if shapes.keys() >= {"cls_8", "obj_8", "bbox_8", "kps_8"}:
-        return "yunet"
-    if sorted(map(len, shapes.values())) == [1, 2, 2, 3]:
-        return "ssd"
-    if (channels := channels_at(model, 16)) and len(channels) == len(channels_at(model, 32)):
-        if channels[0] in (4, BOX_BINS) or channels[0] == BOX_BINS + len(model.noted.names or range(80)):
-            return "yolov8-maps"
-        return "yolov8-maps" if channels[0] == BOX_BINS + 1 else "yolox-maps" if channels[0] % 3 else "yolov5-maps"
-    if model.noted.finished or model.noted.head == "RTDETRDecoder":
-        return "rtdetr" if model.noted.head == "RTDETRDecoder" else "end2end"
-    if len(tables) == 2 and tables[0][0] == tables[1][0]:
-        narrow, wide = sorted(each[1] for each in tables)
-        return "mediapipe" if narrow == 1 and wide > 4 else 4 in (narrow, wide) and "detr"
-    rows, columns = tables[0] if tables else (0, 0)
-    if columns in cells or (rows in cells and model.noted.maker):
-        return "yolov8"
-    return "yolox" if rows in cells else "yolov5" if rows / 3 in cells else columns == 6 and "end2end"
+    for name in UNMISTAKABLE:
+        if _reads_all(model, name):
+            return name
+    if model.noted.head == "RTDETRDecoder":
+        return "rtdetr"
+    if model.noted.finished:
+        return "end2end"
+    return _of_two_tables(model) or _of_one_table(model) or _of_levels(model) or _of_list(model)
 
 
 def preset_for(model: Signature, decoder: str) -> str | None:
@@ -157,26 +119,85 @@ def preset_for(model: Signature, decoder: str) -> str | None:
     return "mediapipe-palm" if decoder == "mediapipe" and has_palms else None
 
 
-def classes_in(model: Signature, decoder: str | None, trailing: int = 0) -> int | None:
-    """How many classes the outputs have, where their shapes tell. `trailing` columns follow those of a table."""
+def cell_counts(model: Signature) -> dict[int, tuple[int, ...]]:
+    """Gives the usual runs of strides, by the number of cells that each has on the model's input."""
+    height, width = model.image.shape[2:] if model.image else (0, 0)
+    return {sum(Grid.over(width, height, stride).cells for stride in run): run for run in USUAL_PYRAMIDS}
+
+
+def _reads_all(model: Signature, name: str) -> bool:
+    heads = (each.head_of(model, name) for each in (BOXES_ALONE, Families(DECODERS, follows="keypoints")))
+    return any(head and head.outputs == model.final_shapes.keys() for head in heads)
+
+
+def _of_two_tables(model: Signature) -> bool | str:
+    """PaddleDetection's boxes have a row for each cell, and its classes a column."""
+    tables = sorted(model.final_shapes.values(), key=lambda shape: shape[-1:] != [4])
+    if [len(shape) for shape in tables] != [3, 3] or tables[0][2] != 4 or tables[0][1] != tables[1][2]:
+        return False
+    strides = cell_counts(model).get(tables[0][1])
+    if strides is None:
+        return False
+    return "picodet" if 64 in strides else "ppyoloe"
+
+
+def _of_one_table(model: Signature) -> bool | str:
     tables = [shape[1:] for shape in model.final_shapes.values() if len(shape) == 3]
-    channels = channels_at(model, 32) if model.image else []
-    count = 0
-    if decoder in ("yunet", "mediapipe"):
-        count = 1
-    elif decoder == "yolov8-maps" and channels:
-        count = channels[1] if len(channels) > 1 else channels[0] - BOX_BINS
-    elif decoder == "yolox-maps":
-        count = sum(channels) - 5
-    elif decoder in ("detr", "rtdetr") and len(tables) == 2:
-        count = sum(columns for _, columns in tables) - 4 - (decoder == "detr")
-    elif (leading := DECODERS[decoder].leading_columns if decoder else None) and tables:
-        count = _columns(model, tables[0]) - leading - trailing
-    return count if count > 0 else None
+    cells = cell_counts(model)
+    # Further tables, or one that is only keypoints or an angle beside maps, belong to another form.
+    if len(tables) != 1 or _has_distance_maps(model):
+        return False
+    rows, columns = tables[0]
+    if columns in cells or (rows in cells and model.noted.maker):
+        likeliest = "yolov8"
+    elif rows in cells and BOXES_ALONE.head_of(model, "nanodet-plus"):
+        likeliest = "nanodet-plus"
+    elif rows in cells:
+        is_nanodet = BOXES_ALONE.classes_in(model, "nanodet") == COCO_CLASSES
+        likeliest = "nanodet" if is_nanodet else "yolox"
+    elif rows % 3 == 0 and rows // 3 in cells:
+        likeliest = "yolov5"
+    else:
+        return False
+    return BOXES_ALONE.head_of(model, likeliest) is not None and likeliest
 
 
-def _columns(model: Signature, table: list[int]) -> int:
-    """The side of a table that does not count its candidates. A small input may have fewer of those than classes."""
-    candidates = {anchors * cells for cells in cell_counts(model) for anchors in (1, 3)}
-    others = [side for side in table if side not in candidates]
-    return min(others or table)
+def _has_distance_maps(model: Signature) -> bool:
+    head = BOXES_ALONE.head_of(model, "yolov8-maps")
+    return bool(head and all(len(model.final_shapes[name]) == 4 for name in head.outputs))
+
+
+def _of_levels(model: Signature) -> bool | str:
+    """Each stride has outputs of its own."""
+    distances = BOXES_ALONE.head_of(model, "yolov8-maps")
+    offsets = BOXES_ALONE.head_of(model, "yolox-maps")
+    if distances:
+        level = distances.levels[0]
+        if level.box.output == level.scores.output:
+            if distances.classes in (1, len(model.noted.names or range(COCO_CLASSES))):
+                return "yolov8-maps"
+        elif distances.box.bins in (8, 11):
+            return "picodet" if len(distances.levels) == 4 else "nanodet"
+        elif distances.box.bins == 17:
+            return "ppyoloe"
+        elif _has_distance_maps(model) and not (distances.classes == 1 and offsets and offsets.classes != 1):
+            return "yolov8-maps"
+    for name in ("yolov5-maps", "yolox-maps"):
+        head = BOXES_ALONE.head_of(model, name)
+        if head and all(len(model.final_shapes[output]) > 3 for output in head.outputs):
+            return name
+    return False
+
+
+def _of_list(model: Signature) -> bool | str:
+    """The candidates lie on no grid."""
+    shapes = list(model.final_shapes.values())
+    tables = [shape[1:] for shape in shapes if len(shape) == 3]
+    if len(tables) == 2:
+        queries = BOXES_ALONE.head_of(model, "detr")
+        return bool(queries and queries.levels[0].columns <= MOST_QUERIES) and "detr"
+    if tables:
+        return tables[0][1] == 6 and "end2end"
+    if [shape[1:] for shape in shapes] == [[7]] and shapes[0][0] != 1:
+        return "yolov7"
+    return False

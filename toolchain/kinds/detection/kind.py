@@ -1,6 +1,9 @@
+from functools import partial
+
 from toolchain.data.nodes import LabelForm
 from toolchain.kinds.base import Kind
-from toolchain.kinds.detection.decoders import DECODERS, classes_in, fitting_decoder, preset_for
+from toolchain.kinds.detection.decoders import BOXES_ALONE, fitting_decoder, preset_for
+from toolchain.kinds.detection.proposals import proposals
 
 KIND = Kind(
     metric=f"{__package__}.workers.metric:score",
@@ -8,12 +11,15 @@ KIND = Kind(
     difference=f"{__package__}.workers.difference:LostAndNewBoxes",
     reader=f"{__package__}.workers.reader:BoxReader",
     labels=LabelForm(f"{__package__}.workers.labels:read_boxes", places=True),
-    decoders=DECODERS,
+    decoders=BOXES_ALONE.decoders,
     answers=f"{__package__}.board.answers:boxes",
     fits=fitting_decoder,
+    rivals=BOXES_ALONE.rivals,
+    readings=partial(proposals, BOXES_ALONE),
     evidence=f"{__package__}.workers.evidence:same_boxes",
     preset_for=preset_for,
-    classes_in=classes_in,
+    classes_in=BOXES_ALONE.classes_in,
+    classes_with=BOXES_ALONE.classes_in,
     movement=f"{__package__}.workers.movement:boxes_follow",
     digests=True,
 )

@@ -1,32 +1,30 @@
 from dataclasses import replace
+from functools import partial
 
 from toolchain.data.nodes import LabelForm
-from toolchain.kinds.detection.decoders import channels_at, classes_in, extended, fitting_decoder
+from toolchain.kinds.detection.decoders import extended
 from toolchain.kinds.detection.kind import KIND as DETECTION
-from toolchain.records.source import Signature
+from toolchain.kinds.detection.proposals import proposals
+from toolchain.records.codec import Symbol
 
-NAMES = ("yolov5", "yolov8", "yolo11", "end2end", "yolov5-maps", "yolov8-maps")
-MASKS = "Weights follow, and their sum over the map of prototypes is a box's mask, as logits."
-
-
-def _fits(model: Signature) -> bool | str:
-    decoder = fitting_decoder(model)
-    return decoder in NAMES and len(channels_at(model, 4)) == 1 and decoder
-
-
-def _classes_in(model: Signature, decoder: str | None) -> int | None:
-    prototypes = channels_at(model, 4) if model.image else []
-    return classes_in(model, decoder, trailing=prototypes[0]) if len(prototypes) == 1 else None
-
+FAMILIES = extended(
+    names=("yolov5", "yolov8", "yolo11", "end2end", "yolov5-maps", "yolov8-maps"),
+    outputs="Weights follow, and their sum over the map of prototypes is a box's mask, as logits.",
+    follows="mask_weights",
+    function=Symbol(f"{__package__}.board.decoders:Masks"),
+)
 
 KIND = replace(
     DETECTION,
     metric=f"{__package__}.workers.metric:score",
     reader=f"{__package__}.workers.reader:MaskReader",
     labels=LabelForm(f"{__package__}.workers.labels:read_instances", places=True),
-    decoders=extended(str(__package__), NAMES, MASKS),
+    decoders=FAMILIES.decoders,
     answers=f"{__package__}.board.answers:masks",
-    fits=_fits,
+    fits=FAMILIES.fitting,
+    rivals=FAMILIES.rivals,
+    readings=partial(proposals, FAMILIES),
     refines="detection",
-    classes_in=_classes_in,
+    classes_in=FAMILIES.classes_in,
+    classes_with=FAMILIES.classes_in,
 )

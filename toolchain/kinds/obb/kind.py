@@ -2,18 +2,31 @@ from dataclasses import replace
 from functools import partial
 
 from toolchain.data.nodes import LabelForm
-from toolchain.kinds.detection.decoders import cell_counts, classes_in, extended, fitting_decoder
+from toolchain.kinds.detection.decoders import extended, fitting_decoder
+from toolchain.kinds.detection.families import FINISHED
 from toolchain.kinds.detection.kind import KIND as DETECTION
+from toolchain.kinds.detection.proposals import proposals
+from toolchain.records.codec import Symbol
 from toolchain.records.source import Signature
 
-NAMES = ("yolov8", "yolo11", "end2end", "yolov8-maps")
+UPRIGHT = extended(
+    names=("yolov8", "yolo11", "end2end", "yolov8-maps"),
+    outputs="An angle follows, and a finished box has centre and size.",
+    follows="angle",
+    function=Symbol(f"{__package__}.board.decoders:RotatedBoxes"),
+    settings={"min_score": 0.01},
+)
+END2END = replace(UPRIGHT.decoders["end2end"], heads=(replace(FINISHED, box="centre"),))
+FAMILIES = replace(UPRIGHT, decoders={**UPRIGHT.decoders, "end2end": END2END})
 
 
 def _fits(model: Signature) -> bool | str:
-    """In one table, an angle looks like one more class."""
-    has_angles = any([1, 1, cells] in model.final_shapes.values() for cells in cell_counts(model))
-    decoder = "yolov8-maps" if has_angles and len(model.final_shapes) > 2 else fitting_decoder(model)
-    return decoder in NAMES and (has_angles or model.noted.task == "obb") and decoder
+    """In one table, an angle looks like one more class. Beside maps, it is a table of its own."""
+    head = FAMILIES.head_of(model, "yolov8-maps") if fitting_decoder(model) == "yolov8-maps" else None
+    angles = head.levels[0].angle if head else None
+    if angles and len(model.final_shapes[angles.output]) == 3:
+        return "yolov8-maps"
+    return model.noted.task == "obb" and FAMILIES.fitting(model)
 
 
 KIND = replace(
@@ -21,11 +34,12 @@ KIND = replace(
     metric=f"{__package__}.workers.metric:score",
     reader=f"{__package__}.workers.reader:RotatedBoxReader",
     labels=LabelForm("toolchain.kinds.detection.workers.labels:read_outlines", places=True),
-    decoders=extended(
-        str(__package__), NAMES, "An angle follows, and a finished box has centre and size.", min_score=0.01
-    ),
+    decoders=FAMILIES.decoders,
     answers="toolchain.kinds.detection.board.answers:outlines",
     fits=_fits,
+    rivals=FAMILIES.rivals,
+    readings=partial(proposals, FAMILIES),
     refines="detection",
-    classes_in=partial(classes_in, trailing=1),
+    classes_in=FAMILIES.classes_in,
+    classes_with=FAMILIES.classes_in,
 )

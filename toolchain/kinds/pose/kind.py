@@ -1,31 +1,47 @@
 from dataclasses import replace
 
 from toolchain.data.nodes import LabelForm
-from toolchain.kinds.detection.decoders import classes_in, extended, fitting_decoder
+from toolchain.kinds.detection.decoders import extended
 from toolchain.kinds.detection.kind import KIND as DETECTION
+from toolchain.kinds.detection.proposals import proposals
 from toolchain.kinds.pose import single
+from toolchain.records.reading import Proposal
 from toolchain.records.source import Signature
 
-NAMES = ("yolov8", "yolo11", "end2end", "yolov8-maps", "yunet", "mediapipe")
+FACES = ("yunet", "scrfd", "retinaface", "mediapipe")
+FAMILIES = extended(
+    names=("yolov8", "yolo11", "yolov5", "end2end", "yolov8-maps", *FACES),
+    outputs="Each box has keypoints.",
+    follows="keypoints",
+)
 COCO_COLUMNS = 4 + 1 + 3 * 17
 
 
 def _fits(model: Signature) -> bool | str:
+    """In one table, keypoints look like more classes, unless there are just COCO's."""
     if one_pose := single.telling_decoder(model):
         return one_pose
-    decoder, shapes = fitting_decoder(model), model.final_shapes.values()
-    has_keypoints = {
-        "yolov8": any(COCO_COLUMNS in shape for shape in shapes),
-        "yolov8-maps": any(len(shape) == 4 and shape[2] == 3 and shape[3] > 100 for shape in shapes),
-        "yunet": True,
-        "mediapipe": True,
-    }.get(str(decoder))
-    return decoder in NAMES and bool(has_keypoints or model.noted.task == "pose") and decoder
+    decoder = FAMILIES.fitting(model)
+    shapes = model.final_shapes.values()
+    if decoder == "yolov8":
+        has_keypoints = any(COCO_COLUMNS in shape for shape in shapes)
+    elif decoder == "yolov8-maps":
+        has_keypoints = any(len(shape) == 4 and shape[2] == 3 and shape[3] > 100 for shape in shapes)
+    else:
+        has_keypoints = decoder in FACES
+    return (has_keypoints or model.noted.task == "pose") and decoder
+
+
+def _readings(model: Signature) -> list[Proposal]:
+    of_one_pose = [
+        Proposal(decoder=name, head={}, preset=single.DECODERS[name].preset, classes=1)
+        for name in single.heads_of(model)
+    ]
+    return [*of_one_pose, *proposals(FAMILIES, model)]
 
 
 def _classes_in(model: Signature, decoder: str | None) -> int | None:
-    """A table is read as having one class, unless the model or its `decode` table says otherwise."""
-    return 1 if decoder in ("yolov8", "yolo11", *single.DECODERS) else classes_in(model, decoder)
+    return 1 if decoder in single.DECODERS else FAMILIES.classes_in(model, decoder)
 
 
 KIND = replace(
@@ -35,9 +51,12 @@ KIND = replace(
     difference=f"{__package__}.workers.difference:differences_for",
     reader=f"{__package__}.workers.reader:reader_for",
     labels=LabelForm(f"{__package__}.workers.labels:read_poses", places=True),
-    decoders=extended(str(__package__), NAMES, "Each box has keypoints.") | single.DECODERS,
+    decoders={**FAMILIES.decoders, **single.DECODERS},
     answers=f"{__package__}.board.answers:poses",
     fits=_fits,
+    rivals=FAMILIES.rivals,
+    readings=_readings,
     refines="detection",
     classes_in=_classes_in,
+    classes_with=FAMILIES.classes_in,
 )

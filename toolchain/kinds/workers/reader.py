@@ -13,7 +13,7 @@ from toolchain.data.usercode import load_function
 from toolchain.data.workers.pieces import Pieces
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.digest import Digest
-from toolchain.records.codec import Files
+from toolchain.records.codec import Files, Json
 from toolchain.records.contract import Contract
 from toolchain.records.reading import Reading
 
@@ -82,8 +82,14 @@ class OutputReader:
         """Whether its decoder finds something in the float model's outputs, and no nonsense."""
         return False
 
+    def written_head(self, references: Iterable[Tensors]) -> Json | None:
+        """Gives a detector's head for the manifest, as it is bound to the float model's outputs."""
+        return None
+
     def reading_as(self, decoder: str) -> "OutputReader":
-        return reader_for(self.contract, {}, replace(self.reading, decoder=decoder))
+        """Gives a reader with another built-in decoder, which the model's `decode.head` table is not meant for."""
+        settings = {key: value for key, value in self.reading.settings.items() if key != "head"}
+        return reader_for(self.contract, {}, replace(self.reading, decoder=decoder, settings=settings))
 
     def _decoded(self, outputs: Tensors) -> Array:
         if not self._decode:
@@ -99,6 +105,7 @@ class OutputReader:
             **stated,
             **self.reading.settings,
         }
+        chosen.pop("head", None)  # a decoder is made of that, and is not given it
         settings, usual = Settings(**chosen), Settings()
         if not self.reading.rough:
             return settings

@@ -22,8 +22,9 @@ def settle_decoding(out: Path, request: SettleDecoding) -> None:
     settings = reader.settings_for(references())
     own_decoder = None if reader.built_in else reader.decoder
     Decoding(
-        {key: value for key, value in settings._asdict().items() if value is not None and key != "trailing"},
+        {key: value for key, value in settings._asdict().items() if value is not None},
         decoder=reader.built_in.function if reader.built_in else None,
+        head=reader.written_head(references()),
         own_decoder=own_decoder,
         suppression=_suppression_of(reader) if own_decoder else None,
         join=request.reading.join if reader.picture and reader.picture.overlap is not None else None,

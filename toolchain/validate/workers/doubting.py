@@ -109,9 +109,11 @@ class Examination:
         reader = self._evaluator.reader
         if reader.built_in is None:
             return
-        names = {each.function: name for name, each in reversed(reader.reading.decoders.items())}
-        del names[reader.built_in.function]
-        for name in names.values():
+        tried = [] if "head" in reader.reading.settings else [reader.built_in]
+        for name, decoder in reader.reading.decoders.items():
+            if decoder in tried:
+                continue
+            tried.append(decoder)
             other = reader.reading_as(name)
             try:
                 other.verify(outputs)

@@ -99,7 +99,7 @@ class Prototypes(NamedTuple):
     """The maps whose sum, by a box's `mask_weights`, is its mask as logits."""
 
     output: str
-    count: int
+    channels: int
     rows: int
     columns: int
     channels_last: bool = False
@@ -114,7 +114,7 @@ class Head(NamedTuple):
     angle: AngleCoding | None = None
     prototypes: Prototypes | None = None
     is_list: bool = False  # its one level has as many candidates as the outputs hold, which may vary
-    count: str | None = None  # an output whose one value says how many of a list's candidates are real
+    count_output: str | None = None  # its one value says how many of a list's candidates are real
 
     @property
     def classes(self) -> int | None:
@@ -131,8 +131,8 @@ class Head(NamedTuple):
         names = {place.output for place in places if place}
         if self.prototypes:
             names.add(self.prototypes.output)
-        if self.count:
-            names.add(self.count)
+        if self.count_output:
+            names.add(self.count_output)
         return names
 
     def to_json(self) -> dict[str, Any]:

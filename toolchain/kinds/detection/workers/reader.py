@@ -1,6 +1,6 @@
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,12 +8,18 @@ import numpy as np
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import MisfitError
 from toolchain.errors import BuildError
-from toolchain.kinds.detection.board.grids import table
+from toolchain.kinds.detection.binding import Wanted
+from toolchain.kinds.detection.board.candidates import PartReader
+from toolchain.kinds.detection.board.decoders import Boxes
+from toolchain.kinds.detection.board.head import Head
 from toolchain.kinds.detection.board.suppression import own_boxes
 from toolchain.kinds.detection.workers.boxes import CONFIDENT
 from toolchain.kinds.detection.workers.geometry import Geometry
+from toolchain.kinds.detection.workers.settling import FOLLOWS_THE_CLASSES, Settled, settle
 from toolchain.kinds.workers.digest import Digest
 from toolchain.kinds.workers.reader import OutputReader
+from toolchain.records.codec import Json
+from toolchain.records.heads import Part
 
 TRIAL_SAMPLES = 32  # on which a decoder is tried
 SCORE_SLACK = 0.05  # a quantized source may round a score past 1
@@ -27,6 +33,10 @@ class BoxReader(OutputReader):
     # So wide that a decoder which suppresses by itself, with the usual thresholds, loses nothing.
     OWN_DEFAULTS: ClassVar[Mapping[str, Any]] = {"min_score": 0.001, "max_overlap": 0.7, "max_boxes": 1000}
     SUPPRESSION = own_boxes
+    FOLLOWS: ClassVar[Part | None] = None  # what the task reads of a head, beside its boxes
+
+    # A described head is bound to the first outputs that show enough, which are the float model's wherever those are.
+    _bound: Boxes | None = None
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -39,16 +49,36 @@ class BoxReader(OutputReader):
         try:
             self._confident_boxes(first)
         except MisfitError as error:
-            cures = (
-                f'`decoder = "{name}"` fits.' for name in self.reading.decoders if self.reading_as(name).fits(first)
-            )
-            raise self._refusal(first[0], error.args[0], *islice(chain(cures, error.args[1:]), 1)) from None
+            cures = [*self._decoders_that_fit(first), *error.args[1:]]
+            raise self._refusal(first[0], error.args[0], *cures[:1]) from None
+
+    def _decoders_that_fit(self, references: Sequence[Tensors]) -> Iterator[str]:
+        """Yields one sentence, or none. It names them all, since fitting does not make a decoder the right one."""
+        fitting = [name for name in self.reading.decoders if self.reading_as(name).fits(references)]
+        if len(fitting) == 1:
+            yield f'`decoder = "{fitting[0]}"` fits.'
+        elif fitting:
+            yield f'`decoder = "{fitting[0]}"` fits, as do {", ".join(fitting[1:])}. Name the family of the model.'
 
     def fits(self, references: Sequence[Tensors]) -> bool:
         try:
             return len(self._confident_boxes(references)) > 0
         except MisfitError:
             return False
+
+    def head_for(self, references: Iterable[Tensors]) -> Head | None:
+        """Gives the head as it is bound to the float model, or None for a decoder that describes none."""
+        if not self._has_head:
+            return None
+        head = None
+        remaining = iter(references)
+        while self._bound is None and (some := list(islice(remaining, TRIAL_SAMPLES))):
+            head = self._settled(some).head
+        return self._bound.head if self._bound else head
+
+    def written_head(self, references: Iterable[Tensors]) -> Json | None:
+        head = self.head_for(references)
+        return head.to_json() if head else None
 
     def digest(self, outputs: Tensors) -> Digest | None:
         answer = self.decode(outputs)
@@ -59,13 +89,51 @@ class BoxReader(OutputReader):
         if not self.has_answers:
             return super().compared_values(references)
         first = list(islice(references, TRIAL_SAMPLES))
-        is_table = len(first[0]) == 1 or (self.built_in and self.built_in.leading_columns)
-        read = sorted(first[0], key=lambda name: first[0][name].ndim != 3)[: bool(is_table)]
-        read += [name for name in first[0] if name not in read and any(self._needs(name, each) for each in first)]
+        if head := self.head_for(first):
+            read = head.outputs
+        elif len(first[0]) == 1:
+            read = set(first[0])
+        else:
+            read = {name for name in first[0] if any(self._needs(name, each) for each in first)}
         return lambda outputs: self._unread_columns(outputs) | {key: outputs[key] for key in outputs if key not in read}
 
+    @property
+    def _has_head(self) -> bool:
+        return self.built_in is not None and self.built_in.heads is not None
+
+    def _settled(self, samples: Sequence[Tensors]) -> Settled:
+        """Binds the head to these outputs, and keeps it if they have left nothing open."""
+        assert self.built_in
+        descriptions = self.built_in.descriptions(self.reading.settings)
+        if not descriptions:
+            raise MisfitError("nothing describes them", "Describe them in the model's `decode.head` table.")
+        wanted = Wanted(
+            shapes={name: value.shape for name, value in samples[0].items()},
+            width=self.size[0],
+            height=self.size[1],
+            follows=self.FOLLOWS,
+            classes=self.settings.classes,
+            keypoints=self.settings.keypoints,
+        )
+        settled = settle(descriptions, wanted, samples)
+        if settled.is_final and not settled.objection:
+            self._bound = self._decoder_of(settled.head)
+        return settled
+
+    def _decoder_of(self, head: Head) -> Boxes:
+        assert self.built_in
+        decoder: Boxes = self.built_in.function.load()(head.to_json())
+        return decoder
+
+    def _decoder_for(self, outputs: Tensors) -> Boxes:
+        """Values that a head does not fit are refused only in `verify`. A build that gives them fails its gate."""
+        return self._bound or self._decoder_of(self._settled([outputs]).head)
+
     def _decoded(self, outputs: Tensors) -> Array:
-        found = super()._decoded(outputs)
+        if self._has_head:
+            found = self._decoder_for(outputs)(outputs, *self.size, self.settings)
+        else:
+            found = super()._decoded(outputs)
         found = found[:, :6] if self.built_in and self.geometry.takes(0) else found
         if found.ndim != 2 and not found.size:
             return np.empty((0, 6))
@@ -79,28 +147,31 @@ class BoxReader(OutputReader):
 
     def _unread_columns(self, outputs: Tensors) -> Tensors:
         """The keypoints, mask weights or angle that follow a YOLO's classes, for a task that knows only boxes."""
-        leading, classes = self.built_in and self.built_in.leading_columns, self.settings.classes
-        if isinstance(outputs, Digest) or not (leading and classes and self.geometry.takes(0)):
+        if isinstance(outputs, Digest) or not self._has_head:
             return {}
-        rows = table(outputs, leading, *self.size, anchors=(1, 2, 3, 4))
-        return {f"{next(iter(outputs))} from column {leading + classes}": rows[:, leading + classes :]}
+        head = self._decoder_for(outputs).head
+        reader = PartReader(head, outputs)
+        unread = [reader.view(level, level.rest).values for level in head.levels if level.rest]
+        first = head.levels[0].rest
+        if first is None or head.is_list:
+            return {}
+        columns = np.concatenate([each.reshape(-1, first.columns) for each in unread])
+        return {f"{first.output} from column {first.start // first.column_step}": columns}
 
     def _needs(self, name: str, outputs: Tensors) -> bool:
-        """A decoder does not say what it reads, so each output is blanked in turn."""
+        """The user's decoder does not say what it reads, so each output is blanked in turn."""
         try:
             return not np.array_equal(self.decode(outputs), self.decode(outputs | {name: np.zeros_like(outputs[name])}))
         except BuildError:
             return True
 
     def _confident_boxes(self, references: Sequence[Tensors]) -> Array:
+        if self._has_head and references and (objection := self._settled(references).objection):
+            raise objection
         found = [rows[rows[:, 4] >= CONFIDENT] for rows in map(self._decoded, references)]
         rows = np.concatenate(found) if found else np.empty((0, 6))
         if (best := rows[:, 4].max(initial=0)) > 1 + SCORE_SLACK:
-            raise MisfitError(
-                f"it finds a score of {best:.3g}, where scores end at 1",
-                "If keypoints, mask weights or an angle follow the classes, set `task` to match, and `classes` in the "
-                "model's `decode` table. If these are logits, write a `decoder` as module:function.",
-            )
+            raise MisfitError(f"it finds a score of {best:.3g}, where scores end at 1", FOLLOWS_THE_CLASSES)
         sides = rows[:, 2:4] - rows[:, :2]
         if 4 * ((sides < 0) | (sides > WIDEST_BOX * max(self.size))).any(1).sum() > len(rows):
             raise MisfitError("the boxes have impossible sizes")

@@ -79,6 +79,7 @@ class Masks(Geometry):
 
 class MaskReader(BoxReader):
     GEOMETRY = Masks
+    FOLLOWS = "mask_weights"
 
     def digest(self, outputs: Tensors) -> Digest:
         """Only a logit's sign counts, and only inside its box. Those bits compress to almost nothing."""

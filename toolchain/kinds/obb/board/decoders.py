@@ -2,38 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from toolchain.board.arrays import Array, Tensors
-from toolchain.board.decoding import MisfitError, Settings
-from toolchain.kinds.detection.board import heads
-from toolchain.kinds.detection.board.decoders import finished_rows
-from toolchain.kinds.detection.board.grids import cells, in_pixels, levels
-from toolchain.kinds.detection.board.suppression import Candidates, best_first, scoring_enough, suppressed
+from toolchain.board.arrays import Array
+from toolchain.board.decoding import Settings
+from toolchain.kinds.detection.board.candidates import turned
+from toolchain.kinds.detection.board.decoders import Boxes
+from toolchain.kinds.detection.board.suppression import best_first, scoring_enough, suppressed
 
 SIGNS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])  # of the corners, clockwise
 TINY = 1e-7
 
 
-def yolov8(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
-    return _chosen(heads.yolov8(outputs, width, height, settings._replace(trailing=1)), settings)
+class RotatedBoxes(Boxes):
+    """The decoder of a head that has an angle."""
 
-
-def yolov8_maps(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
-    """The angle comes as a sigmoid, and a box's sides are measured along its own axes."""
-    boxes, scores, more = heads.yolov8_maps(outputs, width, height, settings)
-    angles, at = (_angles(more) - 0.25) * np.pi, cells(width, height, list(levels(outputs, width, height)))
-    centres = (at[:, :2] + 0.5) * at[:, 2:]
-    boxes = np.hstack([centres + _turned((boxes[:, :2] - centres)[:, None], angles)[:, 0], boxes[:, 2:]])
-    return _chosen(Candidates(boxes, scores, angles), settings)
-
-
-def end2end(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
-    """Rows of centre, size, score, class and angle."""
-    rows = finished_rows(outputs, width, height)
-    boxes, angles = in_pixels(rows[:, :4], width, height, rows), _angles(rows[:, 6:])
-    ranked = Candidates(boxes, rows[:, 4:5], np.hstack([rows[:, 5:6].round(), angles])).ranked(settings)
-    return _with_corners(np.delete(ranked, 5, axis=1)[: settings.max_boxes])
+    def __call__(self, outputs: Mapping[str, Array], width: int, height: int, settings: Settings) -> Array:
+        rows = _with_corners(self.ranked(outputs, settings))
+        if self.head.suppression == "none":
+            return rows[: settings.max_boxes]
+        return _suppressed(rows, settings)
 
 
 def own_boxes(found: Array, settings: Settings) -> Array:
@@ -58,28 +48,13 @@ def _gaussians(corners: Array) -> Array:
     return np.array([*centres.T, *((each.mean(1) / 3) for each in (x * x, y * y, x * y))])
 
 
-def _chosen(candidates: Candidates, settings: Settings) -> Array:
-    rows = _with_corners(candidates._replace(more=_angles(candidates.more)).ranked(settings))
-    return _suppressed(rows, settings)
-
-
 def _suppressed(ranked: Array, settings: Settings) -> Array:
     return suppressed(ranked, settings, lambda a, b: probable_overlaps(a[:, 6:], b[:, 6:]), greedy=False)
 
 
-def _angles(columns: Array) -> Array:
-    if columns.shape[1] != 1:
-        raise MisfitError(f"{columns.shape[1]} columns follow the classes, and not one angle")
-    return columns
-
-
 def _with_corners(rows: Array) -> Array:
     """From rows whose box is still to be turned about its centre, by the angle that ends them."""
-    centres, halves = (rows[:, :2] + rows[:, 2:4]) / 2, (rows[:, 2:4] - rows[:, :2]) / 2
-    corners = centres[:, None] + _turned(halves[:, None] * SIGNS, rows[:, 6:])
+    centres = (rows[:, :2] + rows[:, 2:4]) / 2
+    halves = (rows[:, 2:4] - rows[:, :2]) / 2
+    corners = centres[:, None] + turned(halves[:, None] * SIGNS, rows[:, 6:])
     return np.hstack([corners.min(1), corners.max(1), rows[:, 4:6], corners.reshape(-1, 8)])
-
-
-def _turned(points: Array, angles: Array) -> Array:
-    x, y, cos, sin = points[..., 0], points[..., 1], np.cos(angles), np.sin(angles)
-    return np.stack([x * cos - y * sin, x * sin + y * cos], axis=-1)

@@ -22,4 +22,5 @@ class RotatedBoxes(Outlines):
 
 class RotatedBoxReader(BoxReader):
     GEOMETRY = RotatedBoxes
+    FOLLOWS = "angle"
     SUPPRESSION = own_boxes

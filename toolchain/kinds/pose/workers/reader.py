@@ -6,11 +6,11 @@ import numpy as np
 from toolchain.board.answers import Scene
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import MisfitError
+from toolchain.kinds.detection.binding import SET_KEYPOINTS
 from toolchain.kinds.detection.board.suppression import areas
 from toolchain.kinds.detection.workers.geometry import Agreement, Geometry
 from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.detection.workers.reader import BoxReader
-from toolchain.kinds.pose.board.decoders import SET_KEYPOINTS
 from toolchain.kinds.pose.single import FAMILIES
 from toolchain.kinds.pose.workers.similarity import (
     FILLED,
@@ -72,6 +72,7 @@ class Keypoints(Geometry):
 
 class PoseReader(BoxReader):
     GEOMETRY = Keypoints
+    FOLLOWS = "keypoints"
 
 
 def reader_for(contract: Contract, code: Files, reading: Reading) -> PoseReader | SinglePoseReader:

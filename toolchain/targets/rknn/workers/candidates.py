@@ -16,15 +16,17 @@ from toolchain.board.decoding import Settings, sigmoid, softmax
 from toolchain.board.entries import DecodingEntry
 from toolchain.board.interpreter import SHOWN, Interpreter
 from toolchain.data.workers.tensor_file import TensorFile
-from toolchain.kinds.detection.board.grids import LEVEL_STRIDES, grid
-from toolchain.kinds.detection.board.heads import BINS, YOLOV5_ANCHORS
 from toolchain.kinds.detection.board.suppression import Candidates, suppressed
+from toolchain.kinds.detection.families import YOLOV5_ANCHORS
+from toolchain.kinds.detection.layouts import Grid as Cells
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.contract import Picture
 from toolchain.records.packed import Packed
 
 PROVED_ON, LOOKED_AT = 12, 64  # samples that have an answer, among so many
 BEST_CLASSES = 5
+LEVEL_STRIDES = (4, 8, 16, 32, 64)
+BINS = 16
 MOST_CANDIDATES = 3000  # more show that the columns are no scores, and would take long to suppress
 
 
@@ -107,7 +109,7 @@ def _of_boxes(shapes: list[list[int]], picture: Picture, settings: Settings) -> 
 
 def _groupings(shapes: list[list[int]], picture: Picture) -> Iterator[list[Grid]]:
     """For each stride, the parts of the outputs that have a row for each of its cells."""
-    sizes = {stride: grid(picture.width, picture.height, stride) for stride in LEVEL_STRIDES}
+    sizes = {stride: Cells.over(picture.width, picture.height, stride)[:2] for stride in LEVEL_STRIDES}
     levels = {stride: Level(down * across, across, stride) for stride, (down, across) in sizes.items()}
     maps: defaultdict[Level, list[Part]] = defaultdict(list)
     for (stride, level), (output, shape) in product(levels.items(), enumerate(shapes)):

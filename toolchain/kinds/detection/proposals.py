@@ -1,0 +1,111 @@
+"""Lists the heads that a model's shapes allow, for `init` to try on its outputs."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from toolchain.kinds.detection.board.head import Head
+from toolchain.kinds.detection.decoders import Families, fitting_decoder, preset_for
+from toolchain.kinds.detection.families import YOLOV5_ANCHORS, YOLOV7_ANCHORS
+from toolchain.records.codec import Json, encoded
+from toolchain.records.heads import CUSTOM, Description
+from toolchain.records.reading import Proposal
+from toolchain.records.source import Signature
+
+MOST_PROPOSALS = 200
+YOLOV3_TINY_ANCHORS = ((10, 14, 23, 27, 37, 58), (81, 82, 135, 169, 344, 319))
+YOLOV5_FACE_ANCHORS = ((4, 5, 8, 10, 13, 16), (23, 29, 43, 55, 73, 105), (146, 217, 231, 300, 335, 433))
+ANCHOR_SETS = (YOLOV5_ANCHORS, YOLOV7_ANCHORS, YOLOV5_FACE_ANCHORS, YOLOV3_TINY_ANCHORS)
+
+DENSE_OUTPUTS = (
+    [["box"], ["classes"]],
+    [["box"], ["objectness"], ["classes"]],
+    [["box", "classes", "rest"]],
+    [["box", "objectness", "classes", "rest"]],
+    [["box", "objectness", "keypoints", "classes"]],
+    [["classes", "box"]],
+)
+LIST_OUTPUTS = (
+    [["box"], ["score"], ["class_id"]],
+    [["box", "score"], ["class_id"]],
+    [["box", "score", "class_id", "rest"]],
+    [["box", "class_id", "score"]],
+    [["class_id", "score", "box"]],
+    [["unused", "class_id", "score", "box"]],
+    [["unused", "box", "class_id", "score"]],
+    [["box", "score"]],
+    [["box"], ["classes"]],
+    [["box", "classes"]],
+    [["box", "objectness", "classes"]],
+)
+BACKGROUNDS: tuple[Json, ...] = (
+    {},
+    {"activation": "softmax", "background": "first"},
+    {"activation": "softmax", "background": "last"},
+)
+
+
+def proposals(families: Families, model: Signature) -> list[Proposal]:
+    """Lists the families that fit, the likeliest first, then those with one key changed, then heads of no family."""
+    likeliest = fitting_decoder(model)
+    names = sorted(families.decoders.keys() - {CUSTOM}, key=list(families.decoders).index)
+    names.sort(key=lambda name: name != likeliest)
+    fitting = [name for name in names if families.head_of(model, name)]
+    tried = [
+        *((name, {}) for name in fitting),
+        *((name, keys) for name in fitting for keys in _near_rivals(families, model, name)),
+        *((CUSTOM, keys) for keys in _unnamed()),
+    ]
+
+    found: list[tuple[int, Proposal]] = []
+    seen: set[tuple[Head, bool | None, str]] = set()
+    for name, keys in tried:
+        decoder = families.decoders[name]
+        forms = [(each, families.bound(model, each)) for each in decoder.descriptions({"head": keys})]
+        forms = [(description, heads) for description, heads in forms if heads]
+        meanings = {(heads[0], description.logits, description.activation) for description, heads in forms}
+        # A family stays even where it reads as another does, since it is fed in its own way.
+        if not forms or (keys and meanings <= seen) or (name == "yolo11" and "yolov8" in fitting):
+            continue
+        seen |= meanings
+        head = forms[0][1][0]
+        preset = preset_for(model, name) or decoder.preset
+        proposal = Proposal(decoder=name, head=encoded(dict(keys)), preset=preset, classes=head.classes)
+        found.append((len(head.outputs) if name == CUSTOM else len(model.final_shapes), proposal))
+    found.sort(key=lambda each: -each[0])
+    return [proposal for _, proposal in found[:MOST_PROPOSALS]]
+
+
+def _near_rivals(families: Families, model: Signature, name: str) -> Iterator[Json]:
+    """Yields the changes to a family that no shape shows."""
+    forms = families.decoders[name].descriptions({})
+    form: Description = next(each for each in forms if families.bound(model, each))
+    if form.box == "yolov5":
+        for anchors, box in product(ANCHOR_SETS, ("yolov5", "yolov3")):
+            yield {"anchors": anchors, "box": box}
+    elif form.box_origin == "cell":
+        yield {"cell_offset": 0.5 - form.cell_offset}
+
+
+def _unnamed() -> Iterator[Json]:
+    """Yields whole descriptions, those with grids first."""
+    for outputs, boxes, background in product(DENSE_OUTPUTS, _dense_boxes(), BACKGROUNDS):
+        if not (background and any("objectness" in entry for entry in outputs)):
+            yield {"outputs": outputs, **boxes, **background}
+    for outputs, box, y_first in product(LIST_OUTPUTS, ("corners", "centre"), (False, True)):
+        is_finished = any("score" in entry for entry in outputs)
+        for background in [{}] if is_finished else BACKGROUNDS:
+            order = {"y_first": True} if y_first else {}
+            yield {"outputs": outputs, "strides": [], "box": box, **order, **background}
+
+
+def _dense_boxes() -> Iterator[Json]:
+    yield {"box": "centre"}
+    yield {"box": "corners"}
+    for offset in (0.5, 0):
+        for bins in (1, 8, 16, 17):
+            yield {"box": "distances", "bins": bins, "cell_offset": offset}
+        yield {"box": "distances", "bins": 1, "cell_offset": offset, "unit": "pixels"}
+        yield {"box": "distances", "bins": 1, "cell_offset": offset, "anchors_per_cell": [2]}
+        yield {"box": "offsets", "cell_offset": offset}
+    for anchors, box in product(ANCHOR_SETS, ("yolov5", "yolov3")):
+        yield {"box": box, "anchors": anchors, "order": "anchor"}
