@@ -47,9 +47,9 @@ def test_each_cut_has_frigates_shapes_and_gives_the_same_boxes(out, model, decod
     assert [list(each.shape) for each in outputs.values()] == shapes
     assert [each.shape for each in Contract.read(out / "contract.json").outputs] == shapes
     whole = Session(out / "tail.onnx")(outputs) if (out / "tail.onnx").exists() else outputs
-    found = reader(decoder, size=(64, 64), min_score=0.01).decode(whole)
-    expected = reader(decoder, size=(64, 64), min_score=0.01).decode(Session(model)(FEED))
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    decode = reader(decoder, size=(64, 64), min_score=0.01).decode  # one head reads both, as in the gate
+    expected = decode(Session(model)(FEED))
+    np.testing.assert_allclose(decode(whole), expected, atol=1e-3)
     if form == "table":
         assert_found(*outputs.values())
     if form == "distributions":  # logits, in rows that count across each grid, from the finest

@@ -71,13 +71,16 @@ class Yolo:
         edit.add("Concat", boxes, scores, axis=axis, output="detections")
         edit.finish()
         set_outputs(head, ["detections"])
-        if not has_objectness:
-            return head, None
 
+        # The gate and the bundle read every variant as they read the float model, so the tail undoes both changes.
         tail = _tail_of(head, self._index.values[self._output])
         edit = _Editor(tail, "frigate/tail/")
-        ones = np.ones([1 if at == axis else size for at, size in enumerate(self._shape)], np.float32)
-        parts = edit.slice("detections", axis, 0, 4), ones, edit.slice("detections", axis, 4, self._values - 1)
+        parts: list[str | Array] = [edit.slice("detections", axis, 0, 4)]
+        if (self._to_pixels != 1).any():
+            parts = [edit.add("Div", *parts, self._to_pixels.reshape((4, 1) if axis == 1 else 4))]
+        if has_objectness:
+            parts.append(np.ones([1 if at == axis else size for at, size in enumerate(self._shape)], np.float32))
+        parts.append(edit.slice("detections", axis, 4, self._values - has_objectness))
         edit.add("Concat", *parts, axis=axis, output=self._output)
         edit.finish()
         return head, tail
