@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto
 
 from kit import models
+from kit.generator.sketch import Sketch
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import attribute, opset_of, with_shapes
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
@@ -200,3 +201,13 @@ def test_int8_layers_that_share_a_zero_point_can_be_run(out):
         ]
     imported(out, models.graph(nodes, {"image": [1, 3, 8, 8]}, {"x2": [1, 3, 8, 8]}, constants))
     assert Session(out / "model.onnx")({"image": np.ones((1, 3, 8, 8), np.float32)})["x2"].any()
+
+
+def test_a_batch_norm_as_mxnet_writes_it_is_imported(tmp_path):
+    g = Sketch(0, (1, 3, 8, 8), opset=8)
+    y = g.op("BatchNormalization", "x", g.gain(3), g.bias(3), g.bias(3), g.gain(3))
+    model = g.model(y)
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("spatial", 0))
+    (out := tmp_path / "out").mkdir()
+    imported(out, model)
+    np.testing.assert_allclose(Session(out / "model.onnx")(g.feed)[y], g.value(y), atol=1e-5)

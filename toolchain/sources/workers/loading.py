@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.errors import BuildError, summarise
@@ -98,10 +98,19 @@ def _read(files: Mapping[str, Path], main: str) -> ModelProto:
                 f"{main} is quantized with integer operators: the node {node.name!r} is a {node.op_type}.",
                 "Name the float model, or one quantized in QDQ form.",
             )
+    _mend_batch_norms(graph)
     constants = {tensor.name for tensor in graph.initializer}
     replace_all(graph.input, [value for value in graph.input if value.name not in constants])
     model.ir_version = max(model.ir_version, 4)  # before 4, constants had to be listed as inputs
     return onnx.inliner.inline_local_functions(model) if model.functions else model
+
+
+def _mend_batch_norms(graph: GraphProto) -> None:
+    """Removes MXNet's `spatial = 0`, which asks for a scale for each value although there is one for each channel."""
+    ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "BatchNormalization" and ranks.get(node.input[1]) == 1:
+            replace_all(node.attribute, [each for each in node.attribute if each.name != "spatial"])
 
 
 def _close_inputs(model: ModelProto, sizes: Shapes, noted: Metadata) -> tuple[dict[str, Declared | None], list[str]]:
