@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from toolchain.board.decoding import Settings
+from toolchain.config.schema import Model
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.kinds.choice import fitting_decoder
 from toolchain.kinds.pose import single
 from toolchain.kinds.pose.board.single import one_pose
 from toolchain.kinds.pose.workers.difference import differences_for
@@ -213,6 +215,14 @@ def test_telling_shapes_name_their_decoder(decoder):
 @pytest.mark.parametrize("shape", [(1, 1000), (1, 128), (1, 21, 64, 48), (1, 17, HEIGHT, WIDTH), (1, HEIGHT, WIDTH, 3)])
 def test_classes_embeddings_masks_and_pictures_do_not_look_like_a_pose(shape):
     assert not installed_kinds()["pose"].fits(signature({"y": shape}))
+
+
+def test_heatmaps_are_not_read_until_their_kind_is_named():
+    model = Model(source="pose.onnx", task="pose", validation="people")
+    with pytest.raises(BuildError, match="heatmaps, heatmaps-udp can each have these outputs"):
+        fitting_decoder("net", model, signature({"y": (1, 17, 64, 48)}))
+    with pytest.raises(BuildError, match="Their shapes allow heatmaps, heatmaps-udp"):
+        fitting_decoder("net", model, signature({"y": (1, 14, 64, 48)}))
 
 
 def test_what_the_pose_does_not_show_is_compared_by_value():

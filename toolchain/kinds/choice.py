@@ -28,9 +28,9 @@ def fitting_decoder(name: str, model: Model, signature: Signature) -> str | None
     if not model.decode.anchors and (rivals := kind.rivals(signature)):
         raise BuildError(
             f"models.toml: models.{name}: {model.task} needs a `decoder`, since {', '.join(rivals)} can each have "
-            "these outputs, and a wrong decoder or wrong anchors would give boxes of the wrong size.",
-            "Set it to the model's family, and `anchors` in its `decode` table if it was trained with its own. With "
-            "labelled images, `edgekiln init` tries each.",
+            "these outputs, and the wrong one would misplace every answer.",
+            "Set it to the model's family. A detector that was trained with its own anchors needs those too, as "
+            "`anchors` in its `decode` table. With labelled images, `edgekiln init` tries each.",
         )
     if isinstance(fit := next(iter(kind.decoders)) if len(kind.decoders) == 1 else kind.fits(signature), str):
         return fit

@@ -32,6 +32,12 @@ def _fits(model: Signature) -> bool | str:
     return (has_keypoints or model.noted.task == "pose") and decoder
 
 
+def _rivals(model: Signature) -> list[str]:
+    if single.telling_decoder(model) in single.HEATMAPS:
+        return list(single.HEATMAPS)
+    return FAMILIES.rivals(model)
+
+
 def _readings(model: Signature) -> list[Proposal]:
     of_one_pose = [
         Proposal(decoder=name, head={}, preset=single.DECODERS[name].preset, classes=1)
@@ -54,7 +60,7 @@ KIND = replace(
     decoders={**FAMILIES.decoders, **single.DECODERS},
     answers=f"{__package__}.board.answers:poses",
     fits=_fits,
-    rivals=FAMILIES.rivals,
+    rivals=_rivals,
     readings=_readings,
     refines="detection",
     classes_in=_classes_in,

@@ -13,6 +13,7 @@ from toolchain.records.source import Signature
 STRIDES = (1, 2, 4, 8, 16, 32)
 FEWEST_LANDMARKS = 4  # fewer pairs are more likely a box, or classes
 BODIES = (17, 133)  # the keypoints of COCO and of COCO-WholeBody. Other numbers of maps may as well be classes
+HEATMAPS = ("heatmaps", "heatmaps-udp")  # no shape tells these apart
 BODY_LANDMARKS = 33  # MediaPipe's. Six more follow them, which only place the next frame's crop
 
 
