@@ -1,5 +1,6 @@
 """Converts SavedModels and frozen graphs to ONNX, with a probe of what TensorFlow computes."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -82,9 +83,8 @@ def frozen(out: Path, request: Convert) -> None:
         try:
             answers = session.run(fetches, dict(zip(feeds, values.values(), strict=True)))
         except tf.errors.OpError as error:
-            fed = ", ".join(f"{name} {list(value.shape)}" for name, value in values.items())
             raise BuildError(
-                f"{main} does not run on {fed}: {_cause_of(error)}",
+                f"{main} does not run on {_described(values)}: {_cause_of(error)}",
                 "Check `inputs`, `outputs`, `size` and `shapes`, or the options of those names for `edgekiln init`.",
             ) from None
     converted, _ = tf2onnx.convert.from_graph_def(
@@ -105,6 +105,14 @@ def export(out: Path, model: Callable[[Named], Named], specs: Named, sizes: Shap
         (name, list(spec.shape), spec.dtype.as_numpy_dtype) for name, spec in zip(specs, closed, strict=True)
     )
 
+    try:
+        answers = model({name: tf.constant(value) for name, value in values.items()})
+    except tf.errors.OpError as error:
+        raise BuildError(
+            f"The model does not run on {_described(values)}: {_cause_of(error)}",
+            "Check `size` and `shapes`, or the options of those names for `edgekiln init`.",
+        ) from None
+
     @tf.function  # type: ignore[untyped-decorator]
     def positional(*arguments: Any) -> list[Any]:
         return list(model(dict(zip(specs, arguments, strict=True))).values())
@@ -113,7 +121,6 @@ def export(out: Path, model: Callable[[Named], Named], specs: Named, sizes: Shap
     for node in _nodes_of(positional.get_concrete_function(*numbered).graph.as_graph_def()):
         if node.op.startswith(ASSIGNING):
             raise keeps_state(f"its node {node.name!r} assigns a variable")
-    answers = model({name: tf.constant(value) for name, value in values.items()})
     converted, _ = tf2onnx.convert.from_function(positional, numbered, opset=OPSET)
     names = [spec.name for spec in numbered], [value.name for value in converted.graph.output]
     probe = Probe(values, {name: value.numpy() for name, value in answers.items()})
@@ -151,9 +158,14 @@ def _with_its_channels(tensor: Any) -> Any:
     return tensor
 
 
+def _described(values: Named) -> str:
+    return ", ".join(f"{name} {list(value.shape)}" for name, value in values.items())
+
+
 def _cause_of(error: Any) -> str:
     """Gives the node and the cause of a failed run. TensorFlow puts them after a trace of where the node was made."""
-    lines = [line.strip() for line in error.message.rpartition("Node: ")[2].splitlines()]
+    message = re.sub(r"\{\{function_node \S+\}\}", "", error.message.rpartition("Node: ")[2])
+    lines = [line.strip() for line in message.splitlines()]
     return ": ".join(line for line in lines if line and not line.startswith("[["))[:500]
 
 
