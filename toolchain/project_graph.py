@@ -57,7 +57,11 @@ class ProjectGraph:
         self.candidates: list[ReleaseCandidate] = []
         self.devices = devices_of(project)
         lockfile = Lockfile(project.root)
-        dataset = cache(lambda name: Data(self.graph, name, project.datasets[name], project.root, lockfile))
+
+        @cache
+        def dataset(name: str) -> Data:
+            settings = project.datasets[name]
+            return Data(self.graph, name, settings, project.root, lockfile, has_pairs=_has_pairs(name, project))
 
         subjects = {}
         orders: defaultdict[str, dict[ModelGraph, TargetOptions]] = defaultdict(dict)
@@ -133,3 +137,12 @@ class ProjectGraph:
         gate = add_gate(task.at("validate"), variant, could_fall_back=can_fall_back, after=early)
         skipped = unavailable if options.optional else None
         return ReleaseCandidate(target, variant, gate, made_from(variant), skipped, early)
+
+
+def _has_pairs(dataset: str, project: Project) -> bool:
+    """Tells whether a model that uses this dataset takes its labels for target pictures."""
+    for model in project.models.values():
+        tuning = model.quantize.tuning.dataset if model.quantize.tuning else None
+        if dataset in (model.calibration, model.validation, tuning) and installed_kinds()[model.task].labels.pairs:
+            return True
+    return False

@@ -95,7 +95,7 @@ def test_the_schema_agrees_with_the_loader():
     for path in (REPOSITORY / "models.toml", *REPOSITORY.glob("examples/*/models.toml")):
         validator.validate(tomllib.loads(path.read_text()))
     validator.validate(tomllib.loads(COLOURS + "mean = 0.5\nstd = [1, 2, 3]"))
-    for wrong in ("colour = 1", "std = -1", "[models.net.gate]\nmax_drop = 2", "[targets.rknn]\nchips = ['rk1']"):
+    for wrong in ("colour = 1", "std = -1", "[models.net.gate]\nmax_drop = -1", "[targets.rknn]\nchips = ['rk1']"):
         assert not validator.is_valid(tomllib.loads(COLOURS + wrong)), wrong
 
 

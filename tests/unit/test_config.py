@@ -49,7 +49,7 @@ def test_a_model_overrides_its_target_key_by_key(tmp_path):
         ('["onnx"]', "[]", "models.net.targets: should not be empty"),
         ('validation = "val"', 'validation = "vall"', "unknown dataset 'vall'. Did you mean 'val'?"),
         ('preset = "unit"', "std = 0", "models.net.input.std: should be greater than 0, not 0"),
-        ('preset = "unit"', "[models.net.gate]\nmax_drop = 2", "should be less than or equal to 1"),
+        ('preset = "unit"', "[models.net.gate]\nmax_drop = 2", "its metric is a score from 0 to 1"),
         ('preset = "unit"', "[models.net.gate]\nmax_drop = true", "not true or false"),
         ('preset = "unit"', '[models.net.quantize.tuning]\ndataset = "val"', "would both tune and validate"),
         ('task = "classification"', "", "has labels, but the task is `generic`"),

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import Settings
+from toolchain.board.frames import Frame
 from toolchain.board.hints import TypedDict
 from toolchain.board.placement import Framing, place
+
+if TYPE_CHECKING:  # Python 3.7 lacks it
+    from typing import Literal
 
 
 class Answer(TypedDict, total=False):
@@ -26,6 +30,12 @@ class Answer(TypedDict, total=False):
     text: str
     output: str  # the name of one whose meaning is unknown
     values: Array
+    image: Array  # height x width x 3 bytes in RGB
+    matte: Array  # floats from 0 to 1, as high and wide as the image
+    depth: Array  # the same, in the model's own units
+
+
+PICTURES: tuple[Literal["image", "matte", "depth"], ...] = ("image", "matte", "depth")
 
 
 class Scene(NamedTuple):
@@ -36,6 +46,7 @@ class Scene(NamedTuple):
     picture: Framing
     labels: Sequence[str] = ()
     settings: Settings = Settings()
+    frame: Frame | None = None  # its pixels, only where the answer is made from them
 
     def named(self, number: float) -> Answer:
         at = int(number)
@@ -82,6 +93,9 @@ def in_words(answer: Answer) -> str:
         )
     if "mask" in answer:
         words.append(f"mask of {answer['mask'].sum():,} pixels")
+    for key in PICTURES:
+        if key in answer:
+            words.append(f"{key} of {answer[key].shape[1]} x {answer[key].shape[0]}")
     if "values" in answer:
         flat = answer["values"].ravel()
         shown = " ".join(f"{value:.4g}" for value in flat[:6].tolist())
@@ -94,6 +108,9 @@ def as_json(answer: Answer) -> dict[str, object]:
     plain: dict[str, object] = dict(answer)
     if "values" in answer:
         plain["values"] = answer["values"].tolist()
+    for key in PICTURES:
+        if key in answer:  # its pixels are for `--draw`
+            plain[key] = {"width": answer[key].shape[1], "height": answer[key].shape[0]}
     if "mask" in answer:
         flat = answer["mask"].ravel(order="F")
         changes = np.flatnonzero(np.diff(flat, prepend=False))

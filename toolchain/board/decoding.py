@@ -31,6 +31,10 @@ class Settings(NamedTuple):
     blank: int = 0
     alphabet: str | None = None  # a symbol in each line
     form: str | None = None  # the name of the `Form` that the float model's class scores have
+    # Of an output that is a picture:
+    meaning: str | None = None  # a picture, a change to the input, a matte or a depth
+    range: Sequence[Any] | None = None  # the values of black and of white, which may differ by channel
+    color: str | None = None  # the order of its channels
 
 
 def as_decoder(own: Callable[..., Any]) -> Callable[[Tensors, int, int, Settings], Array]:

@@ -15,6 +15,7 @@ GOLDEN = 0.618  # of the colour wheel, between one class and the next
 SEEN = 0.5  # a keypoint's confidence
 PAPER = (255, 255, 255)
 NARROWEST = 240  # pixels, for a caption to fit
+GAP = 6  # pixels between two panels
 
 
 class Canvas:
@@ -25,7 +26,14 @@ class Canvas:
         self._line_height = 8 + 6 * self._pen
 
     def paint(self, answers: Sequence[Answer]) -> None:
-        """The best come first, and end up on top. Those without a place are listed below the image."""
+        """The best come first, and end up on top. Those without a place are listed below the image.
+
+        An answer that is a picture takes the image's place.
+        """
+        picture = picture_among(answers)
+        if picture is not None:
+            self.pixels = picture
+            return
         for answer in reversed(answers):
             self._paint(answer, np.multiply(colorsys.hsv_to_rgb(GOLDEN * answer.get("class_id", 0) % 1, 0.7, 1), 255))
         for answer in answers:
@@ -65,6 +73,29 @@ class Canvas:
         patch[:] = paper * (1 - ink[: patch.shape[0], : patch.shape[1], None] / 255)
 
 
+def picture_among(answers: Sequence[Answer]) -> Array | None:
+    """Gives the output of a model that gives a picture, in RGB. A depth goes from black at its least to white."""
+    answer = answers[0] if answers else Answer()
+    if "image" in answer:
+        return answer["image"]
+    if "matte" in answer:
+        shares = answer["matte"]
+    elif "depth" in answer:
+        shares = (answer["depth"] - answer["depth"].min()) / (np.ptp(answer["depth"]) or 1)
+    else:
+        return None
+    return np.dstack([np.rint(255 * shares).astype(np.uint8)] * 3)
+
+
+def side_by_side(panels: Sequence[Array]) -> Array:
+    """Sets RGB pictures in a row on white paper."""
+    height = max(map(len, panels))
+    padded = [np.pad(each, ((0, height - len(each)), (0, GAP), (0, 0)), constant_values=255) for each in panels]
+    return np.hstack(padded)[:, :-GAP]
+
+
 def _caption(answer: Answer) -> str:
-    name = answer.get("text", answer.get("label", answer.get("output", ""))).partition("\n")[0][:80]
+    if "values" in answer:  # whose picture this is not
+        return f"input; not drawn: {answer.get('output', '')}"[:80]
+    name = answer.get("text", answer.get("label", "")).partition("\n")[0][:80]
     return f"{name} {answer['score']:.2f}" if "score" in answer else name

@@ -9,6 +9,7 @@ from toolchain.board.answers import Answer, Scene
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings, as_decoder
 from toolchain.board.entries import DecodingEntry
+from toolchain.board.frames import Frame
 from toolchain.board.placement import Framing
 
 SHOWN = 0.25  # the least score of an object, unless another is asked for
@@ -42,12 +43,23 @@ class Interpreter:
         self._suppression = imported(entry["suppression"]) if "suppression" in entry else None
         self._join = imported(entry["join"]) if "join" in entry else None
 
+    @property
+    def needs_frame(self) -> bool:
+        """Tells whether the answer is made from the image's own pixels too, as a picture may be."""
+        return self._settings.meaning in ("picture", "change")
+
     def __call__(self, given: Mapping[str, Array], width: int, height: int, min_score: float = SHOWN) -> list[Answer]:
         """For an image of this size. No `min_score` goes below the one that the gate used."""
         return self.pieces([given], width, height, min_score)
 
     def pieces(
-        self, runs: Sequence[Mapping[str, Array]], width: int, height: int, min_score: float = SHOWN
+        self,
+        runs: Sequence[Mapping[str, Array]],
+        width: int,
+        height: int,
+        min_score: float = SHOWN,
+        *,
+        frame: Frame | None = None,
     ) -> list[Answer]:
         """The same, from the outputs for each piece into which the image was cut."""
         settings = self._settings._replace(min_score=max(min_score, self._settings.min_score))
@@ -57,7 +69,7 @@ class Interpreter:
             return [Answer(output=name, values=values) for name, values in named.items()]
         decoded = [self._decoded(each, settings) for each in runs]
         found = self._join(decoded, width, height, self._picture) if self._join else decoded[0]
-        answers: list[Answer] = self._answers(found, Scene(width, height, self._picture, self._labels, settings))
+        answers: list[Answer] = self._answers(found, Scene(width, height, self._picture, self._labels, settings, frame))
         return answers
 
     def _decoded(self, given: Mapping[str, Array], settings: Settings) -> Array:

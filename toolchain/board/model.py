@@ -36,6 +36,7 @@ class Job(NamedTuple):
     width: int
     height: int
     runs: list[Arrays]  # the inputs for each of its pieces
+    frame: Frame | None = None  # a copy, where the answer is made from it
 
 
 class Model:
@@ -80,7 +81,8 @@ class Model:
         name = self.entry["inputs"][0]["name"]
         with self._stopwatch.timing("prepare"):
             runs: list[Arrays] = [tensors.prepare(self.entry, {name: each[None]}) for each in self.pieces(frame)]
-        return Job(width=frame.width, height=frame.height, runs=runs)
+            kept = frame._replace(pixels=frame.pixels.copy()) if self._interpret.needs_frame else None
+        return Job(width=frame.width, height=frame.height, runs=runs, frame=kept)
 
     def infer(self, job: Job) -> list[tensors.Outputs]:
         return self.infer_all([job])[0]
@@ -92,7 +94,7 @@ class Model:
 
     def finish(self, job: Job, outputs: Sequence[Mapping[str, Array]], min_score: float = SHOWN) -> list[Answer]:
         with self._stopwatch.timing("decode"):
-            return self._interpret.pieces(outputs, job.width, job.height, min_score)
+            return self._interpret.pieces(outputs, job.width, job.height, min_score, frame=job.frame)
 
     def run(self, sample: Tensors) -> Tensors:
         """Gives the compiled file's outputs by name, for an array under each input's name."""

@@ -52,13 +52,18 @@ def run(model: str, images: list[str], variant: str | None, min_score: float, as
         for name, path in result.under("pictures/").items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        shown = [each | {"picture": display_path(folder / each["picture"])} for each in result.json("answers.json")]
+        shown = [
+            each | {key: display_path(folder / each[key]) for key in ("picture", "output") if key in each}
+            for each in result.json("answers.json")
+        ]
     if as_json:
         print(json.dumps([{key: value for key, value in each.items() if key != "words"} for each in shown]))
         return
     for each in shown:
         lines = [f"{each['image']}, by {candidate.variant.name} ({candidate.variant.evidence}):"]
         lines += [f"  {words}" for words in each["words"] or ["nothing"]]
+        if "output" in each:
+            lines.append(f"The output: {each['output']}")
         print(printable("\n".join([*lines, f"Beside the float model: {each['picture']}"])))
 
 

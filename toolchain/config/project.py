@@ -191,7 +191,14 @@ def _check_task(name: str, model: Model, datasets: Mapping[str, Dataset], tasks:
     if readable and model.task not in readable:
         raise BuildError(f'{where}: the {model.decoder} decoder needs task = "{readable[0]}".')
     _check_head(where, model, task.decoders)
-    if checked_on and datasets[checked_on].labelled and task.is_generic and not model.metric:
+    is_labelled = bool(checked_on and datasets[checked_on].labelled)
+    has_unit = task.unit is not None and is_labelled and not model.metric
+    if (model.gate.max_drop or 0) > 1 and not has_unit:
+        raise BuildError(
+            f"{where}.gate.max_drop is {model.gate.max_drop:g}, but its metric is a score from 0 to 1.",
+            "Write a share, such as 0.02 for two points. Only `psnr`, which needs target pictures, is in dB.",
+        )
+    if is_labelled and task.is_generic and not model.metric:
         raise BuildError(
             f"{where}: the dataset {checked_on!r} has labels, but the task is `{model.task}`, which reads none.",
             'Set `task`, for instance to "classification", or give the dataset `use_labels = false`.',

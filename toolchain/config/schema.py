@@ -59,6 +59,12 @@ def _regex(value: str) -> str:
     return value
 
 
+def _two_ends(ends: tuple[float, ...]) -> tuple[float, ...]:
+    if len(ends) != 2 or ends[0] == ends[1]:
+        raise ValueError("black and white need two different values, such as [0, 255]")
+    return ends
+
+
 AnyCase = BeforeValidator(_lower)
 OneOrMany = BeforeValidator(_listed)
 Text = Annotated[str, Field(min_length=1)]
@@ -127,8 +133,10 @@ class InputSettings(Section):
     color: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = Field(
         None, description="`rgb` unless the model has one channel."
     )
-    resize: Annotated[Literal["stretch", "crop", "letterbox", "line"], AnyCase] | None = Field(
-        None, description="`stretch` unless set. `line` fills the height, and pads the width."
+    resize: Annotated[Literal["stretch", "crop", "letterbox", "line", "tile"], AnyCase] | None = Field(
+        None,
+        description="`stretch` unless set, or `tile` for a model that gives a picture like its input. "
+        "`line` fills the height, and pads the width.",
     )
     crop_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = Field(
         None, description="The share of the shorter side that `crop` keeps. 0.875 unless set."
@@ -149,7 +157,7 @@ class InputSettings(Section):
     overlap: Annotated[int, Field(ge=0)] | None = Field(
         None,
         description="The pixels that the windows of a long line of text share. Twice the input's height unless set. "
-        "With 0, the line is squeezed into one.",
+        "With 0, the line is squeezed into one. Or those that tiles share: 32 unless set.",
     )
     scale: Positive | None = Field(
         None, description="The model receives `(pixel * scale - mean) / std`. A preset, you or the source must say how."
@@ -195,6 +203,12 @@ class Decode(Section):
     )
     alphabet: Text | None = Field(
         None, description="For `ctc`: a file with a symbol in each line, without the blank. Unless set, the model's."
+    )
+    range: Annotated[tuple[Number, ...], AfterValidator(_two_ends)] | None = Field(
+        None, description="For `image_to_image`: the output's values for black and white. Unless set, they are found."
+    )
+    color: Annotated[Literal["rgb", "bgr"], AnyCase] | None = Field(
+        None, description="For `image_to_image`: the order of the output's colours. Unless set, the input's."
     )
 
     @model_validator(mode="after")

@@ -10,6 +10,7 @@ from urllib.parse import urljoin
 
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
+from toolchain.data.pairs import inputs_among, is_picture
 from toolchain.data.requests import (
     CheckArrays,
     CheckImages,
@@ -19,6 +20,7 @@ from toolchain.data.requests import (
     ReadLabels,
     Unpack,
 )
+from toolchain.data.tiling import largest_for
 from toolchain.data.usercode import code_files
 from toolchain.data.yolo_layout import Split, labels_beside
 from toolchain.engine.environments import HOST
@@ -44,6 +46,7 @@ class LabelForm:
     reader: str = "toolchain.data.workers.labels.reading:read_class_numbers"  # from a Labelling to what is Found
     places: bool = False  # they are places in whole images
     images: bool = False  # they are image files
+    pairs: bool = False  # those may lie among the samples, and are then told from them by their names
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Part:
     name: str
     node: Node
     index: str = DatasetIndex.FILE
+    use: str | None = None  # such as calibration
 
     @cached_property
     def read(self) -> Callable[[Result], DatasetIndex]:
@@ -64,7 +68,10 @@ class Part:
 class Data:
     """One dataset's nodes, each added when a model first needs it."""
 
-    def __init__(self, graph: Graph, name: str, settings: Dataset, root: Path, lockfile: Lockfile) -> None:
+    def __init__(
+        self, graph: Graph, name: str, settings: Dataset, root: Path, lockfile: Lockfile, *, has_pairs: bool = False
+    ) -> None:
+        self._holds_targets = has_pairs and settings.labels == settings.source
         self.name, self.settings = name, settings
         self._graph, self._root, self._lockfile = graph, root, lockfile
         self._location = parse_location(settings.source, root)
@@ -133,10 +140,12 @@ class Data:
                 for name, path in given.items()
                 if path not in others and (form.images or not listing.is_image(name, path))
             }
-            if form.images and given and set(given.values()) <= {*members.files.values()}:
+            are_told_apart = self._holds_targets and form.pairs and any(map(is_picture, files))
+            if form.images and given and set(given.values()) <= {*members.files.values()} and not are_told_apart:
+                noun = "targets" if form.pairs else "masks"
                 raise BuildError(
-                    f"The masks of the dataset {self.name!r} are inside its `source`, so they count as images.",
-                    "Set `source` to the images alone, as a folder or a list, and `labels` to the masks.",
+                    f"The {noun} of the dataset {self.name!r} are inside its `source`, so they count as images.",
+                    f"Set `source` to the images alone, as a folder or a list, and `labels` to the {noun}.",
                 )
             return ReadLabels(
                 reader=Symbol(form.reader),
@@ -174,13 +183,20 @@ class Data:
 
     def add_samples(self, model: str, contract: Node, part: Part) -> Node:
         def samples(settled: Result, indexed: Result, unpacked: Result, members: Result) -> Step:
-            specs, loader = Contract.load(settled.files).inputs, self.settings.loader
+            contract = Contract.load(settled.files)
+            specs = contract.inputs
+            loader = self.settings.loader
             if part.read(indexed).kind == "images":  # pixels do not depend on how they are normalised later
                 specs = [replace(each, scale=1.0, mean=(), std=()) for each in specs]
             files, code = self._sample_files(part)(indexed, unpacked, members), code_files(self._root, loader)
-            return MakeSamples(image=files, index=indexed[part.index], inputs=specs, loader=loader, code=code).step(
-                BASE
-            )
+            return MakeSamples(
+                image=files,
+                index=indexed[part.index],
+                inputs=specs,
+                largest=largest_for(part.use, contract),
+                loader=loader,
+                code=code,
+            ).step(BASE)
 
         needs: dict[str, Any] = {"settled": contract, "indexed": part.node, **self._sources}
         return self._graph.node(TaskId("samples", model, part.name), **needs)(samples)
@@ -290,6 +306,8 @@ class Data:
             short = {name.partition("/")[2]: path for name, path in files.items()}
             files = short if len(short) == len(files) else files
         title = f"The dataset {self.name!r} ({self._location.address})"
+        if self._holds_targets:
+            files = {name: files[name] for name in inputs_among(filter(is_picture, files))}
         return listing.usable(files, title, anything=bool(self.settings.loader))
 
     def _plan_index(self, unpacked: Result, members: Result) -> Step:

@@ -27,6 +27,9 @@ class Kind:
     # Board code that makes one result of those for a picture's pieces: (decoded, width, height, picture).
     join: str | None = None
     reads_lines: bool = False  # a picture that is too long for the input is cut into windows
+    gives_picture: bool = False  # its input may be cut into tiles, and its metric is given the pixels that were fed
+    levels: str | None = None  # finds the `Levels` of such a picture, from the float model's outputs
+    unit: str | None = None  # of its metric with labels. None for a score from 0 to 1
     is_generic: bool = False  # it knows nothing of what the outputs mean
     fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits
     rivals: Callable[[Signature], list[str]] = lambda _: []  # decoders that neither shapes nor values tell apart
@@ -61,6 +64,7 @@ def reading_of(task: str, decoder: str | None = None, settings: Json | None = No
         decoders=dict(kind.decoders),
         needs_image=kind.labels.places,
         is_generic=kind.is_generic,
+        unit=kind.unit,
         settings=settings or {},
         join=Symbol(kind.join) if kind.join else None,
     )

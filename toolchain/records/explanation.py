@@ -25,11 +25,12 @@ class DrawnBox(Record):
 
 
 class Disagreement(Record):
-    """One sample. The task gives the first three fields."""
+    """One sample. The task gives the first four fields."""
 
     summary: str
     classes: list[ClassChange] | None = None
     boxes: list[DrawnBox] | None = None
+    shows_outputs: bool | None = None  # its picture is of those, and not of the input
     name: str = ""
     picture: int | None = None  # its place in `Galleries.pictures`
     width: int = 0

@@ -5,7 +5,7 @@ from dataclasses import field, replace
 from typing import Self
 
 from toolchain.records.codec import Json, Record, RecordError, Symbol
-from toolchain.records.contract import Contract
+from toolchain.records.contract import Contract, Resize
 from toolchain.records.heads import Description
 
 LARGE = 100_000  # values in one sample's outputs
@@ -16,6 +16,8 @@ STRUCTURE = (
     "head",
     "blank",
     "sigmas",
+    "range",
+    "color",
 )  # of `decode`: those about the model
 
 
@@ -24,6 +26,7 @@ class Decoder(Record):
     outputs: str  # what they hold, for the model card
     preset: str  # the preprocessing that such models usually take
     anchor: str = "center"  # where such models' letterbox puts the image
+    resize: Resize | None = None  # for one that gives a picture, where the model's `input` table does not say
     settings: Json = field(default_factory=dict)  # with which its makers evaluate
     # A detector's head, in each form that it is exported in. `function` is then a class, made of the bound head's JSON.
     heads: tuple[Description, ...] | None = None
@@ -66,6 +69,7 @@ class Reading(Record):
     rough: bool = False  # faint boxes are left out
     digests: bool = False  # large outputs are reduced to what scoring needs. Not where the user's code reads them
     join: Symbol | None = None  # makes one answer of those for a picture's pieces
+    unit: str | None = None  # of the task's metric with labels
 
     def digests_for(self, contract: Contract) -> bool:
         return self.digests and contract.output_values > LARGE

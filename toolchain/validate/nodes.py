@@ -7,6 +7,7 @@ from pathlib import Path
 from toolchain.data.nodes import Data, Part
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.data.requests import SettleContract
+from toolchain.data.tiling import runs_for
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, Step, TaskId, Work
@@ -32,6 +33,7 @@ from toolchain.records.files import (
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE, TENSORFLOW
 from toolchain.sources.nodes import Source
+from toolchain.validate.levels import add_levels
 from toolchain.validate.model import EvalSet, ModelGraph, reading_for, scoring_for
 from toolchain.validate.requests import DoubtFloatModel, ProbeImport, RunOnnx, RunTflite
 from toolchain.validate.state.nodes import add_state_check
@@ -44,7 +46,8 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, cal
     model = source.model
     # A metric that the gate gives labels cannot be asked without them.
     metric = model.metric if model.quantize.recover and not model.quantize.tuning else None
-    read = _add_labels(source, dataset, for_calibration=bool(metric))
+    reads_targets = calibrates and _has_use_for_targets(source, dataset)
+    read = _add_labels(source, dataset, for_calibration=bool(metric) or reads_targets)
     parts = _add_parts(source, dataset, root, calibrates=calibrates, after=tuple(read.values()))
     calibration = parts.get("calibration")
     validation = parts["validation"]
@@ -54,15 +57,20 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, cal
     checks = tuple(dict.fromkeys(part.node for part in parts.values()))
     converted, imported = source.add_import(after=checks, head=head_of(model))
     labels = {part: add_class_check(source, imported, part, read.get(part.data)) for part in scored}
-    if metric and calibration and labels[validation]:
+    if (metric or reads_targets) and calibration and labels[validation]:
         labels[calibration] = add_class_check(source, imported, calibration, read.get(calibration.data))
-    metric_labels = labels.get(calibration) if calibration else None
+    metric_labels = labels.get(calibration) if metric and calibration else None
     contract = _add_contract(source, imported, list(parts.values()))
     samples = {part: part.data.add_samples(name, contract, part) for part in parts.values()}
-    probed = _add_probe(source, converted, imported, contract, samples[(calibrates and calibration) or validation])
+    tried = calibration if calibrates and calibration else validation
+    probed = _add_probe(source, converted, imported, contract, samples[tried])
     stateless = add_state_check(source, imported, samples[validation])
+    targets = labels.get(tried) if tried is calibration else None
+    settled = add_levels(
+        source, root, imported=imported, contract=contract, part=tried, samples=samples[tried], labels=targets
+    )
 
-    @graph.node(TaskId("loaded", name), imported=imported, contract=contract, after=(probed, stateless))
+    @graph.node(TaskId("loaded", name), imported=imported, contract=settled, after=(probed, stateless))
     def loaded(imported: Result, contract: Result) -> Result:
         files = ModelFiles(imported.files).only(MODEL, TAIL, TFLITE, NO_ONNX) | dict(contract.files)
         return Result(files, warnings=_idle_settings(source, Signature.load(imported.files)))
@@ -101,6 +109,12 @@ def _idle_settings(source: Source, signature: Signature) -> tuple[str, ...]:
         return ()
     listed = ", ".join(f"`{key}`" for key in keys)
     return (f"{source.name} came quantized, and keeps its scales. Remove {listed} from its `quantize` table.",)
+
+
+def _has_use_for_targets(source: Source, dataset: Callable[[str], Data]) -> bool:
+    """Tells whether the calibration set's target pictures can show how much error is harmless. Crops have none."""
+    name = source.model.calibration
+    return bool(installed_kinds()[source.model.task].levels and name and not dataset(name).settings.crops)
 
 
 def _add_labels(source: Source, dataset: Callable[[str], Data], *, for_calibration: bool) -> dict[Data, Node]:
@@ -180,6 +194,8 @@ def _add_contract(source: Source, imported: Node, parts: list[Part]) -> Node:
             anchor=decoder.anchor if decoder else "center",
             decoder=found,
             reads_lines=kind.reads_lines and bool(found or source.model.decoder),
+            gives_picture=kind.gives_picture and bool(found or source.model.decoder),
+            tiles=decoder is not None and decoder.resize == "tile",
             kinds=sorted({part.read(each).kind for part, each in indexed.items()}),
             # The validation set comes last, and decides.
             bits=next((part.data.settings.bits for part in reversed(parts) if part.data.settings.bits), None),
@@ -213,7 +229,9 @@ def _add_probe(source: Source, converted: Node, imported: Node, contract: Node, 
 
 def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples: Node, labels: Node | None) -> EvalSet:
     node, model, task = source.graph.node, source.model, TaskId("reference", source.name, part.name)
-    masks = part.data.label_files if installed_kinds()[model.task].labels.images else None
+    kind = installed_kinds()[model.task]
+    masks = part.data.label_files if kind.labels.images else None
+    fed = samples if kind.gives_picture else None
 
     def room(given: Mapping[Node, Result | None]) -> int:
         """For every variant's outputs too, so that a build is refused before it runs any model."""
@@ -222,7 +240,7 @@ def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples:
         stages = "reference", "infer", "twin"
         runs = (each for each in source.graph if each.id.stage in stages and samples in each.needs)
         reading, contract = reading_for(source.name, model, root), Contract.load(settled.files)
-        return bytes_of_outputs(reading, contract, len(part.read(indexed).samples), runs)
+        return bytes_of_outputs(reading, contract, runs_for(part.read(indexed).samples, part.use, contract), runs)
 
     @node(task, after=(part.node,), room=room, loaded=loaded, samples=samples, digested=loaded)
     def reference(loaded: Result, samples: Result, digested: Result | None) -> Step:
@@ -234,12 +252,19 @@ def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples:
         how = storing(reading, digested, loaded)
         return RunOnnx.of(how, model=files.onnx, contract=files[Contract.FILE], samples=path).step(BASE)
 
-    @node(task.at("exam"), loaded=loaded, answers=reference, indexed=part.node, labels=labels, masks=masks)
+    @node(task.at("exam"), loaded=loaded, answers=reference, indexed=part.node, labels=labels, masks=masks, fed=fed)
     def gathered(
-        loaded: Result, answers: Result, indexed: Result, labels: Result | None, masks: Result | None
+        loaded: Result,
+        answers: Result,
+        indexed: Result,
+        labels: Result | None,
+        masks: Result | None,
+        fed: Result | None,
     ) -> Result:
         files = EvalFiles(loaded.files).only(Contract.FILE, *([] if TFLITE in loaded.files else [TAIL]))
         files |= {REFERENCE: answers[OUTPUTS], DatasetIndex.FILE: indexed[part.index]}
+        if fed:
+            files[files.PIXELS] = fed[SAMPLES]
         if labels and masks:
             files |= {files.MASKS + name: masks[name] for name in Labels.load(labels.files).labels}
         files |= labels.files if labels else {}  # with the masks that had to be written again

@@ -50,12 +50,12 @@ class DoubtFloatModel(Request, worker=".workers.doubting:doubt_float_model"):
     movement: Symbol | None = None  # the task's check that its answers move with the image
 
 
-class SurveyOutputs(Request, worker=".workers.survey:survey_outputs"):
+class FindLevels(Request, worker=".workers.levels:find_levels"):
     model: Path
     data: EvalFiles  # without a reference
     samples: Path
     reading: Reading
-    survey: Symbol
+    finder: Symbol  # the task's
 
 
 class ProbeImport(Load, worker=".workers.probe:probe_import"):

@@ -49,7 +49,7 @@ class Case:
     reference: Tensors  # the float model's outputs
     sample: Sample
     label: Any  # None in a dataset without labels
-    pixels: Sequence[Array] | None = None  # of each run, in RGB or gray. Only a task that `sees_input` gets them
+    pixels: Sequence[Array] | None = None  # of each run, in RGB or gray. Only a task that `gives_picture` gets them
 
 
 @dataclass(frozen=True)

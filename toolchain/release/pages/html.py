@@ -44,7 +44,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "figure": lambda value, unit=None: figure(value, unit).replace("-", "\N{MINUS SIGN}"),
+        "figure": _figure,
         "percent": lambda share: f"{share:.1%}".replace(".0%", "%"),
         "size": wording.size,
         "ms": estimated_time.milliseconds,
@@ -59,6 +59,10 @@ def _templates() -> Environment:
         "VERSION": VERSION,
     }
     return templates
+
+
+def _figure(value: float, unit: str | None = None) -> str:
+    return figure(value, unit).replace("-", "\N{MINUS SIGN}")
 
 
 def _model(facts: Facts, name: str) -> Json:

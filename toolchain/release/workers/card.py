@@ -114,7 +114,8 @@ def _for_predicting(model: BundledModel) -> str | None:
         return None
     if model.judged_on == "tensors":
         return "It refuses this model, which was validated on ready-made float arrays. Use infer of selftest.py."
-    if image.antialias and not image.bits:
+    gives_picture = model.decoding is not None and "meaning" in model.decoding.settings
+    if image.antialias and not (image.bits or gives_picture):
         needs = "Install numpy and pillow with pip."
     else:
         needs = "Install numpy, pillow and opencv-python-headless with pip."
@@ -172,6 +173,7 @@ def _feeding(spec: TensorSpec) -> str:
     steps = []
     if (image := spec.image) and (rule := spec.normalization):
         detail = {
+            "tile": "Cut into tiles of {width} x {height} that share {overlap} pixels or more, as predict.py does",
             "stretch": "Stretch to {width} x {height}",
             "crop": "Resize, and crop {width} x {height} from the centre ({crop_fraction:g} of the shorter side)",
             "letterbox": "Letterbox to {width} x {height} at the {anchor}, padded with {pad}",
@@ -180,11 +182,13 @@ def _feeding(spec: TensorSpec) -> str:
         smoothing = "with antialiasing, as Pillow does" if image.antialias else "without antialiasing, as OpenCV does"
         if image.resize == "letterbox":
             detail += ", with the resized sides " + ("rounded down" if image.anchor == "top-left" else "rounded")
-        if image.overlap:
+        if image.overlap and image.resize != "tile":
             detail += f". Cut a longer line into windows that share {image.overlap} pixels or more, as predict.py does"
         if image.bits:
             steps.append(f"Of a 16-bit image, 0 to {2**image.bits - 1} become the pixels 0 to 255 ({image.bits} bits).")
-        steps += [f"{detail}; {image.interpolation} {smoothing}.", f"Colour: {image.color.upper()}."]
+        if image.resize != "tile":
+            detail += f"; {image.interpolation} {smoothing}"
+        steps += [f"{detail}.", f"Colour: {image.color.upper()}."]
         if rule.baked_in:
             steps.append("Feed pixels from 0 to 255: the file normalises them.")
         else:

@@ -10,9 +10,11 @@ import numpy as np
 from toolchain.board.answers import Answer, Scene
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings
+from toolchain.board.frames import as_frame
 from toolchain.board.imaging import Pillow
 from toolchain.board.interpreter import SHOWN
 from toolchain.board.pieces import cut
+from toolchain.board.tiles import middle
 from toolchain.data.workers.pieces import Pieces, by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json, under
@@ -89,6 +91,8 @@ def _is_read_alike(file: Path, fed: Tensors, contract: Contract) -> bool:
         image = Pillow().read(file, contract.picture.bits or 16)
     except (OSError, SyntaxError, ValueError, EOFError):
         return False
+    if isinstance(fed, Pieces):
+        image = middle(image, *fed.size)
     return _largest_difference(np.stack(cut(image, contract.picture)), fed[contract.inputs[0].name]) <= LOADER_SLACK
 
 
@@ -162,19 +166,20 @@ def _check_answers(
             raise BuildError(problem, cure_for(trial))
         runs = [{name: each[name] for name in theirs[0]} for each in seen["finals"]]
         ours = Pieces(runs, case["size"]) if case["size"] else runs[0]
-        if not _are_alike(seen["answers"], _gates_answers(ours, seen["size"], entry, reader)):
+        if not _are_alike(seen["answers"], _gates_answers(ours, seen, entry, reader)):
             problem = f"For {case['title']}, predict.py gives other answers of {entry.name} than the gate judged."
             raise BuildError(problem, cure_for(trial))
 
 
-def _gates_answers(finals: Tensors, size: tuple[int, int], entry: BundledModel, reader: OutputReader) -> list[Answer]:
+def _gates_answers(finals: Tensors, seen: Observation, entry: BundledModel, reader: OutputReader) -> list[Answer]:
     assert entry.decoding and reader.picture
     if entry.decoding.answers is None:
         named = {"decoded": reader.decode(finals)} if entry.decoding.own_decoder else finals
         return [Answer(output=name, values=values) for name, values in named.items()]
     written: Mapping[str, Any] = entry.decoding.settings
     settings = Settings(**written)._replace(min_score=max(SHOWN, reader.settings.min_score))
-    scene = Scene(*size, picture=reader.picture, settings=settings)
+    frame = as_frame(seen["image"]) if "image" in seen else None
+    scene = Scene(*seen["size"], picture=reader.picture, settings=settings, frame=frame)
     answers: list[Answer] = entry.decoding.answers.load()(reader.decode(finals), scene)
     return answers
 

@@ -40,6 +40,7 @@ class Trial(TypedDict):
 
 class Observation(TypedDict, total=False):
     size: tuple[int, int]  # of the image
+    image: Array  # in RGB, where the answer is made from it
     pixels: Array
     outputs: list[Tensors]  # of the runtime
     finals: list[Tensors]  # of the tail
@@ -66,6 +67,10 @@ def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
     if case["crop"]:
         left, top, right, bottom = case["crop"]
         image = image._replace(pixels=image.pixels[top:bottom, left:right])
+    if case["size"]:  # of a large picture, the gate may have tiled only the middle
+        top = (image.height - height) // 2
+        left = (image.width - width) // 2
+        image = image._replace(pixels=image.pixels[top : top + height, left : left + width])
     seen = Observation(size=(image.width, image.height))
     if case["file"]:
         seen["pixels"] = np.stack(model.pieces(image))
@@ -75,7 +80,10 @@ def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
         names = [each["name"] for each in model.entry["outputs"]]
         stored = [{name: each[name] for name in names} for each in case["outputs"]]
         seen["finals"] = [{name: np.array(values) for name, values in model.tail(each).items()} for each in stored]
-        seen["answers"] = model.finish(model.prepare(image), stored)
+        job = model.prepare(image)
+        seen["answers"] = model.finish(job, stored)
+        if job.frame is not None:
+            seen["image"] = job.frame.rgb()
     return seen
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from toolchain.board.answers import Answer, as_json, in_words
 from toolchain.board.arrays import Array
-from toolchain.board.drawing import Canvas
+from toolchain.board.drawing import Canvas, picture_among, side_by_side
 from toolchain.board.entries import DecodingEntry
+from toolchain.board.frames import as_frame
 from toolchain.board.imaging import Pillow
 from toolchain.board.interpreter import Interpreter
 from toolchain.data.usercode import load_function
@@ -36,15 +37,15 @@ def show(out: Path, request: Show) -> None:
     built = by_sample(run_tail(request.run.get(TAIL), TensorFile(request.run[OUTPUTS])), stored.cuts)
     for sample, *outputs in zip(DatasetIndex.read(request.index).samples, floats, built, strict=True):
         image = np.asarray(decode(request.image[sample.file], sample.name, sample.bits or 16))
+        frame = as_frame(image)
         theirs, ours = (
-            interpret.pieces(runs_of(each), image.shape[1], image.shape[0], request.min_score) for each in outputs
+            interpret.pieces(runs_of(each), frame.width, frame.height, request.min_score, frame=frame)
+            for each in outputs
         )
-        file = out / "pictures" / PurePosixPath(sample.name).with_suffix(".jpg")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        Pillow().write(file, _side_by_side(_painted(image, theirs, "float"), _painted(image, ours, request.variant)))
+        panels = [_painted(image, theirs, "float"), _painted(image, ours, request.variant)]
+        files = _written(out / "pictures", PurePosixPath(sample.name), image, panels, output=picture_among(ours))
         answers = {"answers": list(map(as_json, ours)), "float": list(map(as_json, theirs))}
-        about = {"image": sample.name, "picture": file.relative_to(out / "pictures").as_posix()}
-        shown.append({**about, **answers, "words": list(map(in_words, ours))})
+        shown.append({"image": sample.name, **files, **answers, "words": list(map(in_words, ours))})
     (out / "answers.json").write_text(json.dumps(shown))
 
 
@@ -55,6 +56,18 @@ def _painted(image: Array, answers: list[Answer], title: str) -> Array:
     return canvas.pixels
 
 
-def _side_by_side(*panels: Array) -> Array:
-    height = max(map(len, panels))
-    return np.hstack([np.pad(each, ((0, height - len(each)), (0, 6), (0, 0)), constant_values=255) for each in panels])
+def _written(
+    folder: Path, name: PurePosixPath, image: Array, panels: list[Array], *, output: Array | None
+) -> dict[str, str]:
+    """Writes the panels as one picture, and any output that is a picture too. Gives the files' names."""
+    if output is None:
+        pictures = {"picture": (name.with_suffix(".jpg"), side_by_side(panels))}
+    else:  # JPEG would lose more than a variant does
+        height, width, _ = output.shape
+        resized = Pillow().resized(image, (width, height), "bicubic", slice(0, width))
+        sheet = side_by_side([_painted(resized, [], "input"), *panels])
+        pictures = {"picture": (name.with_suffix(".png"), sheet), "output": (name.with_suffix(".output.png"), output)}
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    for file, pixels in pictures.values():
+        Pillow().write(folder / file, pixels)
+    return {key: file.as_posix() for key, (file, _) in pictures.items()}

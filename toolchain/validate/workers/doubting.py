@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from toolchain.board.arrays import Tensors
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.metric import Measure
@@ -13,9 +15,11 @@ from toolchain.records.score import Doubt, Examined
 from toolchain.validate.requests import DoubtFloatModel
 from toolchain.validate.workers.backgrounds import check_backgrounds
 from toolchain.validate.workers.evaluator import Evaluator
+from toolchain.validate.workers.fed_pixels import pixels_of
 from toolchain.validate.workers.feedings import FloatModel, other_values
 from toolchain.validate.workers.moving import MovingTrial
 from toolchain.validate.workers.numbering import renumberings
+from toolchain.validate.workers.pictured import doubt_of_pictures
 from toolchain.validate.workers.race import Race, trial_rows, what_it_scores
 
 TRIED_SAMPLES = 16  # on which another decoder or scale is tried, to explain a doubt
@@ -70,7 +74,15 @@ class Examination:
             # Nothing says which of several is right.
             causes = [f"With {change}, that is not so on {len(self._few)} samples." for change in mended[:LISTED]]
             return Doubt(reason=baseline.doubt, causes=causes)
-        return self._by_movement()
+        return self._by_pictures() or self._by_movement()
+
+    def _by_pictures(self) -> Doubt | None:
+        """Doubts a `generic` model that gives a picture, unless the user's own metric judges it."""
+        evaluator = self._evaluator
+        if not (evaluator.reader.reading.is_generic and evaluator.contract.picture) or self._request.scoring.own_metric:
+            return None
+        pixels = (pixels_of(each, evaluator.contract)[0] for each in TensorFile(self._request.samples))
+        return doubt_of_pictures(islice(zip(pixels, evaluator.references(), strict=True), TRIED_SAMPLES))
 
     def _best_feeding(self) -> Iterator[str]:
         if self._model and (winner := Race(self._model, self._evaluator).winner(self._model.all_changes())):
@@ -111,7 +123,7 @@ class Examination:
             return
         tried = [] if "head" in reader.reading.settings else [reader.built_in]
         for name, decoder in reader.reading.decoders.items():
-            if decoder in tried:
+            if decoder in tried or decoder.resize != reader.built_in.resize:  # the samples were framed for this one
                 continue
             tried.append(decoder)
             other = reader.reading_as(name)

@@ -15,13 +15,13 @@ from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.onnx_graph.runtime import Session, run_tail
 from toolchain.records.contract import Levels
 from toolchain.records.dataset import DatasetIndex, Labels
-from toolchain.validate.requests import SurveyOutputs
+from toolchain.validate.requests import FindLevels
 from toolchain.validate.workers.fed_pixels import pixels_of
 
 RUNS = 32  # of the float model, about
 
 
-def survey_outputs(out: Path, request: SurveyOutputs) -> str:
+def find_levels(out: Path, request: FindLevels) -> str:
     data = request.data
     labels = Labels.find(data)
     cases = list(_cases(request, labels))
@@ -33,12 +33,12 @@ def survey_outputs(out: Path, request: SurveyOutputs) -> str:
         return MetricInput.of(cases, references, reader, labels, under(data, data.MASKS))
 
     reader = reader_for(data.contract, under(data, data.CODE), request.reading)
-    levels: Levels = request.survey.load()(reader, cases, read_by)
+    levels: Levels = request.finder.load()(reader, cases, read_by)
     replace(data.contract, levels=levels).save(out)
     return _in_words(levels)
 
 
-def _cases(request: SurveyOutputs, labels: Labels | None) -> Iterator[Case]:
+def _cases(request: FindLevels, labels: Labels | None) -> Iterator[Case]:
     """Takes samples at even steps through the set, whose order may follow its scenes."""
     contract = request.data.contract
     stored = TensorFile(request.samples)

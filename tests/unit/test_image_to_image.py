@@ -1,0 +1,301 @@
+"""Models that give a picture: how it is read, when the float model is doubted, and what the gate lets through."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from kit.restoring import TILE, Exam, doubled, jittered, noisy, scene, smoothed
+from toolchain.board.answers import Scene, as_json, in_words
+from toolchain.board.drawing import Canvas
+from toolchain.board.frames import as_frame
+from toolchain.board.imaging import Pillow
+from toolchain.data.workers.pieces import by_run
+from toolchain.errors import BuildError
+from toolchain.kinds.image_to_image.board.answers import output_picture
+from toolchain.kinds.image_to_image.workers.fidelity import psnr, ssim
+from toolchain.kinds.image_to_image.workers.levels import levels_for
+from toolchain.kinds.image_to_image.workers.loss import AddedError
+from toolchain.kinds.workers.metric import Case, MetricInput
+from toolchain.records.contract import Levels
+from toolchain.validate.workers.fed_pixels import FedPixels
+from toolchain.validate.workers.pictured import doubt_of_pictures
+
+CLEAN = [scene(seed) for seed in range(16)]
+NOISY = [noisy(each, seed) for seed, each in enumerate(CLEAN)]
+LARGE = [cv2.resize(each, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC) for each in CLEAN]
+
+
+def upscaler(x):
+    return doubled(smoothed(x))
+
+
+def red(x):
+    return x[:, :1]
+
+
+def answer_of(exam, model, decoder="image"):
+    """What a bundle would make of the first picture."""
+    evaluator = exam.evaluator(model, decoder)
+    reader = evaluator.reader
+    frame = as_frame(Pillow().read(exam.folder / "inputs/00.png"))
+    where = Scene(frame.width, frame.height, reader.picture, settings=reader.settings, frame=frame)
+    (answer,) = output_picture(reader.decode(next(evaluator.references())), where)
+    return answer
+
+
+@pytest.fixture(scope="module")
+def denoising(tmp_path_factory):
+    return Exam(tmp_path_factory.mktemp("denoising"), NOISY, CLEAN)
+
+
+@pytest.fixture(scope="module")
+def unlabelled(tmp_path_factory):
+    return Exam(tmp_path_factory.mktemp("unlabelled"), NOISY)
+
+
+def test_psnr_and_ssim_are_the_usual_ones():
+    clean = np.float32(CLEAN[0])
+    assert psnr(clean + 5, clean) == pytest.approx(34.15, abs=0.01)
+    assert psnr(clean, clean) == pytest.approx(58.92, abs=0.01)
+    # By scikit-image's structural_similarity, with Gaussian weights and without the sample covariance.
+    assert ssim(np.float32(NOISY[0]), clean) == pytest.approx(0.87458, abs=1e-4)
+
+
+def test_the_score_of_tiles_is_that_of_the_whole_pictures(denoising):
+    whole = [cv2.PSNR(cv2.blur(each, (3, 3)), clean) for each, clean in zip(NOISY, CLEAN, strict=True)]
+    measure = denoising.baseline(smoothed)
+    assert (measure.headline, measure.doubt) == (pytest.approx(np.mean(whole), abs=0.01), None)
+    assert measure.scores["psnr_of_resizing"] == pytest.approx(np.mean(list(map(cv2.PSNR, NOISY, CLEAN))), abs=0.01)
+
+
+def test_the_gate_is_on_the_loss_in_decibels(denoising):
+    slight = denoising.verdict(smoothed, jittered(smoothed, 0.6))
+    figures = slight.figures()
+    assert (figures.metric, figures.unit, figures.max_drop, slight.objection(None)) == ("psnr", "dB", 0.3, None)
+    assert figures.drop_interval[0] < figures.drop < 0.15 < 0.5 < figures.drop_interval[1]
+    assert figures.interval.endswith(" dB") and not figures.decisive and "ssim" in figures.details
+
+    objection = denoising.verdict(smoothed, jittered(smoothed, 3)).objection(None)
+    assert " dB in float: a drop of 1." in objection and "`max_drop` is 0.3 dB" in objection
+    assert denoising.verdict(smoothed, jittered(smoothed, 3), max_drop=2.5).objection(None) is None
+
+
+def test_too_few_pairs_leave_the_gate_undecided(tmp_path):
+    verdict = Exam(tmp_path, NOISY[:6], CLEAN[:6]).verdict(smoothed, jittered(smoothed, 0.3))
+    assert verdict.figures().undecided
+    assert "could be up to 1.5" in verdict.objection(None) and "About 12 different" in verdict.objection(None)
+
+
+def test_no_limit_lets_plain_resizing_pass(denoising, unlabelled):
+    assert unlabelled.verdict(smoothed, jittered(smoothed, 1)).objection(None) is None
+    resizing = unlabelled.verdict(upscaler, doubled, max_drop=1)
+    assert (resizing.figures().metric, resizing.figures().value < 0.05) == ("agreement", True)
+    assert "what the float model changes" in resizing.objection(None)
+    assert "the gain over plain resizing" in denoising.verdict(smoothed, lambda x: x, max_drop=20).objection(None)
+
+
+def test_a_large_change_excuses_no_visible_error(unlabelled):
+    assert unlabelled.verdict(np.sqrt, jittered(np.sqrt, 2)).objection(None) is None
+    assert "agreement is 0." in unlabelled.verdict(np.sqrt, jittered(np.sqrt, 5)).objection(None)
+
+
+def test_a_variant_with_nan_fails(denoising):
+    verdict = denoising.verdict(smoothed, lambda x: np.where(x > 0.99, np.nan, smoothed(x)))
+    assert verdict.figures().accuracy == "lost"
+    assert "nan" not in str(verdict.figures().to_json())
+
+
+@pytest.mark.parametrize(
+    ("model", "decoder"),
+    [
+        (lambda x: smoothed(x).transpose(0, 2, 3, 1), "image"),
+        (lambda x: smoothed(x)[0], "image"),
+        (lambda x: 255 * smoothed(x), "image"),
+        (lambda x: 2 * smoothed(x) - 1, "image"),
+        (lambda x: x - smoothed(x), "noise"),
+        (lambda x: smoothed(x) - x, "residual"),
+    ],
+    ids=["nhwc", "no batch", "0 to 255", "-1 to 1", "noise", "residual"],
+)
+def test_every_form_of_output_gives_the_same_picture(denoising, model, decoder):
+    assert denoising.baseline(model, decoder).headline == pytest.approx(denoising.baseline(smoothed).headline, abs=0.01)
+    np.testing.assert_allclose(answer_of(denoising, model, decoder)["image"], cv2.blur(NOISY[0], (3, 3)), atol=1)
+
+
+@pytest.mark.parametrize("preset", ["torch", "caffe", "tf", "raw"])
+def test_the_output_has_the_inputs_range_and_order(tmp_path, preset):
+    exam = Exam(tmp_path, NOISY[:4], preset=preset)
+    for model, decoder in ((smoothed, "image"), (lambda x: x - smoothed(x), "noise")):
+        np.testing.assert_allclose(answer_of(exam, model, decoder)["image"], cv2.blur(NOISY[0], (3, 3)), atol=1)
+
+
+def test_a_gray_model_keeps_the_pictures_colours_and_is_scored_on_luma(tmp_path):
+    exam = Exam(tmp_path, NOISY[:4], LARGE[:4], color="gray")
+    image = answer_of(exam, doubled)["image"]
+    assert cv2.PSNR(image, cv2.resize(NOISY[0], None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)) > 45
+    assert exam.baseline(upscaler).headline > 33
+
+
+@pytest.mark.parametrize(
+    ("model", "decoder", "words"),
+    [
+        (lambda x: x + 0.1, "image", "and plain resizing 28."),
+        (lambda x: x - smoothed(x), "residual", "and plain resizing 28."),
+        (lambda x: smoothed(x)[:, ::-1], "image", 'set `color = "bgr"` in its `decode` table'),
+        (lambda x: smoothed(x) - x.mean() + 0.5, "image", "seams would show"),
+    ],
+)
+def test_a_float_model_that_is_read_wrongly_gets_no_verdict(denoising, model, decoder, words):
+    assert words in denoising.verdict(model, model, decoder).objection(None)
+
+
+@pytest.mark.parametrize(
+    ("model", "decoder", "words"),
+    [
+        (lambda x: x, "image", "changes nothing"),
+        (lambda x: x - smoothed(x), "image", "unlike its inputs"),
+        (smoothed, "residual", "a picture itself"),
+        (lambda x: smoothed(x)[:, ::-1], "image", "red and blue"),
+    ],
+)
+def test_nor_does_it_without_targets(unlabelled, model, decoder, words):
+    assert words in unlabelled.baseline(model, decoder).doubt
+
+
+def test_the_decode_table_overrules_what_is_found(unlabelled):
+    def model(x):
+        return 10 * smoothed(x)[:, ::-1] + 5
+
+    assert unlabelled.baseline(model, range=[5, 15], color="bgr").doubt is None
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [(red, 'Set `decoder = "matte"`'), (lambda x: x[..., 2:-2, 2:-2], "no multiple"), (np.ravel, "none is a picture")],
+)
+def test_an_output_that_is_no_such_picture_is_refused(unlabelled, model, words):
+    with pytest.raises(BuildError, match=words):
+        unlabelled.evaluator(model)
+
+
+@pytest.mark.parametrize(
+    ("form", "ending"),
+    [
+        (lambda each: each.astype(np.uint16) * 257, ".png"),
+        (lambda each: np.float32(each / 255).transpose(2, 0, 1), ".npy"),
+        (lambda each: np.dstack([each, np.full_like(each[..., 0], 255)]), ".png"),
+        (lambda each: np.pad(each, ((0, 1), (0, 1), (0, 0))), ".bmp"),
+    ],
+    ids=["16 bits", "floats", "alpha", "a pixel more"],
+)
+def test_every_form_of_target_gives_the_same_score(tmp_path, form, ending):
+    usual = Exam(tmp_path / "usual", NOISY[:2], LARGE[:2]).baseline(upscaler).headline
+    exam = Exam(tmp_path / "other", NOISY[:2], list(map(form, LARGE[:2])), ending=ending)
+    assert exam.baseline(upscaler).headline == pytest.approx(usual, abs=0.001)
+
+
+def test_the_middle_of_a_large_picture_meets_the_middle_of_its_target(tmp_path):
+    exam = Exam(tmp_path, CLEAN[:2], LARGE[:2], largest=(41, 35))
+    assert exam.baseline(doubled).headline > 45
+
+
+def test_targets_that_do_not_fit_are_named(tmp_path):
+    with pytest.raises(BuildError, match=r"00\.png is 112 x 80, but the model makes 56 x 40"):
+        Exam(tmp_path / "factor", NOISY[:2], LARGE[:2]).baseline(smoothed)
+    with pytest.raises(BuildError, match="so it is not the target of 00"):
+        Exam(tmp_path / "turned", NOISY[:1], [CLEAN[0].transpose(1, 0, 2)])
+    twelve_bits = [each.astype(np.uint16) * 16 for each in CLEAN[:2]]
+    assert "set the dataset's `bits`" in Exam(tmp_path / "dark", NOISY[:2], twelve_bits).baseline(smoothed).doubt
+
+
+@pytest.mark.parametrize("resize", ["stretch", "letterbox"])
+@pytest.mark.parametrize("form", [lambda logits: logits, lambda logits: 1 / (1 + np.exp(-logits))])
+def test_a_matte_comes_from_logits_or_shares_and_has_the_images_size(tmp_path, resize, form):
+    def model(x):
+        return form(20 * (red(x) - 0.5))
+
+    mattes = [np.uint8(255 / (1 + np.exp(-20 * (each[..., 0] / 255 - 0.5)))) for each in CLEAN[:4]]
+    cut_outs = [np.dstack(pair) for pair in zip(CLEAN, mattes, strict=False)]
+    exam = Exam(tmp_path, CLEAN[:4], cut_outs, resize=resize)
+    measure = exam.baseline(model, "matte")
+    assert (measure.headline > 28, measure.doubt) == (True, None)
+    assert np.abs(255 * answer_of(exam, model, "matte")["matte"] - mattes[0]).mean() < 12
+    assert "unlike their targets" in exam.baseline(lambda x: model(1 - x), "matte").doubt
+
+
+@pytest.mark.parametrize(("dtype", "ending"), [(np.uint16, ".png"), (np.float32, ".tiff"), (np.float32, ".npy")])
+def test_a_depth_may_have_any_scale_and_be_the_inverse_of_a_target_with_holes(tmp_path, dtype, ending):
+    def model(x):
+        return 700 * red(x)[0] + 40
+
+    distances = [(300_000 / (each[..., 0] + 50.0)).astype(dtype) for each in CLEAN]
+    for each in distances:
+        each[5:15, 5:15] = 0
+    exam = Exam(tmp_path, CLEAN, distances, ending=ending, resize="stretch")
+    verdict = exam.verdict(model, lambda x: model(x) + 0.1, "depth")
+    assert (verdict.figures().reference > 30, verdict.objection(None)) == (True, None)
+    assert "a drop of" in exam.verdict(model, lambda x: model(x).round(-2), "depth").objection(None)
+    assert "unlike their targets" in exam.baseline(lambda x: x[:, 1], "depth").doubt
+
+
+def drawn(image, answers):
+    canvas = Canvas(image, Pillow())
+    canvas.paint(answers)
+    return canvas.pixels
+
+
+def test_the_output_is_what_is_drawn(unlabelled, tmp_path):
+    answer = answer_of(unlabelled, upscaler)
+    np.testing.assert_array_equal(drawn(NOISY[0], [answer]), answer["image"])
+    assert (in_words(answer), as_json(answer)) == ("image of 112 x 80", {"image": {"width": 112, "height": 80}})
+
+    depth = answer_of(Exam(tmp_path, CLEAN[:1], resize="stretch"), lambda x: 0.01 * red(x) - 3, "depth")
+    picture = drawn(CLEAN[0], [depth])
+    assert (picture.shape, picture.min(), picture.max()) == ((40, 56, 3), 0, 255)
+
+
+def levels_of(exam, model):
+    evaluator = exam.evaluator(model)
+    pixels = FedPixels(exam.files[exam.files.PIXELS], exam.contract)
+    labels = evaluator.labels
+    cases = [
+        Case(each, each, evaluator.samples[row], labels and labels.labels[row], pixels(row))
+        for row, each in enumerate(evaluator.references())
+    ]
+    masks = {name.removeprefix("masks/"): path for name, path in exam.files.items()}
+    return levels_for(evaluator.reader, cases, lambda reader: MetricInput.of(cases, list, reader, labels, masks))
+
+
+def test_an_error_that_recovery_calls_just_good_passes_the_gate(denoising, unlabelled):
+    for exam in (denoising, unlabelled):
+        harmless = levels_of(exam, smoothed).harmless_error
+        verdict = exam.verdict(smoothed, jittered(smoothed, harmless))
+        assert verdict.objection(None) is None
+
+        evaluator = exam.evaluator(smoothed)
+        reader = evaluator.reader
+        reader.contract = replace(reader.contract, levels=Levels(harmless_error=harmless))
+        floats = list(by_run(evaluator.references()))
+        ours = [{"y": jittered(lambda y: y, harmless)(each["y"])} for each in floats]
+        assert AddedError(reader, floats)(ours) == pytest.approx(AddedError.good, rel=0.1)
+    harmless = levels_of(denoising, smoothed).harmless_error
+    assert 0.08 < denoising.verdict(smoothed, jittered(smoothed, harmless)).figures().drop < 0.2
+
+
+def test_pale_pictures_do_not_pass_for_those_of_a_narrower_range(tmp_path):
+    exam = Exam(tmp_path, [each // 3 + 160 for each in NOISY[:4]], preset="tf")
+    assert levels_of(exam, smoothed).range is None
+    assert levels_of(exam, lambda x: smoothed(x) / 2 + 0.5).range.black == (0,)
+
+
+def test_a_picture_is_no_generic_output():
+    def doubt(model):
+        tiles = [each[:TILE, :TILE] for each in NOISY[:4]]
+        return doubt_of_pictures((each, {"y": model(np.float32(each).transpose(2, 0, 1)[None])}) for each in tiles)
+
+    assert "image_to_image" in doubt(upscaler).causes[0]
+    assert doubt(lambda x: upscaler(x).transpose(0, 2, 3, 1))
+    assert doubt(lambda x: upscaler(x)[..., ::-1]) is None
+    assert doubt(np.ravel) is None

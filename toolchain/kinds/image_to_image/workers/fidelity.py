@@ -1,0 +1,74 @@
+"""How alike two pictures are. Both are height x width x channels, in levels from 0 to 255."""
+
+import math
+
+import cv2
+import numpy as np
+
+from toolchain.board.arrays import Array
+from toolchain.kinds.image_to_image.board.decoders import WHITE
+
+ROUNDING = 1 / 12  # the mean squared error that rounding to whole levels makes
+# Of SSIM, as Wang, Bovik, Sheikh and Simoncelli define it:
+WINDOW = 11
+DEVIATION = 1.5
+STEADY_MEANS = (0.01 * WHITE) ** 2
+STEADY_VARIANCES = (0.03 * WHITE) ** 2
+
+
+def squared_error(ours: Array, theirs: Array, known: Array | None = None) -> float:
+    """Gives the mean over all pixels, or over those that are `known`."""
+    errors = np.square(ours - theirs)
+    return float((errors if known is None else errors[known]).mean(dtype=np.float64))
+
+
+def psnr(ours: Array, theirs: Array, known: Array | None = None) -> float:
+    """Gives at most 58.9 dB, or one blank picture would outweigh all others."""
+    return 10 * math.log10(WHITE**2 / np.maximum(squared_error(ours, theirs, known), ROUNDING))
+
+
+def ssim(ours: Array, theirs: Array, known: Array | None = None) -> float:
+    """Gives the mean over the channels, and over the windows that lie inside the picture."""
+
+    def local_mean(values: Array) -> Array:
+        return cv2.GaussianBlur(values, (WINDOW, WINDOW), DEVIATION).reshape(values.shape)
+
+    our_means = local_mean(ours)
+    their_means = local_mean(theirs)
+    products = our_means * their_means
+    squares = our_means**2 + their_means**2
+    covariances = local_mean(ours * theirs) - products
+    variances = local_mean(ours**2 + theirs**2) - squares
+    brightness = (2 * products + STEADY_MEANS) / (squares + STEADY_MEANS)
+    structure = (2 * covariances + STEADY_VARIANCES) / (variances + STEADY_VARIANCES)
+
+    similarity = brightness * structure
+    if known is not None:
+        return float(similarity[known].mean())
+    margin = min(WINDOW // 2, (min(ours.shape[:2]) - 1) // 2)
+    return float(similarity[margin : len(ours) - margin, margin : ours.shape[1] - margin].mean())
+
+
+class Correlation:
+    """Of pairs of maps, each about its own mean. A flat map adds nothing, where a mean of correlations would fail."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros(3)
+
+    def add(self, ours: Array, theirs: Array) -> None:
+        first = (ours - ours.mean()).ravel()
+        second = (theirs - theirs.mean()).ravel()
+        self._sums += np.array([first @ second, first @ first, second @ second]) / len(first)
+
+    @property
+    def value(self) -> float | None:
+        """None where either side never varies."""
+        both, first, second = self._sums
+        return float(both / math.sqrt(first * second)) if min(first, second) > 1e-6 else None
+
+
+def correlation(ours: Array, theirs: Array) -> float:
+    """Gives that of one pair, or 0 if either is flat."""
+    pair = Correlation()
+    pair.add(ours, theirs)
+    return pair.value or 0.0
