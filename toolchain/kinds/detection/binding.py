@@ -146,6 +146,10 @@ def _lacks_a_level(
     description: Description, wanted: Wanted, grids: Sequence[Grid], boxes: Block, read: set[str]
 ) -> bool:
     """Says whether an output that is not read holds boxes at another stride, whose objects would all be lost."""
+    if description.is_list:
+        shape = wanted.shapes[boxes.places[0].output]
+        unread = (wanted.shapes[name] for name in wanted.shapes.keys() - read)
+        return any(len(each) == len(shape) and each[-1] == shape[-1] and each != shape for each in unread)
     if len(boxes.outputs) < len(grids) or not grids[0].stride:
         return False
     others = [

@@ -169,24 +169,29 @@ def _has_distance_maps(model: Signature) -> bool:
 
 def _of_levels(model: Signature) -> bool | str:
     """Each stride has outputs of its own."""
-    distances = BOXES_ALONE.head_of(model, "yolov8-maps")
-    offsets = BOXES_ALONE.head_of(model, "yolox-maps")
-    if distances:
-        level = distances.levels[0]
-        if level.box.output == level.scores.output:
-            if distances.classes in (1, len(model.noted.names or range(COCO_CLASSES))):
-                return "yolov8-maps"
-        elif distances.box.bins in (8, 11):
-            return "picodet" if len(distances.levels) == 4 else "nanodet"
-        elif distances.box.bins == 17:
-            return "ppyoloe"
-        elif _has_distance_maps(model) and not (distances.classes == 1 and offsets and offsets.classes != 1):
-            return "yolov8-maps"
+    if distances := _of_distance_maps(model):
+        return distances
+    for name in ("nanodet", "picodet"):
+        head = BOXES_ALONE.head_of(model, name)
+        if head and len(head.outputs) == 2 * len(head.levels):
+            return name
     for name in ("yolov5-maps", "yolox-maps"):
         head = BOXES_ALONE.head_of(model, name)
         if head and all(len(model.final_shapes[output]) > 3 for output in head.outputs):
             return name
     return False
+
+
+def _of_distance_maps(model: Signature) -> bool | str:
+    head = BOXES_ALONE.head_of(model, "yolov8-maps")
+    if head is None or not _has_distance_maps(model):
+        return False
+    level = head.levels[0]
+    if level.box.output == level.scores.output:  # then any wide map could start with bins
+        return head.classes in (1, len(model.noted.names or range(COCO_CLASSES))) and "yolov8-maps"
+    if head.classes == 1 and BOXES_ALONE.classes_in(model, "yolox-maps") not in (None, 1) and head.box.bins == 1:
+        return False  # what looks like one class is YOLOX's objectness
+    return "ppyoloe" if head.box.bins == 17 else "yolov8-maps"
 
 
 def _of_list(model: Signature) -> bool | str:

@@ -46,11 +46,14 @@ DISTANCE_MAPS = Description(
     outputs=(("box",), ("classes",)),
     joined=False,
     box="distances",
+    bins=16,
     keypoint_origin="image",
     keypoint_unit="pixels",
     angle="ultralytics",
 )
-JOINED_MAPS = replace(DISTANCE_MAPS, outputs=(("box", "classes"),), bins=16)
+PLAIN_DISTANCE_MAPS = replace(DISTANCE_MAPS, bins=1)
+MAPS_OF_17_BINS = replace(DISTANCE_MAPS, bins=17)
+ONE_DISTANCE_MAP = replace(DISTANCE_MAPS, outputs=(("box", "classes"),))
 RAW_KEYPOINTS = {"keypoint_origin": "cell", "keypoint_unit": "stride", "keypoint_scale": 2, "keypoint_offset": 0}
 FINISHED = Description(
     outputs=(("box", "score", "class_id", "rest"),), strides=(), box="corners", logits=False, suppression="none"
@@ -78,8 +81,10 @@ ULTRAFACE = Description(
     activation="softmax",
     background="first",
 )
-BINNED = Description(outputs=(("classes",), ("box",)), joined=False, box="distances")
-BINNED_TABLE = replace(BINNED, outputs=(("classes", "box"),), joined=True, strides=(8, 16, 32), bins=8, logits=False)
+NANODET_LEVELS = Description(
+    outputs=(("classes",), ("box",)), joined=False, strides=(8, 16, 32), box="distances", bins=8
+)
+NANODET_TABLE = replace(NANODET_LEVELS, outputs=(("classes", "box"),), joined=True, logits=False)
 PADDLE_TABLES = Description(
     outputs=(("box",), ("classes",)), joined=True, anchors_per_cell=(1,), box="corners", unit="pixels", logits=False
 )
@@ -142,10 +147,12 @@ DECODERS = {
         function=BOXES,
         heads=(
             DISTANCE_MAPS,
-            JOINED_MAPS,
+            PLAIN_DISTANCE_MAPS,
+            MAPS_OF_17_BINS,
+            ONE_DISTANCE_MAP,
             DISTANCE_MAPS.changed(RAW_KEYPOINTS),
-            JOINED_MAPS.changed(RAW_KEYPOINTS | {"outputs": [["box", "classes", "rest"]]}),
-            JOINED_MAPS.changed(RAW_KEYPOINTS),
+            ONE_DISTANCE_MAP.changed(RAW_KEYPOINTS),
+            replace(ONE_DISTANCE_MAP, outputs=(("box", "classes", "keypoints"),)).changed(RAW_KEYPOINTS),
         ),
         outputs="At each stride, maps have the distances to a box's four sides, then classes.",
         preset="ultralytics",
@@ -155,8 +162,9 @@ DECODERS = {
         function=BOXES,
         heads=(
             replace(YOLOV5_TABLE, anchors_per_cell=(1,)),
-            DISTANCE_MAPS,
-            replace(BINNED, outputs=(("classes", "box"),), bins=1, logits=False),
+            PLAIN_DISTANCE_MAPS,
+            MAPS_OF_17_BINS,
+            replace(PLAIN_DISTANCE_MAPS, outputs=(("classes", "box"),), logits=False),
         ),
         outputs="Each row is a box's centre and size, a 1, then classes. Or at each stride, maps have the distances to "
         "a box's four sides, and classes.",
@@ -178,7 +186,7 @@ DECODERS = {
     ),
     "ppyoloe": Decoder(
         function=BOXES,
-        heads=(PADDLE_TABLES, replace(PADDLE_TABLES, outputs=(("box", "classes"),)), DISTANCE_MAPS, PADDLE_FINISHED),
+        heads=(PADDLE_TABLES, replace(PADDLE_TABLES, outputs=(("box", "classes"),)), MAPS_OF_17_BINS, PADDLE_FINISHED),
         outputs="For each cell, they have a box, as corners or as bins of its four distances, and classes. Or each row "
         "is a finished box: its class, score and corners.",
         preset="ppyoloe",
@@ -186,21 +194,21 @@ DECODERS = {
     ),
     "nanodet": Decoder(
         function=BOXES,
-        heads=(BINNED, BINNED_TABLE),
+        heads=(NANODET_LEVELS, NANODET_TABLE, replace(NANODET_LEVELS, bins=11), replace(NANODET_TABLE, bins=11)),
         outputs="For each cell, they have classes, and bins of the distances from its centre to a box's four sides.",
         preset="nanodet",
         settings=NANODET,
     ),
     "nanodet-plus": Decoder(
         function=BOXES,
-        heads=(replace(BINNED_TABLE, strides=(8, 16, 32, 64), cell_offset=0),),
+        heads=(replace(NANODET_TABLE, strides=(8, 16, 32, 64), cell_offset=0),),
         outputs="Each row is classes, then bins of the distances from a cell's corner to a box's four sides.",
         preset="nanodet-plus",
         settings=NANODET,
     ),
     "picodet": Decoder(
         function=BOXES,
-        heads=(BINNED, PADDLE_TABLES, PADDLE_FINISHED),
+        heads=(replace(NANODET_LEVELS, strides=(8, 16, 32, 64)), PADDLE_TABLES, PADDLE_FINISHED),
         outputs="For each cell, they have classes, and a box, as bins of its four distances or as corners. Or each row "
         "is a finished box: its class, score and corners.",
         preset="picodet",

@@ -47,9 +47,10 @@ BACKGROUNDS: tuple[Json, ...] = (
 def proposals(families: Families, model: Signature) -> list[Proposal]:
     """Lists the families that fit, the likeliest first, then those with one key changed, then heads of no family."""
     likeliest = fitting_decoder(model)
-    names = sorted(families.decoders.keys() - {CUSTOM}, key=list(families.decoders).index)
-    names.sort(key=lambda name: name != likeliest)
-    fitting = [name for name in names if families.head_of(model, name)]
+    heads = {name: head for name in families.decoders if (head := families.head_of(model, name))}
+    read_by_likeliest = heads[likeliest].outputs if isinstance(likeliest, str) and likeliest in heads else set()
+    fitting = [name for name, head in heads.items() if not head.outputs < read_by_likeliest]
+    fitting.sort(key=lambda name: name != likeliest)
     tried = [
         *((name, {}) for name in fitting),
         *((name, keys) for name in fitting for keys in _near_rivals(families, model, name)),
@@ -61,8 +62,8 @@ def proposals(families: Families, model: Signature) -> list[Proposal]:
     for name, keys in tried:
         decoder = families.decoders[name]
         forms = [(each, families.bound(model, each)) for each in decoder.descriptions({"head": keys})]
-        forms = [(description, heads) for description, heads in forms if heads]
-        meanings = {(heads[0], description.logits, description.activation) for description, heads in forms}
+        forms = [(description, bound) for description, bound in forms if bound]
+        meanings = {(bound[0], description.logits, description.activation) for description, bound in forms}
         # A family stays even where it reads as another does, since it is fed in its own way.
         if not forms or (keys and meanings <= seen) or (name == "yolo11" and "yolov8" in fitting):
             continue

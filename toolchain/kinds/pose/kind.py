@@ -14,7 +14,7 @@ FAMILIES = extended(
     outputs="Each box has keypoints.",
     follows="keypoints",
 )
-COCO_COLUMNS = 4 + 1 + 3 * 17
+COCO_COLUMNS = 3 * 17
 
 
 def _fits(model: Signature) -> bool | str:
@@ -22,14 +22,13 @@ def _fits(model: Signature) -> bool | str:
     if one_pose := single.telling_decoder(model):
         return one_pose
     decoder = FAMILIES.fitting(model)
-    shapes = model.final_shapes.values()
-    if decoder == "yolov8":
-        has_keypoints = any(COCO_COLUMNS in shape for shape in shapes)
-    elif decoder == "yolov8-maps":
-        has_keypoints = any(len(shape) == 4 and shape[2] == 3 and shape[3] > 100 for shape in shapes)
-    else:
-        has_keypoints = decoder in FACES
-    return (has_keypoints or model.noted.task == "pose") and decoder
+    head = FAMILIES.head_of(model, decoder) if isinstance(decoder, str) else None
+    keypoints = head.levels[0].keypoints if head else None
+    if keypoints is None:
+        return False
+    is_rockchips = decoder == "yolov8-maps" and model.final_shapes[keypoints.output][2] == 3
+    is_telling = decoder in FACES or is_rockchips or (decoder != "end2end" and keypoints.columns == COCO_COLUMNS)
+    return (is_telling or model.noted.task == "pose") and decoder
 
 
 def _rivals(model: Signature) -> list[str]:
@@ -43,7 +42,9 @@ def _readings(model: Signature) -> list[Proposal]:
         Proposal(decoder=name, head={}, preset=single.DECODERS[name].preset, classes=1)
         for name in single.heads_of(model)
     ]
-    return [*of_one_pose, *proposals(FAMILIES, model)]
+    likeliest = _fits(model)
+    found = [*of_one_pose, *proposals(FAMILIES, model)]
+    return sorted(found, key=lambda each: (bool(each.head), each.decoder != likeliest))
 
 
 def _classes_in(model: Signature, decoder: str | None) -> int | None:
