@@ -337,6 +337,40 @@ def shapes_of(family):
     return signature(each.shape for each in made(family)[0].values())
 
 
+def maps_of(*channels):
+    return [[1, count, *grid(stride)] for stride in (8, 16, 32) for count in channels]
+
+
+CELLS = len(points((8, 16, 32), 0))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "task", "decoder", "classes"),
+    [
+        ([*maps_of(64 + 15), [1, 1, CELLS]], "obb", "yolov8-maps", 15),
+        ([*maps_of(64 + 1), [1, 17, 3, CELLS]], "pose", "yolov8-maps", 1),
+        (maps_of(64, 1, 51), "pose", "yolov8-maps", 1),
+        ([*maps_of(64, 80, 1, 32), [1, 32, *grid(4)]], "instance_segmentation", "yolov8-maps", 80),
+        ([[1, 3 * CELLS, 117], [1, 32, *grid(4)]], "instance_segmentation", "yolov5", 80),
+        ([[1, 3 * CELLS, 10], [1, 2, HEIGHT, WIDTH]], "detection", "yolov5", 5),
+        ([[1, 3 * CELLS, 85], *maps_of(255)], "detection", "yolov5", 80),
+        (maps_of(64, 32, 1), "detection", "yolov8-maps", 32),
+        (maps_of(4, 1, 80), "detection", "yolox-maps", 80),
+        (maps_of(85), "detection", "yolox-maps", 80),
+        (maps_of(80, 32), "detection", "nanodet", 80),
+        ([[0, 7]], "detection", "yolov7", None),
+    ],
+)
+def test_shapes_tell_the_task_and_the_classes(shapes, task, decoder, classes):
+    kinds = installed_kinds()
+    model = signature(shapes)
+    fitting = [name for name in ("pose", "obb", "instance_segmentation") if kinds[name].fits(model)]
+    assert (fitting or ["detection"]) == [task]
+    assert kinds[task].fits(model) == decoder
+    assert kinds[task].classes_in(model, decoder) == classes
+    assert not kinds[task].rivals(model)
+
+
 def test_anchors_are_not_guessed(tmp_path):
     with pytest.raises(BuildError, match="yolov5-maps, yolov7, yolox-maps can each have these outputs"):
         fitting_decoder("m", model_of(tmp_path, 'task = "detection"'), shapes_of("yolov7 for rockchip"))

@@ -17,17 +17,18 @@ def _listed(value: object) -> object:
 
 
 def _parts(value: object) -> object:
-    """An output with one part needs no brackets of its own, and nor do several in one string."""
+    """Takes an output's parts as one string too."""
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 Word = BeforeValidator(_spelt_as_ours)
 Part = Annotated[heads.Part, Word]
+Output = Annotated[tuple[Part, ...], BeforeValidator(_parts), Field(min_length=1)]
 Stride = Annotated[Count, Field(le=1024)]
 
 
 class HeadTable(Section):
-    outputs: tuple[Annotated[tuple[Part, ...], BeforeValidator(_parts), Field(min_length=1)], ...] | None = Field(
+    outputs: Annotated[tuple[Output, ...], BeforeValidator(_listed)] | None = Field(
         None,
         min_length=1,
         max_length=6,
@@ -40,7 +41,7 @@ class HeadTable(Section):
     joined: bool | None = Field(
         None, description="Whether one output holds the boxes of all strides. Unless set, either will do."
     )
-    strides: tuple[Stride, ...] | None = Field(
+    strides: Annotated[tuple[Stride, ...], BeforeValidator(_listed)] | None = Field(
         None,
         max_length=8,
         description="Of the grids, in the outputs' order. Empty for a plain list. Unless set, the usual run that fits.",

@@ -49,12 +49,36 @@ class Wanted:
     keypoints: int | None = None
 
 
+class ColumnsError(MisfitError):
+    """The outputs have the description's grids, but not its parts. This says more than that no grid fits."""
+
+
 class Assignment(NamedTuple):
     """One way in which the outputs hold the parts."""
 
     grids: Sequence[Grid]
     places: dict[Part, list[Place]]  # for each grid
     outputs: set[str]
+
+
+def bound_forms(descriptions: Sequence[Description], wanted: Wanted) -> list[tuple[Description, Head]]:
+    """Gives each way in which any of a family's forms fits the outputs, in order, or raises a MisfitError.
+
+    One that reads only some of the outputs that another reads is left out.
+    """
+    misfits = []
+    bound = []
+    for description in descriptions:
+        try:
+            bound += [(description, head) for head in bindings(description, wanted)]
+        except MisfitError as error:
+            misfits.append(error)
+    if not descriptions:
+        raise MisfitError("nothing describes them", "Describe them in the model's `decode.head` table.")
+    if not bound:
+        raise next((each for each in misfits if isinstance(each, ColumnsError)), misfits[0])
+    read = [head.outputs for _, head in bound]
+    return [each for each, own in zip(bound, read, strict=True) if not any(own < other for other in read)]
 
 
 def bindings(description: Description, wanted: Wanted) -> list[Head]:
@@ -287,7 +311,7 @@ def _misfit(
     if wanted.follows == "keypoints":
         cures = [SET_KEYPOINTS]
     widths = _listed([block.columns for block in blocks])
-    return MisfitError(f"{where} they have {widths} values, which do not divide into {parts}", *cures)
+    return ColumnsError(f"{where} they have {widths} values, which do not divide into {parts}", *cures)
 
 
 def _listed(numbers: Sequence[int]) -> str:

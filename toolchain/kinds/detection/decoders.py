@@ -1,11 +1,10 @@
 """Tells from the shapes of a model's outputs which families of detectors they fit."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from toolchain.board.misfit import MisfitError
-from toolchain.kinds.detection.binding import Wanted, bindings
+from toolchain.kinds.detection.binding import Wanted, bound_forms
 from toolchain.kinds.detection.board.head import Head
 from toolchain.kinds.detection.families import BOXES, DECODERS
 from toolchain.kinds.detection.layouts import Grid
@@ -30,12 +29,15 @@ class Families:
     decoders: Mapping[str, Decoder]
     follows: Part | None = None  # what the task reads beside boxes
 
-    def bound(self, model: Signature, description: Description, decode: Json | None = None) -> list[Head]:
-        """Gives each way in which a description fits the model's shapes, which may be none."""
-        if model.image is None:
+    def forms(
+        self, model: Signature, decoder: str | None, decode: Json | None = None
+    ) -> list[tuple[Description, Head]]:
+        """Gives each way in which a decoder fits the model's shapes, with the keys of its `decode` table."""
+        if model.image is None or decoder is None or decoder not in self.decoders:
             return []
-        classes = (decode or {}).get("classes") or model.classes
-        keypoints = (decode or {}).get("keypoints")
+        decode = decode or {}
+        classes = decode.get("classes") or model.classes
+        keypoints = decode.get("keypoints")
         wanted = Wanted(
             shapes=model.final_shapes,
             width=model.image.shape[3],
@@ -44,16 +46,14 @@ class Families:
             classes=classes if isinstance(classes, int) else None,
             keypoints=keypoints if isinstance(keypoints, int) else None,
         )
-        with suppress(MisfitError):
-            return bindings(description, wanted)
-        return []
+        try:
+            return bound_forms(self.decoders[decoder].descriptions(decode), wanted)
+        except MisfitError:
+            return []
 
     def head_of(self, model: Signature, decoder: str | None, decode: Json | None = None) -> Head | None:
-        """Gives the likeliest way in which a decoder reads the model, with the keys of its `decode` table."""
-        if decoder is None or decoder not in self.decoders or self.decoders[decoder].heads is None:
-            return None
-        descriptions = self.decoders[decoder].descriptions(decode or {})
-        return next((head for each in descriptions for head in self.bound(model, each, decode)), None)
+        """Gives the likeliest way in which a decoder reads the model."""
+        return next((head for _, head in self.forms(model, decoder, decode)), None)
 
     def classes_in(self, model: Signature, decoder: str | None, decode: Json | None = None) -> int | None:
         """Says how many classes the outputs have, where their shapes tell."""
@@ -144,10 +144,11 @@ def _of_two_tables(model: Signature) -> bool | str:
 def _of_one_table(model: Signature) -> bool | str:
     tables = [shape[1:] for shape in model.final_shapes.values() if len(shape) == 3]
     cells = cell_counts(model)
-    # Further tables, or one that is only keypoints or an angle beside maps, belong to another form.
-    if len(tables) != 1 or _has_distance_maps(model):
+    if len(tables) != 1:
         return False
     rows, columns = tables[0]
+    if columns in cells and _has_distance_maps(model):  # then the table has only their keypoints or angles
+        return False
     if columns in cells or (rows in cells and model.noted.maker):
         likeliest = "yolov8"
     elif rows in cells and BOXES_ALONE.head_of(model, "nanodet-plus"):

@@ -7,7 +7,7 @@ from toolchain.kinds.detection.board.head import Head
 from toolchain.kinds.detection.decoders import Families, fitting_decoder, preset_for
 from toolchain.kinds.detection.families import YOLOV5_ANCHORS, YOLOV7_ANCHORS
 from toolchain.records.codec import Json, encoded
-from toolchain.records.heads import CUSTOM, Description
+from toolchain.records.heads import CUSTOM
 from toolchain.records.reading import Proposal
 from toolchain.records.source import Signature
 
@@ -60,16 +60,14 @@ def proposals(families: Families, model: Signature) -> list[Proposal]:
     found: list[tuple[int, Proposal]] = []
     seen: set[tuple[Head, bool | None, str]] = set()
     for name, keys in tried:
-        decoder = families.decoders[name]
-        forms = [(each, families.bound(model, each)) for each in decoder.descriptions({"head": keys})]
-        forms = [(description, bound) for description, bound in forms if bound]
-        meanings = {(bound[0], description.logits, description.activation) for description, bound in forms}
+        forms = families.forms(model, name, {"head": keys})
+        meanings = {(head, description.logits, description.activation) for description, head in forms}
         # A family stays even where it reads as another does, since it is fed in its own way.
         if not forms or (keys and meanings <= seen) or (name == "yolo11" and "yolov8" in fitting):
             continue
         seen |= meanings
-        head = forms[0][1][0]
-        preset = preset_for(model, name) or decoder.preset
+        _, head = forms[0]
+        preset = preset_for(model, name) or families.decoders[name].preset
         proposal = Proposal(decoder=name, head=encoded(dict(keys)), preset=preset, classes=head.classes)
         found.append((len(head.outputs) if name == CUSTOM else len(model.final_shapes), proposal))
     found.sort(key=lambda each: -each[0])
@@ -78,8 +76,7 @@ def proposals(families: Families, model: Signature) -> list[Proposal]:
 
 def _near_rivals(families: Families, model: Signature, name: str) -> Iterator[Json]:
     """Yields the changes to a family that no shape shows."""
-    forms = families.decoders[name].descriptions({})
-    form: Description = next(each for each in forms if families.bound(model, each))
+    form, _ = families.forms(model, name)[0]
     if form.box == "yolov5":
         for anchors, box in product(ANCHOR_SETS, ("yolov5", "yolov3")):
             yield {"anchors": anchors, "box": box}

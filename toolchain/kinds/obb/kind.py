@@ -2,7 +2,7 @@ from dataclasses import replace
 from functools import partial
 
 from toolchain.data.nodes import LabelForm
-from toolchain.kinds.detection.decoders import extended, fitting_decoder
+from toolchain.kinds.detection.decoders import extended
 from toolchain.kinds.detection.families import FINISHED
 from toolchain.kinds.detection.kind import KIND as DETECTION
 from toolchain.kinds.detection.proposals import proposals
@@ -22,9 +22,9 @@ FAMILIES = replace(UPRIGHT, decoders={**UPRIGHT.decoders, "end2end": END2END})
 
 def _fits(model: Signature) -> bool | str:
     """In one table, an angle looks like one more class. Beside maps, it is a table of its own."""
-    head = FAMILIES.head_of(model, "yolov8-maps") if fitting_decoder(model) == "yolov8-maps" else None
-    angles = head.levels[0].angle if head else None
-    if angles and len(model.final_shapes[angles.output]) == 3:
+    head = FAMILIES.head_of(model, "yolov8-maps")
+    level = head.levels[0] if head else None
+    if level and level.angle and [len(model.final_shapes[each.output]) for each in (level.box, level.angle)] == [4, 3]:
         return "yolov8-maps"
     return model.noted.task == "obb" and FAMILIES.fitting(model)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import ROUNDING, MisfitError, are_logits
-from toolchain.kinds.detection.binding import Wanted, bindings
+from toolchain.kinds.detection.binding import Wanted, bound_forms
 from toolchain.kinds.detection.board.candidates import NEARLY_WHOLE, PartReader
 from toolchain.kinds.detection.board.head import Head
 from toolchain.records.heads import Description
@@ -65,19 +65,8 @@ def settled_head(descriptions: Sequence[Description], wanted: Wanted, samples: S
 
 def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequence[Tensors]) -> Settled:
     """Gives the first head that the values fit, or else the first that the shapes fit, with the objection to it."""
-    misfits = []
-    bound = []
-    for description in descriptions:
-        try:
-            bound += [(description, head) for head in bindings(description, wanted)]
-        except MisfitError as error:
-            misfits.append(error)
-    if not bound:
-        # One that found its grids says more.
-        raise min(misfits, key=lambda error: "do not divide" not in error.args[0])
-
     refuted = []
-    for description, head in bound:
+    for description, head in bound_forms(descriptions, wanted):
         values = Values(head, samples)
         filled = _with_units(_with_activations(head, description, values), description, wanted, values)
         settled = Settled(
