@@ -1,4 +1,4 @@
-"""How a long line of text is cut into windows, and how their answers are joined."""
+"""How a long line of text is cut into windows, how their answers are joined, and in what order lines come."""
 
 import random
 from dataclasses import replace
@@ -17,6 +17,7 @@ from toolchain.data.workers.pieces import by_sample
 from toolchain.data.workers.samples import make_samples
 from toolchain.data.workers.tensor_file import Cut, TensorFile
 from toolchain.errors import BuildError
+from toolchain.kinds.text_detection.board.answers import reading_order
 from toolchain.kinds.text_recognition.board.joining import join_windows
 from toolchain.records.contract import Input, Picture
 from toolchain.records.dataset import DatasetIndex, Sample
@@ -136,3 +137,13 @@ def test_calibration_and_validation_get_a_row_for_each_window(out, kind):
     assert stored.cuts == [Cut(768, 48, 3), Cut(60, 48, 1)]
     for sample, line in zip(by_sample(stored, stored.cuts), lines, strict=True):
         assert np.array_equal(sample["x"], cut(line, LINE))
+
+
+@pytest.mark.parametrize("degrees", [-20, -3, 0, 3, 20])
+def test_lines_are_given_in_reading_order_on_a_page_that_is_askew(degrees):
+    boxes = [(0, 0, 300, 20), (400, -3, 700, 17), (0, 30, 60, 50), (90, 28, 700, 52), (500, 60, 560, 80)]
+    corners = np.array([[(a, b), (c, b), (c, d), (a, d)] for a, b, c, d in boxes]) @ [1, 1j]
+    shuffled = [3, 1, 4, 0, 2]
+    turned = corners[shuffled] * np.exp(1j * np.radians(degrees))
+    assert [shuffled[at] for at in reading_order(np.stack([turned.real, turned.imag], -1))] == [0, 1, 2, 3, 4]
+    assert reading_order(np.empty((0, 4, 2))) == []
