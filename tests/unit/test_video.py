@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -135,3 +136,10 @@ def test_of_several_images_the_one_at_fault_is_named(predict, out):
     cv2.imwrite("a.png", frames()[1])
     status, printed, _ = predict("a.png", "a.png", "gone.png", "a.png")
     assert status.startswith("error: gone.png: ") and printed.count("a.png\n") == 2
+
+
+def test_what_a_runtime_logs_stays_out_of_the_json(tmp_path, clip):
+    bundle = plain_bundle(tmp_path / "bundle", gain="print('from Python') or __import__('os').write(1, b'from C')")
+    ended = subprocess.run([sys.executable, bundle / "predict.py", clip, "--json"], capture_output=True, check=True)
+    assert [json.loads(line)["frame"] for line in ended.stdout.splitlines()] == list(range(12))
+    assert b"from Python" in ended.stderr and b"from C" in ended.stderr

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from time import perf_counter
+from typing import TextIO
 
 from toolchain.board.answers import Answer, as_json, in_words
 from toolchain.board.interpreter import SHOWN
@@ -19,22 +20,23 @@ from toolchain.board.streaming import streamed
 from toolchain.board.video import CODECS, Recording, Video, is_video
 
 INTERRUPTED = 130  # the exit status after Ctrl-C
+STDOUT = 1
+STDERR = 2
 
 
 def main(predictor_class: Callable[..., BundlePredictor]) -> int:
     options = _options()
     try:
-        with _errors_about("the model"):
-            predictor = predictor_class(options.model, options.unit)
-        with predictor:
-            if is_video(options.sources[0]):
-                _watch(predictor, options)
-            else:
-                _look(predictor, options)
+        with _own_stdout() as out:
+            with _errors_about("the model"):
+                predictor = predictor_class(options.model, options.unit)
+            with predictor:
+                run = _watch if is_video(options.sources[0]) else _look
+                run(predictor, options, out)
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:  # a reader such as `head` has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     return 0
 
 
@@ -67,19 +69,19 @@ def _options() -> argparse.Namespace:
     return options
 
 
-def _look(predictor: BundlePredictor, options: argparse.Namespace) -> None:
+def _look(predictor: BundlePredictor, options: argparse.Namespace, out: TextIO) -> None:
     """Prints the answers for each image."""
     with closing(predictor.stream(options.sources, options.min_score)) as found:
         for image in options.sources:
             with _errors_about(image):
                 answers = next(found)
-            _print(image, {"image": image}, answers, options)
+            out.write(_described(image, {"image": image}, answers, options))
     if options.draw:
         with _errors_about(options.draw):
             predictor.draw(options.sources[0], answers, options.draw)
 
 
-def _watch(predictor: BundlePredictor, options: argparse.Namespace) -> None:
+def _watch(predictor: BundlePredictor, options: argparse.Namespace, out: TextIO) -> None:
     """Prints the answers for each frame of a video, and then its speed, however it ends."""
     (name,) = options.sources
     count = 0
@@ -92,7 +94,7 @@ def _watch(predictor: BundlePredictor, options: argparse.Namespace) -> None:
         started = perf_counter()
         try:
             for frame, answers in found:
-                _print(f"{name}, frame {count}", {"video": name, "frame": count}, answers, options)
+                out.write(_described(f"{name}, frame {count}", {"video": name, "frame": count}, answers, options))
                 if recording:
                     with video.stopwatch.timing("draw"):
                         recording.add(predictor.painted(frame, answers, color="bgr"))
@@ -103,14 +105,13 @@ def _watch(predictor: BundlePredictor, options: argparse.Namespace) -> None:
                 print(_speed(count, perf_counter() - started, parts, predictor.stages.cores), file=sys.stderr)
 
 
-def _print(title: str, about: Mapping[str, object], answers: Sequence[Answer], options: argparse.Namespace) -> None:
+def _described(title: str, about: Mapping[str, object], answers: Sequence[Answer], options: argparse.Namespace) -> str:
+    """Gives the lines to print for one image or frame."""
     if options.quiet:
-        return
+        return ""
     if options.json:
-        text = json.dumps({**about, "answers": list(map(as_json, answers))})
-    else:
-        text = "\n  ".join([title, *(list(map(in_words, answers)) or ["nothing"])])
-    print(text, flush=True)
+        return json.dumps({**about, "answers": list(map(as_json, answers))}) + "\n"
+    return "\n  ".join([title, *(list(map(in_words, answers)) or ["nothing"])]) + "\n"
 
 
 def _speed(frames: int, seconds: float, parts: Mapping[str, float], cores: int) -> str:
@@ -120,6 +121,21 @@ def _speed(frames: int, seconds: float, parts: Mapping[str, float], cores: int) 
         f"{frames / seconds:.1f} frames per second: {frames:,} in {seconds:.1f} s, with up to {cores} in the network\n"
         f"Milliseconds for a frame: {times}"
     )
+
+
+@contextmanager
+def _own_stdout() -> Iterator[TextIO]:
+    """Keeps stdout for the answers, which go out line by line. Rockchip's libraries log there, and get stderr."""
+    if sys.stdout is not sys.__stdout__:  # a program that calls this has taken it already
+        yield sys.stdout
+        return
+    with os.fdopen(os.dup(STDOUT), "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace") as out:
+        os.dup2(STDERR, STDOUT)
+        try:
+            yield out
+        finally:
+            sys.stdout.flush()
+            os.dup2(out.fileno(), STDOUT)
 
 
 @contextmanager
