@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from kit.c import library_objects
 from kit.project import Project
 from kit.standins import StandIn
 from toolchain.engine import worker
@@ -75,6 +76,12 @@ def corpus():
     if "EDGEKILN_CORPUS" not in os.environ:
         pytest.skip("set EDGEKILN_CORPUS to a folder of real models and labelled images")
     return Path(os.environ["EDGEKILN_CORPUS"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def c_library(tmp_path_factory):
+    """The object files of the bundles' C library, with the sanitizers."""
+    return library_objects(tmp_path_factory.mktemp("c-library"))
 
 
 @pytest.fixture

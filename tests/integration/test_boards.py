@@ -1,16 +1,20 @@
 """The targets `litert` and `ethos-u`, float16 ONNX, bundles as aarch64 under qemu, and a board that has no Python."""
 
 import json
+import math
 import os
+import shlex
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 from PIL import Image
 
 from kit.arm import Program, Replay, aarch64_python
 from kit.bundles import assert_alike, laid_out, manifest_of, members, predicted
+from kit.c import SANITIZERS, WARNINGS, compiled
 from kit.project import Project, python_of
 from kit.rockchip import SLOW_BOARD, board_table, varied_layers
 from kit.standins import HERE
@@ -38,6 +42,19 @@ try:
     runtime.profile()
 except RuntimeError as error:
     print(json.dumps([timed, str(error)]))
+"""
+MICRO_HEADERS = """
+    micro_allocator micro_interpreter micro_log micro_mutable_op_resolver micro_resource_variable system_setup
+"""
+INVOKING = """
+import numpy
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+model = Interpreter("../net_int8.tflite", experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+model.allocate_tensors()
+(given,), (result,) = model.get_input_details(), model.get_output_details()
+model.set_tensor(given["index"], numpy.fromfile("inputs.bin", given["dtype"]).reshape(given["shape"]))
+model.invoke()
+model.get_tensor(result["index"]).tofile("outputs.bin")
 """
 MAKERS_FILE = """
 [System_Config.Ethos_U65_High_End]
@@ -146,6 +163,33 @@ def test_a_makers_memory_size_is_kept_and_the_arena_is_gated(built, tmp_path):
 def test_an_ethos_bundle_shows_on_a_pc_what_to_expect(built, tmp_path):
     script = unpacked(built, "ethos-u55-128", tmp_path) / "selftest.py"
     assert "The self-test passed" in subprocess.check_output([python_of(TENSORFLOW), "-I", script], text=True)
+
+
+def test_the_firmware_example_tests_itself_and_decodes(built, tmp_path, c_library):
+    """Over a stand-in for TensorFlow Lite Micro, which has LiteRT run the file that Vela was given."""
+    folder = unpacked(built, "ethos-u65-256", tmp_path) / "net/c"
+    (model,) = manifest_of(built, "colours-1.0-ethos-u65-256")["models"]
+    network = (folder / "../net_vela.tflite").read_bytes()
+    headers = {f"tensorflow/lite/micro/{name}.h": b'#include "tflm.h"\n' for name in MICRO_HEADERS.split()}
+    sizes = [f"-D{side.upper()}_BYTES={math.prod(model[f'{side}s'][0]['shape'])}" for side in ("input", "output")]
+    flags = [*WARNINGS, *SANITIZERS, f"-I{HERE}/tflm", f"-I{laid_out(headers, tmp_path)}"]
+    library = [each for each in c_library if each.stem != "driver"]
+    compiled("gcc", *flags, "-c", "model.c", cwd=folder)
+    compiled("g++", *flags, *sizes, f"-DNETWORK_BYTES={len(network)}", "example.cc", "model.o", *library, cwd=folder)
+
+    def run(command):
+        return subprocess.run(
+            ["./a.out"], cwd=folder, env=os.environ | {"INVOKE": command}, capture_output=True, text=True
+        )
+
+    ended = run(shlex.join([str(python_of(TENSORFLOW)), "-I", "-c", INVOKING]))
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert (folder / "network.bin").read_bytes() == network
+    best = int(ended.stdout.partition("The self-test passed.\n")[2].split()[0])
+    assert best == np.fromfile(folder / "outputs.bin", np.uint8).argmax()
+    assert f"NET_FAST_MEMORY_BYTES {model['memory']['fast_bytes']}\n" in (folder / "network.h").read_text()
+    assert "The self-test FAILED" in run("head -c 999 /dev/zero > outputs.bin").stdout
+    assert "the model did not run" in run("false").stdout
 
 
 def replaying(built, chip, folder, version="2.3.2"):

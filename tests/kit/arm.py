@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 from platformdirs import user_cache_path
 
+from kit.c import SANITIZERS, WARNINGS
 from kit.project import BIN
 from kit.standins import HERE
 from toolchain.engine.execution.installer import uv_variables
 from toolchain.engine.files import locked
 
 LIBRARY = HERE / "librknn"
-COMPILERS = {"aarch64": "aarch64-linux-gnu-gcc", "arm": "arm-linux-gnueabihf-gcc"}
+COMPILERS = {"aarch64": "aarch64-linux-gnu-gcc", "arm": "arm-linux-gnueabihf-gcc", "host": "gcc"}
 WHEELS = ("ai-edge-litert==2.3.0", "onnxruntime==1.32.0", "opencv-python-headless", "rknn-toolkit-lite2==2.3.2")
 CPU = (
     "processor\t: 0\nFeatures\t: fp asimd asimddp\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd0b\n\n"
@@ -58,40 +59,56 @@ class Replay:
 
 
 class Program:
-    """A model's c/ folder, built by its Makefile with every warning an error."""
+    """A model's c/ folder, built by its Makefile with every warning an error.
 
-    def __init__(self, folder, machine, replay, *flags):
-        need("make", COMPILERS[machine], f"qemu-{machine}")
-        self._folder, self._machine, self._replay = folder, machine, replay
+    With the C library's `objects` for the machine "host", it has the sanitizers.
+    """
+
+    def __init__(self, folder, machine, replay, *flags, objects=()):
+        need("make", COMPILERS[machine])
+        self._folder = folder
+        self._replay = replay
         settings = dict(re.findall(r"(\w+) \??= (.+)", (folder / "chip.mk").read_text()))
-        sdk, small = shutil.copytree(LIBRARY, folder / f"sdk-{machine}"), settings["RUNTIME"] == "rknnmrt"
-        (sdk / settings["ARCH"]).mkdir()
-        self._library = build_library(sdk / settings["ARCH"] / f"lib{settings['RUNTIME']}.so", machine, small=small)
-        words = [f"RKNN={sdk}", f"CC={COMPILERS[machine]}", "CFLAGS=-O2 -Wall -Wextra -Werror", *flags]
-        made = subprocess.run(["make", "-B", *words], cwd=folder, capture_output=True, text=True)
+        sdk = shutil.copytree(LIBRARY, folder / f"sdk-{machine}", dirs_exist_ok=True)
+        runtime = sdk / settings["ARCH"] / f"lib{settings['RUNTIME']}.so"
+        runtime.parent.mkdir(exist_ok=True)
+        build_library(runtime, machine, small=settings["RUNTIME"] == "rknnmrt")
+
+        words = [f"RKNN={sdk}", f"CC={COMPILERS[machine]}", "CFLAGS=-Wall -Wextra -Werror"]
+        if objects:
+            library = " ".join(str(each) for each in objects if each.stem != "driver")
+            words += [f"CFLAGS={' '.join([*WARNINGS, *SANITIZERS])}", f"LIBRARY=ek_rknn.c {library}"]
+        if machine == "host":
+            self._launcher = ["env", f"LD_LIBRARY_PATH={runtime.parent}"]
+        else:
+            need(f"qemu-{machine}")
+            root = f"/usr/{COMPILERS[machine].removesuffix('-gcc')}"
+            self._launcher = [f"qemu-{machine}", "-L", root, "-E", f"LD_LIBRARY_PATH={runtime.parent}"]
+        made = subprocess.run(["make", "-B", *words, *flags], cwd=folder, capture_output=True, text=True)
         assert made.returncode == 0, made.stderr
 
     def run(self, *arguments):
-        qemu = [f"qemu-{self._machine}", "-L", f"/usr/{COMPILERS[self._machine].removesuffix('-gcc')}"]
-        command = [*qemu, "-E", f"LD_LIBRARY_PATH={self._library.parent}", "./predict", *map(str, arguments)]
+        command = [*self._launcher, "./predict", *map(str, arguments)]
         variables = os.environ | self._replay.variables
         return subprocess.run(command, cwd=self._folder, env=variables, capture_output=True, text=True)
 
     def assert_answers(self, image, expected, *arguments):
-        """`expected` are those of predict.py, where equal scores may come in another order."""
+        """`expected` are those of predict.py, where equal scores may come in another order. Gives what it printed."""
         ended = self.run(image, *arguments)
         assert ended.returncode == 0, ended.stderr
         rows = [[each["class_id"], each["score"], *each.get("box", ())] for each in expected]
-        lines = [line.split(" ", len(rows[0]) if rows else 0) for line in ended.stdout.splitlines()]
+        unindented = (line for line in ended.stdout.splitlines() if not line.startswith(" "))
+        lines = [line.split(" ", len(rows[0]) if rows else 0) for line in unindented]
         assert len(lines) == len(rows)
         for row, answer in zip(rows, expected, strict=True):
             limits = [0, 2e-4, *[0.02] * (len(row) - 2)]
             labels = [line[-1] for line in lines if (np.abs(np.float64(line[:-1]) - row) <= limits).all()]
             assert labels and labels[0] in (answer["label"], ""), (row, lines)
+        return ended.stdout
 
 
 def build_library(path, machine, *, small=False):
-    words = ["-shared", "-fPIC", "-O1", "-w", f"-I{LIBRARY}/include", *["-DSMALL"] * small, LIBRARY / "librknn.c"]
+    words = ["-shared", "-fPIC", "-w", f"-I{LIBRARY}/include", *["-DSMALL"] * small, LIBRARY / "librknn.c"]
     subprocess.run([COMPILERS[machine], *words, "-o", path, "-lm"], check=True)
     return path
 

@@ -91,6 +91,7 @@ class Decoding(Record, file="decoding.json"):
     settings: Json
     decoder: Symbol | None = None
     head: Json | None = None  # a detector's, bound to the final outputs. `decoder` is then a class, made of this
+    direct_head: Json | None = None  # the same, bound to the compiled file's outputs, so that no tail has to run
     own_decoder: str | None = None
     suppression: Symbol | None = None  # chooses among the boxes of `own_decoder`
     join: Symbol | None = None  # makes one answer of those for a picture's pieces

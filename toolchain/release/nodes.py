@@ -7,7 +7,6 @@ from toolchain.config.project import Project
 from toolchain.config.schema import TargetOptions
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import Environment
-from toolchain.engine.files import files_in
 from toolchain.engine.graph import DIST, Graph, Node, Result, Step, TaskId, lineage, warnings_in
 from toolchain.errors import BuildError
 from toolchain.integrations.frigate.nodes import add_frigate_check
@@ -77,7 +76,7 @@ class ReleaseNodes:
                 facts={f"{name}/{file}": path for name, file, path in files if not file.startswith(DIST)},
                 script=board_code(runtime, (function for each in decodings for function in each.board_functions)),
                 companion=Symbol(companion.writer) if companion else None,
-                companion_sources=files_in(companion.sources) if companion else {},
+                companion_sources=companion.files() if companion else {},
                 about_companion=companion.about if companion else None,
                 project=project,
                 target=target,

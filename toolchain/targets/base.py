@@ -9,6 +9,7 @@ from typing import Any
 from toolchain.config.schema import TargetOptions
 from toolchain.discovery import discover
 from toolchain.engine.environments import Environment
+from toolchain.engine.files import files_in
 from toolchain.engine.graph import Node
 from toolchain.engine.remote.cluster.tools import version_in_cluster
 from toolchain.engine.tools import Tool
@@ -53,6 +54,11 @@ class Companion:
     writer: str  # a module:function of a Packed model, which gives the files' contents by name
     sources: Path  # a folder of files that it may read
     about: str  # for the bundle's README
+    shared_sources: Path | None = None  # another such folder, which other targets use too
+
+    def files(self) -> dict[str, Path]:
+        shared = files_in(self.shared_sources) if self.shared_sources else {}
+        return shared | files_in(self.sources)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -84,6 +85,10 @@ class OutputReader:
 
     def written_head(self, references: Iterable[Tensors]) -> Json | None:
         """Gives a detector's head for the manifest, as it is bound to the float model's outputs."""
+        return None
+
+    def direct_head(self, tail: Path) -> object | None:
+        """Gives a detector's head that reads the tail's inputs, and so stands in for it."""
         return None
 
     def reading_as(self, decoder: str) -> "OutputReader":

@@ -1,9 +1,18 @@
 from pathlib import Path
 
 from toolchain.engine.step import Request
+from toolchain.records.codec import Record
 
 
-class Compile(Request, worker=".workers:compile_model"):
+class Memory(Record):
+    sram_bytes: int
+    dram_bytes: int
+    flash_bytes: int  # the whole file
+    arena_bytes: int  # of TensorFlow Lite Micro's tensor arena, without the interpreter's own bookkeeping
+    fast_bytes: int  # of SRAM beside the arena, for `ethosu_init`. 0 unless the memory mode has such a cache
+
+
+class Compile(Request, worker=".workers.compiler:compile_model"):
     model: Path
     ends: Path
     tail: Path | None

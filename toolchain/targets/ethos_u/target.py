@@ -12,7 +12,9 @@ from toolchain.errors import BuildError
 from toolchain.records.files import TAIL
 from toolchain.sources.locations import local_path
 from toolchain.sources.requests import CompiledFormat
-from toolchain.targets.base import Target, Variant, one_by_one
+from toolchain.targets.base import Companion, Target, Variant, one_by_one
+from toolchain.targets.c import C_SOURCES
+from toolchain.targets.c.nodes import add_tail_check
 from toolchain.targets.ethos_u.requests import Compile
 from toolchain.targets.tflite.nodes import PlainFile, add_host_run, add_plain_file
 from toolchain.targets.tflite.options import IoType
@@ -61,7 +63,15 @@ def add_variants(subject: ModelGraph, options: EthosOptions) -> Iterator[Variant
     for chip in dict.fromkeys(options.chips):
         compiled = _add_compilation(subject, options, plain, chip)
         yield Variant(
-            subject, f"ethos-{chip}", plain.lowered, compiled, outputs, "host", device_obstacle=NO_DEVICE, ways_out=ways
+            subject=subject,
+            name=f"ethos-{chip}",
+            model=plain.lowered,
+            compiled=compiled,
+            outputs=outputs,
+            evidence="host",
+            device_obstacle=NO_DEVICE,
+            ways_out=ways,
+            objections=add_tail_check(subject, chip=f"ethos-{chip}", model=plain.lowered, compiled=compiled),
         )
 
 
@@ -95,7 +105,16 @@ def _add_compilation(subject: ModelGraph, options: EthosOptions, plain: PlainFil
 
 
 TARGET = Target(
-    *(EthosOptions, one_by_one(add_variants), HERE / "runtime.py", (VELA,)),
+    options=EthosOptions,
+    add_variants=one_by_one(add_variants),
+    runtime=HERE / "runtime.py",
+    environments=(VELA,),
     takes_tflite=True,
+    companion=Companion(
+        writer=f"{__package__}.workers.firmware:firmware_files",
+        sources=HERE / "c",
+        shared_sources=C_SOURCES,
+        about="`MODEL/c/`: The model, its self-test and a C library, for your firmware. Start at `example.cc`.",
+    ),
     compiled_format=CompiledFormat("an Ethos-U", "....TFL3", "ethos_u_command_stream"),
 )

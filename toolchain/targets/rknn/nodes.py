@@ -15,6 +15,7 @@ from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, TAIL, ModelFiles
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
+from toolchain.targets.c.nodes import add_tail_check
 from toolchain.targets.fastest import Compiled, Contest
 from toolchain.targets.float16.nodes import add_overflow_check, rescaled
 from toolchain.targets.float16.requests import Float16Layers
@@ -49,10 +50,17 @@ def add_variants(subject: ModelGraph, options: RknnOptions) -> Iterator[Variant]
             evidence="simulator",
             device_obstacle=_device_obstacle(build.chip),
             ways_out=tuple(build.ways_out()),
-            objections=add_overflow_check(subject, made.model, made.compiled, _float16_layers),
+            objections=_add_objections(build, made),
             float16_obstacle=made.float16_obstacle,
             pinned=build.pinned,
         )
+
+
+def _add_objections(build: RknnBuild, made: Compiled) -> Node:
+    overflow = add_overflow_check(build.subject, made.model, made.compiled, _float16_layers)
+    if CHIPS[build.chip].has_python:
+        return overflow
+    return add_tail_check(build.subject, chip=build.chip, model=made.model, compiled=made.compiled, earlier=overflow)
 
 
 def _add_preparation(build: RknnBuild) -> Prepared:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from toolchain.sources.requests import CompiledFormat
 from toolchain.targets.base import Companion, Target, one_by_one
+from toolchain.targets.c import C_SOURCES
 from toolchain.targets.rknn.header import describe
 from toolchain.targets.rknn.nodes import add_variants
 from toolchain.targets.rknn.options import RknnOptions, obstacle
@@ -19,9 +20,10 @@ TARGET = Target(
     batches=True,
     links={"rknn": RUNTIME.with_name("link.py")},
     companion=Companion(
-        f"{__package__}.workers.header_file:c_program",
-        RUNTIME.with_name("c"),
-        "`MODEL/c/`: A C program with its Makefile, where a model's table below names one.",
+        writer=f"{__package__}.workers.header_file:c_program",
+        sources=RUNTIME.with_name("c"),
+        shared_sources=C_SOURCES,
+        about="`MODEL/c/`: A C library for your application, and an example. Start at `edgekiln/edgekiln.h`.",
     ),
     compiled_format=CompiledFormat("an NPU", "RKNN"),
     fit_rates=fit_to_board,

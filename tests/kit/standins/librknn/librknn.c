@@ -18,6 +18,7 @@ static rknn_tensor_attr tensors[32];
 static uint32_t count, init_flags, has_outputs;
 static uint8_t *pixels;
 static float *answers[32];
+static int8_t *integers[32];
 static rknn_tensor_mem *bound[32];
 
 static FILE *opened(const char *name, const char *mode) {
@@ -36,6 +37,7 @@ int rknn_init(rknn_context *context, void *model, uint32_t size, uint32_t flags,
         each->size = each->size_with_stride = each->n_elems, each->type = RKNN_TENSOR_INT8;
         each->fmt = !count ? RKNN_TENSOR_NHWC : each->n_dims == 4 ? RKNN_TENSOR_NCHW : RKNN_TENSOR_UNDEFINED;
         answers[count] = calloc(each->n_elems, sizeof(float));
+        integers[count] = calloc(each->n_elems, 1);
     }
     fclose(file);
     pixels = malloc(tensors[0].n_elems), *context = 1, init_flags = flags;
@@ -110,9 +112,9 @@ int rknn_run(rknn_context context, void *more) {
     for (uint32_t at = 1; at < count; at++) {
         rknn_tensor_attr *each = &tensors[at];
         if (fread(answers[at], sizeof(float), each->n_elems, file) != each->n_elems) return -1;
-        for (uint32_t i = 0; bound[at] && i < each->n_elems; i++) {
-            uint32_t place = native_place(at, i);
-            ((int8_t *)bound[at]->virt_addr)[place] = fmaxf(-128, fminf(127, rintf(answers[at][i] / each->scale) + each->zp));
+        for (uint32_t i = 0; i < each->n_elems; i++) {
+            integers[at][i] = fmaxf(-128, fminf(127, rintf(answers[at][i] / each->scale) + each->zp));
+            if (bound[at]) ((int8_t *)bound[at]->virt_addr)[native_place(at, i)] = integers[at][i];
         }
     }
     return fclose(file);
@@ -142,10 +144,12 @@ int rknn_inputs_set(rknn_context context, uint32_t given, rknn_input inputs[]) {
 
 int rknn_outputs_get(rknn_context context, uint32_t wanted, rknn_output outputs[], void *more) {
     for (uint32_t at = 0; at < wanted; at++) {
-        uint32_t size = tensors[1 + at].n_elems * sizeof(float);
-        if (!outputs[at].want_float || (outputs[at].is_prealloc && outputs[at].size < size)) return -9;
-        if (outputs[at].is_prealloc) memcpy(outputs[at].buf, answers[1 + at], size);
-        else outputs[at].buf = answers[1 + at], outputs[at].size = size;
+        const rknn_tensor_attr *each = &tensors[1 + at];
+        uint32_t size = each->n_elems * (outputs[at].want_float ? sizeof(float) : 1);
+        void *values = outputs[at].want_float ? (void *)answers[1 + at] : integers[1 + at];
+        if (outputs[at].is_prealloc && outputs[at].size < size) return -9;
+        if (outputs[at].is_prealloc) memcpy(outputs[at].buf, values, size);
+        else outputs[at].buf = values, outputs[at].size = size;
     }
     has_outputs = 1;
     return 0;

@@ -3,10 +3,13 @@
 # RKNN has Rockchip's include/rknn_api.h and its library. With STB=folder of stb_image.h, it also reads JPEG and PNG.
 include chip.mk
 
-CFLAGS ?= -O2 -Wall -Wextra
+CFLAGS ?= -O3 -Wall -Wextra
 CPPFLAGS += -isystem $(RKNN)/include $(if $(STB),-DWITH_STB -isystem $(STB))
 LDFLAGS += -L$(RKNN)/$(ARCH)
 LDLIBS += -l$(RUNTIME) -lm
 
-predict: predict.c model.h
-	$(CC) -std=c99 $(CPPFLAGS) $(CFLAGS) -o $@ predict.c $(LDFLAGS) $(LDLIBS)
+# An application needs these and one model.c for each of its models.
+LIBRARY = ek_rknn.c $(wildcard edgekiln/*.c)
+
+predict: predict.c model.c $(LIBRARY) $(wildcard *.h edgekiln/*.h)
+	$(CC) -std=c99 $(CPPFLAGS) $(CFLAGS) -o $@ $(filter-out %.h,$^) $(LDFLAGS) $(LDLIBS)

@@ -25,6 +25,7 @@ typedef struct {
     uint8_t pass_through;
     uint32_t h_stride;
 } rknn_tensor_attr;
+typedef struct { uint32_t n_input, n_output; } rknn_input_output_num;
 typedef struct { void *virt_addr; } rknn_tensor_mem;
 typedef struct {
     uint32_t index; void *buf; uint32_t size; uint8_t pass_through; rknn_tensor_type type; rknn_tensor_format fmt;

@@ -9,19 +9,18 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from toolchain.errors import BuildError
+from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact, Estimates, Software
-from toolchain.records.codec import Record
 from toolchain.records.cost import LayerCost, Timing, costliest
-from toolchain.targets.ethos_u.requests import Compile
+from toolchain.targets.ethos_u.requests import Compile, Memory
+from toolchain.targets.ethos_u.workers.micro import ON_THE_NPU, MicroNeeds, micro_needs
 from toolchain.targets.tflite.requests import Ends
 from toolchain.targets.tflite.workers.flatbuffer import read_tflite
 from toolchain.targets.workers.artifact import ship_tail
 from toolchain.targets.workers.programs import run_program
 
 OUTPUT = Path("vela")
-ON_THE_NPU = "ethos-u"
-SCRATCH, FAST_SCRATCH = 2, 3  # among the inputs of that operator
+FAST_SCRATCH = 3  # among the inputs of the operator that runs on the NPU
 USUAL_CACHE_KB = 384  # of a dedicated SRAM whose size nobody has stated
 UNSTATED_KB = 2**22  # Vela then reports all that the chip can address, which is at least this
 # The columns of Vela's table of layers that count cycles. The largest of them bounds a layer.
@@ -32,14 +31,6 @@ BOUNDS = {
     "OnFlash AC": "reading on-chip flash",
     "OffFlash AC": "reading off-chip flash",
 }
-
-
-class Memory(Record):
-    sram_bytes: int
-    dram_bytes: int
-    flash_bytes: int  # the whole file
-    arena_bytes: int  # of TensorFlow Lite Micro's tensor arena, without the interpreter's own bookkeeping
-    fast_bytes: int  # of SRAM beside the arena, for `ethosu_init`. 0 unless the memory mode has such a cache
 
 
 @dataclass(frozen=True)
@@ -72,11 +63,12 @@ def compile_model(out: Path, request: Compile) -> str:
     after = read_tflite(file).operators
     on_cpu = [op for op in after if op.name != ON_THE_NPU]
     on_npu = [op for op in after if op.name == ON_THE_NPU]
+    needs = micro_needs(file)
     memory = Memory(
         sram_bytes=summary.sram_bytes,
         dram_bytes=summary.dram_bytes,
         flash_bytes=file.stat().st_size,
-        arena_bytes=max((op.inputs[SCRATCH].size for op in on_npu), default=0),
+        arena_bytes=needs.planned_bytes,
         fast_bytes=max((op.inputs[FAST_SCRATCH].size for op in on_npu if summary.has_cache), default=0),
     )
     EthosArtifact.of(
@@ -100,14 +92,14 @@ def compile_model(out: Path, request: Compile) -> str:
             "optimise": request.optimise,
         },
         host_tail=ship_tail(dist, request.name, request.tail),
-        unrunnable="\n".join(_excesses(memory, summary, request)) or None,
+        unrunnable="\n".join([*_missing_kernels(needs), *_excesses(memory, summary, request)]) or None,
         setup=_setup(memory, request.memory_mode),
         scripts_run_on="pc",
     ).save(out)
-    needs = [f"{memory.sram_bytes / 1024:,.0f} KB of SRAM", f"{memory.flash_bytes / 1024:,.0f} KB of flash"]
+    sizes = [f"{memory.sram_bytes / 1024:,.0f} KB of SRAM", f"{memory.flash_bytes / 1024:,.0f} KB of flash"]
     if summary.has_cache:
-        needs.append(f"an arena of {memory.arena_bytes / 1024:,.0f} KB in DRAM")
-    return f"{len(on_cpu)} of {len(before)} operators on the CPU, about {summary.cycles:,} cycles, {', '.join(needs)}"
+        sizes.append(f"an arena of {memory.arena_bytes / 1024:,.0f} KB in DRAM")
+    return f"{len(on_cpu)} of {len(before)} operators on the CPU, about {summary.cycles:,} cycles, {', '.join(sizes)}"
 
 
 def _compile(request: Compile) -> Summary:
@@ -210,6 +202,14 @@ def _setup(memory: Memory, mode: str) -> str:
         )
     sentences.append("selftest.py and predict.py run the plain file on a PC, and need ai-edge-litert.")
     return " ".join(sentences)
+
+
+def _missing_kernels(needs: MicroNeeds) -> Iterator[str]:
+    if needs.missing:
+        yield (
+            f"Vela has left {abbreviate(needs.missing)} to the CPU, and TensorFlow Lite Micro has no kernel for that.\n"
+            "Replace that operator, or `cut` the model before it, so that the rest runs in the bundle's C."
+        )
 
 
 def _excesses(memory: Memory, summary: Summary, request: Compile) -> Iterator[str]:

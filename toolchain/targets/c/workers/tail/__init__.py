@@ -1,0 +1,1 @@
+"""Translates the tail of a model from ONNX into plain C."""
