@@ -158,6 +158,16 @@ def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
 
 
 @pytest.mark.thorough
+def test_a_quantized_movenet_picks_its_keypoints_on_the_host(real, corpus):
+    real.append(f'source = "{corpus}/models/movenet_lightning_ptq.tflite"\ntask = "pose"\ninput.preset = "movenet"')
+    real.append('validation = "coco-val"').edit(f'labels = "{corpus}/coco/validation/labels"', "use_labels = false")
+    built = real.edit('["rknn"]', '["rknn", "litert"]').doit("build")
+    assert "its head is on the host" in built.text and ": 0 on the CPU, 0 in float" in built.text
+    assert real.results()["net", "rknn-rk3588"]["value"] >= 0.93
+    assert real.results()["net", "litert"]["value"] == 1
+
+
+@pytest.mark.thorough
 def test_a_quantized_mobilenet_needs_no_calibration(real, corpus):
     real.append(f'source = "{corpus}/models/mobilenet_v2_1.0_224_quant.tflite"\ntask = "classification"')
     real.append('validation = "imagenet-1001"\ninput = { resize = "crop" }').edit('["rknn"]', CORAL).doit("validate")

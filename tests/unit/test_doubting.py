@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -137,3 +138,12 @@ def test_without_labels_boxes_must_move_with_the_image(out, boxes, is_doubted):
     doubt = doubt_of(out, detector(boxes), images, task="detection", decoder="end2end")
     assert bool(doubt) == is_doubted
     assert not doubt or "move with it and keep their size" in doubt.reason
+
+
+def test_a_doubt_that_nothing_explains_names_the_decoder_before_the_images(out):
+    images = np.random.default_rng(0).integers(0, 40, (20, SIDE, SIDE, 3), np.uint8)
+    model = detector(CELLS)
+    (weights,) = (each for each in model.graph.initializer if each.name == "w")
+    weights.CopyFrom(onnx.numpy_helper.from_array(np.zeros((1, 3, 16, 16), np.float32), "w"))
+    (cause,) = doubt_of(out, model, images, task="detection", decoder="end2end").causes
+    assert cause.index('`decoder = "end2end"`') < cause.index("Check the images")

@@ -47,8 +47,15 @@ class Examination:
         baseline = self._evaluator.baseline()
         doubt = self._by_labels(baseline) if self._evaluator.labels else self._without_labels(baseline)
         if doubt and not doubt.causes:
-            return replace(doubt, causes=[f"None of the usual causes fits. {CHECK_INPUT}"])
+            return replace(doubt, causes=[f"None of the usual causes fits. {self._what_to_check()}"])
         return doubt
+
+    def _what_to_check(self) -> str:
+        """A wrong decoder looks just like wrong images, so it is named first."""
+        decoder = self._evaluator.reader.decoder
+        if decoder is None:
+            return CHECK_INPUT
+        return f'`decoder = "{decoder}"` may not be the one for this model. {CHECK_INPUT}'
 
     def _by_labels(self, baseline: Measure) -> Doubt | None:
         evaluator = self._evaluator
