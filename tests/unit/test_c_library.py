@@ -226,6 +226,19 @@ def test_it_refuses_what_the_gate_never_judged(tmp_path, c_library):
     assert "Your decoder is in Python" in note and "not validated on image files" in note
 
 
+def test_it_squeezes_no_image_that_the_gate_cut_into_pieces(tmp_path, c_library):
+    driver = Driver(tmp_path, c_library)
+    rule = Normalization(1, (0,), (1,), baked_in=True)
+    for resize in ("tile", "line"):
+        picture = Picture(8, 4, "gray", resize, 1.0, "bicubic", False, "center", 0, overlap=2)
+        driver.add(
+            inputs=[image_input(picture, layout="NHWC", normalization=rule)], outputs=[TensorSpec("y", [1], "int8")]
+        )
+        for width in (8, 9):
+            driver.fill_input(np.arange(4 * width, dtype=np.uint8).reshape(4, width), width, "gray", 8 * 4)
+    assert [reply.get("input") for reply in driver.run()] == [bytes(range(32)).hex(), None] * 2
+
+
 @pytest.mark.parametrize(
     ("name", "prefix"),
     [("YOLO-11.n+", "yolo_11_n_"), ("2d", "model_2d"), ("ek", "model_ek"), ("café", "cafe"), ("人", "u4eba")],

@@ -97,6 +97,8 @@ class CModel:
             yield "ek_fill_input refuses, since the model was not validated on image files."
         elif self.image_input and not self.can_fill:
             yield "ek_fill_input refuses, since the input is not bytes."
+        elif self.image_input and self.image_input.image and self.image_input.image.overlap is not None:
+            yield "ek_fill_input takes one tile or window: cut a larger image into overlapping ones yourself."
 
     def _header(self) -> str:
         decoding = self.decoding

@@ -86,6 +86,7 @@ def described_framing(spec: TensorSpec, image: ImageSpec, *, can_fill: bool) -> 
         "antialias": image.antialias,
         "pad": image.pad,
         "can_fill": can_fill,
+        "has_pieces": image.overlap is not None,
         "is_planar": spec.layout == "NCHW",
         "levels": _levels(spec, image) if can_fill else None,
     }

@@ -6,7 +6,7 @@
 
 /* ---- From an image to the input */
 
-typedef enum { EK_STRETCH, EK_CROP, EK_LETTERBOX_CENTRE, EK_LETTERBOX_TOP_LEFT, EK_LINE } ek_resize;
+typedef enum { EK_STRETCH, EK_CROP, EK_LETTERBOX_CENTRE, EK_LETTERBOX_TOP_LEFT, EK_LINE, EK_TILE } ek_resize;
 typedef enum { EK_NEAREST, EK_BILINEAR, EK_BICUBIC, EK_LANCZOS } ek_interpolation;
 
 struct ek_framing {
@@ -19,6 +19,7 @@ struct ek_framing {
     bool antialias; /* true resizes as Pillow does, and false as OpenCV does */
     uint8_t pad;
     bool can_fill;         /* the input is bytes, and the gate made them of image files */
+    bool has_pieces;       /* the gate cut an image that does not fit into pieces, as the application must */
     bool is_planar;        /* NCHW */
     const uint8_t *levels; /* for each channel, the byte that stands for each of 256 levels. NULL if the level does */
 };

@@ -9,12 +9,21 @@
 
 static int at_least_one(double side) { return side < 1 ? 1 : (int)side; }
 
+static double width_of_line(const ek_framing *input, int width, int height) {
+    return ceil((double)input->height * width / height);
+}
+
+static bool is_one_piece(const ek_framing *input, const ek_image *image) {
+    if (input->resize == EK_TILE) return image->width == input->width && image->height == input->height;
+    return !input->has_pieces || width_of_line(input, image->width, image->height) <= input->width;
+}
+
 ek_rect ek_place(const ek_model *model, int width, int height) {
     const ek_framing *input = model->framing;
     if (!input || !ek_is_image_size(width, height)) return (ek_rect){0, 0, width, height};
     ek_rect placed = {0, 0, input->width, input->height};
-    if (input->resize == EK_LINE) placed.width = (int)fmin(input->width, ceil((double)input->height * width / height));
-    if (input->resize == EK_LINE || input->resize == EK_STRETCH) return placed;
+    if (input->resize == EK_LINE) placed.width = (int)fmin(input->width, width_of_line(input, width, height));
+    if (input->resize == EK_LINE || input->resize == EK_STRETCH || input->resize == EK_TILE) return placed;
 
     double across = floor(input->width / input->crop_fraction + 1e-6) / width;
     double down = floor(input->height / input->crop_fraction + 1e-6) / height;
@@ -269,6 +278,7 @@ bool ek_fill_input(const ek_model *model, const ek_image *image, void *input, si
     const ek_framing *framing = model->framing;
     if (!framing || !framing->can_fill) return false;
     if (!image->pixels || !ek_is_image_size(image->width, image->height)) return false;
+    if (!is_one_piece(framing, image)) return false;
     ek_rect placed = ek_place(model, image->width, image->height);
     resizing across = resizing_of(image->width, placed.left, placed.width, framing->width);
     resizing down = resizing_of(image->height, placed.top, placed.height, framing->height);
