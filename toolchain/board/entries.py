@@ -32,6 +32,7 @@ class DecodingEntry(TypedDict, total=False):
 
     decoder: str
     head: dict[str, Any]  # of which `decoder` is made, if that is a class
+    direct_head: dict[str, Any]  # stands in for the tail and `head` together
     own_decoder: str
     suppression: str
     join: str

@@ -29,16 +29,18 @@ class Interpreter:
         labels: Sequence[str],
         load_own: Callable[[str], Any] = imported,
         *,
-        tail: Callable[[Tensors], Tensors] = dict,
+        tail: Callable[[Tensors], Tensors] | None = None,
     ) -> None:
-        self._tail = tail
+        self._tail = None if "direct_head" in entry else tail
         self._picture = picture
         self._labels = labels
         self._settings = Settings(**entry["settings"])
         self._answers = imported(entry["answers"]) if "answers" in entry else None
         self._built_in = imported(entry["decoder"]) if "decoder" in entry else None
-        if self._built_in and "head" in entry:
-            self._built_in = self._built_in(entry["head"])
+        head = entry.get("direct_head") or entry.get("head")
+        self._has_head = head is not None
+        if self._built_in and head:
+            self._built_in = self._built_in(head)
         self._own = as_decoder(load_own(entry["own_decoder"])) if "own_decoder" in entry else None
         self._suppression = imported(entry["suppression"]) if "suppression" in entry else None
         self._join = imported(entry["join"]) if "join" in entry else None
@@ -65,20 +67,24 @@ class Interpreter:
         settings = self._settings._replace(min_score=max(min_score, self._settings.min_score))
         if self._answers is None:
             (given,) = runs
-            named = {"decoded": self._decoded(given, settings)} if self._own else self._tail(dict(given))
+            named = {"decoded": self._decoded(given, settings)} if self._own else self._finals(given)
             return [Answer(output=name, values=values) for name, values in named.items()]
         decoded = [self._decoded(each, settings) for each in runs]
         found = self._join(decoded, width, height, self._picture) if self._join else decoded[0]
         answers: list[Answer] = self._answers(found, Scene(width, height, self._picture, self._labels, settings, frame))
         return answers
 
+    def _finals(self, given: Mapping[str, Array]) -> Tensors:
+        return self._tail(dict(given)) if self._tail else dict(given)
+
     def _decoded(self, given: Mapping[str, Array], settings: Settings) -> Array:
-        outputs = self._tail(dict(given))
+        # A head takes a runtime's integers as they are, and converts only those that it reads.
+        outputs = given if self._has_head and self._tail is None else self._finals(given)
         found: Array
         if self._built_in:
             found = self._built_in(outputs, self._picture.width, self._picture.height, settings)
         elif self._own:
-            found = self._own(outputs, self._picture.width, self._picture.height, self._settings)
+            found = self._own(dict(outputs), self._picture.width, self._picture.height, self._settings)
         else:
             found = next(iter(outputs.values()))
         if self._suppression:

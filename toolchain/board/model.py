@@ -52,7 +52,7 @@ class Model:
         self._refusal = _why_no_images(entry)
         if self._refusal is None:
             self.picture: Any = SimpleNamespace(**{**UNSTATED, **entry["inputs"][0]["image"]})
-            self._interpret = _interpreter_of(folder, entry, self.picture, self.tail)
+            self._interpret = _interpreter_of(folder, entry, self.picture, self.tail if "host_tail" in entry else None)
 
     @property
     def library(self) -> Pillow | OpenCv:
@@ -128,7 +128,9 @@ def _why_no_images(entry: ModelEntry) -> str | None:
     return None
 
 
-def _interpreter_of(folder: Path, entry: ModelEntry, picture: Any, tail: Callable[[Tensors], Tensors]) -> Interpreter:
+def _interpreter_of(
+    folder: Path, entry: ModelEntry, picture: Any, tail: Callable[[Tensors], Tensors] | None
+) -> Interpreter:
     decoding = entry["decoding"]
     labels = (folder / entry["labels"]).read_text("utf-8").split("\n")[:-1] if "labels" in entry else []
 

@@ -33,10 +33,18 @@ def decoding(graph: GraphProto) -> list[NodeProto]:
     """The nodes after the last layers, such as those that turn distances into boxes. None if they only move values."""
     index = Index(graph)
     layers = (node for node in graph.node if node.op_type in MULTIPLYING and not _is_expectation(node, index))
-    features = index.upstream(node.output[0] for node in layers)
+    # A segmenter's prototypes end in a SiLU, which costs an accelerator little and a host more than all the decoding.
+    activations = (node for node in graph.node if _is_silu(node, index))
+    features = index.upstream(node.output[0] for node in (*layers, *activations))
     nodes = [node for node in graph.node if features.isdisjoint(node.output)]
     computes = any(node.op_type in ("Add", "Sub", "Mul", "Div", *MULTIPLYING) for node in nodes)
     return nodes if features and computes else []
+
+
+def _is_silu(node: NodeProto, index: Index) -> bool:
+    """Whether it multiplies a tensor by that tensor's own sigmoid."""
+    gates = [index.producer[name] for name in node.input if name in index.producer] if node.op_type == "Mul" else []
+    return any(gate.op_type == "Sigmoid" and gate.input[0] in node.input for gate in gates)
 
 
 def _is_expectation(node: NodeProto, index: Index) -> bool:

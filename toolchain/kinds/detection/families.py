@@ -11,7 +11,7 @@ BOXES = Symbol(f"{__package__}.board.decoders:Boxes")
 # With which the makers evaluate.
 ULTRALYTICS = {"min_score": 0.001, "max_overlap": 0.7, "max_boxes": 300, "multi_label": True}
 YOLOV5 = ULTRALYTICS | {"max_overlap": 0.6}
-EVERY_QUERY = {"min_score": 0.001, "max_boxes": 300}
+EVERY_QUERY = {"min_score": 0.001, "max_boxes": 300, "multi_label": True}
 NANODET = {"min_score": 0.05, "max_overlap": 0.6, "max_boxes": 100, "multi_label": True}
 FACES = {"min_score": 0.02, "max_boxes": 1000}
 
@@ -308,7 +308,7 @@ DECODERS = {
         ),
         outputs="Each query has a box's centre and size from 0 to 1, and a score for each class.",
         preset="unit",
-        settings=EVERY_QUERY | {"multi_label": True},
+        settings=EVERY_QUERY,
     ),
     CUSTOM: Decoder(function=BOXES, heads=(), outputs="The manifest's `decoding.head` describes them.", preset="unit"),
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -87,8 +86,8 @@ class OutputReader:
         """Gives a detector's head for the manifest, as it is bound to the float model's outputs."""
         return None
 
-    def direct_head(self, tail: Path) -> object | None:
-        """Gives a detector's head that reads the tail's inputs, and so stands in for it."""
+    def direct_head(self, tail: bytes, head: Json) -> Json | None:
+        """Gives a head that reads this ONNX tail's inputs as `head` reads its outputs, if there is one."""
         return None
 
     def reading_as(self, decoder: str) -> "OutputReader":

@@ -16,6 +16,7 @@ from toolchain.engine.worker import tracked, warn
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files, Json
+from toolchain.records.contract import Contract
 from toolchain.records.files import OUTPUTS, EvalFiles
 from toolchain.records.manifest import BundledModel, Manifest
 from toolchain.records.packed import Packed
@@ -29,7 +30,7 @@ from toolchain.release.workers.packed_check import check_packed, judged_on
 from toolchain.release.workers.packed_run import summary_of
 from toolchain.release.workers.provenance import provenance
 from toolchain.release.workers.selftest_vectors import write_vectors
-from toolchain.release.workers.tail import tail_steps
+from toolchain.release.workers.tail import tail_steps, with_direct_head
 from toolchain.release.workers.toolchains import Toolchain, toolchains_of
 
 LAUNCHERS = ("selftest.py", "predict.py")
@@ -73,6 +74,8 @@ def _model(name: str, request: Pack, placed: dict[tuple[str, str], str]) -> tupl
     """Its entry, and its files by their paths. `placed` has those that hold several models, which are stored once."""
     own, facts, about = under(request.shipped, f"{name}/"), under(request.facts, f"{name}/"), request.models[name]
     paths, artifact, decoding = {file: f"{name}/{file}" for file in own}, Artifact.load(facts), Decoding.load(facts)
+    if artifact.host_tail:
+        decoding = with_direct_head(decoding, own[artifact.host_tail], Contract.load(facts), about.reading)
     if artifact.holds:
         paths[artifact.file] = placed.setdefault((artifact.file, sha256_of(own[artifact.file])), paths[artifact.file])
     vectors = _written(f"{name}/selftest.npz", "")

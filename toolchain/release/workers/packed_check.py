@@ -19,6 +19,7 @@ from toolchain.data.workers.pieces import Pieces, by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json, under
 from toolchain.errors import BuildError
+from toolchain.kinds.workers.finals import Finals
 from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.codec import Files
@@ -165,6 +166,9 @@ def _check_answers(
             )
             raise BuildError(problem, cure_for(trial))
         runs = [{name: each[name] for name in theirs[0]} for each in seen["finals"]]
+        if tail:
+            pairs = zip(runs, case["outputs"] or (), strict=True)
+            runs = [Finals(each, given=given, tail=tail.read_bytes()) for each, given in pairs]
         ours = Pieces(runs, case["size"]) if case["size"] else runs[0]
         if not _are_alike(seen["answers"], _gates_answers(ours, seen, entry, reader)):
             problem = f"For {case['title']}, predict.py gives other answers of {entry.name} than the gate judged."

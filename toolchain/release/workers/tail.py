@@ -1,7 +1,8 @@
-"""Spells a tail out as steps, which a board runs without onnxruntime."""
+"""Spares a board a tail where a head can stand in for it, and spells it out as steps that need no onnxruntime."""
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,20 @@ from onnx import AttributeProto, NodeProto, TensorProto, helper, numpy_helper
 
 from toolchain.board.arrays import Tensors
 from toolchain.board.steps import OPERATORS, Constant, Step, Steps, Tail
+from toolchain.kinds.workers.reader import reader_for
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.runtime import Session
+from toolchain.records.contract import Contract
+from toolchain.records.reading import Decoding, Reading
+
+
+def with_direct_head(decoding: Decoding, tail: Path, contract: Contract, reading: Reading) -> Decoding:
+    """Adds the head with which the gate read the compiled file's own outputs, if it had one."""
+    if decoding.head is None:
+        return decoding
+    return replace(
+        decoding, direct_head=reader_for(contract, {}, reading).direct_head(tail.read_bytes(), decoding.head)
+    )
 
 
 def tail_steps(tail: Path, samples: Sequence[Tensors]) -> str | None:

@@ -10,6 +10,7 @@ from toolchain.data.workers.pieces import by_sample
 from toolchain.data.workers.tensor_file import Cut, Section, TensorFile, write_tensors
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.digest import Digest
+from toolchain.kinds.workers.finals import Finals
 from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.records.contract import Contract
 from toolchain.records.files import OUTPUTS, TAIL
@@ -68,7 +69,14 @@ def _keeping(reader: OutputReader, tail: Path | None) -> Callable[[Tensors], Ten
     from toolchain.onnx_graph.runtime import Session  # a plugin's toolchain, lent to a device, may lack onnxruntime
 
     finish = Session(tail)
-    return lambda outputs: outputs if isinstance(outputs, Digest) else reader.kept(finish(outputs))
+    graph = tail.read_bytes()
+
+    def kept(outputs: Tensors) -> Tensors:
+        if isinstance(outputs, Digest):
+            return outputs
+        return reader.kept(Finals(finish(outputs), given=outputs, tail=graph))
+
+    return kept
 
 
 def _digested_names(kept: Iterable[Tensors]) -> list[str]:

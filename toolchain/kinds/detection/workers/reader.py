@@ -17,6 +17,7 @@ from toolchain.kinds.detection.workers.boxes import CONFIDENT
 from toolchain.kinds.detection.workers.geometry import Geometry
 from toolchain.kinds.detection.workers.settling import FOLLOWS_THE_CLASSES, Settled, settle
 from toolchain.kinds.workers.digest import Digest
+from toolchain.kinds.workers.finals import Finals
 from toolchain.kinds.workers.reader import OutputReader
 from toolchain.records.codec import Json
 from toolchain.records.heads import Part
@@ -80,6 +81,10 @@ class BoxReader(OutputReader):
         head = self.head_for(references)
         return head.to_json() if head else None
 
+    def direct_head(self, tail: bytes, head: Json) -> Json | None:
+        direct = self._fitted(tail, Head.from_json(head))
+        return direct.to_json() if direct else None
+
     def digest(self, outputs: Tensors) -> Digest | None:
         answer = self.decode(outputs)
         return None if any(map(np.size, self._unread_columns(outputs).values())) else Digest.of(outputs, answer=answer)
@@ -129,11 +134,20 @@ class BoxReader(OutputReader):
         """Values that a head does not fit are refused only in `verify`. A build that gives them fails its gate."""
         return self._bound or self._decoder_of(self._settled([outputs]).head)
 
+    def _fitted(self, tail: bytes, head: Head) -> Head | None:
+        from toolchain.kinds.detection.workers.direct.fitting import direct_head  # only a tail needs onnxruntime
+
+        return direct_head(tail, head, max_boxes=self.settings.max_boxes, multi_label=self.settings.multi_label)
+
+    def _read_by_head(self, outputs: Tensors) -> Array:
+        """Reads the compiled file's own outputs wherever a bundle will."""
+        decoder = self._decoder_for(outputs)
+        if isinstance(outputs, Finals) and (direct := self._fitted(outputs.tail, decoder.head)):
+            return self._decoder_of(direct)(outputs.given, *self.size, self.settings)
+        return decoder(outputs, *self.size, self.settings)
+
     def _decoded(self, outputs: Tensors) -> Array:
-        if self._has_head:
-            found = self._decoder_for(outputs)(outputs, *self.size, self.settings)
-        else:
-            found = super()._decoded(outputs)
+        found = self._read_by_head(outputs) if self._has_head else super()._decoded(outputs)
         found = found[:, :6] if self.built_in and self.geometry.takes(0) else found
         if found.ndim != 2 and not found.size:
             return np.empty((0, 6))

@@ -39,8 +39,8 @@ def _is_skipped(request: CheckTail) -> bool:
     if (reading.decoder or request.data.contract.decoder) not in reading.decoders:
         return False
     reader = reader_for(request.data.contract, {}, reading)
-    reader.verify(run_tail(request.data.tail, TensorFile(request.data[REFERENCE])))
-    return reader.direct_head(request.tail) is not None
+    head = reader.written_head(run_tail(request.data.tail, TensorFile(request.data[REFERENCE])))
+    return head is not None and reader.direct_head(request.tail.read_bytes(), head) is not None
 
 
 def _objection(request: CheckTail, tail: ModelProto, error: UntranslatableError) -> str:
