@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from toolchain.bench.nodes import Benchmarks
@@ -14,11 +14,17 @@ from toolchain.engine.environments import PYTORCH, Environment
 from toolchain.engine.graph import Graph, Node, TaskId
 from toolchain.integrations.frigate.nodes import for_frigate, options_for_frigate
 from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.pipelines.layout import aligns_crops, calibrates, feeder_of, in_order
+from toolchain.pipelines.nodes import Pipeline
+from toolchain.pipelines.runs import Stage
 from toolchain.quantize.choice import chosen_for
 from toolchain.quantize.nodes import LEARNING, NEURAL_COMPRESSOR
 from toolchain.release.candidate import ReleaseCandidate, made_from
+from toolchain.release.decoding import add_decoding
 from toolchain.release.fallback import Tries
 from toolchain.release.nodes import ReleaseNodes
+from toolchain.release.origin import add_origin
+from toolchain.release.pipelines import candidates_of
 from toolchain.sources.environments import BASE, TENSORFLOW, TORCH, ULTRALYTICS
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
@@ -53,46 +59,26 @@ def schema_parts() -> tuple[TargetTables, Tasks]:
 
 class ProjectGraph:
     def __init__(self, project: Project) -> None:
-        self.project, self.graph = project, Graph()
-        self.candidates: list[ReleaseCandidate] = []
+        self.project = project
+        self.graph = Graph()
         self.devices = devices_of(project)
-        lockfile = Lockfile(project.root)
+        self._lockfile = Lockfile(project.root)
+        self._dataset = cache(self._add_dataset)
+        self._models: dict[str, Stage] = {}
+        self._pipelines = {name: Pipeline(self.graph, project, name, self._models) for name in project.pipelines}
+        for name in in_order(project):
+            self._models[name] = self._add_model(name)
+        self.candidates = self._add_variants()
+        self.pipelines = [each for one in self._pipelines.values() for each in candidates_of(one, self.candidates)]
 
-        @cache
-        def dataset(name: str) -> Data:
-            settings = project.datasets[name]
-            return Data(self.graph, name, settings, project.root, lockfile, has_pairs=_has_pairs(name, project))
-
-        subjects = {}
-        orders: defaultdict[str, dict[ModelGraph, TargetOptions]] = defaultdict(dict)
-        for name, model in project.models.items():
-            if project.release[name].frigate and model.head != "host":  # Frigate runs no tail
-                model = model.model_copy(update={"head": "model"})
-            source = add_source(self.graph, name, model, project.root, lockfile, compiled_formats())
-            calibrates = any(options.calibrates for options in project.options[name].values())
-            subjects[name] = subject = add_model(source, dataset, project.root, calibrates=calibrates)
-            for target, options in project.options[name].items():
-                fitted = for_frigate(subject, target) if project.release[name].frigate else subject
-                if project.release[name].frigate:
-                    options = options_for_frigate(target, model.decoder, options)
-                is_lenient = fitted is subject and installed_targets()[target].takes_tflite
-                floats = subject.loaded if is_lenient else fitted.floats
-                orders[target][replace(fitted, floats=floats, target=target)] = options
-        # A quantization that targets share is added by the first, which must be one that insists on ONNX.
-        by_model = defaultdict(list)
-        for target, wanted in sorted(orders.items(), key=lambda order: installed_targets()[order[0]].takes_tflite):
-            for variant in installed_targets()[target].add_variants(wanted):
-                self.candidates.append(self._candidate(target, variant, wanted[variant.subject]))
-                by_model[variant.subject.name].append(variant)
-        for own in by_model.values():
-            check_variant_tables(own)
-        positions = {name: position for position, name in enumerate(project.models)}
-        self.candidates.sort(key=lambda each: (positions[each.model], list(orders).index(each.target)))
+        subjects = {name: self._models[name].subject for name in project.models}
         variants = [(each.target, each.variant, project.options[each.model][each.target]) for each in self.candidates]
         self.benchmarks = Benchmarks(self.graph, project, self.devices, subjects, variants)
         for name, device in project.devices.items():
             check_patterns(f"devices.{name}.runs", device.runs, self.benchmarks.variants)
-        self.release = ReleaseNodes(self.graph, project, self.candidates)
+        self.release = ReleaseNodes(
+            self.graph, project, models=self._models, candidates=self.candidates, pipelines=self.pipelines
+        )
 
     @classmethod
     def load(cls, root: Path) -> "ProjectGraph":
@@ -101,6 +87,7 @@ class ProjectGraph:
     def groups(self) -> dict[TaskId, list[Node]]:
         """`build`, and every start of a task's name: `validate`, `validate:rknn`, `validate:rknn:yolox`."""
         skipped = {node for each in self.candidates if each.skipped for node in (each.variant.compiled, each.gate)}
+        skipped |= {each.gate for each in self.pipelines if each.skipped}
         stages: dict[str, list[Node]] = {"build": list(self.release.bundles), **{stage: [] for stage in STAGES}}
         groups = {TaskId(stage): nodes for stage, nodes in stages.items()}
         for node in self.graph:
@@ -118,10 +105,61 @@ class ProjectGraph:
         stages["fetch"] += [node for node in self.graph if node.id.stage == "identify"]
         stages["build"] += self.release.explanations.values()
         groups |= self.benchmarks.groups()
-        for bundle, candidates in self.release.bundles.items():
-            for each in candidates:
-                groups.setdefault(TaskId("bundle", each.target, each.model), []).append(bundle)
+        for bundle, shipment in self.release.bundles.items():
+            for name in (*shipment.models, *(each.name for each in shipment.pipelines)):
+                groups.setdefault(TaskId("bundle", shipment.target, name), []).append(bundle)
         return {task: list(dict.fromkeys(nodes)) for task, nodes in groups.items() if not self.graph.get(task)}
+
+    def _add_dataset(self, name: str) -> Data:
+        project = self.project
+        has_pairs = _has_pairs(name, project)
+        return Data(self.graph, name, project.datasets[name], project.root, self._lockfile, has_pairs=has_pairs)
+
+    def _add_model(self, name: str) -> Stage:
+        project = self.project
+        model = project.models[name]
+        if project.release[name].frigate and model.head != "host":  # Frigate runs no tail
+            model = model.model_copy(update={"head": "model"})
+        feeder = feeder_of(project, name)
+        subject = add_model(
+            add_source(self.graph, name, model, project.root, self._lockfile, compiled_formats()),
+            self._dataset,
+            project.root,
+            calibrates=calibrates(project, name),
+            crops_for=partial(self._pipelines[feeder].crops_for, name) if feeder else None,
+        )
+        subject = replace(subject, aligns_crops=aligns_crops(project, name))
+        return Stage(subject=subject, origin=add_origin(subject, project), decoding=add_decoding(subject, project))
+
+    def _add_variants(self) -> list[ReleaseCandidate]:
+        """Adds every model's variants with their gates, and lists them in the order of models.toml."""
+        orders = self._orders()
+        candidates = []
+        by_model = defaultdict(list)
+        # A quantization that targets share is added by the first, which must be one that insists on ONNX.
+        for target, wanted in sorted(orders.items(), key=lambda order: installed_targets()[order[0]].takes_tflite):
+            for variant in installed_targets()[target].add_variants(wanted):
+                candidates.append(self._candidate(target, variant, wanted[variant.subject]))
+                by_model[variant.subject.name].append(variant)
+        for own in by_model.values():
+            check_variant_tables(own)
+        positions = {name: position for position, name in enumerate(self.project.models)}
+        return sorted(candidates, key=lambda each: (positions[each.model], list(orders).index(each.target)))
+
+    def _orders(self) -> dict[str, dict[ModelGraph, TargetOptions]]:
+        """Gives for each target the models that ask for it, with their options."""
+        orders: defaultdict[str, dict[ModelGraph, TargetOptions]] = defaultdict(dict)
+        for name, options_by_target in self.project.options.items():
+            subject = self._models[name].subject
+            for target, options in options_by_target.items():
+                fitted = subject
+                if self.project.release[name].frigate:
+                    fitted = for_frigate(subject, target)
+                    options = options_for_frigate(target, subject.model.decoder, options)
+                is_lenient = fitted is subject and installed_targets()[target].takes_tflite
+                floats = subject.loaded if is_lenient else fitted.floats
+                orders[target][replace(fitted, floats=floats, target=target)] = options
+        return orders
 
     def _candidate(self, target: str, variant: Variant, options: TargetOptions) -> ReleaseCandidate:
         unavailable = installed_targets()[target].why_unavailable(options)

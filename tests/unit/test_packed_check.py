@@ -22,7 +22,7 @@ from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.reading import Decoding
 from toolchain.release.requests import RunPacked
 from toolchain.release.workers.packed_check import check_packed, judged_on
-from toolchain.release.workers.packed_run import run_packed
+from toolchain.release.workers.packed_run import run_packed, unpacked
 
 PICTURE = Picture(4, 4, "rgb", "stretch", 1.0, "bilinear", False, "center", 0)
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 1, 4, 4, 3), np.uint8)
@@ -65,7 +65,7 @@ def checked(out, monkeypatch):
             facts={f"net/{name}": path for name, path in gate_facts(out / "facts").items()},
             models={"net": SimpleNamespace(reading=reading_of("embedding", "mine:decode"), runs_here=runs_here)},
         )
-        check_packed(archived(folder), [entry], request)
+        check_packed(unpacked(archived(folder)), [entry], request)
 
     return check
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -18,7 +18,10 @@ if TYPE_CHECKING:  # Python 3.7 lacks it
 
 
 class Answer(TypedDict, total=False):
-    """One class, object or line of text. It has the keys that its task gives."""
+    """One class, object or line of text. It has the keys that its task gives.
+
+    In a pipeline, an object also has a list of each later stage's answers, under that stage's name.
+    """
 
     label: str
     class_id: int
@@ -76,8 +79,27 @@ class Scene(NamedTuple):
         return [where.width / self.width, where.height / self.height] * pairs, [where.left, where.top] * pairs
 
 
+def nested(answer: Answer) -> dict[str, list[Answer]]:
+    """Gives what the later stages of a pipeline found in an object, by their names."""
+    lists = {key: value for key, value in answer.items() if isinstance(value, list)}
+    return {key: value for key, value in lists.items() if all(isinstance(each, dict) for each in value)}
+
+
+def without_nested(answer: Answer) -> Answer:
+    stages = nested(answer)
+    return cast(Answer, {key: value for key, value in answer.items() if key not in stages})
+
+
 def in_words(answer: Answer) -> str:
-    """One line for a terminal."""
+    """Gives one line for a terminal, and below it an indented one for each answer of a later stage."""
+    lines = [_own_words(without_nested(answer))]
+    for stage, answers in nested(answer).items():
+        for each in answers:
+            lines += f"{stage}: {in_words(each)}".split("\n")
+    return "\n    ".join(lines)
+
+
+def _own_words(answer: Answer) -> str:
     words = [answer[key] for key in ("label", "output") if key in answer]
     if "text" in answer:
         words.append(repr(answer["text"]))
@@ -104,7 +126,12 @@ def in_words(answer: Answer) -> str:
 
 
 def as_json(answer: Answer) -> dict[str, object]:
-    """A mask becomes COCO's run lengths: down the columns, and starting with a run outside the mask."""
+    """Gives plain values. A mask becomes COCO's run lengths: down the columns, starting with a run outside it."""
+    later = {stage: list(map(as_json, answers)) for stage, answers in nested(answer).items()}
+    return {**_own_json(without_nested(answer)), **later}
+
+
+def _own_json(answer: Answer) -> dict[str, object]:
     plain: dict[str, object] = dict(answer)
     if "values" in answer:
         plain["values"] = answer["values"].tolist()

@@ -47,7 +47,7 @@ def _options() -> argparse.Namespace:
     )
     parser.add_argument("--model", help="which model or pipeline, where the bundle has several")
     parser.add_argument("--unit", help="which accelerator or core, where there are several")
-    parser.add_argument("--min-score", type=float, default=SHOWN, help=f"of an object; default: {SHOWN}")
+    parser.add_argument("--min-score", type=float, help=f"of an object; default: {SHOWN}, or a pipeline's own")
     parser.add_argument("--draw", metavar="FILE", help="write the answers on one image, or on a video")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each image or frame")
     parser.add_argument("--frames", type=int, metavar="N", help="stop a video after so many")

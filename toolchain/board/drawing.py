@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from toolchain.board.answers import Answer
+from toolchain.board.answers import Answer, nested, without_nested
 from toolchain.board.arrays import Array
 from toolchain.board.imaging import OpenCv, Pillow
 
@@ -35,7 +35,7 @@ class Canvas:
             self.pixels = picture
             return
         for answer in reversed(answers):
-            self._paint(answer, np.multiply(colorsys.hsv_to_rgb(GOLDEN * answer.get("class_id", 0) % 1, 0.7, 1), 255))
+            self._paint_with_later_stages(answer, depth=0)
         for answer in answers:
             if "box" not in answer:
                 self.add_line(_caption(answer))
@@ -45,7 +45,20 @@ class Canvas:
         self.pixels = np.vstack([strip, self.pixels] if above else [self.pixels, strip])
         self._write(text, 0, 0 if above else len(self.pixels) - len(strip), np.array(PAPER))
 
-    def _paint(self, answer: Answer, colour: Array) -> None:
+    def _paint_with_later_stages(self, answer: Answer, depth: int) -> None:
+        """What a later stage says of a whole object, such as its text or its class, becomes that object's caption."""
+        own = without_nested(answer)
+        later = [answers for answers in nested(answer).values() if answers]
+        said = [
+            _caption(each[0]) for each in later if "box" not in each[0] and ("text" in each[0] or "score" in each[0])
+        ]
+        hue = GOLDEN * (own.get("class_id", 0) + depth) % 1
+        self._paint(own, np.multiply(colorsys.hsv_to_rgb(hue, 0.7, 1), 255), ", ".join(said) or _caption(own))
+        for answers in later:
+            for each in reversed(answers):
+                self._paint_with_later_stages(each, depth + 1)
+
+    def _paint(self, answer: Answer, colour: Array, caption: str) -> None:
         if "mask" in answer and answer.get("class_id", 1) + ("box" in answer):  # class 0 of a map is its background
             inside = np.nonzero(answer["mask"])
             self.pixels[inside] = (self.pixels[inside] + colour) / 2
@@ -58,7 +71,7 @@ class Canvas:
             self._dots(np.linspace(start, end, steps), self._pen, colour)
         seen = [point[:2] for point in answer.get("keypoints", ()) if point[2] >= SEEN]
         self._dots(np.reshape(seen, (-1, 2)), 3 * self._pen, np.array(PAPER))
-        self._write(_caption(answer), int(left), max(0, int(top) - self._line_height), colour)
+        self._write(caption, int(left), max(0, int(top) - self._line_height), colour)
 
     def _dots(self, points: Array, size: int, colour: Array) -> None:
         offsets = np.indices((size, size)).reshape(2, -1).T - size // 2
@@ -75,7 +88,7 @@ class Canvas:
 
 def picture_among(answers: Sequence[Answer]) -> Array | None:
     """Gives the output of a model that gives a picture, in RGB. A depth goes from black at its least to white."""
-    answer = answers[0] if answers else Answer()
+    answer = without_nested(answers[0]) if answers else Answer()
     if "image" in answer:
         return answer["image"]
     if "matte" in answer:

@@ -57,3 +57,9 @@ class ModelEntry(TypedDict, total=False):
     host_steps: str
     decoding: DecodingEntry
     judged_on: str
+
+
+class PipelineEntry(TypedDict):
+    name: str
+    stages: list[str]  # the names of its models
+    joins: dict[str, dict[str, Any]]  # by the later stages' names

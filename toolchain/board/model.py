@@ -92,9 +92,10 @@ class Model:
         outputs = iter(self._network.run([inputs for job in jobs for inputs in job.runs]))
         return [[tensors.Outputs(self.entry, next(outputs)) for _ in job.runs] for job in jobs]
 
-    def finish(self, job: Job, outputs: Sequence[Mapping[str, Array]], min_score: float = SHOWN) -> list[Answer]:
+    def finish(self, job: Job, outputs: Sequence[Mapping[str, Array]], min_score: float | None = None) -> list[Answer]:
         with self._stopwatch.timing("decode"):
-            return self._interpret.pieces(outputs, job.width, job.height, min_score, frame=job.frame)
+            least = SHOWN if min_score is None else min_score
+            return self._interpret.pieces(outputs, job.width, job.height, least, frame=job.frame)
 
     def run(self, sample: Tensors) -> Tensors:
         """Gives the compiled file's outputs by name, for an array under each input's name."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Iterable, Union
@@ -14,11 +14,11 @@ import numpy as np
 from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.drawing import Canvas
-from toolchain.board.entries import ModelEntry
-from toolchain.board.interpreter import SHOWN
+from toolchain.board.entries import ModelEntry, PipelineEntry
 from toolchain.board.model import Model
 from toolchain.board.network import Network
 from toolchain.board.own_decoder import absolute
+from toolchain.board.pipeline import Pipeline
 from toolchain.board.stages import Stages
 from toolchain.board.streaming import Image, streamed
 from toolchain.board.video import Video
@@ -30,13 +30,13 @@ class BundlePredictor:
     def __init__(self, folder: Path, model: str | None = None, unit: str | None = None) -> None:
         self.stages = self._open(folder, model, unit)
 
-    def __call__(self, image: Image, min_score: float = SHOWN, *, color: str = "rgb") -> list[Answer]:
+    def __call__(self, image: Image, min_score: float | None = None, *, color: str = "rgb") -> list[Answer]:
         """Gives the answers for a file or an array, in that image's pixels. OpenCV's frames need `color="bgr"`."""
         job = self.stages.prepare(self.stages.read(image, color))
         return self.stages.finish(job, self.stages.infer(job), min_score)
 
     def stream(
-        self, frames: Frames, min_score: float = SHOWN, *, color: str = "rgb"
+        self, frames: Frames, min_score: float | None = None, *, color: str = "rgb"
     ) -> Generator[list[Answer], None, None]:
         """Yields the answers for each frame, in order, with all the accelerator's cores at work.
 
@@ -48,7 +48,7 @@ class BundlePredictor:
                 yield answers
 
     def stream_with_frames(
-        self, frames: Frames, min_score: float = SHOWN, *, color: str = "rgb"
+        self, frames: Frames, min_score: float | None = None, *, color: str = "rgb"
     ) -> Generator[tuple[Any, list[Answer]], None, None]:
         """As `stream`, but yields a copy of each frame with its answers, since the source has moved on by then."""
         return self._streamed(frames, min_score, color, keeps_frames=True)
@@ -86,7 +86,7 @@ class BundlePredictor:
         self.close()
 
     def _streamed(
-        self, frames: Frames, min_score: float, color: str, *, keeps_frames: bool
+        self, frames: Frames, min_score: float | None, color: str, *, keeps_frames: bool
     ) -> Generator[tuple[Any, list[Answer]], None, None]:
         if isinstance(frames, (int, str, os.PathLike)):
             frames = Video(frames)
@@ -103,12 +103,27 @@ class BundlePredictor:
         return self.stages
 
     def _open(self, folder: Path, name: str | None, unit: str | None) -> Stages:
-        entries: list[ModelEntry] = json.loads((folder / "manifest.json").read_bytes())["models"]
-        matching = [each for each in entries if not name or each["name"] == name]
-        if len(matching) != 1:
-            raise ValueError(f"name one of this bundle's models: {', '.join(each['name'] for each in entries)}")
-        return Model(folder, matching[0], self._open_network(folder, matching[0], unit))
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        entries: dict[str, ModelEntry] = {each["name"]: each for each in manifest["models"]}
+        pipelines: dict[str, PipelineEntry] = {each["name"]: each for each in manifest.get("pipelines", ())}
+
+        def model(name: str) -> Model:
+            return Model(folder, entries[name], self._open_network(folder, entries[name], unit))
+
+        name = name or _only_one(entries, pipelines)
+        if name in pipelines:
+            return Pipeline(pipelines[name], {stage: model(stage) for stage in pipelines[name]["stages"]})
+        if name in entries:
+            return model(name)
+        raise ValueError(f"name one of this bundle's models: {', '.join([*pipelines, *entries])}")
 
     def _open_network(self, folder: Path, entry: ModelEntry, unit: str | None) -> Network:
         """The check before a release overrides this, to stand in for a runtime that cannot run there."""
         return Network(folder, entry, unit)
+
+
+def _only_one(entries: Mapping[str, ModelEntry], pipelines: Mapping[str, PipelineEntry]) -> str:
+    """Names the bundle's model or pipeline, if it has just one beside the stages of that pipeline."""
+    stages = {stage for each in pipelines.values() for stage in each["stages"]}
+    names = [*pipelines, *(name for name in entries if name not in stages)]
+    return names[0] if len(names) == 1 else ""

@@ -39,8 +39,8 @@ class Stages(Protocol):
     def infer(self, job: Any) -> Any:
         """Runs the network, as soon as a core is free."""
 
-    def finish(self, job: Any, outputs: Any, min_score: float) -> list[Answer]:
-        """Makes answers of what `infer` gave, in the frame's own pixels."""
+    def finish(self, job: Any, outputs: Any, min_score: float | None) -> list[Answer]:
+        """Makes answers of what `infer` gave, in the frame's own pixels. Without a `min_score`, the usual one holds."""
 
     def seconds(self) -> dict[str, float]:
         """The time that each part of the work has taken so far, by a name for people."""

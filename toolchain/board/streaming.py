@@ -25,7 +25,7 @@ class _Prepared(NamedTuple):
 
 
 def streamed(
-    stages: Stages, images: Iterable[Image], min_score: float, *, color: str, keeps_frames: bool
+    stages: Stages, images: Iterable[Image], min_score: float | None, *, color: str, keeps_frames: bool
 ) -> Generator[tuple[Any, list[Answer]], None, None]:
     """Yields a pair for each image, in order: its copy, which is None unless it `keeps_frames`, and its answers."""
 

@@ -12,6 +12,7 @@ from toolchain.config.bench import Bench, Sharing
 from toolchain.config.devices import DeviceSettings
 from toolchain.config.gate import Gate
 from toolchain.config.heads import HeadTable
+from toolchain.config.pipelines import JoinSettings, PipelineGate, PipelineSettings
 from toolchain.config.project import document_type, model_type
 from toolchain.config.release import Release
 from toolchain.project_graph import schema_parts
@@ -62,6 +63,9 @@ def reference_tables() -> Iterator[str]:
         "models.NAME.gate": Gate,
         "models.NAME.quantize": tables.Quantize,
         "models.NAME.quantize.tuning": tables.Tuning,
+        "pipelines.NAME": PipelineSettings,
+        "pipelines.NAME.join.STAGE": JoinSettings,
+        "pipelines.NAME.gate": PipelineGate,
         **{f"targets.{name}": target.options for name, target in installed_targets().items()},
         "release": Release,
         "devices.NAME": DeviceSettings,

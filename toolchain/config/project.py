@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, create_model
 from toolchain.config.bench import Bench
 from toolchain.config.devices import DeviceSettings
 from toolchain.config.mistakes import describe
+from toolchain.config.pipelines import PipelineSettings
 from toolchain.config.release import BUNDLE_FILES, REPORTS, Release
 from toolchain.config.schema import AnyCase, Dataset, Model, Name, ProjectInfo, TargetOptions, function_or_one_of
 from toolchain.config.section import Section
@@ -35,6 +36,7 @@ class Project:
     info: ProjectInfo
     datasets: Mapping[str, Dataset]
     models: Mapping[str, Model]
+    pipelines: Mapping[str, PipelineSettings]
     options: Mapping[str, Mapping[str, TargetOptions]]  # by model, then target
     release: Mapping[str, Release]  # by model
     devices: Mapping[str, DeviceSettings]
@@ -61,6 +63,7 @@ def document_type(targets: TargetTables, tasks: Tasks) -> type[Section]:
         project=(ProjectInfo, Field(default_factory=ProjectInfo)),
         datasets=(dict[Name, Dataset], Field(default_factory=dict)),
         models=(dict[Name, model], Field(min_length=1)),
+        pipelines=(dict[Name, PipelineSettings], Field(default_factory=dict)),
         targets=(shared, None),
         release=(Release | None, None),
         devices=(dict[Name, DeviceSettings], Field(default_factory=dict)),
@@ -100,8 +103,12 @@ def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) ->
     except ValidationError as error:
         raise BuildError(describe(FILE, error, kind)) from None
 
+    for name, pipeline in document.pipelines.items():
+        _check_pipeline(name, pipeline, document.models)
+    _check_datasets_are_named(document.models, document.pipelines)
+    models = _with_inherited_targets(document.models, document.pipelines)
     options = {}
-    for name, model in document.models.items():
+    for name, model in models.items():
         _check_names(name, model, document.datasets, targets)
         _check_task(name, model, document.datasets, tasks)
         options[name] = {
@@ -111,8 +118,17 @@ def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) ->
     if len({name.casefold() for name in document.models}) < len(document.models):
         raise BuildError(f"{FILE}: two models' names differ only in case.", "Rename one: they would share a folder.")
     release = {name: _merged(Release, document.release, model.release) for name, model in document.models.items()}
-    tables = document.project, document.datasets, document.models, options, release, document.devices, document.bench
-    project = Project(root, *tables)
+    project = Project(
+        root=root,
+        info=document.project,
+        datasets=document.datasets,
+        models=models,
+        pipelines=document.pipelines,
+        options=options,
+        release=release,
+        devices=document.devices,
+        bench=document.bench,
+    )
     _check_bench(project, targets)
     return project
 
@@ -125,6 +141,41 @@ def changed_options(target: str, options: TargetOptions, changes: Json) -> Targe
     except ValidationError as error:
         mistakes = describe(f"{FILE}: bench.sweep.{target}", error, type(options))
         raise BuildError(mistakes.replace(" in the file.", ".")) from None
+
+
+def _check_pipeline(name: str, pipeline: PipelineSettings, models: Mapping[str, Model]) -> None:
+    where = f"{FILE}: pipelines.{name}"
+    if name.casefold() in {*RESERVED, *(each.casefold() for each in models)}:
+        raise BuildError(f"{where}: {name} is also a model's name, or has another use.", "Rename the pipeline.")
+    for stage in pipeline.stages:
+        if stage not in models:
+            raise BuildError(f"{where}.stages: unknown model {stage!r}. {suggest(stage, models)}")
+
+
+def _check_datasets_are_named(models: Mapping[str, Model], pipelines: Mapping[str, PipelineSettings]) -> None:
+    """Only a model that always sees the crops of another needs no dataset."""
+    later = {stage for each in pipelines.values() for stage in each.stages[1:]}
+    later -= {each.stages[0] for each in pipelines.values()}
+    for name, model in models.items():
+        if not (model.calibration or model.validation or name in later):
+            raise BuildError(
+                f"{FILE}: models.{name}: name a dataset as `calibration` or `validation`: "
+                "no model is released unchecked."
+            )
+
+
+def _with_inherited_targets(models: Mapping[str, Model], pipelines: Mapping[str, PipelineSettings]) -> dict[str, Model]:
+    """Gives a later stage that names no `targets` those of the first stage of each pipeline that it is in."""
+    inherited: dict[str, list[str]] = {}
+    for pipeline in pipelines.values():
+        for stage in pipeline.stages[1:]:
+            if "targets" not in models[stage].model_fields_set:
+                inherited.setdefault(stage, []).extend(models[pipeline.stages[0]].targets)
+    changed = {
+        name: models[name].model_copy(update={"targets": tuple(dict.fromkeys(targets))})
+        for name, targets in inherited.items()
+    }
+    return {**models, **changed}
 
 
 def _check_bench(project: Project, targets: TargetTables) -> None:
@@ -155,7 +206,7 @@ def _check_names(name: str, model: Model, datasets: Mapping[str, Dataset], targe
         if dataset is not None and dataset not in datasets:
             raise BuildError(f"{where}.{key}: unknown dataset {dataset!r}. {suggest(dataset, datasets)}")
     checked_on = model.validation or model.calibration
-    if tuning == checked_on:
+    if tuning and tuning == checked_on:
         raise BuildError(
             f"{where}: {tuning!r} would both tune and validate, which makes the gate meaningless.",
             "Give tuning a dataset of its own.",

@@ -270,12 +270,14 @@ class Model(Section):
     task: str = "generic"  # `document_type` holds these two to the tasks that are installed
     decoder: str | None = None
     metric: Function | None = Field(None, description="Your own `module:function`, in place of the task's metric.")
-    calibration: Text | None = Field(None, description="A dataset's name. A quantized source needs none.")
+    calibration: Text | None = Field(
+        None, description="A dataset's name. A quantized source needs none, nor does a later stage of a pipeline."
+    )
     validation: Text | None = Field(
         None, description="A dataset's name. Unless set, a third of the calibration set is held apart."
     )
     targets: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = Field(
-        ("onnx",), min_length=1, description="What to build."
+        ("onnx",), min_length=1, description="What to build. A later stage of a pipeline follows the first, unless set."
     )
     inputs: Names = Field((), description="A frozen graph's input tensors. Its placeholders unless set.")
     outputs: Names = Field((), description="The tensors to keep as outputs, in this order.")
@@ -296,12 +298,6 @@ class Model(Section):
     decode: Decode = Field(default_factory=Decode)
     quantize: Quantize = Field(default_factory=Quantize)
     gate: Gate = Field(default_factory=Gate)
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if not (self.calibration or self.validation):
-            raise ValueError("name a dataset as `calibration` or `validation`: no model is released unchecked")
-        return self
 
 
 class TargetOptions(Section):

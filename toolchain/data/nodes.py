@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urljoin
 
 from toolchain.config.schema import Dataset
@@ -30,7 +30,7 @@ from toolchain.engine.keys.digests import sha256_of
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Contract
-from toolchain.records.dataset import DatasetIndex
+from toolchain.records.dataset import MOST_CROPS, DatasetIndex
 from toolchain.sources.environments import BASE
 from toolchain.sources.formats import format_of, refuse_impostor
 from toolchain.sources.locations import Location, identity_of, parse_location
@@ -38,7 +38,6 @@ from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.pinned import Pinned, wrong_checksum
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-MOST_CROPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,33 @@ class LabelForm:
     pairs: bool = False  # those may lie among the samples, and are then told from them by their names
 
 
+class SampleSource(Protocol):
+    """Where a model's samples come from: a dataset, or the crops that an earlier stage of a pipeline finds."""
+
+    name: str
+    settings: Dataset
+    whole: "Part"
+
+    @property
+    def files(self) -> Node:
+        """The node that hands on the files of its samples."""
+
+    @property
+    def label_files(self) -> Node | None: ...
+
+    @property
+    def class_files(self) -> Node | None: ...
+
+    def add_labels(self, model: str, form: LabelForm, part: "Part") -> Node | None: ...
+
+    def add_samples(self, model: str, contract: Node, part: "Part") -> Node: ...
+
+
 @dataclass(frozen=True)
 class Part:
     """A dataset, or the share of one that calibrates or validates."""
 
-    data: "Data"
+    data: SampleSource
     name: str
     node: Node
     index: str = DatasetIndex.FILE

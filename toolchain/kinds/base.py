@@ -19,6 +19,7 @@ class Kind:
 
     metric: str  # from a MetricInput to a Measure
     loss: str = f"{COMMON}.loss:Loss"  # what recovery lowers
+    aligning_loss: str | None = None  # in its place, where the answers align the crops of an embedding
     difference: str = f"{COMMON}.difference:Differences"  # what the report shows of a sample
     reader: str = f"{COMMON}.reader:OutputReader"
     labels: LabelForm = field(default_factory=LabelForm)
@@ -48,6 +49,11 @@ class Kind:
     classes_with: Callable[[Signature, str | None, Json], int | None] | None = None  # also from the `decode` table
     has_classes: bool = True  # if not, no name from a dataset or from the model's metadata enters a bundle
     digests: bool = False  # its reader has a `digest`
+
+    @property
+    def finds_objects(self) -> bool:
+        """Says whether its answers have boxes, which a pipeline can cut out."""
+        return self.labels.places and not self.labels.images
 
 
 @cache

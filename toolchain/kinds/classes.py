@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from toolchain.config.schema import Model
 from toolchain.data.class_names import as_list
-from toolchain.data.nodes import Data, Part
+from toolchain.data.nodes import Part, SampleSource
 from toolchain.data.numbering import Renumbering, renumbering
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, TaskId, Work
@@ -66,7 +66,7 @@ def add_class_check(source: Source, imported: Node, part: Part, labels: Node | N
     return source.graph.node(task, imported=imported, labels=labels, indexed=part.node)(plan)
 
 
-def _renumbering(found: LabelClasses, source: Source, signature: Signature, data: Data) -> Renumbering | None:
+def _renumbering(found: LabelClasses, source: Source, signature: Signature, data: SampleSource) -> Renumbering | None:
     classes = classes_of(source.name, source.model, signature)
     if source.model.metric:  # it may give the labels another meaning
         classes = replace(classes, count=None)

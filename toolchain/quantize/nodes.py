@@ -23,7 +23,6 @@ from toolchain.quantize.requests import (
     Quantizing,
     Searching,
 )
-from toolchain.records.codec import Symbol
 from toolchain.records.contract import Contract
 from toolchain.records.cost import WORK, Pricing
 from toolchain.records.dataset import Labels
@@ -229,7 +228,7 @@ def _searching(
         effort=subject.model.quantize.effort,
         seed=subject.model.quantize.seed,
         reading=subject.scoring.reading.for_recovery(),
-        loss=Symbol(subject.kind.loss),
+        loss=subject.loss,
         code=code_files(subject.root, subject.model.decoder, subject.recovery_metric),
         metric=subject.recovery_metric,
         labels=labels[Labels.FILE] if labels else None,

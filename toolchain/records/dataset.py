@@ -5,6 +5,8 @@ from typing import Any, Literal
 from toolchain.records.codec import Record
 
 FEWEST_TO_VALIDATE = 5  # different samples, below which a gate gives no verdict
+FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
+MOST_CROPS = 100_000
 SampleKind = Literal["images", "pixel arrays", "arrays"]
 
 

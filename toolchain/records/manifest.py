@@ -6,6 +6,7 @@ from typing import Literal
 from toolchain.records.artifact import Artifact, Interface
 from toolchain.records.codec import Json, Record
 from toolchain.records.contract import Output
+from toolchain.records.pipeline import Join
 from toolchain.records.reading import Decoding
 from toolchain.records.score import Validation
 
@@ -98,6 +99,15 @@ class BundledModel(Origin, Artifact, ModelInterface, _Named, kw_only=True):
     files: list[BundledFile]
 
 
+class BundledPipeline(Record, kw_only=True):
+    """Models of the bundle that are joined by crops."""
+
+    name: str
+    stages: list[str]  # the names of its models, in order
+    joins: dict[str, Join]  # by the later stages' names
+    validation: Validation
+
+
 class Manifest(Record, file="manifest.json", kw_only=True):
     schema: int = SCHEMA
     project: ProjectName
@@ -106,5 +116,6 @@ class Manifest(Record, file="manifest.json", kw_only=True):
     edgekiln: str
     reproducible: bool
     models: list[BundledModel]
+    pipelines: list[BundledPipeline] | None = None
     files: list[BundledFile] = field(default_factory=list)
     extra: Json = field(default_factory=dict)

@@ -18,12 +18,14 @@ class _Named(Record, kw_only=True):
 
 
 class VariantResult(Placement, Validation, _Named, kw_only=True):
+    stages: list[str] | None = None  # its models, if `model` names a pipeline
     recovery: Recovery | None = null()
     precision: str | None = None
     float_mac_share: float | None = null()
     uncompiled: bool | None = None  # the figures are of what a missing compiler would have been given
     files: list[str] = field(default_factory=list)
     reason: str | None = None  # why it is not released
+    held_back_by: list[str] | None = None  # the failed pipelines, without which this stage is not released
     failed_task: str | None = None  # if that came before the gate
     warnings: list[str] = field(default_factory=list)
 

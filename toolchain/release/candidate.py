@@ -6,7 +6,7 @@ from toolchain.quantize.choice import chosen_for
 from toolchain.targets.base import Variant
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ReleaseCandidate:
     """A model's variant, on its way to a release."""
 
@@ -21,6 +21,12 @@ class ReleaseCandidate:
     @property
     def model(self) -> str:
         return self.variant.subject.name
+
+    def released(self) -> Asking[Variant]:
+        """Gives the try that `fallback` chose, or else the declared variant."""
+        if self.chosen is None:
+            return self.variant
+        return (yield from self.chosen())
 
     @property
     def goal(self) -> Node:

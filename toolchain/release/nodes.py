@@ -1,15 +1,19 @@
 """The nodes that follow the gates: one bundle for each variant, and what the report needs of each model."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
 from toolchain.config.project import Project
 from toolchain.config.schema import TargetOptions
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import Environment
-from toolchain.engine.graph import DIST, Graph, Node, Result, Step, TaskId, lineage, warnings_in
+from toolchain.engine.files import under
+from toolchain.engine.graph import DIST, Asking, Graph, Node, Result, Step, TaskId, lineage, warnings_in
 from toolchain.errors import BuildError
 from toolchain.integrations.frigate.nodes import add_frigate_check
+from toolchain.pipelines.runs import Stage
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Json, Symbol
 from toolchain.records.contract import Contract
@@ -19,12 +23,11 @@ from toolchain.records.reading import Decoding
 from toolchain.release.board_code import board_code
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.checked_files import checked_files
-from toolchain.release.decoding import add_decoding
 from toolchain.release.explanation import add_explanation
-from toolchain.release.origin import add_origin
+from toolchain.release.pipelines import PipelineCandidate, add_passed
 from toolchain.release.private_names import private_names, without_paths
 from toolchain.release.redaction import redact
-from toolchain.release.requests import AnswerSelfTest, Member, Pack, RunPacked
+from toolchain.release.requests import STAGES, AnswerSelfTest, Member, Pack, PipelineMember, RunPacked
 from toolchain.release.toolchains import add_toolchains
 from toolchain.sources.environments import BASE, TENSORFLOW
 from toolchain.targets.base import installed_targets
@@ -33,27 +36,49 @@ from toolchain.version import VERSION
 LONGEST_NAME = 255  # of a file
 
 
+@dataclass(frozen=True, kw_only=True)
+class Shipment:
+    """What one bundle holds, if all passes."""
+
+    target: str
+    variant: str
+    models: dict[str, ReleaseCandidate] = field(default_factory=dict)
+    pipelines: list[PipelineCandidate] = field(default_factory=list)
+
+
 class ReleaseNodes:
-    def __init__(self, graph: Graph, project: Project, candidates: list[ReleaseCandidate]) -> None:
-        self.project, self.candidates, self._graph = project, candidates, graph
-        by_model, by_variant = defaultdict(list), defaultdict(list)
+    def __init__(
+        self,
+        graph: Graph,
+        project: Project,
+        *,
+        models: Mapping[str, Stage],
+        candidates: list[ReleaseCandidate],
+        pipelines: list[PipelineCandidate],
+    ) -> None:
+        self.project = project
+        self.candidates = candidates
+        self.pipelines = pipelines
+        self._graph = graph
+        self._passed = cache(self._add_passed)
+        self.origins = {name: each.origin for name, each in models.items()}
+        self.decodings = {name: each.decoding for name, each in models.items()}
+        by_model = defaultdict(list)
         for each in candidates:
             by_model[each.model].append(each)
-            if not each.skipped:
-                by_variant[each.variant.name].append(each)
-        self.origins = {name: add_origin(each[0].variant.subject, project) for name, each in by_model.items()}
-        self.decodings = {name: add_decoding(each[0].variant.subject, project) for name, each in by_model.items()}
         self.explanations = {
             name: add_explanation(each, self.origins[name], project.release[name]) for name, each in by_model.items()
         }
         # By its gate, all the steps that a variant's result stands on.
         self.grounds = {each.gate: lineage([each.goal, self.origins[each.model]]) for each in candidates}
-        self.bundles = {self._add_bundle(each): each for each in by_variant.values()}
-        self.goals = [*(each.goal for each in candidates), *self.bundles, *self.explanations.values()]
+        self.bundles = {self._add_bundle(each): each for each in _shipments(candidates, pipelines)}
+        gates = [*(each.goal for each in candidates), *(each.gate for each in pipelines if not each.skipped)]
+        self.goals = [*gates, *self.bundles, *self.explanations.values()]
 
-    def _add_bundle(self, candidates: list[ReleaseCandidate]) -> Node:
-        """`candidates` are all of one variant."""
-        target, variant = candidates[0].target, candidates[0].variant.name
+    def _add_bundle(self, shipment: Shipment) -> Node:
+        target = shipment.target
+        variant = shipment.variant
+        candidates = list(shipment.models.values())
         project = ProjectName(self.project.info.name, self.project.info.version)
         if len(f"{project.name}-{project.version}-{variant}.tar.gz.sig".encode()) > LONGEST_NAME:
             raise BuildError(
@@ -62,12 +87,18 @@ class ReleaseNodes:
             )
 
         task = TaskId("bundle", target, variant.removeprefix(f"{target}-"))
-        needs = {each.model: self._add_passed(each) for each in candidates}
+        chains = {
+            each: add_passed(each, [self._passed(stage) for stage in each.stages.values()])
+            for each in shipment.pipelines
+        }
+        needs = {each.model: self._add_releasable(each, variant, chains) for each in candidates}
         runtime, companion = installed_targets()[target].runtime, installed_targets()[target].companion
 
-        def pack(passed: Mapping[str, Result | None]) -> Step:
+        def pack(passed: Mapping[str, Result | None], pipelines: Mapping[PipelineCandidate, Result | None]) -> Step:
             results = {name: result for name, result in passed.items() if result}
-            files = [(name, *each) for name, result in results.items() for each in result.files.items()]
+            whole = {each: result for each, result in pipelines.items() if result}
+            folders = results | {each.name: result for each, result in whole.items()}
+            files = [(name, *each) for name, result in folders.items() for each in result.files.items()]
             decodings = [Decoding.load(each.files) for each in results.values()]
             return Pack(
                 shipped={
@@ -85,13 +116,29 @@ class ReleaseNodes:
                 models={
                     each.model: self._member(each, results[each.model]) for each in candidates if each.model in results
                 },
+                pipelines={each.name: _pipeline_member(each, result) for each, result in whole.items()},
             ).step(BASE)
 
         toolchain = _toolchain_that_runs(candidates[0])
         if toolchain is None or toolchain is BASE:
-            return self._graph.node(task, passed=needs, folder="release", tolerant=True)(pack)
-        packed = self._graph.node(task.at("pack"), passed=needs, tolerant=True)(pack)
+            return self._graph.node(task, passed=needs, pipelines=chains, folder="release", tolerant=True)(pack)
+        packed = self._graph.node(task.at("pack"), passed=needs, pipelines=chains, tolerant=True)(pack)
         return self._add_packed_run(task, packed, needs, toolchain)
+
+    def _add_releasable(
+        self, candidate: ReleaseCandidate, variant: str, chains: Mapping[PipelineCandidate, Node]
+    ) -> Node:
+        """Hands on a model that passed. A stage goes only with a pipeline that passed too, so no half is shipped."""
+        passed = self._passed(candidate)
+        own = [node for each, node in chains.items() if candidate.model in each.stages]
+        if not own:
+            return passed
+
+        @self._graph.node(TaskId("releasable", candidate.model, variant), *own, tolerant=True)
+        def releasable(*_: Result | None) -> Asking[Result]:
+            return (yield passed)
+
+        return releasable
 
     def _add_packed_run(self, task: TaskId, packed: Node, passed: Mapping[str, Node], toolchain: Environment) -> Node:
         """Publishes what was `packed`, once its runtime has given the gate's outputs in the target's own toolchain."""
@@ -193,6 +240,35 @@ class ReleaseNodes:
             reading=subject.scoring.reading,
             runs_here=_toolchain_that_runs(candidate) is BASE,
         )
+
+
+def _shipments(candidates: Sequence[ReleaseCandidate], pipelines: Sequence[PipelineCandidate]) -> list[Shipment]:
+    """Gives a model the bundle of its variant, and a stage the bundles of its pipelines."""
+    shipments: dict[str, Shipment] = {}
+
+    def shipment(target: str, variant: str) -> Shipment:
+        return shipments.setdefault(variant, Shipment(target=target, variant=variant))
+
+    for candidate in candidates:
+        own = [each for each in pipelines if each.stages.get(candidate.model) is candidate]
+        if own:
+            variants = [each.variant for each in own if not each.skipped]
+        else:
+            variants = [] if candidate.skipped else [candidate.variant.name]
+        for variant in variants:
+            shipment(candidate.target, variant).models[candidate.model] = candidate
+    for pipeline in pipelines:
+        if not pipeline.skipped:
+            shipment(pipeline.target, pipeline.variant).pipelines.append(pipeline)
+    return list(shipments.values())
+
+
+def _pipeline_member(candidate: PipelineCandidate, passed: Result) -> PipelineMember:
+    stored = {stage: Result(under(passed.files, f"{STAGES}{stage}/")) for stage in candidate.stages}
+    return PipelineMember(
+        stages=candidate.built.pipeline.chain.described(stored),
+        runs_here=all(_toolchain_that_runs(each) is BASE for each in candidate.stages.values()),
+    )
 
 
 def _toolchain_that_runs(candidate: ReleaseCandidate) -> Environment | None:

@@ -1,24 +1,29 @@
 """report.json: the current result of every variant that has one."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.scheduling.build import Build
 from toolchain.records.artifact import Artifact
+from toolchain.records.codec import fields_of
 from toolchain.records.report import Report, VariantResult
-from toolchain.records.score import Score
+from toolchain.records.score import Score, Validation
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.nodes import ReleaseNodes
 from toolchain.release.pages.facts import Facts
+from toolchain.release.pipelines import PipelineCandidate
 
 
 def results_of(build: Build, plan: ReleaseNodes) -> list[VariantResult]:
-    return [
-        replace(result, warnings=build.staleness.warnings_of(plan.grounds[candidate.gate]))
-        for candidate in plan.candidates
-        if (result := _result(build, candidate))
-    ]
+    pipelines = {each: _pipeline_result(build, each) for each in plan.pipelines}
+    results = []
+    for candidate in plan.candidates:
+        if result := _result(build, candidate):
+            warnings = build.staleness.warnings_of(plan.grounds[candidate.gate])
+            results.append(replace(result, warnings=warnings, held_back_by=_holding_back(candidate, result, pipelines)))
+    return [*results, *filter(None, pipelines.values())]
 
 
 def render(facts: Facts) -> str:
@@ -39,10 +44,43 @@ def _result(build: Build, candidate: ReleaseCandidate) -> VariantResult | None:
     if result := _scored(entry, build, candidate.uncompiled_gate, variant.uncompiled):
         entry = replace(result, status="skipped", uncompiled=True)
     entry = replace(entry, files=entry.files or _files(build, variant.compiled), reason=candidate.skipped)
-    if failed:
-        reason = f"{failed.name}: {build.failure_of(failed)}".splitlines()[0]
-        return replace(entry, status="failed", reason=reason, failed_task=failed.name)
-    return entry
+    return _failed_before_the_gate(entry, build, failed) if failed else entry
+
+
+def _pipeline_result(build: Build, candidate: PipelineCandidate) -> VariantResult | None:
+    entry = VariantResult(
+        model=candidate.name,
+        target=candidate.target,
+        variant=candidate.variant,
+        status="skipped",
+        stages=list(candidate.stages),
+        reason=candidate.skipped,
+    )
+    if candidate.skipped:
+        return entry
+    if failed := next((node for node in lineage(candidate.gate.upstream) if build.failure_of(node)), None):
+        return _failed_before_the_gate(entry, build, failed)
+    if judged := build.staleness.forecast(candidate.gate).result:
+        score = Score.load(judged.files)
+        figures = {name: getattr(score, name) for name in fields_of(Validation)}
+        reason = score.failures[0].splitlines()[0] if score.failures else None
+        return replace(entry, **figures, status=score.status, reason=reason, warnings=list(judged.warnings))
+    return _failed_before_the_gate(entry, build, candidate.gate) if build.failure_of(candidate.gate) else None
+
+
+def _holding_back(
+    stage: ReleaseCandidate, result: VariantResult, pipelines: Mapping[PipelineCandidate, VariantResult | None]
+) -> list[str] | None:
+    """Names a sound stage's pipelines if they have all failed, so that it is in no bundle."""
+    own = [found for each, found in pipelines.items() if each.stages.get(stage.model) is stage]
+    if result.has_failed or not own or not all(found and found.has_failed for found in own):
+        return None
+    return list(dict.fromkeys(found.model for found in own if found))
+
+
+def _failed_before_the_gate(entry: VariantResult, build: Build, failed: Node) -> VariantResult:
+    reason = f"{failed.name}: {build.failure_of(failed)}".splitlines()[0]
+    return replace(entry, status="failed", reason=reason, failed_task=failed.name)
 
 
 def _scored(entry: VariantResult, build: Build, gate: Node | None, built: Node | None) -> VariantResult | None:

@@ -2,6 +2,7 @@ from dataclasses import field
 from pathlib import Path
 
 from toolchain.engine.step import Request
+from toolchain.pipelines.requests import StageRun
 from toolchain.records.codec import Files, Json, Record, Symbol
 from toolchain.records.files import EvalFiles, ModelFiles
 from toolchain.records.manifest import ProjectName
@@ -9,6 +10,7 @@ from toolchain.records.reading import Decoding, Reading
 from toolchain.records.source import Metadata
 
 CHECKED = "checked/"  # among a model's facts, the validation files on which its bundle is checked
+STAGES = "stages/"  # among a pipeline's facts, what its stages gave in its gate
 ANSWERED = 4  # the first samples, whose outputs are always stored whole
 
 
@@ -74,6 +76,19 @@ class Show(Request, worker=".workers.show:show"):
     min_score: float
 
 
+class ShowPipeline(Request, worker=".workers.show_pipeline:show_pipeline"):
+    """What a pipeline makes of some images: in float, and as one variant."""
+
+    index: Path
+    images: Files
+    stages: list[StageRun]
+    floats: Files
+    built: Files
+    class_names: Files  # by stage
+    variant: str
+    min_score: float  # of the first stage's objects, beside the least that its joins ask for
+
+
 class AnswerSelfTest(Request, worker=".workers.selftest_tflite:answer"):
     model: ModelFiles
     samples: Path
@@ -94,6 +109,13 @@ class Member(Record):
     runs_here: bool  # its runtime works in the toolchain that packs
 
 
+class PipelineMember(Record):
+    """What the project says of one pipeline of a bundle."""
+
+    stages: list[StageRun]
+    runs_here: bool
+
+
 class Pack(Request, worker=".workers.bundle:pack"):
     shipped: Files  # these two have a folder for each model
     facts: Files
@@ -106,6 +128,7 @@ class Pack(Request, worker=".workers.bundle:pack"):
     variant: str
     edgekiln: str
     models: dict[str, Member]
+    pipelines: dict[str, PipelineMember] = field(default_factory=dict)  # each has a folder in `facts` too
 
 
 class RunPacked(Request, worker=".workers.packed_run:run_packed"):

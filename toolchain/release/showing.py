@@ -1,22 +1,24 @@
 """Runs a variant and its float model on other images than the validation set's, by the same steps."""
 
-from dataclasses import replace
-from functools import cache
+from collections.abc import Mapping
+from functools import partial
 
 from toolchain.data.nodes import Data
 from toolchain.engine.files import under
-from toolchain.engine.graph import DIST, Need, Node, Result, Step, TaskId, lineage
+from toolchain.engine.graph import DIST, Asking, Node, Result, Step, TaskId, lineage
 from toolchain.errors import BuildError
+from toolchain.pipelines.runs import Run, in_folders
 from toolchain.records.artifact import RunInfo
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import CLASS_NAMES, OUTPUTS, REFERENCE, TAIL, EvalFiles, FileSet, ModelFiles
 from toolchain.records.reading import Decoding
 from toolchain.release.nodes import ReleaseNodes
-from toolchain.release.requests import Show
+from toolchain.release.pipelines import PipelineCandidate
+from toolchain.release.requests import Show, ShowPipeline
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
-from toolchain.validate.storing import DIGESTED
+from toolchain.validate.other_samples import on_other_samples
 
 STAGE = "run"
 
@@ -48,9 +50,10 @@ def showing(variant: Variant, images: Data, release: ReleaseNodes, min_score: fl
             min_score=min_score,
         ).step(BASE)
 
+    fed = partial(on_other_samples, usual=subject.validation.samples, samples=samples, scope=(STAGE,))
     needs = {
-        "run": _fed(variant.outputs, subject.validation.samples, samples, kept),
-        "floats": _fed(subject.validation.reference, subject.validation.samples, samples, [subject.loaded]),
+        "run": fed(variant.outputs, kept=kept),
+        "floats": fed(subject.validation.reference, kept=[subject.loaded]),
         "data": subject.validation.files,
         "model": variant.model,
         "built": built,
@@ -62,21 +65,35 @@ def showing(variant: Variant, images: Data, release: ReleaseNodes, min_score: fl
     return Node(TaskId(STAGE, subject.name, variant.name), plan, named=needs)
 
 
-def _fed(last: Node, usual: Node, samples: Node, kept: list[Node]) -> Node:
-    """A copy that reads `samples` in place of the `usual` ones. What is `kept` stays as it was built."""
-    unchanged = set(lineage(kept)) - {usual}
+def showing_pipeline(
+    candidate: PipelineCandidate, variants: Mapping[str, Variant], images: Data, min_score: float
+) -> Node:
+    """Gives a node with answers.json and pictures/. `variants` has each stage's."""
+    pipeline = candidate.built.pipeline
+    chain = pipeline.chain
+    samples = images.add_samples(chain.first, chain.stages[chain.first].subject.contract, images.whole)
+    run = partial(Run, chain, pipeline.graph.aside(), pictures=images.whole, samples=samples)
+    in_float = run(label=f"{STAGE}/float")
+    as_built = run(label=f"{STAGE}/{candidate.variant}", variants=variants)
 
-    @cache
-    def copy(node: Node) -> Node:
-        if node is usual or node in unchanged or usual not in lineage([node]):
-            return samples if node is usual else node
-        positional = tuple(each and copy(each) for each in node.positional)
-        named = {name: None if name == DIGESTED else copied(need) for name, need in node.named.items()}
-        return replace(node, positional=positional, named=named, scope=(STAGE, *node.scope), folder=None, room=None)
+    def plan(indexed: Result, files: Result, origins: Mapping[str, Result]) -> Asking[Step]:
+        floats = yield from in_float.ask(chain.names)
+        built = yield from as_built.ask(chain.names)
+        labels = {stage: each.files.get(DIST + CLASS_NAMES) for stage, each in origins.items()}
+        return ShowPipeline(
+            index=indexed[DatasetIndex.FILE],
+            images={each.file: files[each.file] for each in DatasetIndex.load(indexed.files).samples},
+            stages=chain.described(floats),
+            floats=in_folders(floats),
+            built=in_folders(built),
+            class_names={stage: path for stage, path in labels.items() if path},
+            variant=candidate.variant,
+            min_score=min_score,
+        ).step(BASE)
 
-    def copied(need: Need) -> Need:
-        return (
-            copy(need) if isinstance(need, Node) else need and {key: each and copy(each) for key, each in need.items()}
-        )
-
-    return copy(last)
+    return pipeline.graph.aside().node(
+        TaskId(STAGE, candidate.name, candidate.variant),
+        indexed=images.whole.node,
+        files=images.files,
+        origins={stage: chain.stages[stage].origin for stage in chain.names},
+    )(plan)

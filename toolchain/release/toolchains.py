@@ -18,7 +18,7 @@ def add_toolchains(candidate: ReleaseCandidate) -> Node:
     def used(identified: Result, compiled: Result) -> Asking[Result]:
         converter = CONVERTERS.get(SourceInfo.load(identified.files).format)
         environments = [converter[1], BASE] if converter else [BASE]
-        variant = (yield from candidate.chosen()) if candidate.chosen else candidate.variant
+        variant = yield from candidate.released()
         for node in lineage([variant.compiled]):
             if node.task.stage in STAGES or candidate.target in node.task.path[:-1]:
                 work = yield from work_of(node)

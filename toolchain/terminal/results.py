@@ -16,7 +16,7 @@ from toolchain.terminal.steps import printable
 STYLES = {"passed": "green", "failed": "bold red", "undecided": "yellow", "skipped": "yellow", "unmeasured": "yellow"}
 NAMING = ("Model", "Variant", "Gate")
 SCORING = ("Metric", "Float", "Built", "Drop", "95% interval", "Max", "Samples", "Ran in")
-NOTED_DETAILS = ("top5", "ssim")
+NOTED_DETAILS = ("top5", "ssim", "cosine")
 
 
 def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> None:
@@ -75,10 +75,14 @@ def _scores(result: VariantResult) -> list[str]:
 
 
 def _notes(result: VariantResult) -> Iterator[str]:
+    if result.stages:
+        yield " then ".join(result.stages)
+    if result.held_back_by:
+        yield f"not released, since {' and '.join(result.held_back_by)} failed"
     if result.value is None:
         if result.status == "failed":
             yield f"{result.failed_task} failed"
-        elif result.status == "unmeasured":
+        elif result.status == "unmeasured" and not result.held_back_by:
             yield "not released" if result.reason else "released unmeasured, as allowed"
         return
     if result.pictures and result.pictures != result.samples:

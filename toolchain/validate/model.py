@@ -59,6 +59,7 @@ class ModelGraph:
     doubted: Node  # examined.json, with any doubt of the float model
     recovery_metric: str | None  # the user's own, if recovery can ask it
     calibration_labels: Node | None  # for that
+    aligns_crops: bool = False  # for an embedding, in a pipeline
     target: str = ""  # for which variants are being made of it
     single: "ModelGraph | None" = None  # of which this one is a larger batch
     batch: int = 1
@@ -66,6 +67,13 @@ class ModelGraph:
     @property
     def kind(self) -> Kind:
         return installed_kinds()[self.model.task]
+
+    @property
+    def loss(self) -> Symbol:
+        """What recovery lowers."""
+        if self.aligns_crops and self.kind.aligning_loss:
+            return Symbol(self.kind.aligning_loss)
+        return Symbol(self.kind.loss)
 
     @property
     def scoring(self) -> Scoring:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from toolchain.data.nodes import Data, Part
+from toolchain.data.nodes import Data, Part, SampleSource
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.data.requests import SettleContract
 from toolchain.data.tiling import runs_for
@@ -39,8 +40,19 @@ from toolchain.validate.requests import DoubtFloatModel, ProbeImport, RunOnnx, R
 from toolchain.validate.state.nodes import add_state_check
 from toolchain.validate.storing import bytes_of_outputs, storing
 
+# From a model's contract and a use, the crops that the stage before it in a pipeline finds, if it has such pictures.
+CropsFor = Callable[[Node, str], SampleSource | None]
 
-def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, calibrates: bool = True) -> ModelGraph:
+
+def add_model(
+    source: Source,
+    dataset: Callable[[str], Data],
+    root: Path,
+    *,
+    calibrates: bool = True,
+    crops_for: CropsFor | None = None,
+) -> ModelGraph:
+    """Adds a model. With `crops_for`, it calibrates on crops, and is validated on them unless it names a dataset."""
     graph = source.graph
     name = source.name
     model = source.model
@@ -48,19 +60,22 @@ def add_model(source: Source, dataset: Callable[[str], Data], root: Path, *, cal
     metric = model.metric if model.quantize.recover and not model.quantize.tuning else None
     reads_targets = calibrates and _has_use_for_targets(source, dataset)
     read = _add_labels(source, dataset, for_calibration=bool(metric) or reads_targets)
-    parts = _add_parts(source, dataset, root, calibrates=calibrates, after=tuple(read.values()))
+    named_files = _add_named_files(source, root, after=tuple(read.values()))
+    parts = _add_parts(source, dataset, calibrates=calibrates, after=named_files)
+    checks = tuple(dict.fromkeys(part.node for part in parts.values())) or (named_files,)
+    converted, imported = source.add_import(after=checks, head=head_of(model))
+    contract = _add_contract(source, imported, list(parts.values()), takes_crops=crops_for is not None)
+    if crops_for:
+        parts = _with_crops(source, parts, partial(crops_for, contract), calibrates=calibrates)
     calibration = parts.get("calibration")
     validation = parts["validation"]
     tuning = parts.get("tuning")
 
     scored = [part for part in (validation, tuning) if part]
-    checks = tuple(dict.fromkeys(part.node for part in parts.values()))
-    converted, imported = source.add_import(after=checks, head=head_of(model))
     labels = {part: add_class_check(source, imported, part, read.get(part.data)) for part in scored}
     if (metric or reads_targets) and calibration and labels[validation]:
         labels[calibration] = add_class_check(source, imported, calibration, read.get(calibration.data))
     metric_labels = labels.get(calibration) if metric and calibration else None
-    contract = _add_contract(source, imported, list(parts.values()))
     samples = {part: part.data.add_samples(name, contract, part) for part in parts.values()}
     tried = calibration if calibrates and calibration else validation
     probed = _add_probe(source, converted, imported, contract, samples[tried])
@@ -117,7 +132,7 @@ def _has_use_for_targets(source: Source, dataset: Callable[[str], Data]) -> bool
     return bool(installed_kinds()[source.model.task].levels and name and not dataset(name).settings.crops)
 
 
-def _add_labels(source: Source, dataset: Callable[[str], Data], *, for_calibration: bool) -> dict[Data, Node]:
+def _add_labels(source: Source, dataset: Callable[[str], Data], *, for_calibration: bool) -> dict[SampleSource, Node]:
     """Reads the labels of each whole dataset that is scored, so that bad ones are refused before it is divided."""
     model = source.model
     names = [model.validation or model.calibration]
@@ -130,22 +145,29 @@ def _add_labels(source: Source, dataset: Callable[[str], Data], *, for_calibrati
     return {data: node for data in datasets if (node := data.add_labels(source.name, form, data.whole))}
 
 
-def _add_parts(
-    source: Source, dataset: Callable[[str], Data], root: Path, *, calibrates: bool, after: tuple[Node, ...]
-) -> dict[str, Part]:
-    """The samples for each use, with the validation set last."""
+def _add_named_files(source: Source, root: Path, *, after: tuple[Node, ...]) -> Node:
+    """Reads the files that the model's table names, so that a missing one is heard of before anything is built."""
+
+    @source.graph.node(TaskId("named-files", source.name), after=(source.identified, *after), preflight=True)
+    def named_files() -> Result:
+        code_files(root, source.model.decoder, source.model.metric)
+        decode_settings(source.name, source.model, root)
+        return Result({})
+
+    return named_files
+
+
+def _add_parts(source: Source, dataset: Callable[[str], Data], *, calibrates: bool, after: Node) -> dict[str, Part]:
+    """Gives the samples of the model's own datasets for each use, with the validation set last.
+
+    Dividing them needs a toolchain, so it comes `after` every check that does not.
+    """
     model = source.model
     tuning = model.quantize.tuning.dataset if model.quantize.tuning else None
     names = {"calibration": model.calibration, "tuning": tuning, "validation": model.validation}
     datasets = {use: dataset(name) for use, name in names.items() if name}
-
-    # Dividing the datasets needs a toolchain, so it waits for every check that does not.
-    @source.graph.node(TaskId("named-files", source.name), after=(source.identified, *after), preflight=True)
-    def named_files() -> Result:
-        """Reads the files that the model's table names, so that a missing one is heard of now."""
-        code_files(root, model.decoder, model.metric)
-        decode_settings(source.name, model, root)
-        return Result({})
+    if not (model.calibration or model.validation):  # it is a later stage of a pipeline
+        return {use: data.whole for use, data in datasets.items()}
 
     unused = {}
     if not calibrates and model.validation and model.calibration:  # it may then hold any pictures
@@ -154,7 +176,24 @@ def _add_parts(
         unused["calibration"] = (
             replace(data.whole, name=f"{data.name}/calibration") if is_also_validation else data.whole
         )
-    return unused | kept_apart(source.graph, TaskId("overlap", source.name), datasets, after=named_files)
+    return unused | kept_apart(source.graph, TaskId("overlap", source.name), datasets, after=after)
+
+
+def _with_crops(
+    source: Source, own: dict[str, Part], crops_for: Callable[[str], SampleSource | None], *, calibrates: bool
+) -> dict[str, Part]:
+    """Gives the samples for each use, where crops take the place of the datasets that a model does not name."""
+    sources = {
+        "calibration": crops_for("calibration") if calibrates else None,
+        "tuning": own["tuning"].data if "tuning" in own else None,
+        "validation": own["validation"].data if "validation" in own else crops_for("validation"),
+    }
+    datasets = {use: each for use, each in sources.items() if each}
+    if datasets.keys() == own.keys():
+        return own
+    if not own:  # the pictures were kept apart before they were cut
+        return {use: each.whole for use, each in datasets.items()}
+    return kept_apart(source.graph, TaskId("overlap", source.name, "crops"), datasets)
 
 
 def _add_doubt(source: Source, root: Path, loaded: Node, part: Part, validation: EvalSet) -> Node:
@@ -181,12 +220,15 @@ def _add_doubt(source: Source, root: Path, loaded: Node, part: Part, validation:
     )(doubted)
 
 
-def _add_contract(source: Source, imported: Node, parts: list[Part]) -> Node:
+def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_crops: bool) -> Node:
     @source.graph.node(TaskId("contract", source.name), imported=imported, indexed={each: each.node for each in parts})
     def contract(imported: Result, indexed: Mapping[Part, Result]) -> Step:
         found = fitting_decoder(source.name, source.model, Signature.load(imported.files))
         kind = installed_kinds()[source.model.task]
         decoder = kind.decoders.get(found or source.model.decoder or "")
+        kinds = {part.read(each).kind for part, each in indexed.items()}
+        if takes_crops:
+            kinds.add("images")
         return SettleContract(
             model=source.name,
             signature=imported[Signature.FILE],
@@ -196,7 +238,7 @@ def _add_contract(source: Source, imported: Node, parts: list[Part]) -> Node:
             reads_lines=kind.reads_lines and bool(found or source.model.decoder),
             gives_picture=kind.gives_picture and bool(found or source.model.decoder),
             tiles=decoder is not None and decoder.resize == "tile",
-            kinds=sorted({part.read(each).kind for part, each in indexed.items()}),
+            kinds=sorted(kinds),
             # The validation set comes last, and decides.
             bits=next((part.data.settings.bits for part in reversed(parts) if part.data.settings.bits), None),
         ).step(HOST)

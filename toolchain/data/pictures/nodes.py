@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from toolchain.data.nodes import Data, Part
+from toolchain.data.nodes import Part, SampleSource
 from toolchain.data.pictures.requests import VALIDATION, KeepApart
 from toolchain.engine.graph import Graph, Node, Result, Step, TaskId
 from toolchain.sources.environments import BASE
 
 
 def kept_apart(
-    graph: Graph, task: TaskId, datasets: Mapping[str, Data], *, after: Node | None = None
+    graph: Graph, task: TaskId, datasets: Mapping[str, SampleSource], *, after: Node | None = None
 ) -> dict[str, Part]:
     """The part of each use's dataset that is left to it. Without a validation set, calibration gives up a part."""
 
@@ -31,7 +31,7 @@ def kept_apart(
         indexed={use: data.whole.node for use, data in datasets.items()},
         files={use: data.files for use, data in datasets.items()},
         after=(after,) if after else (),
-        preflight=True,
+        preflight=all(data.whole.node.preflight for data in datasets.values()),
     )(plan)
 
     uses = dict(datasets)

@@ -55,6 +55,7 @@ KIND = replace(
     DETECTION,
     metric=f"{__package__}.workers.metric:score",
     loss=f"{__package__}.workers.loss:loss_for",
+    aligning_loss=f"{__package__}.workers.aligning_loss:loss_for",
     difference=f"{__package__}.workers.difference:differences_for",
     reader=f"{__package__}.workers.reader:reader_for",
     labels=LabelForm(f"{__package__}.workers.labels:read_poses", places=True),

@@ -84,6 +84,7 @@ def _model(facts: Facts, name: str) -> Json:
     cells = {each.variant: cell(each) for each in results}
     return {
         "name": name,
+        "stages": next((each.stages for each in results), None),
         "cells": {variant: cells.get(variant) for model, variant in facts.planned if model == name},
         "results": list(cells.values()),
         "detailed": name in facts.origins or any(each.precision for each in results),

@@ -75,4 +75,7 @@ def _row(facts: Facts, result: VariantResult) -> list[str]:
         figures += [f"{result.figure(result.drop)} ({result.interval})", result.figure(result.max_drop)]
         figures += [f"{_samples(result)}{'' if result.decisive else '*'}{needed}"]
         figures += [f"{result.evidence}{', uncompiled' if result.uncompiled else ''}"]
-    return [result.model, result.variant, gate, *figures, size(count) if count else ""]
+    if result.held_back_by:
+        gate += f", held back by {' and '.join(result.held_back_by)}"
+    name = f"{result.model}: {' then '.join(result.stages)}" if result.stages else result.model
+    return [name, result.variant, gate, *figures, size(count) if count else ""]

@@ -99,7 +99,10 @@ def _gather(build: Build, plan: ReleaseNodes, results: list[VariantResult]) -> F
     steps = sorted({*lineage(plan.goals), *build.records}, key=lambda node: node.name)
     facts = Facts(
         ProjectName(plan.project.info.name, plan.project.info.version),
-        planned=[(each.model, each.variant.name) for each in plan.candidates],
+        planned=[
+            *((each.model, each.variant.name) for each in plan.candidates),
+            *((each.name, each.variant) for each in plan.pipelines),
+        ],
         results=results,
         problems={node.name: reason for node in steps if (reason := build.failure_of(node))},
         warnings=build.staleness.warnings_of(steps),
@@ -119,7 +122,9 @@ def _gather(build: Build, plan: ReleaseNodes, results: list[VariantResult]) -> F
             facts.compiled[where] = {name: path for name, path in files.items() if name.startswith("dist/")}
             model = ModelFiles(stored(each.variant.model))
             facts.made_from[where] = (model if model.is_tflite_only else ModelFiles(stored(each.made_from))).graph.name
-    for node, candidates in plan.bundles.items():
+    for pipeline in plan.pipelines:
+        facts.gates[f"{pipeline.name}/{pipeline.variant}"] = pipeline.gate.name
+    for node, shipment in plan.bundles.items():
         if (result := build.staleness.forecast(node).result) and not build.artifacts.damaged(node, result):
-            facts.bundles[candidates[0].variant.name] = result.files
+            facts.bundles[shipment.variant] = result.files
     return facts

@@ -18,16 +18,17 @@ from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files, Json
 from toolchain.records.contract import Contract
 from toolchain.records.files import OUTPUTS, EvalFiles
-from toolchain.records.manifest import BundledModel, Manifest
+from toolchain.records.manifest import BundledModel, BundledPipeline, Manifest
 from toolchain.records.packed import Packed
 from toolchain.records.reading import Decoding
 from toolchain.release.contents import MANIFEST, SUMS, checksum_lines
-from toolchain.release.requests import Pack, ShippedCode
+from toolchain.release.requests import Pack, PipelineMember, ShippedCode
 from toolchain.release.workers.bom import bill_of_materials
 from toolchain.release.workers.card import model_card
-from toolchain.release.workers.manifest import listing, model_entry
+from toolchain.release.workers.manifest import listing, model_entry, public_validation
 from toolchain.release.workers.packed_check import check_packed, judged_on
-from toolchain.release.workers.packed_run import summary_of
+from toolchain.release.workers.packed_pipeline import check_packed_pipeline
+from toolchain.release.workers.packed_run import summary_of, unpacked
 from toolchain.release.workers.provenance import provenance
 from toolchain.release.workers.selftest_vectors import write_vectors
 from toolchain.release.workers.tail import tail_steps, with_direct_head
@@ -44,14 +45,23 @@ def pack(out: Path, request: Pack) -> str:
     members: dict[str, Path] = {}
     entries, toolchains = [], dict[str, Toolchain]()
     placed: dict[tuple[str, str], str] = {}
-    names = _releasable(list(request.models), request.facts)
+    names = _releasable(request)
+    pipelines = [_pipeline(name, request) for name, each in request.pipelines.items() if _is_whole(each, names)]
     for name in tracked(names, "packing", len(names)):
         entry, files = _model(name, request, placed)
         entries.append(entry)
         toolchains |= {each.name: each for each in toolchains_of(under(request.facts, f"{name}/"))}
         members |= files
 
-    manifest = Manifest.of(request, reproducible=all(each.reproducible for each in entries), models=entries)
+    manifest = Manifest(
+        project=request.project,
+        target=request.target,
+        variant=request.variant,
+        edgekiln=request.edgekiln,
+        reproducible=all(each.reproducible for each in entries),
+        models=entries,
+        pipelines=pipelines or None,
+    )
     general = {
         "README.md": _written("README.md", model_card(manifest, request)),
         **_board_code(request.script, entries),
@@ -65,8 +75,11 @@ def pack(out: Path, request: Pack) -> str:
     bundle = out / "dist" / f"{stem}.tar.gz"
     bundle.parent.mkdir()
     _archive(bundle, stem, members)
-    check_packed(bundle, entries, request)
-    (out / "models.json").write_text(json.dumps(names))
+    folder = unpacked(bundle)
+    check_packed(folder, entries, request)
+    for name in (each.name for each in pipelines):
+        check_packed_pipeline(folder, name, request.pipelines[name], under(request.facts, f"{name}/"))
+    (out / "models.json").write_text(json.dumps([*names, *(each.name for each in pipelines)]))
     return summary_of(bundle)
 
 
@@ -100,19 +113,41 @@ def _model(name: str, request: Pack, placed: dict[tuple[str, str], str]) -> tupl
     return replace(entry, files=listing(files)), files
 
 
-def _releasable(passed: list[str], facts: Mapping[str, Path]) -> list[str]:
-    """A file that holds several models is released only if all of them passed."""
-    kept = []
-    for name in passed:
-        holds = Artifact.load(under(facts, f"{name}/")).holds or ()
-        if failed := [other for other in holds if other not in passed]:
-            problem = f"{name} is not released: its compiled file also holds {abbreviate(failed)}, which did not pass."
+def _pipeline(name: str, request: Pack) -> BundledPipeline:
+    stages = request.pipelines[name].stages
+    return BundledPipeline(
+        name=name,
+        stages=[each.name for each in stages],
+        joins={each.name: each.join for each in stages if each.join},
+        validation=public_validation(under(request.facts, f"{name}/")),
+    )
+
+
+def _releasable(request: Pack) -> list[str]:
+    """Lists the models that may go. One that is held back may hold back others in turn."""
+    kept = list(request.models)
+    while problems := {name: problem for name in kept if (problem := _why_held_back(name, kept, request))}:
+        kept = [name for name in kept if name not in problems]
+        if not kept:
+            raise BuildError(next(iter(problems.values())), "Mend that model, or compile them apart.")
+        for problem in problems.values():
             warn(problem)
-        else:
-            kept.append(name)
-    if not kept:
-        raise BuildError(problem, "Mend that model, or compile them apart.")
     return kept
+
+
+def _why_held_back(name: str, kept: list[str], request: Pack) -> str | None:
+    """A file that holds several models is released only with all of them, and so is a pipeline's stage."""
+    holds = Artifact.load(under(request.facts, f"{name}/")).holds or ()
+    if failed := [other for other in holds if other not in kept]:
+        return f"{name} is not released: its compiled file also holds {abbreviate(failed)}, which did not pass."
+    own = [each for each in request.pipelines.values() if any(stage.name == name for stage in each.stages)]
+    if own and not any(_is_whole(each, kept) for each in own):
+        return f"{name} is not released, since another stage of its pipeline is not."
+    return None
+
+
+def _is_whole(pipeline: PipelineMember, models: list[str]) -> bool:
+    return all(stage.name in models for stage in pipeline.stages)
 
 
 def _board_code(offered: Files, models: list[BundledModel]) -> dict[str, Path]:

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from toolchain.records.artifact import ImageSpec, TensorSpec
 from toolchain.records.manifest import BundledModel, Manifest
+from toolchain.records.score import Validation
 from toolchain.release import estimated_time
 from toolchain.release.requests import Pack
 from toolchain.release.wording import EVIDENCE, escaped, estimates, shape, source_of, table
+from toolchain.release.workers.pipeline_card import about_pipeline
 
 VERIFY = "sha256sum -c SHA256SUMS   # or `edgekiln verify .`, which also finds extra files and checks a signature"
 SELF_TESTS = {
@@ -23,6 +25,7 @@ def model_card(manifest: Manifest, request: Pack) -> str:
         f"# {escaped(project.name)} {escaped(project.version)} for {escaped(manifest.variant)}",
         *_commands(manifest.models),
         "\n".join(f"- {line}" for line in _contents(manifest, request)),
+        *_pipelines(manifest),
         *(part for model in manifest.models for part in _card(model, request.models[model.name].output_format)),
     ]
     return "\n\n".join(parts) + "\n"
@@ -55,13 +58,20 @@ def _commands(models: Sequence[BundledModel]) -> Iterator[str]:
         )
 
 
+def _pipelines(manifest: Manifest) -> Iterator[str]:
+    for pipeline in manifest.pipelines or ():
+        yield from about_pipeline(pipeline, {each.name: each for each in manifest.models})
+        yield "### Accuracy, from the picture to the last answer"
+        yield _accuracy(pipeline.validation, "pipeline", has_labels=pipeline.validation.metric != "agreement")
+
+
 def _card(model: BundledModel, output_format: str | None) -> Iterator[str]:
     yield f"## {escaped(model.name)}"
     if model.description:
         yield escaped(model.description)
     yield table(("", ""), (row for row in _facts(model) if row[1]))
     yield "### Accuracy"
-    yield _accuracy(model)
+    yield _accuracy(model.validation, "model", has_labels=bool(model.lineage.datasets["validation"].labels))
     yield from _time(model)
     if model.warnings:
         yield "### Warnings"
@@ -124,18 +134,18 @@ def _for_predicting(model: BundledModel) -> str | None:
     return needs
 
 
-def _accuracy(model: BundledModel) -> str:
-    if (score := model.validation).value is None:
+def _accuracy(score: Validation, subject: str, *, has_labels: bool) -> str:
+    if score.value is None:
         return "**Unmeasured.** Nothing could run this file where it was built. Measure it before you rely on it."
     text = (
-        f"{score.metric} is {score.figure(score.value)}, against {score.figure(score.reference)} for the float model, "
-        f"on {score.samples:,} samples. The drop is from {score.interval} (95%), "
+        f"{score.metric} is {score.figure(score.value)}, against {score.figure(score.reference)} for the float "
+        f"{subject}, on {score.samples:,} samples. The drop is from {score.interval} (95%), "
         f"and the gate allows {score.figure(score.max_drop, as_set=True)}."
     )
     text += f" Evidence: {EVIDENCE.get(score.evidence or '', score.evidence)}."
     text += f" {score.note}" if score.note else ""
-    if not model.lineage.datasets["validation"].labels:
-        text += " The samples had no labels, so this compares with the float model, not with the truth."
+    if not has_labels:
+        text += f" The samples had no labels, so this compares with the float {subject}, not with the truth."
     if score.pictures not in (None, score.samples):
         text += f" The samples are copies or crops of {score.pictures:,} pictures."
     if not score.decisive:

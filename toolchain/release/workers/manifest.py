@@ -46,11 +46,16 @@ def model_entry(about: Member, facts: Files, own: Files, paths: Mapping[str, str
         labels=paths.get(CLASS_NAMES),
         license_file=paths.get("LICENSE"),
         frigate=paths.get("frigate/model.yml"),
-        validation=Validation.from_json(redact_sentences(Validation.of(Score.load(facts)).to_json())),
+        validation=public_validation(facts),
         warnings=list(about.warnings),
         lineage=lineage,
         **more,
     )
+
+
+def public_validation(facts: Files) -> Validation:
+    """Gives a gate's figures, without any private name in their sentences."""
+    return Validation.from_json(redact_sentences(Validation.of(Score.load(facts)).to_json()))
 
 
 def listing(files: Files) -> list[BundledFile]:

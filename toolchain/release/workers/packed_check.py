@@ -29,7 +29,7 @@ from toolchain.records.files import OUTPUTS, SAMPLES, EvalFiles
 from toolchain.records.manifest import BundledModel, JudgedOn
 from toolchain.release.contents import MANIFEST
 from toolchain.release.requests import ANSWERED, CHECKED, Member, Pack
-from toolchain.release.workers.packed_run import NOT_RELEASED, cure_for, observe, unpacked
+from toolchain.release.workers.packed_run import NOT_RELEASED, cure_for, observe
 from toolchain.release.workers.packed_script import Case, Observation, Trial
 
 CLOSE = 1e-3  # numpy and onnxruntime round a tail differently
@@ -51,8 +51,7 @@ def judged_on(facts: Files) -> JudgedOn | None:
     return "tensors" if kind == "arrays" else "pixels"
 
 
-def check_packed(archive: Path, entries: list[BundledModel], request: Pack) -> None:
-    bundle = unpacked(archive)
+def check_packed(bundle: Path, entries: list[BundledModel], request: Pack) -> None:
     facts = {each.name: under(request.facts, f"{each.name}/") for each in entries}
     trials = {each.name: _trial(each, facts[each.name], request.models[each.name], bundle) for each in entries}
     trials = {name: each for name, each in trials.items() if each["predicts"] or (each["runs"] and each["cases"])}
@@ -160,7 +159,7 @@ def _check_answers(
     finals = run_tail(tail, [run for case, _ in answered for run in case["outputs"] or ()])
     for case, seen in answered:
         theirs = [dict(each) for each in islice(finals, len(seen["finals"]))]
-        if not _are_alike(seen["finals"], theirs):
+        if not are_alike(seen["finals"], theirs):
             problem = (
                 f"For {case['title']}, the tail of {entry.name} gives other values in predict.py than in the gate."
             )
@@ -170,7 +169,7 @@ def _check_answers(
             pairs = zip(runs, case["outputs"] or (), strict=True)
             runs = [Finals(each, given=given, tail=tail.read_bytes()) for each, given in pairs]
         ours = Pieces(runs, case["size"]) if case["size"] else runs[0]
-        if not _are_alike(seen["answers"], _gates_answers(ours, seen, entry, reader)):
+        if not are_alike(seen["answers"], _gates_answers(ours, seen, entry, reader)):
             problem = f"For {case['title']}, predict.py gives other answers of {entry.name} than the gate judged."
             raise BuildError(problem, cure_for(trial))
 
@@ -188,14 +187,14 @@ def _gates_answers(finals: Tensors, seen: Observation, entry: BundledModel, read
     return answers
 
 
-def _are_alike(ours: object, theirs: object) -> bool:
+def are_alike(ours: object, theirs: object) -> bool:
     """Of answers, or of tensors by name. Class names are not the gate's, and are passed over."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return ours.keys() == theirs.keys() and all(
-            _are_alike(each, theirs[key]) for key, each in ours.items() if not (key == "label" and "class_id" in ours)
+            are_alike(each, theirs[key]) for key, each in ours.items() if not (key == "label" and "class_id" in ours)
         )
     if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(_are_alike, ours, theirs))
+        return len(ours) == len(theirs) and all(map(are_alike, ours, theirs))
     first = np.asarray(ours)
     second = np.asarray(theirs)
     if first.shape != second.shape:

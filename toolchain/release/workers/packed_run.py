@@ -7,6 +7,7 @@ import sys
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from toolchain.board.selftest import distance
 from toolchain.data.workers.tensor_file import TensorFile
@@ -59,17 +60,7 @@ def observe(bundle: Path, trials: Sequence[Trial]) -> list[list[Observation]]:
     """What each trial saw of each case. It refuses a bundle that fails, or whose runtime gives other outputs."""
     if not trials:
         return []
-    asked = Path("trials.pickle").absolute()
-    answered = Path("observations.pickle").absolute()
-    asked.write_bytes(pickle.dumps(trials))
-    elsewhere = Path("elsewhere")  # so that nothing is found by a relative path
-    elsewhere.mkdir()
-    command = [sys.executable, "-I", "-B", str(Path(packed_script.__file__).absolute()), bundle, asked, answered]
-    status = subprocess.run(list(map(str, command)), cwd=elsewhere, check=False).returncode
-    if status or not answered.exists():
-        raise BuildError(f"Running the packed bundle ended its process, with status {status}.", NOT_RELEASED)
-
-    results: list[list[Observation] | str] = pickle.loads(answered.read_bytes())
+    results: list[list[Observation] | str] = run_script(Path(packed_script.__file__), bundle, trials)
     observations = []
     for trial, result in zip(trials, results, strict=True):
         if isinstance(result, str):
@@ -77,6 +68,21 @@ def observe(bundle: Path, trials: Sequence[Trial]) -> list[list[Observation]]:
         _check_outputs(trial, result)
         observations.append(result)
     return observations
+
+
+def run_script(script: Path, bundle: Path, question: object) -> Any:
+    """Runs a script that uses the bundle in a plain process, and gives its answer. Both are pickled."""
+    asked = Path("question.pickle").absolute()
+    answered = Path("answer.pickle").absolute()
+    asked.write_bytes(pickle.dumps(question))
+    answered.unlink(missing_ok=True)
+    elsewhere = Path("elsewhere")  # so that nothing is found by a relative path
+    elsewhere.mkdir(exist_ok=True)
+    command = [sys.executable, "-I", "-B", script.absolute(), bundle, asked, answered]
+    status = subprocess.run(list(map(str, command)), cwd=elsewhere, check=False).returncode
+    if status or not answered.exists():
+        raise BuildError(f"Running the packed bundle ended its process, with status {status}.", NOT_RELEASED)
+    return pickle.loads(answered.read_bytes())
 
 
 def cure_for(trial: Trial) -> str:

@@ -19,6 +19,7 @@ from toolchain.data.workers.images import decode
 from toolchain.data.workers.pieces import by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.onnx_graph.runtime import run_tail
+from toolchain.records.codec import Json
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import OUTPUTS, REFERENCE, TAIL, read_class_names
 from toolchain.release.requests import Show
@@ -42,14 +43,21 @@ def show(out: Path, request: Show) -> None:
             interpret.pieces(runs_of(each), frame.width, frame.height, request.min_score, frame=frame)
             for each in outputs
         )
-        panels = [_painted(image, theirs, "float"), _painted(image, ours, request.variant)]
-        files = _written(out / "pictures", PurePosixPath(sample.name), image, panels, output=picture_among(ours))
-        answers = {"answers": list(map(as_json, ours)), "float": list(map(as_json, theirs))}
-        shown.append({"image": sample.name, **files, **answers, "words": list(map(in_words, ours))})
+        panels = [painted(image, theirs, "float"), painted(image, ours, request.variant)]
+        shown.append(write_shown(out, sample.name, image, ours=ours, theirs=theirs, panels=panels))
     (out / "answers.json").write_text(json.dumps(shown))
 
 
-def _painted(image: Array, answers: list[Answer], title: str) -> Array:
+def write_shown(
+    out: Path, name: str, image: Array, *, ours: list[Answer], theirs: list[Answer], panels: list[Array]
+) -> Json:
+    """Writes one image's panels side by side, and gives its entry for answers.json."""
+    files = _written(out / "pictures", PurePosixPath(name), image, panels, output=picture_among(ours))
+    answers = {"answers": list(map(as_json, ours)), "float": list(map(as_json, theirs))}
+    return {"image": name, **files, **answers, "words": list(map(in_words, ours))}
+
+
+def painted(image: Array, answers: list[Answer], title: str) -> Array:
     canvas = Canvas(image, Pillow())
     canvas.paint(answers)
     canvas.add_line(title, above=True)
@@ -65,7 +73,7 @@ def _written(
     else:  # JPEG would lose more than a variant does
         height, width, _ = output.shape
         resized = Pillow().resized(image, (width, height), "bicubic", slice(0, width))
-        sheet = side_by_side([_painted(resized, [], "input"), *panels])
+        sheet = side_by_side([painted(resized, [], "input"), *panels])
         pictures = {"picture": (name.with_suffix(".png"), sheet), "output": (name.with_suffix(".output.png"), output)}
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     for file, pixels in pictures.values():

@@ -1,17 +1,15 @@
 """The verdict on a variant's accuracy: could the gate fail at all, and does it?"""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from toolchain.engine.worker import warn
-from toolchain.errors import abbreviate
 from toolchain.kinds.workers.checks import Check
+from toolchain.kinds.workers.metric import Measure
 from toolchain.records.dataset import FEWEST_TO_VALIDATE
-from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Recovery, Validation, figure
+from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Validation, figure
 from toolchain.validate.requests import Limits
-from toolchain.validate.workers.evaluator import Evaluator, Outputs
 from toolchain.validate.workers.interval import Interval, drop_interval, unseen_loss
-from toolchain.validate.workers.outputs import are_equal
 
 LABELLED_DROP = 0.02
 UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty changes at no cost in accuracy
@@ -20,21 +18,32 @@ LISTED_CHECKS = 5
 QUOTED_CHECKS = 3
 
 
-class Verdict:
-    """One variant's outputs, held to the float model's and to the model's limits."""
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """How a variant and its float model did on the same samples."""
 
-    def __init__(
-        self, evaluator: Evaluator, outputs: Outputs, *, limits: Limits, doubt: Doubt | None, is_float32: bool
-    ) -> None:
+    floats: Measure
+    ours: Measure
+    pictures: Sequence[int]  # for each sample, a number that its copies and crops share
+    is_labelled: bool
+    has_equal_outputs: Callable[[], bool]  # but for their last bits. It is only asked if the scores are alike
+
+
+class Verdict:
+    """One variant's scores, held to the float model's and to the model's limits."""
+
+    def __init__(self, comparison: Comparison, *, limits: Limits, doubt: Doubt | None, subject: str = "model") -> None:
+        """`subject` is the word for what is judged."""
+        self._subject = subject
         self._limits = limits
         self._doubt = doubt
-        self._samples = len(evaluator)
-        self._floats = evaluator.baseline()
-        self._ours = evaluator.examine(outputs)
+        self._samples = len(comparison.pictures)
+        self._floats = comparison.floats
+        self._ours = comparison.ours
         self._drop = round(self._floats.headline - self._ours.headline, 6)
         self._scale = self._floats.scale
 
-        usual_drop = self._scale.usual_drop or (LABELLED_DROP if evaluator.labels else UNLABELLED_DROP)
+        usual_drop = self._scale.usual_drop or (LABELLED_DROP if comparison.is_labelled else UNLABELLED_DROP)
         self._max_drop = usual_drop if limits.max_drop is None else limits.max_drop
         self._far_too_bad = round(self._max_drop + self._scale.leeway, 6)
 
@@ -42,12 +51,11 @@ class Verdict:
         self._checks = sorted(checks, key=lambda each: (each.passed, each.value - each.least))
         self._failed = [each for each in self._checks if not each.passed]
 
-        pairs = zip(outputs(), evaluator.references(), strict=True)
-        self._is_exact = self._scores_alike and are_equal(pairs, trust_whole_numbers=is_float32)
+        self._is_exact = self._scores_alike and comparison.has_equal_outputs()
         if self._is_exact:
-            self._interval = Interval(drop=self._drop, pictures=len(set(evaluator.pictures)))
+            self._interval = Interval(drop=self._drop, pictures=len(set(comparison.pictures)))
         else:
-            self._interval = drop_interval(self._floats, self._ours, evaluator.pictures)
+            self._interval = drop_interval(self._floats, self._ours, comparison.pictures)
 
         if doubt and limits.allow_weak_reference:
             warn(f"{doubt.reason} The gate means little, and `allow_weak_reference` lets it pass.")
@@ -74,8 +82,8 @@ class Verdict:
             overruled=list(self._overruled()) or None,
         )
 
-    def objection(self, recovery: Recovery | None) -> str | None:
-        """Why the variant may not be released, with what to do about it."""
+    def objection(self, advice: Iterable[str]) -> str | None:
+        """Says why the variant may not be released, and what to do. The `advice` is for one that has lost accuracy."""
         if self._has_too_few:
             return (
                 f"The gate is undecided on {self._evidence}.\n"
@@ -83,12 +91,12 @@ class Verdict:
             )
         if self._doubt and self._is_blind:
             lines = [f"The gate gives no verdict. {self._doubt.reason}", *self._doubt.causes]
-            lines.append("If all is as it should be, set `allow_weak_reference = true` in the model's `gate` table.")
+            lines.append(f"If all is as it should be, set `allow_weak_reference = true` in {self._table}.")
             return "\n".join(lines)
         if self._is_undecided and not self._limits.allow_undecided:
             return self._why_undecided()
         if self._is_lost:
-            return "\n".join([*self._losses(), *_diagnosis(recovery)])
+            return "\n".join([*self._losses(), *advice])
         if self._limits.require_decisive and not self._is_decisive:
             return f"{self._evidence} do not decide the gate, and `require_decisive` is set.\n{self._would_decide}"
         return None
@@ -169,6 +177,10 @@ class Verdict:
         return f"About {needed:,} different samples would decide it." if needed else "The drop lies at `max_drop`."
 
     @property
+    def _table(self) -> str:
+        return f"the {self._subject}'s `gate` table"
+
+    @property
     def _limit(self) -> str:
         return f"`max_drop` is {figure(self._max_drop, self._scale.unit, as_set=True)}"
 
@@ -185,7 +197,7 @@ class Verdict:
         else:
             lines.append(
                 f"About {self._pictures_to_release:,} different samples would do, and a few hundred are better. "
-                "To release it on these, set `allow_undecided = true` in the model's `gate` table."
+                f"To release it on these, set `allow_undecided = true` in {self._table}."
             )
         return "\n".join(lines)
 
@@ -212,7 +224,7 @@ class Verdict:
             )
         for each in self._failed[:QUOTED_CHECKS]:
             yield (
-                f"It departs from the float model in {each.name}: "
+                f"It departs from the float {self._subject} in {each.name}: "
                 f"{each.value:.2f} where {each.least:g} is the least, measured on {each.count:,}."
             )
         if (others := len(self._failed) - QUOTED_CHECKS) > 0:
@@ -223,21 +235,3 @@ def _result_of(check: Check) -> CheckResult:
     return CheckResult(
         name=check.name, value=round(check.value, 4), least=check.least, count=check.count, passed=check.passed
     )
-
-
-def _diagnosis(recovery: Recovery | None) -> Iterator[str]:
-    if recovery is None:
-        return
-    if recovery.not_learned:
-        yield f"Recovery could not learn: {recovery.not_learned}."
-    if recovery.worst_layers:
-        yield f"The int8 layers that lose most: {abbreviate(recovery.worst_layers, 5)}."
-    if recovery.collapsed_channels:
-        yield f"Output channels that int8 flattens to one value: {abbreviate(recovery.collapsed_channels)}."
-        yield "Next: `cut` the model before the node that gives them one scale with larger values."
-    elif recovery.is_good:
-        yield "Next: it did well on calibration images held apart, so calibrate on images more like the validation set."
-    elif recovery.float_budget:
-        yield "Next: calibrate on more images, or name those layers in `float_layers`."
-    else:
-        yield "Next: calibrate on more images."

@@ -12,8 +12,9 @@ from toolchain.records.files import OUTPUTS, REFERENCE
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Recovery, Score, SourceTraits, Validation
 from toolchain.validate.requests import ApplyGate, Limits
-from toolchain.validate.workers.accuracy import Verdict
+from toolchain.validate.workers.accuracy import Comparison, Verdict
 from toolchain.validate.workers.evaluator import Evaluator
+from toolchain.validate.workers.outputs import are_equal
 from toolchain.validate.workers.stored import read_outputs
 
 
@@ -25,7 +26,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
     if OUTPUTS in request.run:
         verdict = _verdict(request, artifact)
         figures = replace(verdict.figures(), evidence=about.evidence or request.evidence)
-        objection = verdict.objection(recovery)
+        objection = verdict.objection(_diagnosis(recovery))
         summary = f"{figures.metric} {figures.figure(figures.value)}, float {figures.figure(figures.reference)}"
     else:
         figures = Validation()
@@ -59,15 +60,40 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
 
 def _verdict(request: ApplyGate, artifact: Artifact) -> Verdict:
     evaluator = Evaluator(request.data, request.scoring)
-    return Verdict(
-        evaluator,
-        partial(
-            read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader, like=request.data[REFERENCE]
-        ),
-        limits=request.gate,
-        doubt=Examined.read(request.examined).doubt,
-        is_float32=artifact.precision == "float32",
+    outputs = partial(
+        read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader, like=request.data[REFERENCE]
     )
+
+    def has_equal_outputs() -> bool:
+        pairs = zip(outputs(), evaluator.references(), strict=True)
+        return are_equal(pairs, trust_whole_numbers=artifact.precision == "float32")
+
+    comparison = Comparison(
+        floats=evaluator.baseline(),
+        ours=evaluator.examine(outputs),
+        pictures=evaluator.pictures,
+        is_labelled=bool(evaluator.labels),
+        has_equal_outputs=has_equal_outputs,
+    )
+    return Verdict(comparison, limits=request.gate, doubt=Examined.read(request.examined).doubt)
+
+
+def _diagnosis(recovery: Recovery | None) -> Iterator[str]:
+    if recovery is None:
+        return
+    if recovery.not_learned:
+        yield f"Recovery could not learn: {recovery.not_learned}."
+    if recovery.worst_layers:
+        yield f"The int8 layers that lose most: {abbreviate(recovery.worst_layers, 5)}."
+    if recovery.collapsed_channels:
+        yield f"Output channels that int8 flattens to one value: {abbreviate(recovery.collapsed_channels)}."
+        yield "Next: `cut` the model before the node that gives them one scale with larger values."
+    elif recovery.is_good:
+        yield "Next: it did well on calibration images held apart, so calibrate on images more like the validation set."
+    elif recovery.float_budget:
+        yield "Next: calibrate on more images, or name those layers in `float_layers`."
+    else:
+        yield "Next: calibrate on more images."
 
 
 def _unmeasured(note: str) -> str:

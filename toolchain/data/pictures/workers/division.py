@@ -8,10 +8,9 @@ from toolchain.data.listing import subset
 from toolchain.data.pictures.requests import CALIBRATION, VALIDATION, KeepApart
 from toolchain.data.pictures.workers.copies import ImageFile, find_copies
 from toolchain.errors import BuildError
-from toolchain.records.dataset import FEWEST_TO_VALIDATE, DatasetIndex, Sample
+from toolchain.records.dataset import FEWEST_TO_CALIBRATE, FEWEST_TO_VALIDATE, DatasetIndex, Sample
 
 FEWEST_TO_DIVIDE = 3
-FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
 ENOUGH_TO_CALIBRATE = 100
 ENOUGH_TO_VALIDATE = 30  # pictures, for a gate with labels not to be undecided
 FEWEST_TO_DECIDE = 16  # and for one without

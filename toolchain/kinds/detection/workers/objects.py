@@ -13,6 +13,7 @@ class Shape(TypedDict, total=False):
     runs: Mapping[str, Any]  # a mask in COCO's run lengths
     keypoints: list[float]  # each x, y and whether it is labelled
     area: float
+    text: str  # of a line
     keeps_overlap: bool  # with smaller objects' masks
 
 

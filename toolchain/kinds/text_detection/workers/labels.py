@@ -9,7 +9,7 @@ from toolchain.errors import BuildError
 from toolchain.kinds.detection.workers.labels import read_outlines
 from toolchain.kinds.detection.workers.labels.boxes import Drawing, Drawn, numbers_in, on_their_images
 from toolchain.kinds.detection.workers.labels.coco import Entry
-from toolchain.kinds.detection.workers.objects import Box
+from toolchain.kinds.detection.workers.objects import Box, Shape
 
 ILLEGIBLE = ("###", "*")
 FORM = 'Write a file\'s name, a tab, and a list such as [{"transcription": "...", "points": [[x, y], ...]}].'
@@ -43,4 +43,8 @@ def _line(entry: Entry) -> Box:
     points = numbers_in(value for x, y in entry["points"] for value in (x, y))
     if len(points) < 6:
         raise ValueError
-    return Box.around(points)._replace(crowd=entry.get("transcription") in ILLEGIBLE or bool(entry.get("difficult")))
+    text = entry.get("transcription")
+    shape = Shape(polygons=[points])
+    if isinstance(text, str):  # for a pipeline that goes on to read it
+        shape["text"] = text
+    return Box.around(points)._replace(shape=shape, crowd=text in ILLEGIBLE or bool(entry.get("difficult")))

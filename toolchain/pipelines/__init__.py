@@ -1,0 +1,1 @@
+"""Models that are joined by crops: their calibration on those crops, and the gate of the whole."""

@@ -1,0 +1,107 @@
+"""One pipeline's joins, its runs in float, and the crops on which its later stages calibrate and validate."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from toolchain.config.project import Project
+from toolchain.engine.graph import DIST, Graph, Node, Result, Step, TaskId
+from toolchain.errors import BuildError
+from toolchain.pipelines.crops import Crops
+from toolchain.pipelines.layout import parents_of
+from toolchain.pipelines.requests import CUTS, CutCrops, SettleJoin, StageRun
+from toolchain.pipelines.runs import Chain, Run, Stage, exam_files
+from toolchain.records.contract import Contract
+from toolchain.records.dataset import FEWEST_TO_CALIBRATE, FEWEST_TO_VALIDATE, DatasetIndex
+from toolchain.records.files import CLASS_NAMES, OUTPUTS, REFERENCE, TAIL, FileSet
+from toolchain.records.reading import Decoding
+from toolchain.sources.environments import BASE
+
+
+class Pipeline:
+    def __init__(self, graph: Graph, project: Project, name: str, stages: Mapping[str, Stage]) -> None:
+        """`stages` gains each model as it is added, so a later one can be given crops before it is there itself."""
+        self.name = name
+        self.graph = graph
+        self.settings = project.pipelines[name]
+        self.chain = Chain(name=name, parents=parents_of(project, name), stages=stages, join=cache(self._add_join))
+        self.float_run = cache(self._float_run)
+        self._tasks = {stage: project.models[stage].task for stage in self.settings.stages}
+        self._contracts: dict[str, Node] = {}
+
+    def crops_for(self, stage: str, contract: Node, use: str) -> Crops | None:
+        """Gives what the float models find for a later stage in the first stage's pictures of one use, if it has any.
+
+        The first stage has kept its validation pictures out of calibration, so their crops are apart too.
+        """
+        self._contracts[stage] = contract
+        if use not in self.chain.stages[self.chain.first].subject.parts:
+            return None
+        run = self.float_run(use)
+
+        @self.graph.node(TaskId("enough-crops", self.name, stage, use), cut=run.crops(stage), indexed=run.pictures.node)
+        def enough(cut: Result, indexed: Result) -> Result:
+            self._refuse_too_few(stage, use, DatasetIndex.load(cut.files), len(run.pictures.read(indexed).samples))
+            return cut
+
+        return Crops(
+            self.graph,
+            name=f"crops of {run.pictures.data.name}",
+            part=f"{self.name}/{use}",
+            cut=enough,
+            index=CutCrops.FOR_CALIBRATION if use == "calibration" else DatasetIndex.FILE,
+        )
+
+    def _float_run(self, use: str) -> Run:
+        first = self.chain.stages[self.chain.first].subject
+        samples = first.calibration if use == "calibration" else first.validation.samples
+        assert samples
+        return Run(self.chain, self.graph, label=use, pictures=first.parts[use], samples=samples)
+
+    def _add_join(self, stage: str) -> Node:
+        parent = self.chain.stages[self.chain.parents[stage]]
+        settings = self.settings.join_of(stage)
+        has_class_names = any(isinstance(each, str) for each in settings.classes or ())
+
+        def settled(exam: Result, decoding: Result, contract: Result, origin: Result | None) -> Step:
+            name = parent.subject.name
+            files = {
+                **exam_files(exam),
+                **FileSet(exam.files).only(TAIL),
+                OUTPUTS: exam[REFERENCE],
+                CUTS: exam[REFERENCE],
+            }
+            return SettleJoin(
+                pipeline=self.name,
+                stage=stage,
+                task=self._tasks[stage],
+                contract=contract[Contract.FILE],
+                parent=StageRun(
+                    name=name, reading=parent.subject.scoring.reading, decoding=Decoding.load(decoding.files), join=None
+                ),
+                files=files,
+                class_names=origin.files.get(DIST + CLASS_NAMES) if origin else None,
+                chosen=settings.model_dump(mode="json", exclude_none=True, exclude={"parent"}),
+            ).step(BASE)
+
+        return self.graph.node(
+            TaskId("join", self.name, stage),
+            exam=parent.subject.validation.files,
+            decoding=parent.decoding,
+            contract=self._contracts.get(stage) or self.chain.stages[stage].subject.contract,
+            origin=parent.origin if has_class_names else None,
+        )(settled)
+
+    def _refuse_too_few(self, stage: str, use: str, crops: DatasetIndex, looked_at: int) -> None:
+        count = len(crops.samples)
+        pictures = len({each.picture for each in crops.samples})
+        least = FEWEST_TO_CALIBRATE if use == "calibration" else FEWEST_TO_VALIDATE
+        if count >= least and pictures >= FEWEST_TO_VALIDATE:
+            return
+        dataset = self.float_run(use).pictures.data.name
+        raise BuildError(
+            f"{stage} has too few crops for its {use}: {self.chain.parents[stage]} gives it {count:,}, from "
+            f"{pictures:,} of the {looked_at:,} {use} pictures in the dataset {dataset!r}. It needs at least {least} "
+            f"from {FEWEST_TO_VALIDATE} different pictures, and better a hundred.",
+            f"Add pictures that show such objects, check what [pipelines.{self.name}.join.{stage}] leaves out, or "
+            f"give {stage} a `{use}` set of its own.",
+        )
