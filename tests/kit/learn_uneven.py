@@ -62,7 +62,7 @@ def outcome(**choices):
         ranges[node.output[0]] = float(values.min()), float(values.max())
     plain = Candidate(model, Encodings.of(model.graph, ranges, **choices))
     # So little memory that some samples join only for the last layers.
-    learned = distilled(plain, seen, {"image"}, Settings(effort=0.1, memory=1_500_000))
+    learned = distilled(plain, seen, {"image"}, Settings(memory=1_500_000))
 
     wanted = answers(model, unseen)
 

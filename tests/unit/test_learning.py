@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from kit import models
-from toolchain.onnx_graph.index import with_shapes
+from toolchain.onnx_graph.index import Index, giving, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
+from toolchain.quantize.workers.gates import live_ends, opened
 from toolchain.quantize.workers.grids import Grid
 from toolchain.quantize.workers.learning.distributions import Channels, Distribution, distributions
+from toolchain.quantize.workers.learning.excitation import enlarged_gates
 from toolchain.quantize.workers.learning.kernels import rounded_kernel
 from toolchain.quantize.workers.learning.refit import HARD_SWISH, SILU, Problem, refitted
 from toolchain.quantize.workers.learning.scaling import Scaling, scaled
@@ -83,6 +85,69 @@ def test_the_layers_around_a_scaled_tensor_take_back_its_shares_and_offsets(seed
     assert Session(changed)(feed)["result"] == pytest.approx(Session(model)(feed)["result"], abs=1e-3)
     weights = Candidate(changed, Encodings.of(changed.graph, {})).encodings.weights
     assert weights["inner_node"].bias == pytest.approx(scaling.stored(np.zeros(4)))
+
+
+def test_two_scalings_join_into_one():
+    dice = np.random.default_rng(0)
+    first, second = (Scaling(share=dice.normal(size=4), offset=dice.normal(size=4)) for _ in range(2))
+    true = dice.normal(size=(5, 4))
+    assert first.then(second).stored(true) == pytest.approx(second.stored(first.stored(true)))
+
+
+def excited(seed, gate="HardSigmoid", reader="Conv"):
+    """Squeeze-and-excite, whose gate stays near 0.02, 0.1 and 0.5, and is wide open for the last channel."""
+    dice = np.random.default_rng(seed)
+    nodes = [
+        ("Conv", "image first", "x"),
+        ("GlobalAveragePool", "x", "pooled"),
+        ("Conv", "pooled squeeze levels", "logits"),
+        (gate, "logits", "gate"),
+        ("Mul", "x gate", "product"),
+        (reader, "product second", "result"),
+    ]
+    constants = {
+        "first": dice.normal(size=(4, 3, 1, 1)),
+        "squeeze": 0.02 * dice.normal(size=(4, 4, 1, 1)),
+        "levels": np.array([-2.4, -2.0, 0.0, 3.0]),
+        "second": dice.normal(size=(4, 4, 1, 1) if reader == "Conv" else (1, 4, 1, 1)),
+    }
+    model = with_shapes(models.graph(nodes, {"image": [1, 3, 8, 8]}, {"result": [1, 4, 8, 8]}, constants))
+    feed = {"image": dice.normal(size=(1, 3, 8, 8)).astype(np.float32)}
+    gates = Session(giving(model, ["gate"]))(feed)["gate"].ravel()
+    channels = Channels(low=gates, high=gates, mean=gates, deviation=0 * gates, to_noise=gates, to_shift=gates)
+    return model, feed, {"gate": channels}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_enlarged_gate_uses_its_range_and_leaves_the_outputs_as_they_were(seed):
+    model, feed, channels = excited(seed)
+    (scalings,) = enlarged_gates(model.graph, channels)
+    changed = scaled(model, scalings)
+    assert Session(changed)(feed)["result"] == pytest.approx(Session(model)(feed)["result"], abs=1e-4)
+    assert channels["gate"].high.min() < 0.03
+    assert Session(giving(changed, ["gate"]))(feed)["gate"].min() > 0.5
+
+
+@pytest.mark.parametrize("choices", [{"gate": "Sigmoid"}, {"reader": "Add"}])
+def test_a_gate_stays_as_it_is_if_no_layer_could_take_its_factors_back(choices):
+    model, _, channels = excited(0, **choices)
+    assert not list(enlarged_gates(model.graph, channels))
+
+
+def test_a_channel_before_an_opened_gate_is_dead_beyond_its_own_size_and_sign():
+    dice = np.random.default_rng(0)
+    nodes = [("Conv", "image first", "x"), ("HardSwish", "x", "active"), ("Conv", "active second", "result")]
+    constants = {"first": dice.normal(size=(3, 3, 1, 1)), "second": dice.normal(size=(2, 3, 1, 1))}
+    model = with_shapes(models.graph(nodes, {"image": [1, 3, 8, 8]}, {"result": [1, 2, 8, 8]}, constants, opset=14))
+    floats = opened(Candidate(model, Encodings.of(model.graph, {})), ["x"]).floats
+    scaling = Scaling(share=np.float32([1, 0.25, -0.5]), offset=np.zeros(3, np.float32))
+    changed = scaled(floats, {"x": scaling, "active": scaling})
+
+    feed = {"image": 3 * dice.normal(size=(1, 3, 8, 8)).astype(np.float32)}
+    assert Session(changed)(feed)["result"] == pytest.approx(Session(model)(feed)["result"], abs=1e-4)
+    floors, ceilings = live_ends("x", Index(changed.graph))
+    assert floors == pytest.approx([-3, -12, -np.inf])
+    assert ceilings == pytest.approx([np.inf, np.inf, 6])
 
 
 def test_a_distribution_keeps_each_channels_mean_and_deviation():

@@ -202,5 +202,5 @@ def test_what_learning_cannot_afford_is_known_without_pytorch():
     assert Budget.of(candidate, Settings()) == Budget(samples=400, at_once=4)
     with pytest.raises(UnlearnableError, match="would need more than"):
         Budget.of(candidate, Settings(memory=1000))
-    with pytest.raises(UnlearnableError, match="pays for learning from only 4 samples"):
-        Budget.of(candidate, Settings(effort=0.01))
+    with pytest.raises(UnlearnableError, match="could afford only 0 samples"):
+        Budget.of(candidate, Settings(work=1))

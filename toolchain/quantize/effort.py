@@ -10,11 +10,11 @@ class Effort:
     kl_tensors: int  # for which the KL calibrator competes: it takes half a second for each
     measuring: float  # multiplies the number of roundings whose noise is measured
     trials: int  # of moves that cost time, before learning and again after it
-    learning: float  # multiplies the work of learning
+    learns: bool
 
 
 EFFORTS = {
-    "fast": Effort(strictness=1, choosing_samples=12, kl_tensors=0, measuring=0.5, trials=6, learning=0),
-    "normal": Effort(strictness=1, choosing_samples=12, kl_tensors=2, measuring=1, trials=14, learning=1),
-    "high": Effort(strictness=2, choosing_samples=32, kl_tensors=16, measuring=3, trials=48, learning=1),
+    "fast": Effort(strictness=1, choosing_samples=12, kl_tensors=0, measuring=0.5, trials=6, learns=False),
+    "normal": Effort(strictness=1, choosing_samples=12, kl_tensors=2, measuring=1, trials=14, learns=True),
+    "high": Effort(strictness=2, choosing_samples=32, kl_tensors=16, measuring=3, trials=48, learns=True),
 }

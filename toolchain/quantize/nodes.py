@@ -192,7 +192,6 @@ def _plan_learning(subject: ModelGraph, *, first: Result, floats: Result, sample
     request = Learn(
         model=ModelFiles({ENCODINGS: so_far[ENCODINGS], Contract.FILE: floats[Contract.FILE]}),
         samples=subject.calibration_samples(samples),
-        effort=subject.model.quantize.effort,
         seed=subject.model.quantize.seed,
     )
     return request.step(LEARNING)

@@ -56,7 +56,6 @@ class Quantize(Quantizing, Searching, worker=".workers.quantize:quantize"):
 class Learn(Request, worker=".workers.learn:learn"):
     model: ModelFiles  # the encodings to start from, and the contract
     samples: Path
-    effort: str
     seed: int
 
 

@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
+from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index, attribute, copy_of, replace_all, with_shapes
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.grids import Range
 
 GATES = ("Sigmoid", "HardSigmoid")
 REACH = {"Sigmoid": 8.0, "Gelu": 4.0}  # below minus this they are nothing
+SILU_FLOOR = -6.0  # below this it gives less than a step of any usual grid
 UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -39,6 +41,22 @@ def live_span(name: str, index: Index) -> Range:
     if reader is not None and reader.op_type == "Gelu":
         return -REACH["Gelu"], np.inf
     return _unsaturated(reader) if reader is not None and reader.op_type in GATES else UNBOUNDED
+
+
+def live_ends(name: str, index: Index) -> tuple[Array, Array]:
+    """Gives the ends of what matters in each channel. Before an opened gate, they depend on its size and its sign."""
+    restore = index.producer.get(f"{name}/true")
+    if restore is None:
+        low, high = live_span(name, index)
+        gate = _gate_of(name, index)
+        if gate is not None and gate.op_type == "Sigmoid":
+            low = SILU_FLOOR
+        return np.array([low], np.float32), np.array([high], np.float32)
+    shares = index.constant(restore.input[1])
+    assert shares is not None
+    shut_at = live_span(restore.output[0], index)[0] / shares.ravel()
+    is_mirrored = shares.ravel() < 0
+    return np.where(is_mirrored, -np.inf, shut_at), np.where(is_mirrored, shut_at, np.inf)
 
 
 def within(span: Range, bounds: Range) -> Range:

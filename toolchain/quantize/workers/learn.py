@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from toolchain.quantize.effort import EFFORTS
 from toolchain.quantize.requests import Learn
 from toolchain.quantize.workers.learning.distillation import distilled
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
@@ -17,7 +16,7 @@ def learn(out: Path, request: Learn) -> str:
     samples = parted(request.samples, contract, request.seed)
     assert samples is not None
     pictures = {each.name for each in contract.inputs if each.picture}
-    settings = Settings(seed=request.seed, effort=EFFORTS[request.effort].learning)
+    settings = Settings(seed=request.seed)
     try:
         learned = distilled(read_candidate(request.model), samples.fitting, pictures, settings)
     except UnlearnableError as reason:

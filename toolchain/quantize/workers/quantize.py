@@ -48,7 +48,7 @@ def quantize(out: Path, request: Quantize) -> str:
     strategy.mend(search, ranges.winners, keeps_method=request.method is not None, rewrites=request.rewrites)
 
     not_learned = _why_not_learn(search, request)
-    pupil = strategy.pupil(search) if search.effort.learning and not not_learned else None
+    pupil = strategy.pupil(search) if search.effort.learns and not not_learned else None
     if pupil:
         _write_so_far(out / SO_FAR, search, pupil)
     else:
@@ -123,10 +123,10 @@ def _search(start: Candidate, request: Searching, samples: Samples, observer: Ob
 
 def _why_not_learn(search: Search, request: Quantize) -> str | None:
     """Finds out what it can without PyTorch, which would otherwise be installed in vain."""
-    if not search.effort.learning or search.is_good:
+    if not search.effort.learns or search.is_good:
         return None
     try:
-        Budget.of(search.best, Settings(seed=request.seed, effort=search.effort.learning))
+        Budget.of(search.best, Settings(seed=request.seed))
     except UnlearnableError as reason:
         return str(reason)
     return None

@@ -10,7 +10,6 @@ from toolchain.quantize.workers.learning.settings import Settings, UnlearnableEr
 
 # In multiply-adds that take as long. Mobile networks spend their time on activations, not on products.
 PER_ACTIVATION = 100
-WORK = 2.5e11
 FEWEST_SAMPLES = 16
 MOST_SAMPLES = 400
 MOST_AT_ONCE = 4
@@ -39,9 +38,9 @@ class Budget:
             raise UnlearnableError(f"learning would need more than {settings.memory / 2**30:.3g} GiB")
 
         per_sample = sum(macs_of(node, index) for node in graph.node) + PER_ACTIVATION * activations
-        samples = round(settings.effort * min(WORK / per_sample, MOST_SAMPLES))
+        samples = min(round(settings.work / per_sample), MOST_SAMPLES)
         if samples < FEWEST_SAMPLES:
-            raise UnlearnableError(f"this effort pays for learning from only {samples} samples")
+            raise UnlearnableError(f"the model is so large that learning could afford only {samples} samples")
         return cls(samples=samples, at_once=min(room, MOST_AT_ONCE))
 
 

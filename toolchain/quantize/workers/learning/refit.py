@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.quantize.workers.gates import SILU_FLOOR
 from toolchain.quantize.workers.learning.distributions import Distribution
 from toolchain.quantize.workers.learning.scaling import Scaling
 
@@ -32,7 +33,7 @@ class Activation:
     lowest: float  # of its results
 
 
-SILU = Activation(lambda x: x / (1 + np.exp(-np.maximum(x, -30))), floor=-6.0, lowest=-0.28)
+SILU = Activation(lambda x: x / (1 + np.exp(-np.maximum(x, -30))), floor=SILU_FLOOR, lowest=-0.28)
 HARD_SWISH = Activation(lambda x: x * (x / 6 + 0.5).clip(0, 1), floor=-3.0, lowest=-0.375)
 
 

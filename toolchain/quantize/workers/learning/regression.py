@@ -13,19 +13,18 @@ from torch import Tensor
 
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.index import attribute
-from toolchain.quantize.workers.gates import UNBOUNDED, live_span
+from toolchain.quantize.workers.gates import live_ends
 from toolchain.quantize.workers.layers import Layer
 from toolchain.quantize.workers.learning.budget import size_of
 from toolchain.quantize.workers.learning.program import Program, Step, Values, laid_out
-from toolchain.quantize.workers.learning.rounding import narrowed
+from toolchain.quantize.workers.learning.rounding import fitted_grid
 from toolchain.quantize.workers.learning.settings import UnlearnableError
 from toolchain.quantize.workers.learning.student import Student
 
 RIDGE = 8.0  # how firmly weights are held where they are, when a channel has as many of them as equations
 MOST_INPUTS = 3072  # of a layer whose weights are fitted: the work grows with their cube
 MOST_ROWS = 60_000  # of a layer's equations, about
-MOST_PIXELS = 400  # of a sample on which ranges are tried, about
-MOST_RANGE_BATCHES = 24
+SLACK = 0.25  # of a tensor's mean noise, which each may add in return for a wider range
 BYTES_PER_VALUE = 16  # of a tensor that is held for both models, with the copies that fitting makes
 
 
@@ -156,15 +155,11 @@ class _Regression:
         self._settled_grids.add(rounding.owner)
         if rounding.owner != name or name in student.start.pinned or len(student.index.shape(name)) != 4:
             return
-        low, high = student.start.ranges[name]
-        maps = [batch.ours[name].flatten(2).transpose(1, 2) for batch in self.batches[:MOST_RANGE_BATCHES]]
-        stride = maps[0].shape[1] // MOST_PIXELS | 1
-        grid = narrowed(
-            (low, high),
-            values=torch.cat([each[:, ::stride] for each in maps]),
+        grid = fitted_grid(
+            [batch.ours[name] for batch in self.batches],
+            live=live_ends(name, student.index),
             channels=student.start.channels[name],
-            # The low end before and after a SiLU or the like is the activation's own, and no outlier.
-            keep_low=-low < 0.3 * high or live_span(name, student.index) != UNBOUNDED,
+            slack=SLACK * student.start.mean_noise,
             symmetric=student.encodings.scheme.symmetric,
         )
         student.set_grid(name, grid)

@@ -21,6 +21,10 @@ class Scaling:
     def stored(self, true: Array) -> Array:
         return np.asarray((true - self.offset) / self.share)
 
+    def then(self, later: "Scaling") -> "Scaling":
+        """Joins this with a scaling of the values that it stores."""
+        return Scaling(share=self.share * later.share, offset=self.offset + later.offset * self.share)
+
 
 def scaled(model: ModelProto, scalings: Mapping[str, Scaling]) -> ModelProto:
     """Makes the layers that write these tensors give the stored values, and those that read them take those."""

@@ -10,5 +10,5 @@ class UnlearnableError(Exception):
 @dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    effort: float = 1.0  # multiplies the most samples that the layers are fitted to
+    work: float = 2.5e11  # in multiply-adds, for one pass over the samples that the layers are fitted to
     memory: int = 2**30  # bytes, for the activations that are held at once

@@ -11,13 +11,15 @@ from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index, attribute
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.gates import gated_tensors, live_span, opened, within
+from toolchain.quantize.workers.gates import gated_tensors, live_ends, live_span, opened, within
 from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.groups import RESHAPING, Group, groups_of
 from toolchain.quantize.workers.learning.distributions import Channels, Distribution, distributions
+from toolchain.quantize.workers.learning.excitation import enlarged_gates
 from toolchain.quantize.workers.learning.refit import HARD_SWISH, SILU, Problem, refitted
 from toolchain.quantize.workers.learning.scaling import Scaling, scaled
 from toolchain.quantize.workers.learning.shares import best_shares
+from toolchain.quantize.workers.selection import WEIGHTED
 
 WORTH_TRYING = 0.02  # a gate's noise, against that of all the tensors that are not refitted
 WORTH_KEEPING = 0.8  # a refit's error, against the noise without it
@@ -30,12 +32,13 @@ class Start:
     candidate: Candidate
     scalings: Mapping[str, Scaling]  # of the tensors that are no longer those of the float model
     channels: Mapping[str, Channels]  # as they are stored
-    ranges: Mapping[str, Range]  # before they were moved to put zero on a step
     pinned: frozenset[str]  # tensors that must not be clipped
+    mean_noise: float  # that the rounding of one tensor is expected to add to the outputs
 
 
 def start_from(candidate: Candidate, surveyed: Mapping[str, Channels], feed: Iterable[Tensors]) -> Start:
     evening = _Evening(candidate, surveyed)
+    evening.enlarge_gates()
     evening.share_out()
     gates = evening.noisy_gates()
     found = distributions(candidate.floats, {x: surveyed[x] for x in gates}, feed)
@@ -52,7 +55,7 @@ class _Evening:
         self._rounded = candidate.encodings.rounded
         self._pinned = frozenset(answers(graph) | {each.name for each in graph.input})
         self._scalings: dict[str, Scaling] = {}
-        self._channels = {name: _clipped(each, live_span(name, self._index)) for name, each in surveyed.items()}
+        self._channels = {name: _live_part(each, name, self._index) for name, each in surveyed.items()}
         grids = candidate.encodings.grids
         self._ranges = {name: _saturated(grid, live_span(name, self._index)) for name, grid in grids.items()}
 
@@ -63,13 +66,22 @@ class _Evening:
             candidate=candidate,
             scalings=self._scalings,
             channels=self._channels,
-            ranges=self._ranges,
             pinned=self._pinned,
+            mean_noise=self._mean_noise(),
         )
+
+    def enlarge_gates(self) -> None:
+        """Enlarges the small channels of squeeze-and-excite gates, before the tensors that they join are evened out."""
+        for scalings in enlarged_gates(self._candidate.floats.graph, self._channels):
+            if self._pinned.isdisjoint(scalings):
+                for name, scaling in scalings.items():
+                    self._scale(name, scaling)
 
     def share_out(self) -> None:
         """Evens out the groups in which that leaves the function as it is."""
         for group in filter(self._can_change, groups_of(self._candidate.floats.graph)):
+            if all(self._passes_signs(name) for name in group):
+                self._mirror(group)
             shares = best_shares([self._channels[name] for name in group if name in self._rounded])
             for name in group:  # no channel may grow past the ceiling of a ReLU6
                 shares = np.maximum(shares, self._channels[name].high / self._ceiling(self._index.producer[name]))
@@ -116,6 +128,19 @@ class _Evening:
             self._scale(name, refit.after)
             self._ranges[name] = activation.lowest, min(self._ranges[name][1], refit.ceiling)
 
+    def _mirror(self, group: Group) -> None:
+        """Turns each channel's longer side upward, so that the channels' ranges overlap most."""
+        members = [self._channels[name] for name in group if name in self._rounded]
+        lean = sum(each.sensitivity * (each.high**2 - each.low**2) for each in members)
+        signs = np.where(lean < 0, -1, 1).astype(np.float32)
+        for name in group:
+            self._scale(name, Scaling(share=signs, offset=np.zeros_like(signs)))
+
+    def _passes_signs(self, name: str) -> bool:
+        """Tells whether the node that writes a tensor would give its negative for negative inputs."""
+        node = self._index.producer[name]
+        return node.op_type in (*WEIGHTED, *AFFINE, "Add", "Sub", "Mul")
+
     def _closed_gates(self) -> dict[str, Group]:
         """Finds the SiLUs and hard-swishes whose results can be scaled without any other layer's."""
         gated = gated_tensors(self._candidate.floats.graph)
@@ -158,10 +183,19 @@ class _Evening:
                 total += step**2 / 12 * float(self._channels[name].sensitivity.sum())
         return total
 
+    def _mean_noise(self) -> float:
+        """Estimates what one rounding adds to the outputs, if its errors differ from pixel to pixel."""
+        noises = [
+            (_width(self._ranges[rounding.owner]) / 255) ** 2 / 12 * float(self._channels[name].to_noise.sum())
+            for name, rounding in self._rounded.items()
+            if name in self._channels
+        ]
+        return float(np.mean(noises))
+
     def _scale(self, name: str, scaling: Scaling) -> None:
         true = self._channels[name]
         ends = scaling.stored(np.stack([true.low, true.high]))
-        self._scalings[name] = scaling
+        self._scalings[name] = self._scalings[name].then(scaling) if name in self._scalings else scaling
         self._channels[name] = Channels(
             low=ends.min(0),
             high=ends.max(0),
@@ -192,5 +226,7 @@ def _width(span: Range) -> float:
     return span[1] - span[0]
 
 
-def _clipped(channels: Channels, span: Range) -> Channels:
-    return replace(channels, low=channels.low.clip(*span), high=channels.high.clip(*span))
+def _live_part(channels: Channels, name: str, index: Index) -> Channels:
+    """Ends each channel where the tensor's readers saturate."""
+    ends = live_ends(name, index)
+    return replace(channels, low=channels.low.clip(*ends), high=channels.high.clip(*ends))
