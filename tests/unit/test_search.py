@@ -7,6 +7,7 @@ from kit import models
 from kit.searching import SAMPLES, search_on
 from toolchain.quantize.workers import strategy
 from toolchain.quantize.workers.buying import Buyer
+from toolchain.quantize.workers.gates import opened_gates
 from toolchain.quantize.workers.moves import in_float
 from toolchain.quantize.workers.noise import Source
 from toolchain.quantize.workers.points import undominated, write_points
@@ -130,6 +131,14 @@ def test_a_model_learns_only_if_that_could_save_time(tmp_path, in_float, learns)
     pupil = strategy.pupil(search)
     assert search.is_good
     assert pupil is (search.path[0] if learns else None)
+
+
+@pytest.mark.parametrize(("float_budget", "opened"), [(0.0, ["wide"]), (1.0, [])])
+def test_every_gate_is_opened_for_learning_if_trials_leave_too_much_and_no_float_can_follow(
+    tmp_path, float_budget, opened
+):
+    search = search_on(tmp_path, silu(3000), float_budget=float_budget, trials=0)
+    assert opened_gates(strategy.pupil(search).candidate.floats.graph) == opened
 
 
 def test_the_stored_front_grows_dearer_and_more_accurate(tmp_path):

@@ -177,10 +177,14 @@ class Search:
     def _consider(self, move: Move) -> None:
         announce(f"trying {move.description}")
         candidate = move.apply(self.best)
-        price = self.price_of(candidate)
-        if candidate is self.best or (price > FREE and self.is_good):
+        if candidate is self.best:
             return
-        tried = self._tried(candidate, moves=(*self.state.moves, move))
+        cost = cost_of(candidate, self.cost_model)
+        price = self._price(cost)
+        if price > FREE and self.is_good:
+            return
+        estimate = self.choosing.estimate(candidate)
+        tried = State(candidate=candidate, moves=(*self.state.moves, move), estimate=estimate, cost=cost)
         is_worthwhile = tried.gain_over(self.state) >= _least_gain(price)
         # Far below the good loss, a gain is all chance, and any saving is welcome.
         is_harmless = price < -FREE and tried.estimate.bound <= self.choosing.good / 2

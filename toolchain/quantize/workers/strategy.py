@@ -52,6 +52,8 @@ def pupil(search: Search) -> State | None:
     buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
     search.apply_until_good([outputs.separate_outputs])  # whose gain shows only now
     buyer.buy(until=lambda: search.is_safely_good, least_return=STEEP_RETURN)
+    if search.state.estimate.loss > within_reach and not search.limits.float_budget:
+        _open_every_gate(search)
     if not search.is_safely_good:
         search.drop_earlier_states()  # learning makes this one better than they are
         return search.state
@@ -74,6 +76,15 @@ def buy_after_learning(search: Search, *, has_learned: bool) -> None:
     # Learning has evened out the channels in its own way, which equalising would undo.
     buyer = _buy_until_good(search, [float_layers.float_offers] if has_learned else SHOPS)
     _buy_spare_points(search, buyer)
+
+
+def _open_every_gate(search: Search) -> None:
+    """Gives learning all the freedom there is, where no float layer can help it afterwards.
+
+    With so large a loss the faults hide each other, and trials would pick the gates by chance.
+    """
+    if move := equalisation.every_gate(search):
+        search.settle(move.description, search.after(move), keep=True)
 
 
 def _buy_until_good(search: Search, shops: Sequence[Shop]) -> Buyer:

@@ -20,7 +20,7 @@ from toolchain.quantize.workers.moves import Move, Offer
 from toolchain.quantize.workers.noise import Source
 from toolchain.quantize.workers.observer import Observer
 from toolchain.quantize.workers.refitting import edited, refitted
-from toolchain.quantize.workers.search import Search
+from toolchain.quantize.workers.search import FREE, Search
 from toolchain.quantize.workers.statistics import Channels
 
 SMALLEST_SHARE = 2.0**-6
@@ -42,7 +42,7 @@ def gate_offers(search: Search) -> Iterator[Offer]:
     """Offers to equalise through each SiLU or hard-swish whose tensors distort much. That takes further layers."""
     best = search.best
     index = Index(best.floats.graph)
-    gated = [x for x in gated_tensors(best.floats.graph) if index.producer[x].name in best.encodings.integer_nodes]
+    gated = _closed_gates(best)
     if not gated:
         return
     all_open = opened(best, gated)
@@ -50,6 +50,8 @@ def gate_offers(search: Search) -> Iterator[Offer]:
     groups = _gate_groups(evening, gated)
     noise = {x: sum(search.noise.get(Source(name), 0.0) for name in group) for x, group in groups.items()}
     worst = sorted((x for x in noise if noise[x]), key=lambda x: -noise[x])[: max(GATES_AT_ONCE)]
+    prices = {x: max(search.price_of(opened(best, [x])), FREE) for x in worst}
+    worthiest = sorted(worst, key=lambda x: -noise[x] / prices[x])
     shares = {groups[x]: evening.shares(groups[x]) for x in worst}
     if shares:  # one run of the samples measures them all
         search.observer(equalised(all_open, shares), ranges=[name for group in shares for name in group])
@@ -67,13 +69,27 @@ def gate_offers(search: Search) -> Iterator[Offer]:
     yield from (offer([x]) for x in worst[:SINGLE_GATES])
     # Where the noise is spread over many, no one gate would show a gain.
     counts = sorted({min(count, len(worst)) for count in GATES_AT_ONCE})
-    yield from (offer(worst[:count]) for count in counts if count > 1)
+    yield from (offer(worthiest[:count]) for count in counts if count > 1)
+
+
+def every_gate(search: Search) -> Move | None:
+    """Gives the move that opens all the gates that are left, for learning to even out."""
+    if not _closed_gates(search.best):
+        return None
+    return Move("opening every gate", lambda candidate: opened(candidate, _closed_gates(candidate)))
 
 
 def equalised(candidate: Candidate, shares: Mapping[Group, Array]) -> Candidate:
     by_tensor = {name: each for group, each in shares.items() for name in group}
     changes = {name: each.tobytes() for name, each in by_tensor.items()}
     return replace(edited(candidate, rescaled(candidate.floats, by_tensor), changes), rescaled=True)
+
+
+def _closed_gates(candidate: Candidate) -> list[str]:
+    """Lists the closed gates of integer layers, each by its input."""
+    index = Index(candidate.floats.graph)
+    integer_nodes = candidate.encodings.integer_nodes
+    return [x for x in gated_tensors(candidate.floats.graph) if index.producer[x].name in integer_nodes]
 
 
 def _through_gates(tensors: Sequence[str], observer: Observer, candidate: Candidate) -> Candidate:
