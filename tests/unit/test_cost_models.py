@@ -85,6 +85,13 @@ def test_the_toolkits_layers_are_predicted(nodes, expected):
     assert rows_of(graph_of(nodes)) == expected
 
 
+def test_a_depthwise_transposed_convolution_takes_the_compilers_cycles():
+    upsampling = ("ConvTranspose", "x kernel", "y", {"group": 128, "strides": [2, 2], "pads": [1, 1, 1, 1]})
+    graph = graph_of([upsampling], shape=[1, 128, 8, 6], constants={"kernel": np.zeros((128, 1, 4, 4))})
+    (layer,) = predict_layers(graph, integers(graph))
+    assert layer.npu_cycles == 6144  # as toolkit 2.3.2 lists it
+
+
 def test_a_transformers_idioms_are_single_layers_and_its_reshapes_are_none():
     nodes = [
         ("LayerNormalization", "x vector", "normal"),

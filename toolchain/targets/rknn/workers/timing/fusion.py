@@ -52,7 +52,7 @@ class Fusion:
         return operation.op in WEIGHTED and operation.node.input[1] in self._index.constants
 
     def is_depthwise(self, operation: Operation) -> bool:
-        if operation.op != "Conv":
+        if operation.op not in ("Conv", "ConvTranspose"):
             return False
         channels, depth = self._shapes.declared(operation.node.input[1])[:2]
         return depth == 1 and 1 < channels == attribute(operation.node, "group", 1)
