@@ -72,3 +72,12 @@ def test_a_layer_answers_to_the_names_of_what_it_absorbed():
     y = g.op("Add", g.op("Mul", g.conv(g.op("Pad", "x", [0, 0, 1, 1] * 2)), 2.0), 1.0)
     (conv,) = rewritten(g, y).node
     assert conv.name == "Conv_1" and set(names_of(conv)) >= {"Pad_0", "Mul_2", "Add_3"}
+
+
+@pytest.mark.parametrize("is_of_x", [True, False])
+def test_a_prelu_that_is_written_with_abs_is_one_node(is_of_x):
+    g = Sketch(0, (1, 3, 4, 4))
+    doubled = g.op("Sub", "x", g.op("Abs", "x" if is_of_x else g.op("Tanh", "x")))
+    negative = g.op("Mul", g.op("Mul", g.gain(1, 3, 1, 1), doubled), 0.5)
+    graph = rewritten(g, g.op("Add", g.op("Relu", "x"), negative))
+    assert (list(operators(graph)) == ["PRelu"]) == is_of_x

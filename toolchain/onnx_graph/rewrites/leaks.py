@@ -25,7 +25,7 @@ def leaky_relu(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def _sloped(op: str, first: str, second: str, graph: Editor) -> tuple[str, Array] | None:
-    """The input and the slopes of PRelu(x, a), max(x, a * x) or relu(x) - a * relu(-x)."""
+    """Gives the input and the slopes of PRelu(x, a), max(x, a * x), or relu(x) plus a multiple of x's negative part."""
     if op == "PRelu":
         slopes = graph.constant(second)
         return None if slopes is None else (first, slopes)
@@ -34,11 +34,26 @@ def _sloped(op: str, first: str, second: str, graph: Editor) -> tuple[str, Array
     source, factor = scaled
     if op == "Max":
         return scaled if source == first and (factor <= 1).all() else None
-    positive, negative = graph.writer(first, "Relu"), graph.writer(source, "Relu")
-    if positive is None or negative is None or (turned := _scaled(negative.input[0], graph)) is None:
+    positive = graph.writer(first, "Relu")
+    if positive is None:
         return None
-    same = turned[0] == positive.input[0] and (turned[1] == -1).all()
-    return (turned[0], factor if op == "Sub" else -factor) if same else None
+    x = positive.input[0]
+    if further := _scaled(source, graph):  # as in a * (x - abs(x)) * 0.5
+        source = further[0]
+        factor = factor * further[1]
+    multiple = _multiple_of_negative_part(source, x, graph)
+    if multiple is None:
+        return None
+    return x, factor * (multiple if op == "Add" else -multiple)
+
+
+def _multiple_of_negative_part(name: str, x: str, graph: Editor) -> float | None:
+    """Tells how many times min(x, 0) a tensor is: -1 for relu(-x), and 2 for x - abs(x)."""
+    if (relu := graph.writer(name, "Relu")) and (turned := _scaled(relu.input[0], graph)):
+        return -1 if turned[0] == x and (turned[1] == -1).all() else None
+    if (difference := graph.writer(name, "Sub")) and (magnitude := graph.writer(difference.input[1], "Abs")):
+        return 2 if difference.input[0] == magnitude.input[0] == x else None
+    return None
 
 
 def _scaled(name: str, graph: Editor) -> tuple[str, Array] | None:
