@@ -323,6 +323,11 @@ def test_values_refute_a_wrong_decoder(family, wrong, why, cure):
         reader(wrong).verify([made(family)[0]])
 
 
+def test_the_cure_names_no_family_that_would_read_only_some_outputs():
+    with pytest.raises(BuildError, match=r'`decoder = "nanodet"` fits\.'):
+        reader("end2end").verify([made("nanodet by stride")[0]])
+
+
 def test_a_stride_is_never_left_unread():
     with pytest.raises(BuildError, match="cannot read"):
         reader("picodet", head={"strides": [8, 16, 32]}).decode(made("picodet raw")[0])

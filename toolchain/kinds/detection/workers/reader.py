@@ -55,7 +55,13 @@ class BoxReader(OutputReader):
 
     def _decoders_that_fit(self, references: Sequence[Tensors]) -> Iterator[str]:
         """Yields one sentence, or none. It names them all, since fitting does not make a decoder the right one."""
-        fitting = [name for name in self.reading.decoders if self.reading_as(name).fits(references)]
+        read: dict[str, set[str]] = {}
+        for name in self.reading.decoders:
+            other = self.reading_as(name)
+            if other.fits(references):
+                head = other.head_for(references) if isinstance(other, BoxReader) else None
+                read[name] = head.outputs if head else set(references[0])
+        fitting = [name for name, own in read.items() if not any(own < more for more in read.values())]
         if len(fitting) == 1:
             yield f'`decoder = "{fitting[0]}"` fits.'
         elif fitting:
@@ -109,9 +115,6 @@ class BoxReader(OutputReader):
     def _settled(self, samples: Sequence[Tensors]) -> Settled:
         """Binds the head to these outputs, and keeps it if they have left nothing open."""
         assert self.built_in
-        descriptions = self.built_in.descriptions(self.reading.settings)
-        if not descriptions:
-            raise MisfitError("nothing describes them", "Describe them in the model's `decode.head` table.")
         wanted = Wanted(
             shapes={name: value.shape for name, value in samples[0].items()},
             width=self.size[0],
@@ -120,7 +123,7 @@ class BoxReader(OutputReader):
             classes=self.settings.classes,
             keypoints=self.settings.keypoints,
         )
-        settled = settle(descriptions, wanted, samples)
+        settled = settle(self.built_in.descriptions(self.reading.settings), wanted, samples)
         if settled.is_final and not settled.objection:
             self._bound = self._decoder_of(settled.head)
         return settled
