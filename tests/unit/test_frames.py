@@ -171,6 +171,7 @@ def test_an_array_that_is_no_such_image_is_refused(image, color, message):
 def test_an_input_has_every_bit_of_the_plain_formula(layout, scale, mean, std, dtype, grid):
     rule = {"scale": scale, "mean": mean, "std": std, "baked_in": False}
     spec = {"name": "x", "dtype": dtype, "layout": layout, "normalization": rule}
+    spec["shape"] = [1, 3, 30, 40] if layout == "NCHW" else [1, 30, 40, 3]
     pixels = noise(1, 30, 40, 3)
     expected = (pixels * np.float32(scale) - np.float32(mean)) / np.float32(std)
     if grid:

@@ -114,7 +114,7 @@ def _own_words(answer: Answer) -> str:
             "keypoints " + " ".join(f"{x:.0f},{y:.0f}" if c >= 0.5 else "-" for x, y, c in answer["keypoints"])
         )
     if "mask" in answer:
-        words.append(f"mask of {answer['mask'].sum():,} pixels")
+        words.append(f"mask of {np.count_nonzero(answer['mask']):,} pixels")
     for key in PICTURES:
         if key in answer:
             words.append(f"{key} of {answer[key].shape[1]} x {answer[key].shape[0]}")

@@ -46,6 +46,9 @@ class Form(Enum):
         return np.concatenate([np.zeros_like(values) if self is Form.LOGITS else 1 - values, values])
 
     def answer(self, values: Array) -> Array:
+        """Gives the class that scores best, and of several the first."""
+        if values.ndim > 1 and len(values) > 1:
+            return _best_of_maps(self.scores(values) if np.isnan(values.max()) else values)
         scores = self.scores(values)
         return np.asarray(scores[0].round().clip(-1, 2**24) if self is Form.NUMBERS else scores.argmax(0), np.int64)
 
@@ -67,6 +70,19 @@ class Form(Enum):
             return float(self.answer(ours) != self.answer(theirs))
         after, before = self.probabilities(ours), self.probabilities(theirs)
         return min(1.0, float(np.abs(after - before).sum() / max(1.0, (after + before).sum())))
+
+
+def _best_of_maps(scores: Array) -> Array:
+    """Does what `argmax` does along the first axis. Where each class is a plane, numpy would transpose them all."""
+    if scores.strides[0] == scores.itemsize:
+        return np.asarray(scores.argmax(0), np.int64)
+    best = scores.max(0)
+    is_later = np.ones(best.shape, bool)
+    classes = np.zeros(best.shape, np.min_scalar_type(len(scores)))
+    for plane in scores[:-1]:
+        is_later &= plane != best
+        classes += is_later
+    return classes.astype(np.int64)
 
 
 def is_clear(margins: Array) -> Array:

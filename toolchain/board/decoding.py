@@ -31,6 +31,7 @@ class Settings(NamedTuple):
     blank: int = 0
     alphabet: str | None = None  # a symbol in each line
     form: str | None = None  # the name of the `Form` that the float model's class scores have
+    ranks_only: bool | None = None  # the answer is the best class, so a runtime's integers serve as they are
     # Of an output that is a picture:
     meaning: str | None = None  # a picture, a change to the input, a matte or a depth
     range: Sequence[Any] | None = None  # the values of black and of white, which may differ by channel

@@ -11,6 +11,7 @@ from toolchain.board.decoding import Settings, as_decoder
 from toolchain.board.entries import DecodingEntry
 from toolchain.board.frames import Frame
 from toolchain.board.placement import Framing
+from toolchain.board.tensors import stored
 
 SHOWN = 0.25  # the least score of an object, unless another is asked for
 
@@ -78,6 +79,8 @@ class Interpreter:
         return self._tail(dict(given)) if self._tail else dict(given)
 
     def _decoded(self, given: Mapping[str, Array], settings: Settings) -> Array:
+        if settings.ranks_only and self._tail is None:
+            return stored(given, next(iter(given))).values
         # A head takes a runtime's integers as they are, and converts only those that it reads.
         outputs = given if self._has_head and self._tail is None else self._finals(given)
         found: Array

@@ -24,7 +24,10 @@ class Stored(NamedTuple):
         """Gives the real numbers that some of its values stand for."""
         if self.scale is None:
             return part
-        return (part.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
+        real = part.astype(np.float32)
+        real -= self.zero_point
+        real *= np.float32(self.scale)
+        return real
 
     def least(self, threshold: float) -> Any:
         """Gives a stored value below which none stands for as much as `threshold`, which may be infinite.
@@ -90,8 +93,11 @@ def _prepared(spec: TensorEntry, values: Any) -> Array:
         return _in_its_type(spec, values.transpose(0, 2, 3, 1) if spec.get("layout") == "NHWC" else values)
     if spec["layout"] == "NCHW":
         values = values.transpose(0, 3, 1, 2)
-    if "quantization" in spec and values.dtype == np.uint8:
-        return _looked_up(spec, values)
+    shift = _shift_of(spec) if "quantization" in spec and values.dtype == np.uint8 else None
+    if shift is not None:
+        shifted: Array = values.astype(spec["dtype"], order="C")
+        shifted += shift
+        return shifted
     return _in_its_type(spec, _normalised(spec, values))
 
 
@@ -118,28 +124,23 @@ def _by_channel(spec: TensorEntry, numbers: Sequence[float], values: Array) -> A
     return np.tile(column, (values.shape[2], 1))
 
 
-def _looked_up(spec: TensorEntry, pixels: Array) -> Array:
-    """Normalises and quantizes pixels without making floats of them, since a channel has only 256 levels."""
+def _shift_of(spec: TensorEntry) -> Any:
+    """Gives the number by which normalising and quantizing move a pixel, if that is all they do. It usually is."""
     axis = 1 if spec["layout"] == "NCHW" else 3
-    channels = pixels.shape[axis]
-    every_level = np.moveaxis(np.tile(LEVELS, (1, channels, 1, 1)), 1, axis)
-    tables = np.moveaxis(_in_its_type(spec, _normalised(spec, every_level)), axis, 1).reshape(channels, -1)
-
-    darkest = tables[0, 0]
-    if (
-        tables == LEVELS + np.full(1, darkest, np.int64)
-    ).all():  # the usual case: they only move, as from uint8 to int8
-        shifted = pixels.astype(tables.dtype, order="C")
-        shifted += darkest
-        return shifted
-    return np.stack([table.take(pixels.take(at, axis)) for at, table in enumerate(tables)], axis)
+    every_level = np.moveaxis(np.tile(LEVELS, (1, spec["shape"][axis], 1, 1)), 1, axis)
+    quantized = _in_its_type(spec, _normalised(spec, every_level))
+    shift = quantized.flat[0]
+    return shift if (quantized.astype(np.int64) - every_level == shift).all() else None
 
 
 def _in_its_type(spec: TensorEntry, values: Any) -> Array:
     if "quantization" in spec:
         grid = spec["quantization"]
         limits = np.iinfo(spec["dtype"])
-        values = (np.rint(values / np.float32(grid["scale"])) + grid["zero_point"]).clip(limits.min, limits.max)
+        values = np.asarray(values / np.float32(grid["scale"]))
+        np.rint(values, out=values)
+        values += grid["zero_point"]
+        values.clip(limits.min, limits.max, out=values)
     return np.asarray(values, spec["dtype"], order="C")
 
 

@@ -18,7 +18,6 @@ def chances_of(found: Array, form: Form) -> Array:
 
 def present_classes(found: Array, scene: Scene) -> list[Answer]:
     chances = chances_of(found, Form[scene.settings.form or "LOGITS"])
-    ranked = np.argsort(-chances, kind="stable").tolist()
-    return [
-        {**scene.named(at), "score": float(chances[at])} for at in ranked if chances[at] >= scene.settings.min_score
-    ]
+    present = np.flatnonzero(chances >= scene.settings.min_score)
+    ranked = present[np.argsort(-chances[present], kind="stable")]
+    return [{**scene.named(at), "score": float(chances[at])} for at in ranked.tolist()]

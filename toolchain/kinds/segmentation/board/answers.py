@@ -30,12 +30,11 @@ def regions(found: Array, scene: Scene) -> list[Answer]:
     left = max(columns[0], 0)
     classes = Form[scene.settings.form or "LOGITS"].answer(maps[:, top : rows[-1] + 1, left : columns[-1] + 1])
 
-    framed = np.pad(classes, 1, constant_values=-1)
-    rows = (rows - top + 1).clip(0, framed.shape[0] - 1)
-    columns = (columns - left + 1).clip(0, framed.shape[1] - 1)
-    seen = framed.take(np.unique(rows), 0).take(np.unique(columns), 1)
-    # Each mask is widened while it has few rows. Repeating whole rows is then mere copying.
-    return [
-        {**scene.named(number), "mask": (framed == number).take(columns, 1).take(rows, 0)}
-        for number in np.unique(seen[seen >= 0]).tolist()
-    ]
+    smallest_type = np.min_scalar_type(-2 - int(classes.max()))
+    framed = np.pad(classes.astype(smallest_type), 1, constant_values=-1)
+    shown_rows, rows = np.unique((rows - top + 1).clip(0, len(framed) - 1), return_inverse=True)
+    # The map is widened while it has few rows. Repeating whole rows of a mask is then mere copying.
+    wide = framed[shown_rows].take(columns - left + 1, 1, mode="clip")
+    flat = wide.ravel()
+    numbers = np.union1d(flat[:1], flat[1:][flat[1:] != flat[:-1]])  # from the starts of runs, which are few to sort
+    return [{**scene.named(each), "mask": (wide == each).take(rows, 0)} for each in numbers[numbers >= 0].tolist()]

@@ -1,9 +1,11 @@
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.classes import Form, is_clear
+from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
 from toolchain.kinds.segmentation.workers.masks import score_maps
 from toolchain.kinds.workers.digest import Digest
@@ -30,6 +32,15 @@ class MapReader(ClassReader):
 
     def class_scores(self, outputs: Tensors) -> Array:
         return score_maps(self.decode(outputs), self.picture)
+
+    def settings_for(self, references: Iterable[Tensors]) -> Settings:
+        """Also says whether only the order of a pixel's scores counts. A single map is compared with a fixed value."""
+        remaining = iter(references)
+        first = next(remaining)
+        settings = super().settings_for(chain([first], remaining))
+        if self.decoder or len(self.class_scores(first)) == 1:
+            return settings
+        return settings._replace(ranks_only=True)
 
     def digest(self, outputs: Tensors) -> Digest | None:
         """Each pixel's class, and whether that is no near tie. One sample does not tell what a single map means."""

@@ -17,8 +17,9 @@ def db(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
     first = next(iter(outputs.values()))
     if first.size != width * height or first.squeeze().shape != (height, width):
         raise MisfitError(f"the first is not one map of {width} x {height}")
-    chances = probabilities(np.nan_to_num(first.reshape(height, width)))
-    cores = (chances > settings.pixel_score).astype(np.uint8)
+    values = first.reshape(height, width)
+    chances = probabilities(values if np.isfinite(values).all() else np.nan_to_num(values))
+    cores = (chances > settings.pixel_score).view(np.uint8)
     contours, _ = cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     rows = []
     for contour in contours[: settings.max_boxes]:
@@ -42,5 +43,7 @@ def _mean_inside(chances: Array, corners: Array) -> float:
 
 def _clockwise(corners: Array) -> Array:
     """From the top left, so that a crop along them is upright."""
-    lefts, rights = (pair[np.argsort(pair[:, 1])] for pair in np.split(corners[np.argsort(corners[:, 0])], 2))
-    return np.array([lefts[0], rights[0], rights[1], lefts[1]])
+    from_left = sorted(corners.tolist(), key=lambda corner: corner[0])
+    top_left, bottom_left = sorted(from_left[:2], key=lambda corner: corner[1])
+    top_right, bottom_right = sorted(from_left[2:], key=lambda corner: corner[1])
+    return np.array([top_left, top_right, bottom_right, bottom_left])

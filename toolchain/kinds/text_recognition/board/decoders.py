@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
@@ -44,5 +46,11 @@ def text_of(found: Array, alphabet: str | None) -> str:
     if found.dtype.kind == "U":
         return "".join(found.ravel().tolist())
     numbers = found[:, SYMBOL].astype(int).tolist()
-    symbols = [*alphabet.split("\n"), " "] if alphabet else None
+    symbols = _symbols_of(alphabet) if alphabet else None
     return "".join(symbols[number] if symbols else chr(UNNAMED + number) for number in numbers)
+
+
+@lru_cache(maxsize=8)
+def _symbols_of(alphabet: str) -> tuple[str, ...]:
+    """Splits an alphabet once, since for thousands of symbols that takes longer than decoding a line."""
+    return (*alphabet.split("\n"), " ")
