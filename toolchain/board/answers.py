@@ -16,6 +16,8 @@ from toolchain.board.placement import Framing, place
 if TYPE_CHECKING:  # Python 3.7 lacks it
     from typing import Literal
 
+SEEN = 0.3  # the confidence from which a keypoint is shown
+
 
 class Answer(TypedDict, total=False):
     """One class, object or line of text. It has the keys that its task gives.
@@ -111,7 +113,7 @@ def _own_words(answer: Answer) -> str:
         words.append("box {:.0f},{:.0f} to {:.0f},{:.0f}".format(*answer["box"]))
     if "keypoints" in answer:
         words.append(
-            "keypoints " + " ".join(f"{x:.0f},{y:.0f}" if c >= 0.5 else "-" for x, y, c in answer["keypoints"])
+            "keypoints " + " ".join(f"{x:.0f},{y:.0f}" if c >= SEEN else "-" for x, y, c in answer["keypoints"])
         )
     if "mask" in answer:
         words.append(f"mask of {np.count_nonzero(answer['mask']):,} pixels")

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from toolchain.board.answers import Answer, nested, without_nested
+from toolchain.board.answers import SEEN, Answer, nested, without_nested
 from toolchain.board.arrays import Array
 from toolchain.board.imaging import OpenCv, Pillow
+from toolchain.board.skeletons import limbs
 
 GOLDEN = 0.618  # of the colour wheel, between one class and the next
-SEEN = 0.5  # a keypoint's confidence
+MESH = 200  # more keypoints than this would hide the picture, unless they are small
 PAPER = (255, 255, 255)
 NARROWEST = 240  # pixels, for a caption to fit
 GAP = 6  # pixels between two panels
@@ -67,11 +68,22 @@ class Canvas:
         left, top, right, bottom = answer["box"]
         corners = np.array(answer.get("corners", [[left, top], [right, top], [right, bottom], [left, bottom]]))
         for start, end in zip(corners, np.roll(corners, 1, 0)):
-            steps = min(int(np.abs(end - start).max()) + 2, 2 * sum(self.pixels.shape))
-            self._dots(np.linspace(start, end, steps), self._pen, colour)
-        seen = [point[:2] for point in answer.get("keypoints", ()) if point[2] >= SEEN]
-        self._dots(np.reshape(seen, (-1, 2)), 3 * self._pen, np.array(PAPER))
+            self._line(start, end, colour)
+        self._paint_keypoints(np.reshape(answer.get("keypoints", []), (-1, 3)), colour)
         self._write(caption, int(left), max(0, int(top) - self._line_height), colour)
+
+    def _paint_keypoints(self, keypoints: Array, colour: Array) -> None:
+        places = keypoints[:, :2]
+        is_seen = keypoints[:, 2] >= SEEN
+        for start, end in limbs(len(keypoints)):
+            if is_seen[start] and is_seen[end]:
+                self._line(places[start], places[end], colour)
+        size = self._pen if len(keypoints) > MESH else 3 * self._pen
+        self._dots(places[is_seen], size, np.array(PAPER))
+
+    def _line(self, start: Array, end: Array, colour: Array) -> None:
+        steps = min(int(np.abs(end - start).max()) + 2, 2 * sum(self.pixels.shape))
+        self._dots(np.linspace(start, end, steps), self._pen, colour)
 
     def _dots(self, points: Array, size: int, colour: Array) -> None:
         offsets = np.indices((size, size)).reshape(2, -1).T - size // 2

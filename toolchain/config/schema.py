@@ -185,7 +185,9 @@ class Decode(Section):
     )
     keypoints: Count | None = Field(None, description="How many each object has, where the model does not say.")
     sigmas: tuple[Positive, ...] | None = Field(
-        None, description="Each keypoint's tolerance. Unless set, COCO's for 17 keypoints, or else 1 over their number."
+        None,
+        description="Each keypoint's tolerance. Unless set, COCO's for 17 keypoints, or else 1 over their number. "
+        "For a [single pose](poses.md), at least 0.025.",
     )
     anchors: tuple[tuple[Positive, ...], ...] | None = Field(
         None,
