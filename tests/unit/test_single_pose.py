@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from toolchain.board.decoding import Settings
+from toolchain.board.drawing import Canvas
+from toolchain.board.imaging import Pillow
 from toolchain.config.schema import Model
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds, reading_of
@@ -15,6 +17,7 @@ from toolchain.kinds.pose.board.single import one_pose
 from toolchain.kinds.pose.workers.difference import differences_for
 from toolchain.kinds.pose.workers.loss import loss_for
 from toolchain.kinds.pose.workers.metric import score
+from toolchain.kinds.pose.workers.movement import poses_follow
 from toolchain.kinds.workers.metric import Case, MetricInput
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.records.contract import Contract, Input, Output, Picture
@@ -321,3 +324,31 @@ def test_the_report_draws_both_poses_and_ranks_another_person_first():
     assert 0 < near.amount < other.amount
     assert [box.kind for box in (*near.shown.boxes, *other.shown.boxes)] == ["float", "built", "lost", "new"]
     assert len(near.shown.boxes[0].points) == 17
+
+
+@pytest.mark.parametrize(
+    ("misread", "follows"),
+    [
+        (lambda points: points, True),
+        (lambda points: points[:, [1, 0, 2]], False),
+        (lambda points: points * [0.5, 0.5, 1], False),
+        (lambda _: POSES[0], False),
+    ],
+)
+def test_without_labels_the_keypoints_must_move_with_the_image(misread, follows):
+    def moved(points):
+        """The outermost keypoints fade, so the box does not follow."""
+        is_outermost = (points == points.min(0))[:, :2].any(1) | (points == points.max(0))[:, :2].any(1)
+        return np.column_stack([points[:, :2] + [32, -32], np.where(is_outermost, 0.2, points[:, 2])])
+
+    pairs = [(movenet(misread(each)), movenet(misread(moved(each)))) for each in POSES]
+    assert poses_follow(reader("movenet"), pairs, (32, -32)).passed == follows
+
+
+def test_a_drawing_joins_only_the_keypoints_that_are_seen():
+    keypoints = np.zeros((17, 3))
+    keypoints[[5, 7, 9]] = [[100, 100, 0.35], [100, 160, 0.35], [160, 160, 0.2]]  # shoulder, elbow and wrist
+    canvas = Canvas(np.zeros((240, 240, 3), np.uint8), Pillow())
+    canvas.paint([{"box": [10, 30, 230, 230], "keypoints": keypoints.tolist()}])
+    assert canvas.pixels[130, 100].any() and canvas.pixels[160, 100].tolist() == [255] * 3
+    assert not canvas.pixels[160, 110:170].any()

@@ -62,6 +62,7 @@ KIND = replace(
     decoders={**FAMILIES.decoders, **single.DECODERS},
     answers=f"{__package__}.board.answers:poses",
     fits=_fits,
+    movement=f"{__package__}.workers.movement:poses_follow",
     rivals=_rivals,
     readings=_readings,
     refines="detection",

@@ -110,8 +110,8 @@ class Examination:
             if mended.count and mended.value >= mended.least:
                 causes.append(f'With `decoder = "{decoder}"`, {mended.value:.0%} do.')
         return Doubt(
-            reason=f"When an image is moved, only {worst.value:.0%} of the float model's {worst.count:,} boxes "
-            "move with it and keep their size.",
+            reason=f"When an image is moved, only {worst.value:.0%} of the float model's {worst.count:,} "
+            f"{worst.name} move with it and keep their size.",
             causes=causes or ["No `decoder` of edgekiln's reads these outputs. Write your own, as module:function."],
         )
 

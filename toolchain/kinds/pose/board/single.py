@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from toolchain.board.answers import SEEN
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings, sigmoid
 from toolchain.kinds.pose.board.pose_head import Part, PoseHead
 
-SEEN = 0.3  # a keypoint's confidence. Such models give a visible keypoint far less than a detector does
 LEAST_HEAT = 0.001  # of which a logarithm is taken
 MEAN_REACH = 3  # cells on each side
 LEAST_TO_REFINE = 0.5

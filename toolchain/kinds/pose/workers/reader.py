@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from toolchain.board.answers import Scene
+from toolchain.board.answers import SEEN, Scene
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import MisfitError
 from toolchain.kinds.detection.binding import SET_KEYPOINTS
@@ -27,7 +27,7 @@ from toolchain.records.contract import Contract
 from toolchain.records.explanation import DrawnBox
 from toolchain.records.reading import Reading
 
-SEEN = 0.5
+SURE = 0.5  # the confidence from which a keypoint's place is checked
 
 
 class Keypoints(Geometry):
@@ -58,7 +58,7 @@ class Keypoints(Geometry):
         built = keypoints_of(ours)
         floats = keypoints_of(theirs)
         near = nearness(built, floats, FILLED * areas(theirs), self.settings)
-        seen = floats[..., 2] >= SEEN
+        seen = floats[..., 2] >= SURE
         confidence = 1 - np.abs(built[..., 2] - floats[..., 2])
         yield Agreement("keypoints, place", self.overlaps(ours, theirs).diagonal(), SAME_POSE)
         for number in range(seen.shape[1]):

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from toolchain.board.answers import SEEN
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import Settings
 from toolchain.kinds.detection.workers.boxes import CONFIDENT
-from toolchain.kinds.pose.board.single import SEEN
 from toolchain.kinds.pose.workers.similarity import (
     SAME_CONFIDENCE,
     SAME_KEYPOINT,

@@ -1,6 +1,6 @@
+from toolchain.board.answers import SEEN
 from toolchain.board.arrays import Array, Tensors
 from toolchain.kinds.detection.workers.boxes import CONFIDENT
-from toolchain.kinds.pose.board.single import SEEN
 from toolchain.kinds.pose.workers.similarity import keypoints_of
 from toolchain.kinds.pose.workers.single.comparison import PoseComparison, Poses
 from toolchain.kinds.workers.difference import Difference, Differences

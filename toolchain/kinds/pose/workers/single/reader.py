@@ -3,10 +3,11 @@ from itertools import islice
 
 import numpy as np
 
+from toolchain.board.answers import SEEN
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import MisfitError, Settings
 from toolchain.kinds.pose.board.pose_head import PoseHead
-from toolchain.kinds.pose.board.single import SEEN, activated, one_pose, values_of
+from toolchain.kinds.pose.board.single import activated, one_pose, values_of
 from toolchain.kinds.pose.single import FAMILIES, Outputs
 from toolchain.kinds.pose.workers.similarity import keypoints_of
 from toolchain.kinds.workers.digest import Digest
