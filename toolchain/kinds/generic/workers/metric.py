@@ -30,7 +30,8 @@ def score(data: MetricInput) -> Measure:
     def errors(times: Array) -> Array:
         error, signal, differing, not_zero = np.tensordot(times, sums, 1).T
         by_size = np.sqrt(error / np.where(signal > 0, signal, 1))
-        return np.where(not_zero > 0, np.minimum(by_size, differing / not_zero.clip(min=1)), by_size)
+        by_count = np.where(not_zero > 0, differing / not_zero.clip(min=1), np.inf)
+        return np.asarray(np.minimum(by_size, by_count))
 
     def agreement(times: Array) -> float:
         return max(0.0, 1 - float(errors(times).max()))
