@@ -328,6 +328,16 @@ def test_the_cure_names_no_family_that_would_read_only_some_outputs():
         reader("end2end").verify([made("nanodet by stride")[0]])
 
 
+def test_objectness_alone_may_lack_its_sigmoid():
+    at = points((8, 16, 32), 0)
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(len(at), 1))
+    classes = random.uniform(size=(len(at), 3))
+    outputs = named(as_maps(np.hstack([np.zeros((len(at), 4)), logits, classes]), (8, 16, 32)))
+    head = reader("yolox-maps").head_for([outputs])
+    assert_reads(head, outputs, corners(at[:, :2], at[:, 2:]), sigmoid(logits) * classes, None)
+
+
 def test_a_stride_is_never_left_unread():
     with pytest.raises(BuildError, match="cannot read"):
         reader("picodet", head={"strides": [8, 16, 32]}).decode(made("picodet raw")[0])

@@ -65,7 +65,7 @@ class BoxReader(OutputReader):
         if len(fitting) == 1:
             yield f'`decoder = "{fitting[0]}"` fits.'
         elif fitting:
-            yield f'`decoder = "{fitting[0]}"` fits, as do {", ".join(fitting[1:])}. Name the family of the model.'
+            yield f'`decoder = "{fitting[0]}"` fits. It could also be {" or ".join(fitting[1:])}: name its own family.'
 
     def fits(self, references: Sequence[Tensors]) -> bool:
         try:

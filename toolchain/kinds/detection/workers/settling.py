@@ -83,15 +83,12 @@ def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequenc
 def _with_activations(head: Head, description: Description, values: Values) -> Head:
     """Exporters differ on which of the last sigmoids are in the model."""
     if description.logits is None:
-        has_yolo_boxes = head.box.coding in ("yolov5", "yolov3")
-        if are_logits(values.extremes("scores", "objectness")):
-            head = head._replace(
-                score=head.score._replace(
-                    activation=description.activation,
-                    objectness_activation="sigmoid" if head.levels[0].objectness else "none",
-                ),
-                box=head.box._replace(activation="sigmoid" if has_yolo_boxes else "none"),
-            )
+        if are_logits(values.extremes("scores")):
+            head = head._replace(score=head.score._replace(activation=description.activation))
+        if are_logits(values.extremes("objectness")):
+            head = head._replace(score=head.score._replace(objectness_activation="sigmoid"))
+        if head.box.coding in ("yolov5", "yolov3") and are_logits(values.extremes("scores", "objectness")):
+            head = head._replace(box=head.box._replace(activation="sigmoid"))
     if head.keypoints and head.keypoints.values == 3 and head.keypoints.coding != "absolute":
         activation = "sigmoid" if are_logits(values.table("keypoints")[:, 2::3]) else "none"
         head = head._replace(keypoints=head.keypoints._replace(activation=activation))
@@ -114,7 +111,9 @@ def _with_units(head: Head, description: Description, wanted: Wanted, values: Va
 
 
 def _objection_to_scores(head: Head, values: Values) -> MisfitError | None:
-    extremes = values.extremes("scores", "objectness")
+    extremes = values.extremes("scores")
+    if head.score.activation == "none" and head.score.objectness_activation == "none":
+        extremes = values.extremes("scores", "objectness")
     if head.score.activation == "none":
         if extremes.max() > 1 + ROUNDING:
             return MisfitError(f"it finds a score of {extremes.max():.3g}, where scores end at 1", FOLLOWS_THE_CLASSES)
@@ -123,20 +122,29 @@ def _objection_to_scores(head: Head, values: Values) -> MisfitError | None:
             return MisfitError(
                 f"it finds a score of {extremes.min():.3g}, where scores start at 0", FOLLOWS_THE_CLASSES
             )
-    elif extremes.any() and extremes.min() >= 0 and extremes.max() <= 1:
+    elif _are_probabilities(extremes):
         return MisfitError("what it takes for logits are probabilities already")
 
     if head.levels[0].class_id:
         numbers = values.table("class_id")
-        if np.abs(numbers - numbers.round()).max(initial=0) > 0 and _could_be_scores(numbers):
+        if (numbers != numbers.round()).any() and _could_be_scores(numbers):
             return MisfitError("what it takes for the numbers of classes are not whole numbers")
-    elif head.is_list and head.score.activation != "none" and len(logits := values.table("scores")):
-        if head.score.background == "none" and np.median(logits[:, -1]) > 0:
+    elif head.is_list and head.score.activation != "none":
+        return _objection_to_queries(values.table("scores"), head.score.background)
+    return None
+
+
+def _objection_to_queries(logits: Array, background: str) -> MisfitError | None:
+    """Most queries find nothing. They say so either by a class for no object, or by a low logit for every class."""
+    if not len(logits):
+        return None
+    if background == "none":
+        if np.median(logits[:, -1]) > 0:
             return MisfitError("most queries have the last class, as if that were DETR's for no object")
-        if head.score.background != "none" and extremes.max() > extremes.min():
-            background = 0 if head.score.background == "first" else logits.shape[1] - 1
-            if np.mean(logits.argmax(1) == background) < MOST_ODD and np.mean(logits.max(1) < 0) > 1 - MOST_ODD:
-                return MisfitError("hardly a query has the class for no object, as if each class had a sigmoid")
+        return None
+    column = 0 if background == "first" else logits.shape[1] - 1
+    if np.mean(logits.argmax(1) == column) < MOST_ODD and np.mean(logits.max(1) < 0) > 1 - MOST_ODD:
+        return MisfitError("hardly a query has the class for no object, as if each class had a sigmoid")
     return None
 
 
@@ -147,24 +155,42 @@ def _could_be_scores(numbers: Array) -> bool:
 
 def _objection_to_places(head: Head, description: Description, values: Values) -> MisfitError | None:
     if head.box.bins > 1:
-        extremes = values.extremes("box")
-        if extremes.any() and extremes.min() >= 0 and extremes.max() <= 1:
+        if _are_probabilities(values.extremes("box")):
             return MisfitError("what it takes for the logits of a box's bins are probabilities")
     elif len(boxes := values.table("box")):
-        first = boxes[:, :2]
-        second = boxes[:, 2:]
-        is_padding = (boxes == -1).all(1, keepdims=True)
-        if head.box.coding == "corners" and np.mean((second < first).any(1)) > MOST_ODD:
-            return MisfitError("the boxes have impossible sizes")
-        if head.box.coding == "offsets" and np.median(np.abs(first)) * head.box.variances[0] > FURTHEST_OFFSET:
-            return MisfitError("what it takes for offsets from a cell are far too large")
-        is_centred_in_image = head.box.coding == "centre" and description.box_origin == "image"
-        if is_centred_in_image and np.mean(((boxes < -ROUNDING) & ~is_padding).any(1)) > MOST_ODD:
-            return MisfitError("the boxes have impossible places or sizes")
-        if description.box_unit == "input" and np.median(np.abs(boxes)) > LARGEST_SHARE:
+        if description.box_unit == "input" and not _are_shares(boxes, description):
             return MisfitError("the boxes are not from 0 to 1")
+        # A list may be padded with anything.
+        if not head.is_list and (objection := _objection_to_boxes(boxes, description)):
+            return objection
     if head.keypoints and head.keypoints.coding == "absolute" and description.box_origin == "cell":
         places = values.table("keypoints").reshape(-1, head.keypoints.values)[:, :2]
         if np.mean(places < 0) > MOST_ODD:
             return MisfitError("the keypoints are no places in the picture")
     return None
+
+
+def _objection_to_boxes(boxes: Array, description: Description) -> MisfitError | None:
+    """Tells finished boxes from offsets, which lie close around 0."""
+    first = boxes[:, :2]
+    second = boxes[:, 2:]
+    if description.box == "corners" and np.mean((second < first).any(1)) > MOST_ODD:
+        return MisfitError("the boxes have impossible sizes")
+    if description.box == "offsets" and np.median(np.abs(first)) * description.variances[0] > FURTHEST_OFFSET:
+        return MisfitError("what it takes for offsets from a cell are far too large")
+    if description.box == "centre" and description.box_origin == "image" and np.mean((first < 0).any(1)) > MOST_ODD:
+        return MisfitError("the boxes' centres lie outside the picture")
+    return None
+
+
+def _are_shares(boxes: Array, description: Description) -> bool:
+    """Corners may lie outside the picture, but a centre and a size are never negative."""
+    if description.box == "centre" and description.box_origin == "image":
+        negative = np.mean((boxes < -ROUNDING).any(1))
+        if negative > MOST_ODD:
+            return False
+    return bool(np.median(np.abs(boxes)) <= LARGEST_SHARE)
+
+
+def _are_probabilities(extremes: Array) -> bool:
+    return bool(extremes.any() and extremes.min() >= 0 and extremes.max() <= 1)
