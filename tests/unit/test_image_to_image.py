@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 import pytest
 
+from kit.project import REPOSITORY
 from kit.restoring import TILE, Exam, doubled, jittered, noisy, scene, smoothed
 from toolchain.board.answers import Scene, as_json, in_words
 from toolchain.board.drawing import Canvas
 from toolchain.board.frames import as_frame
 from toolchain.board.imaging import Pillow
+from toolchain.cli import diff as command
 from toolchain.data.workers.pieces import by_run
 from toolchain.errors import BuildError
 from toolchain.kinds.image_to_image.board.answers import output_picture
@@ -19,6 +21,8 @@ from toolchain.kinds.image_to_image.workers.levels import levels_for
 from toolchain.kinds.image_to_image.workers.loss import AddedError
 from toolchain.kinds.workers.metric import Case, MetricInput
 from toolchain.records.contract import Levels
+from toolchain.records.manifest import Manifest
+from toolchain.records.score import Validation
 from toolchain.validate.workers.fed_pixels import FedPixels
 from toolchain.validate.workers.pictured import doubt_of_pictures
 
@@ -299,3 +303,16 @@ def test_a_picture_is_no_generic_output():
     assert doubt(lambda x: upscaler(x).transpose(0, 2, 3, 1))
     assert doubt(lambda x: upscaler(x)[..., ::-1]) is None
     assert doubt(np.ravel) is None
+
+
+@pytest.mark.parametrize(("db_tolerance", "status"), [(None, 1), (0.1, 1), (0.2, 0)])
+def test_diff_has_a_tolerance_in_decibels(monkeypatch, capsys, db_tolerance, status):
+    def release(value):
+        manifest = Manifest.read(REPOSITORY / "tests/kit/released/manifest.json")
+        validation = Validation(metric="psnr", unit="dB", reference=29.3, value=value, evidence="host")
+        return replace(manifest, models=[replace(manifest.models[0], validation=validation)])
+
+    monkeypatch.setattr(command, "intact", lambda manifest: (None, manifest))
+    limits = {"tolerance": 0.005, "time_tolerance": 0, "db_tolerance": db_tolerance}
+    assert command.diff(release(29.25), release(29.1), ["regression"], as_json=False, **limits) == status
+    assert "psnr 29.25 dB (host) -> psnr 29.10 dB (host), -0.15 dB" in capsys.readouterr().out

@@ -10,9 +10,8 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.drawing import side_by_side
 from toolchain.data.workers.pieces import Pieces
 from toolchain.kinds.image_to_image.board.pictures import DEPTH, finished, join
-from toolchain.kinds.image_to_image.workers.fidelity import squared_error
+from toolchain.kinds.image_to_image.workers.fidelity import as_levels, squared_error
 from toolchain.kinds.image_to_image.workers.loss import comparable
-from toolchain.kinds.image_to_image.workers.pictures import as_levels
 from toolchain.kinds.image_to_image.workers.targets import in_channels
 from toolchain.kinds.workers.difference import Difference, Differences
 from toolchain.kinds.workers.reader import OutputReader

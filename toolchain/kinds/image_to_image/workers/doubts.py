@@ -8,6 +8,7 @@ import numpy as np
 from toolchain.board import tiles
 from toolchain.board.arrays import Array
 from toolchain.data.workers.pieces import Pieces, runs_of
+from toolchain.kinds.image_to_image.board.decoders import WHITE
 from toolchain.kinds.image_to_image.board.pictures import CHANGE, DEPTH, MATTE, luma, with_channels
 from toolchain.kinds.image_to_image.workers.fidelity import Correlation, psnr, squared_error
 from toolchain.kinds.image_to_image.workers.pictures import Pictures, plainly_resized
@@ -47,7 +48,7 @@ class Doubts:
             self._of_change.add(luma(change), luma(plainly_resized(case.pixels[0], like=change)))
         self._changes.append(squared_error(floats, pictures.plain))
         if isinstance(case.reference, Pieces):
-            self._seams += seams(case.reference, self._data)
+            self._seams += _seams(case.reference, self._data)
         if pictures.target is not None:
             self._brightest = max(self._brightest, float(pictures.target.max()))
             self._scores.append((psnr(np.rint(floats), original), psnr(np.rint(pictures.plain), original)))
@@ -95,7 +96,7 @@ class Doubts:
             yield "The float model's output is like its input, so it is no change to that, but a picture itself."
 
 
-def seams(outputs: Pieces, data: MetricInput) -> Iterator[float]:
+def _seams(outputs: Pieces, data: MetricInput) -> Iterator[float]:
     """Gives, for each two neighbouring tiles, how far their means differ where one fades into the other."""
     assert data.picture
     decoded = [with_channels(data.decode(each)) for each in outputs.runs]
@@ -103,7 +104,7 @@ def seams(outputs: Pieces, data: MetricInput) -> Iterator[float]:
     tops, lefts = tiles.grid(*outputs.size, data.picture)
     gain = 1.0
     if data.settings.meaning == DEPTH:
-        gain = 255 / (float(np.ptp(decoded)) or 1)
+        gain = WHITE / (float(np.ptp(decoded)) or 1)
 
     def steps(line: list[Array], starts: list[int]) -> Iterator[float]:
         """Goes along the first axis of these tiles."""

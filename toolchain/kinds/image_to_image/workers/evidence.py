@@ -7,8 +7,8 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.kinds.image_to_image.board.decoders import WHITE
 from toolchain.kinds.image_to_image.board.pictures import CHANGE, DEPTH, MATTE, finished, luma, resized
 from toolchain.kinds.image_to_image.workers.doubts import ALIKE, COPIED, LEAST_CHANGE
-from toolchain.kinds.image_to_image.workers.fidelity import correlation, psnr, squared_error
-from toolchain.kinds.image_to_image.workers.pictures import as_levels, plainly_resized
+from toolchain.kinds.image_to_image.workers.fidelity import as_levels, correlation, psnr, squared_error
+from toolchain.kinds.image_to_image.workers.pictures import plainly_resized
 from toolchain.kinds.image_to_image.workers.reader import PictureReader
 from toolchain.kinds.workers.verdict import Verdict
 from toolchain.kinds.workers.views import MIRRORED, Views

@@ -1,6 +1,7 @@
 """How alike two pictures are. Both are height x width x channels, in levels from 0 to 255."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from toolchain.board.arrays import Array
 from toolchain.kinds.image_to_image.board.decoders import WHITE
 
 ROUNDING = 1 / 12  # the mean squared error that rounding to whole levels makes
+STRAYS = 1  # the percent of depths at each end that do not set the scale
 # Of SSIM, as Wang, Bovik, Sheikh and Simoncelli define it:
 WINDOW = 11
 DEVIATION = 1.5
@@ -47,6 +49,13 @@ def ssim(ours: Array, theirs: Array, known: Array | None = None) -> float:
         return float(similarity[known].mean())
     margin = min(WINDOW // 2, (min(ours.shape[:2]) - 1) // 2)
     return float(similarity[margin : len(ours) - margin, margin : ours.shape[1] - margin].mean())
+
+
+def as_levels(depths: Sequence[Array], *, like: Array) -> list[Array]:
+    """Spreads the values of `like` over 0 to 255, and puts these maps on the same scale."""
+    low, high = np.percentile(like, [STRAYS, 100 - STRAYS])
+    gain = WHITE / (high - low) if high > low else 1.0
+    return [((each - low) * gain).clip(0, WHITE).astype(np.float32) for each in depths]
 
 
 class Correlation:

@@ -7,8 +7,7 @@ import numpy as np
 from toolchain.board.arrays import Array, Tensors
 from toolchain.kinds.image_to_image.board.decoders import WHITE
 from toolchain.kinds.image_to_image.board.pictures import CHANGE, DEPTH
-from toolchain.kinds.image_to_image.workers.fidelity import squared_error
-from toolchain.kinds.image_to_image.workers.pictures import as_levels
+from toolchain.kinds.image_to_image.workers.fidelity import as_levels, squared_error
 from toolchain.kinds.workers.loss import Loss
 from toolchain.kinds.workers.reader import OutputReader
 

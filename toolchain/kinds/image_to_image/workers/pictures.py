@@ -1,7 +1,6 @@
 """The pictures that one sample is judged by. All have one shape, and levels from 0 to 255."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,11 +18,10 @@ from toolchain.kinds.image_to_image.board.pictures import (
     size_of,
     without_padding,
 )
-from toolchain.kinds.image_to_image.workers.fidelity import correlation
+from toolchain.kinds.image_to_image.workers.fidelity import as_levels, correlation
 from toolchain.kinds.image_to_image.workers.targets import for_tiles, for_whole, in_channels, read_target
 from toolchain.kinds.workers.metric import Case, MetricInput
 
-STRAYS = 1  # the percent of depths at each end that do not set the scale
 FEWEST_DEPTHS = 16
 
 
@@ -76,13 +74,6 @@ def plainly_resized(pixels: Array, *, like: Array) -> Array:
     return in_channels(resized(pixels, size_of(like), "bicubic").clip(0, WHITE), like.shape[2])
 
 
-def as_levels(depths: Sequence[Array], *, like: Array) -> list[Array]:
-    """Spreads the values of `like` over 0 to 255, and puts these maps on the same scale."""
-    low, high = np.percentile(like, [STRAYS, 100 - STRAYS])
-    gain = WHITE / (high - low) if high > low else 1.0
-    return [((each - low) * gain).clip(0, WHITE).astype(np.float32) for each in depths]
-
-
 def _target(case: Case, data: MetricInput, scene: Scene, *, like: Array) -> Array:
     assert data.picture
     meaning = data.settings.meaning
@@ -96,9 +87,10 @@ def _target(case: Case, data: MetricInput, scene: Scene, *, like: Array) -> Arra
 
 
 def _with_target(pictures: Pictures, target: Array) -> Pictures:
+    """Cuts the pictures to the target, which may lack their last row or column."""
     height, width, _ = target.shape
     ours = pictures.ours[:height, :width]
-    floats = ours if pictures.floats is pictures.ours else pictures.floats[:height, :width]
+    floats = pictures.floats[:height, :width]
     return Pictures(ours=ours, floats=floats, plain=pictures.plain[:height, :width], target=target)
 
 
@@ -121,5 +113,5 @@ def _depths(*, ours: Array, floats: Array, target: Array | None, title: str | No
     ours, floats = (((each - given.mean()) * gain + truth.mean()).clip(0, WHITE) for each in (ours, floats))
     whole_truth = floats.copy()  # so that a window of SSIM sees no edge around a hole
     whole_truth[known] = truth
-    pictures = Pictures(ours=ours, floats=floats, plain=np.full_like(floats, floats.mean()))
-    return replace(pictures, target=whole_truth, known=known)
+    flat = np.full_like(floats, floats.mean())
+    return Pictures(ours=ours, floats=floats, plain=flat, target=whole_truth, known=known)

@@ -40,7 +40,7 @@ def range_of_picture(values: Array, as_input: Range, seen: Sequence[Array] = ())
 
 
 def range_of_matte(values: Array) -> Range | None:
-    """Gives None for logits. Their background lies well below zero, or below -1."""
+    """Gives None for logits. Their background lies below -1."""
     low = float(np.nanmin(values))
     high = float(np.nanmax(values))
     if _holds(UNIT, low=low, high=high):
