@@ -129,6 +129,14 @@ def test_a_large_frame_is_not_copied(form, antialias):
         assert peak < 720 * 1280
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 90), (90, 1)])
+@pytest.mark.parametrize("antialias", [False, True])
+def test_an_image_may_be_one_pixel_wide_or_high(shape, antialias):
+    rgb = noise(*shape, 3)
+    picture = replace(LETTERBOX, antialias=antialias)
+    np.testing.assert_array_equal(to_pixels(as_frame(swapped(rgb), "bgr"), picture), plainly(rgb, picture))
+
+
 def test_the_pixels_are_never_the_cameras_own_buffer():
     frame = noise(48, 64, 3)
     assert not np.shares_memory(to_pixels(frame, LETTERBOX), frame)

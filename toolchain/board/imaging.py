@@ -64,12 +64,10 @@ class Pillow:
         kept = narrow.crop((columns.start - first, 0, columns.stop - first, height))
         return np.asarray(kept.resize((kept.width, size[1]), kernel)).reshape(size[1], kept.width, channels)
 
-    def in_order(self, frame: Frame, order: str) -> Array:
-        """Gives a frame three channels, in RGB or BGR."""
-        if frame.order == "gray":
-            return frame.rgb()
-        channels = (0, 1, 2) if frame.order == order else (2, 1, 0)
-        return np.dstack([frame.pixels[..., each] for each in channels])
+    def copy_in_order(self, frame: Frame, order: str, into: Array) -> None:
+        """Copies a frame into an array of its size that has three channels, in RGB or BGR."""
+        for at, colour in enumerate(order):
+            into[..., at] = frame.pixels[..., 0 if frame.order == "gray" else frame.order.index(colour)]
 
     def lettering(self, text: str, height: int) -> Array:
         """The ink of a line of text, from 0 to 255."""
@@ -120,14 +118,15 @@ class OpenCv:
         kernel = getattr(cv2, f"INTER_{OPENCV_KERNELS[interpolation]}")
         return cv2.resize(pixels, size, interpolation=kernel).reshape(size[1], size[0], -1)[:, columns]
 
-    def in_order(self, frame: Frame, order: str) -> Array:
-        """Gives a frame three channels, in RGB or BGR."""
+    def copy_in_order(self, frame: Frame, order: str, into: Array) -> None:
+        """Copies a frame into an array of its size that has three channels, in RGB or BGR."""
         import cv2
 
         given = frame.order + "a" if frame.pixels.shape[2] == 4 else frame.order
         if given == order:
-            return frame.pixels
-        return cv2.cvtColor(frame.pixels, getattr(cv2, f"COLOR_{given}2{order}".upper()))
+            into[:] = frame.pixels
+        else:
+            cv2.cvtColor(frame.pixels, getattr(cv2, f"COLOR_{given}2{order}".upper()), dst=into)
 
     def lettering(self, text: str, height: int) -> Array:
         import cv2

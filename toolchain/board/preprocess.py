@@ -29,22 +29,32 @@ def to_pixels(image: Frame | Array, picture: Framing) -> Array:
     where = place(whole.shape[1], whole.shape[0], picture)
     in_input, (rows, columns) = where.overlap(picture)
     resized = library_for(picture).resized(whole, (where.width, where.height), picture.interpolation, columns)
-    visible = in_model_colours(Frame(resized[rows], frame.order), picture)
 
-    canvas = np.full((picture.height, picture.width, visible.shape[2]), picture.pad, np.uint8)
-    canvas[in_input] = visible
+    canvas = np.full((picture.height, picture.width, _channels_of(picture)), picture.pad, np.uint8)
+    _copy_in_model_colours(Frame(resized[rows], frame.order), picture, into=canvas[in_input])
     return canvas
 
 
 def in_model_colours(frame: Frame, picture: Framing) -> Array:
-    """Gives a frame's pixels the channels that the model takes. The result may be the frame's own array."""
-    if picture.color != "gray":
-        return library_for(picture).in_order(frame, picture.color)
-    if frame.order == "gray":
-        return frame.pixels
-    weights = np.array(LUMA if frame.order == "rgb" else LUMA[::-1], np.float32) / 0x10000
-    luma = frame.pixels[..., :3].astype(np.float32) @ weights  # exact, since no sum needs more than 24 bits
-    return (luma + 0.5).astype(np.uint8)[..., None]
+    """Gives a frame's pixels in a new array, with the channels that the model takes."""
+    pixels = np.empty((frame.height, frame.width, _channels_of(picture)), np.uint8)
+    _copy_in_model_colours(frame, picture, into=pixels)
+    return pixels
+
+
+def _channels_of(picture: Framing) -> int:
+    return 1 if picture.color == "gray" else 3
+
+
+def _copy_in_model_colours(frame: Frame, picture: Framing, into: Array) -> None:
+    """Writes straight to where the pixels belong. The fresh memory of one more array can cost as much as resizing."""
+    if frame.order == "gray" and picture.color == "gray":
+        into[:] = frame.pixels
+    elif picture.color == "gray":
+        weights = np.array(LUMA if frame.order == "rgb" else LUMA[::-1], np.float32) / 0x10000
+        into[..., 0] = frame.pixels[..., :3].astype(np.float32) @ weights + 0.5  # exact: no sum needs over 24 bits
+    else:
+        library_for(picture).copy_in_order(frame, picture.color, into)
 
 
 def without_far_ends(image: Array, picture: Framing) -> Array:

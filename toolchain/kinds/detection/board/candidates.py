@@ -19,6 +19,7 @@ from toolchain.kinds.detection.board.suppression import Candidates
 
 READ_PARTS = ("box", "scores", "objectness", "class_id", "keypoints", "mask_weights", "angle")
 LARGEST_EXPONENT = 20
+LEAST_EXPONENT = -700  # whose power is still above 0 in float64
 NEARLY_WHOLE = 0.25
 LENIENCE = 0.999  # of the first comparison, so that no rounding there loses a candidate
 FEW = 1 / 8  # of the candidates. Gathering more costs more than comparing all their classes
@@ -41,14 +42,13 @@ class PartReader:
         self._contiguous: dict[str, Stored] = {}
 
     def view(self, level: Level, place: Place) -> Stored:
-        output = self._output(place.output)
-        flat = output.values
+        flat, scale, zero_point = self._output(place.output)
         shape = (self._cell_count(level), len(level.anchors), place.columns)
         if not shape[0]:
-            return output._replace(values=np.empty(shape, flat.dtype))
+            return Stored(np.empty(shape, flat.dtype), scale, zero_point)
         size = flat.itemsize
         steps = (place.cell_step * size, place.anchor_step * size, place.column_step * size)
-        return output._replace(values=np.ndarray(shape, flat.dtype, flat.data, place.start * size, steps))
+        return Stored(np.ndarray(shape, flat.dtype, flat, place.start * size, steps), scale, zero_point)
 
     def _cell_count(self, level: Level) -> int:
         if not self._head.is_list:
@@ -62,7 +62,9 @@ class PartReader:
     def _output(self, name: str) -> Stored:
         if name not in self._contiguous:
             output = stored(self._outputs, name)
-            self._contiguous[name] = output._replace(values=np.ascontiguousarray(output.values))
+            self._contiguous[name] = (
+                output if output.values.flags.c_contiguous else output._replace(values=output.values.copy())
+            )
         return self._contiguous[name]
 
 
@@ -196,7 +198,7 @@ def _class_numbers(values: Array) -> Array:
 def _boxes(rule: BoxCoding, values: Array, cells: Cells) -> Array:
     """Gives each box's centre and size in pixels."""
     if rule.bins > 1:
-        values = softmax(values.reshape(len(values), 4, rule.bins)) @ np.arange(rule.bins, dtype=np.float64)
+        values = _mean_bins(values, rule.bins)
     if rule.y_first:
         values = values[:, [1, 0, 3, 2]]
     first = values[:, :2]
@@ -223,6 +225,13 @@ def _boxes(rule: BoxCoding, values: Array, cells: Cells) -> Array:
         raise ValueError(f"{rule.coding!r} is no coding of a box")
     centre = (cells.position + rule.cell_offset) * cells.stride + shift
     return np.concatenate([centre, size * cells.anchor], axis=1)
+
+
+def _mean_bins(logits: Array, bins: int) -> Array:
+    """Gives the mean bin under the softmax of each of a box's four runs of logits."""
+    # numpy is slow to reduce along short rows. In float64, one maximum for the whole box keeps all four in range.
+    odds = np.exp(np.maximum(logits - logits.max(1, keepdims=True), LEAST_EXPONENT)).reshape(-1, bins)
+    return np.asarray((odds @ np.arange(bins, dtype=np.float64)) / (odds @ np.ones(bins))).reshape(-1, 4)
 
 
 def _keypoints(head: Head, values: Array, cells: Cells) -> Array:

@@ -21,32 +21,35 @@ class Candidates(NamedTuple):
     more: Array  # keypoints, mask weights or an angle
 
     def ranked(self, settings: Settings) -> Array:
-        """Those that score enough, the best first."""
+        """Gives a row for each that scores enough, the best first."""
         if settings.multi_label:
-            at, label = np.nonzero(self.scores >= settings.min_score)
+            at, label = np.divmod(np.flatnonzero(self.scores >= settings.min_score), self.scores.shape[1])
         else:
             at = np.flatnonzero(self.scores.max(1) >= settings.min_score)
             label = self.scores[at].argmax(1)
-        order = np.argsort(-self.scores[at, label], kind="stable")[:MOST_CANDIDATES]
-        at, label = at[order], label[order]
-        return np.column_stack([corners_of(self.boxes[at]), self.scores[at, label], label, self.more[at]])
+        scores = self.scores[at, label]
+        order = (-scores).argsort(kind="stable")[:MOST_CANDIDATES]
+        at = at[order]
+        return np.concatenate([corners_of(self.boxes[at]), scores[order, None], label[order, None], self.more[at]], 1)
 
 
 def corners_of(centred: Array) -> Array:
-    return np.hstack([centred[:, :2] - centred[:, 2:4] / 2, centred[:, :2] + centred[:, 2:4] / 2])
+    centres = centred[:, :2]
+    halves = centred[:, 2:4] / 2
+    return np.concatenate([centres - halves, centres + halves], 1)
 
 
 def overlaps(rows: Array, others: Array) -> Array:
-    """The intersection over union of each with each."""
+    """Gives the intersection over union of each with each."""
     shared = intersections(rows, others)
-    return np.asarray(shared / (areas(rows)[:, None] + areas(others) - shared).clip(min=1e-9))
+    return np.asarray(shared / np.maximum(areas(rows)[:, None] + areas(others) - shared, 1e-9))
 
 
 def intersections(rows: Array, others: Array) -> Array:
-    across, down = (
-        (np.minimum.outer(rows[:, at + 2], others[:, at + 2]) - np.maximum.outer(rows[:, at], others[:, at])).clip(0)
-        for at in (0, 1)
-    )
+    # Both come as 4 x rows x others, so that numpy's inner loops are long and contiguous.
+    ours = rows[:, :4].T[:, :, None]
+    theirs = others[:, :4].T.copy()[:, None]
+    across, down = np.maximum(np.minimum(ours[2:], theirs[2:]) - np.maximum(ours[:2], theirs[:2]), 0)
     return np.asarray(across * down)
 
 
@@ -57,23 +60,27 @@ def areas(rows: Array) -> Array:
 def suppressed(
     ranked: Array, settings: Settings, overlap: Callable[[Array, Array], Array] = overlaps, *, greedy: bool = True
 ) -> Array:
-    """Non-maximum suppression within each class. Unless it is `greedy`, a box that is dropped still drops others."""
+    """Does non-maximum suppression within each class. Unless it is `greedy`, a dropped box still drops others."""
 
     def clashes(rows: Array, others: Array) -> Array:
         return np.asarray((rows[:, 5:6] == others[:, 5]) & (overlap(rows, others) > settings.max_overlap))
 
-    kept = ranked[:0]
+    kept: list[int] = []
     for start in range(0, len(ranked), BLOCK):
         block = ranked[start : start + BLOCK]
-        alive = clashes(kept if greedy else ranked[:start], block).sum(0) == 0
-        later = np.triu(clashes(block, block), 1)
-        for at in np.flatnonzero(later.any(1)):
-            if alive[at] or not greedy:
-                alive &= ~later[at]
-        kept = np.vstack([kept, block[alive]])
+        dropped = np.zeros(len(block), bool)
+        if start:
+            dropped |= clashes(ranked[kept] if greedy else ranked[:start], block).any(0)
+        within = clashes(block, block)
+        for at in range(len(block)):
+            is_kept = not dropped[at]
+            if is_kept:
+                kept.append(start + at)
+            if is_kept or not greedy:
+                dropped |= within[at]
         if len(kept) >= settings.max_boxes:
             break
-    return kept[: settings.max_boxes]
+    return ranked[kept[: settings.max_boxes]]
 
 
 def averaged(ranked: Array, settings: Settings) -> Array:
