@@ -67,7 +67,7 @@ class Scene(NamedTuple):
         return np.asarray(points * scale + shift)
 
     def boxes_in_image(self, rows: Array) -> Array:
-        return np.asarray(self.in_image(rows[:, :4]).clip(0, [self.width, self.height] * 2))
+        return np.asarray(np.minimum(np.maximum(self.in_image(rows[:, :4]), 0), [self.width, self.height] * 2))
 
     def grid_positions(self, down: int, across: int) -> tuple[Array, Array]:
         """Where the middle of each of the image's rows and columns lies on a grid that covers the input."""

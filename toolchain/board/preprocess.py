@@ -30,7 +30,11 @@ def to_pixels(image: Frame | Array, picture: Framing) -> Array:
     in_input, (rows, columns) = where.overlap(picture)
     resized = library_for(picture).resized(whole, (where.width, where.height), picture.interpolation, columns)
 
-    canvas = np.full((picture.height, picture.width, _channels_of(picture)), picture.pad, np.uint8)
+    canvas = np.empty((picture.height, picture.width, _channels_of(picture)), np.uint8)
+    canvas[: in_input[0].start] = picture.pad
+    canvas[in_input[0].stop :] = picture.pad
+    canvas[:, : in_input[1].start] = picture.pad
+    canvas[:, in_input[1].stop :] = picture.pad
     _copy_in_model_colours(Frame(resized[rows], frame.order), picture, into=canvas[in_input])
     return canvas
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -105,20 +106,29 @@ def _gathered(head: Head, reader: PartReader, min_score: float) -> tuple[dict[st
     pieces: dict[str, list[Array]] = {part: [] for part in READ_PARTS if getattr(head.levels[0], part)}
     geometry: list[Array] = []
     for level in head.levels:
-        cell, anchor = np.nonzero(_passing(head.score, level, reader, min_score))
-        if geometry and not len(cell):
+        passing = _passing(head.score, level, reader, min_score).ravel().nonzero()[0]
+        if geometry and not len(passing):
             continue
+        cell, anchor = np.divmod(passing, len(level.anchors))
         for part, found in pieces.items():
             view = reader.view(level, getattr(level, part))
             found.append(view.real(view.values[cell, anchor]))
-        of_level = np.empty((len(cell), 6))
-        of_level[:, 1], of_level[:, 0] = np.divmod(cell, max(level.columns, 1))
-        of_level[:, 2:4] = level.stride
-        of_level[:, 4:] = np.array(level.anchors)[anchor]
-        geometry.append(of_level)
+        # A list may be longer than its level says, but its candidates all look from one place.
+        geometry.append(_geometry_of(level).take(passing, 0, mode="wrap"))
     joined = np.concatenate(geometry)
     parts = {part: np.concatenate(found).astype(np.float64) for part, found in pieces.items()}
     return parts, Cells(position=joined[:, :2], stride=joined[:, 2:4], anchor=joined[:, 4:])
+
+
+@lru_cache(maxsize=64)
+def _geometry_of(level: Level) -> Array:
+    """Gives the column and row, the stride and the anchor of each of a level's candidates."""
+    table = np.empty((level.rows, max(level.columns, 1), len(level.anchors), 6))
+    table[..., 0] = np.arange(table.shape[1])[:, None]
+    table[..., 1] = np.arange(level.rows)[:, None, None]
+    table[..., 2:4] = level.stride
+    table[..., 4:] = level.anchors
+    return table.reshape(-1, 6)
 
 
 def _passing(rule: ScoreRule, level: Level, reader: PartReader, min_score: float) -> Array:
@@ -186,7 +196,7 @@ def _scores(rule: ScoreRule, parts: Mapping[str, Array]) -> Array:
     objectness = _activated(parts["objectness"], rule.objectness_activation) if "objectness" in parts else 1.0
     if rule.root:
         return np.asarray(np.sqrt(scores.clip(0, 1) * np.clip(objectness, 0, 1)))
-    return np.asarray(scores * objectness)
+    return np.asarray(scores * objectness) if "objectness" in parts else scores
 
 
 def _class_numbers(values: Array) -> Array:
