@@ -1,6 +1,5 @@
 """Pictures with their targets, and a gate for models that are plain functions of the input tensor."""
 
-from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -17,16 +16,16 @@ from toolchain.data.workers.labels.reading import read_labels
 from toolchain.data.workers.samples import make_samples
 from toolchain.data.workers.tensor_file import TensorFile, write_tensors
 from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.records.artifact import Artifact, Software
 from toolchain.records.codec import Symbol
 from toolchain.records.contract import Contract, Input
-from toolchain.records.files import EvalFiles
+from toolchain.records.files import EvalFiles, FileSet
 from toolchain.records.reading import Scoring
-from toolchain.records.score import Doubt
+from toolchain.records.score import Doubt, Examined, Score
 from toolchain.records.source import Preprocessing
-from toolchain.validate.requests import Limits
-from toolchain.validate.workers.accuracy import Verdict
+from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.evaluator import Evaluator
-from toolchain.validate.workers.stored import read_outputs
+from toolchain.validate.workers.gate import apply_gate
 
 TASK = "image_to_image"
 TILE = 32
@@ -70,6 +69,10 @@ def save(pixels, path):
         Image.fromarray(pixels).save(path)
 
 
+def _scoring(decoder, decode):
+    return Scoring(reading_of(TASK, decoder, decode), Symbol(installed_kinds()[TASK].metric))
+
+
 class Exam:
     """A dataset that went through the real steps, as far as the samples."""
 
@@ -95,20 +98,31 @@ class Exam:
             self._add_targets(targets, ending, list(images))
 
     def evaluator(self, model, decoder="image", **decode):
-        files = EvalFiles(self.files | {"reference.bin": self._run(model, "reference.bin")})
-        return Evaluator(files, Scoring(reading_of(TASK, decoder, decode), Symbol(installed_kinds()[TASK].metric)))
+        self.files["reference.bin"] = self._run(model, "reference.bin")
+        return Evaluator(self.files, _scoring(decoder, decode))
 
     def baseline(self, model, decoder="image", **decode):
         return self.evaluator(model, decoder, **decode).baseline()
 
-    def verdict(self, model, variant, decoder="image", **limits):
-        evaluator = self.evaluator(model, decoder)
-        reason = evaluator.baseline().doubt
-        outputs = partial(
-            read_outputs, self._run(variant, "outputs.bin"), None, evaluator.reader, like=self.folder / "samples.bin"
+    def score(self, model, variant, decoder="image", **limits):
+        """Gives the real gate's Score."""
+        reason = self.baseline(model, decoder).doubt
+        Examined(reason and Doubt(reason, [])).save(self.folder)
+        artifact = Artifact(
+            file="m", runtime=Software("any"), inputs=[], outputs=[], precision="int8", float_mac_share=0
         )
-        doubt = reason and Doubt(reason, [])
-        return Verdict(evaluator, outputs, limits=replace(Limits(), **limits), doubt=doubt, is_float32=False)
+        artifact.save(self.folder)
+        request = ApplyGate(
+            run={"outputs.bin": self._run(variant, "outputs.bin")},
+            variant=FileSet({Artifact.FILE: self.folder / Artifact.FILE}),
+            data=self.files,
+            examined=self.folder / Examined.FILE,
+            scoring=_scoring(decoder, {}),
+            evidence="host",
+            gate=Limits(**limits),
+        )
+        apply_gate(self.folder, request)
+        return Score.read(self.folder / Score.FILE)
 
     def _run(self, model, name):
         samples = self.folder / "samples.bin"

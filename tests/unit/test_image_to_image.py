@@ -75,40 +75,39 @@ def test_the_score_of_tiles_is_that_of_the_whole_pictures(denoising):
 
 
 def test_the_gate_is_on_the_loss_in_decibels(denoising):
-    slight = denoising.verdict(smoothed, jittered(smoothed, 0.6))
-    figures = slight.figures()
-    assert (figures.metric, figures.unit, figures.max_drop, slight.objection(None)) == ("psnr", "dB", 0.3, None)
-    assert figures.drop_interval[0] < figures.drop < 0.15 < 0.5 < figures.drop_interval[1]
-    assert figures.interval.endswith(" dB") and not figures.decisive and "ssim" in figures.details
+    slight = denoising.score(smoothed, jittered(smoothed, 0.6))
+    assert (slight.metric, slight.unit, slight.max_drop, slight.failures) == ("psnr", "dB", 0.3, [])
+    assert slight.drop_interval[0] < slight.drop < 0.15 < 0.5 < slight.drop_interval[1]
+    assert slight.interval.endswith(" dB") and not slight.decisive and "ssim" in slight.details
 
-    objection = denoising.verdict(smoothed, jittered(smoothed, 3)).objection(None)
+    objection = denoising.score(smoothed, jittered(smoothed, 3)).failures[0]
     assert " dB in float: a drop of 1." in objection and "`max_drop` is 0.3 dB" in objection
-    assert denoising.verdict(smoothed, jittered(smoothed, 3), max_drop=2.5).objection(None) is None
+    assert denoising.score(smoothed, jittered(smoothed, 3), max_drop=2.5).failures == []
 
 
 def test_too_few_pairs_leave_the_gate_undecided(tmp_path):
-    verdict = Exam(tmp_path, NOISY[:6], CLEAN[:6]).verdict(smoothed, jittered(smoothed, 0.3))
-    assert verdict.figures().undecided
-    assert "could be up to 1.5" in verdict.objection(None) and "About 12 different" in verdict.objection(None)
+    score = Exam(tmp_path, NOISY[:6], CLEAN[:6]).score(smoothed, jittered(smoothed, 0.3))
+    assert score.undecided
+    assert "could be up to 1.5" in score.failures[0] and "About 12 different" in score.failures[0]
 
 
 def test_no_limit_lets_plain_resizing_pass(denoising, unlabelled):
-    assert unlabelled.verdict(smoothed, jittered(smoothed, 1)).objection(None) is None
-    resizing = unlabelled.verdict(upscaler, doubled, max_drop=1)
-    assert (resizing.figures().metric, resizing.figures().value < 0.05) == ("agreement", True)
-    assert "what the float model changes" in resizing.objection(None)
-    assert "the gain over plain resizing" in denoising.verdict(smoothed, lambda x: x, max_drop=20).objection(None)
+    assert unlabelled.score(smoothed, jittered(smoothed, 1)).failures == []
+    resizing = unlabelled.score(upscaler, doubled, max_drop=1)
+    assert (resizing.metric, resizing.value < 0.05) == ("agreement", True)
+    assert "what the float model changes" in resizing.failures[0]
+    assert "the gain over plain resizing" in denoising.score(smoothed, lambda x: x, max_drop=20).failures[0]
 
 
 def test_a_large_change_excuses_no_visible_error(unlabelled):
-    assert unlabelled.verdict(np.sqrt, jittered(np.sqrt, 2)).objection(None) is None
-    assert "agreement is 0." in unlabelled.verdict(np.sqrt, jittered(np.sqrt, 5)).objection(None)
+    assert unlabelled.score(np.sqrt, jittered(np.sqrt, 2)).failures == []
+    assert "agreement is 0." in unlabelled.score(np.sqrt, jittered(np.sqrt, 5)).failures[0]
 
 
 def test_a_variant_with_nan_fails(denoising):
-    verdict = denoising.verdict(smoothed, lambda x: np.where(x > 0.99, np.nan, smoothed(x)))
-    assert verdict.figures().accuracy == "lost"
-    assert "nan" not in str(verdict.figures().to_json())
+    score = denoising.score(smoothed, lambda x: np.where(x > 0.99, np.nan, smoothed(x)))
+    assert score.accuracy == "lost"
+    assert "nan" not in str(score.to_json())
 
 
 @pytest.mark.parametrize(
@@ -152,7 +151,7 @@ def test_a_gray_model_keeps_the_pictures_colours_and_is_scored_on_luma(tmp_path)
     ],
 )
 def test_a_float_model_that_is_read_wrongly_gets_no_verdict(denoising, model, decoder, words):
-    assert words in denoising.verdict(model, model, decoder).objection(None)
+    assert words in denoising.score(model, model, decoder).failures[0]
 
 
 @pytest.mark.parametrize(
@@ -238,9 +237,9 @@ def test_a_depth_may_have_any_scale_and_be_the_inverse_of_a_target_with_holes(tm
     for each in distances:
         each[5:15, 5:15] = 0
     exam = Exam(tmp_path, CLEAN, distances, ending=ending, resize="stretch")
-    verdict = exam.verdict(model, lambda x: model(x) + 0.1, "depth")
-    assert (verdict.figures().reference > 30, verdict.objection(None)) == (True, None)
-    assert "a drop of" in exam.verdict(model, lambda x: model(x).round(-2), "depth").objection(None)
+    score = exam.score(model, lambda x: model(x) + 0.1, "depth")
+    assert (score.reference > 30, score.failures) == (True, [])
+    assert "a drop of" in exam.score(model, lambda x: model(x).round(-2), "depth").failures[0]
     assert "unlike their targets" in exam.baseline(lambda x: x[:, 1], "depth").doubt
 
 
@@ -275,8 +274,8 @@ def levels_of(exam, model):
 def test_an_error_that_recovery_calls_just_good_passes_the_gate(denoising, unlabelled):
     for exam in (denoising, unlabelled):
         harmless = levels_of(exam, smoothed).harmless_error
-        verdict = exam.verdict(smoothed, jittered(smoothed, harmless))
-        assert verdict.objection(None) is None
+        score = exam.score(smoothed, jittered(smoothed, harmless))
+        assert score.failures == []
 
         evaluator = exam.evaluator(smoothed)
         reader = evaluator.reader
@@ -285,7 +284,7 @@ def test_an_error_that_recovery_calls_just_good_passes_the_gate(denoising, unlab
         ours = [{"y": jittered(lambda y: y, harmless)(each["y"])} for each in floats]
         assert AddedError(reader, floats)(ours) == pytest.approx(AddedError.good, rel=0.1)
     harmless = levels_of(denoising, smoothed).harmless_error
-    assert 0.08 < denoising.verdict(smoothed, jittered(smoothed, harmless)).figures().drop < 0.2
+    assert 0.08 < denoising.score(smoothed, jittered(smoothed, harmless)).drop < 0.2
 
 
 def test_pale_pictures_do_not_pass_for_those_of_a_narrower_range(tmp_path):
