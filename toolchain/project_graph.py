@@ -128,7 +128,11 @@ class ProjectGraph:
             calibrates=calibrates(project, name),
             crops_for=partial(self._pipelines[feeder].crops_for, name) if feeder else None,
         )
-        subject = replace(subject, aligns_crops=aligns_crops(project, name))
+        subject = replace(
+            subject,
+            first_stage=project.pipelines[feeder].stages[0] if feeder else None,
+            aligns_crops=aligns_crops(project, name),
+        )
         return Stage(subject=subject, origin=add_origin(subject, project), decoding=add_decoding(subject, project))
 
     def _add_variants(self) -> list[ReleaseCandidate]:

@@ -4,11 +4,14 @@ import json
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 
 import pytest
 
 from kit.pipelines import CELL, picture, squares_in, with_squares
 from kit.project import Project
+from toolchain.records.manifest import Manifest
+from toolchain.release.changes import Tolerances, compare
 
 BUNDLE = "squares-1.0-onnx-float32"
 
@@ -96,3 +99,56 @@ def test_too_few_crops_are_refused_with_their_count(built, tmp_path):
     project = built.copy_to(tmp_path).append("join.colour.max_crops = 1")
     outcome = project.doit("quantize", ok=False)
     assert "finder gives it 8, from 8 of the 8 calibration pictures" in " ".join(outcome.text.split())
+
+
+def test_comparing_bundles_sees_a_pipeline(built):
+    old = Manifest.read(built.bundle / "manifest.json")
+    (pipeline,) = old.pipelines
+    worse = replace(
+        pipeline,
+        joins={"colour": replace(pipeline.joins["colour"], margin=0.5)},
+        validation=replace(pipeline.validation, value=0.95),
+    )
+    *_, changed = compare(old, replace(old, pipelines=[worse]), Tolerances())
+    assert (changed.name, changed.regresses, changed.breaks_contract) == ("both", True, False)
+    assert [each.key for each in changed.inputs] == ["joins.colour.margin"]
+    assert compare(old, replace(old, pipelines=None), Tolerances())[-1].breaks_contract
+    assert {each.status for each in compare(old, old, Tolerances())} == {"unchanged"}
+
+
+PARTS = """
+join.parts.max_crops = 1
+join.colour.max_crops = 2
+
+[models.parts]
+source = "finder.onnx"
+task = "detection"
+decoder = "cells:squares"
+calibration = "cal"
+validation = "val"
+input.preset = "unit"
+onnx.precision = "float32"
+
+[devices.here]
+address = "local"
+validates = true
+"""
+
+
+@pytest.mark.thorough
+def test_three_stages_run_on_a_device_as_a_fallback_built_them(built, tmp_path):
+    project = built.copy_to(tmp_path).edit('["finder", "colour"]', '["finder", "parts", "colour"]').append(PARTS)
+    project.edit("quantize.recover = false", "quantize.recover = false\nfallback = true\ngate.min_agreement = 0.99999")
+    project.doit("build")
+    results = project.results()
+    assert results["colour", "onnx-int8"]["precision"] == "float32"
+    assert (results["both", "onnx-float32"]["evidence"], results["both", "onnx-float32"]["value"]) == ("device", 1)
+
+    picture(7002).save(project / "new.png")
+    text = project.edgekiln("run", "both", "new.png", "--json")
+    (shown,) = json.loads(text[text.index("[{") :])
+    (square,) = (each for each in shown["answers"] if each["parts"])
+    colours = {(2 * CELL * column, 2 * CELL * row): colour for column, row, colour in squares_in(7002)}
+    read = [each for each in square["parts"] if each["colour"]]
+    assert [each["colour"][0]["class_id"] for each in read] == [colours[tuple(square["box"][:2])]] * 2
+    assert all(square["box"][0] <= each["box"][0] < each["box"][2] <= square["box"][2] for each in square["parts"])

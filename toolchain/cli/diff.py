@@ -83,7 +83,7 @@ def diff(
 
 
 def _warn_of_missing_times(models: list[ModelChanges]) -> None:
-    in_both = [each for each in models if each.status in ("changed", "unchanged")]
+    in_both = [each for each in models if each.status in ("changed", "unchanged") and not each.is_pipeline]
     if untimed := [each.name for each in in_both if each.time is None or each.time.old is None]:
         warning = f"warning: the old bundle has no estimated time for {abbreviate(untimed)}, so none was compared."
         print(printable(warning), file=sys.stderr)

@@ -68,7 +68,7 @@ def _lines(facts: Mapping[str, Any], indent: str = "") -> list[str]:
     for key, value in facts.items():
         if key in ("inputs", "outputs"):
             lines += [f"{indent}{key[:-1]:<14} {_tensor(each)}" for each in value]
-        elif key == "models":
+        elif key in ("models", "pipelines"):
             lines += [line for each in value for line in ("", *_lines(each, "  "))]
         elif key == "metadata":
             lists = {"names": value.get("names", {}).values(), "alphabet": value.get("alphabet", "").split()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolchain.records.codec import Json, Record, encoded, null
 from toolchain.records.cost import Timing
-from toolchain.records.manifest import BundledModel, Manifest, ModelInterface
+from toolchain.records.manifest import BundledModel, BundledPipeline, Manifest, ModelInterface
 from toolchain.records.score import Validation
 
 OWN_CONTRACT = ("model_index", "ports")  # of a target's own fields, those that a program relies on
@@ -48,6 +48,7 @@ class ModelChanges(Record):
     name: str
     status: str  # added, removed, changed or unchanged
     bytes: tuple[int | None, int | None]
+    is_pipeline: bool | None = None
     accuracy: Accuracy | None = null()
     time: Time | None = null()
     contract: list[Change] = field(default_factory=list)
@@ -70,7 +71,44 @@ class ModelChanges(Record):
 def compare(old: Manifest, new: Manifest, tolerances: Tolerances) -> list[ModelChanges]:
     before, after = ({each.name: each for each in side.models} for side in (old, new))
     tools = list(_differences("edgekiln", old.edgekiln, new.edgekiln))
-    return [_model(name, before.get(name), after.get(name), tools, tolerances) for name in before | after]
+    models = [_model(name, before.get(name), after.get(name), tools, tolerances) for name in before | after]
+    pipelines = dict.fromkeys(each.name for side in (old, new) for each in side.pipelines or ())
+    return [*models, *(_pipeline(name, old, new, models, tolerances) for name in pipelines)]
+
+
+def _pipeline(
+    name: str, old: Manifest, new: Manifest, models: list[ModelChanges], tolerances: Tolerances
+) -> ModelChanges:
+    """Compares a pipeline. A program relies on its stages' names, and on which of them holds which."""
+    before, old_stages = _with_stages(name, old)
+    after, new_stages = _with_stages(name, new)
+    sizes = _size_of_all(old_stages), _size_of_all(new_stages)
+    if before is None or after is None:
+        return ModelChanges(name, "added" if before is None else "removed", sizes, is_pipeline=True)
+    stages = [each for each in models if each.name in after.stages]
+    is_unchanged = before == after and all(each.status == "unchanged" for each in stages)
+    parents = [{stage: join.parent for stage, join in side.joins.items()} for side in (before, after)]
+    is_same_data = _is_same_data(old_stages[0], new_stages[0])
+    return ModelChanges(
+        name=name,
+        status="unchanged" if is_unchanged else "changed",
+        bytes=sizes,
+        is_pipeline=True,
+        accuracy=_accuracy(before.validation, after.validation, tolerances, is_same_data=is_same_data),
+        contract=list(_differences("parents", *parents)),
+        inputs=list(_differences("joins", encoded(before.joins), encoded(after.joins))),
+        files=[path for each in stages for path in each.files],
+    )
+
+
+def _with_stages(name: str, manifest: Manifest) -> tuple[BundledPipeline | None, list[BundledModel]]:
+    pipeline = next((each for each in manifest.pipelines or () if each.name == name), None)
+    models = {each.name: each for each in manifest.models}
+    return pipeline, [models[stage] for stage in pipeline.stages] if pipeline else []
+
+
+def _size_of_all(models: list[BundledModel]) -> int | None:
+    return sum(_size(each) or 0 for each in models) or None
 
 
 def _model(
@@ -88,7 +126,7 @@ def _model(
         name=name,
         status=status,
         bytes=sizes,
-        accuracy=_accuracy(old, new, tolerances),
+        accuracy=_accuracy(old.validation, new.validation, tolerances, is_same_data=_is_same_data(old, new)),
         time=_time(old, new, tolerances.time),
         contract=contract,
         inputs=inputs,
@@ -116,17 +154,17 @@ def _size(model: BundledModel | None) -> int | None:
     return sum(each.bytes for each in model.files if each.path not in beside and "/frigate/" not in each.path)
 
 
-def _accuracy(old: BundledModel, new: BundledModel, tolerances: Tolerances) -> Accuracy:
-    before, after = old.validation, new.validation
+def _is_same_data(old: BundledModel, new: BundledModel) -> bool:
+    datasets = [side.lineage.datasets.get("validation") for side in (old, new)]
+    return len({(each.sha256, each.labels) for each in datasets if each}) < 2
+
+
+def _accuracy(before: Validation, after: Validation, tolerances: Tolerances, *, is_same_data: bool) -> Accuracy:
     if before.value is None or after.value is None or before.metric != after.metric:
         return Accuracy(before, after, None, None, regression=before.value is not None)
-    alike = (
-        len({(data.sha256, data.labels) for side in (old, new) if (data := side.lineage.datasets.get("validation"))})
-        < 2
-    )
-    loss = round(before.value - after.value if alike else after.drop - before.drop, 6)
+    loss = round(before.value - after.value if is_same_data else after.drop - before.drop, 6)
     tolerance = tolerances.decibels if after.unit == "dB" else tolerances.accuracy
-    return Accuracy(before, after, "score" if alike else "drop", loss, loss > tolerance)
+    return Accuracy(before, after, "score" if is_same_data else "drop", loss, loss > tolerance)
 
 
 def _time(old: BundledModel, new: BundledModel, tolerance: float) -> Time | None:

@@ -59,6 +59,7 @@ class ModelGraph:
     doubted: Node  # examined.json, with any doubt of the float model
     recovery_metric: str | None  # the user's own, if recovery can ask it
     calibration_labels: Node | None  # for that
+    first_stage: str | None = None  # of the pipeline on whose crops it calibrates
     aligns_crops: bool = False  # for an embedding, in a pipeline
     target: str = ""  # for which variants are being made of it
     single: "ModelGraph | None" = None  # of which this one is a larger batch
@@ -80,6 +81,11 @@ class ModelGraph:
         return scoring_for(self.name, self.model, self.root)
 
     def calibration_samples(self, samples: Result | None) -> Path:
+        if samples is None and self.first_stage:
+            raise BuildError(
+                f"models.toml: {self.name} calibrates on the crops of {self.first_stage}, which has no `calibration`.",
+                f"Give {self.first_stage} one, of 100 or so whole pictures like those that it will see.",
+            )
         if samples is None:
             raise BuildError(
                 f"models.toml: {self.name} is a float model, and has no `calibration` set to quantize it with.",
