@@ -18,6 +18,7 @@ from toolchain.kinds.pose.workers.difference import differences_for
 from toolchain.kinds.pose.workers.loss import loss_for
 from toolchain.kinds.pose.workers.metric import score
 from toolchain.kinds.pose.workers.movement import poses_follow
+from toolchain.kinds.pose.workers.similarity import sigmas_for
 from toolchain.kinds.workers.metric import Case, MetricInput
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.records.contract import Contract, Input, Output, Picture
@@ -279,6 +280,16 @@ def test_a_model_that_gives_the_usual_pose_for_every_picture_is_doubted():
     measure = measured(usual, usual, labels)
     assert measure.headline > 0.7
     assert "other pictures' poses score" in measure.doubt
+
+
+def test_a_video_of_someone_who_moves_slowly_is_not_doubted():
+    frames = [POSES[0] + (POSES[1] - POSES[0]) * share for share in np.linspace(0, 1, 200)]
+    assert measured(frames, frames, [[label_for(each + 1)] for each in frames]).doubt is None
+
+
+@pytest.mark.parametrize(("count", "sigma"), [(5, 0.05), (21, 1 / 21), (468, 0.025)])
+def test_few_landmarks_are_not_judged_loosely_nor_many_harshly(count, sigma):
+    assert sigmas_for(count, reader("landmarks").settings) == pytest.approx(sigma)
 
 
 def test_labels_of_another_skeleton_are_refused():

@@ -187,7 +187,7 @@ class Decode(Section):
     sigmas: tuple[Positive, ...] | None = Field(
         None,
         description="Each keypoint's tolerance. Unless set, COCO's for 17 keypoints, or else 1 over their number. "
-        "For a [single pose](poses.md), at least 0.025.",
+        "For a [single pose](poses.md), from 0.025 to 0.05.",
     )
     anchors: tuple[tuple[Positive, ...], ...] | None = Field(
         None,

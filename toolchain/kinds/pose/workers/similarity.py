@@ -10,6 +10,8 @@ from toolchain.errors import BuildError
 from toolchain.kinds.detection.workers.objects import Box
 
 COCO_SIGMAS = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
+# One over their number would hold a face mesh to half a pixel, and let five landmarks lie anywhere on the face.
+SINGLE_SIGMAS = (0.025, 0.05)
 FILLED = 0.53  # of a box, where the object's own area is unknown
 # The least mean agreement with the float model:
 SAME_POSE = 0.9
@@ -33,7 +35,7 @@ def sigmas_for(count: int, settings: Settings) -> Array:
         return np.asarray(COCO_SIGMAS)
     if settings.pose_head is None:
         return np.full(count, 1 / count)
-    return np.full(count, max(1 / count, COCO_SIGMAS.min()))  # or a face mesh would be held to half a pixel
+    return np.full(count, np.clip(1 / count, *SINGLE_SIGMAS))
 
 
 def nearness(ours: Array, theirs: Array, areas: Array, settings: Settings) -> Array:

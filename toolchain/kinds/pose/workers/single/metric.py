@@ -15,7 +15,7 @@ from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.records.dataset import FEWEST_TO_VALIDATE
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)  # COCO's
-ABOVE_CHANCE = 0.1
+ABOVE_CHANCE = 0.1  # of the way from there to a full score
 SHOW_IT_ONE = "It gives one pose, so each picture must be cropped to about one person, hand or face."
 
 
@@ -62,10 +62,11 @@ def _by_labels(data: MetricInput, cases: list[Case], poses: Poses, floats: Poses
     own = similarities(poses.keypoints) * (poses.scores > 0)
     oks = float(own[counted].mean())
     recall = float((own[counted, None] >= THRESHOLDS).mean())
-    # On tight crops, even the pose of another picture is not far off.
-    chance = float(similarities(np.roll(poses.keypoints, 1, axis=0))[counted].mean()) if len(cases) > 1 else 0.0
+    # On tight crops, even the pose of another picture is not far off. The next one might be a video's next frame.
+    others = np.roll(poses.keypoints, len(cases) // 2, axis=0)
+    chance = float(similarities(others)[counted].mean()) if len(cases) > 1 else 0.0
     doubt = None
-    if oks < chance + ABOVE_CHANCE:
+    if oks <= chance + ABOVE_CHANCE * (1 - chance):
         doubt = f"The float model scores {oks:.3f} OKS, where other pictures' poses score {chance:.3f}. {SHOW_IT_ONE}"
     # Labels may show a model to be good although all its scores are low.
     checks = list(compared.checks(min(CONFIDENT, floats.scores.max() / 2) or CONFIDENT))

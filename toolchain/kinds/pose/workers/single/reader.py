@@ -27,13 +27,13 @@ class SinglePoseReader(OutputReader):
     _head: PoseHead | None = None
 
     def verify(self, references: Iterable[Tensors]) -> None:
-        """Refuses outputs that are no pose, and names a decoder that does fit."""
+        """Refuses outputs that are no pose, and names the decoders that do fit."""
         first = list(islice(references, TRIAL_SAMPLES))
         try:
             self._check(first)
         except MisfitError as error:
-            fitting = (name for name in self.reading.decoders if self.reading_as(name).fits(first))
-            cure = f'`decoder = "{name}"` fits.' if (name := next(fitting, None)) else ""
+            fitting = [f'`decoder = "{name}"`' for name in self.reading.decoders if self.reading_as(name).fits(first)]
+            cure = f"{' or '.join(fitting)} fits." if fitting else ""
             raise self._refusal(first[0], error.args[0], cure) from None
 
     def fits(self, references: Sequence[Tensors]) -> bool:
@@ -92,8 +92,9 @@ class SinglePoseReader(OutputReader):
         _check_confidences(head, references)
         if head.coding == "heatmaps":
             _check_peaks(head, references)
-        points = keypoints_of(np.concatenate([self._decoded(each) for each in references])).reshape(-1, 3)
-        _check_places(points[points[:, 2] >= SEEN, :2] / self.size, is_regressed=head.coding == "coordinates")
+        if head.coding == "coordinates":
+            points = keypoints_of(np.concatenate([self._decoded(each) for each in references])).reshape(-1, 3)
+            _check_places(head, points[points[:, 2] >= SEEN, :2] / self.size)
 
 
 def _unread_among_coordinates(head: PoseHead, outputs: Tensors) -> dict[str, Array]:
@@ -134,11 +135,13 @@ def _check_peaks(head: PoseHead, references: Sequence[Tensors]) -> None:
         raise MisfitError(f"the maps peak at about {np.median(heights):.3g}, where confidences end at 1")
 
 
-def _check_places(places: Array, *, is_regressed: bool) -> None:
+def _check_places(head: PoseHead, places: Array) -> None:
     """Refuses coordinates that were read in the wrong unit. `places` are x and y from 0 to 1."""
-    if not is_regressed or not len(places):
+    if not len(places):
         return
     if ((places < -MARGIN) | (places > 1 + MARGIN)).any(1).mean() > MOST_OUTSIDE:
         raise MisfitError("many of the keypoints lie outside the picture")
+    if head.confidence:  # the few that are seen may lie anywhere
+        return
     if (places.max(0) < MARGIN).all() or (places.min(0) > 0.5 - MARGIN).all():
         raise MisfitError("all the keypoints lie in one corner of the picture")
