@@ -28,7 +28,9 @@ class JoinSettings(Section):
     crop: Annotated[CropName, AnyCase] | None = Field(
         None, description="How an object is cut out. Unless set, the two models decide."
     )
-    min_score: Share | None = Field(None, description="The least score of an object. 0.25 unless set.")
+    min_score: Share | None = Field(
+        None, description="The least score of an object. 0.25 unless set, or the decoder's if higher."
+    )
     classes: Annotated[tuple[Index | Text, ...], Field(min_length=1), OneOrMany] | None = Field(
         None, description="Only objects of these classes are cut out, by name or number."
     )

@@ -39,6 +39,6 @@ def kept_apart(
     parts = {}
     for use, data in uses.items():
         has_other_uses = sum(each is data for each in uses.values()) > 1
-        name = f"{data.name}/{use}" if has_other_uses else data.name
+        name = f"{data.whole.name}/{use}" if has_other_uses else data.whole.name
         parts[use] = Part(data=data, name=name, node=node, index=f"{use}.json", use=use)
     return parts

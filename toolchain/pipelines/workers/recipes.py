@@ -57,6 +57,8 @@ def settle_join(out: Path, request: SettleJoin) -> str:
     decoder = parent.reading.decoder or Contract.read(request.files[EXAM + Contract.FILE]).decoder
     pair = Pair(answer=answer, decoder=decoder, task=request.task, picture=picture)
     name, join = Settling(request, pair).settled()
+    decoders_least = cast(float, parent.decoding.settings["min_score"])
+    join = replace(join, min_score=max(join.min_score, decoders_least))
     join.save(out)
     return f"{name} crops of what {parent.name} finds, from a score of {join.min_score:g}"
 

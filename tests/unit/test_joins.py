@@ -1,0 +1,63 @@
+"""How the keys of a join are laid over its recipe."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from toolchain.errors import BuildError
+from toolchain.pipelines.workers.recipes import Pair, Settling
+from toolchain.records.contract import Picture
+
+
+@pytest.fixture
+def settle(tmp_path):
+    (tmp_path / "labels.txt").write_text("person\nCar\n")
+
+    def settled(*, points=0, task="classification", decoder="yolov8", **chosen):
+        answer = {"box": [0, 0, 9, 9]} | ({"keypoints": [[1, 1, 1]] * points} if points else {})
+        picture = Picture(100, 50, "rgb", "stretch", 1, "bilinear", False, "center", 0)
+        request = SimpleNamespace(
+            pipeline="p",
+            stage="b",
+            parent=SimpleNamespace(name="a"),
+            class_names=tmp_path / "labels.txt",
+            chosen=chosen,
+        )
+        return Settling(request, Pair(answer=answer, decoder=decoder, task=task, picture=picture)).settled()[1]
+
+    return settled
+
+
+def test_keys_change_only_their_own_part_of_a_recipe(settle):
+    join = settle(points=7, decoder="mediapipe", margin=1, classes=["car", 0])
+    assert (join.crop, join.shift, join.margin, join.classes) == ("rotated", (0, -0.5), 1, [0, 1])
+
+
+def test_a_template_is_in_shares_of_the_input(settle):
+    join = settle(points=17, keypoints=[5, 6], template=[[0.25, 0.5], [0.75, 0.5]])
+    assert (join.crop, join.template) == ("aligned", [[25, 25], [75, 25]])
+
+
+def test_a_face_detector_without_its_keypoints_must_be_meant(settle):
+    with pytest.raises(BuildError, match='task = "pose"'):
+        settle(decoder="scrfd", task="embedding")
+    assert settle(decoder="scrfd", task="embedding", crop="box").crop == "box"
+    assert settle(decoder="ultraface", task="embedding").crop == "box"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"angle": 90}, "`angle` in .pipelines.p.join.b. has no effect on box crops"),
+        ({"classes": ["cars"]}, "Did you mean 'Car'"),
+        ({"crop": "arcface"}, "need keypoints that a lacks: it gives 0"),
+        ({"crop": "rotated", "points": 5, "keypoints": [0, 5]}, "it gives 5"),
+        ({"crop": "rotated", "points": 5}, "need 2 different keypoints"),
+        ({"crop": "rotated", "points": 5, "keypoints": [1, 1]}, "need 2 different keypoints"),
+        ({"crop": "aligned", "points": 5}, "need a `template`"),
+        ({"template": [[0, 0], [1, 1]], "points": 5}, "need 2 different keypoints"),
+    ],
+)
+def test_keys_that_do_not_fit_the_models_are_refused(settle, given, message):
+    with pytest.raises(BuildError, match=message):
+        settle(**given)
