@@ -18,6 +18,7 @@ from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Json, Symbol
 from toolchain.records.contract import Contract
 from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL, TFLITE, EvalFiles, FileSet, ModelFiles
+from toolchain.records.heads import CUSTOM
 from toolchain.records.manifest import ProjectName
 from toolchain.records.reading import Decoding
 from toolchain.release.board_code import board_code
@@ -227,7 +228,8 @@ class ReleaseNodes:
         variant, subject = candidate.variant, candidate.variant.subject
         own_steps = {*lineage([variant.compiled])} - {*lineage([subject.floats])}  # the import only probes
         name = subject.model.decoder or Contract.load(passed.files).decoder
-        decoder = subject.kind.decoders.get(name or "")
+        # A family's words for its outputs may be untrue of a head that the user has changed.
+        decoder = subject.kind.decoders.get(CUSTOM if subject.model.decode.head else name or "")
         options = target_settings(self.project.options[subject.name][candidate.target], variant.name)
         return Member(
             task=subject.model.task,

@@ -8,7 +8,7 @@ from toolchain.records.reading import Decoder
 
 BOXES = Symbol(f"{__package__}.board.decoders:Boxes")
 
-# With which the makers evaluate.
+# The thresholds with which the makers evaluate, or else those of their own inference code.
 ULTRALYTICS = {"min_score": 0.001, "max_overlap": 0.7, "max_boxes": 300, "multi_label": True}
 YOLOV5 = ULTRALYTICS | {"max_overlap": 0.6}
 EVERY_QUERY = {"min_score": 0.001, "max_boxes": 300, "multi_label": True}

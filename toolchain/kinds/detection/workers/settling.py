@@ -55,14 +55,6 @@ class Values:
         return np.nan_to_num([0.0, *(each.min() for each in pieces), *(each.max() for each in pieces)])
 
 
-def settled_head(descriptions: Sequence[Description], wanted: Wanted, samples: Sequence[Tensors]) -> Head:
-    """Gives the first head that both the shapes and the values fit, or raises a MisfitError."""
-    settled = settle(descriptions, wanted, samples)
-    if settled.objection:
-        raise settled.objection
-    return settled.head
-
-
 def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequence[Tensors]) -> Settled:
     """Gives the first head that the values fit, or else the first that the shapes fit, with the objection to it."""
     refuted = []
