@@ -9,6 +9,8 @@ from toolchain.board.interpreter import Interpreter
 from toolchain.board.tensors import Outputs
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.kinds.base import installed_kinds, reading_of
+from toolchain.kinds.detection.board.head import BoxCoding, Head, Level, Place, ScoreRule
+from toolchain.kinds.detection.board.parts import PartReader
 from toolchain.kinds.workers.finals import Finals
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.onnx_graph.heads import decoding
@@ -259,3 +261,20 @@ def test_the_activation_of_a_segmenters_prototypes_stays_with_its_layer():
     model.graph.output.extend(extension.output)
     head, _ = move_to_tail(model, None, decoding(model.graph))
     assert Index(head.graph).producer["prototypes"].op_type == "Mul"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_part_is_the_same_however_its_output_lies_in_memory(seed):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(1, 12, 4, 5))
+    axes = [0, 2, 3, 1] if seed < 5 else random.permutation(4)
+    moved = values.transpose(axes).copy().transpose(np.argsort(axes))
+    columns = int(random.integers(1, 4))
+    place = Place("y", start=20, columns=columns, cell_step=1, anchor_step=80, column_step=20)
+    level = Level(
+        rows=4, columns=5, stride=(8, 8), anchors=((1, 1),) * int(random.integers(1, 4)), box=place, scores=place
+    )
+    head = Head((level,), BoxCoding("centre"), ScoreRule())
+    part = PartReader(head, {"y": moved}).view(level, place).values
+    np.testing.assert_array_equal(part, PartReader(head, {"y": values}).view(level, place).values)
+    assert np.shares_memory(part, moved) or seed >= 5

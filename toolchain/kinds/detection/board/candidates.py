@@ -14,8 +14,9 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.board.decoding import ROUNDING, sigmoid, softmax
-from toolchain.board.tensors import Stored, stored
-from toolchain.kinds.detection.board.head import BoxCoding, Head, Level, Place, ScoreRule
+from toolchain.board.tensors import Stored
+from toolchain.kinds.detection.board.head import BoxCoding, Head, Level, ScoreRule
+from toolchain.kinds.detection.board.parts import PartReader
 from toolchain.kinds.detection.board.suppression import Candidates
 
 READ_PARTS = ("box", "scores", "objectness", "class_id", "keypoints", "mask_weights", "angle")
@@ -32,41 +33,6 @@ class Cells(NamedTuple):
     position: Array  # column and row
     stride: Array
     anchor: Array
-
-
-class PartReader:
-    """Shows the parts of one frame's outputs as cells x anchors x columns, without converting them."""
-
-    def __init__(self, head: Head, outputs: Mapping[str, Array]) -> None:
-        self._head = head
-        self._outputs = outputs
-        self._contiguous: dict[str, Stored] = {}
-
-    def view(self, level: Level, place: Place) -> Stored:
-        flat, scale, zero_point = self._output(place.output)
-        shape = (self._cell_count(level), len(level.anchors), place.columns)
-        if not shape[0]:
-            return Stored(np.empty(shape, flat.dtype), scale, zero_point)
-        size = flat.itemsize
-        steps = (place.cell_step * size, place.anchor_step * size, place.column_step * size)
-        return Stored(np.ndarray(shape, flat.dtype, flat, place.start * size, steps), scale, zero_point)
-
-    def _cell_count(self, level: Level) -> int:
-        if not self._head.is_list:
-            return level.rows * level.columns
-        held = int(self._output(level.box.output).values.size) // level.box.cell_step
-        if self._head.count_output is None:
-            return held
-        count = float(np.nan_to_num(self._outputs[self._head.count_output]).item())
-        return min(held, max(0, round(count)))
-
-    def _output(self, name: str) -> Stored:
-        if name not in self._contiguous:
-            output = stored(self._outputs, name)
-            self._contiguous[name] = (
-                output if output.values.flags.c_contiguous else output._replace(values=output.values.copy())
-            )
-        return self._contiguous[name]
 
 
 def candidates(head: Head, outputs: Mapping[str, Array], min_score: float) -> Candidates:

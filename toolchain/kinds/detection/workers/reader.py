@@ -9,9 +9,9 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import MisfitError
 from toolchain.errors import BuildError
 from toolchain.kinds.detection.binding import Wanted
-from toolchain.kinds.detection.board.candidates import PartReader
 from toolchain.kinds.detection.board.decoders import Boxes
 from toolchain.kinds.detection.board.head import Head
+from toolchain.kinds.detection.board.parts import PartReader
 from toolchain.kinds.detection.board.suppression import own_boxes
 from toolchain.kinds.detection.workers.boxes import CONFIDENT
 from toolchain.kinds.detection.workers.geometry import Geometry

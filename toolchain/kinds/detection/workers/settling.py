@@ -8,8 +8,9 @@ import numpy as np
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import ROUNDING, MisfitError, are_logits
 from toolchain.kinds.detection.binding import Wanted, bound_forms
-from toolchain.kinds.detection.board.candidates import NEARLY_WHOLE, PartReader
+from toolchain.kinds.detection.board.candidates import NEARLY_WHOLE
 from toolchain.kinds.detection.board.head import Head
+from toolchain.kinds.detection.board.parts import PartReader
 from toolchain.records.heads import Description
 
 LARGEST_SHARE = 4  # of the input's side. Places in pixels go beyond that

@@ -8,8 +8,9 @@ import numpy as np
 from onnx import ModelProto
 
 from toolchain.board.arrays import Array, Tensors
-from toolchain.kinds.detection.board.candidates import READ_PARTS, PartReader
+from toolchain.kinds.detection.board.candidates import READ_PARTS
 from toolchain.kinds.detection.board.head import Head, Level, Place, Prototypes
+from toolchain.kinds.detection.board.parts import PartReader
 from toolchain.kinds.detection.workers.direct.probing import Shapes, pair
 from toolchain.kinds.detection.workers.direct.tracing import NO_SOURCE, NoFitError, least_marks
 
