@@ -19,11 +19,12 @@ from toolchain.targets.c.workers.model_files import CModel
 
 WARNINGS = ["-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
-DECODE, RUN_TAIL, FILL_INPUT = range(3)
+DECODE, RUN_TAIL, FILL_INPUT, CROP = range(4)
 COLORS = ("rgb", "bgr", "rgba", "bgra", "gray")
 SMALL_ROOM = 3  # candidates, in a workspace that is asked to be small
 LISTING = """{includes}
 extern const ek_model *const MODELS[] = {{{models}}};
+extern const ek_join *const JOINS[] = {{{joins}}};
 extern const size_t WORKSPACES[][2] = {{{workspaces}}};
 """
 
@@ -114,17 +115,19 @@ class Driver:
         self._folder = folder
         self._objects = objects
         self._names = []
+        self._joins = []
         self._requests = []
 
-    def add(self, files=None, **fields):
+    def add(self, files=None, join=None, **fields):
         """Adds a model, to which the next questions go."""
         entry = entry_for(f"m{len(self._names)}", **fields)
-        model = CModel(Packed(entry, files or {}, None, files_in(C_SOURCES)))
+        model = CModel(Packed(entry, files or {}, None, files_in(C_SOURCES), {"p": join} if join else {}))
         texts = model.files({}, "")
         (self._folder / entry.name).mkdir()
         for name in ("model.h", "model.c"):
             (self._folder / entry.name / name).write_text(texts[f"c/{name}"])
         self._names.append(entry.name)
+        self._joins.append(f"&{entry.name}_in_p" if join else "nullptr")
         return model
 
     def decode(self, outputs, width, height, min_score, *, small=False):
@@ -135,8 +138,17 @@ class Driver:
 
     def fill_input(self, rows, width, color, input_bytes):
         """`rows` are bytes, and may be padded."""
-        about = struct.pack("5i", width, len(rows), rows.shape[1], COLORS.index(color), rows.size)
-        self._ask(FILL_INPUT, about, rows.tobytes(), struct.pack("i", input_bytes))
+        self._ask(FILL_INPUT, self._image(rows, width, color), struct.pack("i", input_bytes))
+
+    def crop(self, rgb, answer):
+        self._ask(
+            CROP,
+            self._image(rgb.reshape(len(rgb), -1), rgb.shape[1], "rgb"),
+            struct.pack("i5fi", answer["class_id"], answer["score"], *answer["box"], "corners" in answer),
+            np.float32(answer.get("corners", ())).tobytes(),
+            struct.pack("i", len(answer["keypoints"])),
+            np.float32(answer["keypoints"]).tobytes(),
+        )
 
     def run(self):
         includes = "\n".join(f'#include "{name}/model.h"' for name in self._names)
@@ -144,6 +156,7 @@ class Driver:
         listing = LISTING.format(
             includes=includes,
             models=", ".join(f"&{name}_model" for name in self._names),
+            joins=", ".join(self._joins),
             workspaces=", ".join(f"{{{size}, {size}_FOR({SMALL_ROOM})}}" for size in sizes),
         )
         (self._folder / "listing.cc").write_text(listing)
@@ -161,6 +174,10 @@ class Driver:
 
     def _ask(self, request, *parts):
         self._requests.append(struct.pack("ii", request, len(self._names) - 1) + b"".join(parts))
+
+    @staticmethod
+    def _image(rows, width, color):
+        return struct.pack("5i", width, len(rows), rows.shape[1], COLORS.index(color), rows.size) + rows.tobytes()
 
     @staticmethod
     def _outputs(outputs, small):

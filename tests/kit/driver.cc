@@ -11,9 +11,10 @@
 
 // Each test lists its own.
 extern const ek_model *const MODELS[];
+extern const ek_join *const JOINS[];
 extern const size_t WORKSPACES[][2]; // the whole one, and a small one
 
-enum { DECODE, RUN_TAIL, FILL_INPUT };
+enum { DECODE, RUN_TAIL, FILL_INPUT, CROP };
 
 static void *bytes(size_t size) {
     void *read = malloc(size);
@@ -110,18 +111,51 @@ static void read_outputs(int request, const ek_model *model, const size_t worksp
     free(memory);
 }
 
-static void fill_input(const ek_model *model) {
+static ek_image read_image() {
     ek_image image = {};
     image.width = next<int32_t>();
     image.height = next<int32_t>();
     image.pitch = next<int32_t>();
     image.color = static_cast<ek_color>(next<int32_t>());
     image.pixels = static_cast<uint8_t *>(bytes(next<int32_t>()));
+    return image;
+}
+
+static void fill_input(const ek_model *model) {
+    ek_image image = read_image();
     size_t size = next<int32_t>();
     uint8_t *input = static_cast<uint8_t *>(malloc(size));
     if (ek_fill_input(model, &image, input, 0)) print_hex("input", input, size);
     free(input);
     free(const_cast<uint8_t *>(image.pixels));
+}
+
+// Cuts an object out, and then moves that same object as if it had been found in the crop.
+static void crop(const ek_join *join) {
+    ek_image frame = read_image();
+    ek_answer object = {};
+    object.class_id = next<int32_t>();
+    object.score = next<float>();
+    object.box = next<ek_box>();
+    object.is_rotated = next<int32_t>();
+    for (int at = 0; object.is_rotated && at < 4; at++) object.corners[at] = next<ek_point>();
+    object.keypoint_count = next<int32_t>();
+    object.keypoints = static_cast<ek_keypoint *>(bytes(object.keypoint_count * sizeof(ek_keypoint)));
+    ek_crop found;
+    if (ek_crop_of(join, &object, frame.width, frame.height, &found)) {
+        size_t size = ek_crop_bytes(&found, frame.color);
+        uint8_t *memory = static_cast<uint8_t *>(malloc(size));
+        ek_image cut = ek_cut_out(join, &found, &frame, memory);
+        printf("\"size\": [%d, %d], \"moved\": ", cut.width, cut.height);
+        ek_move_to_frame(&object, &found, frame.width, frame.height);
+        object.label = "";
+        print_answer(nullptr, object, 0);
+        printf(", ");
+        print_hex("pixels", cut.pixels, size);
+        free(memory);
+    }
+    free(object.keypoints);
+    free(const_cast<uint8_t *>(frame.pixels));
 }
 
 int main() {
@@ -130,6 +164,7 @@ int main() {
         int model = next<int32_t>();
         printf("{");
         if (request == FILL_INPUT) fill_input(MODELS[model]);
+        else if (request == CROP) crop(JOINS[model]);
         else read_outputs(request, MODELS[model], WORKSPACES[model]);
         printf("\"done\": true}\n");
     }

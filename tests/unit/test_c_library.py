@@ -9,12 +9,15 @@ from PIL import Image
 
 from kit import drawn_heads
 from kit.c import COLORS, SMALL_ROOM, Driver, Stored, image_input
+from toolchain.board import crops
 from toolchain.board.frames import as_frame
 from toolchain.board.interpreter import Interpreter
+from toolchain.board.joining import follow
 from toolchain.board.preprocess import to_pixels
 from toolchain.kinds.base import installed_kinds
 from toolchain.records.artifact import Normalization, Quantization, TensorSpec
 from toolchain.records.contract import Picture
+from toolchain.records.pipeline import Join
 from toolchain.records.reading import Decoding
 from toolchain.targets.c.workers.syntax import identifier
 from toolchain.targets.c.workers.tensors import as_fed
@@ -209,6 +212,72 @@ def test_its_pixels_are_pythons_but_for_rounding(tmp_path, c_library):
     for reply, (title, fed) in zip(driver.run(), expected, strict=True):
         errors = np.abs(np.frombuffer(bytes.fromhex(reply["input"]), fed.dtype).astype(int) - fed.ravel())
         assert errors.max() <= 2 and errors.mean() < 0.3, title
+
+
+def drawn_join(dice, shape):
+    keypoints = {"rotated": [3, 1], "outline": [0, 4, 2, 1], "aligned": [4, 0, 1], "box": None}[shape]
+    if shape != "rotated" and dice.random() < 0.5:
+        keypoints = None
+    return Join(
+        parent="finder",
+        crop=shape,
+        width=24,
+        height=20,
+        min_score=0.2,
+        classes=[0, 2] if dice.random() < 0.3 else None,
+        min_size=float(dice.choice([0, 8])),
+        margin=float(dice.choice([0, 0.15])),
+        shift=(0.0, float(dice.choice([0, -0.5]))),
+        keep_aspect=bool(dice.random() < 0.5),
+        keypoints=keypoints,
+        angle=float(dice.choice([0, 90])),
+        template=dice.uniform(2, 20, (len(keypoints or range(5)), 2)).tolist() if shape == "aligned" else None,
+        border=str(dice.choice(["black", "edge"])),
+        is_text=bool(dice.random() < 0.5),
+    )
+
+
+def drawn_object(dice):
+    near = dice.uniform(0, 50, 2)
+    places = {"box": [*near, *(near + dice.uniform(2, 30, 2))], "keypoints": dice.uniform(-5, 65, (5, 3))}
+    if dice.random() < 0.5:
+        places["corners"] = dice.uniform(0, 60, (4, 2))
+    rounded = {key: np.float32(each).tolist() for key, each in places.items()}
+    return {"class_id": int(dice.integers(3)), "score": dice.random(), **rounded}
+
+
+def test_its_crops_are_those_of_a_pipelines_gate(tmp_path, c_library):
+    dice = np.random.default_rng(0)
+    driver = Driver(tmp_path, c_library)
+    rgb = np.asarray(Image.fromarray(dice.integers(0, 256, (8, 10, 3), np.uint8)).resize((80, 64)))
+    expected = []
+    for shape in ("box", "outline", "rotated", "aligned") * 8:
+        join = drawn_join(dice, shape)
+        driver.add(join=join, outputs=[TensorSpec("y", [1], "float32")])
+        for _ in range(5):
+            answer = drawn_object(dice)
+            driver.crop(rgb, answer)
+            expected.append((crops.Join(**join.to_json()), answer))
+
+    taken = 0
+    for reply, (join, answer) in zip(driver.run(), expected, strict=True):
+        seen = []
+
+        def look(stage, given, answer=answer, seen=seen):
+            seen += given
+            return [[answer] for _ in given]
+
+        (found,) = follow([dict(answer)], {"next": join}, look, width=80, height=64)
+        assert ("pixels" in reply) == bool(seen), (join, answer)
+        for crop in seen:
+            taken += 1
+            assert reply["size"] == [crop.width, crop.height]
+            pixels = crops.cut_out(as_frame(rgb), crop, join).pixels.ravel()
+            errors = np.abs(np.frombuffer(bytes.fromhex(reply["pixels"]), np.uint8).astype(int) - pixels)
+            assert errors.max() <= (0 if join.crop == "box" else 6) and errors.mean() < 0.3, join
+            for key in answer.keys() - {"class_id"}:
+                np.testing.assert_allclose(reply["moved"][key], np.ravel(found["next"][0][key]), rtol=1e-4, atol=2e-3)
+    assert taken > len(expected) / 2
 
 
 def test_it_refuses_what_the_gate_never_judged(tmp_path, c_library):

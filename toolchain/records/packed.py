@@ -1,8 +1,11 @@
+from collections.abc import Mapping
+from dataclasses import field
 from pathlib import Path
 from typing import ClassVar
 
 from toolchain.records.codec import Files, Record
 from toolchain.records.manifest import BundledModel
+from toolchain.records.pipeline import Join
 
 
 class Packed(Record):
@@ -15,3 +18,4 @@ class Packed(Record):
     files: Files  # by their paths in the bundle
     outputs: Path | None  # of the validation samples
     sources: Files  # the companion's own
+    joins: Mapping[str, Join] = field(default_factory=dict)  # by pipeline, where it is a later stage

@@ -118,8 +118,8 @@ def _candidate(pipeline: Pipeline, variant: str, stages: Mapping[str, ReleaseCan
     if first.variant.device_obstacle and not pipeline.settings.own_cropping:
         raise BuildError(
             f"{FILE}: the pipeline {pipeline.name} cuts its crops in Python, which cannot run {variant} on its board.",
-            f"Remove that chip. Or set `own_cropping = true` under [pipelines.{pipeline.name}], and cut the crops in "
-            "your own program, as the bundle's README.md describes them.",
+            f"Remove that chip. Or set `own_cropping = true` under [pipelines.{pipeline.name}], and join the stages in "
+            "your own program: the bundle's C library cuts the crops.",
         )
     built_stages = {
         name: BuiltStage(gate=each.gate, declared=each.variant, variant=each.released) for name, each in stages.items()

@@ -48,7 +48,7 @@ def pack(out: Path, request: Pack) -> str:
     names = _releasable(request)
     pipelines = [_pipeline(name, request) for name, each in request.pipelines.items() if _is_whole(each, names)]
     for name in tracked(names, "packing", len(names)):
-        entry, files = _model(name, request, placed)
+        entry, files = _model(name, request, placed, pipelines)
         entries.append(entry)
         toolchains |= {each.name: each for each in toolchains_of(under(request.facts, f"{name}/"))}
         members |= files
@@ -83,7 +83,9 @@ def pack(out: Path, request: Pack) -> str:
     return summary_of(bundle)
 
 
-def _model(name: str, request: Pack, placed: dict[tuple[str, str], str]) -> tuple[BundledModel, dict[str, Path]]:
+def _model(
+    name: str, request: Pack, placed: dict[tuple[str, str], str], pipelines: list[BundledPipeline]
+) -> tuple[BundledModel, dict[str, Path]]:
     """Its entry, and its files by their paths. `placed` has those that hold several models, which are stored once."""
     own, facts, about = under(request.shipped, f"{name}/"), under(request.facts, f"{name}/"), request.models[name]
     paths, artifact, decoding = {file: f"{name}/{file}" for file in own}, Artifact.load(facts), Decoding.load(facts)
@@ -107,7 +109,14 @@ def _model(name: str, request: Pack, placed: dict[tuple[str, str], str]) -> tupl
         entry = replace(entry, host_steps=f"{name}/tail.json")
         files[f"{name}/tail.json"] = _written(f"{name}/tail.json", steps)
     if request.companion:
-        more = request.companion.load()(Packed(entry, files, facts.get(OUTPUTS), request.companion_sources))
+        packed = Packed(
+            entry=entry,
+            files=files,
+            outputs=facts.get(OUTPUTS),
+            sources=request.companion_sources,
+            joins={each.name: each.joins[name] for each in pipelines if name in each.joins},
+        )
+        more = request.companion.load()(packed)
         entry = replace(entry, companion_note=more.pop(Packed.NOTE, None))
         files |= {f"{name}/{file}": _written(f"{name}/{file}", text) for file, text in more.items()}
     return replace(entry, files=listing(files)), files

@@ -9,7 +9,9 @@ from toolchain.records.codec import Json
 from toolchain.records.files import read_class_names
 from toolchain.records.manifest import BundledModel
 from toolchain.records.packed import Packed
+from toolchain.records.pipeline import Join
 from toolchain.targets.c.workers.decoding import CDecoding, c_decoding
+from toolchain.targets.c.workers.join import described_join
 from toolchain.targets.c.workers.syntax import Code, array, identifier, literal
 from toolchain.targets.c.workers.tail.node import UntranslatableError
 from toolchain.targets.c.workers.tail.translation import CTail, translate
@@ -93,6 +95,8 @@ class CModel:
             yield "ek_run_tail gives the final outputs. Your decoder is in Python, so write it again in C."
         else:
             yield "ek_run_tail gives the final outputs. The library has no decoder for them."
+        for name in self._joins():
+            yield f"ek_crop_of and ek_cut_out make its crops, by {name}."
         if self.image_input and entry.judged_on:
             yield "ek_fill_input refuses, since the model was not validated on image files."
         elif self.image_input and not self.can_fill:
@@ -106,6 +110,7 @@ class CModel:
         return self.written(
             "model.h.in",
             image=self._image_macros(),
+            joins="".join(f"extern const ek_join {name};\n" for name in self._joins()),
             outputs=len(self._entry.outputs),
             results=len(self.tail.results if self.tail else self._entry.outputs),
             floats=floats + (decoding.scratch_floats if decoding else 0),
@@ -113,6 +118,10 @@ class CModel:
             max_answers=decoding.max_answers if decoding else 0,
             answer_floats=decoding.answer_floats if decoding else 0,
         )
+
+    def _joins(self) -> dict[str, Join]:
+        """Gives its join in each pipeline of which it is a later stage, by the name in C."""
+        return {f"{self.name}_in_{identifier(pipeline)}": join for pipeline, join in self._packed.joins.items()}
 
     def _image_macros(self) -> str:
         if self.image_input is None or (image := self.image_input.image) is None:
@@ -155,4 +164,6 @@ class CModel:
             model["results"] = array("ek_output", [described_result(each.name, each.shape) for each in results])
         if self.decoding:
             define("decoding", self.decoding.described())
+        for name, join in self._joins().items():
+            definitions.append(f"const ek_join {name} = {literal(described_join(join))};")
         return self.written("model.c.in", definitions="\n\n".join(definitions), model=literal(model))

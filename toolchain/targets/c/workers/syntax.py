@@ -47,6 +47,11 @@ def pointer(structure_type: str, members: Mapping[str, object]) -> Code:
     return Code(f"&(const {structure_type}){literal(members)}")
 
 
+def double(value: float) -> Code:
+    """Writes a number with all its digits, for one that decides how a size is rounded."""
+    return Code(repr(float(value)))
+
+
 def enumerator(*words: str) -> Code:
     """Names one of the library's constants."""
     return Code("_".join(("ek", *words)).upper())

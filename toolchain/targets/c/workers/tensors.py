@@ -11,7 +11,7 @@ from toolchain.board.entries import ModelEntry
 from toolchain.board.tensors import prepare
 from toolchain.records.artifact import ImageSpec, TensorSpec
 from toolchain.records.codec import Json
-from toolchain.targets.c.workers.syntax import Code, array, enumerator, integers
+from toolchain.targets.c.workers.syntax import Code, array, double, enumerator, integers
 
 TYPES = ("float32", "float16", "int8", "uint8", "int16", "int32", "int64")  # of an ek_tensor
 BYTE_TYPES = ("int8", "uint8")
@@ -81,7 +81,7 @@ def described_framing(spec: TensorSpec, image: ImageSpec, *, can_fill: bool) -> 
         "height": image.height,
         "color": enumerator(image.color),
         "resize": enumerator(resize),
-        "crop_fraction": Code(repr(float(image.crop_fraction or 1))),  # a double, which decides how sides round
+        "crop_fraction": double(image.crop_fraction or 1),
         "interpolation": enumerator(image.interpolation),
         "antialias": image.antialias,
         "pad": image.pad,

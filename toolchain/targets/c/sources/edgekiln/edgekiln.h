@@ -200,6 +200,55 @@ void ek_run_tail(ek_decoder *decoder, const ek_tensor outputs[]);
  * It reads the outputs again, so call it before the model's next run. Returns how many pixels it set. */
 size_t ek_draw_mask(ek_decoder *decoder, const ek_answer *answer, uint8_t value, uint8_t *plane, size_t pitch);
 
+/* ---- Pipelines */
+
+typedef enum { EK_SHAPE_BOX, EK_SHAPE_OUTLINE, EK_SHAPE_ROTATED, EK_SHAPE_ALIGNED } ek_shape;
+
+/* Which objects a later stage looks at, and how they are cut out. That stage's model.h declares it. */
+typedef struct {
+    float min_score; /* for the earlier stage's ek_decode */
+    int max_crops;   /* of one frame, or 0 for no limit */
+
+    /* The rest is the library's own. It mirrors the pipeline's `joins` in the manifest. */
+    ek_shape shape;
+    int width;
+    int height;
+    bool takes_any_class;
+    int class_count;
+    const int *classes;
+    float min_size;
+    double margin;
+    double shift[2];
+    bool keep_aspect;
+    int keypoint_count;
+    const int *keypoints;
+    double angle;
+    int template_count;
+    const double *template_points;
+    bool repeats_edge;
+    bool is_text;
+} ek_join;
+
+/* A parallelogram of a frame, as an image of this size. */
+typedef struct {
+    ek_point corner; /* where the crop's top left lies in the frame */
+    ek_point across; /* the step in the frame from one of the crop's columns to the next */
+    ek_point down;   /* and from one row to the next */
+    int width;
+    int height;
+} ek_crop;
+
+/* Works out an object's crop in a frame of this size. Returns false if the join does not take that object. */
+bool ek_crop_of(const ek_join *join, const ek_answer *object, int width, int height, ek_crop *crop);
+
+/* Writes a crop's pixels to `memory`, which has room for ek_crop_bytes. The image is for ek_fill_input. */
+ek_image ek_cut_out(const ek_join *join, const ek_crop *crop, const ek_image *frame, uint8_t *memory);
+size_t ek_crop_bytes(const ek_crop *crop, ek_color color);
+
+/* These two go from a crop's pixels to its frame's. Draw an answer's mask before moving it. */
+ek_point ek_in_frame(const ek_crop *crop, float x, float y);
+void ek_move_to_frame(ek_answer *answer, const ek_crop *crop, int width, int height);
+
 /* ---- The self-test */
 
 /* How far an output was from what is expected, over any number of samples. Start with zeros. */

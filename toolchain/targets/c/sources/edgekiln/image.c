@@ -62,14 +62,12 @@ typedef struct {
 } destination;
 
 static source source_of(const ek_image *image) {
-    source from = {.pixels = image->pixels, .pixel_bytes = 1};
+    source from = {.pixels = image->pixels, .pitch = ek_pitch_of(image), .pixel_bytes = ek_pixel_bytes(image->color)};
     if (image->color != EK_GRAY) {
         bool is_reversed = image->color == EK_BGR || image->color == EK_BGRA;
-        from.pixel_bytes = image->color == EK_RGBA || image->color == EK_BGRA ? 4 : 3;
         from.channels[is_reversed ? 0 : 2] = 2;
         from.channels[1] = 1;
     }
-    from.pitch = image->pitch ? image->pitch : (size_t)(image->width * from.pixel_bytes);
     return from;
 }
 
@@ -184,8 +182,7 @@ static float kernel(const ek_framing *framing, float distance) {
     if (framing->interpolation == EK_LANCZOS) {
         return x < 1e-5f ? 1 : reach * sinf(PI * x) * sinf(PI * x / reach) / (PI * PI * x * x);
     }
-    float a = framing->antialias ? -0.5f : -0.75f; /* Pillow's cubic, and OpenCV's */
-    return x < 1 ? ((a + 2) * x - a - 3) * x * x + 1 : a * (((x - 5) * x + 8) * x - 4);
+    return ek_cubic(x, framing->antialias ? EK_PILLOW_CUBIC : EK_OPENCV_CUBIC);
 }
 
 /* The pixels of the image that count for one of the input, along one axis. */
@@ -213,8 +210,6 @@ static float weight_of(const taps *line, int tap, const ek_framing *framing) {
     return kernel(framing, ((float)(tap - line->first) - line->centre) / line->spread);
 }
 
-static uint8_t rounded_level(float value) { return (uint8_t)ek_clamp(value + 0.5f, 0, 255); }
-
 /* Resizes `count` rows across, at one place. Pillow rounds these to bytes before it goes down them. */
 static void resize_rows(const source *from, const resizing *across, const taps *columns, const ek_framing *framing,
                         const uint8_t *const rows[], int count, float sums[][3]) {
@@ -232,7 +227,7 @@ static void resize_rows(const source *from, const resizing *across, const taps *
     for (int row = 0; row < count; row++) {
         for (int channel = 0; channel < 3; channel++) {
             float value = sums[row][channel] / total;
-            sums[row][channel] = framing->antialias ? rounded_level(value) : value;
+            sums[row][channel] = framing->antialias ? ek_rounded_level(value) : value;
         }
     }
 }
@@ -259,7 +254,7 @@ static void resize_by_kernel(source from, destination to, const resizing *across
                 }
             }
             uint8_t rgb[3];
-            for (int channel = 0; channel < 3; channel++) rgb[channel] = rounded_level(sum[channel] / total);
+            for (int channel = 0; channel < 3; channel++) rgb[channel] = ek_rounded_level(sum[channel] / total);
             put(&to, x, y, rgb);
         }
     }

@@ -21,6 +21,27 @@ static inline void ek_widen(ek_box *box, float x, float y) {
     *box = (ek_box){ek_min(box->left, x), ek_min(box->top, y), ek_max(box->right, x), ek_max(box->bottom, y)};
 }
 
+/* ---- Pixels */
+
+#define EK_PILLOW_CUBIC (-0.5f)
+#define EK_OPENCV_CUBIC (-0.75f)
+
+/* Gives Keys' cubic kernel, for a distance from 0 to 2. */
+static inline float ek_cubic(float x, float a) {
+    return x < 1 ? ((a + 2) * x - a - 3) * x * x + 1 : a * (((x - 5) * x + 8) * x - 4);
+}
+
+static inline uint8_t ek_rounded_level(float value) { return (uint8_t)ek_clamp(value + 0.5f, 0, 255); }
+
+static inline int ek_pixel_bytes(ek_color color) {
+    if (color == EK_GRAY) return 1;
+    return color == EK_RGBA || color == EK_BGRA ? 4 : 3;
+}
+
+static inline size_t ek_pitch_of(const ek_image *image) {
+    return image->pitch ? image->pitch : (size_t)(image->width * ek_pixel_bytes(image->color));
+}
+
 /* ---- tensor.c */
 
 /* Rows and columns of a tensor's values. Its start and steps count in the float model's order. */
