@@ -26,6 +26,8 @@ if not _LAZY:  # type checkers read these, and so do keys
     from toolchain.kinds.workers.loss import Loss
     from toolchain.kinds.workers.metric import Case, Measure, MetricInput
     from toolchain.kinds.workers.reader import OutputReader
+    from toolchain.kinds.workers.verdict import Verdict
+    from toolchain.kinds.workers.views import MIRRORED, Views
     from toolchain.onnx_graph.cost import float_mac_share
     from toolchain.quantize.choice import quantized
     from toolchain.quantize.nodes import Int8Options

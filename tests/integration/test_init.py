@@ -55,6 +55,28 @@ def test_labels_decide_the_colour_order_of_a_model_that_joins_a_project(colours,
     assert after.startswith(before) and tomllib.loads(after)["models"]["second"]["input"]["color"] == "bgr"
 
 
+def test_a_model_that_is_not_understood_keeps_its_labels_and_does_not_build(colours):
+    weights = {"w": np.ones((5, 3, 1, 1)), "shape": np.array([1, 40, 128])}
+    nodes = [("Conv", "image w", "map"), ("Reshape", "map shape", "odd")]
+    models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"odd": [1, 40, 128]}, weights), colours / "odd.onnx")
+    for number in range(12):
+        colours.write(f"boxes/{number:02}.txt", "0 0.5 0.5 0.4 0.4\n")
+    text = colours.edgekiln("init", "odd.onnx", "--data", "cal", "--labels", "boxes")
+    assert "does not know how to read odd" in text and "odd [1, 40, 128]" in text
+    written = tomllib.loads((colours / "models.toml").read_text())
+    model = written["models"]["odd"]
+    assert (model["task"], model["decoder"]) == ("detection", "decode_odd:decode")
+    assert written["datasets"][model["calibration"]] == {"source": "cal", "labels": "boxes"}
+    assert "`decode` is not written yet" in colours.doit("validate:odd", ok=False).text
+
+
+def test_open_shapes_are_learnt_from_arrays(project):
+    models.save(models.graph([("Relu", "x", "y")], {"x": ["n", "length"]}, {"y": ["n", "length"]}), project / "m.onnx")
+    np.save(project / "rows.npy", np.random.default_rng(0).normal(size=(20, 32)).astype(np.float32))
+    project.edgekiln("init", "m.onnx", "--data", "rows.npy")
+    assert "shapes = { x = [1, 32] }  # as your samples have them" in (project / "models.toml").read_text()
+
+
 def test_a_variant_that_needs_no_calibration_prepares_no_samples_for_it(colours):
     built = colours.append('[targets.onnx]\nprecision = "float32"').doit("build").built
     assert {each for each in built if each.startswith("samples")} == {"samples:net:val"} and colours.bundles()

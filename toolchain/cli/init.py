@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
@@ -10,22 +10,24 @@ from pydantic import ValidationError
 
 from toolchain.cli import Commands
 from toolchain.config.project import FILE, RESERVED, load_project, parse_project
-from toolchain.config.schema import Dataset, InputSettings, Model, Size
+from toolchain.config.schema import Dataset, Decode, InputSettings, Model, Size
 from toolchain.config.text import read_text
 from toolchain.engine.files import replacing
-from toolchain.engine.graph import Graph, Result
+from toolchain.engine.graph import Graph
 from toolchain.errors import BuildError, suggest
 from toolchain.kinds.base import installed_kinds
+from toolchain.kinds.choice import decode_settings
 from toolchain.project_graph import schema_parts
-from toolchain.records.files import MODEL
-from toolchain.records.source import Preprocessing, Signature, SourceInfo
+from toolchain.records.source import SourceInfo
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.starter.datasets import Sets, sets_for
-from toolchain.starter.document import BASES, GUESS, Draft, dataset_table, heading, model_tables
-from toolchain.starter.guesses import guess_decoder, guess_preset, guess_task, related_tasks
-from toolchain.starter.requests import Finding, Findings
-from toolchain.starter.trying import AS_GIVEN, LABELLINGS, Trying
+from toolchain.starter.document import GUESS, Draft, dataset_table, heading, model_tables
+from toolchain.starter.examining import examine
+from toolchain.starter.guesses import GENERIC
+from toolchain.starter.own_decoder import module_for, source_for
+from toolchain.starter.requests import AS_GIVEN, Findings
+from toolchain.starter.trying import LABELLINGS, Trying
 from toolchain.targets.base import compiled_formats, installed_targets
 from toolchain.terminal.aside import aside
 from toolchain.terminal.findings import print_findings
@@ -49,6 +51,12 @@ def register(commands: Commands) -> None:
     command.add_argument(
         "--size", type=_size, metavar="WIDTHxHEIGHT", help="of the input, where the model leaves it open"
     )
+    command.add_argument(
+        "--shapes", type=_shape, nargs="+", metavar="INPUT=1x32", help="of other open inputs; default: the samples'"
+    )
+    command.add_argument("--inputs", nargs="+", metavar="TENSOR", help="of a frozen graph; default: its placeholders")
+    command.add_argument("--outputs", nargs="+", metavar="TENSOR", help="default: the model's own")
+    command.add_argument("--alphabet", metavar="FILE", help="of a model that reads text, with a symbol in each line")
     command.add_argument("--targets", nargs="+", default=["onnx"], metavar="TARGET", help="default: onnx")
     command.add_argument(
         "--task", choices=list(installed_kinds()), metavar="TASK", help="default: found from the model"
@@ -64,6 +72,10 @@ def init(
     trust: bool,
     labels: str | None = None,
     size: Size | None = None,
+    shapes: list[tuple[str, tuple[int, ...]]] | None = None,
+    inputs: list[str] | None = None,
+    outputs: list[str] | None = None,
+    alphabet: str | None = None,
     targets: list[str] | None = None,
     task: str | None = None,
     name: str | None = None,
@@ -76,69 +88,55 @@ def init(
     wanted = _targets(targets or ["onnx"])
     sets = sets_for(data, labels, root)
     graph = Graph()
-    settings = Model(source=model, trust=trust, validation="none", input=InputSettings(size=size))
-    source = add_source(graph, name, settings, root, Lockfile(root), compiled_formats())
+    given = Model(
+        source=model,
+        trust=trust,
+        validation="none",
+        inputs=tuple(inputs or ()),
+        outputs=tuple(outputs or ()),
+        shapes=dict(shapes or ()),
+        input=InputSettings(size=size),
+        decode=Decode(alphabet=alphabet),
+    )
+    source = add_source(graph, name, given, root, Lockfile(root), compiled_formats())
 
     with aside(graph) as build:
         form = SourceInfo.load(build.make(source.identified).files).format
         trying = Trying(graph, sets, root, build.make)
-        has_pixels = trying.has_pixels()  # it checks every sample, before a toolchain is installed for the model
-        imported = build.make(source.add_import(tentative=True)[1])
-        facts = Signature.load(imported.files)
-        found = _findings(trying, imported, sets, task)
+        examined = examine(source, trying, build.make, task=task, decode=decode_settings(name, given, root))
 
+    found = examined.findings
     present = project.datasets if project else {}
     draft = Draft(
         name=name,
-        source=model,
+        given=given,
+        is_task_given=task is not None,
         form=form,
-        trust=trust,
-        size=size,
         targets=wanted,
-        facts=facts,
+        facts=examined.facts,
         findings=found,
-        task_basis="" if task else _task_basis(facts, found),
-        datasets=_named(_tables(sets, found), name, present),
-        takes_images=has_pixels,
+        datasets=_named(_tables(sets, found, has_labels=trying.has_labels), name, present),
+        takes_images=examined.takes_images,
+        arrays=examined.arrays,
+        own_decoder=None if found.is_understood else module_for(name, root),
     )
     added = [line for key, table in draft.datasets.items() if key not in present for line in dataset_table(key, table)]
     added += model_tables(draft)
     start = [read_text(Path(FILE), FILE).rstrip("\n")] if project else heading(name)
     text = "\n".join([*start, *added]) + "\n"
     parse_project(text, root, *schema_parts())
+    if draft.own_decoder:
+        (root / f"{draft.own_decoder}.py").write_text(source_for(draft.facts.final_shapes), encoding="utf-8")
     with replacing(Path(FILE).resolve(), root) as temporary:
         temporary.write_text(text, encoding="utf-8")
     _tell(draft, added, sets, is_new=project is None)
 
 
-def _findings(trying: Trying, imported: Result, sets: Sets, task: str | None) -> Findings:
-    """What a trial shows, or only guesses for a model or samples that it cannot run."""
-    facts = Signature.load(imported.files)
-    likeliest = task or guess_task(facts)[0]
-    kind = installed_kinds()[likeliest]
-    if facts.image and len(facts.inputs) == 1 and MODEL in imported.files and not (sets.are_arrays or kind.is_generic):
-        return trying.findings(imported, [task] if task else related_tasks(likeliest))
-    known = (facts.noted.preprocessing or Preprocessing()) | facts.preprocessing
-    decoder = guess_decoder(facts, kind)
-    preset = guess_preset(facts, kind, decoder)
-    settled = {"decoder": Finding(decoder, "guess", {})} if decoder else {}
-    if facts.image and trying.has_pixels():
-        settled["scale"] = Finding("its own", "model", {}) if known.normalises else Finding(preset, "guess", {})
-    if sets.labels_are_meant and not kind.is_generic:
-        settled["labels"] = Finding(AS_GIVEN, "guess", {})
-    return Findings(
-        task=likeliest,
-        preset=None if known.resize and known.normalises else preset,
-        preprocessing=Preprocessing(),
-        settled=settled,
-        labels_problem="No task fits the model's outputs. Give one with --task." if kind.is_generic else None,
-    )
-
-
-def _tables(sets: Sets, found: Findings) -> dict[str, Dataset]:
-    if way := found.chosen("labels"):
-        return sets.changed(**LABELLINGS[way])
-    return sets.changed(use_labels=False) if sets.labels_are_meant else sets.changed(labels=None)
+def _tables(sets: Sets, found: Findings, *, has_labels: bool) -> dict[str, Dataset]:
+    """Keeps the labels even where they settled nothing. Only files that turned out to be none are left out."""
+    if has_labels:
+        return sets.changed(**LABELLINGS[found.chosen("labels") or AS_GIVEN])
+    return sets.changed(labels=None)
 
 
 def _named(tables: Mapping[str, Dataset], model: str, present: Mapping[str, Dataset]) -> dict[str, Dataset]:
@@ -151,31 +149,28 @@ def _named(tables: Mapping[str, Dataset], model: str, present: Mapping[str, Data
     return {name_of(usual, table): table for usual, table in tables.items()}
 
 
-def _task_basis(facts: Signature, found: Findings) -> str:
-    if found.task == facts.task:
-        return BASES["model"]
-    if found.score and ("labels" in found.settled or "decoder" in found.settled):
-        return BASES["evidence"]
-    outputs = ", ".join(f"{name} {shape}" for name, shape in list(facts.final_shapes.items())[:4])
-    return f"{GUESS} from the outputs: {outputs}"
-
-
 def _tell(draft: Draft, lines: list[str], sets: Sets, *, is_new: bool) -> None:
-    found, dodo, told = draft.findings, Path("dodo.py"), []
-    if found.settled:
+    found = draft.findings
+    told: list[str] = []
+    if not found.is_understood:
+        told += _not_understood(draft)
+    elif found.settled:
         print_findings(console_on(), found)
     if sets.note:
         told.append(sets.note)
     if draft.form == "ultralytics":
         told.append("Ultralytics exports this model. It is under the AGPL-3.0, and by its terms so are the weights.")
-    if sets.labels_are_meant and found.labels_problem:
-        told += [
-            f"The labels are not used. {found.labels_problem}",
-            "Once that is mended, remove `use_labels = false`.",
-        ]
-    if found.doubt:
+    if found.labels_problem:
+        told += ["The labels settled nothing. They are kept, and the build needs this mended:", found.labels_problem]
+    elif found.doubt:
         told.append(f"The gate will give no verdict. {found.doubt} Use images of what the model was trained to see.")
+    if found.caveat:
+        told.append(f"The decoder is not shown to be right: {found.caveat}.")
+    if found.task == GENERIC and not draft.is_task_given:
+        told.append("No task fits the outputs, so they are compared and released as plain values. --task names one.")
+
     told.append(f"Wrote {FILE}." if is_new else f"Added {draft.name} to {FILE}.")
+    dodo = Path("dodo.py")
     if not dodo.exists():
         dodo.write_text(DODO)
         told[-1] = told[-1].replace(f"Wrote {FILE}", f"Wrote {FILE} and dodo.py")
@@ -183,7 +178,28 @@ def _tell(draft: Draft, lines: list[str], sets: Sets, *, is_new: bool) -> None:
         told.append(f"Add to your dodo.py:\n  {DODO.splitlines()[2]}")
     if guesses := [f"  {line}" for line in lines if f"# {GUESS}" in line]:
         told += ["Check these guesses, which a build cannot always tell from the truth:", *guesses]
-    print(printable("\n".join([*told, "Then run: doit build"])))
+    told.append(
+        f"Fill in {draft.own_decoder}.py, then run: doit build" if draft.own_decoder else "Then run: doit build"
+    )
+    print(printable("\n".join(told)))
+
+
+def _not_understood(draft: Draft) -> Iterator[str]:
+    yield f"edgekiln does not know how to read {draft.name}. Its outputs are:"
+    yield from (f"  {name} {shape}" for name, shape in draft.facts.final_shapes.items())
+    if draft.findings.failures:
+        yield "These came nearest:"
+        yield from (f"  {line}" for line in draft.findings.failures)
+    yield "If your images do not show what the model finds, run `init` again with some that do."
+    yield "A detector's head can also be described in models.toml, with no code: see `decode.head`."
+    yield "To release the outputs as plain values, run `init` again with --task generic."
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sides = text.rpartition("=")
+    if not (name and re.fullmatch(r"[1-9]\d{0,8}([x,][1-9]\d{0,8})*", sides := sides.lower().strip("[] "))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an input's name and shape, such as tokens=1x32")
+    return name, tuple(map(int, re.split("[x,]", sides)))
 
 
 def _size(text: str) -> Size:

@@ -56,6 +56,7 @@ class Proposal(Record):
     head: Json  # its `decode.head` table, which may be empty
     preset: str
     classes: int | None = None
+    settings: Json = field(default_factory=dict)  # other keys of its `decode` table
 
 
 class Reading(Record):

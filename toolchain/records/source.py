@@ -82,6 +82,11 @@ class SourceInput(Record):
     def is_image(self) -> bool:
         return len(self.shape) == 4 and self.shape[1] in (1, 3)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the source leaves more than its batch open."""
+        return self.declared is None or None in self.declared[1:]
+
 
 class Signature(Record, file="signature.json"):
     inputs: list[SourceInput]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
+from toolchain.data.pairs import are_pairs, inputs_among, is_picture
 from toolchain.data.yolo_layout import SPELLINGS, Split
 from toolchain.errors import BuildError
 from toolchain.sources.locations import parse_location
@@ -17,7 +18,7 @@ MOST = {"train": 128, "val": 1000, "samples": 500}  # files, by the name that th
 class Sets:
     tables: Mapping[str, Dataset]  # `train` and `val`, or else `samples`, of which a third validates
     labels_are_meant: bool  # and not only files or folders that might be some
-    are_arrays: bool = False
+    has_pairs: bool = False  # each image's target lies among the images
     note: str | None = None  # what the user should hear of how they were chosen
 
     def changed(self, **changes: object) -> dict[str, Dataset]:
@@ -35,19 +36,35 @@ def sets_for(data: str, labels: str | None, root: Path) -> Sets:
         return _from_yaml(data, split, labels)
     if location.scheme or path.is_file():
         table = Dataset(source=data, labels=labels, limit=MOST["samples"])
-        return Sets({"samples": table}, bool(labels), listing.is_array(location.address))
+        return Sets({"samples": table}, labels_are_meant=bool(labels))
 
     folders = {each.name.lower(): f"{data.rstrip('/')}/{each.name}" for each in path.iterdir() if each.is_dir()}
     val = next((folders[name] for name in (*SPELLINGS["val"], "test") if name in folders), None)
     sources = {"train": folders["train"], "val": val} if val and "train" in folders else {"samples": data}
-    tables, first = {}, ""
+    tables = {}
+    has_pairs = False
     for name, source in sources.items():
         files = listing.walk(parse_location(source, root).path(root))
         samples = listing.usable(files, source, anything=False)
+        if not labels and are_pairs(filter(is_picture, files)):
+            tables[name] = _of_pairs(name, source, list(filter(is_picture, files)))
+            has_pairs = True
+            continue
         may_have_labels = len(files) > len(samples) or all("/" in each for each in samples)
-        first, limit = next(iter(samples)), _limit(name, len(samples))
+        limit = _limit(name, len(samples))
         tables[name] = Dataset(source=source, labels=labels or (source if may_have_labels else None), limit=limit)
-    return Sets(tables, bool(labels), listing.is_array(first))
+    return Sets(tables, labels_are_meant=bool(labels) or has_pairs, has_pairs=has_pairs)
+
+
+def _of_pairs(name: str, source: str, files: list[str]) -> Dataset:
+    """Names the folders of inputs and of targets, where each has its own. Then the targets may also be masks."""
+    inputs = inputs_among(files)
+    limit = _limit(name, len(inputs))
+    ours, theirs = ({file.partition("/")[0] for file in side} for side in (inputs, set(files) - set(inputs)))
+    if len(ours) == len(theirs) == 1 and ours != theirs and all("/" in each for each in files):
+        parent = source.rstrip("/")
+        return Dataset(source=f"{parent}/{ours.pop()}", labels=f"{parent}/{theirs.pop()}", limit=limit)
+    return Dataset(source=source, labels=source, limit=limit)
 
 
 def _from_yaml(data: str, named: Split, labels: str | None) -> Sets:

@@ -1,30 +1,48 @@
 """What can be told of a model from its tensors alone. The trial starts from there."""
 
+from collections.abc import Iterator
+
 from toolchain.config.schema import Model
-from toolchain.kinds.base import Kind, installed_kinds
+from toolchain.kinds.base import Kind, installed_kinds, reading_of
+from toolchain.kinds.classes import model_classes
+from toolchain.records.codec import Json, Symbol
+from toolchain.records.reading import Proposal
 from toolchain.records.source import Signature
-from toolchain.starter.requests import PLAINEST_PRESET
+from toolchain.starter.requests import PLAINEST_PRESET, Candidate, Entrant
+
+GENERIC: str = Model.model_fields["task"].default
 
 
 def guess_task(model: Signature) -> tuple[str, str | None]:
-    """The task, and its decoder if it needs one."""
+    """Gives the likeliest task, and its decoder if it needs one."""
+    task = next(iter(fitting_tasks(model)), GENERIC)
+    return task, guess_decoder(model, installed_kinds()[task])
+
+
+def fitting_tasks(model: Signature) -> list[str]:
+    """Lists the tasks that the outputs' shapes suit. One that names a decoder, or refines another, knows more."""
+    if model.task:
+        return [model.task]
     kinds = installed_kinds()
-    fitting = sorted(
-        (task for task, kind in kinds.items() if kind.fits(model)), key=lambda task: not kinds[task].refines
-    )
-    task = model.task or next(iter(fitting), None) or Model.model_fields["task"].default
-    return task, guess_decoder(model, kinds[task])
+    fits = {task: fit for task, kind in kinds.items() if (fit := kind.fits(model))}
+    return sorted(fits, key=lambda task: (not isinstance(fits[task], str), not kinds[task].refines))
+
+
+def tasks_by_likelihood(model: Signature) -> list[str]:
+    """Lists the tasks that fit, then their relatives, then the others that labels or a verdict could show."""
+    kinds = installed_kinds()
+    tasks = fitting_tasks(model)
+    for task in tasks[:1]:
+        tasks += filter(None, [kinds[task].refines])
+        tasks += (name for name, kind in kinds.items() if kind.refines == task)
+    # An object's keypoints or mask would be lost if it were first read as a plain box.
+    tasks += (name for name, kind in kinds.items() if kind.refines and kind.verdict_tells_task)
+    tasks += (name for name, kind in kinds.items() if not (kind.refines or kind.is_generic))
+    return list(dict.fromkeys(tasks))
 
 
 def guess_decoder(model: Signature, kind: Kind) -> str | None:
     return fit if isinstance(fit := kind.fits(model), str) else next(iter(kind.decoders), None)
-
-
-def related_tasks(task: str) -> list[str]:
-    """Those to try if the labels are not of this one: itself, what it refines, and what refines it."""
-    kinds = installed_kinds()
-    finer = (name for name, kind in kinds.items() if kind.refines == task)
-    return list(filter(None, (task, kinds[task].refines, *finer)))
 
 
 def guess_preset(model: Signature, kind: Kind, decoder: str | None) -> str:
@@ -33,3 +51,52 @@ def guess_preset(model: Signature, kind: Kind, decoder: str | None) -> str:
     from_pytorch = not any(each.channels_last for each in model.inputs)
     is_colour = all(each.shape[1] == 3 for each in model.inputs if each.is_image)
     return kind.preset if from_pytorch and is_colour else PLAINEST_PRESET
+
+
+def entrant_for(task: str, model: Signature, *, decode: Json, labellings: list[str], fits: bool) -> Entrant:
+    """Gives all that a trial needs to try a model as this task. `decode` has the keys that the user has given."""
+    kind = installed_kinds()[task]
+    return Entrant(
+        reading=reading_of(task, settings=decode),
+        candidates=_candidates(model, kind),
+        metric=Symbol(kind.metric),
+        evidence=Symbol(kind.evidence) if kind.evidence else None,
+        verdict=Symbol(kind.verdict) if kind.verdict else None,
+        fits=fits,
+        verdict_tells_task=kind.verdict_tells_task,
+        reads_lines=kind.reads_lines,
+        gives_picture=kind.gives_picture,
+        labellings=labellings,
+    )
+
+
+def _candidates(model: Signature, kind: Kind) -> list[Candidate]:
+    """Lists the ways in which a task could read the model, the likeliest first."""
+    if not kind.decoders:
+        preset = guess_preset(model, kind, None)
+        return [Candidate(title="", decoder=None, decode={}, preset=preset, classes=model_classes(model, kind, None))]
+    likeliest = kind.fits(model)
+    twins = kind.rivals(model)
+    candidates: dict[str, Candidate] = {}
+    for proposal in sorted(_proposals(model, kind), key=lambda each: each.decoder != likeliest or bool(each.head)):
+        decode = {**proposal.settings, "head": proposal.head} if proposal.head else proposal.settings
+        title = proposal.decoder
+        if decode:
+            title = f"{title} #{1 + sum(each.decoder == proposal.decoder for each in candidates.values())}"
+        candidates[title] = Candidate(
+            title=title,
+            decoder=proposal.decoder,
+            decode=decode,
+            preset=proposal.preset,
+            classes=model_classes(model, kind, proposal.decoder, proposal.classes),
+            has_twin=proposal.decoder in twins,
+        )
+    return list(candidates.values())
+
+
+def _proposals(model: Signature, kind: Kind) -> Iterator[Proposal]:
+    """Yields each decoder that is no description of a head, and those descriptions that the shapes allow."""
+    for name, decoder in kind.decoders.items():
+        if decoder.heads is None:
+            yield Proposal(decoder=name, head={}, preset=guess_preset(model, kind, name))
+    yield from kind.readings(model)

@@ -38,6 +38,7 @@ KIND = replace(
     rivals=FAMILIES.rivals,
     readings=partial(proposals, FAMILIES),
     refines="detection",
+    verdict=f"{__package__}.workers.evidence:masks_verdict",
     classes_in=FAMILIES.classes_in,
     classes_with=FAMILIES.classes_in,
 )

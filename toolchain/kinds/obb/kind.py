@@ -40,6 +40,7 @@ KIND = replace(
     rivals=FAMILIES.rivals,
     readings=partial(proposals, FAMILIES),
     refines="detection",
+    verdict_tells_task=False,  # it looks only at the upright boxes
     classes_in=FAMILIES.classes_in,
     classes_with=FAMILIES.classes_in,
 )

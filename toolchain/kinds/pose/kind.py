@@ -66,6 +66,9 @@ KIND = replace(
     rivals=_rivals,
     readings=_readings,
     refines="detection",
+    evidence=f"{__package__}.workers.evidence:same_poses",
+    verdict=f"{__package__}.workers.evidence:poses_verdict",
+    labels_tell_task=True,
     classes_in=_classes_in,
     classes_with=FAMILIES.classes_in,
 )

@@ -4,10 +4,21 @@ from toolchain.data.nodes import LabelForm
 from toolchain.kinds.base import COMMON, Kind
 from toolchain.records.source import Signature
 
+SMALLEST_MAP = 8  # cells along a side
+SKEW = 0.15  # by which the logarithm of a map's aspect may differ from the input's, for its sides are rounded
+
 
 def _fits(model: Signature) -> bool:
+    """Tells whether the one output is a map in the shape of the input, of scores or of the classes' numbers."""
     first, *others = model.final_shapes.values()
-    return bool(model.image) and not others and len(first) == 4 and first[2:] != [1, 1]
+    if not model.image or others or len(first) not in (3, 4):
+        return False
+    height, width = model.image.shape[2:]
+    grids = (first[1:3], first[-2:])
+    return any(
+        min(rows, columns) >= min(SMALLEST_MAP, height, width) and abs(math.log(rows * width / columns / height)) < SKEW
+        for rows, columns in grids
+    )
 
 
 def _classes_in(model: Signature, decoder: str | None) -> int | None:
@@ -30,6 +41,8 @@ KIND = Kind(
     answers=f"{__package__}.board.answers:regions",
     fits=_fits,
     evidence=f"{COMMON}.evidence:same_classes",
+    verdict=f"{__package__}.workers.evidence:regions_verdict",
+    open_size=512,
     classes_in=_classes_in,
     digests=True,
 )

@@ -29,6 +29,7 @@ KIND = replace(
     answers=f"{__package__}.board.answers:lines",
     fits=_fits,
     refines="segmentation",
+    verdict_tells_task=False,  # the outlines of any map's regions move with the image
     has_classes=False,
     digests=False,
 )

@@ -1,7 +1,7 @@
 from toolchain.data.nodes import LabelForm
 from toolchain.kinds.base import Kind
 from toolchain.records.codec import Symbol
-from toolchain.records.reading import Decoder
+from toolchain.records.reading import Decoder, Proposal
 from toolchain.records.source import Signature
 
 CTC = Decoder(
@@ -18,6 +18,11 @@ def _fits(model: Signature) -> bool | str:
     return not others and len(first) == 3 and bool(is_line or model.noted.alphabet) and "ctc"
 
 
+def _blank_last(model: Signature) -> list[Proposal]:
+    """PyTorch and PaddleOCR have the blank first, and TensorFlow and LPRNet last."""
+    return [Proposal(decoder="ctc", head={}, preset=CTC.preset, settings={"blank": -1})]
+
+
 KIND = Kind(
     metric=f"{__package__}.workers.metric:score",
     loss=f"{__package__}.workers.loss:loss_for",
@@ -32,4 +37,6 @@ KIND = Kind(
     fits=_fits,
     has_classes=False,
     evidence=f"{__package__}.workers.evidence:sure_symbols",
+    verdict=f"{__package__}.workers.evidence:blanks_verdict",
+    readings=_blank_last,
 )

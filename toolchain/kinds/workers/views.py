@@ -48,6 +48,7 @@ class Views:
     rows: Sequence[int]
     pixels_of: Callable[[int], Array]
     outputs_of: Callable[[int, Warp], Tensors]
+    whole_of: Callable[[int], Tensors]
     run: Callable[[Array], Tensors]  # on any pixels of the input's size
 
     def __len__(self) -> int:
@@ -59,3 +60,7 @@ class Views:
 
     def outputs(self, at: int, warp: Warp = PLAIN) -> Tensors:
         return self.outputs_of(self.rows[at], warp)
+
+    def whole(self, at: int) -> Tensors:
+        """Gives the outputs as a build has them: those of all its pieces, for an image that is cut."""
+        return self.whole_of(self.rows[at])

@@ -1,126 +1,215 @@
-"""Runs and scores the float model on a few images, under any settings."""
+"""Judges and scores one way to feed and read a model, on some of the user's images."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, lru_cache
-from typing import NamedTuple
+import hashlib
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 
-from toolchain.board.arrays import Array, Tensors
-from toolchain.board.preprocess import to_pixels
-from toolchain.config.presets import PRESETS
-from toolchain.data.listing import subset
+from toolchain.board.arrays import Array
 from toolchain.data.numbering import renumbering
-from toolchain.data.workers.contract import as_picture
-from toolchain.data.workers.feed import normalised
-from toolchain.data.workers.images import decode
+from toolchain.data.workers.contract import TILES, as_picture, with_windows
 from toolchain.engine.files import under
-from toolchain.errors import BuildError
+from toolchain.errors import BuildError, summarise
 from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.kinds.workers.renumbering import renumbered
-from toolchain.onnx_graph.runtime import Session, run_tail
+from toolchain.kinds.workers.verdict import Verdict
+from toolchain.kinds.workers.views import Views
 from toolchain.records.classes import LabelClasses
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract, Input
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.files import EvalFiles
+from toolchain.records.reading import Decoder
 from toolchain.records.source import Preprocessing, Signature
-from toolchain.starter.requests import NO_LABELS, Try
+from toolchain.starter.requests import NO_LABELS, Candidate, Try
+from toolchain.starter.workers.feedings import Feeding, Feedings
+from toolchain.starter.workers.runs import Runs
 
-FEWEST_SAMPLES, MOST_SAMPLES, MOST_VALUES = 8, 64, 10**8  # the last are of all their outputs
-LONGEST_SIDE = 2048  # at which a photograph is held
+FEWEST_SAMPLES = 8
+MOST_SAMPLES = 64
+MOST_VALUES = 10**8  # of the outputs for all samples
+SEARCHED = 4  # times as many images are looked through, where few hold what the model finds
+VERIFIED = 8  # samples, from whose outputs a reader learns what their shapes leave open
+
+Rows = tuple[int, ...]  # of the dataset's index
+Outcome = TypeVar("Outcome")
 
 
-class Setup(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Setup:
     task: str
-    decoder: str
-    labels: str
-    scale: str = ""  # a preset's name. These three are empty for what the model or its preset says
-    color: str = ""
-    resize: str = ""
+    candidate: str  # its title
+    feeding: Feeding
+    labels: str = NO_LABELS
 
 
 class Setups:
+    """Each answer is worked out once. Where a setup cannot be read, the reason takes its place."""
+
     def __init__(self, request: Try) -> None:
-        self._request, self.model = request, Signature.load(request.model)
-        self.entrants = {each.reading.task: each for each in request.entrants}
-        self.known = (self.model.noted.preprocessing or Preprocessing()) | self.model.preprocessing
-        self.known_in_full = bool(self.known.resize and self.known.normalises)
-        values = sum(int(np.prod(shape)) for shape in self.model.final_shapes.values())
+        self._request = request
+        self.model = Signature.load(request.model)
+        assert self.model.image
+        self.entrants = {each.task: each for each in request.entrants}
+        self.feedings = Feedings(self.model)
         self._samples = DatasetIndex.read(request.index).samples
-        count = int(np.clip(MOST_VALUES // max(values, 1), FEWEST_SAMPLES, MOST_SAMPLES))
-        chosen = set(subset((each.name for each in self._samples), count, "trial"))
-        self.rows = [row for row, each in enumerate(self._samples) if each.name in chosen]
-        self._session, self._images = Session(request.model.onnx), list(map(self._image, self.rows))
-        self._outputs, self.measure = lru_cache(2)(self._run), cache(self._measure)
+        values = max(1, sum(map(math.prod, self.model.final_shapes.values())))
+        self._runs = Runs(request, self._samples, input_values=math.prod(self.model.image.shape), output_values=values)
+
+        shuffled = sorted(range(len(self._samples)), key=self._lot)
+        count = int(np.clip(MOST_VALUES // values, FEWEST_SAMPLES, MOST_SAMPLES))
+        self.rows: Rows = tuple(shuffled[:count])
+        self.spare_rows: Rows = tuple(shuffled[count : SEARCHED * count])
+
+        self._reader = cache(self._verified_reader)
+        self._labels = cache(self._renumbered_labels)
+        self._sightings = cache(lambda setup, rows: _attempt(self._evidence, setup, rows))
+        self._verdicts = cache(lambda setup, rows: _attempt(self._verdict, setup, rows))
+        self._measures = cache(lambda setup, rows: _attempt(self._by_metric, setup, rows))
+
+    def candidate(self, setup: Setup) -> Candidate:
+        return next(each for each in self.entrants[setup.task].candidates if each.title == setup.candidate)
 
     def preprocessing(self, setup: Setup) -> Preprocessing:
-        scaling = PRESETS[setup.scale] if setup.scale else Preprocessing()
-        own = Preprocessing.of(scale=scaling.scale, mean=scaling.mean, std=scaling.std)
-        return self.usual(setup) | own | Preprocessing.of(color=setup.color or None, resize=setup.resize or None)
+        """Gives all of a setup's `input` table. A letterbox lies where its decoder's makers put it."""
+        settings = self.feedings.preprocessing(setup.feeding) | self.framing(setup)
+        decoder = self._decoder(setup)
+        if decoder and settings.resize == "letterbox" and decoder.anchor != "center":
+            return Preprocessing(anchor=decoder.anchor) | settings
+        return settings
 
-    def usual(self, setup: Setup) -> Preprocessing:
-        """What the model says, over its preset."""
-        preset = PRESETS[self.entrants[setup.task].presets[setup.decoder]]
-        return self.known if self.known_in_full else preset | self.known
+    def framing(self, setup: Setup) -> Preprocessing:
+        """Gives the resizing that a setup's decoder brings with it, as the build will take it. Most bring none."""
+        decoder = self._decoder(setup)
+        if decoder is None or decoder.resize is None:
+            return Preprocessing()
+        return TILES if decoder.resize == "tile" else Preprocessing(resize=decoder.resize)
+
+    def verdict(self, setup: Setup, rows: Rows) -> Verdict | BuildError:
+        """Judges a setup without labels. A task that has no way to finds nothing against any that can be read."""
+        return self._verdicts(replace(setup, labels=NO_LABELS), rows)
+
+    def evidence(self, setup: Setup, rows: Rows) -> Array | BuildError:
+        """Gives how well the model sees each image."""
+        return self._sightings(replace(setup, labels=NO_LABELS), rows)
+
+    def measure(self, setup: Setup, rows: Rows) -> Measure | BuildError:
+        """Scores a setup by its task's metric, or without labels by how well the model sees."""
+        if setup.labels != NO_LABELS:
+            return self._measures(setup, rows)
+        evidence = self.evidence(setup, rows)
+        return evidence if isinstance(evidence, BuildError) else Measure.of_means(consistency=evidence)
 
     def doubt(self, setup: Setup) -> str | None:
-        """The gate's."""
-        return self._by_metric(setup, *self._read(setup)).doubt
+        """Says why a gate would give no verdict."""
+        measure = self._measures(setup, self.rows)
+        return str(measure) if isinstance(measure, BuildError) else measure.doubt
 
-    def _measure(self, setup: Setup) -> Measure | BuildError:
-        try:
-            reader, outputs = self._read(setup)
-            if setup.labels != NO_LABELS:
-                return self._by_metric(setup, reader, outputs)
-            if (evidence := self.entrants[setup.task].evidence) is None:
-                return Measure.of_means(consistency=np.zeros(len(outputs)))
-            mirrored = self._outputs(self.preprocessing(setup), True)
-            return Measure.of_means(consistency=np.nan_to_num(evidence.load()(reader, outputs, mirrored)))
-        except BuildError as error:
-            return error
+    def reads_alike(self, setup: Setup, other: Setup, rows: Rows) -> bool:
+        """Tells whether two decoders give each image the same first answer, so that they differ only in name."""
+        return _attempt(partial(self._have_same_answers, other), setup, rows) is True
 
-    def _read(self, setup: Setup) -> tuple[OutputReader, list[Tensors]]:
-        settings, noted = self.preprocessing(setup), self.model.noted
-        contract = Contract(
-            [self._input(settings)], self.model.outputs, self.model.classes, noted.keypoints, noted.alphabet
-        )
-        reading = replace(self.entrants[setup.task].reading, decoder=setup.decoder or None)
-        reader, outputs = reader_for(contract, {}, reading), self._outputs(settings, False)
-        reader.verify(outputs)
-        return reader, outputs
+    def _have_same_answers(self, other: Setup, setup: Setup, rows: Rows) -> bool:
+        views = self._views(setup, rows)
+        readers = [self._reader(each.task, each.candidate, setup.feeding) for each in (setup, other)]
+        for at in range(len(views)):
+            ours, theirs = (reader.decode(views.outputs(at))[:1] for reader in readers)
+            if ours.size and theirs.size and (ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-3)):
+                return False
+        return True
 
-    def _by_metric(self, setup: Setup, reader: OutputReader, outputs: list[Tensors]) -> Measure:
-        files = under(self._request.labels, f"{setup.task}/{setup.labels}/")
-        labels = self._labels(setup, files)
+    def _decoder(self, setup: Setup) -> Decoder | None:
+        return self.entrants[setup.task].reading.decoders.get(self.candidate(setup).decoder or "")
+
+    def _verdict(self, setup: Setup, rows: Rows) -> Verdict:
+        reader = self._reader(setup.task, setup.candidate, setup.feeding)
+        if (judge := self.entrants[setup.task].verdict) is None:
+            return Verdict(agreements=[np.ones(1) for _ in rows])
+        verdict: Verdict = judge.load()(reader, self._views(setup, rows))
+        return verdict
+
+    def _evidence(self, setup: Setup, rows: Rows) -> Array:
+        reader = self._reader(setup.task, setup.candidate, setup.feeding)
+        if (evidence := self.entrants[setup.task].evidence) is None:
+            return np.zeros(len(rows))
+        return np.asarray(np.nan_to_num(evidence.load()(reader, self._views(setup, rows))))
+
+    def _by_metric(self, setup: Setup, rows: Rows) -> Measure:
+        reader = self._reader(setup.task, setup.candidate, setup.feeding)
+        labels = self._labels(setup.task, setup.candidate, setup.labels)
+        views = self._views(setup, rows)
+        outputs = [views.whole(at) for at in range(len(views))]
+        to_rgb = -1 if setup.feeding.color == "bgr" else 1
         cases = (
-            Case(each, each, self._samples[row], labels.labels[row] if labels else None)
-            for row, each in zip(self.rows, outputs, strict=True)
+            Case(
+                outputs=outputs[at],
+                reference=outputs[at],
+                sample=self._samples[row],
+                label=labels.labels[row] if labels else None,
+                pixels=[views.pixels(at)[..., ::to_rgb]] if self.entrants[setup.task].gives_picture else None,
+            )
+            for at, row in enumerate(rows)
         )
+        masks = under(self._label_files(setup.task, setup.labels), EvalFiles.MASKS)
         metric: Callable[[MetricInput], Measure] = self.entrants[setup.task].metric.load()
-        return metric(MetricInput.of(cases, lambda: iter(outputs), reader, labels, under(files, EvalFiles.MASKS)))
+        return metric(MetricInput.of(cases, lambda: iter(outputs), reader, labels, masks))
 
-    def _labels(self, setup: Setup, files: Files) -> Labels | None:
-        """The labels with the model's class numbers, as a build will have them."""
+    def _verified_reader(self, task: str, title: str, feeding: Feeding) -> OutputReader:
+        setup = Setup(task=task, candidate=title, feeding=feeding)
+        candidate = self.candidate(setup)
+        contract = Contract(
+            inputs=[self._input(setup)],
+            outputs=self.model.outputs,
+            classes=self.model.classes,
+            keypoints=self.model.noted.keypoints,
+            alphabet=self.model.noted.alphabet,
+        )
+        reading = self.entrants[task].reading
+        settings = {**reading.settings, **candidate.decode}
+        reading = replace(reading, decoder=candidate.decoder, settings=settings, rough=True)
+        reader = reader_for(contract, {}, reading)
+        views = self._views(setup, self.rows[:VERIFIED])
+        reader.verify([views.outputs(at) for at in range(len(views))])
+        return reader
+
+    def _renumbered_labels(self, task: str, title: str, labelling: str) -> Labels | None:
+        """Gives the labels with the model's class numbers, as a build will have them."""
+        files = self._label_files(task, labelling)
         if (used := LabelClasses.find(files)) is None:
             return Labels.find(files)
-        numbers = renumbering(used, self.entrants[setup.task].classes[setup.decoder], has_class_file=False)
+        classes = next(each.classes for each in self.entrants[task].candidates if each.title == title)
+        numbers = renumbering(used, classes, has_class_file=False)
         return Labels.load(files) if numbers is None else renumbered(Labels.load(files), used.shape, numbers)
 
-    def _input(self, settings: Preprocessing) -> Input:
-        return as_picture(Input.of(self.model.image), Preprocessing(anchor="center") | settings, "input")
+    def _label_files(self, task: str, labelling: str) -> Files:
+        return under(self._request.labels, f"{task}/{labelling}/")
 
-    def _run(self, settings: Preprocessing, mirrored: bool) -> list[Tensors]:
-        spec = self._input(settings)
-        assert spec.picture
-        pixels = (to_pixels(image, spec.picture)[None, :, :: -1 if mirrored else 1] for image in self._images)
-        feed = ({spec.name: normalised(each, spec)} for each in pixels)
-        return list(run_tail(self._request.model.tail, self._session.outputs_for(feed)))
+    def _views(self, setup: Setup, rows: Sequence[int]) -> Views:
+        return self._runs.views(self._input(setup), rows)
 
-    def _image(self, row: int) -> Array:
-        sample = self._samples[row]
-        image = decode(self._request.image[sample.file], sample.name, sample.bits or 16)
-        image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-        return np.asarray(image)
+    def _input(self, setup: Setup) -> Input:
+        image = self.model.image
+        assert image
+        spec = Input(name=image.name, shape=image.shape, dtype=image.dtype, channels_last=image.channels_last)
+        spec = as_picture(spec, Preprocessing(anchor="center") | self.preprocessing(setup), "input")
+        return with_windows(spec, "input", reads_lines=self.entrants[setup.task].reads_lines)
+
+    def _lot(self, row: int) -> bytes:
+        """Gives a sample's place in a shuffle that adding a file hardly changes."""
+        return hashlib.sha256(os.fsencode(f"trial/{self._samples[row].name}")).digest()
+
+
+def _attempt(work: Callable[[Setup, Rows], Outcome], setup: Setup, rows: Rows) -> Outcome | BuildError:
+    try:
+        with np.errstate(all="ignore"):
+            return work(setup, rows)
+    except BuildError as error:
+        return error
+    except (ValueError, IndexError) as error:  # a decoder meets outputs here that it was never meant for
+        return BuildError(f"It cannot read these outputs: {summarise(error)}")

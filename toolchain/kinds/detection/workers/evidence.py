@@ -1,27 +1,170 @@
-from collections.abc import Sequence
+"""What a detector's boxes show without labels: how well it sees, and whether its decoder is the right one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from toolchain.board.arrays import Array, Tensors
-from toolchain.kinds.detection.board.suppression import overlaps
+from toolchain.board.arrays import Array
+from toolchain.kinds.detection.board.suppression import areas, overlaps
 from toolchain.kinds.detection.workers.boxes import CONFIDENT, SAME_OBJECT
+from toolchain.kinds.detection.workers.covering import size_fault
 from toolchain.kinds.workers.reader import OutputReader
+from toolchain.kinds.workers.verdict import Verdict
+from toolchain.kinds.workers.views import FARTHER, MIRRORED, NEARER, Views, Warp
+
+MOST_FOLLOWED = 5  # boxes of one image, so that no crowd decides alone
+MOST_PARTNERS = 20  # among very many boxes, one would be in the right place by chance
+FAINT = 0.1  # the least score of a box that is found again
+TOUCHING = 0.1  # the least overlap of a box that is found again, however badly
+LOOSE = 0.65
+SMALLEST_SHRUNK = 32  # pixels. A smaller object is lost from farther away
+FEWEST_IMAGES = 3  # with objects, for a verdict
+ENOUGH_IMAGES = 8
+ENOUGH_SIGHTINGS = 60
+PLAIN_JUNK = 0.4  # a median overlap
+RECURRING = 0.6  # the share of the boxes that must be found again
+TIGHT = 0.78  # their median overlap, in the mirror and in the zoom alike. Right decoders reach 0.85 to 0.94
 
 
-def same_boxes(reader: OutputReader, plain: Sequence[Tensors], mirrored: Sequence[Tensors]) -> Array:
-    """How surely an image's objects are found again in its mirror, and not in another image's."""
-    ours, theirs = ([reader.decode(each)[:, :6].copy() for each in side] for side in (plain, mirrored))
-    for rows in theirs:
-        rows[:, [0, 2]] = reader.size[0] - rows[:, [2, 0]]
-    strangers = [*theirs[1:], theirs[0]]
-    found = [
-        _found_again(rows, own) - _found_again(rows, other)
-        for rows, own, other in zip(ours, theirs, strangers, strict=True)
-    ]
-    return np.asarray(np.log1p(np.clip(found, 0, None)))
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    """An object, and the one that lies nearest to it in a warped image."""
+
+    row: Array
+    partner: Array | None
+    warp: Warp
+    overlap: float  # of the partner's box with the place where it should be
+
+    @property
+    def weight(self) -> float:
+        """A faint box is often no object at all, whichever decoder reads it."""
+        return float(self.row[4] ** 4)
 
 
-def _found_again(rows: Array, others: Array) -> float:
-    rows, others = (each[each[:, 4] >= CONFIDENT] for each in (rows, others))
-    shares = overlaps(rows, others) * (rows[:, 5:] == others[:, 5])
-    return float(rows[:, 4] @ (shares * (shares >= SAME_OBJECT) * others[:, 4]).max(1, initial=0))
+# How alike an object and its partner are in what follows their class, from 0 to 1. None where that cannot be told.
+Likeness = Callable[[Sighting, tuple[int, int]], float | None]
+
+
+def same_boxes(reader: OutputReader, views: Views) -> Array:
+    """Gives how surely each image's objects are found again in its mirror, and not in another image.
+
+    A box that is not found again counts against it, since a model that is fed wrongly may see objects everywhere.
+    """
+    plain = [_confident(reader.decode(views.outputs(at))) for at in range(len(views))]
+    found = np.zeros(len(views))
+    for at, rows in enumerate(plain):
+        if len(rows):
+            mirrored = _warped(_partners(reader, views, at, MIRRORED), MIRRORED, reader.size)
+            best = rows[:MOST_FOLLOWED]
+            gains = _found_again(best, mirrored) - _found_again(best, plain[at - 1]).clip(min=0)
+            found[at] = best[:, 4] ** 2 @ gains
+    return found
+
+
+def boxes_verdict(reader: OutputReader, views: Views) -> Verdict:
+    return objects_verdict(reader, views)
+
+
+def objects_verdict(
+    reader: OutputReader, views: Views, *, parts: str = "", likeness: Likeness | None = None, least: float = 0
+) -> Verdict:
+    """Judges whether boxes follow a mirror and a zoom, and have their objects' size.
+
+    Objects that have further `parts`, such as keypoints, must also reach a median `likeness` of `least` in those.
+    """
+    by_image: list[list[Sighting]] = []
+    sightings: list[Sighting] = []
+    for at in range(len(views)):
+        by_image.append(list(_sightings(reader, views, at)))
+        sightings += by_image[-1]
+        if _are_enough(sightings, images=sum(map(bool, by_image))):
+            break
+    by_image += [[]] * (len(views) - len(by_image))
+
+    def alike(sighting: Sighting) -> float | None:
+        return likeness(sighting, reader.size) if likeness and sighting.overlap >= SAME_OBJECT else None
+
+    def agreement(sighting: Sighting) -> float:
+        in_parts = alike(sighting)
+        return sighting.overlap if in_parts is None else sighting.overlap * in_parts
+
+    agreements = [np.array([agreement(each) for each in image]) for image in by_image]
+    if not sightings:
+        return Verdict(agreements=agreements, doubt="it finds nothing in your images")
+    fault = _movement_fault(sightings)
+    likenesses = [(value, each.weight) for each in sightings if (value := alike(each)) is not None]
+    if not fault and likenesses and _weighted_median(likenesses) < least:
+        fault = f"its {parts} do not move with the image"
+    if fault:
+        return Verdict(agreements=agreements, doubt=fault, is_refuted=True)
+    if (images := sum(map(bool, by_image))) < FEWEST_IMAGES:
+        return Verdict(agreements=agreements, doubt=f"it finds something in only {images} of your images")
+    best = {at: image[0].row for at, image in enumerate(by_image) if image}
+    fault = size_fault(reader, views, best)
+    return Verdict(agreements=agreements, doubt=fault, is_refuted=bool(fault))
+
+
+def _are_enough(sightings: list[Sighting], *, images: int) -> bool:
+    """Tells whether more images would change nothing. Most heads that are tried give plain junk, which soon shows."""
+    if images >= ENOUGH_IMAGES and len(sightings) >= ENOUGH_SIGHTINGS:
+        return True
+    is_crowded = images >= 2 and len(sightings) >= 1.5 * MOST_FOLLOWED * images
+    return is_crowded and _weighted_median([(each.overlap, each.weight) for each in sightings]) < PLAIN_JUNK
+
+
+def _movement_fault(sightings: list[Sighting]) -> str | None:
+    recurs = [each.overlap >= TOUCHING for each in sightings]
+    if np.average(recurs, weights=[each.weight for each in sightings]) < RECURRING:
+        return "its boxes do not move with the image"
+    for words, warps in (("mirrored", [MIRRORED]), ("zoomed", [NEARER, FARTHER])):
+        shares = [(each.overlap, each.weight) for each in sightings if each.warp in warps]
+        if shares and (median := _weighted_median(shares)) < TIGHT:
+            return f"in a {words} image, its boxes overlap their places by only {median:.0%}"
+    return None
+
+
+def _weighted_median(pairs: list[tuple[float, float]]) -> float:
+    """Gives the median of values that each have a weight."""
+    values, weights = np.transpose(sorted(pairs))
+    totals = weights.cumsum()
+    return float(values[np.searchsorted(totals, totals[-1] / 2)])
+
+
+def _sightings(reader: OutputReader, views: Views, at: int) -> Iterator[Sighting]:
+    """Looks for an image's best objects in its mirror, and in the zoom that suits each."""
+    rows = _confident(reader.decode(views.outputs(at)))[:MOST_FOLLOWED]
+    enlarged = _warped(rows, NEARER, reader.size)
+    stays_inside = (enlarged[:, :2] >= 0).all(1) & (enlarged[:, 2:4] <= reader.size).all(1)
+    may_shrink = ~stays_inside & (areas(rows) >= SMALLEST_SHRUNK**2)
+    for warp, followed in ((MIRRORED, rows), (NEARER, rows[stays_inside]), (FARTHER, rows[may_shrink])):
+        if not len(followed):
+            continue
+        others = _partners(reader, views, at, warp)
+        for row, shares in zip(followed, overlaps(_warped(followed, warp, reader.size), others), strict=True):
+            partner = others[shares.argmax()] if len(others) else None
+            yield Sighting(row=row, partner=partner, warp=warp, overlap=float(shares.max(initial=0)))
+
+
+def _partners(reader: OutputReader, views: Views, at: int, warp: Warp) -> Array:
+    return _confident(reader.decode(views.outputs(at, warp)), least=FAINT)[:MOST_PARTNERS]
+
+
+def _confident(rows: Array, least: float = CONFIDENT) -> Array:
+    """Keeps the rows that score so much, the best first."""
+    kept = rows[rows[:, 4] >= least]
+    return kept[np.argsort(-kept[:, 4], kind="stable")]
+
+
+def _warped(rows: Array, warp: Warp, size: tuple[int, int]) -> Array:
+    """Gives each row's box after a warp, with its score and class."""
+    corners = warp.moved(rows[:, :4].reshape(-1, 2, 2), size)
+    if warp.across < 0:
+        corners[:, :, 0] = corners[:, ::-1, 0].copy()
+    return np.hstack([corners.reshape(-1, 4), rows[:, 4:6]])
+
+
+def _found_again(rows: Array, others: Array) -> Array:
+    """Gives each box 1 if another of its class lies just on it, 0 for a loose fit, and down to -1 for none."""
+    shares = (overlaps(rows, others) * (rows[:, 5:6] == others[:, 5])).max(1, initial=0)
+    return np.asarray(((shares - LOOSE) / (1 - LOOSE)).clip(min=-1))
