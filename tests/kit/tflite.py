@@ -51,7 +51,7 @@ def operator(name, inputs, outputs, version=1, options=b""):
     return Operator(name, code, version, tuple(inputs), tuple(outputs), memoryview(options))
 
 
-def write(operators, inputs, outputs, description=""):
+def write(operators, inputs, outputs, description="", metadata=None):
     tensors = {each.name: each for op in operators for each in (*op.inputs, *op.outputs)}
 
     def indexes(some):
@@ -78,7 +78,11 @@ def write(operators, inputs, outputs, description=""):
         ],
     }
     buffers = [{}, *({0: bytes(each.data)} for each in tensors.values())]
-    return pack({1: kinds, 2: [graph], 3: description, 4: buffers}, b"TFL3")
+    model = {1: kinds, 2: [graph], 3: description, 4: buffers}
+    for name, content in (metadata or {}).items():
+        model.setdefault(6, []).append({0: name, 1: ("I", len(buffers))})
+        buffers.append({0: content})
+    return pack(model, b"TFL3")
 
 
 def chain(*names, versions=None, channels=4):

@@ -21,8 +21,8 @@ def check_tail(out: Path, request: CheckTail) -> str:
     reasons = list(earlier.reasons) if earlier else []
     tail = read_model(request.tail)
     try:
-        floats = translate(tail, [each.name for each in tail.graph.input]).floats
-        summary = f"it can run in C, in {4 * floats / 1024:,.0f} KB"
+        translate(tail, [each.name for each in tail.graph.input])
+        summary = "it can run in C"
     except UntranslatableError as error:
         if _is_skipped(request):
             summary = "the decoder needs no tail"

@@ -21,7 +21,7 @@ LETTERBOXES = {"center": "letterbox_centre", "top-left": "letterbox_top_left"}
 
 def is_readable(output: TensorSpec) -> bool:
     """Whether the library can read it: it has a fixed size, and a type that the library knows."""
-    return all(output.shape) and output.dtype in TYPES
+    return all(output.shape) and output.dtype in (*TYPES, "bool")
 
 
 def shape_of(output: TensorSpec) -> list[int]:
@@ -36,7 +36,7 @@ def described_output(output: TensorSpec, tolerance: float | None) -> Json:
     dtype = (grid and grid.dtype) or output.dtype
     axes = _axes(output)
     stored = {
-        "type": enumerator(dtype),
+        "type": enumerator("uint8" if dtype == "bool" else dtype),
         "scale": float(grid.scale if grid else 1),
         "zero_point": grid.zero_point if grid else None,
         "axis_count": len(axes) or None,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tflite
 
-from toolchain.targets.tflite.workers.flatbuffer import Operator, Tensor, read_tflite
+from toolchain.targets.tflite.workers.flatbuffer import Operator, Tensor, builtin_code, read_tflite
 
 ON_THE_NPU = "ethos-u"
 # What MicroMutableOpResolver can add, each by the method of this name after "Add".
@@ -55,8 +55,9 @@ def micro_needs(path: Path) -> MicroNeeds:
     kernels = {name: BY_OPERATOR.get(name.lower().replace("_", "")) for name in operators}
 
     offsets = _planned_offsets(model)
-    planned = [each for each in graph.tensors if offsets.get(each.index, -1) >= 0]
-    unplanned = [each for each in graph.tensors if offsets.get(each.index, -1) < 0 and not each.data]
+    in_arena = [each for each in graph.tensors if not each.data]  # a constant's offset is its place in flash
+    planned = [each for each in in_arena if offsets.get(each.index, -1) >= 0]
+    unplanned = [each for each in in_arena if offsets.get(each.index, -1) < 0]
     on_cpu = [each for each in graph.operators if each.name != ON_THE_NPU]
     subgraphs = [model.Subgraphs(at) for at in range(model.SubgraphsLength())]
     own_bytes = (
@@ -85,7 +86,7 @@ def _operator_names(model: tflite.Model) -> list[str]:
 
 
 def _builtin_name(code: tflite.OperatorCode) -> str:
-    number = code.BuiltinCode()
+    number = builtin_code(code)
     return str(tflite.BUILTIN_OPCODE2NAME.get(number, f"operator {number}"))
 
 

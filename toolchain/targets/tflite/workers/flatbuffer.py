@@ -145,8 +145,7 @@ def parse_tflite(data: bytes) -> Tflite:
         return str(spent(raw), errors="replace")
 
     def kind(table: tflite.OperatorCode) -> tuple[str, int, int]:
-        # LiteRT takes the larger of an old field and a new one. BuiltinCode() overlooks the new one below 127.
-        code = max(table.DeprecatedBuiltinCode(), table._tab.GetSlot(10, 0, Int32Flags))
+        code = builtin_code(table)
         builtin = tflite.BUILTIN_OPCODE2NAME.get(code, f"operator {code}")
         return text(table.CustomCode()) or builtin, code, table.Version()
 
@@ -180,6 +179,11 @@ def parse_tflite(data: bytes) -> Tflite:
     operators = tuple(operator(graph.Operators(at)) for at in range(graph.OperatorsLength()))
     inputs, outputs = listed(graph)
     return Tflite(inputs, outputs, operators, text(model.Description()))
+
+
+def builtin_code(table: tflite.OperatorCode) -> int:
+    """Gives the larger of an old field and a new one, as LiteRT does. BuiltinCode() overlooks the new one below 127."""
+    return int(max(table.DeprecatedBuiltinCode(), table._tab.GetSlot(10, 0, Int32Flags)))
 
 
 def _array(vector: Any) -> Any:
