@@ -9,9 +9,9 @@ from pathlib import Path
 
 import tomli_w
 
-sys.path.extend(str(Path(__file__).parents[2] / each) for each in ("benchmarks", "tests", "examples/ocr"))
+sys.path.extend(str(Path(__file__).parents[2] / each) for each in ("benchmarks", "benchmarks/zoo", "tests"))
 from costs import DOIT, UNWANTED
-from draw_texts import write_texts
+from texts import write_texts
 
 from kit.project import Project
 from toolchain.engine.scheduling.staleness import Staleness
