@@ -55,9 +55,10 @@ def thorough(*values):
 # The one without a lock names hosts that tests do not reach, and has a test of its own.
 EXAMPLES = [".", *(f"examples/{path.parent.name}" for path in sorted(REPOSITORY.glob("examples/*/models.lock")))]
 NEED_A_VENDORS_COMPILER = {"examples/coral", "examples/memryx"}
+THOROUGH = {*NEED_A_VENDORS_COMPILER, "examples/ocr"}  # which simulates some 700 windows
 
 
-@pytest.mark.parametrize("example", [thorough(each) if each in NEED_A_VENDORS_COMPILER else each for each in EXAMPLES])
+@pytest.mark.parametrize("example", [thorough(each) if each in THOROUGH else each for each in EXAMPLES])
 def test_examples(tmp_path, store, example):
     for name in ("calibration", "examples"):
         shutil.copytree(REPOSITORY / name, tmp_path / name, ignore=shutil.ignore_patterns("artifacts"))

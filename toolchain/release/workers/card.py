@@ -34,7 +34,10 @@ def model_card(manifest: Manifest, request: Pack) -> str:
 def _contents(manifest: Manifest, request: Pack) -> Iterator[str]:
     runtime = ast.parse(request.script["toolchain/runtime.py"].read_bytes())
     how = (ast.get_docstring(runtime) or "").partition("\n")[0]
-    yield "`predict.py`: From an image to its answers. In your own program, `load(folder)` or `Predictor` does that."
+    yield (
+        "`predict.py`: From an image, a video or a camera to its answers. In your own program, `model = load(folder)` "
+        'does that: `model(frame, color="bgr")` for one frame, and `model.stream(frames, color="bgr")` for many.'
+    )
     yield f"`_code/`: The code behind both scripts, for Python 3.7 or newer. {escaped(how)}"
     if request.about_companion:
         yield request.about_companion
