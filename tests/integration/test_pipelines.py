@@ -131,7 +131,7 @@ onnx.precision = "float32"
 
 [devices.here]
 address = "local"
-validates = true
+runs = ["onnx"]
 """
 
 

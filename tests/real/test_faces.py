@@ -12,7 +12,8 @@ def test_yunet_then_mobilefacenet_keeps_the_embeddings(project, corpus):
     shutil.copy(REPOSITORY / "examples/faces/models.toml", project.root)
     for name in ("yunet_n_320_320.onnx", "mobilefacenet.onnx"):
         shutil.copy(corpus / "models" / name, project.root)
-    shutil.copytree(corpus / "coco/validation/images", project / "photos")
+    for folder in ("calibration", "validation/images"):
+        shutil.copytree(corpus / "coco" / folder, project / "photos" / folder)
 
     project.doit("build")
 
