@@ -187,7 +187,8 @@ def _reading_order(sides: list[complex], *, is_text: bool) -> tuple[complex, com
     """Chooses which of two sides runs across the crop and which down, and which way each of them points."""
     shorter, longer = sorted(sides, key=abs)
     if is_text and abs(longer) >= ELONGATED * abs(shorter):
-        across, down = longer, shorter
+        across = longer
+        down = shorter
     else:
         down, across = sorted(sides, key=lambda side: abs(side.real) / abs(side))
     if not -STEEPEST < cmath.phase(across) <= math.pi - STEEPEST:

@@ -25,7 +25,8 @@ MOST_TO_CALIBRATE = 200  # more would only lengthen the search
 def cut_crops(out: Path, request: CutCrops) -> str:
     pictures = DatasetIndex.read(request.index).samples
     replay = Replay(request.earlier, request.files)
-    join = replay.joins[request.stage] = on_board(request.join)
+    join = on_board(request.join)
+    replay.joins[request.stage] = join  # it has no outputs yet, and is only asked for its crops
     (out / CROPS).mkdir()
 
     samples: list[Sample] = []

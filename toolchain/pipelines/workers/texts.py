@@ -12,6 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from toolchain.board.arrays import Array
 from toolchain.pipelines.workers.findings import Finding
 
+UNNAMED = 0x20000  # from here on, every code point is one character, and none is a space
 INSIDE = 0.5  # the share of the smaller of two lines that must lie in the other, for them to be the same text
 
 
@@ -31,14 +32,17 @@ class Errors:
 
 def read_line(finding: Finding, *, is_optional: bool) -> Line:
     answer = finding.answers[0]
-    text = answer["text"] if "text" in answer else "".join(chr(0x4E00 + each) for each in answer["values"].tolist())
+    if "text" in answer:
+        text = answer["text"]
+    else:  # a model without an alphabet gives its symbols' numbers
+        text = "".join(chr(UNNAMED + each) for each in answer["values"].tolist())
     return Line(outline=finding.outline, text=_plain(text), is_optional=is_optional)
 
 
 def labelled_lines(label: Sequence[Sequence[Any]]) -> list[Line] | None:
-    """Reads one picture's labelled boxes. Gives None if one that is legible has no text."""
+    """Reads one picture's labelled boxes, as labels.json has them. Gives None if any has no text."""
     lines = []
-    for _, _, _, _, _, is_illegible, shape in label:
+    for *_, is_illegible, shape in label:
         if not shape or "text" not in shape:
             return None
         outline = np.reshape(shape["polygons"][0], (-1, 2))
