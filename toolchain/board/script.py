@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from pathlib import Path
 
-from toolchain.board import entries, hints
+from toolchain.board import arrays, entries, hints
 
 MAIN = '\n\nif __name__ == "__main__":\n    raise SystemExit(main(Runtime))\n'
 
@@ -14,7 +14,7 @@ def join(*modules: Path) -> str:
     """Each module comes after those of ours that it imports. The last one's docstring heads the script."""
     imports: dict[str, None] = {}
     bodies, heading = [], ""
-    for module in (Path(hints.__file__), Path(entries.__file__), *modules):
+    for module in (Path(hints.__file__), Path(arrays.__file__), Path(entries.__file__), *modules):
         source = module.read_text(encoding="utf-8")
         lines, start = source.splitlines(keepends=True), 0
         for node in ast.parse(source).body:
