@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array
 from toolchain.pipelines.workers.findings import Finding
 
@@ -31,12 +32,7 @@ class Errors:
 
 
 def read_line(finding: Finding, *, is_optional: bool) -> Line:
-    answer = finding.answers[0]
-    if "text" in answer:
-        text = answer["text"]
-    else:  # a model without an alphabet gives its symbols' numbers
-        text = "".join(chr(UNNAMED + each) for each in answer["values"].tolist())
-    return Line(outline=finding.outline, text=_plain(text), is_optional=is_optional)
+    return Line(outline=finding.outline, text=_text_of(finding.answers[0]), is_optional=is_optional)
 
 
 def labelled_lines(label: Sequence[Sequence[Any]]) -> list[Line] | None:
@@ -94,6 +90,13 @@ def _direction(line: Line) -> Array:
 
 def _joined(lines: Sequence[Line], direction: Array) -> str:
     return "".join(each.text for each in sorted(lines, key=lambda each: float(each.outline.mean(0) @ direction)))
+
+
+def _text_of(answer: Answer) -> str:
+    """Gives what a line says. A model without an alphabet gives only its symbols' numbers."""
+    if "text" in answer:
+        return _plain(answer["text"])
+    return "".join(chr(UNNAMED + each) for each in answer["values"].tolist())
 
 
 def _plain(text: str) -> str:
