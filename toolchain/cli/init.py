@@ -164,6 +164,10 @@ def _tell(draft: Draft, lines: list[str], sets: Sets, *, is_new: bool) -> None:
         told += ["The labels settled nothing. They are kept, and the build needs this mended:", found.labels_problem]
     elif found.doubt:
         told.append(f"The gate will give no verdict. {found.doubt} Use images of what the model was trained to see.")
+    if draft.arrays is None and (len(draft.facts.inputs) > 1 or not draft.facts.image):
+        inputs = ", ".join(f"{each.name} {each.source_shape}" for each in draft.facts.inputs)
+        told.append(f"Nothing was tried, since one image cannot fill the model's inputs: {inputs}.")
+        told.append("Give --data an .npz file with an array for each, or set a `loader` for the dataset.")
     if found.caveat:
         told.append(f"The decoder is not shown to be right: {found.caveat}.")
     if found.task == GENERIC and not draft.is_task_given:

@@ -110,7 +110,9 @@ def _task_remark(draft: Draft) -> str:
     if draft.findings.task_basis in ("model", "evidence"):
         return BASES[draft.findings.task_basis]
     outputs = ", ".join(f"{name} {shape}" for name, shape in list(draft.facts.final_shapes.items())[:SHOWN_OUTPUTS])
-    if draft.findings.task in (None, GENERIC):
+    if draft.findings.task is None:
+        return f"{GUESS}: set it to what your decoder returns"
+    if draft.findings.task == GENERIC:
         return f"{GUESS}: no task fits the outputs: {outputs}"
     return f"{GUESS} from the outputs: {outputs}"
 

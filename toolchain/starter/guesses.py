@@ -95,8 +95,8 @@ def _candidates(model: Signature, kind: Kind) -> list[Candidate]:
 
 
 def _proposals(model: Signature, kind: Kind) -> Iterator[Proposal]:
-    """Yields each decoder that is no description of a head, and those descriptions that the shapes allow."""
-    for name, decoder in kind.decoders.items():
-        if decoder.heads is None:
+    """Yields the readings that the shapes allow. A task that has no descriptions of heads offers all its decoders."""
+    if all(decoder.heads is None for decoder in kind.decoders.values()):
+        for name in kind.decoders:
             yield Proposal(decoder=name, head={}, preset=guess_preset(model, kind, name))
     yield from kind.readings(model)

@@ -74,7 +74,8 @@ class Trying:
             entrants=entrants,
         )
         found = Findings.load(self._run("settings", request.step(BASE)))
-        if not (found.is_understood or labelled or likely):
+        # A task that has no decoder to blame, and does not fit even so, is not the model's.
+        if not (found.is_understood or labelled or task or any(kinds[each].decoders for each in likely)):
             found = replace(found, task=None)
         if self._sets.labels_are_meant and not labelled:
             return replace(found, labels_problem=self._problems.get(found.task or tasks[0]))

@@ -4,7 +4,8 @@ from toolchain.records.source import Signature
 
 def _fits(model: Signature) -> bool:
     first, *others = model.final_shapes.values()
-    return not others and (len(first) == 2 or (len(first) == 4 and first[2:] == [1, 1]))
+    is_one_row = first[:1] == [1] or any(each.shape[:1] == first[:1] for each in model.inputs)
+    return not others and is_one_row and (len(first) == 2 or (len(first) == 4 and first[2:] == [1, 1]))
 
 
 KIND = Kind(

@@ -35,7 +35,7 @@ FEWEST_SAMPLES = 8
 MOST_SAMPLES = 64
 MOST_VALUES = 10**8  # of the outputs for all samples
 SEARCHED = 4  # times as many images are looked through, where few hold what the model finds
-VERIFIED = 8  # samples, from whose outputs a reader learns what their shapes leave open
+VERIFIED = 3  # samples, from whose outputs a reader learns what their shapes leave open
 
 Rows = tuple[int, ...]  # of the dataset's index
 Outcome = TypeVar("Outcome")
@@ -67,7 +67,7 @@ class Setups:
         self.rows: Rows = tuple(shuffled[:count])
         self.spare_rows: Rows = tuple(shuffled[count : SEARCHED * count])
 
-        self._reader = cache(self._verified_reader)
+        self._readers = cache(lambda setup: _attempt(self._verified_reader, setup, self.rows[:VERIFIED]))
         self._labels = cache(self._renumbered_labels)
         self._sightings = cache(lambda setup, rows: _attempt(self._evidence, setup, rows))
         self._verdicts = cache(lambda setup, rows: _attempt(self._verdict, setup, rows))
@@ -117,7 +117,7 @@ class Setups:
 
     def _have_same_answers(self, other: Setup, setup: Setup, rows: Rows) -> bool:
         views = self._views(setup, rows)
-        readers = [self._reader(each.task, each.candidate, setup.feeding) for each in (setup, other)]
+        readers = [self._reader(each) for each in (setup, other)]
         for at in range(len(views)):
             ours, theirs = (reader.decode(views.outputs(at))[:1] for reader in readers)
             if ours.size and theirs.size and (ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-3)):
@@ -128,20 +128,20 @@ class Setups:
         return self.entrants[setup.task].reading.decoders.get(self.candidate(setup).decoder or "")
 
     def _verdict(self, setup: Setup, rows: Rows) -> Verdict:
-        reader = self._reader(setup.task, setup.candidate, setup.feeding)
+        reader = self._reader(setup)
         if (judge := self.entrants[setup.task].verdict) is None:
             return Verdict(agreements=[np.ones(1) for _ in rows])
         verdict: Verdict = judge.load()(reader, self._views(setup, rows))
         return verdict
 
     def _evidence(self, setup: Setup, rows: Rows) -> Array:
-        reader = self._reader(setup.task, setup.candidate, setup.feeding)
+        reader = self._reader(setup)
         if (evidence := self.entrants[setup.task].evidence) is None:
             return np.zeros(len(rows))
         return np.asarray(np.nan_to_num(evidence.load()(reader, self._views(setup, rows))))
 
     def _by_metric(self, setup: Setup, rows: Rows) -> Measure:
-        reader = self._reader(setup.task, setup.candidate, setup.feeding)
+        reader = self._reader(setup)
         labels = self._labels(setup.task, setup.candidate, setup.labels)
         views = self._views(setup, rows)
         outputs = [views.whole(at) for at in range(len(views))]
@@ -160,8 +160,13 @@ class Setups:
         metric: Callable[[MetricInput], Measure] = self.entrants[setup.task].metric.load()
         return metric(MetricInput.of(cases, lambda: iter(outputs), reader, labels, masks))
 
-    def _verified_reader(self, task: str, title: str, feeding: Feeding) -> OutputReader:
-        setup = Setup(task=task, candidate=title, feeding=feeding)
+    def _reader(self, setup: Setup) -> OutputReader:
+        reader = self._readers(replace(setup, labels=NO_LABELS))
+        if isinstance(reader, BuildError):
+            raise reader
+        return reader
+
+    def _verified_reader(self, setup: Setup, rows: Rows) -> OutputReader:
         candidate = self.candidate(setup)
         contract = Contract(
             inputs=[self._input(setup)],
@@ -170,11 +175,11 @@ class Setups:
             keypoints=self.model.noted.keypoints,
             alphabet=self.model.noted.alphabet,
         )
-        reading = self.entrants[task].reading
+        reading = self.entrants[setup.task].reading
         settings = {**reading.settings, **candidate.decode}
         reading = replace(reading, decoder=candidate.decoder, settings=settings, rough=True)
         reader = reader_for(contract, {}, reading)
-        views = self._views(setup, self.rows[:VERIFIED])
+        views = self._views(setup, rows)
         reader.verify([views.outputs(at) for at in range(len(views))])
         return reader
 
