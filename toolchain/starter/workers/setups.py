@@ -35,7 +35,7 @@ FEWEST_SAMPLES = 8
 MOST_SAMPLES = 64
 MOST_VALUES = 10**8  # of the outputs for all samples
 SEARCHED = 4  # times as many images are looked through, where few hold what the model finds
-VERIFIED = 3  # samples, from whose outputs a reader learns what their shapes leave open
+VERIFIED = 8  # samples, from whose outputs a reader learns what their shapes leave open
 
 Rows = tuple[int, ...]  # of the dataset's index
 Outcome = TypeVar("Outcome")
@@ -177,7 +177,9 @@ class Setups:
         )
         reading = self.entrants[setup.task].reading
         settings = {**reading.settings, **candidate.decode}
-        reading = replace(reading, decoder=candidate.decoder, settings=settings, rough=True)
+        # A reader that knew of other decoders would try them all, to name a cure with each refusal.
+        own = {name: each for name, each in reading.decoders.items() if name == candidate.decoder}
+        reading = replace(reading, decoder=candidate.decoder, decoders=own, settings=settings, rough=True)
         reader = reader_for(contract, {}, reading)
         views = self._views(setup, rows)
         reader.verify([views.outputs(at) for at in range(len(views))])
