@@ -1,4 +1,4 @@
-"""JSON that shows when it is damaged: the first line is the SHA-256 of the second."""
+"""Reads and writes JSON that shows when it is damaged: the first line is the SHA-256 of the second."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ def seal(value: object) -> bytes:
 
 
 def unseal(data: bytes) -> dict[str, Any]:
-    """Empty unless it is an object, and just as it was sealed."""
+    """Return the object that `seal` wrote, or an empty one if the data is damaged or holds no object."""
     digest, _, body = data.partition(b"\n")
     try:
         value = json.loads(body) if hashlib.sha256(body).hexdigest().encode() == digest else None

@@ -34,7 +34,7 @@ class Environment:
 
     @property
     def variable(self) -> str:
-        """Names the user's own interpreter for this toolchain."""
+        """Name the environment variable that gives the user's own interpreter for this toolchain."""
         return "EDGEKILN_PYTHON_" + re.sub(r"\W", "_", self.name).upper()
 
     @property
@@ -46,7 +46,7 @@ class Environment:
 
     @cached_property
     def packages(self) -> frozenset[str]:
-        """Those that its lock pins."""
+        """Return the names of the packages that its lock pins."""
         return frozenset(re.findall(r"^([\w.-]+)==", self.lock.read_text(), re.MULTILINE) if self.lock else ())
 
     @property
@@ -55,17 +55,23 @@ class Environment:
 
     @property
     def torch_source(self) -> str | None:
-        """Where the user wants torch from, in place of the locked build."""
-        return os.environ.get("EDGEKILN_TORCH") or None if self.has_torch else None
+        """Return where the user wants torch from, in place of the locked build."""
+        if not self.has_torch:
+            return None
+        return os.environ.get("EDGEKILN_TORCH") or None
 
     @property
     def shared_torch(self) -> "Environment | None":
-        """PyPI's PyTorch needs CUDA on Linux for x86-64, and only there."""
+        """Return the environment whose PyTorch this one borrows, if any.
+
+        PyPI's PyTorch needs CUDA on Linux for x86-64, and only there.
+        """
         needs_cuda = self.has_torch and (sys.platform, platform.machine()) == ("linux", "x86_64")
         return PYTORCH if needs_cuda and not (self.torch_source or self.own_python) else None
 
     @property
     def identity(self) -> str:
+        """Return the text that stands for this environment in a key."""
         if self.lock is None:
             return self.name
         if self.own_python:
@@ -88,12 +94,12 @@ class Environment:
         return is_ready and (self.shared_torch is None or self.shared_torch.installed)
 
 
-HOST = Environment("host", "checks of your files, and bundling", None)
+HOST = Environment(name="host", purpose="checks of your files, and bundling", lock=None)
 ONNX_HOST = replace(HOST, preload=("onnx",))  # which takes a second that other steps need not wait for
 PYTORCH = Environment(
-    "pytorch",
-    "conda-forge's CPU build of PyTorch, which other toolchains share",
-    Path(__file__).parent / "locks/pytorch.txt",
+    name="pytorch",
+    purpose="conda-forge's CPU build of PyTorch, which other toolchains share",
+    lock=Path(__file__).parent / "locks/pytorch.txt",
     megabytes=730,
     download=150,
     conda_lock=Path(__file__).parent / "locks/pytorch.json",

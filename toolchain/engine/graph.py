@@ -36,7 +36,7 @@ class Download(Protocol):
     """Files from the network. Their pins identify them, so no change of code fetches them again."""
 
     def pins(self) -> Mapping[str, str] | None:
-        """The SHA-256 of each file by name, once known."""
+        """Return the SHA-256 of each file by name, once it is known."""
 
     def fetch(self, out: Path, activity: Activity) -> None:
         """Downloads the files, and checks or records their pins."""
@@ -53,7 +53,7 @@ class Result:
 
     @property
     def is_reusable(self) -> bool:
-        """False if its step may have read files that its key does not cover."""
+        """Say whether the result may be stored: not if its step may have read files outside its key."""
         return NOT_REUSABLE not in self.warnings
 
     def __getitem__(self, name: str) -> Path:
@@ -67,7 +67,7 @@ class Result:
 
 
 def is_note(name: str) -> bool:
-    """Whether a result's file is one of the small ones that plans and reports read."""
+    """Say whether a result's file is one of the small ones that plans and reports read."""
     return name.endswith(".json") and "/" not in name
 
 
@@ -98,7 +98,7 @@ class TaskId:
 
     @classmethod
     def parse(cls, text: str) -> "TaskId":
-        """For a name that a person has written."""
+        """Parse a task's name as a person writes it, with colons."""
         return cls(*text.split(":"))
 
     def at(self, stage: str) -> "TaskId":
@@ -106,7 +106,7 @@ class TaskId:
 
     @property
     def groups(self) -> list["TaskId"]:
-        """Each start of it, from the stage alone."""
+        """Return the groups that hold this task: each proper prefix of its name, the stage alone first."""
         return [TaskId(self.stage, *self.path[:length]) for length in range(len(self.path))]
 
 
@@ -155,10 +155,14 @@ class Node:
         return replace(result, private=frozenset(filter(is_private, result.files))) if self.sees_samples else result
 
     def planned(self, results: Mapping["Node", Result | None]) -> Planned:
+        """Call the plan with the results of the node's needs."""
+
         def given(need: Need) -> object:
+            if need is None:
+                return None
             if isinstance(need, Mapping):
                 return {key: given(each) for key, each in need.items()}
-            return need and results[need]
+            return results[need]
 
         return self.plan(*map(given, self.positional), **{name: given(need) for name, need in self.named.items()})
 
@@ -184,7 +188,10 @@ class Graph:
     """Nodes by name, each after all that it needs."""
 
     def __init__(self, parent: "Graph | None" = None, scope: tuple[str, ...] = ()) -> None:
-        """The nodes of a `scope` have it before their names, publish nothing, and wait for `adopt`."""
+        """Start an empty graph.
+
+        The nodes of a `scope` have it before their names, publish nothing, and wait for `adopt`.
+        """
         self.nodes: dict[str, Node] = {}
         self.root: Graph = parent or self
         self._scope = scope
@@ -252,7 +259,7 @@ class Graph:
 
 
 def answered(asking: Asking[T], answer: Callable[[Node], Result]) -> T:
-    """Runs it to its end."""
+    """Run a plan to its end, and send it `answer(node)` for each node that it yields."""
     result = None
     while True:
         try:
@@ -264,7 +271,7 @@ def answered(asking: Asking[T], answer: Callable[[Node], Result]) -> T:
 
 
 def remembered(function: Callable[P, T]) -> Callable[P, T]:
-    """For planning that many nodes share: gives the same object again for the very same results."""
+    """Cache a function by the identity of its arguments, for planning that many nodes share."""
     known: dict[tuple[int, ...], tuple[T, object]] = {}
 
     def recall(*given: P.args, **named: P.kwargs) -> T:
@@ -281,12 +288,18 @@ def warnings_in(results: Iterable[Result | None]) -> list[str]:
 
 
 def lineage(nodes: Iterable[Node], asked: Callable[[Node], Iterable[Node]] | None = None) -> list[Node]:
-    """The nodes and all that they stand on, each after its upstream. `asked` gives what a node's plan has yielded."""
+    """Return the nodes and all that they depend on, each after its upstream.
+
+    `asked` gives the nodes that a node's plan has yielded.
+    """
     ordered: dict[Node, None] = {}
 
     def visit(node: Node) -> None:
         if node not in ordered:
-            for earlier in (*node.upstream, *asked(node)) if asked else node.upstream:
+            upstream = list(node.upstream)
+            if asked:
+                upstream += asked(node)
+            for earlier in upstream:
                 visit(earlier)
             ordered[node] = None
 

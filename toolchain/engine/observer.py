@@ -24,10 +24,10 @@ class Activity(Protocol):
     """One running step."""
 
     def say(self, text: str) -> None:
-        """Something worth a line of its own."""
+        """Show a message on a line of its own."""
 
     def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
-        """Called often, also when nothing has moved."""
+        """Show how far the step has come. It is called often, also when nothing has moved."""
 
 
 class Observer(Protocol):

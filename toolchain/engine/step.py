@@ -37,12 +37,15 @@ class Step:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Request(Record):
-    """Fields that hold a Path or files are the step's inputs, and the others its options."""
+    """Holds a worker's arguments. Fields with a Path or files are the step's inputs, and the others its options."""
 
     WORKER: ClassVar[str]
 
     def __init_subclass__(cls, worker: str = "") -> None:
-        """`worker` is a `module:function` that takes `out` and the request. A leading dot is the request's package."""
+        """Bind the request to its worker, a `module:function` that takes `out` and the request.
+
+        A leading dot stands for the request's package.
+        """
         super().__init_subclass__(kw_only=True)
         cls.WORKER = importlib.util.resolve_name(worker, cls.__module__.rpartition(".")[0])
 
@@ -68,7 +71,7 @@ class Request(Record):
 
 
 class ToolRequest(Request):
-    """For a step with a `tool`. The machine that runs it fills these in."""
+    """Holds the arguments of a step with a `tool`. The machine that runs the step fills in these two fields."""
 
     command: tuple[str, ...] = ()
     version: str = ""
@@ -82,5 +85,8 @@ def _holds_files(kind: object) -> bool:
 def _symbols(value: object) -> Iterator[Symbol]:
     if isinstance(value, Symbol):
         yield value
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _symbols(each)
+    elif isinstance(value, dict):
+        yield from _symbols(list(value.values()))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _symbols(each)

@@ -27,14 +27,15 @@ class Tool:
 
     @property
     def variable(self) -> str:
-        """Takes the place of the setting on one machine."""
+        """Name the environment variable that overrides the setting on one machine."""
         return "EDGEKILN_" + re.sub(r"\W", "_", self.program).upper()
 
     @property
     def command(self) -> tuple[str, ...] | None:
         first, *rest = self._words
         found = shutil.which(Path(first).expanduser().absolute() if "/" in first else first)
-        found = found or (shutil.which(f"./{first}") if self._chosen else None)
+        if not found and self._chosen:
+            found = shutil.which(f"./{first}")
         return (str(Path(found).absolute()), *rest) if found else None
 
     @property
@@ -48,7 +49,10 @@ class Tool:
 
     @property
     def version(self) -> str:
-        """Asked on every run, since a wrapper or an image can change behind an unchanged file."""
+        """Return the program's version.
+
+        It is asked for on every run, since a wrapper or an image can change behind an unchanged file.
+        """
         if command := self.command:
             self.require_isolation()
             return _version(command, online=self.in_container)
@@ -56,7 +60,10 @@ class Tool:
 
     @property
     def in_container(self) -> bool:
-        """A container's client needs the user's own session, and cutting its network would not reach the container."""
+        """Say whether the command starts a container.
+
+        A container's client needs the user's own session, and cutting its network would not reach the container.
+        """
         return not CONTAINER_CLIENTS.isdisjoint(Path(word).name for word in self._words[:2])
 
     def require_isolation(self) -> None:
@@ -95,7 +102,7 @@ def in_folder(command: Sequence[str], work: Path) -> list[str]:
 
 
 def forget_versions() -> None:
-    """For a process that outlives a build."""
+    """Forget the versions that programs gave, in a process that outlives a build."""
     _version.cache_clear()
 
 

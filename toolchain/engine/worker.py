@@ -44,18 +44,21 @@ class Reply(Record, file="reply.json"):
 
 
 def warn(text: str) -> None:
-    """Stored with the result. It is shown on every run that uses it, and goes into reports and bundles."""
+    """Add a warning to the step's result.
+
+    It is stored, is shown on every run that uses the result, and goes into reports and bundles.
+    """
     if text not in _warnings:
         _warnings.append(text)
 
 
 def is_in_step() -> bool:
-    """False when a worker is called as a plain function."""
+    """Say whether this code runs in a step, and not as a plain function."""
     return _mailbox is not None
 
 
 def input_paths() -> Iterator[Path]:
-    """Every file whose content is in this step's key."""
+    """Yield every file whose content is in this step's key."""
     if _mailbox is None:
         return
     for given in Job.read(_mailbox / Job.FILE).inputs.values():
@@ -71,7 +74,10 @@ def announce(doing: str, done: int = 0, total: int | None = None) -> None:
 
 
 def cores() -> int:
-    """How many this step may use now. It changes as other steps start and end, so no result may depend on it."""
+    """Return how many cores this step may use now.
+
+    The number changes as other steps start and end, so no result may depend on it.
+    """
     return int(read_note(_mailbox / CORES).get("cores", 1)) if _mailbox else 1
 
 
@@ -100,9 +106,10 @@ def main() -> None:
         os._exit(ending.code if isinstance(ending.code, int) else bool(ending.code))
     except Exception as error:
         traceback.print_exc()
-        reply = Reply(
-            error=str(error) if isinstance(error, BuildError) else LIMITS.get(type(error)) or summarise(error)
-        )
+        if isinstance(error, BuildError):
+            reply = Reply(error=str(error))
+        else:
+            reply = Reply(error=LIMITS.get(type(error)) or summarise(error))
     write_json(_mailbox / Reply.FILE, reply.to_json())
     sys.stdout.flush()
     sys.stderr.flush()

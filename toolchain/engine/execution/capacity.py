@@ -14,15 +14,19 @@ PERIOD = "cpu/cpu.cfs_period_us"
 
 
 def cores() -> int:
-    """Those that we may use, which in a container are fewer than the machine has."""
+    """Return the number of cores that we may use, which in a container is less than the machine has."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for quota in (_limits("cpu.max"), [a + b for a in _limits("cpu/cpu.cfs_quota_us") for b in _limits(PERIOD)]):
-        count = min([count, *(math.ceil(each[0] / each[1]) for each in quota if len(each) == 2)])
+    version_2 = _limits("cpu.max")
+    version_1 = [quota + period for quota in _limits("cpu/cpu.cfs_quota_us") for period in _limits(PERIOD)]
+    for limit in version_2 + version_1:
+        if len(limit) == 2:
+            quota, period = limit
+            count = min(count, math.ceil(quota / period))
     return count
 
 
 def memory() -> int:
-    """The bytes that are free now, within any container's limit."""
+    """Return the bytes of memory that are free now, within any container's limit."""
     free = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with suppress(OSError, IndexError):
         free = 1024 * int(re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[0])
@@ -31,7 +35,7 @@ def memory() -> int:
 
 
 def _limits(name: str) -> list[list[int]]:
-    """The numbers in a control file, for our group and for each above it."""
+    """Return the numbers in a cgroup's control file, for our group and for each above it."""
     folders = {CGROUPS}
     with suppress(OSError):
         for group in re.findall(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE):
@@ -60,7 +64,7 @@ class Capacity:
 
     @property
     def share(self) -> int:
-        """The cores that each running step may use at this moment."""
+        """Return the number of cores that each running step may use at this moment."""
         return max(1, self._cores // max(1, len(self._running)))
 
     @contextmanager
@@ -78,7 +82,10 @@ class Capacity:
             yield
         finally:
             with self._changed:
-                (self._running if claim in self._running else self._waiting).remove(claim)
+                if claim in self._running:
+                    self._running.remove(claim)
+                else:
+                    self._waiting.remove(claim)
                 self._changed.notify_all()
 
     def _fits(self, claim: Claim) -> bool:

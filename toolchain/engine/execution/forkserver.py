@@ -21,7 +21,10 @@ from toolchain.engine import supervisor, worker
 
 
 def main() -> None:
-    """Arguments: a socket's descriptor, then the modules to import. A request on that socket is three descriptors."""
+    """Fork a worker for each request, until the socket closes.
+
+    The arguments are that socket's descriptor, then the modules to import. A request is three descriptors.
+    """
     requests = socket.socket(fileno=int(sys.argv[1]))
     for module in sys.argv[2:]:
         with suppress(Exception):  # a step that needs it will say why

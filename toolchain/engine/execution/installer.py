@@ -30,10 +30,10 @@ def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> N
     with locked(folder.with_name(f"{folder.name}.lock"), on_wait=lambda: activity.say(waiting)):
         if environment.installed:
             return
+        download = f"{environment.download:,} MB to download, and " if environment.download else ""
         activity.say(
             f"Installing the {environment.name} toolchain, once: {environment.purpose} "
-            f"(up to {f'{environment.download:,} MB to download, and ' if environment.download else ''}"
-            f"{environment.megabytes:,} MB in {folder.parent})"
+            f"(up to {download}{environment.megabytes:,} MB in {folder.parent})"
         )
         shutil.rmtree(folder, ignore_errors=True)
         log.unlink(missing_ok=True)
@@ -60,7 +60,7 @@ def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> N
 
 
 def uv_variables() -> dict[str, str]:
-    """The user's own settings. uv does not read pip's, so a mirror set for pip is passed on."""
+    """Return the user's environment for uv. A mirror set for pip is passed on, since uv does not read that."""
     variables = {**os.environ, "NO_COLOR": "1"}
     if "PIP_INDEX_URL" in variables and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & variables.keys():
         variables["UV_DEFAULT_INDEX"] = variables["PIP_INDEX_URL"]
@@ -68,7 +68,7 @@ def uv_variables() -> dict[str, str]:
 
 
 def find_python(version: str) -> str | None:
-    """An interpreter of this minor version on PATH, in pyenv, or already managed by uv."""
+    """Find an interpreter of this minor version on PATH, in pyenv, or among those that uv manages."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     in_pyenv = sorted(pyenv.glob(f"versions/{version}.*/bin/python"), reverse=True)
     for request in (version, *map(str, in_pyenv)):
@@ -92,7 +92,10 @@ def _cure(environment: Environment) -> str:
 
 
 def _share_torch(environment: Environment, prefix: Path) -> None:
-    """Its C++ library is loaded first, or another package would bring in the system's, which may be too old."""
+    """Let an environment import the PyTorch that is installed under `prefix`.
+
+    Its C++ library is loaded first, or another package would bring in the system's, which may be too old.
+    """
     packages = f"lib/python{environment.python_version}/site-packages"
     lines = [os.path.relpath(prefix / packages, environment.folder / packages)]
     library = os.path.relpath(prefix / "lib/libstdc++.so.6", environment.folder)
@@ -105,7 +108,7 @@ def _commands(environment: Environment) -> Iterator[list[str]]:
     if environment.conda_lock:
         script, prefix = Path(__file__).with_name("conda_packages.py"), environment.folder / "conda"
         channel = os.environ.get("EDGEKILN_CONDA_CHANNEL") or "conda-forge"
-        yield [*map(str, (environment.python, "-I", script, environment.conda_lock, channel, prefix))]
+        yield [str(environment.python), "-I", str(script), str(environment.conda_lock), channel, str(prefix)]
 
 
 def _uv_calls(environment: Environment) -> Iterator[list[str]]:

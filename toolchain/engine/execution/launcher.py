@@ -46,7 +46,7 @@ class Launcher:
         return self._server.poll() is None
 
     def run(self, work: Path, log: Path, timeout: float, tick: Callable[[], None]) -> int | None:
-        """The worker's exit status: negative for a signal, None for a timeout."""
+        """Run a worker and return its exit status: negative for a signal, None for a timeout."""
         with self._request(work, log) as lifeline:
             try:
                 deadline = time.monotonic() + timeout
@@ -82,7 +82,10 @@ class Launcher:
 
 
 def make_scratch(folder: Path, modules: Iterable[str]) -> None:
-    """Only these modules' packages are visible. Their neighbours in site-packages would clash with the toolchain's."""
+    """Lay out a worker's folder, with links to the packages of these modules.
+
+    No other package is visible, since their neighbours in site-packages would clash with the toolchain's.
+    """
     for name in ("out", "work", "home", "code"):
         (folder / name).mkdir(parents=True)
     for package in {name.partition(".")[0] for name in modules}:

@@ -51,15 +51,24 @@ ONE_THREAD = {
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # or each copy of a model costs thousands of page faults
 # What ssh, adb and containers' clients need of the user's session. Nothing else is passed on, for it may be secret.
 SESSION = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "ADB_SERVER_SOCKET"),
-    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "CONTAINER_HOST"),
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SSH_AUTH_SOCK",
+    "XDG_RUNTIME_DIR",
+    "ADB_SERVER_SOCKET",
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "CONTAINER_HOST",
 )
 # A guess at a worker's peak: its libraries, and so many copies of its model.
 LIBRARY_BYTES, MODEL_COPIES = 600 * 2**20, 12
 
 
 class Runner:
-    """`run` may be called from several threads. `folder` is this runner's own."""
+    """Runs steps on this machine. `run` may be called from several threads, and `folder` is this runner's own."""
 
     def __init__(self, store: Store, digests: Digests, folder: Path) -> None:
         self._store, self._digests, self._folder = store, digests, folder
@@ -69,7 +78,7 @@ class Runner:
         shutil.rmtree(folder, ignore_errors=True)
 
     def run(self, step: Step, key: str, *, log: Path, timeout: float, activity: Activity) -> Result:
-        """The step's files, taken into the store. The caller must be the only one to run this key."""
+        """Run a step, and take its files into the store. The caller must be the only one to run this key."""
 
         def wait() -> None:
             activity.progress("waiting for its turn")
@@ -110,10 +119,16 @@ class Runner:
     def _launcher(self, step: Step) -> Launcher:
         in_session = bool(step.device or (step.tool and step.tool.in_container))
         # Some Pythons cannot start without their library path.
-        inherited = ("LD_LIBRARY_PATH", *(SESSION if in_session else ("PATH",) if step.tool else ()))
+        inherited = ["LD_LIBRARY_PATH"]
+        if in_session:
+            inherited += SESSION
+        elif step.tool:
+            inherited.append("PATH")
         variables = VARIABLES | {name: os.environ[name] for name in inherited if name in os.environ}
-        variables |= {} if step.alone else ONE_THREAD | HUGE_PAGES
-        python, preload = step.environment.python, () if step.alone else step.environment.preload
+        if not step.alone:
+            variables |= ONE_THREAD | HUGE_PAGES
+        python = step.environment.python
+        preload = () if step.alone else step.environment.preload
         kind = (python, preload, in_session, *variables.items())
         with self._mutex:
             if self._sandbox.closed:
@@ -128,9 +143,14 @@ class Runner:
 
         def tick() -> None:
             nonlocal granted
-            if granted != (share := self._capacity.share):
-                write_json(scratch / CORES, {"cores": (granted := share)})
-            activity.progress(*read_note(scratch / PROGRESS).values() or ["working"])
+            share = self._capacity.share
+            if granted != share:
+                granted = share
+                write_json(scratch / CORES, {"cores": share})
+            if progress := read_note(scratch / PROGRESS):
+                activity.progress(*progress.values())
+            else:
+                activity.progress("working")
 
         return tick
 
@@ -145,7 +165,7 @@ def _write_job(scratch: Path, step: Step) -> None:
     options = dict(step.options)
     if step.tool:
         options |= {"command": in_folder(step.tool.command or (), scratch / "work"), "version": step.tool.version}
-    job = Job(Symbol(step.worker), Symbol(step.request), step.inputs, options)
+    job = Job(worker=Symbol(step.worker), request=Symbol(step.request), inputs=step.inputs, options=options)
     (scratch / Job.FILE).write_text(json.dumps(job.to_json(), default=os.fspath))
 
 
@@ -163,7 +183,10 @@ def _reply(scratch: Path, status: int | None, log: Path, timeout: float) -> tupl
 
 
 def _without_paths(warning: str, step: Step, scratch: Path) -> str:
-    """A warning is stored under a key that holds no path, and so reaches other projects, and bundles."""
+    """Replace this machine's paths in a warning by file names.
+
+    A warning is stored under a key that holds no path, and so reaches other projects, and bundles.
+    """
     if "/" not in warning:
         return warning
     names = {f"{scratch}/": ""}

@@ -18,7 +18,7 @@ _parsing = threading.Lock()  # ast.parse is not safe in threads in Python 3.11
 
 
 def import_root(module: str) -> Path:
-    """The folder that holds the module's top-level package."""
+    """Return the folder that holds the module's top-level package."""
     spec = importlib.util.find_spec(module.partition(".")[0])
     if spec is None or spec.origin is None:
         raise BuildError(f"The module {module} cannot be found.")
@@ -26,7 +26,7 @@ def import_root(module: str) -> Path:
 
 
 def imports_of(path: Path) -> list[str]:
-    """Every name that may be a module that this file imports when it runs. Relative ones keep their dots."""
+    """List every name that may be a module that this file imports when it runs. Relative ones keep their dots."""
     return _imports_in(parse(path))
 
 
@@ -58,7 +58,7 @@ def source_of(module: str, root: Path, imports: Callable[[Path], list[str]] = im
 
 
 def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dict[str, Path]:
-    """The modules' files and all that they import, by relative name, as far as `find` follows."""
+    """Return the modules' files and all that they import, by relative name, as far as `find` follows."""
     found: dict[str, Path] = {}
     waiting, seen = list(modules), set()
     while waiting:
@@ -66,8 +66,9 @@ def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dic
             seen.add(name)
             waiting.append(name.rpartition(".")[0])
             if source := find(name):
-                found[source[0]] = source[1]
-                waiting += source[2]
+                file, path, imported = source
+                found[file] = path
+                waiting += imported
     return dict(sorted(found.items()))
 
 
@@ -95,18 +96,21 @@ class WorkerCode:
         self._files = cache(self._find_files)
 
     def of(self, *modules: str) -> dict[str, str]:
-        """Digests of these modules' own packages and ours, as far as they import them. Locks cover the rest."""
+        """Return a digest of each file that these modules import from their own packages and ours.
+
+        Locks cover the other packages.
+        """
         return {name: self._summary(path)["meaning"] for name, path in self._files(modules).items()}
 
     def edited(self, *modules: str) -> Path | None:
-        """One of their files that no longer means what `of` has given."""
+        """Return one of the modules' files whose code has changed since `of` digested it, if there is one."""
         for path in self._files(modules).values():
             if self._current_summary(path)["meaning"] != self._summary(path)["meaning"]:
                 return path
         return None
 
     def libraries(self, *modules: str) -> set[str]:
-        """The other top-level packages that their files import, without Python's own."""
+        """Return the other top-level packages that the modules' files import, without Python's own."""
         imported: set[str] = set()
         for name in self._files(modules):
             if source := self._source(name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")):

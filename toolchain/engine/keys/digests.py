@@ -17,7 +17,7 @@ def sha256_of(path: Path) -> str:
 
 
 class Digests:
-    """A memo that costs only time when it is lost."""
+    """Remembers the digests of files between runs. Losing its file costs only time."""
 
     def __init__(self, memo: Path) -> None:
         self._memo = memo
@@ -41,12 +41,12 @@ class Digests:
         return digest
 
     def remember(self, path: Path, digest: str) -> None:
-        """For a file that we have just hashed and made read-only."""
+        """Note the digest of a file that we have just hashed and made read-only."""
         slot = signature(path)
         self._known[slot] = self._used[slot] = digest
 
     def derived(self, path: Path, topic: str, derive: Callable[[Path], T]) -> T:
-        """A JSON value that depends on nothing but the file's content."""
+        """Return `derive(path)`, remembered. It must be a JSON value that depends only on the file's content."""
         slot = f"{topic}:{self.of(path)}"
         value: T = self._known[slot] if slot in self._known else derive(path)
         self._known[slot] = self._used[slot] = value

@@ -45,7 +45,7 @@ class KeyParts:
         return _sha256([FORMAT, self.facts, inputs, self.code.digest])
 
     def spelled_out(self) -> dict[str, str]:
-        """With a phrase for every file."""
+        """Return the key's parts by phrase, with a phrase for every file."""
         phrases = dict(self.facts)
         for name, listing in self.inputs.items():
             phrases |= {f"{name} file {member}": digest for member, digest in listing.digests.items()}
@@ -60,7 +60,10 @@ class Keys:
         stored_as: Callable[[Path], str | None] = lambda _: None,
         version_of: Callable[[Tool], str] = lambda tool: tool.version,
     ) -> None:
-        """`stored_as` gives the digest of a file of the store. Neither that nor a tool need be on this machine."""
+        """Prepare to make keys.
+
+        `stored_as` gives the digest of a file of the store. Neither such a file nor a tool need be on this machine.
+        """
         self._digests, self._stored_as, self._version_of = digests, stored_as, version_of
         self._workers = WorkerCode(digests)
         self._code: dict[tuple[str, ...], Listing] = {}
@@ -69,7 +72,10 @@ class Keys:
         self._listings: dict[int, tuple[Files, Listing]] = {}
 
     def key_parts(self, step: Step, *, afresh: bool = False) -> KeyParts:
-        """A long mapping of files that was seen before is looked at again only `afresh`."""
+        """Gather all that a step's key is made of.
+
+        A long mapping of files that was seen before is looked at again only if `afresh` is set.
+        """
         if (modules := step.code) not in self._code:
             self._code[modules] = Listing(self._workers.of(*modules))
         if step.environment not in self._toolchains:
@@ -79,8 +85,9 @@ class Keys:
             **{f"input {name}": self.digest(path) for name, path in step.inputs.items() if isinstance(path, Path)},
             "the toolchain": self._toolchains[step.environment],
             "the worker": step.worker,
-            **({f"the version of {step.tool.program}": self._version_of(step.tool)} if step.tool else {}),
         }
+        if step.tool:
+            facts[f"the version of {step.tool.program}"] = self._version_of(step.tool)
         if step.environment.lock is None:
             facts |= {f"the version of {name}": version for name, version in self._host_versions(modules).items()}
         inputs = {
@@ -116,7 +123,7 @@ def input_files(step: Step) -> Iterator[tuple[str, Path]]:
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
-    """A sentence for each ingredient that differs."""
+    """Return a sentence for each part of a key that differs."""
     changes = {}
     for phrase in {**new, **old}:
         before, now = old.get(phrase), new.get(phrase)
@@ -124,20 +131,31 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str
             changes[phrase] = f"{phrase} was {'added' if before is None else 'removed'}"
         elif before != now:
             legible = phrase.startswith(("option", "the version")) and max(len(before), len(now)) <= LONGEST_SHOWN_VALUE
-            changes[phrase] = f"{phrase} changed" + (f" from {without_secrets_in(before)} to {now}" if legible else "")
+            if legible:
+                changes[phrase] = f"{phrase} changed from {without_secrets_in(before)} to {now}"
+            else:
+                changes[phrase] = f"{phrase} changed"
     # A file that comes or goes changes the order too, which goes without saying.
     return {phrase: text for phrase, text in changes.items() if not phrase.startswith("the order")} or changes
 
 
 def explain_changes(changes: Mapping[str, str]) -> str:
-    """After an upgrade many files of code differ, and naming them helps nobody."""
+    """Sum up the changes in one line.
+
+    Several files of code count as one change: after an upgrade many differ, and naming them helps nobody.
+    """
     code = [text for phrase, text in changes.items() if phrase.startswith("code in ")]
     others = [text for text in changes.values() if text not in code]
-    return abbreviate(others + (code if len(code) < 2 else ["edgekiln's code changed"]), 2) or "edgekiln changed"
+    if len(code) > 1:
+        code = ["edgekiln's code changed"]
+    return abbreviate(others + code, 2) or "edgekiln changed"
 
 
 def _brief(value: object) -> str:
-    """A mapping's order counts, since the worker sees it."""
+    """Return an option as JSON, or a digest of that if it is long.
+
+    A mapping's order counts, since the worker sees it.
+    """
     text = json.dumps(value, default=lambda path: path.written)
     return text if len(text) <= LONGEST_SHOWN_VALUE else hashlib.sha256(text.encode()).hexdigest()
 

@@ -16,7 +16,7 @@ COARSE_TICK = 2 * SECOND  # FAT and some network file systems
 
 
 def signature(path: Path) -> str:
-    """Changes with every write after `settle`. Unlike mtime, ctime cannot be set back."""
+    """Return a text that changes with every write after `settle`. It holds ctime, which cannot be set back."""
     return signature_in(path.stat())
 
 
@@ -25,7 +25,10 @@ def signature_in(status: os.stat_result) -> str:
 
 
 def shows_every_write(status: os.stat_result) -> bool:
-    """False for a writable file on a file system in memory, where a write through a memory map leaves no stamp."""
+    """Say whether every write to a file changes its signature.
+
+    That is not so for a writable file on a file system in memory, where a write through a memory map leaves no stamp.
+    """
     return not (status.st_mode & stat.S_IWUSR and status.st_dev in _devices_in_memory())
 
 
@@ -42,7 +45,10 @@ def settle(path: Path, status: os.stat_result) -> None:
 
 
 def _may_have_a_writer(descriptor: int) -> bool:
-    """Linux grants a read lease only on a file that nobody has open for writing. Asking costs far less than fsync."""
+    """Say whether some process may have the file open for writing.
+
+    Linux grants a read lease only if none has. Asking for one costs far less than fsync.
+    """
     if sys.platform != "linux":
         return True
     try:

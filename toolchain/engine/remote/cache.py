@@ -39,7 +39,7 @@ def is_writable(remote: Remote) -> bool:
 
 
 class SharedCache:
-    """Its methods may be called from several threads."""
+    """Moves results between the store and the team's cache. Its methods may be called from several threads."""
 
     def __init__(self, remote: Remote, store: Store, digests: Digests, warn: Callable[[str], None]) -> None:
         self._remote, self._store, self._digests, self._warn = remote, store, digests, warn
@@ -85,7 +85,7 @@ class SharedCache:
         return result
 
     def fetch(self, blobs: Iterable[Path], activity: Activity) -> list[Path]:
-        """Downloads those that are not here, and gives those that could not be had."""
+        """Download the blobs that are not here, and return those that could not be had."""
         absent = [blob for blob in set(blobs) if not self._store.holds(blob, self._digests)]
         downloads = {self._downloads.submit(self._download, blob): blob for blob in absent}
         while waiting := wait(downloads, 0.2).not_done:
@@ -97,7 +97,10 @@ class SharedCache:
             self._warn(f"A file of {task} is damaged or missing in the shared cache, so the step runs again.")
 
     def offer(self, key: str, result: Result) -> None:
-        """Pushes in the background, unless this cache is known to have it. So a push that fails is made up for."""
+        """Push a result in the background, unless this cache is known to have it.
+
+        So a push that fails is made up for by the next build.
+        """
         if self._writable and self._store.shared_with(key) != self._mark:
             self._queue(key, lambda: self._push(key, result))
 
@@ -148,7 +151,7 @@ class SharedCache:
                 self._pushes[key] = self._uploads.submit(attempt)
 
     def _push(self, key: str, result: Result) -> None:
-        """The entry goes last, so that nobody is promised a file that is still on its way."""
+        """Upload a result's files and then its entry, so that nobody is promised a file that is still on its way."""
         withheld = self._withheld(result)
         blobs = {blob for name, blob in result.files.items() if name not in withheld}
         if not all(self._store.holds(blob, self._digests) for blob in blobs):
@@ -158,12 +161,15 @@ class SharedCache:
                 if blob.name in self._damaged or self._remote.size(blob_name(blob.name)) != blob.stat().st_size:
                     self._remote.upload(blob_name(blob.name), blob)
         files = {name: blob.name for name, blob in result.files.items()}
-        self._write(Entry(key, files, result.summary, list(result.warnings)))
+        self._write(Entry(key=key, files=files, summary=result.summary, warnings=list(result.warnings)))
         absent = [blob for blob in result.files.values() if not blob.exists()]
         self._store.put(key, result, shared=self._mark, deferred=absent)
 
     def _withheld(self, result: Result) -> frozenset[str]:
-        """The entry still gives their digests, so that the keys of later steps can be made without them."""
+        """Name the result's files that must stay out of the cache.
+
+        The entry still gives their digests, so that the keys of later steps can be made without them.
+        """
         return frozenset() if self._takes_pictures else result.private
 
     def _write(self, entry: Entry) -> None:
@@ -180,5 +186,5 @@ class SharedCache:
 
 
 def _is_read_by_the_build(name: str) -> bool:
-    """Plans and reports read the notes, and artifacts/ gets what is under dist/."""
+    """Say whether the build itself reads a file: plans and reports read the notes, and artifacts/ gets dist/."""
     return name.startswith(DIST) or is_note(name)

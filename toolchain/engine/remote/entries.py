@@ -23,7 +23,7 @@ class Entry:
 
     @classmethod
     def decode(cls, data: bytes, key: str) -> "Entry | None":
-        """None if it is damaged, is another key's, or names a file outside its own folder."""
+        """Read an entry. Returns None if it is damaged, is another key's, or names a file outside its own folder."""
         try:
             entry = cls(**unseal(data))
             sound = all(

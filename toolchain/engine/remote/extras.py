@@ -7,6 +7,6 @@ EXTRAS = {"s3": "s3fs", "http": "aiohttp", "cluster": "distributed"}
 
 
 def install_extra(extra: str) -> str:
-    """The cure for a missing one, which works in a clone's .venv and in an environment without pip."""
+    """Say how to install a missing extra, by a command that works in a clone's .venv and without pip."""
     python = shlex.quote(sys.executable)
     return f"Install edgekiln's `{extra}` extra: {python} -m uv pip install --python {python} {EXTRAS[extra]}"

@@ -36,7 +36,10 @@ class RemoteError(Exception):
 
 
 class Remote:
-    """Connects at first use. Its methods may be called from several threads, and none waits long in silence."""
+    """Reads and writes the files at an address, and connects at first use.
+
+    Its methods may be called from several threads, and none waits long in silence.
+    """
 
     def __init__(self, address: str) -> None:
         self._address = address if "://" in address else str(Path(address).expanduser().absolute())
@@ -65,7 +68,7 @@ class Remote:
         self._call(transfer, name)
 
     def upload(self, name: str, file: Path) -> None:
-        """The file appears whole or not at all."""
+        """Upload a file, which appears whole or not at all."""
 
         def transfer(system: Any, path: str) -> None:
             if system.async_impl:  # an object store
@@ -89,7 +92,7 @@ class Remote:
             raise self._error(error) from None
 
     def listing(self, folder: str) -> dict[str, tuple[int, float]]:
-        """The size and the time of writing of every file below a folder."""
+        """Return the size and the time of writing of every file below a folder."""
 
         def find(system: Any, path: str) -> dict[str, tuple[int, float]]:
             found = system.find(path, detail=True).items()
@@ -133,9 +136,10 @@ class Remote:
 
                     self._connection = fsspec.url_to_fs(self._address, **OPTIONS.get(self.protocol, {}))
                 except ImportError as error:
-                    extra = "s3" if self.protocol == "s3" else "http" if self.protocol in WEB else None
-                    missing = RemoteError(f"a package is missing. {install_extra(extra)}") if extra else None
-                    raise missing or self._error(error) from None
+                    if self.protocol == "s3" or self.protocol in WEB:
+                        extra = "s3" if self.protocol == "s3" else "http"
+                        raise RemoteError(f"a package is missing. {install_extra(extra)}") from None
+                    raise self._error(error) from None
                 except Exception as error:
                     raise self._error(error) from None
             return self._connection
@@ -154,17 +158,21 @@ class Remote:
         self._heard = time.monotonic()
 
     def _error(self, error: BaseException) -> RemoteError:
-        """Libraries quote addresses and keys in their errors."""
+        """Turn a library's error into one without secrets, since libraries quote addresses and keys."""
         given = [part for match in re.findall(r"(?<=://)(.*)@|\?(.*)", self._address) for part in match]
         secrets = {each for part in given for each in (part, part.rpartition(":")[2], unquote(part))}
         secrets |= {value for name, value in os.environ.items() if re.search("KEY|SECRET|TOKEN|PASSWORD", name)}
         text = without_secrets_in(" ".join(str(error).split()) or type(error).__name__)
         for secret in sorted(secrets, key=len, reverse=True):
-            text = text.replace(secret, "***") if len(secret) > 3 else text
+            if len(secret) > 3:
+                text = text.replace(secret, "***")
         return RemoteError(text[:300].rstrip("."))
 
 
 def _written(about: dict[str, Any]) -> float:
-    """Each kind of file system has its own word for it. Where none is known, the file counts as new."""
+    """Return when a file was written.
+
+    Each kind of file system has its own word for that. Where none is known, the file counts as new.
+    """
     when = next((about[word] for word in ("mtime", "LastModified", "last_modified") if about.get(word)), time.time())
     return when.timestamp() if isinstance(when, datetime) else float(when)

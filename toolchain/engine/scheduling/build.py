@@ -1,4 +1,4 @@
-"""One run: brings nodes up to date, and keeps the record of it."""
+"""Brings nodes up to date in one run, and keeps the record of it."""
 
 import json
 import threading
@@ -29,7 +29,7 @@ LAST_RUN = ReportFile("last-run.json", r'\{\n  "schema": \d+,\n  "steps"')
 
 
 class Build:
-    """`make` may be called from several threads."""
+    """Brings a graph's nodes up to date. `make` may be called from several threads."""
 
     def __init__(
         self, graph: Graph, store: Store, artifacts: ArtifactsFolder, observer: Observer, timeout: float
@@ -38,7 +38,8 @@ class Build:
         self.staleness = Staleness(store, artifacts, graph)
         self.records: dict[Node, StepRecord] = {}
         self.reports = ReportFiles(artifacts)
-        self.has_failures = self.has_work = False
+        self.has_failures = False
+        self.has_work = False
         self._failures = Failures(artifacts.state / "failures.json")
         self._tried: dict[Node, KeyParts | None] = {}  # the key of each step that is running, or that ran and failed
         self._drafted: dict[tuple[str, str], StepRecord] = {}  # what drafts have done, by task and key
@@ -63,7 +64,7 @@ class Build:
             leftover.unlink()
 
     def settle_fresh(self, nodes: Iterable[Node]) -> set[Node]:
-        """Concludes those that need nothing done, which is quicker in one pass than through a scheduler.
+        """Conclude the nodes that need nothing done, which is quicker in one pass than through a scheduler.
 
         Each must come after its upstream. Whatever is amiss with the others is left for `make` to find.
         """
@@ -72,7 +73,7 @@ class Build:
         return set(self._results)
 
     def make(self, node: Node) -> Result | None:
-        """The node's result, or None if it or something that it needs has failed."""
+        """Bring a node up to date and return its result, or None if it or something that it needs has failed."""
         with self._mutexes[node]:
             if node not in self._results:
                 self._results[node] = self._make(node, {earlier: self.make(earlier) for earlier in node.upstream})
@@ -80,12 +81,12 @@ class Build:
 
     @property
     def steps(self) -> list[StepRecord]:
-        """The records, with each once. A task may share one with its draft."""
+        """Return each record once, though a task may share one with its draft."""
         return list(dict.fromkeys(self.records.values()))
 
     @property
     def warnings(self) -> list[str]:
-        """About this run. Those about a result are in its record."""
+        """Return the warnings about this run. Those about a result are in its record."""
         return list(dict.fromkeys([*self._executor.warnings, *self.reports.warnings]))
 
     def finish_sharing(self) -> None:
@@ -98,7 +99,7 @@ class Build:
         self._executor.stop()
 
     def failure_of(self, node: Node) -> str | None:
-        """Why it failed in this run, or in an earlier one if nothing that it depends on has changed since."""
+        """Return why a node failed in this run, or in an earlier one if nothing that it depends on has changed."""
         if (record := self.records.get(node)) and record.status != "skipped":
             return record.reason if record.status == "failed" else None
         if (failure := self._failures.by_task.get(node.name)) is None:
@@ -147,7 +148,10 @@ class Build:
         raise UnansweredError(NodeState("wait"))
 
     def _made_result(self, wanted: Node) -> Result:
-        """A node fails for the same reason as one that it asks for, since reports know only the graph's."""
+        """Make a node that a plan has asked for, and return its result.
+
+        If it fails, the node that asked fails for the same reason, since reports know only the graph's nodes.
+        """
         if result := self.make(wanted):
             return result
         states = (self.staleness.forecast(node) for node in lineage([wanted]))
@@ -155,7 +159,10 @@ class Build:
         raise UnansweredError(NodeState("fail", cause.reason, key_parts=cause.key_parts))
 
     def _is_outdated(self, node: Node) -> bool:
-        """Neither input that is refused at a preflight check nor a store that was pruned makes a file so."""
+        """Say whether a node's published files are known to be out of date.
+
+        Neither input that is refused at a preflight check nor a store that was pruned makes them so.
+        """
         receipt = self.artifacts.receipts.get(node.name)
         if not receipt or not receipt.files or self.staleness.forecast(node).key == receipt.key:
             return False
@@ -194,12 +201,21 @@ class Build:
         # "0042.jpg changed" says more than "input samples changed".
         inherited = next(filter(None, map(self._causes.get, node.needs)), "")
         reason = inherited if inherited and state.inherited and state.changed else state.reason
-        self._causes[node] = inherited if state.action == "none" else reason if state.changed else ""
-        if state.action != "none":
-            notes = (state.result.summary, state.result.warnings) if state.result else ("", ())
+        if state.action == "none":
+            self._causes[node] = inherited
+        else:
+            self._causes[node] = reason if state.changed else ""
             status = "skipped" if skipped else STATUS.get(state.action, "failed")
-            seconds = 0.0 if status == "fresh" else seconds
-            self._record(node, state.key, StepRecord(node.name, status, reason, seconds, *notes, state.is_first))
+            record = StepRecord(
+                task=node.name,
+                status=status,
+                reason=reason,
+                seconds=0.0 if status == "fresh" else seconds,
+                summary=state.result.summary if state.result else "",
+                warnings=state.result.warnings if state.result else (),
+                is_first=state.is_first,
+            )
+            self._record(node, state.key, record)
         if state.action != "fail":
             self._failures.by_task.pop(node.name, None)
         elif not skipped and not self._executor.stopped:
@@ -210,7 +226,7 @@ class Build:
         return state.result
 
     def _record(self, node: Node, key: str, record: StepRecord) -> None:
-        """A task that comes to the same as its draft is told of once."""
+        """Keep and announce a step's record. A task that ends as its draft did is announced only once."""
         if self.staleness.is_draft(node):
             if record.status == "fresh":
                 return
@@ -258,10 +274,18 @@ def _is_same_news(drafted: StepRecord, record: StepRecord) -> bool:
 
 
 def write_last_run(reports: ReportFiles, records: list[StepRecord], warnings: Sequence[str] = ()) -> None:
-    steps = [
-        {"task": record.task, "status": record.status, "reason": record.reason, "seconds": record.seconds}
-        | ({"warnings": record.warnings} if record.warnings else {})
-        for record in records
-    ]
-    document = {"schema": 1, "steps": steps} | ({"warnings": warnings} if warnings else {})
+    steps = []
+    for record in records:
+        step: dict[str, object] = {
+            "task": record.task,
+            "status": record.status,
+            "reason": record.reason,
+            "seconds": record.seconds,
+        }
+        if record.warnings:
+            step["warnings"] = record.warnings
+        steps.append(step)
+    document: dict[str, object] = {"schema": 1, "steps": steps}
+    if warnings:
+        document["warnings"] = warnings
     reports.write(LAST_RUN, json.dumps(document, indent=2) + "\n")

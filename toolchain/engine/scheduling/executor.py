@@ -1,4 +1,4 @@
-"""Comes by a result that the store lacks: from the shared cache, by a download, or by running its step."""
+"""Obtains a result that the store lacks: from the shared cache, by a download, or by running its step."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -27,7 +27,7 @@ SHARED = "from the shared cache"
 
 
 class Executor:
-    """Its methods may be called from several threads."""
+    """Produces the results of a build. Its methods may be called from several threads."""
 
     def __init__(self, store: Store, artifacts: ArtifactsFolder, keys: Keys, timeout: float) -> None:
         self._store = store
@@ -36,7 +36,7 @@ class Executor:
         self._timeout = timeout
         self._warnings: list[str] = []
         remote = remote_cache()
-        self.shared = remote and SharedCache(remote, store, artifacts.digests, self._warnings.append)
+        self.shared = SharedCache(remote, store, artifacts.digests, self._warnings.append) if remote else None
         self.stopped = False
         self._disowned: set[str] = set()
         self._runner: Runner | None = None
@@ -50,7 +50,10 @@ class Executor:
     def produce(
         self, node: Node, state: NodeState, reassess: Callable[[], NodeState], activity: Activity
     ) -> NodeState | None:
-        """None if an input was edited meanwhile: the result would then belong to no key."""
+        """Obtain a node's result, and return its new state.
+
+        Returns None if an input was edited meanwhile: the result would then belong to no key.
+        """
         task = node.name
         work = state.work
         waiting = f"{task} waits for the same work, which is already under way"
@@ -69,13 +72,12 @@ class Executor:
                     work.fetch(scratch, activity)
                     self._store.take(scratch, self._artifacts.digests)
                 pinned = reassess()
-                return (
-                    replace(pinned, action="build", reason=state.reason, is_first=state.is_first)
-                    if pinned.result
-                    else None
-                )
+                if not pinned.result:
+                    return None
+                return replace(pinned, action="build", reason=state.reason, is_first=state.is_first)
 
-            if lost := self.obtain((path for _, path in input_files(work) if self._store.digest_of(path)), activity):
+            stored_inputs = (path for _, path in input_files(work) if self._store.digest_of(path))
+            if lost := self.obtain(stored_inputs, activity):
                 raise MissingFilesError(lost)
             try:
                 result = node.classified(self._run(task, work, state, activity))
@@ -162,10 +164,13 @@ class Executor:
 
 
 def _may_travel(step: Step) -> bool:
-    """Timings of this machine stay here. So do the checks of the user's files, which cost less than sending those."""
+    """Say whether a step may run on the cluster.
+
+    Timings of this machine stay here. So do the checks of the user's files, which cost less than sending those.
+    """
     return bool(step.device) or (not step.alone and bool(step.tool or step.environment.lock))
 
 
 def _may_be_shared(work: Step | Download) -> bool:
-    """A timing holds only where and when it was taken."""
+    """Say whether a result may go to the shared cache. A timing holds only where and when it was taken."""
     return not (isinstance(work, Step) and work.alone)

@@ -34,7 +34,10 @@ class RecoveringBuild(Build):
         return fresh
 
     def make(self, node: Node) -> Result | None:
-        """What was made from a lost result stands only if that result comes out the same again."""
+        """Bring a node up to date, and again if a result that it was made from has been lost.
+
+        What was made from a lost result stands only if that result comes out the same again.
+        """
         with self._mutexes[node]:
             while node not in self._results or self._checked[node] < len(self._lost):
                 newly_lost = self._lost[self._checked[node] :]
@@ -53,7 +56,7 @@ class RecoveringBuild(Build):
         return (*node.upstream, *self.staleness.asked_by(node))
 
     def _stands(self, node: Node) -> bool:
-        """Whether all that its result was made from is still the same."""
+        """Say whether all that a node's result was made from is still the same."""
         return all(self.make(earlier) == self._given[node][earlier] for earlier in self._grounds(node))
 
     def _bring_up_to_date(self, node: Node, given: Mapping[Node, Result | None]) -> NodeState:
@@ -67,22 +70,26 @@ class RecoveringBuild(Build):
                         raise
 
     def _give_up(self, node: Node, blobs: list[Path]) -> None:
-        """Has the steps that made these files run again, each at most once."""
+        """Mark the steps that made these files to be run again, each at most once."""
         missing = set(blobs)
         with self._losing:
-            for earlier in () if self._executor.stopped else lineage(self._grounds(node), self.staleness.asked_by):
+            candidates = [] if self._executor.stopped else lineage(self._grounds(node), self.staleness.asked_by)
+            for earlier in candidates:
                 state = self.staleness.forecast(earlier)
-                files = state.result.files if state.key and state.result else {}
-                if state.result and (names := {name for name, path in files.items() if path in missing}):
+                if not (state.key and state.result):
+                    continue
+                names = {name for name, path in state.result.files.items() if path in missing}
+                if names:
                     self._executor.disown(earlier.name, state.key, expected=names <= state.result.private)
-                    self._lost += [earlier] if earlier not in self._lost else []
+                    if earlier not in self._lost:
+                        self._lost.append(earlier)
             if len(self._lost) > self._checked[node]:
                 raise _StartOverError
 
 
 @contextmanager
 def building(graph: Graph, artifacts: Path, observer: Observer, timeout: float) -> Iterator[Build]:
-    """For a command that makes a few nodes by itself."""
+    """Open a build for a command that makes a few nodes by itself, and close it afterwards."""
     build = RecoveringBuild(graph, artifacts, observer, timeout)
     build.open()
     try:

@@ -60,15 +60,15 @@ class Staleness:
         self._asked: dict[Node, list[Node]] = {}
 
     def is_draft(self, node: Node) -> bool:
-        """Whether another node has its name, and with that the task's receipt and folder."""
+        """Say whether another node has this one's name, and with that the task's receipt and folder."""
         return node is not (self._listed.get(node.name) or self.unlisted.setdefault(node.name, node))
 
     def asked_by(self, node: Node) -> list[Node]:
-        """The nodes that its plan yielded when it was last assessed."""
+        """Return the nodes that a node's plan yielded when it was last assessed."""
         return self._asked.get(node, [])
 
     def assess(self, node: Node, results: Mapping[Node, Result | None], ask: Ask, *, afresh: bool = False) -> NodeState:
-        """The node's state, given the results of its needs."""
+        """Return a node's state, given the results of its needs."""
         is_draft = self.is_draft(node)
         try:
             work = self._work_of(node, results, ask)
@@ -86,9 +86,10 @@ class Staleness:
             pins = work.pins() or {}
             key_parts = KeyParts({f"download {name}": digest for name, digest in pins.items()})
             result, comparable = self._download(key_parts.key, pins), bool(pins)
-        result = result and node.classified(result)
-        if result and is_draft:
-            return NodeState("fresh", "", result, work, key_parts)
+        if result:
+            result = node.classified(result)
+            if is_draft:
+                return NodeState(action="fresh", result=result, work=work, key_parts=key_parts)
 
         receipt = self._artifacts.receipts.get(node.name)
         action: Action = "restore" if result else "build"
@@ -105,16 +106,25 @@ class Staleness:
             reason = f"{damaged[0]} was missing or damaged"
         else:
             action, reason = "fresh", ""
-        return NodeState(action, reason, result, work, key_parts, changed, inherited, not (comparable and receipt))
+        return NodeState(
+            action=action,
+            reason=reason,
+            result=result,
+            work=work,
+            key_parts=key_parts,
+            changed=changed,
+            inherited=inherited,
+            is_first=not (comparable and receipt),
+        )
 
     def forecast(self, node: Node) -> NodeState:
-        """The node's state as far as the store can tell, running nothing upstream."""
+        """Return a node's state as far as the store can tell, without running anything upstream."""
         if node not in self._forecasts:
             self._forecasts[node] = self._forecast(node)
         return self._forecasts[node]
 
     def warnings_of(self, nodes: Iterable[Node]) -> list[str]:
-        """Of their current results, whichever run made those."""
+        """Return the warnings of the nodes' current results, whichever run made those."""
         return warnings_in(self.forecast(node).result for node in nodes)
 
     def settle(self, node: Node, state: NodeState) -> None:
@@ -141,7 +151,8 @@ class Staleness:
         if state.result and state.action != "fail":
             return state.result
         unmade = (each for each in lineage([wanted]) if self.forecast(each).action in ("build", "wait", "fail"))
-        cause = self.forecast(first := next(unmade))
+        first = next(unmade)
+        cause = self.forecast(first)
         if cause.action == "fail":
             raise UnansweredError(NodeState("fail", cause.reason))
         raise UnansweredError(NodeState("wait", f"waits for {first.name}", key_parts=cause.key_parts))
@@ -166,18 +177,19 @@ class Staleness:
         return with_verdict(node, state)
 
     def _download(self, key: str, pins: Mapping[str, str]) -> Result | None:
-        """Its files may have come under another name, or be waiting in the shared cache."""
+        """Find a download in the store. Its files may have come under another name, or be in the shared cache."""
         files = self._store.blobs(pins, self._artifacts.digests)
         return Result(files) if files else self._store.get(key, self._artifacts.digests)
 
     def _own(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
-        """The changes that are not merely another step's new result."""
+        """Return the changes that are not merely another step's new result."""
         paths = input_files(work) if isinstance(work, Step) else ()
         stored = {phrase for phrase, path in paths if self._store.digest_of(path)}
         return {phrase: text for phrase, text in changes.items() if phrase not in stored}
 
 
 def with_verdict(node: Node, state: NodeState) -> NodeState:
+    """Return the state, or a failed one if the node's verdict rejects its result."""
     try:
         if state.result and node.verdict:
             node.verdict(state.result)

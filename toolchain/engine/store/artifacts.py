@@ -42,7 +42,7 @@ class ArtifactsFolder:
                 file.write(b"\nOf the result that is in use:\n" + ending)
 
     def published(self, node: Node, result: Result) -> dict[str, Path]:
-        """The result's files that belong here, by their names here."""
+        """Return the result's files that belong in artifacts/, by their names there."""
         if node.folder is None:
             return {}
         return {f"{node.folder}/{name}": blob for name, blob in result.under(DIST).items()}
@@ -54,7 +54,10 @@ class ArtifactsFolder:
         return receipt.files if (receipt := self.receipts.get(task)) else []
 
     def publish(self, node: Node, result: Result, key_parts: KeyParts, is_stored: Callable[[str], bool]) -> None:
-        """`is_stored` says whether the store has a file of some digest, which is then not lost by being replaced."""
+        """Copy a result's files to artifacts/, and remove those that its task no longer makes.
+
+        `is_stored` says whether the store has a file of some digest, which is then not lost by being replaced.
+        """
         files, damaged, before = self.published(node, result), self.damaged(node, result), self.receipts.get(node.name)
         for name in damaged:
             self._check_ours(name, is_stored)
@@ -91,7 +94,10 @@ class ArtifactsFolder:
         return present
 
     def _retire(self, names: list[str]) -> list[str]:
-        """A signature goes with its file. It is kept by that file's digest, to come back if those bytes do."""
+        """Remove files and their signatures, and return the names of those that were there.
+
+        A signature is kept under its file's digest, to come back if those bytes do.
+        """
         for name in names:
             path, signature = self.folder / name, self.folder / (name + SIGNATURE)
             if signature.is_file():
@@ -112,7 +118,7 @@ class ArtifactsFolder:
             )
 
     def _copy(self, source: Path, path: Path) -> None:
-        """Never a link: editing an artifact must not reach the store."""
+        """Copy a file out of the store. It is never linked, since editing an artifact must not reach the store."""
         try:
             with replacing(path, staging=self.state) as temporary:  # where a half-written file is out of sight
                 shutil.copyfile(source, temporary)

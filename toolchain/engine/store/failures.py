@@ -1,4 +1,4 @@
-"""The steps that have failed, so that a later run which does not try them again can still tell of it."""
+"""Remembers the steps that have failed, so that a later run which does not try them again can still report them."""
 
 from collections.abc import Container
 from dataclasses import astuple, dataclass
@@ -28,7 +28,7 @@ class Failures:
         self._saved = dict(self.by_task)
 
     def save(self, tasks: Container[str]) -> None:
-        """Those of other tasks than these are forgotten."""
+        """Write the failures of these tasks, and forget those of any other."""
         kept = {task: failure for task, failure in self.by_task.items() if task in tasks}
         if kept != self._saved:
             write_sealed(self._path, {"format": FORMAT, "tasks": {task: astuple(each) for task, each in kept.items()}})

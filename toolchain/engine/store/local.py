@@ -21,13 +21,14 @@ LAYOUT = "v1"
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._blobs, self._results, self._scratch, self._locks = (
-            folder / LAYOUT / name for name in ("blobs", "results", "scratch", "locks")
-        )
+        self._blobs = folder / LAYOUT / "blobs"
+        self._results = folder / LAYOUT / "results"
+        self._scratch = folder / LAYOUT / "scratch"
+        self._locks = folder / LAYOUT / "locks"
         self._prefix = f"{self._blobs}/"
 
     def get(self, key: str, digests: Digests) -> Result | None:
-        """The result, if all of it is here and undamaged, but for files that are known to be absent."""
+        """Return a key's result if all its files are here and undamaged, except those known to be absent."""
         entry = read_sealed(self._entry(key))
         files = {name: self.blob(digest) for name, digest in entry.get("files", {}).items()}
         deferred = set(entry.get("deferred", ()))
@@ -46,7 +47,7 @@ class Store:
         return Path(f"{self._prefix}{digest[:2]}/{digest}")
 
     def digest_of(self, path: Path) -> str | None:
-        """What a blob should hold, without looking. None for any other file."""
+        """Return the digest that a blob should have, without reading it, or None for a file outside the store."""
         return path.name if str(path).startswith(self._prefix) else None
 
     def has(self, digest: str) -> bool:
@@ -59,7 +60,7 @@ class Store:
             return False
 
     def take(self, folder: Path, digests: Digests) -> dict[str, Path]:
-        """Moves a scratch folder's files in."""
+        """Move a scratch folder's files into the store, and return their new paths by name."""
         taken = {}
         for name, path in files_in(folder).items():
             digest = sha256_of(path)
@@ -89,7 +90,7 @@ class Store:
         write_sealed(self._entry(key), entry)
 
     def shared_with(self, key: str) -> str | None:
-        """The shared cache that is known to have this result."""
+        """Name the shared cache that is known to have this result."""
         return read_sealed(self._entry(key)).get("shared")
 
     def drop(self, key: str) -> None:
@@ -102,16 +103,16 @@ class Store:
             self.put(key, result)
 
     def in_use(self, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
-        """Held by every build, so that pruning waits for them."""
+        """Return the lock that every build holds, so that pruning waits for them."""
         return locked(self._locks / "store", shared=True, on_wait=on_wait)
 
     def making(self, key: str, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
-        """Held while a result is made, so that two builds do not both make it."""
+        """Return the lock to hold while a result is made, so that two builds do not both make it."""
         return locked(self._locks / key, on_wait=on_wait)
 
     @contextmanager
     def turn(self, on_wait: Callable[[], object], *, device: str | None = None, alone: bool = False) -> Iterator[None]:
-        """Held during any heavy work. It keeps devices and timings to themselves, also between builds."""
+        """Hold the locks for heavy work. They give a device or a timing to one step alone, also between builds."""
         with ExitStack() as held:
             if device:
                 held.enter_context(locked(self._locks / sha256(device.encode()).hexdigest(), on_wait=on_wait))
@@ -120,7 +121,7 @@ class Store:
 
     @contextmanager
     def scratch(self, key: str) -> Iterator[Path]:
-        """A folder on the store's file system, for whoever is `making` this key."""
+        """Yield a temporary folder on the store's file system. The caller must hold `making` for this key."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         for abandoned in self._scratch.glob(f"{key[:16]}-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
@@ -131,11 +132,11 @@ class Store:
             shutil.rmtree(folder, ignore_errors=True)
 
     def inbox(self, name: str) -> Path:
-        """A place on the store's file system for files that arrive in pieces. Pruning clears it."""
+        """Return a place on the store's file system for files that arrive in pieces. Pruning clears it."""
         return self._scratch / f"inbox-{name}"
 
     def usage(self) -> tuple[int, int]:
-        """How many results there are, and their bytes."""
+        """Return the number of results, and their size in bytes."""
         return len(list(self._results.glob("*.json"))), sum(self._sizes().values())
 
     def prune(self, *, max_bytes: float, max_age: float, on_wait: Callable[[], object], pictures: bool = False) -> None:
@@ -165,7 +166,10 @@ class Store:
                     lock.unlink()
 
     def _remove_private_files(self) -> None:
-        """Their results stay, so a step runs again only when another has to read such a file."""
+        """Delete every file that may hold a picture.
+
+        Their results stay, so a step runs again only when another has to read such a file.
+        """
         for path in self._results.glob("*.json"):
             entry = read_sealed(path)
             if "private" not in entry:  # an earlier release wrote it, and any of its files may be

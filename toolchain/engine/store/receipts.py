@@ -1,4 +1,4 @@
-"""For each task, the key that it last had and the files that it put in artifacts/."""
+"""Remembers, for each task, the key that it last had and the files that it put in artifacts/."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ class Receipt:
 
 
 class Receipts:
-    """A damaged one counts as missing."""
+    """Keeps one receipt for each task in a folder. A damaged receipt counts as missing."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -36,7 +36,10 @@ class Receipts:
         return None
 
     def key_parts(self, task: str) -> dict[str, str]:
-        """These can be thousands, so they have the last line, which is read only to explain a change."""
+        """Return the parts of the task's last key.
+
+        They can be thousands, so they have the file's last line, which is read only to explain a change.
+        """
         return dict(self._line(self._path(task), -1).get("ingredients", {}))
 
     def put(self, task: str, receipt: Receipt, key_parts: Mapping[str, str]) -> None:
@@ -62,7 +65,9 @@ class Receipts:
     @staticmethod
     def _line(path: Path, number: int) -> dict[str, Any]:
         with suppress(OSError, ValueError, IndexError), path.open("rb") as file:
-            if isinstance(line := json.loads(file.readlines()[number] if number else file.readline()), dict):
+            text = file.readlines()[number] if number else file.readline()
+            line = json.loads(text)
+            if isinstance(line, dict):
                 return line
         return {}
 

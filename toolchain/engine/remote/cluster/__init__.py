@@ -13,7 +13,7 @@ AUTHENTICATED = ("tls", "wss")  # Dask then demands a certificate of each member
 
 
 def scheduler_address() -> str:
-    """Without any user or password, for which Dask has no use."""
+    """Return the scheduler's address, if one is set, without any user or password: Dask has no use for them."""
     address = os.environ.get(VARIABLE, "").strip()
     if not address:
         return ""
@@ -33,7 +33,7 @@ def require_trust(address: str) -> None:
 
 
 def _is_loopback(place: str) -> bool:
-    """By its spelling alone: a name may resolve to anything."""
+    """Say whether an address is this machine's, by its spelling alone: a name may resolve to anything."""
     host = re.sub(r":[0-9]+/?$", "", place).strip("[]")
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -31,7 +31,7 @@ LOG_BYTES = 16 * 2**20
 
 
 def edition(digests: Digests) -> str:
-    """Also tells apart two checkouts of one version whose engines differ."""
+    """Return edgekiln's version with a digest, which tells apart two checkouts whose engines differ."""
     return f"{VERSION}+{Listing(WorkerCode(digests).of(__name__)).digest[:8]}"
 
 
@@ -55,17 +55,15 @@ class Lease:
 
 class Agent:
     def __init__(self, folder: Path, resources: Sequence[str]) -> None:
-        self._folder, self._devices = (
-            folder,
-            {each.removeprefix(DEVICE) for each in resources if each.startswith(DEVICE)},
-        )
+        self._folder = folder
+        self._devices = {each.removeprefix(DEVICE) for each in resources if each.startswith(DEVICE)}
         self._store, self._digests = Store(store_folder()), Digests(folder / "digests.json")
         self._runner = Runner(self._store, self._digests, folder / "servers")
         self._edition = edition(self._digests)
         self._leases: dict[str, Lease] = {}
 
     def greet(self) -> str:
-        """Once for each build. This call and its answer must stay the same in every version."""
+        """Tell a new build which edgekiln runs here. This call and its answer must stay the same in every version."""
         forget_versions()
         return self._edition
 
@@ -73,7 +71,10 @@ class Agent:
         return tool.version if tool.command else None
 
     def consider(self, job: Job) -> Offer:
-        """This worker must arrive at the build's own key, from its own code, toolchain and compiler."""
+        """Refuse a job, or say which of its inputs are lacking here.
+
+        This worker must arrive at the build's own key, from its own code, toolchain and compiler.
+        """
         step = self._step(job)
         if step.device and step.device not in self._devices:
             return Offer(f"it does not have the device {step.device}")
@@ -111,7 +112,7 @@ class Agent:
             self._leases.get(ticket, Lease()).cancelled = True
 
     def run(self, ticket: str, job: Job) -> Outcome | None:
-        """None if its inputs are not all here."""
+        """Run a job and return its outcome, or None if its inputs are not all here."""
         lease = self._leases[ticket] = Lease()
         step, log = self._step(job), self._folder / f"{ticket}.log"
         name = f"job-{job.key_parts.key}"  # not the key itself, which a build that shares this store holds
@@ -125,9 +126,11 @@ class Agent:
                 self._store.mark_used(job.key_parts.key, result)
                 files = {name: blob.name for name, blob in result.files.items()}
                 sizes = {blob.name: blob.stat().st_size for blob in result.files.values()}
-                return Outcome(_tail(log), "", files, sizes, result.summary, result.warnings)
+                return Outcome(
+                    log=_tail(log), files=files, sizes=sizes, summary=result.summary, warnings=result.warnings
+                )
         except (BuildError, OSError) as error:
-            return Outcome(_tail(log), error_text(error).removesuffix(f"\nLog: {display_path(log)}"))
+            return Outcome(log=_tail(log), error=error_text(error).removesuffix(f"\nLog: {display_path(log)}"))
         finally:
             del self._leases[ticket]
             log.unlink(missing_ok=True)
@@ -165,7 +168,10 @@ def _agent(worker: Any) -> Agent:
 
 
 async def answer(method: str, *arguments: Any, dask_worker: Any) -> Any:
-    """For `Client.run`: needs none of the threads that run jobs, and keeps the worker's event loop free."""
+    """Call a method of the worker's agent, for `Client.run`.
+
+    It needs none of the threads that run jobs, and keeps the worker's event loop free.
+    """
     try:
         return await asyncio.to_thread(lambda: getattr(_agent(dask_worker), method)(*arguments))
     except (BuildError, OSError) as error:
@@ -173,5 +179,5 @@ async def answer(method: str, *arguments: Any, dask_worker: Any) -> Any:
 
 
 def run_job(ticket: str, job: Job) -> Outcome | None:
-    """The Dask task."""
+    """Run a job on this worker. This is the function that Dask is given as a task."""
     return _agent(get_worker()).run(ticket, job)

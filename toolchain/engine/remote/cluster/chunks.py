@@ -9,7 +9,7 @@ Chunk = Sequence[tuple[str, int, int]]  # for each piece: a digest, an offset an
 
 
 def chunks(sizes: Mapping[str, int], room: int = CHUNK_BYTES) -> Iterator[Chunk]:
-    """Small files share a chunk, and a large one takes several."""
+    """Divide files into chunks of at most `room` bytes. Small files share one, and a large file takes several."""
     pieces: list[tuple[str, int, int]] = []
     used = 0
     for digest, size in sizes.items():
@@ -34,7 +34,7 @@ def pack(chunk: Chunk, files: Mapping[str, Path]) -> list[bytes]:
 
 
 def unpack(chunk: Chunk, contents: Sequence[bytes], folder: Path) -> None:
-    """Chunks must come in order."""
+    """Write a chunk's pieces to their files in `folder`. Chunks must come in order."""
     folder.mkdir(parents=True, exist_ok=True)
     for (digest, offset, _), content in zip(chunk, contents, strict=True):
         with (folder / digest).open("ab" if offset else "wb") as file:

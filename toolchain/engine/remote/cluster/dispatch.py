@@ -24,7 +24,7 @@ ATTEMPTS = 3
 
 
 class Dispatcher:
-    """`run` may be called from several threads."""
+    """Runs steps on the cluster's workers. `run` may be called from several threads."""
 
     def __init__(self, worker_pool: WorkerPool, store: Store, digests: Digests) -> None:
         self._store, self._digests = store, digests
@@ -39,7 +39,7 @@ class Dispatcher:
     def run(
         self, task: str, step: Step, key_parts: KeyParts, *, log: Path, timeout: float, activity: Activity
     ) -> Result | None:
-        """None if no worker has the step's device or compiler, and this machine may."""
+        """Run a step on a worker. Returns None if no worker has its device or compiler, and this machine may."""
         job = Job.of(step, key_parts, timeout)
         lost: list[str] = []
         files = job.files(step)
@@ -72,7 +72,9 @@ class Dispatcher:
         )
 
     def close(self) -> None:
-        wait([self._connection.put_to(worker, "cancel", [ticket]) for ticket, worker in dict(self._running).items()], 2)
+        running = dict(self._running)
+        cancellations = [self._connection.put_to(worker, "cancel", [ticket]) for ticket, worker in running.items()]
+        wait(cancellations, timeout=2)
         self._connection.close()
 
     def _run_on(
@@ -124,9 +126,8 @@ class Dispatcher:
             self._store.take(scratch, self._digests)
         if not all(self._store.holds(blob, self._digests) for blob in blobs.values()):
             raise WorkerLostError  # it finds the damage in its store at the next attempt
-        return Result(
-            {name: blobs[digest] for name, digest in outcome.files.items()}, outcome.summary, outcome.warnings
-        )
+        files = {name: blobs[digest] for name, digest in outcome.files.items()}
+        return Result(files=files, summary=outcome.summary, warnings=outcome.warnings)
 
     def _nobody(self, offers: dict[str, Offer | BuildError], lost: list[str]) -> BuildError:
         reasons = self._pool.refused | dict.fromkeys(lost, "it was lost")

@@ -29,10 +29,12 @@ class Job:
         }
         bare = replace(step, inputs={}, environment=replace(step.environment, lock=None))
         lock = step.environment.lock
-        return cls(bare, lock.read_bytes() if lock else None, inputs, key_parts, timeout)
+        return cls(
+            step=bare, lock=lock.read_bytes() if lock else None, inputs=inputs, key_parts=key_parts, timeout=timeout
+        )
 
     def files(self, step: Step) -> dict[str, Path]:
-        """By digest, the inputs of the step that this job was made of, or was made into."""
+        """Return, by digest, the input files of the step that this job was made from, or was made into."""
         files: dict[str, Path] = {}
         for name, given in step.inputs.items():
             digests = self.inputs[name]

@@ -33,7 +33,7 @@ class WorkerPool:
         self._freed = threading.Condition()
 
     def workers(self) -> list[str]:
-        """Those that run this very edgekiln."""
+        """Return the addresses of the workers that run this very edgekiln."""
         with self._greeting:
             while not self.connection.threads and time.monotonic() - self._last_seen < ARRIVAL:
                 self.connection.check()
@@ -57,7 +57,7 @@ class WorkerPool:
             return sorted(present & self._accepted)
 
     def ask_all(self, method: str, *arguments: Any) -> dict[str, Any]:
-        """Each worker's answer, which may be a BuildError."""
+        """Call a method on every worker, and return each one's answer, which may be a BuildError."""
         return self._ask(self.workers(), method, *arguments)
 
     def note_loss(self) -> None:
@@ -65,7 +65,10 @@ class WorkerPool:
 
     @contextmanager
     def slot(self, costs: Mapping[str, int], on_wait: Callable[[], None]) -> Iterator[str | None]:
-        """The cheapest of these workers that has a thread free. None if workers came or went during the wait."""
+        """Reserve the cheapest of these workers that has a thread free.
+
+        Yields None if workers came or went during the wait.
+        """
         known = set(self.connection.threads)
         with self._freed:
             while not (free := [each for each in costs if self._busy[each] < self.connection.threads.get(each, 0)]):
@@ -109,7 +112,7 @@ def _connect() -> WorkerPool | BuildError:
 
 
 def worker_pool() -> WorkerPool:
-    """One for the whole run, so that a scheduler that cannot be reached is waited for only once."""
+    """Return the run's one pool, so that a scheduler that cannot be reached is waited for only once."""
     with _connecting:
         connected = _connect()
     if isinstance(connected, BuildError):
@@ -119,7 +122,10 @@ def worker_pool() -> WorkerPool:
 
 @cache
 def commonest_version(tool: Tool) -> str | None:
-    """A scheduler that cannot be reached is left for a step to report."""
+    """Return the version of a tool that most workers have.
+
+    A scheduler that cannot be reached is left for a step to report.
+    """
     with suppress(BuildError):
         versions = sorted(each for each in worker_pool().ask_all("version_of", tool).values() if isinstance(each, str))
         return max(reversed(versions), key=versions.count, default=None)
