@@ -1,4 +1,4 @@
-"""Multiply-adds of a graph whose shapes are known."""
+"""Counts the multiply-adds of a graph whose shapes are known."""
 
 import math
 from collections.abc import Iterable
@@ -13,21 +13,27 @@ MOST_ON_HOST = 0.1  # of the multiply-adds, that may go to the tail without bein
 
 
 def macs_of(node: NodeProto, index: Index) -> int:
+    """Count a node's multiply-adds. An axis of unknown size counts as 1."""
     if node.op_type not in MULTIPLYING:
         return 0
     data, weights, result = ([size or 1 for size in index.shape(name)] for name in (*node.input[:2], node.output[0]))
-    if node.op_type.startswith("Conv"):
-        return math.prod(result if node.op_type == "Conv" else data) * math.prod(weights[1:])
-    return math.prod(result) * (data[0 if attribute(node, "transA") else -1] if data else 1)
+    if node.op_type == "Conv":
+        return math.prod(result) * math.prod(weights[1:])
+    if node.op_type == "ConvTranspose":
+        return math.prod(data) * math.prod(weights[1:])
+    summed_axis = 0 if attribute(node, "transA") else -1
+    terms = data[summed_axis] if data else 1
+    return math.prod(result) * terms
 
 
 def mac_share(nodes: Iterable[NodeProto], graph: GraphProto) -> float:
+    """Return these nodes' share of the graph's multiply-adds."""
     index = Index(graph)
     return sum(macs_of(node, index) for node in nodes) / max(1, sum(macs_of(node, index) for node in graph.node))
 
 
 def float_mac_share(model: ModelProto) -> float:
-    """In a QDQ graph, the share of multiply-adds with an operand that is not dequantized."""
+    """Return the share of a QDQ graph's multiply-adds that have an operand that is not dequantized."""
     graph = with_shapes(model).graph
     index = Index(graph)
 
@@ -38,4 +44,6 @@ def float_mac_share(model: ModelProto) -> float:
         return source is not None and source.op_type == "DequantizeLinear"
 
     costs = [(macs_of(node, index), all(map(is_int8, node.input[:2]))) for node in graph.node]
-    return round(sum(macs for macs, int8 in costs if not int8) / max(1, sum(macs for macs, _ in costs)), 4)
+    in_float = sum(macs for macs, int8 in costs if not int8)
+    total = sum(macs for macs, _ in costs)
+    return round(in_float / max(1, total), 4)

@@ -16,12 +16,12 @@ def read_model(path: Path) -> ModelProto:
 
 
 def read_parts(model: ModelFiles) -> tuple[ModelProto, ModelProto | None]:
-    """The head, and its tail if it has one."""
+    """Read a model's head, and its tail if it has one."""
     return read_model(model.onnx), read_model(model.tail) if model.tail else None
 
 
 def write_parts(out: Path, head: ModelProto, tail: ModelProto | None, contract: Contract | None = None) -> None:
-    """The contract gets the head's outputs."""
+    """Write a head, its tail if it has one, and the contract with the head's outputs."""
     for name, part in ((MODEL, head), (TAIL, tail)):
         if part:
             (out / name).write_bytes(part.SerializeToString())

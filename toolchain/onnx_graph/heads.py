@@ -1,4 +1,4 @@
-"""The end of a network, where values are no longer features but scores, logits and coordinates."""
+"""Finds the end of a network, where values are no longer features but scores, logits and coordinates."""
 
 from onnx import GraphProto, NodeProto
 
@@ -6,21 +6,64 @@ from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.index import Index
 
 SELECTING = (
-    *("MaxPool", "GlobalMaxPool", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity"),
-    *("Slice", "Split", "Gather", "Tile", "Expand", "DepthToSpace", "SpaceToDepth"),
+    "MaxPool",
+    "GlobalMaxPool",
+    "Reshape",
+    "Flatten",
+    "Squeeze",
+    "Unsqueeze",
+    "Transpose",
+    "Identity",
+    "Slice",
+    "Split",
+    "Gather",
+    "Tile",
+    "Expand",
+    "DepthToSpace",
+    "SpaceToDepth",
 )
 # A larger operand never gives a smaller result, or never a larger one. Clipping it would cap the result.
 MONOTONE = (
     *SELECTING,
-    *("Concat", "Pad", "Resize", "Cast", "Where", "GatherElements", "GatherND", "ScatterND"),
-    *("TopK", "ArgMax", "ArgMin"),
-    *("Sigmoid", "HardSigmoid", "Tanh", "Softmax", "LogSoftmax", "Relu", "LeakyRelu", "PRelu", "Clip", "Softplus"),
-    *("Exp", "Log", "Sqrt", "Pow", "Neg", "Add", "Sub", "Mul", "Div", "Max", "Min", "ReduceMax", "ReduceMin"),
+    "Concat",
+    "Pad",
+    "Resize",
+    "Cast",
+    "Where",
+    "GatherElements",
+    "GatherND",
+    "ScatterND",
+    "TopK",
+    "ArgMax",
+    "ArgMin",
+    "Sigmoid",
+    "HardSigmoid",
+    "Tanh",
+    "Softmax",
+    "LogSoftmax",
+    "Relu",
+    "LeakyRelu",
+    "PRelu",
+    "Clip",
+    "Softplus",
+    "Exp",
+    "Log",
+    "Sqrt",
+    "Pow",
+    "Neg",
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Max",
+    "Min",
+    "ReduceMax",
+    "ReduceMin",
 )
 
 
 def answers(graph: GraphProto) -> set[str]:
-    """The tensors in which the rare large value is the very one that matters."""
+    """Return the tensors in which the rare large value is the very one that matters."""
     index = Index(graph)
     found = index.outputs | {name for node in graph.node if node.op_type == "Softmax" for name in node.input}
     for node in reversed(graph.node):
@@ -30,7 +73,10 @@ def answers(graph: GraphProto) -> set[str]:
 
 
 def decoding(graph: GraphProto) -> list[NodeProto]:
-    """The nodes after the last layers, such as those that turn distances into boxes. None if they only move values."""
+    """Return the nodes after the last layers, such as those that turn distances into boxes.
+
+    The list is empty if they only move values.
+    """
     index = Index(graph)
     layers = (node for node in graph.node if node.op_type in MULTIPLYING and not _is_expectation(node, index))
     # A segmenter's prototypes end in a SiLU, which costs an accelerator little and a host more than all the decoding.
@@ -42,15 +88,21 @@ def decoding(graph: GraphProto) -> list[NodeProto]:
 
 
 def _is_silu(node: NodeProto, index: Index) -> bool:
-    """Whether it multiplies a tensor by that tensor's own sigmoid."""
-    gates = [index.producer[name] for name in node.input if name in index.producer] if node.op_type == "Mul" else []
+    """Say whether a node multiplies a tensor by that tensor's own sigmoid."""
+    if node.op_type != "Mul":
+        return False
+    gates = [index.producer[name] for name in node.input if name in index.producer]
     return any(gate.op_type == "Sigmoid" and gate.input[0] in node.input for gate in gates)
 
 
 def _is_expectation(node: NodeProto, index: Index) -> bool:
-    """A weighted sum over a softmax, as YOLO reads each side of a box from its distribution."""
-    source = index.producer.get(node.input[0]) if node.op_type in MULTIPLYING else None
+    """Say whether a node is a weighted sum over a softmax, as YOLO reads each side of a box from its distribution."""
+    if node.op_type not in MULTIPLYING:
+        return False
+    source = index.producer.get(node.input[0])
     while source is not None and source.op_type in SELECTING:
         source = index.producer.get(source.input[0])
-    is_one_row = sum(size != 1 for size in index.shape(node.input[1])) == 1 if source else False
-    return source is not None and source.op_type == "Softmax" and node.input[1] in index.constants and is_one_row
+    if source is None or source.op_type != "Softmax":
+        return False
+    is_one_row = sum(size != 1 for size in index.shape(node.input[1])) == 1
+    return node.input[1] in index.constants and is_one_row

@@ -12,7 +12,7 @@ INFERRED = ("node", "input", "output", "value_info")  # the fields of a graph th
 
 
 class Index:
-    """A snapshot: make a new one after changing the graph's structure."""
+    """Looks up a graph's tensors and nodes. It is a snapshot: make a new one after changing the structure."""
 
     def __init__(self, graph: GraphProto) -> None:
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -38,10 +38,11 @@ class Index:
         return name in self.values and self.values[name].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
 
     def only_consumer(self, name: str) -> NodeProto | None:
+        """Return the node that reads a tensor, if there is just one and the tensor is no output of the graph."""
         return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
 
     def upstream(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> set[str]:
-        """These tensors and all that they are computed from, going no further back than `stop`."""
+        """Return these tensors and all that they are computed from, going no further back than `stop`."""
         found, waiting, ends = set(), list(tensors), set(stop)
         while waiting:
             name = waiting.pop()
@@ -53,7 +54,7 @@ class Index:
 
 
 def reads(node: NodeProto) -> Iterator[str]:
-    """A node's inputs, with those that its subgraphs take from outside."""
+    """Yield a node's inputs, with those that its subgraphs take from outside."""
     yield from filter(None, node.input)
     for each in node.attribute:
         for inner in each.g.node:
@@ -61,7 +62,7 @@ def reads(node: NodeProto) -> Iterator[str]:
 
 
 def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:
-    """These tensors and all that is computed from them, or beside them."""
+    """Return these tensors and all that is computed from them, or beside them."""
     found = set(tensors)
     for node in graph.node:
         if not found.isdisjoint((*reads(node), *node.output)):
@@ -70,7 +71,7 @@ def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:
 
 
 def names_of(node: NodeProto) -> list[str]:
-    """Its own name, and those of the source's nodes and tensors that import made part of it."""
+    """Return a node's name, and those of the source's nodes and tensors that import made part of it."""
     return [node.name, *node.doc_string.splitlines()]
 
 
@@ -128,7 +129,10 @@ def copy_of(model: ModelProto) -> ModelProto:
 
 
 def with_shapes(model: ModelProto) -> ModelProto:
-    """A copy. Inference would copy the weights four times more, so it is only told their shapes."""
+    """Return a copy of the model with its shapes inferred.
+
+    Inference would copy the weights four times more, so it is only told their shapes.
+    """
     graph, shaped = model.graph, copy_of(model)
     hollow = (
         TensorProto(name=each.name, dims=each.dims, data_type=each.data_type) if _is_weight(each) else each
@@ -146,12 +150,12 @@ def with_shapes(model: ModelProto) -> ModelProto:
 
 
 def _is_weight(tensor: TensorProto) -> bool:
-    """No operator's shape depends on the values of such a tensor."""
+    """Say whether a tensor holds float weights, on whose values no operator's shape depends."""
     return tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1
 
 
 def giving(model: ModelProto, tensors: Iterable[str]) -> ModelProto:
-    """A copy whose outputs are these tensors, without all that they do not need."""
+    """Return a copy whose outputs are these tensors, without all that they do not need."""
     exposed = copy_of(model)
     replace_all(exposed.graph.output, [ValueInfoProto(name=name) for name in dict.fromkeys(tensors)])
     prune(exposed.graph)

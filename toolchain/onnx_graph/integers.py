@@ -8,7 +8,10 @@ MOVING = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity",
 
 
 def readers_until_dequantized(name: str, index: Index) -> list[NodeProto] | None:
-    """The nodes that move or dequantize these integers. None if one computes with them, or if they are an output."""
+    """Return the nodes that move or dequantize these integers.
+
+    Returns None if a node computes with them, or if they are an output.
+    """
     if name in index.outputs:
         return None
     found = list(index.consumers[name])

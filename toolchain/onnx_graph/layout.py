@@ -6,17 +6,38 @@ from toolchain.onnx_graph.index import Index, attribute, redirect, replace_all, 
 
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 CHANNELS_FIRST = (
-    *("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"),
-    *("BatchNormalization", "InstanceNormalization", "SpaceToDepth", "DepthToSpace"),
+    "Conv",
+    "ConvTranspose",
+    "MaxPool",
+    "AveragePool",
+    "GlobalAveragePool",
+    "GlobalMaxPool",
+    "BatchNormalization",
+    "InstanceNormalization",
+    "SpaceToDepth",
+    "DepthToSpace",
 )
 AXIS_KEEPING = (
-    *("Add", "Sub", "Mul", "Div", "Cast", "Identity", "QuantizeLinear", "DequantizeLinear"),
-    *("Clip", "Relu", "Pad", "Slice", "Split", "Concat", "Resize"),
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Cast",
+    "Identity",
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "Clip",
+    "Relu",
+    "Pad",
+    "Slice",
+    "Split",
+    "Concat",
+    "Resize",
 )
 
 
 def layout_read(graph: GraphProto, name: str) -> str | None:
-    """Where the first convolutions and pools find the channels of an input with four axes, if they agree."""
+    """Return the layout in which the first convolutions and pools read an input of four axes, if they agree."""
     index, found = Index(graph), set()
     waiting: list[tuple[str, tuple[int, ...]]] = [(name, (0, 1, 2, 3))]
     seen = set()
@@ -28,8 +49,13 @@ def layout_read(graph: GraphProto, name: str) -> str | None:
                 found.add(axes)
             elif (len(order) == 4 or node.op_type in AXIS_KEEPING) and node.output[0] not in seen:
                 seen.add(node.output[0])
-                waiting.append((node.output[0], tuple(axes[axis] for axis in order) or axes))
-    return {(0, 1, 2, 3): "nchw", tuple(TO_NCHW): "nhwc"}.get(found.pop()) if len(found) == 1 else None
+                moved = tuple(axes[axis] for axis in order) if order else axes
+                waiting.append((node.output[0], moved))
+    if found == {(0, 1, 2, 3)}:
+        return "nchw"
+    if found == {tuple(TO_NCHW)}:
+        return "nhwc"
+    return None
 
 
 def transpose_input(graph: GraphProto, name: str, *, to: list[int]) -> None:

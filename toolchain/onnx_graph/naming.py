@@ -1,4 +1,4 @@
-"""Short, distinct names. Converters join the names of all that they fuse, which no message can show."""
+"""Makes names short and distinct. Converters join the names of all that they fuse, which no message can show."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ LONGEST = 80
 
 
 def tidy_names(graph: GraphProto) -> None:
-    """Inputs and outputs keep theirs."""
+    """Give each node a short, distinct name, and shorten long names of tensors. Inputs and outputs keep theirs."""
     names = _shortened(node.name or node.op_type for node in graph.node)
     for node, name in zip(graph.node, names, strict=True):
         node.name = name
@@ -23,7 +23,8 @@ def tidy_names(graph: GraphProto) -> None:
 def _shortened(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     used, short = set(taken), []
     for position, name in enumerate(names):
-        name = name.partition(";")[0][-LONGEST:] if len(name) > LONGEST else name
+        if len(name) > LONGEST:
+            name = name.partition(";")[0][-LONGEST:]
         while name in used:
             name = f"{name}_{position}"
         used.add(name)

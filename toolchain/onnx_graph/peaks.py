@@ -37,7 +37,7 @@ class Peaks:
         return max((self.tensors.get(name, 0.0) for name in operands), default=0.0)
 
     def of_node(self, node: NodeProto) -> float:
-        """Of what it reads, writes or holds inside."""
+        """Return the largest magnitude that a node reads, writes or holds inside."""
         results = (self.tensors.get(name, 0.0) for name in node.output)
         return max(self.of_operands(node), self.squares.get(node.name, 0.0), *results)
 
@@ -53,7 +53,8 @@ def measure_peaks(model: ModelProto, nodes: Sequence[NodeProto], feed: Iterable[
     for name in touched:
         if (values := index.constant(name)) is not None:
             tensors[name] = _peak(values)
-    for sample in activations(model, computed, feed) if computed else ():
+    samples = activations(model, computed, feed) if computed else ()
+    for sample in samples:
         for name in computed:
             tensors[name] = max(tensors[name], _peak(sample[name]))
         for name, square in _inner_squares(nodes, sample):
@@ -73,7 +74,7 @@ def _inner_squares(nodes: Sequence[NodeProto], sample: Tensors) -> Iterator[tupl
 
 
 def _peak(values: Array) -> float:
-    """Infinities do not count, since float16 holds them as well as float32 does."""
+    """Return the largest finite magnitude. Infinities do not count, since float16 holds them as float32 does."""
     peak = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     if np.isfinite(peak):
         return peak

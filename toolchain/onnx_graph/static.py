@@ -20,7 +20,10 @@ SHAPING = {
 
 
 def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
-    """With every constant computed, and every fixed shape as onnxruntime gives it. Quantized weights stay so."""
+    """Return the model with every constant computed, and every fixed shape as onnxruntime gives it.
+
+    Quantized weights stay quantized.
+    """
     del model.graph.value_info[:]
     model = with_shapes(model)
     graph, index = model.graph, Index(model.graph)
@@ -41,9 +44,8 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
     for name in index.producer.keys() & index.values.keys():
         kind = index.values[name].type
         if f"{name}/its shape" in answers:
-            kind.CopyFrom(
-                helper.make_tensor_type_proto(kind.tensor_type.elem_type, answers[f"{name}/its shape"].tolist())
-            )
+            shape = answers[f"{name}/its shape"].tolist()
+            kind.CopyFrom(helper.make_tensor_type_proto(kind.tensor_type.elem_type, shape))
     for name in folded:
         outputs = index.producer[name].output
         outputs[list(outputs).index(name)] = f"{name}/folded"
@@ -54,13 +56,13 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
 
 
 def rounds_activations(graph: GraphProto) -> bool:
-    """Whether it is a quantized graph. One with int8 weights alone is a float graph in a small file."""
+    """Say whether a graph is quantized. One with int8 weights alone is a float graph in a small file."""
     fixed, _ = _fixed(graph, keep_integers=False)
     return any(node.op_type == "DequantizeLinear" and node.output[0] not in fixed for node in graph.node)
 
 
 def decided_by_data(graph: GraphProto) -> list[NodeProto]:
-    """The first nodes at which the data decides a shape, or which way to go."""
+    """Return the first nodes at which the data decides a shape, or which branch is taken."""
     _, shaped = _fixed(graph, keep_integers=False)
     written = {name for node in graph.node for name in node.output}
     return [
@@ -71,7 +73,7 @@ def decided_by_data(graph: GraphProto) -> list[NodeProto]:
 
 
 def unsettled_outputs(graph: GraphProto) -> dict[str, NodeProto]:
-    """The outputs whose length differs from sample to sample, each with the node that filters it."""
+    """Return the outputs whose length differs from sample to sample, each with the node that filters it."""
     index = Index(graph)
     filters = [node for node in graph.node if node.op_type in FILTERING]
     return {
@@ -83,7 +85,7 @@ def unsettled_outputs(graph: GraphProto) -> dict[str, NodeProto]:
 
 
 def _fixed(graph: GraphProto, *, keep_integers: bool) -> tuple[set[str], set[str]]:
-    """The tensors whose values are the same for all data, and those whose shapes are."""
+    """Return the tensors whose values are the same for all data, and those whose shapes are."""
     values = {"", *(tensor.name for tensor in graph.initializer)}
     shapes = values | {value.name for value in graph.input}
     for node in graph.node:

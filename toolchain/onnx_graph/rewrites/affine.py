@@ -1,4 +1,4 @@
-"""Scales and shifts by constants, BatchNormalization among them, fold into the layer beside them."""
+"""Folds scales and shifts by constants, BatchNormalization among them, into the layer beside them."""
 
 from dataclasses import dataclass
 
@@ -17,14 +17,14 @@ LARGEST_SHIFT = 1e4  # beyond this it is a mask, which would leave a layer's out
 
 @dataclass(frozen=True)
 class Affine:
-    """source * factor + shift, where both constants broadcast to the source's shape."""
+    """Describes source * factor + shift, where both constants broadcast to the source's shape."""
 
     source: str
     factor: Array
     shift: Array
 
     def along(self, axis: int, shape: list[int]) -> tuple[Array, Array] | None:
-        """The factor and the shift as vectors, if they vary along no other axis."""
+        """Return the factor and the shift as vectors along an axis, or None if they vary along another."""
         wanted = [size if at == axis % len(shape) else 1 for at, size in enumerate(shape)]
         try:
             return np.broadcast_to(self.factor, wanted).ravel(), np.broadcast_to(self.shift, wanted).ravel()
@@ -33,6 +33,7 @@ class Affine:
 
 
 def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
+    """Describe a node as a scale and a shift of one tensor by constants, if that is what it computes."""
     if node is None or node.op_type not in SCALING or len(node.output) > 1:
         return None
     computed = [name for name in node.input if name not in graph.constants]
@@ -40,7 +41,10 @@ def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
     if len(computed) != 1 or not graph.is_float(computed[0]) or not shape or graph.sizes(computed[0]) != shape:
         return None
     constants = [values.astype(np.float64) for name in node.input if (values := graph.constant(name)) is not None]
-    x, first, one, zero = computed[0], computed[0] == node.input[0], np.ones(()), np.zeros(())
+    x = computed[0]
+    first = x == node.input[0]
+    one = np.ones(())
+    zero = np.zeros(())
     if not all(np.isfinite(each).all() for each in constants):
         return None
     match node.op_type, constants:
@@ -61,21 +65,24 @@ def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
 
 
 def fold_into_earlier_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Fold a scale or a shift into the weights and the bias of the layer before it."""
     if (affine := affine_of(node, graph)) is None or np.abs(affine.shift).max() > LARGEST_SHIFT:
         return None
-    shape, artifacts = graph.sizes(affine.source), graph.private_writer(affine.source, "Reshape")
-    if artifacts is None:
+    shape = graph.sizes(affine.source)
+    reshape = graph.private_writer(affine.source, "Reshape")
+    if reshape is None:
         layer = graph.private_writer(affine.source, *LAYERS)
-    else:  # a dense layer over more than rows
-        layer = (
-            graph.private_writer(artifacts.input[0], "Gemm")
-            if graph.sizes(artifacts.input[0])[1:] == shape[-1:]
-            else None
-        )
-    vectors = affine.along(1 if artifacts is None else -1, shape) if layer is not None else None
-    if layer is None or vectors is None or (parameters := _parameters(layer, graph)) is None:
+    elif graph.sizes(reshape.input[0])[1:] == shape[-1:]:  # a dense layer over more than rows
+        layer = graph.private_writer(reshape.input[0], "Gemm")
+    else:
         return None
-    (factor, shift), (weights, bias) = vectors, parameters
+    if layer is None:
+        return None
+    vectors = affine.along(1 if reshape is None else -1, shape)
+    if vectors is None or (parameters := _parameters(layer, graph)) is None:
+        return None
+    factor, shift = vectors
+    weights, bias = parameters
     if layer.op_type == "ConvTranspose":  # inputs x outputs of a group x kernel
         groups = attribute(layer, "group", 1)
         spread = factor.reshape(groups, -1).repeat(len(weights) // groups, axis=0)
@@ -83,14 +90,17 @@ def fold_into_earlier_layer(node: NodeProto, graph: Editor) -> list[NodeProto] |
         spread = factor[:, None]
     weights = weights * spread.reshape(*spread.shape, *[1] * (weights.ndim - 2))
     folded = merged(layer, node, [layer.input[0], *_stored(layer, weights, bias * factor + shift, graph)])
-    if artifacts is None:
+    if reshape is None:
         return [folded]
     folded.output[0] = graph.fresh(f"{node.output[0]}/rows")
-    return [folded, merged(artifacts, node, [folded.output[0], artifacts.input[1]])]
+    return [folded, merged(reshape, node, [folded.output[0], reshape.input[1]])]
 
 
 def fold_into_later_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Such as the learnt scale and shift that follow each activation in PaddlePaddle's networks."""
+    """Fold a scale and a shift into the convolution after them.
+
+    PaddlePaddle's networks have a learnt pair after each activation.
+    """
     if node.op_type != "Conv":
         return None
     affine = chain_ending_in(graph.private_writer(node.input[0], *SCALING), graph)
@@ -118,7 +128,7 @@ def fold_into_later_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | N
 
 
 def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """One that follows no layer becomes a depthwise convolution, which has an int8 form on every accelerator."""
+    """Turn a batch norm that follows no layer into a depthwise convolution, which every accelerator has in int8."""
     affine = affine_of(node, graph) if node.op_type == "BatchNormalization" else None
     if affine is None or graph.is_rounded(node):
         return None
@@ -131,7 +141,7 @@ def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | Non
 
 
 def chain_ending_in(node: NodeProto | None, graph: Editor) -> Affine | None:
-    """This scale or shift, joined with those in a row before it that nothing else reads."""
+    """Return this scale or shift, joined with those in a row before it that nothing else reads."""
     last = affine_of(node, graph)
     if last is None:
         return None
@@ -142,7 +152,10 @@ def chain_ending_in(node: NodeProto | None, graph: Editor) -> Affine | None:
 
 
 def _stands_alone(affine: Affine, graph: Editor) -> bool:
-    """It is not the end of a GELU or a normalisation, which compilers know only whole, nor of a quantized layer."""
+    """Say whether a scale or shift may be folded away from what comes before it.
+
+    It may not if it ends a GELU or a normalisation, which compilers know only whole, or a quantized layer.
+    """
     while (earlier := affine_of(graph.producer.get(affine.source), graph)) is not None:
         affine = earlier
     return graph.writer(affine.source, "Mul", "Div", "Reshape", "DequantizeLinear") is None

@@ -1,4 +1,4 @@
-"""The one graph that every target is given."""
+"""Lists the rewrites that make the one graph that every target is given, and applies them in order."""
 
 import onnxslim
 from onnx import ModelProto
@@ -40,7 +40,7 @@ NOT_FUSED = ["FusionGelu", "FusionConvMul", "FusionConvTransposeMul", "FusionGem
 
 
 def canonical(model: ModelProto, feed: Tensors) -> ModelProto:
-    """`feed` is any input that the model runs on."""
+    """Rewrite a model into its canonical form. `feed` is any input that the model runs on."""
     model = rewritten(made_static(model, feed), [*SHAPES, state_cast, clamp_before_rounding])
     model = made_static(onnxslim.slim(model, skip_fusion_patterns=NOT_FUSED), feed)
     tidy_names(model.graph)  # before nodes merge, as one that has no name is named by its position

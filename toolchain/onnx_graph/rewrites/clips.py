@@ -1,4 +1,4 @@
-"""Bounds by constants are one Relu or one Clip."""
+"""Rewrites bounds by constants as one Relu or one Clip."""
 
 import math
 
@@ -12,24 +12,36 @@ UNBOUNDED = 1e38  # exporters write the largest float for a bound that is left o
 
 
 def bounds_of(node: NodeProto | None, graph: Editor) -> tuple[str, float, float] | None:
-    """The tensor that a node bounds, with the lowest and the highest value that it lets through."""
+    """Return the tensor that a node bounds, with the lowest and the highest value that it lets through."""
     if node is None or node.op_type not in BOUNDING or not graph.is_float(node.output[0]):
         return None
-    x, low, high = node.input[0], 0.0 if node.op_type == "Relu" else -math.inf, math.inf
-    limits: list[float | None] = [low, high]
-    if node.op_type == "Clip":
-        limits = [graph.scalar(node.input[at]) if operand(node, at) else end for at, end in ((1, low), (2, high))]
-    elif node.op_type != "Relu":
+    x = node.input[0]
+    low: float | None = -math.inf
+    high: float | None = math.inf
+    if node.op_type == "Relu":
+        low = 0.0
+    elif node.op_type == "Clip":
+        if operand(node, 1):
+            low = graph.scalar(node.input[1])
+        if operand(node, 2):
+            high = graph.scalar(node.input[2])
+    else:
         x, *others = sorted(node.input, key=lambda name: name in graph.constants)
         if len(others) != 1 or graph.shape(x) != graph.shape(node.output[0]):
             return None
-        limits[node.op_type == "Min"] = graph.scalar(others[0])
-    if limits[0] is None or limits[1] is None:
+        if node.op_type == "Min":
+            high = graph.scalar(others[0])
+        else:
+            low = graph.scalar(others[0])
+    if low is None or high is None:
         return None
-    return x, limits[0] if limits[0] > -UNBOUNDED else -math.inf, limits[1] if limits[1] < UNBOUNDED else math.inf
+    low = low if low > -UNBOUNDED else -math.inf
+    high = high if high < UNBOUNDED else math.inf
+    return x, low, high
 
 
 def join_bounds(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Replace a bounding node, and any just before it, by one Relu or one Clip."""
     if (bounds := bounds_of(node, graph)) is None:
         return None
     x, low, high = bounds
@@ -41,7 +53,9 @@ def join_bounds(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if op == "Relu":
         return [instead_of(node, op, [x])]
     ends = [graph.store(f"{node.name}/bound", end) if math.isfinite(end) else "" for end in (low, high)]
-    return [instead_of(node, op, [x, *(ends if ends[1] else ends[:1])])]
+    if not math.isfinite(high):
+        ends.pop()
+    return [instead_of(node, op, [x, *ends])]
 
 
 def add_lower_bounds(model: ModelProto, lowest: float) -> None:

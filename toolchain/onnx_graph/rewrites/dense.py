@@ -12,9 +12,12 @@ USUAL = {"alpha": 1, "beta": 1, "transA": 0, "transB": 1}
 
 
 def float_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Rewrite a MatMul or a Gemm with constant float weights as the usual Gemm."""
     if node.op_type not in ("Gemm", "MatMul") or not graph.is_float(node.input[1]):
         return None
-    x, (before, after) = node.input[0], map(graph.sizes, (node.input[0], node.output[0]))
+    x = node.input[0]
+    before = graph.sizes(x)
+    after = graph.sizes(node.output[0])
     given = USUAL | {"transB": 0} | attributes_of(node)
     if node.input[1] not in graph.constants or len(graph.sizes(node.input[1])) != 2 or not before or not after:
         return None
@@ -46,7 +49,10 @@ def float_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """As TFLite's FULLY_CONNECTED arrives: a MatMul and an Add, with no rounding between them."""
+    """Rewrite a dense layer with quantized weights as the usual Gemm.
+
+    TFLite's FULLY_CONNECTED arrives as a MatMul and an Add, with no rounding between them.
+    """
     layer, bias = node, operand(node, 2)
     if node.op_type == "Add":
         for product, other in (node.input, reversed(node.input)):
@@ -69,16 +75,18 @@ def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
 
     made = [_rearranged(weights, layer, "weights", graph, flipped=bool(given["transB"]) == (flip is not None))]
-    made += [] if offsets is None else [_rearranged(offsets, layer, "bias", graph, flat=True)]
+    if offsets is not None:
+        made.append(_rearranged(offsets, layer, "bias", graph, flat=True))
     inputs = [layer.input[0], *(each.output[0] for each in made)]
-    inputs += [] if floats is None else [graph.store(f"{layer.name}/bias", floats.ravel())]
+    if floats is not None:
+        inputs.append(graph.store(f"{layer.name}/bias", floats.ravel()))
     gemm = instead_of(node, "Gemm", inputs, transB=1)
     gemm.name = layer.name
     return [*made, gemm]
 
 
 def _stored(name: str, graph: Editor) -> NodeProto | None:
-    """The node that dequantizes a constant."""
+    """Return the node that writes this tensor, if it dequantizes a constant."""
     node = graph.writer(name, "DequantizeLinear")
     return node if node is not None and all(each in graph.constants for each in node.input if each) else None
 
@@ -88,7 +96,14 @@ def _rearranged(
 ) -> NodeProto:
     integers = graph.constant(stored.input[0])
     assert integers is not None
-    axis = 0 if flat else (attribute(stored, "axis", 1) + flipped) % 2
-    values = graph.store(f"{layer.name}/{role}/int", integers.ravel() if flat else integers.T if flipped else integers)
+    if flat:
+        integers = integers.ravel()
+        axis = 0
+    elif flipped:
+        integers = integers.T
+        axis = (attribute(stored, "axis", 1) + 1) % 2
+    else:
+        axis = attribute(stored, "axis", 1) % 2
+    values = graph.store(f"{layer.name}/{role}/int", integers)
     per_channel = math.prod(graph.sizes(stored.input[1])) > 1
     return graph.step(layer, role, "DequantizeLinear", [values, *stored.input[1:]], axis=axis if per_channel else None)

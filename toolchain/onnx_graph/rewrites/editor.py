@@ -18,6 +18,8 @@ HARD_SWISH_OPSET = 14
 
 
 class Editor(Index):
+    """Lets a rewrite look around the graph, and add constants and tensors under unused names."""
+
     def __init__(self, graph: GraphProto) -> None:
         super().__init__(graph)
         self._graph = graph
@@ -26,28 +28,30 @@ class Editor(Index):
         self.producer = {name: node for name, node in self.producer.items() if name not in self.outputs}
 
     def sizes(self, name: str) -> list[int]:
-        """A tensor's shape, or nothing unless all of it is known."""
+        """Return a tensor's shape, or an empty list unless all of it is known."""
         shape = self.shape(name)
         return [] if None in shape else [size or 1 for size in shape]
 
     def scalar(self, name: str) -> float | None:
+        """Return the value of a float constant that has one element, or None for any other tensor."""
         values = self.constant(name) if name in self.constants and self.is_float(name) else None
         return float(values.item()) if values is not None and values.size == 1 else None
 
     def writer(self, name: str, *ops: str) -> NodeProto | None:
-        """The node that writes this tensor, if it is one of these operators."""
+        """Return the node that writes this tensor, if it is one of these operators."""
         node = self.producer.get(name)
         return node if node is not None and node.op_type in ops and not node.domain else None
 
     def private_writer(self, name: str, *ops: str) -> NodeProto | None:
-        """As `writer`, where one node alone reads the tensor, so that the two can merge."""
+        """Return the same as `writer`, but only if one node alone reads the tensor, so that the two can merge."""
         return self.writer(name, *ops) if self.only_consumer(name) is not None else None
 
     def is_rounded(self, node: NodeProto) -> bool:
-        """It lies in a graph that is already quantized, where a new tensor would lack a scale."""
+        """Say whether a node lies in a graph that is already quantized, where a new tensor would lack a scale."""
         return any(self.writer(name, "DequantizeLinear") is not None for name in node.input)
 
     def fresh(self, name: str) -> str:
+        """Reserve and return a name like this one that no tensor has."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -56,13 +60,14 @@ class Editor(Index):
     def store(self, name: str, values: ArrayLike) -> str:
         """Adds a constant, and gives the name that it got."""
         array, name = np.asarray(values), self.fresh(name)
-        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        if array.dtype.kind == "f":
+            array = array.astype(np.float32)
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         self.constants[name] = self._graph.initializer[-1]
         return name
 
     def step(self, beside: NodeProto, role: str, op: str, inputs: Sequence[str], **attributes: Any) -> NodeProto:
-        """A node that writes a new tensor, on the way to the output of `beside`."""
+        """Make a node that writes a new tensor, on the way to the output of `beside`."""
         result = self.fresh(f"{beside.output[0]}/{role}")
         return helper.make_node(op, inputs, [result], f"{beside.name}/{role}", **attributes)
 
@@ -71,11 +76,12 @@ Rewrite = Callable[[NodeProto, Editor], list[NodeProto] | None]
 
 
 def instead_of(node: NodeProto, op: str, inputs: Sequence[str], **attributes: Any) -> NodeProto:
+    """Make a node of another kind that takes this one's name and outputs."""
     return helper.make_node(op, inputs, node.output, node.name, node.doc_string, **attributes)
 
 
 def merged(layer: NodeProto, last: NodeProto, inputs: Sequence[str], **changes: Any) -> NodeProto:
-    """A layer that keeps its name, and now does all up to the output of `last`."""
+    """Make a copy of a layer that keeps its name, and now does all up to the output of `last`."""
     attributes = attributes_of(layer) | changes
     return helper.make_node(layer.op_type, inputs, last.output, layer.name, layer.doc_string, **attributes)
 
@@ -85,21 +91,23 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def operand(node: NodeProto, position: int) -> str:
-    """An optional input's name, which is empty if it is left out."""
+    """Return the name of an optional input, which is empty if it is left out."""
     return str(node.input[position]) if position < len(node.input) else ""
 
 
 def rewritten(model: ModelProto, rewrites: Sequence[Rewrite]) -> ModelProto:
-    """`model` must have its shapes inferred, and is used up."""
+    """Apply the rewrites until none changes anything. `model` must have its shapes inferred, and is used up."""
     while _sweep(model.graph, rewrites):
         if any(node.op_type == "HardSwish" for node in model.graph.node):
             for each in model.opset_import:  # which changes no other operator
-                each.version = each.version if each.domain else max(each.version, HARD_SWISH_OPSET)
+                if not each.domain:
+                    each.version = max(each.version, HARD_SWISH_OPSET)
         model = with_shapes(model)
     return model
 
 
 def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
+    """Offer each node to the rewrites once, and say whether any was replaced."""
     editor, nodes = Editor(graph), []
     replaced: list[tuple[NodeProto, list[NodeProto]]] = []
     stale: set[str] = set()  # tensors whose writers the editor no longer knows; the next sweep does
@@ -121,10 +129,11 @@ def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
 
 
 def _hand_down_names(node: NodeProto, made: list[NodeProto], editor: Editor, needed: set[str]) -> None:
-    """So that models.toml can still name a node that has become part of another."""
+    """Note on a new node the names of those that it has absorbed, so that models.toml can still name them."""
     absorbed, waiting = [], [node]
     while waiting:
-        absorbed.append(last := waiting.pop())
+        last = waiting.pop()
+        absorbed.append(last)
         waiting += [editor.producer[name] for name in last.input if name in editor.producer and name not in needed]
     heir = next((each for each in made if any(each.name == old.name for old in absorbed)), made[-1])
     names = {name for each in absorbed for name in (*names_of(each), *each.output)}

@@ -11,7 +11,7 @@ Phase = tuple[str, int, int]  # a tensor, and the row and column from which ever
 
 
 def fold_focus(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Four phases of an image, joined and then convolved, equal one convolution with twice the kernel and stride."""
+    """Replace four phases of an image, joined and convolved, by one convolution with twice the kernel and stride."""
     join = graph.private_writer(node.input[0], "Concat") if is_plain(node) else None
     if join is None or attribute(join, "axis") % 4 != 1:
         return None
@@ -19,7 +19,8 @@ def fold_focus(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     weights = graph.constant(node.input[1])
     if len(phases) != len(join.input) or len({source for source, _, _ in phases}) != 1 or weights is None:
         return None
-    source, (outputs, _, height, width) = phases[0][0], weights.shape
+    source = phases[0][0]
+    outputs, _, height, width = weights.shape
     parts = np.split(weights, len(phases), axis=1)
     folded = np.zeros((outputs, parts[0].shape[1], 2 * height, 2 * width), weights.dtype)
     for part, (_, row, column) in zip(parts, phases, strict=True):
@@ -39,7 +40,7 @@ def _phase(name: str, index: Index) -> Phase | None:
 
 
 def _every_second(node: NodeProto, index: Index) -> dict[int, int] | None:
-    """Where a Slice starts on each of its axes, if it takes every second value of an even number, to the end."""
+    """Return where a Slice starts on each axis, if it takes every second value of an even number, to the end."""
     operands = [values for name in node.input[1:] if (values := index.constant(name)) is not None]
     shape = index.shape(node.input[0]) if node.op_type == "Slice" else []
     if len(operands) != 4 or len(shape) != 4:

@@ -15,7 +15,7 @@ CLOSE = 1e-4  # a sixth is also written 0.16667
 
 
 class Line(NamedTuple):
-    """source * factor + shift"""
+    """Describes source * factor + shift."""
 
     source: str
     factor: float = 1
@@ -23,7 +23,7 @@ class Line(NamedTuple):
 
 
 class Ramp(NamedTuple):
-    """clip(line, 0, 1) * height + floor"""
+    """Describes clip(line, 0, 1) * height + floor."""
 
     line: Line
     height: float
@@ -31,6 +31,7 @@ class Ramp(NamedTuple):
 
 
 def hard_sigmoid(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Replace a Clip and the scales and shifts around it by a HardSigmoid, where they amount to one."""
     clip, outer = _before_constants(node, graph)
     ramp = _ramp(clip, graph) if clip is not None and clip.op_type == "Clip" else None
     if ramp is None or (outer[1:] == (1, 0) and ramp.line.source == node.input[0]):  # a plain Clip
@@ -41,6 +42,7 @@ def hard_sigmoid(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def hard_swish(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Replace a tensor times its own hard sigmoid by a HardSwish."""
     product, outer = _before_constants(node, graph)
     if product is None or product.op_type != "Mul" or outer.shift:
         return None
@@ -64,14 +66,18 @@ def _ramp(node: NodeProto | None, graph: Editor) -> Ramp | None:
         alpha, beta = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
         return Ramp(Line(x, factor * alpha, shift * alpha + beta), 1, 0)
     bounds = bounds_of(node, graph)
-    if bounds is None or not 0 < (height := bounds[2] - bounds[1]) < math.inf:
+    if bounds is None:
         return None
-    x, factor, shift = _line(bounds[0], graph)
-    return Ramp(Line(x, factor / height, (shift - bounds[1]) / height), height, bounds[1])
+    bounded, low, high = bounds
+    height = high - low
+    if not 0 < height < math.inf:
+        return None
+    x, factor, shift = _line(bounded, graph)
+    return Ramp(Line(x, factor / height, (shift - low) / height), height, low)
 
 
 def _before_constants(node: NodeProto, graph: Editor) -> tuple[NodeProto | None, Line]:
-    """The last node that does more than scale and shift, and what becomes of its output by the end of this one."""
+    """Return the last node that does more than scale and shift, and what is done to its output up to this one."""
     if (own := _step(node, graph)) is None:
         return node, Line(node.output[0])
     line = _through(own, _line(own.source, graph))
@@ -83,10 +89,12 @@ def _line(name: str, graph: Editor) -> Line:
 
 
 def _lines(name: str, graph: Editor) -> Iterator[Line]:
-    """A tensor in terms of itself, and then of each one that it is computed from by single constants alone."""
-    yield (line := Line(name))
+    """Yield a tensor in terms of itself, and then of each one that it is computed from by single constants alone."""
+    line = Line(name)
+    yield line
     while step := _step(graph.producer.get(line.source), graph):
-        yield (line := _through(line, step))
+        line = _through(line, step)
+        yield line
 
 
 def _step(node: NodeProto | None, graph: Editor) -> Line | None:

@@ -1,4 +1,4 @@
-"""An activation with a slope below zero is a LeakyRelu, or a PRelu if each channel has its own."""
+"""Rewrites an activation with a slope below zero as a LeakyRelu, or a PRelu if each channel has its own."""
 
 import numpy as np
 from onnx import NodeProto
@@ -9,6 +9,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, instead_of
 
 
 def leaky_relu(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Replace any spelling of an activation with a slope below zero by a LeakyRelu or a PRelu."""
     if node.op_type not in ("PRelu", "Max", "Add", "Sub") or len(node.input) != 2:
         return None
     orders = [node.input, node.input[::-1]] if node.op_type in ("Max", "Add") else [node.input]

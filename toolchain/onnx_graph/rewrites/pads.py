@@ -11,6 +11,7 @@ ORDER_KEEPING = ("MaxPool", "AveragePool", "Concat", "Transpose", "Reshape")
 
 
 def state_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Rewrite a Pad so that it lists every axis, with a Slice for what it crops."""
     if node.op_type != "Pad":
         return None
     amounts, shape = graph.constant(node.input[1]), graph.sizes(node.input[0])
@@ -35,6 +36,7 @@ def state_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def absorb_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Move a Pad into the convolution or the pool that reads it, where that gives the same values."""
     own = attribute(node, "pads", []) if node.op_type in ("Conv", "MaxPool", "AveragePool") else []
     pad = graph.writer(node.input[0], "Pad") if own and len(node.output) == 1 else None
     if pad is None or attribute(pad, "mode", b"constant") != b"constant" or operand(pad, 3):
@@ -48,7 +50,8 @@ def absorb_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         same = value <= LOWEST or (value <= 0 and _is_never_negative(pad.input[0], graph))
     else:
         same = value == 0 and (node.op_type == "Conv" or not any(own) or attribute(node, "count_include_pad"))
-        changes |= {"count_include_pad": 1} if node.op_type == "AveragePool" else {}
+        if node.op_type == "AveragePool":
+            changes |= {"count_include_pad": 1}
     fits = node.op_type == "Conv" or (pads < attribute(node, "kernel_shape")).all()
     if not (same and fits) or attribute(node, "ceil_mode"):
         return None

@@ -21,6 +21,7 @@ TFLITE = {b"nearest": ("nearest_mode",), b"linear": (), b"cubic": ("cubic_coeff_
 
 
 def state_resize(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Rewrite a Resize with its settings stated, and with `scales` or `sizes` as this module describes."""
     if node.op_type != "Resize":
         return None
     given = {"mode": b"nearest", PLACING: b"half_pixel", "nearest_mode": b"round_prefer_floor"} | attributes_of(node)
@@ -39,9 +40,9 @@ def state_resize(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     stated = {key: given[key] for key in ("mode", PLACING, *TFLITE[given["mode"]]) if key in given}
     if given.get("antialias") and (placed < 1).any():
         stated |= {key: given[key] for key in ("antialias", "exclude_outside") if key in given}
-    if (stated[PLACING] == b"pytorch_half_pixel" and (after[before > 1] > 1).all()) or (
-        stated[PLACING] == b"half_pixel_symmetric" and exact
-    ):
+    if stated[PLACING] == b"pytorch_half_pixel" and (after[before > 1] > 1).all():
+        stated[PLACING] = b"half_pixel"
+    if stated[PLACING] == b"half_pixel_symmetric" and exact:
         stated[PLACING] = b"half_pixel"
     if whole and stated["mode"] == b"nearest" and (stated[PLACING], stated["nearest_mode"]) in REPEATS:
         stated = REPEATING
@@ -55,14 +56,15 @@ def state_resize(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if stated == attributes_of(node) and used == [0, 2 if by_scale else 3] and not (by_scale and disputed.any()):
         return None
     placed[disputed] = np.nextafter(placed[disputed], np.float32(np.inf))
-    amounts = (
-        [graph.store(f"{node.name}/scales", placed)] if by_scale else ["", graph.store(f"{node.name}/sizes", after)]
-    )
+    if by_scale:
+        amounts = [graph.store(f"{node.name}/scales", placed)]
+    else:
+        amounts = ["", graph.store(f"{node.name}/sizes", after)]
     return [instead_of(node, "Resize", [node.input[0], "", *amounts], **stated)]
 
 
 def join_repeats(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Keras repeats the rows, and then the columns."""
+    """Join two Resizes that repeat pixels into one. Keras repeats the rows, and then the columns."""
     earlier = graph.private_writer(node.input[0], "Resize") if node.op_type == "Resize" else None
     if earlier is None or any(attributes_of(each) != REPEATING for each in (earlier, node)):
         return None

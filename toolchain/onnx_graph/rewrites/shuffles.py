@@ -23,6 +23,7 @@ MOVING = (*VIEWS, "Transpose", "Tile", "Expand")
 
 
 def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Replace a detour through five or more axes by the shuffle or the Resize that it amounts to."""
     if node.op_type not in VIEWS or len(graph.sizes(node.output[0])) != 4 or not graph.is_float(node.output[0]):
         return None
     chain = [node]
@@ -46,13 +47,16 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         inner = graph.step(node, "shuffled", "Identity", []) if gives_last else node
         before = numbered.transpose(TO_NCHW) if takes_last else numbered
         after = moved.transpose(TO_NCHW) if gives_last else moved
-        if made := next(_equals(inner, first[0].output[0] if first else x, before, after, graph), None):
-            return first + made + ([instead_of(node, "Transpose", inner.output, perm=TO_NHWC)] if gives_last else [])
+        source = first[0].output[0] if first else x
+        if made := next(_equals(inner, source, before, after, graph), None):
+            if gives_last:
+                made.append(instead_of(node, "Transpose", inner.output, perm=TO_NHWC))
+            return first + made
     return None
 
 
 def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """PyTorch's order of channels, CRD, becomes DCR by reordering the convolution that writes them."""
+    """Turn PyTorch's order of channels, CRD, into DCR by reordering the convolution that writes them."""
     if node.op_type != "DepthToSpace" or attribute(node, "mode") != b"CRD" or graph.is_rounded(node):
         return None
     side, shape = attribute(node, "blocksize"), graph.sizes(node.input[0])
@@ -76,6 +80,7 @@ def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def rearranged(values: Array, node: NodeProto, shape: list[int]) -> Array:
+    """Apply a node that only moves or repeats values to an array. `shape` is that of its result."""
     if node.op_type == "Transpose":
         return values.transpose(attribute(node, "perm"))
     if node.op_type == "Tile":
@@ -84,8 +89,9 @@ def rearranged(values: Array, node: NodeProto, shape: list[int]) -> Array:
 
 
 def _equals(node: NodeProto, x: str, before: Array, after: Array, graph: Editor) -> Iterator[list[NodeProto]]:
-    """Whatever turns one numbered NCHW image into the other."""
-    (_, channels, height, width), (_, _, rows, columns) = before.shape, after.shape
+    """Yield each list of nodes that turns one numbered NCHW image into the other."""
+    _, channels, height, width = before.shape
+    _, _, rows, columns = after.shape
     if rows % height == columns % width == 0 and (rows, columns) != (height, width):
         down, across = rows // height, columns // width
         if np.array_equal(before.repeat(down, 2).repeat(across, 3), after):
@@ -112,5 +118,5 @@ def _to_depth(image: Array, side: int, mode: str) -> Array:
 
 
 def picking(order: Array, channels: int, node: NodeProto, graph: Editor) -> str:
-    """The weights of a convolution that only reorders channels, which is exact in int8."""
+    """Store the weights of a convolution that only reorders channels, which is exact in int8."""
     return graph.store(f"{node.name}/order", np.eye(channels)[order, :, None, None])

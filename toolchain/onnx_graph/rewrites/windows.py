@@ -11,6 +11,7 @@ IMPLICIT = ("auto_pad", "ceil_mode", "output_shape")
 
 
 def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+    """Rewrite a convolution or a pool with its kernel, strides and padding spelt out."""
     if node.op_type not in ("Conv", "ConvTranspose", *POOLS):
         return None
     given = attributes_of(node)
@@ -19,7 +20,9 @@ def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if not len(before) == len(after) == len(kernel) > 0:
         return None
     ones = [1] * len(kernel)
-    stated = {"kernel_shape": kernel, "strides": ones} | ({} if node.op_type in POOLS else {"dilations": ones})
+    stated = {"kernel_shape": kernel, "strides": ones}
+    if node.op_type not in POOLS:
+        stated["dilations"] = ones
     stated |= {key: value for key, value in given.items() if key not in IMPLICIT}
     strides, reach = np.array(stated["strides"]), (np.array(kernel) - 1) * stated.get("dilations", ones) + 1
     pads = np.reshape(given.get("pads", [0] * 2 * len(kernel)), (2, -1))
@@ -53,7 +56,9 @@ def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     # The padding counts and the overhang does not. Count both, and make up for it in the last row and column.
     factors = np.ones(after)
     for axis, (side, beyond) in enumerate(zip(kernel, overhang, strict=True)):
-        np.moveaxis(factors, axis, 0)[-1] *= side / (side - -(-beyond // stated.get("dilations", ones)[axis]))
+        dilation = stated.get("dilations", ones)[axis]
+        taps_beyond = -(-beyond // dilation)  # rounded up
+        np.moveaxis(factors, axis, 0)[-1] *= side / (side - taps_beyond)
     pool = graph.step(node, "whole", node.op_type, node.input, **stated)
     return [pool, instead_of(node, "Mul", [pool.output[0], graph.store(f"{pool.name}/edges", factors[None, None])])]
 
