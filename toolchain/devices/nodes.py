@@ -34,7 +34,7 @@ class Device:
 
     @property
     def runs_here(self) -> bool:
-        """Whether its Python is on this machine."""
+        """Say whether the device's Python is on this machine."""
         return self.settings.kind in ("local", *SERVERS)
 
     @property
@@ -42,14 +42,14 @@ class Device:
         return self.settings.address if self.settings.kind == "rpc" else self.settings.unit
 
     def job(self, target: str, modules: Iterable[str], files: Files) -> OnDevice:
-        """The script has the target's runtime, and these `modules` of board/agent/."""
+        """Describe a job whose script holds the target's runtime, and these `modules` of board/agent/."""
         own = [BOARD / f"agent/{name}.py" for name in ("serving", *modules)]
         runtime = self.link_to(target) or installed_targets()[target].runtime
         agent = {path.name: path for path in (BOARD / "tensors.py", *_parts_of(runtime), runtime, *own)}
         return OnDevice(device=self._access(), agent=agent, files=files)
 
     def link_to(self, target: str) -> Path | None:
-        """The target's runtime for this kind of address, if it has one."""
+        """Return the target's runtime for this kind of address, if it has one."""
         links, kind = installed_targets()[target].links, self.settings.kind
         if kind not in links and any(kind in each.links for each in installed_targets().values()):
             raise BuildError(f"{FILE}: devices.{self.name} cannot run {target} over {kind}://.", "Correct its `runs`.")
@@ -59,7 +59,10 @@ class Device:
         return request.step(self.toolchain_for(target), device=self.settings.lock, alone=alone)
 
     def toolchain_for(self, target: str) -> Environment:
-        """The target lends its own to a device on this machine that names no Python."""
+        """Return the environment for this device's steps.
+
+        The target lends its own to a device on this machine that names no Python.
+        """
         lent = installed_targets()[target].environments if self.runs_here and not self.settings.python else ()
         return lent[0] if lent else BASE
 
@@ -70,14 +73,18 @@ class Device:
         access["unit"] = self.unit
         paths = ["identity", "known_hosts"]
         if self.runs_here:
-            paths += ["folder", "python"] if "/" in (device.python or "") else ["folder"]
-        # Not resolved: a virtual environment's python is a link, and only works by that name.
-        relative = (key for key in paths if access[key] and not access[key].startswith("~"))
-        return Access.of(**access | {key: ProjectPath(self.root, access[key]) for key in relative})
+            paths.append("folder")
+            if "/" in (device.python or ""):
+                paths.append("python")
+        for key in paths:
+            if access[key] and not access[key].startswith("~"):
+                # Not resolved: a virtual environment's python is a link, and only works by that name.
+                access[key] = ProjectPath(self.root, access[key])
+        return Access(**access)
 
 
 def _parts_of(runtime: Path) -> list[Path]:
-    """The modules of our targets that it imports."""
+    """Return the files of the modules of our targets that a runtime imports."""
     modules = dict.fromkeys(
         name.rpartition(".")[0] for name in imports_of(runtime) if name.startswith("toolchain.targets.")
     )
@@ -85,7 +92,7 @@ def _parts_of(runtime: Path) -> list[Path]:
 
 
 def devices_of(project: Project) -> dict[str, Device]:
-    """In the order of models.toml, without those that this machine is told to leave out."""
+    """Return the devices in the order of models.toml, without those that this machine is told to leave out."""
     wanted = os.environ.get(SELECTION, "").replace(",", " ").split() or list(project.devices)
     for name in wanted:
         if name not in project.devices and name.lower() != "none":
@@ -96,7 +103,10 @@ def devices_of(project: Project) -> dict[str, Device]:
 
 
 def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]) -> None:
-    """A slip must not pass for a variant without a device. `built` has the target of each variant's name."""
+    """Refuse a pattern that matches no variant, so that a slip does not pass for a variant without a device.
+
+    `built` has the target of each variant's name.
+    """
     idle = installed_targets().keys() - built.values()
     for pattern in patterns:
         if pattern.partition("-")[0] in {target.partition("-")[0] for target in idle}:
@@ -107,11 +117,12 @@ def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]
 
 
 def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Variant:
-    """The variant with its outputs from the first device that validates it, if any."""
+    """Return the variant with its outputs from the first device that validates it, if any."""
     able = (each for each in devices if each.settings.validates and each.settings.matches(target, variant.name))
     if (device := next(able, None)) is None:
         return variant
-    subject, (*start, last) = variant.subject, variant.compiled.task.path
+    subject = variant.subject
+    *start, last = variant.compiled.task.path
     task = TaskId("infer", *start, f"{last}@{device.name}")
     samples = subject.validation.samples
     digested = subject.contract if can_digest(device.toolchain_for(target)) else None

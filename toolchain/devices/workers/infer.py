@@ -52,6 +52,7 @@ def infer(out: Path, request: Infer) -> str:
 
 
 def _portion(records: TensorFile, artifact: ModelEntry) -> int:
+    """Return how many samples fit on the device at a time, with their outputs."""
     sent = sum(array.nbytes for array in next(iter(records)).values())
     returned = sum(4 * math.prod(size or 1 for size in each["shape"]) for each in artifact["outputs"])
     return int(max(1, PORTION // (sent + returned)))

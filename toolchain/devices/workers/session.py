@@ -34,7 +34,7 @@ class DeviceSession:
         self.pull = link.pull
 
     def push(self, job: Json, files: Mapping[str, Path]) -> None:
-        """`job` is the argument of the agent's function."""
+        """Copy a job and its files to the device. `job` is the argument of the agent's function."""
         announce(f"copying to {self._device.name}")
         write_json(Path(JOB_FILE), job)
         self._link.push({**files, JOB_FILE: Path(JOB_FILE)})
@@ -65,10 +65,9 @@ class DeviceSession:
             return BuildError(cause, f"Set `python` under {device.table} to a Python 3.7 or newer there.")
         if 128 < status < 128 + signal.NSIG:
             cause = f"The runtime on the device {device} crashed: {signal.strsignal(status - 128)}.{last_words(said)}"
-            memory = status - 128 == signal.SIGKILL
-            return BuildError(
-                cause, "It may lack memory." if memory else "Check that it suits the driver and the file."
-            )
+            if status - 128 == signal.SIGKILL:
+                return BuildError(cause, "It may lack memory.")
+            return BuildError(cause, "Check that it suits the driver and the file.")
         return self._explain(said, python, "ended before it had finished")
 
     def _explain(self, said: str, python: str, fate: str) -> BuildError:
@@ -95,6 +94,7 @@ def open_session(request: OnDevice, files: Files) -> Iterator[DeviceSession]:
 
 
 def _heard(line: str) -> bool:
+    """Pass on the progress that a line from the agent tells of, and say whether it was such a line."""
     with suppress(ValueError, TypeError):  # the runtime may have printed into the middle of it
         announce(**json.loads(line.partition(MESSAGE_MARK)[2]))
     return MESSAGE_MARK in line

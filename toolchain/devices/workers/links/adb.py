@@ -11,11 +11,14 @@ from toolchain.devices.workers.links.base import NO_FALLBACK, Link
 class Adb(Link):
     def __init__(self, device: Access) -> None:
         super().__init__(device)
-        self._adb = ["adb", *(["-s", device.host] if device.host else [])]
+        self._adb = ["adb"]
+        if device.host:
+            self._adb += ["-s", device.host]
 
     def open(self) -> None:
-        if ":" in (self.device.host or ""):
-            self._call(["adb", "connect", self.device.host or ""])  # if this fails, so does the next, and says why
+        host = self.device.host
+        if host and ":" in host:
+            self._call(["adb", "connect", host])  # if this fails, so does the next, and says why
         super().open()
 
     def push(self, files: Mapping[str, Path]) -> None:

@@ -20,7 +20,7 @@ LINES_KEPT = 40
 
 
 def quote_path(path: str) -> str:
-    """For the device's shell, which alone knows what `~` is."""
+    """Quote a path for the device's shell, which alone knows what `~` is."""
     return '"$HOME"' + shlex.quote(path[1:] or "/") if path.partition("/")[0] == "~" else shlex.quote(path)
 
 
@@ -35,7 +35,8 @@ class Link(ABC):
 
     def __init__(self, device: Access) -> None:
         self.device, self.folder = device, ""
-        self._reached = self._lost = False
+        self._reached = False
+        self._lost = False
 
     @abstractmethod
     def push(self, files: Mapping[str, Path]) -> None: ...
@@ -45,7 +46,7 @@ class Link(ABC):
 
     @abstractmethod
     def _command(self, script: str) -> list[str]:
-        """What to run here, for `script` to run in the device's sh."""
+        """Return the command to run here, for `script` to run in the device's sh."""
 
     def open(self) -> None:
         parent, name = self.device.folder or self.default_folder, f"edgekiln-job-{uuid.uuid4().hex[:12]}"
@@ -62,7 +63,7 @@ class Link(ABC):
                 self.shell(f"rm -rf {shlex.quote(self.folder)}")
 
     def shell(self, script: str, heard: Callable[[str], bool] = lambda _: False) -> tuple[int, str]:
-        """Its status, and the end of what it printed, without the lines that `heard` has taken."""
+        """Run a script, and return its status and the end of its output, without the lines that `heard` took."""
         # The status is printed, since an old adbd drops it and ssh mixes it up with its own.
         command = self._command(f'{script}; echo "{STATUS_MARK}$?"')
         status = None

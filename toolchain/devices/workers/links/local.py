@@ -9,7 +9,7 @@ from toolchain.engine.files import copy_files
 
 
 class Local(Link):
-    """A process of its own all the same, since a vendor's runtime may crash."""
+    """Runs jobs on this machine, but in a process of their own, since a vendor's runtime may crash."""
 
     default_folder = "."
 

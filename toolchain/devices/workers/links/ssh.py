@@ -38,7 +38,10 @@ class Ssh(Link):
         if device.known_hosts:
             options["UserKnownHostsFile"] = self._nearby("known_hosts", device.known_hosts)
             options |= {"GlobalKnownHostsFile": os.devnull, "ControlPath": "none"}
-        options |= {key: value for key, value in (("User", device.user), ("Port", device.port)) if value}
+        if device.user:
+            options["User"] = device.user
+        if device.port:
+            options["Port"] = device.port
         self._ssh = ["ssh", "-T", "-a", "-x", *(f"-o{key}={value}" for key, value in options.items())]
 
     def push(self, files: Mapping[str, Path]) -> None:
@@ -81,7 +84,9 @@ class Ssh(Link):
         return [*self._ssh, "--", (self.device.host or "").strip("[]"), f"exec sh -c {shlex.quote(script)}"]
 
     def _nearby(self, key: str, path: str) -> str:
-        """ssh would split a path at its spaces, and expand its % and $. A link has a name without them."""
+        """Link a file into the working folder, and return the link's name. ssh would split the file's own path at its
+        spaces, and expand its % and $.
+        """
         file = Path(path).expanduser()
         if not file.is_file():
             raise BuildError(f"models.toml: {file} is not a file.", f"Correct `{key}` under {self.device.table}.")
@@ -99,8 +104,11 @@ class Ssh(Link):
                 "If you have reinstalled the board, replace its key in known_hosts."
             )
         if "Host key verification failed" in said:
-            words = ["ssh", *(["-p", device.port] if device.port else [])]
-            words += ["-o", f'UserKnownHostsFile="{device.known_hosts}"'] if device.known_hosts else []
+            words = ["ssh"]
+            if device.port:
+                words += ["-p", device.port]
+            if device.known_hosts:
+                words += ["-o", f'UserKnownHostsFile="{device.known_hosts}"']
             words.append("@".join(filter(None, (device.user, (device.host or "").strip("[]")))))
             return f"Its host key is not known yet. Log in once, and check the fingerprint: {shlex.join(words)}"
         if "Permission denied" in said:
