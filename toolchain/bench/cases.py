@@ -18,7 +18,7 @@ from toolchain.records.files import SAMPLES
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """The three tuples have one item for each model."""
+    """Describes one timing. `setups`, `compiled` and `devices` have one item for each model."""
 
     setups: tuple[Setup, ...]
     compiled: tuple[Node, ...]
@@ -32,10 +32,15 @@ class Case:
 
     @property
     def task(self) -> TaskId:
-        first, start = self.setups[0], (*self.setups[0].path, self.devices[0].name)
-        words = [self.modes[0] if self.sharing else f"batch={self.batch}"]
-        words += [f"threads={self.threads}"] if self.threads else []
-        start = ("sharing", self.sharing, first.variant.name) if self.sharing else start
+        first = self.setups[0]
+        if self.sharing:
+            start: tuple[str, ...] = ("sharing", self.sharing, first.variant.name)
+            words = [self.modes[0]]
+        else:
+            start = (*first.path, self.devices[0].name)
+            words = [f"batch={self.batch}"]
+        if self.threads:
+            words.append(f"threads={self.threads}")
         return TaskId("bench", *start, task_word(" ".join([*words, self.label])))
 
 
@@ -67,7 +72,8 @@ def add_timing(graph: Graph, case: Case, settings: Bench, history: Path, run: st
 
 
 def _check_writable(history: Path) -> None:
-    """Now, and not after an hour of timing."""
+    """Refuse a history that cannot be written now, and not after an hour of timing."""
     nearest = next(each for each in (history, *history.parents) if each.exists())
-    if nearest.is_dir() == (nearest == history) or not os.access(nearest, os.W_OK):
+    is_right_kind = not nearest.is_dir() if nearest == history else nearest.is_dir()
+    if not is_right_kind or not os.access(nearest, os.W_OK):
         raise BuildError(f"The history {display_path(history)} cannot be written.", "Set `history` under [bench].")

@@ -37,7 +37,7 @@ class Chart:
 
 
 def charts(path: Path) -> list[Chart]:
-    """The latest synchronous timing at batch 1 of every case."""
+    """Chart the latest synchronous timing at batch 1 of every case."""
     latest: dict[object, Scored] = {}
     for run in history.read(path, last=RUNS):
         for entry in run.timed:
@@ -53,7 +53,7 @@ def charts(path: Path) -> list[Chart]:
 
 
 def _points(group: list[Scored]) -> list[Point]:
-    """Only those that are known to have been scored on the latest state of the dataset."""
+    """Return the points of the timings that are known to have been scored on the latest state of the dataset."""
     _, _, latest = group[-1]
     current = [
         (run, entry, score)
@@ -66,6 +66,18 @@ def _points(group: list[Scored]) -> list[Point]:
         ms, threads = entry.median_ms, f"threads={entry.threads}" if entry.threads else ""
         beaten = any(other[0] <= ms and other[1] >= score.value for other in places - {(ms, score.value)})
         label = " ".join(filter(None, (entry.model, entry.variant, entry.setup, threads, "on", entry.device)))
-        names = entry.model, entry.variant, entry.device or "", label
-        points.append(Point(*names, ms, entry.p90_ms, score.value, score.evidence, run.id, run.time, not beaten))
+        point = Point(
+            model=entry.model,
+            variant=entry.variant,
+            device=entry.device or "",
+            label=label,
+            median_ms=ms,
+            p90_ms=entry.p90_ms,
+            accuracy=score.value,
+            evidence=score.evidence,
+            run=run.id,
+            time=run.time,
+            on_front=not beaten,
+        )
+        points.append(point)
     return sorted(points, key=lambda point: (point.median_ms, -point.accuracy))

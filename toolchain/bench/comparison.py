@@ -32,9 +32,10 @@ def compare(old: BenchRun, new: BenchRun) -> list[Pair]:
 
 def _pair(old: Untimed | Timed | None, new: Untimed | Timed | None) -> Pair:
     if old is None or new is None:
-        return Pair(old, new, "only new" if new else "only old")
+        return Pair(old=old, new=new, verdict="only new" if new else "only old")
     if not (isinstance(old, Timed) and isinstance(new, Timed)):
-        return Pair(old, new, f"now {new.status}" if old.status != new.status else f"still {new.status}")
+        verdict = f"now {new.status}" if old.status != new.status else f"still {new.status}"
+        return Pair(old=old, new=new, verdict=verdict)
     latency, throughput = ratio(old.rounds_ms, new.rounds_ms), ratio(old.rounds_per_second, new.rounds_per_second)
     # Where requests overlap or take turns, it is throughput that is sought.
     judged, sign = (latency, -1) if new.mode == "sync" else (throughput, 1)
@@ -42,7 +43,8 @@ def _pair(old: Untimed | Timed | None, new: Untimed | Timed | None) -> Pair:
         verdict = "within noise"
     else:
         verdict = "faster" if sign * (judged.value - 1) > 0 else "slower"
-        verdict += "?" if is_busy(old) or is_busy(new) else ""
+        if is_busy(old) or is_busy(new):
+            verdict += "?"
     return Pair(
         old=old,
         new=new,
@@ -67,7 +69,8 @@ def _changes(old: Timed, new: Timed) -> Iterator[str]:
         for key in keys:
             before, after = ((getattr(entry, part) or {}).get(key) for entry in (old, new))
             if before != after:
-                yield f"{'runtime ' * (part == 'runtime')}{key} {before} to {after}"
+                name = f"runtime {key}" if part == "runtime" else key
+                yield f"{name} {before} to {after}"
     if old.accuracy and new.accuracy:
         if same_samples(old.accuracy, new.accuracy) is False:
             yield "the dataset"

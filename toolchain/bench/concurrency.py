@@ -35,12 +35,13 @@ def check_devices(name: str, devices: Sequence[Device]) -> None:
 
 
 def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: Sequence[Device]) -> Iterator[Case]:
-    """`setups` are those that all the `devices` run."""
+    """Yield the cases of one experiment in sharing. `setups` are those that all the `devices` run."""
     experiment = settings.sharing[name]
     models, turns = experiment.models, sorted(set(experiment.switch_every))
+    patterns = experiment.variants or ("*",)
     teams: defaultdict[tuple[str, str], dict[str, Setup]] = defaultdict(dict)
     for each in setups:
-        if any(names_variant(pattern, each.target, each.variant.name) for pattern in experiment.variants or "*"):
+        if any(names_variant(pattern, each.target, each.variant.name) for pattern in patterns):
             teams[each.variant.name, each.label][each.model] = each
     complete = [tuple(team[model] for model in models) for team in teams.values() if team.keys() >= set(models)]
     if not complete:
@@ -62,4 +63,13 @@ def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: 
             label = f"co-compiled {label}".strip()
         for threads in dict.fromkeys(settings.threads) or [None]:
             for mode, places in arrangements.items():
-                yield Case(team, compiled, places, (mode,), 1, threads, repetitions, name, label)
+                yield Case(
+                    setups=team,
+                    compiled=compiled,
+                    devices=places,
+                    modes=(mode,),
+                    threads=threads,
+                    repetitions=repetitions,
+                    sharing=name,
+                    label=label,
+                )

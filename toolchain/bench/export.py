@@ -1,4 +1,4 @@
-"""Runs as CSV, with one row for each entry."""
+"""Writes runs as CSV, with one row for each entry."""
 
 import csv
 import json
@@ -11,9 +11,30 @@ from toolchain.records.codec import Json
 # Their keys are the user's own names, so each stays one cell.
 KEPT_WHOLE = {"files", "options", "toolchains", "built_for", "clocks"}
 FIRST = (
-    *("run", "time", "tags", "sharing", "model", "target", "variant", "setup", "device", "batch", "threads", "mode"),
-    *("status", "reason", "median_ms", "p90_ms", "p99_ms", "spread", "per_second", "peak_mb", "float_ratio"),
-    *("accuracy.metric", "accuracy.value", "accuracy.evidence"),
+    "run",
+    "time",
+    "tags",
+    "sharing",
+    "model",
+    "target",
+    "variant",
+    "setup",
+    "device",
+    "batch",
+    "threads",
+    "mode",
+    "status",
+    "reason",
+    "median_ms",
+    "p90_ms",
+    "p99_ms",
+    "spread",
+    "per_second",
+    "peak_mb",
+    "float_ratio",
+    "accuracy.metric",
+    "accuracy.value",
+    "accuracy.evidence",
 )
 
 
@@ -39,6 +60,6 @@ def _cells(values: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _as_text(value: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Keep a cell as text, since a spreadsheet would run one that starts like a formula."""
     value = value.encode(errors="replace").decode()
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")) else value

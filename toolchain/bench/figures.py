@@ -1,4 +1,4 @@
-"""From timings to the figures that are recorded, and whether two sets of them differ."""
+"""Works out the figures that are recorded of timings, and whether two sets of them differ."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ BUSY_CORES = 0.3  # used by other processes, past which a timing is in doubt
 
 
 def percentile(values: Sequence[float], percent: float) -> float:
-    """Linear between neighbours, as numpy's is."""
+    """Return a percentile, interpolated linearly between neighbours as numpy's is."""
     ordered, position = sorted(values), (len(values) - 1) * percent / 100
     low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
     return low + (high - low) * (position % 1)
@@ -32,7 +32,7 @@ def latency(seconds: Sequence[float]) -> dict[str, float]:
 
 
 class Ratio(Record):
-    """New over old, with its 95% interval."""
+    """Holds the ratio of a new figure to an old one, with its 95% interval."""
 
     value: float
     low: float
@@ -44,7 +44,10 @@ class Ratio(Record):
 
 
 def ratio(old: Sequence[float], new: Sequence[float]) -> Ratio:
-    """Welch's interval on logarithms. Each value is a whole round: requests in one process are not independent."""
+    """Return new over old, with Welch's interval on logarithms.
+
+    Each value is a whole round, since requests in one process are not independent.
+    """
     sides = [[math.log(value) for value in side] for side in (old, new)]
     shift, errors = fmean(sides[1]) - fmean(sides[0]), [variance(side) / len(side) for side in sides]
     margin = 0.0

@@ -18,7 +18,9 @@ def append(history: Path, run: BenchRun) -> None:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
         torn = file.read(1) not in (b"", b"\n")  # by a crash. That line must not swallow this one
-        file.write(b"\n" * torn + json.dumps(run.to_json(), separators=(",", ":")).encode() + b"\n")
+        if torn:
+            file.write(b"\n")
+        file.write(json.dumps(run.to_json(), separators=(",", ":")).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
 
@@ -26,7 +28,7 @@ def append(history: Path, run: BenchRun) -> None:
 def read(
     history: Path, *, last: int | None = None, complain: Callable[[str], object] = lambda _: None
 ) -> list[BenchRun]:
-    """Oldest first, also after a merge of two histories. A line that cannot be read costs only itself."""
+    """Read the runs, oldest first, also after a merge of two histories. A bad line costs only itself."""
     if not history.is_file():
         return []
     with history.open("rb") as file:
@@ -45,7 +47,7 @@ def read(
 
 
 def find(runs: Sequence[BenchRun], name: str) -> BenchRun:
-    """By `last` or `previous`, by a tag, which gives its latest run, or by the start of an id."""
+    """Find a run by `last` or `previous`, by a tag, which gives its latest run, or by the start of its id."""
     tags = {tag: run for run in runs for tag in run.tags}
     named = dict(zip(("last", "previous"), reversed(runs), strict=False)) | tags
     if name in named:

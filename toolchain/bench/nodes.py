@@ -30,7 +30,10 @@ class Benchmarks:
         subjects: Mapping[str, ModelGraph],
         variants: Iterable[tuple[str, Variant, TargetOptions]],
     ) -> None:
-        """`subjects` are as imported. A variant's own may have been cut to suit its consumer."""
+        """Add the timings to the graph.
+
+        `subjects` are as imported, while a variant's own may have been cut to suit its consumer.
+        """
         self.project, self.run = project, secrets.token_hex(4)
         self.cases: dict[Node, Case] = {}
         self.untimed: dict[Node, tuple[Setup, str]] = {}  # with the reason. Such a node only refuses
@@ -56,7 +59,7 @@ class Benchmarks:
         self._add_sharing(own, setups)
 
     def groups(self) -> dict[TaskId, list[Node]]:
-        """Every start of a timing's name. One under which nothing can be timed says why."""
+        """Return the nodes under each prefix of a timing's name. One under which nothing can be timed says why."""
         groups: defaultdict[TaskId, list[Node]] = defaultdict(list)
         for node in self.cases:
             for start in node.id.groups:
@@ -78,7 +81,10 @@ class Benchmarks:
         return device.settings.matches(setup.target, setup.variant.name)
 
     def _devices_for(self, setup: Setup) -> list[Device]:
-        """This machine's CPU needs no declaring. A local device that runs the variant takes its place."""
+        """Return the devices on which to time a setup.
+
+        This machine's CPU needs no declaring. A local device that runs the variant takes its place.
+        """
         chosen = self._settings.devices
         able = [
             each
@@ -90,19 +96,33 @@ class Benchmarks:
 
     def _add_setup(self, setup: Setup, floating: Setup) -> None:
         devices = self._devices_for(setup)
-        if reason := _why_unavailable(setup) or (None if devices else NO_DEVICE):
+        if reason := _why_unavailable(setup):
             self._add_untimed(setup, reason)
+            return
+        if not devices:
+            self._add_untimed(setup, NO_DEVICE)
             return
         for device in devices:
             remote = device.settings.kind in SERVERS  # its threads are set when it starts, and it has no onnxruntime
+            thread_counts: list[int | None] = [None]
+            if self._settings.threads and not remote:
+                thread_counts = list(dict.fromkeys(self._settings.threads))
             for batch in dict.fromkeys(self._settings.batches):
-                for threads in (None if remote else dict.fromkeys(self._settings.threads)) or [None]:
+                for threads in thread_counts:
                     beside = [] if remote else [self._add_single(floating, _cpu_of(device), batch, threads, [])]
                     self._add_single(setup, device, batch, threads, beside)
 
     def _add_single(self, setup: Setup, device: Device, batch: int, threads: int | None, beside: list[Node]) -> Node:
-        compiled, modes = self._setups.compiled(setup, batch), tuple(dict.fromkeys(self._settings.modes))
-        return self._add(Case((setup,), (compiled,), (device,), modes, batch, threads, label=setup.label), beside)
+        case = Case(
+            setups=(setup,),
+            compiled=(self._setups.compiled(setup, batch),),
+            devices=(device,),
+            modes=tuple(dict.fromkeys(self._settings.modes)),
+            batch=batch,
+            threads=threads,
+            label=setup.label,
+        )
+        return self._add(case, beside)
 
     def _add(self, case: Case, beside: list[Node]) -> Node:
         if (node := self._graph.get(case.task)) is None:
@@ -157,12 +177,15 @@ class Benchmarks:
 
 
 def _why_unavailable(setup: Setup) -> str | None:
-    """Why an optional target is not built here."""
+    """Say why the setup's target is not built here, if it is optional and is not."""
     options = setup.options
     return installed_targets()[setup.target].why_unavailable(options) if options and options.optional else None
 
 
 def _cpu_of(device: Device) -> Device:
-    """For the float model. On this machine our own onnxruntime serves, whatever Python the accelerator needs."""
+    """Return the device's CPU, on which the float model is timed.
+
+    On this machine our own onnxruntime serves, whatever Python the accelerator needs.
+    """
     ours: dict[str, object] = {"python": None, "variables": {}} if device.settings.kind == "local" else {}
     return replace(device, settings=device.settings.model_copy(update={"unit": None, **ours}))

@@ -1,4 +1,4 @@
-"""What a build has timed, or failed to, as a run for the history."""
+"""Records what a build has timed, or failed to, as a run in the history."""
 
 import re
 import subprocess
@@ -31,8 +31,13 @@ from toolchain.version import VERSION
 
 
 def record_run(benchmarks: Benchmarks, build: Build, tags: str, interrupted: bool) -> tuple[BenchRun, str] | None:
-    """The run, and a sentence on where it went. None for a build that was asked to time nothing."""
-    if (run := _run_of(benchmarks, build, filter(None, map(str.strip, tags.split(","))), interrupted)) is None:
+    """Append the run to the history, and return it with a sentence on where it went.
+
+    Returns None for a build that was asked to time nothing.
+    """
+    given_tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
+    run = _run_of(benchmarks, build, given_tags, interrupted)
+    if run is None:
         return None
     history = benchmarks.project.history
     try:
@@ -92,7 +97,7 @@ def _entries(build: Build, node: Node, case: Case) -> Iterator[Untimed | Timed]:
 
 
 def _start(build: Build, case: Case, position: int) -> BenchCase:
-    """What is known of one of the case's models, whether or not it was timed."""
+    """Describe one of the case's models, whether or not it was timed."""
     setup, device = case.setups[position], case.devices[position]
     known = replace(
         _named(setup),
@@ -132,7 +137,7 @@ def _accuracy(build: Build, setup: Setup) -> TimedAccuracy | None:
 
 
 def _with_provenance(known: BenchCase, build: Build, compiled: Node) -> BenchCase:
-    """The files that were timed, and what made them."""
+    """Add to a case the files that were timed, and what made them."""
     if (result := build.staleness.forecast(compiled).result) is None:
         return known
     tools = {}
@@ -149,10 +154,13 @@ def _with_provenance(known: BenchCase, build: Build, compiled: Node) -> BenchCas
 
 
 def _versions(environment: Environment) -> dict[str, str]:
-    """The digest of all its packages, and the versions of those that it pins on purpose."""
-    wishes = environment.lock.with_suffix(".in") if environment.lock and not environment.own_python else None
-    pins = re.findall(r"^([\w.-]+)==([^\s;]+)", wishes.read_text(), re.M) if wishes and wishes.exists() else []
-    return {"packages": environment.identity[:12], **dict(pins)}
+    """Return the digest of all an environment's packages, and the versions of those that it pins on purpose."""
+    versions = {"packages": environment.identity[:12]}
+    if environment.lock and not environment.own_python:
+        requirements = environment.lock.with_suffix(".in")
+        if requirements.exists():
+            versions.update(re.findall(r"^([\w.-]+)==([^\s;]+)", requirements.read_text(), re.MULTILINE))
+    return versions
 
 
 def _with_float_ratios(entries: list[Untimed | Timed]) -> list[Untimed | Timed]:

@@ -40,7 +40,7 @@ class Setup:
 
 
 class Setups:
-    """Makes each once, in a scope of the graph. Their nodes join the project's only when they are adopted."""
+    """Makes each setup once, in a scope of the graph. Its nodes join the project's only when they are adopted."""
 
     def __init__(self, graph: Graph, devices: Iterable[Device]) -> None:
         self._devices = list(devices)
@@ -49,10 +49,10 @@ class Setups:
         self.floating = cache(self._floating)
 
     def own(self, target: str, variant: Variant, options: TargetOptions) -> Setup:
-        return _scored(Setup(target, variant, variant.compiled.task.path, options))
+        return _scored(Setup(target=target, variant=variant, path=variant.compiled.task.path, options=options))
 
     def changed(self, target: str, own: Iterable[Setup], changes: Json) -> Iterator[Setup]:
-        """The target's variants with `changes` to its options, for the models in which that changes anything."""
+        """Yield the target's variants with `changes` to its options, for the models in which that changes anything."""
         scope = self._scope(f"{target} {_label(changes)}")
         before = {each.variant.subject: each.options for each in own if each.target == target and each.options}
         old = {replace(subject, graph=scope): options for subject, options in before.items()}
@@ -61,10 +61,11 @@ class Setups:
             options, earlier = orders[variant.subject], old[variant.subject]
             if differing := {key: changes[key] for key in changes if getattr(options, key) != getattr(earlier, key)}:
                 variant = on_device(target, variant, self._devices)
-                yield _scored(Setup(target, variant, variant.compiled.task.path, options, differing))
+                path = variant.compiled.task.path
+                yield _scored(Setup(target=target, variant=variant, path=path, options=options, changes=differing))
 
     def compiled(self, setup: Setup, batch: int) -> Node:
-        """For that batch if the target can, and otherwise for batch 1."""
+        """Return the node that compiles a setup for this batch size if the target can, and otherwise for batch 1."""
         variant, target = setup.variant, installed_targets()[setup.target]
         calibrates = variant.subject.calibration in variant.compiled.needs  # on samples of batch 1
         is_chosen = variant.subject.model.fallback and not setup.changes  # so its options may not be what was built
@@ -78,7 +79,8 @@ class Setups:
         return self._batched[key][variant.name]
 
     def _floating(self, subject: ModelGraph) -> Setup:
-        return _scored(Setup(*_baseline(replace(subject, graph=self._scope(FLOAT))), (FLOAT, subject.name), None))
+        target, variant = _baseline(replace(subject, graph=self._scope(FLOAT)))
+        return _scored(Setup(target=target, variant=variant, path=(FLOAT, subject.name), options=None))
 
 
 def _baseline(subject: ModelGraph) -> tuple[str, Variant]:
@@ -86,12 +88,12 @@ def _baseline(subject: ModelGraph) -> tuple[str, Variant]:
 
 
 def _scored(setup: Setup) -> Setup:
-    """A variant that fails its gate is still timed, since that may be the very question."""
+    """Give a setup its score. A variant that fails its gate is still timed, since that may be the very question."""
     return replace(setup, score=add_gate(TaskId("score", *setup.path), setup.variant, binding=False))
 
 
 def task_word(label: str) -> str:
-    """doit forbids `=` in a task's name, and its log is a file."""
+    """Turn a label into a word for a task's name: doit forbids `=` there, and the task's log is a file."""
     word = re.sub(r"[^\w.+-]", "-", label.strip().replace(" ", "+"))
     if len(word) <= LONGEST_LABEL and re.fullmatch(r"[\w.= -]*", label):
         return word

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import fmean, median
+from typing import Literal
 
 from toolchain.bench.figures import BUSY_CORES, latency, rounded
 from toolchain.bench.requests import TimeCase
@@ -21,9 +22,11 @@ TIMED_SAMPLES = 4  # taken in turn, so that no cache holds the one input
 def time_case(out: Path, request: TimeCase) -> str:
     name, sent, count = request.device.name, dict(request.files), len(request.artifacts)
     for folder, path in request.samples.items():
-        records, sent[f"{folder}/{SAMPLES_FILE}"] = TensorFile(path), Path(f"{folder}.bin")
+        records = TensorFile(path)
         few = list(islice(records, TIMED_SAMPLES))
-        write_tensors(Path(f"{folder}.bin"), records.names, len(few), few)
+        samples = Path(f"{folder}.bin")
+        write_tensors(samples, records.names, len(few), few)
+        sent[f"{folder}/{SAMPLES_FILE}"] = samples
     job = RoundJob(
         artifacts=list(map(read_json, request.artifacts.values())),
         units=request.units,
@@ -51,9 +54,9 @@ def time_case(out: Path, request: TimeCase) -> str:
     Timings(timings).save(out)
     if any((each.others_cores or 0) > BUSY_CORES for each in timings):
         warn(f"Other programs kept {name} busy during some timings, which are marked `busy`.")
-    return (
-        f"{timings[0].total_per_second:,.1f} inferences/s together" if count > 1 else f"{timings[0].median_ms:,.3f} ms"
-    )
+    if count > 1:
+        return f"{timings[0].total_per_second:,.1f} inferences/s together"
+    return f"{timings[0].median_ms:,.3f} ms"
 
 
 def _skip(out: Path, reason: str) -> str:
@@ -62,24 +65,35 @@ def _skip(out: Path, reason: str) -> str:
 
 
 def _figures(rounds: Sequence[Round], mode: str, number: int, request: TimeCase) -> Figures:
-    timed, (runtime, _, calls) = [each["modes"][mode] for each in rounds], rounds[-1]["models"][number]
+    """Work out the figures of one of the case's models, in one mode, from all the rounds."""
+    timed = [each["modes"][mode] for each in rounds]
+    runtime, _, calls = rounds[-1]["models"][number]
     seconds = [each["seconds"][number] for each in timed]
     speeds = [request.batch * request.repetitions / each["wall"] for each in timed]
     peak = round(max(each["peak_mb"] or 0 for each in timed), 1) or None
     others = [each["others"] for each in timed if each["others"] is not None]
-    turn = int(mode.removeprefix("switch-")) if mode.startswith("switch-") else None
-    return Figures.of(
+    added = None
+    if peak is not None:
+        added = round(peak - median(each["unloaded_mb"] or 0 for each in rounds), 1)
+    after_switch = None
+    if mode.startswith("switch-"):
+        turn = int(mode.removeprefix("switch-"))
+        after_switch = rounded(1000 * median(each for own in seconds for each in own[::turn]))
+    batching: Literal["compiled", "queued"] | None = None
+    if request.batch != 1:
+        batching = "compiled" if calls == 1 else "queued"
+    return Figures(
         **latency([each for own in seconds for each in own]),
         position=number,
         mode=mode,
-        batching=None if request.batch == 1 else "compiled" if calls == 1 else "queued",
+        batching=batching,
         requests=sum(map(len, seconds)),
         per_second=rounded(median(speeds)),
         total_per_second=rounded(median(speeds) * len(request.units)) if len(request.units) > 1 else None,
-        after_switch_ms=turn and rounded(1000 * median(each for own in seconds for each in own[::turn])),
+        after_switch_ms=after_switch,
         load_ms=rounded(1000 * median(each["models"][number][1] for each in rounds)),
         peak_mb=peak,
-        added_mb=peak and round(peak - median(each["unloaded_mb"] or 0 for each in rounds), 1),
+        added_mb=added,
         others_cores=round(max(0, fmean(others)), 2) if others else None,
         rounds_ms=[rounded(1000 * median(own)) for own in seconds],
         rounds_per_second=[rounded(each) for each in speeds],
