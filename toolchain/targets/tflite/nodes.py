@@ -24,16 +24,17 @@ class PlainFile:
 
 
 def add_plain_file(target: str, subject: ModelGraph, ends: str | None, *, for_old_readers: bool = False) -> PlainFile:
-    """`ends` is the type of its inputs and outputs."""
+    """Add the nodes that convert a model to a plain TFLite file. `ends` is the type of its inputs and outputs."""
     node, task = subject.graph.node, TaskId("lower", target, subject.name)
 
     @node(task, int8=quantized(subject, SCHEME))
     def lowered(int8: Result) -> Step:
         original = None if subject.model.cut else int8.files.get(TFLITE)
         is_strict = for_old_readers and original is not None
-        return Lower(
+        request = Lower(
             model=ModelFiles(int8.files), original=original, ends=ends if original else None, strict=is_strict
-        ).step(BASE)
+        )
+        return request.step(BASE)
 
     def conversion(model: Result, calibration: Result | None) -> Convert:
         samples = calibration[SAMPLES] if calibration else None
@@ -71,7 +72,10 @@ def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bo
 
 
 def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion: Callable[..., Convert]) -> Node:
-    """LiteRT and onnxruntime are in two toolchains, so they take turns. The last two steps run only if they differ."""
+    """Add the nodes that compare the file with its int8 graph.
+
+    LiteRT and onnxruntime are in two toolchains, so they take turns. The last two steps run only if they differ.
+    """
     node, at, int8 = subject.graph.node, lowered.task.at, quantized(subject, SCHEME)
     prepared = subject.calibration or subject.validation.samples
 
@@ -80,21 +84,23 @@ def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion:
         request = RunFew(model=tflite[PLAIN], ends=tflite[Ends.FILE], samples=samples[SAMPLES])
         return Result({}) if TFLITE in model.files else request.step(TENSORFLOW)
 
-    def comparison(graph: Result, samples: Result, run: Result) -> Compare:
-        return Compare(int8=ModelFiles(graph.files), samples=samples[SAMPLES], run=run.files)
-
     @node(at("compare"), graph=int8, samples=prepared, run=sampled)
     def compared(graph: Result, samples: Result, run: Result) -> Step | Result:
-        return comparison(graph, samples, run).step(BASE) if run.files else Result({})
+        if not run.files:
+            return Result({})
+        return Compare(int8=ModelFiles(graph.files), samples=samples[SAMPLES], run=run.files).step(BASE)
 
     @node(at("trace"), verdicts=compared, model=lowered, samples=prepared)
     def traced(verdicts: Result, model: Result, samples: Result) -> Step | Result:
-        request = Trace.of(conversion(model, subject.calibration and samples), samples=samples[SAMPLES])
+        same = conversion(model, samples if subject.calibration else None)
+        request = Trace(model=same.model, calibration=same.calibration, ends=same.ends, samples=samples[SAMPLES])
         return request.step(CONVERTER) if _diverges(verdicts) else Result({})
 
     @node(at("locate"), verdicts=compared, graph=int8, samples=prepared, run=sampled, trace=traced)
     def located(verdicts: Result, graph: Result, samples: Result, run: Result, trace: Result) -> Step | Result:
-        request = Locate.of(comparison(graph, samples, run), trace=trace.files, name=subject.name)
+        request = Locate(
+            int8=ModelFiles(graph.files), samples=samples[SAMPLES], run=run.files, trace=trace.files, name=subject.name
+        )
         return request.step(BASE) if _diverges(verdicts) else Result({})
 
     return located

@@ -1,4 +1,4 @@
-"""Holds the plain file to the int8 graph that it was converted from."""
+"""Compares the plain file with the int8 graph that it was converted from."""
 
 from itertools import islice
 from pathlib import Path
@@ -26,7 +26,8 @@ def locate(out: Path, request: Locate) -> str:
         f"The TFLite file of {name} parts from its int8 graph at {divergence}. The gate judges the file as it is. "
         "To avoid that node, `cut` the model before it."
     )
-    return f"from {divergence and divergence.layer} on"
+    layer = divergence.layer if divergence else None
+    return f"from {layer} on"
 
 
 def _divergence(request: Compare) -> Divergence | None:

@@ -59,7 +59,8 @@ class Operator:
     def macs(self) -> int:
         if len(self.inputs) < 2 or not self.outputs:
             return 0
-        data, weights, result = *self.inputs[:2], self.outputs[0]
+        data, weights = self.inputs[:2]
+        result = self.outputs[0]
         if self.name in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
             return math.prod(result.shape[:-1]) * weights.size
         if self.name == "TRANSPOSE_CONV" and len(self.inputs) > 2:
@@ -82,7 +83,10 @@ class Tflite:
 
     @property
     def misleads_xnnpack(self) -> bool:
-        """That delegate takes the zero point of a BATCH_MATMUL's right side for 0, whatever it is."""
+        """Say whether XNNPACK would compute the file wrongly.
+
+        That delegate takes the zero point of a BATCH_MATMUL's right side for 0, whatever it is.
+        """
         return any(op.name == "BATCH_MATMUL" and any(op.inputs[-1].zero_points) for op in self.operators)
 
     @property
@@ -103,7 +107,7 @@ class _Strict(bytes):
 
 @contextmanager
 def checked() -> Iterator[None]:
-    """The flatbuffers package verifies nothing, so a bad offset may raise any of these."""
+    """Turn the errors that a bad offset may raise into a DamagedError: flatbuffers verifies nothing."""
     try:
         yield
     except (struct.error, AssertionError, LookupError, OverflowError, TypeError, ValueError):
@@ -132,9 +136,14 @@ def parse_tflite(data: bytes) -> Tflite:
     model, allowance = tflite.Model.GetRootAs(_Strict(data)), 4 * len(data)
 
     def spent(vector: Any) -> Any:
-        """Offsets may point at the same bytes again and again, so a small file could ask for endless work."""
+        """Charge a vector's length to the allowance, and return the vector.
+
+        Offsets may point at the same bytes again and again, so a small file could ask for endless work.
+        """
         nonlocal allowance
-        if (allowance := allowance - len(vector := _array(vector))) < 0:
+        vector = _array(vector)
+        allowance -= len(vector)
+        if allowance < 0:
             raise DamagedError("it refers to itself too often")
         return vector
 
@@ -151,26 +160,47 @@ def parse_tflite(data: bytes) -> Tflite:
 
     def tensor(index: int, table: tflite.Tensor) -> Tensor:
         shape, grid = numbers(table.ShapeAsNumpy()), table.Quantization()
-        scales, zero_points = numbers(grid and grid.ScaleAsNumpy()), numbers(grid and grid.ZeroPointAsNumpy())
+        scales = numbers(grid.ScaleAsNumpy()) if grid else ()
+        zero_points = numbers(grid.ZeroPointAsNumpy()) if grid else ()
         if len(shape) > MAX_RANK or not all(map(math.isfinite, scales)):
             raise DamagedError("a tensor has a shape or a scale that cannot be")
         name, dtype = text(table.Name()), TYPES.get(table.Type(), "other")
         stored = _pick(buffers, table.Buffer()) if table.Buffer() else memoryview(b"")
         is_dynamic = -1 in numbers(table.ShapeSignatureAsNumpy())[1:]
-        return Tensor(index, name, shape, dtype, scales, zero_points, stored, is_dynamic, table.IsVariable())
+        return Tensor(
+            index=index,
+            name=name,
+            shape=shape,
+            dtype=dtype,
+            scales=scales,
+            zero_points=zero_points,
+            data=stored,
+            is_dynamic=is_dynamic,
+            is_state=table.IsVariable(),
+        )
 
     def listed(table: tflite.Operator | tflite.SubGraph) -> Iterator[tuple[Tensor, ...]]:
         for indexes in (table.InputsAsNumpy(), table.OutputsAsNumpy()):
             yield tuple(_pick(tensors, index) for index in numbers(indexes) if index != -1)
 
     def operator(table: tflite.Operator) -> Operator:
-        (name, code, version), (inputs, outputs) = _pick(kinds, table.OpcodeIndex()), listed(table)
+        name, code, version = _pick(kinds, table.OpcodeIndex())
+        inputs, outputs = listed(table)
         dilations: tuple[int, ...] = ()
         if name in DILATED and (union := table.BuiltinOptions()):
-            (options := DILATED[name]()).Init(union.Bytes, union.Pos)
+            options = DILATED[name]()
+            options.Init(union.Bytes, union.Pos)
             dilations = options.DilationHFactor(), options.DilationWFactor()
         custom = memoryview(spent(table.CustomOptionsAsNumpy()))
-        return Operator(name, code, version, inputs, outputs, custom, dilations)
+        return Operator(
+            name=name,
+            code=code,
+            version=version,
+            inputs=inputs,
+            outputs=outputs,
+            custom_options=custom,
+            dilations=dilations,
+        )
 
     graph = model.Subgraphs(_pick(range(model.SubgraphsLength()), 0))
     buffers = [memoryview(_array(model.Buffers(at).DataAsNumpy())) for at in range(model.BuffersLength())]
@@ -178,7 +208,7 @@ def parse_tflite(data: bytes) -> Tflite:
     tensors = [tensor(at, graph.Tensors(at)) for at in range(graph.TensorsLength())]
     operators = tuple(operator(graph.Operators(at)) for at in range(graph.OperatorsLength()))
     inputs, outputs = listed(graph)
-    return Tflite(inputs, outputs, operators, text(model.Description()))
+    return Tflite(inputs=inputs, outputs=outputs, operators=operators, description=text(model.Description()))
 
 
 def builtin_code(table: tflite.OperatorCode) -> int:
@@ -187,7 +217,7 @@ def builtin_code(table: tflite.OperatorCode) -> int:
 
 
 def _array(vector: Any) -> Any:
-    """The schema gives 0 or None for a vector that is absent."""
+    """Return a vector, or an empty one where the schema gives 0 or None because it is absent."""
     return memoryview(b"") if vector is None or isinstance(vector, int) else vector
 
 

@@ -21,11 +21,12 @@ def run_plain(out: Path, request: RunPlain) -> str:
     run, records = _runner(request.model, request.artifact, request.reference_kernels), TensorFile(request.samples)
     names = [each["name"] for each in read_json(request.artifact)["outputs"]]
     store_outputs(out, request, names, len(records), tracked(map(run, records), "running", len(records)))
-    return f"{len(records):,} samples in LiteRT" + "'s reference kernels" * request.reference_kernels
+    runner = "LiteRT's reference kernels" if request.reference_kernels else "LiteRT"
+    return f"{len(records):,} samples in {runner}"
 
 
 def run_few(out: Path, request: RunFew) -> str:
-    """To compare with the int8 graph: the first samples' outputs, and in steps.json the scale of each."""
+    """Write the first samples' outputs, and in steps.json the scale of each, to compare with the int8 graph."""
     outputs = list(map(_runner(request.model, request.ends, False), islice(TensorFile(request.samples), FEW)))
     write_tensors(out / OUTPUTS, list(outputs[0]), len(outputs), outputs)
     grids = {each.name: each.quantization for each in Ends.read(request.ends).outputs}

@@ -10,6 +10,7 @@ FIRST_UNKNOWN_CODE = 150
 
 
 def faults(model: Tflite) -> Iterator[str]:
+    """Yield each thing in the file that the compiler cannot read."""
     for op in model.operators:
         if op.code >= FIRST_UNKNOWN_CODE or op.version >= UNREADABLE_FROM.get(op.name, op.version + 1):
             yield f"{op.name} version {op.version} is newer than the compiler"

@@ -47,7 +47,10 @@ def normalisation(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def channelwise(tensor: Any, factor: Any, offset: Any) -> Any:
-    """As one convolution, whose scale per channel loses nothing, where the rank allows."""
+    """Scale and shift each channel.
+
+    Where the rank allows, it is one convolution, whose scale per channel loses nothing.
+    """
     factor, offset = (np.broadcast_to(np.float32(each), tensor.shape[-1:]) for each in (factor, offset))
     if len(tensor.shape) != 4:
         return tensor * factor + offset
@@ -62,19 +65,25 @@ def clip(work: Translation, node: NodeProto, x: Laid) -> Laid:
     slack = (span[1] - span[0]) / 255 if span else 0
     if span and low <= span[0] + slack and span[1] - slack <= high:
         return x  # rounding to its range clips it
-    tensor = tf.nn.relu(x.tensor) if low == 0 else tf.maximum(x.tensor, low) if low > -np.inf else x.tensor
-    return x.holding(tf.minimum(tensor, high) if high < np.inf else tensor)
+    tensor = x.tensor
+    if low == 0:
+        tensor = tf.nn.relu(tensor)
+    elif low > -np.inf:
+        tensor = tf.maximum(tensor, low)
+    if high < np.inf:
+        tensor = tf.minimum(tensor, high)
+    return x.holding(tensor)
 
 
 def leaky(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    """Spelt as the converter knows PRELU, which the chip has. LEAKY_RELU it may lack."""
+    """Translate a LeakyRelu or a PRelu so that the converter sees PRELU. The chip has that, and may lack LEAKY_RELU."""
     slope = work.constant(node, 1, attribute(node, "alpha", 0.01))
     slope = laid_constant(slope, x.order)[0] * np.ones(x.tensor.shape[-1], np.float32)
     return x.holding(tf.nn.relu(x.tensor) + -slope * tf.nn.relu(-x.tensor))
 
 
 def hard_gate(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    """One layer, with the clipping left to its range. The chip has no HARD_SWISH."""
+    """Translate a HardSigmoid, or a HardSwish's gate, as one layer whose range clips. The chip has no HARD_SWISH."""
     is_swish = node.op_type == "HardSwish"
     slope, offset = attribute(node, "alpha", 1 / 6 if is_swish else 0.2), attribute(node, "beta", 0.5)
     sizes = list(x.tensor.shape) or [1]

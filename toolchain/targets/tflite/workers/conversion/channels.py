@@ -1,4 +1,4 @@
-"""ShuffleNet reorders channels through a tensor of five axes, which would end the chip's part of the model."""
+"""Rewrites ShuffleNet's reordering of channels, whose five axes would end the chip's part of the model."""
 
 import math
 
@@ -13,7 +13,7 @@ MOVING = (*VIEWS, "Transpose", "Gather")
 
 
 def pick_channels(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Any such detour becomes a 1x1 convolution. It is recognised by what it does to numbered values."""
+    """Replace such a reordering by a 1x1 convolution. It is recognised by what it does to numbered values."""
     result = graph.sizes(node.output[0])
     if node.op_type not in MOVING or len(result) != 4:
         return None

@@ -48,7 +48,7 @@ class Converter:
         self._samples, self._ends = request.calibration, request.ends
 
     def write(self, out: Path, outputs: Sequence[str]) -> bytes:
-        """model.tflite, which gives these tensors, and ends.json."""
+        """Write a model.tflite that gives these tensors, and its ends.json. Returns the model's bytes."""
         network = Network(self.graph, self.scales, self.contract, outputs)
         content = self._converted(network)
         (out / "model.tflite").write_bytes(content)
@@ -57,7 +57,10 @@ class Converter:
         return content
 
     def first_unfit(self, whole: UnfitError) -> tuple[NodeProto, UnfitError]:
-        """By bisection, since TensorFlow's messages name its own operators, if any."""
+        """Find the first node that cannot be converted, and why.
+
+        This takes a bisection, since TensorFlow's messages name its own operators, if any.
+        """
         nodes = list(self.graph.node)
         reasons = {len(nodes) - 1: whole}
 

@@ -16,7 +16,7 @@ SIGNED_PIXELS = Quantization(1.0, -128)
 
 
 def takes_pixels(spec: Input, scale: float, zero_point: int) -> bool:
-    """Whether this uint8 grid rounds each normalised pixel to the pixel itself."""
+    """Say whether this uint8 grid rounds each normalised pixel to the pixel itself."""
     pixels = np.array([0, 255], np.uint8).reshape(2, 1, 1, 1)
     return bool(np.abs(normalised(pixels, spec) / scale + zero_point - pixels).max() < 0.51)
 
@@ -24,14 +24,17 @@ def takes_pixels(spec: Input, scale: float, zero_point: int) -> bool:
 def describe_ends(
     model: Tflite, contract: Contract, pixels: Set[str], channels_last: Set[str], transposes: Mapping[str, list[int]]
 ) -> Ends:
-    """`pixels` names the inputs whose normalisation is baked in."""
+    """Describe a file's inputs and outputs. `pixels` names the inputs whose normalisation is baked in."""
     specs = {each.name: each for each in contract.inputs}
 
     def fed(tensor: TensorSpec) -> TensorSpec:
         spec = specs[tensor.name]
         if spec.name in pixels:
             tensor = replace(tensor, quantization=SIGNED_PIXELS if tensor.dtype == "int8" else None)
-        tensor = replace(tensor, layout="NHWC" if spec.name in channels_last else "NCHW" if spec.picture else None)
+        if spec.name in channels_last:
+            tensor = replace(tensor, layout="NHWC")
+        else:
+            tensor = replace(tensor, layout="NCHW" if spec.picture else None)
         return with_image(tensor, spec, baked_in=spec.name in pixels)
 
     return Ends(

@@ -1,4 +1,4 @@
-"""What TensorFlow's converter cannot be told to do is done to its file."""
+"""Edits the converted file, to do what TensorFlow's converter cannot be told to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class TransposedGrid:
     scales: Array
 
     def is_for(self, chosen: Array) -> bool:
-        """Whether the converter would choose these scales for that layer."""
+        """Say whether the converter would choose these scales for this layer."""
         live = self.peaks > 0
         if len(chosen) != len(live):
             return False
@@ -40,22 +40,28 @@ def finished(content: bytes, inputs: Sequence[str], outputs: Sequence[str], grid
 
 
 def _name_ends(model: Any, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """The converter keeps their order and loses their names. Where two are one tensor, the second gets a copy."""
+    """Name the inputs and outputs, of which the converter keeps only the order.
+
+    Where two are one tensor, the second gets a copy.
+    """
     graph = model.subgraphs[0]
     ends = list(graph.inputs)
     for index in graph.outputs:
         if index in ends:
             graph.operators.append(_requantize(model, index, graph.tensors[index].quantization))
-        ends.append(graph.operators[-1].outputs[0] if index in ends else index)
+            ends.append(graph.operators[-1].outputs[0])
+        else:
+            ends.append(index)
     graph.outputs = ends[len(inputs) :]
     for index, name in zip(ends, (*inputs, *outputs), strict=True):
         graph.tensors[index].name = name.encode()
 
 
 def _centre_products(model: Any) -> None:
-    """XNNPACK, which LiteRT uses by default, takes the zero point of a BATCH_MATMUL's right side for 0.
+    """Requantize the right side of each BATCH_MATMUL to a zero point of 0.
 
-    The converter gives it any, and merges a second rounding into the first. So the second is added here.
+    XNNPACK, which LiteRT uses by default, takes it for 0. The converter gives it any, and merges a second rounding into
+    the first. So the second is added here.
     """
     graph, operators = model.subgraphs[0], []
     for op in graph.operators:
@@ -92,7 +98,7 @@ def _restore_grids(model: Any, grids: Sequence[TransposedGrid]) -> None:
 
 
 def _requantize(model: Any, index: int, grid: Any) -> Any:
-    """An operator that gives a new tensor, with this one's values on that grid."""
+    """Make an operator that gives a new tensor, with this one's values on that grid."""
     tensors, codes = model.subgraphs[0].tensors, [each.builtinCode for each in model.operatorCodes]
     if QUANTIZE not in codes:
         model.operatorCodes.append(schema.OperatorCodeT(QUANTIZE, builtinCode=QUANTIZE))

@@ -30,7 +30,9 @@ class Window:
 
     def __init__(self, work: Translation, node: NodeProto, x: Laid, kernel: Sequence[int]) -> None:
         self._result = work.shape(node.output[0])
-        self.kernel, self.size, self.new_size = map(_two, (kernel, x.shape[2:], self._result[2:]))
+        self.kernel = _two(kernel)
+        self.size = _two(x.shape[2:])
+        self.new_size = _two(self._result[2:])
         self.strides, self.dilations = (_two(attribute(node, name, [])) for name in ("strides", "dilations"))
         self.tensor = shaped(x.arranged(channels_last(len(x.shape))).tensor, [x.shape[0], *self.size, x.shape[1]])
 
@@ -52,7 +54,7 @@ class Window:
         return tf.pad(self.tensor, [(0, 0), *self.pads, (0, 0)], constant_values=value)
 
     def counts(self, margins: Pads) -> Array:
-        """For each of its places, how many of its values lie in the tensor or in these margins."""
+        """Count, for each place of the window, how many of its values lie in the tensor or in these margins."""
         along = []
         for axis, (before, after) in enumerate(margins):
             starts = np.arange(self.new_size[axis]) * self.strides[axis] - self.pads[axis][0]
@@ -93,7 +95,9 @@ def convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 def transposed_convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
     weights, result = work.constant(node, 1), work.shape(node.output[0])
-    (batch, channels), size, wanted = result[:2], _two(x.shape[2:]), _two(result[2:])
+    batch, channels = result[:2]
+    size = _two(x.shape[2:])
+    wanted = _two(result[2:])
     weights = _ungrouped(weights.reshape(*weights.shape[:2], *_two(weights.shape[2:])), attribute(node, "group", 1))
     weights = _spread(weights, _two(attribute(node, "dilations", [])))
     strides = np.array(_two(attribute(node, "strides", [])))
@@ -165,7 +169,7 @@ def dense(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def _spread(weights: Array, steps: Sequence[int]) -> Array:
-    """A dilated kernel, written out with its zeros."""
+    """Write out a dilated kernel with its zeros."""
     sides = [(side - 1) * step + 1 for side, step in zip(weights.shape[2:], steps, strict=True)]
     spread = np.zeros((*weights.shape[:2], *sides), np.float32)
     spread[:, :, :: steps[0], :: steps[1]] = weights
@@ -173,13 +177,14 @@ def _spread(weights: Array, steps: Sequence[int]) -> Array:
 
 
 def _ungrouped(weights: Array, groups: int) -> Array:
-    """A transposed convolution's, with zeros between channels of different groups."""
+    """Give a transposed convolution's weights one group, with zeros between channels of different groups."""
     parts = weights.reshape(groups, -1, *weights.shape[1:])
     joined: Array = np.einsum("giohw,gk->gikohw", parts, np.eye(groups, dtype=np.float32))
     return joined.reshape(len(weights), -1, *weights.shape[2:])
 
 
 def _two(sizes: Sequence[int], filler: int = 1) -> list[int]:
+    """Extend the sizes of a line to those of an image with a single row."""
     return [filler] * (2 - len(sizes)) + list(sizes)
 
 

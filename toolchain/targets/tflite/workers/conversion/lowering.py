@@ -47,7 +47,10 @@ def lower(out: Path, request: Lower) -> str:
     write_parts(out, head, tail, contract)
     copy_files(model.only(Recovery.FILE), out)
     moved = dict.fromkeys(node.op_type for node in for_host if node.op_type not in ROUNDING)
-    return f"{len(head.graph.node)} nodes" + (f"; moved to the host's tail: {abbreviate(moved, 6)}" if moved else "")
+    summary = f"{len(head.graph.node)} nodes"
+    if moved:
+        summary += f"; moved to the host's tail: {abbreviate(moved, 6)}"
+    return summary
 
 
 def _scales(graph: GraphProto, quantized: Exportable) -> Scales:
@@ -68,7 +71,7 @@ def _scales(graph: GraphProto, quantized: Exportable) -> Scales:
 
 
 def _needs_telling(grid: Grid, values: Array, output_axis: int | None) -> bool:
-    """Whether TFLite can have this grid, and would not find it: by itself it puts each channel's largest at 127."""
+    """Say whether TFLite can have this grid, and would not find it: by itself it puts each channel's peak at 127."""
     if grid.zero_point.dtype != np.int8 or grid.zero_point.any() or grid.axis not in (None, output_axis):
         return False
     sizes = np.abs(grid.rounded(values).integers.astype(np.int16))
@@ -79,7 +82,7 @@ def _needs_telling(grid: Grid, values: Array, output_axis: int | None) -> bool:
 
 
 def _beyond_reach(graph: GraphProto) -> list[NodeProto]:
-    """The nodes with no integer form, and all that follows them."""
+    """Return the nodes with no integer form, and all that follows them. Raises if the host cannot take them."""
     index = Index(graph)
     lost = downstream(graph, (name for node in graph.node if not is_supported(node, index) for name in node.output))
     found = [node for node in graph.node if node.output[0] in lost]

@@ -79,13 +79,13 @@ def space_to_depth(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def depth_to_space(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    """The chip has no DEPTH_TO_SPACE. A transposed convolution of ones and zeros moves the same values."""
+    """Translate a DepthToSpace, which the chip lacks, as a transposed convolution of ones and zeros."""
     x, side, result = x.arranged(channels_last(4)), attribute(node, "blocksize"), work.shape(node.output[0])
     ones, depth = np.eye(x.shape[1], dtype=np.float32), x.shape[1]
-    is_crd = attribute(node, "mode") == b"CRD"
-    filters = (
-        ones.reshape(-1, side, side, depth).transpose(1, 2, 0, 3) if is_crd else ones.reshape(side, side, -1, depth)
-    )
+    if attribute(node, "mode") == b"CRD":
+        filters = ones.reshape(-1, side, side, depth).transpose(1, 2, 0, 3)
+    else:
+        filters = ones.reshape(side, side, -1, depth)
     tensor = tf.nn.conv2d_transpose(x.tensor, filters, [result[axis] for axis in x.order], side, "VALID")
     return x.holding(work.rounded_as(tensor, node.output[0]))
 

@@ -48,13 +48,11 @@ class Network:
 
     @property
     def unscaled(self) -> bool:
-        """Whether the converter must measure some range itself. It keeps all those that it is given."""
-        return any(
-            node.output[0] not in self._ranges
-            and node.op_type not in FIXED_RANGE
-            and node.output[0] not in self._scales.fused
-            for node in self._nodes
-        ) or any(each.name not in self._ranges for each in self.contract.inputs)
+        """Say whether the converter must measure some range itself. It keeps all those that it is given."""
+        if any(each.name not in self._ranges for each in self.contract.inputs):
+            return True
+        results = (node.output[0] for node in self._nodes if node.op_type not in FIXED_RANGE)
+        return any(name not in self._ranges and name not in self._scales.fused for name in results)
 
     def signature(self) -> list[Any]:
         return [
@@ -80,7 +78,7 @@ class Network:
         return [self._leave(name, work.values[name]) for name in self.outputs]
 
     def _own_range(self, node: NodeProto, name: str, read: str) -> Range | None:
-        """The range to round a node's result to, or None where the converter must choose it."""
+        """Return the range to round a node's result to, or None where the converter must choose it."""
         span = self._ranges.get(name)
         inherited = self._ranges.get(read)
         # A second rounding would only lose more, and the converter cannot then give a Concat the scale that it needs.
@@ -95,7 +93,7 @@ class Network:
         return span
 
     def _has_fixed_range(self, name: str) -> bool:
-        """Whether it is the result of an operator whose range TFLite prescribes, however that has been moved."""
+        """Say whether a tensor is the result of an operator whose range TFLite prescribes, however it was moved."""
         writer = self._index.producer.get(name)
         if writer is not None and _only_moves(writer) and keeps_range(writer):
             return self._has_fixed_range(writer.input[0])
@@ -112,7 +110,10 @@ class Network:
         return stored * np.float32((high - low) / 255) + np.float32(low)
 
     def _entry_range(self, spec: Input) -> Range:
-        """The file takes pixels. Where they are the model's own grid, it needs no layer to normalise them."""
+        """Return the range of the file's input, which takes pixels.
+
+        Where those are the model's own grid, it needs no layer to normalise them.
+        """
         low, high = self._ranges[spec.name]
         scale = (high - low) / 255
         return (low, high) if takes_pixels(spec, scale, round(-low / scale)) else (0, 255)

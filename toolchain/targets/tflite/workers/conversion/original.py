@@ -11,7 +11,7 @@ from toolchain.targets.tflite.workers.readability import faults
 
 
 def objection_to(original: Path, contract: Contract, ends: str | None, *, has_onnx: bool, strict: bool) -> str | None:
-    """Why it must be converted again."""
+    """Say why a source's own file must be converted again, or return None if it can be kept."""
     model = read_tflite(original)
     shapes = {each.name: each.source_shape for each in contract.inputs}
     for each in model.inputs:
@@ -27,7 +27,7 @@ def objection_to(original: Path, contract: Contract, ends: str | None, *, has_on
 
 
 def keep_original(out: Path, original: Path, contract: Contract) -> None:
-    """An SSD's post-processing, which the import made a tail of, stays in the file."""
+    """Hand on the source's own file. An SSD's post-processing, which the import made a tail of, stays in it."""
     model = read_tflite(original)
     inputs = {each.name: each for each in model.inputs}
     pixels = set()

@@ -11,12 +11,14 @@ from toolchain.targets.tflite.workers.conversion.translation import Laid, Transl
 
 
 def product(work: Translation, node: NodeProto) -> Laid:
-    """The right side will be rounded to a symmetric range, which costs a softmax half its steps.
+    """Translate a matrix product of which neither side is a dense layer's weights.
 
-    A x B is the transpose of B' x A', so the side that loses less goes there.
+    The right side will be rounded to a symmetric range, which costs a softmax half its steps. A x B is the transpose of
+    B' x A', so the side that loses less goes there.
     """
     rank = len(work.shape(node.output[0]))
-    order, (left, right) = natural(rank), node.input
+    order = natural(rank)
+    left, right = node.input
     if right in work.values and _cost_of_symmetry(work, left) < _cost_of_symmetry(work, right):
         order, left, right = (*order[:-2], rank - 1, rank - 2), right, left
 
@@ -30,6 +32,6 @@ def product(work: Translation, node: NodeProto) -> Laid:
 
 
 def _cost_of_symmetry(work: Translation, name: str) -> float:
-    """Half the factor by which its steps would grow."""
+    """Return half the factor by which a tensor's steps would grow in a symmetric range."""
     span = work.ranges.get(name)
     return float(np.abs(span).max() / np.ptp(span)) if span else 1.0

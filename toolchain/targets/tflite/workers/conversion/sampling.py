@@ -11,7 +11,7 @@ from toolchain.onnx_graph.index import Index, attribute
 
 
 class Placing(NamedTuple):
-    """As TensorFlow's resizes name it."""
+    """Says where a resize takes its samples, by the two settings of TensorFlow's."""
 
     align_corners: bool
     half_pixel_centers: bool
@@ -32,11 +32,15 @@ def is_nearest(node: NodeProto) -> bool:
 
 
 def sampled_at(node: NodeProto, index: Index) -> list[Array] | None:
-    """For each axis, the input's position that each output value comes from. None unless it is nearest or linear."""
+    """Return, for each axis, the input's position that each output value comes from.
+
+    Returns None unless the Resize is nearest or linear.
+    """
     before, after = ([size or 1 for size in index.shape(name)] for name in (node.input[0], node.output[0]))
     rule = attribute(node, "coordinate_transformation_mode", b"half_pixel").decode()
     scales = np.divide(after, before, dtype=np.float32)
-    if (given := index.constant(node.input[2]) if len(node.input) > 2 else None) is not None and given.size:
+    given = index.constant(node.input[2]) if len(node.input) > 2 else None
+    if given is not None and given.size:
         scales[attribute(node, "axes", slice(None))] = given  # 1.7 on 16 rows places them by 1.7, and not by 27 / 16
     blurs = attribute(node, "antialias") and scales.min() < 1
     stretches = attribute(node, "keep_aspect_ratio_policy", b"stretch") == b"stretch"
@@ -50,7 +54,10 @@ def sampled_at(node: NodeProto, index: Index) -> list[Array] | None:
 
 
 def tflite_placing(node: NodeProto, index: Index) -> Placing | None:
-    """For a node that resizes an image's rows and columns, whether its channels come first or last."""
+    """Find the settings with which TFLite takes the same samples as a Resize, if there are any.
+
+    The node must resize an image's rows and columns, whether its channels come first or last.
+    """
     before, wanted = [size or 1 for size in index.shape(node.input[0])], sampled_at(node, index)
     if wanted is None or len(before) != 4:
         return None
@@ -66,20 +73,23 @@ def tflite_placing(node: NodeProto, index: Index) -> Placing | None:
 
 
 def runs_of(positions: Sequence[int] | Array) -> list[range]:
-    """As stretches of neighbours, each of which is one slice."""
+    """Divide positions into stretches of neighbours, each of which is one slice."""
     parts = np.split(np.asarray(positions, int), np.flatnonzero(np.diff(positions) != 1) + 1)
     return [range(part[0], part[-1] + 1) for part in parts]
 
 
 def _positions(rule: str, old: int, new: int, scale: np.float32) -> Array:
-    """In single precision, as onnxruntime has them, since a tie goes by the last bit."""
+    """Return where a rule places the samples along one axis.
+
+    They are in single precision, as onnxruntime has them, since a tie goes by the last bit.
+    """
     at = np.arange(new, dtype=np.float32)
     centred = (at + 0.5) / scale - 0.5
     by_rule: dict[str, Array] = {
         "asymmetric": at / scale,
         "align_corners": at * (old - 1) / max(new - 1, 1),
         "tf_half_pixel_for_nn": (at + 0.5) / scale,
-        "pytorch_half_pixel": centred * (new > 1),
+        "pytorch_half_pixel": centred if new > 1 else np.zeros_like(centred),
         "half_pixel_symmetric": centred + old / 2 * (1 - new / (old * scale)),
     }
     return by_rule.get(rule, centred)
@@ -87,6 +97,11 @@ def _positions(rule: str, old: int, new: int, scale: np.float32) -> Array:
 
 def _in_tflite(placing: Placing, old: int, new: int, nearest: bool) -> Array:
     step = (old - 1) / (new - 1) if placing.align_corners and new > 1 else old / new
-    shift = 0.5 * placing.half_pixel_centers
+    shift = 0.5 if placing.half_pixel_centers else 0.0
     at = (np.arange(new) + shift) * step
-    return np.asarray((np.floor(at + 0.5 * placing.align_corners + 1e-9) if nearest else at - shift).clip(0, old - 1))
+    if nearest:
+        rounding = 0.5 if placing.align_corners else 0.0
+        at = np.floor(at + rounding + 1e-9)
+    else:
+        at = at - shift
+    return np.asarray(at.clip(0, old - 1))

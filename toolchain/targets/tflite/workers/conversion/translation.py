@@ -12,7 +12,7 @@ from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index
 from toolchain.targets.tflite.requests import LARGEST_WEIGHT, Scales
 from toolchain.targets.tflite.workers.conversion.axes import (
-    TvmBuild,
+    Order,
     channels_last,
     natural,
     plan_reshape,
@@ -29,7 +29,7 @@ class Laid:
     """A TensorFlow tensor that stands for an ONNX one, whose axes lie in `order`."""
 
     tensor: Any
-    order: TvmBuild
+    order: Order
 
     @property
     def shape(self) -> list[int]:
@@ -41,7 +41,7 @@ class Laid:
     def holding(self, tensor: Any) -> "Laid":
         return Laid(tensor, self.order)
 
-    def arranged(self, order: TvmBuild) -> "Laid":
+    def arranged(self, order: Order) -> "Laid":
         if same_in_memory(self.shape, self.order, order):
             return Laid(shaped(self.tensor, [self.shape[axis] for axis in order]), order)
         return Laid(tf.transpose(self.tensor, [self.order.index(axis) for axis in order]), order)
@@ -68,8 +68,11 @@ class Translation:
         found = self.index.constant(node.input[position]) if position < len(node.input) else None
         return default if found is None else found
 
-    def aligned(self, names: Sequence[str], rank: int) -> tuple[list[Any], TvmBuild]:
-        """Operands of one rank, each laid as the largest that is computed, and for choice with channels last."""
+    def aligned(self, names: Sequence[str], rank: int) -> tuple[list[Any], Order]:
+        """Return operands at one rank and in one order of axes, and that order.
+
+        It is the order of the largest operand that is computed, and for choice has channels last.
+        """
 
         def raised(shape: Sequence[int]) -> list[int]:
             return [1] * (rank - len(shape)) + list(shape)
@@ -114,11 +117,11 @@ def on_grid(filters: Array, scales: Array | None) -> Any:
 
 
 def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
-    """As slices that are joined again, which the chip has."""
+    """Pick values along an axis as slices that are joined again, which the chip has operators for."""
     sizes = list(tensor.shape)
 
     def part(run: range) -> Any:
-        starts = [run.start * (axis == position) for axis in range(len(sizes))]
+        starts = [run.start if axis == position else 0 for axis in range(len(sizes))]
         return tf.slice(tensor, starts, [*sizes[:position], len(run), *sizes[position + 1 :]])
 
     parts = [tensor if len(run) == sizes[position] else part(run) for run in runs_of(picked)]
@@ -126,7 +129,7 @@ def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
 
 
 def bordered(tensor: Any, amounts: Sequence[Sequence[int]], mode: Literal["edge", "reflect", "wrap"]) -> Any:
-    """Padded with its own values."""
+    """Pad a tensor with its own values."""
     for position, (before, after) in enumerate(amounts):
         tensor = gathered(tensor, position, np.pad(np.arange(tensor.shape[position]), (before, after), mode))
     return tensor
@@ -136,8 +139,8 @@ def shaped(tensor: Any, shape: Sequence[int]) -> Any:
     return tensor if list(tensor.shape) == list(shape) else tf.reshape(tensor, shape)
 
 
-def laid_constant(values: Any, order: TvmBuild) -> Array:
-    """Ready to broadcast against a tensor in that order."""
+def laid_constant(values: Any, order: Order) -> Array:
+    """Arrange a constant to broadcast against a tensor in that order."""
     array = np.asarray(values, np.float32)
     array = array.reshape([1] * (len(order) - array.ndim) + list(array.shape))
     return array if order == natural(len(order)) else array.transpose(order)
