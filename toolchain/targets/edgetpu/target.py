@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -58,8 +57,16 @@ def add_variants(orders: Mapping[ModelGraph, EdgeTpuOptions]) -> Iterator[Varian
         plain = {subject: _add_forecast(subject, orders[subject], files[subject]) for subject in group}
         for subject, compiled in add_compilation("edgetpu", plain, partial(_compilation, options)).items():
             outputs = add_host_run(subject, files[subject])
-            variant = Variant(subject, "edgetpu", files[subject].lowered, compiled, outputs, "host", plain[subject])
-            yield replace(variant, ways_out=() if options.groups else (*by_recovery(subject.model, has_float=False),))
+            yield Variant(
+                subject=subject,
+                name="edgetpu",
+                model=files[subject].lowered,
+                compiled=compiled,
+                outputs=outputs,
+                evidence="host",
+                uncompiled=plain[subject],
+                ways_out=() if options.groups else tuple(by_recovery(subject.model, has_float=False)),
+            )
 
 
 def _add_forecast(subject: ModelGraph, options: EdgeTpuOptions, plain: PlainFile) -> Node:
@@ -69,8 +76,14 @@ def _add_forecast(subject: ModelGraph, options: EdgeTpuOptions, plain: PlainFile
         task, model=plain.lowered, tflite=plain.converted, after=(plain.checked,), folder=f"{name}/edgetpu"
     )
     def checked(model: Result, tflite: Result) -> Step:
-        files = {"model": tflite[PLAIN], "ends": tflite[Ends.FILE]}
-        return Precheck(**files, tail=model.files.get(TAIL), name=name, several_parts=options.several_parts).step(HOST)
+        request = Precheck(
+            model=tflite[PLAIN],
+            ends=tflite[Ends.FILE],
+            tail=model.files.get(TAIL),
+            name=name,
+            several_parts=options.several_parts,
+        )
+        return request.step(HOST)
 
     return checked
 
@@ -81,15 +94,15 @@ def _compilation(options: EdgeTpuOptions) -> Step:
 
 
 def _describe(path: Path) -> Json | None:
-    """Imported only now, since TFLite's schema imports numpy."""
+    """Describe a compiled file. The reader is imported only now, since TFLite's schema imports numpy."""
     facts: Json | None = Symbol(f"{__package__}.workers.compiled:describe").load()(path)
     return facts
 
 
 TARGET = Target(
-    EdgeTpuOptions,
-    add_variants,
-    Path(__file__).with_name("runtime.py"),
+    options=EdgeTpuOptions,
+    add_variants=add_variants,
+    runtime=Path(__file__).with_name("runtime.py"),
     obstacle=lambda options: options.tool.obstacle,
     describe=_describe,
     takes_tflite=True,

@@ -23,7 +23,12 @@ from toolchain.targets.tflite.workers.flatbuffer import (
 
 PACKAGE_KEY = "4"
 # Where the vtables of libedgetpu's Package, MultiExecutable and Executable have these fields.
-MIN_RUNTIME, MULTI_EXECUTABLE, EXECUTABLES, PARAMETERS, TYPE, TOKEN = 4, 6, 4, 16, 30, 32
+MIN_RUNTIME = 4
+MULTI_EXECUTABLE = 6
+EXECUTABLES = 4
+PARAMETERS = 16
+TYPE = 30
+TOKEN = 32
 CACHING = 1  # the type of executable that loads weights into the chip, once
 COMPILERS_DESCRIPTION = "Exported from Subgraph."
 MOST_PROGRAMS = 4096
@@ -64,7 +69,7 @@ def facts_of(model: Tflite) -> CompiledFacts:
         format="edgetpu",
         edgetpu_parts=len(parts),
         cpu_ops=[each.name for each in model.cpu_operators],
-        caching_token=token and f"{token:#018x}",
+        caching_token=f"{token:#018x}" if token else None,
         cached_bytes=sum(size for cached, size in weights if cached),
         streamed_bytes=sum(size for cached, size in weights if not cached),
         min_runtime=max((each.GetSlot(MIN_RUNTIME, 0, Int32Flags) for each in packages), default=None),
@@ -85,5 +90,7 @@ def _executables(package: Table) -> Iterator[Table]:
     if package.Bytes[4:8] != b"DWN1":
         raise DamagedError("it lacks the mark DWN1")
     table = _root(_bytes(package, MULTI_EXECUTABLE))
-    for index in range(table.VectorLen(at) if (at := table.Offset(EXECUTABLES)) else 0):
+    at = table.Offset(EXECUTABLES)
+    count = table.VectorLen(at) if at else 0
+    for index in range(count):
         yield _root(table.GetVectorAsNumpy(Uint8Flags, table.Vector(at) + 4 * index - table.Pos))

@@ -67,12 +67,18 @@ def _is_newest(version: str) -> bool:
 
 
 def _flags(request: Compile) -> list[str]:
-    flags = ["-m", request.min_runtime] if request.min_runtime else []
-    flags += ["-n", request.segments] if request.segments > 1 else []
-    if _is_newest(version := request.version):
+    flags: list[str | int] = []
+    if request.min_runtime:
+        flags += ["-m", request.min_runtime]
+    if request.segments > 1:
+        flags += ["-n", request.segments]
+    version = request.version
+    if _is_newest(version):
         flags += ["-t", request.timeout]
-        flags += ["-d", "-k", request.search_step] if request.search else []
-        flags += ["-a"] if request.several_parts else []
+        if request.search:
+            flags += ["-d", "-k", request.search_step]
+        if request.several_parts:
+            flags.append("-a")
     elif request.search or request.several_parts:
         raise BuildError(
             f"`search` and `several_parts` need edgetpu_compiler {NEWEST}, and this is {version}.",
@@ -92,7 +98,8 @@ def _collect(name: str, request: Compile, dist: Path, said: str) -> CompiledArti
     given, count = under(request.models, f"{name}/"), request.segments
     stems = [f"{name}_segment_{each}_of_{count}" for each in range(count)] if count > 1 else [name]
     files = [f"{stem}_edgetpu.tflite" for stem in stems]
-    plain, (stages, facts) = read_tflite(given[f"dist/{name}_int8.tflite"]), zip(*map(_read, files), strict=True)
+    plain = read_tflite(given[f"dist/{name}_int8.tflite"])
+    stages, facts = zip(*map(_read, files), strict=True)
     _check_ends(name, plain, stages)
     blockers = [line for file in files for line in transcript.blockers(_rows(file, said))]
     if not any(each.edgetpu_parts for each in facts):
@@ -155,7 +162,7 @@ def _rows(file: str, said: str) -> list[transcript.Row]:
 
 
 def _check_ends(name: str, plain: Tflite, stages: Sequence[Tflite]) -> None:
-    """The manifest will describe the plain file's, so they must be the compiled file's too."""
+    """Refuse a compiled file that lacks the plain file's inputs or outputs, which the manifest will describe."""
     for side in ("inputs", "outputs"):
         kept = {(each.name, each.shape, each.dtype) for stage in stages for each in getattr(stage, side)}
         if lost := [each.name for each in getattr(plain, side) if (each.name, each.shape, each.dtype) not in kept]:

@@ -51,6 +51,12 @@ def forecast(model: Tflite, *, several_parts: bool = False) -> Prediction:
     left = set(map(id, on_cpu))
     mapped = [op for op in model.operators if id(op) not in left]
     weights = sum({each.index: len(each.data) for op in mapped for each in op.inputs}.values())
+    if weights <= SMALLEST_CACHE:
+        weights_fit = "yes"
+    elif weights <= LARGEST_CACHE:
+        weights_fit = "perhaps"
+    else:
+        weights_fit = "no"
     return Prediction(
         cpu_ops=[op.name for op in on_cpu],
         blockers=_blockers(on_cpu, _objection),
@@ -59,12 +65,12 @@ def forecast(model: Tflite, *, several_parts: bool = False) -> Prediction:
         accelerated_mac_share=accelerated_share(model, on_cpu),
         documented_mac_share=accelerated_share(model, by_the_book),
         weight_bytes=weights,
-        weights_fit="yes" if weights <= SMALLEST_CACHE else "perhaps" if weights <= LARGEST_CACHE else "no",
+        weights_fit=weights_fit,
     )
 
 
 def accelerated_share(plain: Tflite, on_cpu: list[Operator]) -> float:
-    """Of the multiply-adds, or of the operators where none multiplies."""
+    """Return the chip's share of the multiply-adds, or of the operators where none multiplies."""
     total = sum(op.macs for op in plain.operators)
     left = sum(op.macs for op in on_cpu) / total if total else len(on_cpu) / max(len(plain.operators), 1)
     return round(max(0, 1 - left), 4)
@@ -89,6 +95,7 @@ def _blockers(operators: list[Operator], objection: Objection) -> list[Blocker]:
 
 
 def _objection(op: Operator) -> str | None:
+    """Say why the compiler will not map an operator, or return None if it should."""
     if op.name not in NEWEST_VERSION:
         return "is not among the supported operators"
     if op.version > NEWEST_VERSION[op.name]:
@@ -115,7 +122,10 @@ def _objection(op: Operator) -> str | None:
 
 
 def _beyond_the_table(op: Operator) -> str | None:
-    """Users' logs show compiler 16 mapping both of these in a YOLO's attention."""
+    """Say how an operator goes beyond Coral's table, if it does.
+
+    Users' logs show compiler 16 mapping both of these in a YOLO's attention.
+    """
     if op.name == "BATCH_MATMUL":
         return "is not in Coral's table"
     if op.name == "SOFTMAX" and any(each.size > max(each.shape, default=1) for each in op.outputs):

@@ -80,8 +80,10 @@ def _warn_of(predicted: Prediction, name: str) -> None:
 def _doubt(predicted: Prediction) -> str:
     first, lost = predicted.undocumented[0], 1 - predicted.documented_mac_share
     has_attention = any(each.op == "BATCH_MATMUL" for each in predicted.undocumented)
-    return (
+    doubt = (
         f"the {first.op} that gives {first.output} {first.reason}, so it is doubtful, though compiler 16 is "
         f"reported to map such operators. If it does not, {lost:.0%} of the multiply-adds stay on the CPU."
-        + (" Models without attention, such as YOLOv8, YOLOX and MobileNet, avoid that." if has_attention else "")
     )
+    if has_attention:
+        doubt += " Models without attention, such as YOLOv8, YOLOX and MobileNet, avoid that."
+    return doubt

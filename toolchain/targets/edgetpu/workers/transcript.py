@@ -43,12 +43,12 @@ def read_rows(text: str) -> list[Row]:
 
 
 def blockers(rows: list[Row]) -> list[str]:
-    """Any status that we do not know counts as one."""
+    """Describe the rows that keep operators off the chip. Any status that we do not know counts as such."""
     return [f"{row.count} {row.operator}: {row.status}" for row in rows if row.status not in (MAPPED, AFTER_THE_CUT)]
 
 
 def block_about(said: str, file: str) -> str:
-    """The lines on one compiled file, of a run that may have written several."""
+    """Return the lines on one compiled file, of a run that may have written several."""
     blocks = re.split(r"(?m)^Input model: ", said)[1:]
     return next((each for each in blocks if re.search(rf"(?m)^Output model: (.*/)?{re.escape(file)}\s*$", each)), "")
 
@@ -59,7 +59,7 @@ def read_memory(block: str) -> dict[str, int]:
 
 
 def last_attempt(said: str) -> str:
-    """A good search prints failures on its way."""
+    """Return what the compiler said of its last attempt, since a good search prints failures on its way."""
     return said.rpartition("Try to compile segment with")[2]
 
 
@@ -73,6 +73,6 @@ def is_too_large(said: str) -> bool:
 
 
 def explain(said: str) -> tuple[str, str] | None:
-    """The compiler's own words for why it failed, and a cure."""
+    """Return the compiler's own words for why it failed, and a cure."""
     found = ((re.search(pattern, last_attempt(said)), cure) for pattern, cure in FAILURES.items())
     return next(((match[0].strip(), cure) for match, cure in found if match), None)
