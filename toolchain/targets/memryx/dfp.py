@@ -74,7 +74,7 @@ class _Cursor:
 
 
 def describe(path: Path) -> Json | None:
-    """A DFP has no mark of its own, so its name counts too."""
+    """Describe a file, or return None if it is no DFP. The format has no mark of its own, so the name counts too."""
     with path.open("rb") as file:
         head = file.read(9)
     if head != struct.pack("<QB", 6, DICTIONARY) and path.suffix.lower() != ".dfp":
@@ -114,14 +114,14 @@ def _version_6(top: dict[str, Any]) -> Dfp:
         [_port(each) for each in top[side] if each["active"]] for side in ("inport_info", "outport_info")
     )
     return Dfp(
-        6,
-        _typed(top.get("dfp_sub_version", 0), int),
-        _typed(top["compiler_version"], str),
-        _typed(top["sim_meta"]["num_mpus"], int),
-        len(top["models"]),
-        bool(top["sim_dfp"]["enabled"]),
-        inputs,
-        outputs,
+        version=6,
+        sub_version=_typed(top.get("dfp_sub_version", 0), int),
+        compiler=_typed(top["compiler_version"], str),
+        chips=_typed(top["sim_meta"]["num_mpus"], int),
+        model_count=len(top["models"]),
+        simulator_data=bool(top["sim_dfp"]["enabled"]),
+        inputs=inputs,
+        outputs=outputs,
     )
 
 
@@ -130,11 +130,11 @@ def _port(entry: dict[str, Any]) -> Port:
     sizes = [by_axis[str(axis)] for axis in range(len(by_axis))]
     height, width, depth, channels = (_typed(size, int) for size in entry["mxa_shape"])
     return Port(
-        _typed(entry["port"], int),
-        _typed(entry["model_index"], int),
-        _typed(entry["layer_name"], str),
-        [size if isinstance(size, int) else 1 for size in sizes] or None,
-        [height, width, depth, channels],
+        port=_typed(entry["port"], int),
+        model=_typed(entry["model_index"], int),
+        name=_typed(entry["layer_name"], str),
+        shape=[size if isinstance(size, int) else 1 for size in sizes] or None,
+        chip_shape=[height, width, depth, channels],
     )
 
 
@@ -150,14 +150,21 @@ def _version_5(cursor: _Cursor) -> Dfp:
     models = [cursor.text(cursor.number("H")) for _ in range(cursor.numbers("IB")[1])]
     compiler = cursor.text(cursor.number("B"))
     cursor.text(cursor.number("I"))  # the compiler's arguments
-    _, chips, _, *counts = cursor.numbers("BBHBB")
-    inputs, outputs = (
-        [port for _ in range(count) if (port := _old_port(cursor, is_input=side == 0))]
-        for side, count in enumerate(counts)
-    )
+    _, chips, _, input_count, output_count = cursor.numbers("BBHBB")
+    inputs = [port for _ in range(input_count) if (port := _old_port(cursor, is_input=True))]
+    outputs = [port for _ in range(output_count) if (port := _old_port(cursor, is_input=False))]
     cursor.at = program_at
     cursor.take(cursor.number("Q"))
-    return Dfp(5, 0, compiler, chips, len(models), False, inputs, outputs)
+    return Dfp(
+        version=5,
+        sub_version=0,
+        compiler=compiler,
+        chips=chips,
+        model_count=len(models),
+        simulator_data=False,
+        inputs=inputs,
+        outputs=outputs,
+    )
 
 
 def _old_port(cursor: _Cursor, *, is_input: bool) -> Port | None:
@@ -170,4 +177,4 @@ def _old_port(cursor: _Cursor, *, is_input: bool) -> Port | None:
     if not is_input and cursor.number("B"):  # some channels are sent twice, for precision
         cursor.numbers("HHHI")
         cursor.take(2 * cursor.number("H"))
-    return Port(number - ACTIVE, model, name, None, shape)
+    return Port(port=number - ACTIVE, model=model, name=name, shape=None, chip_shape=shape)

@@ -7,7 +7,7 @@ from toolchain.validate.requests import Storing
 
 
 class ModelSettings(Record):
-    """Those in which the models of a group may differ."""
+    """Holds the settings in which the models of a group may differ."""
 
     cut_inputs: tuple[str, ...]
     cut_outputs: tuple[str, ...]

@@ -75,7 +75,15 @@ def add_variants(orders: Mapping[ModelGraph, MemryxOptions]) -> Iterator[Variant
             outputs = _add_simulation(subject, orders[subject], compiled)
             can_widen = not orders[subject].groups and orders[subject].weight_bits != 16
             ways = (WayOut("16-bit weights", {"weight_bits": 16}),) if can_widen else ()
-            yield Variant(subject, "memryx", floats[subject], compiled, outputs, "simulator", ways_out=ways)
+            yield Variant(
+                subject=subject,
+                name="memryx",
+                model=floats[subject],
+                compiled=compiled,
+                outputs=outputs,
+                evidence="simulator",
+                ways_out=ways,
+            )
 
 
 def _add_floats(subject: ModelGraph, options: MemryxOptions) -> Node:
@@ -121,4 +129,10 @@ def _add_simulation(subject: ModelGraph, options: MemryxOptions, compiled: Node)
     return outputs
 
 
-TARGET = Target(MemryxOptions, add_variants, RUNTIME, obstacle=lambda options: options.tool.obstacle, describe=describe)
+TARGET = Target(
+    options=MemryxOptions,
+    add_variants=add_variants,
+    runtime=RUNTIME,
+    obstacle=lambda options: options.tool.obstacle,
+    describe=describe,
+)

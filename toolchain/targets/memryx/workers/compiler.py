@@ -62,9 +62,10 @@ def compile_models(out: Path, request: Compile) -> str:
     for position, name in enumerate(names):
         folder = share_folder(out, name, names)
         _artifact(request, position, dfp, fps, folder / "dist").save(folder)
-    return f"{PROGRAM.stat().st_size / 1e6:.1f} MB for {dfp.chips} chips" + (
-        f", estimated at {fps:,.0f} fps" if fps else ""
-    )
+    summary = f"{PROGRAM.stat().st_size / 1e6:.1f} MB for {dfp.chips} chips"
+    if fps:
+        summary += f", estimated at {fps:,.0f} fps"
+    return summary
 
 
 def _compile(request: Compile, files: Sequence[Path]) -> tuple[Dfp, Exit]:
@@ -115,7 +116,8 @@ def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist
     for kind, path in parts.items():
         shutil.copyfile(path, dist / f"{name}_{kind}.onnx")
     host = {kind: _load(path) for kind, path in parts.items()}
-    ports = ([each for each in side if each.model == position] for side in (dfp.inputs, dfp.outputs))
+    input_ports = [each for each in dfp.inputs if each.model == position]
+    output_ports = [each for each in dfp.outputs if each.model == position]
     return DfpArtifact(
         file=file.name,
         precision="bfloat16",
@@ -129,7 +131,7 @@ def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist
         inputs=input_specs(contract),
         outputs=output_specs(contract),
         model_index=position,
-        ports=wire(source, host, *ports),
+        ports=wire(source, host, input_ports, output_ports),
         host_pre=f"{name}_pre.onnx" if "pre" in parts else None,
         host_post=f"{name}_post.onnx" if "post" in parts else None,
         host_tail=ship_tail(dist, name, given.tail),
@@ -140,7 +142,10 @@ def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist
 
 
 def _host_part(kind: str, position: int) -> Path | None:
-    """SDKs have called it net0_post.onnx, model_0_net0_post.onnx and model_0_<graph>_post.onnx."""
+    """Find the `pre` or `post` model that mx_nc wrote for one of a group's models.
+
+    SDKs have called it net0_post.onnx, model_0_net0_post.onnx and model_0_<graph>_post.onnx.
+    """
     for path in sorted(Path().glob(f"*{kind}*.onnx")):
         number = re.search(r"(?:model_|net)(\d+)", path.name)
         if (int(number[1]) if number else 0) == position:

@@ -66,7 +66,7 @@ def _read(entry: ModelEntry, path: Path) -> Tensors:
 
 
 def _python_of(command: Sequence[str]) -> list[str]:
-    """The interpreter of the SDK that mx_nc belongs to."""
+    """Return the command that starts the Python of the SDK that mx_nc belongs to."""
     *prefix, program = command
     if prefix:
         return [*prefix, str(Path(program).with_name("python3"))]

@@ -16,7 +16,7 @@ Shapes = dict[str, list[int]]
 def wire(
     source: ModelProto, host: Mapping[str, ModelProto], inputs: Sequence[Port], outputs: Sequence[Port]
 ) -> dict[str, list[WiredPort]]:
-    """`host` may have a `pre` and a `post` model."""
+    """Match a model's ports to the tensors that they carry. `host` may have a `pre` and a `post` model."""
     offered, wanted = _shapes(source.graph.input), _shapes(source.graph.output)
     if pre := host.get("pre"):
         offered = _shapes(with_shapes(pre).graph.output) | _without(offered, _shapes(pre.graph.input))
@@ -31,7 +31,10 @@ def wire(
 
 
 def _matched(ports: Sequence[Port], tensors: Shapes, aliases: Mapping[str, str]) -> list[WiredPort]:
-    """A port is named after a tensor or a layer. One named after neither takes the first tensor left of its size."""
+    """Give each port its tensor.
+
+    A port is named after a tensor or a layer. One named after neither takes the first tensor left of its size.
+    """
     named = {port.port: name for port in ports for name in (aliases.get(port.name), port.name) if name in tensors}
     left = [name for name in tensors if name not in named.values()]
     wired: list[WiredPort] = []
