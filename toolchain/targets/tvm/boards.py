@@ -60,7 +60,10 @@ BOARDS = {
 
 @cache
 def this_machine() -> Board:
-    """Spelt out here, not detected by the compiler, so that a step's key names the instructions in its file."""
+    """Describe this machine as a board.
+
+    It is spelt out here, and not detected by the compiler, so that a step's key names the instructions in its file.
+    """
     flags = ""
     with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         flags = next((line.partition(":")[2] for line in lines if line.startswith("flags")), "")

@@ -1,4 +1,4 @@
-"""One variant, as it is asked for."""
+"""Describes one TVM variant that is asked for: a model, a board and a precision."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,7 +32,7 @@ class TvmBuild:
 
     @property
     def model(self) -> Node:
-        """What is compiled and tuned."""
+        """Return the node of the model that is compiled and tuned."""
         if self.precision == "float16":
             return rescaled(self.subject, self.subject.floats, "operands")
         return self.subject.floats
@@ -43,12 +43,12 @@ class TvmBuild:
 
     @property
     def run_needs(self) -> dict[str, Any]:
-        """Of a node that runs the validation samples."""
+        """Return the needs of a node that runs the validation samples."""
         subject = self.subject
         return {"floats": subject.floats, "samples": subject.validation.samples, DIGESTED: subject.contract}
 
     def storing(self, digested: Result | None, floats: Result) -> Storing:
-        """What the emulator's outputs are held to stays whole."""
+        """Say how outputs are stored. Those that the emulator's are compared with stay whole."""
         how = storing(self.subject.scoring.reading, digested, floats)
         return replace(how, whole=max(how.whole, self.options.emulated_samples)) if how.reading else how
 
@@ -60,4 +60,8 @@ class TvmBuild:
 
 def builds_of(subject: ModelGraph, options: TvmOptions) -> list[TvmBuild]:
     boards = [options.board(name) for name in dict.fromkeys(options.boards)]
-    return [TvmBuild(subject, options, board, each) for board in boards for each in dict.fromkeys(options.precision)]
+    return [
+        TvmBuild(subject=subject, options=options, board=board, precision=precision)
+        for board in boards
+        for precision in dict.fromkeys(options.precision)
+    ]

@@ -87,7 +87,17 @@ def _add_tuning(tvm_build: TvmBuild, server: DeviceSettings | None, trials: int)
 
     @tvm_build.subject.graph.node(tvm_build.task("tune"), floats=tvm_build.model)
     def tuned(floats: Result) -> Step:
-        request = Tune.of(tvm_build.kernels(floats), server=server and server.address, trials=trials, seed=seed)
+        kernels = tvm_build.kernels(floats)
+        request = Tune(
+            model=kernels.model,
+            database=kernels.database,
+            database_name=kernels.database_name,
+            board=kernels.board,
+            precision=kernels.precision,
+            server=server.address if server else None,
+            trials=trials,
+            seed=seed,
+        )
         return request.step(TVM, device=server.lock if server else None, alone=True)
 
     return tuned

@@ -85,8 +85,10 @@ def obstacle(board: Board, count: int) -> str | None:
 
 
 def _system_libraries() -> dict[str, Path]:
-    """QEMU_LD_PREFIX is qemu's own name for the root of a foreign system."""
-    for root in [os.environ["QEMU_LD_PREFIX"]] if os.environ.get("QEMU_LD_PREFIX") else SYSROOTS:
+    """Find the C and C++ libraries for aarch64. QEMU_LD_PREFIX is qemu's name for the root of a foreign system."""
+    prefix = os.environ.get("QEMU_LD_PREFIX")
+    roots = (prefix,) if prefix else SYSROOTS
+    for root in roots:
         folders = [Path(root, f"{top}/{below}") for top in ("lib", "usr/lib") for below in ("aarch64-linux-gnu", "")]
         folders += [Path(root, "lib64"), Path(root, "usr/lib64")]
         found = {

@@ -45,7 +45,7 @@ def _describe(path: Path, data: mmap.mmap) -> Json | None:
 
 
 def _sections(data: mmap.mmap) -> Iterator[tuple[int, bytes]]:
-    """The notes and string tables of a little-endian file."""
+    """Yield the notes and string tables of a little-endian file."""
     if data[5] != 1:
         return
     table, entry = ("<40xQ10xHH", "<4xI16xQQ") if data[4] == 2 else ("<32xI10xHH", "<4xI8xII")

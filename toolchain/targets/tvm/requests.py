@@ -9,7 +9,7 @@ from toolchain.validate.requests import Storing
 
 
 class Kernels(Request):
-    """Compiling and tuning must arrive at the very same ones."""
+    """Describes a model's kernels. Compiling and tuning must arrive at the very same ones."""
 
     model: ModelFiles
     database: Path | None

@@ -35,23 +35,32 @@ def _add_variant(tvm_build: TvmBuild) -> Variant:
     if tvm_build.precision == "float16":
         objections = add_overflow_check(subject, tvm_build.model, compiled, lambda _: Float16Layers("operands"))
     variant = partial(
-        Variant, subject, tvm_build.variant, tvm_build.model, compiled, ways_out=ways, objections=objections
+        Variant,
+        subject=subject,
+        name=tvm_build.variant,
+        model=tvm_build.model,
+        compiled=compiled,
+        ways_out=ways,
+        objections=objections,
     )
     if tvm_build.board.name == HOST:
-        return variant(_add_run(tvm_build, task, compiled), "host", native=True)
+        return variant(outputs=_add_run(tvm_build, task, compiled), evidence="host", native=True)
     if not tvm_build.board.has_gpu:
-        return variant(add_emulation(tvm_build, task, compiled, _twin_outputs(tvm_build)), "host")
+        return variant(outputs=add_emulation(tvm_build, task, compiled, _twin_outputs(tvm_build)), evidence="host")
 
     @subject.graph.node(task, after=(compiled,))
     def unmeasured() -> Step:
         note = f'Only a board can run a GPU\'s file. Declare one under [devices], with runs = ["{tvm_build.variant}"].'
         return ExplainUnrun(note=note).step(environments.HOST)
 
-    return variant(unmeasured, None)
+    return variant(outputs=unmeasured, evidence=None)
 
 
 def _twin_outputs(tvm_build: TvmBuild) -> Node:
-    """An emulator is too slow for a whole dataset. The same graph, compiled for this machine, answers for the file."""
+    """Return the node that runs the file's twin: the same graph, compiled for this machine.
+
+    It answers for the file, since an emulator is too slow for a whole dataset.
+    """
     subject, twin = tvm_build.subject, replace(tvm_build, board=this_machine())
     infer, build = (TaskId("twin", "tvm", subject.name, tvm_build.precision, stage) for stage in ("infer", "compile"))
     return subject.graph.get(infer) or _add_run(twin, infer, _add_compile(twin, build))
@@ -62,7 +71,16 @@ def _add_compile(tvm_build: TvmBuild, task: TaskId, folder: str | None = None) -
     def compiled(floats: Result) -> Step:
         if reason := obstacle():
             raise BuildError(reason)
-        return Compile.of(tvm_build.kernels(floats), name=tvm_build.subject.name).step(TVM)
+        kernels = tvm_build.kernels(floats)
+        request = Compile(
+            model=kernels.model,
+            database=kernels.database,
+            database_name=kernels.database_name,
+            board=kernels.board,
+            precision=kernels.precision,
+            name=tvm_build.subject.name,
+        )
+        return request.step(TVM)
 
     return compiled
 
@@ -86,5 +104,12 @@ def obstacle(_: TvmOptions | None = None) -> str | None:
 
 RUNTIME, COMMANDS = Path(__file__).with_name("runtime.py"), f"{__package__}.commands:register"
 TARGET = Target(
-    TvmOptions, one_by_one(add_variants), RUNTIME, (TVM,), obstacle, describe, batches=True, commands=COMMANDS
+    options=TvmOptions,
+    add_variants=one_by_one(add_variants),
+    runtime=RUNTIME,
+    environments=(TVM,),
+    obstacle=obstacle,
+    describe=describe,
+    batches=True,
+    commands=COMMANDS,
 )

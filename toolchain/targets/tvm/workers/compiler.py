@@ -70,17 +70,23 @@ def compile_model(out: Path, request: Compile) -> str:
     tail = ship_tail(library.parent, name, request.model.tail)
     LibraryArtifact.of(facts, file=library.name, float_mac_share=1.0, host_tail=tail).save(out)
     code = target.kind.name if chosen.has_gpu else chosen.cpu.get("mcpu", chosen.machine)
-    return f"{code}, {library.stat().st_size / 1e6:.1f} MB" + (f", {tuned} kernels tuned" if tuned else "")
+    summary = f"{code}, {library.stat().st_size / 1e6:.1f} MB"
+    if tuned:
+        summary += f", {tuned} kernels tuned"
+    return summary
 
 
 def _schedule(module: Any, vectors: Vectors, database: Database, name: str) -> int:
-    """Gives the number of kernels that the database had a schedule for."""
+    """Schedule every kernel, and return the number that the database had a schedule for."""
     tuned = 0
     for symbol, kernel in kernels_of(module).items():
         record = database.record_for(kernel)
-        schedule = schedule_kernel(kernel, vectors) if record is None else replay(record, kernel)
+        if record is None:
+            schedule = schedule_kernel(kernel, vectors)
+        else:
+            schedule = replay(record, kernel)
+            tuned += 1
         module[symbol] = schedule.mod["main"]
-        tuned += record is not None
     if tuned < len(database):
         warn(f"{len(database) - tuned} of the {len(database)} kernels in {name} are not in this model. {AGAIN}")
     return tuned
@@ -100,7 +106,7 @@ def target_of(board: Board) -> Any:
 
 
 def load_graph(request: Kernels) -> Any:
-    """With the input layout that the source had."""
+    """Import the model into Relax, with the input layout that the source had."""
     announce("importing")
     graph = read_model(request.model.onnx)
     if any(node.op_type == "QuantizeLinear" for node in graph.graph.node):

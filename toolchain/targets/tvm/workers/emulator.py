@@ -52,13 +52,13 @@ def emulate(out: Path, request: Emulate) -> str:
 
 
 def _cpu(command: Sequence[str], wanted: str | None) -> str:
-    """The board's own CPU where qemu has it, which then refuses the instructions that the board would."""
+    """Name the CPU to emulate: the board's own where qemu has it, which then refuses what the board would."""
     offered = subprocess.run([*command, "-cpu", "help"], capture_output=True, text=True).stdout.split()
     return wanted if wanted and wanted in offered else "max"
 
 
 def _install(source: Path, libraries: Mapping[str, Path]) -> list[str]:
-    """Gives the command that starts the launcher."""
+    """Build the launcher beside its libraries, and return the command that starts it."""
     Path("lib").mkdir()
     for name, path in libraries.items():
         shutil.copyfile(path, Path("lib", name))

@@ -74,12 +74,12 @@ def lower_matmul(vectors: Vectors, builder: Any, call: Any) -> Any:
 
 
 def row_of(index: Sequence[Any], shape: Sequence[int]) -> Any:
-    """The row of the product that holds this element of the result."""
+    """Return the row of the product that holds this element of the result."""
     return sum(each * math.prod(shape[axis + 1 : -1]) for axis, each in enumerate(index[:-1]))
 
 
 def _pack(weights: Array, width: int) -> Any:
-    """[..., outputs] becomes [tiles, ..., width]."""
+    """Lay weights of [..., outputs] out as [tiles, ..., width]."""
     whole = np.pad(weights, [(0, 0)] * (weights.ndim - 1) + [(0, -weights.shape[-1] % width)])
     tiles = np.moveaxis(whole.reshape(*weights.shape[:-1], -1, width), -2, 0)
     return relax.const(np.ascontiguousarray(tiles), str(weights.dtype))
@@ -104,7 +104,7 @@ def _wide(tensor: Any) -> str:
 
 
 def _pad(image: Any, padding: Sequence[int], channels: int) -> Any:
-    """Also widens float16, once, where the product would do so at every use."""
+    """Pad an image. This also widens float16, once, where the product would do so at every use."""
     top, left, bottom, right = padding
     batch, height, width, present = map(int, image.shape)
     wide = _wide(image)

@@ -72,7 +72,7 @@ class InFloat16(relax.PyExprMutator):  # type: ignore[misc]
         return PRODUCTS[_name(call)](*(self._halves[each] for each in call.args), **settings, out_dtype="float32")
 
     def visit_dataflow_var_(self, variable: Any) -> Any:
-        """Later readers take the float16 copy too, so that the float32 one never reaches memory."""
+        """Make later readers take the float16 copy too, so that the float32 one never reaches memory."""
         if variable in self._halves:
             return self.builder_.emit(op.astype(self._halves[variable], "float32"))
         renamed = self.get_var_remap(variable)
@@ -104,18 +104,23 @@ def _name(call: Any) -> str:
 
 def _from_one_dimension(call: Any) -> Any:
     image, weights = (op.expand_dims(each, 2) for each in call.args)
-    given, (left, right) = call.attrs, call.attrs.padding
+    given = call.attrs
+    left, right = given.padding
     flat = op.nn.conv2d(image, weights, (1, *given.strides), (0, left, 0, right), (1, *given.dilation), given.groups)
     return op.squeeze(flat, 2)
 
 
 def _from_transposed(call: Any) -> Any:
-    """Each place within a stride has weights of its own: those become channels, which are then interleaved."""
+    """Rewrite a transposed convolution as a plain one.
+
+    Each place within a stride has weights of its own: those become channels, which are then interleaved.
+    """
     given, weights = call.attrs, constant(call.args[1])
     before, after = static_shape(call.args[0]), static_shape(call)
     if weights is None or not (before and after) or given.groups > 1 or set(given.dilation) != {1}:
         return call
-    (down, across), (top, left) = given.strides, given.padding[:2]
+    down, across = given.strides
+    top, left = given.padding[:2]
     batch, channels, height, width = after
 
     whole = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[2] % down), (0, -weights.shape[3] % across)])

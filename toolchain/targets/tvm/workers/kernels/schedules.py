@@ -41,13 +41,19 @@ class Product:
             if block.name_hint in (PRODUCT, DEPTHWISE):
                 image, packed = ([int(size) for size in read.source.shape] for read in block.reads)
                 *pixels, _ = _extents(result)
-                depth = _extents(block)[-1]
-                sizes = math.prod(pixels), pixels[-1], packed[-1], depth, math.prod(packed), math.prod(image)
-                return cls(block.name_hint, *sizes)
+                return cls(
+                    name=block.name_hint,
+                    pixels=math.prod(pixels),
+                    row=pixels[-1],
+                    width=packed[-1],
+                    depth=_extents(block)[-1],
+                    weights=math.prod(packed),
+                    inputs=math.prod(image),
+                )
         return None
 
     def heights(self, vectors: Vectors) -> list[int]:
-        """All that may be worth a try."""
+        """Return all the heights of a tile that may be worth a try."""
         most = min(self.pixels, SPARE_ROWS, vectors.registers // math.ceil(self.width / vectors.lanes))
         every = range(1, most + 1)
         return [each for each in every if self.row % each == 0] if self.name == DEPTHWISE else list(every[most // 3 :])
@@ -66,7 +72,7 @@ def schedule_kernel(kernel: Any, vectors: Vectors) -> Any:
 
 
 def design_space(blank: Any, vectors: Vectors) -> list[Any]:
-    """The same schedule for a product, with its tiling left to MetaSchedule."""
+    """Return the usual schedules for a product, with their tiling left to MetaSchedule."""
     product = Product.find(blank)
     assert product is not None
     heights, unrolls = product.heights(vectors), [each for each in (1, 2, 3, 4) if product.depth % each == 0]
@@ -129,7 +135,7 @@ def _tile(schedule: Any, sums: Any, result: Any, width: int, tiling: Tiling) -> 
 
 
 def _spread(schedule: Any, block: Any, vectors: Vectors) -> None:
-    """Any other block: its last axis goes across a vector, and its first ones across threads."""
+    """Schedule a block that is no product: its last axis goes across a vector, and its first ones across threads."""
     loops, body = schedule.get_loops(block), schedule.get(block)
     extents = _extents(body)
     free = [loop for loop, axis in zip(loops, body.iter_vars, strict=False) if axis.iter_type == tirx.IterVar.DataPar]
@@ -153,7 +159,7 @@ def _blocks(schedule: Any) -> list[Any]:
 
 
 def _extents(block: Any) -> list[int]:
-    """0 for one that is not known until the model runs."""
+    """Return the length of each of a block's axes, with 0 for one that is not known until the model runs."""
     return [int(axis.dom.extent) if isinstance(axis.dom.extent, tirx.IntImm) else 0 for axis in block.iter_vars]
 
 

@@ -38,7 +38,8 @@ def tune(out: Path, request: Tune) -> str:
         stopwatch = Stopwatch(target, TvmServer.at(server) if server else TvmHere())
         for name, kernel in tracked(products.items(), "tuning kernels", len(products)):
             records = _search(kernel, target, stopwatch, request.trials, request.seed)
-            records += [] if (holder := earlier.record_for(kernel)) is None else [holder]
+            if (earlier_best := earlier.record_for(kernel)) is not None:
+                records.append(earlier_best)
             usual, best, record = _final(workload_of(kernel), records, vectors, stopwatch)
             if record is not None:
                 kept.add(record)
@@ -50,7 +51,7 @@ def tune(out: Path, request: Tune) -> str:
 
 
 def _search(kernel: Any, target: Any, stopwatch: Stopwatch, trials: int, seed: int) -> list[Any]:
-    """The records of the fastest few."""
+    """Try schedules for a kernel, and return the records of the fastest few."""
     # Every TuneContext imports this, which takes half a minute, for instructions that these schedules never use.
     sys.modules.setdefault("tvm.s_tir.tensor_intrin", ModuleType("tensor_intrin"))
     workload, found = workload_of(kernel), ms.database.MemoryDatabase()
@@ -81,7 +82,10 @@ def _search(kernel: Any, target: Any, stopwatch: Stopwatch, trials: int, seed: i
 
 
 def _final(workload: Any, records: list[Any], vectors: Vectors, stopwatch: Stopwatch) -> tuple[float, float, Any]:
-    """The default's seconds, the winner's, and its record. The search's own fastest is partly just its luckiest."""
+    """Race the finalists against the default, and return its seconds, the winner's, and the winner's record.
+
+    The search's own fastest is partly just its luckiest.
+    """
     contenders = [schedule_kernel(workload, vectors), *(replay(each, workload) for each in records)]
     usual, *others = stopwatch.race([each.mod for each in contenders], ROUNDS)
     ratios = [statistics.median(ours / theirs for ours, theirs in zip(times, usual, strict=True)) for times in others]

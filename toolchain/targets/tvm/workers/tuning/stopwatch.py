@@ -27,7 +27,7 @@ class Stopwatch:
         return library
 
     def timer(self, library: Path, arguments: Sequence[Any]) -> Callable[[], float]:
-        """Each call gives the seconds of one run."""
+        """Load a kernel, and return a function that gives the seconds of one run each time that it is called."""
 
         def load() -> Callable[[], float]:
             device, dice = self._place.device("cpu"), np.random.default_rng(0)
@@ -42,9 +42,10 @@ class Stopwatch:
             library.unlink()
 
     def race(self, modules: Sequence[Any], rounds: int) -> list[list[float]]:
-        """Each one's seconds in each round. They take turns, so that a busy spell falls on all alike."""
+        """Return each module's seconds in each round. They take turns, so that a busy spell falls on all alike."""
         timers = [self.timer(self.build(each), ms.arg_info.ArgInfo.from_entry_func(each)) for each in modules]
-        return [list(times) for times in zip(*([timer() for timer in timers] for _ in range(rounds)), strict=True)]
+        by_round = [[timer() for timer in timers] for _ in range(rounds)]
+        return [list(times) for times in zip(*by_round, strict=True)]
 
 
 @derived_object
