@@ -30,7 +30,10 @@ RECURRENT = ("RNN", "GRU", "LSTM")
 
 
 def rescale(out: Path, request: Rescale) -> str:
-    """Edits the float graph. In a quantized model, the nodes that it adds stay in float like those they serve."""
+    """Scale down the float graph's large values.
+
+    In a quantized model, the nodes that this adds stay in float like those they serve.
+    """
     running = with_shapes(read_model(request.model.onnx))
     nodes = _nodes_in(running.graph, request.model, Float16Layers(request.scope))
     samples = samples_to_choose_by(request.calibration, request.model.contract)

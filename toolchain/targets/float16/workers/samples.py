@@ -13,7 +13,7 @@ from toolchain.sources.workers.probe import probe_inputs
 
 
 def samples_to_choose_by(calibration: Path | None, contract: Contract) -> Iterable[Tensors]:
-    """The calibration samples, or else made-up ones. Validation samples choose nothing."""
+    """Return the calibration samples, or else made-up ones. Validation samples choose nothing."""
     if calibration is None:
         return _made_up_samples(contract)
     feed = Feed(calibration, contract)
@@ -21,12 +21,14 @@ def samples_to_choose_by(calibration: Path | None, contract: Contract) -> Iterab
 
 
 def _made_up_samples(contract: Contract) -> Iterator[Tensors]:
-    """Seeded noise, and for an image also black and white."""
+    """Yield seeded noise, and for an image also black and white."""
     noise = probe_inputs(
         (each.name, nhwc(each.shape), "uint8") if each.picture else (each.name, each.shape, each.dtype)
         for each in contract.inputs
     )
     yield {each.name: normalised(noise[each.name], each) for each in contract.inputs}
-    for shade in (0, 255) if contract.picture else ():
+    if not contract.picture:
+        return
+    for shade in (0, 255):
         flat = {each.name: np.full_like(noise[each.name], shade) for each in contract.inputs if each.picture}
         yield {each.name: normalised((noise | flat)[each.name], each) for each in contract.inputs}
