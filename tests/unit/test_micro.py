@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kit.tflite import chain, operator, tensor, write
+from kit.tflite import operator, tensor, write
 from toolchain.targets.ethos_u.workers.micro import PLAN, micro_needs
 
 
@@ -11,12 +11,15 @@ from toolchain.targets.ethos_u.workers.micro import PLAN, micro_needs
     ("operators", "kernels", "missing"),
     [
         (["ethos-u", "CONV_2D", "ethos-u", "PADV2"], ["Conv2D", "EthosU", "PadV2"], []),
-        (["TFLite_Detection_PostProcess", "BATCH_MATMUL"], ["BatchMatMul", "DetectionPostprocess"], []),
-        (["TOPK_V2", "ADD", "FlexErf"], ["Add"], ["TOPK_V2", "FlexErf"]),
+        (["QUANTIZE", "TFLite_Detection_PostProcess"], ["DetectionPostprocess", "Quantize"], []),
+        (["CAST", "TOPK_V2", "ADD", "FlexErf"], ["Add", "Cast"], ["TOPK_V2", "FlexErf", "CAST of uint8"]),
     ],
 )
 def test_each_operator_has_its_kernel_or_is_named(tmp_path, operators, kernels, missing):
-    (tmp_path / "m.tflite").write_bytes(chain(*operators))
+    values = [tensor(f"t{at}", [1, 4], "int8" if at else "uint8") for at in range(len(operators) + 1)]
+    weights = tensor("weights", [4, 4], "int8", data=bytes(16))
+    chain = [operator(name, [values[at], weights], [values[at + 1]]) for at, name in enumerate(operators)]
+    (tmp_path / "m.tflite").write_bytes(write(chain, values[:1], values[-1:]))
     needs = micro_needs(tmp_path / "m.tflite")
     assert (needs.kernels, needs.missing) == (kernels, missing)
 

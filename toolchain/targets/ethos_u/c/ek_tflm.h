@@ -8,7 +8,7 @@
 #include "tensorflow/lite/micro/micro_interpreter.h"
 #include "tensorflow/lite/micro/micro_log.h"
 
-/* Describes the interpreter's outputs for ek_decode. They hold until the input is next written, which shares the arena. */
+/* Describes the interpreter's outputs for ek_decode. Writing the next input may overwrite them. */
 inline void ek_tflm_outputs(tflite::MicroInterpreter &interpreter, const ek_model *model, ek_tensor outputs[]) {
     for (int at = 0; at < model->output_count; at++) {
         outputs[at] = ek_output_at(model, at, interpreter.output(at)->data.data);
@@ -66,8 +66,8 @@ inline bool ek_tflm_report(const ek_model *model, const ek_check checks[]) {
         float distance = ek_distance(&checks[at], output);
         bool holds = distance <= output->tolerance;
         int thousandths = static_cast<int>(1000 * (distance < 1000 ? distance : 1000) + 0.5f);
-        MicroPrintf("%s  %s is %d.%d%% from the expected values, and may be %d%%", holds ? "ok  " : "FAIL", output->name,
-                    thousandths / 10, thousandths % 10, static_cast<int>(100 * output->tolerance + 0.5f));
+        MicroPrintf("%s  %s is %d.%d%% from the expected values, and may be %d%%", holds ? "ok  " : "FAIL",
+                    output->name, thousandths / 10, thousandths % 10, static_cast<int>(100 * output->tolerance + 0.5f));
         passed = passed && holds;
         compared = true;
     }

@@ -205,11 +205,13 @@ def _setup(memory: Memory, mode: str) -> str:
 
 
 def _missing_kernels(needs: MicroNeeds) -> Iterator[str]:
-    if needs.missing:
-        yield (
-            f"Vela has left {abbreviate(needs.missing)} to the CPU, and TensorFlow Lite Micro has no kernel for that.\n"
-            "Replace that operator, or `cut` the model before it, so that the rest runs in the bundle's C."
-        )
+    if not needs.missing:
+        return
+    cure = "Replace that operator, or `cut` the model before it, so that the rest runs in the bundle's C."
+    if any(name.endswith("uint8") for name in needs.missing):
+        cure = 'Set io_type = "int8" under [targets.ethos-u], so that the source is converted anew.'
+    operators = abbreviate(needs.missing)
+    yield f"Vela has left {operators} to the CPU, and TensorFlow Lite Micro has no kernel for that.\n{cure}"
 
 
 def _excesses(memory: Memory, summary: Summary, request: Compile) -> Iterator[str]:

@@ -25,6 +25,7 @@ BY_OPERATOR = {kernel.lower(): kernel for kernel in KERNELS} | {
     ON_THE_NPU: "EthosU",
     "tflitedetectionpostprocess": "DetectionPostprocess",
 }
+TAKING_UINT8 = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "REVERSE_V2")  # its other kernels fail when they run
 
 PLAN = b"OfflineMemoryAllocation"  # the metadata in which Vela places each tensor
 PLAN_HEADER = 3  # integers before the tensors' offsets
@@ -59,6 +60,8 @@ def micro_needs(path: Path) -> MicroNeeds:
     planned = [each for each in in_arena if offsets.get(each.index, -1) >= 0]
     unplanned = [each for each in in_arena if offsets.get(each.index, -1) < 0]
     on_cpu = [each for each in graph.operators if each.name != ON_THE_NPU]
+    unknown = [name for name, kernel in kernels.items() if kernel is None]
+    unsigned = [f"{each.name} of uint8" for each in on_cpu if each.name not in TAKING_UINT8 and _has_uint8(each)]
     subgraphs = [model.Subgraphs(at) for at in range(model.SubgraphsLength())]
     own_bytes = (
         FIXED_BYTES
@@ -71,7 +74,7 @@ def micro_needs(path: Path) -> MicroNeeds:
     )
     return MicroNeeds(
         kernels=sorted(filter(None, kernels.values())),
-        missing=[name for name, kernel in kernels.items() if kernel is None],
+        missing=list(dict.fromkeys([*unknown, *unsigned])),
         variables=sum(each.name == "VAR_HANDLE" for each in graph.operators),
         planned_bytes=max((offsets[each.index] + _bytes_of(each) for each in planned), default=0),
         own_bytes=_aligned(own_bytes),
@@ -97,6 +100,10 @@ def _planned_offsets(model: tflite.Model) -> dict[int, int]:
             plan = np.frombuffer(model.Buffers(entry.Buffer()).DataAsNumpy(), np.int32)
             return dict(enumerate(plan[PLAN_HEADER:].tolist()))
     return {}
+
+
+def _has_uint8(operator: Operator) -> bool:
+    return any(each.dtype == "uint8" for each in (*operator.inputs, *operator.outputs))
 
 
 def _kept_bytes(operator: Operator) -> int:
