@@ -88,7 +88,7 @@ class DrawnHead:
         return BoxCoding(
             coding=coding,
             cell_offset=self._pick(0.0, 0.5),
-            bins=self._pick(1, 5, 16) if coding == "distances" else 1,
+            bins=self._pick(1, 16, 35) if coding == "distances" else 1,
             variances=self._pick((1.0, 1.0), (0.1, 0.2)),
             activation=self._pick("none", "sigmoid") if coding.startswith("yolo") else "none",
             y_first=self._maybe(0.3),
@@ -112,7 +112,7 @@ class DrawnHead:
         )
 
     def _drawn_widths(self):
-        classes = self._pick(1, 3, 21) + (self._score.background != "none")
+        classes = self._pick(1, 3, 37) + (self._score.background != "none")
         if self._score.activation == "softmax":
             classes = max(classes, 2)
         widths = {"box": 4 * self._box.bins, "scores": classes}

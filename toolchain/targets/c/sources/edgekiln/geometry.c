@@ -43,19 +43,22 @@ static float box_value(const ek_site *site, int which) {
     int bins = site->head->box.bins;
     if (bins == 1) return ek_part_value(site, box, which);
 
-    float peak = ek_part_value(site, box, which * bins);
-    float total = 1;
+    float peak = -INFINITY;
+    float total = 0;
     float moment = 0;
-    for (int bin = 1; bin < bins; bin++) {
-        float logit = ek_part_value(site, box, which * bins + bin);
-        float ratio = expf(-fabsf(logit - peak));
-        if (logit > peak) { /* the sums so far are rescaled, so that one pass does */
-            total = total * ratio + 1;
-            moment = moment * ratio + (float)bin;
-            peak = logit;
-        } else {
-            total += ratio;
-            moment += ratio * (float)bin;
+    for (int first = 0; first < bins; first += EK_CHUNK) {
+        float logits[EK_CHUNK];
+        int count = ek_read_chunk(site, box, which * bins + first, (which + 1) * bins, logits);
+        float earlier_peak = peak;
+        for (int at = 0; at < count; at++) peak = ek_max(peak, logits[at]);
+        if (first > 0) {
+            total *= expf(earlier_peak - peak);
+            moment *= expf(earlier_peak - peak);
+        }
+        for (int at = 0; at < count; at++) {
+            float odds = expf(logits[at] - peak);
+            total += odds;
+            moment += odds * (float)(first + at);
         }
     }
     return moment / total;
@@ -107,26 +110,17 @@ ek_region ek_region_at(const ek_site *site) {
     };
 }
 
-ek_box ek_upright_box(const ek_region *region) {
-    return (ek_box){
-        .left = region->centre.x - region->size.x / 2,
-        .top = region->centre.y - region->size.y / 2,
-        .right = region->centre.x + region->size.x / 2,
-        .bottom = region->centre.y + region->size.y / 2,
-    };
-}
-
-/* Gives the corners of a turned box, and returns the upright box around them. */
-static ek_box corners_of(const ek_region *region, ek_point corners[4]) {
+void ek_set_corners(ek_answer *answer, const ek_site *site) {
     static const ek_point signs[4] = {{-1, -1}, {1, -1}, {1, 1}, {-1, 1}};
-    ek_box around = EK_EMPTY_BOX;
+    ek_region region = ek_region_at(site);
+    answer->is_rotated = true;
+    answer->box = EK_EMPTY_BOX;
     for (int at = 0; at < 4; at++) {
-        ek_point half = {signs[at].x * region->size.x / 2, signs[at].y * region->size.y / 2};
-        ek_point reach = turned(half, region->angle);
-        corners[at] = (ek_point){region->centre.x + reach.x, region->centre.y + reach.y};
-        ek_widen(&around, corners[at].x, corners[at].y);
+        ek_point half = {signs[at].x * region.size.x / 2, signs[at].y * region.size.y / 2};
+        ek_point reach = turned(half, region.angle);
+        answer->corners[at] = (ek_point){region.centre.x + reach.x, region.centre.y + reach.y};
+        ek_widen(&answer->box, answer->corners[at].x, answer->corners[at].y);
     }
-    return around;
 }
 
 static ek_keypoint keypoint_at(const ek_site *site, int number) {
@@ -148,15 +142,7 @@ static ek_keypoint keypoint_at(const ek_site *site, int number) {
     return keypoint;
 }
 
-void ek_add_to_answer(ek_answer *answer, const ek_site *site, float share) {
-    ek_region region = ek_region_at(site);
-    answer->is_rotated = site->level->angle.columns > 0;
-    ek_box box = answer->is_rotated ? corners_of(&region, answer->corners) : ek_upright_box(&region);
-    answer->box.left += share * box.left;
-    answer->box.top += share * box.top;
-    answer->box.right += share * box.right;
-    answer->box.bottom += share * box.bottom;
-
+void ek_add_details(ek_answer *answer, const ek_site *site, float share) {
     for (int at = 0; at < answer->keypoint_count; at++) {
         ek_keypoint keypoint = keypoint_at(site, at);
         answer->keypoints[at].x += share * keypoint.x;

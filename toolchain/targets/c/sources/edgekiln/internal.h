@@ -44,6 +44,9 @@ static inline size_t ek_pitch_of(const ek_image *image) {
 
 /* ---- tensor.c */
 
+/* Gives `count` real numbers that lie at even steps in the float model's order. */
+void ek_read_steps(const ek_tensor *tensor, uint32_t start, uint32_t step, int count, float values[]);
+
 /* Rows and columns of a tensor's values. Its start and steps count in the float model's order. */
 typedef struct {
     const ek_tensor *tensor;
@@ -102,6 +105,16 @@ static inline float ek_part_value(const ek_site *site, const ek_part *part, int 
     return ek_value(&site->results[part->output], ek_part_start(site, part) + (uint32_t)column * part->column_step);
 }
 
+#define EK_CHUNK 32 /* columns that are read together, which bounds the stack */
+
+/* Reads the next chunk of the columns from `first` to `end`, and returns its length. */
+static inline int ek_read_chunk(const ek_site *site, const ek_part *part, int first, int end, float values[EK_CHUNK]) {
+    int count = ek_fewer(EK_CHUNK, end - first);
+    uint32_t start = ek_part_start(site, part) + (uint32_t)first * part->column_step;
+    ek_read_steps(&site->results[part->output], start, part->column_step, count, values);
+    return count;
+}
+
 /* A box in the input's pixels, turned clockwise about its centre. */
 typedef struct {
     ek_point centre;
@@ -111,9 +124,11 @@ typedef struct {
 
 ek_site ek_site_of(const ek_decoder *decoder, const ek_candidate *candidate);
 ek_region ek_region_at(const ek_site *site);
-ek_box ek_upright_box(const ek_region *region);
 
-/* Adds a share of a candidate's box, corners, keypoints and mask weights to an answer. */
-void ek_add_to_answer(ek_answer *answer, const ek_site *site, float share);
+/* Gives an answer a candidate's corners, and the upright box around them. */
+void ek_set_corners(ek_answer *answer, const ek_site *site);
+
+/* Adds a share of a candidate's keypoints and mask weights to an answer. */
+void ek_add_details(ek_answer *answer, const ek_site *site, float share);
 
 #endif

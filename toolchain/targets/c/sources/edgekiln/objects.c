@@ -12,11 +12,10 @@ enum { X, Y, VARIANCE_X, VARIANCE_Y, COVARIANCE };
 static void note_box(const ek_decoder *decoder, ek_candidate *candidate) {
     ek_site site = ek_site_of(decoder, candidate);
     ek_region region = ek_region_at(&site);
-    ek_box box = ek_upright_box(&region);
-    candidate->outline[LEFT] = box.left;
-    candidate->outline[TOP] = box.top;
-    candidate->outline[RIGHT] = box.right;
-    candidate->outline[BOTTOM] = box.bottom;
+    candidate->outline[LEFT] = region.centre.x - region.size.x / 2;
+    candidate->outline[TOP] = region.centre.y - region.size.y / 2;
+    candidate->outline[RIGHT] = region.centre.x + region.size.x / 2;
+    candidate->outline[BOTTOM] = region.centre.y + region.size.y / 2;
 }
 
 /* Notes the Gaussian that spreads as the rotated box does. */
@@ -80,13 +79,27 @@ static bool clashes_with_first(const ek_decoder *decoder, int count, const ek_ca
     return false;
 }
 
-static void accept(ek_decoder *decoder, const ek_candidate *candidate) {
+/* Adds a share of a candidate to an answer. An upright box must have been noted. */
+static void add_share(const ek_decoder *decoder, ek_answer *answer, const ek_candidate *candidate, float share) {
     ek_site site = ek_site_of(decoder, candidate);
-    ek_add_to_answer(ek_new_answer(decoder, candidate->class_id, candidate->score), &site, 1);
+    ek_add_details(answer, &site, share);
+    if (site.level->angle.columns) {
+        ek_set_corners(answer, &site);
+        return;
+    }
+    answer->box.left += share * candidate->outline[LEFT];
+    answer->box.top += share * candidate->outline[TOP];
+    answer->box.right += share * candidate->outline[RIGHT];
+    answer->box.bottom += share * candidate->outline[BOTTOM];
+}
+
+static void accept(ek_decoder *decoder, const ek_candidate *candidate) {
+    add_share(decoder, ek_new_answer(decoder, candidate->class_id, candidate->score), candidate, 1);
 }
 
 static void keep_all(ek_decoder *decoder) {
     for (int at = 0; at < decoder->candidate_count && !ek_is_full(decoder); at++) {
+        note_box(decoder, &decoder->candidates[at]);
         accept(decoder, &decoder->candidates[at]);
     }
 }
@@ -119,12 +132,10 @@ static void accept_mean(ek_decoder *decoder, const ek_candidate *best) {
         if (other->index != TAKEN && clashes(decoder, best, other, overlap)) total += other->score;
     }
     ek_answer *answer = ek_new_answer(decoder, best->class_id, best->score);
-    ek_site site = ek_site_of(decoder, best);
-    ek_add_to_answer(answer, &site, total > best->score ? best->score / total : 1);
+    add_share(decoder, answer, best, total > best->score ? best->score / total : 1);
     for (const ek_candidate *other = best + 1; other < end && other->score >= LEAST_AVERAGED; other++) {
         if (other->index == TAKEN || !clashes(decoder, best, other, overlap)) continue;
-        site = ek_site_of(decoder, other);
-        ek_add_to_answer(answer, &site, other->score / total);
+        add_share(decoder, answer, other, other->score / total);
     }
 }
 

@@ -43,12 +43,15 @@ static ek_part classes_of(const ek_head *head, const ek_level *level) {
 
 static int best_column(const ek_site *site, const ek_part *part) {
     int best = 0;
-    float peak = ek_part_value(site, part, 0);
-    for (int column = 1; column < part->columns; column++) {
-        float value = ek_part_value(site, part, column);
-        if (value > peak) {
-            best = column;
-            peak = value;
+    float peak = -INFINITY;
+    for (int first = 0; first < part->columns; first += EK_CHUNK) {
+        float values[EK_CHUNK];
+        int count = ek_read_chunk(site, part, first, part->columns, values);
+        for (int at = 0; at < count; at++) {
+            if (values[at] > peak) {
+                best = first + at;
+                peak = values[at];
+            }
         }
     }
     return best;
@@ -69,9 +72,9 @@ static void offer_site(ek_decoder *decoder, const ek_site *site, int32_t index, 
     const ek_score_rule *rule = &site->head->score;
     const ek_level *level = site->level;
     ek_part classes = classes_of(site->head, level);
-    int first = 0;
-    int last = classes.columns - 1;
-    if (!decoder->model->decoding->multi_label) first = last = best_column(site, &classes);
+    bool multi_label = decoder->model->decoding->multi_label;
+    int start = multi_label ? 0 : best_column(site, &classes);
+    int end = multi_label ? classes.columns : start + 1;
 
     bool is_softmax = rule->activation == EK_SOFTMAX;
     float peak = is_softmax ? ek_part_value(site, &level->scores, best_column(site, &level->scores)) : 0;
@@ -80,14 +83,18 @@ static void offer_site(ek_decoder *decoder, const ek_site *site, int32_t index, 
     if (level->objectness.columns) {
         objectness = ek_activated(rule->objectness_activation, ek_part_value(site, &level->objectness, 0));
     }
-    for (int column = first; column <= last; column++) {
-        float value = ek_part_value(site, &classes, column) - peak;
-        if (!(value >= least->class_value)) continue;
-        if (is_softmax && !total) total = total_odds(site, &level->scores, peak);
-        float chance = is_softmax ? expf(value) / total : ek_activated(rule->activation, value);
-        float score = rule->root ? sqrtf(ek_clamp(chance, 0, 1) * ek_clamp(objectness, 0, 1)) : chance * objectness;
-        if (!(score >= least->score)) continue;
-        ek_offer(decoder, score, index, level->class_id.columns ? stated_class(site) : column);
+    for (int first = start; first < end; first += EK_CHUNK) {
+        float values[EK_CHUNK];
+        int count = ek_read_chunk(site, &classes, first, end, values);
+        for (int at = 0; at < count; at++) {
+            float value = values[at] - peak;
+            if (!(value >= least->class_value)) continue;
+            if (is_softmax && !total) total = total_odds(site, &level->scores, peak);
+            float chance = is_softmax ? expf(value) / total : ek_activated(rule->activation, value);
+            float score = rule->root ? sqrtf(ek_clamp(chance, 0, 1) * ek_clamp(objectness, 0, 1)) : chance * objectness;
+            if (!(score >= least->score)) continue;
+            ek_offer(decoder, score, index, level->class_id.columns ? stated_class(site) : first + at);
+        }
     }
 }
 

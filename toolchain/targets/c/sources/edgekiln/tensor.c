@@ -71,14 +71,36 @@ float ek_value(const ek_tensor *tensor, size_t index) {
     return value_in_memory(tensor, offset_of(tensor, (uint32_t)index));
 }
 
-void ek_read(const ek_tensor *tensor, size_t count, float *values) {
-    for (size_t done = 0; done < count;) {
-        run next = run_from(tensor, (uint32_t)done, 1, (int)(count - done));
-        for (int at = 0; at < next.count; at++) {
-            values[done++] = value_in_memory(tensor, next.offset + (uint32_t)at * next.step);
+static bool has_bytes(const ek_tensor *tensor) { return tensor->type == EK_INT8 || tensor->type == EK_UINT8; }
+
+/* Bytes are handled without a sign. This turns over the top bit of signed ones, which keeps their order. */
+static uint8_t flip_of(const ek_tensor *tensor) { return tensor->type == EK_INT8 ? 0x80 : 0; }
+
+static void read_run(const ek_tensor *tensor, run from, float *restrict values) {
+    if (!has_bytes(tensor)) {
+        for (int at = 0; at < from.count; at++) {
+            values[at] = value_in_memory(tensor, from.offset + (uint32_t)at * from.step);
         }
+        return;
+    }
+    const uint8_t *bytes = (const uint8_t *)tensor->data + from.offset;
+    uint8_t flip = flip_of(tensor);
+    int zero = (int)tensor->zero_point + flip;
+    float scale = tensor->scale;
+    for (int at = 0; at < from.count; at++) {
+        values[at] = (float)((bytes[(uint32_t)at * from.step] ^ flip) - zero) * scale;
     }
 }
+
+void ek_read_steps(const ek_tensor *tensor, uint32_t start, uint32_t step, int count, float values[]) {
+    for (int done = 0; done < count;) {
+        run next = run_from(tensor, start + (uint32_t)done * step, step, count - done);
+        read_run(tensor, next, values + done);
+        done += next.count;
+    }
+}
+
+void ek_read(const ek_tensor *tensor, size_t count, float *values) { ek_read_steps(tensor, 0, 1, (int)count, values); }
 
 ek_tensor ek_output_at(const ek_model *model, int output, const void *data) {
     ek_tensor tensor = model->outputs[output].stored;
@@ -101,7 +123,7 @@ bool ek_set_blocks(ek_tensor *tensor, const ek_output *output, uint32_t blocks, 
     return true;
 }
 
-/* ---- Screening. Bytes are compared without a sign: `flip` turns over the top bit of signed ones. */
+/* ---- Screening */
 
 static uint8_t larger(uint8_t a, uint8_t b) { return a > b ? a : b; }
 
@@ -119,10 +141,13 @@ static uint8_t peak_of_row(const uint8_t *bytes, run columns, uint8_t flip) {
 static void raise_peaks(const uint8_t *restrict bytes, run rows, run columns, uint8_t flip, uint8_t *restrict peaks) {
     int row = 0;
     for (; rows.step == 1 && row + LANES <= rows.count; row += LANES) {
+        uint8_t lanes[LANES]; /* which stay in a register */
+        memcpy(lanes, peaks + row, LANES);
         for (int column = 0; column < columns.count; column++) {
             const uint8_t *next = bytes + row + (uint32_t)column * columns.step;
-            for (int lane = 0; lane < LANES; lane++) peaks[row + lane] = larger(peaks[row + lane], next[lane] ^ flip);
+            for (int lane = 0; lane < LANES; lane++) lanes[lane] = larger(lanes[lane], next[lane] ^ flip);
         }
+        memcpy(peaks + row, lanes, LANES);
     }
     for (; row < rows.count; row++) {
         peaks[row] = larger(peaks[row], peak_of_row(bytes + (uint32_t)row * rows.step, columns, flip));
@@ -149,7 +174,7 @@ static bool find_peaks(const ek_table *table, uint8_t flip, uint8_t peaks[]) {
 
 static bool screen_bytes(const ek_table *table, float least, bool passes[]) {
     const ek_tensor *tensor = table->tensor;
-    uint8_t flip = tensor->type == EK_INT8 ? 0x80 : 0;
+    uint8_t flip = flip_of(tensor);
     uint8_t peaks[EK_SCREENED_ROWS] = {0};
     if (!find_peaks(table, flip, peaks)) return false;
 
@@ -159,17 +184,13 @@ static bool screen_bytes(const ek_table *table, float least, bool passes[]) {
 }
 
 void ek_screen(const ek_table *table, float least, bool passes[]) {
-    const ek_tensor *tensor = table->tensor;
-    if ((tensor->type == EK_INT8 || tensor->type == EK_UINT8) && screen_bytes(table, least, passes)) return;
+    if (has_bytes(table->tensor) && screen_bytes(table, least, passes)) return;
 
     memset(passes, 0, (size_t)table->rows * sizeof *passes);
     for (int column = 0; column < table->columns; column++) {
+        float values[EK_SCREENED_ROWS];
         uint32_t top = table->start + (uint32_t)column * table->column_step;
-        for (int row = 0; row < table->rows;) {
-            run rows = run_from(tensor, top + (uint32_t)row * table->row_step, table->row_step, table->rows - row);
-            for (int at = 0; at < rows.count; at++) {
-                passes[row++] |= value_in_memory(tensor, rows.offset + (uint32_t)at * rows.step) >= least;
-            }
-        }
+        ek_read_steps(table->tensor, top, table->row_step, table->rows, values);
+        for (int row = 0; row < table->rows; row++) passes[row] |= values[row] >= least;
     }
 }
