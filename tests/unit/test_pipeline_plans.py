@@ -3,9 +3,11 @@
 import pytest
 
 from kit.pipelines import SQUARES
-from toolchain.engine.graph import TaskId, lineage
+from toolchain.engine.graph import Result, TaskId, lineage
 from toolchain.errors import BuildError
+from toolchain.pipelines.requests import StageScores
 from toolchain.project_graph import ProjectGraph
+from toolchain.records.score import Score
 
 PLAIN = SQUARES.replace('onnx.precision = "float32"\n', "")
 THIRD = '\n[models.third]\nsource = "third.onnx"\ntask = "embedding"\n'
@@ -144,3 +146,20 @@ def test_a_chip_without_python_needs_the_users_own_cropping(plan):
 def test_a_mistake_is_refused_before_anything_is_built(plan, given, message):
     with pytest.raises(BuildError, match=message):
         plan(**given)
+
+
+def test_a_failed_gate_names_the_stages_that_could_be_more_precise(plan, tmp_path):
+    def score(**fields):
+        return Score(recovery=None, **{"failures": [], **fields})
+
+    score(failures=["It is worse."], accuracy="lost").save(tmp_path)
+    StageScores({"finder": score(precision="int8"), "colour": score(precision="float16")}).save(tmp_path)
+    with pytest.raises(BuildError) as failed:
+        plan(finder=RKNN).pipelines[0].gate.verdict(Result({path.name: path for path in tmp_path.glob("*.json")}))
+    assert str(failed.value).splitlines()[:4] == [
+        "The gate failed: It is worse.",
+        "For finder with float16, set in models.toml:",
+        "  [models.finder.rknn]",
+        '  precision = "float16"',
+    ]
+    assert "colour" not in str(failed.value)

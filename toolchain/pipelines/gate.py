@@ -8,6 +8,7 @@ from toolchain.errors import BuildError
 from toolchain.pipelines.nodes import Pipeline
 from toolchain.pipelines.requests import JudgePipeline, StageScores
 from toolchain.pipelines.runs import Run, in_folders
+from toolchain.records.artifact import is_quantized
 from toolchain.records.dataset import Labels
 from toolchain.records.score import Score
 from toolchain.sources.environments import BASE
@@ -98,6 +99,8 @@ class BuiltPipeline:
         """Gives each stage's most precise build. An earlier stage comes first, since its errors move every crop."""
         for name, stage in self._stages.items():
             ways = [way for way in stage.declared.ways_out if way.suits(scores[name]) and not way.advice_only]
+            if not is_quantized(scores[name].precision):
+                ways = [way for way in ways if not way.quantizes_again]
             if ways:
                 way = replace(ways[-1], name=f"{name} with {ways[-1].name}")
                 yield from lines_to_paste([way], name, stage.declared.subject.target)
