@@ -94,7 +94,8 @@ def python(tmp_path_factory):
 
 
 def test_every_task_is_here():
-    assert {make().task for make in SUBJECTS.values()} == set(installed_kinds())
+    elsewhere = {"image_to_image"}  # test_image_to_image.py has pictures for it
+    assert {make().task for make in SUBJECTS.values()} | elsewhere == set(installed_kinds())
 
 
 @pytest.mark.parametrize("name", [*(name for name in SUBJECTS if name != "values"), "on_host"])

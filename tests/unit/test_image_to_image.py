@@ -16,10 +16,13 @@ from toolchain.cli import diff as command
 from toolchain.data.workers.pieces import by_run
 from toolchain.errors import BuildError
 from toolchain.kinds.image_to_image.board.answers import output_picture
+from toolchain.kinds.image_to_image.kind import DECODERS
+from toolchain.kinds.image_to_image.workers.evidence import verdict
 from toolchain.kinds.image_to_image.workers.fidelity import psnr, ssim
 from toolchain.kinds.image_to_image.workers.levels import levels_for
 from toolchain.kinds.image_to_image.workers.loss import AddedError
 from toolchain.kinds.workers.metric import Case, MetricInput
+from toolchain.kinds.workers.views import Views
 from toolchain.records.contract import Levels
 from toolchain.records.manifest import Manifest
 from toolchain.records.score import Validation
@@ -315,3 +318,35 @@ def test_diff_has_a_tolerance_in_decibels(monkeypatch, capsys, db_tolerance, sta
     limits = {"tolerance": 0.005, "time_tolerance": 0, "db_tolerance": db_tolerance}
     assert command.diff(release(29.25), release(29.1), ["regression"], as_json=False, **limits) == status
     assert "psnr 29.25 dB (host) -> psnr 29.10 dB (host), -0.15 dB" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("model", "right"),
+    [
+        (upscaler, ["image"]),
+        (smoothed, ["image"]),
+        (lambda x: x - smoothed(x), ["noise"]),
+        (lambda x: smoothed(x) - x, ["residual"]),
+        (lambda x: (x - smoothed(x)) / 3, []),
+        (lambda x: np.float32(x > 0.5), []),
+    ],
+    ids=["enlarges", "denoises", "noise", "residual", "sharpens", "masks"],
+)
+def test_without_targets_only_the_right_decoder_is_borne_out(tmp_path, model, right):
+    exam = Exam(tmp_path, NOISY[:4], color="gray")
+    pixels = FedPixels(exam.files[exam.files.PIXELS], exam.contract)
+
+    def run(fed):
+        return {"y": model(np.float32(fed / 255).transpose(2, 0, 1)[None])}
+
+    views = Views(
+        rows=range(4),
+        pixels_of=lambda row: pixels(row)[0],
+        outputs_of=lambda row, warp: run(warp.applied(pixels(row)[0], fill=0)),
+        whole_of=None,
+        run=run,
+    )
+    verdicts = {name: verdict(exam.evaluator(model, name).reader, views) for name in DECODERS}
+    assert [name for name, each in verdicts.items() if not each.doubt] == right
+    if right == ["image"]:  # a map's agreement with its mirror image must not outrank it
+        assert verdicts["depth"].is_refuted and verdicts["matte"].is_refuted

@@ -58,8 +58,10 @@ def write_shown(
 
 
 def painted(image: Array, answers: list[Answer], title: str) -> Array:
-    canvas = Canvas(image, Pillow())
-    canvas.paint(answers)
+    output = picture_among(answers)
+    canvas = Canvas(image if output is None else output, Pillow())  # its size sets that of the title
+    if output is None:
+        canvas.paint(answers)
     canvas.add_line(title, above=True)
     return canvas.pixels
 

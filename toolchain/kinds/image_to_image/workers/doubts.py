@@ -9,8 +9,8 @@ from toolchain.board import tiles
 from toolchain.board.arrays import Array
 from toolchain.data.workers.pieces import Pieces, runs_of
 from toolchain.kinds.image_to_image.board.decoders import WHITE
-from toolchain.kinds.image_to_image.board.pictures import CHANGE, DEPTH, MATTE, luma, with_channels
-from toolchain.kinds.image_to_image.workers.fidelity import Correlation, psnr, squared_error
+from toolchain.kinds.image_to_image.board.pictures import CHANGE, DEPTH, MATTE, with_channels
+from toolchain.kinds.image_to_image.workers.fidelity import Correlation, outline, psnr, squared_error
 from toolchain.kinds.image_to_image.workers.pictures import Pictures, plainly_resized
 from toolchain.kinds.workers.metric import Case, MetricInput
 
@@ -38,14 +38,16 @@ class Doubts:
     def add(self, case: Case, pictures: Pictures) -> None:
         floats = pictures.floats
         original = pictures.plain if pictures.target is None else pictures.target
-        known = ... if pictures.known is None else pictures.known
-        self._with_original.add(luma(floats)[known], luma(original)[known])
+        if pictures.known is None:
+            self._with_original.add(outline(floats), outline(original))
+        else:
+            self._with_original.add(floats[pictures.known], original[pictures.known])
         if floats.shape[2] == 3:
             self._of_colours.add(floats[..., 0] - floats[..., 2], original[..., 0] - original[..., 2])
         if self._data.settings.meaning == CHANGE:
             assert case.pixels
             change = self._data.decode(runs_of(case.reference)[0])
-            self._of_change.add(luma(change), luma(plainly_resized(case.pixels[0], like=change)))
+            self._of_change.add(outline(change), outline(plainly_resized(case.pixels[0], like=change)))
         self._changes.append(squared_error(floats, pictures.plain))
         if isinstance(case.reference, Pieces):
             self._seams += _seams(case.reference, self._data)
@@ -80,19 +82,19 @@ class Doubts:
                 f"The float model scores {floats:.2f} dB, and plain resizing {plain:.2f} dB. "
                 "Unless it was trained for looks alone, as a GAN is, it is fed or read wrongly."
             )
-        if (likeness := self._with_original.value or 0) < ALIKE:
+        if (likeness := self._with_original.likeness) < ALIKE:
             is_inverted = self._data.settings.meaning == MATTE and likeness < -ALIKE
             cure = " If it marks the background, set `range = [1, 0]` in its `decode` table." if is_inverted else ""
-            yield f"The float model's pictures are unlike their targets: their correlation is {likeness:z.2f}.{cure}"
+            yield f"The float model's pictures are unlike their targets: their likeness is {likeness:z.2f} of 1.{cure}"
 
     def _by_inputs(self) -> Iterator[str]:
         if np.mean(self._changes) < LEAST_CHANGE**2:
             yield "The float model's map is flat." if self._is_map else "The float model changes nothing."
         if self._is_map:
             return
-        if (likeness := self._with_original.value or 0) < ALIKE:
-            yield f"The float model's pictures are unlike its inputs: their correlation is {likeness:z.2f}."
-        if abs(self._of_change.value or 0) > COPIED:
+        if (likeness := self._with_original.likeness) < ALIKE:
+            yield f"The float model's pictures are unlike its inputs: their likeness is {likeness:z.2f} of 1."
+        if abs(self._of_change.likeness) > COPIED:
             yield "The float model's output is like its input, so it is no change to that, but a picture itself."
 
 

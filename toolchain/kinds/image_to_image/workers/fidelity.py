@@ -8,9 +8,12 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.kinds.image_to_image.board.decoders import WHITE
+from toolchain.kinds.image_to_image.board.pictures import luma, resized, size_of
 
 ROUNDING = 1 / 12  # the mean squared error that rounding to whole levels makes
 STRAYS = 1  # the percent of depths at each end that do not set the scale
+COARSE = 8  # pixels along each side of an outline's cell
+FAINT = 0.25  # of another picture's contrast
 # Of SSIM, as Wang, Bovik, Sheikh and Simoncelli define it:
 WINDOW = 11
 DEVIATION = 1.5
@@ -58,6 +61,12 @@ def as_levels(depths: Sequence[Array], *, like: Array) -> list[Array]:
     return [((each - low) * gain).clip(0, WHITE).astype(np.float32) for each in depths]
 
 
+def outline(levels: Array) -> Array:
+    """Gives a picture's coarse brightness. A noise or a residual has the fine detail of its input, and none of this."""
+    width, height = size_of(levels)
+    return resized(luma(levels), (max(2, width // COARSE), max(2, height // COARSE)), "bilinear")
+
+
 class Correlation:
     """Of pairs of maps, each about its own mean. A flat map adds nothing, where a mean of correlations would fail."""
 
@@ -74,6 +83,21 @@ class Correlation:
         """None where either side never varies."""
         both, first, second = self._sums
         return float(both / math.sqrt(first * second)) if min(first, second) > 1e-6 else None
+
+    @property
+    def likeness(self) -> float:
+        """The correlation, or less where our side is only a faint trace of theirs."""
+        _, first, second = self._sums
+        if self.value is None:
+            return 0.0
+        return self.value * min(1.0, math.sqrt(first / second) / FAINT)
+
+
+def likeness(ours: Array, theirs: Array) -> float:
+    """Tells how well one picture shows the other's outline, from -1 to 1."""
+    pair = Correlation()
+    pair.add(outline(ours), outline(theirs))
+    return pair.likeness
 
 
 def correlation(ours: Array, theirs: Array) -> float:
