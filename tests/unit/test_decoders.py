@@ -255,7 +255,7 @@ def test_an_alphabet_of_another_length_is_refused():
 
 def test_every_decoder_is_tried_here():
     tried = {name for name, *_ in (*DETECTORS, *POSES)} | {"yunet", "mediapipe", "db", "ctc"}
-    tried |= single.DECODERS.keys()  # in test_single_pose.py
+    tried |= single.FAMILIES.keys()  # in test_single_pose.py
     tried |= {name for name, *_ in FAMILIES.values()} | {"custom"}
     tried |= installed_kinds()["image_to_image"].decoders.keys()  # in that task's own tests
     assert tried == {name for kind in installed_kinds().values() for name in kind.decoders}

@@ -134,7 +134,7 @@ def samples_of(decoder, count=4):
 
 
 def test_every_family_is_tried_here():
-    assert FAMILIES.keys() == single.DECODERS.keys()
+    assert FAMILIES.keys() == single.FAMILIES.keys()
 
 
 @pytest.mark.parametrize("decoder", FAMILIES)

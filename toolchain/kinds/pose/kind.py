@@ -5,7 +5,8 @@ from toolchain.kinds.detection.decoders import extended
 from toolchain.kinds.detection.kind import KIND as DETECTION
 from toolchain.kinds.detection.proposals import proposals
 from toolchain.kinds.pose import single
-from toolchain.records.reading import Proposal
+from toolchain.records.codec import Symbol
+from toolchain.records.reading import Decoder, Proposal
 from toolchain.records.source import Signature
 
 FACES = ("yunet", "scrfd", "retinaface", "mediapipe")
@@ -14,6 +15,15 @@ FAMILIES = extended(
     outputs="Each box has keypoints.",
     follows="keypoints",
 )
+OF_ONE_POSE = {
+    name: Decoder(
+        function=Symbol(f"{__package__}.board.single:one_pose"),
+        outputs=family.outputs,
+        preset=family.preset,
+        settings={"min_score": 0.0, "max_boxes": 1, "pose_head": {}},
+    )
+    for name, family in single.FAMILIES.items()
+}
 COCO_COLUMNS = 3 * 17
 
 
@@ -39,8 +49,7 @@ def _rivals(model: Signature) -> list[str]:
 
 def _readings(model: Signature) -> list[Proposal]:
     of_one_pose = [
-        Proposal(decoder=name, head={}, preset=single.DECODERS[name].preset, classes=1)
-        for name in single.heads_of(model)
+        Proposal(decoder=name, head={}, preset=OF_ONE_POSE[name].preset, classes=1) for name in single.heads_of(model)
     ]
     likeliest = _fits(model)
     found = [*of_one_pose, *proposals(FAMILIES, model)]
@@ -48,7 +57,7 @@ def _readings(model: Signature) -> list[Proposal]:
 
 
 def _classes_in(model: Signature, decoder: str | None) -> int | None:
-    return 1 if decoder in single.DECODERS else FAMILIES.classes_in(model, decoder)
+    return 1 if decoder in OF_ONE_POSE else FAMILIES.classes_in(model, decoder)
 
 
 KIND = replace(
@@ -59,7 +68,7 @@ KIND = replace(
     difference=f"{__package__}.workers.difference:differences_for",
     reader=f"{__package__}.workers.reader:reader_for",
     labels=LabelForm(f"{__package__}.workers.labels:read_poses", places=True),
-    decoders={**FAMILIES.decoders, **single.DECODERS},
+    decoders={**FAMILIES.decoders, **OF_ONE_POSE},
     answers=f"{__package__}.board.answers:poses",
     fits=_fits,
     movement=f"{__package__}.workers.movement:poses_follow",

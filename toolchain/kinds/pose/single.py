@@ -1,4 +1,4 @@
-"""The decoders of models that give one pose, and how each is bound to the shapes of a model's outputs."""
+"""The families of models that give one pose, and how each is bound to the shapes of a model's outputs."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from toolchain.kinds.pose.board.pose_head import Part, PoseHead
-from toolchain.records.codec import Symbol
-from toolchain.records.reading import Decoder
 from toolchain.records.source import Signature
 
 STRIDES = (1, 2, 4, 8, 16, 32)
@@ -270,15 +268,6 @@ FAMILIES = {
         preset="unit",
         is_telling=False,
     ),
-}
-DECODERS = {
-    name: Decoder(
-        function=Symbol(f"{__package__}.board.single:one_pose"),
-        outputs=family.outputs,
-        preset=family.preset,
-        settings={"min_score": 0.0, "max_boxes": 1, "pose_head": {}},
-    )
-    for name, family in FAMILIES.items()
 }
 
 
