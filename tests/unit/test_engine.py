@@ -141,6 +141,7 @@ COVERED = {
     ("isolation.py", "spec_from_file_location(fullname, file, loader=loader)"),
     ("isolation.py", "super().exec_module(module)"),
     ("packed_script.py", "importlib.import_module('predict')"),
+    ("packed_pipeline_script.py", "importlib.import_module('predict')"),
     ("packed_script.py", "importlib.import_module('selftest')"),
     ("codec.py", "importlib.import_module(self.module)"),  # a Symbol: the step's worker, or one in its request
     ("step.py", "importlib.util.resolve_name(worker, cls.__module__.rpartition('.')[0])"),  # imports nothing
