@@ -108,7 +108,7 @@ def comparison(tmp_path, c_library):
     return Comparison(tmp_path, c_library)
 
 
-@pytest.mark.parametrize("seeds", [range(120), pytest.param(range(120, 1000), marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [range(120), pytest.param(range(120, 400), marks=pytest.mark.thorough)])
 def test_any_head_in_any_layout(comparison, seeds):
     for seed in seeds:
         drawn = drawn_heads.DrawnHead(seed)

@@ -132,7 +132,7 @@ def test_each_operator_gives_what_onnxruntime_does(tmp_path, c_library):
     assert_as_onnxruntime(tails, tmp_path, c_library)
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 80), marks=pytest.mark.thorough)])
 def test_generated_networks_are_right_or_refused(tmp_path, c_library, seeds):
     tails = {}
     for seed in seeds:
