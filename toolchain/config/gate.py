@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, Tag
 
-from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL, Number, Positive, Section, Share
+from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL, NotNegative, Positive, Section, Share
 from toolchain.config.variants import for_variant, lower_keys
 
 ByVariant = Annotated[dict[str, Positive], BeforeValidator(lower_keys)]
@@ -12,7 +12,7 @@ TimeLimit = Annotated[Annotated[Positive, Tag(ONE)] | Annotated[ByVariant, Tag(S
 
 
 class Gate(Section):
-    max_drop: Annotated[Number, Field(ge=0)] | None = Field(
+    max_drop: NotNegative | None = Field(
         None,
         description="The most that the metric may fall below the float model's. 0.02 with labels, else 0.1. "
         "For `image_to_image`, 0.3 dB with targets, else 0.2.",

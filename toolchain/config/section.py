@@ -18,6 +18,7 @@ def _not_boolean(value: object) -> object:
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
+NotNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_boolean)]
 Side = Annotated[int, Field(gt=0, le=16_384), BeforeValidator(_not_boolean)]
 
