@@ -114,6 +114,20 @@ def test_a_camera_that_is_missing_or_lost_is_an_error(predict, camera):
     assert printed.count(", frame ") == 12 and "frames per second" in notes
 
 
+def test_ctrl_c_gives_the_speed_so_far_and_a_whole_video(predict, camera, out, monkeypatch):
+    write = sys.stdout.write
+
+    def interrupted(text):
+        if "frame 3" in text:
+            raise KeyboardInterrupt
+        write(text)
+
+    monkeypatch.setattr(sys.stdout, "write", interrupted)
+    status, _, notes = predict("0", "--draw", "drawn.mp4")
+    assert status == 130 and "frames per second: 3 in " in notes
+    assert b"moov" in Path("drawn.mp4").read_bytes()  # its index, which is written last
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
