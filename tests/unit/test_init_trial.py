@@ -132,6 +132,11 @@ def test_one_object_proves_nothing(findings):
     assert {found.task_basis, *(each.basis for each in found.settled.values())} <= {"guess", "usual"}
 
 
+def test_a_decoder_that_finds_nothing_is_not_taken(findings):
+    found = findings(lambda _: {"y0": np.zeros((1, CELLS, 6), np.float32)}, images=3)
+    assert not found.is_understood and "finds nothing" in found.failures[0]
+
+
 def test_labels_decide_by_the_metric(findings):
     found = findings(detector(), label_shift=0)
     assert (found.decoder, found.metric, found.labels_problem) == ("yolox", "map", None)

@@ -34,6 +34,7 @@ class Kind:
     is_generic: bool = False  # it knows nothing of what the outputs mean
     fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits
     rivals: Callable[[Signature], list[str]] = lambda _: []  # decoders that neither shapes nor values tell apart
+    unmistakable: tuple[str, ...] = ()  # decoders whose shapes hardly any other model has
     readings: Callable[[Signature], list[Proposal]] = lambda _: []  # for `init`: all that the shapes allow
     refines: str | None = None  # a task that its models also fit
     evidence: str | None = None  # for `init`: how well a model sees samples that have no labels

@@ -89,6 +89,7 @@ def _candidates(model: Signature, kind: Kind) -> list[Candidate]:
             decode=decode,
             preset=proposal.preset,
             classes=model_classes(model, kind, proposal.decoder, proposal.classes),
+            is_unmistakable=not decode and proposal.decoder == likeliest and likeliest in kind.unmistakable,
             has_twin=proposal.decoder in twins,
         )
     return list(candidates.values())

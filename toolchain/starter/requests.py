@@ -25,6 +25,7 @@ class Candidate(Record, kw_only=True):
     decode: Json  # the model's `decode` table
     preset: str  # how models that are read so are usually fed
     classes: ModelClasses
+    is_unmistakable: bool = False  # the outputs have its shapes, and hardly any other model's do
     has_twin: bool = False  # another reads the same outputs otherwise, and only labels can tell which is right
 
 

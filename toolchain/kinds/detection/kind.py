@@ -2,7 +2,7 @@ from functools import partial
 
 from toolchain.data.nodes import LabelForm
 from toolchain.kinds.base import Kind
-from toolchain.kinds.detection.decoders import BOXES_ALONE, fitting_decoder, preset_for
+from toolchain.kinds.detection.decoders import BOXES_ALONE, UNMISTAKABLE, fitting_decoder, preset_for
 from toolchain.kinds.detection.proposals import proposals
 
 KIND = Kind(
@@ -15,6 +15,7 @@ KIND = Kind(
     answers=f"{__package__}.board.answers:boxes",
     fits=fitting_decoder,
     rivals=BOXES_ALONE.rivals,
+    unmistakable=UNMISTAKABLE,
     readings=partial(proposals, BOXES_ALONE),
     evidence=f"{__package__}.workers.evidence:same_boxes",
     verdict=f"{__package__}.workers.evidence:boxes_verdict",

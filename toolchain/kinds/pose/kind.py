@@ -73,6 +73,7 @@ KIND = replace(
     fits=_fits,
     movement=f"{__package__}.workers.movement:poses_follow",
     rivals=_rivals,
+    unmistakable=(*FACES, *(name for name, family in single.FAMILIES.items() if family.is_telling)),
     readings=_readings,
     refines="detection",
     evidence=f"{__package__}.workers.evidence:same_poses",

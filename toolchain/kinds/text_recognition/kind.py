@@ -20,7 +20,7 @@ def _fits(model: Signature) -> bool | str:
 
 def _blank_last(model: Signature) -> list[Proposal]:
     """PyTorch and PaddleOCR have the blank first, and TensorFlow and LPRNet last."""
-    return [Proposal(decoder="ctc", head={}, preset=CTC.preset, settings={"blank": -1})]
+    return [Proposal(decoder="ctc", head={}, preset="tf", settings={"blank": -1})]
 
 
 KIND = Kind(

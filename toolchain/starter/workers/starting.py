@@ -14,6 +14,7 @@ from toolchain.starter.workers.setups import Rows, Setup, Setups
 LEADING = 6  # candidates, which are tried under every feeding before the rest are tried under any
 SCREENED = 24  # images
 FEW_FINDS = 12  # among those, too few to refute a setup for good
+MANY_FINDS = 30
 RETRIED = 3  # setups, on all images
 EXPLAINED = 3  # candidates, of which the user hears why they failed
 
@@ -59,14 +60,17 @@ class Starts:
     def unrefuted(self, *, even_so: bool = False) -> Setup | None:
         """Gives the likeliest candidate as it is usually fed, if it reads the outputs and nothing speaks against it.
 
-        With `even_so`, it need only read them.
+        With `even_so`, it need only read them. A few false finds do not speak against an unmistakable family.
         """
         if not self._entrant.candidates:
             return None
         first = self._entrant.candidates[0]
         setup = self._setup(first, self._setups.feedings.usual(first.preset))
         verdict = self._setups.verdict(setup, self._setups.rows[:SCREENED])
-        return setup if isinstance(verdict, Verdict) and (even_so or not verdict.is_refuted) else None
+        if isinstance(verdict, BuildError):
+            return None
+        is_excused = even_so or (first.is_unmistakable and sum(map(len, verdict.agreements)) < MANY_FINDS)
+        return setup if is_excused or not verdict.is_refuted else None
 
     def failures(self) -> Iterator[str]:
         """Says why each of the candidates that came nearest is not taken."""

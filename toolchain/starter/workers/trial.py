@@ -7,9 +7,9 @@ from toolchain.errors import BuildError
 from toolchain.kinds.workers.metric import Measure
 from toolchain.kinds.workers.verdict import Verdict
 from toolchain.starter.requests import NO_LABELS, PLAINEST_PRESET, Basis, Entrant, Finding, Findings, Try
-from toolchain.starter.workers.feedings import KEYS
+from toolchain.starter.workers.feedings import KEYS, Feeding
 from toolchain.starter.workers.settling import Settling
-from toolchain.starter.workers.setups import Setups
+from toolchain.starter.workers.setups import Setup, Setups
 from toolchain.starter.workers.starting import Starts
 
 CONVINCING = 0.25  # a score with labels that a wrong decoder does not reach, whatever the verdict without them
@@ -22,6 +22,7 @@ def try_settings(out: Path, request: Try) -> None:
 class Trial:
     def __init__(self, setups: Setups) -> None:
         self._setups = setups
+        self._brings_all = all(map(setups.feedings.is_stated, KEYS))
         every = list(setups.entrants.values())
         self._entrants = [each for each in every if each.labellings] or every  # the kind of the labels settles the task
         self._starts = {each.task: Starts(setups, each) for each in self._entrants}
@@ -64,14 +65,39 @@ class Trial:
         if unproven:
             return self._findings(unproven[0], is_good=False)
 
-        # The images show nothing. That leaves a task that the model states, or one with no decoder to get wrong.
+        # The images show nothing. That leaves what the model states or its shapes give away, or a task with no choice.
         for entrant in self._entrants:
             is_stated = entrant.task == self._setups.model.task
-            if entrant.fits and (is_stated or len(entrant.reading.decoders) <= 1):
-                starts = self._starts[entrant.task]
-                if start := starts.unrefuted(even_so=is_stated):
-                    return self._findings(Settling(self._setups, start), is_good=False)
+            is_unmistakable = any(each.is_unmistakable for each in entrant.candidates)
+            if entrant.fits and (is_stated or is_unmistakable or len(entrant.reading.decoders) <= 1):
+                start = self._starts[entrant.task].unrefuted(even_so=is_stated)
+                if start:
+                    return self._as_usual(start)
         return self._not_understood()
+
+    def _as_usual(self, setup: Setup) -> Findings:
+        """Takes a setup that the images say nothing about, so that no other can be compared with it."""
+        candidate = self._setups.candidate(setup)
+        settled = self._untested(setup.feeding, "guess" if candidate.preset == PLAINEST_PRESET else "usual")
+        if self._setups.framing(setup):
+            del settled["resize"]
+        is_stated = setup.task == self._setups.model.task
+        if candidate.decoder:
+            settled["decoder"] = Finding(candidate.title, "model" if self._setups.model.noted.maker else "guess")
+        return Findings(
+            task=setup.task,
+            task_basis="model" if is_stated else "guess",
+            decoder=candidate.decoder,
+            decode=candidate.decode,
+            preprocessing=None if self._brings_all else self._setups.preprocessing(setup),
+            settled=settled,
+            doubt=self._setups.doubt(setup),
+            caveat=_doubt_of(self._setups.verdict(setup, self._setups.rows)) if candidate.decoder else None,
+        )
+
+    def _untested(self, feeding: Feeding, basis: Basis) -> dict[str, Finding]:
+        is_stated = self._setups.feedings.is_stated
+        return {key: Finding(chosen=getattr(feeding, key), basis="model" if is_stated(key) else basis) for key in KEYS}
 
     def _may_be(self, entrant: Entrant) -> bool:
         """Tells whether a task could be shown without labels. Any one of a detector's maps would pass for a matte."""
@@ -94,13 +120,12 @@ class Trial:
             and entrant.fits
         ):
             settled["decoder"] = replace(settled["decoder"], basis="model")
-        brings_all = all(map(self._setups.feedings.is_stated, KEYS))
         return Findings(
             task=setup.task,
             task_basis=self._task_basis(entrant, is_good=is_good, has_labels=setup.labels != NO_LABELS),
             decoder=candidate.decoder,
             decode=candidate.decode,
-            preprocessing=None if brings_all else self._setups.preprocessing(setup),
+            preprocessing=None if self._brings_all else self._setups.preprocessing(setup),
             settled=settled,
             metric=next(iter(measure.scores)) if isinstance(measure, Measure) else None,
             unit=measure.scale.unit if isinstance(measure, Measure) else None,
@@ -126,11 +151,8 @@ class Trial:
         return Findings(
             task=likeliest.task,
             task_basis="guess",
-            preprocessing=None if all(map(feedings.is_stated, KEYS)) else feedings.preprocessing(feeding),
-            settled={
-                key: Finding(chosen=getattr(feeding, key), basis="model" if feedings.is_stated(key) else "untried")
-                for key in KEYS
-            },
+            preprocessing=None if self._brings_all else feedings.preprocessing(feeding),
+            settled=self._untested(feeding, "untried"),
             failures=[line for each in self._entrants for line in self._starts[each.task].failures()],
         )
 
