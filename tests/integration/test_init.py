@@ -67,7 +67,7 @@ def test_a_model_that_is_not_understood_keeps_its_labels_and_does_not_build(colo
     model = written["models"]["odd"]
     assert (model["task"], model["decoder"]) == ("detection", "decode_odd:decode")
     assert written["datasets"][model["calibration"]] == {"source": "cal", "labels": "boxes"}
-    assert "`decode` is not written yet" in colours.doit("validate:odd", ok=False).text
+    assert "`decode` is not written yet" in colours.doit("validate:onnx:odd", ok=False).text
 
 
 def test_open_shapes_are_learnt_from_arrays(project):
