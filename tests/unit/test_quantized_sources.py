@@ -201,3 +201,16 @@ def test_a_map_of_classes_stays_on_the_chip():
     g = Sketch(0, (1, 4, 6, 6))
     classes = g.op("ArgMax", g.op("Mul", g.conv("x"), 2.0), axis=1)
     assert split_off_head(with_shapes(g.model(g.op("Cast", classes, to=TensorProto.FLOAT))), "auto")[1] is None
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_bytes_that_are_moved_on_their_way_out_become_real_values(is_joined, tmp_path):
+    g = Sketch(0, (1, 4, 6, 6))
+    x = rounded(g, "x", 0.004, np.uint8(0))
+    maps = [g.op("QuantizeLinear", g.op("Conv", x, stored(g, (2, 4, 1, 1))), 0.01, np.uint8(128)) for _ in range(2)]
+    y = g.op("Transpose", g.op("Concat", *maps, axis=1) if is_joined else maps[0], perm=[0, 2, 3, 1])
+    model = g.model(y)
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.UINT8
+    (out := tmp_path / "out").mkdir()
+    found = Session(imported(out, model), optimize=False)(g.feed)[y]
+    np.testing.assert_allclose(found, (g.value(y) - 128.0) * 0.01, atol=1e-6)

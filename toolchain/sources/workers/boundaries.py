@@ -11,6 +11,7 @@ from toolchain.records.source import Preprocessing
 BYTES = (TensorProto.UINT8, TensorProto.INT8)
 OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.DOUBLE)
 MOVING = ("Transpose", "Reshape", "Identity", "Squeeze", "Unsqueeze")
+PICKING = ("Flatten", "Slice", "Split", "Gather", "GatherND", "MaxPool", "DepthToSpace", "SpaceToDepth")
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,31 @@ def open_byte_ends(graph: GraphProto) -> tuple[dict[str, Affine], dict[str, Affi
 
     for value in graph.output:
         index = Index(graph)
-        writer = index.producer.get(value.name)
-        if writer is not None and writer.op_type == "QuantizeLinear" and (affine := _affine(writer, index)):
-            outputs[value.name], quantized = affine, f"{value.name}/quantized"
+        rounding = _rounding_of(value.name, index)
+        if rounding is not None and (affine := _affine(rounding, index)):
+            outputs[value.name] = affine
+            quantized = f"{value.name}/quantized"
             redirect(graph, value.name, quantized)
-            writer.output[0] = quantized
-            graph.node.append(helper.make_node("DequantizeLinear", [quantized, *writer.input[1:]], [value.name]))
+            written = index.producer[value.name].output
+            written[list(written).index(value.name)] = quantized
+            graph.node.append(helper.make_node("DequantizeLinear", [quantized, *rounding.input[1:]], [value.name]))
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     del graph.value_info[:]
     return inputs, outputs
+
+
+def _rounding_of(name: str, index: Index) -> NodeProto | None:
+    """Finds a QuantizeLinear on whose grid these integers lie. They may since have been moved, picked or joined."""
+    writer = index.producer.get(name)
+    if writer is None or writer.op_type == "QuantizeLinear":
+        return writer
+    if writer.op_type in (*MOVING, *PICKING):
+        return _rounding_of(writer.input[0], index)
+    if writer.op_type != "Concat":
+        return None
+    roundings = [_rounding_of(each, index) for each in writer.input]
+    grids = {_affine(each, index) if each else None for each in roundings}
+    return roundings[0] if len(grids) == 1 else None
 
 
 def _first_reader(name: str, index: Index) -> NodeProto | None:
