@@ -71,7 +71,7 @@ def _causes_in_a_quantized_source(variant: Variant, score: Score) -> Iterator[st
     )
     if score.is_faulty:
         return
-    yield "Any two runtimes round between its layers a little differently, and some models amplify that."
+    yield "The usual cause is that runtimes round between layers a little differently, which some models amplify."
     cure = "To quantize it for this target, name the float model as `source`, with a `calibration` set."
     if not subject.parts["validation"].data.settings.labelled and not subject.kind.is_generic:
         cure += " Or give the validation set `labels`, so that an answer may differ if it is as good."
