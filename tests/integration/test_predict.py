@@ -15,6 +15,7 @@ from kit import models, spoiling, yolo
 from kit.bundles import assert_alike, laid_out, members, predicted
 from kit.project import BIN, Project, colour_image
 from toolchain.board.answers import Scene, as_json
+from toolchain.data.workers.pieces import by_sample
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.kinds.workers.reader import reader_for
@@ -109,8 +110,9 @@ def test_predict_gives_the_answers_that_the_gate_judged(built, bundle, python, n
     shown = reader.settings_for(finals)._replace(min_score=max(0.25, reader.settings.min_score))
     answers = Symbol(installed_kinds()[entry["task"]].answers).load()
     scenes = (Scene(*size, contract.picture, (), shown) for size in SIZES)
+    samples = by_sample(finals, judged.cuts)  # the wide pictures of `texts` are read in windows
     expected = [
-        list(map(as_json, answers(reader.decode(each), scene))) for each, scene in zip(finals, scenes, strict=True)
+        list(map(as_json, answers(reader.decode(each), scene))) for each, scene in zip(samples, scenes, strict=True)
     ]
     assert expected[0] and expected[0] != expected[1] and ("host_steps" in entry) == (name == "on_host")
     assert_alike(predicted(python, bundle, name, sorted(built.root.glob("images/*"))), expected)

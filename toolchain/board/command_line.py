@@ -126,7 +126,8 @@ def _speed(frames: int, seconds: float, parts: Mapping[str, float], cores: int) 
 @contextmanager
 def _own_stdout() -> Iterator[TextIO]:
     """Keeps stdout for the answers, which go out line by line. Rockchip's libraries log there, and get stderr."""
-    if sys.stdout is not sys.__stdout__:  # a program that calls this has taken it already
+    is_taken = sys.stdout is not sys.__stdout__  # by a program that calls this one
+    if is_taken:
         yield sys.stdout
         return
     with os.fdopen(os.dup(STDOUT), "w", buffering=1, encoding=sys.stdout.encoding, errors="backslashreplace") as out:
