@@ -191,6 +191,11 @@ def test_a_familys_scale_takes_the_place_of_its_twin_and_follows_the_colours():
     assert feedings.preprocessing(replace(usual, color="rgb")).mean == PRESETS["nanodet"].mean[::-1]
 
 
+def test_a_detectors_scores_are_not_tried_as_thousands_of_landmarks():
+    entrant = entrant_for("pose", signature([1, 4420, 2], [1, 4420, 4]), decode={}, labellings=[], fits=False)
+    assert not [each for each in entrant.candidates if each.title.startswith("landmarks")]
+
+
 def test_an_input_of_integers_takes_its_pixels_as_they_are():
     assert Feedings(signature([1, 10], dtype="uint8")).is_stated("scale")
 

@@ -24,6 +24,7 @@ OF_ONE_POSE = {
     )
     for name, family in single.FAMILIES.items()
 }
+MOST_KEYPOINTS = 500  # a face mesh has 478. A longer list of pairs is a detector's scores
 COCO_COLUMNS = 3 * 17
 
 
@@ -49,7 +50,9 @@ def _rivals(model: Signature) -> list[str]:
 
 def _readings(model: Signature) -> list[Proposal]:
     of_one_pose = [
-        Proposal(decoder=name, head={}, preset=OF_ONE_POSE[name].preset, classes=1) for name in single.heads_of(model)
+        Proposal(decoder=name, head={}, preset=OF_ONE_POSE[name].preset, classes=1)
+        for name, head in single.heads_of(model).items()
+        if head.keypoints <= MOST_KEYPOINTS
     ]
     likeliest = _fits(model)
     found = [*of_one_pose, *proposals(FAMILIES, model)]
