@@ -31,6 +31,11 @@ class Decoder(Record):
     # A detector's head, in each form that it is exported in. `function` is then a class, made of the bound head's JSON.
     heads: tuple[Description, ...] | None = None
 
+    @property
+    def gives_sizes_outright(self) -> bool:
+        """Whether the model states each box's size itself, so that no anchor or stride of ours could be wrong."""
+        return all(each.box in ("centre", "corners") and not each.anchors for each in self.heads or ())
+
     def descriptions(self, decode: Json) -> list[Description]:
         """Gives its heads as a model's `decode` table changes them. If none is sound so, it raises a RecordError."""
         keys = decode.get("head") or {}

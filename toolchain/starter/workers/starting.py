@@ -60,7 +60,7 @@ class Starts:
     def unrefuted(self, *, even_so: bool = False) -> Setup | None:
         """Gives the likeliest candidate as it is usually fed, if it reads the outputs and nothing speaks against it.
 
-        With `even_so`, it need only read them. A few false finds do not speak against an unmistakable family.
+        With `even_so`, it need only read them. False finds do not speak against an unmistakable family.
         """
         if not self._entrant.candidates:
             return None
@@ -69,8 +69,13 @@ class Starts:
         verdict = self._setups.verdict(setup, self._setups.rows[:SCREENED])
         if isinstance(verdict, BuildError):
             return None
-        is_excused = even_so or (first.is_unmistakable and sum(map(len, verdict.agreements)) < MANY_FINDS)
-        return setup if is_excused or not verdict.is_refuted else None
+        if even_so or not verdict.is_refuted:
+            return setup
+        if not first.is_unmistakable:
+            return None
+        decoder = self._entrant.reading.decoders[first.decoder or ""]
+        has_no_size_to_misread = bool(decoder.heads) and decoder.gives_sizes_outright
+        return setup if has_no_size_to_misread or sum(map(len, verdict.agreements)) < MANY_FINDS else None
 
     def failures(self) -> Iterator[str]:
         """Says why each of the candidates that came nearest is not taken."""

@@ -39,10 +39,7 @@ def size_fault(reader: OutputReader, views: Views, best: Mapping[int, Array]) ->
 
 def _gives_sizes_outright(reader: OutputReader) -> bool:
     """Tells whether no anchor or stride could be wrong. Such boxes may rightly hold only a part, such as a palm."""
-    heads = reader.built_in.heads if reader.built_in else None
-    return "head" not in reader.reading.settings and all(
-        each.box in ("centre", "corners") and not each.anchors for each in heads or ()
-    )
+    return reader.built_in is None or (reader.built_in.gives_sizes_outright and "head" not in reader.reading.settings)
 
 
 def _is_found(reader: OutputReader, views: Views, at: int, row: Array, window: float) -> bool:
