@@ -18,9 +18,13 @@ def reader(task, decoder=None, width=192, height=192):
     return reader_for(contract, {}, reading_of(task, decoder))
 
 
+def agreement_over(pairs):
+    cases = [Case({"y": ours}, {"y": theirs}, Sample("x", "x", ""), None) for ours, theirs in pairs]
+    return score(MetricInput(cases, lambda: (each.reference for each in cases), False, None, None, {})).headline
+
+
 def generic_agreement(ours, theirs):
-    case = Case({"y": ours}, {"y": theirs}, Sample("x", "x", ""), None)
-    return score(MetricInput([case], lambda: iter([case.reference]), False, None, None, {})).headline
+    return agreement_over([(ours, theirs)])
 
 
 def test_generic_counts_the_class_numbers_that_differ():
@@ -32,6 +36,31 @@ def test_generic_counts_the_class_numbers_that_differ():
     assert generic_agreement(frayed.astype(np.float32), classes.astype(np.float32)) < 0.9
     assert generic_agreement(np.zeros_like(classes), classes) == 0
     assert generic_agreement(np.roll(classes, 10, axis=0), classes) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("where", "passes"),
+    [
+        (lambda classes, dice: dice.random(classes.shape) < 0.05, True),
+        (lambda classes, dice: classes == 15, False),
+        (lambda classes, dice: np.indices(classes.shape)[0] == 19, False),
+        (lambda classes, dice: np.indices(classes.shape)[1] == 3, False),
+    ],
+    ids=["scattered", "a class", "a row", "a column"],
+)
+def test_a_small_share_of_whole_numbers_may_differ_only_if_no_part_is_lost(where, passes):
+    dice = np.random.default_rng(0)
+    maps = dice.integers(1, 16, (16, 20, 20))
+    agreement = agreement_over((np.where(where(each, dice), 0, each), each) for each in maps)
+    assert (agreement > 0.9) == passes
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_a_classifiers_number_may_change_now_and_then(shape):
+    numbers = np.random.default_rng(0).integers(1, 30, 100)
+    changed = np.where(np.arange(100) % 20, numbers, numbers + 500)
+    pairs = [(np.full(shape, ours), np.full(shape, theirs)) for ours, theirs in zip(changed, numbers, strict=True)]
+    assert agreement_over(pairs) == pytest.approx(0.95)
 
 
 def test_generic_still_takes_whole_numbers_that_are_near_for_amounts():

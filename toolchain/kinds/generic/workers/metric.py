@@ -1,7 +1,7 @@
 """For outputs of unknown meaning: one minus the relative error of the worst output or group of channels.
 
 Whole numbers may be classes, of which 15 is no further from 0 than 1 is. So their error is at most the share of them
-that differ, among those that are not 0 in both models.
+that differ, among those that are not 0 in both models, as long as those are scattered.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.errors import BuildError
+from toolchain.kinds.generic.workers.whole_numbers import Changes
 from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.kinds.workers.values import HUGE, Group, groups, signal_and_error
 
@@ -25,12 +26,21 @@ class Sums(NamedTuple):
 
 def score(data: MetricInput) -> Measure:
     parts = {name: list(groups(name, peaks)) for name, peaks in _peaks(data).items()}
-    sums = np.array([[row for name in parts for row in _sums(case, name, parts[name])] for case in data.cases])
+    first = next(data.references())
+    changes = {name: Changes(values.shape) for name, values in first.items() if values.dtype.kind != "f"}
+    rows = []
+    for case in data.cases:
+        rows.append([row for name in parts for row in _sums(case, name, parts[name])])
+        for name, each in changes.items():
+            each.add(case.outputs[name], case.reference[name])
+    sums = np.array(rows)
+    scattered = {name for name, each in changes.items() if each.are_scattered}
+    may_be_counted = np.array([name in scattered for name in parts for _ in parts[name]])
 
     def errors(times: Array) -> Array:
         error, signal, differing, not_zero = np.tensordot(times, sums, 1).T
         by_size = np.sqrt(error / np.where(signal > 0, signal, 1))
-        by_count = np.where(not_zero > 0, differing / not_zero.clip(min=1), np.inf)
+        by_count = np.where(may_be_counted, differing / not_zero.clip(min=1), np.inf)
         return np.asarray(np.minimum(by_size, by_count))
 
     def agreement(times: Array) -> float:
