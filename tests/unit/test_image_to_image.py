@@ -193,8 +193,9 @@ def test_an_output_that_is_no_such_picture_is_refused(unlabelled, model, words):
         (lambda each: np.float32(each / 255).transpose(2, 0, 1), ".npy"),
         (lambda each: np.dstack([each, np.full_like(each[..., 0], 255)]), ".png"),
         (lambda each: np.pad(each, ((0, 1), (0, 1), (0, 0))), ".bmp"),
+        (lambda each: each.astype(np.int64), ".npy"),
     ],
-    ids=["16 bits", "floats", "alpha", "a pixel more"],
+    ids=["16 bits", "floats", "alpha", "a pixel more", "wide integers"],
 )
 def test_every_form_of_target_gives_the_same_score(tmp_path, form, ending):
     usual = Exam(tmp_path / "usual", NOISY[:2], LARGE[:2]).baseline(upscaler).headline
@@ -207,8 +208,13 @@ def test_the_middle_of_a_large_picture_meets_the_middle_of_its_target(tmp_path):
     assert exam.baseline(doubled).headline > 45
 
 
+def test_a_target_may_be_a_little_off_the_size_of_an_input_that_was_enlarged_before(tmp_path):
+    exam = Exam(tmp_path, [NOISY[0][:-2, :-3], NOISY[1]], [CLEAN[0], CLEAN[1][:-1, :-1]])
+    assert exam.baseline(smoothed).headline > 35
+
+
 def test_targets_that_do_not_fit_are_named(tmp_path):
-    with pytest.raises(BuildError, match=r"00\.png is 112 x 80, but the model makes 56 x 40"):
+    with pytest.raises(BuildError, match=r"(?s)00\.png is 112 x 80, but the model makes 56 x 40.*of their own size"):
         Exam(tmp_path / "factor", NOISY[:2], LARGE[:2]).baseline(smoothed)
     with pytest.raises(BuildError, match="so it is not the target of 00"):
         Exam(tmp_path / "turned", NOISY[:1], [CLEAN[0].transpose(1, 0, 2)])
@@ -231,14 +237,32 @@ def test_a_matte_comes_from_logits_or_shares_and_has_the_images_size(tmp_path, r
     assert "unlike their targets" in exam.baseline(lambda x: model(1 - x), "matte").doubt
 
 
-@pytest.mark.parametrize(("dtype", "ending"), [(np.uint16, ".png"), (np.float32, ".tiff"), (np.float32, ".npy")])
-def test_a_depth_may_have_any_scale_and_be_the_inverse_of_a_target_with_holes(tmp_path, dtype, ending):
+def shares(x):
+    return 1 / (1 + np.exp(-20 * (red(x) - 0.5)))
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 1.2), (-0.2, 1), (-1.05, 1.05), (-3, 257), (0, 255)])
+def test_a_matte_that_overshoots_its_range_still_goes_from_black_to_white(tmp_path, low, high):
+    exam = Exam(tmp_path, CLEAN[:2], resize="stretch")
+    matte = answer_of(exam, lambda x: low + (high - low) * shares(x), "matte")["matte"]
+    assert np.abs(matte - answer_of(exam, shares, "matte")["matte"]).max() < 0.21
+
+
+def test_black_mattes_get_no_verdict(tmp_path):
+    exam = Exam(tmp_path, CLEAN[:2], resize="stretch")
+    assert "mattes are nearly black" in exam.baseline(lambda x: 0.03 * shares(x), "matte").doubt
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ending", "hole"), [(np.uint16, ".png", 0), (np.float32, ".tiff", np.inf), (np.float32, ".npy", np.nan)]
+)
+def test_a_depth_may_have_any_scale_and_be_the_inverse_of_a_target_with_holes(tmp_path, dtype, ending, hole):
     def model(x):
         return 700 * red(x)[0] + 40
 
     distances = [(300_000 / (each[..., 0] + 50.0)).astype(dtype) for each in CLEAN]
     for each in distances:
-        each[5:15, 5:15] = 0
+        each[5:15, 5:15] = hole
     exam = Exam(tmp_path, CLEAN, distances, ending=ending, resize="stretch")
     score = exam.score(model, lambda x: model(x) + 0.1, "depth")
     assert (score.reference > 30, score.failures) == (True, [])
@@ -294,6 +318,13 @@ def test_pale_pictures_do_not_pass_for_those_of_a_narrower_range(tmp_path):
     exam = Exam(tmp_path, [each // 3 + 160 for each in NOISY[:4]], preset="tf")
     assert levels_of(exam, smoothed).range is None
     assert levels_of(exam, lambda x: smoothed(x) / 2 + 0.5).range.black == (0,)
+
+
+@pytest.mark.parametrize(("preset", "white"), [("unit", 1), ("raw", 255)])
+def test_a_picture_that_overshoots_white_is_clipped_and_not_darkened(tmp_path, preset, white):
+    exam = Exam(tmp_path, NOISY[:2], preset=preset)
+    image = answer_of(exam, lambda x: 1.4 * x / white)["image"]
+    np.testing.assert_allclose(image, (1.4 * NOISY[0]).clip(0, 255), atol=1)
 
 
 def test_a_picture_is_no_generic_output():

@@ -19,6 +19,7 @@ from toolchain.validate.requests import FindLevels
 from toolchain.validate.workers.fed_pixels import pixels_of
 
 RUNS = 32  # of the float model, about
+FEWEST_SAMPLES = 8  # however many tiles each takes, since one picture may be all dark or all pale
 
 
 def find_levels(out: Path, request: FindLevels) -> str:
@@ -44,7 +45,7 @@ def _cases(request: FindLevels, labels: Labels | None) -> Iterator[Case]:
     stored = TensorFile(request.samples)
     samples = DatasetIndex.load(request.data).samples
     session = Session(request.model)
-    step = math.ceil(len(stored) / RUNS)
+    step = min(math.ceil(len(stored) / RUNS), math.ceil(len(samples) / FEWEST_SAMPLES))
     for row, inputs in enumerate(by_sample(stored, stored.cuts)):
         if row % step:
             continue

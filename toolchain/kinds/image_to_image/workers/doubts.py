@@ -17,7 +17,7 @@ from toolchain.kinds.workers.metric import Case, MetricInput
 ALIKE = 0.5  # the least correlation of a picture with what it shows
 COPIED = 0.9  # a residual that correlates so well with the input is the picture itself
 LEAST_CHANGE = 0.3  # in levels, as a root mean square
-DARK = 16  # levels, which no target passes
+DARK = 16  # levels, which no pixel of a nearly black picture passes
 VISIBLE_SEAM = 3  # levels, by which neighbouring tiles differ in the mean of what they share
 
 
@@ -34,6 +34,7 @@ class Doubts:
         self._seams: list[float] = []
         self._scores: list[tuple[float, float]] = []  # the float model's PSNR, and that of resizing
         self._brightest = 0.0
+        self._brightest_target = 0.0
 
     def add(self, case: Case, pictures: Pictures) -> None:
         floats = pictures.floats
@@ -48,11 +49,12 @@ class Doubts:
             assert case.pixels
             change = self._data.decode(runs_of(case.reference)[0])
             self._of_change.add(outline(change), outline(plainly_resized(case.pixels[0], like=change)))
+        self._brightest = max(self._brightest, float(floats.max()))
         self._changes.append(squared_error(floats, pictures.plain))
         if isinstance(case.reference, Pieces):
             self._seams += _seams(case.reference, self._data)
         if pictures.target is not None:
-            self._brightest = max(self._brightest, float(pictures.target.max()))
+            self._brightest_target = max(self._brightest_target, float(pictures.target.max()))
             self._scores.append((psnr(np.rint(floats), original), psnr(np.rint(pictures.plain), original)))
 
     def first(self) -> str | None:
@@ -60,7 +62,7 @@ class Doubts:
         return next(self._doubts(), None) if self._changes else None
 
     def _doubts(self) -> Iterator[str]:
-        if self._scores and self._brightest < DARK:
+        if self._scores and self._brightest_target < DARK:
             yield "The targets are nearly black. If they use only some of their 16 bits, set the dataset's `bits`."
         if (self._of_colours.value or 0) < -ALIKE:
             other = "rgb" if self._data.settings.color == "bgr" else "bgr"
@@ -90,6 +92,11 @@ class Doubts:
     def _by_inputs(self) -> Iterator[str]:
         if np.mean(self._changes) < LEAST_CHANGE**2:
             yield "The float model's map is flat." if self._is_map else "The float model changes nothing."
+        if self._data.settings.meaning == MATTE and self._brightest < DARK:
+            yield (
+                "The float model's mattes are nearly black. "
+                "Give it pictures with a foreground, or set its `range` in the `decode` table."
+            )
         if self._is_map:
             return
         if (likeness := self._with_original.likeness) < ALIKE:

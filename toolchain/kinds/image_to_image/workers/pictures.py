@@ -53,8 +53,11 @@ def pictures_of(case: Case, data: MetricInput) -> Pictures:
         plain = np.full_like(floats, floats.mean())
     else:
         plain = plainly_resized(without_padding(seen, scene), like=floats)
-    pictures = Pictures(ours=ours, floats=floats, plain=plain)
-    return pictures if target is None else _with_target(pictures, target)
+    if target is None:
+        return Pictures(ours=ours, floats=floats, plain=plain)
+    return Pictures(
+        ours=_cut_to(target, ours), floats=_cut_to(target, floats), plain=_cut_to(target, plain), target=target
+    )
 
 
 def scene_of(outputs: Tensors, size: tuple[int, int] | None, data: MetricInput) -> Scene:
@@ -86,12 +89,10 @@ def _target(case: Case, data: MetricInput, scene: Scene, *, like: Array) -> Arra
     return in_channels(target, like.shape[2])
 
 
-def _with_target(pictures: Pictures, target: Array) -> Pictures:
-    """Cuts the pictures to the target, which may lack their last row or column."""
+def _cut_to(target: Array, picture: Array) -> Array:
+    """Leaves out a picture's last rows and columns, where its target lacks them."""
     height, width, _ = target.shape
-    ours = pictures.ours[:height, :width]
-    floats = pictures.floats[:height, :width]
-    return Pictures(ours=ours, floats=floats, plain=pictures.plain[:height, :width], target=target)
+    return picture[:height, :width]
 
 
 def _depths(*, ours: Array, floats: Array, target: Array | None, title: str | None) -> Pictures:
@@ -100,7 +101,9 @@ def _depths(*, ours: Array, floats: Array, target: Array | None, title: str | No
         ours, floats = as_levels([ours, floats], like=floats)
         return Pictures(ours=ours, floats=floats, plain=np.full_like(floats, floats.mean()))
 
-    known = np.isfinite(target) & (target > 0)
+    ours = _cut_to(target, ours)
+    floats = _cut_to(target, floats)
+    known = target > 0
     if known.sum() < FEWEST_DEPTHS:
         raise BuildError(f"{title} holds hardly any depth above 0.", "Take it and its image out of the dataset.")
     truth = target[known]

@@ -16,6 +16,7 @@ USUAL = (UNIT, CENTRED, BYTES)
 OVERSHOOT = 0.15  # of a range, by which a picture may pass its ends
 STRAYS = 1  # the percent of a picture's values at each end that may lie further out
 FILLED = 0.55  # of a range. Values that fill only half of it may be those of a narrower one
+FAINTEST = 1 / 64  # of a range. Values that fill less of it have only overshot a narrower one
 SAME_LOOK = 16  # levels, by which the brightness and the contrast of a restored picture may differ from the input's
 
 
@@ -30,24 +31,30 @@ def range_of_input(spec: Input) -> Range:
 def range_of_picture(values: Array, as_input: Range, seen: Sequence[Array] = ()) -> Range | None:
     """Gives None where the output has the input's range. `values` has a column for each channel."""
     low, high = np.nanpercentile(values, [STRAYS, 100 - STRAYS])
-    if _holds(as_input, low=low, high=high):
-        fills_it = high - low >= FILLED * _width(as_input)
-        if fills_it or _looks_alike(values, as_input, seen):
-            return None
+    fills_it = _holds(as_input, low=low, high=high) and high - low >= FILLED * _width(as_input)
+    if fills_it or _looks_alike(values, as_input, seen):
+        return None
     fitting = [each for each in (as_input, *USUAL) if _holds(each, low=low, high=high)]
     narrowest = min(fitting, key=lambda each: round(_width(each), 3), default=as_input)
+    if 1 < high < FAINTEST * _width(narrowest):  # a model that brightens or sharpens, and does not clip
+        narrowest = as_input if _width(as_input) < _width(narrowest) else _unit_or_centred(low)
     return None if narrowest is as_input else narrowest
 
 
 def range_of_matte(values: Array) -> Range | None:
-    """Gives None for logits. Their background lies below -1."""
+    """Gives None for logits, whose background lies well below -1. A matte with no last sigmoid may pass its ends."""
     low = float(np.nanmin(values))
     high = float(np.nanmax(values))
-    if _holds(UNIT, low=low, high=high):
-        return UNIT
-    if low >= -1 and high <= 1:
-        return CENTRED
-    return BYTES if low >= -1 else None
+    if high >= FILLED * WHITE and _holds(BYTES, low=low, high=high):
+        return BYTES
+    if low < -1 - OVERSHOOT * _width(CENTRED):
+        return None
+    return BYTES if high >= FAINTEST * WHITE else _unit_or_centred(low)
+
+
+def _unit_or_centred(low: float) -> Range:
+    """Gives the one whose black is nearer."""
+    return CENTRED if low < -0.5 else UNIT
 
 
 def _width(range_: Range) -> float:

@@ -16,6 +16,8 @@ from toolchain.records.dataset import Sample
 
 Size = tuple[int, int]
 
+ROUNDED_AWAY = 3  # pixels, as from an input that was shrunk to a quarter and enlarged again
+
 
 def read_target(path: Path, title: str, *, meaning: str | None, bits: int | None) -> Array:
     """Gives height x width x 1 or 3 floats: levels from 0 to 255, or for depth the file's own values."""
@@ -25,6 +27,7 @@ def read_target(path: Path, title: str, *, meaning: str | None, bits: int | None
         is_cut_out = meaning == MATTE and alpha.min() < alpha.max()
         values = alpha if is_cut_out else values[..., :-1]
     if meaning == DEPTH:
+        values = np.nan_to_num(values, posinf=0, neginf=0)  # as some datasets mark a pixel without a depth
         if np.ptp(values, axis=2).any():
             raise BuildError(f"{title} is in colour, so it holds no depths.", "Save them as a 16-bit PNG or as .npy.")
         return values[..., :1].astype(np.float32)
@@ -32,14 +35,16 @@ def read_target(path: Path, title: str, *, meaning: str | None, bits: int | None
 
 
 def for_tiles(target: Array, title: str, *, sample: Sample, judged: Size, factor: int) -> Array:
-    """Cuts out what the judged middle of an image becomes. It may lack a last pixel that shrinking rounded up."""
+    """Cuts out what the judged middle of an image becomes. It may lack the last pixels, which shrinking rounded up."""
     assert sample.size
     width, height = sample.size
-    if max(abs(target.shape[1] - factor * width), abs(target.shape[0] - factor * height)) >= factor:
+    misfit = max(abs(target.shape[1] - factor * width), abs(target.shape[0] - factor * height))
+    if misfit > max(factor - 1, ROUNDED_AWAY):
+        wanted = "of their own size" if factor == 1 else f"{factor} times as wide"
         raise BuildError(
             f"{title} is {target.shape[1]} x {target.shape[0]}, but the model makes {factor * width} x "
             f"{factor * height} of {sample.name}.",
-            f"Set `source` to images whose targets are {factor} times as wide. "
+            f"Set `source` to images whose targets are {wanted}. "
             "A model that sharpens an image after it was enlarged needs the enlarged images.",
         )
     left = factor * ((width - judged[0]) // 2)
@@ -64,7 +69,7 @@ def _white(values: Array, *, meaning: str | None, bits: int | None) -> float:
         return 1
     if values.dtype.kind == "f":
         return 1 if peak < 2 else WHITE
-    if values.dtype == np.uint8:
+    if values.dtype == np.uint8 or (values.dtype != np.uint16 and peak <= WHITE):
         return WHITE
     return float((1 << (bits if bits and meaning != MATTE else 16)) - 1)
 
