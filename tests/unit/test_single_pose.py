@@ -268,6 +268,11 @@ def test_any_labelled_person_will_do_and_a_picture_without_one_does_not_count():
     assert measure.doubt is None
 
 
+def test_pictures_of_nobody_do_not_make_up_for_too_few_labelled_poses():
+    labels = [[label_for(each)] if at < 4 else [] for at, each in enumerate(POSES)]
+    assert "Only 4 of 40 pictures have a labelled pose" in measured(POSES, POSES, labels).doubt
+
+
 def test_the_score_with_labels_is_cocos_similarity():
     moved = [each + np.outer(np.arange(17) == 0, [5, 0, 0]) for each in POSES]
     nose = np.exp(-(10**2) / (2 * 40_000 * (2 * 0.026) ** 2))

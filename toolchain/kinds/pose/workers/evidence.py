@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from toolchain.board.answers import SEEN
 from toolchain.board.arrays import Array
 from toolchain.kinds.detection.workers.evidence import FEWEST_IMAGES, Sighting, objects_verdict, same_boxes
 from toolchain.kinds.workers.reader import OutputReader
 from toolchain.kinds.workers.verdict import Verdict
 from toolchain.kinds.workers.views import FARTHER, MIRRORED, NEARER, PLAIN, Views, Warp
 
-SEEN = 0.3  # a keypoint's confidence, or a single pose's score
 FAR = 0.25  # of its box's side: a keypoint that misses its place by so much counts for nothing
 NARROWEST = 0.15  # of the box's side. Keypoints that are read in too small a unit huddle, and still move
 WIDEST = 2.0

@@ -66,7 +66,9 @@ def _by_labels(data: MetricInput, cases: list[Case], poses: Poses, floats: Poses
     others = np.roll(poses.keypoints, len(cases) // 2, axis=0)
     chance = float(similarities(others)[counted].mean()) if len(cases) > 1 else 0.0
     doubt = None
-    if oks <= chance + ABOVE_CHANCE * (1 - chance):
+    if counted.sum() < min(FEWEST_TO_VALIDATE, len(cases)):
+        doubt = f"Only {counted.sum()} of {len(cases):,} pictures have a labelled pose, and the others do not count."
+    elif oks <= chance + ABOVE_CHANCE * (1 - chance):
         doubt = f"The float model scores {oks:.3f} OKS, where other pictures' poses score {chance:.3f}. {SHOW_IT_ONE}"
     # Labels may show a model to be good although all its scores are low.
     checks = list(compared.checks(min(CONFIDENT, floats.scores.max() / 2) or CONFIDENT))
