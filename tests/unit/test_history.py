@@ -157,3 +157,13 @@ def test_the_front_is_of_the_latest_comparable_timings(file):
     front = [(point.variant, point.on_front) for point in labelled.points]
     assert front == [("fast", True), ("poor", False), ("exact", True), ("twin", True), ("slow", False)]
     assert (labelled.dataset, unlabelled.dataset, len(unlabelled.points)) == ("val", "val, for net", 1)
+
+
+def test_a_score_in_decibels_is_shown_with_its_unit(file, ask):
+    for number, value in enumerate((29.314, 28.9), start=1):
+        timed = entry(value=value)
+        timed["accuracy"] |= {"metric": "psnr", "unit": "dB"}
+        history.append(file, run(number, timed))
+    assert "psnr 28.90 dB" in ask("show").out
+    assert "29.31 dB to 28.90 dB" in ask("compare").out
+    assert [each.unit for each in charts(file)] == ["dB"]

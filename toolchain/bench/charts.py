@@ -32,6 +32,7 @@ class Chart:
     """Points whose accuracies can be compared, fastest first."""
 
     metric: str
+    unit: str | None
     dataset: str
     points: list[Point]
 
@@ -49,7 +50,12 @@ def charts(path: Path) -> list[Chart]:
         # Agreement with its own float model says nothing of one model against another.
         dataset = score.dataset if score.labelled else f"{score.dataset}, for {entry.model}"
         groups[score.metric, dataset].append((run, entry, score))
-    return [Chart(*title, _points(group)) for title, group in sorted(groups.items())]
+    return [_chart(group, dataset) for (_, dataset), group in sorted(groups.items())]
+
+
+def _chart(group: list[Scored], dataset: str) -> Chart:
+    _, _, latest = group[-1]
+    return Chart(metric=latest.metric, unit=latest.unit, dataset=dataset, points=_points(group))
 
 
 def _points(group: list[Scored]) -> list[Point]:

@@ -18,6 +18,7 @@ class TimedAccuracy(Record):
     # With "content", `dataset_sha256` is of the samples alone. Without, it is of an index whose form has since changed.
     dataset_digest: Literal["content"] | None = None
     labels_sha256: str | None = None
+    unit: str | None = None  # of the metric, such as dB
     reference: float | None = null()
     samples: int | None = null()
     passed: bool | None = null()  # None for the float model

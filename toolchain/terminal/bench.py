@@ -9,6 +9,7 @@ from rich.console import Console
 from toolchain.bench.comparison import Pair, is_busy
 from toolchain.bench.figures import Ratio
 from toolchain.records.bench import BenchCase, BenchRun, Timed, Untimed
+from toolchain.records.score import figure
 from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import printable
 
@@ -62,7 +63,7 @@ def print_comparison(console: Console, pairs: Sequence[Pair]) -> None:
     for pair in pairs:
         if not ((old := pair.old) and (new := pair.new)):
             continue
-        scores = [f"{each.accuracy.value:.3f}" for each in (old, new) if each.accuracy]
+        scores = [figure(each.accuracy.value, each.accuracy.unit) for each in (old, new) if each.accuracy]
         before, after = (_number(each.median_ms if isinstance(each, Timed) else None) for each in (old, new))
         rows.append(
             _case(new)
@@ -117,7 +118,7 @@ def _figures(entry: Timed) -> Row:
         "Total/s" if entry.sharing else "Samples/s": _number(entry.total_per_second or entry.per_second),
         "Peak MB": f"{entry.peak_mb:,.0f}" if entry.peak_mb else "",
         "Vs float": f"{entry.float_ratio:.2f}x" if entry.float_ratio else "",
-        "Accuracy": f"{score.metric} {score.value:.3f} ({score.evidence})" if score else "",
+        "Accuracy": f"{score.metric} {figure(score.value, score.unit)} ({score.evidence})" if score else "",
         "Notes": ", ".join(_notes(entry)),
     }
 
