@@ -1,9 +1,10 @@
 """How many more frames `model.stream` gives than one frame at a time, on three stand-in cores of an RK3588.
 
-Usage: .venv/bin/python benchmarks/stream.py [BUNDLE] [--model NAME]
+Usage: .venv/bin/python benchmarks/stream.py [BUNDLE] [--model NAME] [--small]
 Each run of the network sleeps for 15 ms. All else is a bundle's own code, on 1080p frames. Without a BUNDLE, the model
 letterboxes to 640 and has next to nothing to decode. That is the hard case, since a stream also hides the host's work.
-An unpacked rknn-rk3588 BUNDLE is answered with the outputs of its self-test.
+An unpacked rknn-rk3588 BUNDLE is answered with the outputs of its self-test. With --small, the frames and the input
+are 64 x 64, so that a busy host does not hide how well the cores are fed.
 """
 
 import argparse
@@ -50,10 +51,10 @@ def frames_per_second(answers):
     return count / (perf_counter() - started)
 
 
-def compare(bundle, name):
+def compare(bundle, name, shape):
     npu = Npu("rk3588", seconds=NETWORK)
     sys.modules.update(npu.modules)
-    frame = np.random.default_rng(0).integers(0, 256, (1080, 1920, 3), np.uint8)
+    frame = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     with load(bundle, name) as model:
         outputs = known_outputs(bundle, model.entry)
         npu.work = lambda inputs: outputs
@@ -71,9 +72,14 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("bundle", type=Path, nargs="?")
     parser.add_argument("--model")
+    parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
+    shape = (1080, 1920, 3)
+    if options.small:
+        shape = (64, 64, 3)
+        PIXELS["image"].update(width=64, height=64)
     with tempfile.TemporaryDirectory() as folder:
-        compare(options.bundle or rknn_bundle(Path(folder), inputs=[PIXELS]), options.model)
+        compare(options.bundle or rknn_bundle(Path(folder), inputs=[PIXELS]), options.model, shape)
 
 
 if __name__ == "__main__":
