@@ -11,7 +11,7 @@ from toolchain.kinds.detection.workers.boxes import CONFIDENT, SAME_OBJECT
 from toolchain.kinds.detection.workers.covering import size_fault
 from toolchain.kinds.workers.reader import OutputReader
 from toolchain.kinds.workers.verdict import Verdict
-from toolchain.kinds.workers.views import FARTHER, MIRRORED, NEARER, Views, Warp
+from toolchain.kinds.workers.views import FARTHER, MIRRORED, NEARER, PLAIN, Views, Warp
 
 MOST_FOLLOWED = 5  # boxes of one image, so that no crowd decides alone
 MOST_PARTNERS = 20  # among very many boxes, one would be in the right place by chance
@@ -23,6 +23,7 @@ FEWEST_IMAGES = 3  # with objects, for a verdict
 ENOUGH_IMAGES = 8
 ENOUGH_SIGHTINGS = 60
 PLAIN_JUNK = 0.4  # a median overlap
+BEYOND_CHANCE = 0.2  # the overlap that a zoom must gain. A zoomed box overlaps its former self by 0.55 at most
 RECURRING = 0.6  # the share of the boxes that must be found again
 TIGHT = 0.78  # their median overlap, in the mirror and in the zoom alike. Right decoders reach 0.85 to 0.94
 
@@ -35,6 +36,7 @@ class Sighting:
     partner: Array | None
     warp: Warp
     overlap: float  # of the partner's box with the place where it should be
+    by_chance: float  # the overlap that some box of the unwarped image has with that place
 
     @property
     def weight(self) -> float:
@@ -121,6 +123,9 @@ def _movement_fault(sightings: list[Sighting]) -> str | None:
         shares = [(each.overlap, each.weight) for each in sightings if each.warp in warps]
         if shares and (median := _weighted_median(shares)) < TIGHT:
             return f"in a {words} image, its boxes overlap their places by only {median:.0%}"
+    gains = [(each.overlap - each.by_chance, each.weight) for each in sightings if each.warp != MIRRORED]
+    if gains and _weighted_median(gains) < BEYOND_CHANCE:
+        return "it gives so many boxes that some lie in any place"
     return None
 
 
@@ -133,7 +138,8 @@ def _weighted_median(pairs: list[tuple[float, float]]) -> float:
 
 def _sightings(reader: OutputReader, views: Views, at: int) -> Iterator[Sighting]:
     """Looks for an image's best objects in its mirror, and in the zoom that suits each."""
-    rows = _confident(reader.decode(views.outputs(at)))[:MOST_FOLLOWED]
+    unwarped = _partners(reader, views, at, PLAIN)
+    rows = _confident(unwarped)[:MOST_FOLLOWED]
     enlarged = _warped(rows, NEARER, reader.size)
     stays_inside = (enlarged[:, :2] >= 0).all(1) & (enlarged[:, 2:4] <= reader.size).all(1)
     may_shrink = ~stays_inside & (areas(rows) >= SMALLEST_SHRUNK**2)
@@ -141,9 +147,11 @@ def _sightings(reader: OutputReader, views: Views, at: int) -> Iterator[Sighting
         if not len(followed):
             continue
         others = _partners(reader, views, at, warp)
-        for row, shares in zip(followed, overlaps(_warped(followed, warp, reader.size), others), strict=True):
+        places = _warped(followed, warp, reader.size)
+        by_chance = overlaps(places, unwarped).max(1)
+        for row, shares, chance in zip(followed, overlaps(places, others), by_chance, strict=True):
             partner = others[shares.argmax()] if len(others) else None
-            yield Sighting(row=row, partner=partner, warp=warp, overlap=float(shares.max(initial=0)))
+            yield Sighting(row=row, partner=partner, warp=warp, overlap=float(shares.max(initial=0)), by_chance=chance)
 
 
 def _partners(reader: OutputReader, views: Views, at: int, warp: Warp) -> Array:
