@@ -12,6 +12,7 @@ from toolchain.kinds.detection.workers.covering import size_fault
 from toolchain.kinds.workers.reader import OutputReader
 from toolchain.kinds.workers.verdict import Verdict
 from toolchain.kinds.workers.views import FARTHER, MIRRORED, NEARER, PLAIN, Views, Warp
+from toolchain.records.heads import CUSTOM
 
 MOST_FOLLOWED = 5  # boxes of one image, so that no crowd decides alone
 MOST_PARTNERS = 20  # among very many boxes, one would be in the right place by chance
@@ -94,7 +95,7 @@ def objects_verdict(
     agreements = [np.array([agreement(each) for each in image]) for image in by_image]
     if not sightings:
         return Verdict(agreements=agreements, doubt="it finds nothing in your images")
-    fault = _movement_fault(sightings)
+    fault = _movement_fault(sightings) or _flood_fault(reader, views)
     likenesses = [(value, each.weight) for each in sightings if (value := alike(each)) is not None]
     if not fault and likenesses and _weighted_median(likenesses) < least:
         fault = f"its {parts} do not move with the image"
@@ -127,6 +128,14 @@ def _movement_fault(sightings: list[Sighting]) -> str | None:
     if gains and _weighted_median(gains) < BEYOND_CHANCE:
         return "it gives so many boxes that some lie in any place"
     return None
+
+
+def _flood_fault(reader: OutputReader, views: Views) -> str | None:
+    """Refutes a head of no family that is sure of boxes everywhere. Of the many that are tried, some move by luck."""
+    if reader.decoder != CUSTOM:
+        return None
+    counts = [len(_confident(reader.decode(views.outputs(at)))) for at in range(min(len(views), ENOUGH_IMAGES))]
+    return "it finds objects all over every image" if np.median(counts) > MOST_PARTNERS else None
 
 
 def _weighted_median(pairs: list[tuple[float, float]]) -> float:
