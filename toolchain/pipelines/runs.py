@@ -220,5 +220,5 @@ class Run:
             samples=samples,
             kept=kept,
             scope=("follow", self._chain.name, self._label),
-            digests=subject.kind.finds_objects,  # whose digests hold their answers
+            digests=True,
         )

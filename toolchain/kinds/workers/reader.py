@@ -67,6 +67,10 @@ class OutputReader:
         """None where outputs of these shapes must be kept whole."""
         return None
 
+    def for_answers(self, outputs: Tensors, settings: Settings) -> tuple[Array, Settings]:
+        """Gives what the task's `answers` function takes. Override it where a digest has the answer in another form."""
+        return self.decode(outputs), settings
+
     def verify(self, references: Iterable[Tensors]) -> None:
         """Refuses a decoder that makes nonsense of the float model's outputs."""
 

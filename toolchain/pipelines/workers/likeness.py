@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from toolchain.board.answers import Answer
+from toolchain.board.answers import SEEN, Answer
 from toolchain.board.arrays import Array
 
-SEEN = 0.3  # a keypoint's confidence. MoveNet gives little more to those that it has right
 KEYPOINT_TOLERANCE = 0.1  # of an object's size, which is about COCO's for a person
 
 

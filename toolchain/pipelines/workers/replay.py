@@ -55,6 +55,7 @@ class StoredStage:
         assert self._reader.picture
         written: Mapping[str, Any] = self._decoding.settings
         settings = Settings(**written)._replace(min_score=max(min_score, self._reader.settings.min_score))
+        found, settings = self._reader.for_answers(outputs, settings)
         crop = self._crops.get(f"{next(self._numbers)}.png")
         scene = Scene(
             width=width,
@@ -64,7 +65,7 @@ class StoredStage:
             settings=settings,
             frame=as_frame(Pillow().read(crop)) if crop else None,
         )
-        answers: list[Answer] = self._decoding.answers.load()(self._reader.decode(outputs), scene)
+        answers: list[Answer] = self._decoding.answers.load()(found, scene)
         return answers
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from toolchain.board.answers import Scene
 from toolchain.board.arrays import Array, Tensors
-from toolchain.board.decoding import MisfitError
+from toolchain.board.decoding import MisfitError, Settings
 from toolchain.board.placement import place
 from toolchain.board.preprocess import without_far_ends
 from toolchain.errors import BuildError
@@ -93,6 +93,12 @@ class MaskReader(BoxReader):
         if not isinstance(outputs, Digest):
             return rows
         return np.hstack([rows, np.unpackbits(outputs.found["masks"], axis=1, count=int(outputs.found["cells"]))])
+
+    def for_answers(self, outputs: Tensors, settings: Settings) -> tuple[Array, Settings]:
+        rows = self.decode(outputs)
+        if isinstance(outputs, Digest):  # as logits, its bits put a mask's edge halfway between two cells
+            rows[:, 6:] -= 0.5
+        return rows, settings
 
 
 def _overlaps(masks: Array, others: Array, empty: float) -> Array:

@@ -42,6 +42,11 @@ class MapReader(ClassReader):
             return settings
         return settings._replace(ranks_only=True)
 
+    def for_answers(self, outputs: Tensors, settings: Settings) -> tuple[Array, Settings]:
+        if isinstance(outputs, Digest):
+            settings = settings._replace(form=Form.NUMBERS.name)
+        return self.decode(outputs), settings
+
     def digest(self, outputs: Tensors) -> Digest | None:
         """Each pixel's class, and whether that is no near tie. One sample does not tell what a single map means."""
         if len(scores := self.class_scores(outputs)) == 1:
