@@ -78,6 +78,17 @@ def test_run_shows_a_pipeline_also_where_nothing_is_found(built, tmp_path):
     assert (built / some["picture"]).is_file()
 
 
+def test_what_run_finds_in_a_picture_stays_out_of_a_shared_cache(built, tmp_path):
+    for machine in ("first", "second"):  # which finds the first's result, without its files
+        project = built.copy_to(tmp_path / machine)
+        project.variables |= {"EDGEKILN_REMOTE_CACHE": str(tmp_path / "shared")}
+        picture(7003).save(project / "new.png")
+        assert "colour: class" in project.edgekiln("run", "both", "new.png")
+    pushed = [each.read_bytes() for each in (tmp_path / "shared").rglob("*") if each.is_file()]
+    assert any(b"new.png, crop 1" in each for each in pushed)
+    assert not any(b'"box": [' in each or each.startswith(b"\x89PNG") for each in pushed)
+
+
 def test_nothing_that_is_published_names_a_picture(built):
     pages = [built / f"artifacts/{name}" for name in ("report.html", "report.md", "junit.xml")]
     for path in (*pages, *(each for each in built.bundle.rglob("*") if each.is_file())):

@@ -18,7 +18,8 @@ from toolchain.errors import BuildError, suggest
 from toolchain.project_graph import ProjectGraph
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.pipelines import PipelineCandidate
-from toolchain.release.showing import STAGE, showing, showing_pipeline
+from toolchain.release.requests import ANSWERS
+from toolchain.release.showing import STAGE, showing, showing_pipeline, with_its_files
 from toolchain.sources.locations import is_remote
 from toolchain.sources.lockfile import Lockfile
 from toolchain.targets.base import Variant
@@ -63,14 +64,14 @@ def run(model: str, images: list[str], variant: str | None, min_score: float | N
         settings = Dataset(source=source, bits=shown.first.subject.parts["validation"].data.settings.bits)
         data = Data(project_graph.graph, f"-{STAGE}", settings, project.root, Lockfile(build.scratch))
         build.make(data.whole.node)  # an image that cannot be read is heard of before anything is built
-        result = build.make(_showing(shown.candidate, data, project_graph, build, min_score))
+        result = build.make(with_its_files(_showing(shown.candidate, data, project_graph, build, min_score)))
         folder = project.artifacts / model / STAGE / shown.variant
         for name, path in result.under("pictures/").items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
         entries = [
             each | {key: display_path(folder / each[key]) for key in ("picture", "output") if key in each}
-            for each in result.json("answers.json")
+            for each in result.json(ANSWERS)
         ]
     if as_json:
         print(json.dumps([{key: value for key, value in each.items() if key != "words"} for each in entries]))

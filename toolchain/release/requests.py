@@ -11,6 +11,7 @@ from toolchain.records.source import Metadata
 
 CHECKED = "checked/"  # among a model's facts, the validation files on which its bundle is checked
 STAGES = "stages/"  # among a pipeline's facts, what its stages gave in its gate
+ANSWERS = "private/answers.json"  # of `edgekiln run`. At the top of a result, it would go to a shared cache
 ANSWERED = 4  # the first samples, whose outputs are always stored whole
 
 

@@ -24,7 +24,7 @@ STAGE = "run"
 
 
 def showing(variant: Variant, images: Data, release: ReleaseNodes, min_score: float) -> Node:
-    """With answers.json and pictures/."""
+    """Gives a node with ANSWERS and pictures/."""
     subject = variant.subject
     samples = images.add_samples(subject.name, subject.contract, images.whole)
     built, kept = (
@@ -68,7 +68,7 @@ def showing(variant: Variant, images: Data, release: ReleaseNodes, min_score: fl
 def showing_pipeline(
     candidate: PipelineCandidate, variants: Mapping[str, Variant], images: Data, min_score: float
 ) -> Node:
-    """Gives a node with answers.json and pictures/. `variants` has each stage's."""
+    """Gives a node with ANSWERS and pictures/. `variants` has each stage's."""
     pipeline = candidate.built.pipeline
     chain = pipeline.chain
     samples = images.add_samples(chain.first, chain.stages[chain.first].subject.contract, images.whole)
@@ -97,3 +97,14 @@ def showing_pipeline(
         files=images.files,
         origins={stage: chain.stages[stage].origin for stage in chain.names},
     )(plan)
+
+
+def with_its_files(shown: Node) -> Node:
+    """Hands on a result once all its files are here. A shared cache lacks them, and a pruned store may."""
+
+    def plan(result: Result) -> Result:
+        for path in result.files.values():
+            path.stat()  # a file that a plan misses is made again
+        return result
+
+    return Node(TaskId(STAGE, "files"), plan, positional=(shown,))

@@ -22,11 +22,11 @@ from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.codec import Json
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import OUTPUTS, REFERENCE, TAIL, read_class_names
-from toolchain.release.requests import Show
+from toolchain.release.requests import ANSWERS, Show
 
 
 def show(out: Path, request: Show) -> None:
-    """Writes answers.json, and the pictures under pictures/."""
+    """Writes ANSWERS, and the pictures under pictures/."""
     reference, names, shown = request.reference, read_class_names(request.labels), []
     picture = reference.contract.picture
     assert picture
@@ -45,13 +45,18 @@ def show(out: Path, request: Show) -> None:
         )
         panels = [painted(image, theirs, "float"), painted(image, ours, request.variant)]
         shown.append(write_shown(out, sample.name, image, ours=ours, theirs=theirs, panels=panels))
-    (out / "answers.json").write_text(json.dumps(shown))
+    write_answers(out, shown)
+
+
+def write_answers(out: Path, shown: list[Json]) -> None:
+    (out / ANSWERS).parent.mkdir()
+    (out / ANSWERS).write_text(json.dumps(shown))
 
 
 def write_shown(
     out: Path, name: str, image: Array, *, ours: list[Answer], theirs: list[Answer], panels: list[Array]
 ) -> Json:
-    """Writes one image's panels side by side, and gives its entry for answers.json."""
+    """Writes one image's panels side by side, and gives its entry for ANSWERS."""
     files = _written(out / "pictures", PurePosixPath(name), image, panels, output=picture_among(ours))
     answers = {"answers": list(map(as_json, ours)), "float": list(map(as_json, theirs))}
     return {"image": name, **files, **answers, "words": list(map(in_words, ours))}

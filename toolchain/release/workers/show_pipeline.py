@@ -1,6 +1,5 @@
 """A built pipeline's answers for some images, and a picture of each beside the float one's, above their crops."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from toolchain.pipelines.workers.replay import Replay
 from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import read_class_names
 from toolchain.release.requests import ShowPipeline
-from toolchain.release.workers.show import painted, write_shown
+from toolchain.release.workers.show import painted, write_answers, write_shown
 
 THUMBNAIL = 96  # the most pixels that a crop is high
 GAP = 4
@@ -24,7 +23,7 @@ MOST_CROPS = 40  # of one stage
 
 
 def show_pipeline(out: Path, request: ShowPipeline) -> None:
-    """Writes answers.json, and the pictures under pictures/."""
+    """Writes ANSWERS, and the pictures under pictures/."""
     names = {stage: read_class_names(path) for stage, path in request.class_names.items()}
     floats = Replay(request.stages, request.floats, names)
     built = Replay(request.stages, request.built, names)
@@ -35,7 +34,7 @@ def show_pipeline(out: Path, request: ShowPipeline) -> None:
         ours, built_panel = _followed(built, picture, frame, request.variant, request.min_score)
         panels = [float_panel, built_panel]
         shown.append(write_shown(out, picture.name, frame.rgb(), ours=ours, theirs=theirs, panels=panels))
-    (out / "answers.json").write_text(json.dumps(shown))
+    write_answers(out, shown)
 
 
 def _followed(
