@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from toolchain.errors import BuildError
-from toolchain.pipelines.workers.recipes import Pair, Settling
-from toolchain.records.contract import Picture
+from toolchain.pipelines.workers.recipes import Pair, Settling, settle_join
+from toolchain.records.contract import Contract, Input, Picture
 
 
 @pytest.fixture
@@ -61,3 +61,10 @@ def test_a_face_detector_without_its_keypoints_must_be_meant(settle):
 def test_keys_that_do_not_fit_the_models_are_refused(settle, given, message):
     with pytest.raises(BuildError, match=message):
         settle(**given)
+
+
+def test_a_stage_that_takes_no_image_is_refused(tmp_path):
+    Contract([Input("x", [1, 40], "float32", False, None)], []).save(tmp_path)
+    request = SimpleNamespace(pipeline="p", stage="b", parent=None, contract=tmp_path / Contract.FILE)
+    with pytest.raises(BuildError, match="b does not take one image"):
+        settle_join(tmp_path, request)

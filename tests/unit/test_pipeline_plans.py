@@ -7,6 +7,7 @@ from toolchain.engine.graph import Result, TaskId, lineage
 from toolchain.errors import BuildError
 from toolchain.pipelines.requests import StageScores
 from toolchain.project_graph import ProjectGraph
+from toolchain.records.dataset import DatasetIndex
 from toolchain.records.score import Score
 
 PLAIN = SQUARES.replace('onnx.precision = "float32"\n', "")
@@ -38,6 +39,7 @@ def names(nodes):
 
 RKNN = 'targets = ["rknn"]\n'
 CHIP = "rknn-rk3588"
+RK3566 = "rknn-rk3566"
 
 
 @pytest.mark.parametrize(
@@ -56,11 +58,50 @@ CHIP = "rknn-rk3588"
             'onnx.precision = ["float32", "int8"]',
             {name: ([name, name], ["both"]) for name in ("onnx-int8", "onnx-float32")},
         ),
+        (RKNN + 'rknn.chips = "rk3566"', "", {RK3566: ([RK3566, RK3566], ["both"])}),
+        (
+            RKNN + 'rknn.chips = ["rk3588", "rk3566"]',
+            RKNN,
+            {CHIP: ([CHIP, CHIP], ["both"]), RK3566: ([RK3566, RK3566], ["both"])},
+        ),
+        (
+            RKNN + 'rknn.chips = ["rk3588", "rk3566"]',
+            'rknn.chips = "rk3588"',
+            {CHIP: ([CHIP, CHIP], ["both"]), RK3566: ([RK3566], [])},
+        ),
+        (
+            'targets = ["tvm"]\ntvm.boards = "mine"\ntvm.custom.mine = { kind = "llvm", mtriple = "aarch64-linux-gnu" }',
+            "",
+            {"tvm-mine-float32": (["tvm-mine-float32"] * 2, ["both"])},
+        ),
         ('targets = ["rknn", "onnx"]', RKNN, {CHIP: ([CHIP, CHIP], ["both"]), "onnx-int8": (["onnx-int8"], [])}),
     ],
 )
 def test_every_bundle_of_a_pipeline_has_all_its_stages(plan, finder, colour, expected):
     assert shipped(plan(finder=finder, colour=colour)) == expected
+
+
+def test_a_stage_of_two_pipelines_has_the_chips_of_both(plan):
+    other = '[models.other]\nsource = "other.onnx"\ntask = "detection"\nvalidation = "val"\nrknn.chips = "rk3566"'
+    more = f'[pipelines.second]\nstages = ["other", "colour"]\n{other}\n{RKNN}'
+    assert shipped(plan(finder=RKNN, more=more)) == {
+        CHIP: ([CHIP, CHIP], ["both"]),
+        RK3566: ([RK3566, RK3566], ["second"]),
+    }
+
+
+def test_targets_are_handed_on_through_a_stage_that_starts_another_pipeline(plan):
+    more = f'[pipelines.second]\nstages = ["colour", "third"]{THIRD}'
+    planned = plan(finder=RKNN, colour='calibration = "cal"', more=more, text=PLAIN.replace("classification", "pose"))
+    assert shipped(planned) == {CHIP: ([CHIP] * 3, ["both", "second"])}
+
+
+def test_a_later_stage_that_is_validated_on_float_arrays_is_refused_first(plan, tmp_path):
+    (check,) = plan(colour='validation = "val"').pipelines[0].gate.after
+    DatasetIndex(kind="arrays", samples=[]).save(tmp_path)
+    assert check.preflight
+    with pytest.raises(BuildError, match="colour is validated on the ready-made arrays of 'val'"):
+        check.plan(indexed={"colour": Result({DatasetIndex.FILE: tmp_path / DatasetIndex.FILE})})
 
 
 def test_the_gate_of_a_target_includes_its_pipelines(plan):

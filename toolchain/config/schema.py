@@ -304,6 +304,7 @@ class Model(Section):
 
 class TargetOptions(Section):
     UNRECORDED: ClassVar[frozenset[str]] = frozenset({"optional"})  # in a bundle: they are of one machine or variant
+    HARDWARE: ClassVar[frozenset[str]] = frozenset()  # the keys that list chips, which a pipeline's stages share
     optional: bool = Field(False, description="Where the toolchain cannot run, the target is skipped, not failed.")
 
     @property

@@ -82,6 +82,7 @@ class BuiltPipeline:
             floats={name: in_float.stored(name) for name in chain.names},
             indexed=in_float.pictures.node,
             exam=chain.stages[chain.first].subject.validation.files,
+            after=(self.pipeline.dataset_check(),),
             verdict=self._verdict,
         )(judged)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from toolchain.config.project import Project
+from toolchain.data.nodes import Data
 from toolchain.engine.graph import DIST, Graph, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
 from toolchain.pipelines.crops import Crops
@@ -25,6 +26,7 @@ class Pipeline:
         self.settings = project.pipelines[name]
         self.chain = Chain(name=name, parents=parents_of(project, name), stages=stages, join=cache(self._add_join))
         self.float_run = cache(self._float_run)
+        self.dataset_check = cache(self._add_dataset_check)
         self._tasks = {stage: project.models[stage].task for stage in self.settings.stages}
         self._contracts: dict[str, Node] = {}
 
@@ -56,6 +58,26 @@ class Pipeline:
         samples = first.calibration if use == "calibration" else first.validation.samples
         assert samples
         return Run(self.chain, self.graph, label=use, pictures=first.parts[use], samples=samples)
+
+    def _add_dataset_check(self) -> Node:
+        """Gives the node that refuses a later stage to which a bundle would give no image."""
+        validated_on = {
+            stage: self.chain.stages[stage].subject.parts["validation"].data for stage in self.chain.parents
+        }
+        named = {stage: data.whole for stage, data in validated_on.items() if isinstance(data, Data)}
+
+        def checked(indexed: Mapping[str, Result]) -> Result:
+            for stage, whole in named.items():
+                if whole.read(indexed[stage]).kind == "arrays":
+                    raise BuildError(
+                        f"The pipeline {self.name} gives {stage} images, but {stage} is validated on the ready-made "
+                        f"arrays of {whole.data.name!r}, so nothing checks its resizing and colour order.",
+                        f"Give {stage} datasets of images, or none: it then uses the pipeline's crops.",
+                    )
+            return Result({})
+
+        indexed = {stage: whole.node for stage, whole in named.items()}
+        return self.graph.node(TaskId("stage-data", self.name), indexed=indexed, preflight=True)(checked)
 
     def _add_join(self, stage: str) -> Node:
         parent = self.chain.stages[self.chain.parents[stage]]

@@ -46,8 +46,13 @@ class Pair:
 
 def settle_join(out: Path, request: SettleJoin) -> str:
     parent = request.parent
-    picture = Contract.read(request.contract).picture
-    assert picture
+    contract = Contract.read(request.contract)
+    picture = contract.picture
+    if picture is None or len(contract.inputs) > 1:
+        raise BuildError(
+            f"{request.stage} does not take one image, so the pipeline {request.pipeline} cannot give it crops.",
+            "If it does, set its `input.preset`, and give it datasets of images or none.",
+        )
     answer = StoredStage(parent, request.files).any_answer()
     if answer is None or "box" not in answer:
         raise BuildError(

@@ -23,7 +23,10 @@ def about_pipeline(pipeline: BundledPipeline, models: Mapping[str, BundledModel]
         yield f"```sh\npython3 predict.py --model {shlex.quote(pipeline.name)} photo.jpg --draw answers.jpg\n```"
         yield "It needs numpy, pillow and opencv-python-headless."
     else:
-        yield "This chip runs no Python. Your program must cut the crops, as `_code/toolchain/board/crops.py` does."
+        yield (
+            "This chip runs no Python, so your program must run the stages. The C library cuts the crops, by the "
+            "`ek_join` in a later stage's `model.h`."
+        )
     rows = [(first.name, first.precision, _time(first, "picture"), "The whole picture", "")]
     for stage, join in pipeline.joins.items():
         rows.append((stage, models[stage].precision, _time(models[stage], "crop"), _objects(join), _crop(join)))

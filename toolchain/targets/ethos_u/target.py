@@ -36,6 +36,7 @@ NO_DEVICE = "an Ethos-U runs firmware, and no Python"
 
 
 class EthosOptions(TargetOptions):
+    HARDWARE = frozenset({"chips"})
     chips: Annotated[tuple[Annotated[str, AnyCase, one_of("chip", CHIPS)], ...], OneOrMany] = Field(
         ("u55-128",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
     )

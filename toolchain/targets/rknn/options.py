@@ -42,6 +42,7 @@ def _unreserved(config: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 class RknnOptions(Int8Options):
+    HARDWARE = frozenset({"chips"})
     chips: Annotated[tuple[Chip, ...], OneOrMany] = Field(
         ("rk3588",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
     )

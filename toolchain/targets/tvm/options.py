@@ -23,6 +23,7 @@ def _raw_target(target: Json) -> Json:
 
 class TvmOptions(TargetOptions):
     UNRECORDED = TargetOptions.UNRECORDED | {"custom", "tuning"}
+    HARDWARE = frozenset({"boards", "custom"})
     boards: Annotated[tuple[Annotated[Name, AnyCase], ...], OneOrMany] = Field(
         (HOST,),
         min_length=1,
