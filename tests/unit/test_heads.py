@@ -461,6 +461,12 @@ def test_proposals_start_with_the_family_and_include_its_near_rivals():
     assert all(reader(each.decoder, head=each.head).head_for([outputs]) for each in found)
 
 
+@pytest.mark.parametrize("finest", [[10, 14, 23, 27, 37, 58], [23, 27, 37, 58, 81, 82]])
+def test_both_sets_of_tiny_anchors_are_proposed(finest):
+    found = installed_kinds()["detection"].readings(signature((1, 255, *grid(stride)) for stride in (32, 16)))
+    assert finest in [each.head["anchors"][0] for each in found if each.head.get("box") == "yolov3"]
+
+
 def test_a_head_of_no_family_is_among_the_proposals():
     random = np.random.default_rng(0)
     at = points((8, 16, 32), 0)

@@ -13,8 +13,10 @@ from toolchain.records.source import Signature
 
 MOST_PROPOSALS = 200
 YOLOV3_TINY_ANCHORS = ((10, 14, 23, 27, 37, 58), (81, 82, 135, 169, 344, 319))
+# Darknet's own tiny models leave out the first of those anchors, and use the fourth at both strides.
+DARKNET_TINY_ANCHORS = ((23, 27, 37, 58, 81, 82), (81, 82, 135, 169, 344, 319))
 YOLOV5_FACE_ANCHORS = ((4, 5, 8, 10, 13, 16), (23, 29, 43, 55, 73, 105), (146, 217, 231, 300, 335, 433))
-ANCHOR_SETS = (YOLOV5_ANCHORS, YOLOV7_ANCHORS, YOLOV5_FACE_ANCHORS, YOLOV3_TINY_ANCHORS)
+ANCHOR_SETS = (YOLOV5_ANCHORS, YOLOV7_ANCHORS, YOLOV5_FACE_ANCHORS, YOLOV3_TINY_ANCHORS, DARKNET_TINY_ANCHORS)
 
 DENSE_OUTPUTS = (
     [["box"], ["classes"]],
