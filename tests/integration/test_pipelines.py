@@ -78,6 +78,7 @@ def test_run_shows_a_pipeline_also_where_nothing_is_found(built, tmp_path):
     assert (built / some["picture"]).is_file()
 
 
+@pytest.mark.thorough
 def test_what_run_finds_in_a_picture_stays_out_of_a_shared_cache(built, tmp_path):
     for machine in ("first", "second"):  # which finds the first's result, without its files
         project = built.copy_to(tmp_path / machine)

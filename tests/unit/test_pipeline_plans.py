@@ -70,9 +70,9 @@ RK3566 = "rknn-rk3566"
             {CHIP: ([CHIP, CHIP], ["both"]), RK3566: ([RK3566], [])},
         ),
         (
-            'targets = ["tvm"]\ntvm.boards = "mine"\ntvm.custom.mine = { kind = "llvm", mtriple = "aarch64-linux-gnu" }',
+            'targets = ["tvm"]\ntvm.boards = "own"\ntvm.custom.own = { kind = "llvm", mtriple = "aarch64-linux-gnu" }',
             "",
-            {"tvm-mine-float32": (["tvm-mine-float32"] * 2, ["both"])},
+            {"tvm-own-float32": (["tvm-own-float32"] * 2, ["both"])},
         ),
         ('targets = ["rknn", "onnx"]', RKNN, {CHIP: ([CHIP, CHIP], ["both"]), "onnx-int8": (["onnx-int8"], [])}),
     ],
