@@ -1,6 +1,7 @@
 """Turns stored samples into what the imported graph takes."""
 
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from pathlib import Path
 
@@ -28,6 +29,27 @@ class Feed:
         """The rest, and a seeded choice of `count` samples."""
         dice = random.Random(seed)
         apart = frozenset(sorted(sorted(self.rows), key=lambda _: dice.random())[:count])
+        return self._divided(apart)
+
+    def split_by_picture(self, count: int, seed: int, *, fewest: int) -> tuple["Feed", "Feed"]:
+        """Gives the rest, and a seeded choice of whole pictures that have at most `count` samples together.
+
+        Where that would be under `fewest` pictures, it chooses single samples.
+        """
+        numbers = TensorFile(self._samples).pictures
+        pictures = defaultdict(set)
+        for row in sorted(self.rows):
+            pictures[numbers[row]].add(row)
+        dice = random.Random(seed)
+        apart: set[int] = set()
+        for rows in sorted(pictures.values(), key=lambda _: dice.random()):
+            if len(apart) + len(rows) <= count:
+                apart |= rows
+        if len({numbers[row] for row in apart}) < fewest:
+            return self.split(count, seed)
+        return self._divided(frozenset(apart))
+
+    def _divided(self, apart: frozenset[int]) -> tuple["Feed", "Feed"]:
         return Feed(self._samples, self.contract, self.rows - apart), Feed(self._samples, self.contract, apart)
 
 

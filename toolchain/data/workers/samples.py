@@ -42,13 +42,15 @@ def make_samples(out: Path, request: MakeSamples) -> str:
     is_of_images = index.kind == "images"
     given = _from_images(request, index) if is_of_images else _from_arrays(request, index)
     progress = tracked(given, "preparing samples", count)
+    numbers: dict[str, int] = {}
+    pictures = [numbers.setdefault(each.picture, len(numbers)) for each in index.samples]
 
     if len(specs) == 1 and (picture := specs[0].picture) and picture.overlap is not None:
-        pictures = (_pieces(title, values[specs[0].name], picture, request.largest) for title, values in progress)
-        runs = write_pieces(out / SAMPLES, specs[0].name, pictures)
+        samples = (_pieces(title, values[specs[0].name], picture, request.largest) for title, values in progress)
+        runs = write_pieces(out / SAMPLES, specs[0].name, samples, pictures=pictures)
         return f"{count:,} samples in {runs:,} pieces"
     records = ({spec.name: _whole(values[spec.name], spec) for spec in specs} for _, values in progress)
-    write_tensors(out / SAMPLES, [spec.name for spec in specs], count, records)
+    write_tensors(out / SAMPLES, [spec.name for spec in specs], count, records, pictures=pictures)
     return f"{count:,} samples"
 
 

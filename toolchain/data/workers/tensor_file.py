@@ -39,6 +39,7 @@ def write_tensors(
     appendix: Section | None = None,
     *,
     cuts: Sequence[Cut] | None = None,
+    pictures: Sequence[int] | None = None,
 ) -> None:
     """An `appendix` is compressed, and only read by those who ask for it."""
     header: dict[str, object] = {"names": names, "count": count}
@@ -46,6 +47,8 @@ def write_tensors(
         header["appendix"] = appendix[:2]
     if cuts is not None:
         header["cuts"] = cuts
+    if pictures is not None:
+        header["pictures"] = pictures
     with path.open("wb") as file:
         file.write(json.dumps(header).encode() + b"\n")
         for row, record in zip(range(count), records, strict=True):
@@ -59,20 +62,31 @@ def write_tensors(
                     _write(packed, appendix.names, record)
 
 
-def write_pieces(path: Path, name: str, pictures: Iterable[tuple[tuple[int, int], Sequence[Array]]]) -> int:
-    """Writes a row for each piece of each picture, which comes with its width and height. Gives the number of rows."""
+def write_pieces(
+    path: Path,
+    name: str,
+    samples: Iterable[tuple[tuple[int, int], Sequence[Array]]],
+    *,
+    pictures: Sequence[int],
+) -> int:
+    """Writes a row for each piece of each sample, which comes with its width and height. Gives the number of rows.
+
+    `pictures` has a number for each sample, which its copies and crops share.
+    """
     cuts = []
-    # The header comes first, but only the pictures tell what it says.
+    # The header comes first, but only the samples tell what it says.
     with tempfile.TemporaryFile(dir=path.parent) as rows:
-        for (width, height), pieces in pictures:
+        for (width, height), pieces in samples:
             cuts.append(Cut(width=width, height=height, runs=len(pieces)))
             for each in pieces:
                 _write(rows, [name], {name: each[None]})
         count = sum(each.runs for each in cuts)
         check_room(path.parent, rows.tell(), f"Storing {len(cuts):,} samples")
         rows.seek(0)
+        of_rows = [number for number, cut in zip(pictures, cuts, strict=True) for _ in range(cut.runs)]
+        header = {"names": [name], "count": count, "cuts": cuts, "pictures": of_rows}
         with path.open("wb") as file:
-            file.write(json.dumps({"names": [name], "count": count, "cuts": cuts}).encode() + b"\n")
+            file.write(json.dumps(header).encode() + b"\n")
             shutil.copyfileobj(rows, file)
     return count
 
@@ -87,6 +101,8 @@ class TensorFile:
         self._appendix: tuple[list[str], int] | None = header.get("appendix")
         # Samples and the reference have them, where the model's pictures are cut into pieces.
         self.cuts = [Cut(*each) for each in header["cuts"]] if "cuts" in header else None
+        # A number for each row, which the copies, crops and pieces of one picture share.
+        self.pictures: Sequence[int] = header.get("pictures", range(self._count))
 
     def __len__(self) -> int:
         return self._count

@@ -28,10 +28,13 @@ class Samples:
 
 
 def parted(samples: Path, contract: Contract, seed: int) -> Samples | None:
-    """Holds a seeded quarter of the samples apart. Gives None if that would be too few to judge by."""
+    """Holds a seeded quarter of the samples apart. Gives None if that would be too few to judge by.
+
+    The crops of one picture share its light and its noise, so a loss on some of them would flatter a fit to the others.
+    """
     feed = Feed(samples, contract)
     count = min(len(feed) // 4, MOST_APART)
     if count < FEWEST_APART:
         return None
-    fitting, apart = feed.split(count, seed)
+    fitting, apart = feed.split_by_picture(count, seed, fewest=FEWEST_APART)
     return Samples(fitting=fitting, apart=apart, seed=seed)
