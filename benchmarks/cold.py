@@ -17,7 +17,8 @@ from costs import THIS, add_beside_option, cost, print_beside, total
 from toolchain.engine.checksums import read_sealed
 from toolchain.targets.rknn.target import TOOLKITS
 
-CHIPS, ANOTHER = ["rk3588", "rk3576", "rk3568", "rk3566"], "rk3562"
+CHIPS = ["rk3588", "rk3576", "rk3568", "rk3566"]
+ANOTHER = "rk3562"
 TOOLCHAINS = ("base", "neural-compressor", "rknn-2.3.2")
 PROJECT = """\
 datasets.all = {{ source = {images} }}
@@ -74,7 +75,8 @@ def measure(root, images, cache, beside):
     doit(root / "first", images, EDGEKILN_REMOTE_CACHE=cache)
     held = megabytes(root / "first/store")
     warm = doit(root / "second", images, EDGEKILN_REMOTE_CACHE=cache, EDGEKILN_ENVS=str(root / "no-toolchains"))
-    more, once = doit(root / "first", images, chips=[*CHIPS, ANOTHER]), script(ANOTHER)
+    more = doit(root / "first", images, chips=[*CHIPS, ANOTHER])
+    once = script(ANOTHER)
 
     plain = total(runs)
     print(f"The script, four times: {plain}")
@@ -85,7 +87,8 @@ def measure(root, images, cache, beside):
     print(f"One more chip:          {more}   {more.cpu / once.cpu:.2f} of that CPU time")
     print(f"A fresh checkout:       {warm}   {warm.cpu / cold.cpu:.1%} and {warm.wall / cold.wall:.1%} of the cold one")
     steps = json.loads((root / "second/artifacts/last-run.json").read_text())["steps"]
-    ran, installed = sum(step["status"] == "built" for step in steps), len(list(root.glob("no-toolchains/*/")))
+    ran = sum(step["status"] == "built" for step in steps)
+    installed = len(list(root.glob("no-toolchains/*/")))
     taken = megabytes(root / "second/store")
     print(f"It ran {ran} of {len(steps)} steps, installed {installed} toolchains, and took {taken} of {held} MB.")
 

@@ -93,9 +93,11 @@ open(sys.argv[1] + ".txt", "w").write(f"{evaluation.stats[0]:.3f}")
 
 
 def as_coco(folder):
-    images, boxes = sorted((folder / "images").iterdir()), []
+    images = sorted((folder / "images").iterdir())
+    boxes = []
     for number, path in enumerate(images):
-        labels, (width, height) = folder / f"labels/{path.stem}.txt", Image.open(path).size
+        labels = folder / f"labels/{path.stem}.txt"
+        width, height = Image.open(path).size
         for line in labels.read_text().splitlines() if labels.exists() else ():
             label, x, y, across, down = map(float, line.split())
             box = [(x - across / 2) * width, (y - down / 2) * height, across * width, down * height]

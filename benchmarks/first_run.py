@@ -21,7 +21,8 @@ def main():
         caches = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "HF_HOME", "EDGEKILN_CACHE", "EDGEKILN_ENVS")
         before = received()
         spent = cost(["./doit", "build"], f"{root}/clone", **{name: f"{root}/{name}" for name in caches})
-        downloaded, stored = received() - before, int(subprocess.check_output(["du", "-sB1", root]).split()[0])
+        downloaded = received() - before
+        stored = int(subprocess.check_output(["du", "-sB1", root]).split()[0])
     print(f"{spent}, {downloaded / 1e9:.2f} GB downloaded, {stored / 1e9:.2f} GB on disk")
 
 

@@ -24,7 +24,8 @@ CASES = {  # whether onnxruntime fuses to integer operators, and what happens to
 
 
 def runtime_for(folder, model, fused, change):
-    session, spec = Session(folder / model["file"], optimize=fused), model["inputs"][0]
+    session = Session(folder / model["file"], optimize=fused)
+    spec = model["inputs"][0]
     assert spec["layout"] == "NCHW"
     return SimpleNamespace(run=lambda inputs: list(session({spec["name"]: change(inputs[0])}).values()))
 

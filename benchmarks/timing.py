@@ -38,7 +38,8 @@ def bare_loop(file):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
     (spec,) = session.get_inputs()
-    feed, seconds = {spec.name: np.random.default_rng(0).uniform(0, 255, spec.shape).astype(np.float32)}, []
+    feed = {spec.name: np.random.default_rng(0).uniform(0, 255, spec.shape).astype(np.float32)}
+    seconds = []
     for _ in range(53):
         started = perf_counter()
         session.run(None, feed)
@@ -52,7 +53,8 @@ def main():
     parser.add_argument("--runs", type=int, default=8)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, bare = Path(name), []
+        folder = Path(name)
+        bare = []
         (folder / "models.toml").write_text(PROJECT.replace('"@/', json.dumps(f"{options.corpus.resolve()}/")[:-1]))
         for _ in range(options.runs):
             subprocess.run([*DOIT, "bench"], cwd=folder, stdout=subprocess.DEVNULL, check=True)

@@ -16,7 +16,8 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
-ROUNDS, RUNS = 7, 9
+ROUNDS = 7
+RUNS = 9
 FILES = ("artifact.json", "model.onnx", "contract.json", "samples.bin")
 
 DATASETS = """
@@ -65,7 +66,8 @@ def compare(dist, artifact, model, contract, samples):
     from toolchain.records.contract import Contract
     from toolchain.targets.tvm.runtime import Runtime
 
-    facts, options = json.loads(artifact.read_text()), onnxruntime.SessionOptions()
+    facts = json.loads(artifact.read_text())
+    options = onnxruntime.SessionOptions()
     runtime = Runtime(dist, facts)
     options.intra_op_num_threads = threads = runtime.describe()["threads"]
     session = onnxruntime.InferenceSession(model.read_bytes(), options, providers=["CPUExecutionProvider"])
@@ -78,7 +80,8 @@ def compare(dist, artifact, model, contract, samples):
 
     def milliseconds(run):
         time.sleep(0.3 * (threads > 1))  # until the other's threads have stopped spinning
-        clock, times = time.perf_counter if threads > 1 else time.process_time, []
+        clock = time.perf_counter if threads > 1 else time.process_time
+        times = []
         for _ in range(RUNS):
             started = clock()
             run()

@@ -110,7 +110,8 @@ class Run:
             )
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
-        artifacts, reports = self.build.artifacts, self.build.reports
+        artifacts = self.build.artifacts
+        reports = self.build.reports
         ours = [] if node else list(filter(reports.is_ours, (*REPORTS, LAST_RUN)))
         for file in artifacts.files_of(node.name) if node else [each.name for each in ours]:
             if (artifacts.folder / file).is_file():

@@ -42,7 +42,9 @@ class Make(BaseAction):  # type: ignore[misc]
     """Not a PythonAction: those swap sys.stdout, which threads would leave swapped."""
 
     def __init__(self, run: Run, nodes: Sequence[Node], is_group: bool) -> None:
-        self.run, self.nodes, self._is_group = run, nodes, is_group
+        self.run = run
+        self.nodes = nodes
+        self._is_group = is_group
         self.result = self.out = self.err = None
         self.values: dict[str, object] = {}
 
@@ -55,7 +57,9 @@ class Make(BaseAction):  # type: ignore[misc]
 
 class KilnTask(Task):  # type: ignore[misc]
     def __init__(self, run: Run, task: TaskId, nodes: Sequence[Node], needs: Sequence[Node], **traits: Any) -> None:
-        self.run, self.id, self.nodes = run, task, nodes
+        self.run = run
+        self.id = task
+        self.nodes = nodes
         action = Make(run, nodes, is_group=run.project_graph.graph.get(task) is None)
         super().__init__(str(task), [action], task_dep=[each.name for each in needs], **traits)
 
@@ -129,7 +133,8 @@ DOIT_CONFIG = {
 
 def task_edgekiln() -> Iterator[Task]:
     gc.set_threshold(100_000)  # a large graph is many objects, and none of them is garbage
-    arguments, root = sys.argv[1:], Path.cwd()
+    arguments = sys.argv[1:]
+    root = Path.cwd()
     try:
         run = Run(ProjectGraph.load(root))
     except (BuildError, OSError) as error:
@@ -161,13 +166,15 @@ def _tasks(run: Run) -> Iterator[KilnTask]:
     for task, nodes in run.project_graph.groups().items():
         # One model's own checks come first anyway.
         checks_first = [node for node in lineage(nodes) if node.preflight] if len(task.path) < 2 else []
-        needs, doc = list(dict.fromkeys([*checks_first, *nodes])), docs.get(task)
+        needs = list(dict.fromkeys([*checks_first, *nodes]))
+        doc = docs.get(task)
         yield KilnTask(run, task, nodes, needs, doc=doc, subtask_of=None if doc else task.stage, has_subtask=True)
 
 
 def _check_selection(arguments: Sequence[str], tasks: Sequence[TaskId]) -> None:
     """doit takes a pattern that matches nothing for success, and cannot suggest a name."""
-    stages, names = {task.stage for task in tasks}, list(map(str, tasks))
+    stages = {task.stage for task in tasks}
+    names = list(map(str, tasks))
     for wanted in arguments:
         ours = TaskId.parse(wanted).stage in stages or wanted.startswith("*") or ("*" in wanted and ":" in wanted)
         if ours and not any(fnmatchcase(name, wanted) for name in names):

@@ -19,7 +19,8 @@ def settled(project, name):
     """The task, the decoder, and the values that black and white pixels become."""
     project.doit(f"contract:{name}")
     contract = json.loads(project.stored(f"contract:{name}", "contract.json").read_text())
-    model, (spec,) = tomllib.loads((project / "models.toml").read_text())["models"][name], contract["inputs"]
+    model = tomllib.loads((project / "models.toml").read_text())["models"][name]
+    (spec,) = contract["inputs"]
     pairs = list(zip(spec["mean"], spec["std"], strict=True))
     return {
         "task": model.get("task", "generic"),
@@ -31,14 +32,16 @@ def settled(project, name):
 
 def row(name, zoo, folder, labelled):
     model = zoo["models"][name]
-    data, size = zoo["datasets"][model["validation"]], model.get("input", {}).get("size")
+    data = zoo["datasets"][model["validation"]]
+    size = model.get("input", {}).get("size")
     known, found = (Project(folder / name / title, folder / "store") for title in ("known", "found"))
     known.write("models.toml", tomli_w.dumps({"datasets": zoo["datasets"], "models": {name: model}}))
     flags = ["--labels", data["labels"]] if labelled and "labels" in data else []
     flags += ["--size", "{width}x{height}".format(**size)] if size else []
     said = found.edgekiln("init", model["source"], "--name", name, "--data", data["source"], *flags)
     (found / "init.log").write_text(said)
-    ours, theirs = settled(found, name), settled(known, name)
+    ours = settled(found, name)
+    theirs = settled(known, name)
     wrong = [f"{key} {ours[key]}" for key in theirs if ours[key] != theirs[key]]
     asked = [line.split()[0] for line in said.splitlines() if "# GUESS" in line]
     return name, "yes" if "--labels" in flags else "no", ", ".join(wrong) or "-", ", ".join(asked) or "-"

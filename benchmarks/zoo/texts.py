@@ -44,7 +44,8 @@ def _paper(dice, size):
 def _print(dice, image, corner, size, ink):
     alphabets = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
     text = " ".join("".join(dice.choices(dice.choice(alphabets), k=dice.randint(3, 6))) for _ in range(2))
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(size)
+    pen = ImageDraw.Draw(image)
+    font = ImageFont.load_default(size)
     pen.text(corner, text, ink, font)
     left, top, right, bottom = pen.textbbox(corner, text, font)
     left, top, right, bottom = left - 2, top - 2, min(right + 2, image.width), bottom + 2  # as people draw them

@@ -45,7 +45,9 @@ class Case:
 
 
 def add_timing(graph: Graph, case: Case, settings: Bench, history: Path, run: str) -> Node:
-    folders, first, device = [f"model-{at}" for at in range(len(case.setups))], case.setups[0], case.devices[0]
+    folders = [f"model-{at}" for at in range(len(case.setups))]
+    first = case.setups[0]
+    device = case.devices[0]
     samples = {at: each.variant.subject.validation.samples for at, each in zip(folders, case.setups, strict=True)}
 
     @graph.node(case.task, compiled=dict(zip(folders, case.compiled, strict=True)), samples=samples)

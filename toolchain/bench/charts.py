@@ -69,7 +69,8 @@ def _points(group: list[Scored]) -> list[Point]:
     places = {(entry.median_ms, score.value) for _, entry, score in current}
     points = []
     for run, entry, score in current:
-        ms, threads = entry.median_ms, f"threads={entry.threads}" if entry.threads else ""
+        ms = entry.median_ms
+        threads = f"threads={entry.threads}" if entry.threads else ""
         beaten = any(other[0] <= ms and other[1] >= score.value for other in places - {(ms, score.value)})
         label = " ".join(filter(None, (entry.model, entry.variant, entry.setup, threads, "on", entry.device)))
         point = Point(

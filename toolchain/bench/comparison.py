@@ -36,7 +36,8 @@ def _pair(old: Untimed | Timed | None, new: Untimed | Timed | None) -> Pair:
     if not (isinstance(old, Timed) and isinstance(new, Timed)):
         verdict = f"now {new.status}" if old.status != new.status else f"still {new.status}"
         return Pair(old=old, new=new, verdict=verdict)
-    latency, throughput = ratio(old.rounds_ms, new.rounds_ms), ratio(old.rounds_per_second, new.rounds_per_second)
+    latency = ratio(old.rounds_ms, new.rounds_ms)
+    throughput = ratio(old.rounds_per_second, new.rounds_per_second)
     # Where requests overlap or take turns, it is throughput that is sought.
     judged, sign = (latency, -1) if new.mode == "sync" else (throughput, 1)
     if judged.is_noise or abs(judged.value - 1) < LEAST_CHANGE:

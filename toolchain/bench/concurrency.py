@@ -37,7 +37,8 @@ def check_devices(name: str, devices: Sequence[Device]) -> None:
 def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: Sequence[Device]) -> Iterator[Case]:
     """Yield the cases of one experiment in sharing. `setups` are those that all the `devices` run."""
     experiment = settings.sharing[name]
-    models, turns = experiment.models, sorted(set(experiment.switch_every))
+    models = experiment.models
+    turns = sorted(set(experiment.switch_every))
     patterns = experiment.variants or ("*",)
     teams: defaultdict[tuple[str, str], dict[str, Setup]] = defaultdict(dict)
     for each in setups:
@@ -56,7 +57,8 @@ def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: 
         arrangements["devices"] = tuple(islice(cycle(devices), len(models)))
     repetitions = max(settings.repetitions, 2 * turns[-1])  # the same work in each, and every model comes back
     for team in complete:
-        compiled, label = tuple(each.variant.compiled for each in team), team[0].label
+        compiled = tuple(each.variant.compiled for each in team)
+        label = team[0].label
         if team[0].changes == SEPARATE:
             label = "separate"
         elif any(map(is_co_compiled, team)):

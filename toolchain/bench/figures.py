@@ -13,8 +13,10 @@ BUSY_CORES = 0.3  # used by other processes, past which a timing is in doubt
 
 def percentile(values: Sequence[float], percent: float) -> float:
     """Return a percentile, interpolated linearly between neighbours as numpy's is."""
-    ordered, position = sorted(values), (len(values) - 1) * percent / 100
-    low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
+    ordered = sorted(values)
+    position = (len(values) - 1) * percent / 100
+    low = ordered[math.floor(position)]
+    high = ordered[math.ceil(position)]
     return low + (high - low) * (position % 1)
 
 
@@ -49,7 +51,8 @@ def ratio(old: Sequence[float], new: Sequence[float]) -> Ratio:
     Each value is a whole round, since requests in one process are not independent.
     """
     sides = [[math.log(value) for value in side] for side in (old, new)]
-    shift, errors = fmean(sides[1]) - fmean(sides[0]), [variance(side) / len(side) for side in sides]
+    shift = fmean(sides[1]) - fmean(sides[0])
+    errors = [variance(side) / len(side) for side in sides]
     margin = 0.0
     if any(errors):
         freedom = sum(errors) ** 2 / sum(error**2 / (len(side) - 1) for error, side in zip(errors, sides, strict=True))

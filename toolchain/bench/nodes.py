@@ -34,10 +34,13 @@ class Benchmarks:
 
         `subjects` are as imported, while a variant's own may have been cut to suit its consumer.
         """
-        self.project, self.run = project, secrets.token_hex(4)
+        self.project = project
+        self.run = secrets.token_hex(4)
         self.cases: dict[Node, Case] = {}
         self.untimed: dict[Node, tuple[Setup, str]] = {}  # with the reason. Such a node only refuses
-        self._graph, self._settings, self._devices = graph, project.bench, devices
+        self._graph = graph
+        self._settings = project.bench
+        self._devices = devices
         self._setups = Setups(graph, devices.values())
         self._companions: dict[Node, list[Node]] = {}  # shown beside a timing: its accuracy, and the float model
         name = next(each for each in ("host", "this-host", "this-machine", self.run) if each not in project.devices)
@@ -71,7 +74,8 @@ class Benchmarks:
         return groups
 
     def _is_wanted(self, setup: Setup) -> bool:
-        models, patterns = self._settings.models, self._settings.variants or ("*",)
+        models = self._settings.models
+        patterns = self._settings.variants or ("*",)
         named = any(names_variant(pattern, setup.target, setup.variant.name) for pattern in patterns)
         return named and (not models or setup.model in models)
 

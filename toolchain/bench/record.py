@@ -98,7 +98,8 @@ def _entries(build: Build, node: Node, case: Case) -> Iterator[Untimed | Timed]:
 
 def _start(build: Build, case: Case, position: int) -> BenchCase:
     """Describe one of the case's models, whether or not it was timed."""
-    setup, device = case.setups[position], case.devices[position]
+    setup = case.setups[position]
+    device = case.devices[position]
     known = replace(
         _named(setup),
         setup=case.label,
@@ -119,7 +120,8 @@ def _start(build: Build, case: Case, position: int) -> BenchCase:
 
 
 def _accuracy(build: Build, setup: Setup) -> TimedAccuracy | None:
-    subject, scored = setup.variant.subject, build.staleness.forecast(setup.score).result if setup.score else None
+    subject = setup.variant.subject
+    scored = build.staleness.forecast(setup.score).result if setup.score else None
     data = build.staleness.forecast(subject.validation.files).result
     if scored is None or data is None or (score := Score.load(scored.files)).value is None:
         return None

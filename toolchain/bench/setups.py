@@ -58,7 +58,8 @@ class Setups:
         old = {replace(subject, graph=scope): options for subject, options in before.items()}
         orders = {subject: changed_options(target, options, changes) for subject, options in old.items()}
         for variant in installed_targets()[target].add_variants(orders) if orders else ():
-            options, earlier = orders[variant.subject], old[variant.subject]
+            options = orders[variant.subject]
+            earlier = old[variant.subject]
             if differing := {key: changes[key] for key in changes if getattr(options, key) != getattr(earlier, key)}:
                 variant = on_device(target, variant, self._devices)
                 path = variant.compiled.task.path
@@ -66,7 +67,8 @@ class Setups:
 
     def compiled(self, setup: Setup, batch: int) -> Node:
         """Return the node that compiles a setup for this batch size if the target can, and otherwise for batch 1."""
-        variant, target = setup.variant, installed_targets()[setup.target]
+        variant = setup.variant
+        target = installed_targets()[setup.target]
         calibrates = variant.subject.calibration in variant.compiled.needs  # on samples of batch 1
         is_chosen = variant.subject.model.fallback and not setup.changes  # so its options may not be what was built
         if batch == 1 or not target.batches or calibrates or is_chosen:

@@ -20,7 +20,9 @@ TIMED_SAMPLES = 4  # taken in turn, so that no cache holds the one input
 
 
 def time_case(out: Path, request: TimeCase) -> str:
-    name, sent, count = request.device.name, dict(request.files), len(request.artifacts)
+    name = request.device.name
+    sent = dict(request.files)
+    count = len(request.artifacts)
     for folder, path in request.samples.items():
         records = TensorFile(path)
         few = list(islice(records, TIMED_SAMPLES))

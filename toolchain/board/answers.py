@@ -71,13 +71,15 @@ class Scene(NamedTuple):
 
     def grid_positions(self, down: int, across: int) -> tuple[Array, Array]:
         """Where the middle of each of the image's rows and columns lies on a grid that covers the input."""
-        where, picture = place(self.width, self.height, self.picture), self.picture
+        where = place(self.width, self.height, self.picture)
+        picture = self.picture
         rows = (where.top + (np.arange(self.height) + 0.5) * where.height / self.height) * down / picture.height
         columns = (where.left + (np.arange(self.width) + 0.5) * where.width / self.width) * across / picture.width
         return rows, columns
 
     def _mapping(self, points: Array) -> tuple[list[float], list[int]]:
-        where, pairs = place(self.width, self.height, self.picture), points.shape[-1] // 2
+        where = place(self.width, self.height, self.picture)
+        pairs = points.shape[-1] // 2
         return [where.width / self.width, where.height / self.height] * pairs, [where.left, where.top] * pairs
 
 

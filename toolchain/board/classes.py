@@ -68,7 +68,8 @@ class Form(Enum):
         """The share of one sample's probability that went elsewhere."""
         if self is Form.NUMBERS:
             return float(self.answer(ours) != self.answer(theirs))
-        after, before = self.probabilities(ours), self.probabilities(theirs)
+        after = self.probabilities(ours)
+        before = self.probabilities(theirs)
         return min(1.0, float(np.abs(after - before).sum() / max(1.0, (after + before).sum())))
 
 

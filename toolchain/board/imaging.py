@@ -18,7 +18,9 @@ from toolchain.board.depth import deep_pixels
 from toolchain.board.frames import Frame
 from toolchain.board.placement import Framing
 
-JPEG, PNG, BMP = b"\xff\xd8\xff", b"\x89PNG", b"BM"
+JPEG = b"\xff\xd8\xff"
+PNG = b"\x89PNG"
+BMP = b"BM"
 DEEP_PNG_AT = 24  # the byte that has a PNG's bits. The next has its kind of colour, which is 0 for gray
 # What OpenCV reads otherwise than Pillow: a turn that is stated in XMP or in a PNG, and a JPEG in CMYK.
 UNLIKE_PILLOW = re.compile(rb'tiff:Orientation(="|>)[2-8]|\x00\x00..eXIf|Raw profile type exif', re.DOTALL)
@@ -76,7 +78,8 @@ class Pillow:
         try:
             font = ImageFont.load_default(0.8 * height)
         except TypeError:  # before Pillow 10.1 it has one size, and only Latin-1
-            font, text = ImageFont.load_default(), text.encode("latin-1", "replace").decode("latin-1")
+            font = ImageFont.load_default()
+            text = text.encode("latin-1", "replace").decode("latin-1")
         sheet = Image.new("L", (height * (len(text) + 1), height))
         ImageDraw.Draw(sheet).text((2, 0), text, 255, font)
         return np.asarray(sheet)[:, : (sheet.getbbox() or (0, 0, 0))[2] + 2]
@@ -131,7 +134,8 @@ class OpenCv:
     def lettering(self, text: str, height: int) -> Array:
         import cv2
 
-        font, scale = cv2.FONT_HERSHEY_SIMPLEX, height / 36
+        font = cv2.FONT_HERSHEY_SIMPLEX
+        scale = height / 36
         sheet = np.zeros((height, cv2.getTextSize(text, font, scale, 1)[0][0] + 4), np.uint8)
         return cv2.putText(sheet, text, (2, 3 * height // 4), font, scale, (255,), 1, cv2.LINE_AA)
 

@@ -41,8 +41,10 @@ class Placement(NamedTuple):
 
     def overlap(self, picture: Framing) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """The rows and columns that the two share: in the input, and in the resized image."""
-        top, left = max(self.top, 0), max(self.left, 0)
-        bottom, right = min(self.top + self.height, picture.height), min(self.left + self.width, picture.width)
+        top = max(self.top, 0)
+        left = max(self.left, 0)
+        bottom = min(self.top + self.height, picture.height)
+        right = min(self.left + self.width, picture.width)
         in_image = slice(top - self.top, bottom - self.top), slice(left - self.left, right - self.left)
         return (slice(top, bottom), slice(left, right)), in_image
 

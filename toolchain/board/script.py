@@ -13,10 +13,12 @@ MAIN = '\n\nif __name__ == "__main__":\n    raise SystemExit(main(Runtime))\n'
 def join(*modules: Path) -> str:
     """Each module comes after those of ours that it imports. The last one's docstring heads the script."""
     imports: dict[str, None] = {}
-    bodies, heading = [], ""
+    bodies = []
+    heading = ""
     for module in (Path(hints.__file__), Path(arrays.__file__), Path(entries.__file__), *modules):
         source = module.read_text(encoding="utf-8")
-        lines, start = source.splitlines(keepends=True), 0
+        lines = source.splitlines(keepends=True)
+        start = 0
         for node in ast.parse(source).body:
             if not isinstance(node, (ast.Import, ast.ImportFrom, ast.Expr)):
                 break

@@ -36,7 +36,8 @@ def distance(found: Sequence[Any], expected: Sequence[Any]) -> float:
     ours, theirs = (np.concatenate([np.ravel(each) for each in side]).astype(np.float64) for side in (found, expected))
     if np.asarray(expected[0]).dtype.kind in "biu":
         return float(np.sum(ours != theirs) / max(theirs.size, 1))
-    ours, theirs = ours[np.isfinite(theirs)], theirs[np.isfinite(theirs)]
+    ours = ours[np.isfinite(theirs)]
+    theirs = theirs[np.isfinite(theirs)]
     if not np.isfinite(ours).all():
         return float("inf")
     return float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
@@ -52,7 +53,8 @@ def check_files(folder: Path, model: ModelEntry) -> Iterator[tuple[str, str]]:
 
 
 def check_platform(runtime: Any, model: ModelEntry) -> Iterator[tuple[str, str]]:
-    found, built_for = runtime.describe(), model["runtime"].get("version")
+    found = runtime.describe()
+    built_for = model["runtime"].get("version")
     objections = runtime.objections() if hasattr(runtime, "objections") else []
     for objection in objections:
         yield "FAIL", objection

@@ -37,7 +37,8 @@ class Steps(TypedDict):
 
 class Tail:
     def __init__(self, written: Steps) -> None:
-        self._steps, self._outputs = written["steps"], written["outputs"]
+        self._steps = written["steps"]
+        self._outputs = written["outputs"]
         self._constants = {
             name: np.array(each["values"], each["dtype"]).reshape(each["shape"])
             for name, each in written["constants"].items()
@@ -100,10 +101,14 @@ def _suppress(boxes: Array, scores: Array, most: Array, overlap: Array, least: A
     kept = []
     for image, label in np.ndindex(*scores.shape[:2]):
         near, far = np.sort(boxes[image].reshape(-1, 2, 2), 1).transpose(1, 0, 2)
-        order, areas = np.argsort(-scores[image, label], kind="stable"), (far - near).prod(1)
-        order, count = order[scores[image, label, order] > least], 0
+        order = np.argsort(-scores[image, label], kind="stable")
+        areas = (far - near).prod(1)
+        order = order[scores[image, label, order] > least]
+        count = 0
         while len(order) and count < most:
-            best, order, count = order[0], order[1:], count + 1
+            best = order[0]
+            order = order[1:]
+            count = count + 1
             kept.append((image, label, best))
             shared = (np.minimum(far[best], far[order]) - np.maximum(near[best], near[order])).clip(min=0).prod(1)
             order = order[shared <= overlap * (areas[best] + areas[order] - shared)]

@@ -85,7 +85,8 @@ def _shared(limits: dict[str, float] | None) -> None:
         results, size = shared_usage(remote)
         if limits:
             prune_shared(remote, **limits)
-            before, (results, size) = size, shared_usage(remote)
+            before = size
+            results, size = shared_usage(remote)
             print(f"Freed {(before - size) / 1e6:,.1f} MB.")
     except RemoteError as error:
         raise BuildError(

@@ -27,7 +27,8 @@ def register(commands: Commands) -> None:
 
 
 def doctor(install: list[str]) -> int:
-    console, known = console_on(), {each.name: each for each in toolchains()}
+    console = console_on()
+    known = {each.name: each for each in toolchains()}
     for name in install:
         if name not in known:
             raise BuildError(f"There is no toolchain {name!r}. {suggest(name, known)}")

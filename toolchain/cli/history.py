@@ -50,7 +50,8 @@ def list_runs(file: Path | None, tag: str | None = None) -> None:
 
 
 def show(file: Path | None, name: str) -> None:
-    run, console = history.find(_runs(file), name), console_on()
+    run = history.find(_runs(file), name)
+    console = console_on()
     print_runs(console, [run])
     print_platforms(console, run)
     print_run(console, run)

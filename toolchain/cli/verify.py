@@ -54,7 +54,8 @@ def _verified(bundle: Path, key: Path | None, signature: Path) -> str:
         signed = f"Signed by {signing.signer(contents.indexes[SUMS], signature, key)}."
     else:
         signed = "Its signature was not checked: add --key." if signature.exists() else "No signature was checked."
-    project, models = manifest.project, abbreviate((each.name for each in manifest.models), 6)
+    project = manifest.project
+    models = abbreviate((each.name for each in manifest.models), 6)
     return (
         f"{bundle}: all {len(contents.digests)} files are intact. {signed}\n"
         f"  {project.name} {project.version} for {manifest.variant}: {models}"

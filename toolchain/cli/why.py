@@ -24,7 +24,8 @@ def register(commands: Commands) -> None:
 
 
 def why(task: str) -> None:
-    project_graph, console = ProjectGraph.load(Path.cwd()), console_on()
+    project_graph = ProjectGraph.load(Path.cwd())
+    console = console_on()
     named = {str(task): nodes for task, nodes in project_graph.groups().items()} | {
         node.name: [node] for node in project_graph.graph
     }

@@ -9,7 +9,8 @@ from pydantic_core import ErrorDetails
 from toolchain.config.section import ONE, SEVERAL
 from toolchain.errors import suggest
 
-TABLE, LIST = "should be a table", "should be a list"
+TABLE = "should be a table"
+LIST = "should be a list"
 PLAIN_WORDS = {
     "model_type": TABLE,
     "dict_type": TABLE,

@@ -93,8 +93,11 @@ class Data:
         self, graph: Graph, name: str, settings: Dataset, root: Path, lockfile: Lockfile, *, has_pairs: bool = False
     ) -> None:
         self._holds_targets = has_pairs and settings.labels == settings.source
-        self.name, self.settings = name, settings
-        self._graph, self._root, self._lockfile = graph, root, lockfile
+        self.name = name
+        self.settings = settings
+        self._graph = graph
+        self._root = root
+        self._lockfile = lockfile
         self._location = parse_location(settings.source, root)
         self._split = Split.named_by(settings.source, root)
         self._files = remembered(self._usable_files)
@@ -140,7 +143,8 @@ class Data:
         if not self.settings.labelled:
             return None
         needs = {"label": self.label_files, "arrays": None if form.places else self._label_arrays, **self._sources}
-        task, plan = TaskId("labels", model, part.name), self._plan_labels(form, part)
+        task = TaskId("labels", model, part.name)
+        plan = self._plan_labels(form, part)
         return self._check(task, plan, indexed=part.node, classes=self.class_files, **needs)
 
     def _labels_planner(self, form: LabelForm, part: Part) -> Callable[..., Step]:
@@ -153,7 +157,8 @@ class Data:
             classes: Result | None,
         ) -> Step:
             class_files = classes.files if classes else {}
-            given, samples = label.files if label else {}, self._files(unpacked, members)
+            given = label.files if label else {}
+            samples = self._files(unpacked, members)
             # A sample is not a label, except that one .npz may hold both.
             others = {*class_files.values(), *(samples.values() if len(samples) > 1 else ())}
             files = {
@@ -209,7 +214,8 @@ class Data:
             loader = self.settings.loader
             if part.read(indexed).kind == "images":  # pixels do not depend on how they are normalised later
                 specs = [replace(each, scale=1.0, mean=(), std=()) for each in specs]
-            files, code = self._sample_files(part)(indexed, unpacked, members), code_files(self._root, loader)
+            files = self._sample_files(part)(indexed, unpacked, members)
+            code = code_files(self._root, loader)
             return MakeSamples(
                 image=files,
                 index=indexed[part.index],
@@ -332,7 +338,8 @@ class Data:
         return listing.usable(files, title, anything=bool(self.settings.loader))
 
     def _plan_index(self, unpacked: Result, members: Result) -> Step:
-        settings, files = self.settings, self._files(unpacked, members)
+        settings = self.settings
+        files = self._files(unpacked, members)
         chosen = {name: files[name] for name in listing.subset(files, settings.limit, settings.seed)}
         if not settings.loader and not listing.is_array(next(iter(chosen))):
             if len(chosen) * (settings.crops or 0) > MOST_CROPS:
@@ -344,6 +351,7 @@ class Data:
             return CheckImages(image=chosen, crops=settings.crops, seed=seed, bits=settings.bits).step(HOST)
         if settings.crops:
             raise BuildError(f"models.toml: datasets.{self.name}.crops is only for image files.", "Remove it.")
-        how, stacked = Loading(loader=settings.loader, code=code_files(self._root, settings.loader)), len(files) == 1
+        how = Loading(loader=settings.loader, code=code_files(self._root, settings.loader))
+        stacked = len(files) == 1
         stacked &= not settings.loader
         return CheckArrays.of(how, array=chosen, stacked=stacked, limit=settings.limit, seed=settings.seed).step(BASE)

@@ -50,7 +50,8 @@ class Device:
 
     def link_to(self, target: str) -> Path | None:
         """Return the target's runtime for this kind of address, if it has one."""
-        links, kind = installed_targets()[target].links, self.settings.kind
+        links = installed_targets()[target].links
+        kind = self.settings.kind
         if kind not in links and any(kind in each.links for each in installed_targets().values()):
             raise BuildError(f"{FILE}: devices.{self.name} cannot run {target} over {kind}://.", "Correct its `runs`.")
         return links.get(kind)

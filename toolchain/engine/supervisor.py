@@ -13,7 +13,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWNET = 0x40000000
 PR_SET_CHILD_SUBREAPER = 36
 ADDR_NO_RANDOMIZE = 0x0040000
 
@@ -25,7 +26,8 @@ def cut_network() -> bool:
         return False
     if LIBC.unshare(CLONE_NEWNET) == 0:
         return True
-    user, group = os.getuid(), os.getgid()
+    user = os.getuid()
+    group = os.getgid()
     if LIBC.unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0:
         return False
     with suppress(OSError):

@@ -109,7 +109,8 @@ def forget_versions() -> None:
 @cache
 def _version(command: tuple[str, ...], *, online: bool) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        work, log = Path(folder), Path(folder, "version.log")
+        work = Path(folder)
+        log = Path(folder, "version.log")
         asking = [*in_folder(command, work), "--version"]
         status = Sandbox().run(asking, cwd=work, variables=os.environ, log=log, timeout=PATIENCE, network=online)
         # Frameworks greet with times and process numbers, which must not reach a key.

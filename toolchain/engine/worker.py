@@ -15,7 +15,8 @@ from toolchain.records.codec import Files, Json, Record, Symbol
 
 T = TypeVar("T")
 
-CORES, PROGRESS = "cores.json", "progress.json"
+CORES = "cores.json"
+PROGRESS = "progress.json"
 LIMITS = {
     MemoryError: "The step ran out of memory.\nUse fewer or smaller samples, or a machine with more.",
     RecursionError: "An input of this step is nested too deeply to be read.\nExport it again.",

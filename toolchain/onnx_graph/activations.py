@@ -16,7 +16,8 @@ def activations(
 
     To `optimize` is several times faster where few tensors are wanted, but changes how a quantized graph rounds.
     """
-    exposed, index = copy_of(model), Index(model.graph)
+    exposed = copy_of(model)
+    index = Index(model.graph)
     inner = [index.values[name] for name in tensors if name in index.producer]
     replace_all(exposed.graph.output, inner or model.graph.output)
     prune(exposed.graph)

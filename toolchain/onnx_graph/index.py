@@ -43,7 +43,9 @@ class Index:
 
     def upstream(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> set[str]:
         """Return these tensors and all that they are computed from, going no further back than `stop`."""
-        found, waiting, ends = set(), list(tensors), set(stop)
+        found = set()
+        waiting = list(tensors)
+        ends = set(stop)
         while waiting:
             name = waiting.pop()
             if name not in found:
@@ -133,7 +135,8 @@ def with_shapes(model: ModelProto) -> ModelProto:
 
     Inference would copy the weights four times more, so it is only told their shapes.
     """
-    graph, shaped = model.graph, copy_of(model)
+    graph = model.graph
+    shaped = copy_of(model)
     hollow = (
         TensorProto(name=each.name, dims=each.dims, data_type=each.data_type) if _is_weight(each) else each
         for each in graph.initializer

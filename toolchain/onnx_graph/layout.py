@@ -4,7 +4,8 @@ from onnx import GraphProto, helper
 
 from toolchain.onnx_graph.index import Index, attribute, redirect, replace_all, set_shape, shape_of
 
-TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+TO_NCHW = [0, 3, 1, 2]
+TO_NHWC = [0, 2, 3, 1]
 CHANNELS_FIRST = (
     "Conv",
     "ConvTranspose",
@@ -38,7 +39,8 @@ AXIS_KEEPING = (
 
 def layout_read(graph: GraphProto, name: str) -> str | None:
     """Return the layout in which the first convolutions and pools read an input of four axes, if they agree."""
-    index, found = Index(graph), set()
+    index = Index(graph)
+    found = set()
     waiting: list[tuple[str, tuple[int, ...]]] = [(name, (0, 1, 2, 3))]
     seen = set()
     while waiting:

@@ -21,7 +21,8 @@ def tidy_names(graph: GraphProto) -> None:
 
 
 def _shortened(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    used, short = set(taken), []
+    used = set(taken)
+    short = []
     for position, name in enumerate(names):
         if len(name) > LONGEST:
             name = name.partition(";")[0][-LONGEST:]

@@ -26,7 +26,8 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
     """
     del model.graph.value_info[:]
     model = with_shapes(model)
-    graph, index = model.graph, Index(model.graph)
+    graph = model.graph
+    index = Index(model.graph)
     fixed, shaped = _fixed(graph, keep_integers=rounds_activations(graph))
     typed = [name for name in index.producer if name in index.values and index.values[name].type.tensor_type.elem_type]
     wanted = {name for node in graph.node if not fixed.issuperset(node.output) for name in reads(node)}
@@ -89,7 +90,8 @@ def _fixed(graph: GraphProto, *, keep_integers: bool) -> tuple[set[str], set[str
     values = {"", *(tensor.name for tensor in graph.initializer)}
     shapes = values | {value.name for value in graph.input}
     for node in graph.node:
-        op, shaping = node.op_type, node.input[SHAPING.get(node.op_type, slice(0))]
+        op = node.op_type
+        shaping = node.input[SHAPING.get(node.op_type, slice(0))]
         varies = op.startswith("Random") or op in BRANCHING or (keep_integers and op == "DequantizeLinear")
         operands = node.input[:1] if op == "CastLike" else node.input  # its second input gives only a type
         reads_a_shape = op in ("Shape", "Size", "EyeLike") and node.input[0] in shapes

@@ -81,7 +81,8 @@ class Record:
     def from_json(cls, value: object) -> Self:
         if not isinstance(value, Mapping):
             raise RecordError(f"{value!r:.40} is not an object")
-        known, given = fields_of(cls), {}
+        known = fields_of(cls)
+        given = {}
         extra = {key: each for key, each in value.items() if key not in known or key == "extra"}
         for key in extra:
             mistakable = {name for name, (_, about) in known.items() if "unmistakable" not in about.metadata}
@@ -156,7 +157,8 @@ def encoded(value: object) -> Any:
 def _decoded(kind: Any, value: Any) -> Any:
     if type(value) is kind or kind in (object, Any) or (kind is float and type(value) is int):
         return value
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin in (Union, UnionType):
         if type(value) in arguments:
             return value

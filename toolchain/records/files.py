@@ -6,8 +6,11 @@ from typing import Self
 from toolchain.errors import BuildError
 from toolchain.records.contract import Contract
 
-SAMPLES, OUTPUTS, REFERENCE = "samples.bin", "outputs.bin", "reference.bin"
-MODEL, TAIL = "model.onnx", "tail.onnx"
+SAMPLES = "samples.bin"
+OUTPUTS = "outputs.bin"
+REFERENCE = "reference.bin"
+MODEL = "model.onnx"
+TAIL = "tail.onnx"
 ENCODINGS = "encodings.onnx"  # a quantized model's float graph and encodings. MODEL is their export in QDQ form
 NOT_LEARNED = "not-learned.txt"  # in place of learned ENCODINGS, with the reason
 TFLITE = "source.tflite"  # a full-integer source, kept as it came
@@ -58,7 +61,8 @@ class ModelFiles(FileSet):
 class EvalFiles(FileSet):
     """All that scoring reads: a dataset's index and labels, the float model's outputs, and the user's code."""
 
-    MASKS, CODE = "masks/", "code/"
+    MASKS = "masks/"
+    CODE = "code/"
     PIXELS = "pixels.bin"  # the samples, for a task that holds its answers against them
 
 

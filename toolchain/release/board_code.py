@@ -16,7 +16,8 @@ def board_code(runtime: Path, functions: Iterable[Symbol]) -> Files:
     """A plugin's `functions` bring what they import of their own package."""
     files = {**_ours(), RUNTIME: runtime}
     for module in {each.module for each in functions if not each.startswith(f"{PACKAGE.name}.")}:
-        package, root = module.partition(".")[0], import_root(module)
+        package = module.partition(".")[0]
+        root = import_root(module)
         files |= closure([module], lambda name: source_of(name, root) if name.partition(".")[0] == package else None)  # noqa: B023
     return files
 

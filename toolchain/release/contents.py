@@ -14,7 +14,8 @@ from typing import IO, Any
 from toolchain.errors import BuildError
 from toolchain.records.manifest import SCHEMA, Manifest
 
-MANIFEST, SUMS = "manifest.json", "SHA256SUMS"
+MANIFEST = "manifest.json"
+SUMS = "SHA256SUMS"
 LONGEST_INDEX = 64 * 2**20
 BLOCK = 2**20
 # What macOS leaves in a folder or an archive: each kind's name, and how its content starts.

@@ -11,7 +11,8 @@ from toolchain.release.contents import MANIFEST, SUMS, Contents, checksum_lines,
 def intact(bundle: Path) -> tuple[Contents, Manifest]:
     """The contents and the manifest of a bundle that has no fault."""
     contents = read_bundle(bundle)
-    problems, manifest = faults(contents), contents.manifest()
+    problems = faults(contents)
+    manifest = contents.manifest()
     if problems or manifest is None:
         lines = (f"  {name if name.isprintable() else ascii(name)}: {what}" for name, what in problems.items())
         raise BuildError("\n".join([f"{bundle} is not as it was released.", *lines]), "Get it again from its maker.")
@@ -20,7 +21,8 @@ def intact(bundle: Path) -> tuple[Contents, Manifest]:
 
 def faults(contents: Contents) -> dict[str, str]:
     """For each file at fault: `changed`, `missing` or `extra`."""
-    found, sums = contents.digests, contents.indexes.get(SUMS, b"").decode(errors="replace")
+    found = contents.digests
+    sums = contents.indexes.get(SUMS, b"").decode(errors="replace")
     summed = {name: digest for digest, name in re.findall(r"^([0-9a-f]{64})  (.+)$", sums, re.MULTILINE)}
     manifest = contents.manifest()
     files = [*(each for model in manifest.models for each in model.files), *manifest.files] if manifest else []

@@ -93,7 +93,8 @@ class ReleaseNodes:
             for each in shipment.pipelines
         }
         needs = {each.model: self._add_releasable(each, variant, chains) for each in candidates}
-        runtime, companion = installed_targets()[target].runtime, installed_targets()[target].companion
+        runtime = installed_targets()[target].runtime
+        companion = installed_targets()[target].companion
 
         def pack(passed: Mapping[str, Result | None], pipelines: Mapping[PipelineCandidate, Result | None]) -> Step:
             results = {name: result for name, result in passed.items() if result}
@@ -160,7 +161,8 @@ class ReleaseNodes:
 
     def _add_passed(self, candidate: ReleaseCandidate) -> Node:
         """Hands on all that the bundle needs of one model, if it passed its gate and suits Frigate where it must."""
-        variant, origin = candidate.variant, self.origins[candidate.model]
+        variant = candidate.variant
+        origin = self.origins[candidate.model]
         validation = variant.subject.parts["validation"]
         wants_frigate = self.project.release[candidate.model].frigate
         frigate = add_frigate_check(candidate.target, variant, origin) if wants_frigate else None
@@ -214,7 +216,8 @@ class ReleaseNodes:
         return gathered
 
     def _add_answers(self, candidate: ReleaseCandidate) -> Node:
-        variant, inputs = candidate.variant, self.project.release[candidate.model].self_test
+        variant = candidate.variant
+        inputs = self.project.release[candidate.model].self_test
         task = TaskId("answers", candidate.model, variant.name)
 
         @self._graph.node(task, model=variant.model, samples=variant.subject.validation.samples)
@@ -225,7 +228,8 @@ class ReleaseNodes:
         return answers
 
     def _member(self, candidate: ReleaseCandidate, passed: Result) -> Member:
-        variant, subject = candidate.variant, candidate.variant.subject
+        variant = candidate.variant
+        subject = candidate.variant.subject
         own_steps = {*lineage([variant.compiled])} - {*lineage([subject.floats])}  # the import only probes
         name = subject.model.decoder or Contract.load(passed.files).decoder
         # A family's words for its outputs may be untrue of a head that the user has changed.

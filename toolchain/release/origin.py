@@ -29,8 +29,11 @@ PUBLIC_HOSTS = {
 
 def add_origin(subject: ModelGraph, project: Project) -> Node:
     """With origin.json, and under dist/ the files that go with every variant."""
-    name, location, checked_on = subject.name, subject.source.location, subject.parts["validation"].data
-    model, release = project.models[name], project.release[name]
+    name = subject.name
+    location = subject.source.location
+    checked_on = subject.parts["validation"].data
+    model = project.models[name]
+    release = project.release[name]
 
     def own_file(key: str) -> Path | None:
         if (written := getattr(release, key)) is None:

@@ -36,7 +36,8 @@ def download(location: Location, out: Path, pin: Pin | None, activity: Activity)
 
 
 def _from_wheel(location: Location, out: Path, activity: Activity) -> None:
-    wheels, wanted = [location.parts["requirement"]], location.parts["file"]
+    wheels = [location.parts["requirement"]]
+    wanted = location.parts["file"]
     cure = "Check the name, the version and the network."
     with wheel_files(wheels, "x86_64-manylinux_2_34", WHEEL_PYTHONS, out, activity, cure) as files:
         if wanted not in files:

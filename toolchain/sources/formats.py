@@ -100,10 +100,12 @@ def _protobuf_format(path: Path) -> str:
     """ONNX and both TensorFlow formats are bare protobuf, told apart by their top-level fields."""
     fields: list[tuple[int, int]] = []
     with _mapped(path) as data:
-        position, size = 0, len(data)
+        position = 0
+        size = len(data)
         while position < size:
             tag, position = _varint(data, position)
-            number, wire = tag >> 3, tag & 7
+            number = tag >> 3
+            wire = tag & 7
             if not 0 < number < 32 or wire not in (VARINT, BYTES):
                 return "unknown"
             fields.append((number, wire))

@@ -31,11 +31,14 @@ constants.DOWNLOAD_CHUNK_SIZE = 2**16  # a break loses the chunk, and only a who
 
 def from_hub(location: Location, out: Path, pin: Pin | None, activity: Activity) -> str | None:
     http_client().close()  # refuses a bad proxy in our words
-    repository, wanted, kind = location.parts["repository"], location.parts["file"], location.parts["kind"] or "model"
+    repository = location.parts["repository"]
+    wanted = location.parts["file"]
+    kind = location.parts["kind"] or "model"
     folder = PurePosixPath(wanted).parent
     offered: list[str] = []
     if pin:
-        revision, files = pin.revision, [str(folder / name) for name in pin.files]
+        revision = pin.revision
+        files = [str(folder / name) for name in pin.files]
     else:
         try:
             asked = unquote(location.parts["revision"]) or None
@@ -45,7 +48,8 @@ def from_hub(location: Location, out: Path, pin: Pin | None, activity: Activity)
                 f"{location.address} could not be looked up: {summarise(error)}",
                 f"Check the name, the network and any proxy. A private or gated {kind} needs HF_TOKEN.",
             ) from None
-        revision, offered = info.sha, [each.rfilename for each in getattr(info, "siblings", None) or ()]
+        revision = info.sha
+        offered = [each.rfilename for each in getattr(info, "siblings", None) or ()]
         files = hub_files(location, offered)
 
     def get(file: str) -> Path:

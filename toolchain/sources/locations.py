@@ -65,7 +65,8 @@ def parse_location(text: str, root: Path) -> Location:
     address, _, member = text.strip().partition("#")
     if not is_remote(address):
         if member and not local_path(address, root).is_file():  # then '#' is part of a name
-            address, member = text, ""
+            address = text
+            member = ""
         return Location(address, "", {}, member.replace("\\", "/").strip("/") or None)
     scheme, _, rest = address.partition("://")
     address = f"{scheme.lower()}://{rest}"

@@ -25,7 +25,8 @@ STRETCH = UNIT | Preprocessing(resize="stretch")
 
 def metadata_from(notes: Mapping[str, object]) -> Metadata | None:
     """Values may be Python literals in text, as ONNX holds them. One that makes no sense is passed over."""
-    licence, alphabet = notes.get("license") or notes.get("model_license"), notes.get("character")
+    licence = notes.get("license") or notes.get("model_license")
+    alphabet = notes.get("character")
     common = Metadata(
         names=numbered_names(_value(notes, "names")),
         alphabet=alphabet.replace("\r\n", "\n").strip("\n") or None if isinstance(alphabet, str) else None,

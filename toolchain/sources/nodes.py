@@ -125,7 +125,9 @@ class Source:
 def add_source(
     graph: Graph, name: str, model: Model, root: Path, lockfile: Lockfile, compiled: tuple[CompiledFormat, ...]
 ) -> Source:
-    location, fetch, identify = parse_location(model.source, root), TaskId("fetch", name), TaskId("identify", name)
+    location = parse_location(model.source, root)
+    fetch = TaskId("fetch", name)
+    identify = TaskId("identify", name)
 
     def files_at(place: Location) -> Download | Result:
         return Pinned({"": place}, lockfile, model.sha256) if place.scheme else Result(_local_files(place.path(root)))

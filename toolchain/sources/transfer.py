@@ -21,18 +21,22 @@ CHECK_ADDRESS = "Check the address and the network."
 
 class Transfer:
     def __init__(self, url: str, path: Path, activity: Activity) -> None:
-        self._url, self._path, self._activity = url, path, activity
+        self._url = url
+        self._path = path
+        self._activity = activity
         self._version: str | None = None  # of what has come so far, if the server can go on from there
 
     def run(self) -> None:
-        pauses, furthest = iter(PAUSES), 0
+        pauses = iter(PAUSES)
+        furthest = 0
         with http_client() as client:
             while True:
                 try:
                     return self._try(client)
                 except (httpx.HTTPError, httpx.InvalidURL) as error:
                     if self._resumable_bytes > furthest:
-                        pauses, furthest = iter(PAUSES), self._resumable_bytes
+                        pauses = iter(PAUSES)
+                        furthest = self._resumable_bytes
                     self._wait_or_give_up(error, next(pauses, None))
 
     @property
@@ -58,9 +62,11 @@ class Transfer:
                     self._activity.progress(f"downloading {self._path.name}, MB", file.tell() / 1e6, total)
 
     def _wait_or_give_up(self, error: Exception, pause: float | None) -> None:
-        cure, asked = CHECK_ADDRESS, 0.0
+        cure = CHECK_ADDRESS
+        asked = 0.0
         if isinstance(error, httpx.HTTPStatusError):
-            status, asked = error.response.status_code, _retry_after(error.response)
+            status = error.response.status_code
+            asked = _retry_after(error.response)
             problem = f"the server answered {status} {error.response.reason_phrase}"
             hopeless = status not in WORTH_RETRYING or asked > LONGEST_PAUSE
             cure = f"It asks to wait {asked:,.0f} s." if asked else cure

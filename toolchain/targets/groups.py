@@ -35,7 +35,8 @@ Options = TypeVar("Options", bound=CompilerOptions)
 
 def grouped(target: str, orders: Mapping[ModelGraph, Options], own: Set[str]) -> Iterator[list[ModelGraph]]:
     """Every model once, in its group or alone. `own` names the options in which a group's models may differ."""
-    where, left = f"models.toml: `groups` of the target {target}", {each.name: each for each in orders}
+    where = f"models.toml: `groups` of the target {target}"
+    left = {each.name: each for each in orders}
     known = list(left)
     for names in dict.fromkeys(group for options in orders.values() for group in options.groups if group):
         for name in names:
@@ -58,7 +59,8 @@ def add_compilation(
     target: str, prepared: Mapping[ModelGraph, Node], plan: Callable[[], Step]
 ) -> dict[ModelGraph, Node]:
     """Each model's compile node. The step gets the files of `prepared` as `models`, each under its model's name."""
-    node, needs = next(iter(prepared)).graph.node, {subject.name: each for subject, each in prepared.items()}
+    node = next(iter(prepared)).graph.node
+    needs = {subject.name: each for subject, each in prepared.items()}
 
     def compiled(models: Mapping[str, Result]) -> Step:
         step = plan()

@@ -22,7 +22,8 @@ class _ProgressOnly(StepPrinter):
 
 class Aside:
     def __init__(self, build: Build, scratch: Path) -> None:
-        self._build, self.scratch = build, scratch
+        self._build = build
+        self.scratch = scratch
 
     def make(self, node: Node) -> Result:
         """Raises the first failure on the way to it."""

@@ -94,7 +94,9 @@ def _describe(task: str, doing: str, done: float, total: float | None) -> str:
 
 class _Lines:
     def __init__(self, printer: StepPrinter, task: str) -> None:
-        self.say, self._task, self._last = printer.say, task, time.monotonic()
+        self.say = printer.say
+        self._task = task
+        self._last = time.monotonic()
 
     def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
         if time.monotonic() - self._last > QUIET_SECONDS:
@@ -104,7 +106,9 @@ class _Lines:
 
 class _Bar:
     def __init__(self, printer: StepPrinter, bars: "Progress", task: str) -> None:
-        self.say, self._bars, self._task = printer.say, bars, task
+        self.say = printer.say
+        self._bars = bars
+        self._task = task
         self._id = bars.add_task(task, total=None)
 
     def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:

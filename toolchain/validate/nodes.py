@@ -263,30 +263,36 @@ def _add_probe(source: Source, converted: Node, imported: Node, contract: Node, 
             BASE
         )
 
-    task, identified = TaskId("probe", source.name), source.identified
+    task = TaskId("probe", source.name)
+    identified = source.identified
     return source.graph.node(
         task, converted=converted, identified=identified, imported=imported, contract=contract, samples=samples
     )(probed)
 
 
 def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples: Node, labels: Node | None) -> EvalSet:
-    node, model, task = source.graph.node, source.model, TaskId("reference", source.name, part.name)
+    node = source.graph.node
+    model = source.model
+    task = TaskId("reference", source.name, part.name)
     kind = installed_kinds()[model.task]
     masks = part.data.label_files if kind.labels.images else None
     fed = samples if kind.gives_picture else None
 
     def room(given: Mapping[Node, Result | None]) -> int:
         """For every variant's outputs too, so that a build is refused before it runs any model."""
-        settled, indexed = given[loaded], given[part.node]
+        settled = given[loaded]
+        indexed = given[part.node]
         assert settled and indexed
         stages = "reference", "infer", "twin"
         runs = (each for each in source.graph if each.id.stage in stages and samples in each.needs)
-        reading, contract = reading_for(source.name, model, root), Contract.load(settled.files)
+        reading = reading_for(source.name, model, root)
+        contract = Contract.load(settled.files)
         return bytes_of_outputs(reading, contract, runs_for(part.read(indexed).samples, part.use, contract), runs)
 
     @node(task, after=(part.node,), room=room, loaded=loaded, samples=samples, digested=loaded)
     def reference(loaded: Result, samples: Result, digested: Result | None) -> Step:
-        files, path = ModelFiles(loaded.files), samples[SAMPLES]
+        files = ModelFiles(loaded.files)
+        path = samples[SAMPLES]
         reading = reading_for(source.name, model, root)
         if TFLITE in files:
             how = storing(reading, digested)

@@ -28,8 +28,13 @@ class Portion(TypedDict):
 
 
 def infer(runtime_class: Any, job: Portion) -> dict[str, object]:
-    artifact, unit, first, count, total = job["artifact"], job["unit"], job["first"], job["count"], job["total"]
-    names, told = [each["name"] for each in artifact["outputs"]], 0.0
+    artifact = job["artifact"]
+    unit = job["unit"]
+    first = job["first"]
+    count = job["count"]
+    total = job["total"]
+    names = [each["name"] for each in artifact["outputs"]]
+    told = 0.0
     runtime = runtime_class(Path("model").resolve(), artifact, unit)
     with closing(runtime), Path(OUTPUTS_FILE).open("wb") as file:
         file.write(json.dumps({"names": names, "count": count}).encode() + b"\n")

@@ -11,7 +11,8 @@ import numpy as np
 
 
 def describe_machine() -> dict[str, object]:
-    cpuinfo, policies = _system_text("/proc/cpuinfo"), sorted(Path("/sys/devices/system/cpu/cpufreq").glob("policy*"))
+    cpuinfo = _system_text("/proc/cpuinfo")
+    policies = sorted(Path("/sys/devices/system/cpu/cpufreq").glob("policy*"))
     # Arm's kernels name no model, only a part number for each core.
     names = re.findall(r"^model name\s*: (.+)", cpuinfo, re.M) or re.findall(r"^CPU (part\s*: .+)", cpuinfo, re.M)
     clocks = [_system_number(each / "scaling_cur_freq", 1e3) for each in policies]

@@ -15,7 +15,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-JOB_FILE, RESULT_FILE, SAMPLES_FILE = "job.json", "result.json", "samples.bin"
+JOB_FILE = "job.json"
+RESULT_FILE = "result.json"
+SAMPLES_FILE = "samples.bin"
 MESSAGE_MARK = "edgekiln-says "
 
 

@@ -53,7 +53,8 @@ class Loaded:
     """A loaded file, and its inputs. A request is `batch` samples, in as many calls as the file needs for them."""
 
     def __init__(self, runtime_class: Any, folder: Path, artifact: ModelEntry, unit: str | None, batch: int) -> None:
-        samples, first = list(stored_samples(folder)), artifact["inputs"][0]
+        samples = list(stored_samples(folder))
+        first = artifact["inputs"][0]
         whole = samples[0][first["name"]].shape[:1] == (1,) and first["shape"][:1] == [batch]
         self.calls = 1 if whole else batch
         if whole:
@@ -88,7 +89,9 @@ class Loaded:
 
         The warm-up is part of the one stream, since opening that may load the file again.
         """
-        starts, first, total = [], warmup * self.calls, (warmup + count) * self.calls
+        starts = []
+        first = warmup * self.calls
+        total = (warmup + count) * self.calls
 
         def feed() -> Iterator[Any]:
             for inputs in itertools.islice(self._inputs, total):
@@ -149,10 +152,12 @@ def time_round(runtime_class: Any, job: RoundJob) -> Round:
         for mode in job["modes"]:
             if mode == "pipelined" and not hasattr(models[0].runtime, "stream"):
                 continue
-            others, started = others_cpu_seconds(), perf_counter()
+            others = others_cpu_seconds()
+            started = perf_counter()
             seconds, wall = time_mode(models, mode, job["warmup"], job["repetitions"])
             sleep(max(0, started + SHORTEST_WATCH - perf_counter()))
-            watched, later = perf_counter() - started, others_cpu_seconds()
+            watched = perf_counter() - started
+            later = others_cpu_seconds()
             timings[mode] = {
                 "seconds": seconds,
                 "wall": wall,

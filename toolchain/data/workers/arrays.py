@@ -20,7 +20,9 @@ from toolchain.records.dataset import DatasetIndex, Sample
 
 
 def check_arrays(out: Path, request: CheckArrays) -> str:
-    array, samples, pixels = request.array, [], True
+    array = request.array
+    samples = []
+    pixels = True
     for name, file, tensors in tracked(read_samples(array, request, request.stacked), "checking arrays", len(array)):
         digest = hashlib.sha256()
         for value in tensors.values():

@@ -25,7 +25,10 @@ def unpack_dataset(out: Path, request: Unpack) -> str:
 
 
 def check_images(out: Path, request: CheckImages) -> str:
-    images, crops, samples, peaks = request.image, request.crops, list[Sample](), dict[str, int]()
+    images = request.image
+    crops = request.crops
+    samples = list[Sample]()
+    peaks = dict[str, int]()
     for name, path in tracked(images.items(), "checking images", len(images)):
         width, height, peak = check(path, title_of(name, path))
         sample = Sample(name, name, sha256_of(path), (width, height), None if peak is None else request.bits)

@@ -23,8 +23,12 @@ PORTION = 128 * 2**20  # bytes of samples and outputs on the device at a time: i
 
 
 def infer(out: Path, request: Infer) -> str:
-    access, described, records = request.device, read_json(request.artifact), TensorFile(request.samples)
-    total, size, waiting = len(records), _portion(records, described), iter(records)
+    access = request.device
+    described = read_json(request.artifact)
+    records = TensorFile(request.samples)
+    total = len(records)
+    size = _portion(records, described)
+    waiting = iter(records)
     runtime: dict[str, Any] = {}
 
     with open_session(request, {f"model/{name}": path for name, path in request.files.items()}) as session:

@@ -30,7 +30,8 @@ class MissingModuleError(BuildError):
 
 class DeviceSession:
     def __init__(self, link: Link) -> None:
-        self._link, self._device = link, link.device
+        self._link = link
+        self._device = link.device
         self.pull = link.pull
 
     def push(self, job: Json, files: Mapping[str, Path]) -> None:

@@ -57,7 +57,8 @@ class Capacity:
     """Admits steps in the order of their coming, while a core and enough memory are free. One always runs."""
 
     def __init__(self, cores: int, memory: int) -> None:
-        self._cores, self._memory = cores, memory
+        self._cores = cores
+        self._memory = memory
         self._waiting: list[Claim] = []
         self._running: list[Claim] = []
         self._changed = threading.Condition()

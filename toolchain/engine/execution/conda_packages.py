@@ -13,7 +13,8 @@ import rattler
 
 
 def main(lock: Path, channel: str, prefix: Path) -> None:
-    base, records = rattler.Channel(channel).base_url, []
+    base = rattler.Channel(channel).base_url
+    records = []
     for entry in json.loads(lock.read_text()):
         subdir, _, file = entry["file"].partition("/")
         name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)

@@ -106,7 +106,8 @@ def _share_torch(environment: Environment, prefix: Path) -> None:
 def _commands(environment: Environment) -> Iterator[list[str]]:
     yield from ([find_uv_bin(), *arguments] for arguments in _uv_calls(environment))
     if environment.conda_lock:
-        script, prefix = Path(__file__).with_name("conda_packages.py"), environment.folder / "conda"
+        script = Path(__file__).with_name("conda_packages.py")
+        prefix = environment.folder / "conda"
         channel = os.environ.get("EDGEKILN_CONDA_CHANNEL") or "conda-forge"
         yield [str(environment.python), "-I", str(script), str(environment.conda_lock), channel, str(prefix)]
 

@@ -64,15 +64,19 @@ SESSION = (
     "CONTAINER_HOST",
 )
 # A guess at a worker's peak: its libraries, and so many copies of its model.
-LIBRARY_BYTES, MODEL_COPIES = 600 * 2**20, 12
+LIBRARY_BYTES = 600 * 2**20
+MODEL_COPIES = 12
 
 
 class Runner:
     """Runs steps on this machine. `run` may be called from several threads, and `folder` is this runner's own."""
 
     def __init__(self, store: Store, digests: Digests, folder: Path) -> None:
-        self._store, self._digests, self._folder = store, digests, folder
-        self._sandbox, self._capacity = Sandbox(), Capacity(cores(), memory())
+        self._store = store
+        self._digests = digests
+        self._folder = folder
+        self._sandbox = Sandbox()
+        self._capacity = Capacity(cores(), memory())
         self._launchers: dict[object, Launcher] = {}
         self._mutex = threading.Lock()
         shutil.rmtree(folder, ignore_errors=True)

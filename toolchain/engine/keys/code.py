@@ -60,7 +60,8 @@ def source_of(module: str, root: Path, imports: Callable[[Path], list[str]] = im
 def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dict[str, Path]:
     """Return the modules' files and all that they import, by relative name, as far as `find` follows."""
     found: dict[str, Path] = {}
-    waiting, seen = list(modules), set()
+    waiting = list(modules)
+    seen = set()
     while waiting:
         if (name := waiting.pop()) and name not in seen:
             seen.add(name)

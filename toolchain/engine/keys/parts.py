@@ -64,7 +64,9 @@ class Keys:
 
         `stored_as` gives the digest of a file of the store. Neither such a file nor a tool need be on this machine.
         """
-        self._digests, self._stored_as, self._version_of = digests, stored_as, version_of
+        self._digests = digests
+        self._stored_as = stored_as
+        self._version_of = version_of
         self._workers = WorkerCode(digests)
         self._code: dict[tuple[str, ...], Listing] = {}
         self._host_versions = cache(lambda modules: host_versions(self._workers.libraries(*modules)))
@@ -126,7 +128,8 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str
     """Return a sentence for each part of a key that differs."""
     changes = {}
     for phrase in {**new, **old}:
-        before, now = old.get(phrase), new.get(phrase)
+        before = old.get(phrase)
+        now = new.get(phrase)
         if before is None or now is None:
             changes[phrase] = f"{phrase} was {'added' if before is None else 'removed'}"
         elif before != now:

@@ -18,7 +18,8 @@ from toolchain.engine.remote.filesystem import WEB, Remote, RemoteError
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError, suggest
 
-VARIABLE, MODE = "EDGEKILN_REMOTE_CACHE", "EDGEKILN_REMOTE_CACHE_MODE"
+VARIABLE = "EDGEKILN_REMOTE_CACHE"
+MODE = "EDGEKILN_REMOTE_CACHE_MODE"
 PICTURES = "EDGEKILN_REMOTE_CACHE_PICTURES"
 MODES = ("read-write", "read-only")
 TRANSFERS = 4  # at a time, in each direction
@@ -42,12 +43,16 @@ class SharedCache:
     """Moves results between the store and the team's cache. Its methods may be called from several threads."""
 
     def __init__(self, remote: Remote, store: Store, digests: Digests, warn: Callable[[str], None]) -> None:
-        self._remote, self._store, self._digests, self._warn = remote, store, digests, warn
+        self._remote = remote
+        self._store = store
+        self._digests = digests
+        self._warn = warn
         self._writable = is_writable(remote)
         self._takes_pictures = os.environ.get(PICTURES, "").strip() == "1"
         # What the store notes of a result that was pushed. Once pictures are allowed, it is pushed again.
         self._mark = f"{remote.title} with pictures" if self._takes_pictures else remote.title
-        self._downloads, self._uploads = ThreadPoolExecutor(TRANSFERS), ThreadPoolExecutor(TRANSFERS)
+        self._downloads = ThreadPoolExecutor(TRANSFERS)
+        self._uploads = ThreadPoolExecutor(TRANSFERS)
         self._pushes: dict[str, Future[None]] = {}
         self._mutex = threading.Lock()
         self._damaged: set[str] = set()  # digests, to be written again

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field
 from toolchain.engine.checksums import seal, unseal
 
 FORMAT = "v1"
-ENTRIES, BLOBS = f"{FORMAT}/entries", f"{FORMAT}/blobs"
+ENTRIES = f"{FORMAT}/entries"
+BLOBS = f"{FORMAT}/blobs"
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,8 @@ class Remote:
         self.title = without_secrets(self._address).rstrip("/")
         self._connection: tuple[Any, str] | None = None
         self._mutex = threading.Lock()
-        self._heard, self._closed = 0.0, False
+        self._heard = 0.0
+        self._closed = False
 
     def read(self, name: str) -> bytes:
         return self._call(lambda system, path: bytes(system.cat_file(path)), name)

@@ -18,15 +18,19 @@ def shared_usage(remote: Remote) -> tuple[int, int]:
 
 def prune_shared(remote: Remote, *, max_bytes: float, max_age: float) -> None:
     """Drops the least recently used results until both limits hold."""
-    blobs, entries, now = remote.listing(BLOBS), remote.listing(ENTRIES), time.time()
+    blobs = remote.listing(BLOBS)
+    entries = remote.listing(ENTRIES)
+    now = time.time()
     sizes = Counter({name: size for name, (size, _) in blobs.items()})
     newest_first = sorted(entries, key=lambda name: -entries[name][1])
     kept: set[str] = set()
     released = {name for name, (_, written) in blobs.items() if now - written > GRACE}
-    dropped, total = [], 0
+    dropped = []
+    total = 0
     with ThreadPoolExecutor(REQUESTS) as pool:
         for name, files in zip(newest_first, pool.map(lambda name: _files_of(remote, name), newest_first), strict=True):
-            more, age = sum(sizes[file] for file in files - kept), now - entries[name][1]
+            more = sum(sizes[file] for file in files - kept)
+            age = now - entries[name][1]
             if age > (max_age if files else GRACE) or total + more > max_bytes:
                 dropped.append(name)
                 released |= files

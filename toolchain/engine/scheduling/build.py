@@ -34,7 +34,8 @@ class Build:
     def __init__(
         self, graph: Graph, store: Store, artifacts: ArtifactsFolder, observer: Observer, timeout: float
     ) -> None:
-        self.graph, self.artifacts = graph, artifacts
+        self.graph = graph
+        self.artifacts = artifacts
         self.staleness = Staleness(store, artifacts, graph)
         self.records: dict[Node, StepRecord] = {}
         self.reports = ReportFiles(artifacts)
@@ -43,7 +44,8 @@ class Build:
         self._failures = Failures(artifacts.state / "failures.json")
         self._tried: dict[Node, KeyParts | None] = {}  # the key of each step that is running, or that ran and failed
         self._drafted: dict[tuple[str, str], StepRecord] = {}  # what drafts have done, by task and key
-        self._store, self._observer = store, observer
+        self._store = store
+        self._observer = observer
         self._executor = Executor(store, artifacts, self.staleness.keys, timeout)
         self._results: dict[Node, Result | None] = {}
         self._causes: dict[Node, str] = {}  # the change that made each run again
@@ -176,7 +178,8 @@ class Build:
         return not refused and any(map(self._has_new_key, heavy))
 
     def _has_new_key(self, node: Node) -> bool:
-        key, receipt = self.staleness.forecast(node).key, self.artifacts.receipts.get(node.name)
+        key = self.staleness.forecast(node).key
+        receipt = self.artifacts.receipts.get(node.name)
         return bool(key and receipt and key != receipt.key)
 
     def _make(self, node: Node, results: Mapping[Node, Result | None]) -> Result | None:

@@ -127,7 +127,8 @@ class Executor:
 
     def _run(self, task: str, step: Step, state: NodeState, activity: Activity) -> Result:
         assert state.key_parts is not None
-        log, timeout = self._artifacts.log(task), self._timeout
+        log = self._artifacts.log(task)
+        timeout = self._timeout
         if scheduler_address() and _may_travel(step):
             cluster = self._cluster()
             if result := cluster.run(task, step, state.key_parts, log=log, timeout=timeout, activity=activity):

@@ -85,7 +85,8 @@ class Staleness:
         else:
             pins = work.pins() or {}
             key_parts = KeyParts({f"download {name}": digest for name, digest in pins.items()})
-            result, comparable = self._download(key_parts.key, pins), bool(pins)
+            result = self._download(key_parts.key, pins)
+            comparable = bool(pins)
         if result:
             result = node.classified(result)
             if is_draft:
@@ -99,13 +100,16 @@ class Staleness:
         elif receipt.key != key_parts.key:
             changes = differences(self._artifacts.receipts.key_parts(node.name), key_parts.spelled_out())
             own = self._own(changes, work)
-            reason, changed, inherited = explain_changes(own or changes), True, not own
+            reason = explain_changes(own or changes)
+            changed = True
+            inherited = not own
         elif result is None:
             reason = "its stored result is missing or damaged"
         elif damaged := self._artifacts.damaged(node, result):
             reason = f"{damaged[0]} was missing or damaged"
         else:
-            action, reason = "fresh", ""
+            action = "fresh"
+            reason = ""
         return NodeState(
             action=action,
             reason=reason,

@@ -58,7 +58,9 @@ class ArtifactsFolder:
 
         `is_stored` says whether the store has a file of some digest, which is then not lost by being replaced.
         """
-        files, damaged, before = self.published(node, result), self.damaged(node, result), self.receipts.get(node.name)
+        files = self.published(node, result)
+        damaged = self.damaged(node, result)
+        before = self.receipts.get(node.name)
         for name in damaged:
             self._check_ours(name, is_stored)
         self._retire([name for name in self.files_of(node.name) if name not in files])
@@ -70,7 +72,8 @@ class ArtifactsFolder:
         for name in damaged:
             with self._folders:
                 self._copy(files[name], self.folder / name)
-            kept, signature = self._signatures / files[name].name, self.folder / (name + SIGNATURE)
+            kept = self._signatures / files[name].name
+            signature = self.folder / (name + SIGNATURE)
             if kept.is_file() and not signature.exists():
                 shutil.move(kept, signature)
 
@@ -99,7 +102,8 @@ class ArtifactsFolder:
         A signature is kept under its file's digest, to come back if those bytes do.
         """
         for name in names:
-            path, signature = self.folder / name, self.folder / (name + SIGNATURE)
+            path = self.folder / name
+            signature = self.folder / (name + SIGNATURE)
             if signature.is_file():
                 with suppress(OSError):
                     self._signatures.mkdir(exist_ok=True)

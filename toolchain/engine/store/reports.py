@@ -22,7 +22,8 @@ class ReportFile:
 
 class ReportFiles:
     def __init__(self, artifacts: ArtifactsFolder) -> None:
-        self._artifacts, self._record = artifacts, artifacts.state / "accounts.json"
+        self._artifacts = artifacts
+        self._record = artifacts.state / "accounts.json"
         self.warnings: list[str] = []
 
     @property
@@ -37,7 +38,8 @@ class ReportFiles:
             return re.match(report.start, file.read(1024)) is not None
 
     def write(self, report: ReportFile, text: str) -> None:
-        path, written = self._artifacts.folder / report.name, self.written
+        path = self._artifacts.folder / report.name
+        written = self.written
         if path.exists() and not self.is_ours(report):
             if report.name not in written:
                 self.warnings.append(f"artifacts/{report.name} is your own, so edgekiln's was not written. Move it.")

@@ -31,7 +31,8 @@ def for_frigate(subject: ModelGraph, target: str) -> ModelGraph:
             )
         return Cut(model=ModelFiles(floats.files), form=chosen, decoder=subject.model.decoder).step(BASE)
 
-    task, model = TaskId("cut", f"{subject.name}/frigate-{form or target}"), subject.model
+    task = TaskId("cut", f"{subject.name}/frigate-{form or target}")
+    model = subject.model
     if form in ("table", "maps"):  # boxes and scores in one output cannot share a scale, and Frigate will not join two
         settings = model.quantize.model_copy(update={"float_layers": (*model.quantize.float_layers, f"{JOIN}*")})
         model = model.model_copy(update={"quantize": settings})
@@ -53,7 +54,9 @@ def add_frigate_check(target: str, variant: Variant, origin: Node) -> Node | Non
     """With Frigate's files under dist/. None for a target that Frigate has no detector for."""
     if target not in FORMS:
         return None
-    subject, name, task = variant.subject, variant.subject.name, variant.compiled.task.at("frigate")
+    subject = variant.subject
+    name = variant.subject.name
+    task = variant.compiled.task.at("frigate")
 
     @subject.graph.node(
         task, built=variant.compiled, origin=origin, data=subject.validation.files, folder=f"{name}/{variant.name}"

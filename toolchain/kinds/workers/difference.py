@@ -19,7 +19,9 @@ class Differences:
     """For outputs of unknown meaning."""
 
     def __init__(self, reader: OutputReader, references: Iterable[Tensors], names: Sequence[str]) -> None:
-        self.reader, self.references, self._names = reader, references, names
+        self.reader = reader
+        self.references = references
+        self._names = names
 
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
         error, name = max((distance([ours[name]], [theirs[name]]), name) for name in theirs if name in ours)

@@ -13,7 +13,8 @@ class Loss:
     good = 0.03  # up to which nothing more is tried
 
     def __init__(self, reader: OutputReader, floats: Sequence[Tensors]) -> None:
-        self.reader, self.floats = reader, floats
+        self.reader = reader
+        self.floats = floats
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
         """`outputs` are for the first samples, or for all."""

@@ -15,7 +15,8 @@ def is_sure(chances: Array, threshold: float) -> Array:
 
 def threshold_checks(ours: Array, theirs: Array, threshold: float = 0.5) -> Iterator[Check]:
     """Both have a row for each sample."""
-    same, sure = (ours > threshold) == (theirs > threshold), is_sure(theirs, threshold)
+    same = (ours > threshold) == (theirs > threshold)
+    sure = is_sure(theirs, threshold)
     for side, title in ((theirs, "the float model's yes given again"), (ours, "a yes that float gives too")):
         counted = (sure & (side > threshold)).T
         yield from alike(

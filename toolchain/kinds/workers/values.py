@@ -63,7 +63,9 @@ class Tally:
     """Running sums for each value of one output, so that memory does not grow with the samples."""
 
     def __init__(self, name: str, first: Array) -> None:
-        self.name, self.shape, self._is_integer = name, first.shape, first.dtype.kind != "f"
+        self.name = name
+        self.shape = first.shape
+        self._is_integer = first.dtype.kind != "f"
         self._origin, _ = signal_and_error(first, first)  # sums of squares about zero would drown in an offset
         self._low, self._high, self._last = self._origin.copy(), self._origin.copy(), self._origin
         self._sum, self._squares, self._errors, self._squared_errors, self._products = np.zeros(
@@ -98,7 +100,8 @@ class Tally:
         return max(_root_of_ratio(each.total(self._squared_errors), each.total(energy)) for each in parts)
 
     def deviations(self) -> Iterator[Deviation]:
-        variation, covariation = self._variation, self._covariation
+        variation = self._variation
+        covariation = self._covariation
         for group in groups(self.name, self._peaks):
             error, spread, energy = map(group.total, (self._squared_errors, variation, self._energy))
             if self._never_fires:
@@ -134,7 +137,8 @@ class Tally:
         """Those that vary as much as others do, and whose variation is gone. One of many hardly shows in the whole."""
         if self._is_integer or self._never_fires or not self.varies:
             return
-        mean, sums = self._origin + self._sum / self._count, (self._variation, self._squared_errors, self._covariation)
+        mean = self._origin + self._sum / self._count
+        sums = (self._variation, self._squared_errors, self._covariation)
         swings = np.maximum(self._high - mean, mean - self._low) ** 2
         shortest = min((length for length in mean.shape if length > 1), default=0)
         longest = max(mean.shape) if mean.ndim > 3 else max(shortest, MOST_CHANNELS)  # a map may lose a row or a column
@@ -144,7 +148,8 @@ class Tally:
             spreads, squares, products = (_by_channel(each, axis).sum(1) for each in sums)
             often = spreads > FEWEST_EVENTS * _by_channel(swings, axis).max(1)
             lively = np.flatnonzero(often & (spreads >= max(LIVELY * np.median(spreads), spreads.mean() / GAP**2)))
-            errors, gains = np.sqrt(squares[lively] / spreads[lively]), 1 + products[lively] / spreads[lively]
+            errors = np.sqrt(squares[lively] / spreads[lively])
+            gains = 1 + products[lively] / spreads[lively]
             least = max(LOST, min(OUTLYING * np.median(errors), OUTLYING)) if len(lively) > 2 else LOST
             for at in np.flatnonzero((errors > least) & ((gains < 0.5) | (errors > 2 * least))):
                 yield Deviation(f"{self.name}, axis {axis}, channel {lively[at]}", float(errors[at]), float(gains[at]))
@@ -169,7 +174,8 @@ class Tally:
     @property
     def _never_fires(self) -> bool:
         """A probability that stays near no, or near yes. How it wavers there is of no use to anyone."""
-        low, high = self._low.min(), self._high.max()
+        low = self._low.min()
+        high = self._high.max()
         return bool(low >= 0 and high <= 1 and (high < MEANINGFUL or low > 1 - MEANINGFUL))
 
 

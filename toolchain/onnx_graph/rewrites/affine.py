@@ -59,7 +59,8 @@ def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
         case "Div", [k] if first and k.all():
             return Affine(x, 1 / k, zero)
         case "BatchNormalization", [scale, bias, mean, variance] if first:
-            factor, spread = scale / np.sqrt(variance + attribute(node, "epsilon", 1e-5)), [-1] + [1] * len(shape[2:])
+            factor = scale / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
+            spread = [-1] + [1] * len(shape[2:])
             return Affine(x, factor.reshape(spread), (bias - mean * factor).reshape(spread))
     return None
 

@@ -46,7 +46,9 @@ def join_bounds(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
     x, low, high = bounds
     if earlier := bounds_of(graph.private_writer(x, *BOUNDING), graph):
-        x, low, high = earlier[0], max(low, earlier[1]), min(high, earlier[2])
+        x = earlier[0]
+        low = max(low, earlier[1])
+        high = min(high, earlier[2])
     op = "Relu" if (low, high) == (0, math.inf) else "Clip"
     if low >= high or (op, x) == (node.op_type, node.input[0]):
         return None

@@ -23,11 +23,13 @@ def float_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
     if given == USUAL and operand(node, 2) in graph.constants and graph.sizes(node.input[2]) == after[1:]:
         return None
-    weights, bias = graph.constant(node.input[1]), graph.constant(node.input[2]) if operand(node, 2) else np.zeros(1)
+    weights = graph.constant(node.input[1])
+    bias = graph.constant(node.input[2]) if operand(node, 2) else np.zeros(1)
     if weights is None or bias is None or (graph.is_rounded(node) and (len(before) != 2 or given["transA"])):
         return None
 
-    made, bias = [], bias * given["beta"]
+    made = []
+    bias = bias * given["beta"]
     by_row = bias.ndim == 2 and len(bias) > 1
     if given["transA"]:
         made.append(graph.step(node, "rows", "Transpose", [x], perm=[1, 0]))
@@ -53,22 +55,26 @@ def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
     TFLite's FULLY_CONNECTED arrives as a MatMul and an Add, with no rounding between them.
     """
-    layer, bias = node, operand(node, 2)
+    layer = node
+    bias = operand(node, 2)
     if node.op_type == "Add":
         for product, other in (node.input, reversed(node.input)):
             found = graph.private_writer(product, "MatMul", "Gemm")
             if found is not None and not operand(found, 2) and (other in graph.constants or _stored(other, graph)):
-                layer, bias = found, other
+                layer = found
+                bias = other
     if layer.op_type not in ("MatMul", "Gemm"):
         return None
-    given, after = USUAL | {"transB": 0} | attributes_of(layer), graph.sizes(node.output[0])
+    given = USUAL | {"transB": 0} | attributes_of(layer)
+    after = graph.sizes(node.output[0])
     flip = graph.writer(layer.input[1], "Transpose")
     weights = _stored(layer.input[1] if flip is None else flip.input[0], graph)
     if weights is None or given | {"transB": 1} != USUAL or after != graph.sizes(layer.output[0]):
         return None
     if {len(graph.sizes(name)) for name in layer.input[:2]} != {2} or (flip and attribute(flip, "perm") == [0, 1]):
         return None
-    offsets, floats = _stored(bias, graph), graph.constant(bias)
+    offsets = _stored(bias, graph)
+    floats = graph.constant(bias)
     if bias and ((offsets is None and floats is None) or graph.sizes(bias) not in (after[1:], [1, after[1]])):
         return None
     if layer is node and given == USUAL and flip is None and len(graph.sizes(bias)) < 2:

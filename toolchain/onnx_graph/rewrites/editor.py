@@ -59,7 +59,8 @@ class Editor(Index):
 
     def store(self, name: str, values: ArrayLike) -> str:
         """Adds a constant, and gives the name that it got."""
-        array, name = np.asarray(values), self.fresh(name)
+        array = np.asarray(values)
+        name = self.fresh(name)
         if array.dtype.kind == "f":
             array = array.astype(np.float32)
         self._graph.initializer.append(numpy_helper.from_array(array, name))
@@ -108,7 +109,8 @@ def rewritten(model: ModelProto, rewrites: Sequence[Rewrite]) -> ModelProto:
 
 def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
     """Offer each node to the rewrites once, and say whether any was replaced."""
-    editor, nodes = Editor(graph), []
+    editor = Editor(graph)
+    nodes = []
     replaced: list[tuple[NodeProto, list[NodeProto]]] = []
     stale: set[str] = set()  # tensors whose writers the editor no longer knows; the next sweep does
     for node in graph.node:
@@ -130,7 +132,8 @@ def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
 
 def _hand_down_names(node: NodeProto, made: list[NodeProto], editor: Editor, needed: set[str]) -> None:
     """Note on a new node the names of those that it has absorbed, so that models.toml can still name them."""
-    absorbed, waiting = [], [node]
+    absorbed = []
+    waiting = [node]
     while waiting:
         last = waiting.pop()
         absorbed.append(last)

@@ -35,7 +35,8 @@ def _phase(name: str, index: Index) -> Phase | None:
         taken = _every_second(node, index)
         if not taken or taken.keys() & starts.keys():
             return None
-        starts, name = starts | taken, node.input[0]
+        starts = starts | taken
+        name = node.input[0]
     return (name, starts[2], starts[3]) if starts.keys() == {2, 3} and len(index.shape(name)) == 4 else None
 
 

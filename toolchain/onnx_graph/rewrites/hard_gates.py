@@ -63,7 +63,8 @@ def hard_swish(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 def _ramp(node: NodeProto | None, graph: Editor) -> Ramp | None:
     if node is not None and node.op_type == "HardSigmoid":
         x, factor, shift = _line(node.input[0], graph)
-        alpha, beta = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
+        alpha = attribute(node, "alpha", 0.2)
+        beta = attribute(node, "beta", 0.5)
         return Ramp(Line(x, factor * alpha, shift * alpha + beta), 1, 0)
     bounds = bounds_of(node, graph)
     if bounds is None:

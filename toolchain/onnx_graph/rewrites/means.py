@@ -12,9 +12,12 @@ def global_mean(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     shape = graph.sizes(node.input[0]) if node.op_type in ("AveragePool", "ReduceMean") else []
     if len(shape) != 4 or not graph.is_float(node.input[0]):
         return None
-    x, pixels, back = node.input[0], [2, 3], graph.writer(node.input[0], "Transpose")
+    x = node.input[0]
+    pixels = [2, 3]
+    back = graph.writer(node.input[0], "Transpose")
     if back is not None and attribute(back, "perm") == TO_NHWC and not attribute(node, "keepdims", 1):
-        x, pixels = back.input[0], [1, 2]
+        x = back.input[0]
+        pixels = [1, 2]
     if node.op_type == "AveragePool":
         whole = attribute(node, "kernel_shape") == shape[2:] and not any(attribute(node, "pads", [1]))
     else:

@@ -14,13 +14,15 @@ def state_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     """Rewrite a Pad so that it lists every axis, with a Slice for what it crops."""
     if node.op_type != "Pad":
         return None
-    amounts, shape = graph.constant(node.input[1]), graph.sizes(node.input[0])
+    amounts = graph.constant(node.input[1])
+    shape = graph.sizes(node.input[0])
     axes = graph.constant(node.input[3]) if operand(node, 3) else np.arange(len(shape))
     if amounts is None or axes is None or not shape:
         return None
     pads = np.zeros((2, len(shape)), np.int64)
     pads[:, axes] = amounts.reshape(2, -1)
-    mode, x = attribute(node, "mode", b"constant"), node.input[0]
+    mode = attribute(node, "mode", b"constant")
+    x = node.input[0]
     value = [operand(node, 2)] if operand(node, 2) and graph.scalar(node.input[2]) != 0 else []
     made = []
     if pads.min() < 0 and mode == b"constant" and not graph.is_rounded(node):
@@ -29,7 +31,8 @@ def state_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         if pads.max() <= 0:
             return [instead_of(node, "Slice", inputs)]
         made = [graph.step(node, "cropped", "Slice", inputs)]
-        x, pads = made[0].output[0], pads.clip(min=0)
+        x = made[0].output[0]
+        pads = pads.clip(min=0)
     elif list(node.input[2:]) == value:
         return None
     return [*made, instead_of(node, "Pad", [x, graph.store(f"{node.name}/pads", pads.ravel()), *value], mode=mode)]
@@ -41,7 +44,8 @@ def absorb_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     pad = graph.writer(node.input[0], "Pad") if own and len(node.output) == 1 else None
     if pad is None or attribute(pad, "mode", b"constant") != b"constant" or operand(pad, 3):
         return None
-    amounts, value = graph.constant(pad.input[1]), graph.scalar(pad.input[2]) if operand(pad, 2) else 0
+    amounts = graph.constant(pad.input[1])
+    value = graph.scalar(pad.input[2]) if operand(pad, 2) else 0
     if amounts is None or value is None or amounts.min() < 0 or amounts.reshape(2, -1)[:, :2].any():
         return None
     pads = amounts.reshape(2, -1)[:, 2:] + np.reshape(own, (2, -1))

@@ -59,7 +59,8 @@ def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     """Turn PyTorch's order of channels, CRD, into DCR by reordering the convolution that writes them."""
     if node.op_type != "DepthToSpace" or attribute(node, "mode") != b"CRD" or graph.is_rounded(node):
         return None
-    side, shape = attribute(node, "blocksize"), graph.sizes(node.input[0])
+    side = attribute(node, "blocksize")
+    shape = graph.sizes(node.input[0])
     if not shape or not graph.is_float(node.input[0]):
         return None
     order = np.arange(shape[1]).reshape(-1, side * side).T.ravel()
@@ -93,7 +94,8 @@ def _equals(node: NodeProto, x: str, before: Array, after: Array, graph: Editor)
     _, channels, height, width = before.shape
     _, _, rows, columns = after.shape
     if rows % height == columns % width == 0 and (rows, columns) != (height, width):
-        down, across = rows // height, columns // width
+        down = rows // height
+        across = columns // width
         if np.array_equal(before.repeat(down, 2).repeat(across, 3), after):
             scales = graph.store(f"{node.name}/scales", [1.0, 1.0, down, across])
             yield [instead_of(node, "Resize", [x, "", scales], **REPEATING)]

@@ -12,7 +12,8 @@ def unflatten_softmax(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     flatten = graph.writer(softmax.input[0], "Flatten", "Reshape") if softmax is not None else None
     if softmax is None or flatten is None:
         return None
-    shape, rows = graph.sizes(flatten.input[0]), graph.sizes(softmax.input[0])
+    shape = graph.sizes(flatten.input[0])
+    rows = graph.sizes(softmax.input[0])
     if not shape or shape != graph.sizes(node.output[0]) or rows[-1:] != shape[-1:]:
         return None
     last = attribute(softmax, "axis", -1) in (-1, len(rows) - 1)

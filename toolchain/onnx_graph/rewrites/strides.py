@@ -22,7 +22,8 @@ def _shorten_stride(limit: int, node: NodeProto, graph: Editor) -> list[NodeProt
     """Move blocks of pixels into channels, which divides the kernel and the stride by the block's side."""
     if not is_plain(node) or (longest := max(attribute(node, "strides"))) <= limit:
         return None
-    window, weights = {name: attribute(node, name) for name in WINDOW}, graph.constant(node.input[1])
+    window = {name: attribute(node, name) for name in WINDOW}
+    weights = graph.constant(node.input[1])
     lengths = [*(size for each in window.values() for size in each), *graph.sizes(node.input[0])[2:]]
     fitting = (side for side in range(2, limit + 1) if all(size % side == 0 for size in lengths))
     side = next((side for side in fitting if longest <= side * limit), None)

@@ -24,7 +24,8 @@ def drop_expand(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if node.op_type not in ARITHMETIC:
         return None
     for position, name in enumerate(node.input):
-        expand, other = graph.writer(name, "Expand"), node.input[1 - position]
+        expand = graph.writer(name, "Expand")
+        other = node.input[1 - position]
         if expand is not None and (shape := graph.sizes(other)) and shape == graph.sizes(node.output[0]):
             return [instead_of(node, node.op_type, [expand.input[0] if each == name else each for each in node.input])]
     return None

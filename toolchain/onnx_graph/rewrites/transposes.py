@@ -24,7 +24,8 @@ def cancel_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
     made = []
     for name, each in between.items():
-        inputs, changes = [moved.get(read, read) for read in each.input], {}
+        inputs = [moved.get(read, read) for read in each.input]
+        changes = {}
         for position, read in enumerate(each.input):
             values = graph.constant(read)
             if values is not None and values.size > 1 and each.op_type == "Pad":

@@ -24,7 +24,8 @@ def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if node.op_type not in POOLS:
         stated["dilations"] = ones
     stated |= {key: value for key, value in given.items() if key not in IMPLICIT}
-    strides, reach = np.array(stated["strides"]), (np.array(kernel) - 1) * stated.get("dilations", ones) + 1
+    strides = np.array(stated["strides"])
+    reach = (np.array(kernel) - 1) * stated.get("dilations", ones) + 1
     pads = np.reshape(given.get("pads", [0] * 2 * len(kernel)), (2, -1))
     rule = given.get("auto_pad", b"NOTSET")
 

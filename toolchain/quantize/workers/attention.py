@@ -12,7 +12,8 @@ REACH = 8  # reshapes, scales and masks between two products
 
 def attention_nodes(graph: GraphProto) -> frozenset[str]:
     """The two products around each softmax, and the layers that make their queries, keys and values."""
-    index, found = Index(graph), set()
+    index = Index(graph)
+    found = set()
     for softmax in (node for node in graph.node if node.op_type == "Softmax"):
         before = [node for node in _makers(softmax, index, REACH) if _is_product(node, index)]
         after = [node for node in index.consumers[softmax.output[0]] if _is_product(node, index)]

@@ -62,7 +62,8 @@ def float_budget(request: Quantizing, model: ModelProto) -> float:
 
 
 def _float_nodes(model: ModelProto, op_types: Sequence[str], patterns: Sequence[str]) -> frozenset[str]:
-    nodes, chosen = model.graph.node, set()
+    nodes = model.graph.node
+    chosen = set()
     for op_type in op_types:
         if not any(onnx.defs.has(name) for name in (op_type, op_type.title())):
             known = {schema.name for schema in onnx.defs.get_all_schemas()}

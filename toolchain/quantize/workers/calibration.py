@@ -41,7 +41,8 @@ class Calibration:
 
 def calibrated_range(method: str, statistics: Statistics, histogram: Histogram) -> Range:
     """The calibrators are given summaries. Left alone they hold every activation, or shift their bins as they go."""
-    calibrator, (low, high) = _calibrators(), statistics.extremes
+    calibrator = _calibrators()
+    low, high = statistics.extremes
     if method == "minmax" or not histogram.counts.size:
         chooser = calibrator.MinMaxCalibrator()
         chooser.collect(np.array([low, high]))

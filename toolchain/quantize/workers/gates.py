@@ -72,7 +72,8 @@ def opened(candidate: Candidate, tensors: Collection[str]) -> Candidate:
     ranges: dict[str, Range] = {}
     replacements: dict[str, list[NodeProto]] = {}
     for x in tensors:
-        gate, channels = _gate_of(x, index), index.shape(x)[1] or 1
+        gate = _gate_of(x, index)
+        channels = index.shape(x)[1] or 1
         assert gate is not None
         model.graph.initializer.append(numpy_helper.from_array(np.ones((channels, 1, 1, 1), np.float32), f"{x}/ones"))
         replacements[gate.name] = list(_opening(gate, x, channels))

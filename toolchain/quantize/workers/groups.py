@@ -35,7 +35,8 @@ def groups_of(graph: GraphProto) -> list[Group]:
 
 def _carried(node: NodeProto, index: Index) -> list[str]:
     """The inputs whose factors, if they all have the same, come out unchanged."""
-    read, shape = activations_read(node, index), index.shape(node.output[0])
+    read = activations_read(node, index)
+    shape = index.shape(node.output[0])
     if node.op_type == "Mul":
         read = [name for name in read if name not in index.producer or index.producer[name].op_type not in GATES]
     alike = all(len(index.shape(name)) in (2, 4) and index.shape(name)[:2] == shape[:2] for name in read)

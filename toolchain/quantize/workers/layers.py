@@ -42,7 +42,8 @@ def rescaled(model: ModelProto, shares: Mapping[str, Array]) -> ModelProto:
     changed = {}
     for layer in layers_of(model.graph, index).values():
         node = layer.node
-        reading, writing = shares.get(node.input[0]), shares.get(node.output[0])
+        reading = shares.get(node.input[0])
+        writing = shares.get(node.output[0])
         if (reading is None and writing is None) or (weights := index.constant(node.input[1])) is None:
             continue
         if reading is not None:
@@ -56,9 +57,11 @@ def rescaled(model: ModelProto, shares: Mapping[str, Array]) -> ModelProto:
 
 def set_operands(graph: GraphProto, operands: Mapping[tuple[str, int], Array]) -> None:
     """By node and position. They get names of their own, since nodes may share a constant."""
-    nodes, made = {node.name: node for node in graph.node}, {}
+    nodes = {node.name: node for node in graph.node}
+    made = {}
     for (node, position), values in operands.items():
-        name, inputs = f"{node}/adjusted{position}", nodes[node].input
+        name = f"{node}/adjusted{position}"
+        inputs = nodes[node].input
         replace_all(inputs, [*inputs[:position], name, *inputs[position + 1 :]])
         made[name] = numpy_helper.from_array(values.astype(np.float32), name)
     replace_all(graph.initializer, [*(each for each in graph.initializer if each.name not in made), *made.values()])
@@ -76,7 +79,8 @@ def _has_weights(node: NodeProto, index: Index) -> bool:
 
 
 def _layer(node: NodeProto, index: Index) -> Layer:
-    rank, axis = len(index.shape(node.input[1])), None
+    rank = len(index.shape(node.input[1]))
+    axis = None
     if node.op_type == "Conv" or attribute(node, "transB"):
         axis = 0
     elif attribute(node, "group", 1) == 1 and (node.op_type == "ConvTranspose" or rank == 2):

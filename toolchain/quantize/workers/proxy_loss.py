@@ -83,12 +83,14 @@ class ProxyLoss:
 
     def collapsed_channels(self, estimate: Estimate) -> list[str]:
         """Channels that vary in float, and hold one value in int8."""
-        found, ours = [], estimate.outputs
+        found = []
+        ours = estimate.outputs
         for name, first in self._floats[0].items():
             if first.ndim < 2 or any(each[name].shape != first.shape for each in (*ours, *self._floats)):
                 continue
             axis = min(range(1, first.ndim), key=lambda at: first.shape[at] if first.shape[at] > 1 else np.inf)
-            lively, flat = _spread(self._floats, name, axis) > MEANINGFUL, _spread(ours, name, axis) == 0
+            lively = _spread(self._floats, name, axis) > MEANINGFUL
+            flat = _spread(ours, name, axis) == 0
             found += [f"{name}[{'..., ' if axis > 1 else ':, '}{channel}]" for channel in np.flatnonzero(lively & flat)]
         return found
 

@@ -53,7 +53,8 @@ class Loader:
 
 def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
     plain, calibration = calibrated(request, Feed(request.samples, request.model.contract))
-    evaluator, feed = Evaluator(request.data, request.scoring), Feed(request.tuning_samples, request.model.contract)
+    evaluator = Evaluator(request.data, request.scoring)
+    feed = Feed(request.tuning_samples, request.model.contract)
 
     def score(trial: ModelProto) -> float:
         runs = run_tail(plain.tail, Session(trial).outputs_for(feed))

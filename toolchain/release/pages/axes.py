@@ -13,7 +13,8 @@ class Axis:
     scale: Callable[[float], float] = float  # what is evenly spaced
 
     def __call__(self, value: float) -> float:
-        low, high = self.ticks[0], self.ticks[-1]
+        low = self.ticks[0]
+        high = self.ticks[-1]
         value = min(max(value, low), high)
         share = (self.scale(value) - self.scale(low)) / (self.scale(high) - self.scale(low))
         return round(self.start + share * (self.end - self.start), 1)
@@ -22,10 +23,12 @@ class Axis:
 def linear(values: Iterable[float], start: float, end: float) -> Axis:
     """Over round numbers that enclose the values."""
     every = list(values)
-    low, high = min(every), max(every)
+    low = min(every)
+    high = max(every)
     rough = max(high - low, 0.004) / 4
     step = next(each for each in _round_numbers(rough) if each >= rough)
-    first, last = math.floor(low / step), math.ceil(high / step)
+    first = math.floor(low / step)
+    last = math.ceil(high / step)
     return Axis([round(count * step, 9) for count in range(first, max(last, first + 1) + 1)], start, end)
 
 

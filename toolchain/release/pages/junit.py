@@ -24,7 +24,8 @@ FIGURES = (
 def render(facts: Facts) -> str:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=facts.project.name)
-    problems, results = dict(facts.problems), {(each.model, each.variant): each for each in facts.results}
+    problems = dict(facts.problems)
+    results = {(each.model, each.variant): each for each in facts.results}
     for model, variant in facts.planned:
         case = SubElement(suite, "testcase", classname=model, name=variant)
         _fill(case, results.get((model, variant)), problems.pop(facts.gates[f"{model}/{variant}"], None))

@@ -65,7 +65,8 @@ def _samples(result: VariantResult) -> str:
 
 
 def _row(facts: Facts, result: VariantResult) -> list[str]:
-    gate, count = f"{MARKS.get(result.status, '⚠️')} {result.status}", facts.size_of(result)
+    gate = f"{MARKS.get(result.status, '⚠️')} {result.status}"
+    count = facts.size_of(result)
     figures = ["", "", "", "", "", "", ""]
     if result.value is not None:
         gate += ", overruled" if result.overruled else ""

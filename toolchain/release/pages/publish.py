@@ -67,7 +67,8 @@ def _refresh_pages(build: Build, plan: ReleaseNodes, facts: Facts) -> None:
     # A stored file's name is its digest.
     given = [encoded(vars(facts)), list(map(artifacts.digests.of, read))]
     content = json.dumps(given, default=lambda path: path.name)
-    key, receipt = hashlib.sha256(content.encode()).hexdigest(), artifacts.state / "pages.json"
+    key = hashlib.sha256(content.encode()).hexdigest()
+    receipt = artifacts.state / "pages.json"
 
     def state() -> dict[str, str]:
         ours = filter(build.reports.is_ours, PAGES)

@@ -14,7 +14,8 @@ Component = dict[str, object]
 
 
 def bill_of_materials(manifest: Manifest, toolchains: Iterable[Toolchain]) -> Json:
-    models, project = manifest.models, manifest.project
+    models = manifest.models
+    project = manifest.project
     needs = {f"model:{each.name}": [_runtime(each), *_datasets(each)] for each in models}
     shared = {each["bom-ref"]: each for components in needs.values() for each in components}
     tools = {each.name: _toolchain(each) for each in toolchains}
@@ -76,7 +77,8 @@ def _source(model: BundledModel) -> Component:
 
 def _metrics(validation: Validation) -> Iterator[Json]:
     if validation.drop_interval:
-        metric, reference = validation.metric, validation.reference
+        metric = validation.metric
+        reference = validation.reference
         least, most = validation.drop_interval
         yield {"type": metric, "value": f"{validation.value:g}", "slice": "compiled"}
         yield {"type": metric, "value": f"{reference:g}", "slice": "float"}
@@ -99,7 +101,8 @@ def _datasets(model: BundledModel) -> Iterator[Component]:
 
 
 def _runtime(model: BundledModel) -> Component:
-    name, version = model.runtime.name, model.runtime.version
+    name = model.runtime.name
+    version = model.runtime.version
     runtime: Component = {"type": "library", "bom-ref": f"runtime:{name}:{version}", "name": name}
     return runtime | ({"version": str(version)} if version else {})
 

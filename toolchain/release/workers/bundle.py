@@ -43,7 +43,8 @@ PROVED_ON = 8  # validation samples, for a tail's steps
 
 def pack(out: Path, request: Pack) -> str:
     members: dict[str, Path] = {}
-    entries, toolchains = [], dict[str, Toolchain]()
+    entries = []
+    toolchains = dict[str, Toolchain]()
     placed: dict[tuple[str, str], str] = {}
     names = _releasable(request)
     pipelines = [_pipeline(name, request) for name, each in request.pipelines.items() if _is_whole(each, names)]
@@ -87,8 +88,12 @@ def _model(
     name: str, request: Pack, placed: dict[tuple[str, str], str], pipelines: list[BundledPipeline]
 ) -> tuple[BundledModel, dict[str, Path]]:
     """Its entry, and its files by their paths. `placed` has those that hold several models, which are stored once."""
-    own, facts, about = under(request.shipped, f"{name}/"), under(request.facts, f"{name}/"), request.models[name]
-    paths, artifact, decoding = {file: f"{name}/{file}" for file in own}, Artifact.load(facts), Decoding.load(facts)
+    own = under(request.shipped, f"{name}/")
+    facts = under(request.facts, f"{name}/")
+    about = request.models[name]
+    paths = {file: f"{name}/{file}" for file in own}
+    artifact = Artifact.load(facts)
+    decoding = Decoding.load(facts)
     if artifact.host_tail:
         decoding = with_direct_head(decoding, own[artifact.host_tail], Contract.load(facts), about.reading)
     if artifact.holds:

@@ -94,7 +94,8 @@ def _card(model: BundledModel, output_format: str | None) -> Iterator[str]:
 
 
 def _facts(model: BundledModel) -> Iterator[tuple[str, str | None]]:
-    runtime, test = model.runtime.to_json(), model.self_test
+    runtime = model.runtime.to_json()
+    test = model.self_test
     yield "File", f"{', then '.join(model.segments or [model.file])}, {model.precision}"
     yield "It holds", ", ".join(model.holds or ())
     tail = None if model.host_steps else model.host_tail

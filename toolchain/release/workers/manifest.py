@@ -26,7 +26,8 @@ NAMING_FILES = ("file", "segments", "host_pre", "host_post", "host_tail", "extra
 
 def model_entry(about: Member, facts: Files, own: Files, paths: Mapping[str, str], **more: object) -> BundledModel:
     """`paths` says where in the bundle each of the model's `own` files is."""
-    artifact, origin = Artifact.load(facts), Origin.load(facts)
+    artifact = Artifact.load(facts)
+    origin = Origin.load(facts)
     lineage = replace(
         origin.lineage,
         datasets={

@@ -11,10 +11,8 @@ BUILDER = "urn:edgekiln:builder:local"
 
 
 def provenance(manifest: Manifest, files: Sequence[BundledFile]) -> Json:
-    models, parameters = (
-        manifest.models,
-        {key: encoded(getattr(manifest, key)) for key in ("project", "target", "variant")},
-    )
+    models = manifest.models
+    parameters = {key: encoded(getattr(manifest, key)) for key in ("project", "target", "variant")}
     parameters["models"] = {
         each.name: {"settings": each.lineage.settings, "target_settings": each.lineage.target_settings}
         for each in models
@@ -36,7 +34,9 @@ def provenance(manifest: Manifest, files: Sequence[BundledFile]) -> Json:
 
 
 def _dependencies(model: BundledModel) -> Iterator[Json]:
-    name, lineage, source = model.name, model.lineage, model.lineage.source
+    name = model.name
+    lineage = model.lineage
+    source = model.lineage.source
     where: dict[str, object] = {"uri": source.address} if source.address else {}
     where |= {"annotations": {"revision": source.revision}} if source.revision else {}
     for file, digest in source.files.items():

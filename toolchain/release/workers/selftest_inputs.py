@@ -57,7 +57,8 @@ def _patchwork(shape: tuple[int, ...], random: np.random.RandomState) -> Array:
     _, height, width, channels = shape
     pixels = np.full(shape[1:], 128)
     for number in range(PATCHES):
-        row, column = random.randint(height), random.randint(width)
+        row = random.randint(height)
+        column = random.randint(width)
         down, across = (1 + random.randint(1 + side * 6 // (number + 6)) for side in (height, width))
         patch = pixels[max(row - down, 0) : row + down, max(column - across, 0) : column + across]
         stripes = np.tensordot(random.randint(-2, 3, 2), np.indices(patch.shape[:2]), 1) // random.randint(2, 16) % 2

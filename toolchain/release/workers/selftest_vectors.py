@@ -26,12 +26,15 @@ from toolchain.records.score import Score
 from toolchain.release.workers.selftest_inputs import SHIPPED_SAMPLES, self_test_inputs
 
 MARGIN = 3  # times the differences that were seen here
-LEAST_TOLERANCE, UNMEASURED_TOLERANCE, MOST_TOLERANCE = 0.02, 0.1, 0.75
+LEAST_TOLERANCE = 0.02
+UNMEASURED_TOLERANCE = 0.1
+MOST_TOLERANCE = 0.75
 
 
 def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest:
     """`facts` has the validation samples, any outputs for them, and what the file was compiled from or its answers."""
-    contract, artifact = Contract.load(facts), Artifact.load(facts)
+    contract = Contract.load(facts)
+    artifact = Artifact.load(facts)
     names = [each.name for each in artifact.outputs]
     questions = self_test_inputs(contract, facts[SAMPLES], inputs)
     samples = questions.shipped
@@ -58,9 +61,11 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
     if not any(tolerances.values()):
         warn(f"The outputs of {model} jump at the least change, so its self-test cannot compare them.")
 
-    answers, source = expected, "host"
+    answers = expected
+    source = "host"
     if validated and inputs == "real":
-        answers, source = validated, Score.load(facts).evidence or source
+        answers = validated
+        source = Score.load(facts).evidence or source
     arrays: Tensors = {}
     for number, (sample, answer) in enumerate(zip(samples, answers, strict=True)):
         arrays |= {f"input{at}_sample{number}": sample[spec.name] for at, spec in enumerate(artifact.inputs)}
@@ -74,7 +79,8 @@ def _host_model(facts: Mapping[str, Path], wanted: list[str]) -> Callable[[Tenso
     model = read_model(facts[MODEL])
     inner = {name for node in model.graph.node for name in node.output} - {each.name for each in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name in inner)
-    head, tail = Session(model), Session(facts[TAIL]) if TAIL in facts else None
+    head = Session(model)
+    tail = Session(facts[TAIL]) if TAIL in facts else None
 
     def run(feed: Tensors) -> Tensors:
         outputs = head(feed)

@@ -28,7 +28,8 @@ def with_direct_head(decoding: Decoding, tail: Path, contract: Contract, reading
 
 def tail_steps(tail: Path, samples: Sequence[Tensors]) -> str | None:
     """As JSON. None unless numpy gives what onnxruntime does for these outputs of the head."""
-    graph, session = read_model(tail).graph, Session(tail)
+    graph = read_model(tail).graph
+    session = Session(tail)
     if not all(node.op_type in OPERATORS for node in graph.node):
         return None
     constants = {each.name: _constant(each) for each in graph.initializer}

@@ -44,16 +44,19 @@ def to_float32(graph: GraphProto) -> bool:
 
 def open_byte_ends(graph: GraphProto) -> tuple[dict[str, Affine], dict[str, Affine]]:
     """Turns quantized inputs and outputs, and bytes that are only cast, into the reals that they stand for."""
-    inputs, outputs = {}, {}
+    inputs = {}
+    outputs = {}
     for value in graph.input:
-        kind, index = value.type.tensor_type, Index(graph)
+        kind = value.type.tensor_type
+        index = Index(graph)
         reader = _first_reader(value.name, index) if kind.elem_type in BYTES else None
         if reader is None:
             continue
         if reader.op_type == "Cast" and attribute(reader, "to") == TensorProto.FLOAT:
             inputs[value.name] = Affine(1.0, 0)
         elif reader.op_type == "DequantizeLinear" and (affine := _affine(reader, index)):
-            inputs[value.name], quantized = affine, f"{value.name}/quantized"
+            inputs[value.name] = affine
+            quantized = f"{value.name}/quantized"
             quantize = helper.make_node("QuantizeLinear", [value.name, *reader.input[1:]], [quantized], quantized)
             redirect(graph, value.name, quantized)
             replace_all(graph.node, [quantize, *graph.node])

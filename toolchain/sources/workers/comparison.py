@@ -17,7 +17,8 @@ CHOOSING = (*FILTERING, "TopK", "ArgMax", "ArgMin", "Greater", "GreaterOrEqual",
 
 class Comparison:
     def __init__(self, source: Loaded, head: ModelProto, tail: ModelProto | None, *, optimize: bool) -> None:
-        self._source, self._parts = source, [head, tail] if tail else [head]
+        self._source = source
+        self._parts = [head, tail] if tail else [head]
         self._sessions = [Session(part, optimize=optimize) for part in self._parts]
 
     def check(self, expected: Probe) -> float:
@@ -31,9 +32,11 @@ class Comparison:
             if not self._before_choices:
                 raise
         wanted = _values(self._source.model, self._before_choices, expected.inputs)
-        found, feed = {}, expected.inputs
+        found = {}
+        feed = expected.inputs
         for part, session in zip(self._parts, self._sessions, strict=True):
-            found, feed = found | _values(part, self._before_choices, feed), session(feed)
+            found = found | _values(part, self._before_choices, feed)
+            feed = session(feed)
         return Probe(expected.inputs, wanted | expected.outputs).check(
             found, self._source.tolerance, self._source.steps
         )

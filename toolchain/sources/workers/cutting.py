@@ -26,7 +26,8 @@ def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]
 
 def past_quantization(model: ModelProto, tensors: Sequence[str]) -> list[str]:
     """In a quantized graph, moves each cut behind the Q/DQ pair, so that the head keeps that scale."""
-    index, moved = Index(model.graph), []
+    index = Index(model.graph)
+    moved = []
     for name in tensors:
         for op in ("QuantizeLinear", "DequantizeLinear"):
             if (reader := index.only_consumer(name)) is not None and reader.op_type == op:
@@ -62,7 +63,8 @@ def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tupl
             f"`cut` in models.toml does not cut the model in two: what follows also reads {abbreviate(bypass)}.",
             "Add those tensors to `cut`, or cut elsewhere.",
         )
-    head, tail = copy_of(model), copy_of(model)
+    head = copy_of(model)
+    tail = copy_of(model)
     set_outputs(head, seam)
     replace_all(tail.graph.output, [index.values[name] for name in outputs])
     prune(tail.graph, seam)
@@ -141,7 +143,8 @@ def _round_trip(quantize: NodeProto) -> list[NodeProto]:
 
 def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) -> tuple[ModelProto, ModelProto | None]:
     """No accelerator branches, or has shapes that vary. That part goes to the host, unless it is much of the model."""
-    graph, index = model.graph, Index(model.graph)
+    graph = model.graph
+    index = Index(model.graph)
     later = downstream(graph, {name for node in (*decided_by_data(graph), *also) for name in node.output})
     # Masks and indices that lead up to it go along, since an accelerator gives only real values.
     rounded = {node.output[0] for node in graph.node if node.op_type == "QuantizeLinear"}
@@ -161,13 +164,15 @@ def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) 
 
 def move_to_tail(model: ModelProto, tail: ModelProto | None, nodes: list[NodeProto]) -> tuple[ModelProto, ModelProto]:
     """What these last nodes read becomes the head's outputs, and they go before any tail that there is."""
-    index, inside = Index(model.graph), {name for node in nodes for name in node.output}
+    index = Index(model.graph)
+    inside = {name for node in nodes for name in node.output}
     read = [name for node in reversed(nodes) for name in reads(node) if name in index.producer and name not in inside]
     outputs = [each.name for each in model.graph.output]
     seam = dict.fromkeys([*read, *(name for name in outputs if name not in inside)])
     head, joined = split(model, list(seam), outputs)
     if tail:
-        later, known = copy_of(tail).graph, {tensor.name for tensor in joined.graph.initializer}
+        later = copy_of(tail).graph
+        known = {tensor.name for tensor in joined.graph.initializer}
         joined.graph.initializer.extend(tensor for tensor in later.initializer if tensor.name not in known)
         joined.graph.node.extend(later.node)
         replace_all(joined.graph.output, later.output)

@@ -32,7 +32,9 @@ class WeightsWantedError(Exception):
 
 def saved(out: Path, request: Convert) -> None:
     announce("converting")
-    model, main, trust = request.model, request.main, request.trust
+    model = request.model
+    main = request.main
+    trust = request.trust
     ending, version, config = _peek(model[main], main)
     is_keras_2 = not version.startswith("3")
     if not trust:
@@ -75,7 +77,8 @@ def application(out: Path, request: ConvertApplication) -> None:
 
 
 def _build(request: Application, get_file: Callable[..., Any] | None) -> Any:
-    name, sizes = request.name, request.shapes
+    name = request.name
+    sizes = request.shapes
     known = [key for key, value in vars(keras.applications).items() if inspect.isfunction(value)]
     if name not in known:
         raise BuildError(f"keras.applications has no {name!r}. {suggest(name, known)}")

@@ -28,8 +28,11 @@ SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
 
 def convert(out: Path, request: Convert) -> None:
     announce("converting")
-    model, main, sizes = request.model, request.main, request.shapes
-    path, original = Path("repaired.tflite"), model[main].read_bytes()
+    model = request.model
+    main = request.main
+    sizes = request.shapes
+    path = Path("repaired.tflite")
+    original = model[main].read_bytes()
     try:
         refuse_state(original)
         path.write_bytes(repaired(original))
@@ -54,7 +57,8 @@ def convert(out: Path, request: Convert) -> None:
             f"LiteRT cannot run {main}: {summarise(error)}", "Use a whole file that has only built-in operators."
         ) from None
 
-    raw, noted = _before_postprocessing(interpreter), tflite_metadata(original)
+    raw = _before_postprocessing(interpreter)
+    noted = tflite_metadata(original)
     answers |= raw
     if kept := is_full_integer(interpreter):
         shutil.copyfile(model[main], out / TFLITE)

@@ -106,7 +106,8 @@ def transformers_model(out: Path, request: Convert) -> None:
 
 
 def torchscript(out: Path, request: Convert) -> None:
-    model, main = request.model, request.main
+    model = request.model
+    main = request.main
     try:
         network = torch.jit.load(str(model[main]), map_location="cpu")
     except RuntimeError as error:
@@ -118,7 +119,8 @@ def torchscript(out: Path, request: Convert) -> None:
 
 
 def pickled(out: Path, request: Convert) -> None:
-    model, main = request.model, request.main
+    model = request.model
+    main = request.main
     try:
         network = torch.load(model[main], map_location="cpu", weights_only=not request.trust)
     except (ImportError, AttributeError) as error:

@@ -26,7 +26,8 @@ def export(out: Path, request: Convert) -> str:
 
     ultralytics.settings.update(sync=False)
     announce("exporting")
-    shapes, exporters = request.shapes, list[Any]()
+    shapes = request.shapes
+    exporters = list[Any]()
     size = {"imgsz": list(shapes.size)} if shapes.size else {}
     try:
         network = ultralytics.YOLO(shutil.copyfile(request.model[request.main], "checkpoint.pt"))
@@ -41,7 +42,8 @@ def export(out: Path, request: Convert) -> str:
             "Export it to ONNX with the code that trained it, as in `yolo export format=onnx`.",
         ) from None
 
-    model, (exporter,) = onnx.load(path), exporters
+    model = onnx.load(path)
+    (exporter,) = exporters
     if size and list(exporter.im.shape[2:]) != size["imgsz"]:
         cure = f"Make both sides multiples of {exporter.metadata['stride']}."
         raise BuildError(f"`size` in models.toml does not fit the strides of {request.main}.", cure)

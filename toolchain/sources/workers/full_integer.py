@@ -13,7 +13,8 @@ from toolchain.sources.workers.importer import import_model
 def import_or_keep(out: Path, request: ImportOrKeep) -> str:
     """As `import_model`. Where that fails, the reason waits in a file for a target that needs ONNX."""
     model = ModelFiles(request.model)
-    refusal, summary = model.why_no_onnx, "full-integer TFLite, with no ONNX form"
+    refusal = model.why_no_onnx
+    summary = "full-integer TFLite, with no ONNX form"
     try:
         summary = summary if refusal else import_model(out, request)
     except Exception as error:  # onnx and onnxruntime raise many kinds

@@ -18,7 +18,10 @@ from toolchain.sources.requests import Identify
 
 def identify(out: Path, request: Identify) -> str:
     """Writes source.json: the format, the main file and those beside it. Also an archive's files."""
-    model, member, sha256, trust = request.model, request.member, request.sha256, request.trust
+    model = request.model
+    member = request.member
+    sha256 = request.sha256
+    trust = request.trust
     largest = max(model, key=lambda name: model[name].stat().st_size)
     title = str(model[largest]) if model[largest].name == largest else largest
     if sha256 and sha256 not in map(sha256_of, model.values()):

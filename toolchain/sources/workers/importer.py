@@ -30,8 +30,10 @@ from toolchain.sources.workers.weights import unshare_weights
 
 def import_model(out: Path, request: Import) -> str:
     """Writes model.onnx, signature.json, and tail.onnx if there is a cut."""
-    hints, source = Hints.find(request.model) or Hints(), load(request)
-    finals, feed = [value.name for value in source.model.graph.output], source.probe.inputs
+    hints = Hints.find(request.model) or Hints()
+    source = load(request)
+    finals = [value.name for value in source.model.graph.output]
+    feed = source.probe.inputs
     whole, seam = _tidied_for_cutting(source.model, request.cut or hints.cut, feed)
     head, tail = cutting.split(whole, seam, finals) if seam else cutting.split_off_head(whole, request.head)
 
@@ -45,8 +47,11 @@ def import_model(out: Path, request: Import) -> str:
     onnx.checker.check_model(head)
     write_parts(out, head, tail)
 
-    graph, index, quantized = head.graph, Index(head.graph), rounds_activations(head.graph)
-    declared, unsettled = {**source.declared, **hints.declared}, unsettled_outputs(whole.graph)
+    graph = head.graph
+    index = Index(head.graph)
+    quantized = rounds_activations(head.graph)
+    declared = {**source.declared, **hints.declared}
+    unsettled = unsettled_outputs(whole.graph)
     signature = Signature(
         [_described(each, declared.get(each.name), each.name in source.channels_last) for each in graph.input],
         outputs_of(graph),

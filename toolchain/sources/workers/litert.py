@@ -48,7 +48,8 @@ class TfliteModel:
 
 
 def real_values(interpreter: Any, tensor: Details) -> Any:
-    values, (scale, zero_point) = interpreter.get_tensor(tensor["index"]), tensor["quantization"]
+    values = interpreter.get_tensor(tensor["index"])
+    scale, zero_point = tensor["quantization"]
     return (values.astype(np.float32) - zero_point) * np.float32(scale) if scale and _is_byte(tensor) else values
 
 
@@ -61,12 +62,14 @@ def is_full_integer(interpreter: Any) -> bool:
 
 def signature_of(interpreter: Any, sizes: Shapes, declared: Mapping[str, Declared | None]) -> Signature:
     """What the import gives, from the file alone."""
-    operators, inputs = _operators(interpreter), interpreter.get_input_details()
+    operators = _operators(interpreter)
+    inputs = interpreter.get_input_details()
     computed = {*(each["index"] for each in inputs), *(index for op in operators for index in op["outputs"])}
     shapes = {each["index"]: each["shape"].tolist() for each in interpreter.get_tensor_details()}
 
     def described_input(tensor: Details) -> SourceInput:
-        name, shape = tensor["name"], shapes[tensor["index"]]
+        name = tensor["name"]
+        shape = shapes[tensor["index"]]
         moved = len(shape) == 4 and sizes.layout != "nchw" and (shape[1] != 3 or shape[3] <= 4)
         dtype = "float32" if _is_byte(tensor) else np.dtype(tensor["dtype"]).name
         return SourceInput(name, [shape[at] for at in TO_NCHW] if moved else shape, dtype, moved, shape, declared[name])
@@ -96,7 +99,8 @@ def _preprocessing(tensor: Details) -> Preprocessing:
 def _stored(values: Any, spec: Input, tensor: Details) -> Any:
     values = values.transpose(TO_NHWC) if spec.channels_last else values
     if _is_byte(tensor) and values.dtype.kind == "f":
-        (scale, zero_point), limits = tensor["quantization"], np.iinfo(tensor["dtype"])
+        scale, zero_point = tensor["quantization"]
+        limits = np.iinfo(tensor["dtype"])
         values = (np.rint(values / np.float32(scale or 1)) + zero_point).clip(limits.min, limits.max)
     return np.asarray(values, tensor["dtype"], order="C")
 

@@ -45,7 +45,9 @@ class Loaded:
 
 
 def load(request: Load) -> Loaded:
-    files, main, outputs = request.model, request.main, request.outputs
+    files = request.model
+    main = request.main
+    outputs = request.outputs
     model = _read(files, main)
     notes = {as_text(each.key): as_text(each.value) for each in model.metadata_props}
     metadata = (Hints.find(files) or Hints()).metadata or metadata_from(notes)

@@ -13,7 +13,8 @@ from toolchain.errors import BuildError
 FLOAT_TOLERANCE = 2e-3
 HALF_TOLERANCE = 2e-2
 # Runtimes round integers differently, and deep models amplify that.
-QUANTIZED_TOLERANCE, QUANTIZED_STEPS = 0.25, 16
+QUANTIZED_TOLERANCE = 0.25
+QUANTIZED_STEPS = 16
 # A sigmoid is no more exact near 0 than near 1, so an output of 1e-6 is mostly rounding.
 ROUNDING = 2.0**-22
 
@@ -77,7 +78,8 @@ def _error(expected: Array, found: Array, step: float) -> float:
     if expected.shape != found.shape:
         return float("inf")
     finite = np.isfinite(expected)
-    wanted, got = expected[finite].astype(np.float64), found[finite].astype(np.float64)
+    wanted = expected[finite].astype(np.float64)
+    got = found[finite].astype(np.float64)
     size = max(float(np.linalg.norm(wanted)), step * QUANTIZED_STEPS / QUANTIZED_TOLERANCE)
     if wanted.size and wanted.min() >= -ROUNDING:
         size = max(size, ROUNDING * wanted.size**0.5 / FLOAT_TOLERANCE)

@@ -15,8 +15,14 @@ from toolchain.sources.metadata import literal, metadata_from
 
 LONGEST_NOTES = 2**22
 # Fields of Google's metadata_schema.fbs, by their slots: from the model to what is done with its first input.
-SUBGRAPHS, INPUTS, PROCESS_UNITS = 3, 2, 4
-UNIT_TYPE, UNIT_OPTIONS, NORMALIZATION, MEAN, STD = 0, 1, 1, 0, 1
+SUBGRAPHS = 3
+INPUTS = 2
+PROCESS_UNITS = 4
+UNIT_TYPE = 0
+UNIT_OPTIONS = 1
+NORMALIZATION = 1
+MEAN = 0
+STD = 1
 
 
 def tflite_metadata(content: bytes) -> Metadata | None:

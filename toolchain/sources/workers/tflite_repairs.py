@@ -39,9 +39,11 @@ def repaired(content: bytes) -> bytes:
 
 def _as_builtins(op: Any, graph: Any, model: Any) -> list[Any]:
     """A transposed convolution, and an addition of its bias."""
-    (x, weights, bias), result = op.inputs, graph.tensors[op.outputs[0]]
+    x, weights, bias = op.inputs
+    result = graph.tensors[op.outputs[0]]
     padding, across, down = struct.unpack_from("<3i", bytes(op.customOptions))
-    size, kernel = graph.tensors[x].shape[1:3], graph.tensors[weights].shape[1:3]
+    size = graph.tensors[x].shape[1:3]
+    kernel = graph.tensors[weights].shape[1:3]
     if padding == SAME and list(result.shape[1:3]) != [size[0] * down, size[1] * across]:
         raise BuildError(
             f"The custom operator that writes {result.name.decode()!r} pads its kernel of {list(kernel)} as no "
@@ -51,21 +53,31 @@ def _as_builtins(op: Any, graph: Any, model: Any) -> list[Any]:
 
     def tensor(role: bytes, kind: int, shape: Any, buffer: int) -> int:
         made = schema.TensorT()
-        made.name, made.type, made.shape, made.buffer = result.name + role, kind, shape, buffer
+        made.name = result.name + role
+        made.type = kind
+        made.shape = shape
+        made.buffer = buffer
         graph.tensors.append(made)
         return len(graph.tensors) - 1
 
     shape = tensor(b"/shape", schema.TensorType.INT32, [4], _buffer(np.array(result.shape, "<i4"), model))
     product = tensor(b"/product", result.type, result.shape, 0)
-    convolution, addition = schema.OperatorT(), schema.OperatorT()
-    convolution.opcodeIndex, convolution.inputs, convolution.outputs = op.opcodeIndex, [shape, weights, x], [product]
+    convolution = schema.OperatorT()
+    addition = schema.OperatorT()
+    convolution.opcodeIndex = op.opcodeIndex
+    convolution.inputs = [shape, weights, x]
+    convolution.outputs = [product]
     convolution.builtinOptionsType = schema.BuiltinOptions.TransposeConvOptions
     convolution.builtinOptions = options = schema.TransposeConvOptionsT()
     options.padding = schema.Padding.SAME if padding == SAME else schema.Padding.VALID
-    options.strideW, options.strideH = across, down
+    options.strideW = across
+    options.strideH = down
     model.operatorCodes.append(_code(BUILTIN.ADD))
-    addition.opcodeIndex, addition.inputs, addition.outputs = len(model.operatorCodes) - 1, [product, bias], op.outputs
-    addition.builtinOptionsType, addition.builtinOptions = schema.BuiltinOptions.AddOptions, schema.AddOptionsT()
+    addition.opcodeIndex = len(model.operatorCodes) - 1
+    addition.inputs = [product, bias]
+    addition.outputs = op.outputs
+    addition.builtinOptionsType = schema.BuiltinOptions.AddOptions
+    addition.builtinOptions = schema.AddOptionsT()
     return [convolution, addition]
 
 
@@ -80,7 +92,8 @@ def _store_dense(model: Any, densify: set[int]) -> None:
     interpreter.invoke()
     graph = model.subgraphs[0]
     for op in (op for op in graph.operators if op.opcodeIndex in densify):
-        sparse, dense = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
+        sparse = graph.tensors[op.inputs[0]]
+        dense = graph.tensors[op.outputs[0]]
         sparse.sparsity = None
         sparse.buffer = dense.buffer = _buffer(interpreter.get_tensor(op.outputs[0]), model)
     graph.operators = [op for op in graph.operators if op.opcodeIndex not in densify]

@@ -26,7 +26,8 @@ class Runtime(LiteRuntime):
         return {"name": "libedgetpu", "version": self._version(), "through": "pycoral" if self._pycoral else "delegate"}
 
     def objections(self) -> list[str]:
-        needed, found = self._artifact["runtime"].get("version"), self._version()
+        needed = self._artifact["runtime"].get("version")
+        found = self._version()
         if needed and found and int(found) < int(needed):
             return [f"The file needs version {needed} of the Edge TPU runtime, and this is version {found}."]
         return []

@@ -70,7 +70,8 @@ def add_variants(orders: Mapping[ModelGraph, EdgeTpuOptions]) -> Iterator[Varian
 
 
 def _add_forecast(subject: ModelGraph, options: EdgeTpuOptions, plain: PlainFile) -> Node:
-    task, name = plain.lowered.task.at("predict"), subject.name
+    task = plain.lowered.task.at("predict")
+    name = subject.name
 
     @subject.graph.node(
         task, model=plain.lowered, tflite=plain.converted, after=(plain.checked,), folder=f"{name}/edgetpu"

@@ -14,5 +14,6 @@ class EthosEntry(TfliteEntry, total=False):
 class Runtime(LiteRuntime):
     def __init__(self, folder: Path, artifact: EthosEntry, unit: str | None = None) -> None:
         plain = artifact.copy()
-        plain["file"], plain["reference_kernels"] = artifact["plain_file"], True
+        plain["file"] = artifact["plain_file"]
+        plain["reference_kernels"] = True
         super().__init__(folder, plain)

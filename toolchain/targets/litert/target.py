@@ -20,7 +20,8 @@ class LiteRtOptions(TargetOptions):
 
 
 def add_variants(subject: ModelGraph, options: LiteRtOptions) -> Iterator[Variant]:
-    plain, name = add_plain_file("litert", subject, options.io_type), subject.name
+    plain = add_plain_file("litert", subject, options.io_type)
+    name = subject.name
 
     @subject.graph.node(
         plain.lowered.task.at("compile"),
@@ -32,7 +33,8 @@ def add_variants(subject: ModelGraph, options: LiteRtOptions) -> Iterator[Varian
     def shipped(model: Result, tflite: Result) -> Step:
         return Ship(model=tflite[PLAIN], ends=tflite[Ends.FILE], tail=model.files.get(TAIL), name=name).step(HOST)
 
-    outputs, ways = add_host_run(subject, plain), tuple(by_recovery(subject.model, has_float=False))
+    outputs = add_host_run(subject, plain)
+    ways = tuple(by_recovery(subject.model, has_float=False))
     yield Variant(subject, "litert", plain.lowered, shipped, outputs, "host", native=True, ways_out=ways)
 
 

@@ -8,9 +8,15 @@ from typing import Any
 from toolchain.errors import BuildError
 from toolchain.records.codec import Json
 
-DICTIONARY, LISTS, BLOBS, TEXT = 0x01, (0x02, 0xA2), (0x03, 0x61), 0x60
+DICTIONARY = 0x01
+LISTS = (0x02, 0xA2)
+BLOBS = (0x03, 0x61)
+TEXT = 0x60
 NUMBERS = {0x10: "B", 0x20: "H", 0x30: "I", 0x40: "Q", 0x11: "b", 0x21: "h", 0x31: "i", 0x41: "q", 0x50: "f", 0x70: "?"}
-KEY_BYTES, DEEPEST, MOST_VALUES, MAX_BYTES = 64, 16, 1_000_000, 2**31
+KEY_BYTES = 64
+DEEPEST = 16
+MOST_VALUES = 1_000_000
+MAX_BYTES = 2**31
 ACTIVE = 0x80
 
 
@@ -38,7 +44,9 @@ class Dfp:
 
 class _Cursor:
     def __init__(self, data: bytes) -> None:
-        self._data, self.at, self._values = memoryview(data), 0, 0
+        self._data = memoryview(data)
+        self.at = 0
+        self._values = 0
 
     def take(self, length: int) -> memoryview:
         if length > len(self._data) - self.at:
@@ -171,7 +179,8 @@ def _old_port(cursor: _Cursor, *, is_input: bool) -> Port | None:
     number = cursor.number("B")
     if not number & ACTIVE:
         return None
-    model, name = cursor.numbers("BBB")[2], cursor.text(cursor.number("H"))
+    model = cursor.numbers("BBB")[2]
+    name = cursor.text(cursor.number("H"))
     cursor.numbers("BBff" if is_input else "B")  # the link's format and range
     shape = cursor.numbers("HHHI")
     if not is_input and cursor.number("B"):  # some channels are sent twice, for precision

@@ -27,7 +27,8 @@ class Route:
     """From the model's inputs to the chip's ports, and from those to the model's outputs."""
 
     def __init__(self, folder: Path, artifact: DfpEntry) -> None:
-        self._artifact, self._ports = artifact, artifact["ports"]
+        self._artifact = artifact
+        self._ports = artifact["ports"]
         self._host = {
             key: _session(folder / str(file)) for key, file in artifact.items() if key in ("host_pre", "host_post")
         }
@@ -89,7 +90,8 @@ class _Module:
     """It takes one client at a time. The models of one DFP share that, and another DFP waits until they are done."""
 
     def __init__(self) -> None:
-        self._idle, self._users = threading.Condition(), 0
+        self._idle = threading.Condition()
+        self._users = 0
         self._client: Any = None
         self._purpose: object = None
         self.lines: dict[int, _Line] = {}  # by a model's index in the DFP
@@ -100,7 +102,8 @@ class _Module:
             self._idle.wait_for(lambda: self._purpose == purpose or not self._users)
             if self._purpose != purpose:
                 self.release()
-                self._client, self._purpose = connect(), purpose
+                self._client = connect()
+                self._purpose = purpose
             self._users += 1
         try:
             yield self._client
@@ -123,8 +126,11 @@ class Runtime:
     _modules: ClassVar[dict[int, _Module]] = {}
 
     def __init__(self, folder: Path, artifact: DfpEntry, unit: str | None = None) -> None:
-        self._artifact, self._path, self._unit = artifact, folder / artifact["file"], int(unit or 0)
-        self._route, self._index = Route(folder, artifact), artifact["model_index"]
+        self._artifact = artifact
+        self._path = folder / artifact["file"]
+        self._unit = int(unit or 0)
+        self._route = Route(folder, artifact)
+        self._index = artifact["model_index"]
         self._digest = hashlib.sha256(self._path.read_bytes()).hexdigest()
         self._is_new_sdk = "use_model_shape" in inspect.signature(memryx.SyncAccl).parameters
         # Given an older DFP, a new SDK falls back to the chip's layout without a word.

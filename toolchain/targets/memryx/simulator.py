@@ -18,7 +18,8 @@ def main() -> None:
     if not hasattr(getattr(memryx, "Simulator", None), "infer"):
         Path("unable").write_text("This SDK's simulator returns no outputs")
         return
-    route, simulator = Route(Path(), artifact), memryx.Simulator(dfp=artifact["file"], verbose=0)
+    route = Route(Path(), artifact)
+    simulator = memryx.Simulator(dfp=artifact["file"], verbose=0)
     # Which layout it takes is not documented. The first that it accepts is kept.
     layouts = [True, False]
     shapes = [port["shape"] for port in artifact["ports"]["outputs"]]

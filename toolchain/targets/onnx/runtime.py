@@ -19,7 +19,8 @@ class Runtime:
 
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
         """`unit` is an execution provider."""
-        options, self._provider = onnxruntime.SessionOptions(), unit or "CPUExecutionProvider"
+        options = onnxruntime.SessionOptions()
+        self._provider = unit or "CPUExecutionProvider"
         for key, value in artifact["runtime"]["session_config"].items():
             options.add_session_config_entry(key, value)
         threads = os.environ.get("OMP_NUM_THREADS", "")  # which onnxruntime does not read by itself

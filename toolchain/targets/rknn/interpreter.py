@@ -9,7 +9,8 @@ _CORES = {"rk3588": list(_CORE_MASKS), "rk3576": ["auto", "0", "1", "0,1", "all"
 
 
 def core_mask(chip: str, unit: str | None) -> int:
-    cores, choices = (unit or "auto").lower().replace(" ", ""), _CORES.get(chip, ["auto"])
+    cores = (unit or "auto").lower().replace(" ", "")
+    choices = _CORES.get(chip, ["auto"])
     if cores not in choices:
         raise ValueError(f"the NPU of an {chip} has no cores {unit!r}: choose {' or '.join(choices)}")
     return _CORE_MASKS[cores]

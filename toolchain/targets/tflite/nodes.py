@@ -25,7 +25,8 @@ class PlainFile:
 
 def add_plain_file(target: str, subject: ModelGraph, ends: str | None, *, for_old_readers: bool = False) -> PlainFile:
     """Add the nodes that convert a model to a plain TFLite file. `ends` is the type of its inputs and outputs."""
-    node, task = subject.graph.node, TaskId("lower", target, subject.name)
+    node = subject.graph.node
+    task = TaskId("lower", target, subject.name)
 
     @node(task, int8=quantized(subject, SCHEME))
     def lowered(int8: Result) -> Step:
@@ -76,7 +77,9 @@ def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion:
 
     LiteRT and onnxruntime are in two toolchains, so they take turns. The last two steps run only if they differ.
     """
-    node, at, int8 = subject.graph.node, lowered.task.at, quantized(subject, SCHEME)
+    node = subject.graph.node
+    at = lowered.task.at
+    int8 = quantized(subject, SCHEME)
     prepared = subject.calibration or subject.validation.samples
 
     @node(at("sample"), model=lowered, tflite=converted, samples=prepared)

@@ -71,7 +71,8 @@ def this_machine() -> Board:
 
 
 def board_for(machine: str, flags: Set[str]) -> Board:
-    model, needed = "x86-64" if machine == "x86_64" else "generic", list[str]()
+    model = "x86-64" if machine == "x86_64" else "generic"
+    needed = list[str]()
     for level, added in X86_LEVELS.items():
         if not flags >= set(added):
             break

@@ -54,7 +54,8 @@ class TvmBuild:
 
     def kernels(self, floats: Result) -> Kernels:
         database = self.database if self.database.is_file() and not self.board.has_gpu else None
-        model, name = ModelFiles(floats.files), f"{self.subject.name}/{database.name}" if database else ""
+        model = ModelFiles(floats.files)
+        name = f"{self.subject.name}/{database.name}" if database else ""
         return Kernels(model=model, database=database, database_name=name, board=self.board, precision=self.precision)
 
 

@@ -34,7 +34,8 @@ def tune(models: list[str], variant: str, trials: int) -> int:
     if not 0 < trials <= MOST_TRIALS:
         raise BuildError(f"--trials is {trials}.", f"Give a number from 1 to {MOST_TRIALS:,}.")
     project_graph = ProjectGraph.load(Path.cwd())
-    project, printer = project_graph.project, StepPrinter(console_on())
+    project = project_graph.project
+    printer = StepPrinter(console_on())
     nodes = {}
     for tvm_build in _chosen(project_graph, models, variant):
         server = next((each for each in project.devices.values() if _serves(each, tvm_build)), None)

@@ -44,7 +44,9 @@ RUNTIME_LIBRARIES = {
 
 def add_emulation(tvm_build: TvmBuild, task: TaskId, compiled: Node, twin: Node) -> Node:
     """Gives the twin's outputs, once the file itself has given the same for the first few samples."""
-    subject, graph, count = tvm_build.subject, tvm_build.subject.graph, tvm_build.options.emulated_samples
+    subject = tvm_build.subject
+    graph = tvm_build.subject.graph
+    count = tvm_build.options.emulated_samples
     if reason := obstacle(tvm_build.board, count):
 
         @graph.node(task, answers=twin, after=(compiled,))

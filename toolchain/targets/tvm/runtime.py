@@ -117,7 +117,8 @@ class TvmServer:
         parts = urlsplit(url)
         if parts.scheme != "rpc" or not parts.hostname or not parts.port:
             raise ValueError(f"{url} is not of the form rpc://host:port or rpc://host:port/key.")
-        self._address, self._lost = parts.netloc, ""
+        self._address = parts.netloc
+        self._lost = ""
         key = unquote(parts.path.strip("/"))
         try:
             self._session = _tvm_within(self.GREETING, lambda: tvm.rpc.connect(parts.hostname, parts.port, key))

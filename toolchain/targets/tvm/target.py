@@ -27,7 +27,8 @@ def add_variants(subject: ModelGraph, options: TvmOptions) -> list[Variant]:
 
 
 def _add_variant(tvm_build: TvmBuild) -> Variant:
-    subject, task = tvm_build.subject, tvm_build.task("infer")
+    subject = tvm_build.subject
+    task = tvm_build.task("infer")
     compiled = _add_compile(tvm_build, tvm_build.task("compile"), folder=f"{subject.name}/{tvm_build.variant}")
     wider = WayOut("float32", {"precision": "float32"}, variant=replace(tvm_build, precision="float32").variant)
     ways = () if "float32" in tvm_build.options.precision else (wider,)
@@ -61,7 +62,8 @@ def _twin_outputs(tvm_build: TvmBuild) -> Node:
 
     It answers for the file, since an emulator is too slow for a whole dataset.
     """
-    subject, twin = tvm_build.subject, replace(tvm_build, board=this_machine())
+    subject = tvm_build.subject
+    twin = replace(tvm_build, board=this_machine())
     infer, build = (TaskId("twin", "tvm", subject.name, tvm_build.precision, stage) for stage in ("infer", "compile"))
     return subject.graph.get(infer) or _add_run(twin, infer, _add_compile(twin, build))
 
@@ -90,7 +92,8 @@ def _add_run(tvm_build: TvmBuild, task: TaskId, compiled: Node) -> Node:
 
     @subject.graph.node(task, built=compiled, **tvm_build.run_needs)
     def outputs(built: Result, floats: Result, samples: Result, digested: Result | None) -> Step:
-        library, how = built[f"dist/{subject.name}.so"], tvm_build.storing(digested, floats)
+        library = built[f"dist/{subject.name}.so"]
+        how = tvm_build.storing(digested, floats)
         return RunHere.of(how, model=library, artifact=built[Artifact.FILE], samples=samples[SAMPLES]).step(TVM)
 
     return outputs
@@ -102,7 +105,8 @@ def obstacle(_: TvmOptions | None = None) -> str | None:
     return "The tvm toolchain needs Linux on x86-64 or aarch64. Build there, or in such a container."
 
 
-RUNTIME, COMMANDS = Path(__file__).with_name("runtime.py"), f"{__package__}.commands:register"
+RUNTIME = Path(__file__).with_name("runtime.py")
+COMMANDS = f"{__package__}.commands:register"
 TARGET = Target(
     options=TvmOptions,
     add_variants=one_by_one(add_variants),

@@ -12,7 +12,8 @@ from toolchain.records.files import OUTPUTS
 
 
 def run_on_host(out: Path, runtime: Callable[..., Any], model: Path, artifact: Path, samples: Path) -> str:
-    entry, records = read_json(artifact) | {"file": model.name}, TensorFile(samples)
+    entry = read_json(artifact) | {"file": model.name}
+    records = TensorFile(samples)
     loaded = runtime(model.parent, entry)
     outputs = (restore(entry, loaded.run(prepare(entry, record))) for record in records)
     names = [each["name"] for each in entry["outputs"]]

@@ -81,13 +81,16 @@ def _divergences(
     yardstick: Yardstick | None = None,
 ) -> Iterator[Divergence]:
     """In the order in which the graph computes them."""
-    index, given = Index(int8.graph), converted[0] if converted else {}
+    index = Index(int8.graph)
+    given = converted[0] if converted else {}
     rounded = {name: _past_rounding(name, index) for name in index.producer if name in given}
     if not rounded:
         return
     expected, exact = yardstick or Yardstick.of(int8, rounded.values(), feed[: len(converted)])
     for name, same in rounded.items():
-        ours, theirs, ideal = _joined(converted, name), _joined(expected, same), _joined(exact, same)
+        ours = _joined(converted, name)
+        theirs = _joined(expected, same)
+        ideal = _joined(exact, same)
         # Indexes jump at a tie, and so does the size of a selection.
         if theirs.dtype.kind != "f" or not theirs.size or theirs.shape != ideal.shape:
             continue

@@ -59,7 +59,8 @@ def up_to(model: ModelProto, last: NodeProto, fused: Set[str]) -> ModelProto:
 def split_off(model: ModelProto, tail: ModelProto | None, names: Collection[str]) -> Split | None:
     """These nodes, and all that follows them, join the tail. None if that would have to read the model's input."""
     model = with_shapes(model)
-    index, computed = Index(model.graph), _computed(model)
+    index = Index(model.graph)
+    computed = _computed(model)
     lost = downstream(model.graph, (name for node in model.graph.node if node.name in names for name in node.output))
     lost |= index.upstream(lost, stop=computed - lost) - computed  # the weights that they dequantize
     moved = [node for node in model.graph.node if not lost.isdisjoint(node.output)]

@@ -24,7 +24,10 @@ TOLERANCE = 0.01  # of the outputs' mean size: another kernel may round an int8 
 
 def enlarge(out: Path, request: Enlarge) -> str:
     """A model that resists is handed on as it is, and its requests are then queued."""
-    model, contract, name, batch = request.model, request.model.contract, request.name, request.batch
+    model = request.model
+    contract = request.model.contract
+    name = request.name
+    batch = request.batch
     copy_files(model, out)
     try:
         if any(each.shape[:1] != [1] for side in (contract.inputs, contract.outputs) for each in side):
@@ -68,7 +71,8 @@ def _with_batch(model: ModelProto, batch: int) -> ModelProto:
 
 
 def _check(single: Path, larger: ModelProto, feed: Feed, batch: int) -> None:
-    samples, session = list(islice(cycle(feed), batch)), Session(single)
+    samples = list(islice(cycle(feed), batch))
+    session = Session(single)
     answers = [session(sample) for sample in samples]
     together = Session(larger)({name: np.concatenate([each[name] for each in samples]) for name in samples[0]})
     for name, values in together.items():

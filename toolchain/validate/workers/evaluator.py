@@ -32,13 +32,15 @@ Outputs = Callable[[], Iterator[Tensors]]  # the whole model's for each sample, 
 
 class Evaluator:
     def __init__(self, data: EvalFiles, scoring: Scoring) -> None:
-        code, self.contract = under(data, data.CODE), data.contract
+        code = under(data, data.CODE)
+        self.contract = data.contract
         self.reader = reader_for(self.contract, code, scoring.reading)
         self.references: Outputs = partial(read_outputs, data[REFERENCE], data.tail, self.reader, like=data[REFERENCE])
         self.cuts = TensorFile(data[REFERENCE]).cuts
         # Only the first few, where the rest are digests.
         self._whole_runs: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
-        self.samples, self.labels = DatasetIndex.load(data).samples, Labels.find(data)
+        self.samples = DatasetIndex.load(data).samples
+        self.labels = Labels.find(data)
         self.pictures = _numbered(each.picture for each in self.samples)
         self._masks = under(data, data.MASKS)
         self._pixels = FedPixels(data[data.PIXELS], self.contract) if data.PIXELS in data else None
@@ -74,7 +76,8 @@ class Evaluator:
         return replace(measure, checks=[*checks, *measure.checks, *self._value_checks(outputs)])
 
     def _value_checks(self, outputs: Outputs) -> Iterator[Check]:
-        reading, picked = self.reader.reading, self.reader.compared_values(self._whole_runs())
+        reading = self.reader.reading
+        picked = self.reader.compared_values(self._whole_runs())
         ours = by_run(tracked(outputs(), "comparing", len(self)))
         pairs = zip(map(picked, ours), map(picked, by_run(self.references())), strict=True)
         least = UNKNOWN_VALUES if reading.is_generic and not self._own else VALUES

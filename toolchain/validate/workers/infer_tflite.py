@@ -13,7 +13,8 @@ from toolchain.validate.workers.stored import store_outputs
 
 def run_tflite(out: Path, request: RunTflite) -> str:
     contract = request.model.contract
-    source, feed = TfliteModel(request.model[TFLITE], contract), Feed(request.samples, contract)
+    source = TfliteModel(request.model[TFLITE], contract)
+    feed = Feed(request.samples, contract)
     progress = tracked(map(source, feed), "running", len(feed))
     store_outputs(out, request, source.outputs, len(feed), progress, TensorFile(request.samples).cuts)
     return f"{len(feed):,} samples in LiteRT"

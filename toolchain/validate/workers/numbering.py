@@ -21,7 +21,8 @@ def renumberings(confusions: Sequence[tuple[int, int]], offset: int) -> Iterator
     if len(confusions) < FEWEST_OBJECTS or len(set(usual.values())) < DISTINCT * len(usual):
         return
     shift = Counter(answer - label for label, answer in usual.items()).most_common(1)[0][0]
-    now, shifted = _fit(answers, 0), _fit(answers, shift)
+    now = _fit(answers, 0)
+    shifted = _fit(answers, shift)
     if shifted >= max(FITS, JUMP * now):
         yield f"`label_offset = {offset + shift}` would fit {shifted:.0%} of the classes, not {now:.0%}."
 

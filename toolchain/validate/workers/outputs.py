@@ -20,9 +20,13 @@ FEW_NUMBERS = 16
 def float_doubt(references: Iterable[Tensors]) -> str | None:
     """Why nothing can be judged against these outputs."""
     first: Tensors = {}
-    broken, count, varies, fires = Counter[str](), 0, False, False
+    broken = Counter[str]()
+    count = 0
+    varies = False
+    fires = False
     for outputs in references:
-        first, count = first or outputs, count + 1
+        first = first or outputs
+        count = count + 1
         broken.update(name for name, value in outputs.items() if not np.isfinite(value).all())
         fires = fires or any(((value < 0) | (value > SILENT)).any() for value in outputs.values())
         varies = varies or not all(
@@ -39,7 +43,8 @@ def float_doubt(references: Iterable[Tensors]) -> str | None:
 
 def form_checks(pairs: Iterable[tuple[Tensors, Tensors]], samples: int) -> Iterator[Check]:
     """From a variant's outputs and the float model's."""
-    broken, misshapen = Counter[str](), Counter[str]()
+    broken = Counter[str]()
+    misshapen = Counter[str]()
     for ours, theirs in pairs:
         if missing := theirs.keys() - ours.keys():
             raise BuildError(f"The variant lacks the output {abbreviate(sorted(missing))}.", "See its compiler's log.")

@@ -11,7 +11,8 @@ from toolchain.records.codec import Files
 class OwnMetric:
     def __init__(self, reference: str, code: Files) -> None:
         self.name = reference.partition(":")[2]
-        self._reference, self._function = reference, load_function(reference, code)
+        self._reference = reference
+        self._function = load_function(reference, code)
 
     def __call__(self, outputs: Tensors, floats: Tensors, label: object, sample: str) -> float:
         value = self._function(outputs, floats, label)

@@ -21,7 +21,8 @@ NOTES = r"readme|(licen[cs]e|copying|classes|class_?names)\.txt"
 
 
 def read_labels(out: Path, request: ReadLabels) -> str:
-    index, title = DatasetIndex.read(request.index), request.title
+    index = DatasetIndex.read(request.index)
+    title = request.title
     if index.rows:
         request = replace(request, names=[f"row {number}" for number in range(index.rows)], ordered=True)
     if request.whole_images and any(each.crop or not each.size for each in index.samples):
@@ -102,7 +103,8 @@ def _are_folders(given: Labelling) -> bool:
 
 
 def _written(given: Labelling) -> Mapping[str, Written]:
-    request, tables = given.request, label_tables(given)
+    request = given.request
+    tables = label_tables(given)
     if request.pattern:
         return per_image.from_pattern(given.names, request.pattern)
     if tables:

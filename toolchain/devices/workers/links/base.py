@@ -34,7 +34,8 @@ class Link(ABC):
     default_folder: ClassVar[str] = "/tmp"
 
     def __init__(self, device: Access) -> None:
-        self.device, self.folder = device, ""
+        self.device = device
+        self.folder = ""
         self._reached = False
         self._lost = False
 
@@ -49,7 +50,8 @@ class Link(ABC):
         """Return the command to run here, for `script` to run in the device's sh."""
 
     def open(self) -> None:
-        parent, name = self.device.folder or self.default_folder, f"edgekiln-job-{uuid.uuid4().hex[:12]}"
+        parent = self.device.folder or self.default_folder
+        name = f"edgekiln-job-{uuid.uuid4().hex[:12]}"
         where = quote_path(parent if parent.startswith(("/", "~")) else f"./{parent}")
         status, text = self.shell(f'mkdir -p {where} && cd {where} && mkdir -m 700 {name} && echo "{name}$(pwd)"')
         if status != 0:

@@ -50,7 +50,8 @@ class Ssh(Link):
             with suppress(BrokenPipeError), process.stdin, tarfile.open(fileobj=process.stdin, mode="w|") as archive:
                 for name, path in files.items():
                     member = tarfile.TarInfo(name)
-                    member.size, member.mtime = path.stat().st_size, 1
+                    member.size = path.stat().st_size
+                    member.mtime = 1
                     with path.open("rb") as file:
                         archive.addfile(member, file)
 

@@ -57,7 +57,8 @@ class Agent:
     def __init__(self, folder: Path, resources: Sequence[str]) -> None:
         self._folder = folder
         self._devices = {each.removeprefix(DEVICE) for each in resources if each.startswith(DEVICE)}
-        self._store, self._digests = Store(store_folder()), Digests(folder / "digests.json")
+        self._store = Store(store_folder())
+        self._digests = Digests(folder / "digests.json")
         self._runner = Runner(self._store, self._digests, folder / "servers")
         self._edition = edition(self._digests)
         self._leases: dict[str, Lease] = {}
@@ -114,7 +115,8 @@ class Agent:
     def run(self, ticket: str, job: Job) -> Outcome | None:
         """Run a job and return its outcome, or None if its inputs are not all here."""
         lease = self._leases[ticket] = Lease()
-        step, log = self._step(job), self._folder / f"{ticket}.log"
+        step = self._step(job)
+        log = self._folder / f"{ticket}.log"
         name = f"job-{job.key_parts.key}"  # not the key itself, which a build that shares this store holds
         try:
             with self._store.in_use(lambda: None), self._store.making(name, lambda: None):

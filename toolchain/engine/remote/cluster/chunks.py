@@ -17,7 +17,8 @@ def chunks(sizes: Mapping[str, int], room: int = CHUNK_BYTES) -> Iterator[Chunk]
             length = min(room, size - offset)
             if used + length > room:
                 yield pieces
-                pieces, used = [], 0
+                pieces = []
+                used = 0
             pieces.append((digest, offset, length))
             used += length
     if pieces:

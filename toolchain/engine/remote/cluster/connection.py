@@ -41,7 +41,8 @@ class Connection:
             self.threads: dict[str, int] = self._client.nthreads()  # of each worker, by its address
         except Exception as error:
             raise self._unreachable(str(error)) from None
-        self._heard, self.closed = time.monotonic(), False
+        self._heard = time.monotonic()
+        self.closed = False
         atexit.register(self.close)
         in_background(self._watch)
 

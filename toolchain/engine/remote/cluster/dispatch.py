@@ -27,8 +27,10 @@ class Dispatcher:
     """Runs steps on the cluster's workers. `run` may be called from several threads."""
 
     def __init__(self, worker_pool: WorkerPool, store: Store, digests: Digests) -> None:
-        self._store, self._digests = store, digests
-        self._pool, self._connection = worker_pool, worker_pool.connection
+        self._store = store
+        self._digests = digests
+        self._pool = worker_pool
+        self._connection = worker_pool.connection
         self._sending: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._running: dict[str, str] = {}  # workers by ticket
 

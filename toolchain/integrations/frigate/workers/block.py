@@ -17,12 +17,17 @@ from toolchain.records.files import read_class_names
 
 HOME = "/config/model_cache"
 MEMRYX_SDK = "2.1"
-RKNN_CHIPS, RKNN_RUNTIME = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588"), "2.3.2"
+RKNN_CHIPS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588")
+RKNN_RUNTIME = "2.3.2"
 
 
 def write_block(out: Path, request: WriteBlock) -> str:
-    compiled, name, detector, form = request.compiled, request.name, request.detector, request.form
-    artifact, folder = Artifact.load(compiled), out / "dist/frigate"
+    compiled = request.compiled
+    name = request.name
+    detector = request.detector
+    form = request.form
+    artifact = Artifact.load(compiled)
+    folder = out / "dist/frigate"
     folder.mkdir(parents=True, exist_ok=True)
     _check_file(artifact, name, detector)
     image, feeding = _feeding(artifact, name, detector)
@@ -59,7 +64,8 @@ def _check_file(artifact: Artifact, name: str, detector: str) -> None:
         raise _unfit(name, detector, why, "Compile the model by itself and in one piece.")
     entry = artifact.to_json()
     if "ports" in entry:
-        found, wanted = [each["tensor"] for each in entry["ports"]["outputs"]], [each.name for each in artifact.outputs]
+        found = [each["tensor"] for each in entry["ports"]["outputs"]]
+        wanted = [each.name for each in artifact.outputs]
         if found != wanted:
             why = f"it reads the chip's outputs in the order {wanted}, and the compiler chose {found}"
             raise _unfit(name, detector, why, "Name them in that order as the target's `cut_outputs`.")
@@ -73,7 +79,8 @@ def _check_file(artifact: Artifact, name: str, detector: str) -> None:
         )
         raise _unfit(name, detector, why, cure)
     if detector == "rknn":
-        chip, version = artifact.runtime.extra["chip"], str(artifact.runtime.version)
+        chip = artifact.runtime.extra["chip"]
+        version = str(artifact.runtime.version)
         if chip not in RKNN_CHIPS:
             raise _unfit(name, detector, f"it does not run on the {chip}", f"Choose from {', '.join(RKNN_CHIPS)}.")
         if word := next((each for each in ("vision", "arcface") if each in artifact.file.lower()), None):

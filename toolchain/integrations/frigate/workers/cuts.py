@@ -37,14 +37,18 @@ class Yolo:
     """Has a method for each form."""
 
     def __init__(self, model: ModelProto, contract: Contract, decoder: str | None) -> None:
-        self._model, self._index, self._decoder = model, Index(model.graph), decoder
+        self._model = model
+        self._index = Index(model.graph)
+        self._decoder = decoder
         self._output = model.graph.output[0].name
-        shape, picture = self._index.shape(self._output), contract.picture
+        shape = self._index.shape(self._output)
+        picture = contract.picture
         if picture is None or len(contract.inputs) != 1 or len(shape) != 3 or None in shape:
             raise self._misfit("it does not take one image and give one table of candidates")
         if contract.classes:
             raise self._misfit("key points, mask weights or an angle follow its classes, and would be read as classes")
-        self._size, self._grids = (picture.width, picture.height), grids(picture.width, picture.height)
+        self._size = (picture.width, picture.height)
+        self._grids = grids(picture.width, picture.height)
         self._shape = [size or 1 for size in shape]
         self._axis = 1 if self._shape[1] < self._shape[2] else 2  # along which a candidate's values lie
         self._values = self._shape[self._axis]
@@ -56,12 +60,14 @@ class Yolo:
 
     def table(self) -> Pair:
         """One output: centre and size in pixels, then a score for each class."""
-        head, has_objectness = copy_of(self._model), self._decoder == "yolov5"
+        head = copy_of(self._model)
+        has_objectness = self._decoder == "yolov5"
         set_outputs(head, [self._output])
         _mark_joins(head)
         if not has_objectness and (self._to_pixels == 1).all():
             return head, None
-        edit, axis = _Editor(head, JOIN), self._axis
+        edit = _Editor(head, JOIN)
+        axis = self._axis
         boxes = edit.slice(self._output, axis, 0, 4)
         if (self._to_pixels != 1).any():
             boxes = edit.add("Mul", boxes, self._to_pixels.reshape((4, 1) if axis == 1 else 4))
@@ -112,9 +118,11 @@ class Yolo:
         head, tail = self.levels()
         assert tail is not None
         maps = [(each.name, shape_of(each)) for each in head.graph.output]
-        joining, divergence = _Editor(head, "frigate/head/"), _Editor(tail, "frigate/tail/")
+        joining = _Editor(head, "frigate/head/")
+        divergence = _Editor(tail, "frigate/tail/")
         for table, parts in (("box_distributions", maps[0::2]), ("class_logits", maps[1::2])):
-            rows, start = [], 0
+            rows = []
+            start = 0
             for (name, (_, channels, *_)), (down, across) in zip(parts, self._grids, strict=True):
                 last = joining.add("Transpose", name, perm=(0, 2, 3, 1))
                 rows.append(joining.add("Reshape", last, np.array([1, down * across, channels])))
@@ -160,7 +168,9 @@ class _Editor:
     """Adds nodes to a graph. An array among a node's inputs becomes a constant."""
 
     def __init__(self, model: ModelProto, prefix: str) -> None:
-        self._graph, self._prefix, self._nodes = model.graph, prefix, list[onnx.NodeProto]()
+        self._graph = model.graph
+        self._prefix = prefix
+        self._nodes = list[onnx.NodeProto]()
 
     def add(self, op: str, *inputs: str | Array, output: str | None = None, **attributes: Any) -> str:
         name = f"{self._prefix}{op}_{len(self._nodes)}"
@@ -183,7 +193,9 @@ class _Editor:
 
 def _last_tensors(index: Index, output: str, fits: Callable[[str], bool]) -> list[str]:
     """Depth first from the output, so that what is joined first comes first."""
-    found, seen, waiting = [], set(), [output]
+    found = []
+    seen = set()
+    waiting = [output]
     while waiting:
         name = waiting.pop()
         if name not in seen and name in index.producer:
@@ -197,7 +209,8 @@ def _last_tensors(index: Index, output: str, fits: Callable[[str], bool]) -> lis
 
 def _mark_joins(model: ModelProto) -> None:
     """Names the nodes that make each output, back to the first that computes, for the quantizer to leave in float."""
-    index, waiting = Index(model.graph), [each.name for each in model.graph.output]
+    index = Index(model.graph)
+    waiting = [each.name for each in model.graph.output]
     for name in waiting:
         node = index.producer.get(name)
         if node and not node.name.startswith(JOIN) and (node.op_type in ARRANGING or name in index.outputs):

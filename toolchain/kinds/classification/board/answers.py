@@ -10,8 +10,10 @@ BEST = 5
 
 
 def best_classes(found: Array, scene: Scene) -> list[Answer]:
-    form, values = Form[scene.settings.form or "LOGITS"], found.ravel()
+    form = Form[scene.settings.form or "LOGITS"]
+    values = found.ravel()
     if form is Form.NUMBERS:
         return [scene.named(int(form.answer(values)))]
-    chances, ranked = form.probabilities(values), np.argsort(-form.scores(values), kind="stable")
+    chances = form.probabilities(values)
+    ranked = np.argsort(-form.scores(values), kind="stable")
     return [{**scene.named(at), "score": float(chances[at])} for at in ranked[:BEST].tolist()]

@@ -19,7 +19,8 @@ class TopClasses(Differences):
         if self._form is Form.NUMBERS:
             return super().__call__(theirs, ours, truth)
         old, new = (self._form.probabilities(self.reader.decode(each).ravel()).astype(float) for each in (theirs, ours))
-        moved, changed = float(np.abs(old - new).sum() / 2), old.argmax() != new.argmax()
+        moved = float(np.abs(old - new).sum() / 2)
+        changed = old.argmax() != new.argmax()
         best = dict.fromkeys([old.argmax(), new.argmax(), *np.argsort(-np.maximum(old, new), kind="stable")[:4]])
         rows = [
             ClassChange(self.name_of(at), round(old[at], 3), round(new[at], 3), at == truth) for at in map(int, best)

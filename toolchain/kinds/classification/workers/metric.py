@@ -13,18 +13,24 @@ from toolchain.kinds.workers.thresholds import threshold_checks
 NO_ANSWER = -1
 SAME_CONFIDENCE = 0.8  # 0.94
 # Cohen's kappa. Between these, a model is near chance if luck would do as well one time in twenty.
-CHANCE_KAPPA, SKILLED_KAPPA, ONE_IN_TWENTY = 0.05, 0.4, 1.645
+CHANCE_KAPPA = 0.05
+SKILLED_KAPPA = 0.4
+ONE_IN_TWENTY = 1.645
 
 
 def score(data: MetricInput) -> Measure:
     form = Form.of(data.decode(each).ravel() for each in data.references())
-    rows, labels, sigmoids = [], [], []
+    rows = []
+    labels = []
+    sigmoids = []
     for case in data.cases:
-        ours, theirs = data.decode(case.outputs).ravel(), data.decode(case.reference).ravel()
+        ours = data.decode(case.outputs).ravel()
+        theirs = data.decode(case.reference).ravel()
         if data.labelled and form is not Form.NUMBERS:
             _check_label(case, len(form.scores(theirs)), data)
         sound = len(ours) == len(theirs) and (np.isfinite(ours) | ~np.isfinite(theirs)).all()
-        answer, given = int(form.answer(theirs)), int(form.answer(ours)) if sound else NO_ANSWER
+        answer = int(form.answer(theirs))
+        given = int(form.answer(ours)) if sound else NO_ANSWER
         best_five = [given] if form is Form.NUMBERS or not sound else np.argsort(-form.scores(ours), kind="stable")[:5]
         confidence = (
             [1, 1]
@@ -67,7 +73,8 @@ def _answer_checks(givens: Array, answers: Array) -> Iterator[Check]:
 
 def _near_chance(labels: Array, answers: Array) -> str | None:
     """Chance is what the same answers would score in any order, so always naming the common class is no skill."""
-    accuracy, classes = float((labels == answers).mean()), np.union1d(labels, answers)
+    accuracy = float((labels == answers).mean())
+    classes = np.union1d(labels, answers)
     wanted, given = ((each[:, None] == classes).mean(0) for each in (labels, answers))
     if len(set(labels.tolist())) == 1:  # then any order scores the same
         return f"The float model scores {accuracy:.1%}, near chance." if accuracy < SKILLED_KAPPA else None

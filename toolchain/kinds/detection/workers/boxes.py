@@ -38,7 +38,9 @@ class Matches:
 
     @classmethod
     def of(cls, images: Sequence[Array], others: Sequence[Array], least_score: float) -> Self:
-        boxes, scores, shares = [], [], []
+        boxes = []
+        scores = []
+        shares = []
         for rows, rivals in zip(images, others, strict=True):
             boxes.append(rows[rows[:, 4] >= least_score, :6])
             best, overlap = partners(boxes[-1], rivals)

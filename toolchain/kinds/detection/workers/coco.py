@@ -34,13 +34,16 @@ class CocoScore:
         """
         wanted = np.reshape([box[:6] for box in truth], (-1, 6)).astype(float)
         rows = np.lexsort((-found[:, 4], found[:, 5].astype(int)))  # class by class, by falling score
-        found, crowds = found[rows].astype(float), wanted[:, 5] > 0
+        found = found[rows].astype(float)
+        crowds = wanted[:, 5] > 0
         if overlaps is None:
             boxes = np.hstack([found[:, :2], found[:, 2:4] - found[:, :2]])
             overlaps = np.reshape(mask.iou(boxes, wanted[:, :4], crowds.astype(np.uint8)), (len(found), len(wanted)))
         else:
             overlaps = overlaps[rows]
-        ours, theirs, image = found[:, 5].astype(int), wanted[:, 4].astype(int), len(self._images)
+        ours = found[:, 5].astype(int)
+        theirs = wanted[:, 4].astype(int)
+        image = len(self._images)
         hit, ignored = _matched(np.where(ours[:, None] == theirs, overlaps, 0), crowds)
         self._images.append(
             {"dtMatches": hit, "dtIgnore": ignored, "dtScores": found[:, 4], "gtIgnore": crowds}
@@ -54,9 +57,12 @@ class CocoScore:
             return None
         evaluation = COCOeval(iouType="bbox")
         # To accumulate, each class's matches may as well come from one image.
-        evaluation.params.catIds, evaluation.params.imgIds = list(range(len(self._by_class))), [0]
-        evaluation.params.areaRng, evaluation.params.maxDets = [[0, 1e10]], [2**31]
-        evaluation._paramsEval, evaluation.evalImgs = evaluation.params, self._by_class
+        evaluation.params.catIds = list(range(len(self._by_class)))
+        evaluation.params.imgIds = [0]
+        evaluation.params.areaRng = [[0, 1e10]]
+        evaluation.params.maxDets = [2**31]
+        evaluation._paramsEval = evaluation.params
+        evaluation.evalImgs = self._by_class
         with contextlib.redirect_stdout(io.StringIO()):
             evaluation.accumulate()
         precision = evaluation.eval["precision"].reshape(len(THRESHOLDS), -1)
@@ -92,11 +98,13 @@ def _matched(overlaps: Array, crowds: Array) -> tuple[Array, Array]:
     is the last choice.
     """
     hit, ignored = np.zeros((2, len(THRESHOLDS), len(overlaps)), bool)
-    free, each = np.ones((len(THRESHOLDS), len(crowds)), bool), np.arange(len(THRESHOLDS))
+    free = np.ones((len(THRESHOLDS), len(crowds)), bool)
+    each = np.arange(len(THRESHOLDS))
     for box in np.flatnonzero((overlaps >= THRESHOLDS[0]).any(1)):
         liked = np.lexsort((overlaps[box], ~crowds))[::-1]
         fitting = (free & (overlaps[box] >= THRESHOLDS))[:, liked]
-        hit[:, box], chosen = fitting.any(1), liked[fitting.argmax(1)]
+        hit[:, box] = fitting.any(1)
+        chosen = liked[fitting.argmax(1)]
         ignored[:, box] = hit[:, box] & crowds[chosen]
         free[each, chosen] &= ~hit[:, box] | crowds[chosen]
     return hit, ignored

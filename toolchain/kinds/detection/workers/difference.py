@@ -17,12 +17,16 @@ class LostAndNewBoxes(Differences):
         """A confident box counts by how much of its score the other side's like box lacks, and by its new shape."""
         if not self.reader.has_answers:
             return super().__call__(theirs, ours, truth)
-        old, new, boxes, amount = self.reader.decode(theirs), self.reader.decode(ours), [], 0.0
+        old = self.reader.decode(theirs)
+        new = self.reader.decode(ours)
+        boxes = []
+        amount = 0.0
         geometry = self.reader.geometry
         for rows, others, matched, alone in ((old, new, "float", "lost"), (new, old, "built", "new")):
             for row in rows[rows[:, 4] >= CONFIDENT][:MOST_BOXES]:
                 alike = others[(others[:, 5] == row[5]) & (overlaps(row[None], others)[0] >= SAME_OBJECT)]
-                rival, text = float(alike[:, 4].max(initial=0)), f"{self.name_of(row[5])} {row[4]:.2f}"
+                rival = float(alike[:, 4].max(initial=0))
+                text = f"{self.name_of(row[5])} {row[4]:.2f}"
                 amount += max(float(row[4]) - rival, 0)
                 if len(alike) and len(row) > 6:
                     amount += rival * (1 - float(geometry.overlaps(row[None], alike).max()))

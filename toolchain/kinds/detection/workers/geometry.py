@@ -26,7 +26,8 @@ class Geometry:
     ROW: ClassVar[str] = "left, top, right, bottom, score, class"
 
     def __init__(self, picture: Picture, settings: Settings) -> None:
-        self.picture, self.settings = picture, settings
+        self.picture = picture
+        self.settings = settings
 
     def takes(self, columns: int) -> bool:
         """Whether so many may follow the class."""

@@ -23,10 +23,12 @@ class UnmatchedBoxes(Loss):
     def __init__(self, reader: BoxReader, floats: Sequence[Tensors]) -> None:
         super().__init__(reader, floats)
         self._geometry = reader.geometry
-        self._answers, self._beside = [reader.decode(each) for each in floats], reader.compared_values(floats)
+        self._answers = [reader.decode(each) for each in floats]
+        self._beside = reader.compared_values(floats)
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
-        found, answers = [self.reader.decode(each) for each in outputs], self._answers[: len(outputs)]
+        found = [self.reader.decode(each) for each in outputs]
+        answers = self._answers[: len(outputs)]
         matched, total = np.sum(list(map(self._matched_weight, found, answers)), 0)
         # Large boxes have most of the weight, and would hide a stride whose scores fade.
         sizes = Matches.of(answers, found, CONFIDENT).by_size()
@@ -41,6 +43,7 @@ class UnmatchedBoxes(Loss):
         in_place = overlaps(ours, theirs)
         if in_place.size:
             in_place = np.minimum(in_place, self._geometry.overlaps(ours, theirs))
-        alike, weights = likeness(ours, theirs, in_place), (ours[:, 4] ** 2, theirs[:, 4] ** 2)
+        alike = likeness(ours, theirs, in_place)
+        weights = (ours[:, 4] ** 2, theirs[:, 4] ** 2)
         matched = weights[0] @ alike.max(1, initial=0) + weights[1] @ alike.max(0, initial=0)
         return float(matched), float(weights[0].sum() + weights[1].sum())

@@ -20,7 +20,8 @@ SILENT = 0.01  # a best score, below which boxes are in the right places only be
 def score(data: MetricInput, kind: type[Geometry] = Geometry, name: str = "map") -> Measure:
     """COCO's mAP, where objects overlap as this kind of geometry says."""
     assert data.picture is not None
-    geometry, confusions = kind(data.picture, data.settings), []
+    geometry = kind(data.picture, data.settings)
+    confusions = []
     coco = CocoScore()
     of_boxes = CocoScore()
     comparison = Comparison(geometry)
@@ -28,7 +29,8 @@ def score(data: MetricInput, kind: type[Geometry] = Geometry, name: str = "map")
         comparison.add(ours, theirs)
         if data.labelled:
             assert case.sample.size
-            scene, labels = Scene(*case.sample.size, data.picture), [Box(*each) for each in case.label]
+            scene = Scene(*case.sample.size, data.picture)
+            labels = [Box(*each) for each in case.label]
             found = np.hstack([scene.boxes_in_image(ours), ours[:, 4:6]])
             shares = geometry.overlaps_with_labels(ours, labels, scene) if len(ours) and labels else None
             coco.add(found, labels, None if shares is None else _with_crowds(shares, found, labels))
@@ -40,7 +42,8 @@ def score(data: MetricInput, kind: type[Geometry] = Geometry, name: str = "map")
             labels = [Box(x, y, right - x, bottom - y, label) for x, y, right, bottom, _, label in sure[:, :6].tolist()]
             coco.add(ours[:, :6], labels, geometry.overlaps(ours, sure) if len(ours) and labels else None)
 
-    precision, best = coco.by_overlap(), comparison.best_score
+    precision = coco.by_overlap()
+    best = comparison.best_score
     # Labels may show a model to be good although all its scores are low.
     checks = list(comparison.checks(min(CONFIDENT, best / 2) if data.labelled and best else CONFIDENT))
     nothing = f"The float model finds nothing: its best score is {best:.2f}."

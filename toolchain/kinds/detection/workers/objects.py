@@ -31,14 +31,16 @@ class Box(NamedTuple):
     @classmethod
     def around(cls, coordinates: Sequence[float]) -> Self:
         """From x, y, x, y and so on."""
-        across, down = coordinates[::2], coordinates[1::2]
+        across = coordinates[::2]
+        down = coordinates[1::2]
         shape = Shape(polygons=[list(coordinates)]) if len(across) > 2 else None
         return cls(min(across), min(down), max(across) - min(across), max(down) - min(down), shape=shape)
 
     @property
     def outline(self) -> list[float]:
         """The points of its polygons, or else its corners."""
-        right, bottom = self.left + self.width, self.top + self.height
+        right = self.left + self.width
+        bottom = self.top + self.height
         points = [value for polygon in (self.shape or {}).get("polygons", ()) for value in polygon]
         return points or [self.left, self.top, right, self.top, right, bottom, self.left, bottom]
 
@@ -46,10 +48,8 @@ class Box(NamedTuple):
         """The upright box around this one, once it is turned about its centre."""
         if not degrees:
             return self
-        centre, turn = (
-            complex(self.left + self.width / 2, self.top + self.height / 2),
-            cmath.rect(1, math.radians(degrees)),
-        )
+        centre = complex(self.left + self.width / 2, self.top + self.height / 2)
+        turn = cmath.rect(1, math.radians(degrees))
         corners = self._replace(shape=None).outline
         points = (centre + (complex(x, y) - centre) * turn for x, y in zip(corners[::2], corners[1::2], strict=True))
         around = self.around([value for point in points for value in (point.real, point.imag)])

@@ -20,12 +20,14 @@ class Ranking:
             for key in ("dtMatches", "dtIgnore", "dtImages")
         )
         truths = [each["gtImages"][~each["gtIgnore"]] for each in classes]
-        self._truths, self._true_classes = np.concatenate(truths), _owners(truths)
+        self._truths = np.concatenate(truths)
+        self._true_classes = _owners(truths)
         owners = _owners(orders)
         self._matched = np.flatnonzero((hit | ignored).any(0))
         self._right, self._ignored = (hit & ~ignored)[:, self._matched], ignored[:, self._matched]
         self._has_crowds = bool(ignored.any())
-        self._classes, self._count = owners[self._matched], len(classes)
+        self._classes = owners[self._matched]
+        self._count = len(classes)
         self._first_box = np.searchsorted(owners, self._classes)
         self._first_match = np.searchsorted(self._classes, self._classes)
 

@@ -45,7 +45,8 @@ def score(data: MetricInput) -> Measure:
 
 
 def _neighbours(vectors: Array) -> Array:
-    directions, nearest = unit(vectors), []
+    directions = unit(vectors)
+    nearest = []
     for position, vector in enumerate(directions):
         similarity = directions @ vector
         similarity[position] = -np.inf

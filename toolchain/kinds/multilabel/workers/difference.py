@@ -19,7 +19,8 @@ class ChangedClasses(Differences):
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
         old, new = (chances_of(self.reader.decode(each), self._form) for each in (theirs, ours))
         before, after = (each > self.reader.settings.min_score for each in (old, new))
-        amounts, labelled = np.abs(old - new) + (before != after), truth if isinstance(truth, list) else []
+        amounts = np.abs(old - new) + (before != after)
+        labelled = truth if isinstance(truth, list) else []
         rows = [
             ClassChange(self.name_of(at), round(float(old[at]), 3), round(float(new[at]), 3), at in labelled)
             for at in np.argsort(-amounts, kind="stable")[:SHOWN].tolist()

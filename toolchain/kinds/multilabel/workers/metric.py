@@ -15,13 +15,16 @@ NEAR_CHANCE = 0.1  # of the way from chance to a perfect score
 
 
 def score(data: MetricInput) -> Measure:
-    form, threshold = Form.of(data.decode(each).ravel() for each in data.references()), data.settings.min_score
-    pairs, labels = [], []
+    form = Form.of(data.decode(each).ravel() for each in data.references())
+    threshold = data.settings.min_score
+    pairs = []
+    labels = []
     for case in data.cases:
         pairs.append([chances_of(data.decode(each), form) for each in (case.outputs, case.reference)])
         labels.append(case.label)
     ours, theirs = np.swapaxes(pairs, 0, 1)
-    present, once = theirs > threshold, np.ones(len(pairs))
+    present = theirs > threshold
+    once = np.ones(len(pairs))
     checks = list(threshold_checks(ours, theirs, threshold))
     checks += confidence_checks(ours[present] / theirs[present], classes=np.nonzero(present)[1], least=SAME_CONFIDENCE)
 
@@ -47,7 +50,8 @@ class AveragePrecision:
     """scikit-learn's macro average over the classes that occur, for hundreds of weightings of one ranking."""
 
     def __init__(self, chances: Array, truth: Array) -> None:
-        chances, truth = chances[:, truth.any(0)], truth[:, truth.any(0)]
+        chances = chances[:, truth.any(0)]
+        truth = truth[:, truth.any(0)]
         self._order = np.argsort(-chances, axis=0, kind="stable")
         ranked, self._right = (np.take_along_axis(each, self._order, 0) for each in (chances, truth))
         # Equal scores are passed together.
@@ -58,12 +62,14 @@ class AveragePrecision:
         right, given = (
             np.take_along_axis(np.cumsum(each, 0), self._last_equal, 0) for each in (weights * self._right, weights)
         )
-        sums, wanted = (weights * self._right * right / given.clip(min=1e-9)).sum(0), right[-1]
+        sums = (weights * self._right * right / given.clip(min=1e-9)).sum(0)
+        wanted = right[-1]
         return float((sums[wanted > 0] / wanted[wanted > 0]).mean()) if wanted.any() else np.nan
 
 
 def _f_score(given: Array, wanted: Array, times: Array) -> float:
-    both, either = times @ (given & wanted).sum(1), times @ (given.sum(1) + wanted.sum(1))
+    both = times @ (given & wanted).sum(1)
+    either = times @ (given.sum(1) + wanted.sum(1))
     return float(2 * both / either) if either else 1.0
 
 

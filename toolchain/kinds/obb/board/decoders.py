@@ -33,8 +33,10 @@ def own_boxes(found: Array, settings: Settings) -> Array:
 
 def probable_overlaps(corners: Array, others: Array) -> Array:
     """ProbIoU of each with each: one minus the Hellinger distance between Gaussians that spread as the boxes do."""
-    (x, y, a, b, c), (u, v, d, e, f) = _gaussians(corners)[:, :, None], _gaussians(others)
-    joint, apart = (a + d) * (b + e) - (c + f) ** 2, np.sqrt((a * b - c**2).clip(0) * (d * e - f**2).clip(0))
+    x, y, a, b, c = _gaussians(corners)[:, :, None]
+    u, v, d, e, f = _gaussians(others)
+    joint = (a + d) * (b + e) - (c + f) ** 2
+    apart = np.sqrt((a * b - c**2).clip(0) * (d * e - f**2).clip(0))
     offset = (a + d) * (y - v) ** 2 + (b + e) * (x - u) ** 2 - 2 * (c + f) * (x - u) * (y - v)
     distance = offset / (4 * (joint + TINY)) + np.log(joint.clip(0) / (4 * apart + TINY) + TINY) / 2
     return np.asarray((1 - np.sqrt(1 - np.exp(-distance.clip(TINY, 100)))) * (apart > 0))

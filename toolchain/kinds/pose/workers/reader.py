@@ -40,7 +40,8 @@ class Keypoints(Geometry):
 
     def verify(self, confident: Array) -> None:
         super().verify(confident)
-        points, (near, far) = keypoints_of(confident), np.split(confident[:, None, :4], 2, axis=2)
+        points = keypoints_of(confident)
+        near, far = np.split(confident[:, None, :4], 2, axis=2)
         beside = (np.abs(points[..., :2] - (near + far) / 2) <= 2 * (far - near)).all(2)
         if points[..., 2].max() > 1.5 or 2 * beside.sum() < beside.size:
             raise MisfitError("the keypoints do not lie at their boxes", SET_KEYPOINTS)

@@ -128,7 +128,8 @@ def _check_for_gray_levels(census: Census, given: Labelling) -> None:
 
 
 def _classes_by_colour(census: Census, legend: Mapping[Colour, str], given: Labelling) -> dict[Colour, int]:
-    classes, present = given.classes, census.colours.keys()
+    classes = given.classes
+    present = census.colours.keys()
     if legend:
         known = {voc_colour(UNLABELLED): UNLABELLED} | {
             colour: classes.number(name, given.title) if classes else number
@@ -148,7 +149,8 @@ def _classes_by_colour(census: Census, legend: Mapping[Colour, str], given: Labe
 
 
 def _painted(mask: Image.Image, classes: Mapping[Colour, int]) -> Image.Image:
-    numbers, bands = Image.new("L", mask.size), mask.split()
+    numbers = Image.new("L", mask.size)
+    bands = mask.split()
     for colour in _counts(mask, ""):
         same = (
             band.point([255 * (at == level) for at in range(256)]) for band, level in zip(bands, colour, strict=True)

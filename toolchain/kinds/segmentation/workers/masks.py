@@ -33,9 +33,11 @@ class Overlaps:
         self.rows: list[tuple[int, int, int, int, int]] = []  # sample, class, and pixels in both, in ours, in the truth
 
     def add(self, ours: Array, truth: Array) -> None:
-        ours, truth = ours[truth >= 0].clip(min=0), truth[truth >= 0]
+        ours = ours[truth >= 0].clip(min=0)
+        truth = truth[truth >= 0]
         for label in np.union1d(ours, truth).tolist():
-            given, wanted = ours == label, truth == label
+            given = ours == label
+            wanted = truth == label
             self.rows.append((self.samples, label, int((given & wanted).sum()), int(given.sum()), int(wanted.sum())))
         self.samples += 1
 

@@ -33,7 +33,8 @@ def score(data: MetricInput) -> Measure:
     confusions: list[tuple[int, int]] = []
     for case in data.cases:
         reference = maps(case.reference)
-        ours, theirs = form.answer(maps(case.outputs)), form.answer(reference).clip(min=0)
+        ours = form.answer(maps(case.outputs))
+        theirs = form.answer(reference).clip(min=0)
         float_classes.update(np.unique(theirs).tolist())
         if case.outputs is not case.reference:
             sure = (

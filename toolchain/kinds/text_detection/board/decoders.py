@@ -35,7 +35,8 @@ def db(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
 def _mean_inside(chances: Array, corners: Array) -> float:
     import cv2
 
-    (left, top), (right, bottom) = np.floor(corners.min(0)).clip(0).astype(int), np.ceil(corners.max(0)).astype(int)
+    left, top = np.floor(corners.min(0)).clip(0).astype(int)
+    right, bottom = np.ceil(corners.max(0)).astype(int)
     window = chances[top : bottom + 1, left : right + 1]
     inside = cv2.fillPoly(np.zeros(window.shape, np.uint8), [(corners - [left, top]).astype(np.int32)], (1,))
     return float(window[inside > 0].mean())

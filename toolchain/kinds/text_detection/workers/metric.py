@@ -16,12 +16,14 @@ NEAR_CHANCE = 0.05
 
 def score(data: MetricInput) -> Measure:
     assert data.picture is not None
-    comparison, rows = Comparison(Outlines(data.picture, data.settings)), []
+    comparison = Comparison(Outlines(data.picture, data.settings))
+    rows = []
     for case, ours, theirs in data.decoded():
         comparison.add(ours, theirs)
         if data.labelled:
             assert case.sample.size
-            scene, labels = Scene(*case.sample.size, data.picture), [Box(*each) for each in case.label]
+            scene = Scene(*case.sample.size, data.picture)
+            labels = [Box(*each) for each in case.label]
             truth = [scene.in_input(np.array(box.outline)) for box in labels]
             rows.append(_counted(ours[:, 6:], truth, np.array([box.crowd for box in labels], bool)))
         else:
@@ -31,7 +33,8 @@ def score(data: MetricInput) -> Measure:
         right, given, wanted = times @ rows
         return float(2 * right / (given + wanted)) if given + wanted else 1.0
 
-    (right, given, wanted), headline = np.sum(rows, 0).tolist(), f_score(np.ones(len(rows)))
+    right, given, wanted = np.sum(rows, 0).tolist()
+    headline = f_score(np.ones(len(rows)))
     doubt = None if comparison.best_score else "The float model finds no text."
     if not data.labelled:
         return Measure({"agreement": headline}, f_score, list(comparison.checks()), doubt)
@@ -47,7 +50,8 @@ def _counted(found: Array, truth: list[Array], illegible: Array) -> tuple[int, i
     """The lines that match one to one, those found, and those wanted. What lies on illegible text is in none."""
     shared, ours, theirs = shared_areas(found, truth)
     counts = (shared[:, illegible] > SAME_LINE * ours[:, None]).sum(1) == 0
-    same, free = shared > SAME_LINE * (ours[:, None] + theirs - shared), counts.copy()
+    same = shared > SAME_LINE * (ours[:, None] + theirs - shared)
+    free = counts.copy()
     for fitting in same.T[~illegible]:
         free[np.flatnonzero(fitting & free)[:1]] = False
     return int(counts.sum() - free.sum()), int(counts.sum()), int((~illegible).sum())

@@ -8,7 +8,8 @@ from toolchain.kinds.text_recognition.board.decoders import text_of
 def line(found: Array, scene: Scene) -> list[Answer]:
     if found.dtype.kind == "U":
         return [Answer(text=text_of(found, None))]
-    score, alphabet = float(found[:, 1].mean()) if len(found) else 0.0, scene.settings.alphabet
+    score = float(found[:, 1].mean()) if len(found) else 0.0
+    alphabet = scene.settings.alphabet
     if not alphabet:
         return [Answer(output="symbols", values=found[:, 0].astype(int), score=score)]
     return [Answer(text=text_of(found, alphabet), score=score)]

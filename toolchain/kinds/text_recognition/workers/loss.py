@@ -21,7 +21,8 @@ class LessLikelyText(Loss):
     def __init__(self, reader: OutputReader, floats: Sequence[Tensors]) -> None:
         super().__init__(reader, floats)
         self._paths = [self._path(steps_of(each, reader.settings)) for each in floats]
-        self._before, self._beside = self._log_likelihoods(floats), reader.compared_values(floats)
+        self._before = self._log_likelihoods(floats)
+        self._beside = reader.compared_values(floats)
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
         symbols = np.array([max(1, len(path) // 2) for path in self._paths[: len(outputs)]])
@@ -33,7 +34,8 @@ class LessLikelyText(Loss):
 
     def _path(self, steps: Array) -> Array:
         """The classes that are read, with a blank around each."""
-        best, blank = steps.argmax(1), self.reader.settings.blank % steps.shape[1]
+        best = steps.argmax(1)
+        blank = self.reader.settings.blank % steps.shape[1]
         read = best[(np.diff(best, prepend=-1) != 0) & (best != blank)]
         return np.insert(read, range(len(read) + 1), blank)
 
@@ -44,11 +46,14 @@ class LessLikelyText(Loss):
 
 def log_likelihood(steps: Array, path: Array) -> float:
     """CTC's forward algorithm. A blank may be skipped between two different symbols."""
-    chances, may_skip = steps[:, path].clip(min=LEAST_CHANCE).astype(np.float64), path[2:] != path[:-2]
-    reached, total = chances[0] * (np.arange(len(path)) < 2), 0.0
+    chances = steps[:, path].clip(min=LEAST_CHANCE).astype(np.float64)
+    may_skip = path[2:] != path[:-2]
+    reached = chances[0] * (np.arange(len(path)) < 2)
+    total = 0.0
     for step in chances[1:]:
         total += np.log(size := reached.sum())
-        before, reached = reached / size, reached / size
+        before = reached / size
+        reached = reached / size
         reached[1:] += before[:-1]
         reached[2:] += before[:-2] * may_skip
         reached *= step

@@ -21,9 +21,11 @@ NEAR_CHANCE = 0.2
 
 
 def score(data: MetricInput) -> Measure:
-    rows, confidences = [], []
+    rows = []
+    confidences = []
     for case in data.cases:
-        ours, theirs = data.decode(case.outputs), data.decode(case.reference)
+        ours = data.decode(case.outputs)
+        theirs = data.decode(case.reference)
         if ours.dtype.kind != "U" and data.labelled and not data.settings.alphabet:
             raise BuildError(
                 "The model does not say which symbols its classes are, so it cannot be held to labels.",
@@ -38,7 +40,8 @@ def score(data: MetricInput) -> Measure:
     def right(times: Array) -> float:
         return max(0.0, 1 - float(times @ errors / max(times @ lengths, 1)))
 
-    headline, read = right(np.ones(len(rows))), {floats for _, floats, _ in rows}
+    headline = right(np.ones(len(rows)))
+    read = {floats for _, floats, _ in rows}
     checks = [*_checks([row[:2] for row in rows]), *_confidence_checks(confidences, data.settings.alphabet)]
     doubt = None
     if read == {""} or (len(read) == 1 and len(rows) >= FEWEST_ALIKE):

@@ -19,7 +19,8 @@ def varied(samples: Sequence[Values], pictures: Set[str], seed: int) -> Iterator
     spans = {name: _span(samples, name) for name in pictures}
     while True:
         for sample in dice.sample(samples, len(samples)):
-            other, draw = dice.choice(samples), dice.random()
+            other = dice.choice(samples)
+            draw = dice.random()
             # The same draw for every picture of a sample, so that a pair stays a pair.
             yield sample | {
                 name: _mixed(sample[name], other[name], random.Random(draw)).clamp(*spans[name]) for name in pictures
@@ -52,6 +53,7 @@ def _changed(picture: Tensor, dice: random.Random) -> Tensor:
     grid = functional.affine_grid(matrix, list(picture.shape), align_corners=False)
     moved = functional.grid_sample(picture, grid, "nearest" if zoom == 1 else "bilinear", "reflection", False)
 
-    mean, deviation = float(moved.mean()), float(moved.std().nan_to_num())
+    mean = float(moved.mean())
+    deviation = float(moved.std().nan_to_num())
     tint = torch.tensor([dice.gauss(0, 0.1) for _ in range(moved.shape[1])]).reshape(-1, 1, 1) + dice.gauss(0, 0.15)
     return (moved - mean) * math.pow(CONTRAST, dice.uniform(-1, 1)) + (mean + deviation * tint)

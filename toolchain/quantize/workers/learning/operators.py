@@ -84,7 +84,8 @@ def _window(node: NodeProto, index: Index) -> tuple[list[int], list[int], list[i
 
 
 def _conv(node: NodeProto, index: Index) -> Function:
-    (strides, pads, dilations), groups = _window(node, index), attribute(node, "group", 1)
+    strides, pads, dilations = _window(node, index)
+    groups = attribute(node, "group", 1)
     rank = len(strides)
     convolve = getattr(functional, f"conv{rank}d")
     if index.shape(node.input[1])[2:] == [1, 1] and strides == [1, 1] and not any(pads):
@@ -99,15 +100,20 @@ def _conv(node: NodeProto, index: Index) -> Function:
 
 
 def _conv_transpose(node: NodeProto, index: Index) -> Function:
-    (strides, pads, dilations), groups = _window(node, index), attribute(node, "group", 1)
-    convolve, extra = getattr(functional, f"conv_transpose{len(strides)}d"), attribute(node, "output_padding", 0)
+    strides, pads, dilations = _window(node, index)
+    groups = attribute(node, "group", 1)
+    convolve = getattr(functional, f"conv_transpose{len(strides)}d")
+    extra = attribute(node, "output_padding", 0)
     crop = [-pad for pad in _last_axis_first(pads)]
     return lambda x, w, b=None: functional.pad(convolve(x, w, b, strides, 0, extra, groups, dilations), crop)
 
 
 def _pool(node: NodeProto, index: Index) -> Function:
-    (strides, pads, dilations), kernel = _window(node, index), attribute(node, "kernel_shape")
-    rank, ceil, around = len(strides), bool(attribute(node, "ceil_mode")), _last_axis_first(pads)
+    strides, pads, dilations = _window(node, index)
+    kernel = attribute(node, "kernel_shape")
+    rank = len(strides)
+    ceil = bool(attribute(node, "ceil_mode"))
+    around = _last_axis_first(pads)
     if node.op_type == "MaxPool":
         largest = getattr(functional, f"max_pool{rank}d")
         return lambda x: largest(functional.pad(x, around, value=-torch.inf), kernel, strides, 0, dilations, ceil)
@@ -121,18 +127,22 @@ def _pool(node: NodeProto, index: Index) -> Function:
 
 
 def _gemm(node: NodeProto, _: Index) -> Function:
-    alpha, beta = attribute(node, "alpha", 1.0), attribute(node, "beta", 1.0)
-    turn_a, turn_b = attribute(node, "transA"), attribute(node, "transB")
+    alpha = attribute(node, "alpha", 1.0)
+    beta = attribute(node, "beta", 1.0)
+    turn_a = attribute(node, "transA")
+    turn_b = attribute(node, "transB")
 
     def gemm(a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-        a, b = a.T if turn_a else a, b.T if turn_b else b
+        a = a.T if turn_a else a
+        b = b.T if turn_b else b
         return alpha * (a @ b) if c is None else torch.addmm(c, a, b, alpha=alpha, beta=beta)
 
     return gemm
 
 
 def _hard_sigmoid(node: NodeProto, _: Index) -> Function:
-    alpha, beta = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
+    alpha = attribute(node, "alpha", 0.2)
+    beta = attribute(node, "beta", 0.5)
     if abs(alpha - 1 / 6) < 1e-6 and beta == 0.5:
         return lambda x: functional.hardsigmoid(x)
     return lambda x: functional.hardtanh(x * alpha + beta, 0.0, 1.0)
@@ -141,7 +151,8 @@ def _hard_sigmoid(node: NodeProto, _: Index) -> Function:
 def _clip(node: NodeProto, index: Index) -> Function:
     ends = [index.constant(name) for name in node.input[1:]]
     if len(ends) == 2 and ends[0] is not None and ends[1] is not None and ends[0] < ends[1]:
-        low, high = ends[0].item(), ends[1].item()
+        low = ends[0].item()
+        high = ends[1].item()
         return lambda x, *_: functional.hardtanh(x, low, high)  # several times faster to differentiate
     return lambda x, low=None, high=None: x if low is None and high is None else x.clamp(low, high)
 
@@ -165,7 +176,8 @@ def _split(node: NodeProto, index: Index) -> Function:
 def _slice(node: NodeProto, index: Index) -> Function:
     starts, ends, axes, steps = (_integers(node, position, index) for position in range(1, 5))
     shape = _shape(node.input[0], index)
-    cuts, backward = [slice(None)] * len(shape), []
+    cuts = [slice(None)] * len(shape)
+    backward = []
     for axis, start, end, step in zip(axes or range(len(starts)), starts, ends, steps or [1] * len(ends), strict=True):
         taken = range(shape[axis])[start:end:step]
         if step < 0:  # which PyTorch does not slice by
@@ -181,14 +193,16 @@ def _gather(node: NodeProto, index: Index) -> Function:
 
 
 def _pad(node: NodeProto, index: Index) -> Function:
-    pads, mode = _last_axis_first(_integers(node, 1, index)), attribute(node, "mode", b"constant").decode()
+    pads = _last_axis_first(_integers(node, 1, index))
+    mode = attribute(node, "mode", b"constant").decode()
     if mode == "constant":
         return lambda x, _, value=None: functional.pad(x, pads, value=0.0 if value is None else value.item())
     return lambda x, *_: functional.pad(x, pads[:-4], {"edge": "replicate", "wrap": "circular"}.get(mode, mode))
 
 
 def _resize(node: NodeProto, index: Index) -> Function:
-    size, mode = _shape(node.output[0], index)[2:], attribute(node, "mode", b"nearest")
+    size = _shape(node.output[0], index)[2:]
+    mode = attribute(node, "mode", b"nearest")
     if mode == b"nearest":
         return lambda x, *_: functional.interpolate(x, size)
     coordinates = attribute(node, "coordinate_transformation_mode")
@@ -210,7 +224,8 @@ def _stretched(x: Tensor, sizes: Sequence[int]) -> Tensor:
 def _reduce(node: NodeProto, index: Index) -> Function:
     axes = attribute(node, "axes") or _integers(node, 1, index) or list(range(len(index.shape(node.input[0]))))
     function = {"Mean": torch.mean, "Sum": torch.sum, "Max": torch.amax, "Min": torch.amin, "L2": _length}
-    chosen, keep = function[node.op_type.removeprefix("Reduce")], bool(attribute(node, "keepdims", 1))
+    chosen = function[node.op_type.removeprefix("Reduce")]
+    keep = bool(attribute(node, "keepdims", 1))
     return lambda x, *_: chosen(x, axes, keep)
 
 
@@ -219,7 +234,8 @@ def _length(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
 
 
 def _layer_normalization(node: NodeProto, _: Index) -> Function:
-    axis, epsilon = attribute(node, "axis", -1), attribute(node, "epsilon", 1e-5)
+    axis = attribute(node, "axis", -1)
+    epsilon = attribute(node, "epsilon", 1e-5)
     return lambda x, scale, bias=None: functional.layer_norm(x, x.shape[axis:], scale, bias, epsilon)
 
 

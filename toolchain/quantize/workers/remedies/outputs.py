@@ -58,9 +58,12 @@ def _spare(
 
 def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProto]:
     """The nodes that only arrange values into an output, for each output whose parts are unlike."""
-    index, found = Index(model.graph), []
+    index = Index(model.graph)
+    found = []
     for output in model.graph.output:
-        nodes, spans, waiting = [], [], [output.name]
+        nodes = []
+        spans = []
+        waiting = [output.name]
         while waiting:
             name = waiting.pop()
             node = index.producer.get(name)

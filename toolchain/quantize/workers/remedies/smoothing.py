@@ -91,7 +91,8 @@ class Edit:
     def __init__(self, candidate: Candidate) -> None:
         self._candidate = candidate
         self._integer_nodes = candidate.encodings.integer_nodes
-        self.index, self._answers = Index(candidate.floats.graph), answers(candidate.floats.graph)
+        self.index = Index(candidate.floats.graph)
+        self._answers = answers(candidate.floats.graph)
         self._operands: dict[tuple[str, int], Array] = {}
         self._restored: dict[str, Smoothing] = {}  # by layer
         self.changes: dict[str, bytes] = {}  # what is done to each tensor
@@ -103,7 +104,8 @@ class Edit:
 
     def normalisation_before(self, layer: NodeProto) -> NodeProto | None:
         """One that only this layer reads."""
-        node, channels = layer, self.index.shape(layer.input[0])[-1:]
+        node = layer
+        channels = self.index.shape(layer.input[0])[-1:]
         while node is layer or node.op_type == "Reshape":
             if self.index.only_consumer(node.input[0]) is None or node.input[0] not in self.index.producer:
                 return None
@@ -121,7 +123,8 @@ class Edit:
         return reader.name not in self._integer_nodes
 
     def fold(self, normalisation: NodeProto, layer: NodeProto, by: Smoothing) -> None:
-        (scale, shift), (weights, bias) = self._constants(normalisation), self._constants(layer)
+        scale, shift = self._constants(normalisation)
+        weights, bias = self._constants(layer)
         self._change(normalisation, scale / by.shares, (shift - by.offsets) / by.shares)
         self._change(layer, weights * by.shares, bias + weights @ by.offsets)
         self.changes[layer.input[0]] = by.to_bytes()
@@ -135,7 +138,8 @@ class Edit:
     def candidate(self) -> Candidate:
         model = copy_of(self._candidate.floats)
         set_operands(model.graph, self._operands)
-        nodes, added = [], []
+        nodes = []
+        added = []
         for node in model.graph.node:
             nodes.append(node)
             if by := self._restored.get(node.name):
@@ -155,7 +159,9 @@ class Edit:
 
 
 def _restoring(layer: NodeProto, shares: str, offsets: str) -> list[NodeProto]:
-    true, smoothed, scaled = layer.output[0], f"{layer.name}/smoothed", f"{layer.name}/scaled"
+    true = layer.output[0]
+    smoothed = f"{layer.name}/smoothed"
+    scaled = f"{layer.name}/scaled"
     layer.output[0] = smoothed
     return [
         helper.make_node("Mul", [smoothed, shares], [scaled], f"{layer.name}/unsmooth_scale"),

@@ -40,7 +40,8 @@ class Compared(NamedTuple):
 class Gallery:
     def __init__(self, request: Explain) -> None:
         self.pictures: list[str] = []
-        data, self._samples = request.data, request.samples if request.pictures else None
+        data = request.data
+        self._samples = request.samples if request.pictures else None
         self._reader = reader_for(data.contract, under(data, data.CODE), request.reading)
         self._read = partial(read_outputs, reader=self._reader, like=data[REFERENCE])
         self._references = partial(self._read, data[REFERENCE], data.tail)

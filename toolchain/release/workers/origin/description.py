@@ -24,7 +24,9 @@ LICENCE_FILE = r"(licen[cs]e|copying)(\.txt|\.md)?"
 
 def describe(out: Path, request: Describe) -> str:
     """Writes origin.json, and under dist/ whichever of labels.txt and LICENSE are known."""
-    source, data, count = SourceInfo.load(request.identified), request.data, request.class_count
+    source = SourceInfo.load(request.identified)
+    data = request.data
+    count = request.class_count
     own = under(request.identified, UNPACKED) or under(request.model, source.folder)
     stated = statements(own, request.metadata or Metadata())
     (out / "dist").mkdir()
@@ -75,8 +77,10 @@ def _licence(text: str | None, stated_by: str) -> Licence | None:
 
 def _dataset(use: str, request: Describe) -> DatasetLineage:
     """A count and digests. The names of the files may be as private as the images."""
-    samples, data = DatasetIndex.read(request.indexes[use]).samples, request.data
-    content, labels = _digest([[each.sha256, each.crop] for each in samples]), None
+    samples = DatasetIndex.read(request.indexes[use]).samples
+    data = request.data
+    content = _digest([[each.sha256, each.crop] for each in samples])
+    labels = None
     if use == "validation" and (found := Labels.find(data)):
         labels = _digest([sha256_of(path) for path in under(data, data.MASKS).values()] or found.labels)
     return DatasetLineage(request.datasets[use], len(samples), content, labels)

@@ -35,7 +35,8 @@ class CompiledArtifact(Artifact, Ends, kw_only=True):
 
 
 def compile_models(out: Path, request: Compile) -> str:
-    models, names = request.models, request.names
+    models = request.models
+    names = request.names
     COMPILED.mkdir()
     files = [str(shutil.copyfile(models[f"{name}/dist/{name}_int8.tflite"], f"{name}.tflite")) for name in names]
     announce("compiling")
@@ -95,7 +96,8 @@ def _failure(ending: Exit) -> BuildError:
 
 
 def _collect(name: str, request: Compile, dist: Path, said: str) -> CompiledArtifact:
-    given, count = under(request.models, f"{name}/"), request.segments
+    given = under(request.models, f"{name}/")
+    count = request.segments
     stems = [f"{name}_segment_{each}_of_{count}" for each in range(count)] if count > 1 else [name]
     files = [f"{stem}_edgetpu.tflite" for stem in stems]
     plain = read_tflite(given[f"dist/{name}_int8.tflite"])

@@ -80,7 +80,8 @@ def _left_on_cpu(model: Tflite, objection: Objection, several_parts: bool) -> li
     on_cpu = []
     accelerated, stranded = set[int](), set[int]()  # tensors from the chip, and those that left it for good
     for op in model.operators:
-        read, written = {each.index for each in op.inputs}, {each.index for each in op.outputs}
+        read = {each.index for each in op.inputs}
+        written = {each.index for each in op.outputs}
         if objection(op) is None and read.isdisjoint(stranded):
             accelerated |= written
             continue

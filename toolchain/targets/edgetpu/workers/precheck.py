@@ -23,13 +23,17 @@ class PlainArtifact(Artifact, Ends, kw_only=True):
 
 
 def precheck(out: Path, request: Precheck) -> str:
-    model, name, plain = request.model, request.name, read_tflite(request.model)
+    model = request.model
+    name = request.name
+    plain = read_tflite(request.model)
     if found := list(dict.fromkeys(faults(plain))):
         raise BuildError(
             f"edgetpu_compiler would refuse {name}: {abbreviate(found)}.",
             "Replace that operator, or `cut` the model before it.",
         )
-    predicted, stem, dist = forecast(plain, several_parts=request.several_parts), f"{name}_int8", out / "dist"
+    predicted = forecast(plain, several_parts=request.several_parts)
+    stem = f"{name}_int8"
+    dist = out / "dist"
     dist.mkdir()
     shutil.copyfile(model, dist / f"{stem}.tflite")
     artifact = PlainArtifact(
@@ -50,7 +54,8 @@ def precheck(out: Path, request: Precheck) -> str:
             f"Prediction for {name} on the Edge TPU: above about {SAFE_SIDE}x{SAFE_SIDE} pixels, the compiler may find "
             "the activations too large, and map only a part. A smaller input avoids that."
         )
-    total, weights = len(plain.operators), predicted.weight_bytes / 2**20
+    total = len(plain.operators)
+    weights = predicted.weight_bytes / 2**20
     return (
         f"prediction: {total - len(predicted.cpu_ops)} of {total} operators map, "
         f"{weights:.1f} MiB of weights {FIT[predicted.weights_fit]} the cache"
@@ -59,7 +64,8 @@ def precheck(out: Path, request: Precheck) -> str:
 
 def _warn_of(predicted: Prediction, name: str) -> None:
     if blockers := predicted.blockers:
-        first, on_cpu = blockers[0], predicted.cpu_ops
+        first = blockers[0]
+        on_cpu = predicted.cpu_ops
         counted = (f"{on_cpu.count(op)} {op}" for op in dict.fromkeys(on_cpu))
         warn(
             f"Prediction for {name} on the Edge TPU: {abbreviate(counted, 12)} will stay on the CPU, with "
@@ -78,7 +84,8 @@ def _warn_of(predicted: Prediction, name: str) -> None:
 
 
 def _doubt(predicted: Prediction) -> str:
-    first, lost = predicted.undocumented[0], 1 - predicted.documented_mac_share
+    first = predicted.undocumented[0]
+    lost = 1 - predicted.documented_mac_share
     has_attention = any(each.op == "BATCH_MATMUL" for each in predicted.undocumented)
     doubt = (
         f"the {first.op} that gives {first.output} {first.reason}, so it is doubtful, though compiler 16 is "

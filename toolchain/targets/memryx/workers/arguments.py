@@ -18,7 +18,8 @@ class Arguments:
         self._request = request
 
     def words(self) -> list[str]:
-        request, own = self._request, self._request.own
+        request = self._request
+        own = self._request.own
         words = ["-c", str(request.chips), "--effort", request.effort, "-v"]
         for side in ("inputs", "outputs"):
             if any(cuts := [",".join(getattr(each, f"cut_{side}")) for each in own]):

@@ -26,7 +26,8 @@ from toolchain.targets.workers.artifact import input_specs, output_specs, ship_t
 from toolchain.targets.workers.groups import share_folder
 from toolchain.targets.workers.programs import Exit, run_program
 
-SOURCES, PROGRAM = Path("source"), Path("program.dfp")
+SOURCES = Path("source")
+PROGRAM = Path("program.dfp")
 MODULE_SIZES = (2, 4, 8, 16)  # chips. The runtime refuses a DFP for a count that the module does not offer
 
 
@@ -109,9 +110,11 @@ def _failure(ending: Exit) -> BuildError:
 
 
 def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist: Path) -> DfpArtifact:
-    name, file = request.names[position], shutil.copyfile(PROGRAM, dist / f"{'+'.join(request.names)}.dfp")
+    name = request.names[position]
+    file = shutil.copyfile(PROGRAM, dist / f"{'+'.join(request.names)}.dfp")
     given = ModelFiles(under(request.models, f"{name}/"))
-    contract, source = given.contract, _load(given.onnx)
+    contract = given.contract
+    source = _load(given.onnx)
     parts = {kind: path for kind in ("pre", "post") if (path := _host_part(kind, position))}
     for kind, path in parts.items():
         shutil.copyfile(path, dist / f"{name}_{kind}.onnx")

@@ -22,12 +22,15 @@ from toolchain.targets.memryx.requests import Simulate
 from toolchain.targets.workers.programs import run_program
 from toolchain.validate.workers.stored import store_outputs
 
-FED, ANSWERS = Path("samples"), Path("outputs")
+FED = Path("samples")
+ANSWERS = Path("outputs")
 WITH_A_DEVICE = 'Declare a module under [devices], with runs = ["memryx"], to measure it there.'
 
 
 def simulate(out: Path, request: Simulate) -> str:
-    files, entry, records = request.files, read_json(request.artifact), TensorFile(request.samples)
+    files = request.files
+    entry = read_json(request.artifact)
+    records = TensorFile(request.samples)
     if not request.wanted:
         return _unmeasured(out, "`simulate` is false")
     if not read_dfp(files[entry["file"]]).simulator_data:

@@ -17,7 +17,8 @@ def wire(
     source: ModelProto, host: Mapping[str, ModelProto], inputs: Sequence[Port], outputs: Sequence[Port]
 ) -> dict[str, list[WiredPort]]:
     """Match a model's ports to the tensors that they carry. `host` may have a `pre` and a `post` model."""
-    offered, wanted = _shapes(source.graph.input), _shapes(source.graph.output)
+    offered = _shapes(source.graph.input)
+    wanted = _shapes(source.graph.output)
     if pre := host.get("pre"):
         offered = _shapes(with_shapes(pre).graph.output) | _without(offered, _shapes(pre.graph.input))
     if post := host.get("post"):

@@ -26,7 +26,8 @@ from toolchain.targets.workers.parity import Divergence, Yardstick, first_diverg
 
 T = TypeVar("T")
 
-MOST_RULES, MOST_SUSPECTS = 12, 4
+MOST_RULES = 12
+MOST_SUSPECTS = 4
 # The toolkit clips what these read to where they saturate, so such a tensor says nothing by itself.
 SATURATING = ("Relu", "Clip", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
 
@@ -101,7 +102,9 @@ class Attempts:
         """A rule may be wrong without failing. Those that replaced the node where the values part are left out."""
         if result.divergence is None or result.approach.route != "hybrid":  # no other shows the inner tensors
             return result
-        approach, node, rules = result.approach, result.divergence.layer, []
+        approach = result.approach
+        node = result.divergence.layer
+        rules = []
         with suppress(AttemptError):
             rules = attempt(partial(rewrites_of, node, network, approach))
         for rule in rules:
@@ -123,7 +126,8 @@ class Attempts:
 
 
 def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
-    built, path = Built(network, approach, to_export=True), Path("model.rknn")
+    built = Built(network, approach, to_export=True)
+    path = Path("model.rknn")
     built.export(path)
     header = read_header(path) if path.exists() else None
     if header is None:

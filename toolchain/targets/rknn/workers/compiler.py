@@ -85,7 +85,8 @@ def compile_model(out: Path, request: Compile) -> str:
     ).save(out)
     _warn_of(fitted, f"{name} for the {chip}")
 
-    on_cpu, in_float = len(where.cpu_layers or ()), len(where.float_layers or ())
+    on_cpu = len(where.cpu_layers or ())
+    in_float = len(where.float_layers or ())
     summary = f"{len(compiled.content) / 1e6:.1f} MB, {where.layers} layers: {on_cpu} on the CPU, {in_float} in float"
     summary += f"; by the {approach.route} route" if approach.route != request.routes[0] else ""
     return summary + (f"; without the toolkit's {abbreviate(rules)}" if (rules := approach.disabled_rules) else "")

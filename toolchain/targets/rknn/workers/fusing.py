@@ -13,7 +13,8 @@ from toolchain.targets.workers.isolation import FOLDER, AttemptError
 
 def fuse(out: Path, request: Fuse) -> str:
     """It never fails: the compiling step knows other ways, and what to say if none works."""
-    attempts, summary = Attempts([Approach("hybrid")]), "left to the compiling step"
+    attempts = Attempts([Approach("hybrid")])
+    summary = "left to the compiling step"
     with suppress(AttemptError):
         attempts.without_failing_rules(0, write_fused, Network.read(request), "fusing")
         for name in (*hybrid.FILES, Matching.FILE):

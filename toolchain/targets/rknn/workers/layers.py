@@ -79,7 +79,9 @@ def _layer(row: re.Match[str]) -> Layer:
 def _macs(op: str, inputs: tuple[Shape, ...], outputs: tuple[Shape, ...]) -> int:
     if len(inputs) < 2 or not outputs:
         return 0
-    data, weights, result = math.prod(inputs[0]), inputs[1], math.prod(outputs[0])
+    data = math.prod(inputs[0])
+    weights = inputs[1]
+    result = math.prod(outputs[0])
     if op.startswith("ConvTranspose"):
         return data * math.prod(weights) // inputs[0][1]
     if op.startswith("Conv"):  # holds for depthwise weights too, which the table lists as 1 x C x H x W

@@ -42,7 +42,8 @@ class Counterparts:
         self._index = Index(floats.graph)
         tensors = [*(each.name for each in floats.graph.input), *self._index.producer]
         extremes = extremes_of(floats, list(filter(self._index.is_float, tensors)), feed)
-        self._names, self._extremes = list(extremes), np.array(list(extremes.values())).reshape(-1, 2)
+        self._names = list(extremes)
+        self._extremes = np.array(list(extremes.values())).reshape(-1, 2)
 
     def of_tensor(self, name: str, extremes: Range) -> str | None:
         """The origin of our tensor with those extremes. Among several, such as ReLU6's, the name decides."""

@@ -21,7 +21,8 @@ VERBOSE = 3  # prints the layer table. The toolkit's own switch for that also wr
 # glibc fills new memory with the complement of `perturb`, but not what it hands out from a thread's cache.
 MALLOC = "glibc.malloc.perturb=255:glibc.malloc.tcache_count=0"
 FENCE = 0x6800_0000_0000
-PROT_NONE, MAP_FIXED_NOREPLACE = 0, 0x100000
+PROT_NONE = 0
+MAP_FIXED_NOREPLACE = 0x100000
 STACK_BYTES = 256 * 2**20
 
 

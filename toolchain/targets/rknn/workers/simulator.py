@@ -18,8 +18,10 @@ from toolchain.validate.workers.stored import store_outputs
 
 def simulate(out: Path, request: Simulate) -> str:
     network = Network.read(request, {**request.fused, **request.model.only(Approach.FILE)})
-    approach, samples = Approach.load(request.model), request.samples
-    contract, records = network.contract, TensorFile(samples)
+    approach = Approach.load(request.model)
+    samples = request.samples
+    contract = network.contract
+    records = TensorFile(samples)
 
     def run() -> None:
         announce("building for the simulator")

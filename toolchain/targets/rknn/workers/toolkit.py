@@ -25,7 +25,9 @@ from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.ranges import Ranges
 from toolchain.targets.workers.isolation import AttemptError, printed
 
-NATIVE_LOG, MODEL, DATASET = Path("native.log"), Path("model.onnx"), Path("dataset.txt")
+NATIVE_LOG = Path("native.log")
+MODEL = Path("model.onnx")
+DATASET = Path("dataset.txt")
 # Rules that change values, and the operators on which they would.
 WRONG_REWRITES = {
     "convert_maxpool_to_maxpool_tile": {"MaxPool"},  # takes any window that is larger than its map for a global one
@@ -60,7 +62,8 @@ class Built:
         if not self._started:
             _call(self._rknn.init_runtime)
             self._started = True
-        inputs, outputs = self._contract.inputs, self._contract.outputs
+        inputs = self._contract.inputs
+        outputs = self._contract.outputs
         layouts = ["nhwc" if each.picture else "nchw" for each in inputs]
         values = _call(self._rknn.inference, [record[each.name] for each in inputs], data_format=layouts)
         return {each.name: _shaped(value, each) for each, value in zip(outputs, values, strict=True)}
@@ -141,7 +144,8 @@ def check_config(network: Network) -> None:
 
 
 def _configured(network: Network, approach: Approach, *, verbose: bool = False) -> Any:
-    contract, options = network.contract, dict[str, Any](network.config)
+    contract = network.contract
+    options = dict[str, Any](network.config)
     means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
     options |= {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
     options |= {"quantized_algorithm": ALGORITHMS[approach.route]} if approach.route in ALGORITHMS else {}
@@ -195,7 +199,8 @@ def _normalisation(spec: Input) -> tuple[list[float], list[float]]:
 
 def _dataset(network: Network) -> str:
     assert network.samples
-    records, contract = enumerate(TensorFile(network.samples)), network.contract
+    records = enumerate(TensorFile(network.samples))
+    contract = network.contract
     DATASET.write_text("".join(" ".join(_save(each, contract, f"sample-{at}")) + "\n" for at, each in records))
     return str(DATASET)
 

@@ -20,7 +20,8 @@ def compare(out: Path, request: Compare) -> str:
 
 
 def locate(out: Path, request: Locate) -> str:
-    divergence, name = _divergence(request), request.name
+    divergence = _divergence(request)
+    name = request.name
     (out / "divergence.txt").write_text(str(divergence), encoding="utf-8")
     warn(
         f"The TFLite file of {name} parts from its int8 graph at {divergence}. The gate judges the file as it is. "
@@ -31,7 +32,8 @@ def locate(out: Path, request: Locate) -> str:
 
 
 def _divergence(request: Compare) -> Divergence | None:
-    run, trace = request.run, request.trace if OUTPUTS in request.trace else {}
+    run = request.run
+    trace = request.trace if OUTPUTS in request.trace else {}
     outputs = list(TensorFile(run[OUTPUTS]))
     feed = list(islice(Feed(request.samples, request.int8.contract), len(outputs)))
     steps = (read_json(trace["steps.json"]) if trace else {}) | read_json(run["steps.json"])

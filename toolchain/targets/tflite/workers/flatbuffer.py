@@ -21,7 +21,8 @@ DTYPES = ("float32", "float16", "int32", "uint8", "int64", "bool", "int16", "int
 TYPES = {getattr(tflite.TensorType, name.upper()): name for name in DTYPES}
 BYTE_TYPES = ("uint8", "int8")
 DILATED = {"CONV_2D": tflite.Conv2DOptions, "DEPTHWISE_CONV_2D": tflite.DepthwiseConv2DOptions}
-MAX_RANK, MAX_BYTES = 16, 2**31
+MAX_RANK = 16
+MAX_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,8 @@ def read_tflite(path: Path) -> Tflite:
 def parse_tflite(data: bytes) -> Tflite:
     if not tflite.Model.ModelBufferHasIdentifier(data, 0):
         raise DamagedError("it lacks the mark TFL3")
-    model, allowance = tflite.Model.GetRootAs(_Strict(data)), 4 * len(data)
+    model = tflite.Model.GetRootAs(_Strict(data))
+    allowance = 4 * len(data)
 
     def spent(vector: Any) -> Any:
         """Charge a vector's length to the allowance, and return the vector.
@@ -159,12 +161,14 @@ def parse_tflite(data: bytes) -> Tflite:
         return text(table.CustomCode()) or builtin, code, table.Version()
 
     def tensor(index: int, table: tflite.Tensor) -> Tensor:
-        shape, grid = numbers(table.ShapeAsNumpy()), table.Quantization()
+        shape = numbers(table.ShapeAsNumpy())
+        grid = table.Quantization()
         scales = numbers(grid.ScaleAsNumpy()) if grid else ()
         zero_points = numbers(grid.ZeroPointAsNumpy()) if grid else ()
         if len(shape) > MAX_RANK or not all(map(math.isfinite, scales)):
             raise DamagedError("a tensor has a shape or a scale that cannot be")
-        name, dtype = text(table.Name()), TYPES.get(table.Type(), "other")
+        name = text(table.Name())
+        dtype = TYPES.get(table.Type(), "other")
         stored = _pick(buffers, table.Buffer()) if table.Buffer() else memoryview(b"")
         is_dynamic = -1 in numbers(table.ShapeSignatureAsNumpy())[1:]
         return Tensor(

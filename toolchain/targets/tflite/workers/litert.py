@@ -18,7 +18,8 @@ FEW = 4
 
 
 def run_plain(out: Path, request: RunPlain) -> str:
-    run, records = _runner(request.model, request.artifact, request.reference_kernels), TensorFile(request.samples)
+    run = _runner(request.model, request.artifact, request.reference_kernels)
+    records = TensorFile(request.samples)
     names = [each["name"] for each in read_json(request.artifact)["outputs"]]
     store_outputs(out, request, names, len(records), tracked(map(run, records), "running", len(records)))
     runner = "LiteRT's reference kernels" if request.reference_kernels else "LiteRT"

@@ -42,9 +42,12 @@ class LibraryArtifact(Artifact, Library, kw_only=True):
 
 
 def compile_model(out: Path, request: Compile) -> str:
-    contract, chosen, name = request.model.contract, request.board, request.name
+    contract = request.model.contract
+    chosen = request.board
+    name = request.name
     with target_of(chosen) as target:
-        module, tuned = load_graph(request), 0
+        module = load_graph(request)
+        tuned = 0
         if not chosen.has_gpu:  # for which TVM's own pipeline has rules
             module = fuse_kernels(module, Vectors.of(target))
             database = Database(chosen, request.database, request.database_name)

@@ -29,9 +29,12 @@ TOLERANCE = {"float32": 1e-3, "float16": 2e-2}  # of an output's largest value
 
 
 def emulate(out: Path, request: Emulate) -> str:
-    facts, expected, command = read_json(request.artifact), TensorFile(request.twin), request.command
+    facts = read_json(request.artifact)
+    expected = TensorFile(request.twin)
+    command = request.command
     total = len(TensorFile(request.samples))
-    count, cpu = min(request.count, total), _cpu(command, facts["runtime"]["target"].get("mcpu"))
+    count = min(request.count, total)
+    cpu = _cpu(command, facts["runtime"]["target"].get("mcpu"))
     shutil.copyfile(request.model, "model.so")
     qemu = [*command, "-cpu", cpu, *_install(request.launcher, request.libraries)]
     records = tracked(islice(TensorFile(request.samples), count), "emulating", count)
@@ -102,7 +105,9 @@ def _tensors(stream: io.BytesIO) -> Iterator[Array]:
 def _difference(ours: Tensors, theirs: Tensors) -> float:
     worst = 0.0
     for name, expected in theirs.items():
-        found, wanted, finite = ours[name].astype(float), expected.astype(float), np.isfinite(expected)
+        found = ours[name].astype(float)
+        wanted = expected.astype(float)
+        finite = np.isfinite(expected)
         if found.shape != wanted.shape or (np.isfinite(found) != finite).any():
             return math.inf
         scale = np.abs(wanted[finite]).max(initial=0) or 1

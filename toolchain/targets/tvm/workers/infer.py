@@ -13,7 +13,8 @@ from toolchain.validate.workers.stored import store_outputs
 
 
 def run_here(out: Path, request: RunHere) -> str:
-    facts, records = read_json(request.artifact), TensorFile(request.samples)
+    facts = read_json(request.artifact)
+    records = TensorFile(request.samples)
     shutil.copyfile(request.model, facts["file"])  # TVM chooses a loader by the file's suffix
     runtime = Runtime(Path.cwd(), facts)
     outputs = (restore(facts, runtime.run(prepare(facts, record))) for record in records)

@@ -37,7 +37,8 @@ def read_objects(given: Labelling, wanted: Wanted = "boxes") -> Found:
 
 def _in_their_form(given: Labelling, wanted: Wanted) -> Found:
     """A `Drawing` for each image."""
-    documents, xml = given.holding("{[", ".json"), given.holding("<", ".xml")
+    documents = given.holding("{[", ".json")
+    xml = given.holding("<", ".xml")
     if coco := [name for name in documents if '"annotations"' in given.text(name)[0]]:
         return read_coco(given, given.the_one(coco), wanted)
     may_be_text = not (given.is_one_file and (documents or xml))

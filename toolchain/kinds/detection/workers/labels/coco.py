@@ -65,7 +65,9 @@ def _parts(text: str, title: str) -> list[list[Entry]]:
 
 def _files(images: list[Entry], given: Labelling, title: str) -> dict[object, str | None]:
     """By each image's id, the dataset's file that it is, if any."""
-    match, files, entries = Matcher(given.names), dict[object, str | None](), dict[str, Entry]()
+    match = Matcher(given.names)
+    files = dict[object, str | None]()
+    entries = dict[str, Entry]()
     for position, image in enumerate(images, 1):
         if image.get("id") is None or not isinstance(image.get("file_name"), str):
             raise BuildError(f"{title}: image {position} lacks an `id` or a `file_name`.", "Export the file again.")
@@ -141,7 +143,9 @@ def _check_shape(annotation: Entry, wanted: Wanted, where: str) -> None:
 
 def _shape(annotation: Entry) -> Shape:
     """What is malformed is left out, since only some tasks need it."""
-    shape, outline, points = Shape(keeps_overlap=True), annotation.get("segmentation"), annotation.get("keypoints")
+    shape = Shape(keeps_overlap=True)
+    outline = annotation.get("segmentation")
+    points = annotation.get("keypoints")
     if isinstance(outline, dict) and outline.keys() >= {"counts", "size"}:
         shape["runs"] = outline
     elif isinstance(outline, list):

@@ -153,5 +153,6 @@ def _is_unlike_a_polygon(values: list[float]) -> bool:
 
 
 def _holds(outer: Box, inner: Box, slack: float) -> bool:
-    left, top = inner.left - outer.left, inner.top - outer.top
+    left = inner.left - outer.left
+    top = inner.top - outer.top
     return min(left, top, outer.width - left - inner.width, outer.height - top - inner.height) >= -slack

@@ -85,7 +85,8 @@ def leaky(work: Translation, node: NodeProto, x: Laid) -> Laid:
 def hard_gate(work: Translation, node: NodeProto, x: Laid) -> Laid:
     """Translate a HardSigmoid, or a HardSwish's gate, as one layer whose range clips. The chip has no HARD_SWISH."""
     is_swish = node.op_type == "HardSwish"
-    slope, offset = attribute(node, "alpha", 1 / 6 if is_swish else 0.2), attribute(node, "beta", 0.5)
+    slope = attribute(node, "alpha", 1 / 6 if is_swish else 0.2)
+    offset = attribute(node, "beta", 0.5)
     sizes = list(x.tensor.shape) or [1]
     image = shaped(x.tensor, sizes if len(sizes) == 4 else [1, 1, math.prod(sizes[:-1]), sizes[-1]])
     span = (0, 1) if is_swish else np.clip(work.ranges.get(node.output[0], (0, 1)), 0, 1).tolist()

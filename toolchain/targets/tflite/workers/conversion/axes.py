@@ -40,8 +40,10 @@ def _blocks(shape: Sequence[int], new_shape: Sequence[int]) -> Iterator[tuple[li
     """Yield the shortest runs of old axes and of new ones that hold the same values."""
     old, new = (_long(each, natural(len(each))) for each in (shape, new_shape))
     while old:
-        sources, results = [old.pop(0)], [new.pop(0)]
-        held, made = shape[sources[0]], new_shape[results[0]]
+        sources = [old.pop(0)]
+        results = [new.pop(0)]
+        held = shape[sources[0]]
+        made = new_shape[results[0]]
         while held != made:
             if held < made:
                 sources.append(old.pop(0))

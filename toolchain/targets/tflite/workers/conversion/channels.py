@@ -22,7 +22,8 @@ def pick_channels(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         if (earlier := graph.writer(chain[0].input[0], *MOVING)) is None:
             return None
         chain.insert(0, earlier)
-    x, shape = chain[0].input[0], graph.sizes(chain[0].input[0])
+    x = chain[0].input[0]
+    shape = graph.sizes(chain[0].input[0])
     if shape[2:] != result[2:] or all(len(graph.sizes(each.output[0])) <= 4 for each in chain):
         return None
 

@@ -43,9 +43,11 @@ def convert(out: Path, request: Convert) -> str:
 
 class Converter:
     def __init__(self, request: Convert) -> None:
-        self.graph, self.contract = read_model(request.model.onnx).graph, request.model.contract
+        self.graph = read_model(request.model.onnx).graph
+        self.contract = request.model.contract
         self.scales = Scales.load(request.model)
-        self._samples, self._ends = request.calibration, request.ends
+        self._samples = request.calibration
+        self._ends = request.ends
 
     def write(self, out: Path, outputs: Sequence[str]) -> bytes:
         """Write a model.tflite that gives these tensors, and its ends.json. Returns the model's bytes."""

@@ -63,7 +63,8 @@ def _centre_products(model: Any) -> None:
     XNNPACK, which LiteRT uses by default, takes it for 0. The converter gives it any, and merges a second rounding into
     the first. So the second is added here.
     """
-    graph, operators = model.subgraphs[0], []
+    graph = model.subgraphs[0]
+    operators = []
     for op in graph.operators:
         is_product = model.operatorCodes[op.opcodeIndex].builtinCode == BATCH_MATMUL
         grid = graph.tensors[op.inputs[1]].quantization if is_product else None
@@ -99,7 +100,8 @@ def _restore_grids(model: Any, grids: Sequence[TransposedGrid]) -> None:
 
 def _requantize(model: Any, index: int, grid: Any) -> Any:
     """Make an operator that gives a new tensor, with this one's values on that grid."""
-    tensors, codes = model.subgraphs[0].tensors, [each.builtinCode for each in model.operatorCodes]
+    tensors = model.subgraphs[0].tensors
+    codes = [each.builtinCode for each in model.operatorCodes]
     if QUANTIZE not in codes:
         model.operatorCodes.append(schema.OperatorCodeT(QUANTIZE, builtinCode=QUANTIZE))
     old = tensors[index]

@@ -67,7 +67,8 @@ class Window:
 
 
 def convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    weights, groups = work.constant(node, 1), attribute(node, "group", 1)
+    weights = work.constant(node, 1)
+    groups = attribute(node, "group", 1)
     window = Window(work, node, x, weights.shape[2:])
     weights = weights.reshape(*weights.shape[:2], *window.kernel)
     # The chip dilates both ways alike. Zeros in the kernel make up any difference.
@@ -94,7 +95,8 @@ def convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def transposed_convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    weights, result = work.constant(node, 1), work.shape(node.output[0])
+    weights = work.constant(node, 1)
+    result = work.shape(node.output[0])
     batch, channels = result[:2]
     size = _two(x.shape[2:])
     wanted = _two(result[2:])
@@ -132,7 +134,8 @@ def max_pooling(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def average_pooling(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    window, name = Window(work, node, x, attribute(node, "kernel_shape")), node.output[0]
+    window = Window(work, node, x, attribute(node, "kernel_shape"))
+    name = node.output[0]
     stated = attribute(node, "pads", [])
     beyond = _two(stated[len(stated) // 2 :], 0) if stated else [after for _, after in window.pads]
     margins = list(zip([before for before, _ in window.pads], beyond, strict=True))
@@ -152,19 +155,22 @@ def average_pooling(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def dense(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    weights, result = work.constant(node, 1), work.shape(node.output[0])
+    weights = work.constant(node, 1)
+    result = work.shape(node.output[0])
     if weights is None or weights.ndim > 2:
         return product(work, node)
 
     weights = (weights.T if attribute(node, "transB") else weights) * attribute(node, "alpha", 1.0)
     weights = weights[work.shuffles.get(node.input[0], slice(None))]
     bias = np.broadcast_to(work.constant(node, 2, np.float32(0)) * attribute(node, "beta", 1.0), (1, result[-1]))[0]
-    x, rows = x.arranged(with_last(x.order, -1)), int(np.prod(result[:-1]))
+    x = x.arranged(with_last(x.order, -1))
+    rows = int(np.prod(result[:-1]))
     # The chip's dense layer takes one row and one scale. Its convolution takes any rows, and a scale for each output.
     scales = work.weight_scales(node, result[-1])
     filters = on_grid(weights[None, None], None if scales is None else scales * abs(attribute(node, "alpha", 1.0)))
     tensor = tf.nn.conv2d(shaped(x.tensor, [1, 1, rows, len(weights)]), filters, 1, "VALID")
-    tensor, shape = tf.nn.bias_add(tensor, bias), [result[axis] for axis in x.order]
+    tensor = tf.nn.bias_add(tensor, bias)
+    shape = [result[axis] for axis in x.order]
     return x.holding(tensor if list(tensor.shape) == shape else shaped(work.rounded_as(tensor, node.output[0]), shape))
 
 

@@ -27,7 +27,8 @@ from toolchain.targets.tflite.workers.conversion.support import is_supported
 
 
 def lower(out: Path, request: Lower) -> str:
-    model, contract = request.model, request.model.contract
+    model = request.model
+    contract = request.model.contract
     if original := request.original:
         objection = objection_to(original, contract, request.ends, has_onnx=NO_ONNX not in model, strict=request.strict)
         if objection is None:

@@ -13,7 +13,8 @@ from toolchain.targets.tflite.workers.conversion.translation import Laid, Transl
 
 
 def reshape(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    name, shape = node.output[0], work.shape(node.output[0])
+    name = node.output[0]
+    shape = work.shape(node.output[0])
     reader = work.index.only_consumer(name)
     weights = work.constant(reader, 1) if reader and reader.op_type in ("Gemm", "MatMul") else None
     if shape[:-1] == [1] and weights is not None and weights.ndim == 2:  # those are shuffled, in place of the data
@@ -33,8 +34,10 @@ def concat(work: Translation, node: NodeProto, _: Laid) -> Laid:
 
 
 def slicing(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    starts, ends = work.constant(node, 1).tolist(), work.constant(node, 2).tolist()
-    axes, steps = work.constant(node, 3, range(len(starts))), work.constant(node, 4, [1] * len(starts))
+    starts = work.constant(node, 1).tolist()
+    ends = work.constant(node, 2).tolist()
+    axes = work.constant(node, 3, range(len(starts)))
+    steps = work.constant(node, 4, [1] * len(starts))
     return _part(x, {axis: slice(*bounds) for axis, *bounds in zip(axes, starts, ends, steps, strict=True)})
 
 
@@ -63,7 +66,8 @@ def pad(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def resize(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    result, placing = work.shape(node.output[0]), tflite_placing(node, work.index)
+    result = work.shape(node.output[0])
+    placing = tflite_placing(node, work.index)
     if placing is None:
         for axis, picked in enumerate(sampled_at(node, work.index) or ()):
             x = x.holding(gathered(x.tensor, x.position(axis), picked))
@@ -80,8 +84,11 @@ def space_to_depth(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 def depth_to_space(work: Translation, node: NodeProto, x: Laid) -> Laid:
     """Translate a DepthToSpace, which the chip lacks, as a transposed convolution of ones and zeros."""
-    x, side, result = x.arranged(channels_last(4)), attribute(node, "blocksize"), work.shape(node.output[0])
-    ones, depth = np.eye(x.shape[1], dtype=np.float32), x.shape[1]
+    x = x.arranged(channels_last(4))
+    side = attribute(node, "blocksize")
+    result = work.shape(node.output[0])
+    ones = np.eye(x.shape[1], dtype=np.float32)
+    depth = x.shape[1]
     if attribute(node, "mode") == b"CRD":
         filters = ones.reshape(-1, side, side, depth).transpose(1, 2, 0, 3)
     else:
@@ -93,7 +100,8 @@ def depth_to_space(work: Translation, node: NodeProto, x: Laid) -> Laid:
 def _part(x: Laid, cuts: Mapping[int, slice]) -> Laid:
     by_position = {x.position(axis): cut for axis, cut in cuts.items()}
     taken = [range(size)[by_position.get(position, slice(None))] for position, size in enumerate(x.tensor.shape)]
-    starts, steps = [each.start for each in taken], [each.step for each in taken]
+    starts = [each.start for each in taken]
+    steps = [each.step for each in taken]
     if max(steps) == 1:
         return x.holding(tf.slice(x.tensor, starts, [len(each) for each in taken]))
     return x.holding(tf.strided_slice(x.tensor, starts, [each.stop for each in taken], steps))

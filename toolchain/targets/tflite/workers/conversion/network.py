@@ -121,7 +121,8 @@ class Network:
     def _enter(self, spec: Input, tensor: Any) -> Laid:
         span = self._ranges.get(spec.name)
         if spec.picture and span and self._entry_range(spec) != tuple(span):
-            factor, offset = spec.scale / np.array(spec.std), -np.array(spec.mean) / spec.std
+            factor = spec.scale / np.array(spec.std)
+            offset = -np.array(spec.mean) / spec.std
             tensor = channelwise(rounded(tensor, (0, 255)), factor, offset)
         order = channels_last(4) if spec.name in self.moved else natural(len(spec.shape))
         return Laid(rounded(tensor, span) if span else tensor, order)

@@ -58,7 +58,8 @@ def tflite_placing(node: NodeProto, index: Index) -> Placing | None:
 
     The node must resize an image's rows and columns, whether its channels come first or last.
     """
-    before, wanted = [size or 1 for size in index.shape(node.input[0])], sampled_at(node, index)
+    before = [size or 1 for size in index.shape(node.input[0])]
+    wanted = sampled_at(node, index)
     if wanted is None or len(before) != 4:
         return None
     same = [np.array_equal(at, np.arange(size)) for at, size in zip(wanted, before, strict=True)]

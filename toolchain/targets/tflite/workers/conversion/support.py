@@ -49,7 +49,8 @@ SUPPORTED = {
 
 
 def is_supported(node: NodeProto, index: Index) -> bool:
-    op, written = node.op_type, node.output[0]
+    op = node.op_type
+    written = node.output[0]
     if op not in SUPPORTED or None in index.shape(written) or written not in index.values:
         return False
     if any(len(index.shape(name)) > MOST_AXES for name in (written, *node.input)):
@@ -63,7 +64,8 @@ def is_supported(node: NodeProto, index: Index) -> bool:
 
 
 def _has_usual_settings(node: NodeProto, index: Index) -> bool:
-    op, before = node.op_type, index.shape(node.input[0])
+    op = node.op_type
+    before = index.shape(node.input[0])
     if op in WINDOWED:
         dilated = max(attribute(node, "dilations", [1])) > 1
         return len(before) in (3, 4) and len(node.output) == 1 and (op.startswith("Conv") or not dilated)

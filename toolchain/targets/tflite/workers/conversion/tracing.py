@@ -10,7 +10,8 @@ RENAMING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # a dense
 
 
 def trace(out: Path, request: Trace) -> str:
-    converter, here = Converter(request), Path.cwd()
+    converter = Converter(request)
+    here = Path.cwd()
     layers = (node for node in converter.graph.node if node.op_type not in RENAMING)
     try:
         converter.write(here, [name for node in layers for name in node.output if name in converter.scales.ranges])

@@ -22,7 +22,8 @@ SPARE_ROWS = 16  # and so the tallest tile
 def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
     data, weights = call.args
     kernel = constant(weights)  # height, width, inputs of a group, outputs
-    shape, window = static_shape(call), call.attrs
+    shape = static_shape(call)
+    window = call.attrs
     if kernel is None or not shape or (window.data_layout, window.kernel_layout) != ("NHWC", "HWIO"):
         return call
     depthwise = window.groups == shape[-1] > 1 and kernel.shape[2] == 1
@@ -51,12 +52,14 @@ def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
 
 def lower_matmul(vectors: Vectors, builder: Any, call: Any) -> Any:
     left, right = call.args
-    shape, sizes = static_shape(call), static_shape(right)
+    shape = static_shape(call)
+    sizes = static_shape(right)
     if not (shape and sizes and static_shape(left) and str(call.ty.dtype).startswith("float")):
         return call
     if min(left.ty.ndim, right.ty.ndim) < 2:
         return call
-    weights, width = constant(right) if len(sizes) == 2 else None, vectors.width_for(shape[-1])
+    weights = constant(right) if len(sizes) == 2 else None
+    width = vectors.width_for(shape[-1])
 
     def multiply(rows: Any, matrix: Any) -> Any:
         packed = _pack_when_run(matrix, width) if weights is None else matrix
@@ -119,8 +122,10 @@ def _pad(image: Any, padding: Sequence[int], channels: int) -> Any:
 
 
 def _product(name: str, call: Any, packed: Any, operands: Callable[..., tuple[Any, Any]], axes: list[Any]) -> Any:
-    shape, dtype = static_shape(call) or [], str(call.ty.dtype)
-    pixels, strides = math.prod(shape[:-1]), [math.prod(shape[axis + 1 : -1]) for axis in range(len(shape) - 1)]
+    shape = static_shape(call) or []
+    dtype = str(call.ty.dtype)
+    pixels = math.prod(shape[:-1])
+    strides = [math.prod(shape[axis + 1 : -1]) for axis in range(len(shape) - 1)]
 
     def total(row: Any, channel: Any) -> Any:
         pixel = tirx.min(row, pixels - 1)  # spare rows repeat the last

@@ -84,7 +84,8 @@ class WeightsFolded(relax.PyExprMutator):  # type: ignore[misc]
     """Rearranges weights with numpy. TVM's own folding compiles a kernel for every shape."""
 
     def visit_call_(self, call: Any) -> Any:
-        shape, dtype = static_shape(call), str(getattr(call.ty, "dtype", ""))
+        shape = static_shape(call)
+        dtype = str(getattr(call.ty, "dtype", ""))
         call = self.visit_expr_post_order(call)
         arguments = [self._resolved(each) for each in call.args]
         if _name(call) in FOLDS and shape and dtype.startswith("float"):
@@ -115,8 +116,10 @@ def _from_transposed(call: Any) -> Any:
 
     Each place within a stride has weights of its own: those become channels, which are then interleaved.
     """
-    given, weights = call.attrs, constant(call.args[1])
-    before, after = static_shape(call.args[0]), static_shape(call)
+    given = call.attrs
+    weights = constant(call.args[1])
+    before = static_shape(call.args[0])
+    after = static_shape(call)
     if weights is None or not (before and after) or given.groups > 1 or set(given.dilation) != {1}:
         return call
     down, across = given.strides
@@ -124,7 +127,8 @@ def _from_transposed(call: Any) -> Any:
     batch, channels, height, width = after
 
     whole = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[2] % down), (0, -weights.shape[3] % across)])
-    tall, wide = whole.shape[2] // down, whole.shape[3] // across
+    tall = whole.shape[2] // down
+    wide = whole.shape[3] // across
     by_place = whole.reshape(-1, channels, tall, down, wide, across).transpose(3, 5, 1, 0, 2, 4)
     kernel = np.ascontiguousarray(by_place[..., ::-1, ::-1]).reshape(down * across * channels, -1, tall, wide)
 

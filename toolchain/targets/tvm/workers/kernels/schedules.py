@@ -75,7 +75,8 @@ def design_space(blank: Any, vectors: Vectors) -> list[Any]:
     """Return the usual schedules for a product, with their tiling left to MetaSchedule."""
     product = Product.find(blank)
     assert product is not None
-    heights, unrolls = product.heights(vectors), [each for each in (1, 2, 3, 4) if product.depth % each == 0]
+    heights = product.heights(vectors)
+    unrolls = [each for each in (1, 2, 3, 4) if product.depth % each == 0]
 
     def one(weights_stay: bool) -> Any:
         schedule = blank.copy()
@@ -136,7 +137,8 @@ def _tile(schedule: Any, sums: Any, result: Any, width: int, tiling: Tiling) -> 
 
 def _spread(schedule: Any, block: Any, vectors: Vectors) -> None:
     """Schedule a block that is no product: its last axis goes across a vector, and its first ones across threads."""
-    loops, body = schedule.get_loops(block), schedule.get(block)
+    loops = schedule.get_loops(block)
+    body = schedule.get(block)
     extents = _extents(body)
     free = [loop for loop, axis in zip(loops, body.iter_vars, strict=False) if axis.iter_type == tirx.IterVar.DataPar]
     if not free or len(loops) != len(extents) or 0 in extents:

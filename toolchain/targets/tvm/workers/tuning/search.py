@@ -22,18 +22,23 @@ from toolchain.targets.tvm.workers.kernels.vectors import Vectors
 from toolchain.targets.tvm.workers.tuning.database import Database, replay, workload_of
 from toolchain.targets.tvm.workers.tuning.stopwatch import Builder, Runner, Stopwatch
 
-FINALISTS, ROUNDS = 2, 5
+FINALISTS = 2
+ROUNDS = 5
 MARGIN = 0.97  # of the default's time. A smaller gain is within the noise
 
 
 def tune(out: Path, request: Tune) -> str:
-    chosen, server = request.board, request.server
-    earlier, kept = Database(chosen, request.database, request.database_name), Database(chosen)
+    chosen = request.board
+    server = request.server
+    earlier = Database(chosen, request.database, request.database_name)
+    kept = Database(chosen)
     with target_of(chosen) as target:
         vectors = Vectors.of(target)
         module = fuse_kernels(load_graph(request), vectors)
     products = {name: each for name, each in kernels_of(module).items() if Product.find(tvm.s_tir.Schedule(each))}
-    calls, before, after = _calls(module), 0.0, 0.0
+    calls = _calls(module)
+    before = 0.0
+    after = 0.0
     try:
         stopwatch = Stopwatch(target, TvmServer.at(server) if server else TvmHere())
         for name, kernel in tracked(products.items(), "tuning kernels", len(products)):
@@ -43,7 +48,8 @@ def tune(out: Path, request: Tune) -> str:
             usual, best, record = _final(workload_of(kernel), records, vectors, stopwatch)
             if record is not None:
                 kept.add(record)
-            before, after = before + calls[name] * usual, after + calls[name] * best
+            before = before + calls[name] * usual
+            after = after + calls[name] * best
     except ConnectionError as error:
         raise BuildError(str(error), "Start the server, and tune again. The database is as it was.") from None
     kept.write(out / "database.json")
@@ -54,7 +60,8 @@ def _search(kernel: Any, target: Any, stopwatch: Stopwatch, trials: int, seed: i
     """Try schedules for a kernel, and return the records of the fastest few."""
     # Every TuneContext imports this, which takes half a minute, for instructions that these schedules never use.
     sys.modules.setdefault("tvm.s_tir.tensor_intrin", ModuleType("tensor_intrin"))
-    workload, found = workload_of(kernel), ms.database.MemoryDatabase()
+    workload = workload_of(kernel)
+    found = ms.database.MemoryDatabase()
     task = ms.TuneContext(
         workload,
         target=target,

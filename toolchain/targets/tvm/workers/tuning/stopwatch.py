@@ -19,7 +19,9 @@ TIMINGS = 3
 
 class Stopwatch:
     def __init__(self, target: Any, place: TvmHere | TvmServer) -> None:
-        self._target, self._place, self._numbers = target, place, itertools.count()
+        self._target = target
+        self._place = place
+        self._numbers = itertools.count()
 
     def build(self, module: Any) -> Path:
         library = Path(f"kernel-{next(self._numbers)}.so")
@@ -30,7 +32,8 @@ class Stopwatch:
         """Load a kernel, and return a function that gives the seconds of one run each time that it is called."""
 
         def load() -> Callable[[], float]:
-            device, dice = self._place.device("cpu"), np.random.default_rng(0)
+            device = self._place.device("cpu")
+            dice = np.random.default_rng(0)
             values = [dice.uniform(0, 1, tuple(each.shape)).astype(str(each.dtype)) for each in arguments]
             tensors = [tvm.runtime.tensor(each, device) for each in values]
             timer = self._place.load(library).time_evaluator("main", device, 1, TIMINGS, SHORTEST_MS)
