@@ -11,6 +11,7 @@ from toolchain.board.arrays import Array
 from toolchain.board.decoding import softmax
 
 LEAST_PROBABILITY = 1e-6
+HUGE_SCORE = 1e30  # takes the place of infinity, so that differences stay finite
 SUM_SLACK = 0.05  # a quantized softmax does not quite sum to 1
 
 
@@ -40,7 +41,7 @@ class Form(Enum):
 
     def scores(self, values: Array) -> Array:
         """One for each class: a single score is that of class 1 against class 0."""
-        values = np.nan_to_num(values.astype(np.float32), posinf=1e30, neginf=-1e30)
+        values = np.nan_to_num(values.astype(np.float32)).clip(-HUGE_SCORE, HUGE_SCORE)
         if len(values) > 1 or self is Form.NUMBERS:
             return values
         return np.concatenate([np.zeros_like(values) if self is Form.LOGITS else 1 - values, values])

@@ -22,7 +22,10 @@ GAP = 6  # pixels between two panels
 class Canvas:
     def __init__(self, image: Array, library: Pillow | OpenCv) -> None:
         margin = max(0, NARROWEST - image.shape[1])
-        self.pixels, self._library = np.pad(image, ((0, 0), (0, margin), (0, 0)), constant_values=255), library
+        self.pixels, self._library = (
+            np.pad(image, ((0, 0), (0, margin), (0, 0)), "constant", constant_values=255),
+            library,
+        )
         self._pen = max(1, round(max(image.shape[:2]) / 320))
         self._line_height = 8 + 6 * self._pen
 
@@ -115,7 +118,9 @@ def picture_among(answers: Sequence[Answer]) -> Array | None:
 def side_by_side(panels: Sequence[Array]) -> Array:
     """Sets RGB pictures in a row on white paper."""
     height = max(map(len, panels))
-    padded = [np.pad(each, ((0, height - len(each)), (0, GAP), (0, 0)), constant_values=255) for each in panels]
+    padded = [
+        np.pad(each, ((0, height - len(each)), (0, GAP), (0, 0)), "constant", constant_values=255) for each in panels
+    ]
     return np.hstack(padded)[:, :-GAP]
 
 

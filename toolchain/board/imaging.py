@@ -26,6 +26,7 @@ DEEP_PNG_AT = 24  # the byte that has a PNG's bits. The next has its kind of col
 UNLIKE_PILLOW = re.compile(rb'tiff:Orientation(="|>)[2-8]|\x00\x00..eXIf|Raw profile type exif', re.DOTALL)
 CMYK_FRAME = re.compile(rb"\xff[\xc0-\xc2]\x00\x14\x08")
 
+OLDEST_PILLOW = 8  # that reads files as the gate does. Debian 10 has 5, and Ubuntu 20.04 has 7
 BAND = 64  # rows that Pillow is handed at a time
 OPENCV_KERNELS = {"bilinear": "LINEAR", "bicubic": "CUBIC", "lanczos": "LANCZOS4", "nearest": "NEAREST"}
 
@@ -34,6 +35,8 @@ class Pillow:
     def read(self, path: Path, bits: int = 16) -> Array:
         from toolchain.board.image_files import open_image, upright_rgb
 
+        if not _has_recent_pillow():
+            raise OSError(f"reading a file needs Pillow {OLDEST_PILLOW} or newer: pip install --upgrade pillow")
         with open_image(path) as image:
             return np.asarray(upright_rgb(image, path, bits))
 
@@ -88,7 +91,7 @@ class Pillow:
 class OpenCv:
     def read(self, path: Path, bits: int = 16) -> Array:
         """With Pillow, as datasets are read. Without it, only files of which OpenCV gives the same pixels."""
-        if find_spec("PIL"):
+        if _has_recent_pillow():
             return Pillow().read(path, bits)
         import cv2
 
@@ -96,7 +99,8 @@ class OpenCv:
         is_deep = data.startswith(PNG) and data[DEEP_PNG_AT:].startswith(b"\x10")
         is_cmyk = data.startswith(JPEG) and CMYK_FRAME.search(data)
         if not data.startswith((JPEG, PNG, BMP)) or is_cmyk or UNLIKE_PILLOW.search(data):
-            raise OSError("OpenCV cannot decode it as the gate did. If it is an image, install pillow")
+            cure = f"If it is an image, install pillow {OLDEST_PILLOW} or newer"
+            raise OSError(f"OpenCV cannot decode it as the gate did. {cure}")
         if is_deep and (bits < 16 or data[DEEP_PNG_AT:].startswith(b"\x10\x00")):
             return deep_pixels(path, bits)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
@@ -142,6 +146,14 @@ class OpenCv:
 
 def library_for(picture: Framing) -> Pillow | OpenCv:
     return Pillow() if picture.antialias else OpenCv()
+
+
+def _has_recent_pillow() -> bool:
+    if not find_spec("PIL"):
+        return False
+    import PIL
+
+    return int(PIL.__version__.partition(".")[0]) >= OLDEST_PILLOW
 
 
 def _on_whole_pixels(columns: slice, width: int, new_width: int) -> tuple[int, int]:

@@ -130,7 +130,7 @@ def _for_predicting(model: BundledModel) -> str | None:
         return "It refuses this model, which was validated on ready-made float arrays. Use infer of selftest.py."
     gives_picture = model.decoding is not None and "meaning" in model.decoding.settings
     if image.antialias and not (image.bits or gives_picture):
-        needs = "Install numpy and pillow with pip."
+        needs = "Install numpy and pillow with pip. A video or a camera also needs opencv-python-headless."
     else:
         needs = "Install numpy, pillow and opencv-python-headless with pip."
     if model.judged_on == "pixels":

@@ -31,7 +31,7 @@ def regions(found: Array, scene: Scene) -> list[Answer]:
     classes = Form[scene.settings.form or "LOGITS"].answer(maps[:, top : rows[-1] + 1, left : columns[-1] + 1])
 
     smallest_type = np.min_scalar_type(-2 - int(classes.max()))
-    framed = np.pad(classes.astype(smallest_type), 1, constant_values=-1)
+    framed = np.pad(classes.astype(smallest_type), 1, "constant", constant_values=-1)
     shown_rows, rows = np.unique((rows - top + 1).clip(0, len(framed) - 1), return_inverse=True)
     # The map is widened while it has few rows. Repeating whole rows of a mask is then mere copying.
     wide = framed[shown_rows].take(columns - left + 1, 1, mode="clip")
