@@ -203,9 +203,17 @@ def test_every_form_of_target_gives_the_same_score(tmp_path, form, ending):
     assert exam.baseline(upscaler).headline == pytest.approx(usual, abs=0.001)
 
 
-def test_the_middle_of_a_large_picture_meets_the_middle_of_its_target(tmp_path):
-    exam = Exam(tmp_path, CLEAN[:2], LARGE[:2], largest=(41, 35))
+def test_the_judged_part_of_a_large_picture_meets_that_of_its_target(tmp_path):
+    exam = Exam(tmp_path, CLEAN[:4], LARGE[:4], largest=(41, 35))
     assert exam.baseline(doubled).headline > 45
+
+
+def test_a_variant_that_spoils_only_a_fixed_cameras_sky_fails(tmp_path):
+    frames = [noisy(scene(seed, 32, 200) // 2, seed) for seed in range(16)]
+    for each in frames:
+        each[:40] += 80
+    exam = Exam(tmp_path, frames, largest=(TILE, 56))
+    assert exam.score(smoothed, lambda x: smoothed(x).clip(max=0.6)).accuracy == "lost"
 
 
 def test_a_target_may_be_a_little_off_the_size_of_an_input_that_was_enlarged_before(tmp_path):

@@ -1,6 +1,7 @@
-"""How much of each picture a tiled model is calibrated and judged on. A photograph may need hundreds of tiles."""
+"""Which part of each picture a tiled model is calibrated and judged on. A photograph may need hundreds of tiles."""
 
 import math
+import random
 from collections.abc import Sequence
 
 from toolchain.records.contract import Contract
@@ -8,10 +9,13 @@ from toolchain.records.dataset import Sample
 
 JUDGED_INPUT = 640  # pixels along each side
 JUDGED_OUTPUT = 1280
+PAST_THE_EDGE = 0.25  # of the room to move, so that a sixth of the parts touch each edge
+
+Size = tuple[int, int]  # width and height
 
 
-def largest_for(use: str | None, contract: Contract) -> tuple[int, int] | None:
-    """Gives the width and height of the middle that is kept. None where the picture stays whole."""
+def largest_for(use: str | None, contract: Contract) -> Size | None:
+    """Gives the width and height of the part that is kept. None where the picture stays whole."""
     picture = contract.picture
     if use is None or picture is None or picture.resize != "tile":
         return None
@@ -25,6 +29,25 @@ def largest_for(use: str | None, contract: Contract) -> tuple[int, int] | None:
     return max(side, 2 * picture.width - overlap), max(side, 2 * picture.height - overlap)
 
 
+def kept_part(sample: Sample, *, whole: Size, largest: Size) -> tuple[int, int, int, int]:
+    """Gives the left, top, right and bottom of the part that is kept. Its place follows from the sample's content.
+
+    A fixed camera has its sky or its shadows in one place. The middle alone would hide them from calibration, and
+    from the gate too.
+    """
+    dice = random.Random(f"{sample.sha256}/{sample.crop}")
+
+    def span(side: int, longest: int) -> tuple[int, int]:
+        length = min(side, longest)
+        share = dice.uniform(-PAST_THE_EDGE, 1 + PAST_THE_EDGE)
+        start = round((side - length) * min(max(share, 0), 1))
+        return start, start + length
+
+    left, right = span(whole[0], largest[0])
+    top, bottom = span(whole[1], largest[1])
+    return left, top, right, bottom
+
+
 def runs_for(samples: Sequence[Sample], use: str | None, contract: Contract) -> int:
     """Estimates how often the network runs on these samples, for the room that its outputs need."""
     largest = largest_for(use, contract)
@@ -34,7 +57,7 @@ def runs_for(samples: Sequence[Sample], use: str | None, contract: Contract) -> 
     overlap = picture.overlap or 0
     tile = (picture.width, picture.height)
 
-    def tiles(size: tuple[int, int]) -> int:
+    def tiles(size: Size) -> int:
         sides = zip(map(min, size, largest), tile, strict=True)
         return math.prod(max(1, math.ceil((side - overlap) / (length - overlap))) for side, length in sides)
 

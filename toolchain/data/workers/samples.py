@@ -7,30 +7,29 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from toolchain.board import tiles
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.frames import Frame, as_frame
 from toolchain.board.pieces import cut
 from toolchain.board.preprocess import to_pixels
 from toolchain.data.requests import MakeSamples
+from toolchain.data.tiling import Size, kept_part
 from toolchain.data.workers.arrays import read_samples
 from toolchain.data.workers.images import decode, title_of
 from toolchain.data.workers.tensor_file import write_pieces, write_tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.contract import Input, Picture, nhwc
-from toolchain.records.dataset import DatasetIndex
+from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import SAMPLES
 from toolchain.sources.shapes import plain
 
 PIXEL_SLACK = 8  # how far outside 0 to 255 resampling may have taken a pixel
 
-Size = tuple[int, int]  # width and height
-
 
 class Given(NamedTuple):
     """A sample as its dataset has it."""
 
+    sample: Sample
     title: str
     values: dict[str, Frame | Array]  # for each input, a picture to resize or a ready-made array
 
@@ -46,10 +45,10 @@ def make_samples(out: Path, request: MakeSamples) -> str:
     pictures = [numbers.setdefault(each.picture, len(numbers)) for each in index.samples]
 
     if len(specs) == 1 and (picture := specs[0].picture) and picture.overlap is not None:
-        samples = (_pieces(title, values[specs[0].name], picture, request.largest) for title, values in progress)
+        samples = (_pieces(each, picture, request.largest) for each in progress)
         runs = write_pieces(out / SAMPLES, specs[0].name, samples, pictures=pictures)
         return f"{count:,} samples in {runs:,} pieces"
-    records = ({spec.name: _whole(values[spec.name], spec) for spec in specs} for _, values in progress)
+    records = ({spec.name: _whole(each.values[spec.name], spec) for spec in specs} for each in progress)
     write_tensors(out / SAMPLES, [spec.name for spec in specs], count, records, pictures=pictures)
     return f"{count:,} samples"
 
@@ -63,16 +62,17 @@ def _from_images(request: MakeSamples, index: DatasetIndex) -> Iterator[Given]:
             name = sample.file
             whole = decode(request.image[name], title, sample.bits or 16)
         frame = as_frame(np.asarray(whole.crop(sample.crop) if sample.crop else whole))
-        yield Given(title, {spec.name: frame for spec in request.inputs})
+        yield Given(sample=sample, title=title, values={spec.name: frame for spec in request.inputs})
 
 
 def _from_arrays(request: MakeSamples, index: DatasetIndex) -> Iterator[Given]:
-    wanted = {sample.name for sample in index.samples}
+    wanted = {sample.name: sample for sample in index.samples}
     specs = request.inputs
     for name, file, tensors in read_samples(request.image, request, bool(index.rows)):
         if name in wanted:
             title = title_of(file, request.image[file])
-            yield Given(title, {spec.name: _from_array(tensors, spec, len(specs), title) for spec in specs})
+            values = {spec.name: _from_array(tensors, spec, len(specs), title) for spec in specs}
+            yield Given(sample=wanted[name], title=title, values=values)
 
 
 def _whole(value: Frame | Array, spec: Input) -> Array:
@@ -82,16 +82,18 @@ def _whole(value: Frame | Array, spec: Input) -> Array:
     return to_pixels(value, spec.picture)[None]
 
 
-def _pieces(title: str, value: Frame | Array, picture: Picture, largest: Size | None) -> tuple[Size, list[Array]]:
+def _pieces(given: Given, picture: Picture, largest: Size | None) -> tuple[Size, list[Array]]:
     """Gives a sample's width and height, and its pieces. A ready-made array is one piece."""
+    (value,) = given.values.values()
     if not isinstance(value, Frame):
         return (picture.width, picture.height), [value[0]]
     if largest:
-        value = value._replace(pixels=tiles.middle(value.pixels, *largest))
+        left, top, right, bottom = kept_part(given.sample, whole=(value.width, value.height), largest=largest)
+        value = value._replace(pixels=value.pixels[top:bottom, left:right])
     try:
         return (value.width, value.height), cut(value, picture)
     except ValueError as error:
-        raise BuildError(f"{title}: {error}.", "Remove it from the dataset.") from None
+        raise BuildError(f"{given.title}: {error}.", "Remove it from the dataset.") from None
 
 
 def _from_array(tensors: Tensors, spec: Input, input_count: int, title: str) -> Frame | Array:

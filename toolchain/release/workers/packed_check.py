@@ -14,7 +14,8 @@ from toolchain.board.frames import as_frame
 from toolchain.board.imaging import Pillow
 from toolchain.board.interpreter import SHOWN
 from toolchain.board.pieces import cut
-from toolchain.board.tiles import middle
+from toolchain.data.tiling import kept_part
+from toolchain.data.workers.images import check
 from toolchain.data.workers.pieces import Pieces, by_sample, runs_of
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json, under
@@ -24,7 +25,7 @@ from toolchain.kinds.workers.reader import OutputReader, reader_for
 from toolchain.onnx_graph.runtime import run_tail
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
-from toolchain.records.dataset import DatasetIndex
+from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import OUTPUTS, SAMPLES, EvalFiles
 from toolchain.records.manifest import BundledModel, JudgedOn
 from toolchain.release.contents import MANIFEST
@@ -40,13 +41,14 @@ STRAY_PIXELS = 1e-4  # the share of a mask's pixels whose logit is so near 0 tha
 def judged_on(facts: Files) -> JudgedOn | None:
     """How much of predict.py's way from a file to the model's input the gate has not seen. None if it saw all."""
     contract = Contract.load(facts)
-    kind = _index(facts).kind
+    index = _index(facts)
+    kind = index.kind
     if kind == "images" or contract.picture is None or len(contract.inputs) > 1:
         return None
     files = _files(facts)
     if not files:  # arrays that were stored
         return "tensors" if kind == "arrays" else None
-    if all(_is_read_alike(files[row], fed, contract) for row, fed in _fed(facts) if row in files):
+    if all(_is_read_alike(index.samples[row], files[row], fed, contract) for row, fed in _fed(facts) if row in files):
         return None
     return "tensors" if kind == "arrays" else "pixels"
 
@@ -84,7 +86,7 @@ def _fed(facts: Files) -> Iterator[tuple[int, Tensors]]:
     return enumerate(islice(by_sample(stored, stored.cuts), last + 1))
 
 
-def _is_read_alike(file: Path, fed: Tensors, contract: Contract) -> bool:
+def _is_read_alike(sample: Sample, file: Path, fed: Tensors, contract: Contract) -> bool:
     """Whether a `loader` made of this file what predict.py would."""
     assert contract.picture
     try:
@@ -92,7 +94,8 @@ def _is_read_alike(file: Path, fed: Tensors, contract: Contract) -> bool:
     except (OSError, SyntaxError, ValueError, EOFError):
         return False
     if isinstance(fed, Pieces):
-        image = middle(image, *fed.size)
+        left, top, right, bottom = kept_part(sample, whole=(image.shape[1], image.shape[0]), largest=fed.size)
+        image = image[top:bottom, left:right]
     return _largest_difference(np.stack(cut(image, contract.picture)), fed[contract.inputs[0].name]) <= LOADER_SLACK
 
 
@@ -113,7 +116,7 @@ def _trial(entry: BundledModel, facts: Files, about: Member, bundle: Path) -> Tr
         Case(
             title=samples[row].name,
             file=str(files[row].absolute()) if row in files else None,
-            crop=samples[row].crop if row in files else None,
+            crop=_part_seen(samples[row], files[row], fed) if row in files else None,
             size=fed.size if isinstance(fed, Pieces) else None,
             fed=list(runs_of(fed)),
             outputs=_outputs_for(fed, outputs[row]) if row < len(outputs) else None,
@@ -123,6 +126,20 @@ def _trial(entry: BundledModel, facts: Files, about: Member, bundle: Path) -> Tr
     ]
     (written,) = (each for each in read_json(bundle / MANIFEST)["models"] if each["name"] == entry.name)
     return Trial(entry=written, predicts=predicts, runs=about.runs_here and is_measured, cases=cases)
+
+
+def _part_seen(sample: Sample, file: Path, fed: Tensors) -> tuple[int, int, int, int] | None:
+    """Gives the part of a file that the gate saw: a dataset's crop, and of a tiled picture what was kept of that."""
+    if not isinstance(fed, Pieces):
+        return sample.crop
+    if sample.crop:
+        x, y, right, bottom = sample.crop
+        whole = (right - x, bottom - y)
+    else:
+        x = y = 0
+        whole = sample.size or check(file, sample.name)[:2]  # an index of a loader's files has no sizes
+    left, top, right, bottom = kept_part(sample, whole=whole, largest=fed.size)
+    return x + left, y + top, x + right, y + bottom
 
 
 def _outputs_for(fed: Tensors, outputs: Tensors) -> list[Tensors]:

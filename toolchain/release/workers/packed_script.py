@@ -25,7 +25,7 @@ class Case(TypedDict):
 
     title: str
     file: str | None  # None where predict.py could not read it
-    crop: tuple[int, int, int, int] | None
+    crop: tuple[int, int, int, int] | None  # the part of the file that the gate saw
     size: tuple[int, int] | None  # of a picture that was cut into pieces
     fed: list[Tensors]  # for each run of the network
     outputs: list[Tensors] | None  # None where only the preprocessing is checked
@@ -67,10 +67,6 @@ def _observed(model: Model, case: Case, *, runs: bool) -> Observation:
     if case["crop"]:
         left, top, right, bottom = case["crop"]
         image = image._replace(pixels=image.pixels[top:bottom, left:right])
-    if case["size"]:  # of a large picture, the gate may have tiled only the middle
-        top = (image.height - height) // 2
-        left = (image.width - width) // 2
-        image = image._replace(pixels=image.pixels[top : top + height, left : left + width])
     seen = Observation(size=(image.width, image.height))
     if case["file"]:
         seen["pixels"] = np.stack(model.pieces(image))

@@ -6,6 +6,7 @@ import numpy as np
 
 from toolchain.board.answers import Scene
 from toolchain.board.arrays import Array, Tensors
+from toolchain.data.tiling import kept_part
 from toolchain.data.workers.pieces import Pieces, runs_of
 from toolchain.errors import BuildError
 from toolchain.kinds.image_to_image.board.decoders import WHITE
@@ -82,11 +83,22 @@ def _target(case: Case, data: MetricInput, scene: Scene, *, like: Array) -> Arra
     meaning = data.settings.meaning
     target = read_target(data.masks[case.label], case.label, meaning=meaning, bits=data.picture.bits)
     if data.picture.resize == "tile":
-        judged = (scene.width, scene.height)
+        judged = _judged_part(case, scene)
         target = for_tiles(target, case.label, sample=case.sample, judged=judged, factor=len(like) // scene.height)
     else:
         target = for_whole(target, size_of(like), meaning=meaning)
     return in_channels(target, like.shape[2])
+
+
+def _judged_part(case: Case, scene: Scene) -> tuple[int, int, int, int]:
+    """Gives the left, top, right and bottom of what the model saw of a tiled image."""
+    assert case.sample.size
+    if isinstance(case.reference, Pieces):
+        return kept_part(case.sample, whole=case.sample.size, largest=case.reference.size)
+    width, height = case.sample.size
+    left = (width - scene.width) // 2
+    top = (height - scene.height) // 2
+    return left, top, left + scene.width, top + scene.height
 
 
 def _cut_to(target: Array, picture: Array) -> Array:

@@ -34,8 +34,8 @@ def read_target(path: Path, title: str, *, meaning: str | None, bits: int | None
     return values.astype(np.float32) * np.float32(WHITE / _white(values, meaning=meaning, bits=bits))
 
 
-def for_tiles(target: Array, title: str, *, sample: Sample, judged: Size, factor: int) -> Array:
-    """Cuts out what the judged middle of an image becomes. It may lack the last pixels, which shrinking rounded up."""
+def for_tiles(target: Array, title: str, *, sample: Sample, judged: tuple[int, int, int, int], factor: int) -> Array:
+    """Cuts out what the judged part of an image becomes. It may lack the last pixels, which shrinking rounded up."""
     assert sample.size
     width, height = sample.size
     misfit = max(abs(target.shape[1] - factor * width), abs(target.shape[0] - factor * height))
@@ -47,9 +47,8 @@ def for_tiles(target: Array, title: str, *, sample: Sample, judged: Size, factor
             f"Set `source` to images whose targets are {wanted}. "
             "A model that sharpens an image after it was enlarged needs the enlarged images.",
         )
-    left = factor * ((width - judged[0]) // 2)
-    top = factor * ((height - judged[1]) // 2)
-    return target[top : top + factor * judged[1], left : left + factor * judged[0]]
+    left, top, right, bottom = (factor * each for each in judged)
+    return target[top:bottom, left:right]
 
 
 def for_whole(target: Array, size: Size, *, meaning: str | None) -> Array:
