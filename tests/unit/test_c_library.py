@@ -14,6 +14,7 @@ from toolchain.board.frames import as_frame
 from toolchain.board.interpreter import Interpreter
 from toolchain.board.joining import follow
 from toolchain.board.preprocess import to_pixels
+from toolchain.board.windows import window_starts
 from toolchain.kinds.base import installed_kinds
 from toolchain.records.artifact import Normalization, Quantization, TensorSpec
 from toolchain.records.contract import Picture
@@ -313,6 +314,19 @@ def test_it_squeezes_no_image_that_the_gate_cut_into_pieces(tmp_path, c_library)
         for width in (8, 9):
             driver.fill_input(np.arange(4 * width, dtype=np.uint8).reshape(4, width), width, "gray", 8 * 4)
     assert [reply.get("input") for reply in driver.run()] == [bytes(range(32)).hex(), None] * 2
+
+
+@pytest.mark.parametrize("resize", ["line", "stretch"])
+def test_it_takes_every_line_that_the_gate_squeezed_into_one_run(tmp_path, c_library, resize):
+    driver = Driver(tmp_path, c_library)
+    picture = Picture(20, 4, "gray", resize, 1.0, "bicubic", False, "center", 0, overlap=8)
+    spec = image_input(picture, layout="NHWC", normalization=Normalization(1, (0,), (1,), baked_in=True))
+    driver.add(inputs=[spec], outputs=[TensorSpec("y", [1], "int8")])
+    widths = range(28, 64)
+    for width in widths:
+        driver.fill_input(np.zeros((6, width), np.uint8), width, "gray", 20 * 4)
+    is_one_run = [len(window_starts(width, 6, picture)) == 1 for width in widths]
+    assert ["input" in reply for reply in driver.run()] == is_one_run
 
 
 @pytest.mark.parametrize(

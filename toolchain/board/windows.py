@@ -12,13 +12,18 @@ MOST_WINDOWS = 500
 SQUEEZE = {"line": 1.1, "stretch": 2.0}
 
 
+def longest_line(input_width: int, resize: str) -> float:
+    """Gives the length, at the input's height, up to which a line is read in one run."""
+    return input_width * SQUEEZE.get(resize, 1)
+
+
 def window_starts(width: int, height: int, picture: Framing) -> list[int]:
     """Gives the left edge of each window, in a line that is resized to the input's height. The last ends with the line.
 
     A line that fits the input has one.
     """
     length = picture.height * width / height
-    if not picture.overlap or length <= picture.width * SQUEEZE.get(picture.resize, 1):
+    if not picture.overlap or length <= longest_line(picture.width, picture.resize):
         return [0]
     cells = math.ceil((length - picture.width) / GRID)
     longest_move = max(1, (picture.width - picture.overlap) // GRID)

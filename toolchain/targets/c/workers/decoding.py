@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from toolchain.board.decoding import Settings
+from toolchain.kinds.classification.board.answers import BEST
 from toolchain.kinds.detection.board.head import Head
 from toolchain.kinds.detection.board.suppression import MOST_CANDIDATES
 from toolchain.kinds.pose.board.pose_head import PoseHead
@@ -14,7 +15,6 @@ from toolchain.targets.c.workers.head import described_head
 from toolchain.targets.c.workers.pose_head import described_pose_head
 from toolchain.targets.c.workers.syntax import Code, enumerator, pointer
 
-BEST_CLASSES = 5  # as predict.py gives
 Shapes = Mapping[str, Sequence[int]]
 
 
@@ -66,7 +66,7 @@ def _of_classes(task: str, settings: Settings, count: int) -> CDecoding:
     classes = {"form": enumerator("form", settings.form or "logits"), "count": count}
     if task == "classification":
         function = "ek_decode_best_classes"
-        most = BEST_CLASSES
+        most = BEST
     else:
         function = "ek_decode_present_classes"
         most = count

@@ -9,6 +9,7 @@ import numpy as np
 from toolchain.board.arrays import Array
 from toolchain.board.entries import ModelEntry
 from toolchain.board.tensors import prepare
+from toolchain.board.windows import longest_line
 from toolchain.records.artifact import ImageSpec, TensorSpec
 from toolchain.records.codec import Json
 from toolchain.targets.c.workers.syntax import Code, array, double, enumerator, integers
@@ -86,7 +87,7 @@ def described_framing(spec: TensorSpec, image: ImageSpec, *, can_fill: bool) -> 
         "antialias": image.antialias,
         "pad": image.pad,
         "can_fill": can_fill,
-        "has_pieces": image.overlap is not None,
+        "longest_line": double(longest_line(image.width, image.resize)) if image.overlap else None,
         "is_planar": spec.layout == "NCHW",
         "levels": _levels(spec, image) if can_fill else None,
     }

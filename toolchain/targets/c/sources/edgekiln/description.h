@@ -19,7 +19,7 @@ struct ek_framing {
     bool antialias; /* true resizes as Pillow does, and false as OpenCV does */
     uint8_t pad;
     bool can_fill;         /* the input is bytes, and the gate made them of image files */
-    bool has_pieces;       /* the gate cut an image that does not fit into pieces, as the application must */
+    double longest_line;   /* at the input's height. The gate cut a longer one into windows. 0 if it cut none */
     bool is_planar;        /* NCHW */
     const uint8_t *levels; /* for each channel, the byte that stands for each of 256 levels. NULL if the level does */
 };

@@ -106,8 +106,8 @@ typedef struct {
 ek_rect ek_place(const ek_model *model, int width, int height);
 
 /* Resizes, pads and converts an image into the model's input, whose rows are `pitch` bytes apart, or 0 if unpadded.
- * Returns false if a side is not from 1 to EK_LONGEST_SIDE, if the model was not validated on image files, or if the
- * gate would cut the image into several tiles or windows. */
+ * Returns false if a side is not from 1 to EK_LONGEST_SIDE, if the model was not validated on image files, if the
+ * gate would cut the image into several windows, or if the model takes tiles and the image is not one. */
 bool ek_fill_input(const ek_model *model, const ek_image *image, void *input, size_t pitch);
 
 /* ---- Answers. Their places are in the image's pixels. */

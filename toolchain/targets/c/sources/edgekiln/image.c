@@ -9,20 +9,20 @@
 
 static int at_least_one(double side) { return side < 1 ? 1 : (int)side; }
 
-static double width_of_line(const ek_framing *input, int width, int height) {
-    return ceil((double)input->height * width / height);
+static double length_of_line(const ek_framing *input, int width, int height) {
+    return (double)input->height * width / height;
 }
 
 static bool is_one_piece(const ek_framing *input, const ek_image *image) {
     if (input->resize == EK_TILE) return image->width == input->width && image->height == input->height;
-    return !input->has_pieces || width_of_line(input, image->width, image->height) <= input->width;
+    return !input->longest_line || length_of_line(input, image->width, image->height) <= input->longest_line;
 }
 
 ek_rect ek_place(const ek_model *model, int width, int height) {
     const ek_framing *input = model->framing;
     if (!input || !ek_is_image_size(width, height)) return (ek_rect){0, 0, width, height};
     ek_rect placed = {0, 0, input->width, input->height};
-    if (input->resize == EK_LINE) placed.width = (int)fmin(input->width, width_of_line(input, width, height));
+    if (input->resize == EK_LINE) placed.width = (int)fmin(input->width, ceil(length_of_line(input, width, height)));
     if (input->resize == EK_LINE || input->resize == EK_STRETCH || input->resize == EK_TILE) return placed;
 
     double across = floor(input->width / input->crop_fraction + 1e-6) / width;
