@@ -156,6 +156,7 @@ def test_a_deep_frame_is_scaled_by_its_bits_and_not_by_its_alpha():
         (noise(0, 4, 3), "rgb", r"not \(0, 4, 3\)"),
         (noise(1, 4, 4, 3), "bgr", r"not \(1, 4, 4, 3\)"),
         (noise(3, 8, 8), "rgb", r"not \(3, 8, 8\)"),
+        (noise(4, 4, 4)[..., ::-1], "rgb", 'its fourth byte first. Give the frame itself, with color="bgr"'),
         (noise(4, 4, 3), "gray", "height x width x 1"),
         (noise(6, 4, 3), "nv12", "1.5 times its height"),
         (noise(4, 4), "nv12", "1.5 times its height"),

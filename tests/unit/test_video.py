@@ -157,3 +157,9 @@ def test_what_a_runtime_logs_stays_out_of_the_json(tmp_path, clip):
     ended = subprocess.run([sys.executable, bundle / "predict.py", clip, "--json"], capture_output=True, check=True)
     assert [json.loads(line)["frame"] for line in ended.stdout.splitlines()] == list(range(12))
     assert b"from Python" in ended.stderr and b"from C" in ended.stderr
+
+
+def test_minus_one_is_any_camera(tmp_path, camera):
+    with pytest.raises(OSError, match="the camera does not open"):
+        next(load(plain_bundle(tmp_path / "bundle")).stream(-1))
+    assert camera == [-1]

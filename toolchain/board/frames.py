@@ -54,6 +54,10 @@ def as_frame(image: Array, color: str = "rgb", bits: int | None = None) -> Frame
     pixels = image if image.ndim == 3 else image[..., None]
     if pixels.shape[2] not in CHANNELS[color]:
         raise _refusal(image, color)
+    if pixels.shape[2] == 4 and pixels.strides[2] < 0 and color in ("rgb", "bgr"):
+        raise ValueError(
+            'reversing the four channels of a frame puts its fourth byte first. Give the frame itself, with color="bgr"'
+        )
     if pixels.shape[2] == 1:
         return Frame(pixels, "gray")
     return _as_in_memory(pixels[..., :3], color.rstrip("a"))

@@ -71,7 +71,9 @@ class Model:
             raise ValueError(self._refusal)
         if isinstance(image, np.ndarray):
             return as_frame(image, color, self.picture.bits)
-        return as_frame(self._read_file(image))
+        if isinstance(image, (str, os.PathLike)):
+            return as_frame(self._read_file(image))
+        raise TypeError(f"an image is a file's name or a numpy array, and not {type(image).__name__}")
 
     def pieces(self, frame: Frame) -> list[Array]:
         """Gives the pixels of each run that the frame needs."""

@@ -36,7 +36,7 @@ class Video:
         self.stopwatch = Stopwatch()
         self._is_camera = isinstance(source, int) or _is_camera(self.name)
         if self._is_camera:
-            self._capture = cv2.VideoCapture(int(self.name) if self.name.isdecimal() else self.name)
+            self._capture = cv2.VideoCapture(self.name if self.name.startswith("/") else int(self.name))
             problem = "the camera does not open. Check that it is there and free, and that you may read /dev/video*"
         elif _is_address(self.name):
             self._capture = cv2.VideoCapture(self.name)
