@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kit.npu import CORES, Npu, rknn_bundle
+from kit.npu import CORES, Context, Npu, rknn_bundle
 from kit.plain_bundle import plain_bundle, said_by
 from toolchain.board.bundles import load
+from toolchain.board.decoding import Settings, as_decoder
 from toolchain.targets.tflite.interpreter import LiteRuntime
 
 PATIENCE = 30  # seconds after which a wait has failed. No test's result depends on how long anything takes
@@ -214,7 +215,7 @@ KEPT = numpy.zeros(3)
 def decode(outputs, width, height):
     KEPT[:] = outputs["y"][0]
     time.sleep(0.002)
-    return KEPT.copy()
+    return KEPT
 """
 
 
@@ -229,7 +230,45 @@ def test_a_users_decoder_need_not_know_of_threads(opened, data):
             yield frame(number)
 
     model = opened(Npu(), code={"mine.py": KEEPS_A_BUFFER, **data})
-    assert [(number_of(each), Path.cwd()) for each in model.stream(frames())] == [(each, here) for each in range(20)]
+    found = [(each, Path.cwd()) for each in model.stream(frames())]
+    assert [(number_of(each), folder) for each, folder in found] == [(each, here) for each in range(20)]
+
+
+def test_the_gate_keeps_each_answer_of_a_decoder_that_reuses_its_array():
+    kept = np.zeros(1)
+    decode = as_decoder(lambda outputs, width, height: np.add(outputs["y"], 0, out=kept))
+    assert np.ravel([decode({"y": np.array([each])}, 4, 4, Settings()) for each in (1, 2)]).tolist() == [1, 2]
+
+
+REUSES_ITS_OUTPUT = """
+import numpy
+class Runtime:
+    def __init__(self, folder, artifact, unit=None):
+        self._output = numpy.zeros((1, 3), "float32")
+
+    def run(self, inputs):
+        self._output[:] = inputs[0].mean((1, 2))
+        return [self._output]
+"""
+
+
+def test_a_plugins_runtime_may_reuse_its_outputs(tmp_path):
+    (plain_bundle(tmp_path) / "_code/toolchain/runtime.py").write_text(REUSES_ITS_OUTPUT)
+    model = load(tmp_path)
+    found = [model(frame(0)), *model.stream(map(frame, range(1, 9)))]
+    assert list(map(number_of, found)) == list(range(9))
+
+
+def test_a_further_core_that_does_not_open_is_named_with_the_cure(opened, monkeypatch):
+    model = opened(Npu(seconds=0.01))
+    monkeypatch.setattr(Context, "init_runtime", lambda self, core_mask: -1)
+    with pytest.raises(RuntimeError, match=r"a further copy of the model did not open on [12]\b.* name one `unit`"):
+        list(model.stream(map(frame, range(200))))
+
+
+def test_what_a_failed_read_leaves_is_no_image(opened):
+    with pytest.raises(TypeError, match="an image is a file's name or a numpy array, and not NoneType"):
+        opened(Npu())(None)
 
 
 ENDLESS = """

@@ -39,13 +39,16 @@ class Settings(NamedTuple):
 
 
 def as_decoder(own: Callable[..., Any]) -> Callable[[Tensors, int, int, Settings], Array]:
-    """A user's function in the form of ours. It gets the settings if it has a fourth parameter of that name."""
+    """Gives a user's function the form of ours. It gets the settings if it has a fourth parameter of that name.
+
+    Its result is copied, since it may fill the same array for every frame.
+    """
     takes_settings = list(inspect.signature(own).parameters)[3:4] == ["settings"]
 
     def decode(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
         if takes_settings:
-            return np.asarray(own(outputs, width, height, settings))
-        return np.asarray(own(outputs, width, height))
+            return np.array(own(outputs, width, height, settings))
+        return np.array(own(outputs, width, height))
 
     return decode
 

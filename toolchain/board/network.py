@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Sequence
 
+import numpy as np
+
 from toolchain.board.entries import ModelEntry
 from toolchain.board.interpreter import imported
 from toolchain.board.overlap import overlapped
@@ -19,11 +21,12 @@ Arrays = Sequence[Any]  # a compiled file's inputs or outputs, in its own order 
 
 
 class Network:
-    """Lends each run a free core. A target's `Runtime` says what cores there are, in two optional attributes:
+    """Lends each run a free core. A target's `Runtime` says what it can do, in optional attributes:
 
     - `other_units`: the units on which further runtimes of the file can work beside this one. Each holds the weights
       again, so it is opened only when all before it are busy.
     - `in_flight`: how many threads may be in its `run` at once.
+    - `gives_new_arrays`: no later run overwrites its outputs. Otherwise they are copied.
     """
 
     def __init__(self, folder: Path, entry: ModelEntry, unit: str | None = None) -> None:
@@ -59,7 +62,9 @@ class Network:
             runtime = self._runtime(place)
             with self.stopwatch.timing("network"):
                 outputs: Arrays = runtime.run(inputs)
-        return outputs
+            if getattr(runtime, "gives_new_arrays", False):
+                return outputs
+            return [np.array(each) for each in outputs]
 
     @contextmanager
     def _core(self) -> Iterator[int]:
@@ -86,5 +91,13 @@ class Network:
         if place not in self._runtimes:
             with self._opening:
                 if place not in self._runtimes:
-                    self._runtimes[place] = self._open(self._units[place])
+                    self._runtimes[place] = self._open_further(self._units[place])
         return self._runtimes[place]
+
+    def _open_further(self, unit: str | None) -> Any:
+        try:
+            return self._open(unit)
+        except Exception as error:  # vendors' errors share no base class
+            raise RuntimeError(
+                f"a further copy of the model did not open on {unit}: {error}. If memory is short, name one `unit`"
+            ) from error

@@ -11,6 +11,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ContextManager
 
+import numpy as np
+
 from toolchain.board.isolation import IsolatedCode
 
 # A process has one working folder, so all bundles' copies of this module must share the lock.
@@ -34,7 +36,7 @@ def load_decoder(code: IsolatedCode, reference: str) -> Callable[..., Any]:
     @wraps(decoder)
     def decode(*arguments: Any) -> Any:
         with alone():
-            return decoder(*arguments)
+            return np.array(decoder(*arguments))  # before another thread's call overwrites it
 
     return decode
 

@@ -122,6 +122,7 @@ class _Module:
 class Runtime:
     """`unit` is a module's number, 0 unless given."""
 
+    gives_new_arrays = True
     in_flight = 4  # the module is a pipeline of chips, which one frame at a time leaves mostly idle
     _modules: ClassVar[dict[int, _Module]] = {}
 

@@ -15,6 +15,7 @@ from toolchain.board.entries import ModelEntry
 
 
 class Runtime:
+    gives_new_arrays = True
     in_flight = 2  # one session serves several threads, so one run can use the cores that another leaves idle
 
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:

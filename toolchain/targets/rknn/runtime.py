@@ -18,6 +18,8 @@ _SAME_NPU = {"rk3588s": "rk3588", "rk3568": "rk3566"}
 
 
 class Runtime:
+    gives_new_arrays = True
+
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
         """`unit` chooses among the NPU cores of an RK3588 or RK3576."""
         chip = artifact["runtime"]["chip"]

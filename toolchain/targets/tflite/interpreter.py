@@ -41,6 +41,8 @@ class _Segment:
 
 
 class LiteRuntime:
+    gives_new_arrays = True
+
     def __init__(self, folder: Path, artifact: TfliteEntry, unit: str | None = None) -> None:
         """`unit` is for subclasses: one for each of the `segments`, with commas between. More make further copies."""
         self._artifact = artifact

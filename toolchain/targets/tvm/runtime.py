@@ -26,6 +26,8 @@ class LibraryEntry(ModelEntry, total=False):
 
 
 class Runtime:
+    gives_new_arrays = True
+
     def __init__(self, folder: Path, artifact: LibraryEntry, unit: str | None = None) -> None:
         """`unit` is rpc://host:port[/key], or the number of a GPU in this machine."""
         self._place = TvmServer.at(unit) if unit and "://" in unit else TvmHere(int(unit or 0))
