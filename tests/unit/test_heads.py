@@ -1,6 +1,6 @@
 """Heads as data: each family against its makers' formulas, any layout against any other, and what users write."""
 
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -326,6 +326,38 @@ def test_values_refute_a_wrong_decoder(family, wrong, why, cure):
 def test_the_cure_names_no_family_that_would_read_only_some_outputs():
     with pytest.raises(BuildError, match=r'`decoder = "nanodet"` fits\.'):
         reader("end2end").verify([made("nanodet by stride")[0]])
+
+
+def test_a_table_of_finished_boxes_from_0_to_1_is_not_read_as_offsets():
+    at = points((8, 16, 32), 0.5)
+    scores = np.random.default_rng(0).uniform(size=(len(at), 80))
+    outputs = named([np.hstack([at[:, :2] / [WIDTH, HEIGHT], np.full((len(at), 2), 0.2), scores])[None]])
+    with pytest.raises(BuildError, match=r"(?s)are places in the picture.*yolov8"):
+        reader("yolox").verify([outputs])
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_the_sum_of_the_scores_is_never_taken_for_the_one_class(order):
+    strides = (8, 16, 32)
+    sides, scores, _ = binned(np.random.default_rng(0), strides, 0.5, 16)
+    tables = (sides, scores[:, :5], scores[:, :5].sum(1, keepdims=True).clip(0, 1))
+    outputs = named(each for at in order for each in as_maps(tables[at], strides))
+    assert reader("yolov8-maps").head_for([outputs]).classes == 5
+
+
+@pytest.mark.parametrize(
+    ("widths", "rivals"),
+    [
+        ((4, 1, 1), ["yolov8-maps", "yolox-maps"]),  # one class: YOLOX's, or Rockchip's YOLOv6
+        ((80, 4, 1), ["yolov8-maps", "yolox-maps"]),  # MMDetection's order
+        ((4, 80, 1), []),
+        ((64, 4, 1), []),
+        ((64, 1, 1), []),
+    ],
+)
+def test_objectness_is_not_taken_for_the_sum_of_the_scores(widths, rivals):
+    model = signature((1, width, *grid(stride)) for stride in (8, 16, 32) for width in widths)
+    assert installed_kinds()["detection"].rivals(model) == rivals
 
 
 def test_objectness_alone_may_lack_its_sigmoid():

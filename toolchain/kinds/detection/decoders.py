@@ -70,6 +70,9 @@ class Families:
         likeliest = fitting_decoder(model)
         if likeliest == "yolov5-maps":
             return [name for name in (*BY_ANCHORS, "yolox-maps") if self.head_of(model, name)]
+        if likeliest == "yolov8-maps" and not self.follows:
+            others = _rivals_of_distance_maps(model)
+            return ["yolov8-maps", *others] if others else []
         head = BOXES_ALONE.head_of(model, "yolox-maps") if likeliest == "yolox-maps" else None
         if head and head.classes not in (COCO_CLASSES, len(model.noted.names or ())):
             names = [name for name in ("yolox-maps", "yolov8-maps") if self.head_of(model, name)]
@@ -193,6 +196,19 @@ def _of_distance_maps(model: Signature) -> bool | str:
     if head.classes == 1 and BOXES_ALONE.classes_in(model, "yolox-maps") not in (None, 1) and head.box.bins == 1:
         return False  # what looks like one class is YOLOX's objectness
     return "ppyoloe" if head.box.bins == 17 else "yolov8-maps"
+
+
+def _rivals_of_distance_maps(model: Signature) -> list[str]:
+    """Lists other families that read all the same maps. YOLOX's objectness looks like Rockchip's sum of the scores."""
+    head = BOXES_ALONE.head_of(model, "yolov8-maps")
+    assert head
+    level = head.levels[0]
+    order = list(model.final_shapes)
+    box = order.index(level.box.output)
+    scores = order.index(level.scores.output)
+    if scores == box or (scores == box + 1 and head.classes != 1):  # as Ultralytics and Rockchip export them
+        return []
+    return [name for name in ("yolox-maps", "nanodet", "picodet") if _reads_all(model, name)]
 
 
 def _of_list(model: Signature) -> bool | str:

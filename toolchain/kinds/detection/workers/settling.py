@@ -16,6 +16,8 @@ from toolchain.records.heads import Description
 LARGEST_SHARE = 4  # of the input's side. Places in pixels go beyond that
 MOST_ODD = 0.2  # the share of candidates that may be impossible, since a model is never taught those of the background
 FURTHEST_OFFSET = 8  # in anchors, of the median candidate from its cell
+FEWEST_COLUMNS = 8  # of a grid, across which values cannot rise steadily by chance
+STEADY_RISE = 0.9  # a correlation
 FOLLOWS_THE_CLASSES = (
     "If keypoints, mask weights or an angle follow the classes, set `task` to match, and `classes` in the model's "
     "`decode` table. If these are logits, set `logits = true` in its `decode.head` table."
@@ -59,7 +61,10 @@ class Values:
 def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequence[Tensors]) -> Settled:
     """Gives the first head that the values fit, or else the first that the shapes fit, with the objection to it."""
     refuted = []
-    for description, head in bound_forms(descriptions, wanted):
+    forms = bound_forms(descriptions, wanted)
+    for description, head in forms:
+        if any(_reads_the_sum_of(head, other, samples) for _, other in forms):
+            continue
         values = Values(head, samples)
         filled = _with_units(_with_activations(head, description, values), description, wanted, values)
         settled = Settled(
@@ -71,6 +76,17 @@ def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequenc
             return settled
         refuted.append(settled)
     return refuted[0]
+
+
+def _reads_the_sum_of(head: Head, other: Head, samples: Sequence[Tensors]) -> bool:
+    """Says whether a head's one class is the sum of another's classes, which Rockchip's exports add as an output."""
+    if head.is_list or head.classes != 1 or (other.classes or 1) == 1:
+        return False
+    classes = Values(other, samples[:1]).table("scores")
+    scores = Values(head, samples[:1]).table("scores")
+    if len(scores) != len(classes) or are_logits(classes):
+        return False
+    return np.allclose(scores[:, 0], classes.sum(1).clip(0, 1), atol=ROUNDING)
 
 
 def _with_activations(head: Head, description: Description, values: Values) -> Head:
@@ -156,6 +172,8 @@ def _objection_to_places(head: Head, description: Description, values: Values) -
         # A list may be padded with anything.
         if not head.is_list and (objection := _objection_to_boxes(boxes, description)):
             return objection
+        if description.box == "offsets" and _rise_across_the_grid(head, values):
+            return MisfitError("what it takes for offsets from a cell are places in the picture")
     if head.keypoints and head.keypoints.coding == "absolute" and description.box_origin == "cell":
         places = values.table("keypoints").reshape(-1, head.keypoints.values)[:, :2]
         if np.mean(places < 0) > MOST_ODD:
@@ -174,6 +192,15 @@ def _objection_to_boxes(boxes: Array, description: Description) -> MisfitError |
     if description.box == "centre" and description.box_origin == "image" and np.mean((first < 0).any(1)) > MOST_ODD:
         return MisfitError("the boxes' centres lie outside the picture")
     return None
+
+
+def _rise_across_the_grid(head: Head, values: Values) -> bool:
+    """Says whether the boxes' x grows with their cell's column, as that of finished boxes does in any unit."""
+    columns = head.levels[0].columns
+    across = values.pieces("box")[0][:, 0, int(head.box.y_first)]
+    if columns < FEWEST_COLUMNS or not np.ptp(across) > 0:
+        return False
+    return bool(np.corrcoef(across, np.arange(len(across)) % columns)[0, 1] > STEADY_RISE)
 
 
 def _are_shares(boxes: Array, description: Description) -> bool:
