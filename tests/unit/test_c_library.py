@@ -203,8 +203,9 @@ def test_its_pixels_are_pythons_but_for_rounding(tmp_path, c_library):
         spec = image_input(picture, layout="NHWC")
         if dice.random() < 0.4:  # as a source that came as TFLite may want it
             rule = Normalization(1 / 255, (0.3, 0.5, 0.6)[: picture.channels], (0.5,), baked_in=False)
-            layout = str(dice.choice(["NHWC", "NCHW"]))
-            spec = replace(spec, dtype="int8", layout=layout, normalization=rule, quantization=Quantization(0.011, 3))
+            if dice.choice(["NHWC", "NCHW"]) == "NCHW":
+                spec = image_input(picture, layout="NCHW", shape=[1, picture.channels, picture.height, picture.width])
+            spec = replace(spec, dtype="int8", normalization=rule, quantization=Quantization(0.011, 3))
         else:
             spec = replace(spec, normalization=Normalization(1, (0,), (1,), baked_in=True))
         driver.add(inputs=[spec], outputs=[TensorSpec("y", [1], "float32")])
