@@ -163,3 +163,12 @@ def test_minus_one_is_any_camera(tmp_path, camera):
     with pytest.raises(OSError, match="the camera does not open"):
         next(load(plain_bundle(tmp_path / "bundle")).stream(-1))
     assert camera == [-1]
+
+
+def test_a_model_that_was_judged_on_a_loaders_pixels_takes_no_video(predict, clip, tmp_path):
+    bundle = plain_bundle(tmp_path / "other", judged_on="pixels")
+    with pytest.raises(ValueError, match="the array that the loader returns"):
+        next(load(bundle).stream(clip))
+    assert len(list(load(bundle).stream(frames()))) == len(REDS)
+    (tmp_path / "bundle/manifest.json").write_bytes((bundle / "manifest.json").read_bytes())
+    assert predict(clip)[0].endswith("the array that the loader returns")

@@ -86,6 +86,7 @@ def _watch(predictor: BundlePredictor, options: argparse.Namespace, out: TextIO)
     (name,) = options.sources
     count = 0
     with _errors_about(name), ExitStack() as stack:
+        predictor.stages.check_takes_files()
         video = Video(name)
         recording = stack.enter_context(closing(Recording(options.draw, video.rate))) if options.draw else None
         frames = islice(video, options.frames)

@@ -72,8 +72,16 @@ class Model:
         if isinstance(image, np.ndarray):
             return as_frame(image, color, self.picture.bits)
         if isinstance(image, (str, os.PathLike)):
-            return as_frame(self._read_file(image))
+            self.check_takes_files()
+            return as_frame(self.library.read(absolute(image), self.picture.bits or 16))
         raise TypeError(f"an image is a file's name or a numpy array, and not {type(image).__name__}")
+
+    def check_takes_files(self) -> None:
+        if self.entry.get("judged_on") == "pixels":
+            raise ValueError(
+                f"{self.entry['name']} was validated on what its dataset's `loader` read from each file. "
+                "Give it the array that the loader returns"
+            )
 
     def pieces(self, frame: Frame) -> list[Array]:
         """Gives the pixels of each run that the frame needs."""
@@ -110,14 +118,6 @@ class Model:
 
     def close(self) -> None:
         self._network.close()
-
-    def _read_file(self, path: str | os.PathLike[str]) -> Array:
-        if self.entry.get("judged_on") == "pixels":
-            raise ValueError(
-                f"{self.entry['name']} was validated on what its dataset's `loader` read from each file. "
-                "Give it the array that the loader returns"
-            )
-        return self.library.read(absolute(path), self.picture.bits or 16)
 
 
 def _why_no_images(entry: ModelEntry) -> str | None:

@@ -48,6 +48,9 @@ class Pipeline:
     def read(self, image: Array | str | os.PathLike[str], color: str = "rgb") -> Frame:
         return self.models[self._first].read(image, color)
 
+    def check_takes_files(self) -> None:
+        self.models[self._first].check_takes_files()
+
     def prepare(self, frame: Frame) -> PipelineJob:
         with self._stopwatch.timing("crop"):
             kept = Frame(frame.pixels.copy(), frame.order)

@@ -89,6 +89,7 @@ class BundlePredictor:
         self, frames: Frames, min_score: float | None, color: str, *, keeps_frames: bool
     ) -> Generator[tuple[Any, list[Answer]], None, None]:
         if isinstance(frames, (int, str, os.PathLike)):
+            self.stages.check_takes_files()
             frames = Video(frames)
             color = "bgr"
         elif isinstance(frames, np.ndarray) and (frames.ndim < 3 or frames.shape[2:] in ((1,), (3,), (4,))):

@@ -33,6 +33,9 @@ class Stages(Protocol):
     def read(self, image: Array | str | os.PathLike[str], color: str) -> Frame:
         """Decodes a file, or checks an array that holds an image in this `color`."""
 
+    def check_takes_files(self) -> None:
+        """Raises a ValueError if the gate judged other pixels than a file or a video is decoded to."""
+
     def prepare(self, frame: Frame) -> Any:
         """Makes a job of a frame. The job shares no memory with the frame, which a camera may then overwrite."""
 
