@@ -14,6 +14,11 @@ from builds import read_zoo
 
 from kit.project import Project
 
+# The zoo builds this model as `generic`, to measure all its outputs as plain values. This is what it is.
+TRUE_SETTINGS = {
+    "mediapipe-hand": {"task": "pose", "decoder": "mediapipe-hand", "input": {"preset": "mediapipe-landmarks"}},
+}
+
 
 def settled(project, name):
     """The task, the decoder, and the values that black and white pixels become."""
@@ -31,7 +36,7 @@ def settled(project, name):
 
 
 def row(name, zoo, folder, labelled):
-    model = zoo["models"][name]
+    model = zoo["models"][name] | TRUE_SETTINGS.get(name, {})
     data = zoo["datasets"][model["validation"]]
     size = model.get("input", {}).get("size")
     known, found = (Project(folder / name / title, folder / "store") for title in ("known", "found"))
