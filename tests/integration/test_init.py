@@ -37,7 +37,7 @@ def test_from_a_model_and_a_folder_to_a_bundle(colours):
         colour_image(number % 3, number).save(colours / f"cal/{number}.bmp")
     text = colours.edgekiln("init", 'my "net"\x7f.v2.onnx', "--images", "cal")
     guesses = [line.split()[0] for line in text.splitlines() if "GUESS" in line]
-    assert guesses == ["task", "size", "color", "resize", "scale"]
+    assert guesses == ["task", "size", "color", "resize", "scale", "mean", "std"]
     assert tomllib.loads((colours / "models.toml").read_text())["models"]["my_net"]["task"] == "classification"
     assert (colours / "dodo.py").read_text() == (REPOSITORY / "dodo.py").read_text()
     assert "import:my_net" in colours.doit("build").steps
@@ -68,6 +68,34 @@ def test_a_model_that_is_not_understood_keeps_its_labels_and_does_not_build(colo
     assert (model["task"], model["decoder"]) == ("detection", "decode_odd:decode")
     assert written["datasets"][model["calibration"]] == {"source": "cal", "labels": "boxes"}
     assert "`decode` is not written yet" in colours.doit("validate:onnx:odd", ok=False).text
+
+
+def written_by_init(project, *arguments):
+    (project / "models.toml").unlink()
+    project.edgekiln("init", *arguments)
+    return tomllib.loads((project / "models.toml").read_text())
+
+
+def test_labels_that_come_with_the_images_stay_though_the_task_reads_none(colours):
+    colours.write("cal/labels/00.txt", "0 0.5 0.5\n")
+    written = written_by_init(colours, "net.onnx", "--data", "cal", "--task", "generic")
+    assert written["datasets"]["samples"] == {"source": "cal", "labels": "cal", "use_labels": False}
+
+
+def test_labels_of_the_validation_set_alone_are_kept(colours):
+    (colours / "cal").rename(colours / "train")
+    (colours / "labels.csv").rename(colours / "val/labels.csv")
+    written = written_by_init(colours, "net.onnx", "--data", ".")
+    assert written["datasets"] == {"train": {"source": "./train"}, "val": {"source": "./val", "labels": "./val"}}
+
+
+def test_wide_photographs_are_not_taken_for_lines_of_text(colours):
+    shapes = {"image": [1, 3, "h", "w"]}, {"map": [1, 5, "h", "w"]}
+    models.save(models.graph([("Conv", "image w", "map")], *shapes, {"w": np.ones((5, 3, 1, 1))}), colours / "m.onnx")
+    for number in range(12):
+        colour_image(number % 3, number, size=(120, 36)).save(colours / f"cal/{number:02}.bmp")
+    written = written_by_init(colours, "m.onnx", "--data", "cal")
+    assert written["models"]["m"]["input"]["size"] == {"width": 128, "height": 128}
 
 
 def test_open_shapes_are_learnt_from_arrays(project):

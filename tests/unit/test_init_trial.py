@@ -16,11 +16,12 @@ from toolchain.records.files import MODEL, ModelFiles
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes
 from toolchain.starter.guesses import entrant_for, fitting_tasks, tasks_by_likelihood
-from toolchain.starter.requests import AS_GIVEN, Try
+from toolchain.starter.requests import AS_GIVEN, Finding, Try
 from toolchain.starter.sizes import size_of_images
 from toolchain.starter.workers import runs
 from toolchain.starter.workers.contest import ANY_LEAD, SURE, Bar, contest
 from toolchain.starter.workers.feedings import Feedings
+from toolchain.starter.workers.settling import with_gentler_scale
 from toolchain.starter.workers.setups import Setups
 from toolchain.starter.workers.trial import Trial
 
@@ -180,6 +181,19 @@ def test_the_best_wins_unless_it_is_only_luck_against_a_custom(gain, is_usual, e
         to_show=sure,
         is_first_usual=is_usual,
     )
+    assert (found.chosen, found.basis) == expected
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ({"caffe": 0.29, "raw": 0.28, "unit": 0.27, "tf": 0.25}, ("unit", "guess")),
+        ({"raw": 0.5, "caffe": 0.45, "torch": 0.1}, ("raw", "best")),
+        ({"torch": 0.3, "unit": 0.29}, ("torch", "best")),
+    ],
+)
+def test_a_classifier_gets_the_pixels_own_contrast_only_if_it_needs_it(scores, expected):
+    found = with_gentler_scale(Finding(chosen=next(iter(scores)), basis="best", scores=scores))
     assert (found.chosen, found.basis) == expected
 
 

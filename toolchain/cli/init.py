@@ -23,10 +23,10 @@ from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.starter.datasets import Sets, sets_for
 from toolchain.starter.document import GUESS, Draft, dataset_table, heading, model_tables
-from toolchain.starter.examining import examine
+from toolchain.starter.examining import Examined, examine, gives_plain_values
 from toolchain.starter.guesses import GENERIC
 from toolchain.starter.own_decoder import module_for, source_for
-from toolchain.starter.requests import AS_GIVEN, Findings
+from toolchain.starter.requests import AS_GIVEN
 from toolchain.starter.trying import LABELLINGS, Trying
 from toolchain.targets.base import compiled_formats, installed_targets
 from toolchain.terminal.aside import aside
@@ -84,10 +84,10 @@ def init(
     name = name or _name_for(model)
     project = load_project(root, *schema_parts()) if Path(FILE).exists() else None
     if project and name.casefold() in map(str.casefold, project.models):
-        raise BuildError(f"The model {name} already exists in {FILE}.", "Give this one another --name.")
+        cure = "Take it out of that file to start it again, or give this one another --name."
+        raise BuildError(f"The model {name} already exists in {FILE}.", cure)
     wanted = _targets(targets or ["onnx"])
     sets = sets_for(data, labels, root)
-    graph = Graph()
     given = Model(
         source=model,
         trust=trust,
@@ -98,12 +98,10 @@ def init(
         input=InputSettings(size=size),
         decode=Decode(alphabet=alphabet),
     )
-    source = add_source(graph, name, given, root, Lockfile(root), compiled_formats())
-
-    with aside(graph) as build:
-        form = SourceInfo.load(build.make(source.identified).files).format
-        trying = Trying(graph, sets, root, build.make)
-        examined = examine(source, trying, build.make, task=task, decode=decode_settings(name, given, root))
+    form, examined = _examined(name, given, sets, task=task, root=root)
+    if sets.has_pairs and gives_plain_values(examined.facts):  # so folders such as normal and defect are its classes
+        sets = sets_for(data, labels, root, may_be_pairs=False)
+        form, examined = _examined(name, given, sets, task=task, root=root)
 
     found = examined.findings
     present = project.datasets if project else {}
@@ -115,12 +113,14 @@ def init(
         targets=wanted,
         facts=examined.facts,
         findings=found,
-        datasets=_named(_tables(sets, found, has_labels=trying.has_labels), name, present),
+        labels=examined.labels,
+        datasets=_named(_tables(sets, examined), name, present),
         takes_images=examined.takes_images,
         arrays=examined.arrays,
         own_decoder=None if found.is_understood else module_for(name, root),
     )
-    added = [line for key, table in draft.datasets.items() if key not in present for line in dataset_table(key, table)]
+    new_datasets = {key: table for key, table in draft.datasets.items() if key not in present}
+    added = [line for key, table in new_datasets.items() for line in dataset_table(key, table, found)]
     added += model_tables(draft)
     start = [read_text(Path(FILE), FILE).rstrip("\n")] if project else heading(name)
     text = "\n".join([*start, *added]) + "\n"
@@ -132,11 +132,23 @@ def init(
     _tell(draft, added, sets, is_new=project is None)
 
 
-def _tables(sets: Sets, found: Findings, *, has_labels: bool) -> dict[str, Dataset]:
+def _examined(name: str, given: Model, sets: Sets, *, task: str | None, root: Path) -> tuple[str, Examined]:
+    """Gives the source's format, and what the samples show of the model."""
+    graph = Graph()
+    source = add_source(graph, name, given, root, Lockfile(root), compiled_formats())
+    with aside(graph) as build:
+        form = SourceInfo.load(build.make(source.identified).files).format
+        trying = Trying(graph, sets, root, build.make)
+        return form, examine(source, trying, build.make, task=task, decode=decode_settings(name, given, root))
+
+
+def _tables(sets: Sets, examined: Examined) -> dict[str, Dataset]:
     """Keeps the labels even where they settled nothing. Only files that turned out to be none are left out."""
-    if has_labels:
-        return sets.changed(**LABELLINGS[found.chosen("labels") or AS_GIVEN])
-    return sets.changed(labels=None)
+    if not examined.labels.are_kept:
+        return sets.changed(labels=None)
+    if installed_kinds()[examined.findings.task or GENERIC].is_generic:
+        return sets.changed(use_labels=False)
+    return sets.changed(**LABELLINGS[examined.findings.chosen("labels") or AS_GIVEN])
 
 
 def _named(tables: Mapping[str, Dataset], model: str, present: Mapping[str, Dataset]) -> dict[str, Dataset]:
@@ -153,25 +165,30 @@ def _tell(draft: Draft, lines: list[str], sets: Sets, *, is_new: bool) -> None:
     found = draft.findings
     told: list[str] = []
     if not found.is_understood:
-        told += _not_understood(draft)
+        told += _not_understood(draft, is_new=is_new)
     elif found.settled:
         print_findings(console_on(), found)
-    if sets.note:
-        told.append(sets.note)
+    told += filter(None, [sets.note, draft.labels.note])
     if draft.form == "ultralytics":
         told.append("Ultralytics exports this model. It is under the AGPL-3.0, and by its terms so are the weights.")
-    if found.labels_problem:
-        told += ["The labels settled nothing. They are kept, and the build needs this mended:", found.labels_problem]
+    if problem := found.labels_problem or draft.labels.problem:
+        told += ["The labels settled nothing. They are kept, and the build needs this mended:", problem]
+        if found.task:
+            told.append("To do without them, give the dataset `use_labels = false`.")
     elif found.doubt:
         told.append(f"The gate will give no verdict. {found.doubt} Use images of what the model was trained to see.")
     if draft.arrays is None and (len(draft.facts.inputs) > 1 or not draft.facts.image):
         inputs = ", ".join(f"{each.name} {each.source_shape}" for each in draft.facts.inputs)
         told.append(f"Nothing was tried, since one image cannot fill the model's inputs: {inputs}.")
         told.append("Give --data an .npz file with an array for each, or set a `loader` for the dataset.")
+    for task, problem in found.passed_over.items():
+        told += [f"The outputs also suit {task}. If that is the task, set it, and mend this:", problem]
     if found.caveat:
         told.append(f"The decoder is not shown to be right: {found.caveat}.")
     if found.task == GENERIC and not draft.is_task_given:
         told.append("No task fits the outputs, so they are compared and released as plain values. --task names one.")
+    if found.task == GENERIC and draft.labels.are_kept:
+        told.append(f"The labels are not used, since the task {GENERIC} reads none.")
 
     told.append(f"Wrote {FILE}." if is_new else f"Added {draft.name} to {FILE}.")
     dodo = Path("dodo.py")
@@ -188,15 +205,19 @@ def _tell(draft: Draft, lines: list[str], sets: Sets, *, is_new: bool) -> None:
     print(printable("\n".join(told)))
 
 
-def _not_understood(draft: Draft) -> Iterator[str]:
+def _not_understood(draft: Draft, *, is_new: bool) -> Iterator[str]:
     yield f"edgekiln does not know how to read {draft.name}. Its outputs are:"
     yield from (f"  {name} {shape}" for name, shape in draft.facts.final_shapes.items())
     if draft.findings.failures:
         yield "These came nearest:"
         yield from (f"  {line}" for line in draft.findings.failures)
+    if draft.labels.are_read and not draft.is_task_given:
+        yield "It was tried only for the kind of your labels. If it has another task, give --data the images alone."
     yield "If your images do not show what the model finds, run `init` again with some that do."
     yield "A detector's head can also be described in models.toml, with no code: see `decode.head`."
     yield "To release the outputs as plain values, run `init` again with --task generic."
+    undoing = f"delete {FILE}" if is_new else f"take {draft.name} out of {FILE}"
+    yield f"Before you run it again, {undoing}. Delete {draft.own_decoder}.py too."
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

@@ -10,11 +10,11 @@ from toolchain.data.listing import IMAGE_ENDINGS, folded
 
 INPUT_WORD = re.compile(
     "inputs?|source|src|images?|imgs?|rgb|colou?rs?|lr|lq|lrbi|bicubic|unknown|low|lowres|nois[ey]|real|"
-    "blur|blurry|blurred|haz[ey]|rainy?|dark|degraded"
+    "blur|blurry|blurred|haz[ey]|rainy?|dark|degraded|small"
 )
 TARGET_WORD = re.compile(
     "targets?|labels?|gt|groundtruth|ground|truth|reference|ref|hr|hq|high|highres|normal|clean|clear|mean|"
-    "sharp|norain|alphas?|mattes?|masks?|depths?|disparity"
+    "sharp|norain|alphas?|mattes?|masks?|depths?|disparity|large"
 )
 FACTOR = re.compile(r"x[2-8][mdw]?$")  # DIV2K's ending, with the letter of its mild, difficult or wild set
 WORD = re.compile(r"\d+|[^\W\d_]+")

@@ -25,7 +25,7 @@ class Sets:
         return {name: table.model_copy(update=changes) for name, table in self.tables.items()}
 
 
-def sets_for(data: str, labels: str | None, root: Path) -> Sets:
+def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = True) -> Sets:
     location = parse_location(data, root)
     path = location.path(root)
     if not location.scheme and not path.exists():
@@ -35,7 +35,9 @@ def sets_for(data: str, labels: str | None, root: Path) -> Sets:
     if split := Split.named_by(data, root):
         return _from_yaml(data, split, labels)
     if location.scheme or path.is_file():
-        table = Dataset(source=data, labels=labels, limit=MOST["samples"])
+        # An archive or a list may hold its labels. A column of an .npz file may as well be one of the model's inputs.
+        own_labels = None if listing.is_array(data) else data
+        table = Dataset(source=data, labels=labels or own_labels, limit=MOST["samples"])
         return Sets({"samples": table}, labels_are_meant=bool(labels))
 
     folders = {each.name.lower(): f"{data.rstrip('/')}/{each.name}" for each in path.iterdir() if each.is_dir()}
@@ -46,7 +48,7 @@ def sets_for(data: str, labels: str | None, root: Path) -> Sets:
     for name, source in sources.items():
         files = listing.walk(parse_location(source, root).path(root))
         samples = listing.usable(files, source, anything=False)
-        if not labels and are_pairs(filter(is_picture, files)):
+        if may_be_pairs and not labels and are_pairs(filter(is_picture, files)):
             tables[name] = _of_pairs(name, source, list(filter(is_picture, files)))
             has_pairs = True
             continue

@@ -9,6 +9,7 @@ from toolchain.kinds.base import installed_kinds
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes, plain
 from toolchain.starter.guesses import GENERIC
+from toolchain.starter.labels import LabelUse
 from toolchain.starter.own_decoder import FUNCTION
 from toolchain.starter.requests import ArrayShapes, Basis, Findings
 from toolchain.targets.base import installed_targets
@@ -36,6 +37,7 @@ class Draft:
     targets: list[str]
     facts: Signature
     findings: Findings
+    labels: LabelUse
     datasets: Mapping[str, Dataset]  # by name: the one that calibrates, and any that validates
     takes_images: bool
     arrays: ArrayShapes | None  # where the samples are arrays
@@ -47,12 +49,16 @@ def heading(name: str) -> Iterator[str]:
     yield from ("", "[project]", _line("name", name), _line("version", "0.1.0"))
 
 
-def dataset_table(name: str, dataset: Dataset) -> Iterator[str]:
+def dataset_table(name: str, dataset: Dataset, found: Findings) -> Iterator[str]:
     yield from ("", f"[datasets.{toml_key(name)}]")
-    remarks = {"limit": "a seeded subset", "label_offset": BASES["evidence"]}
+    remarks = {
+        "limit": "a seeded subset",
+        "label_offset": _remark(found, "labels"),
+        "use_labels": f"the task {GENERIC} reads none. Remove this line when you set another",
+    }
     for key, value in dataset.model_dump(exclude_defaults=True).items():
         yield _line(key, value, remarks.get(key, ""))
-    if not dataset.labelled:
+    if dataset.use_labels and not dataset.labelled:
         yield "# " + _line("labels", "labels.csv", "without labels, the metric is agreement with the float model")
 
 
@@ -114,6 +120,8 @@ def _task_remark(draft: Draft) -> str:
         return f"{GUESS}: set it to what your decoder returns"
     if draft.findings.task == GENERIC:
         return f"{GUESS}: no task fits the outputs: {outputs}"
+    if draft.labels.are_read and not draft.findings.is_understood:
+        return f"{GUESS}: your labels are of this kind"
     return f"{GUESS} from the outputs: {outputs}"
 
 
@@ -160,9 +168,11 @@ def _preprocessing(draft: Draft) -> Iterator[str]:
             if (value := getattr(chosen, key)) is not None:
                 yield _line(key, value, BASES["model" if is_stated else "usual"])
     yield "# The model receives (pixel * scale - mean) / std."
+    remark = _remark(found, "scale")
     for key in ("scale", "mean", "std"):
         if (value := getattr(chosen, key)) is not None:
-            yield _line(key, value, _remark(found, "scale") if key == "scale" else "")
+            yield _line(key, value, remark)
+            remark = f"{GUESS}: it goes with the scale" if remark.startswith(GUESS) else ""
 
 
 def _decode_tables(draft: Draft, table: str) -> Iterator[str]:

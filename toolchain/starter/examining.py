@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from toolchain.engine.graph import Node, Result
 from toolchain.errors import BuildError
-from toolchain.kinds.base import installed_kinds
+from toolchain.kinds.base import Kind, installed_kinds
 from toolchain.records.codec import Json
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import MODEL
@@ -14,8 +14,9 @@ from toolchain.records.source import Signature
 from toolchain.sources.nodes import Source
 from toolchain.sources.shapes import Shapes
 from toolchain.starter.guesses import GENERIC, guess_task
+from toolchain.starter.labels import LabelUse
 from toolchain.starter.requests import ArrayShapes, Findings
-from toolchain.starter.sizes import size_for_task, size_of_images
+from toolchain.starter.sizes import LINE, size_for_task, size_of_images
 from toolchain.starter.trying import Trying
 from toolchain.starter.untried import untried_findings
 
@@ -26,6 +27,7 @@ Make = Callable[[Node], Result]
 class Examined:
     facts: Signature
     findings: Findings
+    labels: LabelUse
     takes_images: bool  # the samples are images or uint8 arrays, whose scaling models.toml must state
     arrays: ArrayShapes | None
 
@@ -42,9 +44,10 @@ def examine(source: Source, trying: Trying, make: Make, *, task: str | None, dec
         findings = untried_findings(facts, task or guess_task(facts)[0], has_pixels=has_pixels)
     else:
         findings = trying.findings(imported, task, decode)
-        if findings.task is None and _are_plain_values(facts):
+        if findings.task is None and gives_plain_values(facts):
             findings = untried_findings(facts, GENERIC, has_pixels=True)
-    return Examined(facts=facts, findings=findings, takes_images=has_pixels, arrays=arrays)
+    labels = trying.label_use(findings.task)
+    return Examined(facts=facts, findings=findings, labels=labels, takes_images=has_pixels, arrays=arrays)
 
 
 def _imported(
@@ -55,17 +58,23 @@ def _imported(
     def at(title: str, likely: Shapes) -> Result:
         return make(replace(source, name=f"{source.name}{title}").add_import(tentative=True, likely=likely)[1])
 
+    def kind_of(facts: Signature) -> Kind:
+        return installed_kinds()[task or guess_task(facts)[0]]
+
     likely = Shapes(size=size_of_images(samples), samples=arrays.shapes if arrays else {})
     if likely != Shapes():
         with suppress(BuildError):  # its layers may need another size
-            return at(", as the samples are", likely)
+            imported = at(", as the samples are", likely)
+            # A road or a panorama is as wide as a line of text, and a task that has a size of its own reads no lines.
+            if likely.size != LINE or kind_of(Signature.load(imported.files)).open_size is None:
+                return imported
     imported = at("", Shapes())
     facts = Signature.load(imported.files)
-    size = size_for_task(installed_kinds()[task or guess_task(facts)[0]], samples)
+    size = size_for_task(kind_of(facts), samples)
     is_open = facts.image and facts.image.is_open and not (facts.noted.size or source.model.input.size)
     return at(", at its task's size", Shapes(size=size)) if size and is_open else imported
 
 
-def _are_plain_values(model: Signature) -> bool:
+def gives_plain_values(model: Signature) -> bool:
     """Tells whether every output is a list of numbers, of use as it is. Tables and maps need decoding."""
     return all(sum(side != 1 for side in shape) <= 1 for shape in model.final_shapes.values())

@@ -78,6 +78,7 @@ class Findings(Record, file="findings.json", kw_only=True):
     doubt: str | None = None  # why a gate would give no verdict
     caveat: str | None = None  # why the decoder is not shown to be right
     labels_problem: str | None = None  # why the labels settled nothing
+    passed_over: dict[str, str] = field(default_factory=dict)  # by likelier task: why the labels did not bear it out
 
     @property
     def is_understood(self) -> bool:

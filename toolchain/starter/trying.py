@@ -1,7 +1,6 @@
 """The steps of a trial: the samples that will calibrate, their labels read in each likely way, and the trial itself."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from toolchain.config.schema import Dataset
 from toolchain.data.nodes import Data, Part
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.engine.graph import Graph, Node, Result, Step, TaskId
-from toolchain.errors import BuildError
+from toolchain.errors import BuildError, abbreviate
 from toolchain.kinds.base import installed_kinds
 from toolchain.records.codec import Files, Json
 from toolchain.records.dataset import DatasetIndex, Labels
@@ -18,7 +17,8 @@ from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.sources.lockfile import Lockfile
 from toolchain.starter.datasets import Sets
-from toolchain.starter.guesses import entrant_for, fitting_tasks, tasks_by_likelihood
+from toolchain.starter.guesses import GENERIC, entrant_for, fitting_tasks, tasks_by_likelihood
+from toolchain.starter.labels import LabelUse, are_plainly_labels, possible_labels, twin_folders
 from toolchain.starter.requests import AS_GIVEN, ArrayShapes, Findings, MeasureArrays, Try
 
 # The likely ways to number the labels, as changes to a dataset.
@@ -37,7 +37,7 @@ class Trying:
         self._renumbered: dict[str, Part] = {}
         self._labels: dict[str, Path] = {}
         self._problems: dict[str, str] = {}  # by task: why it cannot read the labels
-        self.has_labels = sets.labels_are_meant  # or else files beside the images have turned out to be some
+        self._is_read_by: dict[str, bool] = {}  # of the tasks for which that was tried
 
     def samples(self) -> DatasetIndex:
         """Checks every sample, and that any labels that were named exist. Gives the samples that will calibrate."""
@@ -56,9 +56,8 @@ class Trying:
         model = Signature.load(imported.files)
         tasks = [task] if task else tasks_by_likelihood(model)
         likely = [task] if task else fitting_tasks(model)
-        labellings = {each: self._labellings(each, is_likely=each in likely) for each in tasks}
-        labelled = [each for each in tasks if labellings[each]] or self._tasks_of_validation_labels(tasks)
-        self.has_labels |= bool(labelled)
+        labellings = self._read_labels(tasks, likely=likely)
+        labelled = [each for each in tasks if self._is_read_by.get(each)]
         kinds = installed_kinds()
         tasks = sorted(labelled, key=lambda each: not kinds[each].labels_tell_task) or tasks
         entrants = [
@@ -77,48 +76,88 @@ class Trying:
         # A task that has no decoder to blame, and does not fit even so, is not the model's.
         if not (found.is_understood or labelled or task or any(kinds[each].decoders for each in likely)):
             found = replace(found, task=None)
-        if self._sets.labels_are_meant and not labelled:
-            return replace(found, labels_problem=self._problems.get(found.task or tasks[0]))
         return found
 
-    def _tasks_of_validation_labels(self, tasks: list[str]) -> list[str]:
-        """Lists those that can read them, where only that set has any. Nothing is scored on them."""
-        part = self._parts["validation"]
-        readers = []
-        for task in tasks if len(self._sets.tables) > 1 and self._sets.labels_are_meant else ():
-            with suppress(BuildError):
-                if (node := part.data.add_labels(task, installed_kinds()[task].labels, part)) and self._make(node):
-                    readers.append(task)
-        return readers
+    def label_use(self, task: str | None) -> LabelUse:
+        """Says what becomes of the labels, once the task is settled. It is None where nothing suggests one."""
+        kind = installed_kinds()[task or GENERIC]
+        if task and not kind.is_generic and task not in self._is_read_by:
+            self._read_labels([task], likely=[task])
+        if any(self._is_read_by.values()):
+            return LabelUse(are_kept=True, are_read=True)
 
-    def _labellings(self, task: str, *, is_likely: bool) -> list[str]:
-        """Reads the labels as a task's, and lists the ways to number them in which that works."""
+        problem = self._problems.get(task) if task else next(iter(self._problems.values()), None)
+        if self._sets.labels_are_meant:
+            return LabelUse(are_kept=True, problem=problem)
+        listings = [self._make(node).files for part in self._parts.values() if (node := part.data.label_files)]
+        if any(map(are_plainly_labels, listings)):
+            return LabelUse(are_kept=True, problem=problem)
+
+        note = None
+        twins = next(filter(None, map(twin_folders, listings)), None)
+        texts = sorted({name for files in listings for name in possible_labels(files)})
+        if twins and kind.labels.images:
+            note = (
+                f"All of {twins[0]} and {twins[1]} were taken as inputs. "
+                "If one of them holds the targets, give it as --labels, and the other as --data."
+            )
+        elif texts and problem:
+            note = f"No labels are used, for none could be read from {abbreviate(texts)}:\n{problem}"
+        return LabelUse(are_kept=False, note=note)
+
+    def _read_labels(self, tasks: list[str], *, likely: list[str]) -> dict[str, list[str]]:
+        """Reads the labels as each task's, and lists the ways to number them in which that works.
+
+        Where only the validation set has any, they tell which tasks can read them. Nothing is scored on them.
+        """
+        labellings: dict[str, list[str]] = {task: [] for task in tasks}
+        tried = []
+        for task in tasks:
+            if self._may_read(task, is_likely=task in likely):
+                tried.append(task)
+                labellings[task] = self._labellings(task)
+                self._is_read_by[task] = bool(labellings[task])
+        if len(self._sets.tables) > 1 and not any(labellings.values()):
+            for task in tried:
+                self._is_read_by[task] = bool(self._labels_of(task, self._parts["validation"]))
+        return labellings
+
+    def _may_read(self, task: str, *, is_likely: bool) -> bool:
+        """Images may lie in folders for any reason, so those are classes only to what looks like a classifier."""
         kind = installed_kinds()[task]
-        if not self._part(AS_GIVEN).data.settings.labelled:
+        is_relative_of_reader = self._is_read_by.get(kind.refines or "", False)
+        return self._sets.labels_are_meant or kind.labels.places or is_likely or is_relative_of_reader
+
+    def _labellings(self, task: str) -> list[str]:
+        if not self._read(task, AS_GIVEN):
             return []
-        # Images may lie in folders for any reason, so only a model that looks like a classifier takes those as classes.
-        may_be_classes = self._sets.labels_are_meant or is_likely or (kind.refines and self._has_read(kind.refines))
-        if not (may_be_classes or kind.labels.places) or not self._read(task, AS_GIVEN):
-            return []
-        others = list(LABELLINGS)[1:] if kind.has_classes else []
+        others = list(LABELLINGS)[1:] if installed_kinds()[task].has_classes else []
         return [AS_GIVEN, *(way for way in others if self._read(task, way))]
 
-    def _has_read(self, task: str) -> bool:
-        return any(name.startswith(f"{task}/") for name in self._labels)
-
     def _read(self, task: str, way: str) -> bool:
-        form = installed_kinds()[task].labels
+        """Reads the labels for the trial, and tells whether that worked."""
         part = self._part(way)
-        node = part.data.add_labels(task, form, part)
-        try:
-            files = dict(self._make(node).files) if node else {}
-        except BuildError as error:
-            self._problems.setdefault(task, str(error))
-            return False
-        if form.images and (masks := part.data.label_files):
+        files = self._labels_of(task, part)
+        if files and installed_kinds()[task].labels.images and (masks := part.data.label_files):
             files = {EvalFiles.MASKS + name: self._make(masks)[name] for name in Labels.load(files).labels} | files
         self._labels |= {f"{task}/{way}/{name}": path for name, path in files.items()}
-        return True
+        return bool(files)
+
+    def _labels_of(self, task: str, part: Part) -> dict[str, Path]:
+        """Gives the files of a part's labels, as a task reads them. It gives none where the task cannot."""
+        form = installed_kinds()[task].labels
+        node = part.data.add_labels(task, form, part)
+        if node is None:
+            return {}
+        try:
+            files = dict(self._make(node).files)
+        except BuildError as error:
+            self._problems.setdefault(task, str(error))
+            return {}
+        if self._sets.labels_are_meant or form.places:
+            return files
+        first, *others = Labels.load(files).labels
+        return {} if all(each == first for each in others) else files  # a folder that holds all the images is no class
 
     def _part(self, way: str) -> Part:
         """Gives the samples that will calibrate, with their labels numbered in one way."""

@@ -30,4 +30,4 @@ def print_findings(console: Console, found: Findings) -> None:
 def _scores(finding: Finding) -> str:
     scores = ", ".join(f"{name} {score:.3f}" for name, score in list(finding.scores.items())[:SHOWN])
     others = finding.others + len(list(finding.scores)[SHOWN:])
-    return f"{scores}; {others} more did no better" if others else scores
+    return f"{scores}; {others} more set aside" if others else scores

@@ -13,6 +13,7 @@ KEYS = ("scale", "color", "resize")
 ITS_OWN = "its own"  # the scale of a model that states one
 WIDE = 2  # times its height, for an input to take a line of text
 NEARLY_EQUAL = 0.03  # of the range from black to white, for two scales to be variants of one
+STARK = 100  # that range, for a scale that leaves pixels about as large as they are
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +91,11 @@ class Feedings:
         own = PRESETS[names[0]]
         title = next((name for name in SCALES if _scaling(PRESETS[name]) == _scaling(own) and not own.color), names[0])
         return [title, *(name for name in names if not _are_variants(PRESETS[name], own))]
+
+
+def is_stark(scale: str) -> bool:
+    """Tells whether a scale keeps the pixels' own contrast, which is some hundred times that of the others."""
+    return bool(np.ptp(_black_and_white(PRESETS[scale])) > STARK)
 
 
 def _in_order(scaling: Preprocessing, color: str) -> Preprocessing:

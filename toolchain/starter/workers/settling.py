@@ -11,6 +11,7 @@ from toolchain.kinds.workers.verdict import Verdict
 from toolchain.records.heads import CUSTOM
 from toolchain.starter.requests import NO_LABELS, PLAINEST_PRESET, Finding
 from toolchain.starter.workers.contest import ANY_LEAD, LIKELY, SURE, Bar, contest
+from toolchain.starter.workers.feedings import is_stark
 from toolchain.starter.workers.setups import Rows, Setup, Setups
 
 MOST_PASSES = 3
@@ -22,6 +23,18 @@ BY_LABELS = Bar(share=SURE)
 # Without labels, a model may seem a little surer of itself for being fed too much contrast.
 BY_CONSISTENCY = Bar(share=SURE, ratio=1.3)
 BY_AGREEMENT = Bar(share=SURE, ratio=1.01)
+
+
+def with_gentler_scale(finding: Finding) -> Finding:
+    """Gives up a stark scale for one that does nearly as well without labels.
+
+    A model that needs the pixels' own contrast is all but blind without it. Any other only seems surer for it.
+    """
+    if not is_stark(finding.chosen):
+        return finding
+    enough = finding.scores[finding.chosen] / BY_CONSISTENCY.ratio
+    gentler = [name for name, score in finding.scores.items() if score > enough and not is_stark(name)]
+    return replace(finding, chosen=gentler[0], basis="guess") if gentler else finding
 
 
 class Settling:
@@ -69,7 +82,7 @@ class Settling:
         return tuple(dict.fromkeys([*self._telling(self.rows)[: JUDGED - FEWEST_TELLING // 2], *first]))[:JUDGED]
 
     def _choose_labelling(self) -> None:
-        if self._has_labels:
+        if self._has_labels and len(self._entrant.labellings) > 1:
             options = {way: replace(self.setup, labels=way) for way in self._entrant.labellings}
             self._choose("labels", options, to_overrule=BY_LABELS, to_show=BY_LABELS, is_first_usual=True)
 
@@ -106,6 +119,9 @@ class Settling:
             to_show=to_show if self._has_labels or self._entrant.reading.decoders else None,
             is_first_usual=is_usual,
         )
+        if key == "scale" and not (self._has_labels or self._entrant.reading.decoders) and key in self.settled:
+            self.settled[key] = with_gentler_scale(self.settled[key])
+            self.setup = replace(self.setup, feeding=replace(feeding, scale=self.settled[key].chosen))
 
     def _choose(
         self, key: str, options: dict[str, Setup], *, to_overrule: Bar, to_show: Bar | None, is_first_usual: bool

@@ -7,6 +7,7 @@ from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
 from toolchain.kinds.workers.metric import Measure
 from toolchain.kinds.workers.verdict import Verdict
+from toolchain.records.heads import CUSTOM
 from toolchain.starter.requests import Candidate, Entrant
 from toolchain.starter.workers.feedings import Feeding
 from toolchain.starter.workers.setups import Rows, Setup, Setups
@@ -81,9 +82,10 @@ class Starts:
         """Says why each of the candidates that came nearest is not taken."""
         nearest: dict[str, Verdict] = {}
         for setup, verdict in sorted(self._verdicts.items(), key=lambda each: -each[1].measure().headline):
-            nearest.setdefault(setup.candidate, verdict)
-        for title, verdict in list(nearest.items())[:EXPLAINED]:
-            read_as = f"{self._entrant.task}, by {title}" if title else self._entrant.task
+            decoder = self._setups.candidate(setup).decoder or ""
+            nearest.setdefault("a head of no known family" if decoder == CUSTOM else decoder, verdict)
+        for decoder, verdict in list(nearest.items())[:EXPLAINED]:
+            read_as = f"{self._entrant.task}, by {decoder}" if decoder else self._entrant.task
             yield f"As {read_as}, {verdict.doubt or 'it does not fit the labels'}."
 
     def _unsettled(self) -> Iterator[list[Setup]]:

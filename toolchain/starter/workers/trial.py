@@ -31,9 +31,17 @@ class Trial:
         """Takes the likeliest task that the labels bear out, or else one whose answers behave as they must."""
         for entrant in self._entrants:
             if entrant.labellings and (found := self._by_labels(entrant)):
-                return found
+                return replace(found, passed_over=self._passed_over(found))
         problems = (self._starts[each.task].labels_problem for each in self._entrants)
         return replace(self._without_labels(), labels_problem=next(filter(None, problems), None))
+
+    def _passed_over(self, found: Findings) -> dict[str, str]:
+        """A classifier whose labels are numbered wrongly still does well as an embedding, so the user must hear why."""
+        likeliest = self._entrants[0]
+        problem = self._starts[likeliest.task].labels_problem
+        if problem and likeliest.fits and found.task != likeliest.task and found.task_basis == "guess":
+            return {likeliest.task: problem}
+        return {}
 
     def _by_labels(self, entrant: Entrant) -> Findings | None:
         start = self._starts[entrant.task].with_labels()
