@@ -57,6 +57,8 @@ def test_from_a_checkpoint_to_a_picture_from_the_bundle(project, corpus):
 def assert_c_finds_pythons_boxes(project, simulated):
     name = "best-0.1.0-rknn-rk3588"
     bundle, (entry,) = laid_out(members(project, name), project / name), manifest_of(project, name)["models"]
+    # C reads the cut outputs directly. Python is made to take the long way, through the tail.
+    assert entry["decoding"].pop("direct_head")
     interpret = Interpreter(
         entry["decoding"], SimpleNamespace(**entry["inputs"][0]["image"]), read_class_names(bundle / entry["labels"])
     )
