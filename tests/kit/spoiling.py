@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.records.artifact import Artifact, Software
 from toolchain.records.codec import Symbol
@@ -314,7 +315,7 @@ def embeddings():
 
 
 def values():
-    return Subject("generic", _vectors(1000), None, OF_VALUES)
+    return Subject("generic", _vectors(1000), None, OF_VALUES, side=32)
 
 
 SUBJECTS = (
@@ -389,11 +390,14 @@ class Gate:
             file="m", runtime=Software("any"), inputs=[], outputs=[], precision="int8", float_mac_share=0
         )
         artifact.save(folder)
-        data = EvalFiles(self._files)
+        pixels = Path(folder, "samples.bin")
+        black = {"image": np.zeros((1, subject.side, subject.side, 3), np.uint8)}
+        write_tensors(pixels, ["image"], self._count, [black] * self._count)
+        request = DoubtFloatModel(
+            data=EvalFiles(self._files), model=FileSet(), samples=pixels, images={}, scoring=self._scoring
+        )
         with contextlib.chdir(folder):
-            doubt_float_model(
-                folder, DoubtFloatModel(data=data, model=FileSet(), samples=folder, images={}, scoring=self._scoring)
-            )
+            doubt_float_model(folder, request)
 
     def score(self, outputs, **limits):
         request = ApplyGate(
