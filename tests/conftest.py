@@ -17,8 +17,8 @@ pytest.register_assert_rewrite("kit.frigate", "kit.rewrites")
 TIERS = ["real", "integration", "unit"]
 # The files that take about a minute or more, longest first.
 LONGEST = [
-    *("real_models", "floor", "tutorial", "tasks", "frameworks", "staleness", "rknn", "import", "boards", "cluster"),
-    *("interruption", "install", "recovery", "faults", "fallback", "plugins", "init", "sharing", "tvm", "predict"),
+    *("real_models", "tutorial", "floor", "tasks", "frameworks", "fallback", "rknn", "staleness", "boards", "cluster"),
+    *("interruption", "install", "recovery", "faults", "import", "plugins", "init", "sharing", "tvm", "predict"),
     *("bench", "devices", "learning", "quantize", "spoiling", "rknn_fitting", "privacy", "bundles", "release"),
 ]
 

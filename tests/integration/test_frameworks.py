@@ -106,6 +106,7 @@ def test_an_ssd_is_cut_before_its_post_processing(colours, saved):
     assert result["status"] == "passed" and "net/rknn-rk3588/net.tail.onnx" in result["files"]
 
 
+@pytest.mark.thorough
 def test_keras_applications(project, saved, tmp_path):
     project.write(
         "models.toml",

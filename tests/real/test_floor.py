@@ -45,6 +45,7 @@ def test_a_mobile_network_keeps_its_top1_with_every_layer_in_int8(project, corpu
     assert result["float_mac_share"] == 0
 
 
+@pytest.mark.thorough
 def test_a_mobile_detector_keeps_its_map_in_rockchips_simulator(project, corpus):
     project.write("models.toml", YOLOX.format(corpus=corpus)).doit("validate")
     (result,) = project.results().values()

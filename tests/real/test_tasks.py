@@ -32,10 +32,11 @@ def declared(project, corpus, file, task, images, labels, *more):
     ("model", "metric", "expected"),
     [
         (("yolo11n-pose.onnx", "pose", "people/images", "people/labels"), "keypoint_map", 0.336),
-        (
+        pytest.param(
             ("yolov8n-seg.onnx", "instance_segmentation", "validation/polygons-images.txt", "validation/polygons"),
             "mask_map",
             0.288,
+            marks=pytest.mark.thorough,
         ),
     ],
     ids=["pose", "masks"],
