@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from toolchain.board.arrays import Array
+from toolchain.quantize.workers.extremes import FEW_PIXELS
 from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.learning.distributions import Channels
 
 MOST_ROOM = 2.0  # times the largest value that was seen
 NARROWING = 0.84  # from one range that is tried to the next
 MOST_TRIES = 16
-CLIPPING_WEIGHT = 3  # against rounding: the rare large values are often the very objects that a model looks for
+CLIPPING_WEIGHT = 3  # against rounding, in a small map: its rare large values are often what the model looks for
 LEAST_GAIN = 0.03  # for which a range is narrowed
 ONE_SIDED = 0.3  # a low end within this share of the high one is an activation's own, and no outlier
 MOST_BATCHES = 24  # on which ranges are tried
 MOST_VALUES = 10_000  # of one sample on which they are, about
-FEWEST_PIXELS = 49
 
 
 def rounded(values: Tensor, span: Range) -> Tensor:
@@ -48,10 +48,15 @@ def fitted_grid(
         live=(float(floors.min()), float(ceilings.max())),
     )
 
+    # In a large map, a peak that is clipped is a small part of what the map says.
+    peak_weight = min(1.0, math.sqrt(FEW_PIXELS / batches[0][0, 0].numel()))
+    slack *= peak_weight
+    clipping_weight = 1 + (CLIPPING_WEIGHT - 1) * peak_weight
+
     harms: dict[Grid, float] = {}
     for low, high in dict.fromkeys(spans):
         grid = Grid.spanning(low, high, symmetric=symmetric)
-        harms[grid] = _harm(values, grid.range, channels)
+        harms[grid] = _harm(values, grid.range, channels, clipping_weight)
         if harms[grid] <= slack or harms[grid] > 1.5 * min(harms.values()):
             break
     allowed = (1 + LEAST_GAIN) * min(harms.values()) + slack
@@ -62,7 +67,7 @@ def _some_pixels(batches: Sequence[Tensor]) -> Tensor:
     """Gives a part of a feature map, with the axes sample, pixel and channel."""
     maps = [each.flatten(2).transpose(1, 2) for each in batches[:MOST_BATCHES]]
     _, pixels, channels = maps[0].shape
-    stride = pixels // max(FEWEST_PIXELS, MOST_VALUES // channels) | 1  # an odd one does not keep to a few columns
+    stride = pixels // max(FEW_PIXELS, MOST_VALUES // channels) | 1  # an odd one does not keep to a few columns
     return torch.cat([each[:, ::stride] for each in maps])
 
 
@@ -80,9 +85,9 @@ def _spans(*, seen: Range, live: Range) -> Iterator[Range]:
             yield low, high
 
 
-def _harm(values: Tensor, span: Range, channels: Channels) -> float:
+def _harm(values: Tensor, span: Range, channels: Channels, clipping_weight: float) -> float:
     clipping = values.clamp(*span).sub_(values)
-    errors = rounded(values, span).sub_(values).add_(clipping, alpha=CLIPPING_WEIGHT - 1)
+    errors = rounded(values, span).sub_(values).add_(clipping, alpha=clipping_weight - 1)
     shifts = errors.mean(1).var(0, correction=0)  # what all samples share, the next bias cancels
     noise = errors.square_().mean((0, 1))
     return float(noise @ torch.from_numpy(channels.to_noise) + shifts @ torch.from_numpy(channels.to_shift))
