@@ -4,13 +4,20 @@ Late in a network, a channel may stay small on every calibration sample, and be 
 enlarge it would clip just what that sample has to say. The gap between the two largest samples shows the risk.
 """
 
+import math
+
 import numpy as np
 
 from toolchain.board.arrays import Array
 
 QUANTILE = 0.95  # of the channels, whose gap the headroom covers
 MOST_HEADROOM = 8.0
-FEW_PIXELS = 49  # a larger map needs less, since a peak that is clipped there is a smaller part of what it says
+FEW_PIXELS = 49
+
+
+def peak_weight(pixels: int) -> float:
+    """Tells how much a clipped peak matters, from 0 to 1. In a large map it is a small part of what the map says."""
+    return min(1.0, math.sqrt(FEW_PIXELS / pixels))
 
 
 class Extremes:
@@ -41,7 +48,7 @@ class Extremes:
         if not varies.any():
             return 1.0
         gaps = first[varies] / np.maximum(second[varies], first[varies] / MOST_HEADROOM)
-        octaves = np.log2(np.quantile(gaps, QUANTILE)) * min(1, (FEW_PIXELS / self._pixels) ** 0.5)
+        octaves = np.log2(np.quantile(gaps, QUANTILE)) * peak_weight(self._pixels)
         return float(2 ** (np.round(4 * octaves) / 4))
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from toolchain.board.arrays import Array
-from toolchain.quantize.workers.extremes import FEW_PIXELS
+from toolchain.quantize.workers.extremes import FEW_PIXELS, peak_weight
 from toolchain.quantize.workers.grids import Grid, Range
 from toolchain.quantize.workers.learning.distributions import Channels
 
@@ -48,10 +48,9 @@ def fitted_grid(
         live=(float(floors.min()), float(ceilings.max())),
     )
 
-    # In a large map, a peak that is clipped is a small part of what the map says.
-    peak_weight = min(1.0, math.sqrt(FEW_PIXELS / batches[0][0, 0].numel()))
-    slack *= peak_weight
-    clipping_weight = 1 + (CLIPPING_WEIGHT - 1) * peak_weight
+    weight = peak_weight(pixels=batches[0][0, 0].numel())
+    slack *= weight
+    clipping_weight = 1 + (CLIPPING_WEIGHT - 1) * weight
 
     harms: dict[Grid, float] = {}
     for low, high in dict.fromkeys(spans):
