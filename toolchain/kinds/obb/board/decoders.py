@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,13 +32,30 @@ def own_boxes(found: Array, settings: Settings) -> Array:
     return _suppressed(best_first(scoring_enough(found, settings)), settings)
 
 
+class _Gaussians(NamedTuple):
+    x: Array
+    y: Array
+    across: Array  # the variance
+    down: Array
+    covariance: Array
+
+    @property
+    def determinant(self) -> Array:
+        return np.asarray((self.across * self.down - self.covariance**2).clip(0))
+
+
 def probable_overlaps(corners: Array, others: Array) -> Array:
     """ProbIoU of each with each: one minus the Hellinger distance between Gaussians that spread as the boxes do."""
-    x, y, a, b, c = _gaussians(corners)[:, :, None]
-    u, v, d, e, f = _gaussians(others)
-    joint = (a + d) * (b + e) - (c + f) ** 2
-    apart = np.sqrt((a * b - c**2).clip(0) * (d * e - f**2).clip(0))
-    offset = (a + d) * (y - v) ** 2 + (b + e) * (x - u) ** 2 - 2 * (c + f) * (x - u) * (y - v)
+    ours = _Gaussians(*_gaussians(corners)[:, :, None])
+    theirs = _Gaussians(*_gaussians(others))
+    x = ours.x - theirs.x
+    y = ours.y - theirs.y
+    across = ours.across + theirs.across
+    down = ours.down + theirs.down
+    covariance = ours.covariance + theirs.covariance
+    joint = across * down - covariance**2
+    apart = np.sqrt(ours.determinant * theirs.determinant)
+    offset = across * y**2 + down * x**2 - 2 * covariance * x * y
     distance = offset / (4 * (joint + TINY)) + np.log(joint.clip(0) / (4 * apart + TINY) + TINY) / 2
     return np.asarray((1 - np.sqrt(1 - np.exp(-distance.clip(TINY, 100)))) * (apart > 0))
 
