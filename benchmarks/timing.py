@@ -1,7 +1,7 @@
 """How true `doit bench` is: beside a bare onnxruntime loop, and beside itself.
 
 Usage: .venv/bin/python benchmarks/timing.py CORPUS [--runs 8]
-docs/measurements.md describes the corpus.
+docs/reference/measurements.md describes the corpus.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """TVM's host files beside onnxruntime on the same threads: the time of one run, and the largest difference.
 
 Usage: .venv/bin/python benchmarks/tvm_latency.py CORPUS [--models yolox ...] [--threads 1 2] [--precision float16]
-docs/measurements.md describes the corpus. One thread is timed in CPU time, and more by the clock.
+docs/reference/measurements.md describes the corpus. One thread is timed in CPU time, and more by the clock.
 """
 
 import argparse

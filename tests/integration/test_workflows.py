@@ -11,7 +11,7 @@ from kit.project import REPOSITORY
 pytestmark = pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 
 
-@pytest.mark.parametrize("file", [".github/workflows/check.yml", "docs/release.md"])
+@pytest.mark.parametrize("file", [".github/workflows/check.yml", "docs/how-to/release.md"])
 def test_actionlint_finds_nothing(file):
     text = (REPOSITORY / file).read_text()
     (workflow,) = re.findall(r"(?s)```yaml\n(.*?)```", text) or [text]

@@ -6,7 +6,7 @@ import sys
 
 from kit.project import BIN, REPOSITORY
 
-TARGET_PAGE, TASK_PAGE = REPOSITORY / "docs/new-target.md", REPOSITORY / "docs/new-task.md"
+TARGET_PAGE, TASK_PAGE = REPOSITORY / "docs/how-to/new-target.md", REPOSITORY / "docs/how-to/new-task.md"
 VENDOR_PAGE = REPOSITORY / "tests/kit/vendor-plugin.md"
 
 

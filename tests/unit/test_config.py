@@ -85,7 +85,9 @@ def test_an_optional_target_that_cannot_run_is_left_out_unless_named(tmp_path, m
 
 def test_the_published_schema_and_reference_are_current():
     assert json.loads((REPOSITORY / "docs/models.schema.json").read_text()) == json_schema(), "run scripts/docs"
-    assert "\n".join(reference_tables()).strip() in (REPOSITORY / "docs/models-toml.md").read_text(), "run scripts/docs"
+    assert "\n".join(reference_tables()).strip() in (REPOSITORY / "docs/reference/models-toml.md").read_text(), (
+        "run scripts/docs"
+    )
 
 
 LEGACY = """

@@ -8,7 +8,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 
-# Beside each limit, here and in the metrics, is the lowest agreement of the sound int8 models in docs/validation.md.
+# Beside each limit, here and in the metrics, is the lowest agreement of the sound int8 models in the manual.
 SAME_ANSWER = 0.85  # 0.90
 
 FEWEST = 3  # samples or boxes, for one of several like parts to be judged

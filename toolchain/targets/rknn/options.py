@@ -62,7 +62,8 @@ class RknnOptions(Int8Options):
     cpu_operators: Names = Field((), description="Operators that the board runs on its CPU, beyond the known ones.")
     rates: Names = Field(
         (),
-        description="A file of rates that `doit bench` [fitted to your board](estimates.md#fitting-to-your-board), "
+        description="A file of rates that `doit bench` "
+        "[fitted to your board](../explanation/estimates.md#fitting-to-your-board), "
         "or one for each of several chips.",
     )
     config: Annotated[dict[str, JsonValue], AfterValidator(_unreserved)] = Field(
