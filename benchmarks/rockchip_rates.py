@@ -1,7 +1,8 @@
 """Fits the RK3588's rates to public logs of boards, and says how far off its estimates are.
 
 Usage: .venv/bin/python benchmarks/rockchip_rates.py CORPUS
-It prints the figures that toolchain/targets/rknn/speed.py and chips.py hold, and those of docs/explanation/estimates.md.
+It prints the figures that toolchain/targets/rknn/speed.py and chips.py hold,
+and those of docs/explanation/estimates.md.
 MobileNetV2 has no public table, so rockchip_tables.py compiles it.
 """
 

@@ -13,7 +13,7 @@ from rich.text import Text
 from toolchain.bench.record import record_run
 from toolchain.engine.graph import Node, TaskId, lineage
 from toolchain.engine.scheduling.build import LAST_RUN
-from toolchain.engine.scheduling.recovery import RecoveringBuild
+from toolchain.engine.scheduling.repair import RepairingBuild
 from toolchain.errors import abbreviate
 from toolchain.project_graph import ProjectGraph
 from toolchain.records.report import VariantResult
@@ -37,7 +37,7 @@ class Run:
         self.project_graph = project_graph
         self.printer = StepPrinter(console_on())
         project = project_graph.project
-        self.build = RecoveringBuild(project_graph.graph, project.artifacts, self.printer, project.info.timeout)
+        self.build = RepairingBuild(project_graph.graph, project.artifacts, self.printer, project.info.timeout)
         self._process: int | None = None
         self._started = time.monotonic()
         self._carried: set[Node] = set()

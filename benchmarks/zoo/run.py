@@ -1,7 +1,8 @@
 """Real models with default settings for the rk3588, beside float16, the toolkit's own int8 and NNCF.
 
 Usage: .venv/bin/python benchmarks/zoo/run.py CORPUS FOLDER [--models NAME ...] [--columns NAME ...] [--nncf PYTHON]
-docs/reference/measurements.md describes the corpus and the columns. PYTHON is an interpreter that has nncf, onnx and onnxruntime.
+docs/reference/measurements.md describes the corpus and the columns.
+PYTHON is an interpreter that has nncf, onnx and onnxruntime.
 
 The projects and their stores are kept in FOLDER, so a later run there builds only what is missing or out of date.
 It measures the chosen columns of the chosen models again, and prints those beside all that earlier runs there measured.

@@ -14,7 +14,7 @@ import pytest
 
 from kit.project import BIN, is_alive, wait_until
 from kit.team import bundles_of, checkout
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 
 CACHE = "EDGEKILN_REMOTE_CACHE"
 

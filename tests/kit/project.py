@@ -20,7 +20,7 @@ from toolchain.engine.store.receipts import Receipts
 
 REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
-DIGESTS = "artifacts/.state/digests.json"
+HASHES = "artifacts/.state/hashes.json"
 
 VALIDATING = 27  # images of the colours project, which is about the fewest that decide a gate
 # In place of '["onnx"]'. Unless a precision is named, most tiny models are released in float16.
@@ -100,8 +100,8 @@ class Project:
     def warmed_by(self, other):
         """Takes another project's store and its digests of our code, so that equal steps need not run again."""
         shutil.copytree(other.store, self.store, dirs_exist_ok=True)
-        (self / DIGESTS).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(other / DIGESTS, self / DIGESTS)
+        (self / HASHES).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(other / HASHES, self / HASHES)
         return self
 
     def copy_to(self, folder):

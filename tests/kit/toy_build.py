@@ -6,7 +6,7 @@ from pathlib import Path
 from kit.toys import Big, Head, Where
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Graph, TaskId
-from toolchain.engine.scheduling.recovery import building
+from toolchain.engine.scheduling.repair import building
 from toolchain.engine.tools import Tool
 from toolchain.sources.environments import BASE
 from toolchain.terminal.steps import StepPrinter, console_on

@@ -12,7 +12,7 @@ from kit.toys import Say
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Graph, TaskId, lineage
 from toolchain.engine.paths import store_folder
-from toolchain.engine.scheduling.recovery import building
+from toolchain.engine.scheduling.repair import building
 from toolchain.engine.scheduling.staleness import Staleness
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store

@@ -15,7 +15,7 @@ from toolchain.engine.environments import HOST
 from toolchain.engine.execution.runner import Runner
 from toolchain.engine.graph import ProjectPath, Result, Step
 from toolchain.engine.keys.code import closure, source_of, summary_of
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.parts import Keys, differences
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError
@@ -31,7 +31,7 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
 )
 OPTIONS = st.dictionaries(st.text(max_size=4), VALUES, max_size=3)
-KEYS = Keys(Digests(Path(os.devnull)))
+KEYS = Keys(FileHashes(Path(os.devnull)))
 
 
 def step_of(worker=WORKER, request="toolchain.engine.step:Request", **parts):
@@ -72,15 +72,15 @@ def test_a_path_in_the_project_enters_the_key_as_written():
 
 
 def test_any_flipped_bit_in_an_entry_is_a_miss(tmp_path):
-    store, digests = Store(tmp_path / "store"), Digests(tmp_path / "memo")
+    store, hashes = Store(tmp_path / "store"), FileHashes(tmp_path / "memo")
     with store.scratch("k") as scratch:
         (scratch / "a.bin").write_text("a")
-        store.put("k", Result(store.take(scratch, digests), "a summary", ("a warning",)))
-    assert store.get("k", digests).warnings == ("a warning",)
+        store.put("k", Result(store.take(scratch, hashes), "a summary", ("a warning",)))
+    assert store.get("k", hashes).warnings == ("a warning",)
     data = store._entry("k").read_bytes()
     for at, byte in enumerate(data):
         store._entry("k").write_bytes(data[:at] + bytes([byte ^ 1 << at % 8]) + data[at + 1 :])
-        assert store.get("k", digests) is None
+        assert store.get("k", hashes) is None
     store.prune(max_bytes=1e9, max_age=1e9, on_wait=print)
     assert store.usage() == (0, 0)
 
@@ -94,12 +94,12 @@ def test_keys_cover_content_names_and_order_but_no_path(tmp_path):
     assert len({key(inputs={"x": each}) for each in variations}) == len(variations)
 
 
-def test_digests_see_edits_within_one_clock_tick(tmp_path):
-    path, digests = tmp_path / "file", Digests(tmp_path / "memo")
+def test_hashes_see_edits_within_one_clock_tick(tmp_path):
+    path, hashes = tmp_path / "file", FileHashes(tmp_path / "memo")
     path.write_bytes(b"\xff")
     for value in range(30):
         overwrite_unnoticed(path, bytes([value]))
-        assert digests.of(path) == hashlib.sha256(bytes([value])).hexdigest()
+        assert hashes.of(path) == hashlib.sha256(bytes([value])).hexdigest()
 
 
 def test_code_is_followed_through_every_kind_of_import(tmp_path):
@@ -205,7 +205,7 @@ def test_a_symbol_anywhere_in_a_request_brings_its_code_into_the_key():
         scoring = Scoring(reading_of(task), Symbol(installed_kinds()[task].metric))
         files = {"run": {}, "variant": FileSet(), "data": EvalFiles(), "examined": Path(__file__)}
         step = ApplyGate(**files, scoring=scoring, evidence=None, gate=Limits()).step(HOST)
-        return KEYS.key_parts(step).code.digests.keys()
+        return KEYS.key_parts(step).code.hashes.keys()
 
     own = {f"toolchain/kinds/detection/{name}.py" for name in ("board/decoders", "workers/metric", "workers/reader")}
     assert own <= code("detection") and own.isdisjoint(code("classification"))
@@ -238,15 +238,15 @@ def test_a_dynamic_import_is_found_in_what_a_worker_imports_and_only_there(tmp_p
 
 
 def test_pruning_keeps_the_recently_used_and_what_they_share(tmp_path):
-    store, digests = Store(tmp_path / "store"), Digests(tmp_path / "memo")
+    store, hashes = Store(tmp_path / "store"), FileHashes(tmp_path / "memo")
     for age, name in enumerate("abc"):
         with store.making(name, print), store.scratch(name) as scratch:
             (scratch / "own").write_text(name * 100)
             (scratch / "shared").write_text("s" * 1000)
-            store.put(name, Result(store.take(scratch, digests)))
+            store.put(name, Result(store.take(scratch, hashes)))
         os.utime(store._entry(name), (0, store._entry(name).stat().st_mtime - age * 100))
     store.prune(max_bytes=1250, max_age=1e9, on_wait=print)
-    assert [bool(store.get(name, digests)) for name in "abc"] == [True, True, False]
+    assert [bool(store.get(name, hashes)) for name in "abc"] == [True, True, False]
     assert store.usage() == (2, 1200)
     store.prune(max_bytes=1e9, max_age=50, on_wait=print)
     assert store.usage() == (1, 1100)
@@ -255,7 +255,7 @@ def test_pruning_keeps_the_recently_used_and_what_they_share(tmp_path):
 def test_a_worker_that_writes_nothing_has_failed(tmp_path, monkeypatch):
     (tmp_path / "idle.py").write_text("def work(out, request): pass")
     monkeypatch.syspath_prepend(tmp_path)
-    runner = Runner(Store(tmp_path / "store"), Digests(tmp_path / "memo"), tmp_path / "servers")
+    runner = Runner(Store(tmp_path / "store"), FileHashes(tmp_path / "memo"), tmp_path / "servers")
     with closing(runner), pytest.raises(BuildError, match="without writing anything"):
         runner.run(step_of("idle:work"), "key", log=tmp_path / "log", timeout=60, activity=Silent())
 
@@ -274,6 +274,6 @@ def test_warnings_hold_no_path_of_this_machine(tmp_path, monkeypatch):
     step = step_of(
         "wary:work", "wary:Given", inputs={"one": tmp_path / "wary.py", "many": {"sub/a.txt": tmp_path / "wary.py.txt"}}
     )
-    with closing(Runner(Store(tmp_path / "store"), Digests(tmp_path / "memo"), tmp_path / "servers")) as runner:
+    with closing(Runner(Store(tmp_path / "store"), FileHashes(tmp_path / "memo"), tmp_path / "servers")) as runner:
         result = runner.run(step, "key", log=tmp_path / "log", timeout=60, activity=Silent())
     assert result.warnings == ("wary.py, sub/a.txt and out",)

@@ -18,7 +18,7 @@ from toolchain.engine.environments import HOST
 from toolchain.engine.execution.runner import Runner
 from toolchain.engine.graph import Step
 from toolchain.engine.keys import libraries
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.parts import Keys, differences
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError
@@ -51,7 +51,7 @@ def load(path):
 @pytest.fixture(scope="module")
 def runner(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runner")
-    with closing(Runner(Store(folder / "store"), Digests(folder / "memo"), folder / "servers")) as runner:
+    with closing(Runner(Store(folder / "store"), FileHashes(folder / "memo"), folder / "servers")) as runner:
         yield runner
 
 
@@ -142,7 +142,7 @@ def load(path):
 def test_a_plugin_never_runs_from_old_bytecode(step_for, run, tmp_path):
     step = step_for("def load(path): return ''")
     source = tmp_path / "site/calling/__init__.py"
-    keys = Keys(Digests(tmp_path / "memo"))
+    keys = Keys(FileHashes(tmp_path / "memo"))
     keys.key_parts(step)
     assert run(step)["answer"].read_text() == "v1"
     overwrite_unnoticed(source, source.read_bytes().replace(b"v1", b"v2"))
@@ -155,19 +155,19 @@ def test_a_plugin_never_runs_from_old_bytecode(step_for, run, tmp_path):
 def test_every_write_through_a_memory_map_is_seen(tmp_path, folder):
     if folder and not os.access(folder, os.W_OK):
         pytest.skip(f"there is no {folder}")
-    digests = Digests(tmp_path / "memo")
+    hashes = FileHashes(tmp_path / "memo")
     with tempfile.NamedTemporaryFile(dir=folder or tmp_path, buffering=0) as file:
         file.write(b"\xff")
         with mmap.mmap(file.fileno(), 1) as mapped:
             for value in range(3):
                 mapped[0] = value
-                assert digests.of(Path(file.name)) == hashlib.sha256(bytes([value])).hexdigest()
+                assert hashes.of(Path(file.name)) == hashlib.sha256(bytes([value])).hexdigest()
 
 
 def test_a_host_step_is_keyed_by_the_libraries_that_it_imports(tmp_path, monkeypatch):
     def parts():
         step = CheckImages(image={}, crops=None, seed=0, bits=None).step(HOST)
-        return Keys(Digests(tmp_path / "memo")).key_parts(step).spelled_out()
+        return Keys(FileHashes(tmp_path / "memo")).key_parts(step).spelled_out()
 
     before = parts()
     installed = libraries._version

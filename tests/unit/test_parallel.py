@@ -16,7 +16,7 @@ from toolchain.engine.execution import capacity
 from toolchain.engine.execution.capacity import Capacity, Claim
 from toolchain.engine.execution.runner import Runner
 from toolchain.engine.graph import Step
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.store.local import Store
 from toolchain.onnx_graph import runtime
 
@@ -121,7 +121,7 @@ def run(tmp_path, monkeypatch):
         )
         return runner.run(step, key, log=tmp_path / f"{key}.log", timeout=600, activity=Silent())
 
-    with closing(Runner(Store(tmp_path / "store"), Digests(tmp_path / "memo"), tmp_path / "servers")) as runner:
+    with closing(Runner(Store(tmp_path / "store"), FileHashes(tmp_path / "memo"), tmp_path / "servers")) as runner:
         yield run
 
 

@@ -9,7 +9,7 @@ import pytest
 from kit import models
 from kit.rockchip import SLOW_BOARD, board_table, varied_layers
 from toolchain.errors import BuildError
-from toolchain.records.artifact import Estimates, Placement
+from toolchain.records.artifact import ChipMapping, Estimates
 from toolchain.records.bench import Timed
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.profiling import layer_times
@@ -185,7 +185,7 @@ def test_chips_whose_npus_are_as_wide_share_one_pricing():
 def times_on(chip, *, cycles_by=1, floats=None):
     layers = [replace(each, npu_cycles=cycles_by * each.npu_cycles) for each in varied_layers(0, count=30)]
     table = Table(layers, Estimates(0, None, None))
-    return with_times(Placement(), table, chip=chip, speed=CHIPS[chip].speed, floats=floats)
+    return with_times(ChipMapping(), table, chip=chip, speed=CHIPS[chip].speed, floats=floats)
 
 
 def test_another_chip_is_scaled_from_the_rk3588_whatever_its_own_cycles():
@@ -206,4 +206,4 @@ def test_float16_is_priced_from_the_graph_unless_it_is_what_was_built():
 
 @pytest.mark.parametrize("chip", ["rv1106", "rv1126b", "rk2118"])
 def test_a_chip_that_nobody_has_timed_gets_no_figure(chip):
-    assert times_on(chip) == Placement()
+    assert times_on(chip) == ChipMapping()

@@ -149,7 +149,7 @@ def _with_provenance(known: BenchCase, build: Build, compiled: Node) -> BenchCas
         if isinstance(step, Step) and step.tool:
             tools[step.tool.program] = {"version": tool_version(step.tool)}
     artifact = Artifact.load(result.files)
-    files = {name: build.artifacts.digests.of(path) for name, path in result.under(DIST).items()}
+    files = {name: build.artifacts.hashes.of(path) for name, path in result.under(DIST).items()}
     return replace(
         known, precision=artifact.precision, files=files, built_for=artifact.runtime.to_json(), toolchains=tools
     )

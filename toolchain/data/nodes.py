@@ -26,7 +26,7 @@ from toolchain.data.yolo_layout import Split, labels_beside
 from toolchain.engine.environments import HOST
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import Download, Graph, Node, Plan, Result, Step, TaskId, remembered
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Contract

@@ -75,7 +75,7 @@ class Environment:
         if self.lock is None:
             return self.name
         if self.own_python:
-            return _packages_digest(self.own_python, self.variable)
+            return _packages_hash(self.own_python, self.variable)
         recipe = f"{self.python_version} {'cpu' if self.torch_source else 'locked'}\n".encode()
         locks = filter(None, (self.lock, (self.shared_torch or self).conda_lock))
         return hashlib.sha256(recipe + b"".join(map(Path.read_bytes, locks))).hexdigest()
@@ -107,7 +107,7 @@ PYTORCH = Environment(
 
 
 @cache
-def _packages_digest(python: Path, variable: str) -> str:
+def _packages_hash(python: Path, variable: str) -> str:
     try:
         listing = subprocess.run([python, "-I", "-c", LIST_PACKAGES], capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):

@@ -60,7 +60,7 @@ class Estimates(Record):
     internal_bytes: int | None
 
 
-class Placement(Record, kw_only=True):
+class ChipMapping(Record, kw_only=True):
     accelerated_mac_share: float | None = None  # None without an accelerator
     layers: int | None = None
     cpu_layers: list[str] | None = None
@@ -85,7 +85,7 @@ class Interface(Record, kw_only=True):
     host_tail: str | None = None
 
 
-class Artifact(Placement, Interface, file="artifact.json", kw_only=True):
+class Artifact(ChipMapping, Interface, file="artifact.json", kw_only=True):
     precision: str
     float_mac_share: float
     holds: list[str] | None = None  # the models in a file that has several

@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Literal
 
-from toolchain.records.artifact import Placement
+from toolchain.records.artifact import ChipMapping
 from toolchain.records.codec import Record, null
 from toolchain.records.score import Recovery, Validation
 
@@ -17,7 +17,7 @@ class _Named(Record, kw_only=True):
     status: VariantStatus
 
 
-class VariantResult(Placement, Validation, _Named, kw_only=True):
+class VariantResult(ChipMapping, Validation, _Named, kw_only=True):
     stages: list[str] | None = None  # its models, if `model` names a pipeline
     recovery: Recovery | None = null()
     precision: str | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from toolchain.records.artifact import Placement
+from toolchain.records.artifact import ChipMapping
 from toolchain.records.cost import Timing
 from toolchain.records.report import VariantResult
 from toolchain.records.score import Validation
@@ -27,7 +27,7 @@ def margin(timing: Timing | None) -> str:
     return f"+/-{timing.error:.0%}"
 
 
-def cells(placement: Placement) -> tuple[str, str]:
+def cells(placement: ChipMapping) -> tuple[str, str]:
     """Gives the cells under `HEADINGS`. They are empty where there is no figure."""
     built = ""
     if placement.estimated_ms is not None:
@@ -36,7 +36,7 @@ def cells(placement: Placement) -> tuple[str, str]:
     return built, float16
 
 
-def summary(placement: Placement, precision: str | None) -> str:
+def summary(placement: ChipMapping, precision: str | None) -> str:
     """Gives the estimate beside that for float16, in a sentence."""
     assert placement.estimated_ms is not None
     text = f"An estimated {milliseconds(placement.estimated_ms)} ms on the chip, without the host's work"

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from toolchain.engine.files import files_in
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.engine.observer import Activity
 from toolchain.errors import BuildError
 from toolchain.sources.locations import Location

@@ -10,7 +10,7 @@ from toolchain.config.schema import ProjectInfo
 from toolchain.engine.graph import Graph, Node, Result, lineage
 from toolchain.engine.observer import StepRecord
 from toolchain.engine.scheduling.build import Build
-from toolchain.engine.scheduling.recovery import building
+from toolchain.engine.scheduling.repair import building
 from toolchain.errors import BuildError
 from toolchain.terminal.steps import StepPrinter, console_on
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from toolchain.data.requests import CheckImages, Unpack
 from toolchain.data.workers.images import check, title_of
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.records.dataset import DatasetIndex, Sample

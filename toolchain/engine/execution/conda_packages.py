@@ -18,8 +18,8 @@ def main(lock: Path, channel: str, prefix: Path) -> None:
     for entry in json.loads(lock.read_text()):
         subdir, _, file = entry["file"].partition("/")
         name, version, build = file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
-        digest = bytes.fromhex(entry["sha256"])
-        package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, subdir, sha256=digest)
+        sha256 = bytes.fromhex(entry["sha256"])
+        package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, subdir, sha256=sha256)
         records.append(rattler.RepoDataRecord(package, file, base + entry["file"], base))
     with tempfile.TemporaryDirectory(dir=prefix.parent) as cache:
         asyncio.run(rattler.install(records, prefix, cache_dir=Path(cache), show_progress=False))

@@ -17,7 +17,7 @@ from toolchain.engine.execution.installer import install
 from toolchain.engine.execution.launcher import Launcher, make_scratch
 from toolchain.engine.files import check_room, display_path, read_note, write_json
 from toolchain.engine.graph import Result, Step
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.parts import input_files
 from toolchain.engine.observer import Activity
 from toolchain.engine.sandbox import Sandbox, log_tail
@@ -71,9 +71,9 @@ MODEL_COPIES = 12
 class Runner:
     """Runs steps on this machine. `run` may be called from several threads, and `folder` is this runner's own."""
 
-    def __init__(self, store: Store, digests: Digests, folder: Path) -> None:
+    def __init__(self, store: Store, hashes: FileHashes, folder: Path) -> None:
         self._store = store
-        self._digests = digests
+        self._hashes = hashes
         self._folder = folder
         self._sandbox = Sandbox()
         self._capacity = Capacity(cores(), memory())
@@ -104,7 +104,7 @@ class Runner:
                 status = self._launcher(step).run(scratch / "work", log, timeout, self._ticker(scratch, activity))
                 if status != -signal.SIGKILL or not claim.had_company or self._sandbox.closed:
                     summary, warnings = _reply(scratch, status, log, timeout)
-                    files = self._store.take(scratch / "out", self._digests)
+                    files = self._store.take(scratch / "out", self._hashes)
                     portable = (_without_paths(warning, step, scratch) for warning in warnings)
                     return Result(files, summary, tuple(portable))
             activity.say(

@@ -1,4 +1,4 @@
-"""Finds the code that a worker runs, without importing it, and digests what that code means."""
+"""Finds the code that a worker runs, without importing it, and hashes what that code means."""
 
 import ast
 import hashlib
@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypedDict
 
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.errors import BuildError
 
 _parsing = threading.Lock()  # ast.parse is not safe in threads in Python 3.11
@@ -77,7 +77,7 @@ class Summary(TypedDict):
     """What a key needs of a file of code. It is remembered as JSON."""
 
     imports: list[str]
-    meaning: str  # a digest that ignores comments, docstrings and layout
+    meaning: str  # a hash that ignores comments, docstrings and layout
 
 
 def summary_of(path: Path) -> Summary:
@@ -89,22 +89,22 @@ def summary_of(path: Path) -> Summary:
 class WorkerCode:
     """Reads each file once, for all the workers that import it."""
 
-    def __init__(self, digests: Digests) -> None:
-        self._digests = digests
+    def __init__(self, hashes: FileHashes) -> None:
+        self._hashes = hashes
         self._summary = cache(self._current_summary)
         root = cache(import_root)
         self._source = cache(lambda name: source_of(name, root(name.partition(".")[0]), self._imports))
         self._files = cache(self._find_files)
 
     def of(self, *modules: str) -> dict[str, str]:
-        """Return a digest of each file that these modules import from their own packages and ours.
+        """Return a hash of each file that these modules import from their own packages and ours.
 
         Locks cover the other packages.
         """
         return {name: self._summary(path)["meaning"] for name, path in self._files(modules).items()}
 
     def edited(self, *modules: str) -> Path | None:
-        """Return one of the modules' files whose code has changed since `of` digested it, if there is one."""
+        """Return one of the modules' files whose code has changed since `of` hashed it, if there is one."""
         for path in self._files(modules).values():
             if self._current_summary(path)["meaning"] != self._summary(path)["meaning"]:
                 return path
@@ -119,7 +119,7 @@ class WorkerCode:
         return imported - _packages_of(modules) - sys.stdlib_module_names
 
     def _current_summary(self, path: Path) -> Summary:
-        return self._digests.derived(path, "code", summary_of)
+        return self._hashes.derived(path, "code", summary_of)
 
     def _imports(self, path: Path) -> list[str]:
         return self._summary(path)["imports"]

@@ -11,7 +11,7 @@ from toolchain.addresses import without_secrets_in
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Step
 from toolchain.engine.keys.code import WorkerCode
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.libraries import host_versions
 from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError, abbreviate
@@ -19,18 +19,18 @@ from toolchain.records.codec import Files
 
 FORMAT = 4  # raised whenever keys are made another way, so that no older result is taken for a newer one
 LONGEST_SHOWN_VALUE = 40
-LONG_LISTING = 32  # files, from which it pays to remember their digest
+LONG_LISTING = 32  # files, from which it pays to remember their hash
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Digests by name, in order. Many steps share one, so it is hashed once."""
+    """The hashes of files by name, in order. Many steps share one, so it is hashed once."""
 
-    digests: Mapping[str, str]
+    hashes: Mapping[str, str]
 
     @cached_property
-    def digest(self) -> str:
-        return _sha256(list(self.digests.items()))
+    def sha256(self) -> str:
+        return _sha256(list(self.hashes.items()))
 
 
 @dataclass(frozen=True)
@@ -41,33 +41,33 @@ class KeyParts:
 
     @cached_property
     def key(self) -> str:
-        inputs = {name: each.digest for name, each in self.inputs.items()}
-        return _sha256([FORMAT, self.facts, inputs, self.code.digest])
+        inputs = {name: each.sha256 for name, each in self.inputs.items()}
+        return _sha256([FORMAT, self.facts, inputs, self.code.sha256])
 
     def spelled_out(self) -> dict[str, str]:
         """Return the key's parts by phrase, with a phrase for every file."""
         phrases = dict(self.facts)
         for name, listing in self.inputs.items():
-            phrases |= {f"{name} file {member}": digest for member, digest in listing.digests.items()}
-            phrases[f"the order of {name}"] = _sha256(list(listing.digests))
-        return phrases | {f"code in {file}": digest for file, digest in self.code.digests.items()}
+            phrases |= {f"{name} file {member}": sha256 for member, sha256 in listing.hashes.items()}
+            phrases[f"the order of {name}"] = _sha256(list(listing.hashes))
+        return phrases | {f"code in {file}": sha256 for file, sha256 in self.code.hashes.items()}
 
 
 class Keys:
     def __init__(
         self,
-        digests: Digests,
+        hashes: FileHashes,
         stored_as: Callable[[Path], str | None] = lambda _: None,
         version_of: Callable[[Tool], str] = lambda tool: tool.version,
     ) -> None:
         """Prepare to make keys.
 
-        `stored_as` gives the digest of a file of the store. Neither such a file nor a tool need be on this machine.
+        `stored_as` gives the sha256 of a file of the store. Neither such a file nor a tool need be on this machine.
         """
-        self._digests = digests
+        self._hashes = hashes
         self._stored_as = stored_as
         self._version_of = version_of
-        self._workers = WorkerCode(digests)
+        self._workers = WorkerCode(hashes)
         self._code: dict[tuple[str, ...], Listing] = {}
         self._host_versions = cache(lambda modules: host_versions(self._workers.libraries(*modules)))
         self._toolchains: dict[Environment, str] = {}
@@ -84,7 +84,7 @@ class Keys:
             self._toolchains[step.environment] = step.environment.identity
         facts = {
             **{f"option {name}": _brief(value) for name, value in step.options.items()},
-            **{f"input {name}": self.digest(path) for name, path in step.inputs.items() if isinstance(path, Path)},
+            **{f"input {name}": self.sha256(path) for name, path in step.inputs.items() if isinstance(path, Path)},
             "the toolchain": self._toolchains[step.environment],
             "the worker": step.worker,
         }
@@ -104,13 +104,13 @@ class Keys:
         if path := self._workers.edited(*step.code):
             raise BuildError(f"{path} was edited during the build.", "Build again.")
 
-    def digest(self, path: Path) -> str:
-        return self._stored_as(path) or self._digests.of(path)
+    def sha256(self, path: Path) -> str:
+        return self._stored_as(path) or self._hashes.of(path)
 
     def _listing(self, files: Files, afresh: bool) -> Listing:
         if not afresh and id(files) in self._listings:
             return self._listings[id(files)][1]
-        listing = Listing({name: self.digest(path) for name, path in files.items()})
+        listing = Listing({name: self.sha256(path) for name, path in files.items()})
         if len(files) >= LONG_LISTING:
             self._listings[id(files)] = files, listing  # holding the mapping keeps its id from being used again
         return listing
@@ -155,7 +155,7 @@ def explain_changes(changes: Mapping[str, str]) -> str:
 
 
 def _brief(value: object) -> str:
-    """Return an option as JSON, or a digest of that if it is long.
+    """Return an option as JSON, or a hash of that if it is long.
 
     A mapping's order counts, since the worker sees it.
     """

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from toolchain.engine.files import check_room
 from toolchain.engine.graph import DIST, Node, Result, is_note
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.observer import Activity
 from toolchain.engine.remote.entries import Entry, blob_name, entry_name
 from toolchain.engine.remote.filesystem import WEB, Remote, RemoteError
@@ -42,10 +42,10 @@ def is_writable(remote: Remote) -> bool:
 class SharedCache:
     """Moves results between the store and the team's cache. Its methods may be called from several threads."""
 
-    def __init__(self, remote: Remote, store: Store, digests: Digests, warn: Callable[[str], None]) -> None:
+    def __init__(self, remote: Remote, store: Store, hashes: FileHashes, warn: Callable[[str], None]) -> None:
         self._remote = remote
         self._store = store
-        self._digests = digests
+        self._hashes = hashes
         self._warn = warn
         self._writable = is_writable(remote)
         self._takes_pictures = os.environ.get(PICTURES, "").strip() == "1"
@@ -55,7 +55,7 @@ class SharedCache:
         self._uploads = ThreadPoolExecutor(TRANSFERS)
         self._pushes: dict[str, Future[None]] = {}
         self._mutex = threading.Lock()
-        self._damaged: set[str] = set()  # digests, to be written again
+        self._damaged: set[str] = set()  # hashes, to be written again
         self._read_again = self._write_again = 0.0
         self._closed = False
 
@@ -73,7 +73,7 @@ class SharedCache:
         if entry is None or (pins and entry.files != pins):
             self._warn(f"The shared cache's entry for {node.name} is damaged, so the step runs again.")
             return None
-        files = {name: self._store.blob(digest) for name, digest in entry.files.items()}
+        files = {name: self._store.blob(sha256) for name, sha256 in entry.files.items()}
         result = node.classified(Result(files, entry.summary, tuple(entry.warnings)))
         withheld = self._withheld(result)
         wanted = {
@@ -91,7 +91,7 @@ class SharedCache:
 
     def fetch(self, blobs: Iterable[Path], activity: Activity) -> list[Path]:
         """Download the blobs that are not here, and return those that could not be had."""
-        absent = [blob for blob in set(blobs) if not self._store.holds(blob, self._digests)]
+        absent = [blob for blob in set(blobs) if not self._store.holds(blob, self._hashes)]
         downloads = {self._downloads.submit(self._download, blob): blob for blob in absent}
         while waiting := wait(downloads, 0.2).not_done:
             activity.progress("downloading from the shared cache", len(absent) - len(waiting), len(absent))
@@ -124,7 +124,7 @@ class SharedCache:
 
     def _download(self, blob: Path) -> bool:
         with self._store.making(blob.name, lambda: None), self._store.turn(lambda: None):
-            if not self._store.holds(blob, self._digests) and time.monotonic() >= self._read_again:
+            if not self._store.holds(blob, self._hashes) and time.monotonic() >= self._read_again:
                 with self._store.scratch(blob.name) as scratch:
                     try:
                         self._remote.download(blob_name(blob.name), scratch / "file")
@@ -134,9 +134,9 @@ class SharedCache:
                         check_room(scratch)
                         self._give_up_reading(error)
                         return False
-                    if self._store.take(scratch, self._digests).get("file") != blob:
+                    if self._store.take(scratch, self._hashes).get("file") != blob:
                         self._damaged.add(blob.name)
-            return self._store.holds(blob, self._digests)
+            return self._store.holds(blob, self._hashes)
 
     def _queue(self, key: str, push: Callable[[], None]) -> None:
         def attempt() -> None:
@@ -159,7 +159,7 @@ class SharedCache:
         """Upload a result's files and then its entry, so that nobody is promised a file that is still on its way."""
         withheld = self._withheld(result)
         blobs = {blob for name, blob in result.files.items() if name not in withheld}
-        if not all(self._store.holds(blob, self._digests) for blob in blobs):
+        if not all(self._store.holds(blob, self._hashes) for blob in blobs):
             return  # it came from another cache, and only in part
         for blob in blobs:
             with self._store.turn(lambda: None):
@@ -173,7 +173,7 @@ class SharedCache:
     def _withheld(self, result: Result) -> frozenset[str]:
         """Name the result's files that must stay out of the cache.
 
-        The entry still gives their digests, so that the keys of later steps can be made without them.
+        The entry still gives their hashes, so that the keys of later steps can be made without them.
         """
         return frozenset() if self._takes_pictures else result.private
 

@@ -14,7 +14,7 @@ BLOBS = f"{FORMAT}/blobs"
 @dataclass(frozen=True)
 class Entry:
     key: str
-    files: dict[str, str]  # digests by name
+    files: dict[str, str]  # hashes by name
     summary: str
     warnings: list[str]
     written: float = field(default_factory=time.time)
@@ -28,8 +28,8 @@ class Entry:
         try:
             entry = cls(**unseal(data))
             sound = all(
-                re.fullmatch("[0-9a-f]{64}", digest) and {"", ".", ".."}.isdisjoint(name.split("/"))
-                for name, digest in entry.files.items()
+                re.fullmatch("[0-9a-f]{64}", sha256) and {"", ".", ".."}.isdisjoint(name.split("/"))
+                for name, sha256 in entry.files.items()
             )
         except (ValueError, TypeError, AttributeError):
             return None
@@ -40,5 +40,5 @@ def entry_name(key: str) -> str:
     return f"{ENTRIES}/{key[:2]}/{key}"
 
 
-def blob_name(digest: str) -> str:
-    return f"{BLOBS}/{digest[:2]}/{digest}"
+def blob_name(sha256: str) -> str:
+    return f"{BLOBS}/{sha256[:2]}/{sha256}"

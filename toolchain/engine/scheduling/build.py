@@ -129,7 +129,7 @@ class Build:
         with self._held:
             write_last_run(self.reports, self.steps, self.warnings)
             self._failures.save(self.graph.nodes)
-            self.artifacts.digests.save()
+            self.artifacts.hashes.save()
 
     def _settle_if_fresh(self, node: Node) -> None:
         if node in self._results or not all(earlier in self._results for earlier in node.upstream):

@@ -36,7 +36,7 @@ class Executor:
         self._timeout = timeout
         self._warnings: list[str] = []
         remote = remote_cache()
-        self.shared = SharedCache(remote, store, artifacts.digests, self._warnings.append) if remote else None
+        self.shared = SharedCache(remote, store, artifacts.hashes, self._warnings.append) if remote else None
         self.stopped = False
         self._disowned: set[str] = set()
         self._runner: Runner | None = None
@@ -70,13 +70,13 @@ class Executor:
             if not isinstance(work, Step):
                 with self._store.turn(lambda: None), self._store.scratch(state.key) as scratch:
                     work.fetch(scratch, activity)
-                    self._store.take(scratch, self._artifacts.digests)
+                    self._store.take(scratch, self._artifacts.hashes)
                 pinned = reassess()
                 if not pinned.result:
                     return None
                 return replace(pinned, action="build", reason=state.reason, is_first=state.is_first)
 
-            stored_inputs = (path for _, path in input_files(work) if self._store.digest_of(path))
+            stored_inputs = (path for _, path in input_files(work) if self._store.hash_of(path))
             if lost := self.obtain(stored_inputs, activity):
                 raise MissingFilesError(lost)
             try:
@@ -96,7 +96,7 @@ class Executor:
 
     def obtain(self, blobs: Iterable[Path], activity: Activity) -> list[Path]:
         """Brings these files of the store to this machine, and gives those that could not be had."""
-        absent = [blob for blob in blobs if not self._store.holds(blob, self._artifacts.digests)]
+        absent = [blob for blob in blobs if not self._store.holds(blob, self._artifacts.hashes)]
         return self.shared.fetch(absent, activity) if self.shared else absent
 
     def share(self, state: NodeState) -> None:
@@ -141,7 +141,7 @@ class Executor:
         with self._mutex:
             self._check_going()
             self._runner = self._runner or Runner(
-                self._store, self._artifacts.digests, self._artifacts.state / "servers"
+                self._store, self._artifacts.hashes, self._artifacts.state / "servers"
             )
             return self._runner
 
@@ -152,7 +152,7 @@ class Executor:
         connected = worker_pool()
         with self._mutex:
             self._check_going()
-            self._dispatcher = self._dispatcher or Dispatcher(connected, self._store, self._artifacts.digests)
+            self._dispatcher = self._dispatcher or Dispatcher(connected, self._store, self._artifacts.hashes)
             return self._dispatcher
 
     def _check_going(self) -> None:
@@ -161,7 +161,7 @@ class Executor:
 
     def _signatures(self, work: Step | Download | None) -> dict[Path, str | None]:
         paths = [path for _, path in input_files(work)] if isinstance(work, Step) else []
-        return {path: signature(path) if path.exists() else None for path in paths if not self._store.digest_of(path)}
+        return {path: signature(path) if path.exists() else None for path in paths if not self._store.hash_of(path)}
 
 
 def _may_travel(step: Step) -> bool:

@@ -55,7 +55,7 @@ class Staleness:
         self._artifacts = artifacts
         self._listed = graph.nodes if graph else {}
         self.unlisted: dict[str, Node] = {}  # the nodes that have been assessed, and are not in the graph
-        self.keys = Keys(artifacts.digests, store.digest_of, tool_version)
+        self.keys = Keys(artifacts.hashes, store.hash_of, tool_version)
         self._forecasts: dict[Node, NodeState] = {}
         self._asked: dict[Node, list[Node]] = {}
 
@@ -73,18 +73,18 @@ class Staleness:
         try:
             work = self._work_of(node, results, ask)
         except FileNotFoundError as error:
-            if isinstance(error.filename, str) and self._store.digest_of(Path(error.filename)):
+            if isinstance(error.filename, str) and self._store.hash_of(Path(error.filename)):
                 raise MissingFilesError([Path(error.filename)]) from None
             raise
         if isinstance(work, Result):
             return NodeState("none", result=work)
         if isinstance(work, Step):
             key_parts = self.keys.key_parts(work, afresh=afresh)
-            result = self._store.get(key_parts.key, self._artifacts.digests)
+            result = self._store.get(key_parts.key, self._artifacts.hashes)
             comparable = not work.alone  # a timing is taken anew each time
         else:
             pins = work.pins() or {}
-            key_parts = KeyParts({f"download {name}": digest for name, digest in pins.items()})
+            key_parts = KeyParts({f"download {name}": sha256 for name, sha256 in pins.items()})
             result = self._download(key_parts.key, pins)
             comparable = bool(pins)
         if result:
@@ -182,13 +182,13 @@ class Staleness:
 
     def _download(self, key: str, pins: Mapping[str, str]) -> Result | None:
         """Find a download in the store. Its files may have come under another name, or be in the shared cache."""
-        files = self._store.blobs(pins, self._artifacts.digests)
-        return Result(files) if files else self._store.get(key, self._artifacts.digests)
+        files = self._store.blobs(pins, self._artifacts.hashes)
+        return Result(files) if files else self._store.get(key, self._artifacts.hashes)
 
     def _own(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
         """Return the changes that are not merely another step's new result."""
         paths = input_files(work) if isinstance(work, Step) else ()
-        stored = {phrase for phrase, path in paths if self._store.digest_of(path)}
+        stored = {phrase for phrase, path in paths if self._store.hash_of(path)}
         return {phrase: text for phrase, text in changes.items() if phrase not in stored}
 
 

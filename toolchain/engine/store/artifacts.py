@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolchain.engine.files import display_path, replacing
 from toolchain.engine.graph import DIST, Node, Result
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.parts import KeyParts
 from toolchain.engine.store.receipts import Receipt, Receipts
 from toolchain.errors import BuildError
@@ -22,7 +22,7 @@ class ArtifactsFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.state = folder / ".state"
-        self.digests = Digests(self.state / "digests.json")
+        self.hashes = FileHashes(self.state / "hashes.json")
         self.receipts = Receipts(self.state / "receipts")
         self.unsigned: list[str] = []  # the files whose signatures this run has taken away
         self._signatures = self.state / "signatures"
@@ -56,7 +56,7 @@ class ArtifactsFolder:
     def publish(self, node: Node, result: Result, key_parts: KeyParts, is_stored: Callable[[str], bool]) -> None:
         """Copy a result's files to artifacts/, and remove those that its task no longer makes.
 
-        `is_stored` says whether the store has a file of some digest, which is then not lost by being replaced.
+        `is_stored` says whether the store has a file of some sha256, which is then not lost by being replaced.
         """
         files = self.published(node, result)
         damaged = self.damaged(node, result)
@@ -99,7 +99,7 @@ class ArtifactsFolder:
     def _retire(self, names: list[str]) -> list[str]:
         """Remove files and their signatures, and return the names of those that were there.
 
-        A signature is kept under its file's digest, to come back if those bytes do.
+        A signature is kept under its file's sha256, to come back if those bytes do.
         """
         for name in names:
             path = self.folder / name
@@ -107,14 +107,14 @@ class ArtifactsFolder:
             if signature.is_file():
                 with suppress(OSError):
                     self._signatures.mkdir(exist_ok=True)
-                    shutil.move(signature, self._signatures / self.digests.of(path))
+                    shutil.move(signature, self._signatures / self.hashes.of(path))
                 self.remove([name + SIGNATURE])
                 self.unsigned.append(name)
         return self.remove(names)
 
     def _check_ours(self, name: str, is_stored: Callable[[str], bool]) -> None:
         path = self.folder / name
-        if not path.exists() or (path.is_file() and is_stored(self.digests.of(path))):
+        if not path.exists() or (path.is_file() and is_stored(self.hashes.of(path))):
             return
         if not any(name in self.files_of(task) for task in self.receipts.tasks()):
             raise BuildError(
@@ -134,4 +134,4 @@ class ArtifactsFolder:
 
     def _holds(self, name: str, blob: Path) -> bool:
         path = self.folder / name
-        return path.is_file() and self.digests.of(path) == blob.name
+        return path.is_file() and self.hashes.of(path) == blob.name

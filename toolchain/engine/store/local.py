@@ -1,5 +1,6 @@
 """Results by key. Files are kept by content, published atomically and checked when read."""
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -7,13 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
 
 from toolchain.engine.checksums import read_sealed, write_sealed
 from toolchain.engine.files import files_in, locked
 from toolchain.engine.graph import Result
-from toolchain.engine.keys.digests import Digests, sha256_of
+from toolchain.engine.keys.hashes import FileHashes, sha256_of
 
 LAYOUT = "v1"
 
@@ -27,50 +27,50 @@ class Store:
         self._locks = folder / LAYOUT / "locks"
         self._prefix = f"{self._blobs}/"
 
-    def get(self, key: str, digests: Digests) -> Result | None:
+    def get(self, key: str, hashes: FileHashes) -> Result | None:
         """Return a key's result if all its files are here and undamaged, except those known to be absent."""
         entry = read_sealed(self._entry(key))
-        files = {name: self.blob(digest) for name, digest in entry.get("files", {}).items()}
+        files = {name: self.blob(sha256) for name, sha256 in entry.get("files", {}).items()}
         deferred = set(entry.get("deferred", ()))
         complete = all(
-            self.holds(blob, digests) or (blob.name in deferred and not blob.exists()) for blob in files.values()
+            self.holds(blob, hashes) or (blob.name in deferred and not blob.exists()) for blob in files.values()
         )
         if entry.get("key") != key or not files or not complete:
             return None
         return Result(files, entry.get("summary", ""), tuple(entry.get("warnings", ())))
 
-    def blobs(self, pins: Mapping[str, str], digests: Digests) -> dict[str, Path] | None:
-        files = {name: self.blob(digest) for name, digest in pins.items()}
-        return files if files and all(self.holds(blob, digests) for blob in files.values()) else None
+    def blobs(self, pins: Mapping[str, str], hashes: FileHashes) -> dict[str, Path] | None:
+        files = {name: self.blob(sha256) for name, sha256 in pins.items()}
+        return files if files and all(self.holds(blob, hashes) for blob in files.values()) else None
 
-    def blob(self, digest: str) -> Path:
-        return Path(f"{self._prefix}{digest[:2]}/{digest}")
+    def blob(self, sha256: str) -> Path:
+        return Path(f"{self._prefix}{sha256[:2]}/{sha256}")
 
-    def digest_of(self, path: Path) -> str | None:
-        """Return the digest that a blob should have, without reading it, or None for a file outside the store."""
+    def hash_of(self, path: Path) -> str | None:
+        """Return the hash that a blob should have, without reading it, or None for a file outside the store."""
         return path.name if str(path).startswith(self._prefix) else None
 
-    def has(self, digest: str) -> bool:
-        return self.blob(digest).exists()
+    def has(self, sha256: str) -> bool:
+        return self.blob(sha256).exists()
 
-    def holds(self, blob: Path, digests: Digests) -> bool:
+    def holds(self, blob: Path, hashes: FileHashes) -> bool:
         try:
-            return digests.of(blob) == blob.name
+            return hashes.of(blob) == blob.name
         except OSError:
             return False
 
-    def take(self, folder: Path, digests: Digests) -> dict[str, Path]:
+    def take(self, folder: Path, hashes: FileHashes) -> dict[str, Path]:
         """Move a scratch folder's files into the store, and return their new paths by name."""
         taken = {}
         for name, path in files_in(folder).items():
-            digest = sha256_of(path)
-            taken[name] = blob = self.blob(digest)
+            sha256 = sha256_of(path)
+            taken[name] = blob = self.blob(sha256)
             # An intact blob stays as it is: another build may be reading it.
-            if not self.holds(blob, digests):
+            if not self.holds(blob, hashes):
                 blob.parent.mkdir(parents=True, exist_ok=True)
                 path.chmod(0o444)
                 path.replace(blob)
-                digests.remember(blob, digest)
+                hashes.remember(blob, sha256)
         return taken
 
     def put(self, key: str, result: Result, *, shared: str = "", deferred: Iterable[Path] = ()) -> None:
@@ -115,7 +115,7 @@ class Store:
         """Hold the locks for heavy work. They give a device or a timing to one step alone, also between builds."""
         with ExitStack() as held:
             if device:
-                held.enter_context(locked(self._locks / sha256(device.encode()).hexdigest(), on_wait=on_wait))
+                held.enter_context(locked(self._locks / hashlib.sha256(device.encode()).hexdigest(), on_wait=on_wait))
             held.enter_context(locked(self._locks / "machine", shared=not alone, on_wait=on_wait))
             yield
 
@@ -158,8 +158,8 @@ class Store:
                 else:
                     kept |= more
                     total += sum(more.values())
-            for digest in sizes.keys() - kept.keys():
-                self.blob(digest).unlink(missing_ok=True)
+            for sha256 in sizes.keys() - kept.keys():
+                self.blob(sha256).unlink(missing_ok=True)
             shutil.rmtree(self._scratch, ignore_errors=True)
             for lock in self._locks.iterdir():
                 if lock.name != "store":
@@ -180,8 +180,8 @@ class Store:
                 used = path.stat()
                 write_sealed(path, entry | {"deferred": sorted({*private, *entry["deferred"]})})
                 os.utime(path, ns=(used.st_atime_ns, used.st_mtime_ns))
-            for digest in private:
-                self.blob(digest).unlink(missing_ok=True)
+            for sha256 in private:
+                self.blob(sha256).unlink(missing_ok=True)
 
     def _sizes(self) -> Counter[str]:
         sizes: Counter[str] = Counter()

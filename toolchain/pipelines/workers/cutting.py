@@ -11,7 +11,7 @@ from toolchain.board.answers import Answer
 from toolchain.board.crops import Crop, cut_out
 from toolchain.board.frames import Frame
 from toolchain.data.workers.images import decode, title_of
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.pipelines.requests import CROPS, CutCrops

@@ -65,14 +65,14 @@ def _refresh_pages(build: Build, plan: ReleaseNodes, facts: Facts) -> None:
     code += [HERE.parent / name for name in ("estimated_time.py", "private_names.py", "redaction.py", "wording.py")]
     read = [*code, *([facts.history] if facts.history else [])]
     # A stored file's name is its digest.
-    given = [encoded(vars(facts)), list(map(artifacts.digests.of, read))]
+    given = [encoded(vars(facts)), list(map(artifacts.hashes.of, read))]
     content = json.dumps(given, default=lambda path: path.name)
     key = hashlib.sha256(content.encode()).hexdigest()
     receipt = artifacts.state / "pages.json"
 
     def state() -> dict[str, str]:
         ours = filter(build.reports.is_ours, PAGES)
-        return {"key": key, **{page.name: artifacts.digests.of(artifacts.folder / page.name) for page in ours}}
+        return {"key": key, **{page.name: artifacts.hashes.of(artifacts.folder / page.name) for page in ours}}
 
     if (found := state()) != read_note(receipt) or len(found) <= len(PAGES):
         _render(build.reports, facts, _public_facts(build, plan, facts))

@@ -11,7 +11,7 @@ from pathlib import Path
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import copy_files, under
 from toolchain.engine.keys.code import closure, source_of
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.engine.worker import tracked, warn
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact

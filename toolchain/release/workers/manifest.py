@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import GraphProto, helper
 
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.onnx_graph.files import outputs_of, read_model
 from toolchain.onnx_graph.index import Index
 from toolchain.records.artifact import Artifact

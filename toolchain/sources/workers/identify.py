@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from toolchain.engine.files import files_in, under
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.codec import Files
 from toolchain.records.source import SourceInfo

@@ -9,7 +9,7 @@ from toolchain.cli import Commands
 from toolchain.config.devices import DeviceSettings, names_variant
 from toolchain.engine.files import display_path, replacing
 from toolchain.engine.graph import Node, Result, Step
-from toolchain.engine.scheduling.recovery import building
+from toolchain.engine.scheduling.repair import building
 from toolchain.errors import BuildError, suggest
 from toolchain.project_graph import ProjectGraph
 from toolchain.targets.tvm.boards import HOST

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, Step, TaskId
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.engine.observer import Activity
 from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError

@@ -15,7 +15,7 @@ from toolchain.engine.execution.runner import Runner
 from toolchain.engine.files import display_path, error_text
 from toolchain.engine.graph import Result, Step
 from toolchain.engine.keys.code import WorkerCode
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.parts import Keys, Listing, differences, explain_changes
 from toolchain.engine.paths import store_folder
 from toolchain.engine.remote.cluster.chunks import Chunk, pack, unpack
@@ -30,9 +30,9 @@ LEASE = 60  # seconds for which a job outlives the last word from its build
 LOG_BYTES = 16 * 2**20
 
 
-def edition(digests: Digests) -> str:
-    """Return edgekiln's version with a digest, which tells apart two checkouts whose engines differ."""
-    return f"{VERSION}+{Listing(WorkerCode(digests).of(__name__)).digest[:8]}"
+def edition(hashes: FileHashes) -> str:
+    """Return edgekiln's version with a hash, which tells apart two checkouts whose engines differ."""
+    return f"{VERSION}+{Listing(WorkerCode(hashes).of(__name__)).sha256[:8]}"
 
 
 class Lease:
@@ -58,9 +58,9 @@ class Agent:
         self._folder = folder
         self._devices = {each.removeprefix(DEVICE) for each in resources if each.startswith(DEVICE)}
         self._store = Store(store_folder())
-        self._digests = Digests(folder / "digests.json")
-        self._runner = Runner(self._store, self._digests, folder / "servers")
-        self._edition = edition(self._digests)
+        self._hashes = FileHashes(folder / "hashes.json")
+        self._runner = Runner(self._store, self._hashes, folder / "servers")
+        self._edition = edition(self._hashes)
         self._leases: dict[str, Lease] = {}
 
     def greet(self) -> str:
@@ -81,18 +81,18 @@ class Agent:
             return Offer(f"it does not have the device {step.device}")
         if step.tool and not step.tool.command:
             return Offer(f"it does not have {step.tool.program}")
-        ours = Keys(self._digests, self._store.digest_of).key_parts(step)
+        ours = Keys(self._hashes, self._store.hash_of).key_parts(step)
         if ours.key != job.key_parts.key:
             return Offer(f"there, {explain_changes(differences(job.key_parts.spelled_out(), ours.spelled_out()))}")
         inputs = {} if self._result(job) else job.files(step)
-        return Offer(lacking=frozenset(digest for digest, blob in inputs.items() if not self._holds(blob)))
+        return Offer(lacking=frozenset(sha256 for sha256, blob in inputs.items() if not self._holds(blob)))
 
     def receive(self, ticket: str, chunk: Chunk, contents: Sequence[bytes], is_last: bool) -> None:
         inbox = self._store.inbox(ticket)
         try:
             unpack(chunk, contents, inbox)
             if is_last:
-                self._store.take(inbox, self._digests)
+                self._store.take(inbox, self._hashes)
         except OSError:
             is_last = True
             raise
@@ -101,7 +101,7 @@ class Agent:
                 shutil.rmtree(inbox, ignore_errors=True)
 
     def send(self, chunk: Chunk) -> list[bytes]:
-        return pack(chunk, {digest: self._store.blob(digest) for digest, _, _ in chunk})
+        return pack(chunk, {sha256: self._store.blob(sha256) for sha256, _, _ in chunk})
 
     def poll(self, ticket: str) -> tuple[list[str], tuple[str, float, float | None]]:
         lease = self._leases.get(ticket, Lease())
@@ -141,11 +141,11 @@ class Agent:
         return job.as_step(self._store.blob, self._folder / "locks")
 
     def _result(self, job: Job) -> Result | None:
-        result = self._store.get(job.key_parts.key, self._digests)
+        result = self._store.get(job.key_parts.key, self._hashes)
         return result if result and all(map(self._holds, result.files.values())) else None
 
     def _holds(self, blob: Path) -> bool:
-        return self._store.holds(blob, self._digests)
+        return self._store.holds(blob, self._hashes)
 
 
 def _tail(log: Path) -> bytes:

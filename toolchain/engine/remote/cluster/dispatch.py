@@ -9,7 +9,7 @@ from pathlib import Path
 
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import Result, Step
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.keys.parts import KeyParts
 from toolchain.engine.observer import Activity
 from toolchain.engine.remote.cluster import VARIABLE
@@ -26,9 +26,9 @@ ATTEMPTS = 3
 class Dispatcher:
     """Runs steps on the cluster's workers. `run` may be called from several threads."""
 
-    def __init__(self, worker_pool: WorkerPool, store: Store, digests: Digests) -> None:
+    def __init__(self, worker_pool: WorkerPool, store: Store, hashes: FileHashes) -> None:
         self._store = store
-        self._digests = digests
+        self._hashes = hashes
         self._pool = worker_pool
         self._connection = worker_pool.connection
         self._sending: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -48,7 +48,7 @@ class Dispatcher:
         while len(lost) < ATTEMPTS:
             offers = self._pool.ask_all("consider", job)
             costs = {
-                worker: sum(files[digest].stat().st_size for digest in offer.lacking)
+                worker: sum(files[sha256].stat().st_size for sha256 in offer.lacking)
                 for worker, offer in offers.items()
                 if isinstance(offer, Offer) and not offer.refusal
             }
@@ -112,23 +112,23 @@ class Dispatcher:
     def _send(self, worker: str, ticket: str, job: Job, files: dict[str, Path], activity: Activity) -> None:
         with self._sending[worker]:  # so that two steps do not both send what they share
             lacking = self._connection.ask(worker, "consider", job).lacking
-            every = list(chunks({digest: files[digest].stat().st_size for digest in lacking}))
+            every = list(chunks({sha256: files[sha256].stat().st_size for sha256 in lacking}))
             for number, chunk in enumerate(every):
                 activity.progress(f"sending to {worker}", number, len(every))
                 self._connection.ask(worker, "receive", ticket, chunk, pack(chunk, files), chunk is every[-1])
 
     def _bring_back(self, worker: str, job: Job, outcome: Outcome, activity: Activity) -> Result:
-        blobs = {digest: self._store.blob(digest) for digest in outcome.sizes}
-        lacking = [digest for digest, blob in blobs.items() if not self._store.holds(blob, self._digests)]
-        every = list(chunks({digest: outcome.sizes[digest] for digest in lacking}))
+        blobs = {sha256: self._store.blob(sha256) for sha256 in outcome.sizes}
+        lacking = [sha256 for sha256, blob in blobs.items() if not self._store.holds(blob, self._hashes)]
+        every = list(chunks({sha256: outcome.sizes[sha256] for sha256 in lacking}))
         with self._store.scratch(job.key_parts.key) as scratch:
             for number, chunk in enumerate(every):
                 activity.progress(f"receiving from {worker}", number, len(every))
                 unpack(chunk, self._connection.ask(worker, "send", chunk), scratch)
-            self._store.take(scratch, self._digests)
-        if not all(self._store.holds(blob, self._digests) for blob in blobs.values()):
+            self._store.take(scratch, self._hashes)
+        if not all(self._store.holds(blob, self._hashes) for blob in blobs.values()):
             raise WorkerLostError  # it finds the damage in its store at the next attempt
-        files = {name: blobs[digest] for name, digest in outcome.files.items()}
+        files = {name: blobs[sha256] for name, sha256 in outcome.files.items()}
         return Result(files=files, summary=outcome.summary, warnings=outcome.warnings)
 
     def _nobody(self, offers: dict[str, Offer | BuildError], lost: list[str]) -> BuildError:

@@ -17,14 +17,14 @@ class Job:
 
     step: Step  # without its inputs, and without the path of its lock
     lock: bytes | None
-    inputs: Mapping[str, str | Mapping[str, str] | None]  # digests
+    inputs: Mapping[str, str | Mapping[str, str] | None]  # hashes
     key_parts: KeyParts
     timeout: float
 
     @classmethod
     def of(cls, step: Step, key_parts: KeyParts, timeout: float) -> "Job":
         inputs: dict[str, str | Mapping[str, str] | None] = {
-            name: key_parts.inputs[name].digests if name in key_parts.inputs else key_parts.facts.get(f"input {name}")
+            name: key_parts.inputs[name].hashes if name in key_parts.inputs else key_parts.facts.get(f"input {name}")
             for name in step.inputs
         }
         bare = replace(step, inputs={}, environment=replace(step.environment, lock=None))
@@ -34,20 +34,20 @@ class Job:
         )
 
     def files(self, step: Step) -> dict[str, Path]:
-        """Return, by digest, the input files of the step that this job was made from, or was made into."""
+        """Return, by hash, the input files of the step that this job was made from, or was made into."""
         files: dict[str, Path] = {}
         for name, given in step.inputs.items():
-            digests = self.inputs[name]
+            hashes = self.inputs[name]
             if isinstance(given, Path):
-                files[str(digests)] = given
-            elif given and isinstance(digests, Mapping):
-                files |= {digests[member]: path for member, path in given.items()}
+                files[str(hashes)] = given
+            elif given and isinstance(hashes, Mapping):
+                files |= {hashes[member]: path for member, path in given.items()}
         return files
 
     def as_step(self, blob: Callable[[str], Path], locks: Path) -> Step:
         def located(given: str | Mapping[str, str] | None) -> Path | Files | None:
             if isinstance(given, Mapping):
-                return {member: blob(digest) for member, digest in given.items()}
+                return {member: blob(sha256) for member, sha256 in given.items()}
             return blob(given) if given else None
 
         environment = self.step.environment
@@ -65,14 +65,14 @@ class Offer:
     """A worker's answer to a job."""
 
     refusal: str = ""
-    lacking: frozenset[str] = frozenset()  # digests
+    lacking: frozenset[str] = frozenset()  # hashes
 
 
 @dataclass(frozen=True)
 class Outcome:
     log: bytes = b""
     error: str = ""
-    files: Mapping[str, str] = field(default_factory=dict)  # digests by name
-    sizes: Mapping[str, int] = field(default_factory=dict)  # by digest
+    files: Mapping[str, str] = field(default_factory=dict)  # hashes by name
+    sizes: Mapping[str, int] = field(default_factory=dict)  # by hash
     summary: str = ""
     warnings: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from toolchain.engine.keys.digests import Digests
+from toolchain.engine.keys.hashes import FileHashes
 from toolchain.engine.remote.cluster import VARIABLE, scheduler_address
 from toolchain.engine.remote.cluster.connection import BEAT, Connection, WorkerLostError
 from toolchain.engine.tools import Tool
@@ -25,7 +25,7 @@ class WorkerPool:
 
         self.connection = connection
         self.refused: dict[str, str] = {}  # why, by address
-        self._edition = edition(Digests(Path(os.devnull)))
+        self._edition = edition(FileHashes(Path(os.devnull)))
         self._accepted: set[str] = set()
         self._last_seen = time.monotonic()
         self._greeting = threading.Lock()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
 from toolchain.engine.files import under
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError
 from toolchain.records.explanation import Explanation, Galleries
 from toolchain.records.files import MODEL, OUTPUTS, TAIL

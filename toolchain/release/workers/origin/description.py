@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from toolchain.engine.files import under
-from toolchain.engine.keys.digests import sha256_of
+from toolchain.engine.keys.hashes import sha256_of
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.files import CLASS_NAMES
 from toolchain.records.manifest import DatasetLineage, Licence, Lineage, Origin, SourceLineage

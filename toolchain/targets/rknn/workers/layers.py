@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from toolchain.errors import BuildError
-from toolchain.records.artifact import Estimates, Placement
+from toolchain.records.artifact import ChipMapping, Estimates
 from toolchain.targets.rknn.rates.layer import BOOKKEEPING, Layer, Shape, shapes_in
 
 TITLE = "Network Layer Information Table"
@@ -49,8 +49,8 @@ def read_layers(log: str) -> list[Layer]:
     return [_layer(row) for row in rows if row["op"] not in BOOKKEEPING]
 
 
-def placement(table: Table) -> Placement:
-    return Placement(
+def placement(table: Table) -> ChipMapping:
+    return ChipMapping(
         layers=len(table.layers),
         cpu_layers=[str(layer) for layer in table.layers if layer.device != "NPU"],
         float_layers=[str(layer) for layer in table.layers if layer.is_float],

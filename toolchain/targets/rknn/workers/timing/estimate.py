@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnx import ModelProto
 
 from toolchain.onnx_graph.index import with_shapes
-from toolchain.records.artifact import Placement
+from toolchain.records.artifact import ChipMapping
 from toolchain.records.cost import LayerCost, Timing, costliest
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.rates.formula import price
@@ -17,7 +17,9 @@ from toolchain.targets.rknn.workers.layers import Table
 from toolchain.targets.rknn.workers.timing.prediction import predict_layers
 
 
-def with_times(placement: Placement, table: Table, *, chip: str, speed: Speed, floats: ModelProto | None) -> Placement:
+def with_times(
+    placement: ChipMapping, table: Table, *, chip: str, speed: Speed, floats: ModelProto | None
+) -> ChipMapping:
     """Adds the estimates, if there are any for this chip. `floats` is None where the file itself is in float16."""
     if speed.factor is None:
         return placement

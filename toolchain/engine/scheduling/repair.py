@@ -19,7 +19,7 @@ class _StartOverError(Exception):
     """A result that the node stands on is being made again."""
 
 
-class RecoveringBuild(Build):
+class RepairingBuild(Build):
     def __init__(self, graph: Graph, artifacts: Path, observer: Observer, timeout: float) -> None:
         super().__init__(graph, Store(store_folder()), ArtifactsFolder(artifacts), observer, timeout)
         self._lost: list[Node] = []
@@ -90,7 +90,7 @@ class RecoveringBuild(Build):
 @contextmanager
 def building(graph: Graph, artifacts: Path, observer: Observer, timeout: float) -> Iterator[Build]:
     """Open a build for a command that makes a few nodes by itself, and close it afterwards."""
-    build = RecoveringBuild(graph, artifacts, observer, timeout)
+    build = RepairingBuild(graph, artifacts, observer, timeout)
     build.open()
     try:
         yield build

@@ -16,8 +16,8 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class Digests:
-    """Remembers the digests of files between runs. Losing its file costs only time."""
+class FileHashes:
+    """Remembers the hashes of files between runs. Losing its file costs only time."""
 
     def __init__(self, memo: Path) -> None:
         self._memo = memo
@@ -31,19 +31,19 @@ class Digests:
             return sha256_of(path)
         slot = signature_in(status)
         if slot in self._known:
-            digest: str = self._known[slot]
+            sha256: str = self._known[slot]
         else:
             settle(path, status)
-            digest = sha256_of(path)
+            sha256 = sha256_of(path)
             if signature(path) != slot:
-                return digest
-        self._known[slot] = self._used[slot] = digest
-        return digest
+                return sha256
+        self._known[slot] = self._used[slot] = sha256
+        return sha256
 
-    def remember(self, path: Path, digest: str) -> None:
-        """Note the digest of a file that we have just hashed and made read-only."""
+    def remember(self, path: Path, sha256: str) -> None:
+        """Note the hash of a file that we have just hashed and made read-only."""
         slot = signature(path)
-        self._known[slot] = self._used[slot] = digest
+        self._known[slot] = self._used[slot] = sha256
 
     def derived(self, path: Path, topic: str, derive: Callable[[Path], T]) -> T:
         """Return `derive(path)`, remembered. It must be a JSON value that depends only on the file's content."""
