@@ -9,10 +9,10 @@ from PIL import Image
 from toolchain.config.presets import PRESETS
 from toolchain.data import listing
 from toolchain.data.requests import CheckImages, MakeSamples, ReadLabels
-from toolchain.data.workers.contract import as_picture, with_tiles
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.inventory import check_images
 from toolchain.data.workers.labels.reading import read_labels
+from toolchain.data.workers.picture_settings import as_picture, with_tiles
 from toolchain.data.workers.samples import make_samples
 from toolchain.data.workers.tensor_file import TensorFile, write_tensors
 from toolchain.kinds.base import installed_kinds, reading_of

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kit.project import COLOURS, REPOSITORY
 from toolchain.cli.legacy import import_yaml
 from toolchain.cli.reference import json_schema, reference_tables
-from toolchain.config.schema import InputSettings
+from toolchain.config.front_ends.picture import InputSettings
 from toolchain.errors import BuildError
 from toolchain.project_graph import ProjectGraph
 from toolchain.records.contract import Output

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from toolchain.board.preprocess import to_pixels
-from toolchain.config import schema
+from toolchain.config.front_ends.picture import InputSettings
 from toolchain.data import listing
 from toolchain.data.requests import CheckArrays, CheckImages, MakeSamples, SettleContract
 from toolchain.data.workers.arrays import check_arrays
@@ -209,7 +209,7 @@ def test_several_inputs_that_are_not_images(out):
 def test_the_user_overrules_a_preset_and_a_preset_the_source(out, settings, expected):
     spec = SourceInput("x", [1, 3, 4, 8], "float32", False, [1, 3, 4, 8], None)
     Signature([spec], [], {}, 0, 0, False, 1, Preprocessing(scale=2)).write(out / "s.json")
-    chosen = schema.InputSettings(**settings).preprocessing
+    chosen = InputSettings(**settings).preprocessing
     settle_contract(
         out, SettleContract(model="m", signature=out / "s.json", chosen=chosen, anchor="center", kinds=["images"])
     )

@@ -2,8 +2,8 @@
 
 import pytest
 
+from toolchain.config.front_ends.picture import InputSettings
 from toolchain.config.presets import PRESETS
-from toolchain.config.schema import InputSettings
 from toolchain.data.requests import SettleContract
 from toolchain.data.workers.contract import settle_contract
 from toolchain.errors import BuildError

@@ -56,7 +56,7 @@ def names(samples):
 
 
 def count_pictures(samples):
-    return len({each.picture for each in samples})
+    return len({each.group for each in samples})
 
 
 @pytest.mark.parametrize("seed", range(3))

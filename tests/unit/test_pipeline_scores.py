@@ -139,7 +139,7 @@ def test_a_crowd_does_not_fill_the_calibration_set():
     crops = [Sample(name=str(at), file=str(at), sha256=str(at), copy_of=each) for at, each in enumerate(pictures)]
     chosen = spread_over_pictures(crops, most=40)
     assert len(chosen) == 40
-    assert {each.picture for each in chosen} == set(pictures)
+    assert {each.group for each in chosen} == set(pictures)
 
 
 def test_keypoints_move_by_a_share_of_their_object():

@@ -12,7 +12,7 @@ from toolchain.board.pieces import cut
 from toolchain.board.preprocess import to_pixels
 from toolchain.board.windows import window_starts
 from toolchain.data.requests import MakeSamples
-from toolchain.data.workers.contract import with_windows
+from toolchain.data.workers.picture_settings import with_windows
 from toolchain.data.workers.pieces import by_sample
 from toolchain.data.workers.samples import make_samples
 from toolchain.data.workers.tensor_file import Cut, TensorFile

@@ -13,6 +13,9 @@ class TensorEntry(TypedDict, total=False):
     dtype: str
     layout: str
     image: dict[str, Any]
+    sound: dict[str, Any]
+    state: dict[str, Any]
+    tokens: dict[str, Any]
     normalization: dict[str, Any]
     quantization: dict[str, float]
     native: dict[str, float]  # the quantization inside the accelerator

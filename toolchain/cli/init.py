@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from pydantic import ValidationError
 
 from toolchain.cli import Commands
+from toolchain.config.front_ends.picture import InputSettings, Size
 from toolchain.config.project import FILE, RESERVED, load_project, parse_project
-from toolchain.config.schema import Dataset, Decode, InputSettings, Model, Size
+from toolchain.config.schema import Dataset, Decode, Model
 from toolchain.config.text import read_text
 from toolchain.engine.files import replacing
 from toolchain.engine.graph import Graph

@@ -10,6 +10,8 @@ from toolchain.cli import Commands
 from toolchain.config import schema as tables
 from toolchain.config.bench import Bench, Sharing
 from toolchain.config.devices import DeviceSettings
+from toolchain.config.feed import TABLES
+from toolchain.config.front_ends.picture import InputSettings, PictureTable
 from toolchain.config.gate import Gate
 from toolchain.config.heads import HeadTable
 from toolchain.config.pipelines import JoinSettings, PipelineGate, PipelineSettings
@@ -57,7 +59,7 @@ def reference_tables() -> Iterator[str]:
         "project": tables.ProjectInfo,
         "datasets.NAME": tables.Dataset,
         "models.NAME": model_type(schema_parts()[1]),
-        "models.NAME.input": tables.InputSettings,
+        "models.NAME.input": InputSettings,
         "models.NAME.decode": tables.Decode,
         "models.NAME.decode.head": HeadTable,
         "models.NAME.gate": Gate,
@@ -73,17 +75,24 @@ def reference_tables() -> Iterator[str]:
         "bench.sharing.NAME": Sharing,
     }
     for title, kind in sections.items():
-        yield from (f"## `[{title}]`", "", "| Key | Default | Meaning |", "|---|---|---|")
-        properties = _as_toml(kind.model_json_schema())["properties"]
-        for key, field in kind.model_fields.items():
-            if field.description:
-                default = properties[key].get("default")
-                shown = (
-                    "required" if field.is_required() else "" if default in (None, []) else f"`{json.dumps(default)}`"
-                )
-                choices = ", ".join(f"`{each}`" for each in properties[key].get("enum", ()))
-                yield f"| `{key}` | {shown} | {choices + '. ' if choices else ''}{field.description} |"
-        yield ""
+        yield from _reference_table(f"`[{title}]`", kind)
+        if kind is InputSettings:
+            for table in TABLES:
+                if table is not PictureTable:  # its keys are those of `input`
+                    yield from _reference_table(f"`[models.NAME.feed.INPUT]` for {table.FEEDS}", table)
+
+
+def _reference_table(heading: str, kind: type[BaseModel]) -> Iterator[str]:
+    yield from (f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|")
+    properties = _as_toml(kind.model_json_schema())["properties"]
+    for name, field in kind.model_fields.items():
+        if field.description:
+            key = field.alias or name
+            default = properties[key].get("default")
+            shown = "required" if field.is_required() else "" if default in (None, []) else f"`{json.dumps(default)}`"
+            choices = ", ".join(f"`{each}`" for each in properties[key].get("enum", ()))
+            yield f"| `{key}` | {shown} | {choices + '. ' if choices else ''}{field.description} |"
+    yield ""
 
 
 def _as_toml(node: Any) -> Any:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from toolchain.config.devices import Patterns
-from toolchain.config.schema import AnyCase, Name, Names, OneOrMany, Text
 from toolchain.config.section import Count, Section
+from toolchain.config.values import AnyCase, Name, Names, OneOrMany, Text
 from toolchain.records.codec import Json
 
 MOST_COMBINATIONS = 256

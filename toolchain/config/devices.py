@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from toolchain.config.schema import AnyCase, OneOrMany, Text
 from toolchain.config.section import Positive, Section
+from toolchain.config.values import AnyCase, OneOrMany, Text
 from toolchain.config.variants import without_precision
 
 # No part may start with a dash, which ssh and adb would take for an option.

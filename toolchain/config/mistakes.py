@@ -1,12 +1,12 @@
 """Turns pydantic's findings into sentences about the user's file."""
 
+import re
 from collections.abc import Sequence
 from typing import get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from toolchain.config.section import ONE, SEVERAL
 from toolchain.errors import suggest
 
 TABLE = "should be a table"
@@ -27,7 +27,8 @@ def describe(file: str, error: ValidationError, document: type[BaseModel]) -> st
 
 
 def _sentence(finding: ErrorDetails, document: type[BaseModel]) -> str:
-    path = [part for part in finding["loc"] if isinstance(part, str) and part not in ("[key]", ONE, SEVERAL)]
+    # A part in brackets is no key, but the tag of a union's member.
+    path = [part for part in finding["loc"] if isinstance(part, str) and not re.fullmatch(r"\[.+\]", part)]
     table = f"[{'.'.join(path[:-1])}]" if len(path) > 1 else "the file"
     match finding["type"]:
         case "extra_forbidden":
@@ -46,5 +47,7 @@ def _keys_at(kind: object, path: Sequence[str]) -> list[str]:
     if get_origin(kind) is dict:
         return _keys_at(get_args(kind)[1], path[1:])
     if isinstance(kind, type) and issubclass(kind, BaseModel):
-        return _keys_at(kind.model_fields[path[0]].annotation, path[1:]) if path else list(kind.model_fields)
+        if path:
+            return _keys_at(kind.model_fields[path[0]].annotation, path[1:])
+        return [field.alias or name for name, field in kind.model_fields.items()]
     return [key for option in get_args(kind) for key in _keys_at(option, path)]

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictInt, model_validator
 
-from toolchain.config.schema import AnyCase, Name, OneOrMany, Text
 from toolchain.config.section import Count, Number, Section, Share
+from toolchain.config.values import AnyCase, Name, OneOrMany, Text
 
 
 def _two_numbers(values: tuple[float, ...]) -> tuple[float, ...]:

@@ -13,9 +13,10 @@ from toolchain.config.devices import DeviceSettings
 from toolchain.config.mistakes import describe
 from toolchain.config.pipelines import PipelineSettings
 from toolchain.config.release import BUNDLE_FILES, REPORTS, Release
-from toolchain.config.schema import AnyCase, Dataset, Model, Name, ProjectInfo, TargetOptions, function_or_one_of
+from toolchain.config.schema import Dataset, Model, ProjectInfo, TargetOptions
 from toolchain.config.section import Section
 from toolchain.config.text import read_text
+from toolchain.config.values import AnyCase, Name, function_or_one_of
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Json, RecordError
 from toolchain.records.heads import CUSTOM

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase, Text
 from toolchain.config.section import Section
+from toolchain.config.values import AnyCase, Text
 
 # In artifacts/, beside the models' folders.
 REPORTS = ("report.json", "report.html", "report-private.html", "report.md", "junit.xml")

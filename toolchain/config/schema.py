@@ -1,52 +1,19 @@
 """The tables of models.toml. Field descriptions become the JSON Schema and the reference page."""
 
 import re
-from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from toolchain.config.feed import FeedTable
+from toolchain.config.front_ends.picture import InputSettings
 from toolchain.config.gate import Gate
 from toolchain.config.heads import HeadTable
-from toolchain.config.presets import PRESETS
-from toolchain.config.section import Count, Number, Positive, Section, Share, Side
+from toolchain.config.section import Count, Number, Positive, Section, Share
+from toolchain.config.values import AnyCase, Function, Name, Names, OneOrMany, Sha256, Text
 from toolchain.config.variants import lower_keys
-from toolchain.errors import suggest
-from toolchain.records.source import Preprocessing
 
-FUNCTION = r"[\w.]+:\w+"
 DATA_YAML = re.compile(r"(?P<file>(?!\w\w+://)[^#]*\.ya?ml)(#(?P<split>\w+))?", re.IGNORECASE)
-
-
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _matching(pattern: str, wanted: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} is not {wanted}")
-        return value
-
-    return AfterValidator(check)
-
-
-def _known(value: str, noun: str, choices: Iterable[str]) -> str:
-    if value not in choices:
-        raise ValueError(f"unknown {noun} {value!r}. {suggest(value, choices)}")
-    return value
-
-
-def one_of(noun: str, choices: Iterable[str]) -> AfterValidator:
-    return AfterValidator(lambda value: _known(value, noun, choices))
-
-
-def function_or_one_of(noun: str, choices: Iterable[str]) -> AfterValidator:
-    return AfterValidator(lambda text: text if re.fullmatch(FUNCTION, text) else _known(text.lower(), noun, choices))
 
 
 def _regex(value: str) -> str:
@@ -63,15 +30,6 @@ def _two_ends(ends: tuple[float, ...]) -> tuple[float, ...]:
     if len(ends) != 2 or ends[0] == ends[1]:
         raise ValueError("black and white need two different values, such as [0, 255]")
     return ends
-
-
-AnyCase = BeforeValidator(_lower)
-OneOrMany = BeforeValidator(_listed)
-Text = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Text, ...], OneOrMany]
-Name = Annotated[str, _matching(r"\w[\w.+-]{0,63}", "a name of up to 64 letters, digits, '_', '.', '+' and '-'")]
-Sha256 = Annotated[str, AnyCase, _matching("[0-9a-f]{64}", "a SHA-256 of 64 hexadecimal digits")]
-Function = Annotated[str, _matching(FUNCTION, "of the form module:function")]
 
 
 class ProjectInfo(Section):
@@ -109,68 +67,6 @@ class Dataset(Section):
     @property
     def labelled(self) -> bool:
         return bool(self.labels or self.label_pattern or DATA_YAML.fullmatch(self.source)) and self.use_labels
-
-
-class Size(Section):
-    width: Side
-    height: Side
-
-
-def _square(value: object) -> object:
-    return {"width": value, "height": value} if isinstance(value, int) else value
-
-
-class InputSettings(Section):
-    preset: Annotated[str, AnyCase, one_of("preset", PRESETS)] | None = Field(
-        None, description=f"Fills in the other keys: {', '.join(f'`{name}`' for name in PRESETS)}."
-    )
-    size: Annotated[Size, BeforeValidator(_square, json_schema_input_type=Size | Side)] | None = Field(
-        None, description="`{ width = 640, height = 384 }`, or `640` for a square, where the model leaves it open."
-    )
-    layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
-        None, description="Only where neither the graph nor the input's shape tells."
-    )
-    color: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = Field(
-        None, description="`rgb` unless the model has one channel."
-    )
-    resize: Annotated[Literal["stretch", "crop", "letterbox", "line", "tile"], AnyCase] | None = Field(
-        None,
-        description="`stretch` unless set, or `tile` for a model that gives a picture like its input. "
-        "`line` fills the height, and pads the width.",
-    )
-    crop_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = Field(
-        None, description="The share of the shorter side that `crop` keeps. 0.875 unless set."
-    )
-    interpolation: Annotated[Literal["bilinear", "bicubic", "nearest", "lanczos"], AnyCase] | None = Field(
-        None, description="`bilinear` unless set."
-    )
-    antialias: bool | None = Field(
-        None, description="True resizes as Pillow does, false as OpenCV does. True for `crop` unless set."
-    )
-    anchor: Annotated[Literal["center", "top-left"], AnyCase] | None = Field(
-        None,
-        description="Where `letterbox` puts the image. Unless set, where the decoder's makers do, or `center`.",
-    )
-    pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
-        None, description="The gray that `letterbox` and `line` fill with. 114 unless set."
-    )
-    overlap: Annotated[int, Field(ge=0)] | None = Field(
-        None,
-        description="The pixels that the windows of a long line of text share. Twice the input's height unless set. "
-        "With 0, the line is squeezed into one. Or those that tiles share: 32 unless set.",
-    )
-    scale: Positive | None = Field(
-        None, description="The model receives `(pixel * scale - mean) / std`. A preset, you or the source must say how."
-    )
-    mean: Annotated[tuple[Number, ...], OneOrMany] | None = Field(
-        None, description="One number, or one per channel in the order of `color`. 0 unless set."
-    )
-    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(None, description="As `mean`. 1 unless set.")
-
-    @property
-    def preprocessing(self) -> Preprocessing:
-        own = Preprocessing.from_json(self.model_dump(exclude={"preset", "size", "layout"}))
-        return PRESETS[self.preset] | own if self.preset else own
 
 
 class Decode(Section):
@@ -297,6 +193,9 @@ class Model(Section):
         description="Whole shapes by input name, for open dimensions other than an image's.",
     )
     input: InputSettings = Field(default_factory=InputSettings)
+    feed: dict[Text, FeedTable] = Field(
+        default_factory=dict, description="A table for each input, by its name, that says [how it is fed](inputs.md)."
+    )
     decode: Decode = Field(default_factory=Decode)
     quantize: Quantize = Field(default_factory=Quantize)
     gate: Gate = Field(default_factory=Gate)

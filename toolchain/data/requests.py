@@ -1,3 +1,5 @@
+"""The steps that check, unpack and prepare datasets."""
+
 from dataclasses import field
 from pathlib import Path
 
@@ -5,6 +7,7 @@ from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Input
 from toolchain.records.dataset import SampleKind
+from toolchain.records.feed import FeedSettings
 from toolchain.records.source import Preprocessing
 
 
@@ -18,12 +21,6 @@ class CheckImages(Request, worker=".workers.inventory:check_images"):
     crops: int | None = None
     seed: int = 0
     bits: int | None = None
-
-
-class FindOverlap(Request, worker=".workers.inventory:find_overlap"):
-    validation: Path
-    others: Files  # indexes, by their use
-    dataset: str
 
 
 class Loading(Request):
@@ -67,7 +64,8 @@ class ReadLabels(Request, worker=".workers.labels.reading:read_labels"):
 class SettleContract(Request, worker=".workers.contract:settle_contract"):
     model: str
     signature: Path
-    chosen: Preprocessing
+    chosen: Preprocessing  # by [models.X.input], for each picture that has no table of its own
+    feed: dict[str, FeedSettings] = field(default_factory=dict)  # by input. Constants are no inputs any more
     anchor: str
     decoder: str | None = None  # that was found to fit
     kinds: list[SampleKind]

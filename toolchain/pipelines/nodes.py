@@ -115,7 +115,7 @@ class Pipeline:
 
     def _refuse_too_few(self, stage: str, use: str, crops: DatasetIndex, looked_at: int) -> None:
         count = len(crops.samples)
-        pictures = len({each.picture for each in crops.samples})
+        pictures = len({each.group for each in crops.samples})
         least = FEWEST_TO_CALIBRATE if use == "calibration" else FEWEST_TO_VALIDATE
         if count >= least and pictures >= FEWEST_TO_VALIDATE:
             return

@@ -6,6 +6,9 @@ from typing import Literal
 from toolchain.records.codec import Json, Record, unmistakable
 from toolchain.records.contract import Color, Resize
 from toolchain.records.cost import Timing
+from toolchain.records.sound import Sound
+from toolchain.records.state import State
+from toolchain.records.tokens import Tokens
 
 
 class ImageSpec(Record):
@@ -45,6 +48,9 @@ class TensorSpec(Record):
     quantization: Quantization | None = None
     transpose: list[int] | None = None  # which gives an output the float model's order of axes
     native: Quantization | None = None  # inside the accelerator
+    sound: Sound | None = None
+    state: State | None = None
+    tokens: Tokens | None = None
     extra: Json = field(default_factory=dict)
 
 

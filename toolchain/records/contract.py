@@ -1,12 +1,17 @@
 """What an imported model takes and gives. Every step reads the input contract from here."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal
 
 from toolchain.records.codec import Record
+from toolchain.records.sound import Sound
+from toolchain.records.state import State
+from toolchain.records.tokens import Tokens
 
 Color = Literal["rgb", "bgr", "gray"]
 Resize = Literal["stretch", "crop", "letterbox", "line", "tile"]
+FrontEndName = Literal["picture", "sound", "state", "tokens", "array"]
 
 
 class Picture(Record):
@@ -30,14 +35,30 @@ class Picture(Record):
 
 
 class Input(Record):
+    """One input of the imported graph. With none of `picture`, `sound`, `state` and `tokens`, it is fed arrays."""
+
     name: str
     shape: list[int]  # in the imported graph, where images are always NCHW
     dtype: str
     channels_last: bool  # the source took NHWC
-    picture: Picture | None = None  # None: the values are fed as they are
+    picture: Picture | None = None
     scale: float = 1.0
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    sound: Sound | None = None
+    state: State | None = None
+    tokens: Tokens | None = None
+    column: str | None = None  # of a dataset's rows, where models.toml names the one that feeds it
+
+    @property
+    def front_end(self) -> FrontEndName:
+        if self.picture:
+            return "picture"
+        if self.sound:
+            return "sound"
+        if self.state:
+            return "state"
+        return "tokens" if self.tokens else "array"
 
     @property
     def source_shape(self) -> list[int]:
@@ -82,6 +103,11 @@ class Contract(Record, file="contract.json"):
     @property
     def output_values(self) -> int:
         return sum(math.prod(size or 1 for size in each.shape) for each in self.outputs)
+
+
+def takes_recordings(inputs: Iterable[Input]) -> bool:
+    """Tells whether a sample of a model with these inputs is a recording: several rows, which are run in order."""
+    return any(each.sound or each.state for each in inputs)
 
 
 def nhwc(nchw: list[int]) -> list[int]:

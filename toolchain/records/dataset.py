@@ -7,10 +7,30 @@ from toolchain.records.codec import Record
 FEWEST_TO_VALIDATE = 5  # different samples, below which a gate gives no verdict
 FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
 MOST_CROPS = 100_000
-SampleKind = Literal["images", "pixel arrays", "arrays"]
+FileKind = Literal["images", "pixel arrays", "arrays", "sounds", "texts"]
+SampleKind = Literal[FileKind, "rows"]  # a row has several files, each of its column's kind
+
+
+class Column(Record):
+    """One place in a dataset's rows: a column of its list, or one of its parallel folders."""
+
+    name: str | None  # None in a list without a header
+    kind: FileKind
+
+
+class SampleFile(Record, kw_only=True):
+    """One file of a sample."""
+
+    file: str
+    sha256: str
+    size: tuple[int, int] | None = None  # an image's width and height
+    bits: int | None = None
+    seconds: float | None = None  # a sound's length
 
 
 class Sample(Record):
+    """One sample of a dataset. Of a row, `file`, `size`, `bits` and `crop` are those of its leading file."""
+
     name: str
     file: str
     sha256: str
@@ -18,17 +38,27 @@ class Sample(Record):
     bits: int | None = None
     crop: tuple[int, int, int, int] | None = None  # left, top, right and bottom
     copy_of: str | None = None  # the SHA-256 of another file that shows the same picture, or a part of it
+    seconds: float | None = None  # a sound's length
+    row: tuple[SampleFile, ...] | None = None  # a file for each of the dataset's columns
 
     @property
-    def picture(self) -> str:
-        """The same for all copies and crops of one picture."""
+    def group(self) -> str:
+        """A value that is the same for samples that are no independent evidence, such as crops of one picture."""
         return self.copy_of or self.sha256
+
+    @property
+    def files(self) -> tuple[SampleFile, ...]:
+        """The files of its row, or else its one file."""
+        if self.row:
+            return self.row
+        return (SampleFile(file=self.file, sha256=self.sha256, size=self.size, bits=self.bits, seconds=self.seconds),)
 
 
 class DatasetIndex(Record, file="index.json"):
     kind: SampleKind
     samples: list[Sample]
     rows: int | None = None  # of a file that has a sample in each
+    columns: list[Column] | None = None  # where its samples are rows of files
 
 
 class Labels(Record, file="labels.json"):

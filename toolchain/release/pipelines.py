@@ -63,9 +63,9 @@ def add_passed(candidate: PipelineCandidate, stages: Sequence[Node]) -> Node:
         run = in_float if Score.load(judged.files).value is None else (yield from candidate.built.run())
         stored = in_folders((yield from run.ask(pipeline.chain.names)))
         crops = DatasetIndex.load((yield run.crops(pipeline.chain.names[-1])).files).samples
-        with_crops = {each.picture for each in crops}
+        with_crops = {each.group for each in crops}
         samples = pictures.read(indexed).samples
-        rows = [row for row, each in enumerate(samples) if each.picture in with_crops][:CHECKED_PICTURES]
+        rows = [row for row, each in enumerate(samples) if each.group in with_crops][:CHECKED_PICTURES]
         return Result(
             {
                 Score.FILE: judged[Score.FILE],

@@ -6,7 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from toolchain.config.schema import Names, TargetOptions
+from toolchain.config.schema import TargetOptions
+from toolchain.config.values import Names
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Plan, Result, Step, TaskId
 from toolchain.errors import BuildError, suggest

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from toolchain.config.feed import settings_by_input
 from toolchain.data.nodes import Data, Part, SampleSource
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.data.requests import SettleContract
@@ -233,6 +234,7 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_cr
             model=source.name,
             signature=imported[Signature.FILE],
             chosen=source.model.input.preprocessing,
+            feed=settings_by_input(source.model.feed),
             anchor=decoder.anchor if decoder else "center",
             decoder=found,
             reads_lines=kind.reads_lines and bool(found or source.model.decoder),

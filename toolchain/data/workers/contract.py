@@ -1,198 +1,98 @@
 """Settles the input contract from the model, its source's own preprocessing, and models.toml."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from toolchain.config.presets import PRESETS, RAW
 from toolchain.data.requests import SettleContract
-from toolchain.errors import BuildError, abbreviate
-from toolchain.records.contract import Contract, Input, Picture
-from toolchain.records.source import Preprocessing, Signature, SourceInput
-
-DEFAULTS = Preprocessing(resize="stretch", crop_fraction=0.875, interpolation="bilinear", pad=114, mean=0.0, std=1.0)
-PIXEL_TYPES = ("uint8", "int32", "int64")  # an input of whole numbers can only take the pixels as they are
-NARROWEST_RANGE = 0.3  # from black to white. A scale for 10 bits leaves 0.25
-USUAL_OVERLAP = 2  # times a line's height: some four letters, or two Chinese characters
-MOST_OVERLAP = 0.75  # of the input's width
-TILES = Preprocessing(resize="tile", interpolation="bicubic")
-TILE_OVERLAP = 32  # pixels, of which each tile drops the 8 at its edge
+from toolchain.data.workers.front_ends.base import Asked
+from toolchain.data.workers.front_ends.choice import FRONT_ENDS
+from toolchain.errors import BuildError, abbreviate, suggest
+from toolchain.records.contract import Contract
+from toolchain.records.feed import FeedSettings
+from toolchain.records.source import Signature, SourceInput
+from toolchain.sources.shapes import plain
 
 
 def settle_contract(out: Path, request: SettleContract) -> str:
-    found = Signature.read(request.signature)
-    _refuse_inputs_that_images_cannot_fill(found, request)
-    takes_pixels = request.kinds != ["arrays"] or bool(request.chosen or found.preprocessing)
-    inputs = [
-        _image_input(each, found, request) if takes_pixels and each.is_image else Input.of(each)
-        for each in found.inputs
-    ]
+    signature = Signature.read(request.signature)
+    _refuse_unknown_inputs(signature, request)
+    asked = [_asked(each, signature, request) for each in signature.inputs]
+    _refuse_idle_input_table(asked, request)
+    _refuse_inputs_that_images_cannot_fill(asked, request)
+    inputs = [FRONT_ENDS[each.settings.front_end].settle(each) for each in asked]
     contract = Contract(
         inputs=inputs,
-        outputs=found.outputs,
-        classes=found.classes,
-        keypoints=found.noted.keypoints,
-        alphabet=found.noted.alphabet,
+        outputs=signature.outputs,
+        classes=signature.classes,
+        keypoints=signature.noted.keypoints,
+        alphabet=signature.noted.alphabet,
         decoder=request.decoder,
     )
-    if request.chosen.normalises and contract.picture is None:
+    contract.save(out)
+    summary = [FRONT_ENDS[each.front_end].describe(each) for each in inputs]
+    if request.decoder:
+        summary.append(f"decoder {request.decoder}")
+    return "; ".join(summary)
+
+
+def _asked(source: SourceInput, signature: Signature, request: SettleContract) -> Asked:
+    """Finds an input's table under `feed`, or else the settings that it has by default."""
+    table = f"models.{request.model}.input"
+    settings = _default_settings(source, signature, request)
+    for name, written in request.feed.items():
+        if plain(name) == plain(source.name):
+            table = f"models.{request.model}.feed.{name}"
+            settings = written
+    return Asked(source=source, settings=settings, table=table, signature=signature, request=request)
+
+
+def _default_settings(source: SourceInput, signature: Signature, request: SettleContract) -> FeedSettings:
+    takes_pixels = request.kinds != ["arrays"] or bool(request.chosen or signature.preprocessing)
+    if takes_pixels and source.is_image:
+        return FeedSettings(front_end="picture", picture=request.chosen)
+    return FeedSettings(front_end="array")
+
+
+def _refuse_unknown_inputs(signature: Signature, request: SettleContract) -> None:
+    known = [plain(each.name) for each in signature.inputs]
+    for name in request.feed:
+        if plain(name) not in known:
+            raise BuildError(
+                f"models.toml: models.{request.model}.feed names {name!r}, which is no input. {suggest(name, known)}"
+            )
+
+
+def _refuse_idle_input_table(asked: list[Asked], request: SettleContract) -> None:
+    """Refuses [models.X.input] where no picture is left for it."""
+    table = f"models.{request.model}.input"
+    pictures = [each for each in asked if each.settings.front_end == "picture"]
+    if any(each.table == table for each in pictures):
+        return
+    if pictures and request.chosen:
         raise BuildError(
-            f"models.toml: models.{request.model}.input normalises images, but {request.model} takes none.",
+            f"models.toml: {table} and {pictures[0].table} are both for the same picture.",
+            f"Move the keys of [{table}] to [{pictures[0].table}].",
+        )
+    if request.chosen.normalises:
+        raise BuildError(
+            f"models.toml: {table} normalises images, but {request.model} takes none.",
             "Remove the table, and store the arrays as the model receives them.",
         )
-    contract.save(out)
-    return "; ".join(map(_describe, inputs)) + (f"; decoder {request.decoder}" if request.decoder else "")
 
 
-def as_picture(spec: Input, settings: Preprocessing, where: str, bits: int | None = None) -> Input:
-    """The input with these settings, and defaults for the rest. `where` names the settings in messages."""
-    _, channels, height, width = spec.shape
-    color = settings.color or ("gray" if channels == 1 else "rgb")
-    if (color == "gray") != (channels == 1):
-        problem = f"{where}.color is {color!r}, but the model takes {channels} channel(s)."
-        raise BuildError(problem, "Correct or remove it.")
-
-    def per_channel(key: str, given: float | tuple[float, ...]) -> tuple[float, ...]:
-        if len(values := given if isinstance(given, tuple) else (given,)) not in (1, channels):
-            cure = f"Give one, or one for each of {channels} channel(s)."
-            raise BuildError(f"{where}.{key} has {len(values)} numbers.", cure)
-        return tuple(map(float, values)) * (channels // len(values))
-
-    settings = DEFAULTS | Preprocessing(antialias=settings.resize == "crop") | settings
-    assert settings.mean is not None and settings.std is not None
-    return replace(
-        spec,
-        picture=Picture.of(settings, width=width, height=height, color=color, bits=bits),
-        scale=float(settings.scale or 1),
-        mean=per_channel("mean", settings.mean),
-        std=per_channel("std", settings.std),
-    )
-
-
-def with_windows(spec: Input, where: str, *, reads_lines: bool) -> Input:
-    """Settles by how much the windows of a long line overlap. Only a model that `reads_lines` has any."""
-    picture = spec.picture
-    assert picture
-    overlap = picture.overlap
-    if overlap and not reads_lines:
-        raise BuildError(
-            f"{where}.overlap is set, but this model's pictures are not cut into pieces.",
-            'Remove it. It is for `resize = "tile"`, and for `text_recognition` with a decoder and one input.',
-        )
-    if overlap and overlap > MOST_OVERLAP * picture.width:
-        raise BuildError(
-            f"{where}.overlap is {overlap}, and the input is only {picture.width} pixels wide.",
-            f"Set it to {int(MOST_OVERLAP * picture.width)} or less.",
-        )
-    if overlap is None and reads_lines:
-        overlap = min(USUAL_OVERLAP * picture.height, picture.width // 2)
-    return replace(spec, picture=replace(picture, overlap=overlap or None))
-
-
-def with_tiles(spec: Input, where: str) -> Input:
-    """Settles by how much the tiles of a large picture overlap."""
-    picture = spec.picture
-    assert picture
-    side = min(picture.width, picture.height)
-    overlap = min(TILE_OVERLAP, side // 4) if picture.overlap is None else picture.overlap
-    if overlap > side // 2:
-        raise BuildError(
-            f"{where}.overlap is {overlap}, and a tile is only {picture.width} x {picture.height}.",
-            f"Set it to {side // 2} or less, or raise `size`.",
-        )
-    return replace(spec, picture=replace(picture, overlap=overlap))
-
-
-def _with_pieces(spec: Input, where: str, request: SettleContract, *, is_only_input: bool) -> Input:
-    assert spec.picture
-    resize = spec.picture.resize
-    if request.gives_picture and resize in ("crop", "line"):
-        raise BuildError(
-            f"{request.model} gives a picture, but its images are resized by {resize!r}, which loses a part of them.",
-            f'Set `resize` to "tile", "stretch" or "letterbox" under [models.{request.model}.input].',
-        )
-    if resize != "tile":
-        return with_windows(spec, where, reads_lines=request.reads_lines and is_only_input)
-    if not (request.gives_picture and is_only_input):
-        raise BuildError(
-            f"{where}.resize is 'tile', but nothing could join this model's outputs.",
-            "Tiles are for `image_to_image`, with a decoder and one input.",
-        )
-    return with_tiles(spec, where)
-
-
-def _refuse_inputs_that_images_cannot_fill(found: Signature, request: SettleContract) -> None:
+def _refuse_inputs_that_images_cannot_fill(asked: list[Asked], request: SettleContract) -> None:
     if "images" not in request.kinds:
         return
-    for each in found.inputs:
-        if not each.is_image:
+    fed = [each for each in asked if each.settings.front_end != "state"]
+    for each in fed:
+        if each.settings.front_end != "picture" or not each.source.is_image:
             raise BuildError(
-                f"The input {each.name!r} of {request.model} has shape {each.shape}, which images cannot fill.",
+                f"The input {each.source.name!r} of {request.model} has shape {each.source.shape}, "
+                "which images cannot fill.",
                 "Give it a dataset of .npy or .npz arrays, or a `loader`.",
             )
-    if len(found.inputs) > 1:
-        names = abbreviate([each.name for each in found.inputs])
+    if len(fed) > 1:
+        names = abbreviate([each.source.name for each in fed])
         raise BuildError(
             f"{request.model} takes several images ({names}), but a dataset of image files has one for each sample.",
             "Use .npz files with an array under each input's name, or a `loader` that returns them as a dict.",
         )
-
-
-def _image_input(source: SourceInput, found: Signature, request: SettleContract) -> Input:
-    """Key by key, the user overrules the source's graph, and that overrules its exporter's notes."""
-    if source.shape[0] != 1:
-        cure = "Export it with a batch of 1, or an open one."
-        raise BuildError(f"{request.model} takes {source.shape[0]} images at a time.", cure)
-    settings = Preprocessing(anchor=request.anchor)
-    if source.dtype in PIXEL_TYPES:
-        settings |= RAW
-    settings |= found.noted.preprocessing or Preprocessing()
-    settings |= found.preprocessing
-    if request.tiles and len(found.inputs) == 1:
-        settings |= TILES
-    settings |= request.chosen
-    if not settings.normalises:
-        raise BuildError(
-            f"Neither {request.model} nor models.toml says how pixels are scaled for its input {source.name!r}.",
-            f"Set `preset` under [models.{request.model}.input] as the model was trained: `unit` for 0 to 1, `tf` for "
-            f"-1 to 1, `torch` for ImageNet's mean and deviation, or `raw` for 0 to 255. The presets are "
-            f"{', '.join(PRESETS)}. Or set `scale`, `mean` and `std`. `edgekiln init` tries them on your images.",
-        )
-
-    where = f"models.toml: models.{request.model}.input"
-    spec = as_picture(Input.of(source), settings, where, request.bits)
-    spec = _with_pieces(spec, where, request, is_only_input=len(found.inputs) == 1)
-    if request.chosen.normalises:
-        _refuse_unlikely_scaling(spec, settings, where)
-    return spec
-
-
-def _refuse_unlikely_scaling(spec: Input, settings: Preprocessing, where: str) -> None:
-    """Numbers that were meant for other pixels than 0 to 255 spoil the float model and its variants alike."""
-    formula = f"(pixel * {spec.scale:.6g} - {spec.mean[0]:g}) / {spec.std[0]:g}"
-    is_for_deep_pixels = spec.scale < 1 / 1000 and min(spec.std) > 255 * spec.scale
-    if is_for_deep_pixels or 255 * spec.scale / min(spec.std) < NARROWEST_RANGE:
-        raise BuildError(
-            f"{where} gives the model {formula}, which leaves only {_value_range(spec)} from black to white.",
-            "Pixels are always from 0 to 255, also those of 16-bit files, so `value / 65535` in training is "
-            '`preset = "unit"` here. If the `mean` and `std` came from the source, set them too.',
-        )
-    if settings.scale is None and any(0 < each < 1 for each in (*spec.mean, *spec.std)):
-        raise BuildError(
-            f"{where} has a `mean` or `std` for pixels from 0 to 1, but no `scale`, so the model would get {formula}.",
-            'Add `preset = "unit"`, or `scale = 1` if that is meant.',
-        )
-
-
-def _describe(spec: Input) -> str:
-    picture = spec.picture
-    if picture is None:
-        return f"{spec.name} {spec.shape}, fed as stored"
-    depth = f" from {picture.bits} bits" if picture.bits else ""
-    framing = picture.resize + (f", overlap {picture.overlap}" if picture.overlap else "")
-    return f"{picture.width}x{picture.height} {picture.color}{depth}, {framing}, values {_value_range(spec)}"
-
-
-def _value_range(spec: Input) -> str:
-    channels = list(zip(spec.mean, spec.std, strict=True))
-    ends = [(pixel * spec.scale - mean) / std for pixel in (0, 255) for mean, std in channels]
-    return f"{min(ends):.3g} to {max(ends):.3g}"

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Set
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,11 @@ from toolchain.records.contract import Contract, Input
 
 
 class Feed:
+    """Some or all of the rows of a samples' file."""
+
     def __init__(self, samples: Path, contract: Contract, rows: Set[int] | None = None) -> None:
-        self._samples, self.contract = samples, contract
+        self._samples = samples
+        self.contract = contract
         self.rows = frozenset(range(len(TensorFile(samples)))) if rows is None else rows
 
     def __len__(self) -> int:
@@ -25,24 +29,31 @@ class Feed:
             if row in self.rows:
                 yield {each.name: normalised(record[each.name], each) for each in self.contract.inputs}
 
+    def recordings(self) -> Iterator[Iterator[Tensors]]:
+        """Yields the rows of each recording in order. Each must be read before the next is asked for."""
+        numbers = {row: number for number, rows in enumerate(TensorFile(self._samples).recording_rows) for row in rows}
+        numbered = zip(sorted(self.rows), self, strict=True)
+        for _, recording in groupby(numbered, key=lambda pair: numbers[pair[0]]):
+            yield (tensors for _, tensors in recording)
+
     def split(self, count: int, seed: int) -> tuple["Feed", "Feed"]:
-        """The rest, and a seeded choice of `count` samples."""
+        """Returns the rest, and a seeded choice of `count` rows."""
         dice = random.Random(seed)
         apart = frozenset(sorted(sorted(self.rows), key=lambda _: dice.random())[:count])
         return self._divided(apart)
 
-    def split_by_picture(self, count: int, seed: int, *, fewest: int) -> tuple["Feed", "Feed"]:
-        """Gives the rest, and a seeded choice of whole pictures that have at most `count` samples together.
+    def split_by_group(self, count: int, seed: int, *, fewest: int) -> tuple["Feed", "Feed"]:
+        """Returns the rest, and a seeded choice of whole groups that have at most `count` rows together.
 
-        Where that would be under `fewest` pictures, it chooses single samples.
+        Where that would be under `fewest` groups, it chooses single rows.
         """
-        numbers = TensorFile(self._samples).pictures
-        pictures = defaultdict(set)
+        numbers = TensorFile(self._samples).groups
+        groups = defaultdict(set)
         for row in sorted(self.rows):
-            pictures[numbers[row]].add(row)
+            groups[numbers[row]].add(row)
         dice = random.Random(seed)
         apart: set[int] = set()
-        for rows in sorted(pictures.values(), key=lambda _: dice.random()):
+        for rows in sorted(groups.values(), key=lambda _: dice.random()):
             if len(apart) + len(rows) <= count:
                 apart |= rows
         if len({numbers[row] for row in apart}) < fewest:

@@ -7,6 +7,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BufferedIOBase
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,16 +40,22 @@ def write_tensors(
     appendix: Section | None = None,
     *,
     cuts: Sequence[Cut] | None = None,
-    pictures: Sequence[int] | None = None,
+    groups: Sequence[int] | None = None,
+    recordings: Sequence[int] | None = None,
 ) -> None:
-    """An `appendix` is compressed, and only read by those who ask for it."""
+    """Writes `count` rows. An `appendix` is compressed, and only read by those who ask for it.
+
+    `cuts`, `groups` and `recordings` are as a `TensorFile` gives them back.
+    """
     header: dict[str, object] = {"names": names, "count": count}
     if appendix:
         header["appendix"] = appendix[:2]
     if cuts is not None:
         header["cuts"] = cuts
-    if pictures is not None:
-        header["pictures"] = pictures
+    if groups is not None:
+        header["groups"] = groups
+    if recordings is not None:
+        header["recordings"] = recordings
     with path.open("wb") as file:
         file.write(json.dumps(header).encode() + b"\n")
         for row, record in zip(range(count), records, strict=True):
@@ -67,28 +74,63 @@ def write_pieces(
     name: str,
     samples: Iterable[tuple[tuple[int, int], Sequence[Array]]],
     *,
-    pictures: Sequence[int],
+    groups: Sequence[int],
 ) -> int:
-    """Writes a row for each piece of each sample, which comes with its width and height. Gives the number of rows.
+    """Writes a row for each piece of each sample, which comes with its width and height. Returns the number of rows.
 
-    `pictures` has a number for each sample, which its copies and crops share.
+    `groups` has a number for each sample.
     """
     cuts = []
-    # The header comes first, but only the samples tell what it says.
     with tempfile.TemporaryFile(dir=path.parent) as rows:
         for (width, height), pieces in samples:
             cuts.append(Cut(width=width, height=height, runs=len(pieces)))
             for each in pieces:
                 _write(rows, [name], {name: each[None]})
-        count = sum(each.runs for each in cuts)
-        check_room(path.parent, rows.tell(), f"Storing {len(cuts):,} samples")
-        rows.seek(0)
-        of_rows = [number for number, cut in zip(pictures, cuts, strict=True) for _ in range(cut.runs)]
-        header = {"names": [name], "count": count, "cuts": cuts, "pictures": of_rows}
-        with path.open("wb") as file:
-            file.write(json.dumps(header).encode() + b"\n")
-            shutil.copyfileobj(rows, file)
+        lengths = [each.runs for each in cuts]
+        header = {"names": [name], "count": sum(lengths), "cuts": cuts, "groups": _for_each_row(groups, lengths)}
+        _write_with_header(path, header, rows)
+    return sum(lengths)
+
+
+def write_recordings(
+    path: Path, names: list[str], recordings: Iterable[Iterable[Mapping[str, Array]]], *, groups: Sequence[int]
+) -> int:
+    """Writes the rows of each recording in order, and returns the number of rows.
+
+    `groups` has a number for each recording.
+    """
+    lengths = []
+    with tempfile.TemporaryFile(dir=path.parent) as rows:
+        for recording in recordings:
+            length = 0
+            for row in recording:
+                _write(rows, names, row)
+                length += 1
+            lengths.append(length)
+        count = sum(lengths)
+        header = {"names": names, "count": count, "recordings": lengths, "groups": _for_each_row(groups, lengths)}
+        _write_with_header(path, header, rows)
     return count
+
+
+def rewrite_rows(original: Path, path: Path, names: list[str], rows: Iterable[Mapping[str, Array]]) -> None:
+    """Writes other values for each row of a samples' file, and keeps its cuts, groups and recordings."""
+    stored = TensorFile(original)
+    groups = list(stored.groups)
+    write_tensors(path, names, len(stored), rows, cuts=stored.cuts, groups=groups, recordings=stored.recordings)
+
+
+def _for_each_row(groups: Sequence[int], lengths: Sequence[int]) -> list[int]:
+    return [group for group, length in zip(groups, lengths, strict=True) for _ in range(length)]
+
+
+def _write_with_header(path: Path, header: Mapping[str, object], rows: BufferedIOBase) -> None:
+    """Copies the rows behind their header, which comes first but is known only once they are all made."""
+    check_room(path.parent, rows.tell(), "Storing the samples")
+    rows.seek(0)
+    with path.open("wb") as file:
+        file.write(json.dumps(header).encode() + b"\n")
+        shutil.copyfileobj(rows, file)
 
 
 class TensorFile:
@@ -101,8 +143,10 @@ class TensorFile:
         self._appendix: tuple[list[str], int] | None = header.get("appendix")
         # Samples and the reference have them, where the model's pictures are cut into pieces.
         self.cuts = [Cut(*each) for each in header["cuts"]] if "cuts" in header else None
-        # A number for each row, which the copies, crops and pieces of one picture share.
-        self.pictures: Sequence[int] = header.get("pictures", range(self._count))
+        # The number of rows that each sample takes, where the samples are recordings.
+        self.recordings: list[int] | None = header.get("recordings")
+        # A number for each row. The copies, crops and pieces of one picture share one, as a recording's rows do.
+        self.groups: Sequence[int] = header.get("groups", range(self._count))
 
     def __len__(self) -> int:
         return self._count
@@ -111,6 +155,12 @@ class TensorFile:
         with self._path.open("rb") as file:
             file.readline()
             yield from _read(file, self.names, self._count)
+
+    @property
+    def recording_rows(self) -> list[range]:
+        """The rows of each recording. In a file without recordings, each row stands alone."""
+        lengths = self.recordings or [1] * self._count
+        return [range(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
 
     @property
     def has_appendix(self) -> bool:

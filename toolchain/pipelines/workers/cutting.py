@@ -49,12 +49,12 @@ def cut_crops(out: Path, request: CutCrops) -> str:
                     file=file,
                     sha256=sha256_of(out / file),
                     size=(crop.width, crop.height),
-                    copy_of=picture.picture,  # so that a gate counts the crops of one picture once
+                    copy_of=picture.group,  # so that a gate counts the crops of one picture once
                 )
             )
     DatasetIndex(kind="images", samples=samples).save(out)
     DatasetIndex(kind="images", samples=spread_over_pictures(samples)).write(out / request.FOR_CALIBRATION)
-    return f"{len(samples):,} crops, from {len({each.picture for each in samples}):,} of {len(pictures):,} pictures"
+    return f"{len(samples):,} crops, from {len({each.group for each in samples}):,} of {len(pictures):,} pictures"
 
 
 def frame_of(picture: Sample, images: Files) -> Frame:

@@ -41,7 +41,7 @@ def judge_pipeline(out: Path, request: JudgePipeline) -> str:
         )
 
     is_float32 = all(score.precision == "float32" for score in stages.values())
-    comparison = scoring.comparison([each.picture for each in pictures], is_float32=is_float32)
+    comparison = scoring.comparison([each.group for each in pictures], is_float32=is_float32)
     verdict = Verdict(comparison, limits=request.gate, doubt=_doubt(comparison, request), subject="pipeline")
     objection = verdict.objection(_advice(stages))
     figures = replace(verdict.figures(), evidence=_weakest_evidence(stages))

@@ -36,5 +36,5 @@ def parted(samples: Path, contract: Contract, seed: int) -> Samples | None:
     count = min(len(feed) // 4, MOST_APART)
     if count < FEWEST_APART:
         return None
-    fitting, apart = feed.split_by_picture(count, seed, fewest=FEWEST_APART)
+    fitting, apart = feed.split_by_group(count, seed, fewest=FEWEST_APART)
     return Samples(fitting=fitting, apart=apart, seed=seed)

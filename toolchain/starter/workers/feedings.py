@@ -6,7 +6,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.config.presets import PRESETS, RAW, SCALES
-from toolchain.data.workers.contract import PIXEL_TYPES
+from toolchain.data.workers.picture_settings import PIXEL_TYPES
 from toolchain.records.source import Preprocessing, Signature
 
 KEYS = ("scale", "color", "resize")

@@ -12,7 +12,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.data.numbering import renumbering
-from toolchain.data.workers.contract import TILES, as_picture, with_windows
+from toolchain.data.workers.picture_settings import TILES, as_picture, with_windows
 from toolchain.engine.files import under
 from toolchain.errors import BuildError, summarise
 from toolchain.kinds.workers.metric import Case, Measure, MetricInput

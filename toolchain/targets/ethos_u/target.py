@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase, OneOrMany, TargetOptions, Text, one_of
+from toolchain.config.schema import TargetOptions
 from toolchain.config.section import Count
+from toolchain.config.values import AnyCase, OneOrMany, Text, one_of
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.errors import BuildError

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase, Names
+from toolchain.config.values import AnyCase, Names
 from toolchain.engine.graph import DIST, Node, Result, Step, TaskId
 from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError

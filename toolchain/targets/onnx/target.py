@@ -5,7 +5,7 @@ from typing import Annotated, Literal, cast
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase
+from toolchain.config.values import AnyCase
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.quantize.choice import quantized
 from toolchain.quantize.nodes import Int8Options

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, Tag
 
-from toolchain.config.schema import AnyCase, Names, OneOrMany, one_of
 from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL
+from toolchain.config.values import AnyCase, Names, OneOrMany, one_of
 from toolchain.engine.remote.cluster import scheduler_address
 from toolchain.quantize.nodes import Int8Options
 from toolchain.sources.locations import local_path

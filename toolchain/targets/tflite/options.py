@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from toolchain.config.schema import AnyCase
+from toolchain.config.values import AnyCase
 
 IoType = Annotated[
     Annotated[Literal["uint8", "int8"], AnyCase] | None,

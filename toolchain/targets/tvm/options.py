@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from toolchain.config.schema import AnyCase, Name, OneOrMany, TargetOptions, Text
+from toolchain.config.schema import TargetOptions
+from toolchain.config.values import AnyCase, Name, OneOrMany, Text
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Json
 from toolchain.targets.tvm.boards import BOARDS, HOST, Board, this_machine

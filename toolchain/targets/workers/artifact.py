@@ -8,8 +8,9 @@ from toolchain.records.artifact import ImageSpec, Normalization, TensorSpec
 from toolchain.records.contract import Contract, Input
 
 
-def with_image(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> TensorSpec:
-    """`baked_in` says that the file normalises the pixels itself."""
+def with_front_end(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> TensorSpec:
+    """Adds how the input is fed. `baked_in` says that the file normalises a picture's pixels itself."""
+    tensor = replace(tensor, sound=spec.sound, state=spec.state, tokens=spec.tokens)
     if (picture := spec.picture) is None:
         return tensor
     image = ImageSpec.of(picture, crop_fraction=picture.crop_fraction if picture.resize == "crop" else None)
@@ -25,7 +26,7 @@ def input_specs(contract: Contract, *, source_layout: bool = False) -> list[Tens
         tensor = TensorSpec(spec.name, list(spec.shape), spec.dtype, "NCHW" if spec.picture else None)
         if source_layout and spec.channels_last:
             tensor = replace(tensor, shape=list(spec.source_shape), layout="NHWC")
-        return with_image(tensor, spec, baked_in=False)
+        return with_front_end(tensor, spec, baked_in=False)
 
     return list(map(described, contract.inputs))
 

@@ -41,7 +41,7 @@ class Evaluator:
         self._whole_runs: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
         self.samples = DatasetIndex.load(data).samples
         self.labels = Labels.find(data)
-        self.pictures = _numbered(each.picture for each in self.samples)
+        self.pictures = _numbered(each.group for each in self.samples)
         self._masks = under(data, data.MASKS)
         self._pixels = FedPixels(data[data.PIXELS], self.contract) if data.PIXELS in data else None
         self._metric: Callable[[MetricInput], Measure] = scoring.metric.load()

@@ -28,7 +28,7 @@ from toolchain.targets.rknn.workers.layers import placement
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.timing.estimate import with_times
 from toolchain.targets.rknn.workers.toolkit import check_config
-from toolchain.targets.workers.artifact import output_specs, ship_tail, with_image
+from toolchain.targets.workers.artifact import output_specs, ship_tail, with_front_end
 from toolchain.targets.workers.fitting import Fitted
 
 
@@ -176,4 +176,4 @@ def _input_spec(spec: Input) -> TensorSpec:
     tensor = TensorSpec(spec.name, list(spec.shape or [1]), "uint8" if spec.picture else spec.dtype)
     if len(spec.shape) == 4:
         tensor = replace(tensor, shape=list(nhwc(spec.shape)), layout="NHWC")
-    return with_image(tensor, spec, baked_in=True)
+    return with_front_end(tensor, spec, baked_in=True)

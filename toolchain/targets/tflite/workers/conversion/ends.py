@@ -10,7 +10,7 @@ from toolchain.records.artifact import Quantization, TensorSpec
 from toolchain.records.contract import Contract, Input
 from toolchain.targets.tflite.requests import Ends
 from toolchain.targets.tflite.workers.flatbuffer import Tflite, described
-from toolchain.targets.workers.artifact import with_image
+from toolchain.targets.workers.artifact import with_front_end
 
 SIGNED_PIXELS = Quantization(1.0, -128)
 
@@ -35,7 +35,7 @@ def describe_ends(
             tensor = replace(tensor, layout="NHWC")
         else:
             tensor = replace(tensor, layout="NCHW" if spec.picture else None)
-        return with_image(tensor, spec, baked_in=spec.name in pixels)
+        return with_front_end(tensor, spec, baked_in=spec.name in pixels)
 
     return Ends(
         inputs=list(map(fed, described(model.inputs))),

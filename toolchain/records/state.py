@@ -1,0 +1,9 @@
+"""How an input carries state from one run to the next."""
+
+from toolchain.records.codec import Record
+
+
+class State(Record, kw_only=True):
+    """Says that an input takes what one of the model's outputs gave in the run before."""
+
+    output: str
