@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Python 3.7 lacks it
     from typing import Literal
 
 SEEN = 0.3  # the confidence from which a keypoint is shown
+SHOWN_VALUES = 6  # of an array, in a terminal
 
 
 class Answer(TypedDict, total=False):
@@ -54,23 +55,28 @@ class Scene(NamedTuple):
     frame: Frame | None = None  # its pixels, only where the answer is made from them
 
     def named(self, number: float) -> Answer:
+        """Starts an answer with the number and the name of a class."""
         at = int(number)
-        return Answer(label=self.labels[at] if 0 <= at < len(self.labels) else f"class {at}", class_id=at)
+        label = self.labels[at] if 0 <= at < len(self.labels) else f"class {at}"
+        return Answer(label=label, class_id=at)
 
     def in_image(self, points: Array) -> Array:
-        """From the input's pixels. The last axis has x and y, once or several times."""
+        """Maps points from the input's pixels to the image's. The last axis has x and y, once or several times."""
         scale, shift = self._mapping(points)
         return np.asarray((points - shift) / scale)
 
     def in_input(self, points: Array) -> Array:
+        """Maps points from the image's pixels to the input's."""
         scale, shift = self._mapping(points)
         return np.asarray(points * scale + shift)
 
     def boxes_in_image(self, rows: Array) -> Array:
-        return np.asarray(np.minimum(np.maximum(self.in_image(rows[:, :4]), 0), [self.width, self.height] * 2))
+        """Maps the box at the start of each row to the image's pixels, and clips it to the image."""
+        boxes = np.maximum(self.in_image(rows[:, :4]), 0)
+        return np.asarray(np.minimum(boxes, [self.width, self.height] * 2))
 
     def grid_positions(self, down: int, across: int) -> tuple[Array, Array]:
-        """Where the middle of each of the image's rows and columns lies on a grid that covers the input."""
+        """Returns where the middle of each of the image's rows and columns lies on a grid that covers the input."""
         where = place(self.width, self.height, self.picture)
         picture = self.picture
         rows = (where.top + (np.arange(self.height) + 0.5) * where.height / self.height) * down / picture.height
@@ -80,7 +86,9 @@ class Scene(NamedTuple):
     def _mapping(self, points: Array) -> tuple[list[float], list[int]]:
         where = place(self.width, self.height, self.picture)
         pairs = points.shape[-1] // 2
-        return [where.width / self.width, where.height / self.height] * pairs, [where.left, where.top] * pairs
+        scale = [where.width / self.width, where.height / self.height]
+        shift = [where.left, where.top]
+        return scale * pairs, shift * pairs
 
 
 def nested(answer: Answer) -> dict[str, list[Answer]]:
@@ -90,6 +98,7 @@ def nested(answer: Answer) -> dict[str, list[Answer]]:
 
 
 def without_nested(answer: Answer) -> Answer:
+    """Returns an answer without what later stages found in it."""
     stages = nested(answer)
     return cast(Answer, {key: value for key, value in answer.items() if key not in stages})
 
@@ -114,9 +123,8 @@ def _own_words(answer: Answer) -> str:
     elif "box" in answer:
         words.append("box {:.0f},{:.0f} to {:.0f},{:.0f}".format(*answer["box"]))
     if "keypoints" in answer:
-        words.append(
-            "keypoints " + " ".join(f"{x:.0f},{y:.0f}" if c >= SEEN else "-" for x, y, c in answer["keypoints"])
-        )
+        places = [f"{x:.0f},{y:.0f}" if confidence >= SEEN else "-" for x, y, confidence in answer["keypoints"]]
+        words.append("keypoints " + " ".join(places))
     if "mask" in answer:
         words.append(f"mask of {np.count_nonzero(answer['mask']):,} pixels")
     for key in PICTURES:
@@ -124,8 +132,10 @@ def _own_words(answer: Answer) -> str:
             words.append(f"{key} of {answer[key].shape[1]} x {answer[key].shape[0]}")
     if "values" in answer:
         flat = answer["values"].ravel()
-        shown = " ".join(f"{value:.4g}" for value in flat[:6].tolist())
-        words.append(f"{list(answer['values'].shape)}: {shown}{' ...' * (flat.size > 6)}")
+        shown = " ".join(f"{value:.4g}" for value in flat[:SHOWN_VALUES].tolist())
+        if flat.size > SHOWN_VALUES:
+            shown += " ..."
+        words.append(f"{list(answer['values'].shape)}: {shown}")
     return "".join(each if each.isprintable() else "?" for each in "  ".join(words))
 
 
@@ -145,5 +155,6 @@ def _own_json(answer: Answer) -> dict[str, object]:
     if "mask" in answer:
         flat = answer["mask"].ravel(order="F")
         changes = np.flatnonzero(np.diff(flat, prepend=False))
-        plain["mask"] = {"size": list(answer["mask"].shape), "counts": np.diff([0, *changes, flat.size]).tolist()}
+        run_lengths = np.diff([0, *changes, flat.size])
+        plain["mask"] = {"size": list(answer["mask"].shape), "counts": run_lengths.tolist()}
     return plain

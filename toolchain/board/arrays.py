@@ -1,3 +1,5 @@
+"""Names for the type of a numpy array, and of arrays by their tensors' names."""
+
 from typing import TYPE_CHECKING, Any, Dict
 
 if TYPE_CHECKING:

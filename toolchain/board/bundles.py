@@ -15,6 +15,7 @@ from toolchain.board.own_decoder import absolute, load_decoder
 
 
 def load(folder: str | os.PathLike[str], model: str | None = None, unit: str | None = None) -> Any:
+    """Returns the `Predictor` of a bundle's model. Its class is that bundle's, and may be of any release."""
     bundle = absolute(folder).resolve()
     if not (bundle / "manifest.json").is_file():
         raise FileNotFoundError(f"{folder} is no unpacked bundle: name the folder that has its manifest.json")
@@ -30,10 +31,11 @@ def load(folder: str | os.PathLike[str], model: str | None = None, unit: str | N
 
 
 def _load_first_layout(bundle: Path, model: str | None, unit: str | None) -> Any:
-    """The first bundles have `toolchain/` at their root, and look for their decoders on `sys.path`."""
+    """Opens a bundle of the first release, which has `toolchain/` at its root and looks for decoders on `sys.path`."""
     code = bundle_code(bundle, ".")
     entries = json.loads((bundle / "manifest.json").read_bytes())["models"]
-    decoding: dict[str, Any] = next((each["decoding"] for each in entries if model in (None, each["name"])), {})
+    chosen = [each for each in entries if model in (None, each["name"])]
+    decoding = chosen[0]["decoding"] if chosen else {}
     interpreter = code.module("toolchain.board.interpreter")
     predictor = code.module("toolchain.board.predictor")
     interpreter.imported = code.function

@@ -17,7 +17,7 @@ from toolchain.board.answers import Answer, as_json, in_words
 from toolchain.board.interpreter import SHOWN
 from toolchain.board.predictor import BundlePredictor
 from toolchain.board.streaming import streamed
-from toolchain.board.video import CODECS, Recording, Video, is_video
+from toolchain.board.video import CODECS, Video, VideoWriter, is_video
 
 INTERRUPTED = 130  # the exit status after Ctrl-C
 STDOUT = 1
@@ -88,17 +88,17 @@ def _watch(predictor: BundlePredictor, options: argparse.Namespace, out: TextIO)
     with _errors_about(name), ExitStack() as stack:
         predictor.stages.check_takes_files()
         video = Video(name)
-        recording = stack.enter_context(closing(Recording(options.draw, video.rate))) if options.draw else None
+        writer = stack.enter_context(closing(VideoWriter(options.draw, video.rate))) if options.draw else None
         frames = islice(video, options.frames)
-        found = streamed(predictor.stages, frames, options.min_score, color="bgr", keeps_frames=bool(recording))
+        found = streamed(predictor.stages, frames, options.min_score, color="bgr", keeps_frames=bool(writer))
         stack.callback(found.close)
         started = perf_counter()
         try:
             for frame, answers in found:
                 out.write(_described(f"{name}, frame {count}", {"video": name, "frame": count}, answers, options))
-                if recording:
+                if writer:
                     with video.stopwatch.timing("draw"):
-                        recording.add(predictor.painted(frame, answers, color="bgr"))
+                        writer.add(predictor.painted(frame, answers, color="bgr"))
                 count += 1
         finally:
             if count:

@@ -74,7 +74,10 @@ def crop_of(answer: Answer, join: Join, width: int, height: int) -> Crop | None:
         crop = _rotated(answer, join)
     else:
         crop = _aligned(answer, join)
-    if crop is None or min(crop.width, crop.height) < 1 or abs(np.linalg.det(crop.matrix[:, :2])) < 1e-9:
+    if crop is None or min(crop.width, crop.height) < 1:
+        return None
+    is_flat = abs(np.linalg.det(crop.matrix[:, :2])) < 1e-9
+    if is_flat:
         return None
     if join.crop == "outline" and max(crop.width, crop.height) > LARGEST * max(width, height):
         return None
@@ -88,11 +91,12 @@ def cut_out(frame: Frame, crop: Crop, join: Join) -> Frame:
     import cv2
 
     # As InsightFace, MediaPipe and PaddleOCR warp: their models have learned from such crops.
+    interpolation = cv2.INTER_CUBIC if join.is_text else cv2.INTER_LINEAR
     warped = cv2.warpAffine(
         frame.pixels,
         crop.matrix,
         (crop.width, crop.height),
-        flags=cv2.WARP_INVERSE_MAP | (cv2.INTER_CUBIC if join.is_text else cv2.INTER_LINEAR),
+        flags=cv2.WARP_INVERSE_MAP | interpolation,
         borderMode=cv2.BORDER_REPLICATE if join.border == "edge" else cv2.BORDER_CONSTANT,
     )
     return Frame(warped.reshape(crop.height, crop.width, -1), frame.order)
@@ -203,7 +207,8 @@ def _grown_box(answer: Answer, join: Join, turn: complex) -> tuple[complex, comp
     left, top, right, bottom = answer["box"]
     width = right - left
     height = bottom - top
-    centre = complex(left + right, top + bottom) / 2 + complex(join.shift[0] * width, join.shift[1] * height) * turn
+    shift = complex(join.shift[0] * width, join.shift[1] * height)
+    centre = complex(left + right, top + bottom) / 2 + shift * turn
     size = complex(width, height)
     if join.keep_aspect:
         size = complex(join.width, join.height) * max(width / join.width, height / join.height)
@@ -211,6 +216,7 @@ def _grown_box(answer: Answer, join: Join, turn: complex) -> tuple[complex, comp
 
 
 def _keypoints(answer: Answer, join: Join) -> Array:
+    """Returns the places of the keypoints that the join names, or else of all."""
     points = np.array(answer["keypoints"])[:, :2] @ [1, 1j]
     return np.asarray(points[list(join.keypoints)] if join.keypoints else points)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.hints import Protocol
 from toolchain.board.misfit import MisfitError as MisfitError
 
 ROUNDING = 0.1  # by which a quantized probability may pass 0 or 1
@@ -38,7 +39,19 @@ class Settings(NamedTuple):
     color: str | None = None  # the order of its channels
 
 
-def as_decoder(own: Callable[..., Any]) -> Callable[[Tensors, int, int, Settings], Array]:
+class Decoder(Protocol):
+    """A function that reads a model's final outputs, for an input of this width and height."""
+
+    def __call__(self, outputs: Tensors, width: int, height: int, settings: Settings) -> Array: ...
+
+
+class OwnDecoder(Protocol):
+    """A user's decoder. It takes the outputs, the width and the height, and perhaps the settings."""
+
+    def __call__(self, *arguments: Any) -> Any: ...
+
+
+def as_decoder(own: OwnDecoder) -> Decoder:
     """Gives a user's function the form of ours. It gets the settings if it has a fourth parameter of that name.
 
     Its result is copied, since it may fill the same array for every frame.
@@ -63,9 +76,13 @@ def softmax(logits: Array, axis: int = -1) -> Array:
 
 
 def are_logits(scores: Array) -> bool:
-    """Exporters differ on whether the last sigmoid or softmax is in the model. Among many logits, some are far out."""
+    """Tells whether scores are logits, of which some lie far outside 0 to 1.
+
+    Exporters differ on whether the last sigmoid or softmax is in the model.
+    """
     return bool(scores.min() < -ROUNDING or scores.max() > 1 + ROUNDING)
 
 
 def probabilities(scores: Array) -> Array:
+    """Returns scores from 0 to 1, whether these are logits or probabilities already."""
     return sigmoid(scores) if are_logits(scores) else scores

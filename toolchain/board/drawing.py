@@ -9,7 +9,7 @@ import numpy as np
 
 from toolchain.board.answers import SEEN, Answer, nested, without_nested
 from toolchain.board.arrays import Array
-from toolchain.board.imaging import OpenCv, Pillow
+from toolchain.board.imaging import ImageLibrary
 from toolchain.board.skeletons import limbs
 
 GOLDEN = 0.618  # of the colour wheel, between one class and the next
@@ -20,19 +20,19 @@ GAP = 6  # pixels between two panels
 
 
 class Canvas:
-    def __init__(self, image: Array, library: Pillow | OpenCv) -> None:
+    """A copy of an image in RGB, on which answers are painted."""
+
+    def __init__(self, image: Array, library: ImageLibrary) -> None:
         margin = max(0, NARROWEST - image.shape[1])
-        self.pixels, self._library = (
-            np.pad(image, ((0, 0), (0, margin), (0, 0)), "constant", constant_values=255),
-            library,
-        )
+        self.pixels = np.pad(image, ((0, 0), (0, margin), (0, 0)), "constant", constant_values=255)
+        self._library = library
         self._pen = max(1, round(max(image.shape[:2]) / 320))
         self._line_height = 8 + 6 * self._pen
 
     def paint(self, answers: Sequence[Answer]) -> None:
-        """The best come first, and end up on top. Those without a place are listed below the image.
+        """Paints answers, of which the best come first and end up on top.
 
-        An answer that is a picture takes the image's place.
+        Those without a place are listed below the image. An answer that is a picture takes the image's place.
         """
         picture = picture_among(answers)
         if picture is not None:
@@ -45,25 +45,31 @@ class Canvas:
                 self.add_line(_caption(answer))
 
     def add_line(self, text: str, *, above: bool = False) -> None:
+        """Adds a line of text below the image, or above it."""
         strip = np.full((self._line_height, self.pixels.shape[1], 3), PAPER, np.uint8)
-        self.pixels = np.vstack([strip, self.pixels] if above else [self.pixels, strip])
-        self._write(text, 0, 0 if above else len(self.pixels) - len(strip), np.array(PAPER))
+        if above:
+            top = 0
+            self.pixels = np.vstack([strip, self.pixels])
+        else:
+            top = len(self.pixels)
+            self.pixels = np.vstack([self.pixels, strip])
+        self._write(text, left=0, top=top, paper=np.array(PAPER))
 
     def _paint_with_later_stages(self, answer: Answer, depth: int) -> None:
-        """What a later stage says of a whole object, such as its text or its class, becomes that object's caption."""
+        """Paints an object and what later stages found in it. Their text or class for all of it is its caption."""
         own = without_nested(answer)
         later = [answers for answers in nested(answer).values() if answers]
-        said = [
-            _caption(each[0]) for each in later if "box" not in each[0] and ("text" in each[0] or "score" in each[0])
-        ]
+        said = [_caption(best) for best, *_ in later if _is_about_the_whole(best)]
         hue = GOLDEN * (own.get("class_id", 0) + depth) % 1
-        self._paint(own, np.multiply(colorsys.hsv_to_rgb(hue, 0.7, 1), 255), ", ".join(said) or _caption(own))
+        colour = np.multiply(colorsys.hsv_to_rgb(hue, 0.7, 1), 255)
+        self._paint(own, colour, caption=", ".join(said) or _caption(own))
         for answers in later:
             for each in reversed(answers):
                 self._paint_with_later_stages(each, depth + 1)
 
     def _paint(self, answer: Answer, colour: Array, caption: str) -> None:
-        if "mask" in answer and answer.get("class_id", 1) + ("box" in answer):  # class 0 of a map is its background
+        is_background = "box" not in answer and answer.get("class_id") == 0  # of a map of classes
+        if "mask" in answer and not is_background:
             inside = np.nonzero(answer["mask"])
             self.pixels[inside] = (self.pixels[inside] + colour) / 2
         if "box" not in answer:
@@ -73,7 +79,7 @@ class Canvas:
         for start, end in zip(corners, np.roll(corners, 1, 0)):
             self._line(start, end, colour)
         self._paint_keypoints(np.reshape(answer.get("keypoints", []), (-1, 3)), colour)
-        self._write(caption, int(left), max(0, int(top) - self._line_height), colour)
+        self._write(caption, left=int(left), top=max(0, int(top) - self._line_height), paper=colour)
 
     def _paint_keypoints(self, keypoints: Array, colour: Array) -> None:
         places = keypoints[:, :2]
@@ -94,7 +100,7 @@ class Canvas:
         inside = (x >= 0) & (y >= 0) & (x < self.pixels.shape[1]) & (y < self.pixels.shape[0])
         self.pixels[y[inside], x[inside]] = colour
 
-    def _write(self, text: str, left: int, top: int, paper: Array) -> None:
+    def _write(self, text: str, *, left: int, top: int, paper: Array) -> None:
         ink = self._library.lettering(text, self._line_height)
         left = max(0, min(left, self.pixels.shape[1] - ink.shape[1]))
         patch = self.pixels[top : top + len(ink), left : left + ink.shape[1]]
@@ -107,12 +113,12 @@ def picture_among(answers: Sequence[Answer]) -> Array | None:
     if "image" in answer:
         return answer["image"]
     if "matte" in answer:
-        shares = answer["matte"]
+        brightness = answer["matte"]
     elif "depth" in answer:
-        shares = (answer["depth"] - answer["depth"].min()) / (np.ptp(answer["depth"]) or 1)
+        brightness = (answer["depth"] - answer["depth"].min()) / (np.ptp(answer["depth"]) or 1)
     else:
         return None
-    return np.dstack([np.rint(255 * shares).astype(np.uint8)] * 3)
+    return np.dstack([np.rint(255 * brightness).astype(np.uint8)] * 3)
 
 
 def side_by_side(panels: Sequence[Array]) -> Array:
@@ -124,8 +130,13 @@ def side_by_side(panels: Sequence[Array]) -> Array:
     return np.hstack(padded)[:, :-GAP]
 
 
+def _is_about_the_whole(answer: Answer) -> bool:
+    """Tells whether an answer is the text or the class of a whole image, and not an object in it."""
+    return "box" not in answer and ("text" in answer or "score" in answer)
+
+
 def _caption(answer: Answer) -> str:
-    if "values" in answer:  # whose picture this is not
+    if "values" in answer:  # the picture must not be taken for this output
         return f"input; not drawn: {answer.get('output', '')}"[:80]
     name = answer.get("text", answer.get("label", "")).partition("\n")[0][:80]
     return f"{name} {answer['score']:.2f}" if "score" in answer else name

@@ -8,6 +8,8 @@ from toolchain.board.hints import TypedDict
 
 
 class TensorEntry(TypedDict, total=False):
+    """An input or an output of a compiled file."""
+
     name: str
     shape: list[Any]  # None for a length that varies
     dtype: str
@@ -23,7 +25,7 @@ class TensorEntry(TypedDict, total=False):
 
 
 class WiredPort(TypedDict):
-    """Of an accelerator that has its own order of axes."""
+    """A port of an accelerator that has its own order of axes."""
 
     tensor: str
     shape: list[int]
@@ -31,7 +33,7 @@ class WiredPort(TypedDict):
 
 
 class DecodingEntry(TypedDict, total=False):
-    """Functions are named as module:function."""
+    """How outputs become answers. Functions are named as module:function."""
 
     decoder: str
     head: dict[str, Any]  # of which `decoder` is made, if that is a class

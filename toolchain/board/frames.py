@@ -92,7 +92,8 @@ def _from_yuv(image: Array, color: str) -> Array:
     height, width = image.shape[:2]
     has_planes = image.shape[2:] in ((), (1,)) and height % 3 == 0
     has_pairs = image.shape[2:] == (2,)
-    if width % 2 or not (has_planes if color in YUV_PLANES else has_pairs):
+    has_its_layout = has_planes if color in YUV_PLANES else has_pairs
+    if width % 2 or not has_its_layout:
         raise _refusal(image, color)
     return cv2.cvtColor(image, getattr(cv2, f"COLOR_YUV2RGB_{color.upper()}"))
 

@@ -5,7 +5,9 @@ import sys
 if sys.version_info >= (3, 8):
     from typing import Protocol, TypedDict
 else:
-    Protocol = object
+
+    class Protocol:
+        pass
 
     class TypedDict(dict):
         def __init_subclass__(cls, total=True):

@@ -15,12 +15,13 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF
 
 
 def open_image(path: Path) -> ImageFile:
+    """Opens a file in one of `FORMATS`, without decoding it yet."""
     Image.init()
     return Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
 
 
 def upright_rgb(image: ImageFile, path: Path, bits: int = 16) -> Image.Image:
-    """The opened file as 8-bit RGB, from so many `bits` of a 16-bit file. Transparency is dropped."""
+    """Decodes an opened file to 8-bit RGB, from so many `bits` of a 16-bit file. Transparency is dropped."""
     if image.mode == "F":
         raise ValueError("it holds floats of unknown range")
     if bits < 16 and is_deep_colour(image):
@@ -34,5 +35,8 @@ def upright_rgb(image: ImageFile, path: Path, bits: int = 16) -> Image.Image:
 
 
 def is_deep_colour(image: ImageFile) -> bool:
-    """Pillow keeps only the high bytes of such a file, and says so only before it has loaded it."""
+    """Tells whether a file has colours of 16 bits, of which Pillow keeps only the high bytes.
+
+    It must be asked before the file is loaded, since Pillow forgets it then.
+    """
     return not image.mode.startswith("I") and any(re.search(";16[BLN]", str(tile[3])) for tile in image.tile)

@@ -16,6 +16,7 @@ import numpy as np
 from toolchain.board.arrays import Array
 from toolchain.board.depth import deep_pixels
 from toolchain.board.frames import Frame
+from toolchain.board.hints import Protocol
 from toolchain.board.placement import Framing
 
 JPEG = b"\xff\xd8\xff"
@@ -29,6 +30,25 @@ CMYK_FRAME = re.compile(rb"\xff[\xc0-\xc2]\x00\x14\x08")
 OLDEST_PILLOW = 8  # that reads files as the gate does. Debian 10 has 5, and Ubuntu 20.04 has 7
 BAND = 64  # rows that Pillow is handed at a time
 OPENCV_KERNELS = {"bilinear": "LINEAR", "bicubic": "CUBIC", "lanczos": "LANCZOS4", "nearest": "NEAREST"}
+
+
+class ImageLibrary(Protocol):
+    """What is needed of an image library."""
+
+    def read(self, path: Path, bits: int = 16) -> Array:
+        """Decodes a file as the gate did, from so many `bits` if it has 16."""
+
+    def write(self, path: Path, image: Array) -> None:
+        """Writes an image in the format that the file's name ends in."""
+
+    def resized(self, pixels: Array, size: tuple[int, int], interpolation: str, columns: slice) -> Array:
+        """Resizes a frame's pixels to this width and height, and gives these columns."""
+
+    def copy_in_order(self, frame: Frame, order: str, into: Array) -> None:
+        """Copies a frame into an array of its size that has three channels, in RGB or BGR."""
+
+    def lettering(self, text: str, height: int) -> Array:
+        """Returns the ink of a line of text, from 0 to 255."""
 
 
 class Pillow:
@@ -46,36 +66,40 @@ class Pillow:
         Image.fromarray(image).save(path)
 
     def resized(self, pixels: Array, size: tuple[int, int], interpolation: str, columns: slice) -> Array:
-        """Resizes a frame's pixels to this width and height, and gives these columns.
+        """Changes the width of a few rows at a time, since Pillow copies what it is given, and then the height.
 
-        Pillow copies what it is given, so it gets a few rows at a time, and the height is changed afterwards. That
-        also fixes the order of the two passes, which Pillow's versions choose differently for a tall image.
+        That also fixes the order of the two passes, which Pillow's versions choose differently for a tall image.
         """
         from PIL import Image
 
         kernel = getattr(Image, interpolation.upper())
         height, width, channels = pixels.shape
         mode = {1: "L", 3: "RGB", 4: "RGBX"}[channels]
-        # Pillow's nearest pixel depends on where it starts to count.
-        first, last = (0, size[0]) if interpolation == "nearest" else _on_whole_pixels(columns, width, size[0])
-        left = first * width // size[0]
-        right = last * width // size[0]
+        new_width, new_height = size
+        if interpolation == "nearest":  # Pillow's nearest pixel depends on where it starts to count
+            first = 0
+            last = new_width
+        else:
+            first, last = _on_whole_pixels(columns, width, new_width)
+        left = first * width // new_width
+        right = last * width // new_width
 
         narrow = Image.new(mode, (last - first, height))
         for top in range(0, height, BAND):
             rows = np.ascontiguousarray(pixels[top : top + BAND])
             band = Image.frombuffer(mode, (width, len(rows)), rows, "raw", mode, 0, 1)
-            narrow.paste(band.resize((narrow.width, band.height), kernel, (left, 0, right, band.height)), (0, top))
+            band = band.resize((narrow.width, band.height), kernel, box=(left, 0, right, band.height))
+            narrow.paste(band, (0, top))
         kept = narrow.crop((columns.start - first, 0, columns.stop - first, height))
-        return np.asarray(kept.resize((kept.width, size[1]), kernel)).reshape(size[1], kept.width, channels)
+        result = kept.resize((kept.width, new_height), kernel)
+        return np.asarray(result).reshape(new_height, kept.width, channels)
 
     def copy_in_order(self, frame: Frame, order: str, into: Array) -> None:
-        """Copies a frame into an array of its size that has three channels, in RGB or BGR."""
         for at, colour in enumerate(order):
-            into[..., at] = frame.pixels[..., 0 if frame.order == "gray" else frame.order.index(colour)]
+            channel = 0 if frame.order == "gray" else frame.order.index(colour)
+            into[..., at] = frame.pixels[..., channel]
 
     def lettering(self, text: str, height: int) -> Array:
-        """The ink of a line of text, from 0 to 255."""
         from PIL import Image, ImageDraw, ImageFont
 
         try:
@@ -84,13 +108,15 @@ class Pillow:
             font = ImageFont.load_default()
             text = text.encode("latin-1", "replace").decode("latin-1")
         sheet = Image.new("L", (height * (len(text) + 1), height))
-        ImageDraw.Draw(sheet).text((2, 0), text, 255, font)
-        return np.asarray(sheet)[:, : (sheet.getbbox() or (0, 0, 0))[2] + 2]
+        ImageDraw.Draw(sheet).text((2, 0), text, fill=255, font=font)
+        inked = sheet.getbbox()
+        right = inked[2] if inked else 0
+        return np.asarray(sheet)[:, : right + 2]
 
 
 class OpenCv:
     def read(self, path: Path, bits: int = 16) -> Array:
-        """With Pillow, as datasets are read. Without it, only files of which OpenCV gives the same pixels."""
+        """Reads with Pillow, as the gate did. Without it, takes only files of which OpenCV gives the same pixels."""
         if _has_recent_pillow():
             return Pillow().read(path, bits)
         import cv2
@@ -101,7 +127,8 @@ class OpenCv:
         if not data.startswith((JPEG, PNG, BMP)) or is_cmyk or UNLIKE_PILLOW.search(data):
             cure = f"If it is an image, install pillow {OLDEST_PILLOW} or newer"
             raise OSError(f"OpenCV cannot decode it as the gate did. {cure}")
-        if is_deep and (bits < 16 or data[DEEP_PNG_AT:].startswith(b"\x10\x00")):
+        is_deep_gray = is_deep and data[DEEP_PNG_AT:].startswith(b"\x10\x00")
+        if is_deep_gray or (is_deep and bits < 16):
             return deep_pixels(path, bits)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
         if image is None:
@@ -113,10 +140,10 @@ class OpenCv:
 
         if not cv2.haveImageWriter(path.name):
             raise ValueError(f"unknown file extension: {path.suffix}")
-        path.write_bytes(cv2.imencode(path.suffix, image[..., ::-1])[1].tobytes())
+        _, encoded = cv2.imencode(path.suffix, image[..., ::-1])
+        path.write_bytes(encoded.tobytes())
 
     def resized(self, pixels: Array, size: tuple[int, int], interpolation: str, columns: slice) -> Array:
-        """Resizes a frame's pixels to this width and height, and gives these columns."""
         import cv2
 
         for axis in (0, 1):
@@ -126,7 +153,6 @@ class OpenCv:
         return cv2.resize(pixels, size, interpolation=kernel).reshape(size[1], size[0], -1)[:, columns]
 
     def copy_in_order(self, frame: Frame, order: str, into: Array) -> None:
-        """Copies a frame into an array of its size that has three channels, in RGB or BGR."""
         import cv2
 
         given = frame.order + "a" if frame.pixels.shape[2] == 4 else frame.order
@@ -140,11 +166,14 @@ class OpenCv:
 
         font = cv2.FONT_HERSHEY_SIMPLEX
         scale = height / 36
-        sheet = np.zeros((height, cv2.getTextSize(text, font, scale, 1)[0][0] + 4), np.uint8)
-        return cv2.putText(sheet, text, (2, 3 * height // 4), font, scale, (255,), 1, cv2.LINE_AA)
+        (width, _), _ = cv2.getTextSize(text, font, scale, thickness=1)
+        sheet = np.zeros((height, width + 4), np.uint8)
+        start = (2, 3 * height // 4)
+        return cv2.putText(sheet, text, start, font, scale, color=(255,), thickness=1, lineType=cv2.LINE_AA)
 
 
-def library_for(picture: Framing) -> Pillow | OpenCv:
+def library_for(picture: Framing) -> ImageLibrary:
+    """Returns the library that resizes as the model's gate did."""
     return Pillow() if picture.antialias else OpenCv()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolchain.board.answers import Answer, Scene
 from toolchain.board.arrays import Array, Tensors
-from toolchain.board.decoding import Settings, as_decoder
+from toolchain.board.decoding import OwnDecoder, Settings, as_decoder
 from toolchain.board.entries import DecodingEntry
 from toolchain.board.frames import Frame
 from toolchain.board.placement import Framing
@@ -17,18 +17,20 @@ SHOWN = 0.25  # the least score of an object, unless another is asked for
 
 
 def imported(reference: str) -> Any:
-    """What a `module:name` stands for. In a bundle `__import__` finds that bundle's modules, and importlib does not."""
+    """Imports what a `module:name` stands for. In a bundle, `__import__` finds its modules and importlib does not."""
     module, _, name = reference.partition(":")
     return getattr(__import__(module, fromlist=[name]), name)
 
 
 class Interpreter:
+    """A model's tail, decoder and answers, as its entry in the manifest names them."""
+
     def __init__(
         self,
         entry: DecodingEntry,
         picture: Framing,
         labels: Sequence[str],
-        load_own: Callable[[str], Any] = imported,
+        load_own: Callable[[str], OwnDecoder] = imported,
         *,
         tail: Callable[[Tensors], Tensors] | None = None,
     ) -> None:
@@ -48,11 +50,11 @@ class Interpreter:
 
     @property
     def needs_frame(self) -> bool:
-        """Tells whether the answer is made from the image's own pixels too, as a picture may be."""
+        """Whether the answer is made from the image's own pixels too, as a picture may be."""
         return self._settings.meaning in ("picture", "change")
 
     def __call__(self, given: Mapping[str, Array], width: int, height: int, min_score: float = SHOWN) -> list[Answer]:
-        """For an image of this size. No `min_score` goes below the one that the gate used."""
+        """Returns the answers for an image of this size. No `min_score` goes below the one that the gate used."""
         return self.pieces([given], width, height, min_score)
 
     def pieces(
@@ -64,7 +66,7 @@ class Interpreter:
         *,
         frame: Frame | None = None,
     ) -> list[Answer]:
-        """The same, from the outputs for each piece into which the image was cut."""
+        """Returns the answers for an image of this size, from the outputs for each piece into which it was cut."""
         settings = self._settings._replace(min_score=max(min_score, self._settings.min_score))
         if self._answers is None:
             (given,) = runs
@@ -72,7 +74,10 @@ class Interpreter:
             return [Answer(output=name, values=values) for name, values in named.items()]
         decoded = [self._decoded(each, settings) for each in runs]
         found = self._join(decoded, width, height, self._picture) if self._join else decoded[0]
-        answers: list[Answer] = self._answers(found, Scene(width, height, self._picture, self._labels, settings, frame))
+        scene = Scene(
+            width=width, height=height, picture=self._picture, labels=self._labels, settings=settings, frame=frame
+        )
+        answers: list[Answer] = self._answers(found, scene)
         return answers
 
     def _finals(self, given: Mapping[str, Array]) -> Tensors:

@@ -25,29 +25,32 @@ class IsolatedCode:
 
     def __init__(self, folder: Path, release: bytes) -> None:
         self.folder = folder.resolve()
-        self._package = "_bundle_" + hashlib.sha256(os.fsencode(self.folder) + release).hexdigest()[:16]
+        identity = hashlib.sha256(os.fsencode(self.folder) + release).hexdigest()
+        self._package = f"_bundle_{identity[:16]}"
         self._names = {path.relative_to(self.folder).with_suffix("").parts[0] for path in self.folder.rglob("*.py")}
         if self._package not in sys.modules:
             sys.meta_path.insert(0, self)
             sys.modules[self._package] = module_from_spec(ModuleSpec(self._package, None, is_package=True))
 
     def module(self, name: str) -> Any:
+        """Imports one of the folder's modules by its dotted name."""
         return self._import(name, fromlist=["__name__"])
 
     def function(self, reference: str) -> Any:
-        """What a `module:name` stands for."""
+        """Imports what a `module:name` stands for."""
         module, _, name = reference.partition(":")
         return getattr(self.module(module), name)
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        """Python asks this of each module that is imported."""
+        """Finds a module under the private name. Python asks this for each module that is imported."""
         package, *parts = fullname.split(".")
         if package != self._package or not parts:
             return None
         stem = self.folder.joinpath(*parts)
         for file in (stem / "__init__.py", stem.with_suffix(".py")):
             if file.is_file():
-                loader = _Loader(fullname, str(file), {**vars(builtins), "__import__": self._import})
+                own_builtins = {**vars(builtins), "__import__": self._import}
+                loader = _Loader(fullname, str(file), own_builtins=own_builtins)
                 return spec_from_file_location(fullname, file, loader=loader)
         return ModuleSpec(fullname, None, is_package=True) if stem.is_dir() else None
 
@@ -63,6 +66,8 @@ class IsolatedCode:
 
 
 class _Loader(SourceFileLoader):
+    """A loader whose modules have builtins of their own."""
+
     def __init__(self, fullname: str, path: str, own_builtins: dict[str, Any]) -> None:
         super().__init__(fullname, path)
         self._builtins = own_builtins
@@ -72,11 +77,11 @@ class _Loader(SourceFileLoader):
         super().exec_module(module)
 
     def get_code(self, fullname: str) -> CodeType:
-        """Without cached bytecode. All bundles' files have one date, so that of an earlier release could seem fresh."""
+        """Compiles the source. All bundles' files have one date, so an earlier release's bytecode could seem fresh."""
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
 def bundle_code(bundle: Path, folder: str = "_code") -> IsolatedCode:
-    """The modules in a folder of this unpacked bundle."""
+    """Returns the modules in a folder of this unpacked bundle."""
     manifest = bundle / "manifest.json"
     return IsolatedCode(bundle / folder, manifest.read_bytes() if manifest.is_file() else b"")

@@ -49,7 +49,9 @@ def _crops_of(objects: Sequence[Answer], join: Join, width: int, height: int) ->
     for at in sorted(range(len(objects)), key=lambda at: -objects[at].get("score", 1)):
         if len(crops) == join.max_crops:
             break
-        crop = crop_of(objects[at], join, width, height) if _is_wanted(objects[at], join) else None
+        if not _is_wanted(objects[at], join):
+            continue
+        crop = crop_of(objects[at], join, width, height)
         if crop:
             crops[at] = crop
     return crops

@@ -1,5 +1,5 @@
-"""How a decoder refuses. This imports no numpy, since a build also holds shapes against decoders while it plans."""
+"""The error by which a decoder refuses. This imports no numpy, since a build also checks shapes while it plans."""
 
 
 class MisfitError(ValueError):
-    """Why the outputs cannot be read, and perhaps a cure."""
+    """A decoder's refusal to read some outputs. Its arguments are the reason, and perhaps a cure."""

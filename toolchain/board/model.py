@@ -14,14 +14,16 @@ import numpy as np
 from toolchain.board import tensors
 from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.decoding import OwnDecoder
 from toolchain.board.entries import ModelEntry
 from toolchain.board.frames import Frame, as_frame
-from toolchain.board.imaging import OpenCv, Pillow, library_for
+from toolchain.board.imaging import ImageLibrary, library_for
 from toolchain.board.interpreter import SHOWN, Interpreter
 from toolchain.board.isolation import bundle_code
-from toolchain.board.network import Arrays, Network
+from toolchain.board.network import Network
 from toolchain.board.own_decoder import absolute, has_data, load_decoder
 from toolchain.board.pieces import cut
+from toolchain.board.runtime import Arrays
 from toolchain.board.steps import Tail
 from toolchain.board.stopwatch import Stopwatch
 
@@ -52,10 +54,11 @@ class Model:
         self._refusal = _why_no_images(entry)
         if self._refusal is None:
             self.picture: Any = SimpleNamespace(**{**UNSTATED, **entry["inputs"][0]["image"]})
-            self._interpret = _interpreter_of(folder, entry, self.picture, self.tail if "host_tail" in entry else None)
+            tail = self.tail if "host_tail" in entry else None
+            self._interpret = _interpreter_of(folder, entry, picture=self.picture, tail=tail)
 
     @property
-    def library(self) -> Pillow | OpenCv:
+    def library(self) -> ImageLibrary:
         return library_for(self.picture)
 
     @property
@@ -132,18 +135,21 @@ def _why_no_images(entry: ModelEntry) -> str | None:
 
 
 def _interpreter_of(
-    folder: Path, entry: ModelEntry, picture: Any, tail: Callable[[Tensors], Tensors] | None
+    folder: Path, entry: ModelEntry, *, picture: Any, tail: Callable[[Tensors], Tensors] | None
 ) -> Interpreter:
     decoding = entry["decoding"]
-    labels = (folder / entry["labels"]).read_text("utf-8").split("\n")[:-1] if "labels" in entry else []
+    labels = []
+    if "labels" in entry:
+        labels = (folder / entry["labels"]).read_text("utf-8").split("\n")[:-1]
 
-    def load_own(reference: str) -> Callable[..., Any]:
+    def load_own(reference: str) -> OwnDecoder:
         return load_decoder(bundle_code(folder, decoding["code"]), reference)
 
-    return Interpreter(decoding, picture, labels, load_own, tail=tail)
+    return Interpreter(decoding, picture, labels=labels, load_own=load_own, tail=tail)
 
 
 def _tail_of(folder: Path, entry: ModelEntry) -> Callable[[Tensors], Tensors]:
+    """Returns the function that takes the compiled file's outputs to the model's final ones."""
     if "host_steps" in entry:
         return Tail(json.loads((folder / entry["host_steps"]).read_bytes()))
     if "host_tail" not in entry:
@@ -151,5 +157,11 @@ def _tail_of(folder: Path, entry: ModelEntry) -> Callable[[Tensors], Tensors]:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(str(folder / entry["host_tail"]), providers=["CPUExecutionProvider"])
-    inputs, outputs = ([each.name for each in side] for side in (session.get_inputs(), session.get_outputs()))
-    return lambda given: dict(zip(outputs, session.run(outputs, {name: given[name] for name in inputs})))
+    inputs = [each.name for each in session.get_inputs()]
+    outputs = [each.name for each in session.get_outputs()]
+
+    def run(given: Tensors) -> Tensors:
+        values = session.run(outputs, {name: given[name] for name in inputs})
+        return dict(zip(outputs, values))
+
+    return run

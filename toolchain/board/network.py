@@ -4,34 +4,30 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Sequence
 
 import numpy as np
 
 from toolchain.board.entries import ModelEntry
 from toolchain.board.interpreter import imported
 from toolchain.board.overlap import overlapped
+from toolchain.board.runtime import Arrays, Runtime, RuntimeClass
 from toolchain.board.stopwatch import Stopwatch
-
-Arrays = Sequence[Any]  # a compiled file's inputs or outputs, in its own order and types
 
 
 class Network:
-    """Lends each run a free core. A target's `Runtime` says what it can do, in optional attributes:
+    """A compiled file's runtimes, of which each run borrows a free one.
 
-    - `other_units`: the units on which further runtimes of the file can work beside this one. Each holds the weights
-      again, so it is opened only when all before it are busy.
-    - `in_flight`: how many threads may be in its `run` at once.
-    - `gives_new_arrays`: no later run overwrites its outputs. Otherwise they are copied.
+    Each further runtime holds the weights again, so it is opened only when all before it are busy.
     """
 
     def __init__(self, folder: Path, entry: ModelEntry, unit: str | None = None) -> None:
         self.stopwatch = Stopwatch()
-        self._open = partial(imported("toolchain.runtime:Runtime"), folder, entry)
+        runtime_class: RuntimeClass = imported("toolchain.runtime:Runtime")
+        self._open = partial(runtime_class, folder, entry)
         first = self._open(unit)
         self._units = [unit, *getattr(first, "other_units", ())]
         self._runtimes = {0: first}  # by the place of their unit
@@ -61,13 +57,14 @@ class Network:
         with self._core() as place:
             runtime = self._runtime(place)
             with self.stopwatch.timing("network"):
-                outputs: Arrays = runtime.run(inputs)
+                outputs = runtime.run(inputs)
             if getattr(runtime, "gives_new_arrays", False):
                 return outputs
             return [np.array(each) for each in outputs]
 
     @contextmanager
     def _core(self) -> Iterator[int]:
+        """Waits for a free core, and gives the place of its unit."""
         ticket = object()
         with self._changed:
             self._waiting.append(ticket)
@@ -87,14 +84,14 @@ class Network:
                 self._free.append(place)
                 self._changed.notify_all()
 
-    def _runtime(self, place: int) -> Any:
+    def _runtime(self, place: int) -> Runtime:
         if place not in self._runtimes:
             with self._opening:
                 if place not in self._runtimes:
                     self._runtimes[place] = self._open_further(self._units[place])
         return self._runtimes[place]
 
-    def _open_further(self, unit: str | None) -> Any:
+    def _open_further(self, unit: str | None) -> Runtime:
         try:
             return self._open(unit)
         except Exception as error:  # vendors' errors share no base class

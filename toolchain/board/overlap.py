@@ -22,23 +22,23 @@ def overlapped(work: Callable[[Item], Result], items: Iterable[Item], workers: i
     beyond the last result that was taken. An error in the source or in the work is raised in its place among the
     results. However the loop ends, work that has begun is finished first, and the rest is dropped.
     """
-    crew = _Crew(work, iter(items), workers)
+    threads = _Threads(work=work, items=iter(items), workers=workers)
     # Also at exit: Python would kill the threads inside a library's code, if the program has kept this generator.
-    stop = weakref.finalize(crew, crew.stop)
+    stop = weakref.finalize(threads, threads.stop)
     try:
-        crew.start()
-        yield from crew.results()
+        threads.start()
+        yield from threads.results()
     finally:
         stop()
 
 
-class _Crew:
+class _Threads:
     """A thread that reads the source, and those that do the work.
 
     They are not a ThreadPoolExecutor's, which refuses work once a program's main thread has ended.
     """
 
-    def __init__(self, work: Callable[[Any], Any], items: Iterator[Any], workers: int) -> None:
+    def __init__(self, *, work: Callable[[Any], Any], items: Iterator[Any], workers: int) -> None:
         self._work = work
         self._items = items
         self._room = threading.Semaphore(workers)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -13,13 +13,14 @@ from typing import Any, ContextManager
 
 import numpy as np
 
+from toolchain.board.decoding import OwnDecoder
 from toolchain.board.isolation import IsolatedCode
 
 # A process has one working folder, so all bundles' copies of this module must share the lock.
 WORKING_FOLDER: threading.RLock = vars(sys).setdefault("_edgekiln_working_folder", threading.RLock())
 
 
-def load_decoder(code: IsolatedCode, reference: str) -> Callable[..., Any]:
+def load_decoder(code: IsolatedCode, reference: str) -> OwnDecoder:
     """Gives a user's decoder, which runs for one thread at a time, since it may keep buffers between its calls.
 
     One that has data files runs in their folder, since it may name them by their paths from models.toml.
@@ -42,12 +43,12 @@ def load_decoder(code: IsolatedCode, reference: str) -> Callable[..., Any]:
 
 
 def has_data(code: Path) -> bool:
-    """Whether a decoder's folder has other files than modules."""
+    """Tells whether a decoder's folder has other files than modules."""
     return any(path.is_file() and path.suffix != ".py" for path in code.rglob("*"))
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
-    """From the program's own working folder, also while a decoder runs in another thread."""
+    """Makes a path absolute from the program's own working folder, also while a decoder runs in another thread."""
     with WORKING_FOLDER:
         return Path(path).absolute()
 

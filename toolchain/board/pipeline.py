@@ -11,7 +11,7 @@ from toolchain.board.arrays import Array
 from toolchain.board.crops import Crop, Join, cut_out
 from toolchain.board.entries import PipelineEntry
 from toolchain.board.frames import Frame
-from toolchain.board.imaging import OpenCv, Pillow
+from toolchain.board.imaging import ImageLibrary
 from toolchain.board.joining import follow, least_score
 from toolchain.board.model import Job, Model
 from toolchain.board.stopwatch import Stopwatch
@@ -34,7 +34,7 @@ class Pipeline:
         self._stopwatch = Stopwatch()
 
     @property
-    def library(self) -> Pillow | OpenCv:
+    def library(self) -> ImageLibrary:
         return self.models[self._first].library
 
     @property
@@ -68,7 +68,10 @@ class Pipeline:
         return follow(answers, self._joins, look, width=job.frame.width, height=job.frame.height)
 
     def seconds(self) -> dict[str, float]:
-        parts = {f"{name} {part}": time for name, each in self.models.items() for part, time in each.seconds().items()}
+        parts = {}
+        for name, model in self.models.items():
+            for part, seconds in model.seconds().items():
+                parts[f"{name} {part}"] = seconds
         return {**parts, **self._stopwatch.seconds()}
 
     def close(self) -> None:
@@ -76,6 +79,7 @@ class Pipeline:
             model.close()
 
     def _look(self, frame: Frame, stage: str, crops: Sequence[Crop], min_score: float) -> list[list[Answer]]:
+        """Returns a stage's answers for each crop."""
         model = self.models[stage]
         answers = []
         for start in range(0, len(crops), AT_ONCE):

@@ -34,39 +34,64 @@ class Framing(Protocol):
 
 
 class Placement(NamedTuple):
+    """The size of a resized image, and where its top left corner lies in the input."""
+
     width: int
     height: int
     left: int  # negative where the image is cropped
     top: int
 
     def overlap(self, picture: Framing) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-        """The rows and columns that the two share: in the input, and in the resized image."""
+        """Returns the rows and columns that the image shares with the input: the input's, and then the image's."""
         top = max(self.top, 0)
         left = max(self.left, 0)
         bottom = min(self.top + self.height, picture.height)
         right = min(self.left + self.width, picture.width)
-        in_image = slice(top - self.top, bottom - self.top), slice(left - self.left, right - self.left)
-        return (slice(top, bottom), slice(left, right)), in_image
+        in_input = (slice(top, bottom), slice(left, right))
+        in_image = (slice(top - self.top, bottom - self.top), slice(left - self.left, right - self.left))
+        return in_input, in_image
 
 
 def place(width: int, height: int, picture: Framing) -> Placement:
+    """Returns where an image of this size lies in the input, once it is resized."""
     if picture.resize == "stretch":
-        return Placement(picture.width, picture.height, 0, 0)
+        return Placement(width=picture.width, height=picture.height, left=0, top=0)
     if picture.resize == "line":  # as PaddleOCR fits a line of text
-        return Placement(min(picture.width, math.ceil(picture.height * width / height)), picture.height, 0, 0)
-    if picture.resize == "crop":  # rounded as torchvision and timm round
-        cover = [int(side / picture.crop_fraction + 1e-6) for side in (picture.width, picture.height)]
-        ratio = max(cover[0] / width, cover[1] / height)
-    else:
-        ratio = min(picture.width / width, picture.height / height)
-    is_centred = (
-        picture.resize == "letterbox" and picture.anchor != "top-left"
-    )  # Ultralytics rounds, and YOLOX does not
-    new_width, new_height = (
-        max(1, round(side * ratio) if is_centred else int(side * ratio + 1e-6)) for side in (width, height)
-    )
-    spare = picture.width - new_width, picture.height - new_height
+        length = math.ceil(picture.height * width / height)
+        return Placement(width=min(picture.width, length), height=picture.height, left=0, top=0)
     if picture.resize == "crop":
-        return Placement(new_width, new_height, round(spare[0] / 2), round(spare[1] / 2))
-    left, top = (0, 0) if picture.anchor == "top-left" else (spare[0] // 2, spare[1] // 2)
-    return Placement(new_width, new_height, left, top)
+        return _cropped(width, height, picture)
+    return _fitted(width, height, picture)
+
+
+def _cropped(width: int, height: int, picture: Framing) -> Placement:
+    """Covers the input, and rounds as torchvision and timm do."""
+    covered_width = _rounded_down(picture.width / picture.crop_fraction)
+    covered_height = _rounded_down(picture.height / picture.crop_fraction)
+    ratio = max(covered_width / width, covered_height / height)
+    new_width = max(1, _rounded_down(width * ratio))
+    new_height = max(1, _rounded_down(height * ratio))
+    left = round((picture.width - new_width) / 2)
+    top = round((picture.height - new_height) / 2)
+    return Placement(width=new_width, height=new_height, left=left, top=top)
+
+
+def _fitted(width: int, height: int, picture: Framing) -> Placement:
+    """Fits the whole image into the input. Ultralytics centres it and rounds its sides, and YOLOX does neither."""
+    ratio = min(picture.width / width, picture.height / height)
+    if picture.resize == "letterbox" and picture.anchor != "top-left":
+        new_width = max(1, round(width * ratio))
+        new_height = max(1, round(height * ratio))
+    else:
+        new_width = max(1, _rounded_down(width * ratio))
+        new_height = max(1, _rounded_down(height * ratio))
+    if picture.anchor == "top-left":
+        return Placement(width=new_width, height=new_height, left=0, top=0)
+    left = (picture.width - new_width) // 2
+    top = (picture.height - new_height) // 2
+    return Placement(width=new_width, height=new_height, left=left, top=top)
+
+
+def _rounded_down(length: float) -> int:
+    """Rounds down, but not a whole number that a division has left a little short."""
+    return int(length + 1e-6)

@@ -50,7 +50,7 @@ class BundlePredictor:
     def stream_with_frames(
         self, frames: Frames, min_score: float | None = None, *, color: str = "rgb"
     ) -> Generator[tuple[Any, list[Answer]], None, None]:
-        """As `stream`, but yields a copy of each frame with its answers, since the source has moved on by then."""
+        """Yields a copy of each frame with its answers, since the source has moved on by then. See `stream`."""
         return self._streamed(frames, min_score, color, keeps_frames=True)
 
     def painted(self, image: Image, answers: list[Answer], *, color: str = "rgb") -> Array:
@@ -60,7 +60,7 @@ class BundlePredictor:
         return canvas.pixels
 
     def draw(self, image: Image, answers: list[Answer], path: str | os.PathLike[str], *, color: str = "rgb") -> None:
-        """Writes that picture to a file."""
+        """Writes a picture of the image with its answers to a file."""
         self.stages.library.write(absolute(path), self.painted(image, answers, color=color))
 
     @property
@@ -119,7 +119,7 @@ class BundlePredictor:
         raise ValueError(f"name one of this bundle's models: {', '.join([*pipelines, *entries])}")
 
     def _open_network(self, folder: Path, entry: ModelEntry, unit: str | None) -> Network:
-        """The check before a release overrides this, to stand in for a runtime that cannot run there."""
+        """Opens a compiled file. The check before a release overrides this, where the runtime cannot run."""
         return Network(folder, entry, unit)
 
 

@@ -30,11 +30,12 @@ def to_pixels(image: Frame | Array, picture: Framing) -> Array:
     in_input, (rows, columns) = where.overlap(picture)
     resized = library_for(picture).resized(whole, (where.width, where.height), picture.interpolation, columns)
 
+    covered_rows, covered_columns = in_input
     canvas = np.empty((picture.height, picture.width, _channels_of(picture)), np.uint8)
-    canvas[: in_input[0].start] = picture.pad
-    canvas[in_input[0].stop :] = picture.pad
-    canvas[:, : in_input[1].start] = picture.pad
-    canvas[:, in_input[1].stop :] = picture.pad
+    canvas[: covered_rows.start] = picture.pad
+    canvas[covered_rows.stop :] = picture.pad
+    canvas[:, : covered_columns.start] = picture.pad
+    canvas[:, covered_columns.stop :] = picture.pad
     _copy_in_model_colours(Frame(resized[rows], frame.order), picture, into=canvas[in_input])
     return canvas
 
@@ -62,7 +63,7 @@ def _copy_in_model_colours(frame: Frame, picture: Framing, into: Array) -> None:
 
 
 def without_far_ends(image: Array, picture: Framing) -> Array:
-    """Of a very thin image, the middle that a centre crop keeps. Any other image stays whole."""
+    """Cuts a very thin image down to the middle that a centre crop keeps. Any other image stays whole."""
     height, width = image.shape[:2]
     where = place(width, height, picture)
 
@@ -74,4 +75,6 @@ def without_far_ends(image: Array, picture: Framing) -> Array:
         spare = max(0, int((side - needed) / 2) - KERNEL_MARGIN)
         return slice(spare, side - spare)
 
-    return image[kept(height, where.height, picture.height), kept(width, where.width, picture.width)]
+    rows = kept(height, resized=where.height, wanted=picture.height)
+    columns = kept(width, resized=where.width, wanted=picture.width)
+    return image[rows, columns]

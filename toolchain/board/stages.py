@@ -9,7 +9,7 @@ from toolchain.board.answers import Answer
 from toolchain.board.arrays import Array
 from toolchain.board.frames import Frame
 from toolchain.board.hints import Protocol
-from toolchain.board.imaging import OpenCv, Pillow
+from toolchain.board.imaging import ImageLibrary
 
 
 class Stages(Protocol):
@@ -19,7 +19,7 @@ class Stages(Protocol):
     """
 
     @property
-    def library(self) -> Pillow | OpenCv:
+    def library(self) -> ImageLibrary:
         """The image library that the model needs anyway, and with which its answers are drawn."""
 
     @property
@@ -46,7 +46,7 @@ class Stages(Protocol):
         """Makes answers of what `infer` gave, in the frame's own pixels. Without a `min_score`, the usual one holds."""
 
     def seconds(self) -> dict[str, float]:
-        """The time that each part of the work has taken so far, by a name for people."""
+        """Returns the time that each part of the work has taken so far, by a name for people."""
 
     def close(self) -> None:
         """Frees the accelerator."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -36,6 +37,8 @@ class Steps(TypedDict):
 
 
 class Tail:
+    """The end of a model, which takes the compiled file's outputs by name and gives the final ones."""
+
     def __init__(self, written: Steps) -> None:
         self._steps = written["steps"]
         self._outputs = written["outputs"]
@@ -47,22 +50,39 @@ class Tail:
     def __call__(self, given: Tensors) -> Tensors:
         values = {**self._constants, **given}
         for step in self._steps:
+            operands = [values.get(name) for name in step["inputs"]]  # None for one that is left out
             with np.errstate(all="ignore"):
-                found = OPERATORS[step["op"]](*map(values.get, step["inputs"]), **step["attributes"])
-            values.update(zip(step["outputs"], map(np.asarray, found if isinstance(found, list) else [found])))
+                found = OPERATORS[step["op"]](*operands, **step["attributes"])
+            results = found if isinstance(found, list) else [found]
+            values.update(zip(step["outputs"], map(np.asarray, results)))
         return {name: values[name] for name in self._outputs}
 
 
 def _slice(x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None) -> Array:
     window = [slice(None)] * x.ndim
-    for at, axis in enumerate(range(len(starts)) if axes is None else axes):
-        window[axis] = slice(int(starts[at]), int(ends[at]), None if steps is None else int(steps[at]))
+    sliced_axes = range(len(starts)) if axes is None else axes
+    for at, axis in enumerate(sliced_axes):
+        step = None if steps is None else int(steps[at])
+        window[axis] = slice(int(starts[at]), int(ends[at]), step)
     return x[tuple(window)]
 
 
 def _split(x: Array, sizes: Array | None = None, axis: int = 0, num_outputs: int = 1) -> list[Array]:
-    each = -(-x.shape[axis] // num_outputs)
-    return np.split(x, each * np.arange(1, num_outputs) if sizes is None else np.cumsum(sizes)[:-1], axis)
+    if sizes is not None:
+        return np.split(x, np.cumsum(sizes)[:-1], axis)
+    size = math.ceil(x.shape[axis] / num_outputs)
+    return np.split(x, size * np.arange(1, num_outputs), axis)
+
+
+def _reshape(x: Array, shape: Array, allowzero: int = 0) -> Array:
+    if allowzero:
+        return x.reshape(shape)
+    return x.reshape([length or x.shape[at] for at, length in enumerate(shape)])
+
+
+def _argmax(x: Array, axis: int = 0, keepdims: int = 1, **_: int) -> Array:
+    best = np.asarray(x.argmax(axis))
+    return np.expand_dims(best, axis) if keepdims else best
 
 
 def _unsqueeze(x: Array, axes: Array) -> Array:
@@ -70,6 +90,8 @@ def _unsqueeze(x: Array, axes: Array) -> Array:
 
 
 def _reducing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a Reduce operator. Its axes are an operand or an attribute, depending on the opset."""
+
     def reduced(x: Array, given: Array | None = None, axes: Any = None, keepdims: int = 1, **_: int) -> Any:
         chosen = axes if given is None else given
         return function(x, axis=None if chosen is None else tuple(chosen), keepdims=bool(keepdims))
@@ -78,8 +100,11 @@ def _reducing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _pointwise_conv(x: Array, weights: Array, bias: Array | None = None, **_: object) -> Array:
-    result = (weights.reshape(len(weights), x.shape[1]) @ x.reshape(*x.shape[:2], -1)).reshape(len(x), -1, *x.shape[2:])
-    return np.asarray(result if bias is None else result + bias.reshape(-1, *[1] * (x.ndim - 2)))
+    batch, channels = x.shape[:2]
+    products = weights.reshape(len(weights), channels) @ x.reshape(batch, channels, -1)
+    if bias is not None:
+        products = products + bias.reshape(-1, 1)
+    return np.asarray(products.reshape(batch, -1, *x.shape[2:]))
 
 
 def _top(x: Array, k: Array, axis: int = -1, largest: int = 1, **_: int) -> list[Array]:
@@ -108,7 +133,7 @@ def _suppress(boxes: Array, scores: Array, most: Array, overlap: Array, least: A
         while len(order) and count < most:
             best = order[0]
             order = order[1:]
-            count = count + 1
+            count += 1
             kept.append((image, label, best))
             shared = (np.minimum(far[best], far[order]) - np.maximum(near[best], near[order])).clip(min=0).prod(1)
             order = order[shared <= overlap * (areas[best] + areas[order] - shared)]
@@ -141,24 +166,32 @@ def _dequantize(x: Array, scale: Array, zero_point: Array | None = None, axis: i
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name.lower()) for name in ("Abs", "Add", "Cos", "Equal", "Exp", "Floor", "Greater", "Less")},
-    **{name: getattr(np, name.lower()) for name in ("Log", "MatMul", "Sin", "Sqrt", "Tanh", "Tile", "Where")},
+    "Abs": np.abs,
+    "Add": np.add,
     "And": np.logical_and,
-    "ArgMax": lambda x, axis=0, keepdims=1, **_: np.expand_dims(x.argmax(axis), axis) if keepdims else x.argmax(axis),
+    "ArgMax": _argmax,
     "Cast": lambda x, to, **_: x.astype(TYPES[to]),
     "Clip": lambda x, low=None, high=None: x.clip(low, high),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "ConstantOfShape": lambda shape, value: np.full(shape, value["values"][0], value["dtype"]),
     "Conv": _pointwise_conv,
+    "Cos": np.cos,
     "DequantizeLinear": _dequantize,
     "Div": lambda a, b: (a / b).astype(a.dtype),
+    "Equal": np.equal,
+    "Exp": np.exp,
     "Expand": lambda x, shape: x * np.ones(shape, x.dtype),
     "Flatten": lambda x, axis=1: x.reshape(int(np.prod(x.shape[:axis])), int(np.prod(x.shape[axis:]))),
+    "Floor": np.floor,
     "Gather": lambda x, places, axis=0: x.take(places, axis),
     "GatherElements": lambda x, places, axis=0: np.take_along_axis(x, places, axis),
     "GatherND": lambda x, places, **_: x[tuple(np.moveaxis(places, -1, 0))],
+    "Greater": np.greater,
     "Identity": lambda x: x,
+    "Less": np.less,
+    "Log": np.log,
     "LogSoftmax": lambda x, axis=-1: np.log(softmax(x, axis)),
+    "MatMul": np.matmul,
     "Max": lambda *parts: reduce(np.maximum, parts),
     "Min": lambda *parts: reduce(np.minimum, parts),
     "Mod": lambda a, b, fmod=0: np.fmod(a, b) if fmod else a % b,
@@ -176,18 +209,21 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMin": _reducing(np.min),
     "ReduceSum": _reducing(np.sum),
     "Relu": lambda x: x.clip(min=0),
-    "Reshape": lambda x, shape, allowzero=0: x.reshape(
-        [n if n or allowzero else x.shape[at] for at, n in enumerate(shape)]
-    ),
+    "Reshape": _reshape,
     "ScatterND": _scatter,
     "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Sin": np.sin,
     "Slice": _slice,
     "Softmax": lambda x, axis=-1: softmax(x, axis),
     "Split": _split,
+    "Sqrt": np.sqrt,
     "Squeeze": lambda x, axes=None: x.squeeze(None if axes is None else tuple(axes)),
     "Sub": np.subtract,
+    "Tanh": np.tanh,
+    "Tile": np.tile,
     "TopK": _top,
     "Transpose": lambda x, perm=None: x.transpose(perm),
     "Unsqueeze": _unsqueeze,
+    "Where": np.where,
 }

@@ -15,6 +15,7 @@ class Stopwatch:
 
     @contextmanager
     def timing(self, part: str) -> Iterator[None]:
+        """Adds the time of its block to a part's total."""
         started = perf_counter()
         yield
         taken = perf_counter() - started
@@ -22,6 +23,6 @@ class Stopwatch:
             self._seconds[part] = self._seconds.get(part, 0.0) + taken
 
     def seconds(self) -> dict[str, float]:
-        """The total of each part, in the order in which they first ended."""
+        """Returns the total of each part, in the order in which they first ended."""
         with self._lock:
             return dict(self._seconds)

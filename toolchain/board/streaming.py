@@ -36,7 +36,8 @@ def streamed(
             yield _Prepared(kept=_copy_of(image) if keeps_frames else None, job=job)
 
     def answered(frame: _Prepared) -> tuple[Any, list[Answer]]:
-        return frame.kept, stages.finish(frame.job, stages.infer(frame.job), min_score)
+        outputs = stages.infer(frame.job)
+        return frame.kept, stages.finish(frame.job, outputs, min_score)
 
     if stages.changes_folder:  # the caller's loop and its source would find themselves in another working folder
         return (answered(each) for each in prepared())

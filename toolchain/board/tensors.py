@@ -90,10 +90,14 @@ def restore(artifact: ModelEntry, outputs: Sequence[Any]) -> Tensors:
 
 def _prepared(spec: TensorEntry, values: Any) -> Array:
     if "normalization" not in spec:
-        return _in_its_type(spec, values.transpose(0, 2, 3, 1) if spec.get("layout") == "NHWC" else values)
+        if spec.get("layout") == "NHWC":
+            values = values.transpose(0, 2, 3, 1)
+        return _in_its_type(spec, values)
     if spec["layout"] == "NCHW":
         values = values.transpose(0, 3, 1, 2)
-    shift = _shift_of(spec) if "quantization" in spec and values.dtype == np.uint8 else None
+    shift = None
+    if "quantization" in spec and values.dtype == np.uint8:
+        shift = _shift_of(spec)
     if shift is not None:
         shifted: Array = values.astype(spec["dtype"], order="C")
         shifted += shift
@@ -130,10 +134,12 @@ def _shift_of(spec: TensorEntry) -> Any:
     every_level = np.moveaxis(np.tile(LEVELS, (1, spec["shape"][axis], 1, 1)), 1, axis)
     quantized = _in_its_type(spec, _normalised(spec, every_level))
     shift = quantized.flat[0]
-    return shift if (quantized.astype(np.int64) - every_level == shift).all() else None
+    moves = quantized.astype(np.int64) - every_level
+    return shift if (moves == shift).all() else None
 
 
 def _in_its_type(spec: TensorEntry, values: Any) -> Array:
+    """Converts real values to the input's type, and quantizes them if it holds integers on a grid."""
     if "quantization" in spec:
         grid = spec["quantization"]
         limits = np.iinfo(spec["dtype"])
@@ -145,6 +151,7 @@ def _in_its_type(spec: TensorEntry, values: Any) -> Array:
 
 
 def _as_stored(spec: TensorEntry, given: Any) -> Stored:
+    """Gives an output the float model's shape and order of axes, without converting its values."""
     values = np.asarray(given)
     grid = spec.get("quantization")
     if "native" in spec and values.dtype == np.int8 and spec["dtype"] != "int8":  # as the accelerator made them

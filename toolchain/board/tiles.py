@@ -50,7 +50,9 @@ def joined(tiles: Sequence[Array], width: int, height: int, picture: Framing) ->
     """Blends the tiles of a picture of this size. Each is height x width x channels, and may have been enlarged."""
     tile_height, tile_width, channels = tiles[0].shape
     factor = tile_height // picture.height
-    tops, lefts = ([factor * start for start in side] for side in grid(width, height, picture))
+    tops, lefts = grid(width, height, picture)
+    tops = [factor * top for top in tops]
+    lefts = [factor * left for left in lefts]
     column_weights = _weights(lefts, tile_width)
 
     whole = np.zeros((tops[-1] + tile_height, lefts[-1] + tile_width, channels), np.float32)

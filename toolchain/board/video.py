@@ -22,7 +22,7 @@ MOST_RATE = 1000  # a stream may state its clock's 90,000 instead
 
 
 def is_video(name: str) -> bool:
-    """Whether this names a video, a camera or a stream, and not an image."""
+    """Tells whether this names a video, a camera or a stream, and not an image."""
     return _is_camera(name) or _is_address(name) or bool(SUFFIX.fullmatch(Path(name).suffix))
 
 
@@ -70,7 +70,7 @@ class Video:
             raise OSError("OpenCV finds no frame in it that it can decode")
 
 
-class Recording:
+class VideoWriter:
     """A video that is being written. Every picture is brought to the size of the first."""
 
     def __init__(self, path: str | os.PathLike[str], rate: float) -> None:
@@ -80,6 +80,7 @@ class Recording:
         self._size = (0, 0)
 
     def add(self, rgb: Array) -> None:
+        """Appends a picture. The first one opens the file."""
         import cv2
 
         size = (rgb.shape[1], rgb.shape[0])

@@ -7,19 +7,22 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from toolchain.board.agent.serving import serve, stored_samples, tell
 from toolchain.board.entries import ModelEntry
 from toolchain.board.hints import TypedDict
+from toolchain.board.runtime import RuntimeClass
 from toolchain.board.tensors import prepare, restore
 
 OUTPUTS_FILE = "outputs.bin"
+PROGRESS_EVERY = 0.2  # seconds
 
 
 class Portion(TypedDict):
+    """The part of a dataset that one job runs."""
+
     artifact: ModelEntry
     unit: str | None
     first: int  # how many samples came before
@@ -27,26 +30,24 @@ class Portion(TypedDict):
     total: int
 
 
-def infer(runtime_class: Any, job: Portion) -> dict[str, object]:
+def infer(runtime_class: RuntimeClass, job: Portion) -> dict[str, object]:
+    """Writes the outputs for the job's samples, and returns what the runtime says of itself."""
     artifact = job["artifact"]
-    unit = job["unit"]
-    first = job["first"]
-    count = job["count"]
-    total = job["total"]
     names = [each["name"] for each in artifact["outputs"]]
-    told = 0.0
-    runtime = runtime_class(Path("model").resolve(), artifact, unit)
+    last_told = 0.0
+    runtime = runtime_class(Path("model").resolve(), artifact, job["unit"])
     with closing(runtime), Path(OUTPUTS_FILE).open("wb") as file:
-        file.write(json.dumps({"names": names, "count": count}).encode() + b"\n")
-        for done, sample in enumerate(stored_samples(Path()), first):
-            if time.monotonic() - told > 0.2:
-                told = time.monotonic()
-                tell("running", done, total)
+        file.write(json.dumps({"names": names, "count": job["count"]}).encode() + b"\n")
+        for done, sample in enumerate(stored_samples(Path()), job["first"]):
+            if time.monotonic() - last_told > PROGRESS_EVERY:
+                last_told = time.monotonic()
+                tell("running", done, job["total"])
             outputs = restore(artifact, runtime.run(prepare(artifact, sample)))
             for name in names:
                 np.lib.format.write_array(file, np.asarray(outputs[name], order="C"), allow_pickle=False)
-        return {**runtime.describe(), "objections": getattr(runtime, "objections", list)()}
+        objections = runtime.objections() if hasattr(runtime, "objections") else []
+        return {**runtime.describe(), "objections": objections}
 
 
-def main(runtime_class: Any) -> None:
+def main(runtime_class: RuntimeClass) -> None:
     serve(partial(infer, runtime_class))

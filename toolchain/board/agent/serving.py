@@ -21,7 +21,8 @@ SAMPLES_FILE = "samples.bin"
 MESSAGE_MARK = "edgekiln-says "
 
 
-def serve(perform: Callable[..., Any]) -> NoReturn:
+def serve(perform: Callable[[Any], object]) -> NoReturn:
+    """Performs the job in its file, writes the answer or the error, and ends the process."""
     folder = Path(__file__).resolve().parent
 
     def abandon(*_: object) -> NoReturn:
@@ -29,7 +30,7 @@ def serve(perform: Callable[..., Any]) -> NoReturn:
         os._exit(1)
 
     def watch_lifeline() -> None:
-        """The build holds our input open, and never writes to it."""
+        """Abandons the job when the build has gone. The build holds our input open, and never writes to it."""
         try:
             while os.read(0, 1):
                 pass
@@ -40,7 +41,8 @@ def serve(perform: Callable[..., Any]) -> NoReturn:
     threading.Thread(target=watch_lifeline, daemon=True).start()
     try:
         _wait_for_turn(folder.parent / "edgekiln.lock")
-        result = {"answer": perform(json.loads(Path(JOB_FILE).read_bytes()))}
+        job = json.loads(Path(JOB_FILE).read_bytes())
+        result = {"answer": perform(job)}
     except Exception as error:
         _write(traceback.format_exc())
         result = {"error": f"{type(error).__name__}: {error}"}
@@ -49,10 +51,13 @@ def serve(perform: Callable[..., Any]) -> NoReturn:
 
 
 def tell(doing: str, done: int = 0, total: int | None = None) -> None:
-    _write(f"\n{MESSAGE_MARK}{json.dumps({'doing': doing, 'done': done, 'total': total})}\n")
+    """Reports progress to the build."""
+    message = json.dumps({"doing": doing, "done": done, "total": total})
+    _write(f"\n{MESSAGE_MARK}{message}\n")
 
 
 def stored_samples(folder: Path) -> Iterator[dict[str, np.ndarray]]:
+    """Yields the samples that were sent to a folder."""
     with (folder / SAMPLES_FILE).open("rb") as file:
         header = json.loads(file.readline())
         for _ in range(header["count"]):
@@ -67,8 +72,11 @@ def _write(text: str) -> None:
 
 
 def _wait_for_turn(lock: Path) -> None:
-    """Builds on other machines may use this board too. The lock lasts as long as this process."""
-    descriptor = os.open(lock, os.O_RDONLY if lock.exists() else os.O_RDONLY | os.O_CREAT, 0o644)
+    """Takes the board's lock for as long as this process lasts, since builds on other machines may use it too."""
+    flags = os.O_RDONLY
+    if not lock.exists():
+        flags |= os.O_CREAT
+    descriptor = os.open(lock, flags, 0o644)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
