@@ -13,6 +13,7 @@ from toolchain.board.decoding import Settings
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds
 from toolchain.kinds.detection.workers import coco
+from toolchain.kinds.detection.workers.objects import Box
 from toolchain.kinds.multilabel.workers.metric import AveragePrecision
 from toolchain.kinds.obb.board.decoders import probable_overlaps
 from toolchain.kinds.text_recognition.workers.loss import log_likelihood
@@ -84,7 +85,9 @@ def test_map_equals_pycocotools(seed, levels):
         ).reshape(-1, 6)
         truths += [(image, box[:4], box[4], {"iscrowd": int(box[5])}) for box in truth]
         results += [(image, row[:4], int(row[5]), {"score": row[4]}) for row in found]
-        added.append((np.hstack([found[:, :2], found[:, :2] + found[:, 2:4], found[:, 4:]]), truth))
+        added.append(
+            (np.hstack([found[:, :2], found[:, :2] + found[:, 2:4], found[:, 4:]]), [Box(*each) for each in truth])
+        )
         ours.add(*added[-1])
     whole = COCOeval(as_coco(truths, image + 1), as_coco(results, image + 1), "bbox")
     whole.params.maxDets = [1000]  # only a decoder limits the boxes
@@ -94,13 +97,12 @@ def test_map_equals_pycocotools(seed, levels):
     expected = precision[:, precision[0] > -1].mean(1)
     assert 0.2 < expected.mean() < 0.9
     assert ours.by_overlap() == pytest.approx(expected, abs=1e-12)
-    assert ours.resampled(np.ones(image + 1, int)) == pytest.approx(ours.by_overlap(), abs=1e-3)
     if levels == 8:  # where copies of an image tie, their order is arbitrary
         return
     times, redrawn = random.integers(3, size=image + 1), coco.CocoScore()
     for position in np.repeat(np.arange(image + 1), times):
         redrawn.add(*added[position])
-    assert ours.resampled(times) == pytest.approx(redrawn.by_overlap(), abs=1e-3)
+    assert ours.resampled(times) == pytest.approx(redrawn.by_overlap(), abs=1e-12)
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 2, 3, 1)])

@@ -1,110 +1,90 @@
-"""COCO's mAP. pycocotools gives the overlaps and the precision. Its matching is too slow, so that is done here."""
+"""COCO's mean average precision. It equals that of pycocotools, and is quick enough for hundreds of resamplings."""
 
-import contextlib
-import io
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from pycocotools import mask
-from pycocotools.cocoeval import COCOeval, Params
 
 from toolchain.board.arrays import Array
-from toolchain.kinds.detection.workers.ranking import Ranking
-
-THRESHOLDS = Params("bbox").iouThrs[:, None]
-
-Matches = dict[str, Array]  # under pycocotools' names: `dt` for the boxes that were found, and `gt` for the true ones
+from toolchain.kinds.detection.board.suppression import areas, intersections, overlaps
+from toolchain.kinds.detection.workers.objects import Box
+from toolchain.kinds.detection.workers.ranking import THRESHOLDS, MatchedImage, Ranking
 
 
 class CocoScore:
-    """Scores every box that it is given: the decoder's `max_boxes` is the only limit on their number.
+    """The score of a detector on some images. All images are added before any score is asked for.
 
-    All images are added before any score is asked for.
+    Every box counts: the decoder's `max_boxes` is the only limit on their number.
     """
 
     def __init__(self) -> None:
-        self._images: list[Matches] = []
+        self._images: list[MatchedImage] = []
 
-    def add(self, found: Array, truth: Sequence[Sequence[Any]], overlaps: Array | None = None) -> None:
-        """`found` has corners, score and class. `truth` has left, top, width, height, class and crowd.
+    def add(self, found: Array, labels: Sequence[Box], shape_overlaps: Array | None = None) -> None:
+        """Adds one image. The rows that were `found` have corners, score and class.
 
-        `overlaps` of each with each take the place of their boxes'.
+        `shape_overlaps`, of each row with each label, take the place of the overlaps of their boxes.
         """
-        wanted = np.reshape([box[:6] for box in truth], (-1, 6)).astype(float)
-        rows = np.lexsort((-found[:, 4], found[:, 5].astype(int)))  # class by class, by falling score
-        found = found[rows].astype(float)
-        crowds = wanted[:, 5] > 0
-        if overlaps is None:
-            boxes = np.hstack([found[:, :2], found[:, 2:4] - found[:, :2]])
-            overlaps = np.reshape(mask.iou(boxes, wanted[:, :4], crowds.astype(np.uint8)), (len(found), len(wanted)))
-        else:
-            overlaps = overlaps[rows]
-        ours = found[:, 5].astype(int)
-        theirs = wanted[:, 4].astype(int)
-        image = len(self._images)
-        hit, ignored = _matched(np.where(ours[:, None] == theirs, overlaps, 0), crowds)
-        self._images.append(
-            {"dtMatches": hit, "dtIgnore": ignored, "dtScores": found[:, 4], "gtIgnore": crowds}
-            | {"dtClasses": ours, "dtImages": np.full(len(ours), image, np.int32)}
-            | {"gtClasses": theirs, "gtImages": np.full(len(theirs), image, np.int32)}
+        found = found.astype(float)
+        true_boxes = corners_of_labels(labels)
+        true_classes = np.array([each.label for each in labels], int)
+        crowds = np.array([each.crowd for each in labels], bool)
+        classes = found[:, 5].astype(int)
+
+        overlap = overlaps(found, true_boxes) if shape_overlaps is None else shape_overlaps
+        # A crowd's box excuses whatever lies in it, however small.
+        share_inside = intersections(found, true_boxes) / areas(found).clip(min=1e-9)[:, None]
+        overlap = np.where(crowds, share_inside, overlap)
+        overlap = np.where(classes[:, None] == true_classes, overlap, 0)
+
+        best_first = np.argsort(-found[:, 4], kind="stable")
+        is_right, is_excused = _matched(overlap[best_first], crowds)
+        image = MatchedImage(
+            scores=found[best_first, 4],
+            classes=classes[best_first],
+            is_right=is_right,
+            is_excused=is_excused,
+            true_classes=true_classes[~crowds],
         )
+        self._images.append(image)
 
     def by_overlap(self) -> Array | None:
-        """Mean precision at each overlap from 0.5 to 0.95. None if there was no true box."""
-        if not self._by_class:
+        """Gives the mean average precision at each overlap from 0.5 to 0.95, or None if there was no true box."""
+        if not any(len(image.true_classes) for image in self._images):
             return None
-        evaluation = COCOeval(iouType="bbox")
-        # To accumulate, each class's matches may as well come from one image.
-        evaluation.params.catIds = list(range(len(self._by_class)))
-        evaluation.params.imgIds = [0]
-        evaluation.params.areaRng = [[0, 1e10]]
-        evaluation.params.maxDets = [2**31]
-        evaluation._paramsEval = evaluation.params
-        evaluation.evalImgs = self._by_class
-        with contextlib.redirect_stdout(io.StringIO()):
-            evaluation.accumulate()
-        precision = evaluation.eval["precision"].reshape(len(THRESHOLDS), -1)
-        present = precision[0] > -1
-        return precision[:, present].mean(1) if present.any() else None
+        return self.resampled(np.ones(len(self._images), int))
 
     def resampled(self, times: Array) -> Array:
-        """As `by_overlap`, had each image been drawn so many times. pycocotools is too slow for hundreds of draws."""
-        return self._ranking.precisions(times) if self._by_class else np.full(len(THRESHOLDS), np.nan)
+        """Gives the same as `by_overlap`, had each image been drawn so many times. It is NaN without a true box."""
+        return self._ranking.precisions(times)
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return Ranking(self._by_class)
-
-    @cached_property
-    def _by_class(self) -> list[Matches]:
-        """For the classes that have a true box."""
-        if not self._images:
-            return []
-        whole = {key: np.concatenate([each[key] for each in self._images], axis=-1) for key in self._images[0]}
-
-        def of_class(label: int) -> Matches:
-            rows = {side: np.flatnonzero(whole[f"{side}Classes"] == label) for side in ("dt", "gt")}
-            return {key: values[..., rows[key[:2]]] for key, values in whole.items()}
-
-        return list(map(of_class, np.unique(whole["gtClasses"])))
+        return Ranking(self._images)
 
 
-def _matched(overlaps: Array, crowds: Array) -> tuple[Array, Array]:
-    """At each threshold, whether each box has found a true one, and whether that is a crowd.
+def corners_of_labels(labels: Sequence[Box]) -> Array:
+    """Gives a row of left, top, right and bottom for each label."""
+    corners = [(box.left, box.top, box.left + box.width, box.top + box.height) for box in labels]
+    return np.array(corners, float).reshape(-1, 4)
 
-    In turn, each takes the free one that it overlaps most, and the last among equals. A crowd is always free, and
-    is the last choice.
+
+def _matched(overlap: Array, crowds: Array) -> tuple[Array, Array]:
+    """Says at each threshold which boxes have found a true object, and which only a crowd.
+
+    In turn, each box takes the free label that it overlaps most, and the last among equals. A crowd is always free,
+    and is the last choice.
     """
-    hit, ignored = np.zeros((2, len(THRESHOLDS), len(overlaps)), bool)
-    free = np.ones((len(THRESHOLDS), len(crowds)), bool)
-    each = np.arange(len(THRESHOLDS))
-    for box in np.flatnonzero((overlaps >= THRESHOLDS[0]).any(1)):
-        liked = np.lexsort((overlaps[box], ~crowds))[::-1]
-        fitting = (free & (overlaps[box] >= THRESHOLDS))[:, liked]
-        hit[:, box] = fitting.any(1)
-        chosen = liked[fitting.argmax(1)]
-        ignored[:, box] = hit[:, box] & crowds[chosen]
-        free[each, chosen] &= ~hit[:, box] | crowds[chosen]
-    return hit, ignored
+    is_right = np.zeros((len(THRESHOLDS), len(overlap)), bool)
+    is_excused = np.zeros_like(is_right)
+    is_free = np.ones((len(THRESHOLDS), len(crowds)), bool)
+    each_threshold = np.arange(len(THRESHOLDS))
+    for box in np.flatnonzero((overlap >= THRESHOLDS[0]).any(1)):
+        preferred = np.lexsort((overlap[box], ~crowds))[::-1]
+        fits = is_free & (overlap[box] >= THRESHOLDS[:, None])
+        has_match = fits.any(1)
+        chosen = preferred[fits[:, preferred].argmax(1)]
+        is_right[:, box] = has_match & ~crowds[chosen]
+        is_excused[:, box] = has_match & crowds[chosen]
+        is_free[each_threshold, chosen] &= ~is_right[:, box]
+    return is_right, is_excused
