@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import permutations
+from itertools import permutations, product
 from typing import NamedTuple
 
 from toolchain.board.misfit import MisfitError
@@ -25,11 +25,12 @@ from toolchain.records.heads import Description, Part
 
 PROTOTYPE_STRIDES = (1, 2, 4, 8)
 USUAL_ANCHOR_COUNTS = (1, 2, 3, 4)
-MOST_BLOCKS = 8  # that are tried in every order
+MOST_BLOCKS = 8  # So many are tried in every order.
 BOX_NAME = re.compile("box|loc|reg|dis", re.IGNORECASE)
 SET_KEYPOINTS = "Set `classes` and `keypoints` in the model's `decode` table."
 SET_ANCHORS = "Set `anchors` in the model's `decode` table."
-LEVEL_FIELDS: dict[Part, str] = {"classes": "scores", "score": "scores"}  # where they are not the part's own name
+# The fields of a Level that are not named as their part is.
+LEVEL_FIELDS: dict[Part, str] = {"classes": "scores", "score": "scores"}
 ANGLES = {
     "radians": AngleCoding(),
     "degrees": AngleCoding(scale=math.pi / 180),
@@ -37,7 +38,7 @@ ANGLES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Wanted:
     """A model's outputs and input size, and what its task and its user say that they hold."""
 
@@ -64,8 +65,10 @@ class Assignment(NamedTuple):
 def bound_forms(descriptions: Sequence[Description], wanted: Wanted) -> list[tuple[Description, Head]]:
     """Gives each way in which any of a family's forms fits the outputs, in order, or raises a MisfitError.
 
-    One that reads only some of the outputs that another reads is left out.
+    A head that reads only some of the outputs that another head reads is left out.
     """
+    if not descriptions:
+        raise MisfitError("nothing describes them", "Describe them in the model's `decode.head` table.")
     misfits = []
     bound = []
     for description in descriptions:
@@ -73,12 +76,11 @@ def bound_forms(descriptions: Sequence[Description], wanted: Wanted) -> list[tup
             bound += [(description, head) for head in bindings(description, wanted)]
         except MisfitError as error:
             misfits.append(error)
-    if not descriptions:
-        raise MisfitError("nothing describes them", "Describe them in the model's `decode.head` table.")
     if not bound:
-        raise next((each for each in misfits if isinstance(each, ColumnsError)), misfits[0])
-    read = [head.outputs for _, head in bound]
-    return [each for each, own in zip(bound, read, strict=True) if not any(own < other for other in read)]
+        about_columns = [each for each in misfits if isinstance(each, ColumnsError)]
+        raise (about_columns or misfits)[0]
+    all_read = [head.outputs for _, head in bound]
+    return [form for form, read in zip(bound, all_read, strict=True) if not any(read < more for more in all_read)]
 
 
 def bindings(description: Description, wanted: Wanted) -> list[Head]:
@@ -88,16 +90,17 @@ def bindings(description: Description, wanted: Wanted) -> list[Head]:
     """
     prototypes = _prototypes(wanted) if wanted.follows == "mask_weights" else None
     if prototypes:
-        wanted = replace(
-            wanted, shapes={name: each for name, each in wanted.shapes.items() if name != prototypes.output}
-        )
+        other_shapes = {name: shape for name, shape in wanted.shapes.items() if name != prototypes.output}
+        wanted = replace(wanted, shapes=other_shapes)
     counts = Counts(
         classes=wanted.classes or description.classes,
         keypoints=wanted.keypoints,
         mask_weights=prototypes.channels if prototypes else None,
     )
     options = list(_grids_with_blocks(description, wanted))
-    found = [each for grids, blocks in options for each in _assignments(description, wanted, counts, grids, blocks)]
+    found: list[Assignment] = []
+    for grids, blocks in options:
+        found += _assignments(description, wanted, counts=counts, grids=grids, blocks=blocks)
     if not found:
         raise _misfit(description, wanted, options)
     found.sort(key=lambda each: (-len(each.outputs), not _has_a_box_name(each)))
@@ -105,55 +108,80 @@ def bindings(description: Description, wanted: Wanted) -> list[Head]:
 
 
 def _grids_with_blocks(description: Description, wanted: Wanted) -> Iterator[tuple[Sequence[Grid], list[Block]]]:
+    """Yields each set of grids on which the candidates may lie, with the blocks that the outputs hold on it."""
     if description.is_list:
         for rows, blocks in lists_in(wanted.shapes).items():
             yield [Grid.flat(rows)], blocks
         return
     pyramids = list(_pyramids(description, wanted))
-    if description.box_origin == "image":
+    are_finished = description.box_origin == "image"
+    if are_finished:
         # Finished boxes need no cells, so one table is read in one pass. Its longer side likelier counts them.
         totals = {sum(grid.candidates for grid in grids) for grids in pyramids}
-        pyramids = [*([Grid.flat(total)] for total in sorted(totals, reverse=True)), *pyramids]
+        tables = [[Grid.flat(total)] for total in sorted(totals, reverse=True)]
+        pyramids = tables + pyramids
     for grids in pyramids:
         blocks = blocks_on(grids, wanted.shapes, by_anchor=description.order == "anchor")
-        is_repeat = description.box_origin == "image" and grids[0].stride and all(len(b.outputs) == 1 for b in blocks)
-        if blocks and not is_repeat:
+        are_tables = all(len(block.outputs) == 1 for block in blocks)
+        repeats_a_flat_grid = are_finished and grids[0].stride and are_tables
+        if blocks and not repeats_a_flat_grid:
             yield grids, blocks
 
 
 def _pyramids(description: Description, wanted: Wanted) -> Iterator[list[Grid]]:
-    stated = description.anchor_counts
-    usual = USUAL_ANCHOR_COUNTS if description.box_origin == "image" else (1,)
-    for strides in [description.strides] if description.strides else PYRAMIDS:
-        for counts in [stated] if stated else [(count,) for count in usual]:
-            if len(counts) == 1 and not description.anchors:
-                counts *= len(strides)
-            if len(counts) == len(strides):
-                yield [Grid.over(wanted.width, wanted.height, *each) for each in zip(strides, counts, strict=True)]
+    """Yields the grids of each run of strides, and each number of anchors, that the description allows."""
+    if description.anchor_counts:
+        anchor_counts = [description.anchor_counts]
+    elif description.box_origin == "image":
+        anchor_counts = [(count,) for count in USUAL_ANCHOR_COUNTS]
+    else:
+        anchor_counts = [(1,)]
+    pyramids = [description.strides] if description.strides else PYRAMIDS
+
+    for strides, counts in product(pyramids, anchor_counts):
+        if len(counts) == 1 and not description.anchors:
+            counts *= len(strides)
+        if len(counts) == len(strides):
+            yield [
+                Grid.over(wanted.width, wanted.height, stride=stride, anchors=count)
+                for stride, count in zip(strides, counts, strict=True)
+            ]
 
 
 def _assignments(
-    description: Description, wanted: Wanted, counts: Counts, grids: Sequence[Grid], blocks: list[Block]
+    description: Description, wanted: Wanted, *, counts: Counts, grids: Sequence[Grid], blocks: list[Block]
 ) -> Iterator[Assignment]:
     """Yields each way to give a block to each of the description's outputs, starting with the model's own order."""
     entries = entries_for(description, wanted.follows)
     for chosen in permutations(blocks[:MOST_BLOCKS], len(entries)):
         outputs = {name for block in chosen for name in block.outputs}
-        if len(outputs) < sum(len(block.outputs) for block in chosen):
+        uses_an_output_twice = len(outputs) < sum(len(block.outputs) for block in chosen)
+        if uses_an_output_twice:
             continue
-        places: dict[Part, list[Place]] = {}
-        for entry, block in zip(entries, chosen, strict=True):
-            spans = divided(entry, block.columns, description, counts, wanted.follows)
-            if spans is None or not _has_its_names(description, entry, block):
-                break
-            places |= {part: block.sliced(span.start, len(span)) for part, span in spans.items()}
-        else:
-            boxes = next(block for entry, block in zip(entries, chosen, strict=True) if "box" in entry)
-            is_joined = len(boxes.outputs) == 1
-            if description.joined in (None, is_joined) and not _lacks_a_level(
-                description, wanted, grids, boxes, outputs
-            ):
-                yield Assignment(grids=grids, places=places, outputs=outputs)
+        block_of = list(zip(entries, chosen, strict=True))
+        places = _places(description, wanted, counts, block_of)
+        if places is None:
+            continue
+        boxes = next(block for entry, block in block_of if "box" in entry)
+        is_joined = len(boxes.outputs) == 1
+        if description.joined not in (None, is_joined):
+            continue
+        if not _lacks_a_level(description, wanted, grids=grids, boxes=boxes, read=outputs):
+            yield Assignment(grids=grids, places=places, outputs=outputs)
+
+
+def _places(
+    description: Description, wanted: Wanted, counts: Counts, block_of: Sequence[tuple[Sequence[Part], Block]]
+) -> dict[Part, list[Place]] | None:
+    """Gives the place of each part on each grid, or None if a block cannot hold the parts that it was given."""
+    places: dict[Part, list[Place]] = {}
+    for entry, block in block_of:
+        spans = divided(entry, block.columns, description=description, counts=counts, follows=wanted.follows)
+        if spans is None or not _has_its_names(description, entry, block):
+            return None
+        for part, span in spans.items():
+            places[part] = block.sliced(span.start, len(span))
+    return places
 
 
 def _has_its_names(description: Description, entry: Sequence[Part], block: Block) -> bool:
@@ -162,36 +190,36 @@ def _has_its_names(description: Description, entry: Sequence[Part], block: Block
 
 
 def _has_a_box_name(assignment: Assignment) -> bool:
-    """This only breaks ties, as between a box and four classes. Some exports' names are wrong."""
+    """Says whether the boxes come from outputs that are named so. It only breaks ties, since some names are wrong."""
     return all(BOX_NAME.search(place.output) for place in assignment.places["box"])
 
 
 def _lacks_a_level(
-    description: Description, wanted: Wanted, grids: Sequence[Grid], boxes: Block, read: set[str]
+    description: Description, wanted: Wanted, *, grids: Sequence[Grid], boxes: Block, read: set[str]
 ) -> bool:
     """Says whether an output that is not read holds boxes at another stride, whose objects would all be lost."""
+    unread = {name: shape for name, shape in wanted.shapes.items() if name not in read}
     if description.is_list:
         shape = wanted.shapes[boxes.places[0].output]
-        unread = (wanted.shapes[name] for name in wanted.shapes.keys() - read)
-        return any(len(each) == len(shape) and each[-1] == shape[-1] and each != shape for each in unread)
+        return any(len(each) == len(shape) and each[-1] == shape[-1] and each != shape for each in unread.values())
     if len(boxes.outputs) < len(grids) or not grids[0].stride:
         return False
-    others = [
-        Grid.over(wanted.width, wanted.height, stride, anchors)
-        for stride in set(STRIDES) - {grid.stride for grid in grids}
-        for anchors in {grid.anchors for grid in grids}
-        if Grid.over(wanted.width, wanted.height, stride).cells not in {grid.cells for grid in grids}
-    ]
-    return any(
-        (layout, place.columns) == (boxes.layout, boxes.columns)
-        for name in wanted.shapes.keys() - read
-        for grid in others
-        for layout, place in places_on(grid, name, wanted.shapes[name], by_anchor=description.order == "anchor")
-    )
+
+    other_strides = set(STRIDES) - {grid.stride for grid in grids}
+    anchor_counts = {grid.anchors for grid in grids}
+    cell_counts = {grid.cells for grid in grids}
+    for stride, anchors, name in product(other_strides, anchor_counts, unread):
+        grid = Grid.over(wanted.width, wanted.height, stride, anchors)
+        if grid.cells in cell_counts:
+            continue
+        for layout, place in places_on(grid, name, unread[name], by_anchor=description.order == "anchor"):
+            if layout == boxes.layout and place.columns == boxes.columns:
+                return True
+    return False
 
 
 def _prototypes(wanted: Wanted) -> Prototypes:
-    """Finds the map on the finest grid."""
+    """Finds the prototypes of masks, which are the map on the finest grid."""
     for stride in PROTOTYPE_STRIDES:
         grid = Grid.over(wanted.width, wanted.height, stride)
         for name, shape in wanted.shapes.items():
@@ -268,8 +296,9 @@ def _keypoints(description: Description, wanted: Wanted, assignment: Assignment,
         values = columns // wanted.keypoints
     scale = description.keypoint_scale
     if (description.keypoint_origin or description.box_origin) == "image":
-        across, down = (wanted.width, wanted.height) if description.keypoint_unit == "input" else (1, 1)
-        return KeypointCoding(coding="absolute", values=values, scale=(scale * across, scale * down))
+        if description.keypoint_unit == "input":
+            return KeypointCoding(coding="absolute", values=values, scale=(scale * wanted.width, scale * wanted.height))
+        return KeypointCoding(coding="absolute", values=values, scale=(scale, scale))
     return KeypointCoding(
         coding="stride" if description.keypoint_unit == "stride" else "anchor",
         values=values,
@@ -280,7 +309,7 @@ def _keypoints(description: Description, wanted: Wanted, assignment: Assignment,
 
 
 def _count_of(wanted: Wanted, assignment: Assignment) -> str | None:
-    """Beside a list of finished boxes, a single number says how many there are."""
+    """Names the output with a single number that says how many finished boxes a list holds, if there is one."""
     if "class_id" not in assignment.places:
         return None
     unread = (name for name in wanted.shapes if name not in assignment.outputs)
@@ -290,6 +319,7 @@ def _count_of(wanted: Wanted, assignment: Assignment) -> str | None:
 def _misfit(
     description: Description, wanted: Wanted, options: Sequence[tuple[Sequence[Grid], list[Block]]]
 ) -> MisfitError:
+    """Explains why the description fits none of the `options`, which are the grids that the outputs could hold."""
     size = f"a {wanted.width} x {wanted.height} input"
     cures = [SET_ANCHORS] if description.box in ("yolov5", "yolov3") else []
     if not options:

@@ -10,7 +10,7 @@ USUAL_BINS = (1, 8, 11, 16, 17)
 
 
 class Counts(NamedTuple):
-    """How many the model has of each, where that is known."""
+    """The numbers of a model's classes, keypoints and mask weights, where they are known."""
 
     classes: int | None
     keypoints: int | None
@@ -32,12 +32,12 @@ def entries_for(description: Description, follows: Part | None) -> list[tuple[Pa
 
 
 def divided(
-    entry: Sequence[Part], columns: int, description: Description, counts: Counts, follows: Part | None
+    entry: Sequence[Part], columns: int, *, description: Description, counts: Counts, follows: Part | None
 ) -> dict[Part, range] | None:
     """Gives the columns of each part that is read, or None if the parts cannot fill just so many."""
     widths = [_known_width(part, description, counts) for part in entry]
     if "keypoints" in entry and "classes" in entry and not counts.classes:
-        widths[entry.index("classes")] = 1 + (description.background != "none")
+        widths[entry.index("classes")] = 1 + _background_columns(description)
     if "rest" in entry and widths.count(None) > 1:
         widths[entry.index("rest")] = 0
     if widths.count(None) > 1:
@@ -65,7 +65,7 @@ def _known_width(part: Part, description: Description, counts: Counts) -> int | 
             return 4 * description.bins
         return None if description.box == "distances" else 4
     if part == "classes":
-        return counts.classes + (description.background != "none") if counts.classes else None
+        return counts.classes + _background_columns(description) if counts.classes else None
     if part == "keypoints":
         if counts.keypoints and description.keypoint_values:
             return counts.keypoints * description.keypoint_values
@@ -79,10 +79,14 @@ def _is_possible(part: Part, width: int, description: Description, counts: Count
     if part == "box":
         return bool(description.bins) or width in [4 * bins for bins in USUAL_BINS]
     if part == "classes":
-        return width > (description.background != "none")
+        return width > _background_columns(description)
     if part == "keypoints":
         values = [description.keypoint_values] if description.keypoint_values else [2, 3]
         if counts.keypoints:
             return any(width == each * counts.keypoints for each in values)
         return width > 0 and any(width % each == 0 for each in values)
     return True
+
+
+def _background_columns(description: Description) -> int:
+    return 0 if description.background == "none" else 1

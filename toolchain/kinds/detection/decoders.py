@@ -53,7 +53,11 @@ class Families:
 
     def head_of(self, model: Signature, decoder: str | None, decode: Json | None = None) -> Head | None:
         """Gives the likeliest way in which a decoder reads the model."""
-        return next((head for _, head in self.forms(model, decoder, decode)), None)
+        forms = self.forms(model, decoder, decode)
+        if not forms:
+            return None
+        _, head = forms[0]
+        return head
 
     def classes_in(self, model: Signature, decoder: str | None, decode: Json | None = None) -> int | None:
         """Says how many classes the outputs have, where their shapes tell."""
@@ -63,7 +67,9 @@ class Families:
     def fitting(self, model: Signature) -> bool | str:
         """Gives the likeliest decoder for the model's boxes, if it also finds what this task reads."""
         decoder = fitting_decoder(model)
-        return isinstance(decoder, str) and self.head_of(model, decoder) is not None and decoder
+        if isinstance(decoder, str) and self.head_of(model, decoder):
+            return decoder
+        return False
 
     def rivals(self, model: Signature) -> list[str]:
         """Lists decoders of which any would give plausible boxes, and only one the right ones. It may list none."""
@@ -84,7 +90,7 @@ BOXES_ALONE = Families(DECODERS)
 
 
 def extended(
-    names: Iterable[str], outputs: str, follows: Part, function: Symbol = BOXES, settings: Json | None = None
+    *, names: Iterable[str], outputs: str, follows: Part, function: Symbol = BOXES, settings: Json | None = None
 ) -> Families:
     """Gives some families, and the user's own head, to a task that reads more. `outputs` says what, for the card."""
     decoders = {
@@ -124,27 +130,33 @@ def preset_for(model: Signature, decoder: str) -> str | None:
 
 def cell_counts(model: Signature) -> dict[int, tuple[int, ...]]:
     """Gives the usual runs of strides, by the number of cells that each has on the model's input."""
-    height, width = model.image.shape[2:] if model.image else (0, 0)
+    assert model.image
+    _, _, height, width = model.image.shape
     return {sum(Grid.over(width, height, stride).cells for stride in run): run for run in USUAL_PYRAMIDS}
 
 
 def _reads_all(model: Signature, name: str) -> bool:
+    """Says whether this decoder reads every output, with or without keypoints."""
     heads = (each.head_of(model, name) for each in (BOXES_ALONE, Families(DECODERS, follows="keypoints")))
     return any(head and head.outputs == model.final_shapes.keys() for head in heads)
 
 
 def _of_two_tables(model: Signature) -> bool | str:
-    """PaddleDetection's boxes have a row for each cell, and its classes a column."""
+    """Recognises PaddleDetection's pair of tables: boxes with a row for each cell, and classes with a column."""
     tables = sorted(model.final_shapes.values(), key=lambda shape: shape[-1:] != [4])
-    if [len(shape) for shape in tables] != [3, 3] or tables[0][2] != 4 or tables[0][1] != tables[1][2]:
+    if [len(shape) for shape in tables] != [3, 3]:
         return False
-    strides = cell_counts(model).get(tables[0][1])
+    boxes, classes = tables
+    if boxes[2] != 4 or boxes[1] != classes[2]:
+        return False
+    strides = cell_counts(model).get(boxes[1])
     if strides is None:
         return False
     return "picodet" if 64 in strides else "ppyoloe"
 
 
 def _of_one_table(model: Signature) -> bool | str:
+    """Recognises a single table with a row, or a column, for each candidate."""
     tables = [shape[1:] for shape in model.final_shapes.values() if len(shape) == 3]
     cells = cell_counts(model)
     if len(tables) != 1:
@@ -163,7 +175,7 @@ def _of_one_table(model: Signature) -> bool | str:
         likeliest = "yolov5"
     else:
         return False
-    return BOXES_ALONE.head_of(model, likeliest) is not None and likeliest
+    return likeliest if BOXES_ALONE.head_of(model, likeliest) else False
 
 
 def _has_distance_maps(model: Signature) -> bool:
@@ -172,7 +184,7 @@ def _has_distance_maps(model: Signature) -> bool:
 
 
 def _of_levels(model: Signature) -> bool | str:
-    """Each stride has outputs of its own."""
+    """Recognises a model in which each stride has outputs of its own."""
     if distances := _of_distance_maps(model):
         return distances
     for name in ("nanodet", "picodet"):
@@ -187,12 +199,14 @@ def _of_levels(model: Signature) -> bool | str:
 
 
 def _of_distance_maps(model: Signature) -> bool | str:
+    """Recognises maps of the distances from each cell to a box's four sides."""
     head = BOXES_ALONE.head_of(model, "yolov8-maps")
     if head is None or not _has_distance_maps(model):
         return False
     level = head.levels[0]
     if level.box.output == level.scores.output:  # then any wide map could start with bins
-        return head.classes in (1, len(model.noted.names or range(COCO_CLASSES))) and "yolov8-maps"
+        expected_classes = len(model.noted.names) if model.noted.names else COCO_CLASSES
+        return "yolov8-maps" if head.classes in (1, expected_classes) else False
     if head.classes == 1 and BOXES_ALONE.classes_in(model, "yolox-maps") not in (None, 1) and head.box.bins == 1:
         return False  # what looks like one class is YOLOX's objectness
     return "ppyoloe" if head.box.bins == 17 else "yolov8-maps"
@@ -212,14 +226,15 @@ def _rivals_of_distance_maps(model: Signature) -> list[str]:
 
 
 def _of_list(model: Signature) -> bool | str:
-    """The candidates lie on no grid."""
+    """Recognises a model whose candidates lie on no grid."""
     shapes = list(model.final_shapes.values())
     tables = [shape[1:] for shape in shapes if len(shape) == 3]
     if len(tables) == 2:
         queries = BOXES_ALONE.head_of(model, "detr")
-        return bool(queries and queries.levels[0].columns <= MOST_QUERIES) and "detr"
+        return "detr" if queries and queries.levels[0].columns <= MOST_QUERIES else False
     if tables:
-        return tables[0][1] == 6 and "end2end"
+        _, columns = tables[0]
+        return "end2end" if columns == 6 else False
     if [shape[1:] for shape in shapes] == [[7]] and shapes[0][0] != 1:
         return "yolov7"
     return False

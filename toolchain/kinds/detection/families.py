@@ -18,7 +18,13 @@ FACES = {"min_score": 0.02, "max_boxes": 1000}
 
 def squares(*sides: tuple[int, ...]) -> tuple[tuple[float, ...], ...]:
     """Gives square anchors, from their sides at each stride."""
-    return tuple(tuple(side for side in level for _ in ("width", "height")) for level in sides)
+    anchors = []
+    for level in sides:
+        sizes: list[float] = []
+        for side in level:
+            sizes += [side, side]
+        anchors.append(tuple(sizes))
+    return tuple(anchors)
 
 
 YOLOV5_ANCHORS = ((10, 13, 16, 30, 33, 23), (30, 61, 62, 45, 59, 119), (116, 90, 156, 198, 373, 326))

@@ -21,6 +21,8 @@ PYRAMIDS = tuple(
 
 
 class Grid(NamedTuple):
+    """The cells of one stride, each of which has a candidate for each anchor."""
+
     rows: int
     columns: int
     stride: int  # 0 where the candidates lie on no cells
@@ -28,10 +30,12 @@ class Grid(NamedTuple):
 
     @classmethod
     def over(cls, width: int, height: int, stride: int, anchors: int = 1) -> "Grid":
+        """Gives the grid that covers an input of this size."""
         return cls(rows=math.ceil(height / stride), columns=math.ceil(width / stride), stride=stride, anchors=anchors)
 
     @classmethod
     def flat(cls, candidates: int) -> "Grid":
+        """Gives a single row, for candidates that lie on no cells."""
         return cls(rows=1, columns=candidates, stride=0)
 
     @property
@@ -67,7 +71,8 @@ def blocks_on(grids: Sequence[Grid], shapes: Shapes, *, by_anchor: bool) -> list
 
     In a table `by_anchor`, a grid's candidates are listed anchor by anchor, and not cell by cell.
     """
-    return _blocks_on(tuple(grids), tuple((name, tuple(shape)) for name, shape in shapes.items()), by_anchor=by_anchor)
+    hashable_shapes = tuple((name, tuple(shape)) for name, shape in shapes.items())
+    return _blocks_on(tuple(grids), hashable_shapes, by_anchor=by_anchor)
 
 
 @lru_cache(maxsize=1024)  # many descriptions are tried on the same few grids
@@ -118,6 +123,7 @@ def places_on(grid: Grid, name: str, shape: Sequence[int], *, by_anchor: bool) -
 
 
 def _joined_blocks(grids: Sequence[Grid], shapes: Shapes, *, by_anchor: bool) -> Iterator[Block]:
+    """Yields the blocks in which one table holds the candidates of all grids."""
     total = sum(grid.candidates for grid in grids)
     for name, shape in shapes.items():
         for layout, table in _tables(total, name, shape):
@@ -130,7 +136,10 @@ def _joined_blocks(grids: Sequence[Grid], shapes: Shapes, *, by_anchor: bool) ->
 
 
 def _separate_blocks(grids: Sequence[Grid], shapes: Shapes, *, by_anchor: bool) -> Iterator[Block]:
-    """Of several outputs with one layout and width, each grid's first belong together, and so do its second."""
+    """Yields the blocks in which each grid has an output of its own.
+
+    Where each grid has several outputs of one layout and width, the first ones belong together, and so on.
+    """
     alike: dict[tuple[str, int], list[list[Place]]] = defaultdict(lambda: [[] for _ in grids])
     for number, grid in enumerate(grids):
         for name, shape in shapes.items():

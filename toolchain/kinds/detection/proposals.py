@@ -48,32 +48,41 @@ BACKGROUNDS: tuple[Json, ...] = (
 
 def proposals(families: Families, model: Signature) -> list[Proposal]:
     """Lists the families that fit, the likeliest first, then those with one key changed, then heads of no family."""
-    likeliest = fitting_decoder(model)
-    heads = {name: head for name in families.decoders if (head := families.head_of(model, name))}
-    read_by_likeliest = heads[likeliest].outputs if isinstance(likeliest, str) and likeliest in heads else set()
-    fitting = [name for name, head in heads.items() if not head.outputs < read_by_likeliest]
-    fitting.sort(key=lambda name: name != likeliest)
-    tried = [
-        *((name, {}) for name in fitting),
-        *((name, keys) for name in fitting for keys in _near_rivals(families, model, name)),
-        *((CUSTOM, keys) for keys in _unnamed()),
-    ]
+    fitting = _fitting_families(families, model)
+    tried: list[tuple[str, Json]] = [(name, {}) for name in fitting]
+    for name in fitting:
+        tried += [(name, keys) for keys in _near_rivals(families, model, name)]
+    tried += [(CUSTOM, keys) for keys in _unnamed()]
 
-    found: list[tuple[int, Proposal]] = []
+    found: list[tuple[int, Proposal]] = []  # each with the number of outputs that it explains
     seen: set[tuple[Head, bool | None, str]] = set()
     for name, keys in tried:
         forms = families.forms(model, name, {"head": keys})
         meanings = {(head, description.logits, description.activation) for description, head in forms}
         # A family stays even where it reads as another does, since it is fed in its own way.
-        if not forms or (keys and meanings <= seen) or (name == "yolo11" and "yolov8" in fitting):
+        is_repeat = bool(keys) and meanings <= seen
+        is_alias = name == "yolo11" and "yolov8" in fitting
+        if not forms or is_repeat or is_alias:
             continue
         seen |= meanings
         _, head = forms[0]
         preset = preset_for(model, name) or families.decoders[name].preset
         proposal = Proposal(decoder=name, head=encoded(dict(keys)), preset=preset, classes=head.classes)
-        found.append((len(head.outputs) if name == CUSTOM else len(model.final_shapes), proposal))
+        explained = len(head.outputs) if name == CUSTOM else len(model.final_shapes)
+        found.append((explained, proposal))
     found.sort(key=lambda each: -each[0])
     return [proposal for _, proposal in found[:MOST_PROPOSALS]]
+
+
+def _fitting_families(families: Families, model: Signature) -> list[str]:
+    """Names the families that fit, the likeliest first. One that reads only some of its outputs is left out."""
+    likeliest = fitting_decoder(model)
+    heads = {name: head for name in families.decoders if (head := families.head_of(model, name))}
+    read_by_likeliest = set()
+    if isinstance(likeliest, str) and likeliest in heads:
+        read_by_likeliest = heads[likeliest].outputs
+    fitting = [name for name, head in heads.items() if not head.outputs < read_by_likeliest]
+    return sorted(fitting, key=lambda name: name != likeliest)
 
 
 def _near_rivals(families: Families, model: Signature, name: str) -> Iterator[Json]:
@@ -93,8 +102,9 @@ def _unnamed() -> Iterator[Json]:
             yield {"outputs": outputs, **boxes, **background}
     for outputs, box, y_first in product(LIST_OUTPUTS, ("corners", "centre"), (False, True)):
         is_finished = any("score" in entry for entry in outputs)
-        for background in [{}] if is_finished else BACKGROUNDS:
-            order = {"y_first": True} if y_first else {}
+        backgrounds = [{}] if is_finished else BACKGROUNDS
+        order = {"y_first": True} if y_first else {}
+        for background in backgrounds:
             yield {"outputs": outputs, "strides": [], "box": box, **order, **background}
 
 

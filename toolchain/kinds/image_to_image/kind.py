@@ -28,7 +28,10 @@ DECODERS = {
 
 
 def _fits(model: Signature) -> bool | str:
-    """One channel from a colour picture tells nothing: it may be a matte, a depth or a map of classes."""
+    """Recognises an output that is a picture in the size of the input, or a multiple of it.
+
+    One channel from a colour picture tells nothing: it may be a matte, a depth or a map of classes.
+    """
     if not model.image or len(model.inputs) > 1:
         return False
     _, channels, height, width = model.image.shape

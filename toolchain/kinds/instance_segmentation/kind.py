@@ -19,12 +19,16 @@ USUAL_PROTOTYPE_STRIDE = 4
 
 
 def _fits(model: Signature) -> bool | str:
-    """A map on another grid is likelier a segmentation of the whole picture, beside a detector."""
+    """Names the decoder of a detector that has prototypes of masks at the usual stride.
+
+    A map on another grid is likelier a segmentation of the whole picture, beside a detector.
+    """
     decoder = FAMILIES.fitting(model)
     head = FAMILIES.head_of(model, decoder) if isinstance(decoder, str) else None
     if not (head and head.prototypes and model.image):
         return False
-    return head.prototypes.columns == math.ceil(model.image.shape[3] / USUAL_PROTOTYPE_STRIDE) and decoder
+    usual_columns = math.ceil(model.image.shape[3] / USUAL_PROTOTYPE_STRIDE)
+    return decoder if head.prototypes.columns == usual_columns else False
 
 
 KIND = replace(

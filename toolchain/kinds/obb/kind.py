@@ -21,12 +21,18 @@ FAMILIES = replace(UPRIGHT, decoders={**UPRIGHT.decoders, "end2end": END2END})
 
 
 def _fits(model: Signature) -> bool | str:
-    """In one table, an angle looks like one more class. Beside maps, it is a table of its own."""
+    """Names the decoder of a model whose shapes or notes show that its boxes have an angle.
+
+    In one table, an angle looks like one more class. Beside maps, it is a table of its own.
+    """
     head = FAMILIES.head_of(model, "yolov8-maps")
     level = head.levels[0] if head else None
-    if level and level.angle and [len(model.final_shapes[each.output]) for each in (level.box, level.angle)] == [4, 3]:
-        return "yolov8-maps"
-    return model.noted.task == "obb" and FAMILIES.fitting(model)
+    if level and level.angle:
+        boxes_are_maps = len(model.final_shapes[level.box.output]) == 4
+        angles_are_a_table = len(model.final_shapes[level.angle.output]) == 3
+        if boxes_are_maps and angles_are_a_table:
+            return "yolov8-maps"
+    return FAMILIES.fitting(model) if model.noted.task == "obb" else False
 
 
 KIND = replace(

@@ -24,12 +24,16 @@ OF_ONE_POSE = {
     )
     for name, family in single.FAMILIES.items()
 }
+TELLING = tuple(name for name, family in single.FAMILIES.items() if family.is_telling)
 MOST_KEYPOINTS = 500  # a face mesh has 478. A longer list of pairs is a detector's scores
 COCO_COLUMNS = 3 * 17
 
 
 def _fits(model: Signature) -> bool | str:
-    """In one table, keypoints look like more classes, unless there are just COCO's."""
+    """Names the decoder of a model whose shapes or notes show that it gives poses.
+
+    In one table, keypoints look like more classes, unless there are just as many as COCO has.
+    """
     if one_pose := single.telling_decoder(model):
         return one_pose
     decoder = FAMILIES.fitting(model)
@@ -38,8 +42,10 @@ def _fits(model: Signature) -> bool | str:
     if keypoints is None:
         return False
     is_rockchips = decoder == "yolov8-maps" and model.final_shapes[keypoints.output][2] == 3
-    is_telling = decoder in FACES or is_rockchips or (decoder != "end2end" and keypoints.columns == COCO_COLUMNS)
-    return (is_telling or model.noted.task == "pose") and decoder
+    has_cocos = decoder != "end2end" and keypoints.columns == COCO_COLUMNS
+    if decoder in FACES or is_rockchips or has_cocos or model.noted.task == "pose":
+        return decoder
+    return False
 
 
 def _rivals(model: Signature) -> list[str]:
@@ -49,6 +55,7 @@ def _rivals(model: Signature) -> list[str]:
 
 
 def _readings(model: Signature) -> list[Proposal]:
+    """Lists all the ways to read the outputs as poses, the likeliest first."""
     of_one_pose = [
         Proposal(decoder=name, head={}, preset=OF_ONE_POSE[name].preset, classes=1)
         for name, head in single.heads_of(model).items()
@@ -76,7 +83,7 @@ KIND = replace(
     fits=_fits,
     movement=f"{__package__}.workers.movement:poses_follow",
     rivals=_rivals,
-    unmistakable=(*FACES, *(name for name, family in single.FAMILIES.items() if family.is_telling)),
+    unmistakable=FACES + TELLING,
     readings=_readings,
     refines="detection",
     evidence=f"{__package__}.workers.evidence:same_poses",

@@ -33,10 +33,11 @@ class Outputs:
         for name, shape in self.shapes.items():
             if len(shape) != 4 or shape[0] != 1:
                 continue
-            for is_last, (channels, rows, columns) in ((False, shape[1:]), (True, (shape[3], *shape[1:3]))):
-                if stride := self._stride_of(rows, columns):
-                    yield Maps(name=name, channels=channels, rows=rows, columns=columns, stride=stride, is_last=is_last)
-                    break
+            _, first, second, third = shape
+            if stride := self._stride_of(rows=second, columns=third):
+                yield Maps(name=name, channels=first, rows=second, columns=third, stride=stride, is_last=False)
+            elif stride := self._stride_of(rows=first, columns=second):
+                yield Maps(name=name, channels=third, rows=first, columns=second, stride=stride, is_last=True)
 
     def _stride_of(self, rows: int, columns: int) -> int | None:
         for stride in STRIDES:
@@ -47,6 +48,8 @@ class Outputs:
 
 @dataclass(frozen=True, kw_only=True)
 class Maps:
+    """An output with a map for each channel."""
+
     name: str
     channels: int
     rows: int
@@ -55,6 +58,7 @@ class Maps:
     is_last: bool  # its channels are the last axis
 
     def part(self, first_channel: int = 0) -> Part:
+        """Describes where the maps lie, from this channel on."""
         channel_step = 1 if self.is_last else self.rows * self.columns
         column_step = self.channels if self.is_last else 1
         return Part(
@@ -69,7 +73,7 @@ class Maps:
 
 
 def _scored(outputs: Outputs, *, is_movenet: bool) -> PoseHead | None:
-    """MoveNet has y before x, and an axis for people although it gives only one."""
+    """Binds a list of keypoints that each have a confidence. MoveNet has y before x, and an axis for one person."""
     for name, shape in outputs.shapes.items():
         if len(shape) == 4 or (len(shape) == 3 and not is_movenet):
             *leading, count, values = shape
@@ -86,7 +90,7 @@ def _scored(outputs: Outputs, *, is_movenet: bool) -> PoseHead | None:
 
 
 def _landmarks(outputs: Outputs, *, span: tuple[int, int] | None) -> PoseHead | None:
-    """`span` has the values at the input's two edges, or is None for pixels."""
+    """Binds a list of x and y. `span` has the values at the input's two edges, or is None for pixels."""
     scale = (1.0, 1.0)
     shift = (0.0, 0.0)
     if span:
@@ -109,7 +113,7 @@ def _landmarks(outputs: Outputs, *, span: tuple[int, int] | None) -> PoseHead | 
 
 
 def _mediapipe(outputs: Outputs, *, counts: Sequence[int], values: int, logit: bool = False) -> PoseHead | None:
-    """Each of the landmarks has so many `values`. Of several outputs of one size, the first is meant."""
+    """Binds MediaPipe's landmarks, which each have so many `values`. Of outputs of one size, the first is meant."""
     flags = outputs.of_size(1)
     for count in counts:
         landmarks = outputs.of_size(count * values)
@@ -126,6 +130,7 @@ def _mediapipe(outputs: Outputs, *, counts: Sequence[int], values: int, logit: b
 
 
 def _mediapipe_body(outputs: Outputs) -> PoseHead | None:
+    """Binds MediaPipe's landmarks of a body, with their visibility and any heatmaps that refine them."""
     head = _mediapipe(outputs, counts=(39,), values=5)
     if head is None or head.x is None:
         return None
@@ -137,7 +142,10 @@ def _mediapipe_body(outputs: Outputs) -> PoseHead | None:
 
 
 def _heatmaps(outputs: Outputs, *, unbiased: bool) -> PoseHead | None:
-    """Where several stages each give maps, the last is the best. With `keypoints`, a background may follow them."""
+    """Binds a heatmap for each keypoint.
+
+    Where several stages each give maps, the last is the best. With `keypoints`, a background may follow them.
+    """
     found = list(outputs.maps())
     if not found or len({(each.channels, each.stride) for each in found}) > 1:
         return None
@@ -154,7 +162,7 @@ def _heatmaps(outputs: Outputs, *, unbiased: bool) -> PoseHead | None:
 
 
 def _posenet(outputs: Outputs) -> PoseHead | None:
-    """Its displacements, which only join the keypoints of several people, are not read."""
+    """Binds PoseNet's heatmaps and offsets. Its displacements only tell several people apart, and are not read."""
     found = list(outputs.maps())
     if len({each.stride for each in found}) != 1:
         return None
@@ -174,7 +182,7 @@ def _posenet(outputs: Outputs) -> PoseHead | None:
 
 
 def _simcc(outputs: Outputs) -> PoseHead | None:
-    """For a square input, x is the first unless the names say otherwise."""
+    """Binds SimCC's bins across and down. For a square input, x is the first unless the names say otherwise."""
     names = sorted(outputs.shapes, key=lambda name: name.lower().endswith("y"))
     if len(names) != 2 or any(len(outputs.shapes[name]) != 3 for name in names):
         return None
@@ -194,6 +202,8 @@ def _simcc(outputs: Outputs) -> PoseHead | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
+    """A family of models that give one pose."""
+
     bind: Callable[[Outputs], PoseHead | None]
     outputs: str  # what they hold, for the model card
     preset: str

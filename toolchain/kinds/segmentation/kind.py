@@ -14,15 +14,15 @@ def _fits(model: Signature) -> bool:
     if not model.image or others or len(first) not in (3, 4):
         return False
     height, width = model.image.shape[2:]
-    grids = (first[1:3], first[-2:])
-    return any(
-        min(rows, columns) >= min(SMALLEST_MAP, height, width) and abs(math.log(rows * width / columns / height)) < SKEW
-        for rows, columns in grids
-    )
+    for rows, columns in (first[1:3], first[-2:]):
+        is_large_enough = min(rows, columns) >= min(SMALLEST_MAP, height, width)
+        if is_large_enough and abs(math.log(rows * width / columns / height)) < SKEW:
+            return True
+    return False
 
 
 def _classes_in(model: Signature, decoder: str | None) -> int | None:
-    """A single map tells nothing: it may hold the numbers of classes."""
+    """Counts the classes by the output's channels. A single map tells nothing, since it may hold their numbers."""
     first = next(iter(model.final_shapes.values()))
     if not model.image or len(first) != 4 or 0 in first:
         return None

@@ -7,17 +7,24 @@ from toolchain.records.reading import Decoder
 from toolchain.records.source import Signature
 
 DB = Decoder(
-    Symbol(f"{__package__}.board.decoders:db"),
-    "Each pixel has the probability that it lies in the core of a line of text.",
-    "ppocr",
+    function=Symbol(f"{__package__}.board.decoders:db"),
+    outputs="Each pixel has the probability that it lies in the core of a line of text.",
+    preset="ppocr",
     settings={"min_score": 0.6, "max_boxes": 1000},
 )
 
 
 def _fits(model: Signature) -> bool | str:
-    """Any segmenter of one class has such a map. PaddlePaddle's, whose outputs are named so, have two."""
-    (name, shape), *others = model.final_shapes.items()
-    return bool(model.image and not others and shape == [1, 1, *model.image.shape[2:]] and ".tmp_" in name) and "db"
+    """Recognises a single map in the size of the input, from PaddlePaddle.
+
+    Any segmenter of one class has such a map. But PaddlePaddle's own segmenters have two.
+    """
+    if not model.image or len(model.final_shapes) != 1:
+        return False
+    ((name, shape),) = model.final_shapes.items()
+    _, _, height, width = model.image.shape
+    is_paddles = ".tmp_" in name
+    return "db" if is_paddles and shape == [1, 1, height, width] else False
 
 
 KIND = replace(

@@ -5,21 +5,24 @@ from toolchain.records.reading import Decoder, Proposal
 from toolchain.records.source import Signature
 
 CTC = Decoder(
-    Symbol(f"{__package__}.board.decoders:ctc"),
-    "Each step along the line has a score for each symbol, and for CTC's blank.",
-    "ppocr-line",
+    function=Symbol(f"{__package__}.board.decoders:ctc"),
+    outputs="Each step along the line has a score for each symbol, and for CTC's blank.",
+    preset="ppocr-line",
 )
 WIDE = 3  # times its height
 
 
 def _fits(model: Signature) -> bool | str:
+    """Recognises a single table of steps, from a model that takes a wide picture or names its alphabet."""
     first, *others = model.final_shapes.values()
-    is_line = model.image and model.image.shape[3] >= WIDE * model.image.shape[2]
-    return not others and len(first) == 3 and bool(is_line or model.noted.alphabet) and "ctc"
+    if others or len(first) != 3:
+        return False
+    takes_a_line = model.image and model.image.shape[3] >= WIDE * model.image.shape[2]
+    return "ctc" if takes_a_line or model.noted.alphabet else False
 
 
 def _blank_last(model: Signature) -> list[Proposal]:
-    """PyTorch and PaddleOCR have the blank first, and TensorFlow and LPRNet last."""
+    """Proposes a blank that is the last class, as in TensorFlow and LPRNet. PyTorch and PaddleOCR have it first."""
     return [Proposal(decoder="ctc", head={}, preset="tf", settings={"blank": -1})]
 
 

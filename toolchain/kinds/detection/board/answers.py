@@ -1,3 +1,5 @@
+"""A detector's rows as the answers that a bundle gives."""
+
 from __future__ import annotations
 
 import numpy as np
@@ -22,11 +24,12 @@ def box_answers(rows: Array, scene: Scene) -> list[Answer]:
 
 
 def boxes(found: Array, scene: Scene) -> list[Answer]:
+    """Gives an answer for each box that scores enough."""
     return box_answers(shown_rows(found, scene), scene)
 
 
 def outlines(found: Array, scene: Scene) -> list[Answer]:
-    """Answers for rows in which four corners follow each box."""
+    """Gives an answer with `corners` for each row, in which four corners follow the box."""
     rows = shown_rows(found, scene)
     corners = scene.in_image(rows[:, 6:]).reshape(-1, 4, 2).tolist()
     return [{**answer, "corners": each} for answer, each in zip(box_answers(rows, scene), corners)]

@@ -21,10 +21,10 @@ from toolchain.kinds.detection.board.suppression import Candidates
 
 READ_PARTS = ("box", "scores", "objectness", "class_id", "keypoints", "mask_weights", "angle")
 LARGEST_EXPONENT = 20
-LEAST_EXPONENT = -700  # whose power is still above 0 in float64
+LEAST_EXPONENT = -700  # Its power is still above 0 in float64.
 NEARLY_WHOLE = 0.25
-LENIENCE = 0.999  # of the first comparison, so that no rounding there loses a candidate
-FEW = 1 / 8  # of the candidates. Gathering more costs more than comparing all their classes
+LENIENCE = 0.999  # The first comparison's threshold is lowered by this, so that no rounding there loses a candidate.
+FEW = 1 / 8  # Gathering a larger share of the candidates costs more than comparing all their classes.
 
 
 class Cells(NamedTuple):
@@ -114,6 +114,7 @@ def _passing(rule: ScoreRule, level: Level, reader: PartReader, min_score: float
 
 
 def _has_a_class(rule: ScoreRule, scores: Stored, least: float) -> Array:
+    """Says for each cell and anchor whether any class may score `least`."""
     classes = _without_background(rule, scores.values)
     if rule.activation == "softmax":
         if rule.background == "none":
@@ -166,7 +167,7 @@ def _scores(rule: ScoreRule, parts: Mapping[str, Array]) -> Array:
 
 
 def _class_numbers(values: Array) -> Array:
-    """One that quantizing has moved far from a whole number stays there, where the gate sees it."""
+    """Rounds the numbers of classes. One that is far from a whole number stays there, so that the gate sees it."""
     whole = values.round()
     return np.where(np.abs(values - whole) < NEARLY_WHOLE, whole, values)
 
@@ -211,6 +212,7 @@ def _mean_bins(logits: Array, bins: int) -> Array:
 
 
 def _keypoints(head: Head, values: Array, cells: Cells) -> Array:
+    """Gives a row for each candidate, with the x, y and confidence of each keypoint."""
     rule = head.keypoints
     assert rule
     count = values.shape[1] // rule.values

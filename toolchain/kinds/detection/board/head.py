@@ -106,6 +106,8 @@ class Prototypes(NamedTuple):
 
 
 class Head(NamedTuple):
+    """All that is needed to read a detector's candidates from its outputs."""
+
     levels: tuple[Level, ...]
     box: BoxCoding
     score: ScoreRule
@@ -118,11 +120,13 @@ class Head(NamedTuple):
 
     @property
     def classes(self) -> int | None:
-        """How many classes it tells apart, unless its candidates give their class by number."""
+        """The number of classes that it tells apart, or None if its candidates give their class by number."""
         level = self.levels[0]
         if level.class_id:
             return None
-        return level.scores.columns - (self.score.background != "none")
+        if self.score.background == "none":
+            return level.scores.columns
+        return level.scores.columns - 1
 
     @property
     def outputs(self) -> set[str]:

@@ -20,13 +20,15 @@ class PartReader:
         self._outputs = outputs
 
     def view(self, level: Level, place: Place) -> Stored:
-        values, scale, zero_point = stored(self._outputs, place.output)
+        """Gives a view of one part of a level's candidates."""
+        output = stored(self._outputs, place.output)
+        values = output.values
         shape = (self._cell_count(level), len(level.anchors), place.columns)
         if not shape[0]:
-            return Stored(np.empty(shape, values.dtype), scale, zero_point)
+            return output._replace(values=np.empty(shape, values.dtype))
         if not values.flags.c_contiguous:
             values, place = _as_in_memory(values, place, shape)
-        return Stored(_part_of(values, place, shape), scale, zero_point)
+        return output._replace(values=_part_of(values, place, shape))
 
     def _cell_count(self, level: Level) -> int:
         if not self._head.is_list:
@@ -41,7 +43,7 @@ class PartReader:
 def _part_of(contiguous: Array, place: Place, shape: tuple[int, int, int]) -> Array:
     size = contiguous.itemsize
     steps = (place.cell_step * size, place.anchor_step * size, place.column_step * size)
-    return np.ndarray(shape, contiguous.dtype, contiguous, place.start * size, steps)
+    return np.ndarray(shape, contiguous.dtype, buffer=contiguous, offset=place.start * size, strides=steps)
 
 
 def _as_in_memory(values: Array, place: Place, shape: tuple[int, int, int]) -> tuple[Array, Place]:
@@ -52,8 +54,11 @@ def _as_in_memory(values: Array, place: Place, shape: tuple[int, int, int]) -> t
     """
     axes = tuple(sorted(range(values.ndim), key=lambda axis: -values.strides[axis]))
     in_memory = values.transpose(axes)
-    moved = _place_after_transposing(place, shape, values.shape, axes) if in_memory.flags.c_contiguous else None
-    return (in_memory, moved) if moved else (values.copy(), place)
+    if in_memory.flags.c_contiguous:
+        moved = _place_after_transposing(place, shape, values.shape, axes)
+        if moved:
+            return in_memory, moved
+    return values.copy(), place
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""From a detector's candidates to its boxes: rows of left, top, right, bottom, score, class, and what follows."""
+"""Chooses a detector's boxes among its candidates. A row has left, top, right, bottom, score, class, and the rest."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from toolchain.board.decoding import Settings
 
 MOST_CANDIDATES = 30_000  # as in Ultralytics
 LEAST_AVERAGED = 0.5  # MediaPipe's least score. It is fixed, so that `min_score` moves no box
-BLOCK = 128  # of candidates, which are compared all with all
+BLOCK = 128  # So many candidates are compared with each other at once.
 
 
 class Candidates(NamedTuple):
@@ -30,22 +30,25 @@ class Candidates(NamedTuple):
         scores = self.scores[at, label]
         order = (-scores).argsort(kind="stable")[:MOST_CANDIDATES]
         at = at[order]
-        return np.concatenate([corners_of(self.boxes[at]), scores[order, None], label[order, None], self.more[at]], 1)
+        columns = [corners_of(self.boxes[at]), scores[order, None], label[order, None], self.more[at]]
+        return np.concatenate(columns, axis=1)
 
 
 def corners_of(centred: Array) -> Array:
+    """Turns rows of centre and size into rows of left, top, right and bottom."""
     centres = centred[:, :2]
     halves = centred[:, 2:4] / 2
     return np.concatenate([centres - halves, centres + halves], 1)
 
 
 def overlaps(rows: Array, others: Array) -> Array:
-    """Gives the intersection over union of each with each."""
+    """Gives the intersection over union of each of the rows with each of the others."""
     shared = intersections(rows, others)
     return np.asarray(shared / np.maximum(areas(rows)[:, None] + areas(others) - shared, 1e-9))
 
 
 def intersections(rows: Array, others: Array) -> Array:
+    """Gives the area that each of the rows shares with each of the others."""
     # Both come as 4 x rows x others, so that numpy's inner loops are long and contiguous.
     ours = rows[:, :4].T[:, :, None]
     theirs = others[:, :4].T.copy()[:, None]
@@ -70,7 +73,8 @@ def suppressed(
         block = ranked[start : start + BLOCK]
         dropped = np.zeros(len(block), bool)
         if start:
-            dropped |= clashes(ranked[kept] if greedy else ranked[:start], block).any(0)
+            earlier = ranked[kept] if greedy else ranked[:start]
+            dropped |= clashes(earlier, block).any(0)
         within = clashes(block, block)
         for at in range(len(block)):
             is_kept = not dropped[at]
@@ -84,8 +88,9 @@ def suppressed(
 
 
 def averaged(ranked: Array, settings: Settings) -> Array:
-    """MediaPipe's weighted suppression. A box that is kept becomes the mean, by score, of itself and the confident
-    boxes that it drops, and so do its keypoints.
+    """Does MediaPipe's weighted suppression.
+
+    A box that is kept becomes the mean, by score, of itself and the confident boxes that it drops. So do its keypoints.
     """
     kept = suppressed(ranked, settings)
     means = kept.copy()
@@ -105,15 +110,17 @@ def own_boxes(found: Array, settings: Settings) -> Array:
 
 
 def own_lines(found: Array, settings: Settings) -> Array:
-    """The same for lines of text, which keep their order, and whose upright boxes may rightly overlap."""
+    """Chooses among a user's lines of text. They keep their order, and their upright boxes may rightly overlap."""
     rows = scoring_enough(found, settings)
-    return rows[np.sort(np.argsort(-rows[:, 4], kind="stable")[: settings.max_boxes])]
+    best = np.argsort(-rows[:, 4], kind="stable")[: settings.max_boxes]
+    return rows[np.sort(best)]
 
 
 def scoring_enough(found: Array, settings: Settings) -> Array:
-    """Of a user's rows, which may be none, or not finite."""
+    """Keeps those of a user's rows that are finite and reach `min_score`. There may be none."""
     if not found.size:
-        return np.empty((0, found.shape[1] if found.ndim == 2 and found.shape[1] > 6 else 6))
+        columns = found.shape[1] if found.ndim == 2 else 0
+        return np.empty((0, max(columns, 6)))
     rows = found.astype(np.result_type(found.dtype, np.float32), copy=False)
     return np.asarray(rows[np.isfinite(rows).all(1) & (rows[:, 4] >= settings.min_score)])
 

@@ -15,44 +15,51 @@ SIZES = {"small": (0, 32), "medium": (32, 96), "large": (96, np.inf)}  # COCO's,
 
 
 def of_each_size(boxes: Array) -> dict[str, Array]:
-    """Which boxes are small, medium and large. Each of a detector's strides finds objects of its own size."""
+    """Says which boxes are small, medium and large. Each of a detector's strides finds objects of its own size."""
     sides = np.sqrt((boxes[:, 2:4] - boxes[:, :2]).clip(min=0).prod(1))
     return {name: (sides >= least) & (sides < most) for name, (least, most) in SIZES.items()}
 
 
 def partners(rows: Array, rivals: Array) -> tuple[Array, Array]:
-    """For each box, which rival is for the same object, or -1, and how much the two overlap."""
-    rivals = np.vstack([np.zeros(6), rivals[:, :6]])  # the first stands for none
-    overlap = overlaps(rows, rivals) * (rows[:, 5:6] == rivals[:, 5])
-    best = (overlap * (overlap >= SAME_OBJECT) * _ratio(rows[:, 4:5], rivals[:, 4])).argmax(1)
+    """Gives for each box the number of the rival that is for the same object, or -1, and how much the two overlap."""
+    no_rival = np.zeros(6)
+    rivals = np.vstack([no_rival, rivals[:, :6]])
+    same_class = rows[:, 5:6] == rivals[:, 5]
+    overlap = np.where(same_class, overlaps(rows, rivals), 0)
+    close_overlap = np.where(overlap >= SAME_OBJECT, overlap, 0)
+    best = (close_overlap * _ratio(rows[:, 4:5], rivals[:, 4])).argmax(1)
     return best - 1, overlap[np.arange(len(rows)), best]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Matches:
     """Boxes of many images, each beside the other model's box for the same object."""
 
     boxes: Array
-    scores: Array  # of the other's box, or 0 if there is none
+    scores: Array  # of the other model's box, or 0 if there is none
     overlaps: Array
 
     @classmethod
-    def of(cls, images: Sequence[Array], others: Sequence[Array], least_score: float) -> Self:
+    def between(cls, images: Sequence[Array], others: Sequence[Array], least_score: float) -> Self:
+        """Looks for each image's boxes that score `least_score` among the other model's boxes for that image."""
         boxes = []
         scores = []
-        shares = []
+        box_overlaps = []
         for rows, rivals in zip(images, others, strict=True):
-            boxes.append(rows[rows[:, 4] >= least_score, :6])
-            best, overlap = partners(boxes[-1], rivals)
-            scores.append(np.append(rivals[:, 4], 0)[best])
-            shares.append(overlap)
-        return cls(np.concatenate(boxes), np.concatenate(scores), np.concatenate(shares))
+            confident = rows[rows[:, 4] >= least_score, :6]
+            partner, overlap = partners(confident, rivals)
+            rival_scores = np.append(rivals[:, 4], 0)  # the last is for a partner of -1
+            boxes.append(confident)
+            scores.append(rival_scores[partner])
+            box_overlaps.append(overlap)
+        return cls(boxes=np.concatenate(boxes), scores=np.concatenate(scores), overlaps=np.concatenate(box_overlaps))
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def where(self, chosen: Array) -> Self:
-        return type(self)(self.boxes[chosen], self.scores[chosen], self.overlaps[chosen])
+        """Keeps the matches that a mask has chosen."""
+        return type(self)(boxes=self.boxes[chosen], scores=self.scores[chosen], overlaps=self.overlaps[chosen])
 
     def by_size(self) -> Iterator[tuple[str, Self]]:
         for name, chosen in of_each_size(self.boxes).items():
@@ -60,13 +67,17 @@ class Matches:
 
     @property
     def score_kept(self) -> Array:
+        """The share of each box's score that the other model's box has."""
         return np.asarray(self.scores / self.boxes[:, 4])
 
 
 def likeness(rows: Array, others: Array, in_place: Array) -> Array:
-    """Of each with each, from 0 to 1, in place, score and class."""
-    return np.asarray(in_place * np.sqrt(_ratio(rows[:, 4:5], others[:, 4])) * (rows[:, 5:6] == others[:, 5]))
+    """Says how alike each of the rows is to each of the others in place, score and class, from 0 to 1."""
+    in_score = np.sqrt(_ratio(rows[:, 4:5], others[:, 4]))
+    same_class = rows[:, 5:6] == others[:, 5]
+    return np.where(same_class, in_place * in_score, 0)
 
 
 def _ratio(a: Array, b: Array) -> Array:
+    """Divides the smaller of two scores by the larger."""
     return np.asarray(np.minimum(a, b).clip(min=0) / np.maximum(a, b).clip(min=1e-9))

@@ -32,12 +32,13 @@ class Division:
     least_score: float = BOX_SCORES
 
     def judged(self, checks: Iterator[Check]) -> list[Check]:
-        """The whole is judged however few its boxes are."""
-        return list(checks) if list(self.parts) == ["boxes"] else alike(checks)
+        """Gives the checks of its parts that count. That of the whole always does, however few its boxes are."""
+        is_whole = list(self.parts) == ["boxes"]
+        return list(checks) if is_whole else alike(checks)
 
 
 class Comparison:
-    """It keeps only the boxes of each image, since masks are large."""
+    """The objects of both models in all images. Only their boxes are kept, since masks are large."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
@@ -51,7 +52,8 @@ class Comparison:
         self.ours.append(ours[:, :6].astype(np.float64))
         self._theirs.append(theirs[:, :6].astype(np.float64))
         sure = theirs[theirs[:, 4] >= CONFIDENT]
-        for row, partner in zip(sure, partners(sure, ours)[0], strict=True):
+        partner_of, _ = partners(sure, ours)
+        for row, partner in zip(sure, partner_of, strict=True):
             if partner < 0:
                 continue
             for name, values, least in self._geometry.agreements(ours[partner][None], row[None]):
@@ -59,13 +61,13 @@ class Comparison:
 
     @property
     def best_score(self) -> float:
-        """The float model's."""
+        """The float model's highest score in any image."""
         return float(max(rows[:, 4].max(initial=0) for rows in self._theirs))
 
     def checks(self, confident: float = CONFIDENT) -> Iterator[Check]:
         """Makes every check for all the boxes, and for each size, class and region."""
-        kept = Matches.of(self._theirs, self.ours, confident)
-        added = Matches.of(self.ours, self._theirs, confident)
+        kept = Matches.between(self._theirs, self.ours, confident)
+        added = Matches.between(self.ours, self._theirs, confident)
         yield from self._score_checks(kept, found="found again", scored="score kept")
         yield from self._score_checks(added, found="which float finds too", scored="float's score over the variant's")
         yield from self._overlap_checks(kept.where(kept.scores > 0))
@@ -85,7 +87,7 @@ class Comparison:
             )
 
     def _overlap_checks(self, paired: Matches) -> Iterator[Check]:
-        """A part's limit is the mean of its boxes' own, since a pixel is more to a small box."""
+        """Checks how well paired boxes overlap. A small box has a lower limit, and a part the mean of its boxes'."""
         limits = np.zeros(len(paired))
         for size, part in of_each_size(paired.boxes).items():
             limits[part] = BOX_OVERLAP[size]

@@ -1,4 +1,4 @@
-"""Whether boxes have the size of their objects. Boxes that are all twice too large still follow every warp."""
+"""Checks that boxes have the size of their objects. Boxes that are all twice too large still follow every warp."""
 
 from collections.abc import Mapping
 
@@ -21,14 +21,17 @@ SAME_SCORE = 0.7  # of the score that it had
 
 
 def size_fault(reader: OutputReader, views: Views, best: Mapping[int, Array]) -> str | None:
-    """Covers all but a window on each image's `best` box. All of a box must show its object, and its middle not."""
+    """Says what is wrong with the size of each image's `best` box, if anything.
+
+    A window on the whole box must show its object, and one on only its middle must not.
+    """
     large = [at for at, row in best.items() if areas(row[None])[0] >= SMALLEST**2]
     chosen = sorted(large, key=lambda at: -best[at][4])[:MOST_COVERED]
     if len(chosen) < FEWEST_COVERED or _gives_sizes_outright(reader):
         return None
 
     def share_found(window: float) -> float:
-        return float(np.mean([_is_found(reader, views, at, best[at], window) for at in chosen]))
+        return float(np.mean([_is_found(reader, views, at=at, row=best[at], window=window) for at in chosen]))
 
     if share_found(WHOLE) < FEWEST_WHOLE:
         return "its boxes are smaller than their objects"
@@ -39,10 +42,13 @@ def size_fault(reader: OutputReader, views: Views, best: Mapping[int, Array]) ->
 
 def _gives_sizes_outright(reader: OutputReader) -> bool:
     """Tells whether no anchor or stride could be wrong. Such boxes may rightly hold only a part, such as a palm."""
-    return reader.built_in is None or (reader.built_in.gives_sizes_outright and "head" not in reader.reading.settings)
+    if reader.built_in is None:
+        return True
+    return reader.built_in.gives_sizes_outright and "head" not in reader.reading.settings
 
 
-def _is_found(reader: OutputReader, views: Views, at: int, row: Array, window: float) -> bool:
+def _is_found(reader: OutputReader, views: Views, *, at: int, row: Array, window: float) -> bool:
+    """Says whether an object is found again when all of its image is gray but for a window around it."""
     centre = (row[:2] + row[2:4]) / 2
     reach = window * (row[2:4] - row[:2]) / 2
     left, top = (centre - reach).clip(min=0).round().astype(int)

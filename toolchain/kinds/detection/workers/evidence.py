@@ -1,7 +1,8 @@
 """What a detector's boxes show without labels: how well it sees, and whether its decoder is the right one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -41,12 +42,13 @@ class Sighting:
 
     @property
     def weight(self) -> float:
-        """A faint box is often no object at all, whichever decoder reads it."""
+        """How much it counts. A faint box is often no object at all, whichever decoder reads it."""
         return float(self.row[4] ** 4)
 
 
-# How alike an object and its partner are in what follows their class, from 0 to 1. None where that cannot be told.
-Likeness = Callable[[Sighting, tuple[int, int]], float | None]
+class Likeness(Protocol):
+    def __call__(self, sighting: Sighting, size: tuple[int, int]) -> float | None:
+        """Says how alike an object and its partner are in what follows their class, from 0 to 1, if that shows."""
 
 
 def same_boxes(reader: OutputReader, views: Views) -> Array:
@@ -66,6 +68,7 @@ def same_boxes(reader: OutputReader, views: Views) -> Array:
 
 
 def boxes_verdict(reader: OutputReader, views: Views) -> Verdict:
+    """Judges a decoder of plain boxes."""
     return objects_verdict(reader, views)
 
 
@@ -76,14 +79,16 @@ def objects_verdict(
 
     Objects that have further `parts`, such as keypoints, must also reach a median `likeness` of `least` in those.
     """
-    by_image: list[list[Sighting]] = []
+    by_image: list[list[Sighting]] = [[] for _ in range(len(views))]
     sightings: list[Sighting] = []
+    images_with_objects = 0
     for at in range(len(views)):
-        by_image.append(list(_sightings(reader, views, at)))
-        sightings += by_image[-1]
-        if _are_enough(sightings, images=sum(map(bool, by_image))):
+        by_image[at] = list(_sightings(reader, views, at))
+        sightings += by_image[at]
+        if by_image[at]:
+            images_with_objects += 1
+        if _are_enough(sightings, images=images_with_objects):
             break
-    by_image += [[]] * (len(views) - len(by_image))
 
     def alike(sighting: Sighting) -> float | None:
         return likeness(sighting, reader.size) if likeness and sighting.overlap >= SAME_OBJECT else None
@@ -101,8 +106,8 @@ def objects_verdict(
         fault = f"its {parts} do not move with the image"
     if fault:
         return Verdict(agreements=agreements, doubt=fault, is_refuted=True)
-    if (images := sum(map(bool, by_image))) < FEWEST_IMAGES:
-        return Verdict(agreements=agreements, doubt=f"it finds something in only {images} of your images")
+    if images_with_objects < FEWEST_IMAGES:
+        return Verdict(agreements=agreements, doubt=f"it finds something in only {images_with_objects} of your images")
     best = {at: image[0].row for at, image in enumerate(by_image) if image}
     fault = size_fault(reader, views, best)
     return Verdict(agreements=agreements, doubt=fault, is_refuted=bool(fault))
@@ -117,12 +122,13 @@ def _are_enough(sightings: list[Sighting], *, images: int) -> bool:
 
 
 def _movement_fault(sightings: list[Sighting]) -> str | None:
+    """Says how the boxes fail to follow the image, if they do."""
     recurs = [each.overlap >= TOUCHING for each in sightings]
     if np.average(recurs, weights=[each.weight for each in sightings]) < RECURRING:
         return "its boxes do not move with the image"
     for words, warps in (("mirrored", [MIRRORED]), ("zoomed", [NEARER, FARTHER])):
-        shares = [(each.overlap, each.weight) for each in sightings if each.warp in warps]
-        if shares and (median := _weighted_median(shares)) < TIGHT:
+        weighted = [(each.overlap, each.weight) for each in sightings if each.warp in warps]
+        if weighted and (median := _weighted_median(weighted)) < TIGHT:
             return f"in a {words} image, its boxes overlap their places by only {median:.0%}"
     gains = [(each.overlap - each.by_chance, each.weight) for each in sightings if each.warp != MIRRORED]
     if gains and _weighted_median(gains) < BEYOND_CHANCE:
@@ -158,9 +164,9 @@ def _sightings(reader: OutputReader, views: Views, at: int) -> Iterator[Sighting
         others = _partners(reader, views, at, warp)
         places = _warped(followed, warp, reader.size)
         by_chance = overlaps(places, unwarped).max(1)
-        for row, shares, chance in zip(followed, overlaps(places, others), by_chance, strict=True):
-            partner = others[shares.argmax()] if len(others) else None
-            yield Sighting(row=row, partner=partner, warp=warp, overlap=float(shares.max(initial=0)), by_chance=chance)
+        for row, overlap, chance in zip(followed, overlaps(places, others), by_chance, strict=True):
+            partner = others[overlap.argmax()] if len(others) else None
+            yield Sighting(row=row, partner=partner, warp=warp, overlap=float(overlap.max(initial=0)), by_chance=chance)
 
 
 def _partners(reader: OutputReader, views: Views, at: int, warp: Warp) -> Array:
@@ -183,5 +189,6 @@ def _warped(rows: Array, warp: Warp, size: tuple[int, int]) -> Array:
 
 def _found_again(rows: Array, others: Array) -> Array:
     """Gives each box 1 if another of its class lies just on it, 0 for a loose fit, and down to -1 for none."""
-    shares = (overlaps(rows, others) * (rows[:, 5:6] == others[:, 5])).max(1, initial=0)
-    return np.asarray(((shares - LOOSE) / (1 - LOOSE)).clip(min=-1))
+    same_class = rows[:, 5:6] == others[:, 5]
+    best_overlap = np.where(same_class, overlaps(rows, others), 0).max(1, initial=0)
+    return np.asarray(((best_overlap - LOOSE) / (1 - LOOSE)).clip(min=-1))

@@ -13,7 +13,7 @@ from toolchain.records.explanation import DrawnBox
 
 
 class Agreement(NamedTuple):
-    """Of two models on the objects that both find. Each value is 1 where it is full."""
+    """How well two models agree in one respect on the objects that both find. A value of 1 is full agreement."""
 
     name: str
     values: Array
@@ -21,7 +21,7 @@ class Agreement(NamedTuple):
 
 
 class Geometry:
-    """Of plain boxes. Rows are in the input's pixels, and labels in the image's."""
+    """The geometry of plain boxes. Rows are in the input's pixels, and labels in the image's."""
 
     ROW: ClassVar[str] = "left, top, right, bottom, score, class"
 
@@ -30,7 +30,7 @@ class Geometry:
         self.settings = settings
 
     def takes(self, columns: int) -> bool:
-        """Whether so many may follow the class."""
+        """Says whether so many columns may follow a row's class."""
         return columns == 0
 
     def verify(self, confident: Array) -> None:
@@ -39,16 +39,17 @@ class Geometry:
             raise MisfitError("the classes are not whole numbers")
 
     def overlaps(self, rows: Array, others: Array) -> Array:
-        """Of each with each, from 0 to 1."""
+        """Says how well each of the rows overlaps each of the others, from 0 to 1."""
         return overlaps(rows, others)
 
     def overlaps_with_labels(self, rows: Array, labels: Sequence[Box], scene: Scene) -> Array | None:
-        """None leaves it to pycocotools."""
+        """Says how well each of the rows overlaps each label, or gives None where only their boxes count."""
         return None
 
     def agreements(self, ours: Array, theirs: Array) -> Iterator[Agreement]:
-        """Row by row, in what follows the class."""
+        """Compares what follows the class in each of our rows with the same row of theirs."""
         return iter(())
 
     def drawn(self, row: Array, box: DrawnBox) -> DrawnBox:
+        """Adds what the report draws of a row beside its box."""
         return box

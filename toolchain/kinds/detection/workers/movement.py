@@ -1,4 +1,4 @@
-"""Whether a detector's boxes move with the image. Those of a model that is read by the wrong decoder do not."""
+"""Checks that a detector's boxes move with the image. Those of a model that is read by the wrong decoder do not."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from toolchain.kinds.detection.workers.boxes import CONFIDENT
 from toolchain.kinds.workers.checks import Check
 from toolchain.kinds.workers.reader import OutputReader
 
-FOLLOWING = 0.4  # the least share of the boxes that must
+FOLLOWING = 0.4  # At least this share of the boxes must follow the image.
 SLACK = 0.25  # of the move, by which an edge may miss its place
 
 
@@ -25,19 +25,21 @@ def boxes_follow(reader: OutputReader, pairs: Iterable[tuple[Tensors, Tensors]],
 
 
 def _followed(before: Array, after: Array, *, step: Array, size: Array) -> Array:
-    """For each confident box that stays in the picture, whether one of its class is where it should now be."""
+    """Says for each confident box that stays in the picture whether one of its class is where it should now be."""
     slack = SLACK * np.abs(step)
     before = before[before[:, 4] >= CONFIDENT]
     expected = before[:, :4] + step
     leaves = _is_inside(before[:, :4], size) & ~_is_inside(expected, size)
     # The picture's border may have cut an edge short, before or after the move.
-    visible = (before[:, :4] >= -slack) & (before[:, :4] <= size + slack) & (expected >= 0) & (expected <= size)
+    was_visible = (before[:, :4] >= -slack) & (before[:, :4] <= size + slack)
+    visible = was_visible & (expected >= 0) & (expected <= size)
     in_place = (np.abs(expected[:, None] - after[:, :4]) <= slack) | ~visible[:, None]
-    found = (in_place.all(2) & (before[:, 5:6] == after[:, 5])).any(1) & visible.any(1)
+    same_class = before[:, 5:6] == after[:, 5]
+    found = (in_place.all(2) & same_class).any(1) & visible.any(1)
     return np.asarray(found[~leaves])
 
 
 def _is_inside(corners: Array, size: Array) -> Array:
-    """Whether each box's centre is in the picture."""
+    """Says whether each box's centre is in the picture."""
     centres = (corners[:, :2] + corners[:, 2:]) / 2
     return np.asarray(((centres >= 0) & (centres <= size[:2])).all(1))

@@ -18,7 +18,7 @@ class Shape(TypedDict, total=False):
 
 
 class Box(NamedTuple):
-    """In the image's pixels."""
+    """A labelled object, in the image's pixels."""
 
     left: float
     top: float
@@ -30,11 +30,13 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, coordinates: Sequence[float]) -> Self:
-        """From x, y, x, y and so on."""
+        """Gives the box around points that come as x, y, x, y and so on. Three or more are kept as its polygon."""
         across = coordinates[::2]
         down = coordinates[1::2]
         shape = Shape(polygons=[list(coordinates)]) if len(across) > 2 else None
-        return cls(min(across), min(down), max(across) - min(across), max(down) - min(down), shape=shape)
+        left = min(across)
+        top = min(down)
+        return cls(left=left, top=top, width=max(across) - left, height=max(down) - top, shape=shape)
 
     @property
     def outline(self) -> list[float]:
@@ -45,12 +47,14 @@ class Box(NamedTuple):
         return points or [self.left, self.top, right, self.top, right, bottom, self.left, bottom]
 
     def turned(self, degrees: float) -> Self:
-        """The upright box around this one, once it is turned about its centre."""
+        """Gives the upright box around this one, once it is turned about its centre."""
         if not degrees:
             return self
         centre = complex(self.left + self.width / 2, self.top + self.height / 2)
         turn = cmath.rect(1, math.radians(degrees))
         corners = self._replace(shape=None).outline
-        points = (centre + (complex(x, y) - centre) * turn for x, y in zip(corners[::2], corners[1::2], strict=True))
-        around = self.around([value for point in points for value in (point.real, point.imag)])
-        return around._replace(label=self.label, crowd=self.crowd)
+        coordinates = []
+        for x, y in zip(corners[::2], corners[1::2], strict=True):
+            point = centre + (complex(x, y) - centre) * turn
+            coordinates += [point.real, point.imag]
+        return self.around(coordinates)._replace(label=self.label, crowd=self.crowd)

@@ -25,18 +25,34 @@ class Outlines(Geometry):
         return np.asarray(shared / (ours[:, None] + theirs - shared).clip(min=1e-9))
 
     def agreements(self, ours: Array, theirs: Array) -> Iterator[Agreement]:
-        yield Agreement("outlines, overlap", self.overlaps(ours, theirs).diagonal(), SAME_OUTLINE)
+        yield Agreement(name="outlines, overlap", values=self.overlaps(ours, theirs).diagonal(), least=SAME_OUTLINE)
 
     def drawn(self, row: Array, box: DrawnBox) -> DrawnBox:
         return replace(box, outlines=[row[6:].round(1).tolist()])
 
 
 def shared_areas(outlines: Sequence[Array] | Array, others: Sequence[Array] | Array) -> tuple[Array, Array, Array]:
-    """Of each with each, and the areas of both sides. An outline is x, y, x, y and so on, and counts as convex."""
-    hulls = [[cv2.convexHull(np.float32(each).reshape(-1, 2))[:, 0] for each in side] for side in (outlines, others)]
-    around = (np.reshape([[*each.min(0), *each.max(0)] for each in side], (-1, 4)) for side in hulls)
-    ours, theirs = (np.array([cv2.contourArea(each) for each in side]) for side in hulls)
-    shared = intersections(*around) * (ours[:, None] > 0) * (theirs > 0)
-    for row, column in zip(*np.nonzero(shared), strict=True):
-        shared[row, column] = cv2.intersectConvexConvex(hulls[0][row], hulls[1][column])[0]
+    """Gives the area that each outline shares with each of the others, and then the areas of both.
+
+    An outline is x, y, x, y and so on, and counts as convex.
+    """
+    our_hulls = [_hull(each) for each in outlines]
+    their_hulls = [_hull(each) for each in others]
+    ours = np.array([cv2.contourArea(each) for each in our_hulls])
+    theirs = np.array([cv2.contourArea(each) for each in their_hulls])
+
+    boxes_meet = intersections(_boxes_around(our_hulls), _boxes_around(their_hulls)) > 0
+    may_meet = boxes_meet & (ours[:, None] > 0) & (theirs > 0)
+    shared = np.zeros(may_meet.shape, np.float32)
+    for row, column in zip(*np.nonzero(may_meet), strict=True):
+        shared[row, column], _ = cv2.intersectConvexConvex(our_hulls[row], their_hulls[column])
     return shared.clip(0, np.minimum.outer(ours, theirs)), ours, theirs
+
+
+def _hull(outline: Array) -> Array:
+    points = np.asarray(outline, np.float32).reshape(-1, 2)
+    return cv2.convexHull(points)[:, 0]
+
+
+def _boxes_around(hulls: Sequence[Array]) -> Array:
+    return np.reshape([np.concatenate([hull.min(0), hull.max(0)]) for hull in hulls], (-1, 4))

@@ -1,4 +1,6 @@
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+"""Reads a detector's outputs as rows of boxes, and refuses a decoder that makes nonsense of them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar
@@ -22,13 +24,14 @@ from toolchain.kinds.workers.reader import OutputReader
 from toolchain.records.codec import Json
 from toolchain.records.heads import Part
 
-TRIAL_SAMPLES = 32  # on which a decoder is tried
+TRIAL_SAMPLES = 32  # A decoder is tried on so many.
 SCORE_SLACK = 0.05  # a quantized source may round a score past 1
 WIDEST_BOX = 8  # times the input
+MOST_IMPOSSIBLE = 0.25  # This share of the confident boxes may have an impossible size.
 
 
 class BoxReader(OutputReader):
-    """The answer has a row for each box: left, top, right, bottom, score, class, and what its geometry adds."""
+    """A reader whose answer has a row for each box: left, top, right, bottom, score, class, and its geometry's rest."""
 
     GEOMETRY: ClassVar[type[Geometry]] = Geometry
     # So wide that a decoder which suppresses by itself, with the usual thresholds, loses nothing.
@@ -45,16 +48,17 @@ class BoxReader(OutputReader):
         return self.GEOMETRY(self.picture, self.settings)
 
     def verify(self, references: Iterable[Tensors]) -> None:
-        """The refusal names a decoder that does fit."""
+        """Refuses a decoder that makes nonsense of the float model's outputs, and names any that does fit."""
         first = list(islice(references, TRIAL_SAMPLES)) if self.built_in else []
         try:
             self._confident_boxes(first)
         except MisfitError as error:
-            cures = [*self._decoders_that_fit(first), *error.args[1:]]
-            raise self._refusal(first[0], error.args[0], *cures[:1]) from None
+            why, *cures = error.args
+            cure = self._other_decoders(first) or next(iter(cures), "")
+            raise self._refusal(first[0], why, cure) from None
 
-    def _decoders_that_fit(self, references: Sequence[Tensors]) -> Iterator[str]:
-        """Yields one sentence, or none. It names them all, since fitting does not make a decoder the right one."""
+    def _other_decoders(self, references: Sequence[Tensors]) -> str | None:
+        """Names all the decoders that fit, in a sentence. That one fits does not make it the right one."""
         read: dict[str, set[str]] = {}
         for name in self.reading.decoders:
             other = self.reading_as(name)
@@ -62,10 +66,12 @@ class BoxReader(OutputReader):
                 head = other.head_for(references) if isinstance(other, BoxReader) else None
                 read[name] = head.outputs if head else set(references[0])
         fitting = [name for name, own in read.items() if not any(own < more for more in read.values())]
-        if len(fitting) == 1:
-            yield f'`decoder = "{fitting[0]}"` fits.'
-        elif fitting:
-            yield f'`decoder = "{fitting[0]}"` fits. It could also be {" or ".join(fitting[1:])}: name its own family.'
+        if not fitting:
+            return None
+        first, *others = fitting
+        if others:
+            return f'`decoder = "{first}"` fits. It could also be {" or ".join(others)}: name its own family.'
+        return f'`decoder = "{first}"` fits.'
 
     def fits(self, references: Sequence[Tensors]) -> bool:
         try:
@@ -93,10 +99,12 @@ class BoxReader(OutputReader):
 
     def digest(self, outputs: Tensors) -> Digest | None:
         answer = self.decode(outputs)
-        return None if any(map(np.size, self._unread_columns(outputs).values())) else Digest.of(outputs, answer=answer)
+        if any(columns.size for columns in self._unread_columns(outputs).values()):
+            return None
+        return Digest.of(outputs, answer=answer)
 
     def compared_values(self, references: Iterable[Tensors]) -> Callable[[Tensors], Tensors]:
-        """All that the boxes do not show. A raw table is mostly background, and a list may be in any order."""
+        """Picks all that the boxes do not show. A raw table is mostly background, and a list may be in any order."""
         if not self.has_answers:
             return super().compared_values(references)
         first = list(islice(references, TRIAL_SAMPLES))
@@ -106,7 +114,12 @@ class BoxReader(OutputReader):
             read = set(first[0])
         else:
             read = {name for name in first[0] if any(self._needs(name, each) for each in first)}
-        return lambda outputs: self._unread_columns(outputs) | {key: outputs[key] for key in outputs if key not in read}
+
+        def picked(outputs: Tensors) -> Tensors:
+            unread_outputs = {name: outputs[name] for name in outputs if name not in read}
+            return self._unread_columns(outputs) | unread_outputs
+
+        return picked
 
     @property
     def _has_head(self) -> bool:
@@ -134,7 +147,7 @@ class BoxReader(OutputReader):
         return decoder
 
     def _decoder_for(self, outputs: Tensors) -> Boxes:
-        """Values that a head does not fit are refused only in `verify`. A build that gives them fails its gate."""
+        """Gives the decoder of the bound head. Only `verify` refuses values that do not fit: a build fails its gate."""
         return self._bound or self._decoder_of(self._settled([outputs]).head)
 
     def _fitted(self, tail: bytes, head: Head) -> Head | None:
@@ -151,10 +164,12 @@ class BoxReader(OutputReader):
 
     def _decoded(self, outputs: Tensors) -> Array:
         found = self._read_by_head(outputs) if self._has_head else super()._decoded(outputs)
-        found = found[:, :6] if self.built_in and self.geometry.takes(0) else found
+        if self.built_in and self.geometry.takes(0):
+            found = found[:, :6]
         if found.ndim != 2 and not found.size:
             return np.empty((0, 6))
-        if len(found) and (found.ndim != 2 or found.shape[1] < 6 or not self.geometry.takes(found.shape[1] - 6)):
+        has_rows = found.ndim == 2 and found.shape[1] >= 6 and self.geometry.takes(found.shape[1] - 6)
+        if len(found) and not has_rows:
             cure = f"Return a row for each box: {self.geometry.ROW}."
             raise BuildError(f"The decoder gave an array of shape {list(found.shape)}.", cure)
         if self.decoder and not self.built_in:
@@ -163,26 +178,28 @@ class BoxReader(OutputReader):
         return rows[np.isfinite(rows).all(1)]
 
     def _unread_columns(self, outputs: Tensors) -> Tensors:
-        """The keypoints, mask weights or angle that follow a YOLO's classes, for a task that knows only boxes."""
+        """Gives the keypoints, mask weights or angle that follow a YOLO's classes, where the task reads only boxes."""
         if isinstance(outputs, Digest) or not self._has_head:
             return {}
         head = self._decoder_for(outputs).head
-        reader = PartReader(head, outputs)
-        unread = [reader.view(level, level.rest).values for level in head.levels if level.rest]
         first = head.levels[0].rest
         if first is None or head.is_list:
             return {}
+        reader = PartReader(head, outputs)
+        unread = [reader.view(level, level.rest).values for level in head.levels if level.rest]
         columns = np.concatenate([each.reshape(-1, first.columns) for each in unread])
         return {f"{first.output} from column {first.start // first.column_step}": columns}
 
     def _needs(self, name: str, outputs: Tensors) -> bool:
-        """The user's decoder does not say what it reads, so each output is blanked in turn."""
+        """Says whether the user's decoder reads an output, by blanking it."""
+        blanked = outputs | {name: np.zeros_like(outputs[name])}
         try:
-            return not np.array_equal(self.decode(outputs), self.decode(outputs | {name: np.zeros_like(outputs[name])}))
+            return not np.array_equal(self.decode(outputs), self.decode(blanked))
         except BuildError:
             return True
 
     def _confident_boxes(self, references: Sequence[Tensors]) -> Array:
+        """Gives the float model's confident boxes, or raises a MisfitError if they make no sense."""
         if self._has_head and references and (objection := self._settled(references).objection):
             raise objection
         found = [rows[rows[:, 4] >= CONFIDENT] for rows in map(self._decoded, references)]
@@ -190,7 +207,8 @@ class BoxReader(OutputReader):
         if (best := rows[:, 4].max(initial=0)) > 1 + SCORE_SLACK:
             raise MisfitError(f"it finds a score of {best:.3g}, where scores end at 1", FOLLOWS_THE_CLASSES)
         sides = rows[:, 2:4] - rows[:, :2]
-        if 4 * ((sides < 0) | (sides > WIDEST_BOX * max(self.size))).any(1).sum() > len(rows):
+        is_impossible = ((sides < 0) | (sides > WIDEST_BOX * max(self.size))).any(1)
+        if is_impossible.sum() > MOST_IMPOSSIBLE * len(rows):
             raise MisfitError("the boxes have impossible sizes")
         if len(rows):
             self.geometry.verify(rows)

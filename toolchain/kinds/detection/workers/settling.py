@@ -13,7 +13,7 @@ from toolchain.kinds.detection.board.head import Head
 from toolchain.kinds.detection.board.parts import PartReader
 from toolchain.records.heads import Description
 
-LARGEST_SHARE = 4  # of the input's side. Places in pixels go beyond that
+LARGEST_RELATIVE = 4  # Places that are relative to the input's side stay below this, and those in pixels do not.
 MOST_ODD = 0.2  # the share of candidates that may be impossible, since a model is never taught those of the background
 FURTHEST_OFFSET = 8  # in anchors, of the median candidate from its cell
 FEWEST_COLUMNS = 8  # of a grid, across which values cannot rise steadily by chance
@@ -25,9 +25,11 @@ FOLLOWS_THE_CLASSES = (
 
 
 class Settled(NamedTuple):
+    """A head in which a model's values have settled what its shapes left open."""
+
     head: Head
     objection: MisfitError | None  # why the values do not fit it
-    is_final: bool  # not for lists without a box, which show nothing
+    is_final: bool  # A list that held no box has shown nothing yet.
 
 
 class Values:
@@ -50,12 +52,15 @@ class Values:
     def table(self, part: str) -> Array:
         """Gives a row for each candidate."""
         columns = getattr(self._head.levels[0], part).columns
-        return np.concatenate([np.empty((0, columns)), *(each.reshape(-1, columns) for each in self.pieces(part))])
+        tables = [each.reshape(-1, columns) for each in self.pieces(part)]
+        return np.concatenate([np.empty((0, columns)), *tables])
 
     def extremes(self, *parts: str) -> Array:
         """Gives 0, and the least and greatest value of each piece."""
         pieces = [each for part in parts for each in self.pieces(part)]
-        return np.nan_to_num([0.0, *(each.min() for each in pieces), *(each.max() for each in pieces)])
+        least = [each.min() for each in pieces]
+        greatest = [each.max() for each in pieces]
+        return np.nan_to_num([0.0, *least, *greatest])
 
 
 def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequence[Tensors]) -> Settled:
@@ -66,7 +71,8 @@ def settle(descriptions: Sequence[Description], wanted: Wanted, samples: Sequenc
         if any(_reads_the_sum_of(head, other, samples) for _, other in forms):
             continue
         values = Values(head, samples)
-        filled = _with_units(_with_activations(head, description, values), description, wanted, values)
+        filled = _with_activations(head, description, values)
+        filled = _with_units(filled, description, wanted, values)
         settled = Settled(
             head=filled,
             objection=_objection_to_scores(filled, values) or _objection_to_places(filled, description, values),
@@ -90,7 +96,7 @@ def _reads_the_sum_of(head: Head, other: Head, samples: Sequence[Tensors]) -> bo
 
 
 def _with_activations(head: Head, description: Description, values: Values) -> Head:
-    """Exporters differ on which of the last sigmoids are in the model."""
+    """Adds the sigmoids that the values still need. Exporters differ on which of them are in the model."""
     if description.logits is None:
         if are_logits(values.extremes("scores")):
             head = head._replace(score=head.score._replace(activation=description.activation))
@@ -107,19 +113,20 @@ def _with_activations(head: Head, description: Description, values: Values) -> H
 
 
 def _with_units(head: Head, description: Description, wanted: Wanted, values: Values) -> Head:
-    """Exports for TFLite give boxes from 0 to 1, and some of those still give keypoints in pixels."""
+    """Scales places that go from 0 to 1 to pixels. Exports for TFLite have such boxes, and some such keypoints."""
     size = (float(wanted.width), float(wanted.height))
-    if description.box_unit is None and values.extremes("box").max() <= LARGEST_SHARE:
+    if description.box_unit is None and values.extremes("box").max() <= LARGEST_RELATIVE:
         head = head._replace(levels=tuple(each._replace(anchors=(size,) * len(each.anchors)) for each in head.levels))
     rule = head.keypoints
     if rule and rule.coding == "absolute" and description.keypoint_unit is None:
         places = values.table("keypoints").reshape(-1, rule.values)[:, :2]
-        if places.max(initial=0) <= LARGEST_SHARE:
+        if places.max(initial=0) <= LARGEST_RELATIVE:
             head = head._replace(keypoints=rule._replace(scale=(rule.scale[0] * size[0], rule.scale[1] * size[1])))
     return head
 
 
 def _objection_to_scores(head: Head, values: Values) -> MisfitError | None:
+    """Says why the values cannot be the head's scores and classes, if they cannot."""
     extremes = values.extremes("scores")
     if head.score.activation == "none" and head.score.objectness_activation == "none":
         extremes = values.extremes("scores", "objectness")
@@ -144,7 +151,10 @@ def _objection_to_scores(head: Head, values: Values) -> MisfitError | None:
 
 
 def _objection_to_queries(logits: Array, background: str) -> MisfitError | None:
-    """Most queries find nothing. They say so either by a class for no object, or by a low logit for every class."""
+    """Objects to queries that say in another way than the head expects that they have found nothing.
+
+    Most queries find nothing. They say so either by a class for no object, or by a low logit for every class.
+    """
     if not len(logits):
         return None
     if background == "none":
@@ -158,16 +168,17 @@ def _objection_to_queries(logits: Array, background: str) -> MisfitError | None:
 
 
 def _could_be_scores(numbers: Array) -> bool:
-    """A quantized source may give the numbers of classes a little off, but then some are well above 1."""
+    """Tells scores from the numbers of classes, which a quantized source may give a little off."""
     return bool(numbers.max() <= 1 or np.mean(np.abs(numbers - numbers.round()) > NEARLY_WHOLE) > MOST_ODD)
 
 
 def _objection_to_places(head: Head, description: Description, values: Values) -> MisfitError | None:
+    """Says why the values cannot be the head's boxes and keypoints, if they cannot."""
     if head.box.bins > 1:
         if _are_probabilities(values.extremes("box")):
             return MisfitError("what it takes for the logits of a box's bins are probabilities")
     elif len(boxes := values.table("box")):
-        if description.box_unit == "input" and not _are_shares(boxes, description):
+        if description.box_unit == "input" and not _are_relative(boxes, description):
             return MisfitError("the boxes are not from 0 to 1")
         # A list may be padded with anything.
         if not head.is_list and (objection := _objection_to_boxes(boxes, description)):
@@ -203,13 +214,13 @@ def _rise_across_the_grid(head: Head, values: Values) -> bool:
     return bool(np.corrcoef(across, np.arange(len(across)) % columns)[0, 1] > STEADY_RISE)
 
 
-def _are_shares(boxes: Array, description: Description) -> bool:
-    """Corners may lie outside the picture, but a centre and a size are never negative."""
+def _are_relative(boxes: Array, description: Description) -> bool:
+    """Says whether the boxes go from 0 to 1. Corners may lie outside, but a centre and a size are never negative."""
     if description.box == "centre" and description.box_origin == "image":
         negative = np.mean((boxes < -ROUNDING).any(1))
         if negative > MOST_ODD:
             return False
-    return bool(np.median(np.abs(boxes)) <= LARGEST_SHARE)
+    return bool(np.median(np.abs(boxes)) <= LARGEST_RELATIVE)
 
 
 def _are_probabilities(extremes: Array) -> bool:

@@ -59,8 +59,9 @@ def planes(outputs: Tensors, width: int, height: int, *, channels: tuple[int, ..
             layouts = [values.reshape(sides).transpose(1, 2, 0), values.reshape(sides)]
         for each in layouts:
             down, across, count = each.shape
-            has_same_aspect = abs(across * height / (down * width) - 1) <= SAME_ASPECT if down else False
-            if count in channels and min(down, across) >= SHORTEST_SIDE and has_same_aspect:
+            if count not in channels or min(down, across) < SHORTEST_SIDE:
+                continue
+            if abs(across * height / (down * width) - 1) <= SAME_ASPECT:
                 return np.asarray(each, np.float32, order="C")
     counts = " or ".join(map(str, channels))
     raise MisfitError(f"none is a picture of {counts} channel(s) in the shape of the input")

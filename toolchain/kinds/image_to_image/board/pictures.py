@@ -1,4 +1,4 @@
-"""From what a decoder gives to the picture that the model means. The gate and a bundle share these steps."""
+"""Makes the picture that a model means from what its decoder gives. The gate and a bundle share these steps."""
 
 from __future__ import annotations
 
@@ -76,6 +76,7 @@ def luma(levels: Array) -> Array:
 
 
 def with_channels(levels: Array) -> Array:
+    """Gives a gray picture an axis for its one channel."""
     return levels if levels.ndim == 3 else levels[..., None]
 
 

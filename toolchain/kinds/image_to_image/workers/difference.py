@@ -47,6 +47,8 @@ class ChangedLevels(Differences):
 
 def _most_changed(errors: Array) -> tuple[slice, slice]:
     """Finds the square in which the errors add up to most, among squares that overlap by half."""
-    tops, lefts = (range(0, max(side - DETAIL, 0) + 1, DETAIL // 2) for side in errors.shape)
+    height, width = errors.shape
+    tops = range(0, max(height - DETAIL, 0) + 1, DETAIL // 2)
+    lefts = range(0, max(width - DETAIL, 0) + 1, DETAIL // 2)
     places = [(slice(top, top + DETAIL), slice(left, left + DETAIL)) for top in tops for left in lefts]
     return max(places, key=lambda place: errors[place].sum())

@@ -37,6 +37,7 @@ class Doubts:
         self._brightest_target = 0.0
 
     def add(self, case: Case, pictures: Pictures) -> None:
+        """Adds one sample on which the float model has run."""
         floats = pictures.floats
         original = pictures.plain if pictures.target is None else pictures.target
         if pictures.known is None:
@@ -75,7 +76,10 @@ class Doubts:
                 f"The float model's tiles differ by {step:.0f} levels of 255 where they meet, so seams would show. "
                 'If it needs the whole picture, set `resize = "stretch"` in its `input` table. Or raise `overlap`.'
             )
-        yield from self._by_targets() if self._scores else self._by_inputs()
+        if self._scores:
+            yield from self._by_targets()
+        else:
+            yield from self._by_inputs()
 
     def _by_targets(self) -> Iterator[str]:
         floats, plain = np.mean(self._scores, axis=0)

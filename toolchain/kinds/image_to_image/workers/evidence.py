@@ -29,6 +29,7 @@ def evidence(reader: PictureReader, views: Views) -> Array:
 
 
 def verdict(reader: PictureReader, views: Views) -> Verdict:
+    """Judges whether the output is what its decoder says: a picture, a change to one, a matte or a depth."""
     _settle_range(reader, views)
     meaning = reader.settings.meaning
     if meaning in (MATTE, DEPTH):
@@ -55,11 +56,11 @@ def verdict(reader: PictureReader, views: Views) -> Verdict:
 
 def _verdict_on_sign(reader: PictureReader, views: Views, agreements: list[Array]) -> Verdict:
     """Tells whether a change is added or taken away, if one of the two clears a noisy image."""
-    dice = np.random.default_rng(0)
+    random = np.random.default_rng(0)
     gains = []
     for at in range(min(len(views), MENDED)):
         clean = _blurred(views.pixels(at))  # without most of any noise that it had
-        noisy = (clean + dice.normal(0, NOISE, clean.shape)).clip(0, WHITE).astype(np.uint8)
+        noisy = (clean + random.normal(0, NOISE, clean.shape)).clip(0, WHITE).astype(np.uint8)
         gains.append(_gains_by_sign(reader, views, spoilt=noisy, clean=clean))
     ours, opposite = np.median(gains, axis=0)
     if ours >= DENOISED:
@@ -79,7 +80,7 @@ def _gains_by_sign(reader: PictureReader, views: Views, *, spoilt: Array, clean:
 
 
 def _verdict_on_maps(reader: PictureReader, views: Views) -> Verdict:
-    """A matte is nearly all black or white, and a depth is not. Either could also be a map of one class."""
+    """Tells a matte, which is nearly all black or white, from a depth. Either could also be a map of one class."""
     maps = [reader.decode(views.outputs(at)) for at in range(len(views))]
     images = (plainly_resized(_in_rgb(reader, views.pixels(at)), like=each) for at, each in enumerate(maps))
     if _factor(reader, views) > 1 or np.median(list(map(correlation, maps, images))) > COPIED:
@@ -99,6 +100,7 @@ def _is_black_and_white(pictures: list[Array]) -> bool:
 
 
 def _settle_range(reader: PictureReader, views: Views) -> None:
+    """Lets the reader find its output's range from these images."""
     runs = [views.outputs(at) for at in range(len(views))]
     reader.verify(runs)
     reader.take(reader.levels_of(runs, seen=[views.pixels(at) for at in range(len(views))]))
@@ -123,13 +125,14 @@ def _restoration(reader: PictureReader, views: Views, at: int) -> float:
     if factor == 1:
         return 1.0
 
-    height, width = (side // factor for side in pixels.shape[:2])
+    height = pixels.shape[0] // factor
+    width = pixels.shape[1] // factor
     original = pixels[: factor * height, : factor * width]
     lacking = ((0, len(pixels) - height), (0, pixels.shape[1] - width), (0, 0))
     shrunken = np.pad(_shrunken(original, (width, height)), lacking, "symmetric")
-    restored, enlarged = (
-        each[: len(original), : original.shape[1]] for each in _output_and_input(reader, views.run(shrunken), shrunken)
-    )
+    restored, enlarged = _output_and_input(reader, views.run(shrunken), shrunken)
+    restored = restored[: factor * height, : factor * width]
+    enlarged = enlarged[: factor * height, : factor * width]
     target = _in_rgb(reader, original).astype(np.float32)
     gain = psnr(restored, target) - psnr(enlarged, target)
     return float(0.75 + 0.25 * np.tanh(gain / 2))
@@ -138,7 +141,10 @@ def _restoration(reader: PictureReader, views: Views, at: int) -> float:
 def _mirror_agreement(reader: PictureReader, views: Views, at: int) -> float:
     """Gives how much better an image's map fits that of its mirror image than that of another."""
     own = reader.decode(views.outputs(at))
-    same, other = (correlation(own, reader.decode(views.outputs(each, MIRRORED))[:, ::-1]) for each in (at, at - 1))
+    own_mirrored = reader.decode(views.outputs(at, MIRRORED))
+    other_mirrored = reader.decode(views.outputs(at - 1, MIRRORED))
+    same = correlation(own, own_mirrored[:, ::-1])
+    other = correlation(own, other_mirrored[:, ::-1])
     return float(np.clip(same - max(other, 0), 0, 1))
 
 
@@ -160,6 +166,7 @@ def _shrunken(pixels: Array, size: tuple[int, int]) -> Array:
 
 
 def _factor(reader: PictureReader, views: Views) -> int:
+    """Says how many times the model enlarges its input."""
     return max(1, len(reader.decode(views.outputs(0))) // reader.size[1])
 
 

@@ -22,18 +22,18 @@ STEADY_VARIANCES = (0.03 * WHITE) ** 2
 
 
 def squared_error(ours: Array, theirs: Array, known: Array | None = None) -> float:
-    """Gives the mean over all pixels, or over those that are `known`."""
+    """Gives the mean squared error over all pixels, or over those that are `known`."""
     errors = np.square(ours - theirs)
     return float((errors if known is None else errors[known]).mean(dtype=np.float64))
 
 
 def psnr(ours: Array, theirs: Array, known: Array | None = None) -> float:
-    """Gives at most 58.9 dB, or one blank picture would outweigh all others."""
+    """Gives the peak signal-to-noise ratio. It is at most 58.9 dB, or one blank picture would outweigh all others."""
     return 10 * math.log10(WHITE**2 / np.maximum(squared_error(ours, theirs, known), ROUNDING))
 
 
 def ssim(ours: Array, theirs: Array, known: Array | None = None) -> float:
-    """Gives the mean over the channels, and over the windows that lie inside the picture."""
+    """Gives the structural similarity: a mean over the channels, and over the windows that lie inside the picture."""
 
     def local_mean(values: Array) -> Array:
         return cv2.GaussianBlur(values, (WINDOW, WINDOW), DEVIATION).reshape(values.shape)
@@ -68,7 +68,7 @@ def outline(levels: Array) -> Array:
 
 
 class Correlation:
-    """Of pairs of maps, each about its own mean. A flat map adds nothing, where a mean of correlations would fail."""
+    """The correlation of many pairs of maps, each about its own mean. A flat map adds nothing to it."""
 
     def __init__(self) -> None:
         self._sums = np.zeros(3)
@@ -80,7 +80,7 @@ class Correlation:
 
     @property
     def value(self) -> float | None:
-        """None where either side never varies."""
+        """The correlation, or None where either side never varies."""
         both, first, second = self._sums
         return float(both / math.sqrt(first * second)) if min(first, second) > 1e-6 else None
 
@@ -101,7 +101,7 @@ def likeness(ours: Array, theirs: Array) -> float:
 
 
 def correlation(ours: Array, theirs: Array) -> float:
-    """Gives that of one pair, or 0 if either is flat."""
+    """Gives the correlation of two maps, or 0 if either is flat."""
     pair = Correlation()
     pair.add(ours, theirs)
     return pair.value or 0.0

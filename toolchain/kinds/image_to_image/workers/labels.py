@@ -14,7 +14,7 @@ SAME_ASPECT = 0.02  # beside a pixel of each side, which shrinking may have roun
 
 
 def read_targets(given: Labelling) -> Found:
-    """The label of each image is its target's name."""
+    """Finds each image's target, whose name is its label."""
     names = dict(_paired(given))
     if not names:
         raise BuildError(
@@ -46,7 +46,7 @@ def _paired(given: Labelling) -> Iterator[tuple[str, str]]:
 
 
 def _size(path: Path, title: str) -> Size | None:
-    """None for an array, which this step has no numpy to read."""
+    """Gives a target's size, or None for an array, which this step has no numpy to read."""
     if listing.is_array(title):
         return None
     checked = check(path, title, may_be_float=True)

@@ -24,6 +24,7 @@ ERRORS = np.geomspace(0.001, 1000, 601)  # mean squares, among which the harmles
 
 
 def levels_for(reader: PictureReader, cases: Sequence[Case], read_by: Callable[[OutputReader], MetricInput]) -> Levels:
+    """Finds the output's range, and the error that recovery aims to stay below."""
     runs = list(by_run(each.reference for each in cases))
     reader.verify(runs)
     levels = reader.levels_of(runs, seen=[run for each in cases for run in each.pixels or ()])
@@ -67,6 +68,7 @@ def _margin(data: MetricInput) -> float:
 
 
 def _inside(picture: Array, margin: float) -> Array:
+    """Marks the pixels that are further from the picture's edge than this share of its shorter side."""
     height, width, _ = picture.shape
     edge = int(margin * min(height, width))
     inside = np.zeros(picture.shape, bool)

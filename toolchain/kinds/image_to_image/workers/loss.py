@@ -13,7 +13,7 @@ from toolchain.kinds.workers.reader import OutputReader
 
 
 class AddedError(Loss):
-    """It is just good at the harmless error that the contract gives, and nears 1 for unrelated pictures."""
+    """A loss that is just good at the contract's harmless error, and nears 1 for unrelated pictures."""
 
     good = 0.1
 

@@ -22,6 +22,7 @@ KEPT = 0.5  # the least share of the float model's change, and of its gain over 
 
 
 def score(data: MetricInput) -> Measure:
+    """Measures PSNR against the targets, or else the agreement with the float model."""
     doubts = Doubts(data)
     columns: defaultdict[str, list[float]] = defaultdict(list)
     for case in data.cases:
@@ -39,10 +40,10 @@ def score(data: MetricInput) -> Measure:
         change = np.average(figures["change"], weights=times)
         return max(0.0, 1 - float(error / np.clip(change, ROUNDING, most_change**2)))
 
-    checks = [Check("what the float model changes", agreement(once), KEPT, len(once))]
+    checks = [Check(name="what the float model changes", value=agreement(once), least=KEPT, count=len(once))]
     if not data.labelled:
         scores = {"agreement": agreement(once), "ssim": float(figures["ssim"].mean())}
-        return Measure(scores, weighted=agreement, checks=checks, doubt=doubts.first(), scale=AGREEMENT)
+        return Measure(scores=scores, weighted=agreement, checks=checks, doubt=doubts.first(), scale=AGREEMENT)
 
     means = {"psnr": figures["psnr"], "ssim": figures["ssim"]}
     if data.settings.meaning not in (MATTE, DEPTH):
@@ -50,15 +51,18 @@ def score(data: MetricInput) -> Measure:
         gain = float(np.mean(figures["float"] - figures["plain"]))
         if gain > 0:
             kept = float(np.mean(figures["psnr"] - figures["plain"])) / gain
-            checks.append(Check("the gain over plain resizing", min(max(0.0, kept), 1.0), KEPT, len(once)))
+            kept = min(max(0.0, kept), 1.0)
+            checks.append(Check(name="the gain over plain resizing", value=kept, least=KEPT, count=len(once)))
     return replace(Measure.of_means(**means), checks=checks, doubt=doubts.first(), scale=DECIBELS)
 
 
 def most_change_of(meaning: str | None) -> float:
+    """Gives the largest change by the float model that counts, in levels."""
     return MOST_CHANGE_OF_MAPS if meaning in (MATTE, DEPTH) else MOST_CHANGE
 
 
 def _figures(pictures: Pictures) -> dict[str, float]:
+    """Measures one sample."""
     figures = {
         "error": squared_error(pictures.ours, pictures.floats),
         "change": squared_error(pictures.floats, pictures.plain),

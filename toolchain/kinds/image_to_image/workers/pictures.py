@@ -36,6 +36,7 @@ class Pictures:
 
 
 def pictures_of(case: Case, data: MetricInput) -> Pictures:
+    """Makes both models' pictures for a sample, and brings its input and its target to their shape."""
     assert case.pixels is not None and data.picture
     scene = scene_of(case.reference, case.sample.size, data)
     meaning = data.settings.meaning
@@ -75,6 +76,7 @@ def scene_of(outputs: Tensors, size: tuple[int, int] | None, data: MetricInput) 
 
 
 def plainly_resized(pixels: Array, *, like: Array) -> Array:
+    """Resizes the input by bicubic interpolation, to the size and the channels of the picture that it is `like`."""
     return in_channels(resized(pixels, size_of(like), "bicubic").clip(0, WHITE), like.shape[2])
 
 
@@ -125,7 +127,12 @@ def _depths(*, ours: Array, floats: Array, target: Array | None, title: str | No
 
     given = floats[known]
     gain = correlation(given, truth) * truth.std() / (given.std() or 1)
-    ours, floats = (((each - given.mean()) * gain + truth.mean()).clip(0, WHITE) for each in (ours, floats))
+
+    def fitted(depths: Array) -> Array:
+        return np.asarray(((depths - given.mean()) * gain + truth.mean()).clip(0, WHITE))
+
+    ours = fitted(ours)
+    floats = fitted(floats)
     whole_truth = floats.copy()  # so that a window of SSIM sees no edge around a hole
     whole_truth[known] = truth
     flat = np.full_like(floats, floats.mean())

@@ -21,6 +21,7 @@ SAME_LOOK = 16  # levels, by which the brightness and the contrast of a restored
 
 
 def range_of_input(spec: Input) -> Range:
+    """Gives the values that black and white have in the model's input."""
     channels = list(zip(spec.mean, spec.std, strict=True))
     return Range(
         black=tuple((0 - mean) / std for mean, std in channels),
@@ -29,7 +30,7 @@ def range_of_input(spec: Input) -> Range:
 
 
 def range_of_picture(values: Array, as_input: Range, seen: Sequence[Array] = ()) -> Range | None:
-    """Gives None where the output has the input's range. `values` has a column for each channel."""
+    """Finds the range of an output, or gives None where it is the input's. `values` has a column for each channel."""
     low, high = np.nanpercentile(values, [STRAYS, 100 - STRAYS])
     fills_it = _holds(as_input, low=low, high=high) and high - low >= FILLED * _width(as_input)
     if fills_it or _looks_alike(values, as_input, seen):
@@ -42,7 +43,10 @@ def range_of_picture(values: Array, as_input: Range, seen: Sequence[Array] = ())
 
 
 def range_of_matte(values: Array) -> Range | None:
-    """Gives None for logits, whose background lies well below -1. A matte with no last sigmoid may pass its ends."""
+    """Finds the range of a matte, or gives None for logits, whose background lies well below -1.
+
+    A matte with no last sigmoid may pass the ends of its range.
+    """
     low = float(np.nanmin(values))
     high = float(np.nanmax(values))
     if high >= FILLED * WHITE and _holds(BYTES, low=low, high=high):

@@ -14,12 +14,13 @@ from toolchain.kinds.image_to_image.workers.ranges import UNIT, range_of_input, 
 from toolchain.kinds.workers.reader import OutputReader
 from toolchain.records.contract import Input, Levels, Range
 
-LOOKED_AT = 32  # runs, whose values tell the range
-VALUES = 20_000  # of each
+# The range is found from so many runs, and so many pixels of each.
+LOOKED_AT = 32
+VALUES = 20_000
 
 
 class PictureReader(OutputReader):
-    """The output's range is the `decode` table's, or else the contract's, or else it is found from the values."""
+    """A reader whose answer is a picture. Its range comes from `decode`, the contract, or else the values."""
 
     OWN_DEFAULTS = {"meaning": PICTURE}  # noqa: RUF012 - as in the base class
 

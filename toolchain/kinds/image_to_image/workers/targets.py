@@ -59,10 +59,12 @@ def for_whole(target: Array, size: Size, *, meaning: str | None) -> Array:
 
 
 def in_channels(levels: Array, channels: int) -> Array:
+    """Gives a picture in gray, or in so many channels."""
     return luma(levels) if channels == 1 else np.broadcast_to(levels, (*levels.shape[:2], channels))
 
 
 def _white(values: Array, *, meaning: str | None, bits: int | None) -> float:
+    """Gives the value that stands for white in a target."""
     peak = float(values.max())
     if peak <= 1 and (meaning == MATTE or values.dtype.kind == "b"):
         return 1
@@ -70,7 +72,8 @@ def _white(values: Array, *, meaning: str | None, bits: int | None) -> float:
         return 1 if peak < 2 else WHITE
     if values.dtype == np.uint8 or (values.dtype != np.uint16 and peak <= WHITE):
         return WHITE
-    return float((1 << (bits if bits and meaning != MATTE else 16)) - 1)
+    used_bits = bits if bits and meaning != MATTE else 16
+    return float(2**used_bits - 1)
 
 
 def _image(path: Path, title: str) -> Array:
@@ -79,7 +82,8 @@ def _image(path: Path, title: str) -> Array:
             values = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
             if values is None:
                 raise ValueError("OpenCV cannot read its 16 bits")
-            return np.asarray(values[..., [2, 1, 0, 3][: values.shape[2]]])
+            has_alpha = values.shape[2] == 4
+            return cv2.cvtColor(values, cv2.COLOR_BGRA2RGBA if has_alpha else cv2.COLOR_BGR2RGB)
         upright = ImageOps.exif_transpose(image)
         if not upright.mode.startswith(("I", "F", "L")):
             upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")

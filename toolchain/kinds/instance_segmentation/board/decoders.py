@@ -12,7 +12,7 @@ from toolchain.kinds.instance_segmentation.board.masks import with_logits
 
 
 class Masks(Boxes):
-    """A mask is a weighted sum of prototypes, which are one of the outputs."""
+    """The decoder of a head whose masks are weighted sums of prototypes, which are one of the outputs."""
 
     def __call__(self, outputs: Mapping[str, Array], width: int, height: int, settings: Settings) -> Array:
         about = self.head.prototypes
@@ -27,7 +27,7 @@ class Masks(Boxes):
 
 
 def mask_logits(rows: Array, width: int, height: int) -> Array:
-    """Boxes x rows x columns, for an input of this size."""
+    """Gives the rows' logits as boxes x rows x columns, on a grid in the shape of an input of this size."""
     cells = rows.shape[1] - 6
     down = max(1, round((cells * height / width) ** 0.5))
     if not cells or cells % down:

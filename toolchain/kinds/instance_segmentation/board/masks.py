@@ -21,7 +21,8 @@ def with_logits(rows: Array, prototypes: Stored, width: int, height: int) -> Arr
     result[:, :6] = rows[:, :6]
     weights = rows[:, 6:].astype(np.float32)
 
-    boxes = np.nan_to_num(rows[:, :4]) * ([across / width, down / height] * 2)
+    cells_per_pixel = [across / width, down / height]
+    boxes = np.nan_to_num(rows[:, :4]) * np.tile(cells_per_pixel, 2)
     starts = (np.floor(boxes[:, :2]) - MARGIN).clip(0, [across - 1, down - 1]).astype(int)
     stops = (np.ceil(boxes[:, 2:]) + MARGIN).clip(1, [across, down]).astype(int)
     for at, ((left, top), (right, bottom)) in enumerate(zip(starts.tolist(), stops.tolist())):

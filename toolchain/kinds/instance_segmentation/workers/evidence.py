@@ -1,4 +1,4 @@
-"""Whether objects' masks move with the image, as those of a model that is read rightly do."""
+"""Checks that objects' masks move with the image, as those of a model that is read rightly do."""
 
 import numpy as np
 
@@ -14,10 +14,12 @@ SAME_MASK = 0.7  # intersection over union
 
 
 def masks_verdict(reader: OutputReader, views: Views) -> Verdict:
+    """Judges a decoder of boxes with masks."""
     return objects_verdict(reader, views, parts="masks", likeness=_same_mask, least=SAME_MASK)
 
 
 def _same_mask(sighting: Sighting, size: tuple[int, int]) -> float:
+    """Gives the intersection over union of an object's mask and its partner's, at a grid of points in its box."""
     assert sighting.partner is not None
     left, top, right, bottom = sighting.row[:4]
     points = np.stack(np.meshgrid(np.linspace(left, right, POINTS), np.linspace(top, bottom, POINTS)), axis=-1)

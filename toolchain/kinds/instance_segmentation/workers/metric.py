@@ -4,4 +4,5 @@ from toolchain.kinds.workers.metric import Measure, MetricInput
 
 
 def score(data: MetricInput) -> Measure:
-    return metric.score(data, Masks, "mask_map")
+    """Measures COCO's mAP, with the overlaps of masks."""
+    return metric.score(data, kind=Masks, name="mask_map")

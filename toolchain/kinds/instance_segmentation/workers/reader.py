@@ -22,7 +22,7 @@ SAME_MASK = 0.8
 
 
 class Masks(Geometry):
-    """They are compared on the model's own grid, as Ultralytics does."""
+    """The geometry of masks, which are compared on the model's own grid, as Ultralytics does."""
 
     ROW = f"{Geometry.ROW}, then the mask's logits on a grid in the shape of the input, row by row"
 
@@ -37,36 +37,40 @@ class Masks(Geometry):
 
     def overlaps_with_labels(self, rows: Array, labels: Sequence[Box], scene: Scene) -> Array:
         ours = self.masks(rows)
-        theirs = np.array([cv2.resize(self._painted(box, scene), ours.shape[:0:-1]) > 0 for box in labels])
-        if not any((box.shape or {}).get("keeps_overlap") for box in labels):  # Ultralytics gives it to the smaller
-            taken = np.zeros(ours.shape[1:], bool)
+        _, down, across = ours.shape
+        theirs = np.array([cv2.resize(self._painted(box, scene), (across, down)) > 0 for box in labels])
+        if not any((box.shape or {}).get("keeps_overlap") for box in labels):
+            # Ultralytics gives a pixel that two masks share to the smaller object.
+            taken = np.zeros((down, across), bool)
             for at in np.argsort(theirs.sum((1, 2)), kind="stable"):
-                theirs[at], taken = theirs[at] & ~taken, taken | theirs[at]
+                theirs[at] &= ~taken
+                taken |= theirs[at]
         return _overlaps(ours, theirs, empty=0.0)
 
     def agreements(self, ours: Array, theirs: Array) -> Iterator[Agreement]:
-        yield Agreement("masks, overlap", self.overlaps(ours, theirs).diagonal(), SAME_MASK)
+        yield Agreement(name="masks, overlap", values=self.overlaps(ours, theirs).diagonal(), least=SAME_MASK)
 
     def drawn(self, row: Array, box: DrawnBox) -> DrawnBox:
         (mask,) = self.masks(row[None])
         contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         stride = self.picture.width / mask.shape[1]
-        return replace(box, outlines=[((each.ravel() + 0.5) * stride).round(1).tolist() for each in contours] or None)
+        outlines = [((contour.ravel() + 0.5) * stride).round(1).tolist() for contour in contours]
+        return replace(box, outlines=outlines or None)
 
     def masks(self, rows: Array) -> Array:
-        """Each is cut off at its box."""
+        """Gives each row's mask on the model's grid, cut off at its box."""
         logits = mask_logits(rows, self.picture.width, self.picture.height)
-        down, across = (
-            np.arange(cells) * side / cells
-            for cells, side in zip(logits.shape[1:], (self.picture.height, self.picture.width), strict=True)
-        )
+        _, grid_rows, grid_columns = logits.shape
+        down = np.arange(grid_rows) * self.picture.height / grid_rows
+        across = np.arange(grid_columns) * self.picture.width / grid_columns
         in_rows = (down >= rows[:, 1:2]) & (down < rows[:, 3:4])
         in_columns = (across >= rows[:, 0:1]) & (across < rows[:, 2:3])
         return np.asarray((logits > 0) & in_rows[:, :, None] & in_columns[:, None])
 
     def _painted(self, box: Box, scene: Scene) -> Array:
-        """A label's mask, as it lies in the input."""
-        canvas, shape = np.zeros((self.picture.height, self.picture.width), np.uint8), box.shape or {}
+        """Paints a label's mask as it lies in the input."""
+        canvas = np.zeros((self.picture.height, self.picture.width), np.uint8)
+        shape = box.shape or {}
         for polygon in shape.get("polygons", ()):
             cv2.fillPoly(canvas, [scene.in_input(np.reshape(polygon, (-1, 2))).astype(np.int32)], (1,))
         if "runs" in shape and not box.crowd:
@@ -82,10 +86,12 @@ class MaskReader(BoxReader):
     FOLLOWS = "mask_weights"
 
     def digest(self, outputs: Tensors) -> Digest:
-        """Only a logit's sign counts, and only inside its box. Those bits compress to almost nothing."""
+        """Keeps the rows with one bit for each cell of their masks. Those compress to almost nothing."""
         rows = self.decode(outputs)
         cells = rows.shape[1] - 6
-        bits = cast(Masks, self.geometry).masks(rows).reshape(-1, cells) if len(rows) else np.empty((0, cells), bool)
+        bits = np.empty((0, cells), bool)
+        if len(rows):
+            bits = cast(Masks, self.geometry).masks(rows).reshape(-1, cells)
         return Digest.of(outputs, answer=rows[:, :6].copy(), masks=np.packbits(bits, axis=1), cells=np.array(cells))
 
     def decode(self, outputs: Tensors) -> Array:
@@ -102,22 +108,26 @@ class MaskReader(BoxReader):
 
 
 def _overlaps(masks: Array, others: Array, empty: float) -> Array:
-    ours, theirs = (each.reshape(len(each), -1).astype(np.float32) for each in (masks, others))
+    """Gives the intersection over union of each mask with each of the others, and `empty` where both are."""
+    ours = masks.reshape(len(masks), -1).astype(np.float32)
+    theirs = others.reshape(len(others), -1).astype(np.float32)
     shared = ours @ theirs.T
     either = ours.sum(1)[:, None] + theirs.sum(1) - shared
     return np.where(either > 0, shared / either.clip(min=1), empty)
 
 
 def _unpacked(runs: Mapping[str, Any], scene: Scene) -> Array:
+    """Decodes a mask from COCO's run lengths, which are a list of numbers or a compressed string."""
     from pycocotools import mask as run_lengths  # only labels need it, and not every toolchain that digests has it
 
-    size, counts = [scene.height, scene.width], runs["counts"]
+    size = [scene.height, scene.width]
+    counts = runs["counts"]
     try:
         if runs["size"] != size or (isinstance(counts, list) and sum(counts) != scene.height * scene.width):
             raise ValueError("it has another size than its image")
         packed = {"size": size, "counts": counts}
-        return np.asarray(
-            run_lengths.decode(run_lengths.frPyObjects(packed, *size) if isinstance(counts, list) else packed)
-        )
+        if isinstance(counts, list):
+            packed = run_lengths.frPyObjects(packed, scene.height, scene.width)
+        return np.asarray(run_lengths.decode(packed))
     except (ValueError, TypeError, OverflowError) as error:
         raise BuildError(f"A `segmentation` of the labels cannot be read: {error}.", "Export them again.") from None

@@ -33,6 +33,8 @@ def own_boxes(found: Array, settings: Settings) -> Array:
 
 
 class _Gaussians(NamedTuple):
+    """Two-dimensional Gaussians, by their centres and their spread."""
+
     x: Array
     y: Array
     across: Array  # the variance
@@ -45,9 +47,12 @@ class _Gaussians(NamedTuple):
 
 
 def probable_overlaps(corners: Array, others: Array) -> Array:
-    """ProbIoU of each with each: one minus the Hellinger distance between Gaussians that spread as the boxes do."""
-    ours = _Gaussians(*_gaussians(corners)[:, :, None])
-    theirs = _Gaussians(*_gaussians(others))
+    """Gives the ProbIoU of each box with each of the others.
+
+    That is one minus the Hellinger distance between Gaussians that spread as the boxes do.
+    """
+    ours = _gaussians(corners.reshape(-1, 1, 4, 2))
+    theirs = _gaussians(others.reshape(-1, 4, 2))
     x = ours.x - theirs.x
     y = ours.y - theirs.y
     across = ours.across + theirs.across
@@ -57,23 +62,33 @@ def probable_overlaps(corners: Array, others: Array) -> Array:
     apart = np.sqrt(ours.determinant * theirs.determinant)
     offset = across * y**2 + down * x**2 - 2 * covariance * x * y
     distance = offset / (4 * (joint + TINY)) + np.log(joint.clip(0) / (4 * apart + TINY) + TINY) / 2
-    return np.asarray((1 - np.sqrt(1 - np.exp(-distance.clip(TINY, 100)))) * (apart > 0))
+    hellinger = np.sqrt(1 - np.exp(-distance.clip(TINY, 100)))
+    return np.where(apart > 0, 1 - hellinger, 0)
 
 
-def _gaussians(corners: Array) -> Array:
-    """The centres, the variances across and down, and the covariances. A rectangle's are a third of its corners'."""
-    points = corners.reshape(-1, 4, 2)
-    centres = points.mean(1)
-    x, y = (points - centres[:, None]).transpose(2, 0, 1)
-    return np.array([*centres.T, *((each.mean(1) / 3) for each in (x * x, y * y, x * y))])
+def _gaussians(corners: Array) -> _Gaussians:
+    """Fits a Gaussian to each rectangle. Its variances are a third of those of its four corners."""
+    centres = corners.mean(-2)
+    x = corners[..., 0] - centres[..., :1]
+    y = corners[..., 1] - centres[..., 1:]
+    return _Gaussians(
+        x=centres[..., 0],
+        y=centres[..., 1],
+        across=(x * x).mean(-1) / 3,
+        down=(y * y).mean(-1) / 3,
+        covariance=(x * y).mean(-1) / 3,
+    )
 
 
 def _suppressed(ranked: Array, settings: Settings) -> Array:
-    return suppressed(ranked, settings, lambda a, b: probable_overlaps(a[:, 6:], b[:, 6:]), greedy=False)
+    def overlap(rows: Array, others: Array) -> Array:
+        return probable_overlaps(rows[:, 6:], others[:, 6:])
+
+    return suppressed(ranked, settings, overlap, greedy=False)
 
 
 def _with_corners(rows: Array) -> Array:
-    """From rows whose box is still to be turned about its centre, by the angle that ends them."""
+    """Turns each row's box about its centre, by the angle that ends the row, and gives it its four corners."""
     centres = (rows[:, :2] + rows[:, 2:4]) / 2
     halves = (rows[:, 2:4] - rows[:, :2]) / 2
     corners = centres[:, None] + turned(halves[:, None] * SIGNS, rows[:, 6:])

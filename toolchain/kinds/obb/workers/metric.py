@@ -4,4 +4,5 @@ from toolchain.kinds.workers.metric import Measure, MetricInput
 
 
 def score(data: MetricInput) -> Measure:
-    return metric.score(data, RotatedBoxes, "obb_map")
+    """Measures COCO's mAP, with the overlaps of rotated boxes."""
+    return metric.score(data, kind=RotatedBoxes, name="obb_map")

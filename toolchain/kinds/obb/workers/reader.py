@@ -13,11 +13,12 @@ from toolchain.kinds.obb.board.decoders import own_boxes, probable_overlaps
 
 class RotatedBoxes(Outlines):
     def overlaps_with_labels(self, rows: Array, labels: Sequence[Box], scene: Scene) -> Array:
-        """As Ultralytics has it: by ProbIoU, with the least rectangle around each label."""
-        outlines = (scene.in_input(np.reshape(box.outline, (-1, 2))).astype(np.float32) for box in labels)
-        return probable_overlaps(
-            rows[:, 6:], np.array([cv2.boxPoints(cv2.minAreaRect(each)) for each in outlines], float)
-        )
+        """Compares each row with the least rectangle around each label, by ProbIoU, as Ultralytics does."""
+        rectangles = []
+        for box in labels:
+            outline = scene.in_input(np.reshape(box.outline, (-1, 2))).astype(np.float32)
+            rectangles.append(cv2.boxPoints(cv2.minAreaRect(outline)))
+        return probable_overlaps(rows[:, 6:], np.array(rectangles, float))
 
 
 class RotatedBoxReader(BoxReader):

@@ -8,7 +8,7 @@ from toolchain.kinds.detection.board.answers import box_answers, shown_rows
 
 
 def poses(found: Array, scene: Scene) -> list[Answer]:
-    """Answers for rows in which x, y and a confidence for each keypoint follow the box."""
+    """Gives an answer with `keypoints` for each row, in which their x, y and confidence follow the box."""
     rows = shown_rows(found, scene)
     if not len(rows):
         return []

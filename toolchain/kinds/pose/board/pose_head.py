@@ -62,7 +62,7 @@ class PoseHead(NamedTuple):
 
     @property
     def parts(self) -> dict[str, Part]:
-        """Those that it has, by name."""
+        """The parts that it has, by name."""
         return {name: getattr(self, name) for name in PARTS if getattr(self, name)}
 
     def to_json(self) -> dict[str, Any]:

@@ -21,7 +21,9 @@ def one_pose(outputs: Tensors, width: int, height: int, settings: Settings) -> A
     places, confidences = CODINGS[head.coding](outputs, head)
     points = places * head.scale + head.shift
     confidences = confidences.clip(0, 1)
-    score = _confidences(outputs, head.presence, 1).clip(0, 1).item() if head.presence else confidences.mean()
+    score = confidences.mean()
+    if head.presence:
+        score = _confidences(outputs, head.presence, 1).clip(0, 1).item()
 
     keypoints = np.column_stack([points, confidences])
     if not (score >= settings.min_score and np.isfinite(keypoints).all()):
@@ -43,6 +45,7 @@ def values_of(outputs: Tensors, part: Part, keypoints: int) -> Array:
 
 
 def activated(values: Array, part: Part) -> Array:
+    """Turns a part's values into confidences, if they are logits."""
     return sigmoid(values) if part.logits else values
 
 
@@ -91,9 +94,9 @@ def _from_heatmaps(outputs: Tensors, head: PoseHead) -> tuple[Array, Array]:
     is_before_last = places < [part.columns - 1, part.rows - 1]
     if head.refinement == "quarter":
         moves = ((places > 1) & is_before_last).all(1, keepdims=True)
-        return places + moves * np.sign(after - before) / 4, peaks
+        return places + np.where(moves, np.sign(after - before) / 4, 0), peaks
     moves = (places > 0) & is_before_last
-    return places + moves * _top_of_parabola(before, peaks[:, None], after), peaks
+    return places + np.where(moves, _top_of_parabola(before, peaks[:, None], after), 0), peaks
 
 
 def _top_of_parabola(before: Array, peak: Array, after: Array) -> Array:

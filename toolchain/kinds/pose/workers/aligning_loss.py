@@ -20,6 +20,7 @@ FACE_KEYPOINTS = (5, 6)  # any other object is cut out by its box
 
 
 def loss_for(reader: PoseReader | SinglePoseReader, floats: Sequence[Tensors]) -> Loss:
+    """Gives the stricter loss for a detector of faces, and the usual one for any other model."""
     loss = usual.loss_for(reader, floats)
     if not (isinstance(reader, PoseReader) and isinstance(loss, UnmatchedBoxes)):
         return loss
@@ -28,7 +29,7 @@ def loss_for(reader: PoseReader | SinglePoseReader, floats: Sequence[Tensors]) -
 
 
 class MovedFaces(UnmatchedBoxes):
-    """It is good only if the boxes are, and their keypoints move by no more than HARMLESS_MOVE."""
+    """A loss that is good only if the boxes are, and their keypoints move by no more than HARMLESS_MOVE."""
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
         pairs = zip(map(self.reader.decode, outputs), self._answers, strict=False)

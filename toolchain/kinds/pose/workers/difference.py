@@ -9,5 +9,6 @@ from toolchain.kinds.workers.reader import OutputReader
 
 
 def differences_for(reader: OutputReader, references: Iterable[Tensors], names: Sequence[str]) -> Differences:
+    """Gives what the report shows of one pose, or of a detector's poses."""
     kind = MovedPose if isinstance(reader, SinglePoseReader) else LostAndNewBoxes
     return kind(reader, references, names)

@@ -1,4 +1,4 @@
-"""Whether keypoints move with the image, as those of a model that is read rightly do."""
+"""Checks that keypoints move with the image, as those of a model that is read rightly do."""
 
 import numpy as np
 
@@ -22,13 +22,16 @@ def same_poses(reader: OutputReader, views: Views) -> Array:
     poses = [_one_pose(reader, views, at, PLAIN) for at in range(len(views))]
     found = np.zeros(len(views))
     for at, pose in enumerate(poses):
-        if pose is not None:
-            own = _likeness(pose, _one_pose(reader, views, at, MIRRORED, least=0), MIRRORED, reader.size)
-            found[at] = pose[4] * ((own or 0) - (_likeness(pose, poses[at - 1], MIRRORED, reader.size) or 0))
+        if pose is None:
+            continue
+        in_mirror = _likeness_after(MIRRORED, pose, reader=reader, views=views, at=at)
+        by_chance = _likeness(pose, poses[at - 1], MIRRORED, reader.size) or 0
+        found[at] = pose[4] * (in_mirror - by_chance)
     return found.clip(min=0)
 
 
 def poses_verdict(reader: OutputReader, views: Views) -> Verdict:
+    """Judges a decoder of one pose, or of a detector's poses."""
     if reader.settings.pose_head is None:
         return objects_verdict(reader, views, parts="keypoints", likeness=_same_keypoints, least=SAME_POSE)
     return _single_verdict(reader, views)
@@ -42,10 +45,9 @@ def _single_verdict(reader: OutputReader, views: Views) -> Verdict:
         if pose is None:
             agreements.append(np.empty(0))
             continue
-        mirrored, nearer, farther = (
-            _likeness(pose, _one_pose(reader, views, at, warp, least=0), warp, reader.size) or 0
-            for warp in (MIRRORED, NEARER, FARTHER)
-        )
+        mirrored = _likeness_after(MIRRORED, pose, reader=reader, views=views, at=at)
+        nearer = _likeness_after(NEARER, pose, reader=reader, views=views, at=at)
+        farther = _likeness_after(FARTHER, pose, reader=reader, views=views, at=at)
         # One that is trained on tight crops may follow only one of the zooms.
         agreements.append(np.array([mirrored, max(nearer, farther)]))
 
@@ -57,6 +59,12 @@ def _single_verdict(reader: OutputReader, views: Views) -> Verdict:
     if len(found) < FEWEST_IMAGES:
         return Verdict(agreements=agreements, doubt=f"it finds something in only {len(found)} of your images")
     return Verdict(agreements=agreements)
+
+
+def _likeness_after(warp: Warp, pose: Array, *, reader: OutputReader, views: Views, at: int) -> float:
+    """Says how well an image's pose is found again once the image is warped."""
+    warped = _one_pose(reader, views, at, warp, least=0)
+    return _likeness(pose, warped, warp, reader.size) or 0
 
 
 def _one_pose(reader: OutputReader, views: Views, at: int, warp: Warp, least: float = SEEN) -> Array | None:

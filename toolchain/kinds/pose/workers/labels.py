@@ -7,6 +7,7 @@ from toolchain.kinds.detection.workers.objects import Box
 
 
 def read_poses(given: Labelling) -> Found:
+    """Reads each image's objects with their keypoints, of which all must have equally many."""
     found = keeping(read_objects(given, "poses"), "keypoints", "area")
     counts = {len(box.shape.get("keypoints", ())) // 3 for boxes in found.labels.values() for box in boxes} - {0}
     if len(counts) != 1:
@@ -20,6 +21,10 @@ def read_poses(given: Labelling) -> Found:
 
 
 def _as_coco_counts_it(box: Box) -> Box:
-    """COCO, whose objects have an area, passes over one with no labelled keypoint. To Ultralytics it is missed."""
+    """Marks a COCO object with no labelled keypoint as a crowd, which does not count. To Ultralytics it is missed."""
     assert box.shape is not None
-    return box._replace(crowd=True) if "area" in box.shape and not any(box.shape.get("keypoints", [])[2::3]) else box
+    is_cocos = "area" in box.shape
+    visibilities = box.shape.get("keypoints", [])[2::3]
+    if is_cocos and not any(visibilities):
+        return box._replace(crowd=True)
+    return box

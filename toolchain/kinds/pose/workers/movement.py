@@ -1,4 +1,4 @@
-"""Whether poses move with the image. Those of a model that is read by the wrong decoder do not."""
+"""Checks that poses move with the image. Those of a model that is read by the wrong decoder do not."""
 
 from collections.abc import Iterable
 
@@ -25,7 +25,7 @@ def poses_follow(reader: OutputReader, pairs: Iterable[tuple[Tensors, Tensors]],
 
 
 def _follows(before: Array, after: Array, step: Array, size: tuple[int, int]) -> bool | None:
-    """Whether the typical keypoint is where it should now be. None unless a confident pose stays in the picture."""
+    """Says whether the typical keypoint is where it should now be, or gives None if no confident pose stays in view."""
     if not len(before) or before[0, 4] < CONFIDENT:
         return None
     (points,) = keypoints_of(before)

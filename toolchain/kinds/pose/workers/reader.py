@@ -31,7 +31,7 @@ SURE = 0.5  # the confidence from which a keypoint's place is checked
 
 
 class Keypoints(Geometry):
-    """Two poses are alike by COCO's object keypoint similarity."""
+    """The geometry of poses, which are alike by COCO's object keypoint similarity."""
 
     ROW = f"{Geometry.ROW}, then x, y and a confidence for each keypoint"
 
@@ -42,8 +42,9 @@ class Keypoints(Geometry):
         super().verify(confident)
         points = keypoints_of(confident)
         near, far = np.split(confident[:, None, :4], 2, axis=2)
-        beside = (np.abs(points[..., :2] - (near + far) / 2) <= 2 * (far - near)).all(2)
-        if points[..., 2].max() > 1.5 or 2 * beside.sum() < beside.size:
+        from_centre = np.abs(points[..., :2] - (near + far) / 2)
+        is_at_its_box = (from_centre <= 2 * (far - near)).all(2)
+        if points[..., 2].max() > 1.5 or is_at_its_box.mean() < 0.5:
             raise MisfitError("the keypoints do not lie at their boxes", SET_KEYPOINTS)
 
     def overlaps(self, rows: Array, others: Array) -> Array:
@@ -61,10 +62,10 @@ class Keypoints(Geometry):
         near = nearness(built, floats, FILLED * areas(theirs), self.settings)
         seen = floats[..., 2] >= SURE
         confidence = 1 - np.abs(built[..., 2] - floats[..., 2])
-        yield Agreement("keypoints, place", self.overlaps(ours, theirs).diagonal(), SAME_POSE)
+        yield Agreement(name="keypoints, place", values=self.overlaps(ours, theirs).diagonal(), least=SAME_POSE)
         for number in range(seen.shape[1]):
-            yield Agreement(f"keypoint {number}, place", near[seen[:, number], number], SAME_KEYPOINT)
-            yield Agreement(f"keypoint {number}, confidence", confidence[:, number], SAME_CONFIDENCE)
+            yield Agreement(name=f"keypoint {number}, place", values=near[seen[:, number], number], least=SAME_KEYPOINT)
+            yield Agreement(name=f"keypoint {number}, confidence", values=confidence[:, number], least=SAME_CONFIDENCE)
 
     def drawn(self, row: Array, box: DrawnBox) -> DrawnBox:
         points = row[6:].reshape(-1, 3)

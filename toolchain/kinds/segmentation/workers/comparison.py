@@ -14,7 +14,7 @@ CELLS = GRID**2
 
 
 class Comparison:
-    """Pixels may be lost from a class, or new to it."""
+    """The pixels that each class has lost in a variant, and those that are new to it."""
 
     def __init__(self) -> None:
         self._kept = _Counts("the float model's pixels given again")
@@ -28,12 +28,19 @@ class Comparison:
         self._added.add(classes=ours[sure], cells=cells, same=same)
 
     def checks(self) -> Iterator[Check]:
-        sides = (self._kept, self._added)
-        yield from alike(check for side in sides for check in side.by_class(list(range(CELLS)), where=""))
-        yield from alike(
-            check for side in sides for each in REGIONS for check in side.by_class(each.cells, where=f" {each.title}")
-        )
-        yield from alike(side.of_foreground(each.cells, where=f" {each.title}") for side in sides for each in REGIONS)
+        """Checks each class in the whole picture and in each region, and the foreground in each region."""
+        of_classes: list[Check] = []
+        of_classes_in_regions: list[Check] = []
+        of_foreground: list[Check] = []
+        for side in (self._kept, self._added):
+            of_classes += side.by_class(list(range(CELLS)), where="")
+            for region in REGIONS:
+                where = f" {region.title}"
+                of_classes_in_regions += side.by_class(region.cells, where=where)
+                of_foreground.append(side.of_foreground(region.cells, where=where))
+        yield from alike(of_classes)
+        yield from alike(of_classes_in_regions)
+        yield from alike(of_foreground)
 
 
 class _Counts:
@@ -54,11 +61,12 @@ class _Counts:
             self._areas[label] += int(pixels.sum())
 
     def by_class(self, cells: list[int], *, where: str) -> Iterator[Check]:
+        """Checks each class in these cells."""
         for label, rows in self._rows.items():
             yield self._check(f"class {label}{where}", rows, cells)
 
     def of_foreground(self, cells: list[int], *, where: str) -> Check:
-        """All classes but the commonest, together. Each alone may be too rare in a region to be judged."""
+        """Checks all classes but the commonest together. Each alone may be too rare in a region to be judged."""
         commonest = max(self._areas, key=self._areas.__getitem__, default=None)
         rows = [row for label, listed in self._rows.items() if label != commonest for row in listed]
         return self._check(f"the foreground{where}", rows, cells)

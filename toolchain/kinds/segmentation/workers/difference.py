@@ -13,9 +13,15 @@ class ChangedRegions(Differences):
         return Form.of(map(self._maps, self.references))
 
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
-        old, new = (resized(self._form.answer(self._maps(each)), *self.reader.size) for each in (theirs, ours))
-        share = float((old != new).mean())
-        return Difference(share, Disagreement(f"{share:.1%} of the pixels change class"), old != new)
+        is_changed = self._classes(theirs) != self._classes(ours)
+        share = float(is_changed.mean())
+        shown = Disagreement(f"{share:.1%} of the pixels change class")
+        return Difference(amount=share, shown=shown, changed_pixels=is_changed)
+
+    def _classes(self, outputs: Tensors) -> Array:
+        """Gives the class of each of the input's pixels."""
+        width, height = self.reader.size
+        return resized(self._form.answer(self._maps(outputs)), width, height)
 
     def _maps(self, outputs: Tensors) -> Array:
         return score_maps(self.reader.decode(outputs), self.reader.picture)

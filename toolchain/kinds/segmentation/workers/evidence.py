@@ -1,4 +1,4 @@
-"""Whether a map of classes moves with the image, as that of a segmenter does."""
+"""Checks that a map of classes moves with the image, as that of a segmenter does."""
 
 import numpy as np
 
@@ -14,6 +14,7 @@ SAME_REGIONS = 0.4  # the median intersection over union
 
 
 def regions_verdict(reader: ClassReader, views: Views) -> Verdict:
+    """Judges whether the regions follow a mirror and a zoom."""
     form = Form.of(reader.class_scores(views.outputs(at)) for at in range(len(views)))
 
     def classes(at: int, warp: Warp) -> Array:

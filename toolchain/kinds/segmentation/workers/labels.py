@@ -25,8 +25,13 @@ Conversion = Callable[[Image.Image], Image.Image]
 
 
 def voc_colour(number: int) -> Colour:
-    """Pascal VOC deals a number's bits out to red, green and blue, from their highest bit down."""
-    red, green, blue = (sum((number >> 3 * at + band & 1) << 7 - at for at in range(3)) for band in range(3))
+    """Gives Pascal VOC's colour for a class. Its bits are dealt out to red, green and blue, from their highest down."""
+    bands = [0, 0, 0]
+    for position in range(9):
+        turn, band = divmod(position, 3)
+        bit = (number >> position) & 1
+        bands[band] |= bit << (7 - turn)
+    red, green, blue = bands
     return red, green, blue
 
 
@@ -45,6 +50,7 @@ class Census:
         self._palette: dict[int, Colour] = {}
 
     def add(self, mask: Image.Image, title: str) -> None:
+        """Counts one mask's values and colours."""
         colours: dict[Colour, int] = _counts(mask.convert("RGB"), title)
         values: dict[int, int] = _counts(_plane(mask), title)
         self.colours = dict.fromkeys(colours, title) | self.colours
@@ -52,15 +58,18 @@ class Census:
         self.has_bands |= len(mask.getbands()) > 1
         self.values.update(values)
         if mask.mode == "P":  # a program that shrinks PNG files gives each its own palette
-            palette = [*(mask.getpalette() or ()), *[0] * 768]
+            palette = bytes(mask.getpalette() or ()).ljust(3 * 256, b"\0")
             for index in values:
                 red, green, blue = palette[3 * index : 3 * index + 3]
-                self.in_colour |= self._palette.setdefault(index, (red, green, blue)) != (red, green, blue)
+                colour = (red, green, blue)
+                if self._palette.setdefault(index, colour) != colour:
+                    self.in_colour = True
         else:
             self.in_colour |= any(len(set(colour)) > 1 for colour in colours)
 
     @property
     def is_binary(self) -> bool:
+        """Whether the masks are black and white, perhaps with smoothed edges."""
         if self.values.keys() - {0} in ({255}, {2**16 - 1}):
             return True
         at_the_ends = sum(count for value, count in self.values.items() if not BLUR <= value <= 255 - BLUR)
@@ -69,7 +78,7 @@ class Census:
 
 
 def read_masks(given: Labelling) -> Found:
-    """The label of each image is its mask's name. A mask that was written again has that name under masks/."""
+    """Finds each image's mask, whose name is its label. A mask that is written again has that name under masks/."""
     given = given.without("SegmentationObject")  # beside SegmentationClass, and with a number for each object
     masks = given.beside_images(".png", ".tif", ".tiff", ".bmp", ".gif")
     used = {name: masks[name] for name in given.sizes if name in masks}
@@ -82,7 +91,8 @@ def read_masks(given: Labelling) -> Found:
 
     legends = [name for name in given.files if PurePosixPath(name).name.lower() == "labelmap.txt"]
     legend = colour_map(given.text(given.the_one(legends))[0]) if legends else {}
-    legend = legend or (given.classes.colours if given.classes else {})
+    if not legend and given.classes:
+        legend = given.classes.colours
     convert, places = _conversion(census, legend, given)
     if convert:
         for name in used.values():
@@ -102,7 +112,7 @@ def read_masks(given: Labelling) -> Found:
 def _conversion(
     census: Census, legend: Mapping[Colour, str], given: Labelling
 ) -> tuple[Conversion | None, dict[int, str]]:
-    """How a mask gets a class number in each pixel, and for each class a mask that has it."""
+    """Gives the function that puts a class number in each pixel, if one is needed, and a mask that has each class."""
     if census.in_colour or (legend and census.colours.keys() <= legend.keys()):
         classes = _classes_by_colour(census, legend, given)
         places = {number: census.colours[colour] for colour, number in classes.items()}
@@ -111,11 +121,15 @@ def _conversion(
         places = {int(value > 127): title for value, title in census.first_with.items()}
         return lambda mask: _plane(mask).convert("L").point(lambda value: int(value > 127)), places
     _check_for_gray_levels(census, given)
-    return _plane if census.has_bands else None, census.first_with
+    conversion = _plane if census.has_bands else None
+    return conversion, census.first_with
 
 
 def _check_for_gray_levels(census: Census, given: Labelling) -> None:
-    """Their order tells nothing of the model's classes, and as class numbers the brightest would be passed over."""
+    """Refuses masks that were drawn in gray levels.
+
+    Their order tells nothing of the model's classes, and as class numbers the brightest would be passed over.
+    """
     levels = sorted(census.values.keys() - {0, UNLABELLED})
     are_classes = given.classes and all(level in given.classes.names for level in levels)
     if UNLABELLED in census.values and levels[0] >= LEAST_GRAY and not are_classes:
@@ -128,6 +142,7 @@ def _check_for_gray_levels(census: Census, given: Labelling) -> None:
 
 
 def _classes_by_colour(census: Census, legend: Mapping[Colour, str], given: Labelling) -> dict[Colour, int]:
+    """Gives the class of each colour in the masks: by the legend, as Pascal VOC does, or as black and one other."""
     classes = given.classes
     present = census.colours.keys()
     if legend:
@@ -149,25 +164,31 @@ def _classes_by_colour(census: Census, legend: Mapping[Colour, str], given: Labe
 
 
 def _painted(mask: Image.Image, classes: Mapping[Colour, int]) -> Image.Image:
+    """Replaces each colour with the number of its class."""
     numbers = Image.new("L", mask.size)
     bands = mask.split()
     for colour in _counts(mask, ""):
-        same = (
-            band.point([255 * (at == level) for at in range(256)]) for band, level in zip(bands, colour, strict=True)
-        )
-        numbers.paste(classes[colour], mask=reduce(ImageChops.darker, same))
+        in_each_band = [_where_equal(band, level) for band, level in zip(bands, colour, strict=True)]
+        numbers.paste(classes[colour], mask=reduce(ImageChops.darker, in_each_band))
     return numbers
 
 
+def _where_equal(band: Image.Image, level: int) -> Image.Image:
+    """Gives a mask that is white where a band has this level."""
+    table = [0] * 256
+    table[level] = 255
+    return band.point(table)
+
+
 def _plane(mask: Image.Image) -> Image.Image:
-    """Its gray levels or palette indexes."""
+    """Gives a mask's gray levels or palette indexes."""
     if mask.mode == "P":
         return Image.frombytes("L", mask.size, mask.tobytes())
     return mask.convert("I" if mask.mode.startswith("I") else "L")
 
 
 def _counts(image: Image.Image, title: str) -> dict[Any, int]:
-    """Pixels by value or by colour."""
+    """Counts the pixels of each value or colour."""
     if (counted := image.getcolors(MOST_COLOURS)) is None:
         raise BuildError(f"{title} has too many colours to be a mask.", "Set `labels` to the folder of masks.")
     return {value: count for count, value in counted}

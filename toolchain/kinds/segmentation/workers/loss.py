@@ -8,6 +8,8 @@ from toolchain.kinds.workers.reader import OutputReader
 
 
 class ChangedPixels(Loss):
+    """A loss by how little each class's region overlaps the float model's."""
+
     def __init__(self, reader: OutputReader, floats: Sequence[Tensors]) -> None:
         super().__init__(reader, floats)
         self._form = Form.of(map(self._maps, floats))

@@ -10,7 +10,7 @@ from toolchain.records.contract import Picture
 
 
 def score_maps(output: Array, picture: Picture | None) -> Array:
-    """Channels x height x width, from either layout."""
+    """Gives an output as channels x height x width, from either layout."""
     assert picture
     try:
         return answers.score_maps(output, picture)
@@ -19,9 +19,10 @@ def score_maps(output: Array, picture: Picture | None) -> Array:
 
 
 def resized(grid: Array, width: int, height: int) -> Array:
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip((height, width), grid.shape, strict=True)
-    )
+    """Resizes a map of classes by picking the nearest cell."""
+    old_height, old_width = grid.shape
+    rows = ((np.arange(height) + 0.5) * old_height / height).astype(int)
+    columns = ((np.arange(width) + 0.5) * old_width / width).astype(int)
     return np.asarray(grid[np.ix_(rows, columns)])
 
 
@@ -33,6 +34,7 @@ class Overlaps:
         self.rows: list[tuple[int, int, int, int, int]] = []  # sample, class, and pixels in both, in ours, in the truth
 
     def add(self, ours: Array, truth: Array) -> None:
+        """Adds one sample's pair of maps."""
         ours = ours[truth >= 0].clip(min=0)
         truth = truth[truth >= 0]
         for label in np.union1d(ours, truth).tolist():
@@ -42,17 +44,22 @@ class Overlaps:
         self.samples += 1
 
     def areas(self, times: Array | None = None) -> Array:
-        """Of each class that occurs: in both, in ours, in the truth. Each sample counts so many `times`."""
+        """Gives three rows with the areas of each class that occurs: in both maps, in ours, and in the truth.
+
+        Each sample counts so many `times`.
+        """
         samples, labels, *columns = np.transpose(self.rows)
-        areas = np.array([np.bincount(labels, each * (1 if times is None else times[samples])) for each in columns])
+        weights = 1 if times is None else times[samples]
+        areas = np.array([np.bincount(labels, pixels * weights) for pixels in columns])
         return areas[:, areas.any(0)]
 
     def mean(self, times: Array | None = None) -> float:
+        """Gives the mean intersection over union of the classes."""
         both, given, wanted = self.areas(times)
         return float(np.mean(both / (given + wanted - both))) if len(both) else np.nan
 
     def weighted(self, times: Array | None = None) -> float:
-        """A class that the float model gives to three stray pixels should not weigh as much as the road."""
+        """Gives a mean in which a class with three stray pixels does not weigh as much as the road."""
         both, given, wanted = self.areas(times)
         either = given + wanted - both
         return float(np.average(both / either, weights=np.sqrt(either)))

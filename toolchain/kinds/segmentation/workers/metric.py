@@ -20,6 +20,7 @@ NEAR_CHANCE = 0.05  # of the way from chance to a perfect score
 
 
 def score(data: MetricInput) -> Measure:
+    """Measures the mean intersection over union with the masks, or else with the float model's classes."""
     assert data.picture is not None
     picture = data.picture
 
@@ -37,30 +38,41 @@ def score(data: MetricInput) -> Measure:
         theirs = form.answer(reference).clip(min=0)
         float_classes.update(np.unique(theirs).tolist())
         if case.outputs is not case.reference:
-            sure = (
-                case.reference.found["sure"] if isinstance(case.reference, Digest) else is_clear(form.margin(reference))
-            )
-            comparison.add(ours=resized(ours, *theirs.shape[::-1]), theirs=theirs, sure=sure)
-        ours, truth = (resized(each, picture.width, picture.height) for each in (ours, theirs))
+            if isinstance(case.reference, Digest):
+                sure = case.reference.found["sure"]
+            else:
+                sure = is_clear(form.margin(reference))
+            rows, columns = theirs.shape
+            comparison.add(ours=resized(ours, columns, rows), theirs=theirs, sure=sure)
+        ours = resized(ours, picture.width, picture.height)
         if data.labelled:
             binary = len(reference) == 1 and form is not Form.NUMBERS
             truth = _mask(data.masks[case.label], picture, data.label_offset, binary=binary)
             confusions += [(label, _commonest(ours[truth == label])) for label in np.unique(truth[truth >= 0]).tolist()]
+        else:
+            truth = resized(theirs, picture.width, picture.height)
         overlaps.add(ours, truth)
     if not overlaps.rows:
         raise BuildError("The masks leave every pixel unlabelled, so there is nothing to measure.")
 
-    name, weighted = ("miou", overlaps.mean) if data.labelled else ("agreement", overlaps.weighted)
+    name = "miou" if data.labelled else "agreement"
+    weighted = overlaps.mean if data.labelled else overlaps.weighted
     doubt = None
     if len(float_classes) == 1:
         doubt = f"The float model gives class {float_classes.pop()} for every pixel."
     elif data.labelled and weighted() < (chance := _chance(overlaps)) + NEAR_CHANCE * (1 - chance):
         doubt = f"The float model scores {weighted():.3f} mIoU, and chance would score {chance:.3f}."
-    return Measure({name: weighted()}, weighted, list(comparison.checks()), doubt, confusions=confusions)
+    return Measure(
+        scores={name: weighted()},
+        weighted=weighted,
+        checks=list(comparison.checks()),
+        doubt=doubt,
+        confusions=confusions,
+    )
 
 
 def _chance(overlaps: Overlaps) -> float:
-    """The mIoU of as many pixels of each class, put anywhere."""
+    """Gives the mIoU of as many pixels of each class, put anywhere."""
     _, given, wanted = overlaps.areas()
     both = given * wanted / wanted.sum()
     return float(np.mean(both / (given + wanted - both)))
@@ -71,6 +83,7 @@ def _commonest(classes: Array) -> int:
 
 
 def _mask(path: Path, picture: Picture, offset: int, *, binary: bool) -> Array:
+    """Reads a label's mask as it lies in the input. Unlabelled pixels and padding are IGNORED."""
     with Image.open(path) as image:
         mask = without_far_ends(np.asarray(image), picture).astype(np.int64)
     mask = np.where(mask == UNLABELLED, IGNORED, mask + offset)

@@ -15,6 +15,8 @@ NARROWEST_MAP = 4  # cells, unless the map has about the picture's shape
 
 
 class MapReader(ClassReader):
+    """A reader whose answer is a map of scores for each class, or one map of their numbers."""
+
     def verify(self, references: Iterable[Tensors]) -> None:
         """Refuses a list of keypoints or boxes, which has as many axes as a map but does not cover a picture."""
         if (first := next(iter(references), None)) is None:
@@ -34,7 +36,7 @@ class MapReader(ClassReader):
         return score_maps(self.decode(outputs), self.picture)
 
     def settings_for(self, references: Iterable[Tensors]) -> Settings:
-        """Also says whether only the order of a pixel's scores counts. A single map is compared with a fixed value."""
+        """Adds whether only the order of a pixel's scores counts. A single map is compared with a fixed value."""
         remaining = iter(references)
         first = next(remaining)
         settings = super().settings_for(chain([first], remaining))
@@ -48,7 +50,10 @@ class MapReader(ClassReader):
         return self.decode(outputs), settings
 
     def digest(self, outputs: Tensors) -> Digest | None:
-        """Each pixel's class, and whether that is no near tie. One sample does not tell what a single map means."""
+        """Keeps each pixel's class, and whether that is no near tie.
+
+        A single map is kept whole, since one sample does not tell what it means.
+        """
         if len(scores := self.class_scores(outputs)) == 1:
             return None
         form = Form.of([scores])

@@ -12,8 +12,10 @@ SAME_ROW = 0.5  # of the thinner one's height: how far apart the middles of two 
 
 
 def lines(found: Array, scene: Scene) -> list[Answer]:
+    """Gives an answer for each line of text, in reading order."""
     answers = outlines(found, scene._replace(labels=["text"]))
-    return [answers[at] for at in reading_order(np.reshape([each["corners"] for each in answers], (-1, 4, 2)))]
+    corners = np.reshape([each["corners"] for each in answers], (-1, 4, 2))
+    return [answers[at] for at in reading_order(corners)]
 
 
 def reading_order(corners: Array) -> list[int]:
@@ -21,10 +23,11 @@ def reading_order(corners: Array) -> list[int]:
 
     Each line has four corners, clockwise from its top left.
     """
-    points = corners @ np.array([1, 1j])
+    points = corners @ np.array([1, 1j])  # as complex numbers, which are easy to turn
     tops = points[:, 1] - points[:, 0]
     # Long lines tell the page's turn best, and weigh most in this sum.
-    upright = points * np.exp(-1j * np.angle((tops * np.abs(tops)).sum()))
+    turn = np.angle((tops * np.abs(tops)).sum())
+    upright = points * np.exp(-1j * turn)
     middles = upright.mean(1)
     heights = np.abs(points[:, 3] - points[:, 0])
 

@@ -11,7 +11,7 @@ THINNEST = 3  # pixels
 
 
 def db(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
-    """Differentiable Binarization marks the core of each line, which is then grown back to the line's size."""
+    """Reads the map of Differentiable Binarization. It marks the core of each line, which is grown to the whole."""
     import cv2
 
     first = next(iter(outputs.values()))
@@ -23,13 +23,17 @@ def db(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
     contours, _ = cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     rows = []
     for contour in contours[: settings.max_boxes]:
-        centre, (across, down), angle = core = cv2.minAreaRect(contour)
-        score = _mean_inside(chances, cv2.boxPoints(core)) if min(across, down) >= THINNEST else -1
+        core = cv2.minAreaRect(contour)
+        centre, (across, down), angle = core
+        if min(across, down) < THINNEST:
+            continue
+        score = _mean_inside(chances, cv2.boxPoints(core))
         if score >= settings.min_score:
             growth = settings.unclip * across * down / (across + down)
             corners = _clockwise(cv2.boxPoints((centre, (across + growth, down + growth), angle)))
             rows.append([*corners.min(0), *corners.max(0), score, 0, *corners.ravel()])
-    return np.array(sorted(rows, key=lambda row: (row[1], row[0])), np.float64).reshape(-1, 14)
+    rows.sort(key=lambda row: (row[1], row[0]))  # from the top, and then from the left
+    return np.array(rows, np.float64).reshape(-1, 14)
 
 
 def _mean_inside(chances: Array, corners: Array) -> float:
@@ -43,7 +47,7 @@ def _mean_inside(chances: Array, corners: Array) -> float:
 
 
 def _clockwise(corners: Array) -> Array:
-    """From the top left, so that a crop along them is upright."""
+    """Orders four corners clockwise from the top left, so that a crop along them is upright."""
     from_left = sorted(corners.tolist(), key=lambda corner: corner[0])
     top_left, bottom_left = sorted(from_left[:2], key=lambda corner: corner[1])
     top_right, bottom_right = sorted(from_left[2:], key=lambda corner: corner[1])

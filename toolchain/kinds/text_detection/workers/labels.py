@@ -16,9 +16,16 @@ FORM = 'Write a file\'s name, a tab, and a list such as [{"transcription": "..."
 
 
 def read_lines(given: Labelling) -> Found:
-    lists = [name for name in given.ending_in(".txt") if '"points"' in given.text(name)[0].partition("\t[")[2]]
+    """Reads the outline of each line of text in each image."""
+    lists = [name for name in given.ending_in(".txt") if _is_paddles_list(given, name)]
     found = _from_list(given, given.the_one(lists)) if lists else read_outlines(given)
     return Found(found.labels, objects="lines of text", backgrounds=found.backgrounds)  # text has no classes
+
+
+def _is_paddles_list(given: Labelling, file: str) -> bool:
+    text, _ = given.text(file)
+    _, _, entries = text.partition("\t[")
+    return '"points"' in entries
 
 
 def _from_list(given: Labelling, file: str) -> Found:

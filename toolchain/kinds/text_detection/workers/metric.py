@@ -15,6 +15,7 @@ NEAR_CHANCE = 0.05
 
 
 def score(data: MetricInput) -> Measure:
+    """Measures the F-score of the lines against labels, or else against the float model's lines."""
     assert data.picture is not None
     comparison = Comparison(Outlines(data.picture, data.settings))
     rows = []
@@ -37,21 +38,28 @@ def score(data: MetricInput) -> Measure:
     headline = f_score(np.ones(len(rows)))
     doubt = None if comparison.best_score else "The float model finds no text."
     if not data.labelled:
-        return Measure({"agreement": headline}, f_score, list(comparison.checks()), doubt)
+        return Measure(scores={"agreement": headline}, weighted=f_score, checks=list(comparison.checks()), doubt=doubt)
     if not wanted:
         raise BuildError("The labels hold no line of text, so there is nothing to measure.", "Check `labels`.")
     if headline <= NEAR_CHANCE:
         doubt = doubt or f"The float model's F-score is {headline:.3f}, near chance."
     scores = {"f_score": headline, "precision": right / max(given, 1), "recall": right / wanted}
-    return Measure(scores, f_score, list(comparison.checks()), doubt)
+    return Measure(scores=scores, weighted=f_score, checks=list(comparison.checks()), doubt=doubt)
 
 
 def _counted(found: Array, truth: list[Array], illegible: Array) -> tuple[int, int, int]:
-    """The lines that match one to one, those found, and those wanted. What lies on illegible text is in none."""
+    """Counts the lines that match one to one, those that were found, and those that are wanted.
+
+    A line that lies on illegible text is in none of the three.
+    """
     shared, ours, theirs = shared_areas(found, truth)
-    counts = (shared[:, illegible] > SAME_LINE * ours[:, None]).sum(1) == 0
-    same = shared > SAME_LINE * (ours[:, None] + theirs - shared)
-    free = counts.copy()
-    for fitting in same.T[~illegible]:
-        free[np.flatnonzero(fitting & free)[:1]] = False
-    return int(counts.sum() - free.sum()), int(counts.sum()), int((~illegible).sum())
+    is_excused = (shared[:, illegible] > SAME_LINE * ours[:, None]).any(1)
+    is_same = shared > SAME_LINE * (ours[:, None] + theirs - shared)
+    is_free = np.array(~is_excused)
+    matched = 0
+    for fits in is_same.T[~illegible]:
+        candidates = np.flatnonzero(fits & is_free)
+        if len(candidates):
+            is_free[candidates[0]] = False
+            matched += 1
+    return matched, int((~is_excused).sum()), int((~illegible).sum())

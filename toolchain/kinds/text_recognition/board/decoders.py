@@ -16,38 +16,44 @@ PLACE = 2
 
 
 def ctc(outputs: Tensors, width: int, height: int, settings: Settings) -> Array:
-    """The best class at each step, without repeats and blanks."""
+    """Reads the best class at each step, without repeats and blanks."""
     steps = steps_of(outputs, settings)
     best = steps.argmax(1)
     blank = settings.blank % steps.shape[1]
-    emitted = np.flatnonzero((np.diff(best, prepend=-1) != 0) & (best != blank))
+    is_new = np.diff(best, prepend=-1) != 0
+    emitted = np.flatnonzero(is_new & (best != blank))
     classes = best[emitted]
-    symbols = classes - (classes > blank)  # the alphabet has no blank
+    symbols = np.where(classes > blank, classes - 1, classes)  # the alphabet has no blank
     places = (emitted + 0.5) * width / len(steps)
     return np.column_stack([symbols, steps[emitted, classes], places])
 
 
 def steps_of(outputs: Tensors, settings: Settings) -> Array:
-    """The probability of each class at each step along the line."""
+    """Gives the probability of each class at each step along the line."""
     steps = next(iter(outputs.values())).squeeze()
     if steps.ndim != 2:
         raise MisfitError("the first has no steps and classes")
     if settings.alphabet is not None:
         symbols = settings.alphabet.count("\n") + 1
-        steps = steps if steps.shape[1] - symbols in (1, 2) else steps.T
-        if steps.shape[1] - symbols not in (1, 2):  # PaddleOCR's lists leave out the space, which is last
+        # Beside the blank there may be a space, which PaddleOCR's alphabets leave out.
+        class_counts = (symbols + 1, symbols + 2)
+        if steps.shape[1] not in class_counts:
+            steps = steps.T
+        if steps.shape[1] not in class_counts:
             cure = "Set `alphabet` in the model's `decode` table to the file that it was trained with."
             raise MisfitError(f"no axis has a class for each of the alphabet's {symbols} symbols and a blank", cure)
     return softmax(steps) if are_logits(steps) else steps
 
 
 def text_of(found: Array, alphabet: str | None) -> str:
-    """A user's decoder may give the text itself."""
+    """Spells out rows of symbols. A user's decoder may have given the text itself."""
     if found.dtype.kind == "U":
         return "".join(found.ravel().tolist())
     numbers = found[:, SYMBOL].astype(int).tolist()
-    symbols = _symbols_of(alphabet) if alphabet else None
-    return "".join(symbols[number] if symbols else chr(UNNAMED + number) for number in numbers)
+    if not alphabet:
+        return "".join(chr(UNNAMED + number) for number in numbers)
+    symbols = _symbols_of(alphabet)
+    return "".join(symbols[number] for number in numbers)
 
 
 @lru_cache(maxsize=8)

@@ -37,12 +37,12 @@ def _spliced(left: Array, right: Array, shared: tuple[int, int], slack: float) -
     """
     middle = sum(shared) / 2
     reach = (shared[1] - shared[0]) / 4
-    pairs = [
-        (abs(left[ours, PLACE] - right[theirs, PLACE]), abs(left[ours, PLACE] - middle), ours, theirs)
-        for ours in np.flatnonzero(np.abs(left[:, PLACE] - middle) <= reach)
-        for theirs in np.flatnonzero(np.abs(right[:, PLACE] - left[ours, PLACE]) <= slack)
-        if left[ours, SYMBOL] == right[theirs, SYMBOL]
-    ]
+    pairs = []
+    from_middle = np.abs(left[:, PLACE] - middle)
+    for ours in np.flatnonzero(from_middle <= reach):
+        apart = np.abs(right[:, PLACE] - left[ours, PLACE])
+        is_same = (apart <= slack) & (right[:, SYMBOL] == left[ours, SYMBOL])
+        pairs += [(apart[theirs], from_middle[ours], ours, theirs) for theirs in np.flatnonzero(is_same)]
     if not pairs:
         return np.concatenate([left[left[:, PLACE] < middle], right[right[:, PLACE] >= middle]])
     _, _, ours, theirs = min(pairs)

@@ -11,7 +11,8 @@ class ChangedText(Differences):
         if not self.reader.has_answers:
             return super().__call__(theirs, ours, truth)
         alphabet = self.reader.settings.alphabet
-        old, new = (text_of(self.reader.decode(each), alphabet) for each in (theirs, ours))
+        old = text_of(self.reader.decode(theirs), alphabet)
+        new = text_of(self.reader.decode(ours), alphabet)
         changes = Levenshtein.distance(old, new)
         is_legible = alphabet or not self.reader.built_in
         summary = f"Float reads “{old}”, built “{new}”" if is_legible else f"{changes} of {len(old)} symbols change"

@@ -5,6 +5,7 @@ from toolchain.errors import BuildError
 
 
 def read_transcriptions(given: Labelling) -> Found:
+    """Reads each image's text: from PaddleOCR's list, or from any form that labels whole images."""
     files = [] if given.request.pattern else given.ending_in(".txt")
     lists = {file: texts for file in files if (texts := _from_list(given, file))}
     if not lists:
@@ -15,12 +16,13 @@ def read_transcriptions(given: Labelling) -> Found:
 
 
 def _from_list(given: Labelling, file: str) -> dict[str, str]:
-    """PaddleOCR's list has a file's name, a tab, and then any text, which is not to be split or unquoted."""
+    """Reads PaddleOCR's list, which has a file's name, a tab, and then any text. That is not split or unquoted."""
     content, title = given.text(file)
     match = Matcher(given.names)
     texts: dict[str, str] = {}
     for number, line in enumerate(content.split("\n"), 1):
         written, tab, text = line.partition("\t")
-        if tab and (name := match(written.strip())) and texts.setdefault(name, text) != text:
+        name = match(written.strip()) if tab else None
+        if name and texts.setdefault(name, text) != text:
             raise BuildError(f"{title}, line {number}: {name} already has another text.", "Keep one of the two lines.")
     return texts

@@ -11,12 +11,14 @@ LEAST_CHANCE = 1e-4  # int8 rounds smaller ones to 0
 
 
 def loss_for(reader: OutputReader, floats: Sequence[Tensors]) -> Loss:
-    reads = reader.built_in and any(len(reader.decode(each)) for each in floats)
-    return (LessLikelyText if reads else Loss)(reader, floats)
+    """Gives the loss of text, or that of plain values if the float model reads none."""
+    if reader.built_in and any(len(reader.decode(each)) for each in floats):
+        return LessLikelyText(reader, floats)
+    return Loss(reader, floats)
 
 
 class LessLikelyText(Loss):
-    """How much less likely each symbol of the float model's text has become, at whichever step it is read."""
+    """A loss by how much less likely each symbol of the float model's text has become, at whichever step."""
 
     def __init__(self, reader: OutputReader, floats: Sequence[Tensors]) -> None:
         super().__init__(reader, floats)
@@ -33,7 +35,7 @@ class LessLikelyText(Loss):
         return self._beside(outputs)
 
     def _path(self, steps: Array) -> Array:
-        """The classes that are read, with a blank around each."""
+        """Gives the classes that are read, with a blank around each."""
         best = steps.argmax(1)
         blank = self.reader.settings.blank % steps.shape[1]
         read = best[(np.diff(best, prepend=-1) != 0) & (best != blank)]
@@ -45,16 +47,18 @@ class LessLikelyText(Loss):
 
 
 def log_likelihood(steps: Array, path: Array) -> float:
-    """CTC's forward algorithm. A blank may be skipped between two different symbols."""
+    """Computes how likely a path is, by CTC's forward algorithm. A blank between unlike symbols may be skipped."""
     chances = steps[:, path].clip(min=LEAST_CHANCE).astype(np.float64)
     may_skip = path[2:] != path[:-2]
-    reached = chances[0] * (np.arange(len(path)) < 2)
+    reached = chances[0].copy()
+    reached[2:] = 0  # a path starts at its first blank or its first symbol
     total = 0.0
     for step in chances[1:]:
-        total += np.log(size := reached.sum())
+        size = reached.sum()
+        total += np.log(size)
         before = reached / size
-        reached = reached / size
+        reached = before.copy()
         reached[1:] += before[:-1]
-        reached[2:] += before[:-2] * may_skip
+        reached[2:] += np.where(may_skip, before[:-2], 0)
         reached *= step
     return float(total + np.log(max(reached[-2:].sum(), 1e-300)))

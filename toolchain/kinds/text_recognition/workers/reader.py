@@ -7,14 +7,16 @@ from toolchain.kinds.workers.reader import OutputReader
 
 
 class TextReader(OutputReader):
-    """The answer is the text itself, or a row for each symbol."""
+    """A reader whose answer is the text itself, or a row for each symbol."""
 
     def digest(self, outputs: Tensors) -> Digest:
         return Digest.of(outputs, answer=self.decode(outputs))
 
     def compared_values(self, references: Iterable[Tensors]) -> Callable[[Tensors], Tensors]:
-        """Not the steps: a symbol may rightly come one earlier."""
-        return lambda outputs: dict(list(outputs.items())[self.has_answers :])
+        """Picks every output but the steps, in which a symbol may rightly come one earlier."""
+        if not self.has_answers:
+            return super().compared_values(references)
+        return lambda outputs: dict(list(outputs.items())[1:])
 
     def _decoded(self, outputs: Tensors) -> Array:
         found = super()._decoded(outputs)

@@ -37,6 +37,7 @@ def with_codings(head: Head, probes: Probes) -> Head:
     head = head._replace(box=BoxCoding("centre", bins=bins))
 
     def first_right(heads: Iterable[Head], thing: str, picked: Callable[[Candidates], Array]) -> Head:
+        """Gives the first head that agrees with the tail in the `picked` part of the candidates."""
         for each in heads:
             ours = picked(_first_row(each, each.levels[0], probes.noise))
             if are_close(ours, picked(probes.noise.seen)[: len(ours)]):
@@ -65,9 +66,11 @@ def _with_score_rules(head: Head) -> Iterator[Head]:
 def _with_angle_codings(head: Head, probes: Probes) -> Iterator[Head]:
     at_zero = probes.zeros.seen.more[0, 0]
     at_one = probes.ones.seen.more[0, 0]
-    for activation, (low, high) in (("none", (0, 1)), ("sigmoid", sigmoid(np.arange(2)))):
+    activated = {"none": np.arange(2), "sigmoid": sigmoid(np.arange(2))}
+    for activation, (low, high) in activated.items():
         scale = (at_one - at_zero) / (high - low)
-        yield head._replace(angle=AngleCoding(activation, offset=rounded(at_zero / scale - low), scale=rounded(scale)))
+        offset = at_zero / scale - low
+        yield head._replace(angle=AngleCoding(activation=activation, offset=rounded(offset), scale=rounded(scale)))
 
 
 def _with_box_codings(head: Head, probes: Probes) -> Iterator[Head]:

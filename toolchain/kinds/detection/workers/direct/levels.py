@@ -83,10 +83,12 @@ class Sources:
         return about._replace(output=self._names[self._input_of(self._marked[about.output].min())])
 
     def _traced(self, marks: Array) -> Tensors:
+        """Gives each value of the tail's outputs the least mark of its sources."""
         pieces = zip(self._names, np.split(marks, self._starts[1:-1]), strict=True)
         return least_marks(self._tail, {name: piece.reshape(self._shapes[name]) for name, piece in pieces})
 
     def _note(self, part: str, marked: Tensors, marked_backwards: Tensors) -> None:
+        """Notes the first and the last source of one part of each candidate."""
         first = self._by_candidate(part, marked)
         if (first != NO_SOURCE).all():
             self._first[part] = first
@@ -101,6 +103,7 @@ class Sources:
         return np.concatenate([view.min(2).ravel() for view in views])
 
     def _input_of(self, numbers: Array) -> Array:
+        """Says in which of the tail's inputs each of these numbered values lies."""
         return np.searchsorted(self._starts, numbers, side="right") - 1
 
     def _place(self, part: str, start: int, grid: Grid) -> Place:
@@ -120,12 +123,8 @@ class Sources:
             anchor_step=int(first[1] - first[0]) if grid.anchors > 1 else 0,
             column_step=column_step,
         )
-        end = (
-            place.start
-            + (grid.rows * grid.columns - 1) * place.cell_step
-            + (grid.anchors - 1) * place.anchor_step
-            + span
-        )
+        last_cell = place.start + (grid.rows * grid.columns - 1) * place.cell_step
+        end = last_cell + (grid.anchors - 1) * place.anchor_step + span
         if min(place.cell_step, place.anchor_step) < 0 or end >= math.prod(shape):
             raise NoFitError(f"the candidates' {part} do not lie evenly in one of its inputs")
         return place

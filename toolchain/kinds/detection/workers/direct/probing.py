@@ -21,9 +21,11 @@ CLOSE = 1e-4  # of the largest value in a candidate's row
 
 
 class Probe(NamedTuple):
-    given: Tensors  # to the tail
-    finals: Tensors  # from it
-    seen: Candidates  # all of them, by the head that reads the finals
+    """One run of the tail on made-up values."""
+
+    given: Tensors  # the tail's inputs
+    finals: Tensors  # its outputs
+    seen: Candidates  # all the candidates in those outputs
 
 
 class Probes(NamedTuple):
@@ -39,12 +41,15 @@ class Prober:
         self._head = head
 
     def usual(self) -> Probes:
+        """Runs the probes from which a head's codings are measured."""
         return Probes(zeros=self.filled(0), ones=self.filled(1), noise=self.random(seed=0))
 
     def filled(self, value: float) -> Probe:
+        """Runs the tail on inputs that all hold one value."""
         return self._probe({name: np.full(shape, value, np.float32) for name, shape in self.shapes.items()})
 
     def random(self, seed: int) -> Probe:
+        """Runs the tail on normally distributed values."""
         random = np.random.RandomState(seed)  # unlike Generator, it gives the same numbers in every toolchain
         return self._probe(
             {name: random.normal(0, SPREAD, shape).astype(np.float32) for name, shape in self.shapes.items()}
@@ -62,10 +67,12 @@ def input_shapes(tail: ModelProto) -> Shapes:
 
 
 def rounded(measured: float) -> float:
+    """Rounds a measured number to the digits that float32 can be trusted with."""
     return float(f"{measured:.{DIGITS}g}")
 
 
 def pair(measured: Array) -> tuple[float, float]:
+    """Gives the first two measured numbers, rounded."""
     return rounded(measured[0]), rounded(measured[1])
 
 

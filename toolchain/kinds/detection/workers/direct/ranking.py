@@ -18,9 +18,8 @@ def before_ranking(tail: ModelProto, head: Head) -> tuple[ModelProto, Head]:
         raise NoFitError("it does not rank its candidates by their best class")
     scores = best.input[0]
     picked = downstream(tail.graph, ranking.output)
-    gathered = (
-        node.input[0] for node in tail.graph.node if node.op_type.startswith("Gather") and node.output[0] in picked
-    )
+    gathers = [node for node in tail.graph.node if node.op_type.startswith("Gather")]
+    gathered = [node.input[0] for node in gathers if node.output[0] in picked]
     tables = [name for name in dict.fromkeys(gathered) if name not in picked and name != scores]
 
     def rows_of(name: str) -> Place:

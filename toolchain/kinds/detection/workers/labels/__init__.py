@@ -13,33 +13,37 @@ from toolchain.kinds.detection.workers.objects import Box, Shape
 
 
 def read_boxes(given: Labelling) -> Found:
+    """Reads each image's objects as boxes alone."""
     found = read_objects(given)
     return replace(found, labels={name: [box[:6] for box in boxes] for name, boxes in found.labels.items()})
 
 
 def read_outlines(given: Labelling) -> Found:
+    """Reads each image's objects with their polygons."""
     return keeping(read_objects(given, "outlines"), "polygons")
 
 
 def keeping(found: Found, *keys: str) -> Found:
-    """With only these parts of each shape."""
+    """Keeps only these keys of each object's shape."""
 
     def kept(box: Box) -> Box:
-        return box._replace(shape=cast(Shape, {key: each for key, each in (box.shape or {}).items() if key in keys}))
+        shape = {key: value for key, value in (box.shape or {}).items() if key in keys}
+        return box._replace(shape=cast(Shape, shape))
 
     return replace(found, labels={name: list(map(kept, boxes)) for name, boxes in found.labels.items()})
 
 
 def read_objects(given: Labelling, wanted: Wanted = "boxes") -> Found:
-    """Each image's objects, with all that is labelled of them."""
+    """Reads each image's objects, with all that is labelled of them."""
     return on_their_images(_in_their_form(given, wanted), given)
 
 
 def _in_their_form(given: Labelling, wanted: Wanted) -> Found:
-    """A `Drawing` for each image."""
+    """Finds the form of the labels, and reads a `Drawing` for each image."""
     documents = given.holding("{[", ".json")
     xml = given.holding("<", ".xml")
-    if coco := [name for name in documents if '"annotations"' in given.text(name)[0]]:
+    coco = [name for name in documents if '"annotations"' in given.text(name)[0]]
+    if coco:
         return read_coco(given, given.the_one(coco), wanted)
     may_be_text = not (given.is_one_file and (documents or xml))
     if may_be_text and (per_image_text := given.beside_images(".txt")):

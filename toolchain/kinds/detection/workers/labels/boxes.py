@@ -29,7 +29,7 @@ class Drawing:
 
 
 def numbers_in(values: Iterable[object]) -> list[float]:
-    """Empty unless all are finite numbers, which exporters may quote, or write with a comma."""
+    """Gives the values as floats, or none unless all are finite. Exporters may quote them, or write a comma."""
     try:
         numbers = [float(str(value).replace(",", ".")) for value in values]
     except ValueError:
@@ -37,8 +37,14 @@ def numbers_in(values: Iterable[object]) -> list[float]:
     return numbers if all(map(math.isfinite, numbers)) else []
 
 
+def number_or_zero(value: object) -> float:
+    """Reads one number that may be left out, such as an angle."""
+    numbers = numbers_in([value])
+    return numbers[0] if numbers else 0.0
+
+
 def stated_size(width: object, height: object) -> Size | None:
-    """None where an exporter has left it out, or written 0."""
+    """Reads the size that a label file gives its image, or None where an exporter has left it out or written 0."""
     across = whole_number(str(width))
     down = whole_number(str(height))
     return (across, down) if across and down and min(across, down) > 0 else None
@@ -65,7 +71,7 @@ def on_their_images(found: Found, given: Labelling) -> Found:
 
 
 def _shrunk_sizes(drawings: dict[str, Drawing], given: Labelling) -> set[tuple[Size | None, Size]]:
-    """Pairs of a stated and a true size, where the boxes show that the images were made smaller after labelling.
+    """Gives the pairs of a stated and a true size for which the boxes show that the images were shrunk later.
 
     Otherwise the boxes may have been resized with the images, and only the stated size be stale.
     """
@@ -81,7 +87,7 @@ def _shrunk_sizes(drawings: dict[str, Drawing], given: Labelling) -> set[tuple[S
 
 
 def _are_alike(stated: Size, true: Size) -> bool:
-    """Whether they have one shape, but for the rounding of either side."""
+    """Says whether two sizes have one aspect, but for the rounding of either side."""
     return abs(stated[0] * true[1] - stated[1] * true[0]) <= max(stated)
 
 
@@ -90,6 +96,7 @@ def _lies_in(box: Box, size: Size) -> bool:
 
 
 def _resized(drawing: Drawing, name: str, size: Size, *, is_proved: bool) -> Drawing:
+    """Scales a drawing to the image's true size, or refuses it if nothing proves that the image was resized."""
     assert drawing.size
     width, height = drawing.size
     if not is_proved:
@@ -104,7 +111,7 @@ def _resized(drawing: Drawing, name: str, size: Size, *, is_proved: bool) -> Dra
 
 
 def _scaled(box: Box, across: float, down: float) -> Box:
-    """A mask in run lengths stays as it is, and the task that needs it refuses its size."""
+    """Scales a box with its shape. A mask in run lengths stays as it is, and the task that needs it refuses it."""
 
     def scaled(values: list[float], *factors: float) -> list[float]:
         return [value * factors[at % len(factors)] for at, value in enumerate(values)]

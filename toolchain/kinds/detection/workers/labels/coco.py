@@ -8,7 +8,14 @@ from toolchain.data.workers.labels.classes import whole_number
 from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.errors import BuildError, abbreviate
-from toolchain.kinds.detection.workers.labels.boxes import Drawing, Drawn, Wanted, numbers_in, stated_size
+from toolchain.kinds.detection.workers.labels.boxes import (
+    Drawing,
+    Drawn,
+    Wanted,
+    number_or_zero,
+    numbers_in,
+    stated_size,
+)
 from toolchain.kinds.detection.workers.objects import Box, Shape
 
 PARTS = ("images", "categories", "annotations")
@@ -25,10 +32,12 @@ Entry = Mapping[str, Any]  # an object of the user's JSON, which may hold anythi
 
 
 def read_coco(given: Labelling, file: str, wanted: Wanted) -> Found:
+    """Reads a `Drawing` for each of the dataset's images that the file lists."""
     text, title = given.text(file)
     images, categories, annotations = _parts(text, title)
     files = _files(images, given, title)
-    numbers, names = _numbering(categories, {_id(each.get("category_id")) for each in annotations}, given, title)
+    used = {_id(each.get("category_id")) for each in annotations}
+    numbers, names = _numbering(categories, used, given, title)
     drawings = {
         name: Drawing([], stated_size(image.get("width"), image.get("height")))
         for image in images
@@ -38,9 +47,10 @@ def read_coco(given: Labelling, file: str, wanted: Wanted) -> Found:
         where = f"{title}: in annotation {position}"
         image_id = _id(annotation.get("image_id"))
         category = _id(annotation.get("category_id"))
-        for value, known, part in ((image_id, files, "images"), (category, numbers, "categories")):
-            if value not in known:
-                raise BuildError(f"{where}, {value} is missing from `{part}`.", "Export the file again.")
+        if image_id not in files:
+            raise BuildError(f"{where}, {image_id} is missing from `images`.", "Export the file again.")
+        if category not in numbers:
+            raise BuildError(f"{where}, {category} is missing from `categories`.", "Export the file again.")
         if name := files[image_id]:
             box = _box(annotation, where)._replace(label=numbers[category])
             _check_shape(annotation, wanted, where)
@@ -49,6 +59,7 @@ def read_coco(given: Labelling, file: str, wanted: Wanted) -> Found:
 
 
 def _parts(text: str, title: str) -> list[list[Entry]]:
+    """Gives the lists of images, categories and annotations."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -64,10 +75,10 @@ def _parts(text: str, title: str) -> list[list[Entry]]:
 
 
 def _files(images: list[Entry], given: Labelling, title: str) -> dict[object, str | None]:
-    """By each image's id, the dataset's file that it is, if any."""
+    """Gives the dataset's file for each image's id, or None for an image that the dataset lacks."""
     match = Matcher(given.names)
-    files = dict[object, str | None]()
-    entries = dict[str, Entry]()
+    files: dict[object, str | None] = {}
+    entries: dict[str, Entry] = {}
     for position, image in enumerate(images, 1):
         if image.get("id") is None or not isinstance(image.get("file_name"), str):
             raise BuildError(f"{title}: image {position} lacks an `id` or a `file_name`.", "Export the file again.")
@@ -87,7 +98,7 @@ def _files(images: list[Entry], given: Labelling, title: str) -> dict[object, st
 def _numbering(
     categories: list[Entry], used: set[object], given: Labelling, title: str
 ) -> tuple[dict[object, int], list[str] | None]:
-    """Each category's class. Also their names, if they were numbered by the order of their ids."""
+    """Gives each category's class, and the names of the classes if they were numbered in the order of their ids."""
     if not all(numbers_in([each.get("id")]) for each in categories):
         raise BuildError(f"{title}: a category's `id` is not a number.", "Export the file again.")
     ordered = sorted(categories, key=lambda each: numbers_in([each["id"]]))
@@ -103,7 +114,7 @@ def _numbering(
 
 
 def _starts_with_a_heading(categories: list[Entry], used: set[object]) -> bool:
-    """Roboflow's category 0 is no class, but the supercategory of all the others."""
+    """Recognises Roboflow's category 0, which is no class but the supercategory of all the others."""
     if len(categories) < 2 or _id(categories[0]["id"]) != 0 or 0 in used:
         return False
     return all(each.get("supercategory", "") == categories[0].get("name") for each in categories[1:])
@@ -121,8 +132,9 @@ def _box(annotation: Entry, where: str) -> Box:
     is_painted = "occluded" in attributes and isinstance(annotation.get("segmentation"), dict)
     crowd = attributes.get("is_crowd") if is_painted else annotation.get("iscrowd")
     left, top, width, height = sides
-    box = Box(left, top, width, height, crowd=str(crowd).lower() in ("1", "1.0", "true"), shape=_shape(annotation))
-    return box.turned(sum(numbers_in([attributes.get("rotation")])))
+    is_crowd = str(crowd).lower() in ("1", "1.0", "true")
+    box = Box(left=left, top=top, width=width, height=height, crowd=is_crowd, shape=_shape(annotation))
+    return box.turned(number_or_zero(attributes.get("rotation")))
 
 
 def _check_shape(annotation: Entry, wanted: Wanted, where: str) -> None:
@@ -134,7 +146,7 @@ def _check_shape(annotation: Entry, wanted: Wanted, where: str) -> None:
     if wanted == "outlines" and annotation.get("segmentation") not in (None, [], [[]]) and not has_outline:
         raise BuildError(f"{where}, the segmentation cannot be read.", "Give polygons of three points or more.")
     for key in ANGLES:
-        if any(numbers_in([annotation.get(key)])) and not has_outline:
+        if number_or_zero(annotation.get(key)) and not has_outline:
             raise BuildError(
                 f"{where}, `{key}` is no part of COCO's form, and its unit is unknown.",
                 "Give the four corners as its `segmentation`, and the upright box around them as its bbox.",
@@ -142,21 +154,24 @@ def _check_shape(annotation: Entry, wanted: Wanted, where: str) -> None:
 
 
 def _shape(annotation: Entry) -> Shape:
-    """What is malformed is left out, since only some tasks need it."""
+    """Reads what an annotation has beside its box. What is malformed is left out, since only some tasks need it."""
     shape = Shape(keeps_overlap=True)
     outline = annotation.get("segmentation")
     points = annotation.get("keypoints")
     if isinstance(outline, dict) and outline.keys() >= {"counts", "size"}:
         shape["runs"] = outline
     elif isinstance(outline, list):
-        parts = (numbers_in(each) for each in outline if isinstance(each, list))
-        shape["polygons"] = [each for each in (*parts, numbers_in(outline)) if len(each) >= 6 and len(each) % 2 == 0]
+        polygons = [numbers_in(each) for each in outline if isinstance(each, list)]
+        polygons.append(numbers_in(outline))  # some exporters write a single polygon without a list around it
+        shape["polygons"] = [each for each in polygons if len(each) >= 6 and len(each) % 2 == 0]
     if isinstance(points, list) and len(numbers := numbers_in(points)) % 3 == 0:
         shape["keypoints"] = numbers
-    return shape | Shape(area=area[0]) if (area := numbers_in([annotation.get("area")])) else shape
+    if area := numbers_in([annotation.get("area")]):
+        shape["area"] = area[0]
+    return shape
 
 
 def _id(value: object) -> object:
-    """Exporters disagree on whether an id is 7, 7.0 or "7"."""
+    """Gives an id in one form, since exporters disagree on whether it is 7, 7.0 or "7"."""
     number = whole_number(str(value))
     return str(value) if number is None else number

@@ -9,7 +9,7 @@ from toolchain.data.workers.labels.classes import Written, numbered
 from toolchain.data.workers.labels.labelling import Found, Labelling, Size
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.errors import BuildError
-from toolchain.kinds.detection.workers.labels.boxes import Drawing, Drawn, numbers_in, stated_size
+from toolchain.kinds.detection.workers.labels.boxes import Drawing, Drawn, number_or_zero, numbers_in, stated_size
 from toolchain.kinds.detection.workers.objects import Box
 
 OTHER_EXPORTS = "Export the labels as Pascal VOC, CVAT for images, COCO or YOLO."
@@ -26,11 +26,16 @@ class NamedDrawing:
 
 
 def read_voc(given: Labelling, files: Mapping[str, str]) -> Found:
-    """`files` has the XML file of each image."""
-    return _numbered({name: _from_voc(*_parsed(given, file, "annotation")) for name, file in files.items()}, given, [])
+    """Reads a `Drawing` for each image from Pascal VOC's XML. `files` has the XML file of each image."""
+    drawings = {}
+    for name, file in files.items():
+        root, title = _parsed(given, file, "annotation")
+        drawings[name] = _from_voc(root, title)
+    return _numbered(drawings, given, order=[])
 
 
 def read_cvat(given: Labelling, file: str) -> Found:
+    """Reads a `Drawing` for each image from CVAT's one XML file."""
     root, title = _parsed(given, file, "annotations")
     if root.find("track") is not None:
         raise BuildError(f"{title} holds the tracks of a video.", OTHER_EXPORTS)
@@ -50,12 +55,13 @@ def read_cvat(given: Labelling, file: str) -> Found:
 
 
 def _parsed(given: Labelling, file: str, tag: str) -> tuple[Element, str]:
+    """Gives the root of an XML file, which must have this tag, and the file's title."""
     text, title = given.text(file)
     try:
         root = fromstring(text.lstrip())
     except ParseError as error:
         raise BuildError(f"{title} is not valid XML: {error}.", "Export it again.") from None
-    if root.tag == "annotation" != tag:
+    if root.tag == "annotation" and tag != "annotation":
         raise BuildError(f"{title} is named as none of the dataset's images.", "Give each XML file its image's name.")
     if root.tag != tag:
         raise BuildError(f"{title} is XML of another kind: it starts with <{root.tag[:40]}>.", OTHER_EXPORTS)
@@ -69,11 +75,12 @@ def _from_voc(root: Element, title: str) -> NamedDrawing:
         corners = numbers_in(each.findtext(f"bndbox/{key}") for key in CORNERS)
         if not corners or not (label := each.findtext("name", "").strip()):
             raise BuildError(f"{where} lacks a <name>, or a <bndbox> of four numbers.", "Correct or remove it.")
-        if any(any(numbers_in([each.findtext(path)])) for path in ANGLES):
+        if any(number_or_zero(each.findtext(path)) for path in ANGLES):
             raise BuildError(f"{where} has an angle, which is no part of Pascal VOC.", "Export four corners, as YOLO.")
         is_difficult = each.findtext("difficult", "").strip().lower() in ("1", "true")
-        cvats_degrees = numbers_in([each.findtext("attributes/attribute[name='rotation']/value")])
-        objects.append(((label, where), Box.around(corners)._replace(crowd=is_difficult).turned(sum(cvats_degrees))))
+        degrees = number_or_zero(each.findtext("attributes/attribute[name='rotation']/value"))  # as CVAT writes it
+        box = Box.around(corners)._replace(crowd=is_difficult).turned(degrees)
+        objects.append(((label, where), box))
     return NamedDrawing(stated_size(root.findtext("size/width"), root.findtext("size/height")), objects)
 
 
@@ -89,11 +96,11 @@ def _cvat_objects(image: Element, where: str) -> Iterator[tuple[Written, Box]]:
             continue
         if len(points) < 4 or not (label := shape.get("label", "").strip()):
             raise BuildError(f"{where}: a <{shape.tag}> lacks its label or its corners.", "Export the file again.")
-        yield (label, where), Box.around(points).turned(sum(numbers_in([shape.get("rotation")])))
+        yield (label, where), Box.around(points).turned(number_or_zero(shape.get("rotation")))
 
 
 def _numbered(drawings: Mapping[str, NamedDrawing], given: Labelling, order: list[str]) -> Found:
-    """`order` has the classes, if the file lists them."""
+    """Gives each object the number of its class. `order` has the classes, if the file lists them."""
     written = {label: (label, where) for each in drawings.values() for (label, where), _ in each.objects}
     if given.classes is None and order and written.keys() <= set(order):
         classes = Found({label: number for number, label in enumerate(order)}, order)

@@ -15,13 +15,15 @@ from toolchain.kinds.detection.workers.labels.boxes import SLACK, Drawing, Drawn
 from toolchain.kinds.detection.workers.objects import Box, Shape
 
 VISIBILITIES = {0.0, 1.0, 2.0}
-MOST = 0.8
+MOST = 0.8  # This share of the lines must look like poses.
 BOX_FORM = "Write the class, centre x, centre y, width and height, the last four from 0 to 1."
 POSE_FORM = "Write the class, the box, and x, y and a visibility of 0, 1 or 2 for each keypoint. Places go from 0 to 1."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Row:
+    """One line of a label file."""
+
     label: int | None
     values: list[float]
     place: str  # the file and line
@@ -32,14 +34,20 @@ class Row:
 
 
 def read_yolo(given: Labelling, files: Mapping[str, str], wanted: Wanted) -> Found:
-    """`files` has the label file of each image that has one. As in YOLO, the others hold no object."""
-    rows = {name: list(_rows(*given.text(files[name]))) if name in files else [] for name in given.sizes}
-    step = _values_per_keypoint(list(chain(*rows.values())), wanted)
+    """Reads a `Drawing` for each image. `files` has their label files, and an image without one holds no object."""
+    rows: dict[str, list[Row]] = {name: [] for name in given.sizes}
+    for name in given.sizes:
+        if name in files:
+            text, title = given.text(files[name])
+            rows[name] = list(_rows(text, title))
+    step = _values_per_keypoint(list(chain.from_iterable(rows.values())), wanted)
     by_name = bool(given.classes and given.own_names)
 
     def drawn(row: Row, size: Size) -> Drawn:
         box = _box(row, size, step)
-        return Drawn(box._replace(label=given.by_its_name(box.label, row.place)) if by_name else box, row.place)
+        if by_name:
+            box = box._replace(label=given.by_its_name(box.label, row.place))
+        return Drawn(box, row.place)
 
     drawings = {name: Drawing([drawn(row, given.sizes[name]) for row in each]) for name, each in rows.items()}
     return Found(drawings, by_name=by_name, backgrounds=[name for name in rows if name not in files])
@@ -48,30 +56,39 @@ def read_yolo(given: Labelling, files: Mapping[str, str], wanted: Wanted) -> Fou
 def _rows(text: str, title: str) -> Iterator[Row]:
     for number, line in lines_of(text):
         cells = re.split(r"[\s;]+", line.strip())
-        label, *values = [cell.strip(",") for cell in cells] if len(cells) > 1 else line.split(",")
-        yield Row(whole_number(label), numbers_in(values), f"{title}, line {number}", line)
+        if len(cells) == 1:  # then commas part the values, and are no decimal marks
+            cells = line.split(",")
+        label, *values = [cell.strip(",") for cell in cells]
+        yield Row(label=whole_number(label), values=numbers_in(values), place=f"{title}, line {number}", text=line)
 
 
 def _values_per_keypoint(rows: list[Row], wanted: Wanted) -> int:
-    """2 or 3 if the longer lines are poses, and otherwise 0."""
+    """Gives 2 or 3 if the lines that are longer than a box are poses, and otherwise 0."""
     longer = [row.values for row in rows if len(row.values) > 5]
     if not longer:
         return 0
     if wanted == "poses":
-        usual = Counter(map(len, longer)).most_common(1)[0][0]
-        for row in rows:
-            if row.values and len(row.values) != usual:
-                raise row.refusal(
-                    f"has {len(row.values) + 1} columns, where other poses have {usual + 1}",
-                    'Give each object the same keypoints, or set task = "detection".',
-                )
-    elif not (_are_poses(longer) if wanted == "boxes" else all(map(_has_visibilities, longer))):
+        _check_equal_lengths(rows, longer)
+    elif wanted == "boxes" and not _are_poses(longer):
         return 0
-    return 3 if 2 * sum(map(_is_in_threes, longer)) > len(longer) else 2
+    if wanted == "outlines" and not all(map(_has_visibilities, longer)):
+        return 0
+    in_threes = [values for values in longer if _is_in_threes(values)]
+    return 3 if len(in_threes) > len(longer) / 2 else 2
+
+
+def _check_equal_lengths(rows: list[Row], poses: list[list[float]]) -> None:
+    usual, _ = Counter(map(len, poses)).most_common(1)[0]
+    for row in rows:
+        if row.values and len(row.values) != usual:
+            raise row.refusal(
+                f"has {len(row.values) + 1} columns, where other poses have {usual + 1}",
+                'Give each object the same keypoints, or set task = "detection".',
+            )
 
 
 def _box(row: Row, size: Size, step: int) -> Box:
-    """`step` is the number of values for each keypoint, or 0 without any."""
+    """Reads one line, in the image's pixels. `step` is the number of values for each keypoint, or 0 without any."""
     if len(row.values) == 5 and row.label is not None:
         raise row.refusal(
             "has a sixth column, which may be a score, a track or an angle",
@@ -89,11 +106,18 @@ def _box(row: Row, size: Size, step: int) -> Box:
     elif step:
         shape["keypoints"] = list(_keypoints_in_pixels(row, size, step))
     across, down = size
-    return Box(box.left * across, box.top * down, box.width * across, box.height * down, row.label, shape=shape)
+    return Box(
+        left=box.left * across,
+        top=box.top * down,
+        width=box.width * across,
+        height=box.height * down,
+        label=row.label,
+        shape=shape,
+    )
 
 
 def _keypoints_in_pixels(row: Row, size: Size, step: int) -> Iterator[float]:
-    """x, y and whether it is labelled, for each."""
+    """Yields the x, the y and the visibility of each keypoint."""
     if (len(row.values) - 4) % step:
         raise row.refusal("is not a YOLO pose", POSE_FORM)
     for at in range(4, len(row.values), step):
@@ -110,49 +134,62 @@ def _is_near_image(value: float) -> bool:
 
 def _centred(values: list[float]) -> Box:
     x, y, width, height = values[:4]
-    return Box(x - width / 2, y - height / 2, width, height)
+    return Box(left=x - width / 2, top=y - height / 2, width=width, height=height)
+
+
+def _point(x: float, y: float) -> Box:
+    return Box(left=x, top=y, width=0, height=0)
 
 
 def _are_poses(rows: list[list[float]]) -> bool:
-    """A pose is a box and a fixed number of keypoints. One line may also pass for a polygon, so all of them vote."""
+    """Tells poses from polygons. One line may pass for either, so all of them vote."""
     if len(set(map(len, rows))) != 1:
         return False
     if any(map(_has_visibilities, rows)):
         return True
     fitting = [values for values in rows if _has_its_points_in_its_box(values)]
-    return len(fitting) > MOST * len(rows) and sum(map(_is_unlike_a_polygon, fitting)) > (1 - MOST) * len(rows)
+    no_polygons = [values for values in fitting if _is_unlike_a_polygon(values)]
+    return len(fitting) > MOST * len(rows) and len(no_polygons) > (1 - MOST) * len(rows)
 
 
 def _has_visibilities(values: list[float]) -> bool:
-    """A line with an even count proves it only by a 2, which no polygon holds."""
+    """Says whether each keypoint has a visibility. With an even count only a 2 proves it, which no polygon holds."""
     return _is_in_threes(values) and (2 in values[6::3] or len(values) % 2 == 1)
 
 
 def _is_in_threes(values: list[float]) -> bool:
+    """Says whether the values after the box could be x, y and a visibility for each keypoint."""
     return len(values) > 4 and len(values) % 3 == 1 and set(values[6::3]) <= VISIBILITIES
 
 
 def _keypoints(values: list[float]) -> list[tuple[float, float]]:
-    """Without those at the origin, which were not seen."""
+    """Gives the x and y of each keypoint, without those at the origin, which were not seen."""
     step = 3 if _is_in_threes(values) else 2
     return [point for point in zip(values[4::step], values[5::step], strict=False) if max(point) > 0]
 
 
 def _has_its_points_in_its_box(values: list[float]) -> bool:
     box = _centred(values)
-    return _holds(Box(0, 0, 1, 1), box, SLACK) and all(_holds(box, Box(*at, 0, 0), SLACK) for at in _keypoints(values))
+    image = Box(left=0, top=0, width=1, height=1)
+    return _holds(image, box, SLACK) and all(_holds(box, _point(x, y), SLACK) for x, y in _keypoints(values))
 
 
 def _is_unlike_a_polygon(values: list[float]) -> bool:
-    """A polygon's first corner is seldom amid the later ones, and its second is not far from the rest."""
+    """Says whether the first pair lies amid the later ones, or the second far from them, as a centre and size do."""
+    first_x, first_y, second_x, second_y = values[:4]
     points = _keypoints(values)
-    bearings = sorted(math.atan2(y - values[1], x - values[0]) for x, y in points) or [0.0]
-    is_amid = max(later - earlier for earlier, later in pairwise([*bearings, bearings[0] + math.tau])) < math.pi
-    rest = Box.around([*values[:2], *chain(*points)])
-    return is_amid or not _holds(rest, Box(values[2], values[3], 0, 0), max(rest.width, rest.height))
+    bearings = sorted(math.atan2(y - first_y, x - first_x) for x, y in points) or [0.0]
+    bearings.append(bearings[0] + math.tau)
+    widest_gap = max(later - earlier for earlier, later in pairwise(bearings))
+    if widest_gap < math.pi:
+        return True
+    rest = Box.around([first_x, first_y, *chain.from_iterable(points)])
+    return not _holds(rest, _point(second_x, second_y), slack=max(rest.width, rest.height))
 
 
 def _holds(outer: Box, inner: Box, slack: float) -> bool:
     left = inner.left - outer.left
     top = inner.top - outer.top
-    return min(left, top, outer.width - left - inner.width, outer.height - top - inner.height) >= -slack
+    right = outer.width - left - inner.width
+    bottom = outer.height - top - inner.height
+    return min(left, top, right, bottom) >= -slack

@@ -38,6 +38,7 @@ class Poses:
 
     @classmethod
     def from_rows(cls, answers: Sequence[Array]) -> Self:
+        """Gathers the decoded answers for several pictures, each of which has one row or none."""
         rows = np.stack([each[0] if len(each) else np.zeros(each.shape[1]) for each in answers])
         return cls(scores=rows[:, 4], keypoints=keypoints_of(rows))
 
@@ -47,6 +48,8 @@ class Poses:
 
 
 class PoseComparison:
+    """A variant's poses beside the float model's, for the same pictures."""
+
     def __init__(self, *, ours: Poses, theirs: Poses, size: tuple[int, int], settings: Settings) -> None:
         self._ours = ours
         self._theirs = theirs
@@ -57,8 +60,8 @@ class PoseComparison:
 
     @property
     def similarity(self) -> Array:
-        """For each picture, over the keypoints that the float model sees, weighted by its confidence."""
-        weights = self._seen * self._theirs.confidences.clip(min=1e-3)
+        """The similarity in each picture, over the keypoints that the float model sees, weighted by its confidence."""
+        weights = np.where(self._seen, self._theirs.confidences.clip(min=1e-3), 0)
         return np.asarray((self._nearness * weights).sum(1) / weights.sum(1))
 
     @property
@@ -66,6 +69,7 @@ class PoseComparison:
         return np.asarray((self.similarity >= SAME_SUBJECT) & (self._ours.scores >= LIKE_SCORE * self._theirs.scores))
 
     def checks(self, confident: float = CONFIDENT) -> Iterator[Check]:
+        """Checks that confident poses are found again, with their scores and their keypoints."""
         ours = self._ours.scores
         theirs = self._theirs.scores
         sure = theirs >= confident

@@ -9,7 +9,7 @@ from toolchain.records.explanation import Disagreement, DrawnBox
 
 class MovedPose(Differences):
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
-        """A pose counts by how far its keypoints have moved and its score has changed, if either model is sure."""
+        """Measures how far the keypoints have moved and the score has changed, if either model is sure of a pose."""
         old_rows = self.reader.decode(theirs)
         new_rows = self.reader.decode(ours)
         old = Poses.from_rows([old_rows])
@@ -18,8 +18,10 @@ class MovedPose(Differences):
         similarity = float(comparison.similarity[0])
         lower, higher = sorted([float(old.scores[0]), float(new.scores[0])])
 
-        kinds = ("float", "built") if comparison.is_found_again[0] else ("lost", "new")
-        boxes = [*_drawn(old_rows, kinds[0]), *_drawn(new_rows, kinds[1])]
+        if comparison.is_found_again[0]:
+            boxes = _drawn(old_rows, "float") + _drawn(new_rows, "built")
+        else:
+            boxes = _drawn(old_rows, "lost") + _drawn(new_rows, "new")
         summary = f"similarity {similarity:.2f}; score {new.scores[0]:.2f}, and {old.scores[0]:.2f} in float"
         amount = higher - lower * similarity if higher >= CONFIDENT else 0.0
         return Difference(amount, Disagreement(summary, boxes=boxes))

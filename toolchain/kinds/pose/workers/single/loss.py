@@ -11,7 +11,7 @@ HARMLESS_FADING = 0.05  # of the scores, which move a little with any rounding
 
 
 class MovedKeypoints(Loss):
-    """How far the keypoints have moved, and the scores changed. Confident poses weigh most."""
+    """A loss by how far the keypoints have moved and the scores have changed. Confident poses weigh most."""
 
     good = 0.04
 

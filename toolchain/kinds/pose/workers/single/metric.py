@@ -20,6 +20,7 @@ SHOW_IT_ONE = "It gives one pose, so each picture must be cropped to about one p
 
 
 def score(data: MetricInput) -> Measure:
+    """Scores the poses against labels, or else against the float model's."""
     assert data.picture is not None
     cases: list[Case] = []
     our_rows: list[Array] = []
@@ -33,7 +34,7 @@ def score(data: MetricInput) -> Measure:
     size = (data.picture.width, data.picture.height)
     comparison = PoseComparison(ours=poses, theirs=floats, size=size, settings=data.settings)
     if data.labelled:
-        return _by_labels(data, cases, poses, floats, comparison)
+        return _by_labels(data, cases, poses=poses, floats=floats, comparison=comparison)
     return _by_agreement(floats, comparison)
 
 
@@ -46,10 +47,17 @@ def _by_agreement(floats: Poses, comparison: PoseComparison) -> Measure:
     elif sure.sum() < min(FEWEST_TO_VALIDATE, len(sure)):
         doubt = f"The float model finds a pose in only {sure.sum()} of {len(sure):,} pictures. {SHOW_IT_ONE}"
     agreement = _mean_over(comparison.is_found_again, counted=sure if sure.any() else ~sure)
-    return Measure({"agreement": agreement(np.ones(len(sure)))}, agreement, list(comparison.checks()), doubt)
+    return Measure(
+        scores={"agreement": agreement(np.ones(len(sure)))},
+        weighted=agreement,
+        checks=list(comparison.checks()),
+        doubt=doubt,
+    )
 
 
-def _by_labels(data: MetricInput, cases: list[Case], poses: Poses, floats: Poses, compared: PoseComparison) -> Measure:
+def _by_labels(
+    data: MetricInput, cases: list[Case], *, poses: Poses, floats: Poses, comparison: PoseComparison
+) -> Measure:
     """Gives the mean similarity to the labelled pose that is most alike, over the pictures that have any."""
     counted = np.array([bool(_people_in(case)) for case in cases])
     if not counted.any():
@@ -59,7 +67,7 @@ def _by_labels(data: MetricInput, cases: list[Case], poses: Poses, floats: Poses
     def similarities(keypoints: Array) -> Array:
         return np.array([_best_similarity(each, case, data) for each, case in zip(keypoints, cases, strict=True)])
 
-    own = similarities(poses.keypoints) * (poses.scores > 0)
+    own = np.where(poses.scores > 0, similarities(poses.keypoints), 0)
     oks = float(own[counted].mean())
     recall = float((own[counted, None] >= THRESHOLDS).mean())
     # On tight crops, even the pose of another picture is not far off. The next one might be a video's next frame.
@@ -71,11 +79,18 @@ def _by_labels(data: MetricInput, cases: list[Case], poses: Poses, floats: Poses
     elif oks <= chance + ABOVE_CHANCE * (1 - chance):
         doubt = f"The float model scores {oks:.3f} OKS, where other pictures' poses score {chance:.3f}. {SHOW_IT_ONE}"
     # Labels may show a model to be good although all its scores are low.
-    checks = list(compared.checks(min(CONFIDENT, floats.scores.max() / 2) or CONFIDENT))
-    return Measure({"oks": oks, "keypoint_ar": recall}, _mean_over(own, counted=counted), checks, doubt)
+    best = floats.scores.max()
+    confident = min(CONFIDENT, best / 2) if best else CONFIDENT
+    return Measure(
+        scores={"oks": oks, "keypoint_ar": recall},
+        weighted=_mean_over(own, counted=counted),
+        checks=list(comparison.checks(confident)),
+        doubt=doubt,
+    )
 
 
 def _people_in(case: Case) -> list[Box]:
+    """Gives the labelled objects that have a visible keypoint."""
     boxes = (Box(*each) for each in case.label)
     return [box for box in boxes if not box.crowd and any((box.shape or {}).get("keypoints", [])[2::3])]
 
@@ -90,7 +105,7 @@ def _mean_over(values: Array, *, counted: Array) -> Callable[[Array], float]:
     """Makes the function that gives their mean, had each picture been drawn so many times."""
 
     def mean(times: Array) -> float:
-        weights = times * counted
+        weights = np.where(counted, times, 0)
         return float(weights @ values / weights.sum()) if weights.any() else np.nan
 
     return mean

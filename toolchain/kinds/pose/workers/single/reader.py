@@ -13,7 +13,7 @@ from toolchain.kinds.pose.workers.similarity import keypoints_of
 from toolchain.kinds.workers.digest import Digest
 from toolchain.kinds.workers.reader import OutputReader
 
-TRIAL_SAMPLES = 32  # on which a decoder is tried
+TRIAL_SAMPLES = 32  # A decoder is tried on so many.
 LOGIT_BACKGROUND = -1.0  # a heatmap is mostly background, which is near 0 unless it is in logits
 WIDEST_PEAK = 0.1  # the share of a heatmap that is above half of its peak
 MARGIN = 0.05  # of the input, by which a keypoint may lie outside it
@@ -22,7 +22,7 @@ CONFIDENCE_SLACK = 0.1  # a quantized source may round a confidence past 0 or 1
 
 
 class SinglePoseReader(OutputReader):
-    """The answer has one row, as a detector of poses gives them, or none. The first outputs bind its head."""
+    """A reader whose answer has one row, as a detector of poses gives them, or none. The first outputs bind it."""
 
     _head: PoseHead | None = None
 
@@ -110,6 +110,7 @@ def _unread_among_coordinates(head: PoseHead, outputs: Tensors) -> dict[str, Arr
 
 
 def _check_confidences(head: PoseHead, references: Sequence[Tensors]) -> None:
+    """Refuses confidences that are no logits, and do not go from 0 to 1."""
     for part, count in ((head.confidence, head.keypoints), (head.presence, 1)):
         if part is None or part.logits:
             continue
@@ -127,8 +128,10 @@ def _check_peaks(head: PoseHead, references: Sequence[Tensors]) -> None:
     for outputs in references:
         maps = activated(values_of(outputs, part, head.keypoints), part).reshape(head.keypoints, -1)
         peaks = maps.max(1)
-        widths += list((maps > peaks[:, None] / 2).mean(1)[peaks >= SEEN])
-        heights += list(peaks[peaks >= SEEN])
+        is_seen = peaks >= SEEN
+        share_above_half = (maps > peaks[:, None] / 2).mean(1)
+        widths += list(share_above_half[is_seen])
+        heights += list(peaks[is_seen])
     if widths and np.median(widths) > WIDEST_PEAK:
         raise MisfitError(f"the maps are high over {np.median(widths):.0%} of the picture, and not at one small peak")
     if heights and np.median(heights) > 2:
