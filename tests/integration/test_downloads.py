@@ -32,6 +32,7 @@ def running(tmp_path_factory):
         patch.setenv("SSL_CERT_FILE", str(authority))
         patch.setenv("no_proxy", "127.0.0.1")
         patch.setattr(constants, "ENDPOINT", server.url)
+        patch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)  # The client was imported before any download.
         patch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}")
         yield server
@@ -112,10 +113,9 @@ def test_a_gated_model_names_the_token(server, out, troubles):
 
 
 @pytest.mark.parametrize("status", [500, 503])
-@pytest.mark.parametrize("sound", [1, 2], ids=["HEAD", "GET"])
-def test_the_hub_is_asked_again_after_a_servers_error(server, out, pauses, sound, status):
+def test_the_hub_is_asked_again_after_a_servers_error(server, out, pauses, status):
     offer(server, "models/o/n", "o/n", {"a.bin": DATA})
-    server.troubles += [*[None] * sound, status]
+    server.troubles += [None, status]  # the listing, the file's HEAD
     assert fetch("hf://o/n/a.bin", out) == {"a.bin": DATA}
     assert not server.troubles
 
@@ -137,14 +137,16 @@ def test_what_the_hub_lacks(server, out):
 
 def test_a_hub_download_waits_resumes_and_leaves_no_trace(server, out, pauses, tmp_path, monkeypatch, caplog, capfd):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    offer(server, "models/o/n", "o/n", {"a.bin": (data := DATA * 64)})
+    chunk = constants.DOWNLOAD_CHUNK_SIZE  # The client keeps only whole chunks of a transfer that broke off.
+    data = bytes(2 * chunk + 2)
+    offer(server, "models/o/n", "o/n", {"a.bin": data})
     server.headers["retry-after"] = "40"
     server.troubles += [None, 429, 429, None, 429, "cut", "cut"]
     activity, seen = Silent(), []
     activity.progress = lambda *report: seen.append(report)
     download(parse_location("hf://o/n/a.bin", out), out, None, activity)
     assert [(each.name, each.read_bytes()) for each in out.iterdir()] == [("a.bin", data)]
-    assert pauses == [41, 41, 1, 1] and server.resumed == [len(data) // 2, len(data) * 3 // 4]
+    assert pauses == [41, 41, 1, 1] and server.resumed == [chunk, chunk]
     assert seen[-1] == ("downloading a.bin, MB", len(data) / 1e6, len(data) / 1e6)
     assert not (tmp_path / "hub").exists() and not caplog.records and capfd.readouterr() == ("", "")
 

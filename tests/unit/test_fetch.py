@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import tarfile
 
 import pytest
@@ -40,6 +41,25 @@ def test_the_lock_reads_back_what_was_recorded(tmp_path_factory, pins):
     for address, pin in pins.items():
         lock.record(address, pin)
     assert lock.read() == pins
+
+
+def test_a_lock_is_rewritten_only_where_it_changes(tmp_path):
+    first = f'# Ours.\nversion = 1\n\n[sources."a://x"]\nrevision = "r"  # reviewed\nfiles."x.bin" = "{"a" * 64}"\n\n'
+    last = f"[sources.c.files]\n'y' = '{'c' * 64}'\n"
+    (tmp_path / "models.lock").write_text(first + last)
+    Lockfile(tmp_path).record("b", Pin({"z.bin": "b" * 64}))
+    added = f'[sources.b]\nfiles."z.bin" = "{"b" * 64}"\n\n'
+    assert (tmp_path / "models.lock").read_text() == first + added + last
+
+
+def test_a_lock_does_not_depend_on_the_order_of_downloads(tmp_path_factory):
+    texts = set()
+    for order in itertools.permutations("abc"):
+        root = tmp_path_factory.mktemp("lock")
+        for address in order:
+            Lockfile(root).record(address, Pin({"x.bin": address * 64}))
+        texts.add((root / "models.lock").read_text())
+    assert len(texts) == 1
 
 
 @pytest.mark.parametrize(("text", "message"), [("version = 2", "Upgrade edgekiln"), ("<<<<<<< HEAD", "Restore it")])

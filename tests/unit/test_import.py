@@ -126,9 +126,9 @@ def test_outputs_are_checked_by_name_and_by_value(out):
 
     two = np.full((1, 4), 3, np.float32)
     probe = out.parent / "probe.npz"
-    Probe({"a": two, "b": two}, {"product": two * two, "sum": two + two}).write(probe)
+    Probe({"a": two, "b": two}, {"product": two * two, "sum": two + two}).save(probe.parent)
     imported(out, model, beside={"probe.npz": probe}, **given)
-    Probe({"a": two, "b": two}, {"sum": two * two, "product": two + two}).write(probe)
+    Probe({"a": two, "b": two}, {"sum": two * two, "product": two + two}).save(probe.parent)
     with pytest.raises(BuildError, match="does not compute what its source does"):
         imported(out, model, beside={"probe.npz": probe}, **given)
 

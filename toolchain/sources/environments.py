@@ -5,15 +5,35 @@ from pathlib import Path
 from toolchain.engine.environments import Environment
 
 LOCKS = Path(__file__).parent / "locks"
+
 BASE = Environment(
-    "base", "ONNX, onnxruntime and image tools", LOCKS / "base.txt", "3.11", 440, ("numpy", "onnx", "onnxruntime"), 140
+    name="base",
+    purpose="ONNX, onnxruntime and image tools",
+    lock=LOCKS / "base.txt",
+    megabytes=440,
+    download=140,
+    preload=("numpy", "onnx", "onnxruntime"),
 )
 TORCH = Environment(
-    "torch", "timm and transformers", LOCKS / "torch.txt", megabytes=320, download=80, preload=("torch",)
+    name="torch",
+    purpose="timm and transformers",
+    lock=LOCKS / "torch.txt",
+    megabytes=320,
+    download=80,
+    preload=("torch",),
 )
 TENSORFLOW = Environment(
-    "tensorflow", "TensorFlow, Keras and tf2onnx", LOCKS / "tensorflow.txt", "3.12", 2450, download=750
+    name="tensorflow",
+    purpose="TensorFlow, Keras and tf2onnx",
+    lock=LOCKS / "tensorflow.txt",
+    python_version="3.12",
+    megabytes=2450,
+    download=750,
 )
 ULTRALYTICS = Environment(
-    "ultralytics", "Ultralytics, which is under the AGPL-3.0", LOCKS / "ultralytics.txt", megabytes=620, download=180
+    name="ultralytics",
+    purpose="Ultralytics, which is under the AGPL-3.0",
+    lock=LOCKS / "ultralytics.txt",
+    megabytes=620,
+    download=180,
 )

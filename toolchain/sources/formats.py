@@ -1,4 +1,4 @@
-"""Tells what a file is from its bytes, whatever its name. Runs and unpickles nothing."""
+"""Tells what a file is from its bytes, whatever its name. It runs and unpickles nothing."""
 
 import json
 import mmap
@@ -37,16 +37,21 @@ MAGIC = {
     b"\x93NUMPY": "npy",
     **{bytes([0x80, protocol]): "pickle" for protocol in range(2, 6)},
 }
-VARINT, BYTES = 0, 2  # protobuf wire types
+
+# These are two of protobuf's wire types.
+VARINT = 0
+BYTES = 2
 
 
 def format_of(path: Path) -> str:
+    """Returns the name of a model's format, "archive", or a key of IMPOSTORS."""
     with path.open("rb") as file:
         head = file.read(512)
     if not head:
         return "empty"
-    if magic := [kind for start, kind in MAGIC.items() if head.startswith(start)]:
-        return magic[0]
+    for start, kind in MAGIC.items():
+        if head.startswith(start):
+            return kind
     if head[4:8] == b"TFL3":
         return "tflite"
     if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)", head, re.IGNORECASE):
@@ -55,22 +60,31 @@ def format_of(path: Path) -> str:
         return "safetensors"
     if head.startswith(b"PK\x03\x04"):
         return _zip_format(path)
-    return "archive" if is_archive(path) else _protobuf_format(path)
+    if is_archive(path):
+        return "archive"
+    return _protobuf_format(path)
 
 
 def folder_format(files: Mapping[str, Path]) -> str | None:
+    """Returns the format of a model that is a whole folder, or None if these files are no such model."""
     if "saved_model.pb" in files:
         return "saved_model"
-    if "config.json" not in files or not any(name.endswith((".safetensors", ".bin")) for name in files):
+    has_weights = any(name.endswith((".safetensors", ".bin")) for name in files)
+    if "config.json" not in files or not has_weights:
         return None
     try:
         config = json.loads(files["config.json"].read_bytes())
     except (ValueError, RecursionError) as error:
         raise BuildError(f"The model's config.json is not JSON: {error}.", "Download it again.") from None
-    return "timm" if "architecture" in config else "transformers" if "model_type" in config else None
+    if "architecture" in config:
+        return "timm"
+    if "model_type" in config:
+        return "transformers"
+    return None
 
 
 def refuse_impostor(kind: str, title: str) -> None:
+    """Refuses a file whose format shows that it is no model, and says what it is."""
     if kind in IMPOSTORS:
         what, cure = IMPOSTORS[kind]
         raise BuildError(f"{title} {what}.", cure)
@@ -91,13 +105,13 @@ def _zip_format(path: Path) -> str:
 
 
 def _pickle_format(path: Path) -> str:
-    """A pickle names the modules of its classes, and PyTorch stores it uncompressed."""
+    """Tells Ultralytics' checkpoints from others by the modules that they name. PyTorch does not compress a pickle."""
     with _mapped(path) as data:
         return "ultralytics" if data.find(b"ultralytics.nn.") >= 0 else "pickle"
 
 
 def _protobuf_format(path: Path) -> str:
-    """ONNX and both TensorFlow formats are bare protobuf, told apart by their top-level fields."""
+    """Tells ONNX and both TensorFlow formats, which are bare protobuf, apart by their top-level fields."""
     fields: list[tuple[int, int]] = []
     with _mapped(path) as data:
         position = 0
@@ -110,7 +124,8 @@ def _protobuf_format(path: Path) -> str:
                 return "unknown"
             fields.append((number, wire))
             value, position = _varint(data, position)
-            position += value if wire == BYTES else 0
+            if wire == BYTES:  # The value is then the length of what follows.
+                position += value
     if fields[0] == (1, VARINT) and (7, BYTES) in fields:
         kind = "onnx"
     elif set(fields) == {(1, VARINT), (2, BYTES)}:
@@ -123,6 +138,7 @@ def _protobuf_format(path: Path) -> str:
 
 
 def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+    """Returns the integer at a position, and the position after it. That lies past the end if the integer is cut."""
     value = 0
     for count, byte in enumerate(data[position : position + 10]):
         value |= (byte & 0x7F) << (7 * count)

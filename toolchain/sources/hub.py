@@ -1,18 +1,16 @@
-"""The Hugging Face hub: a model's files, and the licence that it states."""
+"""Downloads a model's files from the Hugging Face hub, and asks for the licence that it states."""
 
+import io
 import logging
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote
 
-from huggingface_hub import HfApi, constants, hf_hub_download
+from huggingface_hub import HfApi, hf_hub_download
+from huggingface_hub.utils.tqdm import tqdm
 
 from toolchain.engine.observer import Activity
 from toolchain.errors import BuildError, abbreviate, suggest, summarise
@@ -20,113 +18,149 @@ from toolchain.sources.external_data import external_data_of
 from toolchain.sources.formats import format_of
 from toolchain.sources.locations import Location
 from toolchain.sources.lockfile import Pin
-from toolchain.sources.transfer import CHECK_ADDRESS, PAUSES, http_client
+from toolchain.sources.transfer import CHECK_ADDRESS, TIMEOUT, http_client
 
-logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it warns of each further try
-constants.HF_HUB_DISABLE_TELEMETRY = True
-constants.HF_HUB_DISABLE_XET = True  # which keeps files of its own in the user's cache
-constants.HF_HUB_DOWNLOAD_TIMEOUT = max(constants.HF_HUB_DOWNLOAD_TIMEOUT, 60)
-constants.DOWNLOAD_CHUNK_SIZE = 2**16  # a break loses the chunk, and only a whole one earns further tries
+MODEL_ENDINGS = (".onnx", ".tflite", ".keras", ".h5", ".pt")
+
+# The client warns of each further try, which would break into the build's progress display.
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """One revision of a repository, and the local folder that its files go to."""
+
+    location: Location
+    revision: str | None
+    out: Path
+    activity: Activity
+
+    def download(self, file: str) -> Path:
+        """Downloads one file. The client itself tries again, and resumes, where that can help."""
+        path = self.out / PurePosixPath(file).relative_to(_folder_of(self.location))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        progress: Any = partial(Progress, self.activity, path.name)  # The client takes any maker of bars.
+        with tempfile.TemporaryDirectory(dir=self.out) as scratch:  # The client leaves notes beside its files.
+            try:
+                downloaded = hf_hub_download(
+                    self.location.parts["repository"],
+                    file,
+                    repo_type=_kind_of(self.location),
+                    revision=self.revision,
+                    local_dir=scratch,
+                    cache_dir=scratch,
+                    tqdm_class=progress,
+                )
+            except Exception as error:  # The client raises its HTTP library's errors as well as its own.
+                raise _failure(file, self.location, error) from None
+            return Path(downloaded).replace(path)
+
+
+class Progress(tqdm):
+    """A progress bar for the client, which reports to the build and draws nothing itself."""
+
+    def __init__(self, activity: Activity, file: str, **options: Any) -> None:
+        self._activity = activity
+        self._file = file
+        super().__init__(file=io.StringIO(), **options)  # type: ignore[no-untyped-call]
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        total = self.total / 1e6 if self.total else None
+        self._activity.progress(f"downloading {self._file}, MB", self.n / 1e6, total)
 
 
 def from_hub(location: Location, out: Path, pin: Pin | None, activity: Activity) -> str | None:
-    http_client().close()  # refuses a bad proxy in our words
-    repository = location.parts["repository"]
-    wanted = location.parts["file"]
-    kind = location.parts["kind"] or "model"
-    folder = PurePosixPath(wanted).parent
-    offered: list[str] = []
+    """Downloads the pinned files, or else those that make up the model, and returns their revision."""
+    http_client().close()  # This refuses a bad proxy in our words.
+    folder = _folder_of(location)
     if pin:
-        revision = pin.revision
-        files = [str(folder / name) for name in pin.files]
-    else:
-        try:
-            asked = unquote(location.parts["revision"]) or None
-            info = HfApi().repo_info(repository, revision=asked, repo_type=kind, timeout=60)
-        except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
-            raise BuildError(
-                f"{location.address} could not be looked up: {summarise(error)}",
-                f"Check the name, the network and any proxy. A private or gated {kind} needs HF_TOKEN.",
-            ) from None
-        revision = info.sha
-        offered = [each.rfilename for each in getattr(info, "siblings", None) or ()]
-        files = hub_files(location, offered)
+        snapshot = Snapshot(location=location, revision=pin.revision, out=out, activity=activity)
+        for name in pin.files:
+            snapshot.download(str(folder / name))
+        return pin.revision
 
-    def get(file: str) -> Path:
-        path = out / PurePosixPath(file).relative_to(folder)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        bar: Any = partial(_bar, activity, path.name)
-        fetch = partial(hf_hub_download, repository, file, repo_type=kind, revision=revision, tqdm_class=bar)
-        with tempfile.TemporaryDirectory(dir=out) as scratch:  # for the client's notes and cache
-            pauses = iter(PAUSES)
-            while True:
-                try:
-                    return Path(fetch(local_dir=scratch, cache_dir=scratch)).replace(path)
-                except Exception as error:  # it tries again by itself, except after a server's error
-                    status = getattr(getattr(error, "response", None), "status_code", 0)
-                    if status < 500 or (pause := next(pauses, None)) is None:
-                        raise _failure(f"{file} of {location.address}", kind, error) from None
-                    time.sleep(pause)
-
-    paths = [get(file) for file in files]
-    if wanted and not pin and format_of(paths[0]) == "onnx":
-        for weights in {str(folder / name) for name in external_data_of(paths[0], location.address)} & set(offered):
-            if PurePosixPath(weights).is_relative_to(folder) and ".." not in weights.split("/"):
-                get(weights)
+    revision, offered = _look_up(location)
+    snapshot = Snapshot(location=location, revision=revision, out=out, activity=activity)
+    paths = [snapshot.download(file) for file in hub_files(location, offered)]
+    if location.parts["file"] and format_of(paths[0]) == "onnx":
+        for name in external_data_of(paths[0], location.address):
+            weights = folder / name
+            if str(weights) in offered and weights.is_relative_to(folder) and ".." not in weights.parts:
+                snapshot.download(str(weights))
     return revision
 
 
-@contextmanager
-def _bar(activity: Activity, name: str, total: int | None, initial: int, **_: object) -> Iterator[SimpleNamespace]:
-    """As much of tqdm as the client uses."""
-
-    def update(count: int) -> None:
-        bar.n += count
-        activity.progress(f"downloading {name}, MB", bar.n / 1e6, total and total / 1e6)
-
-    yield (bar := SimpleNamespace(n=initial, update=update))
-
-
-def _failure(title: str, kind: str, error: BaseException) -> BuildError:
-    error = error.__cause__ or error  # the client's own words are about its cache
-    answer = getattr(error, "response", None)
-    problem = (
-        f"the server answered {answer.status_code} {answer.reason_phrase}" if answer else summarise(error).rstrip(".")
-    )
-    denied = answer and answer.status_code in (401, 403)
-    cure = f"If the {kind} is gated or private, accept its terms on the hub, and set HF_TOKEN to a token of yours."
-    return BuildError(f"{title} could not be downloaded: {problem}.", cure if denied else CHECK_ADDRESS)
-
-
 def hub_files(location: Location, offered: list[str]) -> list[str]:
-    """The files of a repository that make up the model, but for an ONNX file's weights, which that file names."""
+    """Returns the files of a repository that make up the model, without an ONNX file's external data."""
+    address = location.address
     if wanted := location.parts["file"]:
         if wanted not in offered:
-            raise BuildError(f"{location.address}: the repository has no such file. {suggest(wanted, offered)}")
+            raise BuildError(f"{address}: the repository has no such file. {suggest(wanted, offered)}")
         return [wanted]
-    if location.parts["kind"] not in ("", "model"):
-        raise BuildError(
-            f"{location.address} names no file.", f"Add one, such as an archive: it has {abbreviate(offered, 6)}."
-        )
+    if _kind_of(location) != "model":
+        raise BuildError(f"{address} names no file.", f"Add one, such as an archive: it has {abbreviate(offered, 6)}.")
+
     top = [name for name in offered if "/" not in name]
-    weights = [name for name in top if name.startswith("model") and ".safetensors" in name]
-    weights = weights or [name for name in top if name.startswith("pytorch_model")]
+    safetensors = [name for name in top if name.startswith("model") and ".safetensors" in name]
+    pickles = [name for name in top if name.startswith("pytorch_model")]
+    weights = safetensors or pickles
     if weights and "config.json" in top:
         return weights + [name for name in top if name.endswith(("config.json", ".py"))]
-    models = [name for name in offered if name.endswith((".onnx", ".tflite", ".keras", ".h5", ".pt"))]
-    raise BuildError(
-        f"{location.address} is neither a timm nor a transformers model.",
-        f"Name a file in it, as in {location.address}/FILE" + (f": it has {abbreviate(models, 6)}." if models else "."),
-    )
+
+    cure = f"Name a file in it, as in {address}/FILE"
+    if models := [name for name in offered if name.endswith(MODEL_ENDINGS)]:
+        cure += f": it has {abbreviate(models, 6)}"
+    raise BuildError(f"{address} is neither a timm nor a transformers model.", f"{cure}.")
 
 
 def with_statements(pin: Pin, repository: str) -> Pin:
-    """Add the model's licence to its pin, and whether its repository is private."""
+    """Adds the model's licence to its pin, and whether its repository is private."""
     try:
-        info = HfApi().model_info(repository, revision=pin.revision, timeout=60)
-    except Exception:  # the files are here, and a release says when it knows no licence
+        info = HfApi().model_info(repository, revision=pin.revision, timeout=TIMEOUT)
+    except Exception:  # The files are here, and a release says when it knows no licence.
         return replace(pin, private=True)
-    card = info.card_data
-    name = card and card.get("license_name" if card.get("license") == "other" else "license")
-    licence = name if isinstance(name, str) and name != "unknown" else None
+    card: Any = info.card_data or {}
+    licence = card.get("license")
+    if licence == "other":
+        licence = card.get("license_name")
+    if not isinstance(licence, str) or licence == "unknown":
+        licence = None
     return replace(pin, license=licence, private=bool(info.private))
+
+
+def _look_up(location: Location) -> tuple[str | None, list[str]]:
+    """Returns the commit that a location stands for, and the names of all its files."""
+    kind = _kind_of(location)
+    revision = unquote(location.parts["revision"]) or None
+    try:
+        info = HfApi().repo_info(location.parts["repository"], revision=revision, repo_type=kind, timeout=TIMEOUT)
+    except Exception as error:
+        raise BuildError(
+            f"{location.address} could not be looked up: {summarise(error)}",
+            f"Check the name, the network and any proxy. A private or gated {kind} needs HF_TOKEN.",
+        ) from None
+    siblings = getattr(info, "siblings", None) or ()
+    return info.sha, [each.rfilename for each in siblings]
+
+
+def _failure(file: str, location: Location, error: BaseException) -> BuildError:
+    error = error.__cause__ or error  # The client's own words are about its cache.
+    failed = f"{file} of {location.address} could not be downloaded"
+    response = getattr(error, "response", None)
+    if response is None:
+        return BuildError(f"{failed}: {summarise(error).rstrip('.')}.", CHECK_ADDRESS)
+    cure = CHECK_ADDRESS
+    if response.status_code in (401, 403):
+        kind = _kind_of(location)
+        cure = f"If the {kind} is gated or private, accept its terms on the hub, and set HF_TOKEN to a token of yours."
+    elif response.status_code >= 500:
+        cure = "Build again later."
+    return BuildError(f"{failed}: the server answered {response.status_code} {response.reason_phrase}.", cure)
+
+
+def _kind_of(location: Location) -> str:
+    return location.parts["kind"] or "model"
+
+
+def _folder_of(location: Location) -> PurePosixPath:
+    return PurePosixPath(location.parts["file"]).parent

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from toolchain.config.schema import Model
-from toolchain.engine.environments import ONNX_HOST
+from toolchain.engine.environments import ONNX_HOST, Environment
 from toolchain.engine.files import display_path, files_in
 from toolchain.engine.graph import Download, Graph, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
@@ -33,23 +33,30 @@ from toolchain.sources.requests import (
 )
 from toolchain.sources.shapes import Shapes
 
-IMPORTER = replace(BASE, preload=(*BASE.preload, "onnxslim"))
+
+class Converter(NamedTuple):
+    """What turns one format into ONNX."""
+
+    worker: str  # module:function, in workers/
+    environment: Environment
+
 
 CONVERTERS = {
-    "timm": ("from_torch:timm_model", TORCH),
-    "transformers": ("from_torch:transformers_model", TORCH),
-    "torchscript": ("from_torch:torchscript", TORCH),
-    "pickle": ("from_torch:pickled", TORCH),
-    "ultralytics": ("from_ultralytics:export", ULTRALYTICS),
-    "keras": ("from_keras:saved", TENSORFLOW),
-    "saved_model": ("from_tensorflow:saved_model", TENSORFLOW),
-    "frozen": ("from_tensorflow:frozen", TENSORFLOW),
-    "tflite": ("from_tflite:convert", TENSORFLOW),
+    "timm": Converter("from_torch:timm_model", TORCH),
+    "transformers": Converter("from_transformers:convert", TORCH),
+    "torchscript": Converter("from_torch:torchscript", TORCH),
+    "pickle": Converter("from_torch:pickled", TORCH),
+    "ultralytics": Converter("from_ultralytics:export", ULTRALYTICS),
+    "keras": Converter("from_keras:saved", TENSORFLOW),
+    "saved_model": Converter("from_saved_model:convert", TENSORFLOW),
+    "frozen": Converter("from_frozen_graph:convert", TENSORFLOW),
+    "tflite": Converter("from_tflite:convert", TENSORFLOW),
 }
+IMPORTER = replace(BASE, preload=(*BASE.preload, "onnxslim"))
 TENTATIVE_SIZE = (224, 224)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Source:
     """A model's files, and what they are. `add_import` comes second, so that it can wait for checks of the data."""
 
@@ -68,87 +75,129 @@ class Source:
         likely: Shapes | None = None,
         head: str = "model",
     ) -> tuple[Node, Node]:
-        """The source in ONNX, and the imported model. A `tentative` import closes open shapes with `likely` ones."""
+        """Adds the nodes that convert the source to ONNX and import it, and returns both.
+
+        A `tentative` import is only a first look at the model. It closes open shapes with `likely` ones.
+        """
         model = self.model
-        shapes = _shapes(model, tentative, likely)
-        node = self.graph.node
+        shapes = _tentative_shapes(model, likely) if tentative else _shapes(model)
 
-        @node(TaskId("convert", self.name), fetched=self.fetched, identified=self.identified, after=after)
+        @self.graph.node(TaskId("convert", self.name), fetched=self.fetched, identified=self.identified, after=after)
         def converted(fetched: Result, identified: Result) -> Step | Result:
-            if self.location.scheme == "keras":
-                application = _application(self.location, shapes)
-                return ConvertApplication.of(application, weights=next(iter(fetched.files.values()))).step(TENSORFLOW)
-            source = SourceInfo.load(identified.files)
-            files = self._own_files(source, fetched, identified)
-            if source.format == "onnx":
-                return Result(files)
-            request = Convert(model=files, main=source.main or "", shapes=shapes, trust=model.trust)
-            if source.format == "frozen":
-                request = replace(request, inputs=model.inputs, outputs=model.outputs)
-            if source.format == "ultralytics":  # it knows its size, so a first look shares the build's export
-                request = replace(request, shapes=_shapes(model, False), finished=model.decoder == "end2end")
-            worker, environment = CONVERTERS[source.format]
-            return replace(request.step(environment), worker=f"{__package__}.workers.{worker}")
+            return self._conversion(fetched, identified, shapes)
 
-        @node(TaskId("import", self.name), onnx=converted, identified=self.identified)
+        @self.graph.node(TaskId("import", self.name), onnx=converted, identified=self.identified)
         def imported(onnx: Result, identified: Result) -> Step:
             if model.inputs and SourceInfo.load(identified.files).format != "frozen":
                 raise BuildError(f"models.toml: models.{self.name}.inputs is only for frozen graphs.", "Remove it.")
             if not tentative:
                 _require_resize(self.name, model, Hints.find(onnx.files) or Hints())
-            if model.outputs:  # these make it another model than its source
+            if model.outputs:  # Other outputs make it another model than the TFLite file, which is then of no use.
                 ModelFiles(onnx.files).require_onnx()
-            kind = ImportOrKeep if TFLITE in onnx.files and not model.outputs else Import
-            return kind.of(self.loading(onnx, identified), shapes=shapes, cut=model.cut, head=head).step(IMPORTER)
+            keeps_tflite = TFLITE in onnx.files and not model.outputs
+            request = ImportOrKeep if keeps_tflite else Import
+            loading = self.loading(onnx, identified)
+            return request(
+                model=loading.model,
+                main=loading.main,
+                title=loading.title,
+                outputs=loading.outputs,
+                shapes=shapes,
+                cut=model.cut,
+                head=head,
+            ).step(IMPORTER)
 
         return converted, imported
 
     def loading(self, converted: Result, identified: Result) -> Load:
+        """Returns what a worker needs to load the source's ONNX form."""
         source = SourceInfo.load(identified.files)
         main = source.main if source.format == "onnx" and source.main else MODEL
-        return Load(model=converted.files, main=main, shapes=_shapes(self.model, False), outputs=self.model.outputs)
+        return Load(
+            model=converted.files,
+            main=main,
+            title=source.main or f"The model {self.name}",
+            shapes=_shapes(self.model),
+            outputs=self.model.outputs,
+        )
+
+    def _conversion(self, fetched: Result, identified: Result, shapes: Shapes) -> Step | Result:
+        model = self.model
+        if self.location.scheme == "keras":
+            weights = next(iter(fetched.files.values()))
+            return ConvertApplication(application=_application(self.location, shapes), weights=weights).step(TENSORFLOW)
+        source = SourceInfo.load(identified.files)
+        files = self._own_files(source, fetched, identified)
+        if source.format == "onnx":
+            return Result(files)
+
+        request = Convert(model=files, main=source.main or "", shapes=shapes, trust=model.trust)
+        if source.format == "frozen":
+            request = replace(request, inputs=model.inputs, outputs=model.outputs)
+        if source.format == "ultralytics":  # It knows its size, so a first look shares the build's export.
+            request = replace(request, shapes=_shapes(model), finished=model.decoder == "end2end")
+        converter = CONVERTERS[source.format]
+        return replace(request.step(converter.environment), worker=f"{__package__}.workers.{converter.worker}")
 
     def _own_files(self, source: SourceInfo, fetched: Result, identified: Result) -> Files:
-        at_hand = identified.under(UNPACKED) or fetched.under(source.folder)
-        if not self.location.scheme and not identified.under(UNPACKED) and source.main:
-            beside = at_hand[source.main].parent
-            at_hand |= {name: beside / name for name in source.files if (beside / name).is_file()}
+        """Returns the files that make up the model, out of all that were fetched or unpacked."""
+        unpacked = identified.under(UNPACKED)
+        available = unpacked or fetched.under(source.folder)
+        is_local_file = not self.location.scheme and not unpacked
+        if is_local_file and source.main:  # Only the main file was named, and its weights lie beside it.
+            folder = available[source.main].parent
+            available |= {name: folder / name for name in source.files if (folder / name).is_file()}
         for name in source.files:
-            if name not in at_hand:
+            if name not in available:
                 raise BuildError(
                     f"{source.main} keeps its weights in {name}, which is not beside it.",
                     "Keep the two files in one folder, or in one archive for a download.",
                 )
-        return {name: at_hand[name] for name in source.files}
+        return {name: available[name] for name in source.files}
 
 
 def add_source(
     graph: Graph, name: str, model: Model, root: Path, lockfile: Lockfile, compiled: tuple[CompiledFormat, ...]
 ) -> Source:
+    """Adds the nodes that fetch a model's files and tell their format."""
     location = parse_location(model.source, root)
-    fetch = TaskId("fetch", name)
-    identify = TaskId("identify", name)
 
     def files_at(place: Location) -> Download | Result:
-        return Pinned({"": place}, lockfile, model.sha256) if place.scheme else Result(_local_files(place.path(root)))
+        if place.scheme:
+            return Pinned(locations={"": place}, lockfile=lockfile, sha256=model.sha256)
+        return Result(_local_files(place.path(root)))
 
-    def look_at(found: Result) -> Step:
-        settings = Identify(model=found.files, member=location.member, sha256=model.sha256, trust=model.trust)
-        return replace(settings, compiled=compiled).step(ONNX_HOST)
+    if location.scheme == "keras":
+        # Only Keras knows where an application's weights are. We ask it, then fetch and pin them ourselves.
+        weights = dict(parse_qsl(location.parts["query"])).get("weights", "imagenet")
 
-    if location.scheme != "keras":
-        fetched = graph.node(fetch, preflight=True)(partial(files_at, location))
-        identified = graph.node(identify, found=fetched, preflight=True)(look_at)
-        return Source(graph, name, model, location, fetched, identified)
+        @graph.node(TaskId("identify", name))
+        def identified() -> Step:
+            application = _application(location, _tentative_shapes(model, likely=None))
+            return LocateWeights(application=application, published=weights == "imagenet").step(TENSORFLOW)
 
-    # Only Keras knows where an application's weights are. We ask it, then fetch and pin them ourselves.
-    weights = dict(parse_qsl(location.parts["query"])).get("weights", "imagenet")
-    asking = LocateWeights.of(_application(location, _shapes(model, True)), published=weights == "imagenet")
-    identified = graph.node(identify)(partial(asking.step, TENSORFLOW))
-    fetched = graph.node(fetch, found=identified)(
-        lambda found: files_at(parse_location(SourceInfo.load(found.files).url or weights, root))
-    )
-    return Source(graph, name, model, location, fetched, identified)
+        @graph.node(TaskId("fetch", name), found=identified)
+        def fetched(found: Result) -> Download | Result:
+            address = SourceInfo.load(found.files).url or weights
+            return files_at(parse_location(address, root))
+
+    else:
+
+        @graph.node(TaskId("fetch", name), preflight=True)
+        def fetched() -> Download | Result:
+            return files_at(location)
+
+        @graph.node(TaskId("identify", name), found=fetched, preflight=True)
+        def identified(found: Result) -> Step:
+            return Identify(
+                model=found.files,
+                member=location.member,
+                sha256=model.sha256,
+                trust=model.trust,
+                compiled=compiled,
+            ).step(ONNX_HOST)
+
+    return Source(graph=graph, name=name, model=model, location=location, fetched=fetched, identified=identified)
 
 
 def _require_resize(name: str, model: Model, hints: Hints) -> None:
@@ -179,15 +228,21 @@ def _local_files(path: Path) -> Mapping[str, Path]:
     return files
 
 
-def _shapes(model: Model, tentative: bool, likely: Shapes | None = None) -> Shapes:
-    shapes = Shapes(
+def _shapes(model: Model) -> Shapes:
+    """Returns what models.toml says of the inputs' shapes."""
+    size = model.input.size
+    return Shapes(
+        size=(size.height, size.width) if size else None,
         layout=model.input.layout,
         gray=model.input.color == "gray",
         given=model.shapes,
-        samples=likely.samples if likely else {},
     )
-    if size := model.input.size:
-        return replace(shapes, size=(size.height, size.width))
-    if tentative:
-        return replace(shapes, size=likely.size if likely and likely.size else TENTATIVE_SIZE, tentative=True)
-    return shapes
+
+
+def _tentative_shapes(model: Model, likely: Shapes | None) -> Shapes:
+    """Returns what models.toml says of the inputs' shapes, with guesses for the rest."""
+    likely = likely or Shapes()
+    shapes = replace(_shapes(model), samples=likely.samples)
+    if shapes.size:
+        return shapes
+    return replace(shapes, size=likely.size or TENTATIVE_SIZE, tentative=True)

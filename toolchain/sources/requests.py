@@ -1,3 +1,5 @@
+"""The arguments of the workers that identify, convert and import a model."""
+
 from pathlib import Path
 
 from toolchain.engine.step import Request
@@ -6,11 +8,11 @@ from toolchain.sources.shapes import Shapes
 
 
 class CompiledFormat(Record):
-    """Tells a compiler's files, which are no source, from models."""
+    """How to recognise the files that a compiler writes, which are no source."""
 
     accelerator: str
     start: str  # a pattern for their first bytes
-    content: str = ""
+    content: str = ""  # text that they hold somewhere
 
 
 class Identify(Request, worker=".workers.identify:identify"):
@@ -22,14 +24,17 @@ class Identify(Request, worker=".workers.identify:identify"):
 
 
 class Load(Request):
+    """A model's files, and how models.toml wants its ends."""
+
     model: Files  # with a converter's probe.npz and hints.json
     main: str
+    title: str = "The model"  # what messages call it, since a converter's file is not one that the user knows
     shapes: Shapes
     outputs: tuple[str, ...] = ()
 
 
 class Convert(Load):
-    """To ONNX, by the worker that the format needs."""
+    """A conversion to ONNX. Its worker depends on the format."""
 
     inputs: tuple[str, ...] = ()
     trust: bool = False
@@ -42,10 +47,10 @@ class Import(Load, worker=".workers.importer:import_model"):
 
 
 class ImportOrKeep(Import, worker=".workers.full_integer:import_or_keep"):
-    pass
+    """An import of a full-integer TFLite file, which is kept as it is too."""
 
 
-class Application(Request):
+class Application(Record):
     """One of keras.applications."""
 
     name: str
@@ -53,9 +58,11 @@ class Application(Request):
     shapes: Shapes
 
 
-class LocateWeights(Application, worker=".workers.from_keras:locate"):
+class LocateWeights(Request, worker=".workers.keras_applications:locate"):
+    application: Application
     published: bool
 
 
-class ConvertApplication(Application, worker=".workers.from_keras:application"):
+class ConvertApplication(Request, worker=".workers.keras_applications:convert"):
+    application: Application
     weights: Path

@@ -1,4 +1,4 @@
-"""Closes the dimensions that a model leaves open, from the user's settings. Never guesses."""
+"""Closes the dimensions that a model leaves open, from the user's settings. It never guesses."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,31 +7,36 @@ from dataclasses import field
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Record
 
-Open = Sequence[int | None]
+Open = Sequence[int | None]  # a shape, with None for each open dimension
 
 
-class Shapes(Record):
+class Shapes(Record, kw_only=True):
+    """What the user has said of the shapes of a model's inputs."""
+
     size: tuple[int, int] | None = None  # height, width
     layout: str | None = None
     gray: bool = False
     given: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    tentative: bool = False  # `size` is only for a look at the model, and yields to a fixed one
+    tentative: bool = False  # `size` is only for a first look at the model, and yields to a fixed one
     samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # for that look: of a sample's arrays, by name
 
     def layout_of(self, shape: Open) -> str | None:
-        """None unless the shape can be an image's."""
+        """Returns "nchw" or "nhwc", or None if the shape cannot be an image's."""
         if len(shape) != 4:
             return None
         if self.layout:
             return self.layout
         for channels in (3, 1):
-            if channels in (shape[1], shape[3]):
-                return "nchw" if shape[1] == channels else "nhwc"
+            if shape[1] == channels:
+                return "nchw"
+            if shape[3] == channels:
+                return "nhwc"
         return None
 
     def settled_layout(self, name: str, shape: Open) -> str | None:
-        """As `layout_of`, but asks where the channels could be at either end."""
-        if len(shape) == 4 and {shape[1], shape[3]} == {3} and not (self.layout or self.tentative):
+        """Returns what `layout_of` does, but asks the user where the channels could be at either end."""
+        is_ambiguous = len(shape) == 4 and shape[1] == 3 and shape[3] == 3
+        if is_ambiguous and not self.layout and not self.tentative:
             raise BuildError(
                 f"The input {name!r} is {_text(shape)}, and the graph does not show which axis holds its channels.",
                 'Set layout = "nchw" or "nhwc" under [models.NAME.input].',
@@ -39,66 +44,91 @@ class Shapes(Record):
         return self.layout_of(shape)
 
     def check_names(self, inputs: Iterable[str]) -> None:
+        """Refuses a shape that is given for no input of the model."""
         known = [plain(name) for name in inputs]
         for name in self.given:
             if plain(name) not in known:
                 raise BuildError(f"`shapes` in models.toml names {name!r}, which is no input. {suggest(name, known)}")
 
     def close(self, name: str, declared: Open | None, usual_layout: str = "nchw") -> list[int]:
-        """`declared` is None where even the rank is unknown."""
-        given = {plain(key): shape for key, shape in self.given.items()}.get(plain(name))
-        if given:
-            if not _fits(given, declared):
-                raise BuildError(
-                    f"`shapes` in models.toml gives {list(given)} for {name!r}, which is {_text(declared)}."
-                )
-            return list(given)
+        """Returns an input's shape with no open dimension. `declared` is None where even the rank is unknown."""
+        if given := self._given_for(name, declared):
+            return given
         if learnt := self.of_samples(name, declared):
             return learnt
 
         shape: list[int | None] = [None] * 4 if declared is None else list(declared)
-        shape[:1] = [size or 1 for size in shape[:1]]
-        layout = self.layout_of(shape) or (usual_layout if shape[1:] == [None] * 3 else None)
+        if shape and not shape[0]:
+            shape[0] = 1  # An open batch holds one sample.
+        layout = self.layout_of(shape)
+        if not layout and shape[1:] == [None, None, None]:
+            layout = usual_layout
         if layout:
-            channel, rows = (1, 2) if layout == "nchw" else (3, 1)
-            shape[channel] = shape[channel] or (1 if self.gray else 3)
-            for axis, wanted in zip((rows, rows + 1), self.size or (), strict=False):
-                if shape[axis] not in (None, wanted) and not self.tentative:
-                    raise BuildError(
-                        f"`size` in models.toml does not fit the input {name!r}, which is fixed at {_text(declared)}.",
-                        "Remove `size`, or export the model at that size.",
-                    )
-                shape[axis] = shape[axis] or wanted
+            shape = self._closed_as_image(name, shape, layout, declared)
+
         if None in shape and not self.tentative:
-            cure = f'shapes = {{ "{name}" = [1, ...] }} under [models.NAME]'
-            cure = "size = { width = ..., height = ... } under [models.NAME.input]" if layout else cure
-            raise BuildError(
-                f"The model leaves the size of its input {name!r} open: {_text(declared)}.", f"Set {cure}."
-            )
+            if layout:
+                cure = "Set size = { width = ..., height = ... } under [models.NAME.input]."
+            else:
+                cure = f'Set shapes = {{ "{name}" = [1, ...] }} under [models.NAME].'
+            raise BuildError(f"The model leaves the size of its input {name!r} open: {_text(declared)}.", cure)
         return [size or 1 for size in shape]
 
     def of_samples(self, name: str, declared: Open | None) -> list[int] | None:
-        """Gives the shape in which the samples fill an input, if they can. They may lack a batch and a channel."""
+        """Returns the shape in which the samples fill an input, if they can. They may lack a batch and a channel."""
         by_name = {plain(key): shape for key, shape in self.samples.items()}
-        arrays = [shape for shape in by_name.values() if math.prod(shape) > 1]  # a single value is a label
-        sample = by_name.get(plain(name), arrays[0] if len(arrays) == 1 else None)
-        if sample is None:
+        arrays = [shape for shape in by_name.values() if math.prod(shape) > 1]  # A single value is a label.
+        if plain(name) in by_name:
+            sample = by_name[plain(name)]
+        elif len(arrays) == 1:
+            sample = arrays[0]
+        else:
             return None
         forms = ([*sample], [1, *sample], [1, 1, *sample], [1, *sample, 1])
         fitting = [form for form in forms if _fits(form, declared)]
-        return next((form for form in fitting if form[:1] == [1]), next(iter(fitting), None))
+        with_batch_of_one = [form for form in fitting if form[:1] == [1]]
+        return next(iter(with_batch_of_one or fitting), None)
+
+    def _given_for(self, name: str, declared: Open | None) -> list[int]:
+        by_name = {plain(key): shape for key, shape in self.given.items()}
+        given = list(by_name.get(plain(name), ()))
+        if given and not _fits(given, declared):
+            raise BuildError(f"`shapes` in models.toml gives {given} for {name!r}, which is {_text(declared)}.")
+        return given
+
+    def _closed_as_image(self, name: str, shape: Open, layout: str, declared: Open | None) -> list[int | None]:
+        closed = list(shape)
+        channel_axis = layout.index("c")
+        if not closed[channel_axis]:
+            closed[channel_axis] = 1 if self.gray else 3
+        if self.size is None:
+            return closed
+        for letter, wanted in zip("hw", self.size, strict=True):
+            axis = layout.index(letter)
+            if closed[axis] is None:
+                closed[axis] = wanted
+            elif closed[axis] != wanted and not self.tentative:
+                raise BuildError(
+                    f"`size` in models.toml does not fit the input {name!r}, which is fixed at {_text(declared)}.",
+                    "Remove `size`, or export the model at that size.",
+                )
+        return closed
+
+
+def plain(tensor: str) -> str:
+    """Returns a tensor's name without `:0`. TensorFlow calls a node's first output either `x` or `x:0`."""
+    return tensor.removesuffix(":0")
 
 
 def _fits(shape: Sequence[int], declared: Open | None) -> bool:
     if declared is None:
         return True
-    return len(declared) == len(shape) and all(side in (None, size) for side, size in zip(declared, shape, strict=True))
-
-
-def plain(tensor: str) -> str:
-    """TensorFlow calls a node's first output either `x` or `x:0`."""
-    return tensor.removesuffix(":0")
+    if len(declared) != len(shape):
+        return False
+    return all(fixed in (None, size) for fixed, size in zip(declared, shape, strict=True))
 
 
 def _text(shape: Open | None) -> str:
-    return "any shape" if shape is None else " x ".join(str(size or "?") for size in shape)
+    if shape is None:
+        return "any shape"
+    return " x ".join(str(size or "?") for size in shape)

@@ -35,7 +35,7 @@ def keep_only_eight_bits(model: ModelProto) -> None:
     if unusual:
         prune(graph)
     for node in graph.node:
-        if node.op_type in ROUNDING and node.domain == "com.microsoft":  # for 8 bits it is the standard operator
+        if node.op_type in ROUNDING and node.domain == "com.microsoft":  # For 8 bits it is the standard operator.
             node.domain = ""
 
 
@@ -44,7 +44,7 @@ def _is_usual(dequantize: NodeProto, index: Index) -> bool:
 
 
 def _integer_type(dequantize: NodeProto, index: Index) -> int:
-    """From its integers or its zero point, whichever has a known type."""
+    """Returns the type that a node reads, from its integers or its zero point, whichever has a known type."""
     for name in (dequantize.input[0], *dequantize.input[2:]):
         if name in index.constants:
             return int(index.constants[name].data_type)
@@ -54,31 +54,39 @@ def _integer_type(dequantize: NodeProto, index: Index) -> int:
 
 
 def _replace_by_clamp(dequantize: NodeProto, model: ModelProto, index: Index) -> None:
-    """The clamp is needed, since quantizers drop a ReLU whose work the range does."""
+    """Replaces a rounding by a Clip to its range. That must stay, since quantizers drop a ReLU whose work it does."""
     kind = _integer_type(dequantize, index)
     quantize = index.producer.get(dequantize.input[0])
     scale = _constant(dequantize.input[1], index)
     zero_point = _constant(dequantize.input[2], index) if any(dequantize.input[2:]) else np.zeros(())
-    is_paired = quantize is not None and quantize.op_type == "QuantizeLinear"
-    if kind not in SIXTEEN_BITS or not is_paired or scale is None or zero_point is None or scale.size != 1:
-        raise BuildError(
-            f"The node {dequantize.name or dequantize.output[0]!r} reads {TensorProto.DataType.Name(kind).lower()} "
-            "activations. edgekiln imports those of 8 bits, and those of 16 that lie between a QuantizeLinear and "
-            "its DequantizeLinear with one scale.",
-            "Name the float model, or quantize its activations to 8 bits.",
-        )
+    if kind not in SIXTEEN_BITS or quantize is None or quantize.op_type != "QuantizeLinear":
+        raise _unsupported(dequantize, kind)
+    if scale is None or zero_point is None or scale.size != 1:
+        raise _unsupported(dequantize, kind)
 
-    assert quantize is not None
     limits = np.iinfo(helper.tensor_dtype_to_np_dtype(kind))
     inputs = [quantize.input[0]]
     for end, limit in (("lowest", limits.min), ("highest", limits.max)):
         real = np.array((limit - int(zero_point.item())) * scale.item(), np.float32)
-        inputs.append(f"{dequantize.output[0]}/{end}")
-        model.graph.initializer.append(numpy_helper.from_array(real, inputs[-1]))
+        name = f"{dequantize.output[0]}/{end}"
+        model.graph.initializer.append(numpy_helper.from_array(real, name))
+        inputs.append(name)
     dequantize.CopyFrom(helper.make_node("Clip", inputs, dequantize.output, dequantize.name))
 
 
+def _unsupported(dequantize: NodeProto, kind: int) -> BuildError:
+    return BuildError(
+        f"The node {dequantize.name or dequantize.output[0]!r} reads {TensorProto.DataType.Name(kind).lower()} "
+        "activations. edgekiln imports those of 8 bits, and those of 16 that lie between a QuantizeLinear and "
+        "its DequantizeLinear with one scale.",
+        "Name the float model, or quantize its activations to 8 bits.",
+    )
+
+
 def _constant(name: str, index: Index) -> Array | None:
+    """Returns the value of an initializer or of a Constant node."""
     writer = index.producer.get(name)
-    value = attribute(writer, "value") if writer is not None and writer.op_type == "Constant" else None
-    return index.constant(name) if value is None else numpy_helper.to_array(value)
+    if writer is None or writer.op_type != "Constant":
+        return index.constant(name)
+    value = attribute(writer, "value")
+    return None if value is None else numpy_helper.to_array(value)

@@ -16,30 +16,39 @@ CHOOSING = (*FILTERING, "TopK", "ArgMax", "ArgMin", "Greater", "GreaterOrEqual",
 
 
 class Comparison:
+    """A source, and the head and tail that were made of it."""
+
     def __init__(self, source: Loaded, head: ModelProto, tail: ModelProto | None, *, optimize: bool) -> None:
         self._source = source
         self._parts = [head, tail] if tail else [head]
         self._sessions = [Session(part, optimize=optimize) for part in self._parts]
 
     def check(self, expected: Probe) -> float:
-        """The largest relative error. Where the model picks among near ties, it is that of what it picks from."""
-        found = expected.inputs
-        for session in self._sessions:
-            found = session(found)
+        """Refuses an import that does not give the expected outputs, and returns its largest relative error.
+
+        Where the model picks among near ties, it is enough that the values which it picks from agree.
+        """
         try:
-            return expected.check(found, self._source.tolerance, self._source.steps)
+            return expected.check(self._run(expected.inputs), self._source.tolerance, self._source.steps)
         except BuildError:
             if not self._before_choices:
                 raise
+        return self._check_before_choices(expected)
+
+    def _run(self, feed: Tensors) -> Tensors:
+        for session in self._sessions:
+            feed = session(feed)
+        return feed
+
+    def _check_before_choices(self, expected: Probe) -> float:
         wanted = _values(self._source.model, self._before_choices, expected.inputs)
-        found = {}
+        found: Tensors = {}
         feed = expected.inputs
         for part, session in zip(self._parts, self._sessions, strict=True):
-            found = found | _values(part, self._before_choices, feed)
+            found |= _values(part, self._before_choices, feed)
             feed = session(feed)
-        return Probe(expected.inputs, wanted | expected.outputs).check(
-            found, self._source.tolerance, self._source.steps
-        )
+        inner = Probe(inputs=expected.inputs, outputs=wanted | expected.outputs)
+        return inner.check(found, self._source.tolerance, self._source.steps)
 
     @cached_property
     def _before_choices(self) -> list[str]:
@@ -48,13 +57,23 @@ class Comparison:
         index = Index(graph)
         chosen: set[str] = set()
         for node in graph.node:
-            if not chosen.isdisjoint(node.input) or (node.op_type in CHOOSING and index.is_float(node.input[0])):
+            chooses = node.op_type in CHOOSING and index.is_float(node.input[0])
+            if chooses or not chosen.isdisjoint(node.input):
                 chosen.update(node.output)
-        kept = {name for part in self._parts for node in part.graph.node for name in node.output} - chosen
-        last = index.upstream(index.outputs, stop=kept) & kept
-        return sorted(filter(index.is_float, last)) if chosen else []
+        if not chosen:
+            return []
+        imported: set[str] = set()
+        for part in self._parts:
+            imported.update(Index(part.graph).producer)
+        untouched = imported - chosen
+        last = index.upstream(index.outputs, stop=untouched) & untouched
+        return sorted(name for name in last if index.is_float(name))
 
 
 def _values(model: ModelProto, tensors: list[str], feed: Tensors) -> Tensors:
-    exposed = giving(model, filter(Index(model.graph).producer.__contains__, tensors))
-    return Session(exposed, optimize=False)(feed) if exposed.graph.output else {}
+    """Computes those of the tensors that the model has."""
+    computed = Index(model.graph).producer
+    present = [name for name in tensors if name in computed]
+    if not present:
+        return {}
+    return Session(giving(model, present), optimize=False)(feed)

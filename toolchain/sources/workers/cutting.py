@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnx import ModelProto, NodeProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.onnx_graph.cost import MOST_ON_HOST, MULTIPLYING, mac_share
@@ -14,7 +14,10 @@ from toolchain.sources.shapes import plain
 
 
 def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]:
-    """Each name's tensor. A node's name stands for its output, since viewers show nodes first."""
+    """Returns the tensors that the setting `key` names.
+
+    A node's name stands for its output, since viewers show nodes first.
+    """
     known = {node.name: node.output[0] for node in model.graph.node if node.name}
     known |= {name: name for node in model.graph.node for name in node.output}
     known = {plain(name): tensor for name, tensor in known.items()} | known
@@ -25,18 +28,20 @@ def find_tensors(model: ModelProto, names: Sequence[str], key: str) -> list[str]
 
 
 def past_quantization(model: ModelProto, tensors: Sequence[str]) -> list[str]:
-    """In a quantized graph, moves each cut behind the Q/DQ pair, so that the head keeps that scale."""
+    """Moves each cut of a quantized graph behind its Q/DQ pair, so that the head keeps that scale."""
     index = Index(model.graph)
     moved = []
     for name in tensors:
         for op in ("QuantizeLinear", "DequantizeLinear"):
-            if (reader := index.only_consumer(name)) is not None and reader.op_type == op:
+            reader = index.only_consumer(name)
+            if reader is not None and reader.op_type == op:
                 name = reader.output[0]
         moved.append(name)
     return moved
 
 
 def set_outputs(model: ModelProto, tensors: Sequence[str]) -> None:
+    """Makes these tensors the model's outputs, and drops all that they do not need."""
     values = Index(with_shapes(model).graph).values
     for name in tensors:
         if name not in values:
@@ -46,19 +51,14 @@ def set_outputs(model: ModelProto, tensors: Sequence[str]) -> None:
 
 
 def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tuple[ModelProto, ModelProto]:
-    """The head ends at the cut. The tail takes all of the head's outputs, and gives the model's."""
+    """Returns a head that ends at the cut, and a tail that takes all of the head's outputs and gives `outputs`."""
     index = Index(model.graph)
     inputs = {value.name for value in model.graph.input}
     untouched = [name for name in outputs if index.upstream([name]).isdisjoint(cut)]
     seam = [*cut, *untouched]
     behind = index.upstream(outputs, seam)
     if not behind.isdisjoint(inputs):
-        before = index.upstream(seam)
-        bypass = [
-            name
-            for name in sorted((behind & before) - set(seam) - index.constants.keys())
-            if any(before.isdisjoint(reader.output) for reader in index.consumers[name])
-        ]
+        bypass = _bypassing(seam, behind, index)
         raise BuildError(
             f"`cut` in models.toml does not cut the model in two: what follows also reads {abbreviate(bypass)}.",
             "Add those tensors to `cut`, or cut elsewhere.",
@@ -70,22 +70,34 @@ def split(model: ModelProto, cut: Sequence[str], outputs: Sequence[str]) -> tupl
     prune(tail.graph, seam)
     replace_all(tail.graph.input, head.graph.output)
     del tail.graph.value_info[:]
-    prevent_saturation(tail.graph)  # a tail runs in a plain session
+    prevent_saturation(tail.graph)  # A tail runs in a plain session.
     return head, tail
+
+
+def _bypassing(seam: Sequence[str], behind: set[str], index: Index) -> list[str]:
+    """Returns the tensors before a seam that a node behind it reads."""
+    before = index.upstream(seam)
+    shared = (behind & before) - set(seam) - index.constants.keys()
+    bypass = []
+    for name in sorted(shared):
+        if any(before.isdisjoint(reader.output) for reader in index.consumers[name]):
+            bypass.append(name)
+    return bypass
 
 
 def split_off_head(model: ModelProto, head: str) -> tuple[ModelProto, ModelProto | None]:
     """Cuts the model as its `head` asks. Picking is slow on an accelerator, and int8 cannot hold its indexes."""
     last = decoding(model.graph) if head != "model" else []
     if last and (head == "host" or _picks(last, Index(model.graph))):
-        body, tail = split_where_data_decides(*_with_last_layers_rounded(model, last))
+        rounded, for_host = _with_last_layers_rounded(model, last)
+        body, tail = split_where_data_decides(rounded, also=for_host)
         if tail:
             return body, tail
     return split_where_data_decides(model)
 
 
 def _picks(nodes: Sequence[NodeProto], index: Index) -> bool:
-    """Whether these nodes rank values, or look some up where others are highest, as MoveNet and CenterNet do."""
+    """Says whether these nodes rank values, or look some up where others are highest, as MoveNet and CenterNet do."""
     if any(node.op_type == "TopK" for node in nodes):
         return True
     places = index.upstream(node.input[1] for node in nodes if node.op_type.startswith("Gather"))
@@ -93,10 +105,10 @@ def _picks(nodes: Sequence[NodeProto], index: Index) -> bool:
 
 
 def _with_last_layers_rounded(model: ModelProto, last: Sequence[NodeProto]) -> tuple[ModelProto, list[NodeProto]]:
-    """Takes the rounding of a quantized graph's last layers out of the nodes for the host, and gives the rest.
+    """Keeps the rounding of a quantized graph's last layers with those layers, which would otherwise run in float.
 
-    Without it those layers would run in float. Where integers flow on, a copy of the model makes them real and rounds
-    them again, which changes no value, so that the cut has real values to hand over.
+    Returns a copy of the model, and those of the `last` nodes that are left for the host. Where integers flow on, the
+    copy makes them real and rounds them again. That changes no value, and gives the cut real values to hand over.
     """
     model = copy_of(model)
     graph = model.graph
@@ -142,34 +154,33 @@ def _round_trip(quantize: NodeProto) -> list[NodeProto]:
 
 
 def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) -> tuple[ModelProto, ModelProto | None]:
-    """No accelerator branches, or has shapes that vary. That part goes to the host, unless it is much of the model."""
+    """Moves to the host whatever branches or has shapes that vary, with the nodes in `also` and all that follows.
+
+    No accelerator runs such nodes. The model stays whole if they are much of it, or read its inputs.
+    """
     graph = model.graph
-    index = Index(model.graph)
-    later = downstream(graph, {name for node in (*decided_by_data(graph), *also) for name in node.output})
-    # Masks and indices that lead up to it go along, since an accelerator gives only real values.
-    rounded = {node.output[0] for node in graph.node if node.op_type == "QuantizeLinear"}
-    given = {name for name in index.producer.keys() - later if index.is_float(name) or name in rounded}
-    later = downstream(graph, (index.upstream(later, stop=given) - given) & index.producer.keys())
-    for_host = [node for node in graph.node if node.output[0] in later]
-    read = dict.fromkeys(name for node in for_host for name in reads(node) if name not in later)
-    # The tail has its own copy of a quantized constant.
+    index = Index(graph)
     inputs = {value.name for value in graph.input}
+    on_host = _tensors_for_host(graph, [*decided_by_data(graph), *also])
+    host_nodes = [node for node in graph.node if node.output[0] in on_host]
+    read = _read_from_outside(host_nodes, on_host)
+    # What does not depend on the inputs is a quantized constant, of which the tail has its own copy.
     seam = [name for name in read if name in index.producer and not inputs.isdisjoint(index.upstream([name]))]
-    nested = (inner.op_type for node in for_host for each in node.attribute for inner in each.g.node)
-    if not seam or mac_share(for_host, graph) > MOST_ON_HOST or inputs & read.keys() or set(MULTIPLYING) & set(nested):
+    if not seam or not inputs.isdisjoint(read) or _is_too_much_for_host(host_nodes, graph):
         return model, None
     outputs = [value.name for value in graph.output]
-    return split(model, list(dict.fromkeys([*seam, *(name for name in outputs if name not in later)])), outputs)
+    seam += [name for name in outputs if name not in on_host and name not in seam]
+    return split(model, seam, outputs)
 
 
 def move_to_tail(model: ModelProto, tail: ModelProto | None, nodes: list[NodeProto]) -> tuple[ModelProto, ModelProto]:
-    """What these last nodes read becomes the head's outputs, and they go before any tail that there is."""
+    """Moves a model's last nodes to the host, before any tail that there is, and returns the new head and tail."""
     index = Index(model.graph)
-    inside = {name for node in nodes for name in node.output}
-    read = [name for node in reversed(nodes) for name in reads(node) if name in index.producer and name not in inside]
-    outputs = [each.name for each in model.graph.output]
-    seam = dict.fromkeys([*read, *(name for name in outputs if name not in inside)])
-    head, joined = split(model, list(seam), outputs)
+    moved = {name for node in nodes for name in node.output}
+    outputs = [value.name for value in model.graph.output]
+    seam = [name for name in _read_from_outside(nodes[::-1], moved) if name in index.producer]
+    seam += [name for name in outputs if name not in moved and name not in seam]
+    head, joined = split(model, seam, outputs)
     if tail:
         later = copy_of(tail).graph
         known = {tensor.name for tensor in joined.graph.initializer}
@@ -177,3 +188,31 @@ def move_to_tail(model: ModelProto, tail: ModelProto | None, nodes: list[NodePro
         joined.graph.node.extend(later.node)
         replace_all(joined.graph.output, later.output)
     return with_shapes(head), joined
+
+
+def _tensors_for_host(graph: GraphProto, first_nodes: Sequence[NodeProto]) -> set[str]:
+    """Returns the results of these nodes and of all that follows, with the masks and indices that lead up to them.
+
+    Those go along since an accelerator gives only real values.
+    """
+    index = Index(graph)
+    later = downstream(graph, {name for node in first_nodes for name in node.output})
+    rounded = {node.output[0] for node in graph.node if node.op_type == "QuantizeLinear"}
+    real = {name for name in index.producer.keys() - later if index.is_float(name) or name in rounded}
+    with_indices = index.upstream(later, stop=real) - real
+    return downstream(graph, with_indices & index.producer.keys())
+
+
+def _read_from_outside(nodes: Sequence[NodeProto], inside: set[str]) -> list[str]:
+    """Returns the tensors that these nodes read, other than those `inside`, each once and in order."""
+    read = dict.fromkeys(name for node in nodes for name in reads(node))
+    return [name for name in read if name not in inside]
+
+
+def _is_too_much_for_host(nodes: list[NodeProto], graph: GraphProto) -> bool:
+    """Says whether these nodes do much of the model's work. Any layer in a subgraph counts as much."""
+    for node in nodes:
+        for each in node.attribute:
+            if any(inner.op_type in MULTIPLYING for inner in each.g.node):
+                return True
+    return mac_share(nodes, graph) > MOST_ON_HOST

@@ -1,7 +1,7 @@
-"""The first look at a model's files: checksum, unpacking and format, before any toolchain is needed."""
+"""Takes the first look at a model's files, before any toolchain is needed: checksum, unpacking and format."""
 
 import re
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from toolchain.engine.files import files_in, under
@@ -15,59 +15,67 @@ from toolchain.sources.formats import IMPOSTORS, UNPACKED, folder_format, format
 from toolchain.sources.pinned import wrong_checksum
 from toolchain.sources.requests import Identify
 
+# Loading a file of these formats can run any code. Each has a cause and a cure.
+PROGRAMS = {
+    "ultralytics": (
+        "is an Ultralytics checkpoint, and loading one can run any code",
+        "If you trust it, set trust = true, or give --trust. Ultralytics, which is under the AGPL-3.0, is then "
+        "installed to export it. Or name its ONNX export.",
+    ),
+    "torchscript": (
+        "is TorchScript, which is a program: loading it can run any code",
+        "If you trust it, set trust = true, or give --trust. Or name its ONNX export.",
+    ),
+    "pickle": (
+        "is a pickle, such as a PyTorch checkpoint, and loading one can run any code",
+        "Export it to ONNX. If it holds a whole module and you trust it, set trust = true.",
+    ),
+}
+
 
 def identify(out: Path, request: Identify) -> str:
-    """Writes source.json: the format, the main file and those beside it. Also an archive's files."""
-    model = request.model
-    member = request.member
-    sha256 = request.sha256
-    trust = request.trust
-    largest = max(model, key=lambda name: model[name].stat().st_size)
-    title = str(model[largest]) if model[largest].name == largest else largest
-    if sha256 and sha256 not in map(sha256_of, model.values()):
-        raise wrong_checksum(title, sha256_of(model[largest]), sha256)
+    """Writes source.json, with the format, the main file and those beside it. It also unpacks an archive's model."""
+    files = request.model
+    largest = max(files, key=lambda name: files[name].stat().st_size)
+    is_local = files[largest].name == largest  # The store keeps a download under its hash.
+    title = str(files[largest]) if is_local else largest
+    if request.sha256 and request.sha256 not in map(sha256_of, files.values()):
+        raise wrong_checksum(title, found=sha256_of(files[largest]), wanted=request.sha256)
 
-    packed = len(model) == 1 and format_of(model[largest]) == "archive"
-    if packed:
-        unpack(model[largest], title, Path("unpacked"))
-        model = files_in(Path("unpacked"))
-    elif member:
-        refuse_impostor(format_of(model[largest]), title)
-        raise BuildError(f"{title} is not an archive, so it has no member {member!r}.", "Remove '#' and the member.")
+    is_one_file = len(files) == 1
+    is_packed = is_one_file and format_of(files[largest]) == "archive"
+    if is_packed:
+        unpack(files[largest], title, Path("unpacked"))
+        files = files_in(Path("unpacked"))
+    elif request.member:
+        refuse_impostor(format_of(files[largest]), title)
+        raise BuildError(
+            f"{title} is not an archive, so it has no member {request.member!r}.", "Remove '#' and the member."
+        )
 
-    kind, main, folder = _choose(model, request, title if packed or len(model) == 1 else "The source")
-    beside = under(model, folder)
-    if main:
-        names = [main, *(_external_data(beside[main], title) if kind == "onnx" else [])]
-    else:
+    source = _find_model(files, request, title if is_one_file else "The source")
+    beside = under(files, source.folder)
+    if source.main is None:
+        _check_weights(source.format, beside, request.trust)
         names = list(beside)
-        _check_weights(kind, beside, trust)
-    if kind == "ultralytics" and not trust:
-        raise BuildError(
-            f"{title} is an Ultralytics checkpoint, and loading one can run any code.",
-            "If you trust it, set trust = true, or give --trust. Ultralytics, which is under the AGPL-3.0, is then "
-            "installed to export it. Or name its ONNX export.",
-        )
-    if kind == "torchscript" and not trust:
-        raise BuildError(
-            f"{title} is TorchScript, which is a program: loading it can run any code.",
-            "If you trust it, set trust = true, or give --trust. Or name its ONNX export.",
-        )
-    if kind == "pickle" and not trust:
-        raise BuildError(
-            f"{title} is a pickle, such as a PyTorch checkpoint, and loading one can run any code.",
-            "Export it to ONNX. If it holds a whole module and you trust it, set trust = true.",
-        )
-    for name in names if packed else ():
-        if name in beside:
+    elif source.format == "onnx":
+        names = [source.main, *_external_data(beside[source.main], title)]
+    else:
+        names = [source.main]
+    if source.format in PROGRAMS and not request.trust:
+        cause, cure = PROGRAMS[source.format]
+        raise BuildError(f"{title} {cause}.", cure)
+
+    if is_packed:
+        for name in beside.keys() & names:
             (out / UNPACKED / name).parent.mkdir(parents=True, exist_ok=True)
             beside[name].rename(out / UNPACKED / name)
-    SourceInfo(kind, main, folder, tuple(names)).save(out)
-    return kind
+    replace(source, files=tuple(names)).save(out)
+    return source.format
 
 
-def _choose(files: Files, request: Identify, title: str) -> tuple[str, str | None, str]:
-    """The format, the main file (None for a model that is a folder), and the folder that holds it."""
+def _find_model(files: Files, request: Identify, title: str) -> SourceInfo:
+    """Returns the one model among these files, or in the member that the user named."""
     if member := request.member:
         chosen = {name: path for name, path in files.items() if PurePosixPath(name).is_relative_to(member)}
         if not chosen:
@@ -76,27 +84,33 @@ def _choose(files: Files, request: Identify, title: str) -> tuple[str, str | Non
             _refuse_other_file(files[member], f"{member} in {title}", request)
         files = chosen
 
-    models: dict[str, tuple[str, str | None, str]] = {}
-    for folder in sorted({_folder_of(name) for name in files}):
-        inside = under(files, folder)
-        if whole := folder_format(inside):
-            models[folder] = (whole, None, folder)
-    whole_folders = tuple(models)
-    for name, path in files.items():
-        if not name.startswith(whole_folders) and (kind := format_of(path)) not in IMPOSTORS:
-            if _compiled_for(path, request):
-                continue
-            if kind == "saved_model":
-                raise BuildError(f"{name} is one part of a SavedModel.", "Name the whole folder, with variables/.")
-            models[name] = (kind, PurePosixPath(name).name, _folder_of(name))
-
-    if len(files) == 1 and not models:
+    found = _models_among(files, request)
+    if len(files) == 1 and not found:
         _refuse_other_file(next(iter(files.values())), title, request)
-    models = {name: model for name, model in models.items() if model[0] != "archive"}
-    if len(models) != 1:
-        found = f"several models: {abbreviate(models, 8)}" if models else f"no model, only {abbreviate(files, 5)}"
-        raise BuildError(f"{title} holds {found}.", "Name the file; in an archive, after '#', as in x.tgz#model.pb.")
-    return next(iter(models.values()))
+    models = {name: source for name, source in found.items() if source.format != "archive"}
+    if len(models) == 1:
+        return next(iter(models.values()))
+    content = f"several models: {abbreviate(models, 8)}" if models else f"no model, only {abbreviate(files, 5)}"
+    raise BuildError(f"{title} holds {content}.", "Name the file; in an archive, after '#', as in x.tgz#model.pb.")
+
+
+def _models_among(files: Files, request: Identify) -> dict[str, SourceInfo]:
+    """Returns every folder and every file that is a model or an archive, by its name."""
+    models = {}
+    for folder in sorted({_folder_of(name) for name in files}):
+        if kind := folder_format(under(files, folder)):
+            models[folder] = SourceInfo(format=kind, folder=folder)
+    model_folders = tuple(models)
+    for name, path in files.items():
+        if name.startswith(model_folders):
+            continue
+        kind = format_of(path)
+        if kind in IMPOSTORS or _compiled_for(path, request):
+            continue
+        if kind == "saved_model":
+            raise BuildError(f"{name} is one part of a SavedModel.", "Name the whole folder, with variables/.")
+        models[name] = SourceInfo(format=kind, main=PurePosixPath(name).name, folder=_folder_of(name))
+    return models
 
 
 def _refuse_other_file(path: Path, title: str, request: Identify) -> None:
@@ -106,14 +120,19 @@ def _refuse_other_file(path: Path, title: str, request: Identify) -> None:
 
 
 def _compiled_for(path: Path, request: Identify) -> str | None:
+    """Returns the accelerator whose compiler wrote a file, if any did."""
     with path.open("rb") as file:
         head = file.read(512)
-    alike = (each for each in request.compiled if re.match(each.start.encode(), head, re.DOTALL))
-    return next((each.accelerator for each in alike if each.content.encode() in path.read_bytes()), None)
+    for compiled in request.compiled:
+        if re.match(compiled.start.encode(), head, re.DOTALL) and compiled.content.encode() in path.read_bytes():
+            return compiled.accelerator
+    return None
 
 
 def _folder_of(name: str) -> str:
-    return name[: name.rfind("/") + 1]
+    """Returns a name's folder with its last slash, or nothing for a name at the top."""
+    folder, slash, _ = name.rpartition("/")
+    return folder + slash
 
 
 def _external_data(onnx_file: Path, title: str) -> list[str]:
@@ -126,7 +145,8 @@ def _external_data(onnx_file: Path, title: str) -> list[str]:
     return [str(PurePosixPath(name)) for name in names]
 
 
-def _check_weights(kind: str, files: Mapping[str, Path], trust: bool) -> None:
+def _check_weights(kind: str, files: Files, trust: bool) -> None:
+    """Refuses a folder whose weights were never downloaded, or are a pickle that the user has not trusted."""
     for name, path in files.items():
         is_weights = name.endswith((".safetensors", ".bin", ".pb")) or name.startswith("variables/")
         if is_weights and (found := format_of(path)) in ("lfs", "html"):

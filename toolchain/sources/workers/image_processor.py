@@ -24,19 +24,20 @@ Process = Callable[[Array], Array]  # from height x width x channels in uint8, t
 
 @dataclass(frozen=True)
 class Described:
-    """The preprocessing leaves out whatever could not be matched."""
+    """What a processor does. The preprocessing leaves out whatever could not be matched."""
 
     size: tuple[int, int] | None  # height and width, if the processor fixes them
     preprocessing: Preprocessing
 
 
 def describe_processor(process: Process, config: Mapping[str, Any], channels: int) -> Described:
+    """Runs a processor on test pictures, and finds the preprocessing of ours that gives the same values."""
     pictures = [_smooth_picture(size, channels) for size in PICTURE_SIZES]
     results = [process(each) for each in pictures]
     size = _fixed_size(results, config)
     values = _measure_values(process, config, channels)
     if values is None:
-        return Described(size, Preprocessing())
+        return Described(size=size, preprocessing=Preprocessing())
 
     interpolation = RESAMPLING.get(config.get("resample", 2), "bilinear")
     pixels = [_as_pixels(each, values) for each in results]
@@ -48,20 +49,23 @@ def describe_processor(process: Process, config: Mapping[str, Any], channels: in
     side = min(results[0].shape[1:])
     best = min(_framings(side), key=error_of)
     if error_of(best) > ROUNDING + SHIFT / side:
-        return Described(size, values)
-    return Described(size, values | replace(best, interpolation=interpolation, antialias=True))
+        return Described(size=size, preprocessing=values)
+    framing = replace(best, interpolation=interpolation, antialias=True)
+    return Described(size=size, preprocessing=values | framing)
 
 
 def _fixed_size(results: list[Array], config: Mapping[str, Any]) -> tuple[int, int] | None:
-    wide, tall = (each.shape[1:] for each in results)
-    if wide == tall:
-        return wide[0], wide[1]
-    stated = config.get("size")  # which a processor that keeps the aspect ratio takes as a bound
-    return (stated["height"], stated["width"]) if isinstance(stated, Mapping) and "height" in stated else None
+    wide, tall = results
+    if wide.shape[1:] == tall.shape[1:]:
+        return wide.shape[1], wide.shape[2]
+    stated = config.get("size")  # A processor that keeps the aspect ratio takes this as a bound.
+    if isinstance(stated, Mapping) and "height" in stated:
+        return stated["height"], stated["width"]
+    return None
 
 
 def _measure_values(process: Process, config: Mapping[str, Any], channels: int) -> Preprocessing | None:
-    """From pictures of one colour. None unless each channel is only scaled and shifted."""
+    """Measures how each channel is scaled and shifted, on pictures of one colour. Returns None if more is done."""
 
     def response(*colour: int) -> Array:
         result = process(np.full((256, 256, channels), colour[:channels], np.uint8))
@@ -88,8 +92,9 @@ def _measure_values(process: Process, config: Mapping[str, Any], channels: int) 
 
 
 def _exactly(measured: Array, stated: Any) -> tuple[float, ...]:
-    """The stated numbers if they are the measured ones, which float32 has blurred."""
-    if stated is not None and np.size(stated) in (1, measured.size) and np.allclose(measured, stated, 1e-5, 1e-6):
+    """Returns the stated numbers if they are the measured ones, which float32 has blurred."""
+    is_comparable = stated is not None and np.size(stated) in (1, measured.size)
+    if is_comparable and np.allclose(measured, stated, rtol=1e-5, atol=1e-6):
         return tuple(map(float, np.broadcast_to(stated, measured.shape)))
     return tuple(float(f"{each:.6g}") + 0.0 for each in measured)
 
@@ -101,8 +106,9 @@ def _framings(side: int) -> Iterator[Preprocessing]:
 
 
 def _smooth_picture(size: tuple[int, int], channels: int) -> Array:
-    """Any change of framing shows in it, and the choice of a filter hardly does."""
-    coarse = np.random.default_rng(0).integers(0, 256, (size[1] // 80, size[0] // 80, 3), np.uint8)
+    """Draws a picture in which any change of framing shows, and the choice of a filter hardly does."""
+    width, height = size
+    coarse = np.random.default_rng(0).integers(0, 256, (height // 80, width // 80, 3), np.uint8)
     return np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC))[..., :channels]
 
 
@@ -112,7 +118,7 @@ def _as_pixels(result: Array, values: Preprocessing) -> Array:
 
 
 def _difference(picture: Array, seen: Array, framing: Preprocessing, interpolation: str) -> float:
-    """Between the processor's pixels and ours, in the first channel."""
+    """Returns the mean difference between the processor's pixels and ours, in the first channel."""
     ours = Picture(
         width=seen.shape[1],
         height=seen.shape[0],

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
@@ -18,91 +19,144 @@ from toolchain.onnx_graph.rewrites.canonical import canonical
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import decided_by_data, rounds_activations, unsettled_outputs
 from toolchain.records.contract import nhwc
-from toolchain.records.source import Declared, Hints, Preprocessing, Signature, SourceInput
+from toolchain.records.source import Hints, Preprocessing, Signature, SourceInput
 from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Import
 from toolchain.sources.workers import cutting
 from toolchain.sources.workers.comparison import Comparison
-from toolchain.sources.workers.loading import load
+from toolchain.sources.workers.loading import Loaded, load
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.workers.weights import unshare_weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """A canonical graph, and the two parts that it was cut into."""
+
+    whole: ModelProto
+    head: ModelProto
+    tail: ModelProto | None
+    seam: list[str]  # the tensors of a cut that was asked for
 
 
 def import_model(out: Path, request: Import) -> str:
     """Writes model.onnx, signature.json, and tail.onnx if there is a cut."""
     hints = Hints.find(request.model) or Hints()
     source = load(request)
-    finals = [value.name for value in source.model.graph.output]
-    feed = source.probe.inputs
-    whole, seam = _tidied_for_cutting(source.model, request.cut or hints.cut, feed)
-    head, tail = cutting.split(whole, seam, finals) if seam else cutting.split_off_head(whole, request.head)
-
-    if hints.cut and not request.cut:  # runtimes suppress an SSD's boxes differently, so compare before that
-        found = Session(head, optimize=False)(feed)
-        found = {name: found[tensor] for name, tensor in zip(hints.cut, seam, strict=True)}
-        error = source.probe.check(found, source.tolerance, source.steps)
+    parts = _make_parts(source, request.cut or hints.cut, request.head)
+    if hints.cut and not request.cut:
+        error = _check_at_cut(source, parts, hints.cut)
     else:
-        error = Comparison(source, head, tail, optimize=False).check(source.probe)
+        error = Comparison(source, parts.head, parts.tail, optimize=False).check(source.probe)
 
-    onnx.checker.check_model(head)
-    write_parts(out, head, tail)
-
-    graph = head.graph
-    index = Index(head.graph)
-    quantized = rounds_activations(head.graph)
-    declared = {**source.declared, **hints.declared}
-    unsettled = unsettled_outputs(whole.graph)
-    signature = Signature(
-        [_described(each, declared.get(each.name), each.name in source.channels_last) for each in graph.input],
-        outputs_of(graph),
-        operators=dict(Counter(sorted(node.op_type for node in graph.node))),
-        parameters=sum(math.prod(tensor.dims) for tensor in graph.initializer),
-        macs=sum(macs_of(node, index) for node in graph.node),
-        quantized=quantized,
-        float_mac_share=float_mac_share(head) if quantized else 1,
-        preprocessing=(source.pixels.as_preprocessing if source.pixels else Preprocessing()) | hints.preprocessing,
-        task=hints.task or (source.metadata.task if source.metadata else None),
-        classes=None if request.outputs else leading_classes(source.metadata),
-        host_outputs=finals if tail else None,
-        unsettled_outputs={name: f"{node.name!r} ({node.op_type})" for name, node in unsettled.items()} or None,
-        host_shapes=[list(source.probe.outputs[name].shape) for name in finals] if tail else None,
-        metadata=source.metadata,
-    )
+    onnx.checker.check_model(parts.head)
+    write_parts(out, parts.head, parts.tail)
+    signature = _signature(source, parts, hints, request)
     signature.save(out)
-    size = f"{len(graph.node)} nodes, {signature.macs / 1e6:,.0f} M multiply-adds"
-    moved = abbreviate(dict.fromkeys(node.op_type for node in decided_by_data(whole.graph)))
-    on_host = f"; on the host from {moved} on" if moved else "; its head is on the host"
-    return f"{size}, within {error:.0e} of the source" + (on_host if tail and not seam else "")
+    return _summary(parts, signature, error)
+
+
+def _make_parts(source: Loaded, cut: Sequence[str], head_setting: str) -> Parts:
+    whole, seam = _tidied_for_cutting(source.model, cut, source.probe.inputs)
+    tail: ModelProto | None
+    if seam:
+        head, tail = cutting.split(whole, seam, _output_names(source.model))
+    else:
+        head, tail = cutting.split_off_head(whole, head_setting)
+    return Parts(whole=whole, head=head, tail=tail, seam=seam)
+
+
+def _check_at_cut(source: Loaded, parts: Parts, cut: Sequence[str]) -> float:
+    """Checks only the head. Runtimes suppress an SSD's boxes differently, so it is compared before that."""
+    found = Session(parts.head, optimize=False)(source.probe.inputs)
+    by_source_name = {name: found[tensor] for name, tensor in zip(cut, parts.seam, strict=True)}
+    return source.probe.check(by_source_name, source.tolerance, source.steps)
 
 
 def _tidied_for_cutting(source: ModelProto, cut: Sequence[str], feed: Tensors) -> tuple[ModelProto, list[str]]:
-    """`cut` has the source's names, or else the canonical graph's, which later steps give in their advice."""
+    """Returns the canonical graph, and the tensors in it that `cut` stands for.
+
+    `cut` has the source's names, or else the canonical graph's, which later steps give in their advice.
+    """
     whole = copy_of(source)
     try:
-        seam = cutting.past_quantization(whole, cutting.find_tensors(whole, cut, "cut"))
+        seam = _seam(whole, cut)
     except BuildError:
         whole = _tidied(whole, feed)
         with suppress(BuildError):
-            return whole, cutting.past_quantization(whole, cutting.find_tensors(whole, cut, "cut"))
+            return whole, _seam(whole, cut)
         raise
-    cutting.set_outputs(whole, list(dict.fromkeys([*(value.name for value in whole.graph.output), *seam])))
+    # No rewrite reaches across an output.
+    cutting.set_outputs(whole, list(dict.fromkeys(_output_names(whole) + seam)))
     return _tidied(whole, feed), seam
 
 
+def _seam(model: ModelProto, cut: Sequence[str]) -> list[str]:
+    return cutting.past_quantization(model, cutting.find_tensors(model, cut, "cut"))
+
+
 def _tidied(model: ModelProto, feed: Tensors) -> ModelProto:
-    """The canonical graph, with every node named, and nothing that says where it was made."""
+    """Returns the canonical graph, with every node named, and nothing that says where it was made."""
     graph = model.graph
     for part in (*graph.node, *graph.input, *graph.output, graph):
         part.ClearField("doc_string")
         part.ClearField("metadata_props")
-    graph = (model := canonical(model, feed)).graph
-    unshare_weights(graph)
-    graph.ClearField("doc_string")
-    bare = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=model.opset_import)
+    model = canonical(model, feed)
+    unshare_weights(model.graph)
+    model.graph.ClearField("doc_string")
+    bare = onnx.helper.make_model(model.graph, ir_version=IR_VERSION, opset_imports=model.opset_import)
     bare.graph.name = "model"
     return to_supported_opset(bare)
 
 
-def _described(value: ValueInfoProto, declared: Declared | None, moved: bool) -> SourceInput:
+def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> Signature:
+    graph = parts.head.graph
+    index = Index(graph)
+    quantized = rounds_activations(graph)
+    final_outputs = _output_names(source.model)
+    unsettled = {name: f"{node.name!r} ({node.op_type})" for name, node in unsettled_outputs(parts.whole.graph).items()}
+    preprocessing = source.pixels.as_preprocessing if source.pixels else Preprocessing()
+    noted_task = source.metadata.task if source.metadata else None
+    return Signature(
+        inputs=[_describe_input(value, source, hints) for value in graph.input],
+        outputs=outputs_of(graph),
+        operators=dict(Counter(sorted(node.op_type for node in graph.node))),
+        parameters=sum(math.prod(tensor.dims) for tensor in graph.initializer),
+        macs=sum(macs_of(node, index) for node in graph.node),
+        quantized=quantized,
+        float_mac_share=float_mac_share(parts.head) if quantized else 1,
+        preprocessing=preprocessing | hints.preprocessing,
+        task=hints.task or noted_task,
+        classes=None if request.outputs else leading_classes(source.metadata),
+        host_outputs=final_outputs if parts.tail else None,
+        unsettled_outputs=unsettled or None,
+        host_shapes=[list(source.probe.outputs[name].shape) for name in final_outputs] if parts.tail else None,
+        metadata=source.metadata,
+    )
+
+
+def _describe_input(value: ValueInfoProto, source: Loaded, hints: Hints) -> SourceInput:
     shape = [size or 1 for size in shape_of(value)]
-    return SourceInput(value.name, shape, dtype_of(value), moved, nhwc(shape) if moved else shape, declared)
+    channels_last = value.name in source.channels_last
+    return SourceInput(
+        name=value.name,
+        shape=shape,
+        dtype=dtype_of(value),
+        channels_last=channels_last,
+        source_shape=nhwc(shape) if channels_last else shape,
+        declared=hints.declared.get(value.name, source.declared.get(value.name)),
+    )
+
+
+def _summary(parts: Parts, signature: Signature, error: float) -> str:
+    nodes = len(parts.head.graph.node)
+    summary = f"{nodes} nodes, {signature.macs / 1e6:,.0f} M multiply-adds, within {error:.0e} of the source"
+    if parts.seam or not parts.tail:
+        return summary
+    if deciding := dict.fromkeys(node.op_type for node in decided_by_data(parts.whole.graph)):
+        return f"{summary}; on the host from {abbreviate(deciding)} on"
+    return f"{summary}; its head is on the host"
+
+
+def _output_names(model: ModelProto) -> list[str]:
+    return [value.name for value in model.graph.output]

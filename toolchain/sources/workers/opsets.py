@@ -9,12 +9,14 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 from toolchain.errors import BuildError, summarise
 from toolchain.onnx_graph.index import attribute, opset_of, replace_all
 
-OLDEST, NEWEST = 13, 19  # per-channel scales need 13, and the rewrites know the operators as they are up to 19
+OLDEST = 13  # Scales for each channel need this one.
+NEWEST = 19  # The rewrites know the operators as they are up to this one.
 IR_VERSION = 9
 RENAMED_MODES = {b"linear": b"bilinear", b"cubic": b"bicubic"}  # GridSample, before opset 20
 
 
 def to_supported_opset(model: ModelProto) -> ModelProto:
+    """Returns the model at the nearest supported opset. It may be the same object, changed."""
     opset = opset_of(model)
     if opset < OLDEST:
         try:
@@ -26,15 +28,20 @@ def to_supported_opset(model: ModelProto) -> ModelProto:
             ) from None
     elif opset > NEWEST:
         # onnx's converter lacks most steps down. Few operators changed, and the probe proves the result.
-        replace_all(model.graph.node, [low for node in model.graph.node for low in _lowered(node, model, opset)])
+        nodes = []
+        for node in model.graph.node:
+            nodes += _lowered(node, model, opset)
+        replace_all(model.graph.node, nodes)
     domains = {node.domain for node in model.graph.node} - {"", "ai.onnx"}
     others = [each for each in model.opset_import if each.domain in domains]
-    replace_all(model.opset_import, [helper.make_opsetid("", min(max(opset, OLDEST), NEWEST)), *others])
+    standard = helper.make_opsetid("", min(max(opset, OLDEST), NEWEST))
+    replace_all(model.opset_import, [standard, *others])
     model.ir_version = IR_VERSION
     return model
 
 
 def _lowered(node: NodeProto, model: ModelProto, opset: int) -> list[NodeProto]:
+    """Returns the nodes that do at the newest supported opset what this one does at `opset`."""
     if node.domain not in ("", "ai.onnx"):
         return [node]
     if node.op_type == "Gelu":
@@ -45,7 +52,8 @@ def _lowered(node: NodeProto, model: ModelProto, opset: int) -> list[NodeProto]:
         f"Export the model at opset {NEWEST} or lower.",
     )
     try:
-        old, new = (onnx.defs.get_schema(node.op_type, version) for version in (NEWEST, opset))
+        old = onnx.defs.get_schema(node.op_type, NEWEST)
+        new = onnx.defs.get_schema(node.op_type, opset)
     except onnx.defs.SchemaError:
         raise refusal from None
     for each in node.attribute:
@@ -62,24 +70,30 @@ def _lowered(node: NodeProto, model: ModelProto, opset: int) -> list[NodeProto]:
 
 
 def _gelu(node: NodeProto, model: ModelProto) -> list[NodeProto]:
-    """Spelt as PyTorch exports it, which compilers recognise."""
+    """Returns a Gelu spelt out as PyTorch exports it, which compilers recognise."""
     nodes: list[NodeProto] = []
 
     def apply(op: str, *operands: str | float) -> str:
         result = f"{node.output[0]}/{len(nodes)}"
-        for value in operands:
-            if isinstance(value, float):
-                model.graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), f"{result}/k"))
-        inputs = [each if isinstance(each, str) else f"{result}/k" for each in operands]
+        inputs = []
+        for operand in operands:
+            if isinstance(operand, str):
+                inputs.append(operand)
+            else:
+                constant = numpy_helper.from_array(np.array(operand, np.float32), f"{result}/k")
+                model.graph.initializer.append(constant)
+                inputs.append(constant.name)
         nodes.append(helper.make_node(op, inputs, [result], result))
         return result
 
     x = node.input[0]
     if attribute(node, "approximate") == b"tanh":
-        cubic = apply("Add", x, apply("Mul", apply("Mul", x, apply("Mul", x, x)), 0.044715))
-        curve = apply("Tanh", apply("Mul", cubic, math.sqrt(2 / math.pi)))
+        cube = apply("Mul", x, apply("Mul", x, x))
+        polynomial = apply("Add", x, apply("Mul", cube, 0.044715))
+        curve = apply("Tanh", apply("Mul", polynomial, math.sqrt(2 / math.pi)))
     else:
         curve = apply("Erf", apply("Div", x, math.sqrt(2)))
-    apply("Mul", apply("Mul", x, apply("Add", curve, 1.0)), 0.5)
+    doubled = apply("Mul", x, apply("Add", curve, 1.0))
+    apply("Mul", doubled, 0.5)
     nodes[-1].output[0] = node.output[0]
     return nodes

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.errors import BuildError
@@ -21,31 +22,37 @@ ROUNDING = 2.0**-22
 
 @dataclass(frozen=True)
 class Probe:
+    """One run of a source."""
+
+    FILE: ClassVar[str] = "probe.npz"
+
     inputs: Tensors
     outputs: Tensors
 
-    def write(self, path: Path) -> None:
+    def save(self, folder: Path) -> None:
         arrays: dict[str, Any] = {f"in {name}": value for name, value in self.inputs.items()}
         arrays |= {f"out {name}": value for name, value in self.outputs.items()}
-        np.savez(path, **arrays)
+        np.savez(folder / self.FILE, **arrays)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         with np.load(path) as arrays:
-            sides = [
-                {key.partition(" ")[2]: arrays[key] for key in arrays if key.startswith(side)}
-                for side in ("in ", "out ")
-            ]
-        return cls(*sides)
+            inputs = {key.removeprefix("in "): arrays[key] for key in arrays if key.startswith("in ")}
+            outputs = {key.removeprefix("out "): arrays[key] for key in arrays if key.startswith("out ")}
+        return cls(inputs=inputs, outputs=outputs)
 
     def check(self, outputs: Mapping[str, Array], tolerance: float, steps: Mapping[str, float]) -> float:
-        """The largest relative error of any output, matched by name. `steps` has the scales of integer outputs."""
-        errors = {name: _error(self.outputs[name], value, steps.get(name, 0)) for name, value in outputs.items()}
-        if tolerance == FLOAT_TOLERANCE:  # a saturated softmax gives 0 and 1 for quite different logits
-            for name, value in outputs.items():
-                if _is_distribution(self.outputs[name]) and _is_distribution(value):
-                    logs = [np.log(each.clip(min=1e-30)) for each in (self.outputs[name], value)]
-                    errors[name] = max(errors[name], _error(logs[0], logs[1], 0))
+        """Refuses outputs that differ from those of the same names, and returns the largest relative error.
+
+        `steps` has the scales of the outputs that the source gives as integers.
+        """
+        errors = {}
+        for name, found in outputs.items():
+            expected = self.outputs[name]
+            errors[name] = _relative_error(expected, found, step=steps.get(name, 0))
+            # A saturated softmax gives 0 and 1 for quite different logits, so those are compared too.
+            if tolerance == FLOAT_TOLERANCE and _is_distribution(expected) and _is_distribution(found):
+                errors[name] = max(errors[name], _relative_error(_logits(expected), _logits(found), step=0))
         worst = max(errors, key=lambda name: errors[name])
         if errors[worst] > tolerance:
             raise BuildError(
@@ -56,17 +63,21 @@ class Probe:
         return errors[worst]
 
 
-def probe_inputs(specs: Iterable[tuple[str, list[int], Any]]) -> Tensors:
-    """Seeded values for each name, shape and type."""
+def probe_inputs(specs: Iterable[tuple[str, list[int], DTypeLike]]) -> Tensors:
+    """Returns seeded values for each name, shape and type."""
     random = np.random.default_rng(0)
     inputs = {}
     for name, shape, dtype in specs:
         kind = np.dtype(dtype)
+        values: Array
         if kind.kind == "f":
-            inputs[name] = random.random(shape).astype(kind)
-        else:  # bytes are pixels; wider integers are indices or masks, for which 0 and 1 are safe
-            low, high = (np.iinfo(kind).min, np.iinfo(kind).max) if kind.name.endswith("int8") else (0, 1)
-            inputs[name] = random.integers(low, high, shape, endpoint=True).astype(kind)
+            values = random.random(shape)
+        elif kind.name in ("int8", "uint8"):  # Bytes are pixels.
+            limits = np.iinfo(kind.name)
+            values = random.integers(limits.min, limits.max, shape, endpoint=True)
+        else:  # Wider integers are indices or masks, for which 0 and 1 are safe.
+            values = random.integers(0, 1, shape, endpoint=True)
+        inputs[name] = values.astype(kind)
     return inputs
 
 
@@ -74,14 +85,20 @@ def _is_distribution(values: Array) -> bool:
     return values.size > 1 and bool(values.min() >= 0) and abs(float(values.sum()) - 1) < 1e-3
 
 
-def _error(expected: Array, found: Array, step: float) -> float:
+def _logits(distribution: Array) -> Array:
+    return np.asarray(np.log(distribution.clip(min=1e-30)))
+
+
+def _relative_error(expected: Array, found: Array, *, step: float) -> float:
+    """Returns the norm of the difference over that of `expected`, which counts as no smaller than its rounding."""
     if expected.shape != found.shape:
         return float("inf")
     finite = np.isfinite(expected)
     wanted = expected[finite].astype(np.float64)
     got = found[finite].astype(np.float64)
     size = max(float(np.linalg.norm(wanted)), step * QUANTIZED_STEPS / QUANTIZED_TOLERANCE)
-    if wanted.size and wanted.min() >= -ROUNDING:
+    may_be_probabilities = wanted.size and wanted.min() >= -ROUNDING
+    if may_be_probabilities:
         size = max(size, ROUNDING * wanted.size**0.5 / FLOAT_TOLERANCE)
     error = np.linalg.norm(got - wanted) / (size or 1.0)
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))

@@ -16,10 +16,13 @@ SAVER_OPERATORS = ("ShardedFilename",)  # in every SavedModel, and it only forma
 
 
 def refuse_code_in_keras(config: Mapping[str, Any], title: str, *, is_keras_2: bool) -> None:
-    """`config` is the model's. Its losses and metrics are never loaded, so they do not count."""
+    """Refuses a model whose configuration names code. Its losses and metrics are never loaded, so they do not count."""
     loaded = {key: value for key, value in config.items() if key != "compile_config"}
     for table in _tables_in(loaded):
-        if found := _code_in(table) or (is_keras_2 and _import_in(table)):
+        found = _code_in(table)
+        if not found and is_keras_2:
+            found = _import_in(table)
+        if found:
             raise BuildError(
                 f"{title} has {found}, and loading that can run any code.",
                 "If you trust the file, set trust = true. Or export it as a SavedModel.",
@@ -27,10 +30,11 @@ def refuse_code_in_keras(config: Mapping[str, Any], title: str, *, is_keras_2: b
 
 
 def refuse_side_effects(nodes: Iterable[Any], title: str) -> None:
-    """For the NodeDefs of a TensorFlow graph."""
+    """Refuses a TensorFlow graph if one of these NodeDefs runs code or uses files."""
     for node in nodes:
         prints_to_file = node.op == "PrintV2" and node.attr["output_stream"].s.startswith(b"file:")
-        if prints_to_file or (ACTING_OPERATOR.search(node.op) and node.op not in SAVER_OPERATORS):
+        acts = ACTING_OPERATOR.search(node.op) and node.op not in SAVER_OPERATORS
+        if prints_to_file or acts:
             raise BuildError(
                 f"{title} has the operator {node.op} (node {node.name!r}), which runs code or uses files.",
                 "If you trust the file, set trust = true.",
@@ -47,18 +51,20 @@ def _tables_in(value: object) -> Iterator[Mapping[str, Any]]:
 
 
 def _code_in(table: Mapping[str, Any]) -> str | None:
+    """Describes the code that one table of a configuration holds or calls, if it has any."""
     kind = str(table.get("class_name")).rpartition(">")[2]
     if kind in LAYERS_WITH_CODE:
         return f"a {kind.strip('_')} layer"
     if any(key.endswith("_type") and value in ("lambda", "module") for key, value in table.items()):
         return "a layer with a Python function"
-    if isinstance(function := table.get("function"), str) and ACTING_FUNCTION.search(function):
+    function = table.get("function")
+    if isinstance(function, str) and ACTING_FUNCTION.search(function):
         return f"a layer that calls tf.{function}"
     return None
 
 
 def _import_in(table: Mapping[str, Any]) -> str | None:
-    """Keras 2 imports any module that a file names, even in its safe mode."""
+    """Describes the foreign object that a table names. Keras 2 would import its module, even in its safe mode."""
     module = table.get("module")
     if not isinstance(module, str) or "class_name" not in table:
         return None
@@ -68,4 +74,6 @@ def _import_in(table: Mapping[str, Any]) -> str | None:
     else:
         name = str(table["class_name"])
         is_keras = bool(KERAS_MODULE.match(module))
-    return None if is_keras and "." not in name else f"the object {module}.{name}, which is no part of Keras"
+    if is_keras and "." not in name:
+        return None
+    return f"the object {module}.{name}, which is no part of Keras"

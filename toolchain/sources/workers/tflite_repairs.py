@@ -1,117 +1,94 @@
 """Respells what LiteRT's built-in kernels or tf2onnx cannot read in MediaPipe's TFLite files."""
 
 import struct
-from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from toolchain.errors import BuildError
+from toolchain.sources.workers.litert import plain_interpreter
+from toolchain.sources.workers.tflite_editing import (
+    BUILTIN,
+    add_buffer,
+    add_tensor,
+    builtin_of,
+    name_of,
+    new_operator,
+    operator_code,
+    pack,
+)
 
-BUILTIN = schema.BuiltinOperator
 TRANSPOSED_WITH_BIAS = b"Convolution2DTransposeBias"
 SAME = 1  # in that operator's options, which are a C struct of its padding and two strides
 
 
 def repaired(content: bytes) -> bytes:
-    """With dense weights, and built-in operators alone. Most files need nothing."""
-    stored = schema.Model.GetRootAs(content)
-    codes = [stored.OperatorCodes(at) for at in range(stored.OperatorCodesLength())]
-    custom = {at for at, code in enumerate(codes) if code.CustomCode() == TRANSPOSED_WITH_BIAS}
-    densify = {at for at, code in enumerate(codes) if code.BuiltinCode() == BUILTIN.DENSIFY}
-    if not custom and not densify:
+    """Returns the file with dense weights and built-in operators alone. Most files come back as they are."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    codes = model.operatorCodes or []
+    custom = {index for index, code in enumerate(codes) if code.customCode == TRANSPOSED_WITH_BIAS}
+    is_sparse = any(code.builtinCode == BUILTIN.DENSIFY for code in codes)
+    if not custom and not is_sparse:
         return content
-    model = schema.ModelT.InitFromObj(stored)
-    for at in custom:
-        model.operatorCodes[at] = _code(BUILTIN.TRANSPOSE_CONV)
+
     for graph in model.subgraphs:
-        graph.operators = [
-            made
-            for op in graph.operators
-            for made in (_as_builtins(op, graph, model) if op.opcodeIndex in custom else [op])
-        ]
-    if densify:
-        _store_dense(model, densify)
-    return _packed(model)
+        operators = []
+        for operator in graph.operators:
+            if operator.opcodeIndex in custom:
+                operators += _convolution_and_bias(operator, graph, model)
+            else:
+                operators.append(operator)
+        graph.operators = operators
+    for index in custom:  # Nothing uses these any more, but tf2onnx reads every code.
+        model.operatorCodes[index] = operator_code(BUILTIN.TRANSPOSE_CONV)
+    if is_sparse:
+        _store_dense(model)
+    return pack(model)
 
 
-def _as_builtins(op: Any, graph: Any, model: Any) -> list[Any]:
-    """A transposed convolution, and an addition of its bias."""
-    x, weights, bias = op.inputs
-    result = graph.tensors[op.outputs[0]]
-    padding, across, down = struct.unpack_from("<3i", bytes(op.customOptions))
-    size = graph.tensors[x].shape[1:3]
-    kernel = graph.tensors[weights].shape[1:3]
-    if padding == SAME and list(result.shape[1:3]) != [size[0] * down, size[1] * across]:
+def _convolution_and_bias(
+    custom: schema.OperatorT, graph: schema.SubGraphT, model: schema.ModelT
+) -> list[schema.OperatorT]:
+    """Returns a transposed convolution and an addition of its bias, which together do what the custom operator does."""
+    image, weights, bias = custom.inputs
+    result = graph.tensors[custom.outputs[0]]
+    name = name_of(result)
+    padding, stride_across, stride_down = struct.unpack_from("<3i", bytes(custom.customOptions))
+    height, width = graph.tensors[image].shape[1:3]
+    if padding == SAME and list(result.shape[1:3]) != [height * stride_down, width * stride_across]:
+        kernel = list(graph.tensors[weights].shape[1:3])
         raise BuildError(
-            f"The custom operator that writes {result.name.decode()!r} pads its kernel of {list(kernel)} as no "
-            "built-in one does.",
+            f"The custom operator that writes {name!r} pads its kernel of {kernel} as no built-in one does.",
             "Name the model that it was converted from.",
         )
 
-    def tensor(role: bytes, kind: int, shape: Any, buffer: int) -> int:
-        made = schema.TensorT()
-        made.name = result.name + role
-        made.type = kind
-        made.shape = shape
-        made.buffer = buffer
-        graph.tensors.append(made)
-        return len(graph.tensors) - 1
-
-    shape = tensor(b"/shape", schema.TensorType.INT32, [4], _buffer(np.array(result.shape, "<i4"), model))
-    product = tensor(b"/product", result.type, result.shape, 0)
-    convolution = schema.OperatorT()
-    addition = schema.OperatorT()
-    convolution.opcodeIndex = op.opcodeIndex
-    convolution.inputs = [shape, weights, x]
-    convolution.outputs = [product]
-    convolution.builtinOptionsType = schema.BuiltinOptions.TransposeConvOptions
-    convolution.builtinOptions = options = schema.TransposeConvOptionsT()
+    shape_buffer = add_buffer(model, np.array(result.shape, "<i4"))
+    shape = add_tensor(graph, name=f"{name}/shape", kind=schema.TensorType.INT32, shape=[4], buffer=shape_buffer)
+    product = add_tensor(graph, name=f"{name}/product", kind=result.type, shape=result.shape)
+    options = schema.TransposeConvOptionsT()
     options.padding = schema.Padding.SAME if padding == SAME else schema.Padding.VALID
-    options.strideW = across
-    options.strideH = down
-    model.operatorCodes.append(_code(BUILTIN.ADD))
-    addition.opcodeIndex = len(model.operatorCodes) - 1
-    addition.inputs = [product, bias]
-    addition.outputs = op.outputs
-    addition.builtinOptionsType = schema.BuiltinOptions.AddOptions
-    addition.builtinOptions = schema.AddOptionsT()
-    return [convolution, addition]
+    options.strideW = stride_across
+    options.strideH = stride_down
+    return [
+        new_operator(model, BUILTIN.TRANSPOSE_CONV, inputs=[shape, weights, image], outputs=[product], options=options),
+        new_operator(model, BUILTIN.ADD, inputs=[product, bias], outputs=custom.outputs, options=schema.AddOptionsT()),
+    ]
 
 
-def _store_dense(model: Any, densify: set[int]) -> None:
-    """LiteRT unpacks the sparse weights, which then take their place."""
-    interpreter = Interpreter(
-        model_content=_packed(model),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-        experimental_preserve_all_tensors=True,
-    )
+def _store_dense(model: schema.ModelT) -> None:
+    """Replaces sparse weights by what LiteRT unpacks them to."""
+    interpreter = plain_interpreter(pack(model), keep_tensors=True)
     interpreter.allocate_tensors()
     interpreter.invoke()
     graph = model.subgraphs[0]
-    for op in (op for op in graph.operators if op.opcodeIndex in densify):
-        sparse = graph.tensors[op.inputs[0]]
-        dense = graph.tensors[op.outputs[0]]
+    kept = []
+    for operator in graph.operators:
+        if builtin_of(operator, model) != BUILTIN.DENSIFY:
+            kept.append(operator)
+            continue
+        sparse = graph.tensors[operator.inputs[0]]
+        dense = graph.tensors[operator.outputs[0]]
+        dense.buffer = add_buffer(model, interpreter.get_tensor(operator.outputs[0]))
+        sparse.buffer = dense.buffer
         sparse.sparsity = None
-        sparse.buffer = dense.buffer = _buffer(interpreter.get_tensor(op.outputs[0]), model)
-    graph.operators = [op for op in graph.operators if op.opcodeIndex not in densify]
-
-
-def _code(builtin: int) -> Any:
-    code = schema.OperatorCodeT()
-    code.builtinCode = code.deprecatedBuiltinCode = builtin
-    return code
-
-
-def _buffer(values: Any, model: Any) -> int:
-    model.buffers.append(schema.BufferT())
-    model.buffers[-1].data = np.frombuffer(values.tobytes(), np.uint8)
-    return len(model.buffers) - 1
-
-
-def _packed(model: Any) -> bytes:
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    graph.operators = kept
