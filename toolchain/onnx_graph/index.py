@@ -61,6 +61,15 @@ def reads(node: NodeProto) -> Iterator[str]:
     for each in node.attribute:
         for inner in each.g.node:
             yield from reads(inner)
+        yield from (value.name for value in each.g.output)  # which may be a tensor from outside
+
+
+def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """Yields these nodes, each followed by all those inside its subgraphs."""
+    for node in nodes:
+        yield node
+        for each in node.attribute:
+            yield from nested_nodes(each.g.node)
 
 
 def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:

@@ -3,6 +3,8 @@
 It is wrong, for one, about a pool with `ceil_mode` whose last window would start in the padding.
 """
 
+from typing import NamedTuple
+
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from toolchain.board.arrays import Tensors
@@ -19,6 +21,13 @@ SHAPING = {
 }
 
 
+class Static(NamedTuple):
+    """The tensors of a graph that the data has no say in."""
+
+    values: set[str]  # whose values are the same for all data
+    shapes: set[str]  # whose shapes are
+
+
 def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
     """Return the model with every constant computed, and every fixed shape as onnxruntime gives it.
 
@@ -28,7 +37,7 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
     model = with_shapes(model)
     graph = model.graph
     index = Index(model.graph)
-    fixed, shaped = _fixed(graph, keep_integers=rounds_activations(graph))
+    fixed, shaped = find_static(graph, keep_integers=rounds_activations(graph))
     typed = [name for name in index.producer if name in index.values and index.values[name].type.tensor_type.elem_type]
     wanted = {name for node in graph.node if not fixed.issuperset(node.output) for name in reads(node)}
     folded = [name for name in typed if name in fixed and name in wanted and name not in index.outputs]
@@ -58,13 +67,13 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
 
 def rounds_activations(graph: GraphProto) -> bool:
     """Say whether a graph is quantized. One with int8 weights alone is a float graph in a small file."""
-    fixed, _ = _fixed(graph, keep_integers=False)
+    fixed = find_static(graph).values
     return any(node.op_type == "DequantizeLinear" and node.output[0] not in fixed for node in graph.node)
 
 
 def decided_by_data(graph: GraphProto) -> list[NodeProto]:
     """Return the first nodes at which the data decides a shape, or which branch is taken."""
-    _, shaped = _fixed(graph, keep_integers=False)
+    shaped = find_static(graph).shapes
     written = {name for node in graph.node for name in node.output}
     return [
         node
@@ -85,8 +94,8 @@ def unsettled_outputs(graph: GraphProto) -> dict[str, NodeProto]:
     }
 
 
-def _fixed(graph: GraphProto, *, keep_integers: bool) -> tuple[set[str], set[str]]:
-    """Return the tensors whose values are the same for all data, and those whose shapes are."""
+def find_static(graph: GraphProto, *, keep_integers: bool = False) -> Static:
+    """Finds the tensors that do not depend on the data. With `keep_integers`, dequantized weights count as varying."""
     values = {"", *(tensor.name for tensor in graph.initializer)}
     shapes = values | {value.name for value in graph.input}
     for node in graph.node:
@@ -100,4 +109,4 @@ def _fixed(graph: GraphProto, *, keep_integers: bool) -> tuple[set[str], set[str
             shapes.update(node.output)
         elif shapes.issuperset(node.input) and values.issuperset(shaping) and op not in (*FILTERING, *BRANCHING):
             shapes.update(node.output)
-    return values, shapes
+    return Static(values=values, shapes=shapes)
