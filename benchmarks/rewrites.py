@@ -65,7 +65,7 @@ class Model:
 def on_rockchip(model, title, graph):
     project = model.compiled(title, graph, targets=["rknn"], rknn={"quantizer": "normal"})
     layers = read_layers((project / "artifacts/logs/compile/rknn/net/rk3588.log").read_text())
-    return Load.of([price(layer, RK3588_RATES) for layer in layers])
+    return Load.total([price(layer, RK3588_RATES) for layer in layers])
 
 
 def rockchip_row(model):

@@ -146,12 +146,12 @@ def test_rockchips_table_clips_nothing_inside_a_layer_that_changes_its_result():
     candidate = quantized().with_ranges({"b": (-1, 1), "m": (-0.3, 5), "c": (-1, 1)})
     model = Exportable(NET, candidate.encodings)
     ranges = Ranges(model, {})
-    assert ranges.of("m", measured=(-0.3, 90)) == model.ranges["m"]
-    assert ranges.of("a", measured=(0, 1)) == model.ranges["r"]
-    assert ranges.of("b", measured=(-90, 90)) == pytest.approx((-8, 5.75), abs=0.02)
-    assert ranges.of("b", measured=(-2, 2)) == (-3, 3)
-    assert ranges.of("c", measured=(-90, 90)) == (-135, 135)
-    assert ranges.of("unknown", measured=(-1, 1)) is None
+    assert ranges.find("m", measured=(-0.3, 90)) == model.ranges["m"]
+    assert ranges.find("a", measured=(0, 1)) == model.ranges["r"]
+    assert ranges.find("b", measured=(-90, 90)) == pytest.approx((-8, 5.75), abs=0.02)
+    assert ranges.find("b", measured=(-2, 2)) == (-3, 3)
+    assert ranges.find("c", measured=(-90, 90)) == (-135, 135)
+    assert ranges.find("unknown", measured=(-1, 1)) is None
 
 
 def test_scaling_down_for_float16_edits_the_encodings_too(tmp_path):

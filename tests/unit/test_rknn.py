@@ -4,7 +4,7 @@ import pytest
 
 from toolchain.errors import BuildError
 from toolchain.records.artifact import ChipMapping, Estimates
-from toolchain.targets.rknn.workers.layers import placement, read_layers, read_table
+from toolchain.targets.rknn.workers.layers import chip_mapping, read_layers, read_table
 
 TABLE = """\
 D RKNN: [06:28:11.703]        Network Layer Information Table
@@ -19,7 +19,7 @@ D RKNN: [06:28:11.703] <<<<<<<< end
 
 def test_the_layer_table():
     table = read_table(TABLE)
-    assert placement(table) == ChipMapping(
+    assert chip_mapping(table) == ChipMapping(
         layers=3,
         cpu_layers=["Reshape:last"],
         float_layers=["Conv:first one"],

@@ -16,7 +16,7 @@ from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.qdq import write_qdq
 from toolchain.quantize.workers.unpacking import unpack, unrounded
 from toolchain.targets.rknn.workers.layers import read_table
-from toolchain.targets.rknn.workers.matching import Counterparts, named_after
+from toolchain.targets.rknn.workers.matching import TensorMatcher, named_after
 from toolchain.targets.rknn.workers.output import attempt, blamed_rule, table_as_printed
 from toolchain.targets.rknn.workers.weights import Ends, lossless_ends
 from toolchain.targets.workers.isolation import AttemptError
@@ -58,10 +58,10 @@ def test_bisection_finds_any_node_and_the_parts_compute_the_whole(model, culprit
 
 def test_tensors_are_found_again_by_their_values_and_not_their_names():
     (values,) = activations(FLOATS, ["conv2", "flat"], [SAMPLE])
-    found = Counterparts(FLOATS, [SAMPLE])
-    assert found.of_tensor("relu1", (values["conv2"].min(), values["conv2"].max())) == "conv2"
-    assert found.of_tensor("flat_rs", (values["flat"].min(), values["flat"].max())) == "pooled"
-    assert found.of_tensor("conv2", (-77, 77)) is None
+    found = TensorMatcher(FLOATS, [SAMPLE])
+    assert found.find("relu1", (values["conv2"].min(), values["conv2"].max())) == "conv2"
+    assert found.find("flat_rs", (values["flat"].min(), values["flat"].max())) == "pooled"
+    assert found.find("conv2", (-77, 77)) is None
     assert [named_after(each, ["c1", "c1_2"]) for each in ("c1_2conv", "c1_2#1", "c10")] == ["c1", "c1_2", None]
 
 

@@ -44,7 +44,7 @@ def test_a_rockchip_graph_gets_faster_by_what_is_claimed(detector):
     result = sped_up(model, ROCKCHIP)
     assert verbs(result)[:3] == ["pack", "make", "move"]
     assert {"Split", "Add"}.isdisjoint(node.op_type for node in result.model.graph.node)
-    saved = Load.of(ROCKCHIP(model.graph)) - Load.of(ROCKCHIP(result.model.graph))
+    saved = Load.total(ROCKCHIP(model.graph)) - Load.total(ROCKCHIP(result.model.graph))
     assert sum(each.saved for each in result.applied) == pytest.approx(saved.cost)
     assert not differs(model, result.model, feed)
     assert model == untouched

@@ -27,7 +27,7 @@ SEEDS = 16
 
 
 def offered(speedup, model):
-    graph = Draft.of(model)
+    graph = Draft.from_model(model)
     changes = [change for node in graph.nodes for change in speedup(node, graph)]
     return [(change, Trial(change, graph, lambda _: []).applied().model()) for change in changes]
 

@@ -13,7 +13,7 @@ MOST_ON_HOST = 0.1  # of the multiply-adds, that may go to the tail without bein
 
 
 def macs_of(node: NodeProto, index: Index) -> int:
-    """Count a node's multiply-adds. An axis of unknown size counts as 1."""
+    """Counts a node's multiply-adds. An axis of unknown size counts as 1."""
     if node.op_type not in MULTIPLYING:
         return 0
     data, weights, result = ([size or 1 for size in index.shape(name)] for name in (*node.input[:2], node.output[0]))
@@ -27,13 +27,13 @@ def macs_of(node: NodeProto, index: Index) -> int:
 
 
 def mac_share(nodes: Iterable[NodeProto], graph: GraphProto) -> float:
-    """Return these nodes' share of the graph's multiply-adds."""
+    """Returns these nodes' share of the graph's multiply-adds."""
     index = Index(graph)
     return sum(macs_of(node, index) for node in nodes) / max(1, sum(macs_of(node, index) for node in graph.node))
 
 
 def float_mac_share(model: ModelProto) -> float:
-    """Return the share of a QDQ graph's multiply-adds that have an operand that is not dequantized."""
+    """Returns the share of a QDQ graph's multiply-adds that have an operand that is not dequantized."""
     graph = with_shapes(model).graph
     index = Index(graph)
 

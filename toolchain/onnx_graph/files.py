@@ -16,12 +16,12 @@ def read_model(path: Path) -> ModelProto:
 
 
 def read_parts(model: ModelFiles) -> tuple[ModelProto, ModelProto | None]:
-    """Read a model's head, and its tail if it has one."""
+    """Reads a model's head, and its tail if it has one."""
     return read_model(model.onnx), read_model(model.tail) if model.tail else None
 
 
 def write_parts(out: Path, head: ModelProto, tail: ModelProto | None, contract: Contract | None = None) -> None:
-    """Write a head, its tail if it has one, and the contract with the head's outputs."""
+    """Writes a head, its tail if it has one, and the contract with the head's outputs."""
     for name, part in ((MODEL, head), (TAIL, tail)):
         if part:
             (out / name).write_bytes(part.SerializeToString())
@@ -30,4 +30,4 @@ def write_parts(out: Path, head: ModelProto, tail: ModelProto | None, contract: 
 
 
 def outputs_of(graph: GraphProto) -> list[Output]:
-    return [Output(each.name, shape_of(each), dtype_of(each)) for each in graph.output]
+    return [Output(name=each.name, shape=shape_of(each), dtype=dtype_of(each)) for each in graph.output]

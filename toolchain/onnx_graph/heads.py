@@ -63,7 +63,7 @@ MONOTONE = (
 
 
 def answers(graph: GraphProto) -> set[str]:
-    """Return the tensors in which the rare large value is the very one that matters."""
+    """Returns the tensors in which the rare large value is the very one that matters."""
     index = Index(graph)
     found = index.outputs | {name for node in graph.node if node.op_type == "Softmax" for name in node.input}
     for node in reversed(graph.node):
@@ -73,7 +73,7 @@ def answers(graph: GraphProto) -> set[str]:
 
 
 def decoding(graph: GraphProto) -> list[NodeProto]:
-    """Return the nodes after the last layers, such as those that turn distances into boxes.
+    """Returns the nodes after the last layers, such as those that turn distances into boxes.
 
     The list is empty if they only move values.
     """
@@ -88,15 +88,15 @@ def decoding(graph: GraphProto) -> list[NodeProto]:
 
 
 def _is_silu(node: NodeProto, index: Index) -> bool:
-    """Say whether a node multiplies a tensor by that tensor's own sigmoid."""
+    """Says whether a node multiplies a tensor by that tensor's own sigmoid."""
     if node.op_type != "Mul":
         return False
-    gates = [index.producer[name] for name in node.input if name in index.producer]
-    return any(gate.op_type == "Sigmoid" and gate.input[0] in node.input for gate in gates)
+    factors = [index.producer[name] for name in node.input if name in index.producer]
+    return any(each.op_type == "Sigmoid" and each.input[0] in node.input for each in factors)
 
 
 def _is_expectation(node: NodeProto, index: Index) -> bool:
-    """Say whether a node is a weighted sum over a softmax, as YOLO reads each side of a box from its distribution."""
+    """Says whether a node is a weighted sum over a softmax, as YOLO reads each side of a box from its distribution."""
     if node.op_type not in MULTIPLYING:
         return False
     source = index.producer.get(node.input[0])

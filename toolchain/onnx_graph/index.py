@@ -38,11 +38,11 @@ class Index:
         return name in self.values and self.values[name].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
 
     def only_consumer(self, name: str) -> NodeProto | None:
-        """Return the node that reads a tensor, if there is just one and the tensor is no output of the graph."""
+        """Returns the node that reads a tensor, if there is just one and the tensor is no output of the graph."""
         return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
 
     def upstream(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> set[str]:
-        """Return these tensors and all that they are computed from, going no further back than `stop`."""
+        """Returns these tensors and all that they are computed from, going no further back than `stop`."""
         found = set()
         waiting = list(tensors)
         ends = set(stop)
@@ -56,7 +56,7 @@ class Index:
 
 
 def reads(node: NodeProto) -> Iterator[str]:
-    """Yield a node's inputs, with those that its subgraphs take from outside."""
+    """Yields a node's inputs, with those that its subgraphs take from outside."""
     yield from filter(None, node.input)
     for each in node.attribute:
         for inner in each.g.node:
@@ -73,7 +73,7 @@ def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 
 
 def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:
-    """Return these tensors and all that is computed from them, or beside them."""
+    """Returns these tensors and all that is computed from them, or beside them."""
     found = set(tensors)
     for node in graph.node:
         if not found.isdisjoint((*reads(node), *node.output)):
@@ -82,7 +82,7 @@ def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:
 
 
 def names_of(node: NodeProto) -> list[str]:
-    """Return a node's name, and those of the source's nodes and tensors that import made part of it."""
+    """Returns a node's name, and those of the source's nodes and tensors that import made part of it."""
     return [node.name, *node.doc_string.splitlines()]
 
 
@@ -140,7 +140,7 @@ def copy_of(model: ModelProto) -> ModelProto:
 
 
 def with_shapes(model: ModelProto) -> ModelProto:
-    """Return a copy of the model with its shapes inferred.
+    """Returns a copy of the model with its shapes inferred.
 
     Inference would copy the weights four times more, so it is only told their shapes.
     """
@@ -162,12 +162,12 @@ def with_shapes(model: ModelProto) -> ModelProto:
 
 
 def _is_weight(tensor: TensorProto) -> bool:
-    """Say whether a tensor holds float weights, on whose values no operator's shape depends."""
+    """Says whether a tensor holds float weights, on whose values no operator's shape depends."""
     return tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1
 
 
 def giving(model: ModelProto, tensors: Iterable[str]) -> ModelProto:
-    """Return a copy whose outputs are these tensors, without all that they do not need."""
+    """Returns a copy whose outputs are these tensors, without all that they do not need."""
     exposed = copy_of(model)
     replace_all(exposed.graph.output, [ValueInfoProto(name=name) for name in dict.fromkeys(tensors)])
     prune(exposed.graph)

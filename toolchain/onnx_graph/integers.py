@@ -8,7 +8,7 @@ MOVING = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity",
 
 
 def readers_until_dequantized(name: str, index: Index) -> list[NodeProto] | None:
-    """Return the nodes that move or dequantize these integers.
+    """Returns the nodes that move or dequantize these integers.
 
     Returns None if a node computes with them, or if they are an output.
     """

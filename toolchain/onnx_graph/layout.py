@@ -38,7 +38,7 @@ AXIS_KEEPING = (
 
 
 def layout_read(graph: GraphProto, name: str) -> str | None:
-    """Return the layout in which the first convolutions and pools read an input of four axes, if they agree."""
+    """Returns the layout in which the first convolutions and pools read an input of four axes, if they agree."""
     index = Index(graph)
     found = set()
     waiting: list[tuple[str, tuple[int, ...]]] = [(name, (0, 1, 2, 3))]

@@ -10,7 +10,7 @@ LONGEST = 80
 
 
 def tidy_names(graph: GraphProto) -> None:
-    """Give each node a short, distinct name, and shorten long names of tensors. Inputs and outputs keep theirs."""
+    """Gives each node a short, distinct name, and shorten long names of tensors. Inputs and outputs keep theirs."""
     names = _shortened(node.name or node.op_type for node in graph.node)
     for node, name in zip(graph.node, names, strict=True):
         node.name = name

@@ -37,7 +37,7 @@ class Peaks:
         return max((self.tensors.get(name, 0.0) for name in operands), default=0.0)
 
     def of_node(self, node: NodeProto) -> float:
-        """Return the largest magnitude that a node reads, writes or holds inside."""
+        """Returns the largest magnitude that a node reads, writes or holds inside."""
         results = (self.tensors.get(name, 0.0) for name in node.output)
         return max(self.of_operands(node), self.squares.get(node.name, 0.0), *results)
 
@@ -74,7 +74,7 @@ def _inner_squares(nodes: Sequence[NodeProto], sample: Tensors) -> Iterator[tupl
 
 
 def _peak(values: Array) -> float:
-    """Return the largest finite magnitude. Infinities do not count, since float16 holds them as float32 does."""
+    """Returns the largest finite magnitude. Infinities do not count, since float16 holds them as float32 does."""
     peak = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     if np.isfinite(peak):
         return peak

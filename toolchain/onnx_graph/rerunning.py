@@ -26,9 +26,9 @@ class Rerunner:
     def outputs(self, model: ModelProto, checkpoints: Iterable[str]) -> list[Tensors]:
         """Gives the outputs for each sample, and remembers the `checkpoints` on the way. `model` is used up."""
         graph = model.graph
-        marks = fingerprints(graph)
+        hashes = fingerprints(graph)
         wanted = [each.name for each in graph.output]
-        known = {name: self._known[mark] for name, mark in marks.items() if mark in self._known}
+        known = {name: self._known[fingerprint] for name, fingerprint in hashes.items() if fingerprint in self._known}
         missing = [name for name in wanted if name not in known]
         needed = Index(graph).upstream(missing, stop=known)
         if missing:
@@ -36,7 +36,7 @@ class Rerunner:
             given = {name: values for name, values in known.items() if name in needed}
             known |= self._run(model, given, list(dict.fromkeys(computed)))
         for name in sorted(known.keys() & {*needed, *wanted}):
-            self._remember(marks[name], known[name])
+            self._remember(hashes[name], known[name])
         return [{name: known[name][row] for name in wanted} for row in range(len(self._samples))]
 
     def _run(self, model: ModelProto, given: dict[str, list[Array]], names: list[str]) -> dict[str, list[Array]]:
@@ -53,27 +53,30 @@ class Rerunner:
         results = list(Session(model).outputs_for(feed))
         return {name: [each[name] for each in results] for name in names}
 
-    def _remember(self, mark: bytes, values: list[Array]) -> None:
-        self._known[mark] = values
-        self._known.move_to_end(mark)
+    def _remember(self, fingerprint: bytes, values: list[Array]) -> None:
+        self._known[fingerprint] = values
+        self._known.move_to_end(fingerprint)
         while sum(each.nbytes for values in self._known.values() for each in values) > MOST_BYTES:
             self._known.popitem(last=False)
 
 
 def fingerprints(graph: GraphProto) -> dict[str, bytes]:
-    """Gives each tensor a digest of all that it is computed from. Equal digests mean equal values."""
-    found = {each.name: _digest(each.name.encode()) for each in graph.input}
-    found |= {each.name: _digest(each.SerializeToString()) for each in graph.initializer}
+    """Returns for each tensor a hash of all that it is computed from. Equal hashes mean equal values."""
+    found = {each.name: _sha256(each.name.encode()) for each in graph.input}
+    found |= {each.name: _sha256(each.SerializeToString()) for each in graph.initializer}
     for node in graph.node:
         operands = [found.get(name, name.encode()) for name in (*node.input, *reads(node))]
         attributes = [each.SerializeToString() for each in node.attribute]
-        whole = _digest(f"{node.domain}:{node.op_type}:{len(node.output)}".encode(), *attributes, *operands)
-        found |= {name: _digest(whole, str(position).encode()) for position, name in enumerate(node.output)}
+        whole = _sha256(f"{node.domain}:{node.op_type}:{len(node.output)}".encode(), *attributes, *operands)
+        found |= {name: _sha256(whole, str(position).encode()) for position, name in enumerate(node.output)}
     return found
 
 
 def narrow_places(graph: GraphProto, *, avoided: Collection[str] = ()) -> list[str]:
-    """Picks checkpoints: in each stretch of a graph that has its shapes, all that is alive where that is least."""
+    """Picks checkpoints: in each stretch of the graph, the tensors that are alive where they hold the fewest values.
+
+    The graph must have its shapes inferred.
+    """
     index = Index(graph)
     last_read = {name: position for position, node in enumerate(graph.node) for name in reads(node)}
     alive: dict[str, int] = {}
@@ -88,12 +91,12 @@ def narrow_places(graph: GraphProto, *, avoided: Collection[str] = ()) -> list[s
     return list(dict.fromkeys(name for each in least.values() for name in each))
 
 
-def _digest(*parts: bytes) -> bytes:
-    digest = hashlib.sha256()
+def _sha256(*parts: bytes) -> bytes:
+    running = hashlib.sha256()
     for part in parts:
-        digest.update(len(part).to_bytes(8, "little"))
-        digest.update(part)
-    return digest.digest()
+        running.update(len(part).to_bytes(8, "little"))
+        running.update(part)
+    return running.digest()
 
 
 def _described(name: str, value: Array) -> ValueInfoProto:

@@ -1,4 +1,4 @@
-"""onnxruntime, set up so that int8 arithmetic is the same on every host, and all of it with any number of cores."""
+"""Runs onnxruntime so that its results depend neither on the CPU's int8 instructions nor on its number of cores."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +12,15 @@ import onnxruntime
 from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.worker import cores
 
-MOST_AT_ONCE, MOST_BYTES = 16, 256 * 2**20  # of samples that are under way, and of their results
+MOST_AT_ONCE = 16  # samples that are under way
+MOST_BYTES = 256 * 2**20  # of their results
 
 
 class Session:
+    """A model that is ready to run in onnxruntime."""
+
     def __init__(self, model: Path | onnx.ModelProto, *, optimize: bool = True, plain: bool = False) -> None:
-        """A `plain` session computes as one with no options does, for judging a file that ships."""
+        """Opens a model. A `plain` session computes as one with no options does, for judging a file that ships."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         if not plain:  # without this, uint8 x int8 products saturate on x86 CPUs that lack VNNI
@@ -36,7 +39,7 @@ class Session:
         return dict(zip(self.outputs, values, strict=True))
 
     def beside_outputs(self, feed: Iterable[Mapping[str, Array]]) -> Iterator[tuple[Mapping[str, Array], Tensors]]:
-        """Each sample with its outputs, in order. Cores that are spare work on the next ones."""
+        """Yields each sample with its outputs, in order. Spare cores work on the next ones."""
         under_way: deque[tuple[Mapping[str, Array], Future[Tensors]]] = deque()
         most = 1
         with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
@@ -55,4 +58,5 @@ class Session:
 
 
 def run_tail(tail: Path | onnx.ModelProto | None, outputs: Iterable[Tensors]) -> Iterator[Tensors]:
+    """Yields the tail's outputs for each of the head's, or the head's own if there is no tail."""
     return map(Session(tail), outputs) if tail else iter(outputs)

@@ -1,6 +1,7 @@
-"""What in a graph does not depend on the data: learnt by running it, since shape inference can be wrong.
+"""Finds what in a graph does not depend on the data.
 
-It is wrong, for one, about a pool with `ceil_mode` whose last window would start in the padding.
+It runs the graph to learn those values and shapes, since shape inference can be wrong. It is wrong, for one, about a
+pool with `ceil_mode` whose last window would start in the padding.
 """
 
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class Static(NamedTuple):
 
 
 def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
-    """Return the model with every constant computed, and every fixed shape as onnxruntime gives it.
+    """Returns the model with every constant computed, and every fixed shape as onnxruntime gives it.
 
     Quantized weights stay quantized.
     """
@@ -66,13 +67,13 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
 
 
 def rounds_activations(graph: GraphProto) -> bool:
-    """Say whether a graph is quantized. One with int8 weights alone is a float graph in a small file."""
+    """Says whether a graph is quantized. One with int8 weights alone is a float graph in a small file."""
     fixed = find_static(graph).values
     return any(node.op_type == "DequantizeLinear" and node.output[0] not in fixed for node in graph.node)
 
 
 def decided_by_data(graph: GraphProto) -> list[NodeProto]:
-    """Return the first nodes at which the data decides a shape, or which branch is taken."""
+    """Returns the first nodes at which the data decides a shape, or which branch is taken."""
     shaped = find_static(graph).shapes
     written = {name for node in graph.node for name in node.output}
     return [
@@ -83,7 +84,7 @@ def decided_by_data(graph: GraphProto) -> list[NodeProto]:
 
 
 def unsettled_outputs(graph: GraphProto) -> dict[str, NodeProto]:
-    """Return the outputs whose length differs from sample to sample, each with the node that filters it."""
+    """Returns the outputs whose length differs from sample to sample, each with the node that filters it."""
     index = Index(graph)
     filters = [node for node in graph.node if node.op_type in FILTERING]
     return {

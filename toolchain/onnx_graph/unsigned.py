@@ -15,7 +15,7 @@ HARMLESS_WEIGHT = 64
 
 
 def prevent_saturation(graph: GraphProto) -> None:
-    """Change the graph's int8 to uint8, in place.
+    """Changes the graph's int8 to uint8, in place.
 
     A graph whose weights cannot saturate keeps int8, which has the faster kernels.
     """
@@ -64,7 +64,7 @@ def _can_saturate(weights: TensorProto) -> bool:
 
 
 def _shift_zero_point(graph: GraphProto, node: NodeProto, index: Index) -> None:
-    """Give a node a uint8 zero point. It gets a copy of its own, since others may share the old one."""
+    """Gives a node a uint8 zero point. It gets a copy of its own, since others may share the old one."""
     zero_point = index.constant(node.input[2]) if len(node.input) > 2 else None
     if zero_point is None:
         zero_point = np.zeros([size or 1 for size in index.shape(node.input[1])], np.int8)

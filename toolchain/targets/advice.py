@@ -18,6 +18,7 @@ MOST_THAT_FLOAT16_MENDS = 0.5
 
 
 def traits_of(model: Signature) -> SourceTraits:
+    """Returns what the gate's advice needs to know of a source."""
     picking = next((name for name in PICKING if name in model.operators), None)
     return SourceTraits(
         quantized=model.quantized,
@@ -28,13 +29,17 @@ def traits_of(model: Signature) -> SourceTraits:
 
 
 def _likely_task(model: Signature) -> str | None:
+    """Returns the most specific task that fits a model's shapes, if any does."""
     kinds = installed_kinds()
     fitting = [task for task, kind in kinds.items() if kind.fits(model)]
     return min(fitting, key=lambda task: not kinds[task].refines, default=None)
 
 
 def failure(variant: Variant, score: Score, *, could_fall_back: bool) -> BuildError:
-    """Gives the gate's reasons, and then the ways out. `could_fall_back` if turning `fallback` on would try them."""
+    """Returns the error for a failed gate: its reasons, and then the ways out.
+
+    `could_fall_back` says that turning `fallback` on would try those.
+    """
     lines = [*score.failures]
     if score.status == "failed" and score.wants_precision:
         lines[0] = f"The gate failed: {lines[0]}"
@@ -56,7 +61,10 @@ def _causes(variant: Variant, score: Score) -> Iterator[str]:
             f"It picks among values with {source.picking}, so the least rounding moves an output far where two are "
             "nearly equal. `generic` cannot tell whether that matters."
         )
-        yield f'Next: set task = "{source.likely_task}".' if source.likely_task else "Next: set a `task` or a `metric`."
+        if source.likely_task:
+            yield f'Next: set task = "{source.likely_task}".'
+        else:
+            yield "Next: set a `task` or a `metric`."
     if source.quantized:
         yield from _causes_in_a_quantized_source(variant, score)
     elif score.recovery is None and is_quantized(score.precision or ""):
@@ -79,7 +87,10 @@ def _causes_in_a_quantized_source(variant: Variant, score: Score) -> Iterator[st
 
 
 def _is_out_of_reach(way: WayOut, score: Score) -> bool:
-    """Whether float16 could not make up a quantized source's drop. `fallback` still tries it, since a gate decides."""
+    """Says whether float16 could not make up a quantized source's drop.
+
+    `fallback` still tries it, since only a gate decides.
+    """
     if way.name != "float16" or not score.source.quantized or score.is_faulty or score.max_drop is None:
         return False
     return score.drop * (1 - MOST_THAT_FLOAT16_MENDS) > score.max_drop
@@ -96,8 +107,10 @@ def _ways_out(variant: Variant, score: Score, *, could_fall_back: bool) -> Itera
     choice = choice_for(variant.model)
     points = along_the_front(choice, score)
     # Only the nearest and the furthest point are shown. Of those that are fast enough, the nearest is the best.
-    furthest = [] if score.misses_max_ms else points[1:][-1:]
-    ways = [*points[:1], *furthest, *(way for way in variant.ways_out if way.suits(score))]
+    ways = points[:1]
+    if len(points) > 1 and not score.misses_max_ms:
+        ways.append(points[-1])
+    ways += [way for way in variant.ways_out if way.suits(score)]
     ways = [way for way in ways if not _is_out_of_reach(way, score)]
     if score.fallback:
         ways = [way for way in ways if way.advice_only]

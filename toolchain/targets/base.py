@@ -25,11 +25,13 @@ FLOAT = "float"  # the name of a baseline
 
 @dataclass(frozen=True)
 class Variant:
+    """One compiled form of a model, as the nodes that make and run it."""
+
     subject: ModelGraph
     name: str  # its folder under the model's, such as rknn-rk3588
     model: Node  # what it is made from: `subject.floats`, or a quantization of that
     compiled: Node  # named compile:<target>:<model>..., with files under dist/ and an artifact.json
-    # With outputs.bin for the validation samples, or else unmeasured.
+    # It gives outputs.bin for the validation samples. Without that file, the variant is unmeasured.
     # A run.json there may give another `evidence`, and a `note` that says how to get a measurement.
     outputs: Node
     evidence: str | None  # where those outputs come from: device, simulator, emulator or host
@@ -43,7 +45,7 @@ class Variant:
     pinned: bool = False  # `quantize.point` has named its precision
 
 
-# All the models that ask for a target, with their options for it. Some compilers take several at once.
+# It is given all the models that ask for a target, each with its options, since some compilers take several at once.
 AddVariants = Callable[[Mapping[ModelGraph, Any]], Iterable[Variant]]
 
 
@@ -63,6 +65,8 @@ class Companion:
 
 @dataclass(frozen=True)
 class Target:
+    """A runtime or a family of chips, and how to build for it."""
+
     options: type[TargetOptions]
     add_variants: AddVariants
     runtime: Path  # a module like those in board/, with a class Runtime that runs the compiled file
@@ -80,21 +84,26 @@ class Target:
     fit_rates: Callable[[Sequence[Timed]], Record | None] | None = None
 
     def why_unavailable(self, options: TargetOptions) -> str | None:
-        """A compiler that this machine lacks may be on the cluster's."""
+        """Returns why the target cannot compile, or None if it can, here or on the cluster."""
         tool = getattr(options, "tool", None)
         return None if isinstance(tool, Tool) and version_in_cluster(tool) else self.obstacle(options)
 
 
 def one_by_one(add: Callable[[ModelGraph, Any], Iterable[Variant]]) -> AddVariants:
+    """Returns an `add_variants` for a target that compiles each model by itself."""
     return lambda orders: [variant for subject, options in orders.items() for variant in add(subject, options)]
 
 
 @cache
 def installed_targets() -> dict[str, Target]:
-    """A folder has an underscore where its target has a hyphen."""
+    """Returns the built-in targets and those of plugins, by name.
+
+    A built-in target's folder has an underscore where its name has a hyphen.
+    """
     found = discover(__package__, "target", "edgekiln.targets")
     return {name.replace("_", "-") if (HERE / name).is_dir() else name: target for name, target in found.items()}
 
 
 def compiled_formats() -> tuple[CompiledFormat, ...]:
+    """Returns how to recognise the files that the targets' compilers write."""
     return tuple(filter(None, (each.compiled_format for each in installed_targets().values())))

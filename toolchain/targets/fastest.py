@@ -1,6 +1,6 @@
-"""Where no precision is named, int8 and float16 compete, and the faster that holds is the variant's file.
+"""Chooses the faster of int8 and float16 that keeps its accuracy, where models.toml names no precision.
 
-Only calibration samples and compilers have a say. The loser is compiled only if the winner disappoints.
+Only calibration samples and compilers have a say. The slower is compiled only if the other disappoints.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from toolchain.validate.model import ModelGraph
 
 @dataclass(frozen=True, kw_only=True)
 class Compiled:
-    """Nodes as in a `Variant`."""
+    """The nodes of one compiled file. They mean what they do in a `Variant`."""
 
     model: Node
     compiled: Node
@@ -27,8 +27,11 @@ class Compiled:
     float16_obstacle: Node | None = None
 
 
-class Contest:
-    """`int8` is in the graph, and `float16` aside. Where the latter cannot be compiled, it gives only objections."""
+class PrecisionChoice:
+    """The choice between an int8 build, which is in the graph, and a float16 one, which runs only if it is asked for.
+
+    A float16 build that cannot be compiled gives objections in place of a file.
+    """
 
     def __init__(self, subject: ModelGraph, choice: Choice, *, int8: Compiled, float16: Compiled) -> None:
         self._subject = subject
@@ -38,28 +41,37 @@ class Contest:
         self._overflow = _add_overflow_trial(subject, float16)
 
     def add_fastest(self) -> Compiled:
-        winner = self._add_winner(self._fastest)
-        return replace(winner, float16_obstacle=self._add_obstacle(winner.compiled))
+        """Adds the nodes that hand on the faster build's files."""
+        chosen = self._add_chosen(self._fastest)
+        return replace(chosen, float16_obstacle=self._add_obstacle(chosen.compiled))
 
     def add_same_precision(self, released: Node) -> Compiled:
-        """For a larger batch, which is timed in place of the `released` file, and so has no say of its own."""
+        """Adds the nodes that hand on the build with the `released` file's precision.
+
+        That is for a larger batch, which is timed in place of the released file.
+        """
 
         def same() -> Asking[Node]:
             built = yield released
             return self._int8.compiled if _is_int8(built) else self._float16.compiled
 
-        return self._add_winner(same)
+        return self._add_chosen(same)
 
     def _fastest(self) -> Asking[Node]:
-        if not (yield from self._wants_float16()) or (yield from self._float16_obstacle()):
+        wants_float16 = yield from self._wants_float16()
+        if not wants_float16:
             return self._int8.compiled
-        if self._choice.prefers_float((yield self._choice.front)):
+        obstacle = yield from self._float16_obstacle()
+        if obstacle:
+            return self._int8.compiled
+        searched = yield self._choice.front
+        if self._choice.prefers_float(searched):
             return self._float16.compiled
 
         # Both are compiled, so neither has to be taken at its price.
-        ours = Artifact.load((yield self._int8.compiled).files)
-        rival = Artifact.load((yield self._float16.compiled).files)
-        if _fault_of(ours) or _is_no_faster(ours.estimated_ms, rival.estimated_ms):
+        int8 = Artifact.load((yield self._int8.compiled).files)
+        float16 = Artifact.load((yield self._float16.compiled).files)
+        if _fault_of(int8) or _is_no_faster(int8.estimated_ms, float16.estimated_ms):
             return self._float16.compiled
         return self._int8.compiled
 
@@ -70,8 +82,8 @@ class Contest:
         if self._choice.prefers_float(searched):
             return True
         # The search has only priced graphs. A compiler may make a slower file than that promised.
-        ours = Artifact.load((yield self._int8.compiled).files)
-        return bool(_fault_of(ours)) or _is_no_faster(ours.estimated_ms, ours.float16_ms)
+        int8 = Artifact.load((yield self._int8.compiled).files)
+        return bool(_fault_of(int8)) or _is_no_faster(int8.estimated_ms, int8.float16_ms)
 
     def _float16_obstacle(self) -> Asking[str | None]:
         for node in (self._overflow, self._float16.compiled):
@@ -84,25 +96,29 @@ class Contest:
     def _add_obstacle(self, compiled: Node) -> Node:
         @self._subject.graph.node(compiled.task.at("float16-obstacle"), compiled)
         def obstacle(_: Result) -> Asking[Result]:
-            if (yield from self._wants_float16()) and (reason := (yield from self._float16_obstacle())):
-                return Result({}, warnings=(f"{self._subject.name} cannot be float16. {reason.splitlines()[0]}",))
-            return Result({})
+            wants_float16 = yield from self._wants_float16()
+            if not wants_float16:
+                return Result({})
+            reason = yield from self._float16_obstacle()
+            if not reason:
+                return Result({})
+            return Result({}, warnings=(f"{self._subject.name} cannot be float16. {reason.splitlines()[0]}",))
 
         return obstacle
 
-    def _add_winner(self, plan: Callable[[], Asking[Node]]) -> Compiled:
+    def _add_chosen(self, plan: Callable[[], Asking[Node]]) -> Compiled:
         graph = self._subject.graph
         compiled = graph.supersede(self._int8.compiled, plan)
 
         def add(stage: str, if_int8: Node) -> Node:
             # It is tolerant so that a model which failed to compile can still be explained.
             @graph.node(compiled.task.at(stage), built=compiled, quantized=if_int8, tolerant=True)
-            def winner(built: Result | None, quantized: Result) -> Asking[Result]:
+            def chosen(built: Result | None, quantized: Result) -> Asking[Result]:
                 if built is None or _is_int8(built):
                     return quantized
                 return (yield self._float16.model)
 
-            return winner
+            return chosen
 
         return Compiled(
             model=add("fastest-model", self._int8.model),

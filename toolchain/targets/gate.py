@@ -26,9 +26,10 @@ def add_gate(
     fallback: Fallback | None = None,
     beside: Choice | None = None,
 ) -> Node:
-    """A gate that is not `binding` gives its figures, and fails nothing.
+    """Adds the node that scores a variant and applies its model's gate.
 
-    A variant that is made from no front is shown `beside` that of another.
+    A gate that is not `binding` gives its figures, and fails nothing. A variant that is made from no front is shown
+    `beside` that of another.
     """
     subject = variant.subject
     own = choice_for(variant.model)
@@ -84,7 +85,7 @@ def add_gate(
 
 
 def verdict_on(variant: Variant, *, could_fall_back: bool = False) -> Callable[[Result], None]:
-    """Gives the verdict that fails the build with the gate."""
+    """Returns the check that fails the build if the variant has failed its gate."""
 
     def verdict(scored: Result) -> None:
         score = Score.load(scored.files)

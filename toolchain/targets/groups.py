@@ -11,7 +11,7 @@ from toolchain.config.values import Names
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Plan, Result, Step, TaskId
 from toolchain.errors import BuildError, suggest
-from toolchain.targets.requests import TakeShare
+from toolchain.targets.requests import TakeMember
 from toolchain.validate.model import ModelGraph
 
 
@@ -35,7 +35,7 @@ Options = TypeVar("Options", bound=CompilerOptions)
 
 
 def grouped(target: str, orders: Mapping[ModelGraph, Options], own: Set[str]) -> Iterator[list[ModelGraph]]:
-    """Every model once, in its group or alone. `own` names the options in which a group's models may differ."""
+    """Yields every model once, in its group or alone. `own` names the options in which a group's models may differ."""
     where = f"models.toml: `groups` of the target {target}"
     left = {each.name: each for each in orders}
     known = list(left)
@@ -47,9 +47,10 @@ def grouped(target: str, orders: Mapping[ModelGraph, Options], own: Set[str]) ->
                 raise BuildError(f"{where} names {name!r} twice.", "A model can be in one group.")
         members = [left.pop(name) for name in names]
         first, *others = (orders[each].model_dump(exclude={"groups", *own}) for each in members)
-        if key := next((key for other in others for key in first if other[key] != first[key]), None):
+        differing = [key for other in others for key in first if other[key] != first[key]]
+        if differing:
             raise BuildError(
-                f"{where} joins {' and '.join(names)}, which differ in `{key}`.",
+                f"{where} joins {' and '.join(names)}, which differ in `{differing[0]}`.",
                 f"Set it once, under [targets.{target}].",
             )
         yield members
@@ -59,7 +60,10 @@ def grouped(target: str, orders: Mapping[ModelGraph, Options], own: Set[str]) ->
 def add_compilation(
     target: str, prepared: Mapping[ModelGraph, Node], plan: Callable[[], Step]
 ) -> dict[ModelGraph, Node]:
-    """Each model's compile node. The step gets the files of `prepared` as `models`, each under its model's name."""
+    """Adds a group's compilation, and returns each model's compile node.
+
+    The step gets the files of `prepared` as `models`, each under its model's name.
+    """
     node = next(iter(prepared)).graph.node
     needs = {subject.name: each for subject, each in prepared.items()}
 
@@ -68,8 +72,8 @@ def add_compilation(
         files = {f"{name}/{file}": path for name, result in models.items() for file, path in result.files.items()}
         return replace(step, inputs={**step.inputs, "models": files}, options={**step.options, "names": list(models)})
 
-    def share_of(name: str) -> Callable[[Result], Step]:
-        return lambda whole: TakeShare(files=whole.under(f"{name}/")).step(HOST)
+    def files_of(name: str) -> Callable[[Result], Step]:
+        return lambda whole: TakeMember(files=whole.under(f"{name}/")).step(HOST)
 
     def add_member(name: str, plan: Plan, **needs: Any) -> Node:
         return node(TaskId("compile", target, name), folder=f"{name}/{target}", **needs)(plan)
@@ -77,4 +81,4 @@ def add_compilation(
     if len(prepared) == 1:
         return {each: add_member(each.name, compiled, models=needs) for each in prepared}
     together = node(TaskId("cocompile", target, ",".join(needs)), models=needs)(compiled)
-    return {each: add_member(each.name, share_of(each.name), whole=together) for each in prepared}
+    return {each: add_member(each.name, files_of(each.name), whole=together) for each in prepared}

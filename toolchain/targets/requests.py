@@ -1,3 +1,5 @@
+"""The steps that several targets share."""
+
 from dataclasses import field
 from pathlib import Path
 
@@ -6,7 +8,7 @@ from toolchain.records.codec import Files
 
 
 class RunSamples(Request):
-    """Through a compiled file, on this machine."""
+    """Runs the validation samples through a compiled file, on this machine."""
 
     model: Path
     artifact: Path
@@ -14,11 +16,13 @@ class RunSamples(Request):
 
 
 class CompileGroup(ToolRequest):
-    """`add_compilation` fills these in."""
+    """Compiles several models together. `add_compilation` fills in its fields."""
 
     models: Files = field(default_factory=dict)  # each one's files, under its name
     names: tuple[str, ...] = ()
 
 
-class TakeShare(Request, worker=".workers.groups:take_share"):
+class TakeMember(Request, worker=".workers.groups:take_member"):
+    """Copies one model's files out of those of its group."""
+
     files: Files

@@ -9,7 +9,7 @@ from toolchain.targets.base import Variant
 
 
 def check_variant_tables(variants: Sequence[Variant]) -> None:
-    """`variants` are all of one model."""
+    """Refuses a `point` or a `max_ms` that fits none of these variants, which are all of one model."""
     name = variants[0].subject.name
     model = variants[0].subject.model
     if model.quantize.point:

@@ -17,6 +17,8 @@ MARGIN = 0.02  # a compiler counts the share in float a little differently
 
 @dataclass(frozen=True)
 class WayOut:
+    """A change of settings that may pass where a variant failed its gate."""
+
     name: str
     options: Json = field(default_factory=dict)  # changes to the target's table
     quantize: Json = field(default_factory=dict)  # and to the model's `quantize` table
@@ -29,6 +31,7 @@ class WayOut:
         return bool(self.quantize.keys() - {"point"} or self.options.keys() & {"all_int8", "quantizer"})
 
     def suits(self, failed: Score) -> bool:
+        """Says whether this change could mend that failure."""
         if failed.misses_max_ms or self.name == failed.precision:
             return False
         if self.name == "float16":
@@ -41,10 +44,13 @@ class WayOut:
         return "effort" not in self.quantize or failed.recovery is not None
 
     def tables(self, target: str) -> Json:
-        return {table: keys for table, keys in (("quantize", self.quantize), (target, self.options)) if keys}
+        """Returns the changes, by the name of the model's table that they go in."""
+        tables = {"quantize": self.quantize, target: self.options}
+        return {name: keys for name, keys in tables.items() if keys}
 
 
 def pinning(key: str, point: str) -> WayOut:
+    """Returns the way out that pins a variant to one point of its front."""
     return WayOut(point, quantize={"point": {key: point}})
 
 
@@ -72,6 +78,7 @@ def along_the_front(choice: Choice | None, failed: Score) -> list[WayOut]:
 
 
 def next_points(choice: Choice, failed: Score) -> list[Point]:
+    """Returns the points that might pass where the built one failed, and that keep within `max_ms`."""
     return [point for point in _further_points(choice, failed) if _is_in_time(point, failed)]
 
 
@@ -91,6 +98,7 @@ def expected_ms(point: Point, built: Score) -> float | None:
 
 
 def lines_to_paste(ways: Sequence[WayOut], model: str, target: str) -> Iterator[str]:
+    """Yields the lines of models.toml for each way out."""
     for way in ways:
         yield f"For {way.name}, set in models.toml:"
         tables = (tomli_w.dumps({"models": {model: {name: keys}}}) for name, keys in way.tables(target).items())

@@ -24,7 +24,7 @@ class Affine:
     shift: Array
 
     def along(self, axis: int, shape: list[int]) -> tuple[Array, Array] | None:
-        """Return the factor and the shift as vectors along an axis, or None if they vary along another."""
+        """Returns the factor and the shift as vectors along an axis, or None if they vary along another."""
         wanted = [size if at == axis % len(shape) else 1 for at, size in enumerate(shape)]
         try:
             return np.broadcast_to(self.factor, wanted).ravel(), np.broadcast_to(self.shift, wanted).ravel()
@@ -33,7 +33,7 @@ class Affine:
 
 
 def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
-    """Describe a node as a scale and a shift of one tensor by constants, if that is what it computes."""
+    """Describes a node as a scale and a shift of one tensor by constants, if that is what it computes."""
     if node is None or node.op_type not in SCALING or len(node.output) > 1:
         return None
     computed = [name for name in node.input if name not in graph.constants]
@@ -49,24 +49,25 @@ def affine_of(node: NodeProto | None, graph: Editor) -> Affine | None:
         return None
     match node.op_type, constants:
         case "Add", [k]:
-            return Affine(x, one, k)
+            return Affine(source=x, factor=one, shift=k)
         case "Sub", [k]:
-            return Affine(x, one, -k) if first else Affine(x, -one, k)
+            return Affine(source=x, factor=one, shift=-k) if first else Affine(source=x, factor=-one, shift=k)
         case "Neg", []:
-            return Affine(x, -one, zero)
+            return Affine(source=x, factor=-one, shift=zero)
         case "Mul", [k]:
-            return Affine(x, k, zero)
+            return Affine(source=x, factor=k, shift=zero)
         case "Div", [k] if first and k.all():
-            return Affine(x, 1 / k, zero)
+            return Affine(source=x, factor=1 / k, shift=zero)
         case "BatchNormalization", [scale, bias, mean, variance] if first:
             factor = scale / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
             spread = [-1] + [1] * len(shape[2:])
-            return Affine(x, factor.reshape(spread), (bias - mean * factor).reshape(spread))
+            shift = bias - mean * factor
+            return Affine(source=x, factor=factor.reshape(spread), shift=shift.reshape(spread))
     return None
 
 
 def fold_into_earlier_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Fold a scale or a shift into the weights and the bias of the layer before it."""
+    """Folds a scale or a shift into the weights and the bias of the layer before it."""
     if (affine := affine_of(node, graph)) is None or np.abs(affine.shift).max() > LARGEST_SHIFT:
         return None
     shape = graph.sizes(affine.source)
@@ -89,7 +90,8 @@ def fold_into_earlier_layer(node: NodeProto, graph: Editor) -> list[NodeProto] |
         spread = factor.reshape(groups, -1).repeat(len(weights) // groups, axis=0)
     else:
         spread = factor[:, None]
-    weights = weights * spread.reshape(*spread.shape, *[1] * (weights.ndim - 2))
+    kernel_axes = (1,) * (weights.ndim - 2)
+    weights = weights * spread.reshape(spread.shape + kernel_axes)
     folded = merged(layer, node, [layer.input[0], *_stored(layer, weights, bias * factor + shift, graph)])
     if reshape is None:
         return [folded]
@@ -98,7 +100,7 @@ def fold_into_earlier_layer(node: NodeProto, graph: Editor) -> list[NodeProto] |
 
 
 def fold_into_later_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Fold a scale and a shift into the convolution after them.
+    """Folds a scale and a shift into the convolution after them.
 
     PaddlePaddle's networks have a learnt pair after each activation.
     """
@@ -113,9 +115,8 @@ def fold_into_later_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | N
     if np.ptp(vectors[0]) and weights.shape[1] > 1:
         return None  # the inputs of one output share a scale in int8
     groups = attribute(node, "group", 1)
-    factor, shift = (
-        each.reshape(groups, -1, *[1] * (weights.ndim - 2)).repeat(len(weights) // groups, axis=0) for each in vectors
-    )
+    kernel_axes = (1,) * (weights.ndim - 2)
+    factor, shift = (each.reshape(groups, -1, *kernel_axes).repeat(len(weights) // groups, axis=0) for each in vectors)
     if not (shift.any() and any(attribute(node, "pads", [1]))):
         bias = bias + (weights * shift).reshape(len(weights), -1).sum(1)
         return [merged(node, node, [affine.source, *_stored(node, weights * factor, bias, graph)])]
@@ -129,7 +130,7 @@ def fold_into_later_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | N
 
 
 def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Turn a batch norm that follows no layer into a depthwise convolution, which every accelerator has in int8."""
+    """Turns a batch norm that follows no layer into a depthwise convolution, which every accelerator has in int8."""
     affine = affine_of(node, graph) if node.op_type == "BatchNormalization" else None
     if affine is None or graph.is_rounded(node):
         return None
@@ -142,18 +143,22 @@ def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | Non
 
 
 def chain_ending_in(node: NodeProto | None, graph: Editor) -> Affine | None:
-    """Return this scale or shift, joined with those in a row before it that nothing else reads."""
+    """Returns this scale or shift, joined with those in a row before it that nothing else reads."""
     last = affine_of(node, graph)
     if last is None:
         return None
     earlier = chain_ending_in(graph.private_writer(last.source, *SCALING), graph)
     if earlier is None:
         return last
-    return Affine(earlier.source, earlier.factor * last.factor, earlier.shift * last.factor + last.shift)
+    return Affine(
+        source=earlier.source,
+        factor=earlier.factor * last.factor,
+        shift=earlier.shift * last.factor + last.shift,
+    )
 
 
 def _stands_alone(affine: Affine, graph: Editor) -> bool:
-    """Say whether a scale or shift may be folded away from what comes before it.
+    """Says whether a scale or shift may be folded away from what comes before it.
 
     It may not if it ends a GELU or a normalisation, which compilers know only whole, or a quantized layer.
     """

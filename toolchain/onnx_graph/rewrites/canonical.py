@@ -13,7 +13,7 @@ from toolchain.onnx_graph.rewrites.dense import float_dense, quantized_dense
 from toolchain.onnx_graph.rewrites.editor import Rewrite, rewritten
 from toolchain.onnx_graph.rewrites.fake_quantization import clamp_before_rounding, fold_into_quantized_layer
 from toolchain.onnx_graph.rewrites.focus import fold_focus
-from toolchain.onnx_graph.rewrites.hard_gates import hard_sigmoid, hard_swish
+from toolchain.onnx_graph.rewrites.hard_activations import hard_sigmoid, hard_swish
 from toolchain.onnx_graph.rewrites.leaks import leaky_relu
 from toolchain.onnx_graph.rewrites.means import global_mean
 from toolchain.onnx_graph.rewrites.pads import absorb_pad, state_pad
@@ -40,7 +40,7 @@ NOT_FUSED = ["FusionGelu", "FusionConvMul", "FusionConvTransposeMul", "FusionGem
 
 
 def canonical(model: ModelProto, feed: Tensors) -> ModelProto:
-    """Rewrite a model into its canonical form. `feed` is any input that the model runs on."""
+    """Rewrites a model into its canonical form. `feed` is any input that the model runs on."""
     model = rewritten(made_static(model, feed), [*SHAPES, state_cast, clamp_before_rounding])
     model = made_static(onnxslim.slim(model, skip_fusion_patterns=NOT_FUSED), feed)
     tidy_names(model.graph)  # before nodes merge, as one that has no name is named by its position

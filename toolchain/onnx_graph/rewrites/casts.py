@@ -6,7 +6,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, instead_of
 
 
 def state_cast(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a CastLike by a Cast, where the type is known."""
+    """Replaces a CastLike by a Cast, where the type is known."""
     if node.op_type != "CastLike":
         return None
     like = node.input[1]

@@ -12,7 +12,7 @@ UNBOUNDED = 1e38  # exporters write the largest float for a bound that is left o
 
 
 def bounds_of(node: NodeProto | None, graph: Editor) -> tuple[str, float, float] | None:
-    """Return the tensor that a node bounds, with the lowest and the highest value that it lets through."""
+    """Returns the tensor that a node bounds, with the lowest and the highest value that it lets through."""
     if node is None or node.op_type not in BOUNDING or not graph.is_float(node.output[0]):
         return None
     x = node.input[0]
@@ -41,7 +41,7 @@ def bounds_of(node: NodeProto | None, graph: Editor) -> tuple[str, float, float]
 
 
 def join_bounds(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a bounding node, and any just before it, by one Relu or one Clip."""
+    """Replaces a bounding node, and any just before it, by one Relu or one Clip."""
     if (bounds := bounds_of(node, graph)) is None:
         return None
     x, low, high = bounds

@@ -12,7 +12,7 @@ USUAL = {"alpha": 1, "beta": 1, "transA": 0, "transB": 1}
 
 
 def float_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Rewrite a MatMul or a Gemm with constant float weights as the usual Gemm."""
+    """Rewrites a MatMul or a Gemm with constant float weights as the usual Gemm."""
     if node.op_type not in ("Gemm", "MatMul") or not graph.is_float(node.input[1]):
         return None
     x = node.input[0]
@@ -51,7 +51,7 @@ def float_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Rewrite a dense layer with quantized weights as the usual Gemm.
+    """Rewrites a dense layer with quantized weights as the usual Gemm.
 
     TFLite's FULLY_CONNECTED arrives as a MatMul and an Add, with no rounding between them.
     """
@@ -92,7 +92,7 @@ def quantized_dense(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def _stored(name: str, graph: Editor) -> NodeProto | None:
-    """Return the node that writes this tensor, if it dequantizes a constant."""
+    """Returns the node that writes this tensor, if it dequantizes a constant."""
     node = graph.writer(name, "DequantizeLinear")
     return node if node is not None and all(each in graph.constants for each in node.input if each) else None
 

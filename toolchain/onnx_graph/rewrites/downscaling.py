@@ -26,7 +26,7 @@ MASKING = (*SELECTING, "Add", "Mul", "Where", "Concat", "Max", "Clip", "Cast")
 
 
 def has_squares(model: ModelProto) -> bool:
-    """Say whether a model has a norm or a normalisation, without which `scale_down_squares` changes nothing."""
+    """Says whether a model has a norm or a normalisation, without which `scale_down_squares` changes nothing."""
     operators = (*WITH_EPSILON, *WITHOUT_EPSILON, "ReduceL2", "Sqrt", "Pow")
     return any(node.op_type in operators for node in model.graph.node)
 
@@ -58,7 +58,8 @@ def scale_down_operands(model: ModelProto, peaks: Peaks) -> ModelProto:
             return None
         made = []
         inputs = list(node.input)
-        for position, factor in enumerate([left, right, left * right][: len(inputs)]):
+        factors = [left, right, left * right]  # the last is the bias's, if there is one
+        for position, factor in enumerate(factors[: len(inputs)]):
             if factor == 1 or not inputs[position]:
                 continue
             if (values := graph.constant(inputs[position])) is not None:
@@ -131,7 +132,7 @@ class _Squares:
         return [smaller, merged(node, node, [smaller.output[0], *node.input[1:]], **changes)]
 
     def in_division(self, node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-        """Scale down a tensor that is divided by its own norm. The result is the same at any scale."""
+        """Scales down a tensor that is divided by its own norm. The result is the same at any scale."""
         if node.op_type != "Div":
             return None
         root = _root_ending_in(graph.private_writer(node.input[1], "Sqrt", "Pow"), graph)
@@ -154,7 +155,7 @@ class _Squares:
         return [smaller, *_scaled_back(node, [smaller.output[0], *node.input[1:]], factor, graph)]
 
     def _take_factor(self, nodes: list[NodeProto]) -> float:
-        """Return the factor for the values that these nodes square, and forget their peaks."""
+        """Returns the factor for the values that these nodes square, and forget their peaks."""
         square = max(self._peaks.pop(node.name, 0.0) for node in nodes)
         return _factor_for(math.sqrt(square), math.sqrt(FLOAT16_SAFE))
 
@@ -181,7 +182,7 @@ def _is_power(node: NodeProto, exponent: float, graph: Editor) -> bool:
 
 
 def _passes_a_factor_on(node: NodeProto, graph: Editor) -> bool:
-    """Say whether a node's result scales as its one computed input does, once any epsilon is scaled too."""
+    """Says whether a node's result scales as its one computed input does, once any epsilon is scaled too."""
     if node.op_type in ("Add", "Clip"):
         return all(graph.scalar(name) is not None for name in node.input if name in graph.constants)
     if node.op_type == "Mul":
@@ -190,7 +191,7 @@ def _passes_a_factor_on(node: NodeProto, graph: Editor) -> bool:
 
 
 def _scaled_root(root: _Root, factor: float, graph: Editor) -> list[NodeProto]:
-    """Return a node that scales the root's source, and then a copy of each node that works on that."""
+    """Returns a node that scales the root's source, and then a copy of each node that works on that."""
     made = [_times(root.nodes[0], "smaller", root.source, factor, graph)]
     for node in root.nodes:
         inputs = []
@@ -208,7 +209,7 @@ def _scaled_root(root: _Root, factor: float, graph: Editor) -> list[NodeProto]:
 
 
 def _scaled_epsilon(epsilon: float, factor: float) -> float:
-    """Scale an epsilon as the squares beside it are scaled.
+    """Scales an epsilon as the squares beside it are scaled.
 
     One that float16 could hold does not become 0, which a constant input would be divided by.
     """
@@ -217,7 +218,7 @@ def _scaled_epsilon(epsilon: float, factor: float) -> float:
 
 
 def _scaled_back(node: NodeProto, inputs: list[str], factor: float, graph: Editor) -> list[NodeProto]:
-    """Return the node on inputs that make its result smaller by this factor, and the Mul that undoes that."""
+    """Returns the node on inputs that make its result smaller by this factor, and the Mul that undoes that."""
     smaller = merged(node, node, inputs)
     smaller.output[0] = graph.fresh(f"{node.output[0]}/scaled")
     restored = _times(node, "restored", smaller.output[0], 1 / factor, graph)
@@ -230,7 +231,7 @@ def _times(beside: NodeProto, role: str, name: str, factor: float, graph: Editor
 
 
 def _factor_for(peak: float, limit: float = FLOAT16_SAFE) -> float:
-    """Return the largest power of two, up to 1, that brings the peak within the limit."""
+    """Returns the largest power of two, up to 1, that brings the peak within the limit."""
     if peak <= limit:
         return 1.0
     return 2.0 ** -math.ceil(math.log2(peak / limit))

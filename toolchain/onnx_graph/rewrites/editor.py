@@ -28,30 +28,30 @@ class Editor(Index):
         self.producer = {name: node for name, node in self.producer.items() if name not in self.outputs}
 
     def sizes(self, name: str) -> list[int]:
-        """Return a tensor's shape, or an empty list unless all of it is known."""
+        """Returns a tensor's shape, or an empty list unless all of it is known."""
         shape = self.shape(name)
         return [] if None in shape else [size or 1 for size in shape]
 
     def scalar(self, name: str) -> float | None:
-        """Return the value of a float constant that has one element, or None for any other tensor."""
+        """Returns the value of a float constant that has one element, or None for any other tensor."""
         values = self.constant(name) if name in self.constants and self.is_float(name) else None
         return float(values.item()) if values is not None and values.size == 1 else None
 
     def writer(self, name: str, *ops: str) -> NodeProto | None:
-        """Return the node that writes this tensor, if it is one of these operators."""
+        """Returns the node that writes this tensor, if it is one of these operators."""
         node = self.producer.get(name)
         return node if node is not None and node.op_type in ops and not node.domain else None
 
     def private_writer(self, name: str, *ops: str) -> NodeProto | None:
-        """Return the same as `writer`, but only if one node alone reads the tensor, so that the two can merge."""
+        """Returns the same as `writer`, but only if one node alone reads the tensor, so that the two can merge."""
         return self.writer(name, *ops) if self.only_consumer(name) is not None else None
 
     def is_rounded(self, node: NodeProto) -> bool:
-        """Say whether a node lies in a graph that is already quantized, where a new tensor would lack a scale."""
+        """Says whether a node lies in a graph that is already quantized, where a new tensor would lack a scale."""
         return any(self.writer(name, "DequantizeLinear") is not None for name in node.input)
 
     def fresh(self, name: str) -> str:
-        """Reserve and return a name like this one that no tensor has."""
+        """Reserves and returns a name like this one that no tensor has."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -68,7 +68,7 @@ class Editor(Index):
         return name
 
     def step(self, beside: NodeProto, role: str, op: str, inputs: Sequence[str], **attributes: Any) -> NodeProto:
-        """Make a node that writes a new tensor, on the way to the output of `beside`."""
+        """Makes a node that writes a new tensor, on the way to the output of `beside`."""
         result = self.fresh(f"{beside.output[0]}/{role}")
         return helper.make_node(op, inputs, [result], f"{beside.name}/{role}", **attributes)
 
@@ -77,14 +77,16 @@ Rewrite = Callable[[NodeProto, Editor], list[NodeProto] | None]
 
 
 def instead_of(node: NodeProto, op: str, inputs: Sequence[str], **attributes: Any) -> NodeProto:
-    """Make a node of another kind that takes this one's name and outputs."""
-    return helper.make_node(op, inputs, node.output, node.name, node.doc_string, **attributes)
+    """Makes a node of another kind that takes this one's name and outputs."""
+    return helper.make_node(op, inputs, node.output, name=node.name, doc_string=node.doc_string, **attributes)
 
 
 def merged(layer: NodeProto, last: NodeProto, inputs: Sequence[str], **changes: Any) -> NodeProto:
-    """Make a copy of a layer that keeps its name, and now does all up to the output of `last`."""
+    """Makes a copy of a layer that keeps its name, and now does all up to the output of `last`."""
     attributes = attributes_of(layer) | changes
-    return helper.make_node(layer.op_type, inputs, last.output, layer.name, layer.doc_string, **attributes)
+    return helper.make_node(
+        layer.op_type, inputs, last.output, name=layer.name, doc_string=layer.doc_string, **attributes
+    )
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
@@ -92,12 +94,12 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def operand(node: NodeProto, position: int) -> str:
-    """Return the name of an optional input, which is empty if it is left out."""
+    """Returns the name of an optional input, which is empty if it is left out."""
     return str(node.input[position]) if position < len(node.input) else ""
 
 
 def rewritten(model: ModelProto, rewrites: Sequence[Rewrite]) -> ModelProto:
-    """Apply the rewrites until none changes anything. `model` must have its shapes inferred, and is used up."""
+    """Applies the rewrites until none changes anything. `model` must have its shapes inferred, and is used up."""
     while _sweep(model.graph, rewrites):
         if any(node.op_type == "HardSwish" for node in model.graph.node):
             for each in model.opset_import:  # which changes no other operator
@@ -108,7 +110,7 @@ def rewritten(model: ModelProto, rewrites: Sequence[Rewrite]) -> ModelProto:
 
 
 def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
-    """Offer each node to the rewrites once, and say whether any was replaced."""
+    """Offers each node to the rewrites once, and says whether any was replaced."""
     editor = Editor(graph)
     nodes = []
     replaced: list[tuple[NodeProto, list[NodeProto]]] = []
@@ -131,7 +133,7 @@ def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
 
 
 def _hand_down_names(node: NodeProto, made: list[NodeProto], editor: Editor, needed: set[str]) -> None:
-    """Note on a new node the names of those that it has absorbed, so that models.toml can still name them."""
+    """Notes on a new node the names of those that it has absorbed, so that models.toml can still name them."""
     absorbed = []
     waiting = [node]
     while waiting:

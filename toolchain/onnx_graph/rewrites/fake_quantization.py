@@ -64,7 +64,7 @@ def _is_foldable(affine: Affine, layer: NodeProto) -> bool:
 
 
 def _bias_of(layer: NodeProto, graph: Editor) -> Array | None:
-    """Return a layer's bias as real values, if it is a constant vector."""
+    """Returns a layer's bias as real values, if it is a constant vector."""
     if not operand(layer, 2):
         return np.zeros(1)
     stored = graph.writer(layer.input[2], "DequantizeLinear")
@@ -79,7 +79,7 @@ def _bias_of(layer: NodeProto, graph: Editor) -> Array | None:
 
 
 def _scaled_weights(weights: NodeProto, layer: NodeProto, factor: Array, graph: Editor) -> NodeProto | None:
-    """Make a DequantizeLinear that gives the weights of each output channel times its factor."""
+    """Makes a DequantizeLinear that gives the weights of each output channel times its factor."""
     if (parts := _parts_of(weights, graph)) is None:
         return None
     integers, scale, zero_point = parts
@@ -105,7 +105,7 @@ def _scaled_weights(weights: NodeProto, layer: NodeProto, factor: Array, graph: 
 
 
 def _parts_of(stored: NodeProto, graph: Editor) -> tuple[Array, Array, Array] | None:
-    """Return the integers, the scale and the zero point of a DequantizeLinear, if all are constants."""
+    """Returns the integers, the scale and the zero point of a DequantizeLinear, if all are constants."""
     integers = graph.constant(stored.input[0])
     scale = graph.constant(stored.input[1])
     if integers is None or scale is None:

@@ -11,7 +11,7 @@ Phase = tuple[str, int, int]  # a tensor, and the row and column from which ever
 
 
 def fold_focus(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace four phases of an image, joined and convolved, by one convolution with twice the kernel and stride."""
+    """Replaces four phases of an image, joined and convolved, by one convolution with twice the kernel and stride."""
     join = graph.private_writer(node.input[0], "Concat") if is_plain(node) else None
     if join is None or attribute(join, "axis") % 4 != 1:
         return None
@@ -41,7 +41,7 @@ def _phase(name: str, index: Index) -> Phase | None:
 
 
 def _every_second(node: NodeProto, index: Index) -> dict[int, int] | None:
-    """Return where a Slice starts on each axis, if it takes every second value of an even number, to the end."""
+    """Returns where a Slice starts on each axis, if it takes every second value of an even number, to the end."""
     operands = [values for name in node.input[1:] if (values := index.constant(name)) is not None]
     shape = index.shape(node.input[0]) if node.op_type == "Slice" else []
     if len(operands) != 4 or len(shape) != 4:

@@ -9,7 +9,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, instead_of
 
 
 def leaky_relu(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace any spelling of an activation with a slope below zero by a LeakyRelu or a PRelu."""
+    """Replaces any spelling of an activation with a slope below zero by a LeakyRelu or a PRelu."""
     if node.op_type not in ("PRelu", "Max", "Add", "Sub") or len(node.input) != 2:
         return None
     orders = [node.input, node.input[::-1]] if node.op_type in ("Max", "Add") else [node.input]

@@ -8,7 +8,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, instead_of, operand
 
 
 def global_mean(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a mean or a pool over a whole image by a GlobalAveragePool."""
+    """Replaces a mean or a pool over a whole image by a GlobalAveragePool."""
     shape = graph.sizes(node.input[0]) if node.op_type in ("AveragePool", "ReduceMean") else []
     if len(shape) != 4 or not graph.is_float(node.input[0]):
         return None

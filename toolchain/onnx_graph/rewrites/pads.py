@@ -11,7 +11,7 @@ ORDER_KEEPING = ("MaxPool", "AveragePool", "Concat", "Transpose", "Reshape")
 
 
 def state_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Rewrite a Pad so that it lists every axis, with a Slice for what it crops."""
+    """Rewrites a Pad so that it lists every axis, with a Slice for what it crops."""
     if node.op_type != "Pad":
         return None
     amounts = graph.constant(node.input[1])
@@ -39,7 +39,7 @@ def state_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def absorb_pad(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Move a Pad into the convolution or the pool that reads it, where that gives the same values."""
+    """Moves a Pad into the convolution or the pool that reads it, where that gives the same values."""
     own = attribute(node, "pads", []) if node.op_type in ("Conv", "MaxPool", "AveragePool") else []
     pad = graph.writer(node.input[0], "Pad") if own and len(node.output) == 1 else None
     if pad is None or attribute(pad, "mode", b"constant") != b"constant" or operand(pad, 3):

@@ -21,7 +21,7 @@ TFLITE = {b"nearest": ("nearest_mode",), b"linear": (), b"cubic": ("cubic_coeff_
 
 
 def state_resize(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Rewrite a Resize with its settings stated, and with `scales` or `sizes` as this module describes."""
+    """Rewrites a Resize with its settings stated, and with `scales` or `sizes` as this module describes."""
     if node.op_type != "Resize":
         return None
     given = {"mode": b"nearest", PLACING: b"half_pixel", "nearest_mode": b"round_prefer_floor"} | attributes_of(node)
@@ -64,7 +64,7 @@ def state_resize(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def join_repeats(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Join two Resizes that repeat pixels into one. Keras repeats the rows, and then the columns."""
+    """Joins two Resizes that repeat pixels into one. Keras repeats the rows, and then the columns."""
     earlier = graph.private_writer(node.input[0], "Resize") if node.op_type == "Resize" else None
     if earlier is None or any(attributes_of(each) != REPEATING for each in (earlier, node)):
         return None

@@ -23,7 +23,7 @@ MOVING = (*VIEWS, "Transpose", "Tile", "Expand")
 
 
 def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a detour through five or more axes by the shuffle or the Resize that it amounts to."""
+    """Replaces a detour through five or more axes by the shuffle or the Resize that it amounts to."""
     if node.op_type not in VIEWS or len(graph.sizes(node.output[0])) != 4 or not graph.is_float(node.output[0]):
         return None
     chain = [node]
@@ -34,7 +34,8 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     x = chain[0].input[0]
     if len(chain) < 2 or len(graph.sizes(x)) != 4:
         return None
-    moved = numbered = np.arange(math.prod(graph.sizes(x))).reshape(graph.sizes(x))
+    numbered = np.arange(math.prod(graph.sizes(x))).reshape(graph.sizes(x))
+    moved = numbered
     for each in chain:
         moved = rearranged(moved, each, graph.sizes(each.output[0]))
 
@@ -56,7 +57,7 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Turn PyTorch's order of channels, CRD, into DCR by reordering the convolution that writes them."""
+    """Turns PyTorch's order of channels, CRD, into DCR by reordering the convolution that writes them."""
     if node.op_type != "DepthToSpace" or attribute(node, "mode") != b"CRD" or graph.is_rounded(node):
         return None
     side = attribute(node, "blocksize")
@@ -81,7 +82,7 @@ def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def rearranged(values: Array, node: NodeProto, shape: list[int]) -> Array:
-    """Apply a node that only moves or repeats values to an array. `shape` is that of its result."""
+    """Applies a node that only moves or repeats values to an array. `shape` is that of its result."""
     if node.op_type == "Transpose":
         return values.transpose(attribute(node, "perm"))
     if node.op_type == "Tile":
@@ -90,7 +91,7 @@ def rearranged(values: Array, node: NodeProto, shape: list[int]) -> Array:
 
 
 def _equals(node: NodeProto, x: str, before: Array, after: Array, graph: Editor) -> Iterator[list[NodeProto]]:
-    """Yield each list of nodes that turns one numbered NCHW image into the other."""
+    """Yields each list of nodes that turns one numbered NCHW image into the other."""
     _, channels, height, width = before.shape
     _, _, rows, columns = after.shape
     if rows % height == columns % width == 0 and (rows, columns) != (height, width):
@@ -120,5 +121,5 @@ def _to_depth(image: Array, side: int, mode: str) -> Array:
 
 
 def picking(order: Array, channels: int, node: NodeProto, graph: Editor) -> str:
-    """Store the weights of a convolution that only reorders channels, which is exact in int8."""
+    """Stores the weights of a convolution that only reorders channels, which is exact in int8."""
     return graph.store(f"{node.name}/order", np.eye(channels)[order, :, None, None])

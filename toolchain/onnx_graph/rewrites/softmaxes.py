@@ -7,7 +7,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, merged
 
 
 def unflatten_softmax(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a Softmax between two reshapes by one over the last axis, where that is the same."""
+    """Replaces a Softmax between two reshapes by one over the last axis, where that is the same."""
     softmax = graph.private_writer(node.input[0], "Softmax", "LogSoftmax") if node.op_type == "Reshape" else None
     flatten = graph.writer(softmax.input[0], "Flatten", "Reshape") if softmax is not None else None
     if softmax is None or flatten is None:

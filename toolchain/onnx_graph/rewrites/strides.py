@@ -11,7 +11,7 @@ WINDOW = ("kernel_shape", "strides", "pads")
 
 
 def with_short_strides(model: ModelProto, limit: int | None) -> ModelProto:
-    """Return the model with each stride above the limit shortened, where its convolution allows that."""
+    """Returns the model with each stride above the limit shortened, where its convolution allows that."""
     convolutions = (node for node in model.graph.node if is_plain(node))
     if limit is None or all(max(attribute(node, "strides")) <= limit for node in convolutions):
         return model
@@ -19,7 +19,7 @@ def with_short_strides(model: ModelProto, limit: int | None) -> ModelProto:
 
 
 def _shorten_stride(limit: int, node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Move blocks of pixels into channels, which divides the kernel and the stride by the block's side."""
+    """Moves blocks of pixels into channels, which divides the kernel and the stride by the block's side."""
     if not is_plain(node) or (longest := max(attribute(node, "strides"))) <= limit:
         return None
     window = {name: attribute(node, name) for name in WINDOW}
@@ -39,6 +39,6 @@ def _shorten_stride(limit: int, node: NodeProto, graph: Editor) -> list[NodeProt
 
 
 def is_plain(node: NodeProto) -> bool:
-    """Say whether a node is a convolution over an image, with one group, no dilation, and its window stated."""
+    """Says whether a node is a convolution over an image, with one group, no dilation, and its window stated."""
     stated = node.op_type == "Conv" and all(attribute(node, name) for name in WINDOW)
     return stated and attribute(node, "group", 1) == 1 and attribute(node, "dilations") == [1, 1]

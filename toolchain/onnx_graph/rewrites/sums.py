@@ -7,7 +7,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, instead_of
 
 
 def sum_in_pairs(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a Sum by Adds of two operands."""
+    """Replaces a Sum by Adds of two operands."""
     if node.op_type != "Sum" or len(node.input) < 2 or (len(node.input) > 2 and graph.is_rounded(node)):
         return None
     if len(node.input) == 2:
@@ -17,7 +17,7 @@ def sum_in_pairs(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def drop_expand(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Drop an Expand before arithmetic that would broadcast by itself.
+    """Drops an Expand before arithmetic that would broadcast by itself.
 
     PyTorch writes one for `expand_as`, as in every L2 normalisation and many a squeeze-and-excite block.
     """

@@ -12,7 +12,7 @@ BROADCASTING = (*ARITHMETIC, "PRelu", "Max", "Min")
 
 
 def cancel_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Remove a Transpose and its opposite, and have the nodes between them work in the other order of axes."""
+    """Removes a Transpose and its opposite, and has the nodes between them work in the other order of axes."""
     order = attribute(node, "perm") if node.op_type == "Transpose" else None
     between: dict[str, NodeProto] = {}
     moved: dict[str, str] = {}  # a tensor, and the one that holds it in the new order
@@ -36,12 +36,13 @@ def cancel_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
             changes["axis"] = order.index(attribute(each, "axis") % len(order))
         made.append(merged(each, node, inputs, **changes))
         if name != node.input[0]:
-            made[-1].output[0] = moved[name] = graph.fresh(f"{name}/transposed")
+            moved[name] = graph.fresh(f"{name}/transposed")
+            made[-1].output[0] = moved[name]
     return made
 
 
 def skip_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Make a node read past two transposes that follow each other directly, and cancel."""
+    """Makes a node read past two transposes that follow each other directly, and cancel."""
     for name in node.input:
         second = graph.writer(name, "Transpose")
         first = graph.writer(second.input[0], "Transpose") if second is not None else None
@@ -51,7 +52,7 @@ def skip_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def _trace(name: str, order: list[int], graph: Editor, between: dict[str, NodeProto], moved: dict[str, str]) -> bool:
-    """Say whether every path back from a tensor reaches the opposite transpose, and gather the nodes on the way."""
+    """Says whether every path back from a tensor reaches the opposite transpose, and gathers the nodes on the way."""
     if not name or name in graph.constants or name in between:
         return True
     if (back := graph.writer(name, "Transpose")) is not None:

@@ -11,7 +11,7 @@ IMPLICIT = ("auto_pad", "ceil_mode", "output_shape")
 
 
 def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Rewrite a convolution or a pool with its kernel, strides and padding spelt out."""
+    """Rewrites a convolution or a pool with its kernel, strides and padding spelt out."""
     if node.op_type not in ("Conv", "ConvTranspose", *POOLS):
         return None
     given = attributes_of(node)

@@ -8,16 +8,14 @@ from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import attribute
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
-BY_VALUE = (
-    *("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Softplus", "Elu", "Erf"),
-    *("Add", "Sub", "Mul", "Div"),
-)
+ACTIVATIONS = ("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Softplus", "Elu")
+BY_VALUE = (*ACTIVATIONS, "Erf", "Add", "Sub", "Mul", "Div")
 NARROW = 48  # channels. Padding wastes too little of a wider layer to be worth a rewrite
 LONGEST_ACTIVATION = 6  # nodes
 
 
 def is_by_value(node: NodeProto, graph: Draft) -> bool:
-    """Whether each value of its result comes from the same place in its maps, and from its channel's constants."""
+    """Says whether each value of its result comes from the same place in its maps, and from its channel's constants."""
     if node.op_type not in BY_VALUE or node.domain or not graph.is_map(node.output[0]):
         return False
     shape = graph.sizes(node.output[0])
@@ -31,7 +29,7 @@ def is_by_value(node: NodeProto, graph: Draft) -> bool:
 
 
 def is_along_channels(node: NodeProto, op: str, graph: Draft) -> bool:
-    """Whether this is a Concat or a Split, as `op` says, of the channels of maps."""
+    """Says whether this is a Concat or a Split, as `op` says, of the channels of maps."""
     if node.op_type != op or node.domain or attribute(node, "axis", 0) % 4 != 1:
         return False
     maps = node.input if op == "Concat" else node.input[:1]
@@ -43,7 +41,7 @@ def maps_read(node: NodeProto, graph: Draft) -> list[str]:
 
 
 def layer_behind(name: str, graph: Draft) -> list[NodeProto]:
-    """The layer that a map comes from and then the nodes of its activation, if nothing else reads what lies between."""
+    """Returns the layer that a map comes from, and then its activation's nodes, if nothing else reads between them."""
     steps: dict[str, NodeProto] = {}
     layers = 0
     waiting = [name]

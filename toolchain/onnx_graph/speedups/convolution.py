@@ -23,8 +23,8 @@ class Convolution:
     groups: int = 1
 
     @classmethod
-    def of(cls, node: NodeProto, graph: Draft) -> "Convolution":
-        """`node` must pass `is_convolution`."""
+    def from_node(cls, node: NodeProto, graph: Draft) -> "Convolution":
+        """Reads a node for which `is_convolution` holds."""
         weights = graph.constant(node.input[1])
         assert weights is not None
         return cls(
@@ -37,7 +37,7 @@ class Convolution:
         )
 
     def dense(self) -> "Convolution":
-        """The same in one group, with zeros between what were the groups."""
+        """Returns the same convolution in one group, with zeros between what were the groups."""
         if self.groups == 1:
             return self
         outputs, inputs, rows, columns = self.weights.shape
@@ -63,7 +63,7 @@ class Convolution:
 
 
 def is_convolution(node: NodeProto, graph: Draft) -> bool:
-    """Whether this convolves an image of a known size with constant weights, and states its padding."""
+    """Says whether this convolves an image of a known size with constant weights, and states its padding."""
     if node.op_type != "Conv" or node.domain or attribute(node, "auto_pad", b"NOTSET") != b"NOTSET":
         return False
     has_constants = all(name in graph.constants for name in node.input[1:] if name)
@@ -75,14 +75,14 @@ def is_dense(node: NodeProto, graph: Draft) -> bool:
 
 
 def is_pointwise(node: NodeProto, graph: Draft) -> bool:
-    """Whether this only mixes the channels of each pixel."""
+    """Says whether this only mixes the channels of each pixel."""
     if not is_dense(node, graph) or graph.sizes(node.input[1])[2:] != [1, 1]:
         return False
     return not any(attribute(node, "pads", ())) and set(attribute(node, "strides", [1])) == {1}
 
 
 def copying(channels: int, rows: int, columns: int) -> Array:
-    """Weights that copy each value of a window to a channel of its own: by row, then column, then channel.
+    """Returns weights that copy each value of a window to a channel of its own: by row, then column, then channel.
 
     They are ones and zeros, so the copy is exact in int8 too, if its result has its source's grid.
     """

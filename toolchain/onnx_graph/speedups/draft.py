@@ -16,7 +16,10 @@ from toolchain.onnx_graph.rewrites.editor import Editor, attributes_of
 
 
 class Draft(Editor):
-    """Drafts share their weights, so one costs little to make. None is ever edited."""
+    """A graph that changes are tried on.
+
+    Drafts share their weights, so one costs little to make. None is ever edited.
+    """
 
     def __init__(
         self,
@@ -35,14 +38,14 @@ class Draft(Editor):
         self.values = dict(values)
 
     @classmethod
-    def of(cls, model: ModelProto) -> "Draft":
+    def from_model(cls, model: ModelProto) -> "Draft":
         graph = model.graph
         constants = {tensor.name: tensor for tensor in graph.initializer}
         values = {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
         return cls(model, graph.node, constants, values)
 
     def is_map(self, name: str) -> bool:
-        """Whether this is a computed float tensor of batch, channels, rows and columns, whose sizes are known."""
+        """Says whether this is a computed float tensor of batch, channels, rows and columns, whose sizes are known."""
         return name not in self.constants and self.is_float(name) and len(self.sizes(name)) == 4
 
     def channels(self, name: str) -> int:
@@ -68,6 +71,8 @@ class Draft(Editor):
 
 
 class Change:
+    """The new nodes and constants that one rewrite proposes."""
+
     def __init__(self, description: str, graph: Draft) -> None:
         self.description = description  # names the rewrite and its place, alike in every run
         self.nodes: list[NodeProto] = []
@@ -77,7 +82,7 @@ class Change:
         self._tensors: set[str] = set()
 
     def fresh(self, name: str) -> str:
-        """A name for a new tensor."""
+        """Reserves and returns a name for a new tensor."""
         while name in self._graph.values or name in self._graph.constants or name in self._tensors:
             name += "_"
         self._tensors.add(name)

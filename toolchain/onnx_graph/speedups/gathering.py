@@ -32,7 +32,7 @@ class Axis:
 def gather_patches(node: NodeProto, graph: Draft) -> Iterator[Change]:
     if not is_dense(node, graph) or (channels := graph.channels(node.input[0])) > FEW:
         return
-    layer = Convolution.of(node, graph)
+    layer = Convolution.from_node(node, graph)
     if layer.dilations != (1, 1):
         return
     for rows, columns in product(_axes(0, layer, node, graph), _axes(1, layer, node, graph)):

@@ -48,7 +48,7 @@ def _works_in_any_layout(node: NodeProto, graph: Draft) -> bool:
 
 
 def _operand(name: str, change: Change, graph: Draft) -> str:
-    """One that enters the stretch, with its channels first."""
+    """Returns the name of a tensor that enters the stretch, once its channels come first."""
     if not name or (graph.scalar(name) is not None):
         return name
     if (values := graph.constant(name)) is not None:

@@ -17,8 +17,8 @@ def join_linear_pair(node: NodeProto, graph: Draft) -> Iterator[Change]:
     earlier = graph.private_writer(node.input[0], "Conv") if node.op_type == "Conv" else None
     if earlier is None or not is_convolution(earlier, graph) or not is_pointwise(node, graph):
         return
-    first = Convolution.of(earlier, graph)
-    second = Convolution.of(node, graph)
+    first = Convolution.from_node(earlier, graph)
+    second = Convolution.from_node(node, graph)
     joined_size = len(second.weights) * first.groups * first.weights[0].size
     if joined_size > MOST_GROWTH * (first.weights.size + second.weights.size):
         return

@@ -33,7 +33,7 @@ def pack_pixels(node: NodeProto, graph: Draft) -> Iterator[Change]:
 
 
 def _region(start: str, factor: int, graph: Draft) -> set[str]:
-    """The fewest maps that must be packed along with this one. It is empty if any of them cannot be."""
+    """Returns the fewest maps that must be packed along with this one, or none if any of them cannot be."""
     region: set[str] = set()
     waiting = [start]
     while waiting:
@@ -77,7 +77,7 @@ def _packed(region: set[str], factor: int, change: Change, graph: Draft) -> Chan
         outputs = [packed.get(name, name) for name in node.output]
         if node.op_type == "Conv":
             layer = _repacked(
-                Convolution.of(node, graph).dense(),
+                Convolution.from_node(node, graph).dense(),
                 reads=factor if node.input[0] in region else 1,
                 writes=factor if node.output[0] in region else 1,
                 columns_read=graph.sizes(node.input[0])[3],
@@ -98,7 +98,7 @@ def _packed(region: set[str], factor: int, change: Change, graph: Draft) -> Chan
 
 
 def _repacked(layer: Convolution, *, reads: int, writes: int, columns_read: int, columns_written: int) -> Convolution:
-    """A dense convolution, between maps that are packed by these factors."""
+    """Returns a dense convolution as it is between maps that are packed by these factors."""
     outputs, inputs, rows, columns = layer.weights.shape
     top, left, bottom, _ = layer.pads
     # For each pixel of a packed output and each column of the kernel: the packed column that it reads, and which pixel.

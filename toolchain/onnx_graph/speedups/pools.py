@@ -20,7 +20,7 @@ def chain_pools(node: NodeProto, graph: Draft) -> Iterator[Change]:
 
 
 def _pooled(name: str, graph: Draft) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Each map that pools make of this one, with how far it reaches in all."""
+    """Yields each map that pools make of this one, with how far they reach in all."""
     for reader in graph.consumers[name]:
         if (reach := _reach(reader, graph)) is not None:
             yield reader.output[0], reach
@@ -29,7 +29,7 @@ def _pooled(name: str, graph: Draft) -> Iterator[tuple[str, tuple[int, int]]]:
 
 
 def _reach(node: NodeProto, graph: Draft) -> tuple[int, int] | None:
-    """The rows and columns to each side, for a max pool that is centred on every pixel."""
+    """Returns the rows and columns that a max pool reads to each side, if it is centred on every pixel."""
     if node.op_type != "MaxPool" or node.domain or len(node.output) > 1 or not graph.is_map(node.input[0]):
         return None
     if {*attribute(node, "strides", [1]), *attribute(node, "dilations", [1])} != {1}:

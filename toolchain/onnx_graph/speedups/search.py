@@ -65,7 +65,7 @@ def sped_up(
     `protected` names nodes that must stay as they are, and `without` describes rewrites that are not to be made.
     `price` is also asked about small parts of the graph.
     """
-    search = _Search(model, price, protected, without)
+    search = _Search(model, price, protected=protected, without=without)
     for stage in STAGES:
         for name in list(search.graph.named):
             search.improve(name, stage)
@@ -77,8 +77,8 @@ def sped_up(
 
 
 class _Search:
-    def __init__(self, model: ModelProto, price: Price, protected: Set[str], without: Set[str]) -> None:
-        self.graph = Draft.of(model)
+    def __init__(self, model: ModelProto, price: Price, *, protected: Set[str], without: Set[str]) -> None:
+        self.graph = Draft.from_model(model)
         self.applied: list[Applied] = []
         self.sources: dict[str, str] = {}
         self._price = price
@@ -112,4 +112,4 @@ class _Search:
 
     @cached_property
     def _whole(self) -> Load:
-        return Load.of(self._price(self.graph.original.graph))
+        return Load.total(self._price(self.graph.original.graph))

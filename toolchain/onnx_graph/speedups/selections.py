@@ -36,7 +36,7 @@ def read_whole(node: NodeProto, graph: Draft) -> Iterator[Change]:
         if selections.keys().isdisjoint(reads(reader)) or _only_moves(reader, graph):
             continue
         if is_dense(reader, graph):
-            layer = _widened(Convolution.of(reader, graph), selections[reader.input[0]], channels)
+            layer = _widened(Convolution.from_node(reader, graph), selections[reader.input[0]], channels)
             layer.add_to(change, whole, reader.output[0], instead_of=reader)
         elif is_along_channels(reader, "Concat", graph):
             operands = _rejoined(list(reader.input), selections, whole, channels)
@@ -57,7 +57,7 @@ def _only_moves(node: NodeProto, graph: Draft) -> bool:
 
 
 def _selections(whole: str, graph: Draft) -> Selections:
-    """What comes of a map by moving alone, and is then used. It is empty unless all of that keeps its pixels in place.
+    """Returns the tensors in use that only move a map's values, or none unless all keep its pixels in place.
 
     Exporters spell a shuffle in many ways, so it is recognised by what it does to a map whose values are numbered.
     """
@@ -110,7 +110,7 @@ def _widened(layer: Convolution, order: Array, channels: int) -> Convolution:
 
 
 def _rejoined(operands: list[str], selections: Selections, whole: str, channels: int) -> list[str]:
-    """A Concat's operands, with the whole map in place of a run of them that adds up to it."""
+    """Returns a Concat's operands, with the whole map in place of a run of them that adds up to it."""
     for first in range(len(operands)):
         order: list[int] = []
         for last in range(first, len(operands)):

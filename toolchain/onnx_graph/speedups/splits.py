@@ -17,7 +17,7 @@ def split_layer(node: NodeProto, graph: Draft) -> Iterator[Change]:
     steps = layer_behind(node.input[0], graph)
     if not steps or not is_dense(steps[0], graph):
         return
-    whole = Convolution.of(steps[0], graph)
+    whole = Convolution.from_node(steps[0], graph)
     change = Change(f"compute each part of {node.name} by itself", graph)
     start = 0
     for number, part in enumerate(node.output):

@@ -40,12 +40,12 @@ def shorten_squeeze(node: NodeProto, graph: Draft) -> Iterator[Change]:
         pool = change.add("AveragePool", [pooled], result, kernel_shape=window, strides=window, pads=[0, 0, 0, 0])
         pool.doc_string = "\n".join(names_of(mean))
         pooled = result
-    layer = Convolution.of(node, graph)
+    layer = Convolution.from_node(node, graph)
     layer = replace(layer, weights=np.tile(layer.weights, grid) / math.prod(grid), dilations=(1, 1))
     layer.add_to(change, pooled, node.output[0], instead_of=node)
     yield change
 
 
 def _window(side: int) -> int:
-    """The longest that divides a side evenly."""
+    """Returns the longest window that divides a side evenly."""
     return max(step for step in range(1, LONGEST_STRIDE + 1) if side % step == 0)

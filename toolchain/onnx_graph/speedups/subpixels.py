@@ -17,7 +17,7 @@ from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 
 def enlarge_last(node: NodeProto, graph: Draft) -> Iterator[Change]:
-    """`node` is the last of the activation."""
+    """Proposes the change for the layer whose activation ends with `node`."""
     result = node.output[0]
     if not is_by_value(node, graph) or graph.channels(result) > NARROW:
         return
@@ -47,7 +47,7 @@ def enlarge_last(node: NodeProto, graph: Draft) -> Iterator[Change]:
 
 
 def _writes_blocks(node: NodeProto, graph: Draft) -> bool:
-    """Whether this turns each pixel into a square of its own."""
+    """Says whether this turns each pixel into a square of its own."""
     if node.op_type != "ConvTranspose" or node.domain or attribute(node, "group", 1) != 1:
         return False
     if not graph.is_map(node.input[0]) or not all(name in graph.constants for name in node.input[1:] if name):

@@ -36,7 +36,7 @@ def fold_sum(node: NodeProto, graph: Draft) -> Iterator[Change]:
     change.redo(join, parts, [joined])
     edges = np.cumsum([graph.channels(name) for name in join.input])[:-1]
     for reader in layers:
-        layer = Convolution.of(reader, graph)
+        layer = Convolution.from_node(reader, graph)
         blocks: dict[str, list[Array]] = {part: [] for part in parts}  # the weights that each part is multiplied by
         for operand_terms, block in zip(terms, np.split(layer.weights, edges, axis=1), strict=True):
             for term in operand_terms:

@@ -23,7 +23,7 @@ class Load:
     read_bytes: float
 
     @classmethod
-    def of(cls, layers: Sequence[LayerCost]) -> "Load":
+    def total(cls, layers: Sequence[LayerCost]) -> "Load":
         return cls(
             cost=sum(layer.cost for layer in layers),
             cycles=sum(layer.cycles for layer in layers),
@@ -31,7 +31,7 @@ class Load:
         )
 
     def growth_of(self, whole: "Load") -> float:
-        """Where this is a saving: the share that it adds to the cycles or to the traffic, whichever is larger."""
+        """Returns the share that this saving adds to the whole's cycles or to its traffic, whichever is larger."""
         return -min(self.cycles / max(whole.cycles, 1), self.read_bytes / max(whole.read_bytes, 1))
 
     def __add__(self, other: "Load") -> "Load":
@@ -50,7 +50,10 @@ class Load:
 
 
 class Trial:
-    """A price is a sum over layers, so only the changed nodes and their neighbours are priced, before and after."""
+    """A change, with what it would save.
+
+    A price is a sum over layers, so only the changed nodes and their neighbours are priced, before and after.
+    """
 
     def __init__(self, change: Change, graph: Draft, price: Price) -> None:
         self.change = change
@@ -64,16 +67,17 @@ class Trial:
         before = self._part([node for node in graph.nodes if node.name in near], near)
         after = with_shapes(self._part([node for node in self._nodes if node.name in near], near))
         self._values = {value.name: value for value in after.graph.value_info}
-        self.saved = Load.of(price(before.graph)) - Load.of(price(after.graph))
+        self.saved = Load.total(price(before.graph)) - Load.total(price(after.graph))
 
     def touches(self, names: Set[str]) -> bool:
         return any(not names.isdisjoint(names_of(node)) for node in self.removed)
 
     def applied(self) -> Draft:
-        return Draft(self._graph.original, self._nodes, self._constants, self._values | self._graph.values)
+        values = self._values | self._graph.values
+        return Draft(self._graph.original, nodes=self._nodes, constants=self._constants, values=values)
 
     def _part(self, nodes: list[NodeProto], near: Set[str]) -> ModelProto:
-        """These nodes as a model of their own."""
+        """Returns these nodes as a model of their own."""
         graph = self._graph
         written = dict.fromkeys(name for node in nodes for name in node.output)
         read = dict.fromkeys(name for node in nodes for name in reads(node) if name not in written)
@@ -96,7 +100,7 @@ class Trial:
 
 
 def _in_order(old: list[NodeProto], new: list[NodeProto], outputs: Set[str]) -> list[NodeProto]:
-    """The nodes that the outputs need, each after those that it reads. Old ones keep their order."""
+    """Returns the nodes that the outputs need, each after those that it reads. Old ones keep their order."""
     writers = {name: node for node in (*old, *new) for name in node.output}
     needed: set[str] = set()
     waiting = list(outputs)
@@ -120,7 +124,7 @@ def _in_order(old: list[NodeProto], new: list[NodeProto], outputs: Set[str]) -> 
 
 
 def _neighbours(nodes: list[NodeProto], graph: Draft) -> set[str]:
-    """The names of these nodes, and of all within reach of them."""
+    """Returns the names of these nodes, and of all within reach of them."""
     found = {node.name: node for node in nodes}
     for _ in range(REACH):
         tensors = {name for node in (*nodes, *found.values()) for name in (*reads(node), *node.output)}

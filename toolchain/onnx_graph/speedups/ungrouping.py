@@ -18,5 +18,5 @@ MOST_GROUPS = 32  # the multiply-adds grow by this factor
 def ungroup(node: NodeProto, graph: Draft) -> Iterator[Change]:
     if is_convolution(node, graph) and 1 < attribute(node, "group", 1) <= MOST_GROUPS:
         change = Change(f"make {node.name} dense", graph)
-        Convolution.of(node, graph).dense().add_to(change, node.input[0], node.output[0], instead_of=node)
+        Convolution.from_node(node, graph).dense().add_to(change, node.input[0], node.output[0], instead_of=node)
         yield change

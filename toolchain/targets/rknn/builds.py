@@ -45,7 +45,7 @@ class RknnBuild:
         """The way in for a float model, which the toolkit quantizes by itself or not at all. None for our int8."""
         if self.precision == "float16" or self.precision not in CHIPS[self.chip].precisions:
             return "float16"
-        if self.options.quantizer != "neural-compressor":
+        if self.options.quantizer != OUR_QUANTIZER:
             return self.options.quantizer
         if self.precision == "int16":  # so fine that the toolkit's plain ranges do
             return "normal"
@@ -63,6 +63,7 @@ class RknnBuild:
         return TaskId(stage, "rknn", self.subject.name, self.ending)
 
     def ways_out(self) -> Iterator[WayOut]:
+        """Yields the changes of settings that may pass if this build fails its gate, the cheapest first."""
         chip = CHIPS[self.chip]
         if self.precision != "int8":
             return
@@ -81,19 +82,21 @@ class RknnBuild:
 
 
 def builds_of(subject: ModelGraph, options: RknnOptions) -> Iterator[RknnBuild]:
+    """Yields a build for each chip and precision that the options ask for."""
     for chip in dict.fromkeys(options.chips):
         for precision in options.precisions_on(chip):
             ending = f"{chip}-{precision}" if isinstance(options.precision, tuple) else chip
             build = RknnBuild(subject=subject, options=options, chip=chip, precision=precision, ending=ending)
             point = for_variant(subject.model.quantize.point, "rknn", build.variant)
-            if point in CHIPS[chip].precisions[1:] and precision == "int8":
+            wider = CHIPS[chip].precisions[1:]
+            if point in wider and precision == "int8":
                 build = replace(build, precision=point, pinned=True)
             _check_limit_on_time(build)
             yield build
 
 
 def _check_limit_on_time(build: RknnBuild) -> None:
-    """The gate would say so too, but only after the whole build."""
+    """Refuses `max_ms` for a chip whose speed is unknown. The gate would too, but only after the whole build."""
     has_limit = build.subject.model.gate.max_ms_for("rknn", build.variant) is not None
     if has_limit and build.speed.factor is None:
         raise BuildError(

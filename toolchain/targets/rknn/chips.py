@@ -73,8 +73,10 @@ SCHEME = QuantScheme(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chip:
+    """What one chip computes in, how fast, and which runtime drives it."""
+
     precisions: tuple[str, ...] = ("int8", "float16")  # the first is its default, and the last the widest
     cpu_operators: frozenset[str] = FULL_RUNTIME
     library: Library | None = FULL_LIBRARY  # None where the runtime is not published
@@ -95,14 +97,14 @@ class Chip:
         return self.library == FULL_LIBRARY
 
     def setup(self, toolkit: str) -> str:
-        """What a board needs to run a file of this version of the toolkit, for the bundle's README."""
+        """Says what a board needs to run a file of this version of the toolkit, for the bundle's README."""
         if self.has_python:
             return WITH_PYTHON.format(toolkit=toolkit)
         return WITHOUT_PYTHON if self.library else WITHOUT_LINUX
 
 
 _RK3568 = Chip(speed=scaled(NARROW, 2.49))
-_CAMERA = Chip(("int8", "int16"), SMALL_RUNTIME, SMALL_LIBRARY, speed=NARROW)
+_CAMERA = Chip(precisions=("int8", "int16"), cpu_operators=SMALL_RUNTIME, library=SMALL_LIBRARY, speed=NARROW)
 _LATER_CAMERA = replace(_CAMERA, precisions=("int8",))
 CHIPS = {
     "rk3588": Chip(speed=RK3588),
@@ -110,10 +112,15 @@ CHIPS = {
     "rk3568": _RK3568,
     "rk3566": replace(_RK3568, twin="rk3568"),
     "rk3562": Chip(speed=scaled(NARROW, 1.89)),
-    "rk2118": Chip(("float16",), SMALL_RUNTIME, library=None),
+    "rk2118": Chip(precisions=("float16",), cpu_operators=SMALL_RUNTIME, library=None),
     "rv1126b": Chip(),
     "rv1106b": _LATER_CAMERA,
     "rv1106": _CAMERA,
     "rv1103b": replace(_LATER_CAMERA, twin="rv1106b"),
     "rv1103": replace(_CAMERA, twin="rv1106"),
 }
+
+
+def platform_of(chip: str) -> str:
+    """Returns the name under which chips with the same NPU share their work."""
+    return CHIPS[chip].twin or chip

@@ -13,7 +13,7 @@ from typing import Any
 from rknn.api import RKNN
 
 from toolchain.board.entries import ModelEntry
-from toolchain.targets.rknn.interpreter import core_mask, versions_in
+from toolchain.targets.rknn.cores import core_mask, versions_in
 from toolchain.targets.rknn.profiling import PROFILED_RUNS, layer_times
 
 _TOTAL = re.compile(r"^Total Time\(us\):\s*([\d.]+)", re.MULTILINE)
@@ -59,9 +59,10 @@ class Runtime:
         return list(outputs)
 
     def time(self, inputs: Sequence[Any], repeat: int) -> list[float]:
-        """The seconds of each run by the board's clock, without the transfers. Its frequencies are left as they are.
+        """Returns the seconds of each run by the board's clock, without the transfers.
 
-        A board that tells no times is timed by this machine's clock, with the transfers, and `describe` says so.
+        The board's frequencies are left as they are. One that tells no times is timed by this machine's clock, with the
+        transfers, and `describe` says so.
         """
         self.run(inputs)
         if self._clock == "board":
@@ -89,7 +90,10 @@ class Runtime:
         return perf_counter() - started
 
     def profile(self) -> dict[str, object]:
-        """Each layer's time, and the memory in use. Either slows the model, so each has a connection of its own."""
+        """Returns each layer's time, and the memory in use.
+
+        Measuring either slows the model, so each has a connection of its own.
+        """
         self._board.close()
         try:
             layers = [] if self._chip in _WITHOUT_LAYER_TIMES else self._layer_times()

@@ -10,19 +10,20 @@ from toolchain.errors import BuildError
 from toolchain.kinds.choice import head_of
 from toolchain.quantize.choice import choice_for, quantized
 from toolchain.records.artifact import Artifact
+from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, TAIL, ModelFiles
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
 from toolchain.targets.c.nodes import add_tail_check
-from toolchain.targets.fastest import Compiled, Contest
+from toolchain.targets.fastest import Compiled, PrecisionChoice
 from toolchain.targets.float16.nodes import add_overflow_check, rescaled
 from toolchain.targets.float16.requests import Float16Layers
 from toolchain.targets.rknn.builds import RknnBuild, builds_of
-from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.chips import CHIPS, platform_of
 from toolchain.targets.rknn.options import OUR_QUANTIZER, RknnOptions, obstacle
-from toolchain.targets.rknn.requests import Approach, Compile, CompileRival, ForChip, Fuse, Measure, Route, Simulate
+from toolchain.targets.rknn.requests import Approach, Compile, CompileAlternative, Fuse, Measure, Route, Simulate
 from toolchain.targets.rknn.toolkits import TOOLKITS
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.storing import storing
@@ -37,6 +38,7 @@ class Prepared:
 
 
 def add_variants(subject: ModelGraph, options: RknnOptions) -> Iterator[Variant]:
+    """Adds a variant for each chip and precision."""
     for build in builds_of(subject, options):
         prepared = _add_preparation(build)
         made = _add_file(build, prepared)
@@ -89,22 +91,22 @@ def _add_preparation(build: RknnBuild) -> Prepared:
 
 
 def _add_file(build: RknnBuild, prepared: Prepared) -> Compiled:
-    """Compiles it, and where no precision is named, lets float16 compete."""
+    """Adds the compilation. Where no precision is named, float16 is compiled too if it may be the faster."""
     subject = build.subject
     own = Compiled(model=prepared.model, compiled=_add_compile(build, prepared))
     choice = choice_for(prepared.model)
     if choice is None or not choice.is_open or obstacle(build.options):
         return own
 
-    rival = _aside(replace(build, precision="float16"), subject)
-    floats = _add_preparation(rival)
-    float16 = Compiled(model=floats.model, compiled=_add_compile(rival, floats, request=CompileRival))
-    contest = Contest(subject, choice, int8=own, float16=float16)
+    alternative = _aside(replace(build, precision="float16"), subject)
+    floats = _add_preparation(alternative)
+    float16 = Compiled(model=floats.model, compiled=_add_compile(alternative, floats, request=CompileAlternative))
+    choosing = PrecisionChoice(subject, choice, int8=own, float16=float16)
     if subject.single is None:
-        return contest.add_fastest()
+        return choosing.add_fastest()
     single = _aside(build, subject.single)
     released = _add_file(single, _add_preparation(single)).compiled
-    return contest.add_same_precision(released)
+    return choosing.add_same_precision(released)
 
 
 def _aside(build: RknnBuild, subject: ModelGraph) -> RknnBuild:
@@ -124,7 +126,12 @@ def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = 
             return Result({})
         if choice and searched and choice.prefers_float(searched):  # so this file will hardly be needed
             return Result({})
-        return Fuse.of(_for_chip(build, onnx, samples), chip=CHIPS[build.chip].twin or build.chip).step(toolkit)
+        return Fuse(
+            model=_model_files(onnx),
+            calibration=_files_of(samples),
+            chip=platform_of(build.chip),
+            config=options.config_for(build.precision),
+        ).step(toolkit)
 
     fused = node(build.task("fuse"), searched=choice.front)(fusing) if choice else None
 
@@ -141,11 +148,14 @@ def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = 
             if Signature.load(imported.files).quantized:
                 raise _already_quantized(build)
             subject.calibration_samples(samples)
-        return request.of(
-            _for_chip(build, onnx, samples, TAIL),
+        return request(
+            model=_model_files(onnx, TAIL),
+            calibration=_files_of(samples),
+            chip=build.chip,
+            config=options.config_for(build.precision),
             name=name,
             routes=_routes(build, imported),
-            fused=fused.files if fused else {},
+            fused=_files_of(fused),
             cpu_operators=options.cpu_operators,
             all_int8=options.all_int8 and build.precision == "int8",
             head_on_host=toolkit_quantizes and head_of(subject.model) == "auto",
@@ -157,10 +167,14 @@ def _add_compile(build: RknnBuild, prepared: Prepared, request: type[Compile] = 
 
 
 def _already_quantized(build: RknnBuild) -> BuildError:
-    """Names the key that asks the toolkit to quantize the model."""
+    """Returns the error that names the key which asks the toolkit to quantize the model."""
     name = build.subject.name
-    key = "precision" if build.options.quantizer == OUR_QUANTIZER else "quantizer"
-    wanted = build.precision if key == "precision" else build.own_route
+    if build.options.quantizer == OUR_QUANTIZER:
+        key = "precision"
+        wanted = build.precision
+    else:
+        key = "quantizer"
+        wanted = str(build.own_route)
     cure = f"Remove `{key}`, or reset it under [models.{name}.rknn]."
     if build.pinned and key == "precision":
         cure = f"Remove it from [models.{name}.quantize.point]."
@@ -180,26 +194,33 @@ def _add_simulation(build: RknnBuild, compiled: Node, calibration: Node | None) 
     def outputs(built: Result, given: Result | None, samples: Result, digested: Result | None) -> Step:
         if Approach.load(built.files).route == "float16":  # which may have won over int8
             given = None
-        shared = _for_chip(build, built, given, Approach.FILE)
-        if fused := built.under("fused/"):
-            shared = replace(shared, chip=CHIPS[build.chip].twin or build.chip)
+        fused = built.under("fused/")
         how = storing(subject.scoring.reading, digested, built)
-        request = Simulate.of(shared, **vars(how), fused=fused, samples=samples[SAMPLES])
-        return request.step(TOOLKITS[build.options.toolkit])
+        return Simulate(
+            model=_model_files(built, Approach.FILE),
+            calibration=_files_of(given),
+            chip=platform_of(build.chip) if fused else build.chip,
+            config=build.options.config_for(build.precision),
+            fused=fused,
+            samples=samples[SAMPLES],
+            reading=how.reading,
+            read_with=how.read_with,
+            whole=how.whole,
+        ).step(TOOLKITS[build.options.toolkit])
 
     return outputs
 
 
-def _for_chip(build: RknnBuild, model: Result, calibration: Result | None, *more: str) -> ForChip:
-    return ForChip(
-        model=ModelFiles(model.files).only(MODEL, ENCODINGS, Contract.FILE, *more),
-        calibration=calibration.files if calibration else {},
-        chip=build.chip,
-        config=build.options.config_for(build.precision),
-    )
+def _model_files(model: Result, *more: str) -> ModelFiles:
+    return ModelFiles(model.files).only(MODEL, ENCODINGS, Contract.FILE, *more)
+
+
+def _files_of(result: Result | None) -> Files:
+    return result.files if result else {}
 
 
 def _routes(build: RknnBuild, imported: Result) -> list[Route]:
+    """Returns the ways into the toolkit, in the order in which to try them."""
     if build.own_route:
         return [build.own_route]
     first = build.options.route or ("qdq" if Signature.load(imported.files).quantized else "hybrid")

@@ -2,7 +2,7 @@
 
 import platform
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import AfterValidator, Field, JsonValue, Tag
 
@@ -23,7 +23,7 @@ RESERVED = {
     **dict.fromkeys(("mean_values", "std_values", "quant_img_RGB2BGR"), "the model's `input` table"),
     **dict.fromkeys(("dynamic_input", "inputs_yuv_fmt", "remove_reshape", "remove_weight")),
 }
-OUR_QUANTIZER = "neural-compressor"
+OUR_QUANTIZER: Final = "neural-compressor"
 
 Chip = Annotated[str, AnyCase, one_of("chip", CHIPS), Field(json_schema_extra={"enum": list(CHIPS)})]
 Precision = Annotated[Literal["int8", "int16", "float16"], AnyCase]
@@ -81,16 +81,21 @@ class RknnOptions(Int8Options):
         return self.all_int8 or self.quantizer != OUR_QUANTIZER or self.route is not None or configures_them
 
     def precisions_on(self, chip: str) -> list[str]:
-        """Of a list, each chip gets those that it has. One that no chip has stays, to be refused."""
+        """Returns the precisions to build for a chip.
+
+        Of a list, each chip gets those that it has. One that no chip has stays, to be refused later.
+        """
         if self.precision is None:
             return [CHIPS[chip].precisions[0]]
         if isinstance(self.precision, str):
             return [self.precision]
         known = {precision for each in self.chips for precision in CHIPS[each].precisions}
-        listed = list(dict.fromkeys(self.precision))
-        return [each for each in listed if each in CHIPS[chip].precisions or each not in known] or [listed[0]]
+        listed: list[str] = list(dict.fromkeys(self.precision))
+        kept = [each for each in listed if each in CHIPS[chip].precisions or each not in known]
+        return kept or listed[:1]
 
     def speed_on(self, chip: str, root: Path) -> Speed:
+        """Returns a chip's speed, by the user's `rates` if one of those files is for it."""
         return speed_of(chip, [local_path(file, root) for file in self.rates])
 
     def config_for(self, precision: str) -> dict[str, JsonValue]:
@@ -101,6 +106,7 @@ class RknnOptions(Int8Options):
 
 
 def obstacle(options: RknnOptions) -> str | None:
+    """Returns why the toolkit cannot run on this machine or its cluster, or None if it can."""
     runs_here = (platform.system(), platform.machine()) == ("Linux", "x86_64") or TOOLKITS[options.toolkit].own_python
     if runs_here or scheduler_address():
         return None

@@ -1,3 +1,5 @@
+"""The steps from a model to its RKNN file and its simulation, and what they tell each other."""
+
 from dataclasses import field
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -28,14 +30,18 @@ class Matching(Record, file="matching.json", kw_only=True):
 
 
 class Measure(Request, worker=".workers.statistics:measure"):
+    """Measures what the toolkit needs to know of a quantized model."""
+
     EXTREMES: ClassVar[str] = "extremes.json"
-    YARDSTICK: ClassVar[str] = "yardstick.bin"
+    EXPECTED: ClassVar[str] = "expected.bin"
 
     model: ModelFiles
     calibration: Path | None
 
 
 class ForChip(Request):
+    """What every step that drives the toolkit is given."""
+
     model: ModelFiles
     calibration: Files
     chip: str
@@ -43,10 +49,12 @@ class ForChip(Request):
 
 
 class Fuse(ForChip, worker=".workers.fusing:fuse"):
-    pass
+    """Does the first half of the hybrid route, which chips with the same NPU share."""
 
 
 class Compile(ForChip, worker=".workers.compiler:compile_model"):
+    """Compiles a model for one chip."""
+
     name: str
     fused: Files  # what `Fuse` wrote
     routes: list[Route]
@@ -57,12 +65,12 @@ class Compile(ForChip, worker=".workers.compiler:compile_model"):
     floats: Path | None = None  # the model before it was quantized, if `model` is not that
 
 
-class CompileRival(Compile, worker=".workers.rival:compile_rival"):
-    """For float16, where int8 would do too. If the toolkit fails, the result has no artifact.json."""
+class CompileAlternative(Compile, worker=".workers.alternative:compile_alternative"):
+    """Compiles in float16, where int8 would do too. If the toolkit fails, the result has no artifact.json."""
 
 
 class Simulate(ForChip, Storing, worker=".workers.simulator:simulate"):
-    """Its `model` and `fused` are what the compiling step wrote."""
+    """Runs samples in the simulator. Its `model` and `fused` are what the compiling step wrote."""
 
     fused: Files
     samples: Path

@@ -10,7 +10,7 @@ from typing import Any
 from rknnlite.api import RKNNLite
 
 from toolchain.board.entries import ModelEntry
-from toolchain.targets.rknn.interpreter import core_mask, other_cores, versions_in
+from toolchain.targets.rknn.cores import core_mask, other_cores, versions_in
 from toolchain.targets.rknn.profiling import layer_times, tables_from_library
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
@@ -21,7 +21,7 @@ class Runtime:
     gives_new_arrays = True
 
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
-        """`unit` chooses among the NPU cores of an RK3588 or RK3576."""
+        """Loads the file. `unit` chooses among the NPU cores of an RK3588 or RK3576."""
         chip = artifact["runtime"]["chip"]
         version = artifact["runtime"]["version"]
         self._artifact = artifact
@@ -63,7 +63,7 @@ class Runtime:
 
 
 def _board_chip() -> str | None:
-    """The device tree names the board first, and its chip last."""
+    """Returns this board's chip, which the device tree names last."""
     try:
         chips = re.findall(r"rockchip,(r[kv]\d{4}[bs]?)", _DEVICE_TREE.read_text(errors="replace"))
     except OSError:

@@ -8,7 +8,7 @@ TOOLKITS = {
     version: Environment(
         f"rknn-{version}",
         "rknn-toolkit2",
-        Path(__file__).parent / f"locks/rknn-{version}.txt",
+        lock=Path(__file__).parent / f"locks/rknn-{version}.txt",
         megabytes=640,
         download=200,
         preload=("rknn.api", "torch", "pkg_resources"),

@@ -3,9 +3,10 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from toolchain.records.artifact import ImageSpec, Normalization, TensorSpec
-from toolchain.records.contract import Contract, Input
+from toolchain.records.contract import Contract, Input, Picture
 
 
 def with_front_end(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> TensorSpec:
@@ -13,17 +14,33 @@ def with_front_end(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> Tensor
     tensor = replace(tensor, sound=spec.sound, state=spec.state, tokens=spec.tokens)
     if (picture := spec.picture) is None:
         return tensor
-    image = ImageSpec.of(picture, crop_fraction=picture.crop_fraction if picture.resize == "crop" else None)
-    image = image if picture.resize == "letterbox" else replace(image, anchor=None)
-    image = image if picture.resize in ("letterbox", "line") else replace(image, pad=None)
-    return replace(tensor, image=image, normalization=Normalization(spec.scale, spec.mean, spec.std, baked_in))
+    normalization = Normalization(scale=spec.scale, mean=spec.mean, std=spec.std, baked_in=baked_in)
+    return replace(tensor, image=_image_spec(picture), normalization=normalization)
+
+
+def _image_spec(picture: Picture) -> ImageSpec:
+    """Describes a picture, without the settings that its `resize` has no use for."""
+    return ImageSpec(
+        width=picture.width,
+        height=picture.height,
+        color=picture.color,
+        resize=picture.resize,
+        interpolation=picture.interpolation,
+        antialias=picture.antialias,
+        crop_fraction=picture.crop_fraction if picture.resize == "crop" else None,
+        anchor=picture.anchor if picture.resize == "letterbox" else None,
+        pad=picture.pad if picture.resize in ("letterbox", "line") else None,
+        bits=picture.bits,
+        overlap=picture.overlap,
+    )
 
 
 def input_specs(contract: Contract, *, source_layout: bool = False) -> list[TensorSpec]:
-    """For a file that takes what the imported graph does, or with `source_layout` what its source did."""
+    """Describes the inputs of a file that takes what the imported graph does, or with `source_layout` its source."""
 
     def described(spec: Input) -> TensorSpec:
-        tensor = TensorSpec(spec.name, list(spec.shape), spec.dtype, "NCHW" if spec.picture else None)
+        layout: Literal["NCHW"] | None = "NCHW" if spec.picture else None
+        tensor = TensorSpec(name=spec.name, shape=list(spec.shape), dtype=spec.dtype, layout=layout)
         if source_layout and spec.channels_last:
             tensor = replace(tensor, shape=list(spec.source_shape), layout="NHWC")
         return with_front_end(tensor, spec, baked_in=False)
@@ -32,7 +49,8 @@ def input_specs(contract: Contract, *, source_layout: bool = False) -> list[Tens
 
 
 def output_specs(contract: Contract) -> list[TensorSpec]:
-    return list(map(TensorSpec.of, contract.outputs))
+    """Describes the outputs of a file that gives what the imported graph does."""
+    return [TensorSpec(name=each.name, shape=each.shape, dtype=each.dtype) for each in contract.outputs]
 
 
 def ship_tail(dist: Path, name: str, tail: Path | None) -> str | None:

@@ -31,6 +31,8 @@ class Build(Generic[Product_co]):
 
 
 class Compiler(Protocol[Product_co]):
+    """What `Fitting` needs of a target's compiler."""
+
     def compile(self, graph: ModelProto, *, checked: bool) -> Build[Product_co]:
         """Compiles a model or a part of it, or raises AttemptError. Unless `checked`, it need not look for flaws."""
 
@@ -40,6 +42,8 @@ class Compiler(Protocol[Product_co]):
 
 @dataclass(frozen=True, kw_only=True)
 class Fitted(Generic[Product_co]):
+    """A build, and the parts that the model was split into for it."""
+
     build: Build[Product_co]
     head: ModelProto  # the part that was compiled
     tail: ModelProto | None
@@ -57,6 +61,7 @@ class UnbuildableError(Exception):
 
 
 def compiles(compiler: Compiler[object], graph: ModelProto) -> bool:
+    """Says whether the compiler gets through a graph, with or without flaws."""
     try:
         compiler.compile(graph, checked=False)
     except AttemptError:
@@ -65,7 +70,10 @@ def compiles(compiler: Compiler[object], graph: ModelProto) -> bool:
 
 
 class Fitting(Generic[Product_co]):
-    """`fused` names the tensors inside the chip's fused layers, at which bisection does not cut."""
+    """The search for as much of a model as a compiler builds rightly.
+
+    `fused` names the tensors inside the chip's fused layers, at which bisection does not cut.
+    """
 
     def __init__(
         self, compiler: Compiler[Product_co], graph: ModelProto, tail: ModelProto | None, fused: Set[str] = frozenset()
@@ -118,7 +126,7 @@ class Fitting(Generic[Product_co]):
             return None
         split = self._move_to_host([node])
         if split is None or split.share > MOST_ON_HOST:
-            raise UnbuildableError(node, failure, split)
+            raise UnbuildableError(node, failure, cut=split)
         return split
 
     def _leave_in_float(self, node: NodeProto, head: ModelProto) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolchain.engine.files import copy_files
-from toolchain.targets.requests import TakeShare
+from toolchain.targets.requests import TakeMember
 
 
 def share_folder(out: Path, name: str, names: Sequence[str]) -> Path:
-    """For one model's artifact.json and dist/."""
+    """Makes and returns the folder for one model's artifact.json and dist/."""
     folder = out / name if len(names) > 1 else out
     (folder / "dist").mkdir(parents=True)
     return folder
 
 
-def take_share(out: Path, request: TakeShare) -> str:
+def take_member(out: Path, request: TakeMember) -> str:
     copy_files(request.files, out)
     return "from its group"

@@ -12,6 +12,7 @@ from toolchain.records.files import OUTPUTS
 
 
 def run_on_host(out: Path, runtime: Callable[..., Any], model: Path, artifact: Path, samples: Path) -> str:
+    """Writes outputs.bin, with what the file gives for each sample."""
     entry = read_json(artifact) | {"file": model.name}
     records = TensorFile(samples)
     loaded = runtime(model.parent, entry)

@@ -13,6 +13,8 @@ from toolchain.errors import last_lines
 
 @dataclass(frozen=True)
 class Exit:
+    """How a program ended, and what it printed."""
+
     status: int | None  # negative for a signal, None for a timeout
     said: str
 
@@ -29,7 +31,10 @@ class Exit:
 
 
 def run_program(command: Sequence[str], timeout: float | None = None) -> Exit:
-    """In the worker's own folder, which is all that a container sees. What it prints also goes to the step's log."""
+    """Runs a command in the worker's own folder, which is all that a container sees.
+
+    What it prints also goes to the step's log.
+    """
     print(shlex.join(command), flush=True)
     status = None
     # Not a pipe, which a child that outlives the program would hold open.
@@ -44,4 +49,4 @@ def run_program(command: Sequence[str], timeout: float | None = None) -> Exit:
         output.seek(0)
         said = output.read().decode(errors="replace")
     print(said, flush=True)
-    return Exit(status, said)
+    return Exit(status=status, said=said)

@@ -1,4 +1,4 @@
-"""Parts of a graph, float or QDQ: its first so many nodes, or all but what follows on from some."""
+"""Takes a part of a float or QDQ graph: its first so many nodes, or all but what follows on from some."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Set
@@ -15,13 +15,15 @@ from toolchain.sources.workers.cutting import move_to_tail, past_quantization, s
 
 @dataclass(frozen=True)
 class Split:
+    """A model in two parts, for the chip and for the host."""
+
     head: ModelProto
     tail: ModelProto
     share: float  # of the multiply-adds, that went to the tail
 
     @property
     def cut(self) -> list[str]:
-        """As `cut` in models.toml would name it."""
+        """The tensors between the two parts, as `cut` in models.toml would name them."""
         read = {name for node in self.tail.graph.node for name in reads(node)}
         return [each.name.removesuffix("/rounded") for each in self.head.graph.output if each.name in read]
 
@@ -57,7 +59,10 @@ def up_to(model: ModelProto, last: NodeProto, fused: Set[str]) -> ModelProto:
 
 
 def split_off(model: ModelProto, tail: ModelProto | None, names: Collection[str]) -> Split | None:
-    """These nodes, and all that follows them, join the tail. None if that would have to read the model's input."""
+    """Moves these nodes, and all that follows them, to the tail.
+
+    Returns None if the tail would have to read the model's input, or if nothing would be left.
+    """
     model = with_shapes(model)
     index = Index(model.graph)
     computed = _computed(model)
@@ -71,11 +76,13 @@ def split_off(model: ModelProto, tail: ModelProto | None, names: Collection[str]
     except BuildError:
         return None
     is_empty = all(node.op_type in ROUNDING for node in head.graph.node)
-    return None if is_empty else Split(head, joined, mac_share(moved, model.graph))
+    if is_empty:
+        return None
+    return Split(head=head, tail=joined, share=mac_share(moved, model.graph))
 
 
 def _computed(model: ModelProto) -> set[str]:
-    """The tensors that depend on an input."""
+    """Returns the tensors that depend on an input."""
     return downstream(model.graph, (each.name for each in model.graph.input))
 
 
@@ -85,6 +92,7 @@ def _layers(model: ModelProto) -> list[NodeProto]:
 
 
 def before_rounding(name: str, index: Index) -> str:
+    """Returns the tensor that a Q/DQ pair rounds to this one, or else this one."""
     while (node := index.producer.get(name)) is not None and node.op_type in ROUNDING:
         name = node.input[0]
     return name

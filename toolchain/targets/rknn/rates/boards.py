@@ -35,6 +35,8 @@ class ProfiledLayer(Record, kw_only=True):
 
 
 class BoardRates(Record, kw_only=True):
+    """The content of a file of rates."""
+
     schema: Literal[1] = 1
     chip: str
     files: int  # that were timed
@@ -96,6 +98,7 @@ def speed_of(chip: str, files: Sequence[Path]) -> Speed:
 
 
 def read_rates(path: Path) -> BoardRates:
+    """Reads a file of rates, and refuses one that is damaged."""
     try:
         fitted = BoardRates.from_json(json.loads(path.read_bytes()))
         _check(fitted)
@@ -143,6 +146,9 @@ def _layer(profiled: ProfiledLayer) -> Layer:
 
 
 def _without_profiling(rows: TimedTable, whole_us: float) -> TimedTable:
-    """Timing a layer slows it. Where the layers add up to more than a plain run took, each gives up an equal part."""
+    """Takes the cost of profiling out of the layers' times.
+
+    Where the layers add up to more than a plain run took, each gives up an equal part.
+    """
     excess = max(0.0, sum(row.microseconds for row in rows) - whole_us) / len(rows)
     return [replace(row, microseconds=max(0.0, row.microseconds - excess)) for row in rows]

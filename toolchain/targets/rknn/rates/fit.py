@@ -73,7 +73,10 @@ def _scaled_to(rows: TimedTable, rates: Rates) -> dict[str, float]:
 def _refined(
     rates: dict[str, float], guess: dict[str, float], rows: TimedTable, demands: Sequence[dict[str, float]]
 ) -> dict[str, float]:
-    """Takes medians, so that the few layers that the formula does not suit move no rate."""
+    """Fits the rates once more.
+
+    It takes medians, so that the few layers that the formula does not suit move no rate.
+    """
     votes = {name: [Vote(value=rate, weight=GUESS_US / rate)] for name, rate in guess.items()}
     remainders = []
     for row, demand in zip(rows, demands, strict=True):

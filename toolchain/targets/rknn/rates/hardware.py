@@ -34,7 +34,7 @@ def padded_bytes(shape: Shape, value_bytes: int, run_bytes: int) -> int:
 
 
 def is_depthwise(weights: Shape, result: Shape) -> bool:
-    """A layer table lists a depthwise convolution's weights as 1 x C x H x W."""
+    """Says whether these are a depthwise convolution's weights, which a layer table lists as 1 x C x H x W."""
     return len(weights) == 4 and weights[0] == 1 and weights[1] == result[1] > 1
 
 

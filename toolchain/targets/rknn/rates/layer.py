@@ -27,7 +27,11 @@ class Layer:
 
     @property
     def is_float(self) -> bool:
-        """The table gives the type of the first operand. On the NPU, which has no float32, that is a constant."""
+        """Whether it computes in float.
+
+        The table gives the type of the first operand. On the NPU, which has no float32, an operand of that type is a
+        constant.
+        """
         return "FLOAT" in self.dtype and (self.dtype, self.device) != ("FLOAT", "NPU")
 
     @property

@@ -12,7 +12,7 @@ from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import announce
 from toolchain.onnx_graph.index import Index
-from toolchain.targets.rknn.chips import CHIPS
+from toolchain.targets.rknn.chips import CHIPS, platform_of
 from toolchain.targets.rknn.header import read_header
 from toolchain.targets.rknn.requests import Approach, Matching
 from toolchain.targets.rknn.workers import hybrid
@@ -22,7 +22,7 @@ from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.output import attempt, blamed_rule, table_as_printed
 from toolchain.targets.rknn.workers.toolkit import NATIVE_LOG, Built, rewrites_of
 from toolchain.targets.workers.isolation import AttemptError
-from toolchain.targets.workers.parity import Divergence, Yardstick, first_divergence
+from toolchain.targets.workers.parity import Divergence, Expected, first_divergence
 
 T = TypeVar("T")
 
@@ -34,6 +34,8 @@ SATURATING = ("Relu", "Clip", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish")
 
 @dataclass(frozen=True, kw_only=True)
 class Compiled:
+    """One RKNN file, and what was learnt in making it."""
+
     approach: Approach
     content: bytes
     table: Table
@@ -44,7 +46,10 @@ class Compiled:
 
 
 class Attempts:
-    """What one attempt has learnt serves the next, also on another part of the same model."""
+    """The approaches to try, in order.
+
+    What one attempt has learnt serves the next, also on another part of the same model.
+    """
 
     def __init__(self, approaches: Iterable[Approach]) -> None:
         self.approaches = list(approaches)
@@ -52,20 +57,23 @@ class Attempts:
         self._suspects: set[str] = set()  # rules that have been left out on trial
 
     def leaving_in_float(self, nodes: Collection[str]) -> "Attempts":
-        """Only the hybrid route can."""
+        """Returns the attempts that can leave these nodes in float too, which only the hybrid route can."""
         hybrid = (each for each in self.approaches if each.route == "hybrid")
         other = Attempts(replace(each, float_nodes=[*each.float_nodes, *nodes]) for each in hybrid)
         other.setbacks = list(self.setbacks)
         return other
 
     def compile(self, network: Network, *, checked: bool = True) -> Compiled:
-        """The first result that agrees with the int8 graph, or else one that does not. Raises if there is none."""
+        """Returns the first result that agrees with the int8 graph, or else one that does not.
+
+        Raises AttemptError if no approach gives a file.
+        """
         results = []
         failures = []
         for position, approach in enumerate(self.approaches):
             try:
                 doing = f"compiling ({approach.route})" if checked else None
-                first = self.without_failing_rules(position, partial(_compile, checked=checked), network, doing)
+                first = self.without_failing_rules(position, partial(_compile, checked=checked), network, doing=doing)
                 results.append(self._mended(first, network))
             except AttemptError as failure:
                 failures.append(failure)
@@ -81,7 +89,7 @@ class Attempts:
         return next((each for each in results if each.approach.route == "hybrid"), results[0])
 
     def without_failing_rules(
-        self, position: int, work: Callable[[Network, Approach], T], network: Network, doing: str | None
+        self, position: int, work: Callable[[Network, Approach], T], network: Network, *, doing: str | None
     ) -> T:
         """Tries one approach again and again, each time without the rule that the toolkit blames."""
         if doing:
@@ -99,7 +107,10 @@ class Attempts:
                 self.approaches[position] = replace(approach, disabled_rules=[*rules, rule])
 
     def _mended(self, result: Compiled, network: Network) -> Compiled:
-        """A rule may be wrong without failing. Those that replaced the node where the values part are left out."""
+        """Compiles again without each rule that replaced the node where the values part.
+
+        A rule may be wrong without failing.
+        """
         if result.divergence is None or result.approach.route != "hybrid":  # no other shows the inner tensors
             return result
         approach = result.approach
@@ -114,7 +125,7 @@ class Attempts:
             announce(f"compiling without {rule}")
             without = replace(approach, disabled_rules=[*approach.disabled_rules, rule])
             with suppress(AttemptError):
-                other = attempt(partial(_compile, network, without, True))
+                other = attempt(partial(_compile, network, without, checked=True))
                 if other.divergence is None or other.divergence.layer != node:
                     return self._mended(other, network)
         return result
@@ -125,22 +136,24 @@ class Attempts:
             self.setbacks.append(setback)
 
 
-def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
+def _compile(network: Network, approach: Approach, *, checked: bool) -> Compiled:
     built = Built(network, approach, to_export=True)
     path = Path("model.rknn")
     built.export(path)
     header = read_header(path) if path.exists() else None
     if header is None:
         raise AttemptError("it reported success, but wrote no RKNN file")
-    contract = network.contract
-    for side in ("inputs", "outputs"):
-        if (names := [each.name for each in getattr(header, side)]) != [each.name for each in getattr(contract, side)]:
-            raise AttemptError(f"it changed the model's {side} to {names}")
+    inputs = [each.name for each in header.inputs]
+    if inputs != [each.name for each in network.contract.inputs]:
+        raise AttemptError(f"it changed the model's inputs to {inputs}")
+    outputs = [each.name for each in header.outputs]
+    if outputs != [each.name for each in network.contract.outputs]:
+        raise AttemptError(f"it changed the model's outputs to {outputs}")
     log = NATIVE_LOG.read_text(errors="replace")
     table = read_table(log)
     divergence = None
     if approach.route in ("hybrid", "qdq"):
-        divergence = _divergence(built, network, approach, checked)
+        divergence = _divergence(built, network, approach, checked=checked)
     if approach.route == "hybrid" and checked:
         divergence = divergence or _rounded_choice(table, network)
     is_hybrid = approach.route == "hybrid"
@@ -150,19 +163,19 @@ def _compile(network: Network, approach: Approach, checked: bool) -> Compiled:
         table=table,
         printed_table=table_as_printed(log),
         matching=Matching.read(Path(Matching.FILE)) if is_hybrid else None,
-        fused=hybrid.for_simulator(CHIPS[network.chip].twin or network.chip) if is_hybrid else {},
+        fused=hybrid.for_simulator(platform_of(network.chip)) if is_hybrid else {},
         divergence=divergence,
     )
 
 
-def _divergence(built: Built, network: Network, approach: Approach, checked: bool) -> Divergence | None:
+def _divergence(built: Built, network: Network, approach: Approach, *, checked: bool) -> Divergence | None:
     assert network.samples
     records = list(TensorFile(network.samples))
     if not checked:
         built.simulate(records[0])  # which may crash too
         return None
     int8 = network.for_qdq_reader() if approach.route == "qdq" else network.model.qdq
-    known = Yardstick.read(network.yardstick) if network.yardstick and int8 is network.model.qdq else None
+    known = Expected.read(network.expected) if network.expected and int8 is network.model.qdq else None
 
     def trace() -> list[Tensors]:
         index = Index(int8.graph)
@@ -172,11 +185,14 @@ def _divergence(built: Built, network: Network, approach: Approach, checked: boo
         return [built.trace(records[0], inner)]
 
     feed = list(Feed(network.samples, network.contract))
-    return first_divergence(int8, feed, list(map(built.simulate, records)), trace, known=known)
+    return first_divergence(int8, feed, list(map(built.simulate, records)), inner=trace, known=known)
 
 
 def _rounded_choice(table: Table, network: Network) -> Divergence | None:
-    """The hybrid route cannot put a layer in float that gives only integers, and a few samples would not show that."""
+    """Finds a layer that gives only integers, and that reads in int8 what it should read in float.
+
+    The hybrid route cannot put such a layer in float, and a few samples would not show that.
+    """
     if not CHIPS[network.chip].scheme.has_float:
         return None
     index = Index(network.model.structure)
@@ -186,6 +202,7 @@ def _rounded_choice(table: Table, network: Network) -> Divergence | None:
         node = node_behind(layer.label, index)
         if node is None or layer.op != node.op_type or any(map(index.is_float, node.output)):
             continue
-        if index.is_float(read := node.input[0]) and read not in network.model.encodings.rounded:
-            return Divergence(node.name, node.op_type, f"it reads {read!r} in int8, and not in float")
+        read = node.input[0]
+        if index.is_float(read) and read not in network.model.encodings.rounded:
+            return Divergence(layer=node.name, op_type=node.op_type, how=f"it reads {read!r} in int8, and not in float")
     return None

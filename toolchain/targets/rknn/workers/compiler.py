@@ -24,7 +24,7 @@ from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.header import int8_ends, read_header
 from toolchain.targets.rknn.requests import Compile
 from toolchain.targets.rknn.workers.fitting import Product, fit
-from toolchain.targets.rknn.workers.layers import placement
+from toolchain.targets.rknn.workers.layers import chip_mapping
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.timing.estimate import with_times
 from toolchain.targets.rknn.workers.toolkit import check_config
@@ -33,7 +33,7 @@ from toolchain.targets.workers.fitting import Fitted
 
 
 def compile_model(out: Path, request: Compile) -> str:
-    """Besides the artifact, writes the part of the model that was compiled, its tail, and how to build it again."""
+    """Writes the artifact, the part of the model that was compiled, its tail, and how to build it again."""
     chip = request.chip
     name = request.name
     network = Network.read(request, request.fused)
@@ -59,7 +59,7 @@ def compile_model(out: Path, request: Compile) -> str:
 
     header = read_header(file)
     where = with_times(
-        placement(compiled.table),
+        chip_mapping(compiled.table),
         compiled.table,
         chip=chip,
         speed=request.speed or CHIPS[chip].speed,
@@ -70,11 +70,19 @@ def compile_model(out: Path, request: Compile) -> str:
     native = {tensor: params for tensor, params in int8_ends(file).items() if tensor in in_int8}
     integers = "int16" if "a16i" in str(request.config.get("quantized_dtype")) else "int8"
     Artifact(
-        **vars(replace(where, compilation=_compilation(fitted, request.config))),
+        accelerated_mac_share=where.accelerated_mac_share,
+        layers=where.layers,
+        cpu_layers=where.cpu_layers,
+        float_layers=where.float_layers,
+        estimates=where.estimates,
+        estimated_ms=where.estimated_ms,
+        float16_ms=where.float16_ms,
+        timing=where.timing,
+        compilation=_compilation(fitted, request.config),
         file=file.name,
         precision="float16" if approach.route == "float16" else integers,
         float_mac_share=round(compiled.table.share(lambda layer: layer.is_float), 4),
-        runtime=Software("rknn", header.toolkit, {"chip": chip}),
+        runtime=Software(name="rknn", version=header.toolkit, extra={"chip": chip}),
         inputs=[replace(_input_spec(each), native=native.get(each.name)) for each in contract.inputs],
         outputs=[replace(each, native=native.get(each.name)) for each in output_specs(contract)],
         host_tail=ship_tail(out / "dist", name, out / TAIL if fitted.tail else None),
@@ -88,8 +96,11 @@ def compile_model(out: Path, request: Compile) -> str:
     on_cpu = len(where.cpu_layers or ())
     in_float = len(where.float_layers or ())
     summary = f"{len(compiled.content) / 1e6:.1f} MB, {where.layers} layers: {on_cpu} on the CPU, {in_float} in float"
-    summary += f"; by the {approach.route} route" if approach.route != request.routes[0] else ""
-    return summary + (f"; without the toolkit's {abbreviate(rules)}" if (rules := approach.disabled_rules) else "")
+    if approach.route != request.routes[0]:
+        summary += f"; by the {approach.route} route"
+    if approach.disabled_rules:
+        summary += f"; without the toolkit's {abbreviate(approach.disabled_rules)}"
+    return summary
 
 
 def _without_decoding(network: Network, tail: ModelProto | None) -> tuple[Network, ModelProto | None]:
@@ -140,7 +151,7 @@ def _warn_of(fitted: Fitted[Product], title: str) -> None:
 
 
 def _unrunnable(fitted: Fitted[Product], chip: str) -> str:
-    """What the gate says, unless a board has run the file."""
+    """Returns what the gate says of a file that a board would refuse, unless one has run it."""
     layers = fitted.build.product.unrunnable
     operators = list(dict.fromkeys(layer.op for layer in layers))
     cures = [
@@ -155,7 +166,7 @@ def _unrunnable(fitted: Fitted[Product], chip: str) -> str:
 
 
 def _miscompiled(fitted: Fitted[Product], chip: str) -> str:
-    """What the gate says of a file that no route and no remedy made right."""
+    """Returns what the gate says of a file that no route and no remedy made right."""
     cures = ["Replace that operator.", *_cut_as_cure(fitted)]
     if CHIPS[chip].scheme.has_float:
         cures.append('Or set precision = "float16" under [targets.rknn].')
@@ -172,8 +183,8 @@ def _cut_as_cure(fitted: Fitted[Product]) -> list[str]:
 
 
 def _input_spec(spec: Input) -> TensorSpec:
-    """The runtime takes every four-dimensional input channels last, and no scalar."""
-    tensor = TensorSpec(spec.name, list(spec.shape or [1]), "uint8" if spec.picture else spec.dtype)
+    """Describes an input as the runtime takes it: channels last if it has four axes, and never as a scalar."""
+    tensor = TensorSpec(name=spec.name, shape=list(spec.shape or [1]), dtype="uint8" if spec.picture else spec.dtype)
     if len(spec.shape) == 4:
         tensor = replace(tensor, shape=list(nhwc(spec.shape)), layout="NHWC")
     return with_front_end(tensor, spec, baked_in=True)

@@ -22,6 +22,8 @@ from toolchain.targets.workers.fitting import Build, Compiler, Fitted, Fitting, 
 
 @dataclass(frozen=True, kw_only=True)
 class Product:
+    """What the toolkit has made of a network."""
+
     compiled: Compiled
     network: Network
     unrunnable: list[Layer]  # on the CPU, where the board's runtime has no kernel for them
@@ -30,6 +32,8 @@ class Product:
 
 @dataclass(frozen=True, kw_only=True)
 class Toolkit:
+    """rknn-toolkit2, as a `Compiler` for one model."""
+
     whole: Network
     attempts: Attempts
     may_float: bool = False
@@ -62,7 +66,7 @@ def fit(network: Network, tail: ModelProto | None, request: Compile) -> Fitted[P
         may_float=CHIPS[network.chip].scheme.has_float and not request.all_int8,
         vouched=request.cpu_operators,
     )
-    fitting = Fitting(toolkit, network.graph, tail, network.model.fused)
+    fitting = Fitting(toolkit, network.graph, tail=tail, fused=network.model.fused)
     try:
         return fitting.run()
     except UnbuildableError as error:
@@ -74,7 +78,7 @@ def fit(network: Network, tail: ModelProto | None, request: Compile) -> Fitted[P
 
 
 def _cure(error: UnbuildableError, compiler: Compiler[Product], network: Network, *, is_float16: bool) -> str:
-    """Advises only what it has just seen to work."""
+    """Returns a cure for a node that cannot be built. It advises only what it has just seen to work."""
     announce("looking for a cure")
     in_float16 = Toolkit(whole=network, attempts=Attempts([Approach("float16")]))
     if not is_float16 and CHIPS[network.chip].scheme.has_float and compiles(in_float16, network.graph):

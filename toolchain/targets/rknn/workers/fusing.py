@@ -12,11 +12,14 @@ from toolchain.targets.workers.isolation import FOLDER, AttemptError
 
 
 def fuse(out: Path, request: Fuse) -> str:
-    """It never fails: the compiling step knows other ways, and what to say if none works."""
+    """Writes the hybrid route's files, if the toolkit gets so far.
+
+    It never fails: the compiling step knows other ways, and what to say if none works.
+    """
     attempts = Attempts([Approach("hybrid")])
     summary = "left to the compiling step"
     with suppress(AttemptError):
-        attempts.without_failing_rules(0, write_fused, Network.read(request), "fusing")
+        attempts.without_failing_rules(0, write_fused, Network.read(request), doing="fusing")
         for name in (*hybrid.FILES, Matching.FILE):
             (FOLDER / name).rename(out / name)
         summary = "ready to compile"

@@ -8,7 +8,7 @@ import json
 import pickle
 from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import onnx
@@ -20,11 +20,15 @@ from toolchain.quantize.workers.grids import Grid
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.records.codec import Files
 from toolchain.targets.rknn.requests import Matching
-from toolchain.targets.rknn.workers.matching import REARRANGING, Counterparts, named_after
+from toolchain.targets.rknn.workers.matching import REARRANGING, TensorMatcher, named_after
 from toolchain.targets.rknn.workers.ranges import Ranges, widened
 from toolchain.targets.rknn.workers.weights import Ends, lossless_ends
 
-FILES = FUSED, DATA, TABLE = "model.model", "model.data", "model.quantization.cfg"
+# What the toolkit's first step writes, and its second reads.
+FUSED = "model.model"  # its graph, in ONNX
+DATA = "model.data"  # a pickle of its settings and its weights' ranges
+TABLE = "model.quantization.cfg"  # its activations' ranges
+FILES = (FUSED, DATA, TABLE)
 
 
 class Entry(TypedDict):
@@ -37,19 +41,21 @@ class Entry(TypedDict):
     ori_max: list[float]
 
 
-def impose(
-    model: Exportable, ranges: Ranges, counterparts: Counterparts, *, integer_nodes: Set[str] | None
-) -> Matching:
-    """Edits FILES. Without `integer_nodes`, for a chip without float16, it leaves no further layer in float."""
+def impose(model: Exportable, ranges: Ranges, matcher: TensorMatcher, *, integer_nodes: Set[str] | None) -> Matching:
+    """Puts our ranges, float layers and weight grids into the toolkit's files.
+
+    Without `integer_nodes`, as for a chip without float16, it leaves no further layer in float.
+    """
     fused = onnx.load_model_from_string(Path(FUSED).read_bytes()).graph
     table = json.loads(Path(TABLE).read_bytes())
     entries: dict[str, Entry] = table["quantize_parameters"]
-    origins = _origins(entries, _by_layer_name(fused, model.floats.graph), counterparts)
+    origins = _origins(entries, _by_layer_name(fused, model.floats.graph), matcher)
     matched = 0
     for name, entry in entries.items():
         measured = (entry["min"][0], entry["max"][0])
-        ours = ranges.of(origins[name], measured) if name in origins else None
-        matched += ours is not None
+        ours = ranges.find(origins[name], measured) if name in origins else None
+        if ours is not None:
+            matched += 1
         low, high = ours or widened(measured)
         entry["min"] = [float(low)]
         entry["max"] = [float(high)]
@@ -59,7 +65,7 @@ def impose(
         table["custom_quantize_layers"] = (table["custom_quantize_layers"] or {}) | dict.fromkeys(in_float, "float16")
     Path(TABLE).write_text(json.dumps(table, sort_keys=True))
 
-    data = pickle.loads(Path(DATA).read_bytes())
+    data = _read_data(Path(DATA))
     data["ori_model_path"] = Path(data["ori_model_path"]).name  # these files are stored, and hold no machine's path
     _keep_weights(Index(fused), data["quant_tab"], model.constant_grids)
     Path(DATA).write_bytes(pickle.dumps(data))
@@ -67,35 +73,46 @@ def impose(
 
 
 def take_up(stored: Files, chip: str) -> None:
-    """Puts FILES here that were made for this chip, or for its twin."""
+    """Puts the stored files in the working folder. They were made for this chip, or for its twin."""
     for name in stored.keys() & {FUSED, TABLE, Matching.FILE}:
         Path(name).symlink_to(stored[name])
     Path(DATA).write_bytes(_named_for(chip, stored[DATA]))
 
 
 def for_simulator(chip: str) -> dict[str, bytes]:
-    """FILES, under this chip's name. Where twins' files are then equal, one simulation serves both."""
+    """Returns the files' contents, under this chip's name. Where twins' are then equal, one simulation serves both."""
     return {name: Path(name).read_bytes() for name in (FUSED, TABLE)} | {DATA: _named_for(chip, Path(DATA))}
 
 
 def _named_for(chip: str, path: Path) -> bytes:
-    data = pickle.loads(path.read_bytes())
+    data = _read_data(path)
     data["args"].target_platform = chip
     return pickle.dumps(data)
 
 
-def _origins(entries: Mapping[str, Entry], likely: Mapping[str, str], counterparts: Counterparts) -> dict[str, str]:
+def _read_data(path: Path) -> dict[str, Any]:
+    """Reads the toolkit's pickle, and asserts that it has the fields that are replaced here."""
+    data: dict[str, Any] = pickle.loads(path.read_bytes())
+    assert data.keys() >= {"args", "ori_model_path", "quant_tab"}, f"this toolkit's {DATA} has other fields"
+    assert hasattr(data["args"], "target_platform"), f"this toolkit's {DATA} does not name its chip"
+    return data
+
+
+def _origins(entries: Mapping[str, Entry], likely: Mapping[str, str], matcher: TensorMatcher) -> dict[str, str]:
     """Names our tensor for each of the toolkit's that has one. Where values do not tell, `likely` names do."""
     origins = {}
     for name, entry in entries.items():
         extremes = (min(entry["ori_min"]), max(entry["ori_max"]))
-        if origin := counterparts.of_tensor(likely.get(name, name), extremes):
+        if origin := matcher.find(likely.get(name, name), extremes):
             origins[name] = origin
     return origins
 
 
 def _by_layer_name(fused: GraphProto, ours: GraphProto) -> dict[str, str]:
-    """Our names for the results of the layers that it has kept. Where it swaps two, their results swap names."""
+    """Returns our names for the results of the layers that the toolkit has kept.
+
+    Where it swaps two layers, their results swap names.
+    """
     results = {(node.name, node.op_type): node.output[0] for node in ours.node if node.op_type not in WEIGHTED}
     return {layer.output[0]: results[key] for layer in fused.node if (key := (layer.name, layer.op_type)) in results}
 
@@ -103,7 +120,7 @@ def _by_layer_name(fused: GraphProto, ours: GraphProto) -> dict[str, str]:
 def _float_tensors(
     fused: GraphProto, ours: GraphProto, integer_nodes: Set[str], origins: Mapping[str, str]
 ) -> Iterator[str]:
-    """The toolkit runs a layer in float if its outputs are marked so."""
+    """Yields the outputs of the layers that are to run in float, which is how the toolkit is told so."""
     nodes = {node.name: node for node in ours.node}
     producer = Index(ours).producer
     index = Index(fused)
@@ -120,13 +137,10 @@ def _float_tensors(
 
     marked: set[str] = set()
     for layer in fused.node:
-        if _is_float(layer, floats[layer.output[0]], marked):
+        is_float = layer.input[0] in marked if layer.op_type in REARRANGING else floats[layer.output[0]]
+        if is_float:
             marked.update(layer.output)
             yield from layer.output
-
-
-def _is_float(layer: onnx.NodeProto, by_origin: bool, marked: Set[str]) -> bool:
-    return layer.input[0] in marked if layer.op_type in REARRANGING else by_origin
 
 
 def _keep_weights(fused: Index, table: Mapping[str, Entry], grids: Mapping[str, Grid]) -> None:

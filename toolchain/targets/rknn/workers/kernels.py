@@ -16,7 +16,7 @@ RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def unrunnable_layers(table: Table, model: Exportable, chip: Chip, vouched: Collection[str]) -> list[Layer]:
-    """`vouched` are the operators that the user knows their runtime to run."""
+    """Returns the layers that a board would refuse. `vouched` are operators that the user knows it to run."""
     layers = [layer for layer in table.on_cpu if layer.op not in vouched]
     lacking = [layer for layer in layers if layer.op not in chip.cpu_operators]
     limited = [layer for layer in layers if layer.op in LIMITED_KERNELS]
@@ -33,12 +33,12 @@ def unrunnable_layers(table: Table, model: Exportable, chip: Chip, vouched: Coll
 
 
 def _divides_maps(node: NodeProto, index: Index, on_cpu: Collection[str]) -> bool:
-    """Div takes only operands in the NPU's own layout. With any other, `rknn_run` fails."""
+    """Says whether a Div's operands are in the NPU's own layout. With any other, `rknn_run` fails."""
     return all(_is_in_npu_layout(name, index, on_cpu) for name in node.input)
 
 
 def _is_in_npu_layout(tensor: str, index: Index, on_cpu: Collection[str]) -> bool:
-    """Whether this is a map that the NPU computes, or that one of its convolutions reads."""
+    """Says whether this is a map that the NPU computes, or that one of its convolutions reads."""
     if tensor in index.constants or len(index.shape(tensor)) != 4:
         return False
     if any(reader.op_type in WEIGHTED for reader in index.consumers[tensor]):
@@ -48,7 +48,7 @@ def _is_in_npu_layout(tensor: str, index: Index, on_cpu: Collection[str]) -> boo
 
 
 def _scatters_computed_values(node: NodeProto, index: Index, _: Collection[str]) -> bool:
-    """ScatterND crashes the program if its updates are constant."""
+    """Says whether a ScatterND's updates are computed. Constant ones crash the program."""
     return node.input[2] not in index.constants
 
 

@@ -21,6 +21,8 @@ MEMORY = re.compile(r"Total (Internal|Weight) Memory Size: ([\d.e+]+)KB")
 
 @dataclass(frozen=True)
 class Table:
+    """The layers of a compiled file, and the compiler's totals."""
+
     layers: list[Layer]
     estimates: Estimates
 
@@ -29,15 +31,17 @@ class Table:
         return [layer for layer in self.layers if layer.device == "CPU"]
 
     def share(self, counts: Callable[[Layer], bool]) -> float:
-        """Of the multiply-adds."""
+        """Returns the share of the multiply-adds that these layers do."""
         return sum(each.macs for each in self.layers if counts(each)) / max(sum(each.macs for each in self.layers), 1)
 
 
 def read_table(log: str) -> Table:
+    """Reads the last layer table in the compiler's log, and the memory totals."""
     layers = read_layers(log)
     memory = {kind: round(1024 * float(size)) for kind, size in MEMORY.findall(log)}
     cycles = sum(layer.cycles for layer in layers)
-    return Table(layers, Estimates(cycles, memory.get("Weight"), memory.get("Internal")))
+    estimates = Estimates(cycles=cycles, weight_bytes=memory.get("Weight"), internal_bytes=memory.get("Internal"))
+    return Table(layers, estimates)
 
 
 def read_layers(log: str) -> list[Layer]:
@@ -49,7 +53,8 @@ def read_layers(log: str) -> list[Layer]:
     return [_layer(row) for row in rows if row["op"] not in BOOKKEEPING]
 
 
-def placement(table: Table) -> ChipMapping:
+def chip_mapping(table: Table) -> ChipMapping:
+    """Returns what artifact.json says of where the layers run."""
     return ChipMapping(
         layers=len(table.layers),
         cpu_layers=[str(layer) for layer in table.layers if layer.device != "NPU"],

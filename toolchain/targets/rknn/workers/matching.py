@@ -20,11 +20,13 @@ TOLERANCE = 1e-3  # of a tensor's span
 
 
 def extremes_of(model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensors]) -> dict[str, Range]:
+    """Returns the lowest and the highest finite value of each tensor, over all samples."""
     found: dict[str, Range] = {}
     for values in activations(model, tensors, feed):
         for name in tensors:
             is_finite = np.isfinite(values[name])
-            if (finite := values[name] if is_finite.all() else values[name][is_finite]).size:
+            finite = values[name] if is_finite.all() else values[name][is_finite]
+            if finite.size:
                 low, high = found.get(name, (np.inf, -np.inf))
                 found[name] = min(low, float(finite.min())), max(high, float(finite.max()))
     return found
@@ -37,7 +39,9 @@ def origin_of(name: str, index: Index) -> str:
     return name
 
 
-class Counterparts:
+class TensorMatcher:
+    """Our graph's tensors, looked up by their extremes."""
+
     def __init__(self, floats: ModelProto, feed: Iterable[Tensors]) -> None:
         self._index = Index(floats.graph)
         tensors = [*(each.name for each in floats.graph.input), *self._index.producer]
@@ -45,8 +49,8 @@ class Counterparts:
         self._names = list(extremes)
         self._extremes = np.array(list(extremes.values())).reshape(-1, 2)
 
-    def of_tensor(self, name: str, extremes: Range) -> str | None:
-        """The origin of our tensor with those extremes. Among several, such as ReLU6's, the name decides."""
+    def find(self, name: str, extremes: Range) -> str | None:
+        """Returns the origin of our tensor with these extremes. Among several, such as ReLU6's, the name decides."""
         close = np.abs(self._extremes - extremes).max(1) <= TOLERANCE * (extremes[1] - extremes[0])
         alike = [self._names[at] for at in np.flatnonzero(close)]
         best = max(alike, key=lambda each: SequenceMatcher(None, each, name).ratio(), default=None)
@@ -54,13 +58,14 @@ class Counterparts:
 
 
 def named_after(name: str, known: Iterable[str]) -> str | None:
-    """The toolkit names what it makes after a node or a tensor, with suffixes such as `_2conv`, `-rs` or `#1`."""
-    stems = (each for each in known if name.startswith(each) and name[len(each) :][:1] in ("", "_", "-", "#"))
+    """Returns the known name that the toolkit made this one from, by adding a suffix such as `_2conv` or `#1`."""
+    starts = (each for each in known if name.startswith(each))
+    stems = (each for each in starts if name == each or name[len(each)] in "_-#")
     return max(stems, key=len, default=None)
 
 
 def node_behind(layer: str, index: Index) -> NodeProto | None:
-    """The node that a layer of the compiled file was made of, or made for."""
+    """Returns the node that a layer of the compiled file was made of, or made for."""
     nodes: Mapping[str, NodeProto] = index.producer | {node.name: node for node in index.producer.values()}
     stem = named_after(layer, nodes)
     return nodes[stem] if stem else None

@@ -43,7 +43,10 @@ def compile_apart(library: str, log: Path, *arguments: Any) -> int:
 
 
 def compile_nothing(*arguments: Any) -> int:
-    """For the simulator, which runs the graph that the native compiler is given, and never reads what that makes."""
+    """Stands in for the library's function, and only makes an empty file.
+
+    The simulator runs the graph that the native compiler is given, and never reads what that makes.
+    """
     for each in arguments:
         if isinstance(each.value, bytes) and each.value.endswith(b".rknn"):
             Path(os.fsdecode(each.value)).touch()
@@ -51,7 +54,7 @@ def compile_nothing(*arguments: Any) -> int:
 
 
 def _relative(argument: str) -> str:
-    """The length of a path would move all that is allocated after it."""
+    """Makes a path relative, since its length would move all that is allocated after it."""
     return os.path.relpath(argument) if argument.startswith("/") else argument
 
 

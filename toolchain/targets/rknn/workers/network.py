@@ -30,7 +30,7 @@ class Network:
     config: Mapping[str, object] = field(default_factory=dict)  # the user's, for rknn.config
     samples: Path | None = None  # calibration samples
     extremes: Path | None = None  # of float tensors that the toolkit may round
-    yardstick: Path | None = None
+    expected: Path | None = None
     fused: Files = field(default_factory=dict)  # an approach, and if it got so far, the hybrid route's files
 
     @classmethod
@@ -47,7 +47,7 @@ class Network:
             config=request.config,
             samples=request.calibration.get(SAMPLES),
             extremes=request.calibration.get(Measure.EXTREMES),
-            yardstick=request.calibration.get(Measure.YARDSTICK),
+            expected=request.calibration.get(Measure.EXPECTED),
             fused=fused or {},
         )
 
@@ -57,10 +57,12 @@ class Network:
 
     @property
     def fused_by(self) -> Approach | None:
+        """The approach by which the `fused` files were made."""
         return Approach.find(self.fused)
 
     @property
     def contract(self) -> Contract:
+        """The inputs and outputs of the part that goes to the chip."""
         read = {each.name for each in self.graph.graph.input}
         return Contract([each for each in self.whole.inputs if each.name in read], outputs_of(self.graph.graph))
 
@@ -69,4 +71,5 @@ class Network:
         return self.model.qdq_fusing((CLAMPED,))
 
     def with_graph(self, graph: ModelProto) -> Self:
-        return replace(self, model=self.model.part(graph), yardstick=None, fused={})
+        """Returns the network for a part of this one's graph."""
+        return replace(self, model=self.model.part(graph), expected=None, fused={})

@@ -12,10 +12,11 @@ from toolchain.records.scheme import CLAMPED
 from toolchain.targets.rknn.workers.matching import origin_of
 
 HEADROOM = 1.5  # over a range that the toolkit has measured, on a few samples only
-GATE_LOSS = 0.75  # the most by which SiLU or hard-swish lowers a positive value
+ACTIVATION_LOSS = 0.75  # the most by which SiLU or hard-swish lowers a positive value
 
 
 def widened(measured: Range) -> Range:
+    """Returns a range that the toolkit has measured, with room for the samples that it has not seen."""
     return HEADROOM * measured[0], HEADROOM * measured[1]
 
 
@@ -30,7 +31,7 @@ class Ranges:
         self._unrounded = {name: grid.range for name, grid in encodings.grids.items()} | dict(extremes)
         self._inside = model.accumulated
 
-    def of(self, tensor: str, measured: Range) -> Range | None:
+    def find(self, tensor: str, measured: Range) -> Range | None:
         """Gives our range for a tensor that the toolkit has `measured`, or None if we have none."""
         if tensor in self._rounded:
             return self._rounded[tensor]
@@ -39,9 +40,9 @@ class Ranges:
         return self._unrounded.get(tensor)
 
     def _inside_a_layer(self, tensor: str, measured: Range) -> Range | None:
-        """The simulator neither rounds nor clips such a tensor, but a chip may do both.
+        """Returns a range that holds all the values which change the layer's result, and no others.
 
-        So its range holds all the values that change the layer's result, and no others.
+        The simulator neither rounds nor clips such a tensor, but a chip may do both.
         """
         reader = self._index.consumers[tensor][-1]
         result = self._rounded.get(reader.output[0])
@@ -51,5 +52,5 @@ class Ranges:
         own_low, own_high = self._unrounded.get(tensor, (low, high))
         live_low, live_high = live_span(tensor, self._index)
         if np.isfinite(live_low) and np.isinf(live_high) and result:
-            live_high = result[1] + GATE_LOSS
+            live_high = result[1] + ACTIVATION_LOSS
         return within((min(low, own_low), max(high, own_high)), (live_low, live_high))

@@ -17,6 +17,7 @@ from toolchain.validate.workers.stored import store_outputs
 
 
 def simulate(out: Path, request: Simulate) -> str:
+    """Writes outputs.bin, with what the simulator gives for each sample."""
     network = Network.read(request, {**request.fused, **request.model.only(Approach.FILE)})
     approach = Approach.load(request.model)
     samples = request.samples
@@ -25,7 +26,8 @@ def simulate(out: Path, request: Simulate) -> str:
 
     def run() -> None:
         announce("building for the simulator")
-        outputs = tracked(map(Built(network, approach, to_export=False).simulate, records), "simulating", len(records))
+        built = Built(network, approach, to_export=False)
+        outputs = tracked(map(built.simulate, records), "simulating", len(records))
         store_outputs(out, request, [each.name for each in contract.outputs], len(records), outputs)
 
     try:

@@ -19,7 +19,7 @@ from toolchain.records.contract import Contract, Input
 from toolchain.records.files import SAMPLES
 from toolchain.targets.rknn.requests import Measure
 from toolchain.targets.rknn.workers.matching import extremes_of
-from toolchain.targets.workers.parity import COMPARED_SAMPLES, Yardstick
+from toolchain.targets.workers.parity import COMPARED_SAMPLES, Expected
 
 
 def measure(out: Path, request: Measure) -> str:
@@ -31,16 +31,13 @@ def measure(out: Path, request: Measure) -> str:
     few = [{each.name: _batch(record[each.name], each) for each in contract.inputs} for record in given]
     write_tensors(out / SAMPLES, [each.name for each in contract.inputs], len(few), few)
     outputs = [each.name for each in contract.outputs]
-    yardstick = Yardstick.of(read_model(request.model.onnx), outputs, list(Feed(out / SAMPLES, contract)))
-    yardstick.write(out / Measure.YARDSTICK)
+    expected = Expected.compute(read_model(request.model.onnx), outputs, list(Feed(out / SAMPLES, contract)))
+    expected.write(out / Measure.EXPECTED)
 
     extremes = {}
     if unscaled := _unscaled(model):
-        # A larger batch is built only to be timed, and the calibration samples do not fit it.
-        fits = calibration and all(
-            len(each) == len(few[0][name]) for name, each in next(iter(TensorFile(calibration))).items()
-        )
-        feed = Feed(calibration if calibration and fits else out / SAMPLES, contract)
+        samples = calibration if calibration and _has_batch_of(calibration, few[0]) else out / SAMPLES
+        feed = Feed(samples, contract)
         found = extremes_of(model.floats, unscaled, tracked(feed, "measuring", len(feed)))
         extremes = {name: snapped(min(low, 0), max(high, 0)) for name, (low, high) in found.items()}
     write_json(out / Measure.EXTREMES, extremes)
@@ -57,12 +54,18 @@ def _unscaled(model: Exportable) -> list[str]:
     return [name for name in index.producer if index.is_float(name) and name not in known]
 
 
+def _has_batch_of(samples: Path, wanted: Tensors) -> bool:
+    """Says whether stored samples fit the model. They do not fit a larger batch, which is built only to be timed."""
+    first = next(iter(TensorFile(samples)))
+    return all(first[name].shape[:1] == values.shape[:1] for name, values in wanted.items())
+
+
 def _batch(values: Array, spec: Input) -> Array:
     return values.repeat(spec.shape[0] // len(values), axis=0) if spec.shape else values
 
 
 def _invented(contract: Contract, ranges: Mapping[str, tuple[float, float]]) -> Iterator[Tensors]:
-    """For a source that came quantized, and so without a calibration set."""
+    """Yields seeded samples, for a source that came quantized and so has no calibration set."""
     random = np.random.RandomState(0)  # whose stream is frozen
 
     def invent(spec: Input) -> Array:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rknn.api import RKNN, rknn_compiler
+from rknn.api import RKNN
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.data.workers.feed import Feed
@@ -19,8 +18,8 @@ from toolchain.quantize.workers.unpacking import ROUNDING, unpack, unrounded
 from toolchain.records.contract import Contract, Input, Output
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.requests import Approach
-from toolchain.targets.rknn.workers import hybrid, native, patches
-from toolchain.targets.rknn.workers.matching import Counterparts
+from toolchain.targets.rknn.workers import hybrid, patches
+from toolchain.targets.rknn.workers.matching import TensorMatcher
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.ranges import Ranges
 from toolchain.targets.workers.isolation import AttemptError, printed
@@ -36,8 +35,13 @@ WRONG_REWRITES = {
 UNSCALED_REWRITE = "fuse_concat_conv"  # in a QDQ graph it makes tensors that have no scale, which then run in float16
 # These fold a float scale or offset back into the int8 layer before it, in each form that a dense layer takes.
 UNSMOOTHING_REWRITES = (
-    *("fuse_mul_into_gemm", "fuse_add_into_gemm", "fuse_exmatmul_mul", "fuse_exmatmul_add"),
-    *("fuse_mul_into_conv", "fuse_add_into_conv", "fuse_bn_into_conv"),
+    "fuse_mul_into_gemm",
+    "fuse_add_into_gemm",
+    "fuse_exmatmul_mul",
+    "fuse_exmatmul_add",
+    "fuse_mul_into_conv",
+    "fuse_add_into_conv",
+    "fuse_bn_into_conv",
 )
 REWRITE = re.compile(r"^D +(\w+): remove node = (\[.*?\])(?:, add node|$)", re.MULTILINE)
 ALGORITHMS = {"kl": "kl_divergence", "mmse": "mmse"}
@@ -47,9 +51,10 @@ class Built:
     """A network in the toolkit. It leaves its files in the working folder, and if `to_export`, NATIVE_LOG."""
 
     def __init__(self, network: Network, approach: Approach, *, to_export: bool) -> None:
-        library = rknn_compiler.g_rknnc
-        compiler = partial(native.compile_apart, library._name, NATIVE_LOG) if to_export else native.compile_nothing
-        setattr(library, native.FUNCTION, compiler)
+        if to_export:
+            patches.compile_apart(NATIVE_LOG)
+        else:
+            patches.compile_nothing()
         patches.keep_to_one_thread()
         self._contract = network.contract
         self._rknn = _by_hybrid(network, approach) if approach.route == "hybrid" else _directly(network, approach)
@@ -59,6 +64,7 @@ class Built:
         _call(self._rknn.export_rknn, str(path))
 
     def simulate(self, record: Tensors) -> Tensors:
+        """Returns the simulator's outputs for one stored sample."""
         if not self._started:
             _call(self._rknn.init_runtime)
             self._started = True
@@ -69,7 +75,7 @@ class Built:
         return {each.name: _shaped(value, each) for each, value in zip(outputs, values, strict=True)}
 
     def trace(self, record: Tensors, tensors: Iterable[str]) -> Tensors:
-        """Those of these inner tensors that the simulator still has."""
+        """Returns the values of those of these inner tensors that the simulator still has."""
         try:
             _call(self._rknn.accuracy_analysis, _save(record, self._contract, "traced"), "trace")
         except AttemptError:  # as for any QDQ graph, in 2.3.2
@@ -104,7 +110,7 @@ def _by_hybrid(network: Network, approach: Approach) -> Any:
 
 
 def write_fused(network: Network, approach: Approach) -> None:
-    """The hybrid route's files, with our ranges in them."""
+    """Writes the hybrid route's files, with our ranges in them."""
     assert network.samples and network.extremes
     patches.keep_to_one_thread()
     patches.keep_table_in_json()
@@ -116,15 +122,15 @@ def write_fused(network: Network, approach: Approach) -> None:
     matching = hybrid.impose(
         model,
         Ranges(model, read_json(network.extremes)),
-        Counterparts(model.floats, Feed(network.samples, network.contract)),
+        TensorMatcher(model.floats, Feed(network.samples, network.contract)),
         integer_nodes=integer_nodes if CHIPS[network.chip].scheme.has_float else None,
     )
     matching.save(Path())
 
 
 def rewrites_of(node: str, network: Network, approach: Approach) -> list[str]:
-    """The rules by which the toolkit replaces this node."""
-    setattr(rknn_compiler.g_rknnc, native.FUNCTION, native.compile_nothing)
+    """Returns the rules by which the toolkit replaces this node."""
+    patches.compile_nothing()
     MODEL.write_bytes(network.model.floats.SerializeToString())
     rknn = _configured(network, approach, verbose=True)
     _call(rknn.load_onnx, str(MODEL))
@@ -133,7 +139,7 @@ def rewrites_of(node: str, network: Network, approach: Approach) -> list[str]:
 
 
 def check_config(network: Network) -> None:
-    """A mistake of the user's is no reason to try another route."""
+    """Refuses a `config` that the toolkit does not take, before any route is tried with it."""
     try:
         _configured(network, Approach("float16"))
     except (AttemptError, TypeError) as error:
@@ -146,22 +152,31 @@ def check_config(network: Network) -> None:
 def _configured(network: Network, approach: Approach, *, verbose: bool = False) -> Any:
     contract = network.contract
     options = dict[str, Any](network.config)
-    means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
-    options |= {"mean_values": list(means), "std_values": list(deviations)} if contract.picture else {}
-    options |= {"quantized_algorithm": ALGORITHMS[approach.route]} if approach.route in ALGORITHMS else {}
-    present = {node.op_type for node in network.graph.graph.node}
-    rules = [rule for rule, operators in WRONG_REWRITES.items() if operators <= present] + approach.disabled_rules
-    rules += [UNSCALED_REWRITE] if approach.route == "qdq" else []
-    if approach.route in ("hybrid", "qdq") and _scales_in_float(network.model):
-        rules += UNSMOOTHING_REWRITES
-    options["disable_rules"] = [*options.get("disable_rules", ()), *rules]
+    if contract.picture:
+        means, deviations = zip(*map(_normalisation, contract.inputs), strict=True)
+        options["mean_values"] = list(means)
+        options["std_values"] = list(deviations)
+    if approach.route in ALGORITHMS:
+        options["quantized_algorithm"] = ALGORITHMS[approach.route]
+    options["disable_rules"] = [*options.get("disable_rules", ()), *_disabled_rules(network, approach)]
     rknn = RKNN(verbose=verbose)
     _call(rknn.config, target_platform=network.chip, **options)
     return rknn
 
 
+def _disabled_rules(network: Network, approach: Approach) -> list[str]:
+    present = {node.op_type for node in network.graph.graph.node}
+    rules = [rule for rule, operators in WRONG_REWRITES.items() if operators <= present]
+    rules += approach.disabled_rules
+    if approach.route == "qdq":
+        rules.append(UNSCALED_REWRITE)
+    if approach.route in ("hybrid", "qdq") and _scales_in_float(network.model):
+        rules += UNSMOOTHING_REWRITES
+    return rules
+
+
 def _scales_in_float(model: Exportable) -> bool:
-    """Whether a dense layer's result is rounded first, and only then multiplied by a constant, as after smoothing."""
+    """Says whether a dense layer's result is rounded, and only then multiplied by a constant, as after smoothing."""
     graph = model.structure
     constants = {each.name for each in graph.initializer}
     products = {node.output[0] for node in graph.node if node.op_type == "Gemm"}
@@ -176,7 +191,10 @@ def _loaded(network: Network, approach: Approach) -> Any:
 
 
 def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """The toolkit fails by returning -1, or by raising with a whole traceback as the text."""
+    """Calls the toolkit, and raises AttemptError if it fails.
+
+    It fails by returning -1, or by raising with a whole traceback as the text.
+    """
     try:
         answer = method(*arguments, **options)
     except ValueError as error:
@@ -190,7 +208,7 @@ def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
 
 
 def _normalisation(spec: Input) -> tuple[list[float], list[float]]:
-    """On the scale of pixels. It is compiled in, so the artifact takes raw uint8."""
+    """Returns an input's mean and deviation on the scale of pixels. They are compiled in, so the file takes uint8."""
     if spec.picture is None:
         channels = spec.shape[1] if len(spec.shape) > 1 else 1
         return [0.0] * channels, [1.0] * channels
@@ -199,14 +217,16 @@ def _normalisation(spec: Input) -> tuple[list[float], list[float]]:
 
 def _dataset(network: Network) -> str:
     assert network.samples
-    records = enumerate(TensorFile(network.samples))
-    contract = network.contract
-    DATASET.write_text("".join(" ".join(_save(each, contract, f"sample-{at}")) + "\n" for at, each in records))
+    lines = []
+    for row, record in enumerate(TensorFile(network.samples)):
+        files = _save(record, network.contract, f"sample-{row}")
+        lines.append(" ".join(files) + "\n")
+    DATASET.write_text("".join(lines))
     return str(DATASET)
 
 
 def _save(record: Tensors, contract: Contract, stem: str) -> list[str]:
-    """Our own pixels as .npy files, so that the toolkit decodes and resizes nothing."""
+    """Writes a sample as .npy files, so that the toolkit decodes and resizes nothing. Returns their names."""
     files = [f"{stem}-{position}.npy" for position in range(len(contract.inputs))]
     for file, spec in zip(files, contract.inputs, strict=True):
         np.save(file, record[spec.name].transpose(0, 3, 1, 2) if spec.picture else record[spec.name])

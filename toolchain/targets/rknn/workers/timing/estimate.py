@@ -18,11 +18,11 @@ from toolchain.targets.rknn.workers.timing.prediction import predict_layers
 
 
 def with_times(
-    placement: ChipMapping, table: Table, *, chip: str, speed: Speed, floats: ModelProto | None
+    mapping: ChipMapping, table: Table, *, chip: str, speed: Speed, floats: ModelProto | None
 ) -> ChipMapping:
     """Adds the estimates, if there are any for this chip. `floats` is None where the file itself is in float16."""
     if speed.factor is None:
-        return placement
+        return mapping
     layers = table.layers if chip == "rk3588" else [with_cycles(layer, speed.block_bytes) for layer in table.layers]
     costs = _costs(layers, speed)
     if floats is None:
@@ -33,7 +33,7 @@ def with_times(
     else:
         float16_ms = None
     timing = Timing(basis=speed.basis, error=speed.error, rough=speed.rough, costliest=costliest(costs))
-    return replace(placement, estimated_ms=_total(costs), float16_ms=float16_ms, timing=timing)
+    return replace(mapping, estimated_ms=_total(costs), float16_ms=float16_ms, timing=timing)
 
 
 def _costs(layers: Sequence[Layer], speed: Speed) -> list[LayerCost]:

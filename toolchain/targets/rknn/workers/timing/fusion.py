@@ -9,10 +9,9 @@ from toolchain.targets.rknn.workers.timing.operations import Operation, Shapes
 
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 AFFINE = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
-ACTIVATIONS = (
-    *("Relu", "Clip", "LeakyRelu", "PRelu"),
-    *("Sigmoid", "HardSigmoid", "exSwish", "HardSwish", "exMish", "Tanh", "Softplus", "Elu"),
-)
+CLIPPING = ("Relu", "Clip", "LeakyRelu", "PRelu")
+CURVES = ("Sigmoid", "HardSigmoid", "exSwish", "HardSwish", "exMish", "Tanh", "Softplus", "Elu")
+ACTIVATIONS = (*CLIPPING, *CURVES)
 
 
 @dataclass(eq=False)
@@ -26,11 +25,14 @@ class Fused:
 
 
 class Fusion:
+    """The toolkit's rules for which operations one layer does."""
+
     def __init__(self, index: Index, shapes: Shapes) -> None:
         self._index = index
         self._shapes = shapes
 
     def layers_of(self, operations: list[Operation], outputs: list[str]) -> list[Fused]:
+        """Returns the layers that these operations become, in the order in which they run."""
         readers = Counter(name for operation in operations for name in operation.reads)
         readers.update(outputs)
         layers: dict[Fused, None] = {}  # an ordered set
@@ -39,7 +41,7 @@ class Fusion:
             before = (open_ends[name] for name in reversed(operation.reads) if name in open_ends)
             layer = next((each for each in before if self._takes(each, operation)), None)
             if layer is None:
-                layer = Fused(operation, list(operation.reads), operation.writes[0])
+                layer = Fused(first=operation, reads=list(operation.reads), result=operation.writes[0])
             else:
                 _extend(layer, operation)
                 del layers[layer]  # it now runs in the place of this operation, whose other operand it may need

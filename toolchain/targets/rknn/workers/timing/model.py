@@ -24,14 +24,18 @@ EXPONENTIAL = ("Softmax", "LogSoftmax", "Sigmoid", "Tanh", "Exp", "Log", "Pow", 
 
 
 class Rockchip:
+    """A cost model with one chip's rates."""
+
     def __init__(self, block_bytes: int, **rates: float) -> None:
         self._block_bytes = block_bytes
         self._price = lru_cache(maxsize=REMEMBERED_LAYERS)(partial(price, rates=Rates(**rates)))
 
     def layers(self, graph: GraphProto, integer_nodes: Set[str]) -> list[LayerCost]:
+        """Prices each layer that the compiler would make of a graph."""
         return [self._price(layer) for layer in predict_layers(graph, integer_nodes, self._block_bytes)]
 
     def on_host(self, tail: GraphProto) -> float:
+        """Estimates the milliseconds that a tail takes on the chip's CPU."""
         index = Index(tail)
         nanoseconds = 0.0
         for node in tail.node:

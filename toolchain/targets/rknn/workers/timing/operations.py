@@ -36,8 +36,10 @@ IDIOMS = (
 AROUND_ATTENTION = ("Transpose", "Mul", "Div")  # the layer takes these in, on its operands and on its scores
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Operation:
+    """One operator of the toolkit's, which may stand for several nodes."""
+
     op: str
     node: NodeProto  # its first, or its only one
     is_integer: bool
@@ -109,7 +111,8 @@ def _operation(op: str, nodes: list[NodeProto], index: Index, integer_nodes: Set
     first = nodes[0]
     if len(nodes) == 1:
         reads = [name for name in first.input if name and name not in index.constants]
-        return Operation(op, first, first.name in integer_nodes, reads, list(first.output))
+        is_integer = first.name in integer_nodes
+        return Operation(op=op, node=first, is_integer=is_integer, reads=reads, writes=list(first.output))
     made = [name for node in nodes for name in node.output]
     read = dict.fromkeys(name for node in nodes for name in node.input)
     deciding = [first] if op == ATTENTION else nodes  # attention's softmax is in float, whatever its operands are

@@ -29,6 +29,7 @@ BIAS_BYTES = {1: 8, 2: 4}  # of each output channel, by the size of a value. In 
 
 
 def predict_layers(graph: GraphProto, integer_nodes: Set[str], block_bytes: int = WIDE_BLOCK) -> list[Layer]:
+    """Returns the rows of the table for a graph in which these nodes are in int8, and the others in float16."""
     return [hardware.with_cycles(layer, block_bytes) for layer in _Prediction(graph, integer_nodes).layers()]
 
 
@@ -105,7 +106,7 @@ class _Prediction:
         return _Rows(name, writer.first.is_integer).moving(CONVERSION, [shape], shape)
 
     def _unpacking(self, declared: str, name: str) -> Iterator[Layer]:
-        """An output that is not NCHW is reshaped last. The CPU does that where its channels are its last axis."""
+        """Yields the layer that reshapes an output which is not NCHW. The CPU does that where channels come last."""
         writer = self._writers.get(name)
         shape = self._shapes.declared(declared)
         if writer is None or len(shape) == 4 or writer.first.op == "Reshape":
@@ -160,7 +161,7 @@ class _Prediction:
             window = _as_image(self._shapes.declared(node.input[1]))[2:]
         groups = self._fusion.separate_groups(operation)
         if groups > 1:
-            return _by_groups(rows, groups, data, window, result)
+            return _by_groups(rows, groups, data=data, window=window, result=result)
         is_depthwise = self._fusion.is_depthwise(operation)
         layer = rows.convolving(
             _op_of("ConvTranspose" if operation.op == "ConvTranspose" else "Conv", fused),
@@ -185,14 +186,17 @@ class _Prediction:
         return result[1] if any(count * value_bytes % hardware.ATOM_BYTES for count in counts) else 0
 
     def _product(self, node: NodeProto, rows: _Rows) -> Layer:
-        """Of two tensors. The rows of the first are the kernels of a convolution over the second."""
-        *batch, height, width = (1, 1, *self._shapes.declared(node.output[0]))
+        """Returns the row for a product of two tensors.
+
+        The rows of the first are the kernels of a convolution over the second.
+        """
+        *batch, height, width = _with_two_axes(self._shapes.declared(node.output[0]))
         depth = math.prod(self._shapes.declared(node.input[0])[-1:])
         count = math.prod(batch)
         return rows.convolving("exMatMul", (count, depth, 1, width), (height, depth, 1, 1), (count, height, 1, width))
 
     def _attention(self, scores: NodeProto, rows: _Rows) -> Layer:
-        *batch, queries, keys = (1, 1, *self._shapes.declared(scores.output[0]))
+        *batch, queries, keys = _with_two_axes(self._shapes.declared(scores.output[0]))
         depth = math.prod(self._shapes.declared(scores.input[0])[-1:])
         asking = (math.prod(batch), depth, 1, queries)
         asked = (math.prod(batch), depth, 1, keys)
@@ -213,24 +217,30 @@ def _op_of(op: str, fused: Fused) -> str:
     return op + "".join(each[0].upper() + each[1:] for each in fused.followers)
 
 
+def _with_two_axes(shape: Shape) -> Shape:
+    """Returns a shape that has rows and columns, even if this one is a vector's."""
+    return (1, 1, *shape)
+
+
 def _as_tokens(shape: Shape) -> Shape:
     return (1, math.prod(shape[-1:]), 1, math.prod(shape[:-1]))
 
 
 def _as_image(shape: Shape) -> Shape:
     """Makes the operand of a convolution over any number of axes that of one over two."""
-    batch, channels, *rest = (*shape, 1, 1)[: max(2, len(shape))]
+    padded = (*shape, 1, 1)
+    batch, channels = padded[:2]
+    rest = shape[2:]
     return (batch, channels, math.prod(rest[:-1]), math.prod(rest[-1:]))
 
 
-def _by_groups(rows: _Rows, groups: int, data: Shape, window: Shape, result: Shape) -> list[Layer]:
+def _by_groups(rows: _Rows, groups: int, *, data: Shape, window: Shape, result: Shape) -> list[Layer]:
     part = (data[0], data[1] // groups, *data[2:])
     made = (result[0], result[1] // groups, *result[2:])
-    return [
-        rows.moving("Split", [data], part),
-        *[rows.convolving("Conv", part, (made[1], part[1], *window), made)] * groups,
-        rows.moving("Concat", [made] * groups, result),
-    ]
+    split = rows.moving("Split", [data], part)
+    convolutions = [rows.convolving("Conv", part, (made[1], part[1], *window), made)] * groups
+    joined = rows.moving("Concat", [made] * groups, result)
+    return [split, *convolutions, joined]
 
 
 def _pooling_stages(data: Shape) -> Iterator[tuple[Shape, Shape, Shape]]:
@@ -249,7 +259,7 @@ def _is_by_whole_factors(data: Shape, result: Shape) -> bool:
 
 
 def _max_pool_layers(node: NodeProto) -> int:
-    """A window that is too wide is halved, and an odd one is halved twice."""
+    """Counts the layers of a max pool. A window that is too wide is halved, and an odd one is halved twice."""
     widest = max(attribute(node, "kernel_shape"))
     if widest <= WIDEST_WINDOW:
         return 1

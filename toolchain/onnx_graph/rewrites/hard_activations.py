@@ -31,7 +31,7 @@ class Ramp(NamedTuple):
 
 
 def hard_sigmoid(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a Clip and the scales and shifts around it by a HardSigmoid, where they amount to one."""
+    """Replaces a Clip and the scales and shifts around it by a HardSigmoid, where they amount to one."""
     clip, outer = _before_constants(node, graph)
     ramp = _ramp(clip, graph) if clip is not None and clip.op_type == "Clip" else None
     if ramp is None or (outer[1:] == (1, 0) and ramp.line.source == node.input[0]):  # a plain Clip
@@ -42,15 +42,15 @@ def hard_sigmoid(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
 
 
 def hard_swish(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace a tensor times its own hard sigmoid by a HardSwish."""
+    """Replaces a tensor times its own hard sigmoid by a HardSwish."""
     product, outer = _before_constants(node, graph)
     if product is None or product.op_type != "Mul" or outer.shift:
         return None
-    for value, gate in (product.input, reversed(product.input)):
-        lifted = _line(gate, graph)
+    for value, multiplier in (product.input, reversed(product.input)):
+        lifted = _line(multiplier, graph)
         if (ramp := _ramp(graph.producer.get(lifted.source), graph)) is None or ramp.floor or lifted.shift:
             continue
-        # The gated tensor may itself be scaled and shifted from another, so try each on the way back.
+        # The multiplied tensor may itself be scaled and shifted from another, so try each on the way back.
         for x, factor, shift in _lines(value, graph):
             own = _line(x, graph)
             is_sixth = _close(ramp.line.factor, own.factor / 6) and _close(ramp.line.shift, own.shift / 6 + 0.5)
@@ -65,7 +65,7 @@ def _ramp(node: NodeProto | None, graph: Editor) -> Ramp | None:
         x, factor, shift = _line(node.input[0], graph)
         alpha = attribute(node, "alpha", 0.2)
         beta = attribute(node, "beta", 0.5)
-        return Ramp(Line(x, factor * alpha, shift * alpha + beta), 1, 0)
+        return Ramp(Line(x, factor=factor * alpha, shift=shift * alpha + beta), height=1, floor=0)
     bounds = bounds_of(node, graph)
     if bounds is None:
         return None
@@ -74,11 +74,11 @@ def _ramp(node: NodeProto | None, graph: Editor) -> Ramp | None:
     if not 0 < height < math.inf:
         return None
     x, factor, shift = _line(bounded, graph)
-    return Ramp(Line(x, factor / height, (shift - low) / height), height, low)
+    return Ramp(Line(x, factor=factor / height, shift=(shift - low) / height), height=height, floor=low)
 
 
 def _before_constants(node: NodeProto, graph: Editor) -> tuple[NodeProto | None, Line]:
-    """Return the last node that does more than scale and shift, and what is done to its output up to this one."""
+    """Returns the last node that does more than scale and shift, and what is done to its output up to this one."""
     if (own := _step(node, graph)) is None:
         return node, Line(node.output[0])
     line = _through(own, _line(own.source, graph))
@@ -90,7 +90,7 @@ def _line(name: str, graph: Editor) -> Line:
 
 
 def _lines(name: str, graph: Editor) -> Iterator[Line]:
-    """Yield a tensor in terms of itself, and then of each one that it is computed from by single constants alone."""
+    """Yields a tensor in terms of itself, and then of each one that it is computed from by single constants alone."""
     line = Line(name)
     yield line
     while step := _step(graph.producer.get(line.source), graph):
@@ -102,11 +102,11 @@ def _step(node: NodeProto | None, graph: Editor) -> Line | None:
     affine = affine_of(node, graph)
     if affine is None or affine.factor.size > 1 or affine.shift.size > 1:
         return None
-    return Line(affine.source, affine.factor.item(), affine.shift.item())
+    return Line(affine.source, factor=affine.factor.item(), shift=affine.shift.item())
 
 
 def _through(outer: Line, inner: Line) -> Line:
-    return Line(inner.source, outer.factor * inner.factor, outer.shift + outer.factor * inner.shift)
+    return Line(inner.source, factor=outer.factor * inner.factor, shift=outer.shift + outer.factor * inner.shift)
 
 
 def _close(a: float, b: float) -> bool:

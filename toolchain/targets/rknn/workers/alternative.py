@@ -1,4 +1,4 @@
-"""Compiles the float16 file that competes with an int8 one."""
+"""Compiles the float16 file that may be released in place of an int8 one."""
 
 import shutil
 from pathlib import Path
@@ -6,12 +6,12 @@ from pathlib import Path
 from toolchain.engine.files import check_room
 from toolchain.errors import BuildError
 from toolchain.records.objections import Objections
-from toolchain.targets.rknn.requests import CompileRival
+from toolchain.targets.rknn.requests import CompileAlternative
 from toolchain.targets.rknn.workers.compiler import compile_model
 
 
-def compile_rival(out: Path, request: CompileRival) -> str:
-    """The toolkit's failure is a result here, so that it is stored and int8 can take over."""
+def compile_alternative(out: Path, request: CompileAlternative) -> str:
+    """Compiles, or writes why the toolkit cannot. Such a failure is stored as a result, so that int8 can take over."""
     try:
         return compile_model(out, request)
     except BuildError as error:

@@ -1,4 +1,4 @@
-"""What the two ways to reach a Rockchip NPU share."""
+"""Chooses an NPU's cores and reads its versions, for rknn-toolkit-lite2 and for the link over adb alike."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ _CORES = {"rk3588": list(_CORE_MASKS), "rk3576": ["auto", "0", "1", "0,1", "all"
 
 
 def core_mask(chip: str, unit: str | None) -> int:
+    """Returns the runtime's mask for the cores that a `unit` names."""
     cores = (unit or "auto").lower().replace(" ", "")
     choices = _CORES.get(chip, ["auto"])
     if cores not in choices:
@@ -28,5 +29,6 @@ def other_cores(chip: str, unit: str | None) -> list[str]:
 
 
 def versions_in(text: str | None) -> dict[str, str | None]:
+    """Reads the runtime's and the driver's versions from what `get_sdk_version` gives."""
     versions = dict(re.findall(r"(API|DRV):\D*(\d+\.\d+\.\d+)", text or ""))
     return {"version": versions.get("API"), "driver": versions.get("DRV")}
