@@ -20,13 +20,12 @@ check_system()  # before any module that needs Linux is imported
 # doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
 sys.path.insert(0, sysconfig.get_path("stdlib"))
 
-from toolchain.engine.execution.capacity import cores
 from toolchain.engine.files import error_text
 from toolchain.engine.graph import Node, TaskId, lineage
 from toolchain.engine.observer import StepRecord
 from toolchain.engine.remote.cache import remote_cache
-from toolchain.engine.remote.cluster import scheduler_address
 from toolchain.engine.scheduling.build import LAST_RUN, write_last_run
+from toolchain.engine.scheduling.machines import room_for_steps
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.reports import ReportFiles
 from toolchain.errors import BuildError, suggest
@@ -36,6 +35,7 @@ from toolchain.run import Misused, Run
 
 # doit commands that run nothing
 LOOKING = {"list", "info", "help", "clean", "forget", "ignore", "tabcompletion"}
+STEPS_WITH_A_SHARED_CACHE = 8
 
 
 class Make(BaseAction):  # type: ignore[misc]
@@ -116,8 +116,10 @@ def _unwritable(error: OSError) -> Any:
 
 
 def steps_at_once() -> int:
-    """The engine holds workers to this machine's cores. More steps than that can wait for a server meanwhile."""
-    return max(cores(), 64 if scheduler_address() else 8 if remote_cache() else 1)
+    """Returns how many steps doit may have under way. Those that find no core free can wait for a server meanwhile."""
+    if remote_cache():
+        return max(room_for_steps(), STEPS_WITH_A_SHARED_CACHE)
+    return room_for_steps()
 
 
 DOIT_CONFIG = {

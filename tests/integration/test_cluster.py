@@ -13,7 +13,6 @@ import pytest
 from kit.dask import Cluster
 from kit.project import REPOSITORY, Project, is_alive, wait_until
 from kit.team import bundles_of, checkout, toys
-from toolchain.engine.remote.cluster.agent import LEASE
 
 CLUSTER = "EDGEKILN_CLUSTER"
 GATE = "validate:onnx:net"
@@ -166,12 +165,18 @@ def test_killing_a_worker_during_a_step(scoring, cluster):
     wait_until(lambda: not is_alive(pid), 30)
 
 
-def test_interrupting_the_build_ends_its_job(scoring):
+def test_interrupting_or_killing_the_build_ends_its_job(scoring):
     project = scoring()
     process, pid, _ = hanging(project)
     os.killpg(process.pid, signal.SIGINT)
     assert "Interrupted" in project.finish(process).text
-    wait_until(lambda: not is_alive(pid), LEASE / 2)  # by being cancelled, and not by running out
+    wait_until(lambda: not is_alive(pid), 30)
+
+    (project / "hanging").unlink()
+    process, pid, _ = hanging(project)
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not is_alive(pid), 30)
     assert project.doit(GATE).built == {GATE}
 
 

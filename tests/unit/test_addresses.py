@@ -9,8 +9,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from toolchain.addresses import without_secrets_in
-from toolchain.engine.remote.cluster import TRUST, VARIABLE, require_trust, scheduler_address
 from toolchain.engine.remote.cluster.connection import Connection
+from toolchain.engine.remote.cluster.settings import TRUST, VARIABLE, require_trust, scheduler_address
 from toolchain.engine.remote.filesystem import Remote
 from toolchain.errors import BuildError, summarise
 from toolchain.release.redaction import redact, redact_sentences

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolchain.engine.remote.cluster.chunks import chunks
+from toolchain.engine.remote.cluster.channel import parcels
 from toolchain.engine.remote.entries import Entry
 
 ENTRY = Entry("k" * 64, {"dist/a.bin": "a" * 64}, "a summary", ["a warning"], 1.0)
@@ -26,12 +26,16 @@ def test_an_entry_with_unsound_names_is_refused(files):
     assert Entry.decode(ENTRY.encode(), "another key") is None
 
 
-@given(st.dictionaries(st.text(), st.integers(0, 50)), st.integers(1, 20))
-def test_parcels_hold_every_byte_once_and_in_order(sizes, room):
+@given(st.lists(st.binary(max_size=50)), st.integers(1, 20))
+def test_parcels_hold_every_byte_once_and_in_order(tmp_path_factory, contents, room):
+    folder = tmp_path_factory.mktemp("files")
+    sent = {str(number): content for number, content in enumerate(contents)}
+    for name, content in sent.items():
+        (folder / name).write_bytes(content)
     arrived = {}
-    for parcel in chunks(sizes, room):
-        assert sum(length for _, _, length in parcel) <= room
-        for name, offset, length in parcel:
-            assert offset == arrived.get(name, 0)
-            arrived[name] = offset + length
-    assert arrived == sizes
+    for parcel in parcels({name: folder / name for name in sent}, room):
+        assert parcel.pieces
+        assert sum(len(piece) for _, piece in parcel.pieces) <= room
+        for name, piece in parcel.pieces:
+            arrived[name] = arrived.get(name, b"") + piece
+    assert arrived == sent

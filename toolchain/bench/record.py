@@ -19,8 +19,8 @@ from toolchain.bench.setups import Setup
 from toolchain.engine.environments import Environment
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import DIST, Node, Step, lineage
-from toolchain.engine.remote.cluster.tools import tool_version
 from toolchain.engine.scheduling.build import Build
+from toolchain.engine.scheduling.machines import tool_version
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Artifact
 from toolchain.records.bench import BenchCase, BenchRun, Timed, TimedAccuracy, Timings, Untimed

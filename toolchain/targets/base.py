@@ -11,7 +11,7 @@ from toolchain.discovery import discover
 from toolchain.engine.environments import Environment
 from toolchain.engine.files import files_in
 from toolchain.engine.graph import Node
-from toolchain.engine.remote.cluster.tools import version_in_cluster
+from toolchain.engine.scheduling.machines import version_elsewhere
 from toolchain.engine.tools import Tool
 from toolchain.records.bench import Timed
 from toolchain.records.codec import Json, Record
@@ -86,7 +86,7 @@ class Target:
     def why_unavailable(self, options: TargetOptions) -> str | None:
         """Returns why the target cannot compile, or None if it can, here or on the cluster."""
         tool = getattr(options, "tool", None)
-        return None if isinstance(tool, Tool) and version_in_cluster(tool) else self.obstacle(options)
+        return None if isinstance(tool, Tool) and version_elsewhere(tool) else self.obstacle(options)
 
 
 def one_by_one(add: Callable[[ModelGraph, Any], Iterable[Variant]]) -> AddVariants:

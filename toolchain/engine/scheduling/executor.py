@@ -1,10 +1,8 @@
 """Obtains a result that the store lacks: from the shared cache, by a download, or by running its step."""
 
-import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import Download, Node, Result, Step
@@ -12,16 +10,11 @@ from toolchain.engine.keys.parts import Keys, input_files
 from toolchain.engine.keys.stamps import signature
 from toolchain.engine.observer import Activity
 from toolchain.engine.remote.cache import SharedCache, remote_cache
-from toolchain.engine.remote.cluster import scheduler_address
+from toolchain.engine.scheduling.machines import Machines
 from toolchain.engine.scheduling.staleness import MissingFilesError, NodeState
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError
-
-if TYPE_CHECKING:
-    from toolchain.engine.execution.runner import Runner
-    from toolchain.engine.remote.cluster.dispatch import Dispatcher
-
 
 SHARED = "from the shared cache"
 
@@ -37,15 +30,16 @@ class Executor:
         self._warnings: list[str] = []
         remote = remote_cache()
         self.shared = SharedCache(remote, store, artifacts.hashes, self._warnings.append) if remote else None
-        self.stopped = False
         self._disowned: set[str] = set()
-        self._runner: Runner | None = None
-        self._dispatcher: Dispatcher | None = None
-        self._mutex = threading.Lock()
+        self._machines = Machines(store, artifacts.hashes, artifacts.state / "servers")
+
+    @property
+    def stopped(self) -> bool:
+        return self._machines.closed
 
     @property
     def warnings(self) -> list[str]:
-        return self._warnings + (self._dispatcher.warnings if self._dispatcher else [])
+        return self._warnings + self._machines.warnings
 
     def produce(
         self, node: Node, state: NodeState, reassess: Callable[[], NodeState], activity: Activity
@@ -112,11 +106,9 @@ class Executor:
                 self.shared.warn_of_loss(task)
 
     def stop(self) -> None:
-        with self._mutex:
-            self.stopped = True
-        for each in (self.shared, self._dispatcher, self._runner):
-            if each:
-                each.close()
+        self._machines.close()
+        if self.shared:
+            self.shared.close()
 
     def _pull(self, node: Node, key: str, work: Step | Download, activity: Activity) -> Result | None:
         if not self.shared or key in self._disowned or not _may_be_shared(work):
@@ -128,48 +120,11 @@ class Executor:
     def _run(self, task: str, step: Step, state: NodeState, activity: Activity) -> Result:
         assert state.key_parts is not None
         log = self._artifacts.log(task)
-        timeout = self._timeout
-        if scheduler_address() and _may_travel(step):
-            cluster = self._cluster()
-            if result := cluster.run(task, step, state.key_parts, log=log, timeout=timeout, activity=activity):
-                return result
-        return self._machine().run(step, state.key, log=log, timeout=timeout, activity=activity)
-
-    def _machine(self) -> "Runner":
-        from toolchain.engine.execution.runner import Runner  # a build with nothing to do never needs it
-
-        with self._mutex:
-            self._check_going()
-            self._runner = self._runner or Runner(
-                self._store, self._artifacts.hashes, self._artifacts.state / "servers"
-            )
-            return self._runner
-
-    def _cluster(self) -> "Dispatcher":
-        from toolchain.engine.remote.cluster.dispatch import Dispatcher
-        from toolchain.engine.remote.cluster.pool import worker_pool
-
-        connected = worker_pool()
-        with self._mutex:
-            self._check_going()
-            self._dispatcher = self._dispatcher or Dispatcher(connected, self._store, self._artifacts.hashes)
-            return self._dispatcher
-
-    def _check_going(self) -> None:
-        if self.stopped:
-            raise BuildError("The build was interrupted.")
+        return self._machines.run(task, step, state.key_parts, log=log, timeout=self._timeout, activity=activity)
 
     def _signatures(self, work: Step | Download | None) -> dict[Path, str | None]:
         paths = [path for _, path in input_files(work)] if isinstance(work, Step) else []
         return {path: signature(path) if path.exists() else None for path in paths if not self._store.hash_of(path)}
-
-
-def _may_travel(step: Step) -> bool:
-    """Say whether a step may run on the cluster.
-
-    Timings of this machine stay here. So do the checks of the user's files, which cost less than sending those.
-    """
-    return bool(step.device) or (not step.alone and bool(step.tool or step.environment.lock))
 
 
 def _may_be_shared(work: Step | Download) -> bool:

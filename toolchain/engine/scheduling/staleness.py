@@ -8,7 +8,7 @@ from typing import Literal
 from toolchain.engine.files import display_path, error_text
 from toolchain.engine.graph import Download, Graph, Node, Result, Step, Work, answered, lineage, warnings_in
 from toolchain.engine.keys.parts import KeyParts, Keys, differences, explain_changes, input_files
-from toolchain.engine.remote.cluster.tools import tool_version
+from toolchain.engine.scheduling.machines import tool_version
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError

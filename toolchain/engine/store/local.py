@@ -131,10 +131,6 @@ class Store:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def inbox(self, name: str) -> Path:
-        """Return a place on the store's file system for files that arrive in pieces. Pruning clears it."""
-        return self._scratch / f"inbox-{name}"
-
     def usage(self) -> tuple[int, int]:
         """Return the number of results, and their size in bytes."""
         return len(list(self._results.glob("*.json"))), sum(self._sizes().values())

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue, Tag
 
 from toolchain.config.section import ONE, ONE_OR_SEVERAL, SEVERAL
 from toolchain.config.values import AnyCase, Names, OneOrMany, one_of
-from toolchain.engine.remote.cluster import scheduler_address
+from toolchain.engine.scheduling.machines import has_other_machines
 from toolchain.quantize.nodes import Int8Options
 from toolchain.sources.locations import local_path
 from toolchain.targets.rknn.chips import CHIPS
@@ -108,6 +108,6 @@ class RknnOptions(Int8Options):
 def obstacle(options: RknnOptions) -> str | None:
     """Returns why the toolkit cannot run on this machine or its cluster, or None if it can."""
     runs_here = (platform.system(), platform.machine()) == ("Linux", "x86_64") or TOOLKITS[options.toolkit].own_python
-    if runs_here or scheduler_address():
+    if runs_here or has_other_machines():
         return None
     return "The rknn toolchain is locked for Linux on x86-64. Build there, or in such a container."
