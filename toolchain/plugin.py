@@ -1,14 +1,13 @@
-"""All that a plugin imports. A name is imported when it is asked for, since a plan must not bring numpy into the doit
-process, and a toolchain has no pydantic.
+"""All that a plugin imports.
+
+A name is imported only when it is asked for. A plan must not bring numpy into the doit process, and a worker's
+toolchain may lack pydantic or onnxruntime.
 """
 
 import importlib
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from toolchain.engine.keys.code import imports_of
-
-_LAZY = True
-if not _LAZY:  # type checkers read these, and so do keys
+if TYPE_CHECKING:
     from toolchain.config.schema import TargetOptions
     from toolchain.data.nodes import LabelForm
     from toolchain.data.workers.labels.labelling import Found, Labelling
@@ -50,10 +49,78 @@ if not _LAZY:  # type checkers read these, and so do keys
     from toolchain.targets.workers.host import run_on_host
     from toolchain.validate.model import ModelGraph
 
-_HOMES = {name: module for module, _, name in (each.rpartition(".") for each in imports_of(Path(__file__)))}
+_MODULES = {
+    "add_compilation": "toolchain.targets.groups",
+    "Artifact": "toolchain.records.artifact",
+    "BASE": "toolchain.sources.environments",
+    "BuildError": "toolchain.errors",
+    "by_recovery": "toolchain.targets.ways_out",
+    "Case": "toolchain.kinds.workers.metric",
+    "Check": "toolchain.kinds.workers.checks",
+    "CompiledFormat": "toolchain.sources.requests",
+    "CompileGroup": "toolchain.targets.requests",
+    "CompilerOptions": "toolchain.targets.groups",
+    "CostModel": "toolchain.quantize.workers.cost_model",
+    "Decoder": "toolchain.records.reading",
+    "Difference": "toolchain.kinds.workers.difference",
+    "Differences": "toolchain.kinds.workers.difference",
+    "Disagreement": "toolchain.records.explanation",
+    "Environment": "toolchain.engine.environments",
+    "Files": "toolchain.records.codec",
+    "float_mac_share": "toolchain.onnx_graph.cost",
+    "Found": "toolchain.data.workers.labels.labelling",
+    "grouped": "toolchain.targets.groups",
+    "input_specs": "toolchain.targets.workers.artifact",
+    "Int8Options": "toolchain.quantize.nodes",
+    "Kind": "toolchain.kinds.base",
+    "LabelForm": "toolchain.data.nodes",
+    "Labelling": "toolchain.data.workers.labels.labelling",
+    "LayerCost": "toolchain.records.cost",
+    "Loss": "toolchain.kinds.workers.loss",
+    "Measure": "toolchain.kinds.workers.metric",
+    "MetricInput": "toolchain.kinds.workers.metric",
+    "MIRRORED": "toolchain.kinds.workers.views",
+    "ModelFiles": "toolchain.records.files",
+    "ModelGraph": "toolchain.validate.model",
+    "Node": "toolchain.engine.graph",
+    "one_by_one": "toolchain.targets.base",
+    "output_specs": "toolchain.targets.workers.artifact",
+    "OutputReader": "toolchain.kinds.workers.reader",
+    "PORTABLE": "toolchain.records.scheme",
+    "Pricing": "toolchain.records.cost",
+    "quantized": "toolchain.quantize.choice",
+    "QuantScheme": "toolchain.records.scheme",
+    "read_texts": "toolchain.data.workers.labels.reading",
+    "Record": "toolchain.records.codec",
+    "Request": "toolchain.engine.step",
+    "Result": "toolchain.engine.graph",
+    "run_on_host": "toolchain.targets.workers.host",
+    "RunInfo": "toolchain.records.artifact",
+    "RunSamples": "toolchain.targets.requests",
+    "share_folder": "toolchain.targets.workers.groups",
+    "ship_tail": "toolchain.targets.workers.artifact",
+    "Software": "toolchain.records.artifact",
+    "Step": "toolchain.engine.graph",
+    "Symbol": "toolchain.records.codec",
+    "Target": "toolchain.targets.base",
+    "TargetOptions": "toolchain.config.schema",
+    "TaskId": "toolchain.engine.graph",
+    "TensorFile": "toolchain.data.workers.tensor_file",
+    "TensorSpec": "toolchain.records.artifact",
+    "Timing": "toolchain.records.cost",
+    "Tool": "toolchain.engine.tools",
+    "ToolRequest": "toolchain.engine.step",
+    "tracked": "toolchain.engine.worker",
+    "Variant": "toolchain.targets.base",
+    "Verdict": "toolchain.kinds.workers.verdict",
+    "Views": "toolchain.kinds.workers.views",
+    "warn": "toolchain.engine.worker",
+    "WayOut": "toolchain.targets.ways_out",
+    "write_tensors": "toolchain.data.workers.tensor_file",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"{__name__} has no {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_MODULES[name]), name)

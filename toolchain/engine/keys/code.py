@@ -31,10 +31,12 @@ def imports_of(path: Path) -> list[str]:
 
 
 def _imports_in(module: ast.Module) -> list[str]:
+    # What such a module shows to type checkers, it imports on demand.
+    is_lazy = any(isinstance(each, ast.FunctionDef) and each.name == "__getattr__" for each in module.body)
     names: list[str] = []
     waiting: list[ast.AST] = [module]
     for node in waiting:
-        if isinstance(node, ast.If) and isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING":
+        if isinstance(node, ast.If) and _is_for_type_checkers(node) and not is_lazy:
             waiting += node.orelse
         else:  # an expression can hold no import statement
             waiting += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
@@ -44,6 +46,10 @@ def _imports_in(module: ast.Module) -> list[str]:
             parent = "." * node.level + (f"{node.module}." if node.module else "")
             names += [parent + alias.name for alias in node.names]
     return names
+
+
+def _is_for_type_checkers(branch: ast.If) -> bool:
+    return isinstance(branch.test, ast.Name) and branch.test.id == "TYPE_CHECKING"
 
 
 Source = tuple[str, Path, list[str]]  # a module's file, by relative name and by path, and the names that it imports
