@@ -21,15 +21,16 @@ def load(folder, text):
     return ProjectGraph.load(folder).project
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_as_saved_on_windows(tmp_path, encoding):
-    saved = ("# é\n" + COLOURS.replace('["onnx"]', '"ONNX"').replace("classification", "Classification")).replace(
-        "\n", "\r\n"
-    )
-    assert (
-        load(tmp_path, saved.encode(encoding)).models["net"].model_dump()
-        == load(tmp_path, COLOURS).models["net"].model_dump()
-    )
+def test_as_saved_on_windows(tmp_path):
+    typed = "# é\n" + COLOURS.replace('["onnx"]', '"ONNX"').replace("classification", "Classification")
+    saved = typed.replace("\n", "\r\n").encode("utf-8-sig")
+    assert load(tmp_path, saved).models["net"].model_dump() == load(tmp_path, COLOURS).models["net"].model_dump()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_toml_in_another_encoding_is_refused_with_the_cure(tmp_path, encoding):
+    with pytest.raises(BuildError, match=r"(?s)models.toml is not in UTF-8.*Save it as UTF-8"):
+        load(tmp_path, ("# é\n" + COLOURS).encode(encoding))
 
 
 def test_a_model_overrides_its_target_key_by_key(tmp_path):

@@ -15,7 +15,7 @@ from toolchain.config.pipelines import PipelineSettings
 from toolchain.config.release import BUNDLE_FILES, REPORTS, Release
 from toolchain.config.schema import Dataset, Model, ProjectInfo, TargetOptions
 from toolchain.config.section import Section
-from toolchain.config.text import read_text
+from toolchain.config.text import read_toml_text
 from toolchain.config.values import AnyCase, Name, function_or_one_of
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Json, RecordError
@@ -89,7 +89,7 @@ def model_type(tasks: Tasks) -> type[Model]:
 def load_project(root: Path, targets: TargetTables, tasks: Tasks) -> Project:
     if not (root / FILE).is_file():
         raise BuildError(f"There is no {FILE} in {root}.", "Start one with `edgekiln init MODEL --data DIR`.")
-    return parse_project(read_text(root / FILE, FILE), root, targets, tasks)
+    return parse_project(read_toml_text(root / FILE, FILE), root, targets, tasks)
 
 
 def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) -> Project:

@@ -13,12 +13,12 @@ class Decoded:
 
     @property
     def is_guess(self) -> bool:
-        """Only Unicode's own encodings can be told for certain."""
+        """Whether the encoding may be the wrong one. Only Unicode's own can be told for certain."""
         return not self.encoding.startswith("utf")
 
 
 def decode(data: bytes) -> Decoded:
-    """As Firefox reads a file. Raises UnicodeError."""
+    """Decodes bytes as Firefox decodes a file, or raises UnicodeError."""
     import webencodings  # not at the top: toolchains import this module, and have neither
     from chardetng_py import detect
 
@@ -27,7 +27,7 @@ def decode(data: bytes) -> Decoded:
 
 
 def read_decoded(path: Path, name: str) -> Decoded:
-    """Without a byte order mark, and with plain line ends."""
+    """Reads a text file without its byte order mark, and with plain line ends. `name` is for messages."""
     refusal = BuildError(f"{name} is not a text file.", "Save it as UTF-8 text.")
     try:
         found = decode(path.read_bytes())
@@ -40,3 +40,11 @@ def read_decoded(path: Path, name: str) -> Decoded:
 
 def read_text(path: Path, name: str) -> str:
     return read_decoded(path, name).text
+
+
+def read_toml_text(path: Path, name: str) -> str:
+    """Reads a TOML file, which is always in UTF-8."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise BuildError(f"{name} is not in UTF-8, as TOML must be.", "Save it as UTF-8.") from None

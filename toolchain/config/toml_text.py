@@ -1,20 +1,22 @@
-"""Writes keys and values of TOML, for commands that lay out its lines and comments themselves."""
+"""Writes single keys and values of TOML, for messages and for lines that are laid out one by one."""
 
 import re
 
-import tomli_w
+import tomlkit
 
 from toolchain.errors import BuildError
 
 
 def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
+    return _checked(tomlkit.key(name).as_string())
 
 
 def toml_value(value: object) -> str:
-    """The value on one line."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(toml_value, value))}]"
-    if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
-        raise BuildError(f"TOML cannot hold the name {value!a}, which is not UTF-8.", "Rename it.")
-    return tomli_w.dumps({"value": value}).removeprefix("value = ").removesuffix("\n")
+    """Returns a value as TOML, on one line."""
+    return _checked(tomlkit.item(value).as_string())
+
+
+def _checked(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise BuildError(f"TOML cannot hold the name {text!a}, which is not UTF-8.", "Rename it.")
+    return text
