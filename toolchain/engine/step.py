@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform, get_args
 
-from toolchain.records.codec import Files, Record, Symbol, encoded, fields_of
+from toolchain.records.codec import Files, Record, Symbol, encoded
 from toolchain.records.files import FileSet
 
 if TYPE_CHECKING:  # every worker imports this module, and needs neither
@@ -52,8 +52,8 @@ class Request(Record):
     def step(
         self, environment: "Environment", *, tool: "Tool | None" = None, device: str | None = None, alone: bool = False
     ) -> Step:
-        kinds = fields_of(type(self))
-        inputs = {name: value for name, value in vars(self).items() if _holds_files(kinds[name][0])}
+        kinds = self.field_types()
+        inputs = {name: value for name, value in vars(self).items() if _holds_files(kinds[name])}
         options = {name: encoded(value) for name, value in vars(self).items() if name not in inputs}
         own = Symbol(f"{type(self).__module__}:{type(self).__name__}")
         modules = dict.fromkeys(each.module for each in _symbols([own, options]))

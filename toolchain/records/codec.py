@@ -5,18 +5,29 @@ import importlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
+from functools import cache, partial
 from pathlib import Path
-from types import UnionType
-from typing import Any, ClassVar, Literal, Self, Union, dataclass_transform, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    NoReturn,
+    Self,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from toolchain.errors import BuildError
 
 Files = Mapping[str, Path]
 Json = Mapping[str, object]  # whose keys are not ours to know
-
-
-_known_fields: dict[type, dict[str, tuple[Any, Field[object]]]] = {}
+Decode = Callable[[Any], Any]  # from a value of JSON to that of a field. It raises a RecordError
+MISSPELLING = 0.83  # how like a field's name an unknown key must be, to be taken for it
 
 
 class RecordError(ValueError):
@@ -35,34 +46,64 @@ class Symbol(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: object, schema_of: Callable[[type], object]) -> object:
-        """For the published schemas."""
+        """Describes a symbol as a string, in the published schemas."""
         return schema_of(str)
 
 
 def unmistakable() -> Any:
-    """The default, None, of a field whose name is close to many that are no misspelling of it."""
+    """Declares a field with the default None, whose name is close to many that are no misspelling of it."""
     return field(default=None, metadata={"unmistakable": True})
 
 
 def null() -> Any:
-    """The default of a field that is written even while it is None."""
+    """Declares a field with the default None, which is written even while it is None."""
     return field(default=None, metadata={"null": True})
 
 
 @dataclass_transform(frozen_default=True)
 class Record:
-    """A field that defaults to None is left out while it is None. An unknown key is an error, unless the record has
-    a field `extra`, whose keys stand beside the others.
+    """A frozen dataclass that can be written as JSON and read again.
+
+    A field that defaults to None is left out while it is None. An unknown key is an error, unless the record has a
+    field `extra`, whose keys stand beside the others.
     """
 
     FILE: ClassVar[str]
+    _FIELDS: ClassVar[tuple[Field[object], ...]]
     __dataclass_fields__: ClassVar[dict[str, Field[object]]]
+    __match_args__: ClassVar[tuple[str, ...]]  # the fields that may be given by position
 
     def __init_subclass__(cls, file: str = "", kw_only: bool = False) -> None:
-        # Generating the three methods below for each of some 150 classes would slow every start.
-        dataclass(frozen=True, kw_only=kw_only, eq=False, repr=False)(cls)
+        # All records share the methods below. Generating them for each of some 250 classes, as dataclasses does,
+        # would be a fifth of a build that has nothing to do.
+        docstring = cls.__doc__
+        cls.__doc__ = cls.__name__  # or dataclasses would generate that too
+        dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
+        cls.__doc__ = docstring
+        cls._FIELDS = fields(cls)
         if file:
             cls.FILE = file
+
+    def __init__(self, *positional: object, **named: object) -> None:
+        kind = type(self)
+        given = dict(zip(kind.__match_args__, positional, strict=False), **named)
+        if len(given) != len(positional) + len(named):
+            raise TypeError(f"{kind.__name__} was given a field twice, or too many by position")
+        values = vars(self)
+        for each in kind._FIELDS:
+            if each.name in given:
+                values[each.name] = given.pop(each.name)
+            elif each.default is not MISSING:
+                values[each.name] = each.default
+            elif each.default_factory is not MISSING:
+                values[each.name] = each.default_factory()
+            else:
+                raise TypeError(f"{kind.__name__} needs `{each.name}`")
+        if given:
+            raise TypeError(f"{kind.__name__} has no field `{next(iter(given))}`")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"cannot assign to `{name}`")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Record) and type(other) is type(self) and self._values() == other._values()
@@ -71,42 +112,52 @@ class Record:
         return hash(self._values())
 
     def __repr__(self) -> str:
-        listed = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in fields(self))
+        listed = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in self._FIELDS)
         return f"{type(self).__qualname__}({listed})"
 
     def _values(self) -> tuple[object, ...]:
-        return tuple(getattr(self, each.name) for each in fields(self))
+        return tuple(getattr(self, each.name) for each in self._FIELDS)
+
+    @classmethod
+    @cache
+    def field_types(cls) -> dict[str, Any]:
+        hints = get_type_hints(cls)
+        return {each.name: hints[each.name] for each in cls._FIELDS}
+
+    @classmethod
+    @cache
+    def _decoders(cls) -> dict[str, Decode]:
+        return {name: _decoder(annotation) for name, annotation in cls.field_types().items()}
 
     @classmethod
     def from_json(cls, value: object) -> Self:
+        """Builds a record from JSON, or raises a RecordError that names the field that does not fit."""
         if not isinstance(value, Mapping):
             raise RecordError(f"{value!r:.40} is not an object")
-        known = fields_of(cls)
-        given = {}
-        extra = {key: each for key, each in value.items() if key not in known or key == "extra"}
+        decoders = cls._decoders()
+        extra = {key: each for key, each in value.items() if key not in decoders or key == "extra"}
         for key in extra:
-            mistakable = {name for name, (_, about) in known.items() if "unmistakable" not in about.metadata}
-            meant = difflib.get_close_matches(key.lower(), mistakable - value.keys() - {"extra"}, 1, cutoff=0.83)
-            if meant or "extra" not in known:
-                raise RecordError(f"`{key}` is unknown" + "".join(f", and may mean `{each}`" for each in meant))
-        for name, (kind, about) in known.items():
-            if name == "extra":
-                given[name] = extra
-            elif name in value:
+            _check_extra_key(cls, key, beside=value)
+        given = {}
+        for each in cls._FIELDS:
+            if each.name == "extra":
+                given["extra"] = extra
+            elif each.name in value:
                 try:
-                    given[name] = _decoded(kind, value[name])
+                    given[each.name] = decoders[each.name](value[each.name])
                 except RecordError as error:
-                    raise RecordError(f"in `{name}`, {error}") from None
-            elif about.default is about.default_factory is MISSING:
-                raise RecordError(f"`{name}` is missing")
+                    raise RecordError(f"in `{each.name}`, {error}") from None
+            elif each.default is MISSING and each.default_factory is MISSING:
+                raise RecordError(f"`{each.name}` is missing")
         return cls(**given)
 
     def to_json(self) -> dict[str, Any]:
-        written = {
-            name: encoded(value)
-            for name, (_, about) in fields_of(type(self)).items()
-            if (value := getattr(self, name)) is not None or about.default is not None or "null" in about.metadata
-        }
+        written = {}
+        for each in self._FIELDS:
+            value = getattr(self, each.name)
+            is_left_out = value is None and each.default is None and "null" not in each.metadata
+            if not is_left_out:
+                written[each.name] = encoded(value)
         extra = written.pop("extra", {})
         return written | {key: value for key, value in extra.items() if key not in written}
 
@@ -114,7 +165,7 @@ class Record:
     def of(cls, *parts: "Record | None", **more: object) -> Self:
         """From the fields that it shares with these records."""
         shared = {name: value for part in filter(None, parts) for name, value in vars(part).items()}
-        return cls(**{name: shared[name] for name in fields_of(cls) if name in shared} | more)
+        return cls(**{name: shared[name] for name in cls.field_types() if name in shared} | more)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -139,44 +190,88 @@ class Record:
         self.write(folder / self.FILE)
 
 
-def fields_of(kind: type[Record]) -> dict[str, tuple[Any, Field[object]]]:
-    if kind not in _known_fields:
-        hints = get_type_hints(kind)
-        _known_fields[kind] = {each.name: (hints[each.name], each) for each in fields(kind)}
-    return _known_fields[kind]
-
-
 def encoded(value: object) -> Any:
+    """Returns a value as JSON, with all the records in it."""
     if isinstance(value, Record):
         return value.to_json()
     if isinstance(value, list | tuple):
         return [encoded(each) for each in value]
-    return {key: encoded(each) for key, each in value.items()} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {key: encoded(each) for key, each in value.items()}
+    return value
 
 
-def _decoded(kind: Any, value: Any) -> Any:
-    if type(value) is kind or kind in (object, Any) or (kind is float and type(value) is int):
-        return value
+def _check_extra_key(kind: type[Record], key: str, *, beside: Mapping[str, object]) -> None:
+    """Refuses a key that is no field, if it looks like a misspelt one or the record takes no others."""
+    mistakable = {each.name for each in kind._FIELDS if "unmistakable" not in each.metadata}
+    absent = mistakable - beside.keys() - {"extra"}
+    meant = difflib.get_close_matches(key.lower(), absent, n=1, cutoff=MISSPELLING)
+    if meant:
+        raise RecordError(f"`{key}` is unknown, and may mean `{meant[0]}`")
+    if "extra" not in kind.field_types():
+        raise RecordError(f"`{key}` is unknown")
+
+
+def _decoder(kind: Any) -> Decode:
+    """Returns the function that checks and converts the values of an annotation."""
     origin = get_origin(kind)
     arguments = get_args(kind)
+    if kind in (object, Any):
+        return lambda value: value
     if origin in (Union, UnionType):
-        if type(value) in arguments:
+        return _union_decoder(arguments)
+    if origin in (list, tuple):
+        return _sequence_decoder(origin, _decoder(arguments[0]))
+    if origin in (dict, Mapping):
+        return _mapping_decoder(origin, _decoder(arguments[1]))
+    if origin is Literal:
+        return lambda value: value if value in arguments else _refuse(value, arguments)
+    return partial(_decode_instance, kind)
+
+
+def _union_decoder(options: tuple[Any, ...]) -> Decode:
+    *others, last = (_decoder(each) for each in options if each is not NoneType)
+
+    def decode(value: Any) -> Any:
+        if type(value) in options:
             return value
-        *others, last = (each for each in arguments if each is not type(None))
         for each in others:
             with suppress(RecordError):
-                return _decoded(each, value)
-        return _decoded(last, value)
-    if origin is Literal and value in arguments:
+                return each(value)
+        return last(value)
+
+    return decode
+
+
+def _sequence_decoder(kind: type, decode_item: Decode) -> Decode:
+    def decode(value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            _refuse(value, kind.__name__)
+        return kind(map(decode_item, value))
+
+    return decode
+
+
+def _mapping_decoder(kind: type, decode_item: Decode) -> Decode:
+    def decode(value: Any) -> Any:
+        if not isinstance(value, dict):
+            _refuse(value, kind.__name__)
+        return {key: decode_item(each) for key, each in value.items()}
+
+    return decode
+
+
+def _decode_instance(kind: Any, value: Any) -> Any:
+    if type(value) is kind or (kind is float and type(value) is int):
         return value
-    if origin in (list, tuple) and isinstance(value, list | tuple):
-        return origin(_decoded(arguments[0], each) for each in value)
-    if origin in (dict, Mapping) and isinstance(value, dict):
-        return {key: _decoded(arguments[1], each) for key, each in value.items()}
     if isinstance(kind, type) and issubclass(kind, Record):
         return kind.from_json(value)
     if kind in (Path, Symbol) and isinstance(value, str | Path):
         return kind(value)
     if isinstance(kind, type) and issubclass(kind, dict) and isinstance(value, dict):
         return kind(value)
-    raise RecordError(f"{value!r:.40} is not {arguments if origin is Literal else getattr(kind, '__name__', kind)}")
+    return _refuse(value, getattr(kind, "__name__", kind))
+
+
+def _refuse(value: object, wanted: object) -> NoReturn:
+    raise RecordError(f"{value!r:.40} is not {wanted}")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.scheduling.build import Build
 from toolchain.records.artifact import Artifact
-from toolchain.records.codec import fields_of
 from toolchain.records.report import Report, VariantResult
 from toolchain.records.score import Score, Validation
 from toolchain.release.candidate import ReleaseCandidate
@@ -62,7 +61,7 @@ def _pipeline_result(build: Build, candidate: PipelineCandidate) -> VariantResul
         return _failed_before_the_gate(entry, build, failed)
     if judged := build.staleness.forecast(candidate.gate).result:
         score = Score.load(judged.files)
-        figures = {name: getattr(score, name) for name in fields_of(Validation)}
+        figures = {name: getattr(score, name) for name in Validation.field_types()}
         reason = score.failures[0].splitlines()[0] if score.failures else None
         return replace(entry, **figures, status=score.status, reason=reason, warnings=list(judged.warnings))
     return _failed_before_the_gate(entry, build, candidate.gate) if build.failure_of(candidate.gate) else None

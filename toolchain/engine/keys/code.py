@@ -7,9 +7,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from toolchain.engine.keys.hashes import FileHashes
 from toolchain.errors import BuildError
@@ -52,14 +52,20 @@ def _is_for_type_checkers(branch: ast.If) -> bool:
     return isinstance(branch.test, ast.Name) and branch.test.id == "TYPE_CHECKING"
 
 
-Source = tuple[str, Path, list[str]]  # a module's file, by relative name and by path, and the names that it imports
+class Source(NamedTuple):
+    """A module's file."""
+
+    name: str  # relative to its import root
+    path: Path
+    imports: list[str]  # the names that it imports, each of which may be a module
 
 
 def source_of(module: str, root: Path, imports: Callable[[Path], list[str]] = imports_of) -> Source | None:
     stem = module.replace(".", "/")
     for file in (f"{stem}/__init__.py", f"{stem}.py"):
         if os.path.isfile(f"{root}/{file}"):  # noqa: PTH113 - most names are no module, and need no Path
-            return file, root / file, [_absolute(imported, file) for imported in imports(root / file)]
+            path = root / file
+            return Source(name=file, path=path, imports=[_absolute(imported, file) for imported in imports(path)])
     return None
 
 
@@ -73,9 +79,8 @@ def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dic
             seen.add(name)
             waiting.append(name.rpartition(".")[0])
             if source := find(name):
-                file, path, imported = source
-                found[file] = path
-                waiting += imported
+                found[source.name] = source.path
+                waiting += source.imports
     return dict(sorted(found.items()))
 
 
@@ -101,6 +106,7 @@ class WorkerCode:
         root = cache(import_root)
         self._source = cache(lambda name: source_of(name, root(name.partition(".")[0]), self._imports))
         self._files = cache(self._find_files)
+        self._resolved = cache(self._resolve)
 
     def of(self, *modules: str) -> dict[str, str]:
         """Return a hash of each file that these modules import from their own packages and ours.
@@ -121,7 +127,7 @@ class WorkerCode:
         imported: set[str] = set()
         for name in self._files(modules):
             if source := self._source(name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")):
-                imported.update(each.partition(".")[0] for each in source[2])
+                imported.update(each.partition(".")[0] for each in source.imports)
         return imported - _packages_of(modules) - sys.stdlib_module_names
 
     def _current_summary(self, path: Path) -> Summary:
@@ -132,11 +138,22 @@ class WorkerCode:
 
     def _find_files(self, modules: tuple[str, ...]) -> dict[str, Path]:
         packages = _packages_of(modules)
-        return closure(modules, lambda name: self._source(name) if name.partition(".")[0] in packages else None)
+        return closure(modules, partial(self._resolved, packages))
+
+    def _resolve(self, packages: frozenset[str], name: str) -> Source | None:
+        """Returns a module of these packages, with only those of its imports that are such modules too."""
+        if name.partition(".")[0] not in packages:
+            return None
+        source = self._source(name)
+        if source is None:
+            return None
+        own = [each for each in source.imports if each.partition(".")[0] in packages]
+        modules = {each if self._source(each) else each.rpartition(".")[0] for each in own}
+        return source._replace(imports=sorted(modules))
 
 
-def _packages_of(modules: Iterable[str]) -> set[str]:
-    return {name.partition(".")[0] for name in (*modules, __name__)}
+def _packages_of(modules: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in (*modules, __name__))
 
 
 def _essence(node: object) -> object:
