@@ -14,7 +14,7 @@ PERIOD = "cpu/cpu.cfs_period_us"
 
 
 def cores() -> int:
-    """Return the number of cores that we may use, which in a container is less than the machine has."""
+    """Returns the number of cores that we may use, which in a container is less than the machine has."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     version_2 = _limits("cpu.max")
     version_1 = [quota + period for quota in _limits("cpu/cpu.cfs_quota_us") for period in _limits(PERIOD)]
@@ -26,16 +26,16 @@ def cores() -> int:
 
 
 def memory() -> int:
-    """Return the bytes of memory that are free now, within any container's limit."""
+    """Returns the bytes of memory that are free now, within any container's limit."""
     free = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with suppress(OSError, IndexError):
         free = 1024 * int(re.findall(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[0])
     limits = _limits("memory.max") + _limits("memory/memory.limit_in_bytes")
-    return min([free, *(each[0] for each in limits if each)])
+    return min([free] + [numbers[0] for numbers in limits if numbers])
 
 
 def _limits(name: str) -> list[list[int]]:
-    """Return the numbers in a cgroup's control file, for our group and for each above it."""
+    """Returns the numbers in a cgroup's control file, for our group and for each above it."""
     folders = {CGROUPS}
     with suppress(OSError):
         for group in re.findall(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE):
@@ -49,6 +49,8 @@ def _limits(name: str) -> list[list[int]]:
 
 @dataclass(eq=False)
 class Claim:
+    """The bytes of memory that a step asks for, and whether another step ever ran beside it."""
+
     memory: float
     had_company: bool = False
 
@@ -65,11 +67,12 @@ class Capacity:
 
     @property
     def share(self) -> int:
-        """Return the number of cores that each running step may use at this moment."""
+        """The number of cores that each running step may use at this moment."""
         return max(1, self._cores // max(1, len(self._running)))
 
     @contextmanager
     def admitted(self, claim: Claim, on_wait: Callable[[], object]) -> Iterator[None]:
+        """Waits for the claim's turn, and holds its core and its memory while the block runs."""
         try:
             with self._changed:
                 self._waiting.append(claim)
@@ -77,8 +80,9 @@ class Capacity:
                     on_wait()
                 self._waiting.remove(claim)
                 self._running.append(claim)
-                for each in self._running:
-                    each.had_company |= len(self._running) > 1
+                if len(self._running) > 1:
+                    for each in self._running:
+                        each.had_company = True
                 self._changed.notify_all()
             yield
         finally:
@@ -90,6 +94,9 @@ class Capacity:
                 self._changed.notify_all()
 
     def _fits(self, claim: Claim) -> bool:
-        wanted = sum(each.memory for each in (*self._running, claim))
-        has_room = not self._running or (len(self._running) < self._cores and wanted <= self._memory)
-        return has_room and claim is self._waiting[0]
+        if claim is not self._waiting[0]:
+            return False
+        if not self._running:
+            return True
+        wanted = claim.memory + sum(each.memory for each in self._running)
+        return len(self._running) < self._cores and wanted <= self._memory

@@ -13,34 +13,67 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from toolchain.engine import supervisor, worker
 
 
-def main() -> None:
-    """Fork a worker for each request, until the socket closes.
+class Descriptors(NamedTuple):
+    """The open files that make up one request."""
 
-    The arguments are that socket's descriptor, then the modules to import. A request is three descriptors.
+    lifeline: int
+    log: int
+    folder: int
+
+
+def main() -> None:
+    """Forks a worker for each request, until the socket closes.
+
+    The arguments are that socket's descriptor, then the modules to import.
     """
     requests = socket.socket(fileno=int(sys.argv[1]))
-    for module in sys.argv[2:]:
+    preload(sys.argv[2:])
+    del sys.argv[1:]
+    for descriptors in receive(requests):
+        fork_worker(requests, descriptors)
+
+
+def preload(modules: Iterable[str]) -> None:
+    """Imports the modules, and hides what they hold from the garbage collector.
+
+    Each collection in a worker would otherwise visit, and so copy, all of it.
+    """
+    gc.disable()  # importing makes many objects, and next to no garbage
+    for module in modules:
         with suppress(Exception):  # a step that needs it will say why
             importlib.import_module(module)
-    del sys.argv[1:]
-    gc.freeze()  # or each collection in a worker would visit, and so copy, all of this
+    gc.freeze()
+    gc.enable()
+
+
+def receive(requests: socket.socket) -> Iterator[Descriptors]:
+    """Yields each request until the socket closes, and meanwhile reaps the processes that have ended."""
     signal.signal(signal.SIGCHLD, _reap)
-    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
-        if os.fork() == 0:
-            try:
-                requests.close()
-                _keep(*descriptors)
-            finally:
-                os._exit(0)
-        for each in descriptors:
-            os.close(each)
+    while True:
+        _, descriptors, _, _ = socket.recv_fds(requests, 1, len(Descriptors._fields))
+        if not descriptors:
+            return
+        yield Descriptors(*descriptors)
+
+
+def fork_worker(requests: socket.socket, descriptors: Descriptors) -> None:
+    """Starts a worker, under a process that watches over it, and returns at once."""
+    if os.fork() == 0:
+        try:
+            requests.close()
+            _supervise(descriptors)
+        finally:
+            os._exit(0)
+    for each in descriptors:
+        os.close(each)
 
 
 def _reap(*_: object) -> None:
@@ -49,13 +82,15 @@ def _reap(*_: object) -> None:
             pass
 
 
-def _keep(lifeline: int, log: int, folder: int) -> None:
+def _supervise(descriptors: Descriptors) -> None:
     """Runs one worker until it ends or the lifeline closes, kills all that it started, and reports its status."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     supervisor.adopt_orphans()
-    if (child := os.fork()) == 0:
+    lifeline = descriptors.lifeline
+    child = os.fork()
+    if child == 0:
         os.close(lifeline)
-        _work(log, folder)
+        _work(descriptors.log, descriptors.folder)
 
     def watch_lifeline() -> None:
         with suppress(OSError):
@@ -64,7 +99,8 @@ def _keep(lifeline: int, log: int, folder: int) -> None:
             os.kill(child, signal.SIGKILL)
 
     threading.Thread(target=watch_lifeline, daemon=True).start()
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    _, wait_status = os.waitpid(child, 0)
+    status = os.waitstatus_to_exitcode(wait_status)
     with suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     supervisor.kill_descendants()

@@ -20,6 +20,7 @@ TORCH_FAMILY = ("torch==", "torchvision==")
 
 
 def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> None:
+    """Installs a toolchain unless it is there. Other builds that need it meanwhile wait for this one."""
     if environment.installed:
         return
     if environment.shared_torch:
@@ -60,7 +61,7 @@ def install(environment: Environment, sandbox: Sandbox, activity: Activity) -> N
 
 
 def uv_variables() -> dict[str, str]:
-    """Return the user's environment for uv. A mirror set for pip is passed on, since uv does not read that."""
+    """Returns the user's environment for uv. A mirror set for pip is passed on, since uv does not read that."""
     variables = {**os.environ, "NO_COLOR": "1"}
     if "PIP_INDEX_URL" in variables and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & variables.keys():
         variables["UV_DEFAULT_INDEX"] = variables["PIP_INDEX_URL"]
@@ -68,7 +69,7 @@ def uv_variables() -> dict[str, str]:
 
 
 def find_python(version: str) -> str | None:
-    """Find an interpreter of this minor version on PATH, in pyenv, or among those that uv manages."""
+    """Finds an interpreter of this minor version on PATH, in pyenv, or among those that uv manages."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     in_pyenv = sorted(pyenv.glob(f"versions/{version}.*/bin/python"), reverse=True)
     for request in (version, *map(str, in_pyenv)):
@@ -92,19 +93,20 @@ def _cure(environment: Environment) -> str:
 
 
 def _share_torch(environment: Environment, prefix: Path) -> None:
-    """Let an environment import the PyTorch that is installed under `prefix`.
+    """Lets an environment import the PyTorch that is installed under `prefix`.
 
     Its C++ library is loaded first, or another package would bring in the system's, which may be too old.
     """
     packages = f"lib/python{environment.python_version}/site-packages"
-    lines = [os.path.relpath(prefix / packages, environment.folder / packages)]
+    shared_packages = os.path.relpath(prefix / packages, environment.folder / packages)
     library = os.path.relpath(prefix / "lib/libstdc++.so.6", environment.folder)
-    lines += [f"import ctypes, sys; ctypes.CDLL(sys.prefix + {'/' + library!r})"]
-    (environment.folder / packages / "pytorch.pth").write_text("\n".join(lines) + "\n")
+    load_library = f"import ctypes, sys; ctypes.CDLL(sys.prefix + {'/' + library!r})"
+    (environment.folder / packages / "pytorch.pth").write_text(f"{shared_packages}\n{load_library}\n")
 
 
 def _commands(environment: Environment) -> Iterator[list[str]]:
-    yield from ([find_uv_bin(), *arguments] for arguments in _uv_calls(environment))
+    for arguments in _uv_calls(environment):
+        yield [find_uv_bin(), *arguments]
     if environment.conda_lock:
         script = Path(__file__).with_name("conda_packages.py")
         prefix = environment.folder / "conda"
@@ -122,7 +124,8 @@ def _uv_calls(environment: Environment) -> Iterator[list[str]]:
     pip = ["pip", "install", "--python", str(environment.python), "--no-deps", "--only-binary", ":all:"]
     requirements = re.split(r"\n(?=\S)", environment.lock.read_text())
     torch = [entry.split()[0] for entry in requirements if entry.startswith(TORCH_FAMILY)]
-    if (source := environment.torch_source) == "cpu":
+    source = environment.torch_source
+    if source == "cpu":
         yield [*pip, "--torch-backend", "cpu", *torch]
     elif source:
         yield [*pip, "--no-index", "--find-links", str(Path(source).expanduser().absolute()), *torch]

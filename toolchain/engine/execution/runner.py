@@ -14,7 +14,8 @@ from pathlib import Path
 
 from toolchain.engine.execution.capacity import Capacity, Claim, cores, memory
 from toolchain.engine.execution.installer import install
-from toolchain.engine.execution.launcher import Launcher, make_scratch
+from toolchain.engine.execution.launcher import Launcher, WorkerStarter, make_scratch
+from toolchain.engine.execution.setups import Setup, setup_for
 from toolchain.engine.files import check_room, display_path, read_note, write_json
 from toolchain.engine.graph import Result, Step
 from toolchain.engine.keys.hashes import FileHashes
@@ -27,42 +28,6 @@ from toolchain.engine.worker import CORES, PROGRESS, Job, Reply
 from toolchain.errors import BuildError
 from toolchain.records.codec import Symbol
 
-# Relative paths keep the environment the same for every run, which reproducible output needs.
-VARIABLES = {
-    "PATH": "/usr/bin:/bin",
-    "HOME": "../home",
-    "TMPDIR": "../home",
-    "PYTHONPATH": "../code",
-    "LANG": "C.UTF-8",
-    "PYTHONUTF8": "1",
-    "PYTHONHASHSEED": "0",
-    "PYTHONUNBUFFERED": "1",
-    "CUDA_VISIBLE_DEVICES": "",
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_OFFLINE": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-}
-# How a kernel shares a sum among threads changes its last bits. Spare cores take other samples instead.
-ONE_THREAD = {
-    f"{library}_THREADS": "1"
-    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "TVM_NUM", "ORT_INTRA_OP_NUM", "TF_NUM_INTRAOP")
-}
-HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # or each copy of a model costs thousands of page faults
-# What ssh, adb and containers' clients need of the user's session. Nothing else is passed on, for it may be secret.
-SESSION = (
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SSH_AUTH_SOCK",
-    "XDG_RUNTIME_DIR",
-    "ADB_SERVER_SOCKET",
-    "DOCKER_HOST",
-    "DOCKER_CONTEXT",
-    "DOCKER_CONFIG",
-    "CONTAINER_HOST",
-)
 # A guess at a worker's peak: its libraries, and so many copies of its model.
 LIBRARY_BYTES = 600 * 2**20
 MODEL_COPIES = 12
@@ -77,12 +42,12 @@ class Runner:
         self._folder = folder
         self._sandbox = Sandbox()
         self._capacity = Capacity(cores(), memory())
-        self._launchers: dict[object, Launcher] = {}
+        self._launchers: dict[Setup, Launcher] = {}
         self._mutex = threading.Lock()
         shutil.rmtree(folder, ignore_errors=True)
 
     def run(self, step: Step, key: str, *, log: Path, timeout: float, activity: Activity) -> Result:
-        """Run a step, and take its files into the store. The caller must be the only one to run this key."""
+        """Runs a step, and takes its files into the store. The caller must be the only one to run this key."""
 
         def wait() -> None:
             activity.progress("waiting for its turn")
@@ -102,11 +67,14 @@ class Runner:
                 _write_job(scratch, step)
                 log.unlink(missing_ok=True)
                 status = self._launcher(step).run(scratch / "work", log, timeout, self._ticker(scratch, activity))
-                if status != -signal.SIGKILL or not claim.had_company or self._sandbox.closed:
-                    summary, warnings = _reply(scratch, status, log, timeout)
-                    files = self._store.take(scratch / "out", self._hashes)
-                    portable = (_without_paths(warning, step, scratch) for warning in warnings)
-                    return Result(files, summary, tuple(portable))
+                may_have_lacked_memory = status == -signal.SIGKILL and claim.had_company and not self._sandbox.closed
+                if not may_have_lacked_memory:
+                    reply = _reply(scratch, status, log, timeout)
+                    return Result(
+                        files=self._store.take(scratch / "out", self._hashes),
+                        summary=reply.summary,
+                        warnings=tuple(_without_paths(warning, step, scratch) for warning in reply.warnings),
+                    )
             activity.say(
                 f"A worker was killed, perhaps for want of memory, and starts again by itself: {display_path(log)}"
             )
@@ -120,29 +88,17 @@ class Runner:
                 launcher.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _launcher(self, step: Step) -> Launcher:
-        in_session = bool(step.device or (step.tool and step.tool.in_container))
-        # Some Pythons cannot start without their library path.
-        inherited = ["LD_LIBRARY_PATH"]
-        if in_session:
-            inherited += SESSION
-        elif step.tool:
-            inherited.append("PATH")
-        variables = VARIABLES | {name: os.environ[name] for name in inherited if name in os.environ}
-        if not step.alone:
-            variables |= ONE_THREAD | HUGE_PAGES
-        python = step.environment.python
-        preload = () if step.alone else step.environment.preload
-        kind = (python, preload, in_session, *variables.items())
+    def _launcher(self, step: Step) -> WorkerStarter:
+        setup = setup_for(step)
         with self._mutex:
             if self._sandbox.closed:
                 raise BuildError("The build was interrupted.")
-            if kind not in self._launchers or not self._launchers[kind].alive:
-                folder = self._folder / uuid.uuid4().hex
-                self._launchers[kind] = Launcher(self._sandbox, folder, python, preload, variables, network=in_session)
-            return self._launchers[kind]
+            if setup not in self._launchers or not self._launchers[setup].alive:
+                self._launchers[setup] = Launcher(self._sandbox, self._folder / uuid.uuid4().hex, setup)
+            return self._launchers[setup]
 
     def _ticker(self, scratch: Path, activity: Activity) -> Callable[[], None]:
+        """Returns a function that tells a running worker its share of the cores, and shows its progress."""
         granted = 1
 
         def tick() -> None:
@@ -160,6 +116,7 @@ class Runner:
 
 
 def _memory_for(step: Step) -> int:
+    """Returns a guess at the most bytes that a step's worker will hold."""
     held = replace(step, inputs={name: step.inputs.get(name) for name in step.resident})
     return LIBRARY_BYTES + MODEL_COPIES * sum(path.stat().st_size for _, path in input_files(held))
 
@@ -173,7 +130,8 @@ def _write_job(scratch: Path, step: Step) -> None:
     (scratch / Job.FILE).write_text(json.dumps(job.to_json(), default=os.fspath))
 
 
-def _reply(scratch: Path, status: int | None, log: Path, timeout: float) -> tuple[str, tuple[str, ...]]:
+def _reply(scratch: Path, status: int | None, log: Path, timeout: float) -> Reply:
+    """Returns the reply of a worker that succeeded, or raises an error that says how it failed."""
     if status != 0 or not (reply := Reply.find({each.name: each for each in scratch.iterdir()})):
         problem = f"{_describe_end(status, timeout)}\n{log_tail(log)}".strip()
     elif reply.error is not None:
@@ -181,13 +139,13 @@ def _reply(scratch: Path, status: int | None, log: Path, timeout: float) -> tupl
     elif not any(path.is_file() for path in (scratch / "out").rglob("*")):
         problem = "The worker ended without writing anything."
     else:
-        return reply.summary, reply.warnings
+        return reply
     check_room(scratch)  # a vendor's tool may say anything of a full disk, or nothing
     raise BuildError(problem.replace(f"{Path.cwd()}/", ""), f"Log: {display_path(log)}")
 
 
 def _without_paths(warning: str, step: Step, scratch: Path) -> str:
-    """Replace this machine's paths in a warning by file names.
+    """Replaces this machine's paths in a warning by file names.
 
     A warning is stored under a key that holds no path, and so reaches other projects, and bundles.
     """
