@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 from kit.c import library_objects
 from kit.project import Project
 from kit.standins import StandIn
+from kit.warm.session import Session
 from toolchain.engine import worker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,6 +35,16 @@ def pytest_collection_modifyitems(items):
     if misplaced := {str(item.path) for item in items if item.path.parent.name not in TIERS}:
         raise pytest.UsageError(f"Move {', '.join(sorted(misplaced))} to one of tests/{{{','.join(TIERS)}}}.")
     items.sort(key=rank)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_session(tmp_path_factory):
+    """Lets every project's commands start warm. xdist's workers have their folders side by side in the run's own."""
+    run_folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        run_folder = run_folder.parent
+    with closing(Session(tmp_path_factory.mktemp("session"), run_folder / "shared")) as Project.session:
+        yield
 
 
 @pytest.fixture

@@ -110,7 +110,7 @@ def test_the_new_targets_pass_and_share_one_conversion(built):
 
 
 def test_vela_gives_the_same_bytes_and_its_memory_is_gated(built, tmp_path):
-    project = built.copy_to(tmp_path).append("ethos-u.max_flash_kb = 9999")
+    project = built.copy_to(tmp_path).without_replays().append("ethos-u.max_flash_kb = 9999")
     assert "compile:ethos-u:net:u55-128" in project.doit("bundle:ethos-u").built
     for chip in ("u55-128", "u65-256", "u85-256"):
         file = f"artifacts/net/ethos-{chip}/net_vela.tflite"

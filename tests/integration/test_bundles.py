@@ -30,7 +30,7 @@ from kit.bundles import NAME, bundle_of, laid_out, manifest_of, members, packed,
 from kit.project import BIN, REPOSITORY, VALIDATING, Project, colour_image, python_of
 from toolchain.cli.main import main
 from toolchain.data.workers.tensor_file import TensorFile
-from toolchain.engine.execution.runner import VARIABLES
+from toolchain.engine.execution.setups import VARIABLES
 from toolchain.records.manifest import Manifest
 from toolchain.release.contents import Contents
 from toolchain.release.integrity import faults
@@ -52,19 +52,19 @@ description = "Names the strongest colour."
 """
 
 
-def cold_build(folder, **variables):
+def declared_in(folder):
     project = Project(folder / "project", folder / "store").with_colours()
     models.save(models.classifier((1, 3, 32, 48)), project / "net.onnx")
     project.edit('"net.onnx"', f'"{project / "net.onnx"}"').edit('"cal"\n\n', f'"{project / "cal"}"\n\n')
     project.write("labels.csv", "".join(f"{number:02}.bmp,{2 - number % 3}\n" for number in range(VALIDATING)))
-    project.variables |= variables
-    project.edit('["onnx"]', '["onnx", "rknn"]').append(CONTRACT).doit("build")
-    return project
+    return project.edit('["onnx"]', '["onnx", "rknn"]').append(CONTRACT)
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    return cold_build(tmp_path_factory.mktemp("built"))
+    project = declared_in(tmp_path_factory.mktemp("built")).without_replays()
+    project.doit("build")
+    return project
 
 
 @pytest.fixture(scope="module")
@@ -82,10 +82,12 @@ def edgekiln(capsys):
     return run
 
 
-def test_two_cold_builds_in_different_folders_give_the_same_bytes(built, tmp_path):
+def test_two_builds_in_different_folders_give_the_same_bytes(built, tmp_path):
+    again = declared_in(tmp_path / "a much longer päth").cold().with_hashes_of(built)
+    again.variables |= {"TZ": "Asia/Tokyo", "LANG": "C", "PYTHONHASHSEED": "7"}
     umask = os.umask(0o077)
     try:
-        again = cold_build(tmp_path / "a much longer päth", TZ="Asia/Tokyo", LANG="C", PYTHONHASHSEED="7")
+        again.doit("build")
     finally:
         os.umask(umask)
     assert again.bundles() == built.bundles() == [f"{NAME}.tar.gz", f"{RKNN}.tar.gz"]
@@ -243,21 +245,28 @@ def test_one_flipped_byte_in_any_member_fails_verify(files, tmp_path, edgekiln):
         assert name in edgekiln("verify", packed(files | {name: flipped}, tmp_path / "b.tar.gz"), ok=False)
 
 
-def faults_of(files):
+def contents_of(files):
     contents = Contents(Path("bundle"))
     for name, data in files.items():
         contents.add(name, io.BytesIO(data))
-    return faults(contents)
+    return contents
+
+
+def faults_of(files):
+    return faults(contents_of(files))
 
 
 def test_every_bit_of_the_checksums_counts(files, monkeypatch):
     manifest = Manifest.from_json(json.loads(files["manifest.json"]))
     monkeypatch.setattr(Contents, "manifest", lambda _: manifest)  # which no flip changes, and is slow to read
+    contents = contents_of(files)
     sums = files["SHA256SUMS"]
     for place in range(8 * len(sums)):
         flipped = bytearray(sums)
         flipped[place // 8] ^= 1 << place % 8
-        assert "SHA256SUMS" in str(faults_of(files | {"SHA256SUMS": bytes(flipped)}))
+        del contents.digests["SHA256SUMS"]
+        contents.add("SHA256SUMS", io.BytesIO(flipped))
+        assert "SHA256SUMS" in str(faults(contents))
 
 
 @given(st.data())

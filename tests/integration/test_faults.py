@@ -39,11 +39,14 @@ def assert_nothing_is_corrupt(artifacts, calm, *stores):
 def kill_during_a_build(project, dice):
     """After so many steps and a moment more, kills the build or one of its processes."""
     process = project.start("build")
-    steps, pause, choice = dice.choice((0, 1, 1, 2, 3)), dice.uniform(0, 0.3), dice.random()
+    steps = dice.choice((0, 1, 1, 2, 3))
+    pause = dice.uniform(0, 0.3)
+    choice = dice.random()
     wait_until(lambda: process.poll() is not None or psutil.Process(process.pid).num_threads() > 1)
     lines = [process.stdout.readline() for _ in range(steps)]
     time.sleep(pause)
-    family, killed = [], False
+    family = []
+    killed = False
     with suppress(psutil.NoSuchProcess, ProcessLookupError):
         family = psutil.Process(process.pid).children(recursive=True)
         if process.poll() is None:
@@ -60,18 +63,27 @@ def kill_during_a_build(project, dice):
 
 @pytest.mark.parametrize("wanted", [12, pytest.param(50, marks=pytest.mark.thorough)])
 def test_kills_at_seeded_moments(calm, tmp_path, wanted):
-    dice, kills, rounds = random.Random(0), 0, 0
+    dice = random.Random(0)
+    kills = 0
+    rounds = 0
     while kills < wanted:
         # A checkout that fills a cache takes turns with one that reads it.
-        cache, rounds = tmp_path / f"cache-{rounds // 2}", rounds + 1
-        project, finished, done = checkout(calm, tmp_path / str(rounds), **{CACHE: str(cache)}), False, set()
+        cache = tmp_path / f"cache-{rounds // 2}"
+        rounds += 1
+        project = checkout(calm, tmp_path / str(rounds), **{CACHE: str(cache)}).with_hashes_of(calm)
+        finished = False
+        done = set()
         while not finished:
             killed, finished, built = kill_during_a_build(project, dice)
             assert done.isdisjoint(built), "work that was finished was lost"
             assert rounds % 2 or not built, "the cache was left incomplete"
-            kills, done = kills + killed, done | built
+            if killed:
+                kills += 1
+            done |= built
             assert_nothing_is_corrupt(project / "artifacts", calm, project.store, cache)
-            finished = finished or (kills >= wanted and bool(project.doit("build")))
+            if kills >= wanted and not finished:
+                project.doit("build")
+                finished = True
         assert shipped(project / "artifacts") == shipped(calm / "artifacts")
 
 
@@ -84,7 +96,8 @@ class SmallDisk:
         command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
         self.holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.mounted = self.holder.stdout.readline() == b"mounted\n"
-        self.inside, self.path = folder, Path(f"/proc/{self.holder.pid}/root{folder}")
+        self.inside = folder
+        self.path = Path(f"/proc/{self.holder.pid}/root{folder}")
 
     def build(self, project, ok=True):
         entering = ["--target", str(self.holder.pid), "--user", "--mount", "--preserve-credentials"]
@@ -110,7 +123,7 @@ def test_a_full_disk(calm, disk, tmp_path, place):
     project = checkout(calm, tmp_path)
     artifacts = project / "artifacts"
     if place == "store":
-        project.variables["EDGEKILN_CACHE"] = str(disk.inside)
+        project.with_hashes_of(calm).variables["EDGEKILN_CACHE"] = str(disk.inside)
     else:
         shutil.copytree(calm.store, project.store)
         artifacts.symlink_to(disk.inside)

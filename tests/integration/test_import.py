@@ -39,7 +39,7 @@ def test_an_output_of_no_fixed_length_needs_a_task(colours, plain_build):
 
 def test_each_graph_gives_its_values_or_a_refusal_that_names_a_node(project):
     trial.write_project(project.root, SEEDS, trial.TARGETS, effort="fast")  # learning changes no operator
-    project.finish(project.start("validate"))
+    project.attempt("validate")
     verdicts = list(trial.verdicts(project.root))
     assert [each for each in verdicts if not each.is_sound] == []
     assert len(verdicts) == len(SEEDS) * len(trial.TARGETS)

@@ -46,10 +46,14 @@ def clone(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_plain_doit_works_in_a_users_folder(colours, clone, tmp_path, way):
+def test_plain_doit_works_in_a_users_folder(colours, plain_build, clone, tmp_path, way):
     if way == "wheel":
         run(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, clone)
-    source = next(tmp_path.glob("*.whl")) if way == "wheel" else f"git+{clone.as_uri()}"
+        (source,) = tmp_path.glob("*.whl")
+        colours.with_hashes_of(plain_build)
+    else:
+        source = f"git+{clone.as_uri()}"
+        colours.warmed_by(plain_build)  # a step runs again if its code is not the same as in the checkout
     run(BIN / "uv", "venv", "--python", sys.executable, tmp_path / "venv")
     run(BIN / "uv", "pip", "install", "--python", tmp_path / "venv", source)
     variables = os.environ | colours.variables | {"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"}
@@ -62,8 +66,9 @@ def test_plain_doit_works_in_a_users_folder(colours, clone, tmp_path, way):
 
 def test_the_wrapper_sets_itself_up_and_runs_in_the_callers_folder(colours, clone):
     (colours / "dodo.py").unlink()
+    variables = os.environ | colours.variables | {"PIP_COMPILE": "0"}  # most of what it installs is never imported here
     for arguments in (["fetch"], ["-n", "2", "data"], ["list"]):
-        text = run(clone / "doit", *arguments, cwd=colours.root, env=os.environ | colours.variables)
+        text = run(clone / "doit", *arguments, cwd=colours.root, env=variables)
     assert "validate:onnx" in text and (colours / "artifacts/last-run.json").exists()
     assert not (clone / "artifacts").exists()
 

@@ -122,7 +122,7 @@ def test_an_input_edited_while_its_step_runs(project):
 
 
 def test_workers_get_no_secrets_no_input_and_no_network(project):
-    project.variables["HF_TOKEN"] = "secret"
+    project.cold().variables["HF_TOKEN"] = "secret"
     order = "assert 'HF_TOKEN' not in os.environ and sys.stdin.read() == ''\n"
     with socket.create_server(("127.0.0.1", 0)) as server:
         if can_cut_network():
@@ -130,8 +130,9 @@ def test_workers_get_no_secrets_no_input_and_no_network(project):
         assert GATE in project.write("order.txt", order).doit("build").built
 
 
-def test_builds_at_once_share_the_work(tmp_path):
-    first, second = (Project(tmp_path / name, tmp_path / "store").with_colours() for name in "ab")
+def test_builds_at_once_share_the_work(compiled, tmp_path):
+    first = Project(tmp_path / "a", tmp_path / "store").with_colours().with_hashes_of(compiled)
+    second = Project(tmp_path / "b", tmp_path / "store").with_colours().with_hashes_of(compiled)
     running = [(project, project.start("build")) for project in (first, first, second)]
     outcomes = [project.finish(process) for project, process in running]
     assert [outcome.code for outcome in outcomes] == [0, 0, 0]
@@ -142,4 +143,4 @@ def test_builds_at_once_share_the_work(tmp_path):
 
 def test_a_ctrl_c_while_the_project_loads_gives_no_traceback(project):
     project.write("dodo.py", (project / "dodo.py").read_text() + "raise KeyboardInterrupt\n")
-    assert project.doit("build", ok=False).text == "Interrupted.\n"
+    assert project.cold().doit("build", ok=False).text == "Interrupted.\n"

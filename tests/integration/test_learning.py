@@ -38,7 +38,7 @@ def test_learning_saves_what_no_cheap_remedy_can_and_gives_the_same_bytes_again(
     assert (last["remedy"], last["kept"], result["value"]) == ("learning from the float model", True, 1)
 
     learned = (colours / SHIPPED).read_bytes()
-    elsewhere = Project(colours.root, tmp_path / "other-store")
+    elsewhere = Project(colours.root, tmp_path / "other-store").without_replays()
     (colours / "val/00.bmp").unlink()  # which learning never sees
     elsewhere.edit("00.bmp,0\n", "", "labels.csv").doit("clean")
     assert "learn:net/all-int8" in elsewhere.doit("compile").built

@@ -200,7 +200,7 @@ def test_unmeasured_blocks_the_release_until_allowed_or_measured(uncompiled, sdk
 
 
 def test_the_compiler_has_no_network_or_does_not_start(uncompiled, sdk, tmp_path):
-    project = uncompiled[0].copy_to(tmp_path / "copy").edit("allow_network = true\n", "")
+    project = uncompiled[0].copy_to(tmp_path / "copy").cold().edit("allow_network = true\n", "")
     project.variables["EDGEKILN_MX_NC"] = str(sdk.path)
     if can_cut_network():
         project.doit("compile")

@@ -169,7 +169,7 @@ def test_all_that_the_target_pages_closing_table_names_works(using, tmp_path):
     assert_fits_the_schemas(project, manifest=manifest)
 
     assert project.inspect("artifacts/twin/vendor/model.bin") == {"format": "vendor", "holds": ["net", "twin"]}
-    assert "vendor-sdk" in project.finish(project.start("doctor", program="edgekiln")).text
+    assert "vendor-sdk" in project.attempt("doctor", program="edgekiln").text
 
 
 def redness():

@@ -90,7 +90,7 @@ class Handler(SimpleHTTPRequestHandler):
 def marked(tmp_path_factory):
     """The project after a build that passed and was pushed to a shared cache, and what that build printed."""
     folder = tmp_path_factory.mktemp("zqx-home")
-    project = Project(folder / "zqx-project", folder / "zqx-store")
+    project = Project(folder / "zqx-project", folder / "zqx-store").without_replays()
     project.variables[CACHE] = str(folder / "zqx-shared")
     served = folder / "zqx-web"
     for each in (served, folder / "zqx-cal", project / "zqx-val/zqx-shoot", project / "zqx-models"):

@@ -68,7 +68,7 @@ def test_another_cpu_gives_the_same_model_and_the_same_int8_outputs(colours, tmp
     """Haswell has AVX2 without VNNI, where uint8 x int8 products can saturate."""
     models.save(models.lopsided("SiLU"), colours / "net.onnx")  # so that recovery has work to do
     colours.append(f"[targets.onnx]\nweight_bits = {weight_bits}")
-    emulated = Project(colours.root, tmp_path / "other-store")
+    emulated = Project(colours.root, tmp_path / "other-store").without_replays()
     for environment in (BASE, NEURAL_COMPRESSOR):
         wrapper = tmp_path / environment.name
         # qemu 7 crashes in numpy's AVX2 kernels.

@@ -97,7 +97,7 @@ def test_without_an_emulator_the_evidence_is_the_host(copy, tmp_path):
 
 
 def test_a_file_is_the_same_bytes_in_another_folder_and_store(built, tmp_path):
-    other = built.copy_to(tmp_path)
+    other = built.copy_to(tmp_path).without_replays()
     other.variables["EDGEKILN_CACHE"] = str(tmp_path / "empty")
     assert "compile:tvm:net:rk3399:float32" in other.doit("compile:tvm:net:rk3399").built
     assert library(other, ARM).read_bytes() == library(built, ARM).read_bytes()

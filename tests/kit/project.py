@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from kit import models
+from kit.warm.session import can_fork_with
 from toolchain.engine.checksums import read_sealed
 from toolchain.engine.environments import HOST
 from toolchain.engine.execution.installer import install
@@ -78,8 +79,13 @@ def colour_image(label, seed, size=(40, 30)):
 
 
 class Project:
+    session = None  # of kit.warm, while pytest runs
+
     def __init__(self, root, store):
-        self.root, self.store = root, store
+        self.root = root
+        self.store = store
+        self.is_cold = False
+        self.replays = True
         self.variables = {"EDGEKILN_CACHE": str(store)}
         root.mkdir(parents=True, exist_ok=True)
         shutil.copy(REPOSITORY / "dodo.py", root)
@@ -97,9 +103,23 @@ class Project:
         self.write("labels.csv", "file,label\n" + "".join(rows))
         return self.write("models.toml", COLOURS)
 
+    def cold(self):
+        """Makes each command start its own interpreter and its own workers, as a user's does."""
+        self.is_cold = True
+        return self
+
+    def without_replays(self):
+        """Makes each step that the build finds stale really run, as a test of equal bytes needs."""
+        self.replays = False
+        return self
+
     def warmed_by(self, other):
-        """Takes another project's store and its digests of our code, so that equal steps need not run again."""
+        """Takes another project's store and its hashes, so that equal steps need not run again."""
         shutil.copytree(other.store, self.store, dirs_exist_ok=True)
+        return self.with_hashes_of(other)
+
+    def with_hashes_of(self, other):
+        """Takes what another project remembers of our code, which a cold build would take seconds to parse."""
         (self / HASHES).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(other / HASHES, self / HASHES)
         return self
@@ -107,7 +127,10 @@ class Project:
     def copy_to(self, folder):
         shutil.copytree(self.root, folder / "project")
         shutil.copytree(self.store, folder / "store")
-        return Project(folder / "project", folder / "store")
+        copy = Project(folder / "project", folder / "store")
+        copy.is_cold = self.is_cold
+        copy.replays = self.replays
+        return copy
 
     def write(self, name, text):
         (self / name).parent.mkdir(parents=True, exist_ok=True)
@@ -123,6 +146,7 @@ class Project:
         return self.write("models.toml", (self / "models.toml").read_text() + text + "\n")
 
     def start(self, *arguments, program="doit"):
+        """Starts a command as a user does, for a test that signals it or runs others beside it."""
         return subprocess.Popen(
             [BIN / program, *arguments],
             cwd=self.root,
@@ -135,13 +159,26 @@ class Project:
 
     def finish(self, process):
         text, _ = process.communicate(timeout=1500)
+        return self._outcome(process.returncode, text)
+
+    def attempt(self, *arguments, program="doit"):
+        """Runs a command to its end, whether it succeeds or fails."""
+        is_ours = program in ("doit", "edgekiln", "python")
+        if self.session is None or self.is_cold or not is_ours or not can_fork_with(self.variables):
+            return self.finish(self.start(*arguments, program=program))
+        command = [BIN / program, *arguments]
+        variables = os.environ | self.variables
+        code, text = self.session.run(command, folder=self.root, variables=variables, replays=self.replays)
+        return self._outcome(code, text)
+
+    def _outcome(self, code, text):
         assert "Traceback" not in text, text
         record = self / "artifacts/last-run.json"
         steps = json.loads(record.read_text())["steps"] if record.exists() else []
-        return Outcome(process.returncode, text, {step["task"]: step for step in steps})
+        return Outcome(code, text, {step["task"]: step for step in steps})
 
     def doit(self, *arguments, ok=True, program="doit"):
-        outcome = self.finish(self.start(*arguments, program=program))
+        outcome = self.attempt(*arguments, program=program)
         assert (outcome.code == 0) == ok, outcome.text
         return outcome
 

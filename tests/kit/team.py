@@ -9,6 +9,8 @@ def checkout(project, folder, **variables):
     shutil.copytree(project.root, folder / "project", ignore=shutil.ignore_patterns("artifacts"))
     copy = Project(folder / "project", folder / "store")
     copy.variables = project.variables | copy.variables | variables
+    copy.is_cold = project.is_cold
+    copy.replays = project.replays
     return copy
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.project import Project
 from toolchain.engine.environments import Environment
 
 PROGRAMS = re.compile(r"doit|edgekiln|uv|pip3?|qemu-.*|sshd?|adb|chromium|weed")
@@ -41,6 +42,7 @@ def no_toolchains():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Environment, "python", property(only_the_hosts))
+        patch.setattr(Project, "session", None)
         patch.setattr(subprocess.Popen, "__init__", only_light_programs)
         patch.setattr(socket.socket, "connect", only_unix_sockets)
         # A child process has none of these patches. It finds no toolchain there, and cannot make one.
