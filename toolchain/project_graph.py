@@ -6,8 +6,10 @@ from functools import cache, partial
 from pathlib import Path
 
 from toolchain.bench.nodes import Benchmarks
+from toolchain.config.feed import columns_of
 from toolchain.config.project import Project, TargetTables, Tasks, load_project
 from toolchain.config.schema import TargetOptions
+from toolchain.data.dataset_files import Usage
 from toolchain.data.nodes import Data
 from toolchain.devices.nodes import check_patterns, devices_of, on_device
 from toolchain.engine.environments import PYTORCH, Environment
@@ -112,8 +114,8 @@ class ProjectGraph:
 
     def _add_dataset(self, name: str) -> Data:
         project = self.project
-        has_pairs = _has_pairs(name, project)
-        return Data(self.graph, name, project.datasets[name], project.root, self._lockfile, has_pairs=has_pairs)
+        usage = _usage_of(name, project)
+        return Data(self.graph, name, project.datasets[name], project.root, self._lockfile, usage=usage)
 
     def _add_model(self, name: str) -> Stage:
         project = self.project
@@ -181,10 +183,14 @@ class ProjectGraph:
         return ReleaseCandidate(target, variant, gate, made_from(variant), skipped, early)
 
 
-def _has_pairs(dataset: str, project: Project) -> bool:
-    """Tells whether a model that uses this dataset takes its labels for target pictures."""
+def _usage_of(dataset: str, project: Project) -> Usage:
+    """Returns what the models that use a dataset tell of its files."""
+    users = []
     for model in project.models.values():
         tuning = model.quantize.tuning.dataset if model.quantize.tuning else None
-        if dataset in (model.calibration, model.validation, tuning) and installed_kinds()[model.task].labels.pairs:
-            return True
-    return False
+        if dataset in (model.calibration, model.validation, tuning):
+            users.append(model)
+    return Usage(
+        has_pairs=any(installed_kinds()[model.task].labels.pairs for model in users),
+        columns=max((columns_of(model.feed) for model in users), key=len, default=()),
+    )

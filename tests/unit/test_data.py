@@ -14,7 +14,9 @@ from PIL import Image
 
 from toolchain.board.preprocess import to_pixels
 from toolchain.config.front_ends.picture import InputSettings
-from toolchain.data import listing
+from toolchain.data import finding, listing
+from toolchain.data.finding import FileFinder
+from toolchain.data.lists import read_list
 from toolchain.data.requests import CheckArrays, CheckImages, MakeSamples, SettleContract
 from toolchain.data.workers.arrays import check_arrays
 from toolchain.data.workers.contract import settle_contract
@@ -128,14 +130,14 @@ def test_a_folder_gives_its_images_and_no_litter(folder):
 )
 def test_lists_however_they_are_saved(folder, text):
     (folder / "list.txt").write_bytes(text.format(folder=folder).encode())
-    entries = listing.read_list(folder / "list.txt", "list.txt", [folder, folder.parent])
+    entries = read_list(folder / "list.txt", "list.txt", FileFinder([folder, folder.parent])).entries
     assert list(listing.named_from_common_folder(entries)) == ["b/two words.JPG", "a/é,1.png"]
 
 
 def test_a_list_never_shrinks_silently(folder):
     (folder / "list.txt").write_text("a/bare\n\na/gone.png\n")
     with pytest.raises(BuildError, match=r"list\.txt, line 3: there is no file 'a/gone\.png'"):
-        listing.read_list(folder / "list.txt", "list.txt", [folder])
+        read_list(folder / "list.txt", "list.txt", FileFinder([folder]))
 
 
 @pytest.mark.parametrize("line", ["my b.png", "gone.png b.png", "gone.png,b.png"])
@@ -143,7 +145,7 @@ def test_no_other_cell_stands_in_for_a_missing_file(tmp_path, line):
     (tmp_path / "b.png").touch()
     (tmp_path / "list.txt").write_text(line)
     with pytest.raises(BuildError, match="line 1: there is no file"):
-        listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path])
+        read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path]))
 
 
 def test_a_subset_is_seeded_and_steady():
@@ -225,7 +227,7 @@ def test_a_file_name_that_is_not_utf8(tmp_path, out):
     path = tmp_path / os.fsdecode(b"caf\xe9.png")
     Image.new("RGB", (3, 2)).save(path)
     (tmp_path / "list.txt").write_bytes(b"caf\xe9.png\n")
-    assert listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path]) == [path]
+    assert read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path])).entries == [path]
     assert check_images(out, CheckImages(image={path.name: path}, crops=2)) == "1 images, 2 crops"
 
 
@@ -235,9 +237,10 @@ def test_a_list_reads_each_folder_once(tmp_path, monkeypatch):
         path.touch()
     title = "x" * 300 + "\\"  # too long for a file's name
     (tmp_path / "list.txt").write_text("\n".join([title, *(f"7,{path.name.upper()}" for path in paths)]))
-    compared, folded = [], listing.folded
-    monkeypatch.setattr(listing, "folded", lambda name: compared.append(name) or folded(name))
-    assert listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path]) == paths
+    compared = []
+    folded = finding.folded
+    monkeypatch.setattr(finding, "folded", lambda name: compared.append(name) or folded(name))
+    assert read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path])).entries == paths
     assert len(compared) < 10 * len(paths)
 
 

@@ -13,7 +13,8 @@ from kit.labels import COCO, labels
 from toolchain.cli.legacy import import_yaml
 from toolchain.config.toml_text import toml_key, toml_value
 from toolchain.config.yaml_text import parse_yaml
-from toolchain.data import listing
+from toolchain.data.finding import FileFinder, as_address
+from toolchain.data.lists import read_list
 from toolchain.data.requests import CheckArrays, LabelsAsText
 from toolchain.data.workers.arrays import check_arrays
 from toolchain.data.workers.labels.arrays import as_text
@@ -118,11 +119,11 @@ def touch(root, *names):
 def test_a_list_loses_no_column_of_samples(tmp_path, line):
     touch(tmp_path, "l/a.png", "r/a.png", "l/a.npy", "r/a.npy")
     (tmp_path / "list.txt").write_text(line)
-    with pytest.raises(BuildError, match=r"list\.txt, line 1 names several files"):
-        listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path])
-    with pytest.raises(BuildError, match="names several files"):
-        listing.read_list(tmp_path / "list.txt", "list.txt", None)
-    (only,) = listing.read_list(tmp_path / "list.txt", "list.txt", [tmp_path], masks=tmp_path / "r")
+    (row,) = read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path])).rows
+    assert [each.parent.name for each in row] == ["l", "r"]
+    (row,) = read_list(tmp_path / "list.txt", "list.txt", as_address).rows
+    assert [each[0] for each in row] == ["l", "r"]
+    (only,) = read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path]), labels=tmp_path / "r").entries
     assert only.parent.name == "l"
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Discriminator, Tag
 
-from toolchain.config.front_ends.base import ArrayTable, InputTable
+from toolchain.config.front_ends.base import ArrayTable, FromSamples, InputTable
 from toolchain.config.front_ends.constant import ConstantTable
 from toolchain.config.front_ends.picture import PictureTable
 from toolchain.config.front_ends.sound import SoundTable
@@ -53,6 +53,12 @@ FeedTable = Annotated[
     Discriminator(_tag_of),
     BeforeValidator(_refuse_mixed_keys),
 ]
+
+
+def columns_of(feed: Mapping[str, InputTable]) -> tuple[str, ...]:
+    """Returns the names under which these tables look for a sample's files."""
+    names = (table.column or name for name, table in feed.items() if isinstance(table, FromSamples))
+    return tuple(dict.fromkeys(names))
 
 
 def settings_by_input(feed: Mapping[str, InputTable]) -> dict[str, FeedSettings]:

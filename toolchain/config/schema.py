@@ -43,6 +43,11 @@ class Dataset(Section):
         description="A folder, list file, archive or `.npy`/`.npz` file, the URL of a file, or `data.yaml#split`."
     )
     sha256: Sha256 | None = Field(None, description="Pins the source file.")
+    columns: Names = Field(
+        (),
+        description="Where a sample has [several files](inputs.md#rows-of-files): the parallel folders in `source` "
+        "that hold them, or the columns of a list.",
+    )
     labels: Text | None = Field(None, description="A file, folder or URL. Its form is recognised by content.")
     label_pattern: Annotated[str, AfterValidator(_regex)] | None = Field(
         None, description="A regular expression whose group takes the label from each file's name."

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from toolchain.data.listing import IMAGE_ENDINGS, folded
+from toolchain.data.file_kinds import IMAGE_ENDINGS
+from toolchain.data.listing import folded
 
 INPUT_WORD = re.compile(
     "inputs?|source|src|images?|imgs?|rgb|colou?rs?|lr|lq|lrbi|bicubic|unknown|low|lowres|nois[ey]|real|"

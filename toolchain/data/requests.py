@@ -6,7 +6,7 @@ from pathlib import Path
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Input
-from toolchain.records.dataset import SampleKind
+from toolchain.records.dataset import Column, SampleKind
 from toolchain.records.feed import FeedSettings
 from toolchain.records.source import Preprocessing
 
@@ -35,6 +35,15 @@ class CheckArrays(Loading, worker=".workers.arrays:check_arrays"):
     seed: int = 0
 
 
+class CheckFiles(Loading, worker=".workers.file_index:check_files"):
+    file: Files
+    columns: list[Column]
+    rows: dict[str, tuple[str, ...]]  # each sample's files, by its name
+    crops: int | None = None
+    seed: int = 0
+    bits: int | None = None
+
+
 class MakeSamples(Loading, worker=".workers.samples:make_samples"):
     image: Files
     index: Path
@@ -53,6 +62,7 @@ class ReadLabels(Request, worker=".workers.labels.reading:read_labels"):
     index: Path
     title: str
     names: list[str]  # of the whole dataset, also where only a subset is used
+    rows: dict[str, tuple[str, ...]] | None = None  # each sample's files by its name, where it has several
     ordered: bool  # by the user
     pattern: str | None
     offset: int

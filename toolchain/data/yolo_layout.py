@@ -1,13 +1,17 @@
 """The images and labels of one split of a dataset that a data.yaml describes, as Ultralytics finds them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from toolchain.config.schema import DATA_YAML
 from toolchain.config.text import read_text
 from toolchain.data import listing
+from toolchain.data.file_kinds import IMAGE_ENDINGS, is_image
+from toolchain.data.finding import FileFinder
+from toolchain.data.lists import read_list
+from toolchain.data.tables import lines_of
 from toolchain.engine.files import display_path
 from toolchain.errors import BuildError, abbreviate
 from toolchain.sources.locations import local_path
@@ -48,7 +52,7 @@ class Split:
             raise self._no_such_split(document)
         places = [self._place(entry, document) for entry in entries]
         files = dict.fromkeys(file for place in places for file in self._files_at(place))
-        return listing.named_from_common_folder([path for path in files if listing.is_image(path.name, path)])
+        return listing.named_from_common_folder([path for path in files if is_image(path.name, path)])
 
     def _document(self) -> Document:
         from toolchain.config.yaml_text import parse_yaml  # not at the top, where every build would wait for PyYAML
@@ -112,18 +116,30 @@ class Split:
         """The longest end of another machine's path that lies beside this file. Roboflow writes a ../ too many."""
         parts = _parts(entry)
         # A bare `images` would hold every split's, and a bare image could be any folder's.
-        is_telling = parts and parts[-1].lower() != "images" and not parts[-1].lower().endswith(listing.IMAGE_ENDINGS)
+        is_telling = parts and parts[-1].lower() != "images" and not parts[-1].lower().endswith(IMAGE_ENDINGS)
         starts = range(1, len(parts) if is_telling else len(parts) - 1)
         return _first_there(self.file.parent.joinpath(*parts[start:]) for start in starts)
 
-    def _files_at(self, place: Path) -> Iterator[Path]:
+    def _files_at(self, place: Path) -> list[Path]:
         if place.is_dir():
-            yield from listing.walk(place).values()
-            return
-        for each in listing.read_list(place, display_path(place), [place.parent, self.file.parent], moved=self._moved):
-            if isinstance(each, str):
-                raise BuildError(f"{display_path(place)} lists addresses.", "List files.")
-            yield each
+            return list(listing.walk(place).values())
+        title = display_path(place)
+        find = FileFinder([place.parent, self.file.parent], moved=self._moved)
+        listed = read_list(place, title, find)
+        if len(listed.headings) > 1:
+            raise BuildError(f"{title} names several files in a line.", "Give each image its own line.")
+        first_written: dict[Path, str] = {}
+        for written, path in find.relocated.items():
+            if first_written.setdefault(path, written) != written:
+                number = next(line.number for line in lines_of(read_text(place, title)) if written in line.text)
+                raise BuildError(
+                    f"{title}, line {number}: both {first_written[path]} and {written} could be {display_path(path)}.",
+                    "Write paths that are relative to the list.",
+                )
+        files = [each for each in listed.entries if isinstance(each, Path)]
+        if len(files) < len(listed.entries):
+            raise BuildError(f"{title} lists addresses.", "List files.")
+        return files
 
 
 def _parts(written: str) -> tuple[str, ...]:

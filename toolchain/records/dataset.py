@@ -1,8 +1,9 @@
 """A dataset's checked samples, and their labels."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from toolchain.records.codec import Record
+from toolchain.records.codec import Files, Record
 
 FEWEST_TO_VALIDATE = 5  # different samples, below which a gate gives no verdict
 FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
@@ -16,6 +17,11 @@ class Column(Record):
 
     name: str | None  # None in a list without a header
     kind: FileKind
+
+
+def leading_column(columns: Sequence[Column]) -> int:
+    """Returns the place of the file that stands for its row, as in labels: the first image, or else the first file."""
+    return next((at for at, each in enumerate(columns) if each.kind == "images"), 0)
 
 
 class SampleFile(Record, kw_only=True):
@@ -59,6 +65,10 @@ class DatasetIndex(Record, file="index.json"):
     samples: list[Sample]
     rows: int | None = None  # of a file that has a sample in each
     columns: list[Column] | None = None  # where its samples are rows of files
+
+    def used_files(self, files: Files) -> Files:
+        """Returns those of a dataset's files that these samples have."""
+        return {each.file: files[each.file] for sample in self.samples for each in sample.files}
 
 
 class Labels(Record, file="labels.json"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from toolchain.data.listing import ARRAY_ENDINGS, IMAGE_ENDINGS
+from toolchain.data.file_kinds import ARRAY_ENDINGS, IMAGE_ENDINGS
 
 REST_OF_PATH = r"""(?:[/\\][^\s,;'"`()]*[^\s,;:.'"`()])?"""
 # Names of layers look like absolute paths too, so a path is known by its first folder.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
+from toolchain.data.file_kinds import is_array
 from toolchain.data.pairs import are_pairs, inputs_among, is_picture
 from toolchain.data.yolo_layout import SPELLINGS, Split
 from toolchain.errors import BuildError
@@ -36,7 +37,7 @@ def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = 
         return _from_yaml(data, split, labels)
     if location.scheme or path.is_file():
         # An archive or a list may hold its labels. A column of an .npz file may as well be one of the model's inputs.
-        own_labels = None if listing.is_array(data) else data
+        own_labels = None if is_array(data) else data
         table = Dataset(source=data, labels=labels or own_labels, limit=MOST["samples"])
         return Sets({"samples": table}, labels_are_meant=bool(labels))
 

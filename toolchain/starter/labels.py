@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import PurePosixPath
 
-from toolchain.data.listing import ARRAY_ENDINGS, IMAGE_ENDINGS
+from toolchain.data.file_kinds import ARRAY_ENDINGS, IMAGE_ENDINGS
 
 LABEL_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".xml")
 NO_LABELS = re.compile(r"readme|licen[cs]e|copying|class")  # how notes and lists of class names begin

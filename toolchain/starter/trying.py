@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from toolchain.config.schema import Dataset
+from toolchain.data.dataset_files import Usage
 from toolchain.data.nodes import Data, Part
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.engine.graph import Graph, Node, Result, Step, TaskId
@@ -178,4 +179,5 @@ class Trying:
         return self._make(Node(TaskId("try", name), lambda: step)).files
 
     def _data(self, name: str, table: Dataset) -> Data:
-        return Data(self._graph, name, table, self._root, Lockfile(self._root), has_pairs=self._sets.has_pairs)
+        usage = Usage(has_pairs=self._sets.has_pairs)
+        return Data(self._graph, name, table, self._root, Lockfile(self._root), usage=usage)

@@ -3,8 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
-from toolchain.data.listing import IMAGE_ENDINGS
-from toolchain.data.tables import Line, bare, lines_of, splittings
+from toolchain.data.file_kinds import IMAGE_ENDINGS
+from toolchain.data.tables import DIALECTS, Line, bare, lines_of
 from toolchain.data.workers.labels.classes import Written
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.data.workers.labels.table import LABEL_HEADINGS, Table, find_table, simplified
@@ -33,7 +33,7 @@ def may_label(text: str, match: Matcher) -> bool:
     lines = [line for _, line in lines_of(text)]
     if all(map(match, lines)):  # a plain list of files
         return False
-    rows = (cells for line in lines for cells in splittings(line) if sum(map(bool, cells)) > 1)
+    rows = (cells for line in lines for cells in (each.cells(line) for each in DIALECTS) if sum(map(bool, cells)) > 1)
     if len(lines) - len(match) in (0, 1):
         return True
     # A bare number may be a class's, beside its name, though there is an image 1.jpg.
@@ -98,7 +98,7 @@ def _label_column(table: Table) -> int:
 
 
 def _from_lines(lines: list[Line], title: str, names: list[str], ordered: bool) -> dict[str, Written]:
-    lines = [(number, line.strip(",;\t")) for number, line in lines]  # a spreadsheet's empty columns
+    lines = [Line(number, line.strip(",;\t")) for number, line in lines]  # a spreadsheet's empty columns
     if lines and bare(lines[0][1]).lower() in LABEL_HEADINGS and len(lines) == len(names) + 1:
         lines = lines[1:]
     if len(lines) != len(names):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from toolchain.data.class_names import MOST_CLASSES, as_list
-from toolchain.data.listing import is_array
+from toolchain.data.file_kinds import is_array
 from toolchain.data.requests import ReadLabels
 from toolchain.data.workers.images import title_of
 from toolchain.data.workers.labels import per_image

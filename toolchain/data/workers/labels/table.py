@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from toolchain.data.listing import IMAGE_ENDINGS
-from toolchain.data.tables import Line, splittings
+from toolchain.data.file_kinds import IMAGE_ENDINGS
+from toolchain.data.tables import DIALECTS, Line
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.errors import BuildError
 
@@ -67,9 +67,9 @@ class Table:
 
 def find_table(lines: Sequence[Line], title: str, match: Matcher) -> Table | None:
     """The table under the separator that names most files, or None if none names any."""
-    candidates = zip(*(splittings(line) for _, line in lines), strict=True)
+    candidates = ([dialect.cells(line.text) for line in lines] for dialect in DIALECTS)
     scored = [(rows, _files_named(rows, match)) for rows in candidates]
-    rows, scores = max(scored, key=lambda each: max(each[1].values(), default=0), default=((), {}))
+    rows, scores = max(scored, key=lambda each: max(each[1].values(), default=0), default=([], {}))
     if not scores:
         return None
     above = list(takewhile(lambda cells: not any(map(match, cells)), rows))

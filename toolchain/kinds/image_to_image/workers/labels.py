@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from toolchain.data import listing
+from toolchain.data.file_kinds import is_array
 from toolchain.data.pairs import Targets, is_picture
 from toolchain.data.workers.images import check
 from toolchain.data.workers.labels.labelling import Found, Labelling, Size
@@ -47,7 +47,7 @@ def _paired(given: Labelling) -> Iterator[tuple[str, str]]:
 
 def _size(path: Path, title: str) -> Size | None:
     """Gives a target's size, or None for an array, which this step has no numpy to read."""
-    if listing.is_array(title):
+    if is_array(title):
         return None
     checked = check(path, title, may_be_float=True)
     return checked.width, checked.height

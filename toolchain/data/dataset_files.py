@@ -1,0 +1,233 @@
+"""The nodes that fetch and unpack what a dataset's table names, and find the samples among those files."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from toolchain.config.schema import Dataset
+from toolchain.data import listing
+from toolchain.data.file_kinds import is_array, kind_of
+from toolchain.data.finding import Entry, FileFinder, as_address
+from toolchain.data.lists import FileList, read_list
+from toolchain.data.pairs import inputs_among, is_picture
+from toolchain.data.requests import Unpack
+from toolchain.data.rows import SampleFiles, has_columns, in_rows, one_file_each, parallel_rows
+from toolchain.data.yolo_layout import Split, labels_beside
+from toolchain.engine.environments import HOST
+from toolchain.engine.files import display_path
+from toolchain.engine.graph import Download, Graph, Node, Plan, Result, Step, TaskId, remembered
+from toolchain.engine.keys.hashes import sha256_of
+from toolchain.errors import BuildError
+from toolchain.records.codec import Files
+from toolchain.sources.formats import format_of, refuse_impostor
+from toolchain.sources.locations import Location, identity_of, parse_location
+from toolchain.sources.lockfile import Lockfile
+from toolchain.sources.pinned import Pinned, wrong_checksum
+
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What the models that use a dataset tell of its files."""
+
+    has_pairs: bool = False  # its labels are target pictures
+    columns: tuple[str, ...] = ()  # the names under which a model with several `feed` tables looks for its files
+
+
+class DatasetFiles:
+    """The files of one dataset. `unpacked` has what its `source` holds, and `members` what that lists or is."""
+
+    def __init__(
+        self, graph: Graph, name: str, settings: Dataset, *, root: Path, lockfile: Lockfile, usage: Usage
+    ) -> None:
+        self._graph = graph
+        self._name = name
+        self._settings = settings
+        self._root = root
+        self._lockfile = lockfile
+        self._usage = usage
+        self._location = parse_location(settings.source, root)
+        self._split = Split.named_by(settings.source, root)
+        self._list = remembered(self._read_list)
+        self.samples = remembered(self._find_samples)
+        self.holds_targets = usage.has_pairs and settings.labels == settings.source
+        if self._split:
+            self.unpacked = self._add_split(self._split)
+        else:
+            self.unpacked = self._add_files("source", settings.source, sha256=settings.sha256)
+        self.members = self._add("fetch", "listed", self._plan_members, unpacked=self.unpacked)
+
+    @cached_property
+    def labels(self) -> Node | None:
+        labels = self._settings.labels
+        if labels == self._settings.source:
+            return self.unpacked
+        if self._split and not (labels or self._settings.label_pattern):
+            return self._add("fetch", "labels", self._plan_split_labels, images=self.unpacked)
+        return self._add_files("labels", labels) if labels else None
+
+    @cached_property
+    def classes(self) -> Node | None:
+        if self._settings.classes:
+            return self._add_files("classes", self._settings.classes)
+        return self._add("fetch", "classes", lambda: Result(self.own_names)) if self._split else None
+
+    @property
+    def own_names(self) -> Files:
+        """The dataset's data.yaml, if it has one that names its classes."""
+        return {self._split.file.name: self._split.file} if self._split and self._split.has_names else {}
+
+    def is_list(self, unpacked: Result) -> bool:
+        if self._split or not self._is_one_file(self._location) or len(unpacked.files) > 1:
+            return False
+        ((name, path),) = unpacked.files.items()
+        return kind_of(name, path) is None
+
+    def _add(self, stage: str, key: str, plan: Plan, **needs: Any) -> Node:
+        task = TaskId(stage, f"data/{self._name}/{key}")
+        return self._graph.node(task, preflight=True, private=True, **needs)(plan)
+
+    def _add_split(self, split: Split) -> Node:
+        def images() -> Result:
+            if split.file.is_file():
+                _check_sha256(split.file, self._settings.sha256)
+            return Result(split.images())
+
+        return self._add("fetch", "source", images)
+
+    def _plan_split_labels(self, images: Result) -> Result:
+        files = labels_beside(images.files)
+        if not files:
+            raise BuildError(
+                f"{self._settings.source} has no label file for any image, such as {next(iter(images.files), '')}.",
+                "Put them in a folder `labels` beside `images`, or set `source` to the images alone.",
+            )
+        return Result(files)
+
+    def _add_files(self, key: str, address: str, *, sha256: str | None = None) -> Node:
+        """Adds the nodes that fetch what an address names, and unpack it if it is an archive."""
+        location = parse_location(address, self._root)
+
+        def fetch() -> Download | Result:
+            if location.scheme:
+                return Pinned({"": location}, self._lockfile, sha256=sha256)
+            path = location.path(self._root)
+            if not path.exists():
+                raise listing.missing(path)
+            _check_sha256(path, sha256)
+            return Result(listing.walk(path) if path.is_dir() else {path.name: path})
+
+        def unpack(fetched: Result) -> Step | Result:
+            if not self._is_one_file(location):
+                return fetched
+            ((title, path),) = fetched.files.items()
+            # An archive that is still in the shared cache would be downloaded only for this look.
+            kind = "archive" if title.lower().endswith(ARCHIVES) and not path.exists() else format_of(path)
+            if kind == "archive" and not is_array(title):
+                return Unpack(archive=fetched.files, member=location.member).step(HOST)
+            is_page = kind == "html" and not (key == "labels" and title.lower().endswith(".xml"))
+            is_cut_short = kind == "cut" and title.lower().endswith((".zip", ".npz"))
+            if is_page or is_cut_short or kind == "lfs":
+                refuse_impostor(kind, location.address)
+            if location.member:
+                raise BuildError(f"{location.address} is not an archive.", "Remove '#' and the member.")
+            return fetched
+
+        return self._add("unpack", key, unpack, fetched=self._add("fetch", key, fetch))
+
+    def _is_one_file(self, location: Location) -> bool:
+        return bool(location.scheme) or location.path(self._root).is_file()
+
+    def _read_list(self, unpacked: Result) -> FileList:
+        (path,) = unpacked.files.values()
+        if self._location.scheme:
+            listed = read_list(path, self._location.address, as_address)
+            rows = [tuple(urljoin(self._location.url, str(each)) for each in row) for row in listed.rows]
+            return FileList(headings=listed.headings, rows=list(rows))
+        return read_list(path, display_path(path), FileFinder([path.parent, self._root]), labels=self._labels_path)
+
+    @property
+    def _labels_path(self) -> Path | None:
+        """Where the labels are on this machine, unless they are in the list itself."""
+        if self._settings.labels in (None, self._settings.source):
+            return None
+        location = parse_location(self._settings.labels or "", self._root)
+        return Path(location.address) if location.scheme else location.path(self._root)
+
+    def _plan_members(self, unpacked: Result) -> Download | Result:
+        """Hands on the files of a folder or an archive, or fetches those that a list names."""
+        if not self.is_list(unpacked):
+            return unpacked
+        entries = self._list(unpacked).entries
+        paths = [entry for entry in entries if isinstance(entry, Path)]
+        if len(paths) == len(entries):
+            return Result(listing.named_from_common_folder(paths))
+        if paths:
+            raise BuildError(f"{self._location.address} lists both files and addresses.", "Keep to one kind.")
+        return Pinned(
+            {_folder_for(str(each)): parse_location(str(each), self._root) for each in entries}, self._lockfile
+        )
+
+    def _find_samples(self, unpacked: Result, members: Result) -> SampleFiles:
+        title = f"The dataset {self._name!r} ({self._location.address})"
+        has_loader = bool(self._settings.loader)
+        files = members.files
+        if self.is_list(unpacked):
+            listed = self._list(unpacked)
+            files, names = _named_entries(listed.entries, members.files)
+            if len(listed.headings) > 1 or self._settings.columns:
+                headings, places = self._chosen_columns(listed.headings, title)
+                rows = dict.fromkeys(tuple(names[row[at]] for at in places) for row in listed.rows)
+                return in_rows(files, headings, list(rows), has_loader=has_loader)
+        elif self._settings.columns or len(self._usage.columns) > 1:
+            samples = [name for name, path in files.items() if has_loader or kind_of(name, path)]
+            columns = self._settings.columns or self._usage.columns
+            if self._settings.columns or has_columns(samples, columns):
+                return in_rows(files, columns, parallel_rows(samples, columns, title), has_loader=has_loader)
+        if self.holds_targets:
+            files = {name: files[name] for name in inputs_among(filter(is_picture, files))}
+        return one_file_each(listing.usable(files, title, anything=has_loader), has_loader=has_loader)
+
+    def _chosen_columns(self, headings: Sequence[str | None], title: str) -> tuple[Sequence[str | None], Sequence[int]]:
+        """Returns the names and places of a list's columns. `columns` chooses by heading, or else names them all."""
+        wanted = self._settings.columns
+        known = [listing.folded(each or "") for each in headings]
+        if wanted and all(listing.folded(each) in known for each in wanted):
+            return wanted, [known.index(listing.folded(each)) for each in wanted]
+        if wanted and len(wanted) != len(headings):
+            raise BuildError(
+                f"{title} has {len(headings)} file(s) in a line, but its `columns` names {len(wanted)}.",
+                "Name each of them in order, or name only columns that the list has headings for.",
+            )
+        return wanted or headings, range(len(headings))
+
+
+def _check_sha256(path: Path, wanted: str | None) -> None:
+    if wanted:
+        found = sha256_of(path) if path.is_file() else "none, being a folder"
+        if found != wanted:
+            raise wrong_checksum(display_path(path), found, wanted)
+
+
+def _folder_for(address: str) -> str:
+    """Returns a folder of its own for an address in a list, since two may end in the same name."""
+    return hashlib.sha256(identity_of(address).encode()).hexdigest()[:8]
+
+
+def _named_entries(entries: Sequence[Entry], members: Files) -> tuple[Files, Mapping[Entry, str]]:
+    """Returns a list's files by their names, and the name of each entry. Downloads lose their folders if they can."""
+    if all(isinstance(each, Path) for each in entries):
+        by_path = {os.path.normpath(path): name for name, path in members.items()}
+        return members, {each: by_path[os.path.normpath(each)] for each in entries}
+    short = {name: name.partition("/")[2] for name in members}
+    if len(set(short.values())) < len(short):
+        short = {name: name for name in members}
+    by_folder = {name.partition("/")[0]: short[name] for name in members}
+    files = {short[name]: path for name, path in members.items()}
+    return files, {each: by_folder[_folder_for(str(each))] for each in entries}

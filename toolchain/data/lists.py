@@ -1,0 +1,186 @@
+"""Reads a list of samples, such as Rockchip's dataset.txt. A line names one file, or one for each of several inputs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from toolchain.config.text import read_text
+from toolchain.data.file_kinds import TEXT_ENDINGS, has_sample_ending
+from toolchain.data.finding import Entry, Finder
+from toolchain.data.tables import DIALECTS, ONE_COLUMN, Dialect, Line, lines_of
+from toolchain.errors import BuildError
+
+LINES_OF_A_PATTERN = 3  # that the dialects are tried on
+MOST_PATTERNS = 50
+CORRECT_THE_LINE = "Correct or remove the line. Paths are relative to the list, or to models.toml."
+
+
+@dataclass(frozen=True)
+class FileList:
+    headings: list[str | None]  # one for each column of files
+    rows: list[tuple[Entry, ...]]  # in the list's order, and each only once
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list(dict.fromkeys(entry for row in self.rows for entry in row))
+
+
+class Cells(NamedTuple):
+    """A line, split."""
+
+    line: Line
+    cells: list[str]
+
+    def at(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def first(self) -> int:
+        """The column of the first cell after any numbers."""
+        return next((at for at, cell in enumerate(self.cells) if cell and not cell.isdigit()), 0)
+
+
+def read_list(path: Path, title: str, find: Finder, *, labels: Path | None = None) -> FileList:
+    """Returns the files or addresses that a list names. Titles and comments are passed over.
+
+    So are the columns that hold no samples: numbers, labels, and annotations or masks, which are in `labels`.
+    """
+    lines = lines_of(read_text(path, title))
+    tried = _one_of_each_pattern(lines)
+    dialect = max((ONE_COLUMN, *DIALECTS), key=lambda each: _fit(each, tried, find))
+    split = [Cells(line, dialect.cells(line.text)) for line in lines]
+    split = [each for each in split if not _is_comment(each, find)]
+    start = next((at for at, each in enumerate(split) if _names_a_sample(each, find)), None)
+    if start is None:
+        return FileList(headings=[None], rows=[])
+
+    body = split[start:]
+    candidates = _columns_of_files(body, dialect, find)
+    columns = [candidates[0]]
+    for column in candidates[1:]:
+        if not _repeats(column, columns, body, find) and not _holds_labels(column, body, find, labels):
+            columns.append(column)
+    rows = []
+    for each in body:
+        row = tuple(_entry(each, column, title, find) for column in columns)
+        _refuse_further_files(each, candidates, title, find)
+        rows.append(row)
+    return FileList(headings=_headings(split[:start], dialect, columns), rows=list(dict.fromkeys(rows)))
+
+
+def _one_of_each_pattern(lines: Sequence[Line]) -> list[Line]:
+    """Returns a few lines for each pattern of punctuation. Looking up every line in every dialect would be slow."""
+    by_pattern = defaultdict(list)
+    for line in lines:
+        by_pattern[re.sub(r"\w+", "", line.text)].append(line)
+    commonest = sorted(by_pattern.values(), key=len, reverse=True)[:MOST_PATTERNS]
+    return [line for alike in commonest for line in alike[:LINES_OF_A_PATTERN]]
+
+
+def _fit(dialect: Dialect, lines: Sequence[Line], find: Finder) -> tuple[int, ...]:
+    """Scores a dialect by the files that it finds. The later numbers of the score only break ties."""
+    found: list[str] = []
+    lines_with_files = 0
+    for line in lines:
+        split = Cells(line, dialect.cells(line.text))
+        first = split.at(split.first)
+        if dialect.splits_at_spaces and not find(first):
+            continue  # "b.png" must never stand in for a missing "my b.png"
+        own = [cell for cell in split.cells if (cell == first or has_sample_ending(cell)) and find(cell)]
+        found += own
+        lines_with_files += bool(own)
+    with_endings = sum(map(has_sample_ending, found))
+    return with_endings, lines_with_files, -len(found), -sum(map(len, found)), -_cells_too_many(dialect, lines)
+
+
+def _cells_too_many(dialect: Dialect, lines: Sequence[Line]) -> int:
+    """Counts the lines in which the dialect leaves a file's name joined to what follows it, or splits one.
+
+    So where no file is found, the error still names one file and not the whole line.
+    """
+    count = 0
+    for line in lines:
+        split = Cells(line, dialect.cells(line.text))
+        first = split.at(split.first)
+        is_joined = any(has_sample_ending(part) for part in re.split(r"[\s,;|]", first)[:-1])
+        count += is_joined or not has_sample_ending(first)
+    return count
+
+
+def _is_comment(split: Cells, find: Finder) -> bool:
+    return split.line.text.startswith("#") and not isinstance(find(split.at(0)), Path)
+
+
+def _names_a_sample(split: Cells, find: Finder) -> bool:
+    return any(map(has_sample_ending, split.cells)) or find(split.at(split.first)) is not None
+
+
+def _columns_of_files(body: Sequence[Cells], dialect: Dialect, find: Finder) -> list[int]:
+    """Returns the columns in which most cells end as samples do, and those that start with a file of another kind."""
+    top = body[0]
+    columns = []
+    for column in range(max(len(each.cells) for each in body)):
+        cell = top.at(column)
+        with_endings = sum(has_sample_ending(each.at(column)) for each in body)
+        if with_endings > len(body) / 2:
+            is_of_files = True
+        elif column == top.first:
+            is_of_files = dialect.splits_at_spaces or has_sample_ending(cell) or find(cell) is not None
+        else:  # a label may be a file's name by chance, and an annotation's file is no sample
+            is_of_files = "." in cell and not cell.lower().endswith(TEXT_ENDINGS) and isinstance(find(cell), Path)
+        if is_of_files:
+            columns.append(column)
+    return columns or [top.first]
+
+
+def _repeats(column: int, earlier: Sequence[int], body: Sequence[Cells], find: Finder) -> bool:
+    """Tells whether a column only names the files of an earlier one again, as `filename` does beside `path`."""
+
+    def is_same(split: Cells, other: int) -> bool:
+        cell = split.at(column)
+        return cell == PureWindowsPath(split.at(other)).name or find(cell) == find(split.at(other))
+
+    return any(all(is_same(each, other) for each in body) for other in earlier)
+
+
+def _holds_labels(column: int, body: Sequence[Cells], find: Finder, labels: Path | None) -> bool:
+    """Tells whether a column names masks or target pictures. They are read from `labels`, wherever it says they are."""
+    if labels is None:
+        return False
+    found = next(filter(None, (find(each.at(column)) for each in body)), None)
+    return found is None or (isinstance(found, Path) and found.resolve().is_relative_to(labels.resolve()))
+
+
+def _entry(split: Cells, column: int, title: str, find: Finder) -> Entry:
+    where = f"{title}, line {split.line.number}"
+    cell = split.at(column)
+    if not cell:
+        raise BuildError(f"{where} has no file in column {column + 1}, as the other lines have.", CORRECT_THE_LINE)
+    found = find(cell)
+    if found is None:
+        raise BuildError(f"{where}: there is no file {cell!r}.", CORRECT_THE_LINE)
+    return found
+
+
+def _refuse_further_files(split: Cells, columns: Sequence[int], title: str, find: Finder) -> None:
+    for column, cell in enumerate(split.cells):
+        if column not in columns and has_sample_ending(cell) and isinstance(find(cell), Path):
+            raise BuildError(
+                f"{title}, line {split.line.number} names more files than the other lines: {cell!r} is one too many.",
+                "Give each line the same number of files: one for each of the model's inputs.",
+            )
+
+
+def _headings(preamble: Sequence[Cells], dialect: Dialect, columns: Sequence[int]) -> list[str | None]:
+    """Returns the columns' names from the line above the first sample, unless that is only a title."""
+    if not preamble:
+        return [None for _ in columns]
+    above = preamble[-1]
+    if dialect.splits_at_spaces:
+        above = Cells(above.line, above.line.text.split())
+    names = [above.at(column) for column in columns]
+    are_names = all(names) and len(set(names)) == len(names)
+    return [name if are_names else None for name in names]
