@@ -27,7 +27,7 @@ from toolchain.records.contract import Levels
 from toolchain.records.manifest import Manifest
 from toolchain.records.score import Validation
 from toolchain.validate.workers.fed_pixels import FedPixels
-from toolchain.validate.workers.pictured import doubt_of_pictures
+from toolchain.validate.workers.picture_outputs import doubt_of_pictures
 
 CLEAN = [scene(seed) for seed in range(16)]
 NOISY = [noisy(each, seed) for seed, each in enumerate(CLEAN)]

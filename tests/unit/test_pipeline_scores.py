@@ -13,7 +13,7 @@ from toolchain.pipelines.workers.likeness import likeness
 from toolchain.pipelines.workers.texts import Line, errors_of, labelled_lines
 from toolchain.records.dataset import Sample
 from toolchain.validate.requests import Limits
-from toolchain.validate.workers.accuracy import Verdict
+from toolchain.validate.workers.accuracy import AccuracyGate
 
 JOIN = Join(parent="a", crop="box", width=8, height=8, min_score=0.25)
 
@@ -35,7 +35,7 @@ def verdict(pairs, tasks, texts=None):
     for ours, theirs in pairs:
         scoring.add(ours, theirs)
     comparison = scoring.comparison([str(row) for row in range(len(pairs))], is_float32=False)
-    return Verdict(comparison, limits=Limits(), doubt=None, subject="pipeline")
+    return AccuracyGate(comparison, limits=Limits(), doubt=None, subject="pipeline")
 
 
 def spoilt(spoil, pictures=40, count=3):
@@ -45,7 +45,7 @@ def spoilt(spoil, pictures=40, count=3):
 
 
 def test_the_same_answers_in_another_order_agree():
-    figures = spoilt(lambda answers: answers[::-1]).figures()
+    figures = spoilt(lambda answers: answers[::-1]).score()
     assert (figures.accuracy, figures.value, figures.details["cosine"].value) == ("kept", 1, 1)
 
 
@@ -53,7 +53,7 @@ def test_what_all_embeddings_share_hides_no_loss():
     def swapped(answers):
         return [thing(number, b=answers[number - 1]["b"]) for number in range(3)]
 
-    figures = spoilt(swapped).figures()
+    figures = spoilt(swapped).score()
     assert figures.details["cosine"].value > 0.95
     assert figures.accuracy == "lost"
     assert figures.value < 0.1
@@ -69,7 +69,7 @@ def test_what_all_embeddings_share_hides_no_loss():
     ],
 )
 def test_an_object_that_one_side_lacks_is_a_loss_unless_it_is_marginal(spoil, expected):
-    assert spoilt(spoil).figures().value == pytest.approx(expected, abs=1e-5)
+    assert spoilt(spoil).score().value == pytest.approx(expected, abs=1e-5)
 
 
 def test_many_crops_of_few_pictures_decide_nothing():
@@ -78,14 +78,14 @@ def test_many_crops_of_few_pictures_decide_nothing():
 
 def test_pictures_without_objects_are_no_evidence():
     found = [thing(0, b=classed(1))]
-    figures = verdict([(found, found)] * 6 + [([], [])] * 100, {"b": "classification"}).figures()
+    figures = verdict([(found, found)] * 6 + [([], [])] * 100, {"b": "classification"}).score()
     assert (figures.samples, figures.undecided) == (6, True)
 
 
 def test_a_stage_beside_the_last_is_checked_too():
     pair = [thing(0, b=classed(2), c=classed(1))], [thing(0, b=classed(1), c=classed(1))]
     judged = verdict([pair] * 30, {"b": "classification", "c": "classification"})
-    assert judged.figures().value == 1
+    assert judged.score().value == 1
     assert "float pipeline in b, answers given again" in judged.objection([])
 
 
@@ -129,7 +129,7 @@ def test_labels_score_both_pipelines():
 
     label = [[0, 0, 40, 40, 0, False, {"polygons": [[0, 0, 40, 0, 40, 40, 0, 40]], "text": "01234 56789"}]]
     pairs = [(read("01234567"), read("012345678"))] * 30
-    figures = verdict(pairs, {"b": "text_recognition"}, [labelled_lines(label)] * 30).figures()
+    figures = verdict(pairs, {"b": "text_recognition"}, [labelled_lines(label)] * 30).score()
     assert (figures.metric, figures.reference, figures.value, figures.accuracy) == ("char_accuracy", 0.9, 0.8, "lost")
     assert labelled_lines([[0, 0, 40, 40, 0, False, None]]) is None
 

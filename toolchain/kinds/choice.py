@@ -14,12 +14,13 @@ from toolchain.sources.locations import local_path
 
 
 def finds_its_decoder(model: Model) -> bool:
-    """A user's own metric may stand in for one."""
-    return bool(installed_kinds()[model.task].decoders) and not (model.decoder or model.metric)
+    """Tells whether the model needs a decoder and names none. A metric of the user's own may stand in for one."""
+    has_decoders = bool(installed_kinds()[model.task].decoders)
+    return has_decoders and not model.decoder and not model.metric
 
 
 def fitting_decoder(name: str, model: Model, signature: Signature) -> str | None:
-    """None for a model that names its own, or needs none."""
+    """Returns the decoder that the model's outputs call for, or None if the model names its own or needs none."""
     kind = installed_kinds()[model.task]
     if not finds_its_decoder(model):
         return None
@@ -32,7 +33,10 @@ def fitting_decoder(name: str, model: Model, signature: Signature) -> str | None
             "Set it to the model's family. A detector that was trained with its own anchors needs those too, as "
             "`anchors` in its `decode` table. With labelled images, `edgekiln init` tries each.",
         )
-    if isinstance(fit := next(iter(kind.decoders)) if len(kind.decoders) == 1 else kind.fits(signature), str):
+    if len(kind.decoders) == 1:
+        return next(iter(kind.decoders))
+    fit = kind.fits(signature)
+    if isinstance(fit, str):
         return fit
     shapes = ", ".join(f"{output} {shape}" for output, shape in signature.final_shapes.items())
     raise BuildError(
@@ -53,7 +57,7 @@ def _cure_for_no_decoder(kind: Kind, signature: Signature) -> str:
 
 
 def head_of(model: Model) -> str:
-    """Where the head runs. Only a built-in decoder, named or found, shows that the model has one to move."""
+    """Returns where the head runs. Only a built-in decoder, named or found, shows that the model has one to move."""
     if model.head:
         return model.head
     if model.decoder in installed_kinds()[model.task].decoders or finds_its_decoder(model):
@@ -62,18 +66,23 @@ def head_of(model: Model) -> str:
 
 
 def decode_settings(name: str, model: Model, root: Path) -> Json:
-    """Its `decode` table, with the alphabet in place of its file's name."""
+    """Returns the model's `decode` table, with the alphabet in place of its file's name."""
     settings = model.decode.model_dump(mode="json", exclude_none=True)
     if model.decode.alphabet is None:
         return settings
-    title = display_path(path := local_path(model.decode.alphabet, root))
+    path = local_path(model.decode.alphabet, root)
+    title = display_path(path)
     if not path.is_file():
-        cure = "Correct it. Paths are relative to models.toml."
-        raise BuildError(f"models.toml: the `alphabet` of {name}, {title}, is not a file.", cure)
+        raise BuildError(
+            f"models.toml: the `alphabet` of {name}, {title}, is not a file.",
+            "Correct it. Paths are relative to models.toml.",
+        )
     decoded = read_decoded(path, title)
     text = decoded.text.strip("\n")
     if decoded.is_guess and not text.isascii():
         raise BuildError(f"{title} is not in UTF-8, so its symbols could only be guessed.", "Save it as UTF-8.")
     if not text:
         raise BuildError(f"{title} is empty.", "Write a symbol in each line.")
-    return settings | {"alphabet": text if "\n" in text else "\n".join(text)}
+    if "\n" not in text:  # all the symbols stand in one line
+        text = "\n".join(text)
+    return settings | {"alphabet": text}

@@ -21,18 +21,21 @@ INDEX_TYPES = ("int32", "int64")  # of an output that holds the numbers of class
 
 
 def model_classes(signature: Signature, kind: Kind, decoder: str | None, count: int | None = None) -> ModelClasses:
-    """What its outputs and metadata tell. `count` is the user's `decode.classes`."""
+    """Returns the classes that a model's outputs and metadata tell of. `count` is the user's `decode.classes`."""
     if not kind.has_classes:
-        return ModelClasses(0, [])
-    names = as_list({int(number): name for number, name in (signature.noted.names or {}).items()})
-    count = count or signature.classes or _counted(signature, kind, decoder)
+        return ModelClasses(count=0, names=[])
+    noted_names = signature.noted.names or {}
+    names = as_list({int(number): name for number, name in noted_names.items()})
+    count = count or signature.classes or _count_from_shapes(signature, kind, decoder)
     if count is None and decoder in kind.decoders:
         count = len(names) or None
-    # Names of another count are those of a head that was cut off or replaced.
-    return ModelClasses(count, names if count in (None, len(names)) else [])
+    if count is not None and count != len(names):  # the names are those of a head that was cut off or replaced
+        names = []
+    return ModelClasses(count=count, names=names)
 
 
 def classes_of(name: str, model: Model, signature: Signature) -> ModelClasses:
+    """Returns the classes of a model in models.toml, whose `decode` table may change how they are counted."""
     decoder = model.decoder or fitting_decoder(name, model, signature)
     kind = installed_kinds()[model.task]
     if kind.classes_with and (model.decode.head or model.decode.anchors):
@@ -43,12 +46,16 @@ def classes_of(name: str, model: Model, signature: Signature) -> ModelClasses:
 
 
 def add_class_check(source: Source, imported: Node, part: Part, labels: Node | None) -> Node | None:
-    """Hands on the labels of a part's samples with the model's class numbers, or refuses them."""
+    """Adds the node that hands on the labels of a part's samples with the model's class numbers, or refuses them."""
+    if labels is None:
+        return None
 
     def plan(imported: Result, labels: Result, indexed: Result) -> Work:
         found = LabelClasses.find(labels.files)
-        numbers = _renumbering(found, source, Signature.load(imported.files), part.data) if found else None
-        # The places of the labels would run the gate again whenever a line moved.
+        numbers = None
+        if found:
+            numbers = _renumbering(found, source, Signature.load(imported.files), part.data)
+        # These two files say where each label was written, so the gate would run again whenever a line moved.
         files = {name: path for name, path in labels.files.items() if name not in (LabelClasses.FILE, Labelled.FILE)}
         rows = _rows_of(part.read(indexed).samples, Labelled.load(labels.files).names)
         if rows is None and numbers is None:
@@ -60,8 +67,6 @@ def add_class_check(source: Source, imported: Node, part: Part, labels: Node | N
             numbers=None if numbers is None else sorted(numbers.items()),
         ).step(HOST)
 
-    if labels is None:
-        return None
     task = TaskId("classes", source.name, part.name)
     return source.graph.node(task, imported=imported, labels=labels, indexed=part.node)(plan)
 
@@ -77,7 +82,7 @@ def _renumbering(found: LabelClasses, source: Source, signature: Signature, data
 
 
 def _rows_of(samples: list[Sample], labelled: list[str]) -> list[int] | None:
-    """Where each sample's label stands, or None if those are all the labels, in order."""
+    """Returns where each sample's label stands, or None if those are all the labels, in order."""
     names = [each.name for each in samples]
     if names == labelled:
         return None
@@ -85,14 +90,17 @@ def _rows_of(samples: list[Sample], labelled: list[str]) -> list[int] | None:
     return [rows[name] for name in names]
 
 
-def _counted(signature: Signature, kind: Kind, decoder: str | None) -> int | None:
-    if bool(decoder) != bool(kind.decoders) or (decoder and decoder not in kind.decoders):
-        return None  # the user's own code reads the outputs
-    if not decoder and not signature.host_outputs and signature.outputs[0].dtype in INDEX_TYPES:
+def _count_from_shapes(signature: Signature, kind: Kind, decoder: str | None) -> int | None:
+    is_read_by_own_code = decoder not in kind.decoders if decoder else bool(kind.decoders)
+    if is_read_by_own_code:
+        return None
+    gives_class_numbers = not decoder and not signature.host_outputs and signature.outputs[0].dtype in INDEX_TYPES
+    if gives_class_numbers:
         return None
     if kind.classes_in:
         return kind.classes_in(signature, decoder)
-    first = next(iter(signature.final_shapes.values()))
-    if 0 in first:
+    first_shape = next(iter(signature.final_shapes.values()))
+    if 0 in first_shape:
         return None
-    return kind.class_count([side for side in first if side != 1], kind.decoders.get(decoder or ""))
+    long_sides = [side for side in first_shape if side != 1]
+    return kind.class_count(long_sides, kind.decoders.get(decoder or ""))

@@ -19,7 +19,7 @@ from toolchain.validate.requests import FindLevels
 def add_levels(
     source: Source, root: Path, *, imported: Node, contract: Node, part: Part, samples: Node, labels: Node | None
 ) -> Node:
-    """Gives the node with the final contract. For a task without `levels`, that is the one given."""
+    """Returns the node with the final contract. For a task without `levels`, that is `contract` itself."""
     model = source.model
     finder = installed_kinds()[model.task].levels
     if finder is None or (model.metric and not model.decoder):

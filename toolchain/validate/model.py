@@ -19,17 +19,21 @@ from toolchain.validate.requests import Enlarge
 
 
 def reading_for(name: str, model: Model, root: Path) -> Reading:
+    """Returns how a model's outputs are read. The user's own code needs them whole, so it rules out digests."""
     reading = reading_of(model.task, model.decoder, decode_settings(name, model, root))
-    has_own_code = bool(model.metric or (model.decoder and model.decoder not in reading.decoders))
-    return replace(reading, digests=installed_kinds()[model.task].digests and not has_own_code)
+    has_own_decoder = model.decoder is not None and model.decoder not in reading.decoders
+    if model.metric or has_own_decoder:
+        return reading
+    return replace(reading, digests=installed_kinds()[model.task].digests)
 
 
 def scoring_for(name: str, model: Model, root: Path) -> Scoring:
+    """Returns how a model's outputs are read and scored."""
     metric = Symbol(installed_kinds()[model.task].metric)
     return Scoring(reading=reading_for(name, model, root), metric=metric, own_metric=model.metric)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EvalSet:
     """A dataset that is ready to score a model on."""
 
@@ -40,7 +44,7 @@ class EvalSet:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelGraph:
-    """Frigate and the benchmarks vary it with `replace`."""
+    """A model with its nodes, as a target is given it. Frigate and the benchmarks vary it with `replace`."""
 
     graph: Graph
     name: str
@@ -58,7 +62,7 @@ class ModelGraph:
     tuning: EvalSet | None
     doubted: Node  # examined.json, with any doubt of the float model
     recovery_metric: str | None  # the user's own, if recovery can ask it
-    calibration_labels: Node | None  # for that
+    calibration_labels: Node | None  # the labels that `recovery_metric` is given
     first_stage: str | None = None  # of the pipeline on whose crops it calibrates
     aligns_crops: bool = False  # for an embedding, in a pipeline
     target: str = ""  # for which variants are being made of it
@@ -71,7 +75,7 @@ class ModelGraph:
 
     @property
     def loss(self) -> Symbol:
-        """What recovery lowers."""
+        """The loss that recovery lowers."""
         if self.aligns_crops and self.kind.aligning_loss:
             return Symbol(self.kind.aligning_loss)
         return Symbol(self.kind.loss)
@@ -81,6 +85,7 @@ class ModelGraph:
         return scoring_for(self.name, self.model, self.root)
 
     def calibration_samples(self, samples: Result | None) -> Path:
+        """Returns the file of calibration samples, or refuses a model that has none."""
         if samples is None and self.first_stage:
             raise BuildError(
                 f"models.toml: {self.name} calibrates on the crops of {self.first_stage}, which has no `calibration`.",
@@ -94,11 +99,12 @@ class ModelGraph:
         return samples[SAMPLES]
 
     def in_batches(self, batch: int, graph: Graph) -> "ModelGraph":
+        """Returns this model with a larger batch, whose variants go into `graph`."""
         larger = replace(self, graph=graph, single=self, batch=batch)
         return replace(larger, floats=larger.enlarged(self.floats))
 
     def enlarged(self, model: Node) -> Node:
-        """Those files, for this batch."""
+        """Returns a node that gives the files of `model` this batch size."""
 
         def plan(model: Result, samples: Result) -> Step:
             files = ModelFiles(model.files)

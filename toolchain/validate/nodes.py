@@ -9,7 +9,6 @@ from toolchain.config.feed import settings_by_input
 from toolchain.data.nodes import Data, Part, SampleSource
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.data.requests import SettleContract
-from toolchain.data.tiling import runs_for
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, Step, TaskId, Work
@@ -17,29 +16,23 @@ from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds
 from toolchain.kinds.choice import decode_settings, fitting_decoder, head_of
 from toolchain.kinds.classes import add_class_check
-from toolchain.records.codec import Symbol
 from toolchain.records.contract import Contract
-from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.files import (
     MODEL,
     NO_ONNX,
-    OUTPUTS,
-    REFERENCE,
     SAMPLES,
     TAIL,
     TFLITE,
-    EvalFiles,
-    FileSet,
     ModelFiles,
 )
 from toolchain.records.source import Signature
-from toolchain.sources.environments import BASE, TENSORFLOW
+from toolchain.sources.environments import BASE
 from toolchain.sources.nodes import Source
 from toolchain.validate.levels import add_levels
-from toolchain.validate.model import EvalSet, ModelGraph, reading_for, scoring_for
-from toolchain.validate.requests import DoubtFloatModel, ProbeImport, RunOnnx, RunTflite
+from toolchain.validate.model import ModelGraph
+from toolchain.validate.reference import add_doubt, add_eval_set
+from toolchain.validate.requests import ProbeImport
 from toolchain.validate.state.nodes import add_state_check
-from toolchain.validate.storing import bytes_of_outputs, storing
 
 # From a model's contract and a use, the crops that the stage before it in a pipeline finds, if it has such pictures.
 CropsFor = Callable[[Node, str], SampleSource | None]
@@ -57,14 +50,17 @@ def add_model(
     graph = source.graph
     name = source.name
     model = source.model
-    # A metric that the gate gives labels cannot be asked without them.
-    metric = model.metric if model.quantize.recover and not model.quantize.tuning else None
+
+    # What can be refused without a toolchain comes first: labels, then the files that the model's table names.
+    recovery_metric = model.metric if model.quantize.recover and not model.quantize.tuning else None
     reads_targets = calibrates and _has_use_for_targets(source, dataset)
-    read = _add_labels(source, dataset, for_calibration=bool(metric) or reads_targets)
-    named_files = _add_named_files(source, root, after=tuple(read.values()))
+    wants_calibration_labels = bool(recovery_metric) or reads_targets
+    whole_labels = _add_labels(source, dataset, for_calibration=wants_calibration_labels)
+    named_files = _add_named_files(source, root, after=tuple(whole_labels.values()))
     parts = _add_parts(source, dataset, calibrates=calibrates, after=named_files)
-    checks = tuple(dict.fromkeys(part.node for part in parts.values())) or (named_files,)
-    converted, imported = source.add_import(after=checks, head=head_of(model))
+    data_checks = tuple(dict.fromkeys(part.node for part in parts.values())) or (named_files,)
+
+    converted, imported = source.add_import(after=data_checks, head=head_of(model))
     contract = _add_contract(source, imported, list(parts.values()), takes_crops=crops_for is not None)
     if crops_for:
         parts = _with_crops(source, parts, partial(crops_for, contract), calibrates=calibrates)
@@ -73,20 +69,30 @@ def add_model(
     tuning = parts.get("tuning")
 
     scored = [part for part in (validation, tuning) if part]
-    labels = {part: add_class_check(source, imported, part, read.get(part.data)) for part in scored}
-    if (metric or reads_targets) and calibration and labels[validation]:
-        labels[calibration] = add_class_check(source, imported, calibration, read.get(calibration.data))
-    metric_labels = labels.get(calibration) if metric and calibration else None
+    labels = {part: add_class_check(source, imported, part, whole_labels.get(part.data)) for part in scored}
+    calibration_labels = None
+    if calibration:
+        if wants_calibration_labels and labels[validation]:
+            labels[calibration] = add_class_check(source, imported, calibration, whole_labels.get(calibration.data))
+        calibration_labels = labels.get(calibration)
+    if labels[validation] and not calibration_labels:  # a metric that the gate gives labels cannot do without them
+        recovery_metric = None
+
     samples = {part: part.data.add_samples(name, contract, part) for part in parts.values()}
-    tried = calibration if calibrates and calibration else validation
-    probed = _add_probe(source, converted, imported, contract, samples[tried])
+    probed_part = calibration if calibrates and calibration else validation
+    probed = _add_probe(source, converted=converted, imported=imported, contract=contract, samples=samples[probed_part])
     stateless = add_state_check(source, imported, samples[validation])
-    targets = labels.get(tried) if tried is calibration else None
-    settled = add_levels(
-        source, root, imported=imported, contract=contract, part=tried, samples=samples[tried], labels=targets
+    final_contract = add_levels(
+        source,
+        root,
+        imported=imported,
+        contract=contract,
+        part=probed_part,
+        samples=samples[probed_part],
+        labels=calibration_labels if probed_part is calibration else None,
     )
 
-    @graph.node(TaskId("loaded", name), imported=imported, contract=settled, after=(probed, stateless))
+    @graph.node(TaskId("loaded", name), imported=imported, contract=final_contract, after=(probed, stateless))
     def loaded(imported: Result, contract: Result) -> Result:
         files = ModelFiles(imported.files).only(MODEL, TAIL, TFLITE, NO_ONNX) | dict(contract.files)
         return Result(files, warnings=_idle_settings(source, Signature.load(imported.files)))
@@ -96,7 +102,10 @@ def add_model(
         ModelFiles(loaded.files).require_onnx()
         return loaded
 
-    sets = {part: _add_eval_set(source, root, loaded, part, samples[part], labels[part]) for part in scored}
+    eval_sets = {
+        part: add_eval_set(source, root, loaded=loaded, part=part, samples=samples[part], labels=labels[part])
+        for part in scored
+    }
     return ModelGraph(
         graph=graph,
         name=name,
@@ -110,11 +119,11 @@ def add_model(
         loaded=loaded,
         floats=floats,
         calibration=samples[calibration] if calibration else None,
-        validation=sets[validation],
-        tuning=sets[tuning] if tuning else None,
-        doubted=_add_doubt(source, root, loaded, validation, sets[validation]),
-        recovery_metric=metric if metric_labels or not labels[validation] else None,
-        calibration_labels=metric_labels,
+        validation=eval_sets[validation],
+        tuning=eval_sets[tuning] if tuning else None,
+        doubted=add_doubt(source, root, loaded=loaded, part=validation, validation=eval_sets[validation]),
+        recovery_metric=recovery_metric,
+        calibration_labels=calibration_labels if recovery_metric else None,
     )
 
 
@@ -173,10 +182,9 @@ def _add_parts(source: Source, dataset: Callable[[str], Data], *, calibrates: bo
     unused = {}
     if not calibrates and model.validation and model.calibration:  # it may then hold any pictures
         data = datasets.pop("calibration")
-        is_also_validation = data is datasets["validation"]
-        unused["calibration"] = (
-            replace(data.whole, name=f"{data.name}/calibration") if is_also_validation else data.whole
-        )
+        unused["calibration"] = data.whole
+        if data is datasets["validation"]:
+            unused["calibration"] = replace(data.whole, name=f"{data.name}/calibration")
     return unused | kept_apart(source.graph, TaskId("overlap", source.name), datasets, after=after)
 
 
@@ -195,30 +203,6 @@ def _with_crops(
     if not own:  # the pictures were kept apart before they were cut
         return {use: each.whole for use, each in datasets.items()}
     return kept_apart(source.graph, TaskId("overlap", source.name, "crops"), datasets)
-
-
-def _add_doubt(source: Source, root: Path, loaded: Node, part: Part, validation: EvalSet) -> Node:
-    kind = installed_kinds()[source.model.task]
-
-    def doubted(loaded: Result, data: Result, samples: Result, files: Result) -> Step:
-        index = DatasetIndex.load(data.files)
-        may_resize = index.kind == "images" and Labels.FILE in data.files
-        return DoubtFloatModel(
-            data=EvalFiles(data.files),
-            model=FileSet(loaded.files).only(MODEL, TAIL),
-            samples=samples[SAMPLES],
-            images={each.file: files[each.file] for each in index.samples} if may_resize else {},
-            scoring=scoring_for(source.name, source.model, root),
-            movement=Symbol(kind.movement) if kind.movement else None,
-        ).step(BASE)
-
-    return source.graph.node(
-        TaskId("doubt", source.name),
-        loaded=loaded,
-        data=validation.files,
-        samples=validation.samples,
-        files=part.data.files,
-    )(doubted)
 
 
 def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_crops: bool) -> Node:
@@ -248,77 +232,42 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_cr
     return contract
 
 
-def _add_probe(source: Source, converted: Node, imported: Node, contract: Node, samples: Node) -> Node:
+def _add_probe(source: Source, *, converted: Node, imported: Node, contract: Node, samples: Node) -> Node:
+    """Adds the step that holds the imported graph to its source, on real samples."""
+
+    @source.graph.node(
+        TaskId("probe", source.name),
+        converted=converted,
+        identified=source.identified,
+        imported=imported,
+        contract=contract,
+        samples=samples,
+    )
     def probed(converted: Result, identified: Result, imported: Result, contract: Result, samples: Result) -> Work:
         if TFLITE in imported.files:  # it is its own reference, so the gate compares the two
             return Result({})
         if installed_kinds()[source.model.task].is_generic and not source.model.metric:
-            for output, node in (Signature.load(imported.files).unsettled_outputs or {}).items():
-                raise BuildError(
-                    f"The node {node} gives the output {output!r} another length for each sample, "
-                    "so it cannot be compared value by value.",
-                    "Set a `task` and `decoder`, or your own `metric`: that node then runs on the host, as after a "
-                    "`cut`. Or set `outputs` to the tensors before it.",
-                )
-        files = ModelFiles({**imported.files, **contract.files}).only(MODEL, TAIL, Contract.FILE)
-        return ProbeImport.of(source.loading(converted, identified), imported=files, samples=samples[SAMPLES]).step(
-            BASE
-        )
+            _refuse_outputs_of_varying_length(Signature.load(imported.files))
+        original = source.loading(converted, identified)
+        return ProbeImport(
+            model=original.model,
+            main=original.main,
+            shapes=original.shapes,
+            outputs=original.outputs,
+            imported=ModelFiles({**imported.files, **contract.files}).only(MODEL, TAIL, Contract.FILE),
+            samples=samples[SAMPLES],
+        ).step(BASE)
 
-    task = TaskId("probe", source.name)
-    identified = source.identified
-    return source.graph.node(
-        task, converted=converted, identified=identified, imported=imported, contract=contract, samples=samples
-    )(probed)
+    return probed
 
 
-def _add_eval_set(source: Source, root: Path, loaded: Node, part: Part, samples: Node, labels: Node | None) -> EvalSet:
-    node = source.graph.node
-    model = source.model
-    task = TaskId("reference", source.name, part.name)
-    kind = installed_kinds()[model.task]
-    masks = part.data.label_files if kind.labels.images else None
-    fed = samples if kind.gives_picture else None
-
-    def room(given: Mapping[Node, Result | None]) -> int:
-        """For every variant's outputs too, so that a build is refused before it runs any model."""
-        settled = given[loaded]
-        indexed = given[part.node]
-        assert settled and indexed
-        stages = "reference", "infer", "twin"
-        runs = (each for each in source.graph if each.id.stage in stages and samples in each.needs)
-        reading = reading_for(source.name, model, root)
-        contract = Contract.load(settled.files)
-        return bytes_of_outputs(reading, contract, runs_for(part.read(indexed).samples, part.use, contract), runs)
-
-    @node(task, after=(part.node,), room=room, loaded=loaded, samples=samples, digested=loaded)
-    def reference(loaded: Result, samples: Result, digested: Result | None) -> Step:
-        files = ModelFiles(loaded.files)
-        path = samples[SAMPLES]
-        reading = reading_for(source.name, model, root)
-        if TFLITE in files:
-            how = storing(reading, digested)
-            return RunTflite.of(how, model=files.only(TFLITE, Contract.FILE), samples=path).step(TENSORFLOW)
-        how = storing(reading, digested, loaded)
-        return RunOnnx.of(how, model=files.onnx, contract=files[Contract.FILE], samples=path).step(BASE)
-
-    @node(task.at("exam"), loaded=loaded, answers=reference, indexed=part.node, labels=labels, masks=masks, fed=fed)
-    def gathered(
-        loaded: Result,
-        answers: Result,
-        indexed: Result,
-        labels: Result | None,
-        masks: Result | None,
-        fed: Result | None,
-    ) -> Result:
-        files = EvalFiles(loaded.files).only(Contract.FILE, *([] if TFLITE in loaded.files else [TAIL]))
-        files |= {REFERENCE: answers[OUTPUTS], DatasetIndex.FILE: indexed[part.index]}
-        if fed:
-            files[files.PIXELS] = fed[SAMPLES]
-        if labels and masks:
-            files |= {files.MASKS + name: masks[name] for name in Labels.load(labels.files).labels}
-        files |= labels.files if labels else {}  # with the masks that had to be written again
-        code = code_files(root, model.decoder, model.metric)
-        return Result(files | {files.CODE + name: path for name, path in code.items()})
-
-    return EvalSet(samples, gathered, reference)
+def _refuse_outputs_of_varying_length(signature: Signature) -> None:
+    if not signature.unsettled_outputs:
+        return
+    output, node = next(iter(signature.unsettled_outputs.items()))
+    raise BuildError(
+        f"The node {node} gives the output {output!r} another length for each sample, "
+        "so it cannot be compared value by value.",
+        "Set a `task` and `decoder`, or your own `metric`: that node then runs on the host, as after a "
+        "`cut`. Or set `outputs` to the tensors before it.",
+    )

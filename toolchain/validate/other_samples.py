@@ -23,15 +23,18 @@ def on_other_samples(
             return samples
         if node in unchanged or usual not in lineage([node]):
             return node
-        positional = tuple(each and copy(each) for each in node.positional)
-        named = {name: copied(need) for name, need in node.named.items()}
+        positional = tuple(copy_optional(each) for each in node.positional)
+        named = {name: copy_need(need) for name, need in node.named.items()}
         if DIGESTED in named and not digests:
             named[DIGESTED] = None
         return replace(node, positional=positional, named=named, scope=(*scope, *node.scope), folder=None, room=None)
 
-    def copied(need: Need) -> Need:
-        if isinstance(need, Node):
-            return copy(need)
-        return need and {key: each and copy(each) for key, each in need.items()}
+    def copy_optional(node: Node | None) -> Node | None:
+        return None if node is None else copy(node)
+
+    def copy_need(need: Need) -> Need:
+        if need is None or isinstance(need, Node):
+            return copy_optional(need)
+        return {key: copy_optional(each) for key, each in need.items()}
 
     return copy(last)

@@ -12,7 +12,7 @@ from toolchain.sources.requests import Load
 WHOLE_SAMPLES = 4  # that are stored beside the digests, for self-tests and for trying a decoder
 
 
-class Limits(Record):
+class Limits(Record, kw_only=True):
     """A model's `gate` table."""
 
     max_drop: float | None = None
@@ -64,7 +64,7 @@ class ProbeImport(Load, worker=".workers.probe:probe_import"):
 
 
 class Storing(Request):
-    """For a step that stores a dataset's outputs. With a `reading`, it digests them."""
+    """The fields of a step that stores a dataset's outputs. With a `reading`, it stores their digests."""
 
     reading: Reading | None = None
     read_with: Files = field(default_factory=dict)  # the whole model's contract.json, and any tail.onnx

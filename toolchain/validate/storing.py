@@ -10,26 +10,32 @@ from toolchain.records.files import TAIL, FileSet
 from toolchain.records.reading import Reading
 from toolchain.validate.requests import WHOLE_SAMPLES, Storing
 
-DIGESTED = "digested"  # the need of a node that may store digests: the model's contract
+DIGESTED = "digested"  # names the need by which a node that may store digests gets the model's contract
 DIGEST_SHARE = 0.02  # of the outputs' size, as a rule
+BYTES_PER_VALUE = 4
 
 
 def can_digest(toolchain: Environment) -> bool:
-    """Tails and decoders need these, which a plugin's toolchain may lack."""
-    return "onnxruntime" in toolchain.packages and any(each.startswith("opencv-python") for each in toolchain.packages)
+    """Tells whether a toolchain has the libraries that tails and decoders need. A plugin's may lack them."""
+    has_opencv = any(each.startswith("opencv-python") for each in toolchain.packages)
+    return has_opencv and "onnxruntime" in toolchain.packages
 
 
 def storing(reading: Reading, digested: Result | None, *made: Result) -> Storing:
-    """The last of `made` that has a tail has the one that follows these outputs."""
+    """Returns how a step is to store outputs. They go through the tail of the last of `made` that has one."""
     if digested is None or not reading.digests_for(Contract.load(digested.files)):
         return Storing()
-    tail = FileSet({name: path for each in made for name, path in each.files.items()}).only(TAIL)
-    return Storing(reading=reading, read_with=FileSet(digested.files).only(Contract.FILE) | tail)
+    read_with = FileSet(digested.files).only(Contract.FILE)
+    for result in made:
+        if TAIL in result.files:
+            read_with[TAIL] = result[TAIL]
+    return Storing(reading=reading, read_with=read_with)
 
 
 def bytes_of_outputs(reading: Reading, contract: Contract, samples: int, runs: Iterable[Node]) -> int:
-    """For all these nodes, each of which runs a model on so many samples."""
-    digested = min(samples, WHOLE_SAMPLES + DIGEST_SHARE * samples) if reading.digests_for(contract) else samples
-    return math.ceil(
-        4 * contract.output_values * sum(digested if each.named.get(DIGESTED) else samples for each in runs)
-    )
+    """Estimates what these nodes will store together, if each runs the model on so many samples."""
+    as_digests: float = samples  # counted in whole samples
+    if reading.digests_for(contract):
+        as_digests = min(samples, WHOLE_SAMPLES + DIGEST_SHARE * samples)
+    stored = sum(as_digests if each.named.get(DIGESTED) else samples for each in runs)
+    return math.ceil(BYTES_PER_VALUE * contract.output_values * stored)

@@ -1,11 +1,16 @@
-from toolchain.kinds.base import COMMON, Kind
+from toolchain.kinds.base import COMMON, Kind, classes_in_one_row
 from toolchain.records.source import Signature
 
 
 def _fits(model: Signature) -> bool:
-    first, *others = model.final_shapes.values()
-    is_one_row = first[:1] == [1] or any(each.shape[:1] == first[:1] for each in model.inputs)
-    return not others and is_one_row and (len(first) == 2 or (len(first) == 4 and first[2:] == [1, 1]))
+    """Tells whether the model's only output is one row of scores."""
+    shape, *other_shapes = model.final_shapes.values()
+    if other_shapes:
+        return False
+    batch = shape[:1]
+    starts_with_batch = batch == [1] or any(each.shape[:1] == batch for each in model.inputs)
+    is_pooled_map = len(shape) == 4 and shape[2:] == [1, 1]
+    return starts_with_batch and (len(shape) == 2 or is_pooled_map)
 
 
 KIND = Kind(
@@ -17,5 +22,5 @@ KIND = Kind(
     fits=_fits,
     evidence=f"{COMMON}.evidence:same_classes",
     preset="imagenet",
-    class_count=lambda sides, _: sides[0] if len(sides) == 1 else None,
+    class_count=classes_in_one_row,
 )

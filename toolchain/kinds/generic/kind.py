@@ -1,5 +1,9 @@
 from toolchain.data.nodes import LabelForm
 from toolchain.kinds.base import Kind
 
-TEXTS = LabelForm("toolchain.data.workers.labels.reading:read_texts")  # for the user's own metric
-KIND = Kind(f"{__package__}.workers.metric:score", labels=TEXTS, is_generic=True, preset="unit")
+KIND = Kind(
+    metric=f"{__package__}.workers.metric:score",
+    labels=LabelForm("toolchain.data.workers.labels.reading:read_texts"),  # only the user's own metric reads them
+    is_generic=True,
+    preset="unit",
+)

@@ -1,5 +1,5 @@
 from toolchain.data.nodes import LabelForm
-from toolchain.kinds.base import Kind
+from toolchain.kinds.base import Kind, classes_in_one_row
 
 KIND = Kind(
     metric=f"{__package__}.workers.metric:score",
@@ -9,5 +9,5 @@ KIND = Kind(
     labels=LabelForm(f"{__package__}.workers.labels:read_class_lists"),
     answers=f"{__package__}.board.answers:present_classes",
     refines="classification",
-    class_count=lambda sides, _: sides[0] if len(sides) == 1 else None,
+    class_count=classes_in_one_row,
 )

@@ -18,32 +18,40 @@ USUAL_SPREAD = 0.2  # of a ratio between samples. It counts as one more sample, 
 
 @dataclass(frozen=True)
 class Check:
+    """One agreement between a variant and the float model, with the least that it may be."""
+
     name: str
     value: float  # 1 for full agreement
     least: float
-    count: int
+    count: int  # of the samples or objects that it was measured on
     variance: float | None = 0.0  # between samples. None where `value` is a share of them
     rivals: int = 1  # the like parts, among which this one may be the unlucky one
 
     @classmethod
     def of_share(cls, name: str, kept: Array, least: float, weights: Array | None = None) -> "Check":
-        return cls(name, float(np.average(kept, weights=weights)) if len(kept) else 1.0, least, len(kept), None)
+        """Makes the check of the share of samples for which `kept` is true."""
+        share = float(np.average(kept, weights=weights)) if len(kept) else 1.0
+        return cls(name=name, value=share, least=least, count=len(kept), variance=None)
 
     @classmethod
     def of_mean(cls, name: str, values: Array, least: float, spread: float = USUAL_SPREAD) -> "Check":
+        """Makes the check of the mean of a value for each sample."""
         mean = float(values.mean()) if len(values) else 1.0
-        variance = (float(((values - mean) ** 2).sum()) + spread**2) / max(len(values), 1)
-        return cls(name, mean, least, len(values), variance)
+        squares = float(((values - mean) ** 2).sum())
+        variance = (squares + spread**2) / max(len(values), 1)
+        return cls(name=name, value=mean, least=least, count=len(values), variance=variance)
 
     @property
     def passed(self) -> bool:
-        """It fails where it is further below its limit than luck explains, by Chernoff's bound."""
+        """Whether it is no further below its limit than luck explains, by Chernoff's bound."""
         if self.value >= self.least:
             return True
         if self.variance is None:
             surprise = _divergence(self.value, self.least) + _divergence(1 - self.value, 1 - self.least)
+        elif self.variance:
+            surprise = (self.least - self.value) ** 2 / (2 * self.variance)
         else:
-            surprise = (self.least - self.value) ** 2 / (2 * self.variance) if self.variance else math.inf
+            surprise = math.inf
         return self.count * surprise <= math.log(self.rivals / CHANCE)
 
 
@@ -57,8 +65,11 @@ def confidence_checks(kept: Array, *, classes: Array, least: float) -> Iterator[
     """Checks how much of its probability each of the float model's answers has `kept`: in all, and for each class."""
     title = "confidence in float's answers"
     yield Check.of_mean(title, kept, least)
-    yield from alike(Check.of_mean(f"class {n}, {title}", kept[classes == n], least) for n in np.unique(classes))
+    yield from alike(
+        Check.of_mean(f"class {number}, {title}", kept[classes == number], least) for number in np.unique(classes)
+    )
 
 
 def _divergence(seen: float, expected: float) -> float:
+    """Returns one term of the Kullback-Leibler divergence between two shares."""
     return seen * math.log(seen / max(expected, 1e-12)) if seen > 0 else 0.0

@@ -10,13 +10,15 @@ from toolchain.records.explanation import Disagreement
 
 
 class Difference(NamedTuple):
+    """How one sample's answer changed."""
+
     amount: float  # by which samples are ranked
     shown: Disagreement
     changed_pixels: Array | None = None
 
 
 class Differences:
-    """For outputs of unknown meaning."""
+    """Describes how samples changed. A task subclasses it, and this class serves outputs of unknown meaning."""
 
     def __init__(self, reader: OutputReader, references: Iterable[Tensors], names: Sequence[str]) -> None:
         self.reader = reader
@@ -32,4 +34,7 @@ class Differences:
         return None
 
     def name_of(self, number: float) -> str:
-        return self._names[int(number)].partition(",")[0] if 0 <= number < len(self._names) else f"class {int(number)}"
+        """Returns a class's name. Of several synonyms, as ImageNet has them, it takes the first."""
+        if 0 <= number < len(self._names):
+            return self._names[int(number)].partition(",")[0]
+        return f"class {int(number)}"

@@ -14,7 +14,7 @@ MARK = "\0"  # before the stored names of what is no output
 
 
 class Digest(dict[str, Array]):
-    """It stands for the outputs, and holds a sketch of each under its name."""
+    """The reduced form of a sample's outputs. As a dict, it holds a sketch of each output under its name."""
 
     def __init__(self, sketches: Tensors, **found: Array) -> None:
         super().__init__(sketches)
@@ -22,15 +22,20 @@ class Digest(dict[str, Array]):
 
     @classmethod
     def of(cls, outputs: Tensors, **found: Array) -> Self:
+        """Reduces whole outputs."""
         return cls({name: _sketch(values) for name, values in outputs.items()}, **found)
 
     @classmethod
     def restored(cls, record: Tensors) -> Self:
+        """Reads what `record` has given."""
         found = {name.removeprefix(MARK): each for name, each in record.items() if name.startswith(MARK)}
-        return cls({name: each for name, each in record.items() if not name.startswith(MARK)}, **found)
+        sketches = {name: each for name, each in record.items() if not name.startswith(MARK)}
+        return cls(sketches, **found)
 
     def record(self) -> Tensors:
-        return {**self, **{MARK + name: each for name, each in self.found.items()}}
+        """Returns all its arrays in one dict, for storing."""
+        marked = {MARK + name: each for name, each in self.found.items()}
+        return {**self, **marked}
 
 
 def _sketch(values: Array) -> Array:
@@ -87,4 +92,5 @@ def _summed(values: Array, starts: list[Array]) -> Array:
 def _channel_axis(shape: tuple[int, ...]) -> int:
     if len(shape) == 4 and shape[2] == shape[3]:
         return 1
+    # Otherwise it is the shortest axis that is longer than 1.
     return min(range(len(shape)), key=lambda axis: (shape[axis] == 1, shape[axis]))

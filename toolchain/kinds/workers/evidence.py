@@ -1,8 +1,7 @@
-"""How well a model sees images that have no labels. One that is fed wrongly answers faintly, alike for all images,
-or otherwise for an image's mirror.
+"""Measures how well a model sees images that have no labels.
 
-A task's `evidence` takes its reader and some `Views`. It gives a number for each image, from about 0 for a blind model
-upwards.
+A model that is fed wrongly answers faintly, alike for all images, or differently for an image's mirror. A task's
+`evidence` takes its reader and some `Views`. It gives a number for each image, from about 0 for a blind model upwards.
 """
 
 import numpy as np
@@ -28,4 +27,6 @@ def same_classes(reader: ClassReader, views: Views) -> Array:
             return float(np.mean(form.answer(ours) == form.answer(theirs)))
         return float((form.probabilities(ours) * form.probabilities(theirs)).sum(0).mean())
 
-    return np.array([chance(each, mirrored[at]) - chance(each, mirrored[at - 1]) for at, each in enumerate(plain)])
+    with_own_mirror = [chance(each, mirrored[at]) for at, each in enumerate(plain)]
+    with_other_mirror = [chance(each, mirrored[at - 1]) for at, each in enumerate(plain)]
+    return np.asarray(np.subtract(with_own_mirror, with_other_mirror))

@@ -4,6 +4,8 @@ from toolchain.board.arrays import Array, Tensors
 
 
 class Finals(dict[str, Array]):
+    """The outputs of a tail, by name."""
+
     def __init__(self, finals: Tensors, *, given: Tensors, tail: bytes) -> None:
         super().__init__(finals)
         self.given = given  # the compiled file's outputs

@@ -8,7 +8,10 @@ from toolchain.kinds.workers.values import tallied
 
 
 class Loss:
-    """For outputs of unknown meaning, and wherever the float model's answers give a task nothing to go by."""
+    """The relative error of the worst output.
+
+    A task subclasses it. It serves outputs of unknown meaning, and float answers that give a task nothing to go by.
+    """
 
     good = 0.03  # up to which nothing more is tried
 
@@ -17,9 +20,10 @@ class Loss:
         self.floats = floats
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
-        """`outputs` are for the first samples, or for all."""
-        return max((each.error_by_size() for each in tallied(zip(outputs, self.floats, strict=False))), default=0)
+        """Returns the loss of these outputs, which are for the first samples or for all."""
+        tallies = tallied(zip(outputs, self.floats, strict=False))
+        return max((each.error_by_size() for each in tallies), default=0)
 
     def values(self, outputs: Tensors) -> Tensors:
-        """Those that are also compared value by value."""
+        """Picks the outputs that are also compared value by value."""
         return outputs

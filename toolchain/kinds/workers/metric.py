@@ -1,4 +1,4 @@
-"""What a metric is given, and what it gives. It goes through the cases once."""
+"""What a metric is given, and what it gives."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ FEWEST_ALIKE = 8  # samples with one and the same answer, before that is suspici
 
 @dataclass(frozen=True)
 class Measure:
+    """What a metric finds of one model on one dataset."""
+
     scores: dict[str, float]  # the headline first
     weighted: Callable[[Array], float]  # the headline, had each sample been drawn so many times
     checks: Sequence[Check] = ()  # against the float model
@@ -36,15 +38,17 @@ class Measure:
 
     @classmethod
     def of_means(cls, **values: ArrayLike) -> Self:
-        """For scores that are means over the samples."""
+        """Makes the measure of scores that are means over the samples. Each keyword has a value for each sample."""
         columns = {name: np.asarray(column, float) for name, column in values.items()}
         first = next(iter(columns.values()))
         means = {name: float(column.mean()) for name, column in columns.items()}
-        return cls(means, lambda times: float(np.average(first, weights=times)))
+        return cls(scores=means, weighted=lambda times: float(np.average(first, weights=times)))
 
 
 @dataclass(frozen=True)
 class Case:
+    """One sample, with both models' outputs for it."""
+
     outputs: Tensors
     reference: Tensors  # the float model's outputs
     sample: Sample
@@ -54,6 +58,8 @@ class Case:
 
 @dataclass(frozen=True)
 class MetricInput:
+    """All that a metric is given. `cases` can be gone through only once."""
+
     cases: Iterable[Case]
     references: Callable[[], Iterator[Tensors]]
     labelled: bool
@@ -73,11 +79,22 @@ class MetricInput:
         labels: Labels | None,
         masks: Mapping[str, Path],
     ) -> Self:
-        numbering = (labels.offset, len(labels.names or ()) or None) if labels else (0, None)
-        return cls(cases, references, bool(labels), reader.picture, reader.decode, masks, *numbering, reader.settings)
+        """Makes the input for cases that this reader decodes."""
+        return cls(
+            cases=cases,
+            references=references,
+            labelled=labels is not None,
+            picture=reader.picture,
+            decode=reader.decode,
+            masks=masks,
+            label_offset=labels.offset if labels else 0,
+            assumed_classes=len(labels.names) if labels and labels.names else None,
+            settings=reader.settings,
+        )
 
     def decoded(self) -> Iterator[tuple[Case, Array, Array]]:
-        """Each case with the variant's answer and the float model's."""
+        """Yields each case, with the variant's answer and the float model's."""
         for case in self.cases:
             theirs = self.decode(case.reference)
-            yield case, theirs if case.outputs is case.reference else self.decode(case.outputs), theirs
+            ours = theirs if case.outputs is case.reference else self.decode(case.outputs)
+            yield case, ours, theirs

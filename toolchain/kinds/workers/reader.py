@@ -21,7 +21,7 @@ OTHER_DECODER = "Choose another `decoder` in models.toml, or write your own as m
 
 
 class OutputReader:
-    """The answer is the first output, or what the decoder makes of them all."""
+    """Reads a model's outputs for its task. The answer is the first output, or what the decoder makes of them all."""
 
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # of the task's Settings
     OWN_DEFAULTS: ClassVar[Mapping[str, Any]] = {}  # over those, for a user's decoder
@@ -29,42 +29,54 @@ class OutputReader:
     SUPPRESSION: ClassVar[Callable[[Array, Settings], Array] | None] = None
 
     def __init__(self, contract: Contract, code: Files, reading: Reading) -> None:
-        self.contract, self.reading, self.picture = contract, reading, contract.picture
+        self.contract = contract
+        self.reading = reading
+        self.picture = contract.picture
         self.size = (self.picture.width, self.picture.height) if self.picture else (0, 0)
         self.decoder = reading.decoder or contract.decoder
         self.built_in = reading.decoders.get(self.decoder or "")
         self.settings = self._settings()
-        own = as_decoder(load_function(self.decoder, code)) if self.decoder and not self.built_in else None
-        self._decode = self.built_in.function.load() if self.built_in else own
+        self._decode: Any = None  # a function, or a class that a subclass binds to the model's head
+        if self.built_in:
+            self._decode = self.built_in.function.load()
+        elif self.decoder:
+            self._decode = as_decoder(load_function(self.decoder, code))
         if reading.needs_image and self.picture is None:
-            problem = f"The task {reading.task} needs a model that takes an image."
-            raise BuildError(problem, "Use `generic`, or your own `metric`.")
+            raise BuildError(
+                f"The task {reading.task} needs a model that takes an image.", "Use `generic`, or your own `metric`."
+            )
 
     @property
     def has_answers(self) -> bool:
-        """Not where the user's own metric stands in for a decoder that the task needs."""
-        return not self.reading.is_generic and bool(self.decoder or not self.reading.decoders)
+        """Whether it can decode. It cannot for `generic`, nor where the user's own metric stands in for a decoder."""
+        lacks_decoder = bool(self.reading.decoders) and not self.decoder
+        return not self.reading.is_generic and not lacks_decoder
 
     def decode(self, outputs: Tensors) -> Array:
+        """Returns the task's answer for one sample's outputs, their digest, or the outputs of its pieces."""
         if isinstance(outputs, Pieces):
             assert self.reading.join
-            joined: Array = self.reading.join.load()(list(map(self.decode, outputs.runs)), *outputs.size, self.picture)
+            join = self.reading.join.load()
+            width, height = outputs.size
+            joined: Array = join([self.decode(run) for run in outputs.runs], width, height, self.picture)
             return joined
+        if isinstance(outputs, Digest):
+            return outputs.found["answer"]
         try:
-            return outputs.found["answer"] if isinstance(outputs, Digest) else self._decoded(outputs)
+            return self._decoded(outputs)
         except MisfitError as error:
             raise self._refusal(outputs, *error.args) from None
 
     def kept(self, outputs: Tensors) -> Tensors:
-        """What is scored: the outputs, or their digest if they are large."""
+        """Returns what is scored: the outputs, or their digest if they are large."""
         if isinstance(outputs, Pieces):
-            return Pieces(list(map(self.kept, outputs.runs)), outputs.size)
+            return Pieces([self.kept(run) for run in outputs.runs], outputs.size)
         if isinstance(outputs, Digest) or not (self.has_answers and self.reading.digests_for(self.contract)):
             return outputs
         return self.digest(outputs) or outputs
 
     def digest(self, outputs: Tensors) -> Digest | None:
-        """None where outputs of these shapes must be kept whole."""
+        """Reduces large outputs to what scoring needs. Returns None where outputs of these shapes must stay whole."""
         return None
 
     def for_answers(self, outputs: Tensors, settings: Settings) -> tuple[Array, Settings]:
@@ -75,15 +87,15 @@ class OutputReader:
         """Refuses a decoder that makes nonsense of the float model's outputs."""
 
     def compared_values(self, references: Iterable[Tensors]) -> Callable[[Tensors], Tensors]:
-        """Picks what is compared value by value."""
+        """Returns a function that picks, from a sample's outputs, what is compared value by value."""
         return lambda outputs: outputs
 
     def settings_for(self, references: Iterable[Tensors]) -> Settings:
-        """With what only the float model's outputs tell."""
+        """Returns the settings, completed by what only the float model's outputs tell."""
         return self.settings
 
     def fits(self, references: Sequence[Tensors]) -> bool:
-        """Whether its decoder finds something in the float model's outputs, and no nonsense."""
+        """Tells whether its decoder finds something in the float model's outputs, and no nonsense."""
         return False
 
     def written_head(self, references: Iterable[Tensors]) -> Json | None:
@@ -102,23 +114,28 @@ class OutputReader:
     def _decoded(self, outputs: Tensors) -> Array:
         if not self._decode:
             return next(iter(outputs.values()))
-        return np.asarray(self._decode(outputs, *self.size, self.settings))
+        width, height = self.size
+        return np.asarray(self._decode(outputs, width, height, self.settings))
 
     def _settings(self) -> Settings:
-        stated = {key: value for key in Settings._fields if (value := getattr(self.contract, key, None))}
-        usual_for_decoder = self.OWN_DEFAULTS if self.decoder else {}
-        chosen = {
-            **self.DEFAULTS,
-            **(self.built_in.settings if self.built_in else usual_for_decoder),
-            **stated,
-            **self.reading.settings,
-        }
+        if self.built_in:
+            of_decoder = self.built_in.settings
+        elif self.decoder:
+            of_decoder = self.OWN_DEFAULTS
+        else:
+            of_decoder = {}
+        of_model = {key: value for key in Settings._fields if (value := getattr(self.contract, key, None))}
+        chosen = {**self.DEFAULTS, **of_decoder, **of_model, **self.reading.settings}
         chosen.pop("head", None)  # a decoder is made of that, and is not given it
-        settings, usual = Settings(**chosen), Settings()
+        settings = Settings(**chosen)
         if not self.reading.rough:
             return settings
-        least, most = max(settings.min_score, usual.min_score), min(settings.max_boxes, usual.max_boxes)
-        return settings._replace(min_score=least, max_boxes=most, multi_label=False)
+        usual = Settings()
+        return settings._replace(
+            min_score=max(settings.min_score, usual.min_score),
+            max_boxes=min(settings.max_boxes, usual.max_boxes),
+            multi_label=False,
+        )
 
     def _refusal(self, outputs: Tensors, why: str, cure: str = "") -> BuildError:
         shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in outputs.items())
@@ -127,7 +144,7 @@ class OutputReader:
 
 
 class ClassReader(OutputReader):
-    """The answer has a score for each class, in one of the usual forms."""
+    """A reader whose answer has a score for each class, in one of the usual forms."""
 
     def class_scores(self, outputs: Tensors) -> Array:
         return self.decode(outputs).ravel()
@@ -137,5 +154,6 @@ class ClassReader(OutputReader):
 
 
 def reader_for(contract: Contract, code: Files, reading: Reading) -> OutputReader:
+    """Makes the reader of a model's task. `code` has the user's modules."""
     kind: type[OutputReader] = reading.reader.load()
     return kind(contract, code, reading)

@@ -14,6 +14,7 @@ CLASS = 4  # its place in a box, after left, top, width and height
 
 
 def fit_labels(out: Path, request: FitLabels) -> str:
+    """Writes the labels of the requested rows, in the model's numbering, beside the files that go with them."""
     for name, path in request.labels.items():
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, out / name)
@@ -25,14 +26,19 @@ def fit_labels(out: Path, request: FitLabels) -> str:
         before = labels
         labels = renumbered(before, request.shape, dict(request.numbers))
         summary += ", numbered as in the model"
-        if request.shape == "objects" and (lost := sum(map(len, before.labels)) - sum(map(len, labels.labels))):
+        if request.shape == "objects" and (lost := _object_count(before) - _object_count(labels)):
             summary += f", without {lost:,} objects of other classes"
     labels.save(out)
     return summary
 
 
 def renumbered(labels: Labels, shape: LabelShape, numbers: Renumbering) -> Labels:
-    return Labels([_renumbered(each, shape, numbers) for each in labels.labels], by_name=True)
+    """Returns the labels with the model's class numbers. Objects of classes that the model lacks are left out."""
+    return Labels(labels=[_renumbered(each, shape, numbers) for each in labels.labels], by_name=True)
+
+
+def _object_count(labels: Labels) -> int:
+    return sum(len(objects) for objects in labels.labels)
 
 
 def _renumbered(label: Any, shape: LabelShape, numbers: Renumbering) -> Any:

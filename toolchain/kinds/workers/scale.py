@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Scale:
-    """The defaults are for a score from 0 to 1."""
+    """The scale of a metric. The defaults are for a score from 0 to 1."""
 
     unit: str | None = None
     best: float = 1.0

@@ -10,18 +10,25 @@ from toolchain.kinds.workers.checks import SAME_ANSWER, Check, alike
 
 
 def is_sure(chances: Array, threshold: float) -> Array:
+    """Tells which probabilities lie so far from the threshold that rounding should not take them across it."""
     return np.asarray(np.abs(_log_odds(chances) - _log_odds(np.array(threshold))) >= TIE)
 
 
 def threshold_checks(ours: Array, theirs: Array, threshold: float = 0.5) -> Iterator[Check]:
-    """Both have a row for each sample."""
-    same = (ours > threshold) == (theirs > threshold)
+    """Checks for each class that the two models say yes to the same samples. The arrays have a row for each sample."""
+    we_say_yes = ours > threshold
+    they_say_yes = theirs > threshold
+    same = we_say_yes == they_say_yes
     sure = is_sure(theirs, threshold)
-    for side, title in ((theirs, "the float model's yes given again"), (ours, "a yes that float gives too")):
-        counted = (sure & (side > threshold)).T
-        yield from alike(
-            Check.of_share(f"class {n}, {title}", same[rows, n], SAME_ANSWER) for n, rows in enumerate(counted)
-        )
+    yield from _for_each_class("the float model's yes given again", same, counted=sure & they_say_yes)
+    yield from _for_each_class("a yes that float gives too", same, counted=sure & we_say_yes)
+
+
+def _for_each_class(title: str, same: Array, *, counted: Array) -> list[Check]:
+    return alike(
+        Check.of_share(f"class {number}, {title}", same[rows, number], SAME_ANSWER)
+        for number, rows in enumerate(counted.T)
+    )
 
 
 def _log_odds(chances: Array) -> Array:

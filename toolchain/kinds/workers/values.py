@@ -11,52 +11,61 @@ from toolchain.kinds.workers.regions import GRID, REGIONS, summed_by_cell
 GAP = 8  # between the peaks of two channels, for them to count as different kinds of value
 MEANINGFUL = 0.1  # smaller channels, such as classes that never occur, are not judged alone
 FLOAT_NOISE = 1e-6  # of a value: what varies less is constant
-FEWEST_VALUES, FEWEST_EVENTS = 12, 2.5  # a channel that fires only once or twice says too little
+FEWEST_VALUES = 12  # in a channel, over all samples, for it to be judged alone
+FEWEST_EVENTS = 2.5  # a channel that fires only once or twice says too little
 MOST_CHANNELS = 128  # a longer axis beside a shorter one holds positions
-LOST, OUTLYING = 0.9, 3  # a lost channel's error: over its own variation, and over the error of a usual channel
+LOST = 0.9  # a lost channel's error, over its own variation
+OUTLYING = 3  # a lost channel's error, over the error of a usual channel
 LIVELY = 0.25  # of the usual variation, for a channel or a region to be judged alone
 HUGE = 1e30  # the error of a value that is not finite
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Group:
     """Channels along one axis of an output, or all of it."""
 
     title: str
     axis: int = 0
-    channels: tuple[int, ...] | None = None
+    channels: tuple[int, ...] | None = None  # None for all
 
     def total(self, values: Array) -> float:
-        return float((values if self.channels is None else values.take(self.channels, self.axis)).sum())
+        """Sums the values that belong to the group."""
+        if self.channels is not None:
+            values = values.take(self.channels, self.axis)
+        return float(values.sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Deviation:
+    """How far a part of an output departs from the float model's."""
+
     title: str
     error: float  # over the float model's variation: 0 for equal, 1 for no better than a constant
     gain: float = 1.0  # how much of that variation comes through, which noise does not change
 
 
 def groups(name: str, peaks: Array) -> Iterator[Group]:
-    """The whole output, then channels so much smaller than the rest that int8 may round them away."""
-    yield Group(name)
+    """Yields the whole output, and then channels so much smaller than the rest that int8 may round them away."""
+    yield Group(title=name)
     for axis in range(peaks.ndim):
-        along = _by_channel(peaks, axis).max(1, initial=0)
-        ranked = np.sort(along)[::-1]
+        channel_peaks = _by_channel(peaks, axis).max(1, initial=0)
+        ranked = np.sort(channel_peaks)[::-1]
         below_gap = ranked[1:][ranked[1:] * GAP < ranked[:-1]]
         if len(below_gap) and below_gap[0] >= MEANINGFUL and ranked[0] > 1:
-            small = np.flatnonzero(along <= below_gap[0]).tolist()
-            yield Group(f"{name}, axis {axis}, {len(small)} small channels from {small[0]}", axis, tuple(small))
+            small = np.flatnonzero(channel_peaks <= below_gap[0]).tolist()
+            title = f"{name}, axis {axis}, {len(small)} small channels from {small[0]}"
+            yield Group(title=title, axis=axis, channels=tuple(small))
 
 
 def signal_and_error(ours: Array, theirs: Array) -> tuple[Array, Array]:
-    """Both are 0 where the float model gives no finite value."""
+    """Returns the float model's values, and ours less those. Both are 0 where the float model's are not finite."""
     signal = np.atleast_1d(theirs).astype(np.float64)
     finite = np.isfinite(signal)
     signal[~finite] = 0
     error = np.atleast_1d(ours) - signal
     error[~np.isfinite(error)] = HUGE
-    return signal, error * finite
+    error[~finite] = 0
+    return signal, error
 
 
 class Tally:
@@ -66,12 +75,22 @@ class Tally:
         self.name = name
         self.shape = first.shape
         self._is_integer = first.dtype.kind != "f"
-        self._origin, _ = signal_and_error(first, first)  # sums of squares about zero would drown in an offset
-        self._low, self._high, self._last = self._origin.copy(), self._origin.copy(), self._origin
-        self._sum, self._squares, self._errors, self._squared_errors, self._products = np.zeros(
-            (5, *self._origin.shape)
-        )
-        self._count = self._changes = self._mismatches = 0
+        self._count = 0
+
+        # The float model's values are summed about the first sample's. Squares about zero would drown in an offset.
+        self._origin, _ = signal_and_error(first, first)
+        self._low = self._origin.copy()
+        self._high = self._origin.copy()
+        self._sum = np.zeros(self._origin.shape)
+        self._squares = np.zeros(self._origin.shape)
+        self._errors = np.zeros(self._origin.shape)
+        self._squared_errors = np.zeros(self._origin.shape)
+        self._products = np.zeros(self._origin.shape)
+
+        # Only whole numbers need these.
+        self._last = self._origin
+        self._changes = 0  # of the float model's values, from one sample to the next
+        self._mismatches = 0
 
     def add(self, ours: Array, theirs: Array) -> None:
         signal, error = signal_and_error(ours, theirs)
@@ -91,39 +110,31 @@ class Tally:
 
     @property
     def varies(self) -> bool:
+        """Whether any of the float model's values differs between samples."""
         return bool((self._high - self._low > FLOAT_NOISE * self._peaks).any())
 
     def error_by_size(self) -> float:
-        """That of the worst group, over its size."""
+        """Returns the error of the worst group, relative to the size of its values."""
         energy = self._energy
         parts = groups(self.name, self._peaks)
         return max(_root_of_ratio(each.total(self._squared_errors), each.total(energy)) for each in parts)
 
     def deviations(self) -> Iterator[Deviation]:
-        variation = self._variation
-        covariation = self._covariation
+        """Yields the deviation of the whole output, and of each group of small channels."""
         for group in groups(self.name, self._peaks):
-            error, spread, energy = map(group.total, (self._squared_errors, variation, self._energy))
-            if self._never_fires:
-                yield Deviation(group.title, _root_of_ratio(error, MEANINGFUL**2 * self._count * variation.size))
-            elif spread <= FLOAT_NOISE**2 * energy:
-                yield Deviation(group.title, _root_of_ratio(error, energy))
-            elif self._is_integer:  # they may be class numbers, which are not near or far
-                yield Deviation(group.title, min(_root_of_ratio(error, spread), 2 * self._mismatches / self._changes))
-            else:
-                yield Deviation(group.title, _root_of_ratio(error, spread), 1 + group.total(covariation) / spread)
+            yield self._deviation_of(group)
 
     def regions(self) -> Iterator[Deviation]:
-        """The deviation of each region of a map in which the float model's values vary as they do elsewhere."""
-        if self._is_integer or self._never_fires or not self.varies or len(self.shape) < 3:
+        """Yields the deviation of each region of a map in which the float model's values vary as they do elsewhere."""
+        if not self._has_parts_to_judge or len(self.shape) < 3:
             return
-        down, across = sorted(np.argsort(self.shape, kind="stable")[-2:].tolist())
-        if min(self.shape[down], self.shape[across]) < GRID:
+        longest_axes = np.argsort(self.shape, kind="stable")[-2:].tolist()
+        if min(self.shape[axis] for axis in longest_axes) < GRID:
             return
-        others = tuple(axis for axis in range(len(self.shape)) if axis not in (down, across))
-        variation = summed_by_cell(self._variation.sum(others))
-        errors = summed_by_cell(self._squared_errors.sum(others))
-        covariation = summed_by_cell(self._covariation.sum(others))
+        other_axes = tuple(axis for axis in range(len(self.shape)) if axis not in longest_axes)
+        variation = summed_by_cell(self._variation.sum(other_axes))
+        errors = summed_by_cell(self._squared_errors.sum(other_axes))
+        covariation = summed_by_cell(self._covariation.sum(other_axes))
         for region in REGIONS:
             spread = region.total(variation)
             if spread > LIVELY * region.share * variation.sum():
@@ -134,25 +145,62 @@ class Tally:
                 )
 
     def lost_channels(self) -> Iterator[Deviation]:
-        """Those that vary as much as others do, and whose variation is gone. One of many hardly shows in the whole."""
-        if self._is_integer or self._never_fires or not self.varies:
+        """Yields the channels that vary as much as others do in float, and whose variation is gone in ours.
+
+        One channel of many hardly shows in the deviation of the whole.
+        """
+        if not self._has_parts_to_judge:
             return
+        shape = self._origin.shape
+        if len(shape) > 3:  # a map may lose a row or a column
+            longest = max(shape)
+        else:
+            shortest = min((length for length in shape if length > 1), default=0)
+            longest = max(shortest, MOST_CHANNELS)
+        for axis, length in enumerate(shape):
+            has_enough_values = self._count * self._origin.size >= FEWEST_VALUES * length
+            if 1 < length <= longest and has_enough_values:
+                yield from self._lost_along(axis)
+
+    def _deviation_of(self, group: Group) -> Deviation:
+        error = group.total(self._squared_errors)
+        spread = group.total(self._variation)
+        energy = group.total(self._energy)
+        if self._never_fires:
+            least_energy = MEANINGFUL**2 * self._count * self._origin.size
+            return Deviation(title=group.title, error=_root_of_ratio(error, least_energy))
+        if spread <= FLOAT_NOISE**2 * energy:  # it is constant
+            return Deviation(title=group.title, error=_root_of_ratio(error, energy))
+        if self._is_integer:  # they may be class numbers, which are not near or far
+            by_count = 2 * self._mismatches / self._changes
+            return Deviation(title=group.title, error=min(_root_of_ratio(error, spread), by_count))
+        gain = 1 + group.total(self._covariation) / spread
+        return Deviation(title=group.title, error=_root_of_ratio(error, spread), gain=gain)
+
+    def _lost_along(self, axis: int) -> Iterator[Deviation]:
+        spreads = _by_channel(self._variation, axis).sum(1)
+        squared_errors = _by_channel(self._squared_errors, axis).sum(1)
+        covariations = _by_channel(self._covariation, axis).sum(1)
+
         mean = self._origin + self._sum / self._count
-        sums = (self._variation, self._squared_errors, self._covariation)
-        swings = np.maximum(self._high - mean, mean - self._low) ** 2
-        shortest = min((length for length in mean.shape if length > 1), default=0)
-        longest = max(mean.shape) if mean.ndim > 3 else max(shortest, MOST_CHANNELS)  # a map may lose a row or a column
-        for axis, length in enumerate(mean.shape):
-            if not 1 < length <= longest or self._count * mean.size < FEWEST_VALUES * length:
-                continue
-            spreads, squares, products = (_by_channel(each, axis).sum(1) for each in sums)
-            often = spreads > FEWEST_EVENTS * _by_channel(swings, axis).max(1)
-            lively = np.flatnonzero(often & (spreads >= max(LIVELY * np.median(spreads), spreads.mean() / GAP**2)))
-            errors = np.sqrt(squares[lively] / spreads[lively])
-            gains = 1 + products[lively] / spreads[lively]
-            least = max(LOST, min(OUTLYING * np.median(errors), OUTLYING)) if len(lively) > 2 else LOST
-            for at in np.flatnonzero((errors > least) & ((gains < 0.5) | (errors > 2 * least))):
-                yield Deviation(f"{self.name}, axis {axis}, channel {lively[at]}", float(errors[at]), float(gains[at]))
+        largest_swings = np.maximum(self._high - mean, mean - self._low) ** 2
+        fires_often = spreads > FEWEST_EVENTS * _by_channel(largest_swings, axis).max(1)
+        least_spread = max(LIVELY * np.median(spreads), spreads.mean() / GAP**2)
+        lively = np.flatnonzero(fires_often & (spreads >= least_spread))
+
+        errors = np.sqrt(squared_errors[lively] / spreads[lively])
+        gains = 1 + covariations[lively] / spreads[lively]
+        limit = LOST
+        if len(lively) > 2:
+            limit = max(LOST, OUTLYING * min(float(np.median(errors)), 1))
+        is_lost = (errors > limit) & ((gains < 0.5) | (errors > 2 * limit))
+        for at in np.flatnonzero(is_lost):
+            title = f"{self.name}, axis {axis}, channel {lively[at]}"
+            yield Deviation(title=title, error=float(errors[at]), gain=float(gains[at]))
+
+    @property
+    def _has_parts_to_judge(self) -> bool:
+        return not self._is_integer and not self._never_fires and self.varies
 
     @property
     def _peaks(self) -> Array:
@@ -160,27 +208,30 @@ class Tally:
 
     @property
     def _variation(self) -> Array:
+        """The sum of squares of the float model's values, about their mean."""
         return np.asarray((self._squares - self._sum**2 / self._count).clip(min=0))
 
     @property
     def _covariation(self) -> Array:
-        """Of the error with the float model's values."""
+        """The sum of products of the error and the float model's values, each about its mean."""
         return np.asarray(self._products - self._sum * self._errors / self._count)
 
     @property
     def _energy(self) -> Array:
+        """The sum of squares of the float model's values, about zero."""
         return np.asarray(self._squares + self._origin * (2 * self._sum + self._count * self._origin))
 
     @property
     def _never_fires(self) -> bool:
-        """A probability that stays near no, or near yes. How it wavers there is of no use to anyone."""
+        """Whether it is a probability that stays near no, or near yes. How it wavers there is of no use to anyone."""
         low = self._low.min()
         high = self._high.max()
-        return bool(low >= 0 and high <= 1 and (high < MEANINGFUL or low > 1 - MEANINGFUL))
+        is_probability = low >= 0 and high <= 1
+        return bool(is_probability and (high < MEANINGFUL or low > 1 - MEANINGFUL))
 
 
 def tallied(pairs: Iterable[tuple[Tensors, Tensors]]) -> list[Tally]:
-    """From our outputs and the float model's. Those whose shape depends on the sample are left out."""
+    """Tallies pairs of our outputs and the float model's. Outputs whose shape depends on the sample are left out."""
     tallies: list[Tally] | None = None
     for ours, theirs in pairs:
         if tallies is None:

@@ -14,6 +14,8 @@ from toolchain.kinds.workers.metric import Measure
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
+    """What a task makes of the answers that one reading gives."""
+
     agreements: Sequence[Array]  # for each image that was looked at, a value from 0 to 1 for each thing found in it
     doubt: str | None = None  # why the reading is not shown to be good, as a clause: "its boxes do not move"
     is_refuted: bool = False  # it is shown to be wrong. A doubt alone says that the images hold too little to tell
@@ -31,4 +33,4 @@ class Verdict:
         def mean(times: Array) -> float:
             return float(times @ sums / max(times @ counts, 1))
 
-        return Measure({"agreement": mean(np.ones(len(sums)))}, mean)
+        return Measure(scores={"agreement": mean(np.ones(len(sums)))}, weighted=mean)

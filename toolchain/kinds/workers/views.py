@@ -59,6 +59,7 @@ class Views:
         return self.pixels_of(self.rows[at])
 
     def outputs(self, at: int, warp: Warp = PLAIN) -> Tensors:
+        """Gives the float model's outputs for an image after a warp."""
         return self.outputs_of(self.rows[at], warp)
 
     def whole(self, at: int) -> Tensors:

@@ -12,7 +12,7 @@ from toolchain.pipelines.workers.replay import Replay
 from toolchain.pipelines.workers.texts import Line, labelled_lines
 from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.score import Doubt, Score
-from toolchain.validate.workers.accuracy import Comparison, Verdict
+from toolchain.validate.workers.accuracy import AccuracyGate, Comparison
 
 NEAR_CHANCE = 0.2  # of the characters
 EVIDENCE = ("host", "emulator", "simulator", "device")  # from the weakest
@@ -42,11 +42,11 @@ def judge_pipeline(out: Path, request: JudgePipeline) -> str:
 
     is_float32 = all(score.precision == "float32" for score in stages.values())
     comparison = scoring.comparison([each.group for each in pictures], is_float32=is_float32)
-    verdict = Verdict(comparison, limits=request.gate, doubt=_doubt(comparison, request), subject="pipeline")
-    objection = verdict.objection(_advice(stages))
-    figures = replace(verdict.figures(), evidence=_weakest_evidence(stages))
-    Score(**vars(figures), recovery=None, failures=[objection] if objection else []).save(out)
-    return f"{figures.metric} {figures.figure(figures.value)}, float {figures.figure(figures.reference)}"
+    gate = AccuracyGate(comparison, limits=request.gate, doubt=_doubt(comparison, request), subject="pipeline")
+    objection = gate.objection(_advice(stages))
+    score = replace(gate.score(), evidence=_weakest_evidence(stages), failures=[objection] if objection else [])
+    score.save(out)
+    return f"{score.metric} {score.figure(score.value)}, float {score.figure(score.reference)}"
 
 
 def _page_texts(request: JudgePipeline) -> list[list[Line]] | None:

@@ -9,7 +9,7 @@ from toolchain.validate.state.requests import CheckState
 
 
 def add_state_check(source: Source, imported: Node, samples: Node) -> Node:
-    """`samples` are those that validate."""
+    """Adds the step. `samples` are those that validate."""
 
     @source.graph.node(TaskId("state", source.name), imported=imported, samples=samples)
     def checked(imported: Result, samples: Result) -> Step | Result:

@@ -51,7 +51,7 @@ def check_state(out: Path, request: CheckState) -> str:
 
 
 def _only_value(name: str, samples: Path) -> Array | None:
-    """The value that this input has in every sample, or None if it varies."""
+    """Returns the value that this input has in every sample, or None if it varies."""
     records = iter(TensorFile(samples))
     first = next(records)[name]
     return first if all(np.array_equal(record[name], first) for record in records) else None
@@ -66,7 +66,7 @@ def _are_named_alike(state: str, output: str) -> bool:
 
 
 def _starts_a_recurrence(state: str, index: Index) -> bool:
-    """Whether a recurrent layer's first state is computed from this input, and its sequence is not."""
+    """Tells whether a recurrent layer's first state is computed from this input, and its sequence is not."""
     for node in index.producer.values():
         is_recurrent = node.op_type in ("RNN", "GRU", "LSTM")
         if is_recurrent and state in index.upstream(node.input[FIRST_STATE_INPUT:]) - index.upstream(node.input[:1]):

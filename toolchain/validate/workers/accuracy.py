@@ -7,7 +7,7 @@ from toolchain.engine.worker import warn
 from toolchain.kinds.workers.checks import Check
 from toolchain.kinds.workers.metric import Measure
 from toolchain.records.dataset import FEWEST_TO_VALIDATE
-from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Validation, figure
+from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Score, figure
 from toolchain.validate.requests import Limits
 from toolchain.validate.workers.interval import Interval, drop_interval, unseen_loss
 
@@ -29,12 +29,11 @@ class Comparison:
     has_equal_outputs: Callable[[], bool]  # but for their last bits. It is only asked if the scores are alike
 
 
-class Verdict:
+class AccuracyGate:
     """One variant's scores, held to the float model's and to the model's limits."""
 
     def __init__(self, comparison: Comparison, *, limits: Limits, doubt: Doubt | None, subject: str = "model") -> None:
-        """`subject` is the word for what is judged."""
-        self._subject = subject
+        self._subject = subject  # the word for what is judged
         self._limits = limits
         self._doubt = doubt
         self._samples = len(comparison.pictures)
@@ -43,8 +42,7 @@ class Verdict:
         self._drop = round(self._floats.headline - self._ours.headline, 6)
         self._scale = self._floats.scale
 
-        usual_drop = self._scale.usual_drop or (LABELLED_DROP if comparison.is_labelled else UNLABELLED_DROP)
-        self._max_drop = usual_drop if limits.max_drop is None else limits.max_drop
+        self._max_drop = _max_drop(comparison, limits)
         self._far_too_bad = round(self._max_drop + self._scale.leeway, 6)
 
         checks = (self._limited(each) for each in self._ours.checks if each.count)
@@ -60,10 +58,13 @@ class Verdict:
         if doubt and limits.allow_weak_reference:
             warn(f"{doubt.reason} The gate means little, and `allow_weak_reference` lets it pass.")
 
-    def figures(self) -> Validation:
-        """What the reports and the manifest show."""
+    def score(self) -> Score:
+        """Returns the figures that the reports and the manifest show. The caller adds the failures."""
         metric, *others = self._ours.scores
-        return Validation(
+        details = {
+            name: Detail(reference=self._floats.scores.get(name), value=self._ours.scores[name]) for name in others
+        }
+        return Score(
             accuracy=self._accuracy,
             samples=self._samples,
             pictures=self._interval.pictures,
@@ -76,10 +77,12 @@ class Verdict:
             decisive=self._is_decisive,
             undecided=self._is_undecided or None,
             samples_to_decide=self._pictures_to_decide,
-            details={name: Detail(self._floats.scores.get(name), self._ours.scores[name]) for name in others},
+            details=details,
             checks=[_result_of(each) for each in self._checks[:LISTED_CHECKS]],
             weak_reference=self._doubt.reason if self._doubt else None,
             overruled=list(self._overruled()) or None,
+            recovery=None,
+            failures=[],
         )
 
     def objection(self, advice: Iterable[str]) -> str | None:
@@ -89,7 +92,7 @@ class Verdict:
                 f"The gate is undecided on {self._evidence}.\n"
                 f"Give it at least {self._pictures_to_release or FEWEST_TO_VALIDATE}, and better a few hundred."
             )
-        if self._doubt and self._is_blind:
+        if self._doubt and self._is_in_doubt:
             lines = [f"The gate gives no verdict. {self._doubt.reason}", *self._doubt.causes]
             lines.append(f"If all is as it should be, set `allow_weak_reference = true` in {self._table}.")
             return "\n".join(lines)
@@ -103,7 +106,7 @@ class Verdict:
 
     @property
     def _accuracy(self) -> Accuracy:
-        if self._has_too_few or self._is_blind:
+        if self._has_too_few or self._is_in_doubt:
             return "unknown"
         if self._is_lost:
             return "lost"
@@ -126,7 +129,7 @@ class Verdict:
         return self._interval.pictures < FEWEST_TO_VALIDATE
 
     @property
-    def _is_blind(self) -> bool:
+    def _is_in_doubt(self) -> bool:
         return self._doubt is not None and not self._limits.allow_weak_reference
 
     @property
@@ -142,13 +145,13 @@ class Verdict:
         """Whether the evidence leaves room both for a sound variant and for one that is far too bad."""
         if self._has_too_few:
             return True
-        if self._is_blind or self._is_decisive or (self._is_lost and self._limits.allow_undecided):
+        if self._is_in_doubt or self._is_decisive or (self._is_lost and self._limits.allow_undecided):
             return False
         return self._interval.high > self._far_too_bad
 
     @property
     def _pictures_to_decide(self) -> int | None:
-        if self._is_decisive or (self._is_blind and not self._has_too_few):
+        if self._is_decisive or (self._is_in_doubt and not self._has_too_few):
             return None
         return self._pictures_to_clear(self._max_drop)
 
@@ -162,13 +165,14 @@ class Verdict:
             unseen = unseen_loss(self._scale.at_stake(self._scale.best), FEWEST_TO_VALIDATE)
             interval = Interval(drop=0, pictures=FEWEST_TO_VALIDATE, unseen=unseen)
         needed = interval.pictures_to_clear(limit)
-        return needed and max(needed, FEWEST_TO_VALIDATE)
+        return None if needed is None else max(needed, FEWEST_TO_VALIDATE)
 
     @property
     def _evidence(self) -> str:
         pictures = self._interval.pictures
         if pictures == self._samples:
-            return f"{self._samples:,} validation sample{'' if pictures == 1 else 's'}"
+            noun = "sample" if pictures == 1 else "samples"
+            return f"{self._samples:,} validation {noun}"
         return f"{self._samples:,} validation samples, which are copies or crops of only {pictures:,}"
 
     @property
@@ -204,9 +208,12 @@ class Verdict:
     def _limited(self, check: Check) -> Check:
         """Applies `min_agreement`. No key excuses NaN or a wrong shape, whose checks alone ask for full agreement."""
         least = self._limits.min_agreement
-        return check if least is None or check.least == 1 else replace(check, least=least)
+        if least is None or check.least == 1:
+            return check
+        return replace(check, least=least)
 
     def _overruled(self) -> Iterator[str]:
+        """Yields the keys that let the variant pass where it otherwise would not."""
         if self._doubt and self._limits.allow_weak_reference:
             yield "allow_weak_reference"
         if self._is_undecided and self._limits.allow_undecided and not self._has_too_few:
@@ -227,8 +234,16 @@ class Verdict:
                 f"It departs from the float {self._subject} in {each.name}: "
                 f"{each.value:.2f} where {each.least:g} is the least, measured on {each.count:,}."
             )
-        if (others := len(self._failed) - QUOTED_CHECKS) > 0:
-            yield f"{others} more of the checks fail."
+        if len(self._failed) > QUOTED_CHECKS:
+            yield f"{len(self._failed) - QUOTED_CHECKS} more of the checks fail."
+
+
+def _max_drop(comparison: Comparison, limits: Limits) -> float:
+    if limits.max_drop is not None:
+        return limits.max_drop
+    if comparison.floats.scale.usual_drop:
+        return comparison.floats.scale.usual_drop
+    return LABELLED_DROP if comparison.is_labelled else UNLABELLED_DROP
 
 
 def _result_of(check: Check) -> CheckResult:

@@ -9,6 +9,7 @@ from toolchain.records.classes import Backgrounds
 from toolchain.records.codec import Files
 from toolchain.records.dataset import Sample
 
+SCORE = 4  # its column in a decoded box
 SURE = 0.5  # the least score of an object that is taken to be there
 MOST_UNLABELLED = 0.03  # of the objects that the float model is sure of. Fewer hardly move the score
 
@@ -21,7 +22,7 @@ def check_backgrounds(
     if backgrounds is None or not reader.has_answers:
         return
     objects = {
-        sample.name: int((reader.decode(outputs)[:, 4] >= SURE).sum())
+        sample.name: int((reader.decode(outputs)[:, SCORE] >= SURE).sum())
         for sample, outputs in zip(samples, references, strict=True)
     }
     without_file = [name for name in backgrounds.names if name in objects]

@@ -16,11 +16,11 @@ from toolchain.validate.requests import DoubtFloatModel
 from toolchain.validate.workers.backgrounds import check_backgrounds
 from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.fed_pixels import pixels_of
+from toolchain.validate.workers.feeding_search import FeedingSearch, trial_rows, what_it_scores
 from toolchain.validate.workers.feedings import FloatModel, other_values
 from toolchain.validate.workers.moving import MovingTrial
 from toolchain.validate.workers.numbering import renumberings
-from toolchain.validate.workers.pictured import doubt_of_pictures
-from toolchain.validate.workers.race import Race, trial_rows, what_it_scores
+from toolchain.validate.workers.picture_outputs import doubt_of_pictures
 
 TRIED_SAMPLES = 16  # on which another decoder or scale is tried, to explain a doubt
 MOVED_SAMPLES = 32
@@ -30,12 +30,15 @@ CHECK_INPUT = "Check the images, and `color`, `resize`, `scale`, `mean` and `std
 
 
 def doubt_float_model(out: Path, request: DoubtFloatModel) -> str:
-    doubt = Examination(request).doubt()
+    """Writes what speaks against the float model, if anything does."""
+    doubt = FloatModelCheck(request).doubt()
     Examined(doubt=doubt).save(out)
     return doubt.reason if doubt else "nothing speaks against the float model"
 
 
-class Examination:
+class FloatModelCheck:
+    """Looks for signs that the float model is fed or read wrongly, and for the settings that would mend that."""
+
     def __init__(self, request: DoubtFloatModel) -> None:
         self._request = request
         self._evaluator = Evaluator(request.data, request.scoring)
@@ -51,7 +54,7 @@ class Examination:
         return doubt
 
     def _what_to_check(self) -> str:
-        """A wrong decoder looks just like wrong images, so it is named first."""
+        """Says which settings to check. A wrong decoder looks just like wrong images, so it is named first."""
         decoder = self._evaluator.reader.decoder
         if decoder is None:
             return CHECK_INPUT
@@ -68,11 +71,11 @@ class Examination:
         could_be_better = baseline.headline <= baseline.scale.best - baseline.scale.clear_gain
         if self._model is None or not could_be_better:
             return None
-        race = Race(self._model, evaluator)
-        winner = race.winner(self._model.likely_changes())
+        search = FeedingSearch(self._model, evaluator)
+        winner = search.clearly_better(self._model.likely_changes())
         if winner is None:
             return None
-        best = race.winner(self._model.refinements(winner.feeding)) or winner
+        best = search.clearly_better(self._model.refinements(winner.feeding)) or winner
         return Doubt(reason="The float model does clearly better when it is fed otherwise.", causes=[str(best)])
 
     def _without_labels(self, baseline: Measure) -> Doubt | None:
@@ -92,7 +95,9 @@ class Examination:
         return doubt_of_pictures(islice(zip(pixels, evaluator.references(), strict=True), TRIED_SAMPLES))
 
     def _best_feeding(self) -> Iterator[str]:
-        if self._model and (winner := Race(self._model, self._evaluator).winner(self._model.all_changes())):
+        if self._model is None:
+            return
+        if winner := FeedingSearch(self._model, self._evaluator).clearly_better(self._model.all_changes()):
             yield str(winner)
 
     def _by_movement(self) -> Doubt | None:
@@ -116,7 +121,7 @@ class Examination:
         )
 
     def _whole_outputs(self) -> dict[int, Tensors]:
-        """The float model's outputs for a few samples. Where only their digests are stored, it runs again."""
+        """Returns the float model's outputs for a few samples. Where only their digests are stored, it runs again."""
         stored = {row: each for row, each in enumerate(self._evaluator.whole_references()) if row in self._few}
         if len(stored) == len(self._few) or not self._model:
             return stored
@@ -124,7 +129,7 @@ class Examination:
         return dict(zip(self._few, outputs, strict=True))
 
     def _other_readers(self, outputs: list[Tensors]) -> Iterator[tuple[str, OutputReader]]:
-        """Each other built-in decoder that can read these outputs."""
+        """Yields each other built-in decoder that can read these outputs."""
         reader = self._evaluator.reader
         if reader.built_in is None:
             return
@@ -140,23 +145,29 @@ class Examination:
                 continue
             yield name, other
 
-    def _sound_decoders(self, floats: dict[int, Tensors]) -> Iterator[tuple[str, Measure]]:
+    def _plausible_decoders(self, floats: dict[int, Tensors]) -> Iterator[tuple[str, Measure]]:
+        """Yields each other decoder that leaves no doubt, as it is written in TOML, with what it scores."""
         for name, reader in self._other_readers(list(floats.values())):
             if (measure := self._measured(floats, reader)) and not measure.doubt:
                 yield f'`decoder = "{name}"`', measure
 
     def _better_decoder(self) -> Iterator[str]:
         floats = self._whole_outputs()
-        if (before := self._measured(floats, self._evaluator.reader)) is None:
+        before = self._measured(floats, self._evaluator.reader)
+        if before is None:
             return
-        change, after = max(self._sound_decoders(floats), key=lambda each: each[1].headline, default=("", before))
+        measures = dict(self._plausible_decoders(floats))
+        if not measures:
+            return
+        change = max(measures, key=lambda each: measures[each].headline)
+        after = measures[change]
         if after.headline >= before.headline + JUMP * before.scale.clear_gain:
             yield what_it_scores(change, after, declared=before, samples=len(floats))
 
     def _decoders_without_doubt(self) -> Iterator[str]:
         floats = self._whole_outputs()
         if (before := self._measured(floats, self._evaluator.reader)) and before.doubt:
-            yield from (change for change, _ in self._sound_decoders(floats))
+            yield from (change for change, _ in self._plausible_decoders(floats))
 
     def _feedings_without_doubt(self) -> Iterator[str]:
         if self._model is None:
@@ -169,7 +180,7 @@ class Examination:
                 yield str(feeding)
 
     def _measured(self, floats: dict[int, Tensors], reader: OutputReader) -> Measure | None:
-        """Scores the float model on a few samples. None where they cannot be read, or hold no labelled object."""
+        """Scores the float model on a few samples. Returns None if they cannot be read, or have no labelled object."""
         try:
             reader.verify(floats.values())
             return self._evaluator.baseline_of(floats, reader)

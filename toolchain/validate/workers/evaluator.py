@@ -31,6 +31,8 @@ Outputs = Callable[[], Iterator[Tensors]]  # the whole model's for each sample, 
 
 
 class Evaluator:
+    """Scores outputs against one dataset's labels, and against the float model's outputs for it."""
+
     def __init__(self, data: EvalFiles, scoring: Scoring) -> None:
         code = under(data, data.CODE)
         self.contract = data.contract
@@ -56,19 +58,20 @@ class Evaluator:
         return by_sample(self._whole_runs(), self.cuts)
 
     def score(self, outputs: Iterator[Tensors]) -> Measure:
-        """The metric alone."""
-        return self._measure(self._input(self._cases(map(self.reader.kept, outputs)), self.references, self.reader))
+        """Measures the metric alone."""
+        cases = self._cases(map(self.reader.kept, outputs))
+        return self._measure(self._input(cases, self.references, self.reader))
 
     def baseline(self) -> Measure:
-        """The float model's own score, with any doubt that a gate could fail against it."""
+        """Measures the float model itself, with any doubt that a gate could fail against it."""
         return self._as_float(range(len(self)), self.references, self.reader)
 
     def baseline_of(self, floats: Mapping[int, Tensors], reader: OutputReader) -> Measure:
-        """The same, had the float model given these outputs for these rows, and were it read by this reader."""
+        """Measures the float model as if it had given these outputs for these rows, and this reader read them."""
         return self._as_float(floats, lambda: iter(floats.values()), reader)
 
     def examine(self, outputs: Outputs) -> Measure:
-        """The metric, and every check against the float model."""
+        """Measures the metric, and makes every check against the float model."""
         checks = list(form_checks(zip(outputs(), self.references(), strict=True), len(self)))
         measure = self.score(outputs())
         if self._own and (beside := self._agreement(self._cases(outputs()), self.references, self.reader)):
@@ -77,9 +80,10 @@ class Evaluator:
 
     def _value_checks(self, outputs: Outputs) -> Iterator[Check]:
         reading = self.reader.reading
-        picked = self.reader.compared_values(self._whole_runs())
-        ours = by_run(tracked(outputs(), "comparing", len(self)))
-        pairs = zip(map(picked, ours), map(picked, by_run(self.references())), strict=True)
+        pick = self.reader.compared_values(self._whole_runs())
+        ours = map(pick, by_run(tracked(outputs(), "comparing", len(self))))
+        theirs = map(pick, by_run(self.references()))
+        pairs = zip(ours, theirs, strict=True)
         least = UNKNOWN_VALUES if reading.is_generic and not self._own else VALUES
         return value_checks(pairs, least=least, samples=len(self))
 
@@ -100,7 +104,10 @@ class Evaluator:
         return replace(measure, scores=scores)
 
     def _agreement(self, cases: Iterator[Case], floats: Outputs, reader: OutputReader) -> Measure | None:
-        """The task's view beside a user's metric, which may be there because the task cannot read these outputs."""
+        """Measures the task's own agreement, beside a user's metric.
+
+        Returns None if the task cannot read these outputs, which may be why the user wrote one.
+        """
         if not reader.has_answers:
             return None
         try:
@@ -110,10 +117,12 @@ class Evaluator:
             return None
 
     def _input(self, cases: Iterator[Case], floats: Outputs, reader: OutputReader) -> MetricInput:
-        return MetricInput.of(tracked(cases, "scoring", len(self)), floats, reader, self.labels, self._masks)
+        progress = tracked(cases, "scoring", len(self))
+        return MetricInput.of(progress, references=floats, reader=reader, labels=self.labels, masks=self._masks)
 
     def _cases(self, outputs: Iterator[Tensors]) -> Iterator[Case]:
-        return (self._case(*each) for each in zip(range(len(self)), outputs, self.references(), strict=True))
+        for row, ours, theirs in zip(range(len(self)), outputs, self.references(), strict=True):
+            yield self._case(row, ours, theirs)
 
     def _case(self, row: int, outputs: Tensors, reference: Tensors) -> Case:
         return Case(
@@ -134,5 +143,6 @@ def _numbered(names: Iterable[str]) -> list[int]:
 def _by_own_metric(metric: OwnMetric, data: MetricInput) -> Measure:
     values = [metric(case.outputs, case.reference, case.label, case.sample.name) for case in data.cases]
     measure = Measure.of_means(**{metric.name: values})
-    doubt = f"The float model scores {measure.headline:.3f} by {metric.name}." if measure.headline < NEAR_ZERO else None
-    return replace(measure, doubt=doubt)
+    if measure.headline < NEAR_ZERO:
+        return replace(measure, doubt=f"The float model scores {measure.headline:.3f} by {metric.name}.")
+    return measure

@@ -10,11 +10,13 @@ from toolchain.records.contract import Contract
 
 
 def pixels_of(stored: Tensors, contract: Contract) -> list[Array]:
-    """Gives those of each run of a stored sample: height x width x channels, in RGB or gray."""
+    """Returns the pixels of each run of a stored sample: height x width x channels, in RGB or gray."""
     spec = next(each for each in contract.inputs if each.picture)
     assert spec.picture
-    order = slice(None, None, -1 if spec.picture.color == "bgr" else 1)
-    return [run[spec.name][0, ..., order] for run in runs_of(stored)]
+    pixels = [run[spec.name][0] for run in runs_of(stored)]
+    if spec.picture.color == "bgr":
+        return [each[..., ::-1] for each in pixels]
+    return pixels
 
 
 class FedPixels:

@@ -40,6 +40,7 @@ class Feeding:
         return self.spec.picture
 
     def changed(self, words: str, spec: Input) -> "Feeding":
+        """Returns the feeding after one more change, which `words` write in TOML."""
         return Feeding(spec=spec, changes=(*self.changes, words))
 
     def __str__(self) -> str:
@@ -47,7 +48,7 @@ class Feeding:
 
 
 def other_order(feeding: Feeding) -> Feeding | None:
-    """With red and blue swapped. None for a gray input."""
+    """Returns the feeding with red and blue swapped, or None for a gray input."""
     order = OTHER_ORDER.get(feeding.picture.color)
     if order is None:
         return None
@@ -56,13 +57,13 @@ def other_order(feeding: Feeding) -> Feeding | None:
 
 
 def other_values(feeding: Feeding) -> list[Feeding]:
-    """Each other usual scale and colour order, with the same framing. The smallest changes come first."""
+    """Returns each other usual scale and colour order, in the same framing. The smallest changes come first."""
     scaled = list(_other_scales(feeding))
-    return list(filter(None, [other_order(feeding), *scaled, *map(other_order, scaled)]))
+    return _in_other_order([feeding]) + scaled + _in_other_order(scaled)
 
 
 def other_framings(feeding: Feeding, *, may_crop: bool) -> list[Feeding]:
-    """Each other usual way to resize an image."""
+    """Returns each other usual way to resize an image."""
     now = feeding.picture
     pictures = [replace(now, resize="stretch"), replace(now, resize="letterbox")]
     if may_crop:
@@ -76,6 +77,10 @@ def other_framings(feeding: Feeding, *, may_crop: bool) -> list[Feeding]:
     ]
 
 
+def _in_other_order(feedings: list[Feeding]) -> list[Feeding]:
+    return [swapped for each in feedings if (swapped := other_order(each))]
+
+
 def _other_scales(feeding: Feeding) -> Iterator[Feeding]:
     channels = feeding.picture.channels
     for name in SCALES:
@@ -87,7 +92,8 @@ def _other_scales(feeding: Feeding) -> Iterator[Feeding]:
         std = tuple(np.broadcast_to(preset.std, channels).tolist())
         spec = replace(feeding.spec, scale=preset.scale, mean=mean, std=std)
         if not np.allclose(_black_and_white(spec), _black_and_white(feeding.spec), rtol=0.02, atol=0.01):
-            mean_as_written, std_as_written = (np.array(each).tolist() for each in (preset.mean, preset.std))
+            mean_as_written = np.array(preset.mean).tolist()
+            std_as_written = np.array(preset.std).tolist()
             yield feeding.changed(f"scale = {preset.scale:.9g}, mean = {mean_as_written}, std = {std_as_written}", spec)
 
 
@@ -107,21 +113,22 @@ class FloatModel:
 
     @staticmethod
     def can_run(request: DoubtFloatModel, evaluator: Evaluator) -> bool:
-        """It needs an image input, and a source that has an ONNX form."""
+        """Tells whether the model has an image input, and a source that has an ONNX form."""
         return MODEL in request.model and evaluator.contract.picture is not None
 
     def likely_changes(self) -> list[Feeding]:
-        """The feedings that differ from the declared one in their values, or in their framing and perhaps colours."""
+        """Returns the feedings that change the declared values, or the framing and perhaps the colour order."""
         framed = self._framings(self.declared)
-        return [*other_values(self.declared), *framed, *filter(None, map(other_order, framed))]
+        return other_values(self.declared) + framed + _in_other_order(framed)
 
     def all_changes(self) -> list[Feeding]:
-        """Every scale and colour order, in every framing."""
+        """Returns every scale and colour order, in every framing."""
         framed = self._framings(self.declared)
-        return [*other_values(self.declared), *framed, *(other for each in framed for other in other_values(each))]
+        framed_and_scaled = [other for each in framed for other in other_values(each)]
+        return other_values(self.declared) + framed + framed_and_scaled
 
     def refinements(self, feeding: Feeding) -> list[Feeding]:
-        """This feeding, and those that also change what it has left as declared."""
+        """Returns this feeding, and those that also change what it has left as declared."""
         if feeding.picture.resize == self.declared.picture.resize:
             return [feeding, *self._framings(feeding)]
         if feeding.picture.color == self.declared.picture.color:
@@ -129,19 +136,19 @@ class FloatModel:
         return [feeding, *_other_scales(feeding)]
 
     def reader(self, feeding: Feeding) -> OutputReader:
-        """Reads outputs as they lie under this feeding."""
+        """Returns a reader for the outputs that this feeding gives."""
         inputs = [feeding.spec if each.name == feeding.spec.name else each for each in self._inputs]
         code = under(self._request.data, self._request.data.CODE)
         return reader_for(replace(self._evaluator.contract, inputs=inputs), code, self._request.scoring.reading)
 
     def samples(self, rows: Sequence[int]) -> dict[int, Tensors]:
-        """The stored samples of these rows."""
+        """Returns the stored samples of these rows."""
         wanted = set(rows)
         stored = TensorFile(self._request.samples)
         return {row: each for row, each in enumerate(by_sample(stored, stored.cuts)) if row in wanted}
 
     def outputs(self, samples: dict[int, Tensors], feeding: Feeding) -> Iterator[Tensors]:
-        """The whole model's outputs for these samples, in their order."""
+        """Yields the whole model's outputs for these samples, in their order."""
         runs = {row: self._runs(row, sample, feeding) for row, sample in samples.items()}
         feed = (self._fed(run, feeding) for each in runs.values() for run in each)
         outputs = run_tail(self._request.model.tail, self._session.outputs_for(feed))

@@ -10,37 +10,43 @@ from toolchain.errors import abbreviate
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
 from toolchain.records.files import OUTPUTS, REFERENCE
 from toolchain.records.objections import Objections
-from toolchain.records.score import Examined, Recovery, Score, SourceTraits, Validation
+from toolchain.records.score import Examined, Recovery, Score, SourceTraits
 from toolchain.validate.requests import ApplyGate, Limits
-from toolchain.validate.workers.accuracy import Comparison, Verdict
+from toolchain.validate.workers.accuracy import AccuracyGate, Comparison
 from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.outputs import are_equal
 from toolchain.validate.workers.stored import read_outputs
 
 
 def apply_gate(out: Path, request: ApplyGate) -> str:
+    """Writes a variant's score, with every reason why it may not be released."""
     limits = request.gate
-    about = RunInfo.find(request.run) or RunInfo()
+    run = RunInfo.find(request.run) or RunInfo()
     artifact = Artifact.load(request.variant)
     recovery = Recovery.find(request.variant)
     if OUTPUTS in request.run:
-        verdict = _verdict(request, artifact)
-        figures = replace(verdict.figures(), evidence=about.evidence or request.evidence)
-        objection = verdict.objection(_diagnosis(recovery))
-        summary = f"{figures.metric} {figures.figure(figures.value)}, float {figures.figure(figures.reference)}"
+        gate = _accuracy_gate(request, artifact)
+        score = replace(gate.score(), evidence=run.evidence or request.evidence)
+        objection = gate.objection(_diagnosis(recovery))
+        summary = f"{score.metric} {score.figure(score.value)}, float {score.figure(score.reference)}"
     else:
-        figures = Validation()
-        objection = None if limits.allow_unmeasured else _unmeasured(about.note or "")
+        score = Score(recovery=None, failures=[])
+        objection = None if limits.allow_unmeasured else _unmeasured(run.note or "")
         summary = "unmeasured"
-    faults = list(_faults_of_the_file(artifact, limits, request.source, on_device=figures.evidence == "device"))
+
+    faults = list(_faults_of_the_file(artifact, limits, request.source, on_device=score.evidence == "device"))
     if objections := Objections.find(request.variant):
         faults += objections.reasons
-    failures = [objection] if objection else []
-    # More samples would not mend a faulty file, so that is named first.
-    failures = [*faults, *failures] if figures.undecided else [*failures, *faults]
-    score = Score.of(
-        figures,
-        note=about.note,
+    if objection is None:
+        failures = faults
+    elif score.undecided:  # more samples would not mend a faulty file, so its faults come first
+        failures = [*faults, objection]
+    else:
+        failures = [objection, *faults]
+
+    replace(
+        score,
+        note=run.note,
         max_ms=limits.max_ms,
         front=request.front,
         point=request.point,
@@ -53,12 +59,11 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
         recovery=recovery,
         failures=failures,
         is_faulty=bool(faults),
-    )
-    score.save(out)
+    ).save(out)
     return summary
 
 
-def _verdict(request: ApplyGate, artifact: Artifact) -> Verdict:
+def _accuracy_gate(request: ApplyGate, artifact: Artifact) -> AccuracyGate:
     evaluator = Evaluator(request.data, request.scoring)
     outputs = partial(
         read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader, like=request.data[REFERENCE]
@@ -75,10 +80,11 @@ def _verdict(request: ApplyGate, artifact: Artifact) -> Verdict:
         is_labelled=bool(evaluator.labels),
         has_equal_outputs=has_equal_outputs,
     )
-    return Verdict(comparison, limits=request.gate, doubt=Examined.read(request.examined).doubt)
+    return AccuracyGate(comparison, limits=request.gate, doubt=Examined.read(request.examined).doubt)
 
 
 def _diagnosis(recovery: Recovery | None) -> Iterator[str]:
+    """Yields what recovery knows of where accuracy was lost, and what to try next."""
     if recovery is None:
         return
     if recovery.not_learned:
@@ -104,7 +110,7 @@ def _unmeasured(note: str) -> str:
 
 
 def _faults_of_the_file(artifact: Artifact, limits: Limits, source: SourceTraits, *, on_device: bool) -> Iterator[str]:
-    """What is wrong with how the file was built, or with where its layers run."""
+    """Yields what is wrong with how the file was built, or with where its layers run."""
     if artifact.unrunnable and not on_device:
         yield artifact.unrunnable
     if artifact.miscompiled:
@@ -117,7 +123,8 @@ def _faults_of_the_file(artifact: Artifact, limits: Limits, source: SourceTraits
             f"{artifact.float_mac_share:.0%} of the multiply-adds are in float, "
             f"and `max_float_share` is {limits.max_float_share:g}.\n{cure}"
         )
-    if (share := artifact.accelerated_mac_share) is not None and share < limits.min_accelerated_share:
+    share = artifact.accelerated_mac_share
+    if share is not None and share < limits.min_accelerated_share:
         yield (
             f"Only {share:.0%} of the multiply-adds run on the accelerator, and "
             f"`min_accelerated_share` is {limits.min_accelerated_share:g}. "

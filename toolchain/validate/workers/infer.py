@@ -17,7 +17,8 @@ def run_onnx(out: Path, request: RunOnnx) -> str:
     session = Session(request.model, plain=request.plain)
     feed = Feed(request.samples, contract)
     moved = [each.name for each in contract.inputs if request.source_layout and each.channels_last]
-    outputs = session.outputs_for(each | {name: each[name].transpose(TO_NHWC) for name in moved} for each in feed)
-    progress = tracked(outputs, "running", len(feed))
-    store_outputs(out, request, session.outputs, len(feed), progress, TensorFile(request.samples).cuts)
+    inputs = (each | {name: each[name].transpose(TO_NHWC) for name in moved} for each in feed)
+    outputs = tracked(session.outputs_for(inputs), "running", len(feed))
+    cuts = TensorFile(request.samples).cuts
+    store_outputs(out, request, names=session.outputs, count=len(feed), outputs=outputs, cuts=cuts)
     return f"{len(feed):,} samples in onnxruntime"

@@ -15,6 +15,7 @@ def run_tflite(out: Path, request: RunTflite) -> str:
     contract = request.model.contract
     source = TfliteModel(request.model[TFLITE], contract)
     feed = Feed(request.samples, contract)
-    progress = tracked(map(source, feed), "running", len(feed))
-    store_outputs(out, request, source.outputs, len(feed), progress, TensorFile(request.samples).cuts)
+    outputs = tracked(map(source, feed), "running", len(feed))
+    cuts = TensorFile(request.samples).cuts
+    store_outputs(out, request, names=source.outputs, count=len(feed), outputs=outputs, cuts=cuts)
     return f"{len(feed):,} samples in LiteRT"

@@ -33,11 +33,14 @@ class Interval:
         return _rounded(self.drop + max(self.above, self.unseen))
 
     def holds(self, limit: float) -> bool:
-        """Whether the true drop could lie on either side of the limit."""
+        """Tells whether the true drop could lie on either side of the limit."""
         return self.low <= limit < self.high
 
     def pictures_to_clear(self, limit: float) -> int | None:
-        """How many pictures would take the interval off the limit, if the drop stayed. None right at the limit."""
+        """Estimates how many pictures would take the interval off the limit, if the drop stayed as it is.
+
+        Returns None for a drop that lies right at the limit.
+        """
         gap = round(abs(limit - self.drop), 6)
         if not gap:
             return None
@@ -55,8 +58,11 @@ def drop_interval(floats: Measure, ours: Measure, pictures: Sequence[int]) -> In
     count = len(set(pictures))
     drop = round(floats.headline - ours.headline, 6)
     drops = resampled_differences(floats, ours, pictures)
-    widest = ours.scale.at_stake(ours.scale.best)
-    low, high = np.percentile(drops, [2.5, 97.5]) if len(drops) else (-widest, widest)
+    if len(drops):
+        low, high = np.percentile(drops, [2.5, 97.5])
+    else:
+        high = ours.scale.at_stake(ours.scale.best)
+        low = -high
     return Interval(
         drop=drop,
         pictures=count,
@@ -72,7 +78,7 @@ def unseen_loss(at_stake: float, pictures: int) -> float:
 
 
 def resampled_differences(first: Measure, second: Measure, pictures: Sequence[int]) -> Array:
-    """The first score less the second, by paired bootstrap: both are taken on each of the same resampled sets.
+    """Returns the first score less the second on each of some resampled sets, which is a paired bootstrap.
 
     `pictures` has a number for each sample. Samples with one number are drawn together.
     """

@@ -23,6 +23,7 @@ FEWEST_SAMPLES = 8  # however many tiles each takes, since one picture may be al
 
 
 def find_levels(out: Path, request: FindLevels) -> str:
+    """Writes the contract with the levels of its output picture."""
     data = request.data
     labels = Labels.find(data)
     cases = list(_cases(request, labels))
@@ -31,7 +32,7 @@ def find_levels(out: Path, request: FindLevels) -> str:
         return (each.reference for each in cases)
 
     def read_by(reader: OutputReader) -> MetricInput:
-        return MetricInput.of(cases, references, reader, labels, under(data, data.MASKS))
+        return MetricInput.of(cases, references=references, reader=reader, labels=labels, masks=under(data, data.MASKS))
 
     reader = reader_for(data.contract, under(data, data.CODE), request.reading)
     levels: Levels = request.finder.load()(reader, cases, read_by)

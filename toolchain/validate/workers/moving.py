@@ -16,6 +16,8 @@ MovementCheck = Callable[[OutputReader, Iterable[tuple[Tensors, Tensors]], Move]
 
 
 class MovingTrial:
+    """The float model's outputs for some images, as they are and after two moves."""
+
     def __init__(self, model: FloatModel, *, rows: Sequence[int], check: MovementCheck) -> None:
         self._check = check
         feeding = model.declared
@@ -32,7 +34,7 @@ class MovingTrial:
             self._moved[move] = list(model.outputs(moved, feeding))
 
     def worst_check(self, reader: OutputReader) -> Check:
-        """How well this reader's answers follow the move that they follow least."""
+        """Checks how well this reader's answers follow the move that they follow least."""
         checks = (
             self._check(reader, zip(self.unmoved, outputs, strict=True), move) for move, outputs in self._moved.items()
         )
@@ -40,7 +42,7 @@ class MovingTrial:
 
 
 def _move_along(side: int) -> int:
-    """The longest move that is at most a quarter of the side."""
+    """Returns the longest move that is at most a quarter of the side."""
     move = LONGEST_MOVE
     while move > max(side / 4, 1):
         move //= 2
@@ -53,4 +55,6 @@ def _moved(pixels: Array, move: Move, pad: int) -> Array:
     margin = max(abs(right), abs(down))
     _, height, width, _ = pixels.shape
     padded = np.pad(pixels, [(0, 0), (margin, margin), (margin, margin), (0, 0)], constant_values=pad)
-    return padded[:, margin - down :, margin - right :][:, :height, :width]
+    top = margin - down
+    left = margin - right
+    return padded[:, top : top + height, left : left + width]

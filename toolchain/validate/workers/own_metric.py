@@ -9,6 +9,8 @@ from toolchain.records.codec import Files
 
 
 class OwnMetric:
+    """The user's function, which scores one sample."""
+
     def __init__(self, reference: str, code: Files) -> None:
         self.name = reference.partition(":")[2]
         self._reference = reference
@@ -16,6 +18,7 @@ class OwnMetric:
 
     def __call__(self, outputs: Tensors, floats: Tensors, label: object, sample: str) -> float:
         value = self._function(outputs, floats, label)
-        if not isinstance(value, int | float | np.number | np.bool_) or not 0 <= float(value) <= 1:
+        is_number = isinstance(value, int | float | np.number | np.bool_)
+        if not is_number or not 0 <= float(value) <= 1:
             raise BuildError(f"{self._reference} gave {value!r:.60} for {sample}.", "Return a number from 0 to 1.")
         return float(value)

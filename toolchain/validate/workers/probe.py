@@ -17,11 +17,15 @@ PROBED_SAMPLES = 3
 
 
 def probe_import(out: Path, request: ProbeImport) -> str:
-    """The import runs as the reference will, with onnxruntime's optimiser, and the source without it."""
+    """Compares the imported graph with its source on the first samples.
+
+    The import runs as the reference will, with onnxruntime's optimiser, and the source without it.
+    """
     source = load(request)
     # Integer kernels round in their own way, which is for the gate to judge.
     optimize = not rounds_activations(source.model.graph)
-    comparison = Comparison(source, *read_parts(request.imported), optimize=optimize)
+    model, tail = read_parts(request.imported)
+    comparison = Comparison(source, model, tail, optimize=optimize)
     original = Session(source.model, optimize=False)
     feed = islice(Feed(request.samples, request.imported.contract), PROBED_SAMPLES)
     errors = [comparison.check(Probe(inputs, original(inputs))) for inputs in feed]

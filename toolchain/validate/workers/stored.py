@@ -1,7 +1,6 @@
 """A model's outputs for a dataset, as they are stored. Large ones are digested as they come."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -27,19 +26,26 @@ def store_outputs(
     outputs: Iterable[Tensors],
     cuts: Sequence[Cut] | None = None,
 ) -> None:
-    """Past the first few, `outputs` may be digests already. A reference is given the `cuts` of its samples."""
+    """Writes a model's outputs for `count` rows, as digests where they are large.
+
+    Past the first few, `outputs` may be digests already. A reference is given the `cuts` of its samples.
+    """
+    path = out / OUTPUTS
+    if not (request.reading and request.reading.digests):
+        write_tensors(path, names, count, outputs, cuts=cuts)
+        return
+
+    contract = Contract.load(request.read_with)
     rest = iter(outputs)
-    first: list[Tensors] = []
-    if request.reading and request.reading.digests:
-        contract = Contract.load(request.read_with)
-        first = list(islice(rest, _whole_rows(request, contract)))
-        if count > len(first):
-            kept = _keeping(reader_for(contract, {}, request.reading), request.read_with.get(TAIL))
-            if fields := _digested_names(map(kept, first)):
-                records = (_record(kept(each)) for each in chain(first, rest))
-                write_tensors(out / OUTPUTS, names, len(first), first, Section(fields, count, records), cuts=cuts)
-                return
-    write_tensors(out / OUTPUTS, names, count, chain(first, rest), cuts=cuts)
+    first = list(islice(rest, _whole_rows(request, contract)))
+    every = chain(first, rest)
+    if count > len(first):
+        keep = _keeping(reader_for(contract, {}, request.reading), request.read_with.get(TAIL))
+        if fields := _digested_names(map(keep, first)):
+            digests = Section(names=fields, length=count, records=(_record(keep(each)) for each in every))
+            write_tensors(path, names, len(first), first, appendix=digests, cuts=cuts)
+            return
+    write_tensors(path, names, count, every, cuts=cuts)
 
 
 def _whole_rows(request: Storing, contract: Contract) -> int:
@@ -48,9 +54,11 @@ def _whole_rows(request: Storing, contract: Contract) -> int:
 
 
 def as_stored(path: Path) -> Iterator[Tensors]:
-    """Each sample's outputs, or its digest where only that was kept."""
+    """Yields each row's outputs, or its digest where only that was kept."""
     file = TensorFile(path)
-    return chain(file, map(Digest.restored, islice(file.appendix(), len(file), None)) if file.has_appendix else ())
+    yield from file
+    if file.has_appendix:
+        yield from map(Digest.restored, islice(file.appendix(), len(file), None))
 
 
 def read_outputs(path: Path, tail: Path | None, reader: OutputReader, *, like: Path) -> Iterator[Tensors]:
@@ -59,11 +67,14 @@ def read_outputs(path: Path, tail: Path | None, reader: OutputReader, *, like: P
     `like` is the samples' file or their reference, which tells what rows are pieces of one sample.
     """
     file = TensorFile(path)
-    rows = map(Digest.restored, file.appendix()) if file.has_appendix else map(_keeping(reader, tail), file)
-    return by_sample(rows, TensorFile(like).cuts)
+    cuts = TensorFile(like).cuts
+    if file.has_appendix:
+        return by_sample(map(Digest.restored, file.appendix()), cuts)
+    return by_sample(map(_keeping(reader, tail), file), cuts)
 
 
 def _keeping(reader: OutputReader, tail: Path | None) -> Callable[[Tensors], Tensors]:
+    """Returns a function that runs the tail on a row's outputs, and keeps what scoring needs of the result."""
     if tail is None:
         return reader.kept
     from toolchain.onnx_graph.runtime import Session  # a plugin's toolchain, lent to a device, may lack onnxruntime
@@ -80,9 +91,12 @@ def _keeping(reader: OutputReader, tail: Path | None) -> Callable[[Tensors], Ten
 
 
 def _digested_names(kept: Iterable[Tensors]) -> list[str]:
-    with suppress(BuildError):  # a decoder that does not fit is for the gate to explain
-        return [list(_record(each)) for each in kept][-1]
-    return []
+    """Returns the names of a digest's arrays. There are none where these outputs must be stored whole."""
+    try:
+        records = [_record(each) for each in kept]
+    except BuildError:  # a decoder that does not fit is for the gate to explain
+        return []
+    return list(records[-1])
 
 
 def _record(kept: Tensors) -> Tensors:

@@ -10,6 +10,7 @@ BEST = 5
 
 
 def best_classes(found: Array, scene: Scene) -> list[Answer]:
+    """Returns the five likeliest classes, or the one class of a model that gives its number."""
     form = Form[scene.settings.form or "LOGITS"]
     values = found.ravel()
     if form is Form.NUMBERS:

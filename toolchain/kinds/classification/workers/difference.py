@@ -2,7 +2,7 @@ from functools import cached_property
 
 import numpy as np
 
-from toolchain.board.arrays import Tensors
+from toolchain.board.arrays import Array, Tensors
 from toolchain.board.classes import Form
 from toolchain.kinds.workers.difference import Difference, Differences
 from toolchain.records.explanation import ClassChange, Disagreement
@@ -11,6 +11,8 @@ SHOWN = 3
 
 
 class TopClasses(Differences):
+    """Shows how the probabilities of a sample's likeliest classes changed."""
+
     @cached_property
     def _form(self) -> Form:
         return Form.of(self.reader.decode(each).ravel() for each in self.references)
@@ -18,12 +20,28 @@ class TopClasses(Differences):
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
         if self._form is Form.NUMBERS:
             return super().__call__(theirs, ours, truth)
-        old, new = (self._form.probabilities(self.reader.decode(each).ravel()).astype(float) for each in (theirs, ours))
-        moved = float(np.abs(old - new).sum() / 2)
-        changed = old.argmax() != new.argmax()
-        best = dict.fromkeys([old.argmax(), new.argmax(), *np.argsort(-np.maximum(old, new), kind="stable")[:4]])
-        rows = [
-            ClassChange(self.name_of(at), round(old[at], 3), round(new[at], 3), at == truth) for at in map(int, best)
+        before = self._probabilities(theirs)
+        after = self._probabilities(ours)
+        likeliest = np.argsort(-np.maximum(before, after), kind="stable")[: SHOWN + 1].tolist()
+        shown = list(dict.fromkeys([int(before.argmax()), int(after.argmax()), *likeliest]))[:SHOWN]
+        changes = [
+            ClassChange(
+                label=self.name_of(number),
+                before=round(before[number], 3),
+                after=round(after[number], 3),
+                is_true=number == truth,
+            )
+            for number in shown
         ]
-        summary = f"{'Another answer' if changed else 'The same answer'}; {moved:.0%} of the probability moves"
-        return Difference(int(changed) + moved, Disagreement(summary, classes=rows[:SHOWN]))
+
+        moved = float(np.abs(before - after).sum() / 2)
+        if before.argmax() == after.argmax():
+            amount = moved
+            summary = f"The same answer; {moved:.0%} of the probability moves"
+        else:
+            amount = 1 + moved  # so it ranks above every sample that keeps its answer
+            summary = f"Another answer; {moved:.0%} of the probability moves"
+        return Difference(amount, Disagreement(summary, classes=changes))
+
+    def _probabilities(self, outputs: Tensors) -> Array:
+        return self._form.probabilities(self.reader.decode(outputs).ravel()).astype(float)

@@ -9,6 +9,8 @@ from toolchain.kinds.workers.reader import OutputReader
 
 
 class MovedProbability(Loss):
+    """The mean share of a sample's probability that goes to other classes."""
+
     good = 0.08
 
     def __init__(self, reader: OutputReader, floats: Sequence[Tensors]) -> None:

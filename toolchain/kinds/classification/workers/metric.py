@@ -1,5 +1,7 @@
+"""How often a classifier names the labelled class, and how often the float model's."""
+
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,72 +17,123 @@ SAME_CONFIDENCE = 0.8  # 0.94
 # Cohen's kappa. Between these, a model is near chance if luck would do as well one time in twenty.
 CHANCE_KAPPA = 0.05
 SKILLED_KAPPA = 0.4
-ONE_IN_TWENTY = 1.645
+ONE_IN_TWENTY = 1.645  # standard errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What the two models make of one sample."""
+
+    label: int | None
+    float_answer: int
+    our_answer: int  # NO_ANSWER where our outputs are misshapen or not finite
+    is_in_top5: bool  # the label is among our five best classes
+    margin: float  # of the float model's answer over its runner-up, in log odds
+    kept_confidence: float = 1.0  # our probability for the float model's answer, over the float model's own
+    sigmoids: tuple[Array, Array] | None = None  # ours and the float model's, where each class has its own
 
 
 def score(data: MetricInput) -> Measure:
+    """Measures top-1 and top-5 accuracy, or without labels how often the float model's answer is given again."""
     form = Form.of(data.decode(each).ravel() for each in data.references())
-    rows = []
-    labels = []
-    sigmoids = []
-    for case in data.cases:
-        ours = data.decode(case.outputs).ravel()
-        theirs = data.decode(case.reference).ravel()
-        if data.labelled and form is not Form.NUMBERS:
-            _check_label(case, len(form.scores(theirs)), data)
-        sound = len(ours) == len(theirs) and (np.isfinite(ours) | ~np.isfinite(theirs)).all()
-        answer = int(form.answer(theirs))
-        given = int(form.answer(ours)) if sound else NO_ANSWER
-        best_five = [given] if form is Form.NUMBERS or not sound else np.argsort(-form.scores(ours), kind="stable")[:5]
-        confidence = (
-            [1, 1]
-            if form is Form.NUMBERS or not sound
-            else [form.probabilities(each)[answer] for each in (ours, theirs)]
-        )
-        rows.append((given, answer, case.label in list(best_five), form.margin(theirs), *confidence))
-        labels.append(case.label)
-        if form is Form.SIGMOIDS and len(theirs) > 1 and sound:
-            sigmoids.append((ours, theirs))
+    outcomes = [_outcome(case, form, data) for case in data.cases]
+    labels = [each.label for each in outcomes]
+    our_answers = np.array([each.our_answer for each in outcomes])
+    float_answers = np.array([each.float_answer for each in outcomes])
+    kept_confidence = np.array([each.kept_confidence for each in outcomes])
 
-    givens, answers, top5, margins, ours, theirs = map(np.array, zip(*rows, strict=True))
-    sure = is_clear(margins)
-    checks = list(_answer_checks(givens[sure], answers[sure]))
-    checks += confidence_checks(ours[sure] / theirs[sure].clip(min=1e-9), classes=answers[sure], least=SAME_CONFIDENCE)
-    several = False
-    if sigmoids:
-        built, floats = np.swapaxes(sigmoids, 0, 1)
-        checks += threshold_checks(built, floats)
-        several = len(np.unique(floats > 0.5, axis=0)) > 1
+    sure = is_clear(np.array([each.margin for each in outcomes]))
+    checks = list(_answer_checks(ours=our_answers[sure], theirs=float_answers[sure]))
+    checks += confidence_checks(kept_confidence[sure], classes=float_answers[sure], least=SAME_CONFIDENCE)
+
+    is_always_the_same = len(set(float_answers)) == 1
+    if sigmoids := [each.sigmoids for each in outcomes if each.sigmoids]:
+        our_sigmoids, float_sigmoids = np.swapaxes(sigmoids, 0, 1)
+        checks += threshold_checks(our_sigmoids, float_sigmoids)
+        if len(np.unique(float_sigmoids > 0.5, axis=0)) > 1:
+            is_always_the_same = False
 
     doubt = None
-    if len(set(answers)) == 1 and len(answers) >= FEWEST_ALIKE and not several and set(labels) != set(answers):
-        doubt = f"The float model gives class {answers[0]} for every sample."
+    if is_always_the_same and len(outcomes) >= FEWEST_ALIKE and set(labels) != set(float_answers):
+        doubt = f"The float model gives class {float_answers[0]} for every sample."
+
+    agreement = our_answers == float_answers
     if not data.labelled:
-        return replace(Measure.of_means(agreement=givens == answers), checks=checks, doubt=doubt)
-    measure = Measure.of_means(top1=givens == labels, top5=top5, agreement=givens == answers)
-    confusions = list(zip(labels, answers.tolist(), strict=True))
+        return replace(Measure.of_means(agreement=agreement), checks=checks, doubt=doubt)
+    truth = np.array(labels)
+    measure = Measure.of_means(
+        top1=our_answers == truth, top5=[each.is_in_top5 for each in outcomes], agreement=agreement
+    )
     return replace(
-        measure, checks=checks, doubt=doubt or _near_chance(np.array(labels), answers), confusions=confusions
+        measure,
+        checks=checks,
+        doubt=doubt or _near_chance(truth, float_answers),
+        confusions=list(zip(truth.tolist(), float_answers.tolist(), strict=True)),
     )
 
 
-def _answer_checks(givens: Array, answers: Array) -> Iterator[Check]:
-    same = givens == answers
+def _outcome(case: Case, form: Form, data: MetricInput) -> Outcome:
+    ours = data.decode(case.outputs).ravel()
+    theirs = data.decode(case.reference).ravel()
+    if data.labelled and form is not Form.NUMBERS:
+        _check_label(case, len(form.scores(theirs)), data)
+
+    is_readable = len(ours) == len(theirs) and (np.isfinite(ours) | ~np.isfinite(theirs)).all()
+    our_answer = int(form.answer(ours)) if is_readable else NO_ANSWER
+    float_answer = int(form.answer(theirs))
+    outcome = Outcome(
+        label=case.label,
+        float_answer=float_answer,
+        our_answer=our_answer,
+        is_in_top5=case.label == our_answer,
+        margin=float(form.margin(theirs)),
+    )
+    if form is Form.NUMBERS or not is_readable:
+        return outcome
+
+    best_five = np.argsort(-form.scores(ours), kind="stable")[:5]
+    our_confidence = form.probabilities(ours)[float_answer]
+    float_confidence = form.probabilities(theirs)[float_answer]
+    return replace(
+        outcome,
+        is_in_top5=case.label in best_five.tolist(),
+        kept_confidence=float(our_confidence / max(float_confidence, 1e-9)),
+        sigmoids=(ours, theirs) if form is Form.SIGMOIDS and len(theirs) > 1 else None,
+    )
+
+
+def _answer_checks(*, ours: Array, theirs: Array) -> Iterator[Check]:
+    same = ours == theirs
     yield Check.of_share("the float model's answers given again", same, SAME_ANSWER)
-    for side, title in ((answers, "the float model's answers given again"), (givens, "answers that float gives too")):
-        yield from alike(Check.of_share(f"class {n}, {title}", same[side == n], SAME_ANSWER) for n in np.unique(side))
+    yield from _for_each_class("the float model's answers given again", same, classes=theirs)
+    yield from _for_each_class("answers that float gives too", same, classes=ours)
+
+
+def _for_each_class(title: str, same: Array, *, classes: Array) -> list[Check]:
+    return alike(
+        Check.of_share(f"class {number}, {title}", same[classes == number], SAME_ANSWER)
+        for number in np.unique(classes)
+    )
 
 
 def _near_chance(labels: Array, answers: Array) -> str | None:
-    """Chance is what the same answers would score in any order, so always naming the common class is no skill."""
+    """Returns a doubt if the float model scores near chance.
+
+    Chance is what the same answers would score in any order, so always naming the common class is no skill.
+    """
     accuracy = float((labels == answers).mean())
-    classes = np.union1d(labels, answers)
-    wanted, given = ((each[:, None] == classes).mean(0) for each in (labels, answers))
     if len(set(labels.tolist())) == 1:  # then any order scores the same
         return f"The float model scores {accuracy:.1%}, near chance." if accuracy < SKILLED_KAPPA else None
-    chance = float(wanted @ given)
-    luck = np.sqrt(max(0.0, chance + chance**2 - (wanted * given) @ (wanted + given)) / len(labels)) / (1 - chance)
-    if (accuracy - chance) / (1 - chance) >= np.clip(ONE_IN_TWENTY * luck, CHANCE_KAPPA, SKILLED_KAPPA):
+
+    classes = np.union1d(labels, answers)
+    label_shares = (labels[:, None] == classes).mean(0)
+    answer_shares = (answers[:, None] == classes).mean(0)
+    chance = float(label_shares @ answer_shares)
+    kappa = (accuracy - chance) / (1 - chance)
+    # The standard error that kappa would have if the answers were unrelated to the labels.
+    variance = max(0.0, chance + chance**2 - (label_shares * answer_shares) @ (label_shares + answer_shares))
+    standard_error = np.sqrt(variance / len(labels)) / (1 - chance)
+    if kappa >= np.clip(ONE_IN_TWENTY * standard_error, CHANCE_KAPPA, SKILLED_KAPPA):
         return None
     return f"The float model scores {accuracy:.1%}, near chance, which would score {chance:.1%}."
 

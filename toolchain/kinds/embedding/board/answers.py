@@ -5,4 +5,5 @@ from toolchain.board.arrays import Array
 
 
 def vector(found: Array, scene: Scene) -> list[Answer]:
+    """Returns the embedding as the only answer."""
     return [Answer(output="embedding", values=found.ravel())]

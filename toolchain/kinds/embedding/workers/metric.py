@@ -1,3 +1,5 @@
+"""Whether embeddings keep their direction, and still find their like."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -10,33 +12,35 @@ from toolchain.kinds.workers.metric import Measure, MetricInput
 SAME_DIRECTION = 0.8
 NEARLY_ONE = 0.999  # the mean cosine of the samples' embeddings to their centre
 NEAR_CHANCE = 0.05  # of the way from chance to a perfect score
-TURNED_AWAY, MOST_TURNED = 0.5, 0.01  # a cosine below which a sample is lost, and the share that may be
+TURNED_AWAY = 0.5  # the cosine below which a sample is lost
+MOST_TURNED = 0.01  # the share of samples that may be lost
 
 
 def score(data: MetricInput) -> Measure:
-    rows = [(data.decode(case.outputs).ravel(), data.decode(case.reference).ravel(), case.label) for case in data.cases]
-    ours, theirs, labels = (np.array(column) for column in zip(*rows, strict=True))
-    ours, theirs = (np.nan_to_num(each.astype(np.float64), posinf=0, neginf=0) for each in (ours, theirs))
-    agreement = centred_cosines(ours, theirs)
-    kept = agreement >= TURNED_AWAY
+    """Measures how often the nearest neighbour has the same label, or without labels the cosine to the float model."""
+    our_rows = []
+    float_rows = []
+    label_rows = []
+    for case, our_answer, float_answer in data.decoded():
+        our_rows.append(our_answer.ravel())
+        float_rows.append(float_answer.ravel())
+        label_rows.append(case.label)
+    ours = _finite(our_rows)
+    theirs = _finite(float_rows)
+    labels = np.array(label_rows)
+
+    cosines = centred_cosines(ours, theirs)
     checks = [
-        Check.of_mean("embeddings, direction", agreement, SAME_DIRECTION),
-        Check.of_share("embeddings that still point their way", kept, 1 - MOST_TURNED),
+        _direction_check("embeddings, direction", cosines),
+        _lost_check("embeddings that still point their way", cosines),
     ]
     doubt = None
     if data.labelled:
-        measure = Measure.of_means(recall1=labels[_neighbours(ours)] == labels, agreement=agreement)
-        names, counts = np.unique(labels, return_counts=True)
-        checks += alike(Check.of_mean(f"class {n}, direction", agreement[labels == n], SAME_DIRECTION) for n in names)
-        checks += alike(
-            Check.of_share(f"class {n}, embeddings that still point their way", kept[labels == n], 1 - MOST_TURNED)
-            for n in names
-        )
-        chance = (counts * (counts - 1)).sum() / max(1, len(labels) * (len(labels) - 1))
-        if len(names) > 1 and measure.headline < chance + NEAR_CHANCE * (1 - chance):
-            doubt = f"The float model scores {measure.headline:.3f} recall, and chance would score {chance:.3f}."
+        measure = Measure.of_means(recall1=labels[_neighbours(ours)] == labels, agreement=cosines)
+        checks += _label_checks(cosines, labels)
+        doubt = _near_chance(measure.headline, labels)
     else:
-        measure = Measure.of_means(agreement=agreement, same_neighbour=_neighbours(ours) == _neighbours(theirs))
+        measure = Measure.of_means(agreement=cosines, same_neighbour=_neighbours(ours) == _neighbours(theirs))
         if np.linalg.norm(unit(theirs).mean(0)) > NEARLY_ONE:
             doubt = "The float model gives nearly one embedding for all samples."
     if not np.ptp(theirs, axis=0).any():
@@ -44,7 +48,40 @@ def score(data: MetricInput) -> Measure:
     return replace(measure, checks=checks, doubt=doubt)
 
 
+def _finite(rows: list[Array]) -> Array:
+    return np.asarray(np.nan_to_num(np.array(rows, np.float64), posinf=0, neginf=0))
+
+
+def _direction_check(name: str, cosines: Array) -> Check:
+    return Check.of_mean(name, cosines, SAME_DIRECTION)
+
+
+def _lost_check(name: str, cosines: Array) -> Check:
+    return Check.of_share(name, cosines >= TURNED_AWAY, 1 - MOST_TURNED)
+
+
+def _label_checks(cosines: Array, labels: Array) -> list[Check]:
+    by_label = {label: cosines[labels == label] for label in np.unique(labels)}
+    directions = alike(_direction_check(f"class {label}, direction", own) for label, own in by_label.items())
+    losses = alike(
+        _lost_check(f"class {label}, embeddings that still point their way", own) for label, own in by_label.items()
+    )
+    return directions + losses
+
+
+def _near_chance(recall: float, labels: Array) -> str | None:
+    """Returns a doubt if a neighbour that was picked at random would do about as well."""
+    _, counts = np.unique(labels, return_counts=True)
+    pairs_with_one_label = (counts * (counts - 1)).sum()
+    pairs = len(labels) * (len(labels) - 1)
+    chance = pairs_with_one_label / max(1, pairs)
+    if len(counts) > 1 and recall < chance + NEAR_CHANCE * (1 - chance):
+        return f"The float model scores {recall:.3f} recall, and chance would score {chance:.3f}."
+    return None
+
+
 def _neighbours(vectors: Array) -> Array:
+    """Returns the row of each vector's nearest neighbour, by cosine."""
     directions = unit(vectors)
     nearest = []
     for position, vector in enumerate(directions):

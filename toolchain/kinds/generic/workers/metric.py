@@ -1,4 +1,4 @@
-"""For outputs of unknown meaning: one minus the relative error of the worst output or group of channels.
+"""The metric for outputs of unknown meaning: one minus the relative error of the worst output or group of channels.
 
 Whole numbers may be classes, of which 15 is no further from 0 than 1 is. So their error is at most the share of them
 that differ, among those that are not 0 in both models, as long as those are scattered.
@@ -16,7 +16,7 @@ from toolchain.kinds.workers.values import HUGE, Group, groups, signal_and_error
 
 
 class Sums(NamedTuple):
-    """Over one group of one sample."""
+    """The sums over one group of one sample's values."""
 
     squared_error: float
     squared_signal: float
@@ -25,6 +25,7 @@ class Sums(NamedTuple):
 
 
 def score(data: MetricInput) -> Measure:
+    """Measures the agreement with the float model, and the error of each output and group of small channels."""
     parts = {name: list(groups(name, peaks)) for name, peaks in _peaks(data).items()}
     first = next(data.references())
     changes = {name: Changes(values.shape) for name, values in first.items() if values.dtype.kind != "f"}
@@ -48,16 +49,19 @@ def score(data: MetricInput) -> Measure:
 
     once = np.ones(len(sums))
     titles = [f"error of {group.title}" for each in parts.values() for group in each]
-    worst_first = sorted(zip(titles, errors(once).tolist(), strict=True), key=lambda part: -part[1])
-    return Measure({"agreement": agreement(once), **dict(worst_first)}, agreement, worst=worst_first[0][0])
+    error_of = dict(zip(titles, errors(once).tolist(), strict=True))
+    worst_first = sorted(error_of, key=lambda title: -error_of[title])
+    scores = {"agreement": agreement(once)} | {title: error_of[title] for title in worst_first}
+    return Measure(scores=scores, weighted=agreement, worst=worst_first[0])
 
 
 def _peaks(data: MetricInput) -> Tensors:
-    """The float model's largest magnitude at each place of each output."""
+    """Returns the float model's largest magnitude at each place of each output."""
     peaks: Tensors = {}
     for outputs in data.references():
         for name, value in outputs.items():
-            sizes = np.abs(signal_and_error(value, value)[0])
+            signal, _ = signal_and_error(value, value)
+            sizes = np.abs(signal)
             _check_shape(name, sizes, peaks.setdefault(name, sizes))
             np.maximum(peaks[name], sizes, out=peaks[name])
     return peaks
@@ -70,7 +74,7 @@ def _sums(case: Case, name: str, parts: list[Group]) -> list[Sums]:
     if not np.isfinite(theirs).any():  # two models that give nothing do not agree
         error += HUGE
     if theirs.dtype.kind == "f":
-        return [Sums(group.total(error), group.total(signal)) for group in parts]
+        return [Sums(squared_error=group.total(error), squared_signal=group.total(signal)) for group in parts]
     return [
         Sums(
             squared_error=group.total(error),

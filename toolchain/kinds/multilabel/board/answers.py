@@ -11,12 +11,13 @@ PRESENT = 0.5
 
 
 def chances_of(found: Array, form: Form) -> Array:
-    """That each class is present, whatever the others are."""
+    """Returns the probability that each class is present, whatever the others are."""
     values = np.nan_to_num(found.ravel().astype(np.float64))
     return sigmoid(values) if form is Form.LOGITS else values
 
 
 def present_classes(found: Array, scene: Scene) -> list[Answer]:
+    """Returns the classes that reach `min_score`, the likeliest first."""
     chances = chances_of(found, Form[scene.settings.form or "LOGITS"])
     present = np.flatnonzero(chances >= scene.settings.min_score)
     ranked = present[np.argsort(-chances[present], kind="stable")]

@@ -12,18 +12,32 @@ SHOWN = 3
 
 
 class ChangedClasses(Differences):
+    """Shows which of a sample's classes were lost, and which are new."""
+
     @cached_property
     def _form(self) -> Form:
         return Form.of(self.reader.decode(each).ravel() for each in self.references)
 
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
-        old, new = (chances_of(self.reader.decode(each), self._form) for each in (theirs, ours))
-        before, after = (each > self.reader.settings.min_score for each in (old, new))
-        amounts = np.abs(old - new) + (before != after)
+        before = chances_of(self.reader.decode(theirs), self._form)
+        after = chances_of(self.reader.decode(ours), self._form)
+        was_present = before > self.reader.settings.min_score
+        is_present = after > self.reader.settings.min_score
+
+        amounts = np.abs(before - after)
+        amounts[was_present != is_present] += 1  # so a changed decision ranks above any changed probability
         labelled = truth if isinstance(truth, list) else []
-        rows = [
-            ClassChange(self.name_of(at), round(float(old[at]), 3), round(float(new[at]), 3), at in labelled)
-            for at in np.argsort(-amounts, kind="stable")[:SHOWN].tolist()
+        changes = [
+            ClassChange(
+                label=self.name_of(number),
+                before=round(float(before[number]), 3),
+                after=round(float(after[number]), 3),
+                is_true=number in labelled,
+            )
+            for number in np.argsort(-amounts, kind="stable")[:SHOWN].tolist()
         ]
-        summary = f"{(before & ~after).sum()} lost, {(after & ~before).sum()} new, {(before & after).sum()} kept"
-        return Difference(float(amounts.sum()), Disagreement(summary, classes=rows))
+
+        lost = (was_present & ~is_present).sum()
+        new = (is_present & ~was_present).sum()
+        kept = (was_present & is_present).sum()
+        return Difference(float(amounts.sum()), Disagreement(f"{lost} lost, {new} new, {kept} kept", classes=changes))

@@ -19,10 +19,9 @@ MOST_BACKGROUNDS = 0.5  # of the images. A classifier's answers cannot show that
 
 
 def read_class_lists(given: Labelling) -> Found:
-    if given.holding("{[", ".json") or given.holding("<", ".xml") or len(given.beside_images(".txt")) > 1:
-        found = _from_boxes(given)
-    else:
-        found = _from_table(given)
+    """Reads a list of classes for each sample."""
+    has_boxes = given.holding("{[", ".json") or given.holding("<", ".xml") or len(given.beside_images(".txt")) > 1
+    found = _from_boxes(given) if has_boxes else _from_table(given)
     return replace(found, objects="labels", shape="classes")
 
 
@@ -38,7 +37,8 @@ def _from_boxes(given: Labelling) -> Found:
 
 
 def _from_table(given: Labelling) -> Found:
-    if not (files := label_tables(given)):
+    files = label_tables(given)
+    if not files:
         raise BuildError(f"{given.title} holds no labels that edgekiln recognises.", "Name a CSV or COCO JSON file.")
     text, title = given.text(given.the_one(files))
     table = find_table(lines_of(text), title, Matcher(given.names))
@@ -50,21 +50,29 @@ def _from_table(given: Labelling) -> Found:
     columns = _flag_columns(table)
     found = _from_flags(table, columns, given) if columns else _from_lists(table, given)
     places = {row.name: row.place for row in reversed(table.rows)}
-    labels = {
-        name: sorted(given.shifted(each, found, places[name]) for each in own) for name, own in found.labels.items()
-    }
-    used = {each: places[name] for name, own in reversed(labels.items()) if name in given.used for each in own}
-    return replace(found, labels=labels, places=used)
+    labels = {}
+    first_places: dict[int, str] = {}
+    for name, classes in found.labels.items():
+        labels[name] = sorted(given.shifted(each, found, places[name]) for each in classes)
+        if name in given.used:
+            for number in labels[name]:
+                first_places.setdefault(number, places[name])
+    return replace(found, labels=labels, places=first_places)
 
 
 def _flag(cell: str) -> bool | None:
+    """Reads a cell as yes or no. Returns None for any other text."""
     number = whole_number(cell)
     word = cell.lower() if number is None else str(number)
-    return word in PRESENT if word in PRESENT + ABSENT else None
+    if word in PRESENT:
+        return True
+    if word in ABSENT:
+        return False
+    return None
 
 
 def _flag_columns(table: Table) -> list[int]:
-    """The columns that each stand for a class, without remarks. Empty for a table of lists."""
+    """Returns the columns that each stand for a class, without those of remarks. A table of lists has none."""
     cells = {column: [row.cell(column) for row in table.rows if row.cell(column)] for column in table.value_columns()}
     are_all_flags = all(_flag(cell) is not None for each in cells.values() for cell in each)
     if not table.headings:
@@ -77,11 +85,13 @@ def _flag_columns(table: Table) -> list[int]:
     # Where a 0 is written out, an empty column is one for remarks. Otherwise it is a class that no image has.
     if columns and all(_flag(cell) for column in columns for cell in cells[column]):
         columns = [column for column, each in cells.items() if column in columns or not each]
-    return columns if sum(bool(table.heading(column)) for column in columns) > 1 else []
+    headed = [column for column in columns if table.heading(column)]
+    return columns if len(headed) > 1 else []
 
 
 def _are_mostly_flags(cells: list[str]) -> bool:
-    return 2 * sum(_flag(cell) is not None for cell in cells) > len(cells)
+    flags = [cell for cell in cells if _flag(cell) is not None]
+    return len(flags) > len(cells) / 2
 
 
 def _is_headed_as_list(table: Table, column: int) -> bool:
@@ -107,7 +117,8 @@ def _from_flags(table: Table, columns: list[int], given: Labelling) -> Found:
 
 
 def _is_present(row: Row, column: int) -> bool:
-    if (flag := _flag(row.cell(column))) is None:
+    flag = _flag(row.cell(column))
+    if flag is None:
         raise BuildError(
             f"{row.place}: column {column + 1} has {row.cell(column)!r}.", "Write 0 or 1, as in the others."
         )
@@ -115,7 +126,7 @@ def _is_present(row: Row, column: int) -> bool:
 
 
 def _list_columns(table: Table) -> list[int]:
-    """The columns that list classes. Cells past the headings go on with a list whose commas were not quoted."""
+    """Returns the columns that list classes."""
     columns = [column for column in table.value_columns() if any(row.cell(column) for row in table.rows)]
     headed = [column for column in columns if table.heading(column)]
     if len(headed) < 2:
@@ -125,19 +136,24 @@ def _list_columns(table: Table) -> list[int]:
         raise BuildError(
             f"{table.title} has {len(headed)} columns that could hold the classes.", "Head the right one `labels`."
         )
-    return meant + [column for column in columns if column > headed[-1] == meant[-1]]
+    if meant[-1] != headed[-1]:
+        return meant
+    # Cells past the last heading go on with a list whose commas were not quoted.
+    return meant + [column for column in columns if column > headed[-1]]
 
 
 def _from_lists(table: Table, given: Labelling) -> Found:
-    """Spaces part the labels only where nothing else does, and they are not one of `classes`."""
+    """Reads cells that list classes. Spaces separate them only if nothing else does, and the cell is no class."""
     columns = _list_columns(table)
     rows = [(row, [cell for column in columns if (cell := row.cell(column))]) for row in table.rows]
     has_marks = any(len(cells) > 1 or re.search("[,;|]", "".join(cells)) for _, cells in rows)
     has_row_for_each = len({row.name for row in table.rows}) < len(table.rows)
 
     def parts(cell: str) -> list[str]:
-        is_whole = has_marks or has_row_for_each or (given.classes and given.classes.has(cell))
-        return [text for each in re.split("[,;|]" if is_whole else r"\s", cell) if (text := each.strip(" []'\""))]
+        keeps_spaces = has_marks or has_row_for_each or (given.classes and given.classes.has(cell))
+        separator = "[,;|]" if keeps_spaces else r"\s"
+        stripped = [each.strip(" []'\"") for each in re.split(separator, cell)]
+        return [each for each in stripped if each]
 
     lists: dict[str, set[str]] = {row.name: set() for row in table.rows}
     written: dict[str, Written] = {}

@@ -10,6 +10,8 @@ from toolchain.kinds.workers.reader import OutputReader
 
 
 class MovedChances(Loss):
+    """How much the classes' probabilities move, relative to how much probability there is."""
+
     good = 0.05
 
     def __init__(self, reader: OutputReader, floats: Sequence[Tensors]) -> None:

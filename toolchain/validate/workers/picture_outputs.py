@@ -17,7 +17,7 @@ SAME_PICTURE = 0.9  # the correlation of its brightness with the input's
 
 
 def doubt_of_pictures(samples: Iterable[tuple[Array, Tensors]]) -> Doubt | None:
-    """Takes the pixels of each of a few samples, with the float model's outputs."""
+    """Doubts a model whose output looks like its input. Each sample is its pixels, and the float model's outputs."""
     likeness: dict[str, list[float]] = {}
     for pixels, outputs in samples:
         for name, values in outputs.items():
@@ -32,7 +32,7 @@ def doubt_of_pictures(samples: Iterable[tuple[Array, Tensors]]) -> Doubt | None:
 
 
 def _correlations(values: Array, pixels: Array) -> Iterator[float]:
-    """Gives one for each layout in which the values are a picture with at least the input's size and channels."""
+    """Yields the values' correlation with the pixels, for each layout in which they are at least as large a picture."""
     height, width, channels = pixels.shape
     squeezed = np.atleast_3d(np.squeeze(values))
     if squeezed.ndim > 3:
@@ -40,6 +40,8 @@ def _correlations(values: Array, pixels: Array) -> Iterator[float]:
     for picture in (squeezed, squeezed.transpose(1, 2, 0)):
         down, across, count = picture.shape
         if count in (channels, 3) and down >= max(height, SHORTEST_SIDE) and across >= max(width, SHORTEST_SIDE):
-            brightness = cv2.resize(picture.mean(axis=2, dtype=np.float32), (width, height), None, 0, 0, cv2.INTER_AREA)
+            gray = picture.mean(axis=2, dtype=np.float32)
+            brightness = cv2.resize(gray, (width, height), interpolation=cv2.INTER_AREA)
             with np.errstate(all="ignore"):  # a flat picture has no correlation
-                yield float(np.nan_to_num(np.corrcoef(brightness.ravel(), pixels.mean(axis=2).ravel())[0, 1]))
+                correlation = np.corrcoef(brightness.ravel(), pixels.mean(axis=2).ravel())[0, 1]
+            yield float(np.nan_to_num(correlation))

@@ -1,6 +1,6 @@
 """Finds a way to feed the float model that clearly beats the declared one, by successive halving.
 
-Every rival runs on a few labelled samples, and only the best go on to more. The winner is never used for the build:
+Every candidate runs on a few labelled samples, and only the best go on to more. The winner is never used for the build:
 it is a reason to give no verdict.
 """
 
@@ -20,11 +20,13 @@ from toolchain.validate.workers.feedings import Feeding, FloatModel
 from toolchain.validate.workers.interval import resampled_differences
 
 SURE = 0.99  # the share of resampled sets on which a winner must be ahead
-MOST_BYTES = 2**29  # of one rival's outputs. No round is larger, where a task keeps them whole
+MOST_BYTES = 2**29  # of one candidate's outputs. No round is larger, where a task keeps them whole
 
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
+    """One step of the halving."""
+
     samples: int
     survivors: int  # the most that go on from it
     least_gain: float  # that they must have shown, as a multiple of a clear gain
@@ -40,8 +42,8 @@ ROUNDS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
-    """How a rival compares with the declared feeding on the same samples."""
+class Trial:
+    """How a candidate compares with the declared feeding on the same samples."""
 
     feeding: Feeding
     measure: Measure
@@ -62,9 +64,9 @@ class Standing:
     def is_clearly_better(self) -> bool:
         return not self.measure.doubt and self.gain >= self.declared.scale.clear_gain and self.lead >= SURE
 
-    def survives(self, this: Round) -> bool:
-        least_gain = this.least_gain * self.declared.scale.clear_gain
-        return self.gain >= least_gain and (not this.least_lead or self.lead >= this.least_lead)
+    def survives(self, round_: Round) -> bool:
+        least_gain = round_.least_gain * self.declared.scale.clear_gain
+        return self.gain >= least_gain and (not round_.least_lead or self.lead >= round_.least_lead)
 
     def __str__(self) -> str:
         return what_it_scores(str(self.feeding), self.measure, declared=self.declared, samples=self.samples)
@@ -77,24 +79,27 @@ def what_it_scores(change: str, measure: Measure, *, declared: Measure, samples:
     return f"With {change}, it scores {after} on {samples:,} samples, not {before}."
 
 
-def _simplest(standings: Sequence[Standing]) -> Standing:
-    """The winner with the fewest changes, of those that the first does not clearly beat. A further one may be luck."""
-    best = standings[0]
+def _simplest(trials: Sequence[Trial]) -> Trial:
+    """Returns the winner with the fewest changes, among those that the best does not clearly beat.
+
+    What a further change gains may be luck.
+    """
+    best = trials[0]
     as_good = (
-        each
-        for each in standings
-        if each.is_clearly_better and not replace(best, declared=each.measure).is_clearly_better
+        each for each in trials if each.is_clearly_better and not replace(best, declared=each.measure).is_clearly_better
     )
     return min(as_good, key=lambda each: len(each.feeding.changes))
 
 
 def trial_rows(evaluator: Evaluator) -> list[int]:
-    """The samples in a seeded order, with one of each picture."""
-    first_rows = np.unique(evaluator.pictures, return_index=True)[1]
+    """Returns the row of one sample of each picture, in a seeded order."""
+    _, first_rows = np.unique(evaluator.pictures, return_index=True)
     return list(np.random.default_rng(0).permutation(first_rows).tolist())
 
 
-class Race:
+class FeedingSearch:
+    """Tries feedings on ever more labelled samples."""
+
     def __init__(self, model: FloatModel, evaluator: Evaluator) -> None:
         self._model = model
         self._evaluator = evaluator
@@ -104,31 +109,30 @@ class Race:
         wanted = set(self._rows)
         self._references = {row: each for row, each in enumerate(evaluator.references()) if row in wanted}
 
-    def winner(self, rivals: Sequence[Feeding]) -> Standing | None:
-        """The best of the rivals, if it is clearly better than the declared feeding."""
-        outputs: dict[Feeding, dict[int, Tensors]] = {each: {} for each in rivals}
-        for this in ROUNDS:
-            rows = self._rows[: this.samples]
+    def clearly_better(self, candidates: Sequence[Feeding]) -> Trial | None:
+        """Returns the best of the candidates, if it is clearly better than the declared feeding."""
+        outputs: dict[Feeding, dict[int, Tensors]] = {each: {} for each in candidates}
+        for round_ in ROUNDS:
+            rows = self._rows[: round_.samples]
             is_last = len(rows) == len(self._rows)
             declared = self._scored(self._model.declared, {row: self._references[row] for row in rows})
             if declared is None:  # these few hold no labelled object
                 continue
-            standings = self._standings(outputs, rows=rows, declared=declared)
+            trials = self._trials(outputs, rows=rows, declared=declared)
             # The best of many on a few samples is often lucky, so the first round names a winner only if it must.
-            if standings and (is_last or this is not ROUNDS[0]) and standings[0].is_clearly_better:
-                return _simplest(standings)
-            survivors = [each.feeding for each in standings[: this.survivors] if each.survives(this)]
+            may_decide = is_last or round_ is not ROUNDS[0]
+            if may_decide and trials and trials[0].is_clearly_better:
+                return _simplest(trials)
+            survivors = [each.feeding for each in trials[: round_.survivors] if each.survives(round_)]
             if is_last or not survivors:
                 break
             outputs = {each: outputs[each] for each in survivors}
         return None
 
-    def _standings(
-        self, outputs: dict[Feeding, dict[int, Tensors]], *, rows: list[int], declared: Measure
-    ) -> list[Standing]:
-        """Runs each rival on the rows that it lacks, and ranks them. One whose outputs cannot be read drops out."""
+    def _trials(self, outputs: dict[Feeding, dict[int, Tensors]], *, rows: list[int], declared: Measure) -> list[Trial]:
+        """Runs each candidate on the rows that it lacks, and ranks them. One whose outputs cannot be read drops out."""
         samples = self._model.samples(rows)
-        standings = []
+        trials = []
         for feeding in tracked(outputs, f"trying other inputs on {len(rows)} samples", len(outputs)):
             known = outputs[feeding]
             new = {row: sample for row, sample in samples.items() if row not in known}
@@ -138,8 +142,8 @@ class Race:
             except BuildError:
                 continue
             if measure := self._scored(feeding, {row: known[row] for row in rows}):
-                standings.append(Standing(feeding=feeding, measure=measure, declared=declared, samples=len(rows)))
-        return sorted(standings, key=lambda each: -each.gain)
+                trials.append(Trial(feeding=feeding, measure=measure, declared=declared, samples=len(rows)))
+        return sorted(trials, key=lambda each: -each.gain)
 
     def _scored(self, feeding: Feeding, outputs: dict[int, Tensors]) -> Measure | None:
         try:
