@@ -19,10 +19,11 @@ from toolchain.sources.requests import Convert
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.converted import OPSET, save_converted
 from toolchain.sources.workers.litert import is_full_integer, operators_of, plain_interpreter, signature_of
-from toolchain.sources.workers.probe import Probe, probe_inputs
+from toolchain.sources.workers.probe import QUANTIZED_TOLERANCE, Probe, probe_inputs
 from toolchain.sources.workers.tflite_metadata import tflite_metadata
 from toolchain.sources.workers.tflite_repairs import repaired
 from toolchain.sources.workers.tflite_state import refuse_state
+from toolchain.sources.workers.tflite_weights import with_float_weights
 
 SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
 # LiteRT and the flatbuffer reader raise these for a file that is damaged or has custom operators.
@@ -36,12 +37,16 @@ def convert(out: Path, request: Convert) -> None:
     original = request.model[title].read_bytes()
     try:
         refuse_state(original)
-        content = repaired(original)
+        dense = repaired(original)
+        content = with_float_weights(dense)
         interpreter = plain_interpreter(content, keep_tensors=True)
         declared = _declared_shapes(interpreter)
         values = _probe_for(interpreter, request.shapes)
         answers = _run(interpreter, values)
-        if content != original:  # XNNPACK can run the original, so the repair is checked too.
+        if content != dense:  # The original rounds its activations, so it can only be near.
+            rounded = Probe(inputs=values, outputs=_run(Interpreter(model_content=original), values))
+            rounded.check(answers, QUANTIZED_TOLERANCE, steps={})
+        elif content != original:  # XNNPACK can run the original, so the repair is checked too.
             answers = _run(Interpreter(model_content=original), values)
     except UNREADABLE as error:
         raise BuildError(

@@ -11,6 +11,7 @@ from toolchain.errors import BuildError, summarise
 from toolchain.onnx_graph.index import dtype_of, opset_of, set_shape, shape_of
 from toolchain.onnx_graph.layout import TO_NCHW, layout_read, transpose_input
 from toolchain.onnx_graph.runtime import Session
+from toolchain.onnx_graph.static import rounds_activations
 from toolchain.records.source import Declared, Hints, Metadata
 from toolchain.sources.external_data import as_text
 from toolchain.sources.metadata import metadata_from
@@ -54,7 +55,7 @@ def load(request: Load) -> Loaded:
     expected = _stored_probe(request, model) or _run_probe(model, request.title)
 
     was_half = to_float32(model.graph)
-    if any(node.op_type == "DequantizeLinear" for node in model.graph.node):
+    if rounds_activations(model.graph):
         tolerance = QUANTIZED_TOLERANCE
     elif was_half:
         tolerance = HALF_TOLERANCE

@@ -24,6 +24,15 @@ def builtin_of(operator: schema.OperatorT, model: schema.ModelT) -> int:
     return int(max(code.builtinCode, code.deprecatedBuiltinCode))
 
 
+def inputs_of(operator: schema.OperatorT) -> list[int]:
+    """Returns the indices of an operator's input tensors. An optional one that is left out is -1."""
+    return [] if operator.inputs is None else [int(index) for index in operator.inputs]
+
+
+def outputs_of(operator: schema.OperatorT) -> list[int]:
+    return [] if operator.outputs is None else [int(index) for index in operator.outputs]
+
+
 def name_of(tensor: schema.TensorT) -> str:
     return bytes(tensor.name or b"").decode(errors="replace")
 
