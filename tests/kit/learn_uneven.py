@@ -60,7 +60,7 @@ def outcome(**choices):
     for node in model.graph.node:
         values = answers(giving(model, node.output), seen, node.output[0])
         ranges[node.output[0]] = float(values.min()), float(values.max())
-    plain = Candidate(model, Encodings.of(model.graph, ranges, **choices))
+    plain = Candidate(model, Encodings.plain(model.graph, ranges, **choices))
     # So little memory that some samples join only for the last layers.
     learned = distilled(plain, seen, {"image"}, Settings(memory=1_500_000))
 

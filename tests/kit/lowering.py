@@ -108,7 +108,7 @@ def lowered(folder, model, normalisation, *, as_source=False, coarse=False):
         for name in values[0]
     }
     ranges |= {"in_float": tuple(1.2 * end for end in ranges["in_float"])} if "in_float" in ranges else {}
-    encodings = Encodings.of(model.graph, ranges | pixel_ranges(contract), float_nodes={"in_float_node"})
+    encodings = Encodings.plain(model.graph, ranges | pixel_ranges(contract), float_nodes={"in_float_node"})
     candidate = Candidate(model, encodings)
     if coarse:
         candidate = candidate.with_weights({name: coarser(each) for name, each in encodings.weights.items()})

@@ -11,12 +11,12 @@ from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.onnx_graph.files import outputs_of
 from toolchain.onnx_graph.index import shape_of, with_shapes
 from toolchain.quantize.effort import EFFORTS
-from toolchain.quantize.requests import Searching
+from toolchain.quantize.requests import Searching, SearchOptions
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.observer import Observer
 from toolchain.quantize.workers.proxy_loss import ProxyLoss
-from toolchain.quantize.workers.samples import parted
+from toolchain.quantize.workers.samples import split_samples
 from toolchain.quantize.workers.search import Limits, Search
 from toolchain.quantize.workers.statistics import gather
 from toolchain.quantize.workers.work import Work
@@ -40,22 +40,24 @@ def search_on(folder, model, *, cost_model=None, float_budget=1.0, host_first=Fa
     request = Searching(
         model=ModelFiles({name: folder / name for name in ("model.onnx", "contract.json")}),
         samples=folder / "samples.bin",
-        effort="normal",
-        seed=0,
-        reading=reading_of("generic").for_recovery(),
-        loss=Symbol(installed_kinds()["generic"].loss),
+        search=SearchOptions(
+            effort="normal",
+            seed=0,
+            reading=reading_of("generic").for_recovery(),
+            loss=Symbol(installed_kinds()["generic"].loss),
+            metric=None,
+            pricing=WORK,
+            host_first=host_first,
+        ),
         code={},
-        metric=None,
         labels=None,
-        pricing=WORK,
-        host_first=host_first,
     )
-    samples = parted(request.samples, contract, seed=0)
+    samples = split_samples(request.samples, contract, seed=0)
     tensors = [given.name, *(name for node in model.graph.node for name in node.output)]
     statistics = gather(model, tensors, Feed(request.samples, contract), SAMPLES, histograms=())
     ranges = {name: each.extremes for name, each in statistics.items()}
     return Search(
-        Candidate(model, Encodings.of(model.graph, ranges, scheme=scheme)),
+        Candidate(model, Encodings.plain(model.graph, ranges, scheme=scheme)),
         choosing=ProxyLoss(samples.choosing(8), request),
         apart=ProxyLoss(samples.apart, request),
         observer=Observer(samples.fitting, {}),

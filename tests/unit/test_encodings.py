@@ -63,7 +63,7 @@ def candidate_of(scheme=PORTABLE, seed=0):
     ranges = {
         name: (min(each[name].min() for each in seen), max(each[name].max() for each in seen)) for name in seen[0]
     }
-    return Candidate(model, Encodings.of(model.graph, ranges, scheme=scheme))
+    return Candidate(model, Encodings.plain(model.graph, ranges, scheme=scheme))
 
 
 @pytest.mark.parametrize(

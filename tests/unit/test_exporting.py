@@ -71,7 +71,7 @@ NET = graph(
 def quantized(floats=NET, scheme=FUSING, float_nodes=()):
     (values,) = activations(floats, list(Index(floats.graph).producer), [SAMPLE])
     ranges = {name: (float(each.min()), float(each.max())) for name, each in (values | SAMPLE).items()}
-    return Candidate(floats, Encodings.of(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes))
+    return Candidate(floats, Encodings.plain(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes))
 
 
 def run(model, sample=SAMPLE):

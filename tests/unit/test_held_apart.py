@@ -6,7 +6,7 @@ from PIL import Image
 from toolchain.data.requests import MakeSamples
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.samples import make_samples
-from toolchain.quantize.workers.samples import parted
+from toolchain.quantize.workers.samples import split_samples
 from toolchain.records.contract import Contract, Input, Picture
 from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import SAMPLES
@@ -32,7 +32,7 @@ def stored(folder, crops, *, width=16, overlap=None):
 @pytest.mark.parametrize(("windows", "shape"), [(1, {}), (2, {"width": 24, "overlap": 8})])
 def test_no_picture_is_both_fitted_and_held_apart(tmp_path, seed, windows, shape):
     crops = [1, 2, 3] * 8
-    samples = parted(*stored(tmp_path, crops, **shape), seed)
+    samples = split_samples(*stored(tmp_path, crops, **shape), seed)
     pictures = [picture for picture, count in enumerate(crops) for _ in range(count * windows)]
     assert samples.fitting.rows | samples.apart.rows == set(range(len(pictures)))
     assert {pictures[row] for row in samples.fitting.rows}.isdisjoint(pictures[row] for row in samples.apart.rows)
@@ -43,4 +43,4 @@ def test_no_picture_is_both_fitted_and_held_apart(tmp_path, seed, windows, shape
 def test_single_samples_are_chosen_among_whole_pictures_or_crops_of_very_few(tmp_path, crops):
     file, contract = stored(tmp_path, crops)
     _, singles = Feed(file, contract).split(10, seed=1)
-    assert parted(file, contract, seed=1).apart.rows == singles.rows
+    assert split_samples(file, contract, seed=1).apart.rows == singles.rows

@@ -8,13 +8,13 @@ from toolchain.onnx_graph.index import Index, giving, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
-from toolchain.quantize.workers.gates import live_ends, opened
 from toolchain.quantize.workers.grids import Grid
 from toolchain.quantize.workers.learning.distributions import Channels, Distribution, distributions
-from toolchain.quantize.workers.learning.excitation import enlarged_gates
+from toolchain.quantize.workers.learning.excitation import enlarged_excitations
 from toolchain.quantize.workers.learning.kernels import rounded_kernel
 from toolchain.quantize.workers.learning.refit import HARD_SWISH, SILU, Problem, refitted
 from toolchain.quantize.workers.learning.scaling import Scaling, scaled
+from toolchain.quantize.workers.swishes import live_ends, with_split_swishes
 from toolchain.records.scheme import PORTABLE, QuantScheme
 
 
@@ -52,7 +52,7 @@ def test_a_refit_lets_huge_and_tiny_channels_share_one_grid(activation, offset_c
     wanted = activation.function(unseen)
     plain = in_int8(activation, unseen, float(unseen.max()))
     stored = in_int8(activation, refit.before.stored(unseen.T), refit.ceiling)
-    restored = (stored * refit.after.share + refit.after.offset).T
+    restored = (stored * refit.after.divisor + refit.after.offset).T
 
     def worst_error(result):
         return (np.sqrt(np.mean((result - wanted) ** 2, axis=1)) / wanted.std(1)).max()
@@ -64,8 +64,8 @@ def test_a_refit_lets_huge_and_tiny_channels_share_one_grid(activation, offset_c
 
 def test_a_refit_leaves_channels_that_are_even_about_where_they_are():
     refit = refitted(problem_of(SILU, normal(0, means=[0] * 4, deviations=[1.5] * 4, count=500), offset_cost=1.0))
-    assert refit.before.share == pytest.approx(1, abs=0.1)
-    assert refit.after.share == pytest.approx(1, abs=0.1)
+    assert refit.before.divisor == pytest.approx(1, abs=0.1)
+    assert refit.after.divisor == pytest.approx(1, abs=0.1)
 
 
 def two_layers(seed):
@@ -79,17 +79,17 @@ def two_layers(seed):
 def test_the_layers_around_a_scaled_tensor_take_back_its_shares_and_offsets(seed):
     dice = np.random.default_rng(seed)
     model = two_layers(seed)
-    scaling = Scaling(share=np.float32([0.1, -2, 1, 5]), offset=dice.normal(size=4).astype(np.float32))
+    scaling = Scaling(divisor=np.float32([0.1, -2, 1, 5]), offset=dice.normal(size=4).astype(np.float32))
     feed = {"image": dice.normal(size=(1, 3, 8, 8)).astype(np.float32)}
     changed = scaled(model, {"inner": scaling})
     assert Session(changed)(feed)["result"] == pytest.approx(Session(model)(feed)["result"], abs=1e-3)
-    weights = Candidate(changed, Encodings.of(changed.graph, {})).encodings.weights
+    weights = Candidate(changed, Encodings.plain(changed.graph, {})).encodings.weights
     assert weights["inner_node"].bias == pytest.approx(scaling.stored(np.zeros(4)))
 
 
 def test_two_scalings_join_into_one():
     dice = np.random.default_rng(0)
-    first, second = (Scaling(share=dice.normal(size=4), offset=dice.normal(size=4)) for _ in range(2))
+    first, second = (Scaling(divisor=dice.normal(size=4), offset=dice.normal(size=4)) for _ in range(2))
     true = dice.normal(size=(5, 4))
     assert first.then(second).stored(true) == pytest.approx(second.stored(first.stored(true)))
 
@@ -121,7 +121,7 @@ def excited(seed, gate="HardSigmoid", reader="Conv"):
 @pytest.mark.parametrize("seed", range(3))
 def test_an_enlarged_gate_uses_its_range_and_leaves_the_outputs_as_they_were(seed):
     model, feed, channels = excited(seed)
-    (scalings,) = enlarged_gates(model.graph, channels)
+    (scalings,) = enlarged_excitations(model.graph, channels)
     changed = scaled(model, scalings)
     assert Session(changed)(feed)["result"] == pytest.approx(Session(model)(feed)["result"], abs=1e-4)
     assert channels["gate"].high.min() < 0.03
@@ -131,7 +131,7 @@ def test_an_enlarged_gate_uses_its_range_and_leaves_the_outputs_as_they_were(see
 @pytest.mark.parametrize("choices", [{"gate": "Sigmoid"}, {"reader": "Add"}])
 def test_a_gate_stays_as_it_is_if_no_layer_could_take_its_factors_back(choices):
     model, _, channels = excited(0, **choices)
-    assert not list(enlarged_gates(model.graph, channels))
+    assert not list(enlarged_excitations(model.graph, channels))
 
 
 def test_a_channel_before_an_opened_gate_is_dead_beyond_its_own_size_and_sign():
@@ -139,8 +139,8 @@ def test_a_channel_before_an_opened_gate_is_dead_beyond_its_own_size_and_sign():
     nodes = [("Conv", "image first", "x"), ("HardSwish", "x", "active"), ("Conv", "active second", "result")]
     constants = {"first": dice.normal(size=(3, 3, 1, 1)), "second": dice.normal(size=(2, 3, 1, 1))}
     model = with_shapes(models.graph(nodes, {"image": [1, 3, 8, 8]}, {"result": [1, 2, 8, 8]}, constants, opset=14))
-    floats = opened(Candidate(model, Encodings.of(model.graph, {})), ["x"]).floats
-    scaling = Scaling(share=np.float32([1, 0.25, -0.5]), offset=np.zeros(3, np.float32))
+    floats = with_split_swishes(Candidate(model, Encodings.plain(model.graph, {})), ["x"]).floats
+    scaling = Scaling(divisor=np.float32([1, 0.25, -0.5]), offset=np.zeros(3, np.float32))
     changed = scaled(floats, {"x": scaling, "active": scaling})
 
     feed = {"image": 3 * dice.normal(size=(1, 3, 8, 8)).astype(np.float32)}

@@ -31,7 +31,7 @@ def chain(*, widened=1.0, wrong_layer=None):
     model = with_shapes(models.graph(nodes, {"x0": [1, 8, 8, 8]}, {NAMES[-1]: [1, 8, 8, 8]}, weights))
     seen = [inputs | inner for inputs, inner in zip(FEED, tensors(model), strict=True)]
     peaks = {name: widened * max(float(np.abs(each[name]).max()) for each in seen) for name in seen[0]}
-    return write_qdq(model, Encodings.of(model.graph, {name: (-peak, peak) for name, peak in peaks.items()}))
+    return write_qdq(model, Encodings.plain(model.graph, {name: (-peak, peak) for name, peak in peaks.items()}))
 
 
 def test_rounding_that_is_quite_unrelated_is_no_parting():

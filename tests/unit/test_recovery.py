@@ -12,16 +12,16 @@ from toolchain.onnx_graph.cost import float_mac_share
 from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.contest import OURS, Winner, contests_of
 from toolchain.quantize.workers.encodings import Encodings
-from toolchain.quantize.workers.gates import gated_tensors, opened
 from toolchain.quantize.workers.learning.budget import Budget
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
 from toolchain.quantize.workers.observer import Observer
 from toolchain.quantize.workers.qdq import write_qdq
+from toolchain.quantize.workers.range_choice import OURS, ChosenRange, range_choosers
 from toolchain.quantize.workers.refitting import with_corrected_biases
 from toolchain.quantize.workers.remedies import equalisation, smoothing
 from toolchain.quantize.workers.statistics import gather
+from toolchain.quantize.workers.swishes import swish_inputs, with_split_swishes
 from toolchain.records.scheme import PORTABLE
 
 FEED = [{"image": np.random.default_rng(seed).uniform(-1, 1, (1, 3, 32, 32)).astype(np.float32)} for seed in range(4)]
@@ -52,11 +52,11 @@ def evenness(statistics):
 @pytest.mark.parametrize("activation", ["Relu", "LeakyRelu", "SiLU", "HardSwish"])
 def test_equalisation_leaves_the_float_outputs_as_they_were(activation):
     model, extremes, statistics = studied(models.lopsided(activation))
-    gated = gated_tensors(model.graph)
+    gated = swish_inputs(model.graph)
     assert len(gated) == (activation in ("SiLU", "HardSwish"))
-    candidate = opened(Candidate(model, Encodings.of(model.graph, extremes)), gated)
+    candidate = with_split_swishes(Candidate(model, Encodings.plain(model.graph, extremes)), gated)
     evened, _, after = studied(
-        equalisation.equalised(candidate, equalisation.Evening(candidate, Observer(FEED, {})).all_shares()).floats
+        equalisation.equalised(candidate, equalisation.Equaliser(candidate, Observer(FEED, {})).all_divisors()).floats
     )
     assert_same_in_float(evened, model)
     assert evenness(after["active"]) > 30 * evenness(statistics["active"])
@@ -74,9 +74,9 @@ def test_equalisation_passes_through_squeeze_and_excite(seed):
     model, extremes, statistics = studied(
         models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 4, 30, 30]}, constants)
     )
-    plain = Candidate(model, Encodings.of(model.graph, extremes))
+    plain = Candidate(model, Encodings.plain(model.graph, extremes))
     many = [{"image": random.uniform(-1, 1, (1, 3, 32, 32)).astype(np.float32)} for _ in range(48)]
-    shares = equalisation.Evening(plain, Observer(many, {})).all_shares()
+    shares = equalisation.Equaliser(plain, Observer(many, {})).all_divisors()
     evened, _, after = studied(equalisation.equalised(plain, shares).floats)
     assert_same_in_float(evened, model)
     assert evenness(after["active"]) > 3.5 * evenness(statistics["active"])  # a dense reader takes half, less headroom
@@ -92,17 +92,19 @@ def test_smoothing_tames_outlier_channels_and_leaves_the_float_outputs_as_they_w
     feed = [{"x": random.normal(size=(16, 8)).astype(np.float32)} for _ in range(4)]
     model = models.graph(nodes, {"x": [16, 8]}, {"y": [16, 8]}, constants, opset=17)
     model, extremes, statistics = studied(model, feed)
-    edit = smoothing.Edit(Candidate(model, Encodings.of(model.graph, extremes)))
+    edit = smoothing.Edit(Candidate(model, Encodings.plain(model.graph, extremes)))
     (layer,) = edit.dense_layers()
     assert edit.leads_to_float("dense")
     edit.fold(
-        edit.normalisation_before(layer), layer, smoothing.Smoothing.of(statistics["normal"].channels, -np.inf, 0.5)
+        edit.normalisation_before(layer),
+        layer,
+        smoothing.Smoothing.for_channels(statistics["normal"].channels, -np.inf, 0.5),
     )
     smoothed, extremes, after = studied(edit.candidate().floats, feed)
     assert evenness(after["normal"]) > 4 * evenness(statistics["normal"])
 
-    edit = smoothing.Edit(Candidate(smoothed, Encodings.of(smoothed.graph, extremes)))
-    edit.restore_after(*edit.dense_layers(), smoothing.Smoothing.of(after["dense"].channels, -np.inf, 1))
+    edit = smoothing.Edit(Candidate(smoothed, Encodings.plain(smoothed.graph, extremes)))
+    edit.restore_after(*edit.dense_layers(), smoothing.Smoothing.for_channels(after["dense"].channels, -np.inf, 1))
     smoothed, _, after = studied(edit.candidate().floats, feed)
     assert evenness(after["dense_node/smoothed"]) > 10 * evenness(statistics["dense"])
     assert_same_in_float(smoothed, model, feed[0])
@@ -112,18 +114,18 @@ def test_ranges_ignore_what_silu_flattens_and_never_clip_an_output():
     nodes = [("Mul", "image k", "wide"), ("Sigmoid", "wide", "gate"), ("Mul", "wide gate", "active")]
     nodes, constants = [*nodes, ("Conv", "active w", "y")], {"k": [50.0], "w": np.eye(3)[..., None, None]}
     model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, constants))
-    contests = contests_of(model, statistics, PORTABLE.steps)
-    low, high = contests["wide"].ours
-    assert -10 < low < -3 and high == pytest.approx(50, abs=0.1) and "y" not in contests
+    choosers = range_choosers(model, statistics, PORTABLE.steps)
+    low, high = choosers["wide"].ours
+    assert -10 < low < -3 and high == pytest.approx(50, abs=0.1) and "y" not in choosers
 
 
 def test_the_range_with_least_error_wins_and_a_tie_goes_to_the_rival():
     nodes, constants = [("Conv", "image w", "inner"), ("Conv", "inner w", "y")], {"w": np.eye(3)[..., None, None]}
     model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, constants))
-    contest = contests_of(model, statistics, PORTABLE.steps)["inner"]
+    chooser = range_choosers(model, statistics, PORTABLE.steps)["inner"]
     poor = {"clipping": (-0.5, 0.5), "wasteful": (-4, 4)}
-    assert contest.winner(poor) == Winner(calibrator=OURS, range=(-1, 1))
-    assert contest.winner(poor | {"minmax": (-1, 1)}).calibrator == "minmax"
+    assert chooser.best_of(poor) == ChosenRange(calibrator=OURS, range=(-1, 1))
+    assert chooser.best_of(poor | {"minmax": (-1, 1)}).calibrator == "minmax"
 
 
 @pytest.mark.parametrize("between", ["Sigmoid", "Tanh", "Exp", "Relu"])
@@ -133,7 +135,7 @@ def test_no_range_is_cut_short_on_the_way_to_an_output(between):
     nodes += [("Flatten", "scores", "row"), ("Concat", "row row", "y", {"axis": 1})]
     model = models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 6144]}, {"w": np.eye(3)[..., None, None]})
     model, _, statistics = studied(model)
-    assert set(contests_of(model, statistics, PORTABLE.steps)) == {"features"}
+    assert set(range_choosers(model, statistics, PORTABLE.steps)) == {"features"}
 
 
 def test_bias_correction_removes_the_shift_of_rounded_weights():
@@ -142,7 +144,7 @@ def test_bias_correction_removes_the_shift_of_rounded_weights():
     feed = [{"image": each["image"] + 2} for each in FEED]
     model = models.graph([("Conv", "image w", "y")], {"image": [1, 3, 32, 32]}, {"y": [1, 1, 30, 30]}, {"w": weights})
     model, extremes, _ = studied(model, feed)
-    plain = Candidate(model, Encodings.of(model.graph, extremes))
+    plain = Candidate(model, Encodings.plain(model.graph, extremes))
     shifts = [
         (Session(each.quantized())(feed[0])["y"] - Session(model)(feed[0])["y"]).mean()
         for each in (plain, with_corrected_biases(plain, Observer(feed, {}), ["y_node"]))
@@ -177,7 +179,9 @@ def ranges_of(model, feed):
 @pytest.mark.parametrize("options", [{}, {"per_channel": False}, {"symmetric": True}])
 def test_every_tensor_between_int8_operators_has_a_scale(options):
     model, feed = busy_graph(), {"x": RANDOM.normal(size=(1, 3, 8, 8)).astype(np.float32)}
-    quantized = write_qdq(model, Encodings.of(model.graph, ranges_of(model, feed), scheme=replace(PORTABLE, **options)))
+    quantized = write_qdq(
+        model, Encodings.plain(model.graph, ranges_of(model, feed), scheme=replace(PORTABLE, **options))
+    )
     onnx.checker.check_model(quantized, full_check=True)
     index = Index(quantized.graph)
     for node in quantized.graph.node:
@@ -192,15 +196,15 @@ def test_every_tensor_between_int8_operators_has_a_scale(options):
 
 def test_float_share_counts_multiply_adds():
     model, feed = with_shapes(models.classifier()), {"image": np.ones((1, 3, 32, 32), np.float32)}
-    mixed = write_qdq(model, Encodings.of(model.graph, ranges_of(model, feed), float_nodes={"conv1_node"}))
+    mixed = write_qdq(model, Encodings.plain(model.graph, ranges_of(model, feed), float_nodes={"conv1_node"}))
     assert float_mac_share(mixed) == pytest.approx(3 / (3 + 8), abs=1e-3)
 
 
 def test_what_learning_cannot_afford_is_known_without_pytorch():
     model, extremes, _ = studied(models.classifier())
-    candidate = Candidate(model, Encodings.of(model.graph, extremes))
-    assert Budget.of(candidate, Settings()) == Budget(samples=400, at_once=4)
+    candidate = Candidate(model, Encodings.plain(model.graph, extremes))
+    assert Budget.for_candidate(candidate, Settings()) == Budget(samples=400, at_once=4)
     with pytest.raises(UnlearnableError, match="would need more than"):
-        Budget.of(candidate, Settings(memory=1000))
+        Budget.for_candidate(candidate, Settings(memory=1000))
     with pytest.raises(UnlearnableError, match="could afford only 0 samples"):
-        Budget.of(candidate, Settings(work=1))
+        Budget.for_candidate(candidate, Settings(work=1))

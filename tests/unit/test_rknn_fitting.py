@@ -30,12 +30,12 @@ SAMPLE = {"image": np.random.default_rng(0).random((1, 3, 32, 32), np.float32)}
 def int8(float_nodes=()):
     (values,) = activations(FLOATS, list(Index(FLOATS.graph).producer), [SAMPLE])
     ranges = {name: (float(each.min()), float(each.max())) for name, each in values.items()}
-    return write_qdq(FLOATS, Encodings.of(FLOATS.graph, ranges, float_nodes=float_nodes))
+    return write_qdq(FLOATS, Encodings.plain(FLOATS.graph, ranges, float_nodes=float_nodes))
 
 
 def test_a_range_still_clips_once_it_no_longer_rounds():
     ranges = dict.fromkeys(("image", *Index(FLOATS.graph).producer), (0.0, 0.25))
-    floats = unpack(unrounded(write_qdq(FLOATS, Encodings.of(FLOATS.graph, ranges)))).floats
+    floats = unpack(unrounded(write_qdq(FLOATS, Encodings.plain(FLOATS.graph, ranges)))).floats
     assert Session(floats)(SAMPLE)["logits"].max() == pytest.approx(0.25)
 
 
@@ -52,8 +52,8 @@ def test_bisection_finds_any_node_and_the_parts_compute_the_whole(model, culprit
         assert split is None
     else:
         assert works(split.head) and 0 < split.share < 1
-        parted = Session(split.tail, optimize=False)(Session(split.head, optimize=False)(SAMPLE))
-        np.testing.assert_array_equal(parted["logits"], Session(model, optimize=False)(SAMPLE)["logits"])
+        split_samples = Session(split.tail, optimize=False)(Session(split.head, optimize=False)(SAMPLE))
+        np.testing.assert_array_equal(split_samples["logits"], Session(model, optimize=False)(SAMPLE)["logits"])
 
 
 def test_tensors_are_found_again_by_their_values_and_not_their_names():

@@ -107,7 +107,9 @@ def fitted(workers, monkeypatch, nodes, chip):
     monkeypatch.setattr(workers.attempts, "_compile", toolkit)
     monkeypatch.setattr(workers.attempts, "rewrites_of", lambda *_: [])
     monkeypatch.setattr(workers.attempts, "attempt", lambda work: work())
-    network = Network(model=Exportable(floats, Encodings.of(floats.graph, ranges)), whole=Contract([], []), chip=chip)
+    network = Network(
+        model=Exportable(floats, Encodings.plain(floats.graph, ranges)), whole=Contract([], []), chip=chip
+    )
     request = SimpleNamespace(routes=["qdq", "hybrid"], cpu_operators=(), all_int8=False)
     return workers.fitting.fit(network, None, request)
 

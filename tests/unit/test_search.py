@@ -6,14 +6,14 @@ import pytest
 from kit import models
 from kit.searching import SAMPLES, search_on
 from toolchain.quantize.workers import strategy
-from toolchain.quantize.workers.buying import Buyer
-from toolchain.quantize.workers.gates import opened_gates
+from toolchain.quantize.workers.greedy import Greedy
 from toolchain.quantize.workers.moves import in_float
-from toolchain.quantize.workers.noise import Source
+from toolchain.quantize.workers.noise import NoiseSource
 from toolchain.quantize.workers.points import undominated, write_points
 from toolchain.quantize.workers.proxy_loss import Estimate
 from toolchain.quantize.workers.remedies import outputs
-from toolchain.quantize.workers.samples import parted
+from toolchain.quantize.workers.samples import split_samples
+from toolchain.quantize.workers.swishes import split_swishes
 from toolchain.quantize.workers.work import Work
 from toolchain.records.contract import Contract
 from toolchain.records.cost import LayerCost
@@ -47,11 +47,11 @@ def silu(times):
 
 
 class Tariff:
-    """A node costs 1, and in float or as part of an opened gate what it is told."""
+    """A node costs 1, and in float or as part of a split swish what it is told."""
 
-    def __init__(self, *, in_float, gate=1):
+    def __init__(self, *, in_float, split=1):
         self._in_float = in_float
-        self._gate = gate
+        self._split = split
 
     def layers(self, graph, integer_nodes):
         return [
@@ -65,7 +65,7 @@ class Tariff:
     def _cost(self, name, integer_nodes):
         if name not in integer_nodes:
             return self._in_float
-        return self._gate if name.endswith("/restore") else 1
+        return self._split if name.endswith("/restore") else 1
 
 
 def kept(search):
@@ -75,14 +75,14 @@ def kept(search):
 def test_the_noise_is_traced_to_the_uneven_tensor(tmp_path):
     search = search_on(tmp_path, chain(1, 200, 1))
     worst, second, *_ = search.noise
-    assert worst == Source("wide1")
+    assert worst == NoiseSource("wide1")
     assert search.noise[worst] > 20 * search.noise[second]
-    assert search.noise[worst] == pytest.approx(search.state.estimate.distortion**2, rel=0.3)
+    assert search.noise[worst] == pytest.approx(search.current.estimate.distortion**2, rel=0.3)
 
 
 def test_only_the_layers_around_that_tensor_go_to_float(tmp_path):
     search = search_on(tmp_path, chain(1, 200, 1))
-    Buyer(search, strategy.SHOPS).buy(until=lambda: search.is_good)
+    Greedy(search, strategy.OFFER_SOURCES).take_moves(until=lambda: search.is_good)
     assert search.is_good
     assert search.best.encodings.float_nodes == {"wide1_node", "even1_node"}
 
@@ -90,13 +90,13 @@ def test_only_the_layers_around_that_tensor_go_to_float(tmp_path):
 @pytest.mark.parametrize(
     ("tariff", "move"),
     [
-        (Tariff(in_float=50, gate=1), "equalising through the gate after wide"),
-        (Tariff(in_float=1.1, gate=50), "wide_node, y_node in float"),
+        (Tariff(in_float=50, split=1), "equalising through the activation after wide"),
+        (Tariff(in_float=1.1, split=50), "wide_node, y_node in float"),
     ],
 )
-def test_the_price_decides_between_a_gate_and_float_layers(tmp_path, tariff, move):
+def test_the_price_decides_between_a_split_swish_and_float_layers(tmp_path, tariff, move):
     search = search_on(tmp_path, silu(100), cost_model=tariff)
-    Buyer(search, strategy.SHOPS).buy(until=lambda: search.is_good)
+    Greedy(search, strategy.OFFER_SOURCES).take_moves(until=lambda: search.is_good)
     assert kept(search)[0] == move
 
 
@@ -105,45 +105,45 @@ def test_an_early_move_is_undone_once_it_is_needless_and_a_needed_one_stays(tmp_
     needless, needed, last = (in_float(str(n), [f"wide{n}_node", f"even{n}_node"]) for n in range(3))
     for move in (needless, needed, last):
         search.settle(move.description, search.after(move), keep=True)
-    dearest = search.state.cost.total
-    Buyer(search, strategy.SHOPS).trim()
-    assert search.state.moves == (needed, last)
-    assert search.state.cost.total < dearest
+    dearest = search.current.cost.total
+    Greedy(search, strategy.OFFER_SOURCES).trim()
+    assert search.current.moves == (needed, last)
+    assert search.current.cost.total < dearest
 
 
 def test_the_budget_for_float_holds(tmp_path):
     search = search_on(tmp_path, chain(1, 200, 1), float_budget=0.1)
-    strategy.buy_the_rest(search)
+    strategy.finish_without_learning(search)
     assert not search.is_good
     assert not search.best.encodings.float_nodes & {"wide1_node", "even1_node"}
 
 
 def test_a_good_model_is_not_measured_buys_nothing_and_does_not_learn(tmp_path):
     search = search_on(tmp_path, chain(1))
-    assert strategy.pupil(search) is None
-    strategy.buy_the_rest(search)
+    assert strategy.start_of_learning(search) is None
+    strategy.finish_without_learning(search)
     assert (search.trials, search.has_measured_noise) == ([], False)
 
 
 @pytest.mark.parametrize(("in_float", "learns"), [(1.01, False), (2, True)])
 def test_a_model_learns_only_if_that_could_save_time(tmp_path, in_float, learns):
     search = search_on(tmp_path, chain(1, 200, 1), cost_model=Tariff(in_float=in_float))
-    pupil = strategy.pupil(search)
+    pupil = strategy.start_of_learning(search)
     assert search.is_good
     assert pupil is (search.path[0] if learns else None)
 
 
 @pytest.mark.parametrize(("float_budget", "opened"), [(0.0, ["wide"]), (1.0, [])])
-def test_every_gate_is_opened_for_learning_if_trials_leave_too_much_and_no_float_can_follow(
+def test_every_swish_is_split_for_learning_if_trials_leave_too_much_and_no_float_can_follow(
     tmp_path, float_budget, opened
 ):
     search = search_on(tmp_path, silu(3000), float_budget=float_budget, trials=0)
-    assert opened_gates(strategy.pupil(search).candidate.floats.graph) == opened
+    assert split_swishes(strategy.start_of_learning(search).candidate.floats.graph) == opened
 
 
 def test_the_stored_front_grows_dearer_and_more_accurate(tmp_path):
     search = search_on(tmp_path, chain(60, 200, 1, 100), cost_model=Tariff(in_float=2))
-    strategy.buy_the_rest(search)
+    strategy.finish_without_learning(search)
     (out := tmp_path / "out").mkdir()
     points = write_points(out, search, Contract.read(tmp_path / "contract.json"))
     assert len(points) > 2 and len({point.name for point in points}) == len(points)
@@ -158,7 +158,7 @@ def test_the_stored_front_grows_dearer_and_more_accurate(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_samples_that_choose_never_give_the_bound(tmp_path, seed):
     search_on(tmp_path, chain(1))
-    samples = parted(tmp_path / "samples.bin", Contract.read(tmp_path / "contract.json"), seed)
+    samples = split_samples(tmp_path / "samples.bin", Contract.read(tmp_path / "contract.json"), seed)
     assert samples.choosing(12).rows <= samples.fitting.rows
     assert samples.fitting.rows.isdisjoint(samples.apart.rows)
     assert (len(samples.fitting), len(samples.apart)) == (SAMPLES * 3 // 4, SAMPLES // 4)

@@ -27,11 +27,12 @@ class Choice:
 
     @property
     def pinned(self) -> str | None:
+        """The name of the point that models.toml asks for, if it asks for one."""
         return for_variant(self.subject.model.quantize.point, self.subject.target, self.key)
 
     @property
     def is_open(self) -> bool:
-        """Whether it is left open if the variant is quantized at all."""
+        """Whether the variant may turn out to be the float model."""
         return self.may_be_float and self.pinned is None
 
     def read(self, result: Result) -> Front | None:
@@ -41,11 +42,9 @@ class Choice:
             return None
         if self.ms_per_cost is None:
             return replace(front, unit="work")
-        return replace(
-            front,
-            points=[_scaled(point, self.ms_per_cost) for point in front.points],
-            unquantized=front.unquantized and _scaled(front.unquantized, self.ms_per_cost),
-        )
+        points = [_scaled(point, self.ms_per_cost) for point in front.points]
+        unquantized = _scaled(front.unquantized, self.ms_per_cost) if front.unquantized else None
+        return replace(front, points=points, unquantized=unquantized)
 
     def point(self, front: Front) -> Point:
         """Chooses among the quantized points."""
@@ -62,11 +61,12 @@ class Choice:
         )
 
     def has_rival(self, searched: Result) -> bool:
-        """Whether the float model competes with the quantized ones."""
+        """Tells whether the float model competes with the quantized ones."""
         front = self.read(searched)
         return self.is_open and front is not None and front.unquantized is not None
 
     def prefers_float(self, searched: Result) -> bool:
+        """Tells whether the float model is a better choice than every quantized point."""
         front = self.read(searched)
         if front is None or front.unquantized is None or not self.is_open:
             return False
@@ -91,9 +91,10 @@ def quantized(
     may_be_float: bool = False,
     ms_per_cost: float | None = 1.0,
 ) -> Node:
-    """Like `subject.floats`, with model.onnx in QDQ form: the cheapest quantization that holds, unless one is pinned.
+    """Gives a node with the files of `subject.floats`, but with model.onnx in QDQ form.
 
-    With a `variant`, the choice is that variant's own, and otherwise it is the whole target's.
+    That is the cheapest quantization that holds, unless one is pinned. With a `variant`, the choice is that variant's
+    own, and otherwise it is the whole target's.
     """
     single = subject.single or subject
     suffix = [variant.removeprefix(f"{single.target}-")] if variant else []
@@ -113,10 +114,14 @@ def quantized(
 
 def chosen_for(model: Node) -> Node | None:
     """Finds the node of `quantized` that a model is made from."""
-    return next((node for node in reversed(lineage([model])) if isinstance(node.plan, Choice)), None)
+    for node in reversed(lineage([model])):
+        if isinstance(node.plan, Choice):
+            return node
+    return None
 
 
 def choice_for(model: Node) -> Choice | None:
+    """Finds the choice that a model is made from. A float model has none."""
     chosen = chosen_for(model)
     return chosen.plan if chosen and isinstance(chosen.plan, Choice) else None
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Effort:
+    """The limits of one setting of `effort`."""
+
     strictness: float  # divides the loss that counts as good
     choosing_samples: int  # on which moves are tried
-    kl_tensors: int  # for which the KL calibrator competes: it takes half a second for each
+    kl_tensors: int  # for which the KL calibrator is tried: it takes half a second for each
     measuring: float  # multiplies the number of roundings whose noise is measured
     trials: int  # of moves that cost time, before learning and again after it
     learns: bool

@@ -20,9 +20,9 @@ from toolchain.quantize.requests import (
     Learn,
     Quantize,
     QuantizeTuned,
-    Quantizing,
-    Searching,
+    SearchOptions,
 )
+from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.cost import WORK, Pricing
 from toolchain.records.dataset import Labels
@@ -34,17 +34,17 @@ from toolchain.sources.environments import BASE
 from toolchain.validate.model import ModelGraph
 
 NEURAL_COMPRESSOR = Environment(
-    "neural-compressor",
-    "Intel Neural Compressor",
-    Path(__file__).parent / "locks/neural-compressor.txt",
+    name="neural-compressor",
+    purpose="Intel Neural Compressor",
+    lock=Path(__file__).parent / "locks/neural-compressor.txt",
     megabytes=590,
     download=190,
     preload=("onnx", "onnxruntime"),
 )
 LEARNING = Environment(
-    "learning",
-    "PyTorch, for a model that must learn to be int8",
-    Path(__file__).parent / "locks/learning.txt",
+    name="learning",
+    purpose="PyTorch, for a model that must learn to be int8",
+    lock=Path(__file__).parent / "locks/learning.txt",
     megabytes=420,
     download=130,
 )
@@ -54,6 +54,8 @@ UNSEARCHED = Front(unit="work", good_loss=None, points=[Point(name="int8", preci
 
 
 class Int8Options(TargetOptions):
+    """The options of every target that quantizes."""
+
     all_int8: bool = Field(False, description="Forbids recovery and tuning to leave any layer in float.")
 
 
@@ -65,18 +67,30 @@ def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False
         return known
 
     tuning = subject.tuning
-    node = partial(subject.graph.node, floats=subject.floats, samples=subject.calibration)
-    first = node(
+    first = subject.graph.node(
         task.at("quantize"),
+        floats=subject.floats,
+        samples=subject.calibration,
         imported=subject.imported,
         labels=subject.calibration_labels,
         calibrated=_calibration(subject, scheme),
         tuning_samples=tuning.samples if tuning else None,
         data=tuning.files if tuning else None,
-    )(partial(_plan, subject, scheme, pricing))
-    learned = node(task.at("learn"), first=first)(partial(_plan_learning, subject))
-    finishing = partial(_plan_finishing, subject, pricing)
-    return node(task, first=first, learned=learned, labels=subject.calibration_labels)(finishing)
+    )(partial(_plan_quantizing, subject, scheme, pricing))
+    learned = subject.graph.node(
+        task.at("learn"),
+        floats=subject.floats,
+        samples=subject.calibration,
+        first=first,
+    )(partial(_plan_learning, subject))
+    return subject.graph.node(
+        task,
+        floats=subject.floats,
+        samples=subject.calibration,
+        first=first,
+        learned=learned,
+        labels=subject.calibration_labels,
+    )(partial(_plan_finishing, subject, pricing))
 
 
 def files_of(front: Result, point: Point) -> Result:
@@ -96,12 +110,12 @@ def _task(stage: str, subject: ModelGraph, scheme: QuantScheme, pricing: Pricing
     with_float = replace(scheme, has_float=True)
     without_float = "" if scheme.has_float else f"/all-{scheme.precision}"
     if pricing != WORK:
-        return TaskId(stage, name, f"{pricing.name}-{_digest(with_float, pricing)}{without_float}")
-    own = "" if with_float == PORTABLE else f"/{scheme.precision}-{_digest(with_float)}"
+        return TaskId(stage, name, f"{pricing.name}-{_short_hash(with_float, pricing)}{without_float}")
+    own = "" if with_float == PORTABLE else f"/{scheme.precision}-{_short_hash(with_float)}"
     return TaskId(stage, name + own + without_float)
 
 
-def _digest(*parts: object) -> str:
+def _short_hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:4]
 
 
@@ -135,7 +149,7 @@ def _calibration(subject: ModelGraph, scheme: QuantScheme) -> Node | None:
     return calibrated
 
 
-def _plan(
+def _plan_quantizing(
     subject: ModelGraph,
     scheme: QuantScheme,
     pricing: Pricing,
@@ -151,34 +165,44 @@ def _plan(
     signature = Signature.load(imported.files)
     model = ModelFiles(floats.files)
     settings = subject.model.quantize
+    if signature.quantized and signature.float_mac_share < 1:
+        return floats
     if signature.quantized:
-        return floats if signature.float_mac_share < 1 else CompleteQat(model=model, scheme=scheme).step(BASE)
-    shared = Quantizing(
-        model=model,
-        samples=subject.calibration_samples(samples),
-        scheme=replace(
-            scheme,
-            symmetric=scheme.symmetric or settings.symmetric,
-            per_channel=scheme.per_channel and settings.per_channel,
-            float_ops=(*scheme.float_ops, *settings.float_ops),
-        ),
-        method=settings.method,
-        float_layers=settings.float_layers,
-        float_budget=settings.float_budget if scheme.has_float else 0.0,
+        return CompleteQat(model=model, scheme=scheme).step(BASE)
+
+    own_scheme = replace(
+        scheme,
+        symmetric=scheme.symmetric or settings.symmetric,
+        per_channel=scheme.per_channel and settings.per_channel,
+        float_ops=(*scheme.float_ops, *settings.float_ops),
     )
+    float_budget = settings.float_budget if scheme.has_float else 0.0
     if settings.tuning and tuning_samples and data:
-        criterion = settings.tuning.model_dump(exclude={"dataset"})
-        tuned = QuantizeTuned.of(
-            shared,
+        tuned = QuantizeTuned(
+            model=model,
+            samples=subject.calibration_samples(samples),
+            scheme=own_scheme,
+            method=settings.method,
+            float_layers=settings.float_layers,
+            float_budget=float_budget,
             tuning_samples=tuning_samples[SAMPLES],
             data=EvalFiles(data.files),
             scoring=subject.scoring,
-            **criterion,
+            relative=settings.tuning.relative,
+            absolute=settings.tuning.absolute,
+            max_trials=settings.tuning.max_trials,
         )
         return tuned.step(NEURAL_COMPRESSOR)
-    request = Quantize.of(
-        shared,
-        _searching(subject, pricing, floats, samples, labels),
+    request = Quantize(
+        model=model,
+        samples=subject.calibration_samples(samples),
+        scheme=own_scheme,
+        method=settings.method,
+        float_layers=settings.float_layers,
+        float_budget=float_budget,
+        search=_search_options(subject, pricing),
+        code=_own_code(subject),
+        labels=labels[Labels.FILE] if labels else None,
         calibrated=calibrated.files if calibrated else {},
         rewrites=settings.rewrites,
     )
@@ -209,8 +233,12 @@ def _plan_finishing(
 ) -> Step | Result:
     if not learned.files:
         return first
-    request = FinishFront.of(
-        _searching(subject, pricing, floats, samples, labels),
+    request = FinishFront(
+        model=ModelFiles(floats.files),
+        samples=subject.calibration_samples(samples),
+        search=_search_options(subject, pricing),
+        code=_own_code(subject),
+        labels=labels[Labels.FILE] if labels else None,
         earlier={name: path for name, path in first.files.items() if not name.startswith(SO_FAR)},
         so_far=ModelFiles(first.under(SO_FAR)),
         learned=learned.files,
@@ -218,19 +246,18 @@ def _plan_finishing(
     return request.step(NEURAL_COMPRESSOR)
 
 
-def _searching(
-    subject: ModelGraph, pricing: Pricing, floats: Result, samples: Result | None, labels: Result | None
-) -> Searching:
-    return Searching(
-        model=ModelFiles(floats.files),
-        samples=subject.calibration_samples(samples),
+def _search_options(subject: ModelGraph, pricing: Pricing) -> SearchOptions:
+    return SearchOptions(
         effort=subject.model.quantize.effort,
         seed=subject.model.quantize.seed,
         reading=subject.scoring.reading.for_recovery(),
         loss=subject.loss,
-        code=code_files(subject.root, subject.model.decoder, subject.recovery_metric),
         metric=subject.recovery_metric,
-        labels=labels[Labels.FILE] if labels else None,
         pricing=pricing,
         host_first=head_of(subject.model) == "auto",
     )
+
+
+def _own_code(subject: ModelGraph) -> Files:
+    """Gives the files of the user's decoder and metric, which the search's loss calls."""
+    return code_files(subject.root, subject.model.decoder, subject.recovery_metric)

@@ -1,7 +1,9 @@
+"""The arguments of the quantizer's steps."""
+
 from pathlib import Path
 
 from toolchain.engine.step import Request
-from toolchain.records.codec import Files, Symbol
+from toolchain.records.codec import Files, Record, Symbol
 from toolchain.records.cost import Pricing
 from toolchain.records.files import EvalFiles, ModelFiles
 from toolchain.records.reading import Reading, Scoring
@@ -11,7 +13,7 @@ SO_FAR = "so-far/"  # where the search leaves a candidate that should learn
 
 
 class Quantizing(Request):
-    """With the model's `quantize` table. It never holds the validation set or the gate."""
+    """A float model with its `quantize` table. It never holds the validation set or the gate."""
 
     model: ModelFiles
     samples: Path
@@ -22,7 +24,7 @@ class Quantizing(Request):
 
 
 class Calibrate(Request, worker=".workers.calibrate:calibrate"):
-    """It holds only as much of a scheme as changes its result, so that most schemes share it."""
+    """A float model to measure. It holds only as much of a scheme as changes the result, so most schemes share it."""
 
     model: ModelFiles
     samples: Path
@@ -32,20 +34,26 @@ class Calibrate(Request, worker=".workers.calibrate:calibrate"):
     longest_stride: int | None
 
 
-class Searching(Request):
-    """What it takes to judge and to price a candidate."""
+class SearchOptions(Record, kw_only=True):
+    """The settings by which a search judges and prices a candidate."""
 
-    model: ModelFiles
-    samples: Path
     effort: str
     seed: int
     reading: Reading
     loss: Symbol
-    code: Files
     metric: str | None  # the user's own
-    labels: Path | None  # of the calibration set, for that
     pricing: Pricing
     host_first: bool  # what must not be rounded may go to the host, even where the target has float
+
+
+class Searching(Request):
+    """All that it takes to judge and to price a candidate."""
+
+    model: ModelFiles
+    samples: Path
+    search: SearchOptions
+    code: Files  # the user's decoder and metric
+    labels: Path | None  # of the calibration set, for the user's metric
 
 
 class Quantize(Quantizing, Searching, worker=".workers.quantize:quantize"):

@@ -11,14 +11,19 @@ REACH = 8  # reshapes, scales and masks between two products
 
 
 def attention_nodes(graph: GraphProto) -> frozenset[str]:
-    """The two products around each softmax, and the layers that make their queries, keys and values."""
+    """Names the two products around each softmax, and the layers that make their queries, keys and values."""
     index = Index(graph)
     found = set()
-    for softmax in (node for node in graph.node if node.op_type == "Softmax"):
+    for softmax in graph.node:
+        if softmax.op_type != "Softmax":
+            continue
         before = [node for node in _makers(softmax, index, REACH) if _is_product(node, index)]
         after = [node for node in index.consumers[softmax.output[0]] if _is_product(node, index)]
-        for product in (*before, *after) if before and after else ():
-            found |= {product.name, *(maker.name for maker in _makers(product, index, REACH))}
+        if not before or not after:
+            continue
+        for product in before + after:
+            found.add(product.name)
+            found.update(maker.name for maker in _makers(product, index, REACH))
     return frozenset(found)
 
 
@@ -27,7 +32,7 @@ def _is_product(node: NodeProto, index: Index) -> bool:
 
 
 def _makers(node: NodeProto, index: Index, reach: int) -> Iterator[NodeProto]:
-    """The nearest multiplying nodes upstream."""
+    """Finds the nearest multiplying nodes upstream, past at most `reach` other nodes."""
     for name in activations_read(node, index):
         source = index.producer.get(name)
         if source is not None and source.op_type in WEIGHTED:

@@ -19,18 +19,23 @@ from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Range
 
-USUAL_BUDGET, TRANSFORMER_BUDGET = 0.2, 0.48  # attention alone takes 0.3 of a transformer
+# The share of multiply-adds that may stay in float, unless the user sets it.
+USUAL_BUDGET = 0.2
+TRANSFORMER_BUDGET = 0.48  # attention alone takes 0.3 of a transformer
 
 
 def calibrated(request: Quantizing, feed: Feed) -> tuple[Candidate, Calibration]:
     """Calibrates here and now, for a quantization that no search will change."""
     floats, tail = _graph_of(request)
     calibration = Calibration(floats, feed)
-    return _candidate(request, floats, tail, calibration.ranges(request.method or "minmax")), calibration
+    ranges = calibration.ranges(request.method or "minmax")
+    return _candidate(request, floats, tail, ranges), calibration
 
 
 def plain_candidate(request: Quantizing, ranges: Mapping[str, Range]) -> Candidate:
-    return _candidate(request, *_graph_of(request), ranges)
+    """Gives the quantization with these ranges, before any remedy."""
+    floats, tail = _graph_of(request)
+    return _candidate(request, floats, tail, ranges)
 
 
 def _graph_of(request: Quantizing) -> tuple[ModelProto, ModelProto | None]:
@@ -47,13 +52,14 @@ def _candidate(
         float_nodes |= attention_nodes(floats.graph)
     return Candidate(
         floats=floats,
-        encodings=Encodings.of(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes),
+        encodings=Encodings.plain(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes),
         tail=tail,
-        winners=dict.fromkeys(ranges, request.method or "minmax"),
+        calibrators=dict.fromkeys(ranges, request.method or "minmax"),
     )
 
 
 def float_budget(request: Quantizing, model: ModelProto) -> float:
+    """Gives the share of multiply-adds that recovery may leave in float."""
     if request.float_budget is not None:
         return request.float_budget
     attention = attention_nodes(model.graph)
@@ -62,6 +68,7 @@ def float_budget(request: Quantizing, model: ModelProto) -> float:
 
 
 def _float_nodes(model: ModelProto, op_types: Sequence[str], patterns: Sequence[str]) -> frozenset[str]:
+    """Names the nodes that the user's `float_ops` and `float_layers` choose."""
     nodes = model.graph.node
     chosen = set()
     for op_type in op_types:

@@ -16,6 +16,8 @@ from toolchain.quantize.workers.weights import Weights
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One quantization of a model. It is a value: each change gives a new one."""
+
     floats: ModelProto  # with its shapes
     encodings: Encodings
     tail: ModelProto | None = None
@@ -23,8 +25,8 @@ class Candidate:
 
     # What only the search needs, and is not stored.
     corrected: bool = False  # its biases make up for the rounding of its weights
-    winners: Mapping[str, str] = field(default_factory=dict)  # each tensor's calibrator
-    edits: Mapping[str, str] = field(default_factory=dict)  # a digest of what was done to each tensor with new values
+    calibrators: Mapping[str, str] = field(default_factory=dict)  # the one that chose each tensor's range
+    edits: Mapping[str, str] = field(default_factory=dict)  # a hash of what was done to each tensor with new values
 
     def with_ranges(self, ranges: Mapping[str, Range]) -> Self:
         return replace(self, encodings=self.encodings.with_ranges(self.floats.graph, ranges))
@@ -33,9 +35,11 @@ class Candidate:
         return replace(self, encodings=self.encodings.with_weights(weights))
 
     def with_float_nodes(self, nodes: Iterable[str]) -> Self:
-        return replace(self, encodings=self.encodings.placed_in(self.floats.graph, nodes))
+        """Keeps exactly these nodes in float, besides those that must be."""
+        return replace(self, encodings=self.encodings.with_float_nodes(self.floats.graph, nodes))
 
     def leaving_in_float(self, *nodes: str) -> Self:
+        """Keeps these nodes in float too."""
         return self.with_float_nodes(self.encodings.float_nodes.union(nodes))
 
     def with_graph(self, floats: ModelProto) -> Self:
@@ -44,13 +48,15 @@ class Candidate:
         after = Index(floats.graph)
         known = {node.name: _constants(node, before) for node in self.floats.graph.node}
         kept = [node.name for node in floats.graph.node if known.get(node.name) == _constants(node, after)]
-        encodings = self.encodings.placed_in(floats.graph, self.encodings.float_nodes)
+        encodings = self.encodings.with_float_nodes(floats.graph, self.encodings.float_nodes)
         return replace(self, floats=floats, encodings=encodings.with_nearest_weights(floats.graph, kept=kept))
 
     def touched_by_integers(self) -> set[str]:
+        """Names the activations that integer nodes read or write."""
         return set(touched_by(self.encodings.integer_nodes, self.floats.graph))
 
     def quantized(self) -> ModelProto:
+        """Gives the graph in QDQ form."""
         return write_qdq(self.floats, self.encodings)
 
 

@@ -12,7 +12,10 @@ from toolchain.records.cost import LayerCost, Pricing
 
 
 class CostModel(Protocol):
-    """A search asks it hundreds of times, so it reads shapes and never weights. Graphs have their shapes inferred."""
+    """A target's prices for one chip.
+
+    A search asks hundreds of times, so it reads shapes and never weights. Graphs have their shapes inferred.
+    """
 
     def layers(self, graph: GraphProto, integer_nodes: Set[str]) -> list[LayerCost]:
         """Prices each layer that the chip would run, and each conversion. The other nodes run in the chip's float."""
@@ -23,6 +26,8 @@ class CostModel(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
+    """What a candidate costs, in its pricing's unit."""
+
     on_chip: float
     on_host: float
 
@@ -38,5 +43,6 @@ def cost_of(candidate: Candidate, cost_model: CostModel) -> Cost:
 
 
 def cost_model_of(pricing: Pricing) -> CostModel:
+    """Loads the cost model that a pricing names."""
     model: CostModel = pricing.model.load()(**pricing.settings)
     return model

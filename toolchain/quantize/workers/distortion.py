@@ -15,15 +15,16 @@ class Distortion:
 
     def __init__(self, floats: Sequence[Tensors]) -> None:
         self._floats = floats
-        first = floats[0]
-        steady = (name for name, value in first.items() if all(each[name].shape == value.shape for each in floats))
-        variances = {
-            name: self._variance(name) for name in steady if first[name].dtype.kind == "f" and first[name].size
-        }
-        self._variances = {name: each for name, each in variances.items() if each.any()}
+        self._variances: dict[str, Array] = {}  # by output, of each of its channels
+        for name, first in floats[0].items():
+            keeps_its_shape = all(each[name].shape == first.shape for each in floats)
+            if keeps_its_shape and first.dtype.kind == "f" and first.size:
+                variances = self._variance(name)
+                if variances.any():
+                    self._variances[name] = variances
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
-        """`outputs` are for the first samples, or for all."""
+        """Measures a candidate's outputs, which may be those of only the first samples."""
         squares = [self._squared(name, outputs) for name in self._variances]
         return float(np.sqrt(np.mean(squares))) if squares else 0.0
 
@@ -42,9 +43,10 @@ class Distortion:
 
 
 def _by_channel(values: Array) -> Array:
-    """Takes the shortest axis for the channels', as that of a detector's boxes and scores is."""
+    """Gives a row for each channel. The shortest axis counts as the channels', as in a detector's boxes and scores."""
     axes = [axis for axis, size in enumerate(values.shape) if 1 < size <= values.size // FEWEST_VALUES]
     if not axes:
         return values.reshape(1, -1)
-    axis = 1 if values.ndim == 4 and 1 in axes else min(axes, key=lambda each: values.shape[each])
+    is_feature_map = values.ndim == 4 and 1 in axes
+    axis = 1 if is_feature_map else min(axes, key=lambda each: values.shape[each])
     return np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)

@@ -15,15 +15,15 @@ from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.grids import Grid, Range, Rounded
 from toolchain.quantize.workers.layers import layers_of
-from toolchain.quantize.workers.placement import Rounding, placed
-from toolchain.quantize.workers.selection import COMBINING, WEIGHTED
+from toolchain.quantize.workers.roundings import Rounding, roundings
+from toolchain.quantize.workers.selection import COMBINING, WEIGHTED, int8_nodes
 from toolchain.quantize.workers.weights import Weights, nearest
 from toolchain.records.scheme import PORTABLE, QuantScheme
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Encodings:
-    """It has grids and weights for what is in float too, so that a layer can go back to integers."""
+    """A graph's quantization. It has grids and weights for what is in float too, so a layer can go back to integers."""
 
     scheme: QuantScheme
     float_nodes: frozenset[str]  # those that were asked for. Others follow from them, or have no integer form
@@ -33,7 +33,7 @@ class Encodings:
     weights: Mapping[str, Weights]  # by layer
 
     @classmethod
-    def of(
+    def plain(
         cls,
         graph: GraphProto,
         ranges: Mapping[str, Range],
@@ -43,15 +43,18 @@ class Encodings:
     ) -> "Encodings":
         """Makes the plain quantization of a graph that has its shapes: each weight goes to its nearest integer."""
         empty = cls(scheme=scheme, float_nodes=frozenset(), integer_nodes=frozenset(), rounded={}, grids={}, weights={})
-        return empty.placed_in(graph, float_nodes).with_ranges(graph, ranges).with_nearest_weights(graph)
+        return empty.with_float_nodes(graph, float_nodes).with_ranges(graph, ranges).with_nearest_weights(graph)
 
-    def placed_in(self, graph: GraphProto, float_nodes: Iterable[str]) -> Self:
+    def with_float_nodes(self, graph: GraphProto, float_nodes: Iterable[str]) -> Self:
         """Decides again where to round, after a change to the graph or to its float nodes."""
         float_nodes = frozenset(float_nodes)
-        integer_nodes, rounded = placed(graph, self.scheme, float_nodes)
+        index = Index(graph)
+        integer_nodes = frozenset(int8_nodes(graph, index, float_nodes))
+        rounded = roundings(graph, index, self.scheme, integer_nodes)
         return replace(self, float_nodes=float_nodes, integer_nodes=integer_nodes, rounded=rounded)
 
     def with_ranges(self, graph: GraphProto, ranges: Mapping[str, Range]) -> Self:
+        """Gives each of these tensors the finest grid that holds its range."""
         scheme = self.scheme
         bits = {name: scheme.bits_after(node.op_type) for node in graph.node for name in node.output}
         grids = {
@@ -93,7 +96,7 @@ class Encodings:
 
     @cached_property
     def _shared_grids(self) -> Mapping[str, Grid]:
-        """By owner. Where inputs take their reader's grid, it is widened to clip none of them more than its own."""
+        """The grid of each owner. One that several tensors share is widened, to clip none more than its own would."""
         if not self.scheme.joined_scale_ops:
             return self.grids
         grids = dict(self.grids)

@@ -11,8 +11,8 @@ from toolchain.onnx_graph.index import Index, with_shapes
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Grid, Range
-from toolchain.quantize.workers.placement import roundings
 from toolchain.quantize.workers.qdq import operand_name, with_rounded_constants, write_qdq
+from toolchain.quantize.workers.roundings import roundings
 from toolchain.quantize.workers.selection import is_fused
 from toolchain.quantize.workers.storing import read_candidate
 from toolchain.quantize.workers.unpacking import unpack

@@ -21,6 +21,8 @@ def peak_weight(pixels: int) -> float:
 
 
 class Extremes:
+    """The two lowest and the two highest values of each channel, each from a different sample."""
+
     def __init__(self) -> None:
         self._pixels = 1
         self._depths = _TopTwo()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,12 +10,17 @@ from toolchain.board.arrays import Array
 
 Range = tuple[float, float]
 
+Width = TypeVar("Width", float, Array)
+
 RANGE_BITS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """real = (integer - zero_point) * scale. The integers have the type of the zero point."""
+    """The values that a tensor's integers stand for: real = (integer - zero_point) * scale.
+
+    The integers have the type of the zero point.
+    """
 
     scale: Array
     zero_point: Array
@@ -43,7 +49,8 @@ class Grid:
         integers = values * steps / span
         if steps > 255 or np.abs(integers - integers.round()).max() > 0.01:
             return None
-        return cls(scale=np.array(span / steps, np.float32), zero_point=np.array(255 - round(integers[-1]), np.uint8))
+        zero_point = 255 - round(integers[-1])
+        return cls(scale=np.array(span / steps, np.float32), zero_point=np.array(zero_point, np.uint8))
 
     @property
     def bits(self) -> int:
@@ -62,6 +69,7 @@ class Grid:
         return float(low.min()), float(high.max())
 
     def rounded(self, values: Array) -> "Rounded":
+        """Rounds each value to its nearest integer, and clips those beyond the ends."""
         limits = np.iinfo(self.zero_point.dtype)
         steps = np.rint(values.astype(np.float64) / self.beside(self.scale, values))
         integers = steps + self.beside(self.zero_point, values)
@@ -89,5 +97,11 @@ class Rounded:
 
 def snapped(low: float, high: float) -> Range:
     """Widens a range to a coarse grid: float kernels differ between CPUs in their last bits, and scales should not."""
-    step = 2.0 ** (math.frexp(max(-low, high))[1] - RANGE_BITS)
+    _, exponent = math.frexp(max(-low, high))
+    step = 2.0 ** (exponent - RANGE_BITS)
     return math.floor(low / step + 1e-3) * step, math.ceil(high / step - 1e-3) * step
+
+
+def rounding_noise(width: Width, steps: int = 255) -> Width:
+    """Gives the variance of the error that rounding adds to values that are spread over a range of this width."""
+    return (width / steps) ** 2 / 12

@@ -6,9 +6,9 @@ A group reaches through residual sums and squeeze-and-excite, since both are pro
 from onnx import GraphProto, NodeProto
 
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.gates import GATES
 from toolchain.quantize.workers.layers import layers_of
 from toolchain.quantize.workers.selection import activations_read, keeps_range
+from toolchain.quantize.workers.swishes import SIGMOIDS
 
 Group = tuple[str, ...]
 
@@ -18,27 +18,31 @@ RESHAPING = ("Flatten", "Squeeze", "Unsqueeze", "Reshape")
 
 
 def groups_of(graph: GraphProto) -> list[Group]:
+    """Finds the groups whose every writer and reader either takes factors, or passes them on."""
     index = Index(graph)
     layers = layers_of(graph, index)
-    members = {name: [name] for name in (*(each.name for each in graph.input), *index.producer)}
-    fixed = index.outputs | {each.name for each in graph.input}
+    inputs = [each.name for each in graph.input]
+    members = {name: [name] for name in (*inputs, *index.producer)}
+    fixed = index.outputs | set(inputs)
     for node in graph.node:
         if node.name in layers and layers[node.name].rescalable:
             continue
-        carried = _carried(node, index)
-        fixed |= {*node.input, *node.output} - {*carried, *(node.output[:1] if carried else ())}
-        for name in carried:
+        passed = _passed_on(node, index)
+        free = {*passed, node.output[0]} if passed else set()
+        fixed |= {*node.input, *node.output} - free
+        for name in passed:
             joined = list(dict.fromkeys(members[name] + members[node.output[0]]))
             members.update(dict.fromkeys(joined, joined))
-    return [group for group in dict.fromkeys(map(tuple, members.values())) if fixed.isdisjoint(group)]
+    groups = dict.fromkeys(tuple(group) for group in members.values())
+    return [group for group in groups if fixed.isdisjoint(group)]
 
 
-def _carried(node: NodeProto, index: Index) -> list[str]:
-    """The inputs whose factors, if they all have the same, come out unchanged."""
+def _passed_on(node: NodeProto, index: Index) -> list[str]:
+    """Names the inputs whose factors, if they all have the same, come out unchanged."""
     read = activations_read(node, index)
     shape = index.shape(node.output[0])
     if node.op_type == "Mul":
-        read = [name for name in read if name not in index.producer or index.producer[name].op_type not in GATES]
+        read = [name for name in read if name not in index.producer or index.producer[name].op_type not in SIGMOIDS]
     alike = all(len(index.shape(name)) in (2, 4) and index.shape(name)[:2] == shape[:2] for name in read)
     if not alike or len(shape) not in (2, 4):
         return []
@@ -46,10 +50,14 @@ def _carried(node: NodeProto, index: Index) -> list[str]:
         return read
     if any(len(index.shape(name)) != len(shape) for name in read):
         return []
-    if node.op_type in ("Add", "Sub", "Mul"):
-        return read if len(read) == (1 if node.op_type == "Mul" else 2) else []
+    if node.op_type in ("Add", "Sub"):
+        return read if len(read) == 2 else []
+    if node.op_type == "Mul":
+        return read if len(read) == 1 else []
     if node.op_type == "Clip":
         # The ceiling of ReLU6 stays where it is. A channel that reaches it has the whole range, and so stays too.
         floor = index.constant(node.input[1]) if len(node.input) > 1 else None
         return read if floor is not None and not floor.any() else []
-    return read if node.op_type in PROPORTIONAL + SPATIAL or (node.op_type == "Pad" and keeps_range(node)) else []
+    if node.op_type == "Pad":
+        return read if keeps_range(node) else []
+    return read if node.op_type in PROPORTIONAL + SPATIAL else []

@@ -11,24 +11,33 @@ from toolchain.onnx_graph.index import Index, attribute, copy_of, prune, replace
 from toolchain.quantize.workers.selection import WEIGHTED
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layer:
+    """A node that multiplies by constant weights."""
+
     node: NodeProto
     output_axis: int | None  # of the weights: each position along it has its own scale
     has_bias: bool  # one for each channel, or room for that
     rescalable: bool  # its weights can take a factor for each channel of its input and of its output
 
+    def weights(self, index: Index) -> Array:
+        """Reads its float weights."""
+        weights = index.constant(self.node.input[1])
+        assert weights is not None
+        return weights
+
     def by_input(self, values: Array, weights: Array) -> Array:
-        """A value for each channel of its input, laid out beside the weights that read it."""
+        """Lays out a value for each channel of its input beside the weights that read that channel."""
         if (groups := attribute(self.node, "group", 1)) > 1:
             return values.reshape(groups, -1, 1, 1).repeat(len(weights) // groups, axis=0)
         return _along(values, 1 if self.output_axis == 0 else 0, weights.ndim)
 
     def by_output(self, values: Array, weights: Array) -> Array:
+        """Lays out a value for each channel of its output beside the weights that make that channel."""
         return _along(values, self.output_axis, weights.ndim)
 
     def summed(self, terms: Array) -> Array:
-        """For each channel of its output, of something in the shape of the weights."""
+        """Adds up an array in the shape of the weights, to one value for each channel of its output."""
         return np.asarray(terms.sum(tuple(axis for axis in range(terms.ndim) if axis != self.output_axis)))
 
 
@@ -36,27 +45,31 @@ def layers_of(graph: GraphProto, index: Index) -> dict[str, Layer]:
     return {node.name: _layer(node, index) for node in graph.node if _has_weights(node, index)}
 
 
-def rescaled(model: ModelProto, shares: Mapping[str, Array]) -> ModelProto:
-    """The layers that write these tensors divide each channel by its share, and those that read them multiply."""
-    model, index = copy_of(model), Index(model.graph)
+def rescaled(model: ModelProto, divisors: Mapping[str, Array]) -> ModelProto:
+    """Makes the layers that write these tensors divide each channel by its divisor, and their readers multiply."""
+    index = Index(model.graph)
+    result = copy_of(model)
     changed = {}
-    for layer in layers_of(model.graph, index).values():
+    for layer in layers_of(result.graph, index).values():
         node = layer.node
-        reading = shares.get(node.input[0])
-        writing = shares.get(node.output[0])
-        if (reading is None and writing is None) or (weights := index.constant(node.input[1])) is None:
+        reading = divisors.get(node.input[0])
+        writing = divisors.get(node.output[0])
+        if reading is None and writing is None:
             continue
+        weights = layer.weights(index)
         if reading is not None:
             weights = weights * layer.by_input(reading, weights)
-        changed[node.name, 1] = weights if writing is None else weights / layer.by_output(writing, weights)
+        if writing is not None:
+            weights = weights / layer.by_output(writing, weights)
+        changed[node.name, 1] = weights
         if writing is not None and any(node.input[2:]):
             changed[node.name, 2] = index.constant(node.input[2]) / writing
-    set_operands(model.graph, changed)
-    return model
+    set_operands(result.graph, changed)
+    return result
 
 
 def set_operands(graph: GraphProto, operands: Mapping[tuple[str, int], Array]) -> None:
-    """By node and position. They get names of their own, since nodes may share a constant."""
+    """Replaces constant operands, given by node and position. Each gets a new name, since nodes may share one."""
     nodes = {node.name: node for node in graph.node}
     made = {}
     for (node, position), values in operands.items():
@@ -64,7 +77,8 @@ def set_operands(graph: GraphProto, operands: Mapping[tuple[str, int], Array]) -
         inputs = nodes[node].input
         replace_all(inputs, [*inputs[:position], name, *inputs[position + 1 :]])
         made[name] = numpy_helper.from_array(values.astype(np.float32), name)
-    replace_all(graph.initializer, [*(each for each in graph.initializer if each.name not in made), *made.values()])
+    kept = [each for each in graph.initializer if each.name not in made]
+    replace_all(graph.initializer, [*kept, *made.values()])
     prune(graph)
 
 
@@ -90,4 +104,4 @@ def _layer(node: NodeProto, index: Index) -> Layer:
     if any(node.input[2:]):
         has_bias = node.input[2] in index.constants and index.shape(node.input[2]) == index.shape(node.output[0])[1:2]
     rescalable = has_bias and axis is not None and rank in (2, 4) and not attribute(node, "transA")
-    return Layer(node, axis, has_bias, rescalable)
+    return Layer(node=node, output_axis=axis, has_bias=has_bias, rescalable=rescalable)

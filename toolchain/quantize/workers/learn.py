@@ -6,14 +6,15 @@ from pathlib import Path
 from toolchain.quantize.requests import Learn
 from toolchain.quantize.workers.learning.distillation import distilled
 from toolchain.quantize.workers.learning.settings import Settings, UnlearnableError
-from toolchain.quantize.workers.samples import parted
+from toolchain.quantize.workers.samples import split_samples
 from toolchain.quantize.workers.storing import read_candidate, write_candidate
 from toolchain.records.files import ENCODINGS, NOT_LEARNED
 
 
 def learn(out: Path, request: Learn) -> str:
+    """Writes the learned encodings, or the reason why there are none."""
     contract = request.model.contract
-    samples = parted(request.samples, contract, request.seed)
+    samples = split_samples(request.samples, contract, request.seed)
     assert samples is not None
     pictures = {each.name for each in contract.inputs if each.picture}
     settings = Settings(seed=request.seed)

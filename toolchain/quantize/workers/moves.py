@@ -25,5 +25,6 @@ class Offer:
 
 
 def in_float(description: str, nodes: Iterable[str]) -> Move:
+    """Makes the move that leaves these nodes in float."""
     names = frozenset(nodes)
-    return Move(description, lambda candidate: candidate.leaving_in_float(*names), names)
+    return Move(description=description, apply=lambda candidate: candidate.leaving_in_float(*names), nodes=names)

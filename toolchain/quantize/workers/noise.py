@@ -22,20 +22,23 @@ from toolchain.quantize.workers.statistics import Channels
 
 
 @dataclass(frozen=True)
-class Source:
+class NoiseSource:
     """One rounding: of a tensor, or of a layer's weights."""
 
     name: str
     is_weights: bool = False
 
     def is_in(self, encodings: Encodings) -> bool:
+        """Tells whether these encodings still round there."""
         return self.name in (encodings.integer_nodes if self.is_weights else encodings.rounded)
 
 
-Noise = Mapping[Source, float]  # the squared distortion from each, the largest first
+Noise = Mapping[NoiseSource, float]  # the squared distortion from each, the largest first
 
 
-def measured(candidate: Candidate, observer: Observer, samples: Sequence[Tensors], count: int) -> dict[Source, float]:
+def measured(
+    candidate: Candidate, observer: Observer, samples: Sequence[Tensors], count: int
+) -> dict[NoiseSource, float]:
     """Tries the `count` likeliest sources, each alone in the float graph."""
     runner = Rerunner(samples)
     checkpoints = narrow_places(candidate.floats.graph)
@@ -44,15 +47,15 @@ def measured(candidate: Candidate, observer: Observer, samples: Sequence[Tensors
         return list(run_tail(candidate.tail, runner.outputs(model, kept)))
 
     distortion = Distortion(outputs(copy_of(candidate.floats), checkpoints))
-    sources = suspects(candidate, observer)[:count]
-    noise = {
-        source: _coarse(distortion(outputs(_with_only(source, candidate))) ** 2)
-        for source in tracked(sources, "measuring layers", len(sources))
-    }
+    sources = _likeliest_first(candidate, observer)[:count]
+    noise = {}
+    for source in tracked(sources, "measuring layers", len(sources)):
+        distorted = outputs(_with_only(source, candidate))
+        noise[source] = _coarse(distortion(distorted) ** 2)
     return dict(sorted(noise.items(), key=lambda pair: -pair[1]))
 
 
-def suspects(candidate: Candidate, observer: Observer) -> list[Source]:
+def _likeliest_first(candidate: Candidate, observer: Observer) -> list[NoiseSource]:
     """Ranks all sources with no trial, by their noise against the channels of the next layer's output."""
     encodings = candidate.encodings
     index = Index(candidate.floats.graph)
@@ -66,16 +69,17 @@ def suspects(candidate: Candidate, observer: Observer) -> list[Source]:
         readers = [layers.get(node.name) for node in index.consumers[name]]
         gains = (_gain(layer, index, channels) if layer else _per_span(channels[name]) for layer in readers)
         step = encodings.grid_of(name).scale.item()
-        scores[Source(name)] = max((_mean_share(gain * step**2) for gain in gains), default=0.0)
+        scores[NoiseSource(name)] = max((_mean_share(gain * step**2) for gain in gains), default=0.0)
     for name, layer in layers.items():
-        exact = _weights(layer, index)
+        exact = layer.weights(index)
         error = (encodings.weights[name].kernel.values - exact) ** 2
-        noise = layer.summed(error * layer.by_input(channels[layer.node.input[0]].spans ** 2, exact)) / 3
-        scores[Source(name, is_weights=True)] = _mean_share(noise * _per_span(channels[layer.node.output[0]]))
+        squared_spans = layer.by_input(channels[layer.node.input[0]].spans ** 2, exact)
+        noise = layer.summed(error * squared_spans) / 3
+        scores[NoiseSource(name, is_weights=True)] = _mean_share(noise * _per_span(channels[layer.node.output[0]]))
     return sorted(scores, key=lambda source: -scores[source])
 
 
-def layer_behind(source: Source, index: Index) -> str | None:
+def layer_behind(source: NoiseSource, index: Index) -> str | None:
     """Names the layer that a source belongs to: for a tensor, the nearest one that it comes from."""
     if source.is_weights:
         return source.name
@@ -86,8 +90,8 @@ def layer_behind(source: Source, index: Index) -> str | None:
 
 
 def _gain(layer: Layer, index: Index, channels: Mapping[str, Channels]) -> Array:
-    """How much of a noise in its input each output channel gets, against its own span squared."""
-    return np.asarray(layer.summed(_weights(layer, index) ** 2) * _per_span(channels[layer.node.output[0]]))
+    """Tells how much of a noise in a layer's input each output channel gets, against its own span squared."""
+    return np.asarray(layer.summed(layer.weights(index) ** 2) * _per_span(channels[layer.node.output[0]]))
 
 
 def _per_span(channels: Channels) -> Array:
@@ -103,13 +107,8 @@ def _coarse(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _weights(layer: Layer, index: Index) -> Array:
-    weights = index.constant(layer.node.input[1])
-    assert weights is not None
-    return weights
-
-
-def _with_only(source: Source, candidate: Candidate) -> ModelProto:
+def _with_only(source: NoiseSource, candidate: Candidate) -> ModelProto:
+    """Gives the float graph with this one rounding in it."""
     model = copy_of(candidate.floats)
     if source.is_weights:
         weights = candidate.encodings.weights[source.name]
@@ -128,7 +127,8 @@ def _with_only(source: Source, candidate: Candidate) -> ModelProto:
 
 def _rounding(name: str, grid: Grid, model: ModelProto) -> list[NodeProto]:
     """Rounds in float arithmetic, so that onnxruntime quantizes nothing around it, and any width will do."""
-    constants = dict(zip(("low", "high"), grid.range, strict=True)) | {"step": grid.scale.item()}
+    low, high = grid.range
+    constants = {"low": low, "high": high, "step": grid.scale.item()}
     for role, value in constants.items():
         model.graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), f"{name}/{role}"))
     return [

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from toolchain.data.workers.feed import Feed
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.contest import Contest, contests_of
 from toolchain.quantize.workers.grids import Range, snapped
+from toolchain.quantize.workers.range_choice import RangeChooser, range_choosers
 from toolchain.quantize.workers.statistics import Channels, gather
 
 Key = tuple[str, str]  # a tensor, and the edit that last changed its values
@@ -14,13 +14,17 @@ Key = tuple[str, str]  # a tensor, and the edit that last changed its values
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
+    """The statistics that were asked for, by tensor."""
+
     channels: Mapping[str, Channels]
     ranges: Mapping[str, Range]
 
 
 class Observer:
+    """A memory of the statistics of every candidate's tensors."""
+
     def __init__(self, feed: Feed, known: Mapping[str, Channels]) -> None:
-        """`known` is for the imported graph, before any edit."""
+        """Starts from the channels that are `known` of the imported graph, before any edit."""
         self._feed = feed
         self._channels: dict[Key, Channels] = {(name, ""): each for name, each in known.items()}
         self._ranges: dict[Key, Range] = {}
@@ -38,21 +42,21 @@ class Observer:
             ranges={name: self._ranges[key] for name, key in wanted_ranges.items()},
         )
 
-    def contests(self, candidate: Candidate, tensors: Sequence[str]) -> dict[str, Contest]:
-        """Gives the histograms of these tensors, for calibrators to compete on. They are not remembered."""
+    def choosers(self, candidate: Candidate, tensors: Sequence[str]) -> dict[str, RangeChooser]:
+        """Gives the histograms of these tensors, to compare calibrators on. They are not remembered."""
         if not tensors:
             return {}
         statistics = gather(candidate.floats, tensors, self._feed, len(self._feed), histograms=set(tensors))
-        return contests_of(candidate.floats, statistics, candidate.encodings.scheme.steps)
+        return range_choosers(candidate.floats, statistics, candidate.encodings.scheme.steps)
 
     def _measure(self, candidate: Candidate, channels: list[str], ranges: list[str]) -> None:
         statistics = gather(candidate.floats, [*channels, *ranges], self._feed, len(self._feed), histograms=set(ranges))
-        contests = contests_of(candidate.floats, statistics, candidate.encodings.scheme.steps)
+        choosers = range_choosers(candidate.floats, statistics, candidate.encodings.scheme.steps)
         for name, found in statistics.items():
             self._channels[_key(name, candidate)] = found.channels
         for name in ranges:
             whole = snapped(*statistics[name].extremes)
-            self._ranges[_key(name, candidate)] = contests[name].ours if name in contests else whole
+            self._ranges[_key(name, candidate)] = choosers[name].ours if name in choosers else whole
 
 
 def _key(name: str, candidate: Candidate) -> Key:

@@ -12,11 +12,11 @@ from toolchain.onnx_graph.cost import mac_share
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.cost_model import Cost, CostModel, cost_of
-from toolchain.quantize.workers.gates import opened_gates
 from toolchain.quantize.workers.noise import layer_behind
 from toolchain.quantize.workers.saving import save
-from toolchain.quantize.workers.search import Search, State
+from toolchain.quantize.workers.search import Evaluated, Search
 from toolchain.quantize.workers.selection import WEIGHTED
+from toolchain.quantize.workers.swishes import split_swishes
 from toolchain.records.codec import Record
 from toolchain.records.contract import Contract
 from toolchain.records.cost import Pricing
@@ -38,23 +38,26 @@ class History(Record, file="history.json", kw_only=True):
 def write_points(
     out: Path, search: Search, contract: Contract, *, history: History | None = None, not_learned: str | None = None
 ) -> list[Point]:
-    """Stores the states of which none is both dearer and less accurate than another, the cheapest first."""
+    """Stores the candidates of which none is both dearer and less accurate than another, the cheapest first."""
+    earlier_moves = history.moves if history else []
+    has_learned = history is not None and history.learned
+    stem = "later" if history else "point"
     points: list[Point] = []
-    for state in _worth_storing(search):
-        checked = search.checked(state)
+    for found in _worth_storing(search):
+        checked = search.checked(found)
         if points and checked.loss >= points[-1].loss:
             continue
         point = replace(
-            _priced(state.candidate, state.cost, learned=history is not None and history.learned),
+            _priced(found.candidate, found.cost, learned=has_learned),
             loss=checked.loss,
             loss_bound=checked.bound,
-            moves=[*(history.moves if history else []), *(move.description for move in state.moves)],
-            prefix=f"{'later' if history else 'point'}{len(points) + 1}.",
+            moves=earlier_moves + [move.description for move in found.moves],
+            prefix=f"{stem}{len(points) + 1}.",
         )
-        recovery = replace(recovery_of(search, state), not_learned=not_learned)
-        _write_files(
-            out, point, state.candidate, contract, _joined(history.recovery, recovery) if history else recovery
-        )
+        recovery = replace(recovery_of(search, found), not_learned=not_learned)
+        if history:
+            recovery = _joined(history.recovery, recovery)
+        _write_files(out, point=point, candidate=found.candidate, contract=contract, recovery=recovery)
         points.append(point)
     return undominated(points)
 
@@ -90,9 +93,10 @@ def undominated(points: Iterable[Point]) -> list[Point]:
     return kept
 
 
-def recovery_of(search: Search, state: State) -> Recovery:
-    checked = search.checked(state)
-    candidate = state.candidate
+def recovery_of(search: Search, found: Evaluated) -> Recovery:
+    """Describes, for the report, how the search came to a candidate and what that still loses."""
+    checked = search.checked(found)
+    candidate = found.candidate
     recovery = Recovery(
         plain_loss=search.path[0].estimate.loss,
         loss=checked.loss,
@@ -104,7 +108,7 @@ def recovery_of(search: Search, state: State) -> Recovery:
         rescaled=candidate.rescaled,
         loss_bound=checked.bound,
         held_apart=len(checked.outputs),
-        calibrators=dict(Counter(candidate.winners.values()).most_common()),
+        calibrators=dict(Counter(candidate.calibrators.values()).most_common()),
     )
     if recovery.is_good:
         return recovery
@@ -122,14 +126,16 @@ def _joined(earlier: Recovery, recovery: Recovery) -> Recovery:
     )
 
 
-def _worth_storing(search: Search) -> Sequence[State]:
-    """Picks by the samples that choose: the cheapest state, for a limit on time, and the most accurate few."""
+def _worth_storing(search: Search) -> Sequence[Evaluated]:
+    """Picks by the samples that choose: the cheapest candidate, for a limit on time, and the most accurate few."""
     releasable = filter(search.may_release, search.path)
-    states: list[State] = []
-    for state in sorted(releasable, key=lambda each: (_rounded(each.cost.total), each.estimate.error)):
-        if not states or state.estimate.error < states[-1].estimate.error:
-            states.append(state)
-    return states if len(states) <= MOST_POINTS else [states[0], *states[1 - MOST_POINTS :]]
+    front: list[Evaluated] = []
+    for found in sorted(releasable, key=lambda each: (_rounded(each.cost.total), each.estimate.error)):
+        if not front or found.estimate.error < front[-1].estimate.error:
+            front.append(found)
+    if len(front) <= MOST_POINTS:
+        return front
+    return front[:1] + front[1 - MOST_POINTS :]
 
 
 def _worst_layers(search: Search, candidate: Candidate) -> list[str]:
@@ -153,12 +159,12 @@ def _priced(candidate: Candidate, cost: Cost, *, learned: bool) -> Point:
 
 def _name_of(candidate: Candidate, *, learned: bool) -> str:
     layers = len(_float_layers(candidate))
-    gates = len(opened_gates(candidate.floats.graph))
+    swishes = len(split_swishes(candidate.floats.graph))
     parts = []
     if layers:
-        parts.append(f"{layers} layer{'s' * (layers > 1)} in float")
-    if gates:
-        parts.append(f"{gates} opened gate{'s' * (gates > 1)}")
+        parts.append("1 layer in float" if layers == 1 else f"{layers} layers in float")
+    if swishes:
+        parts.append("1 split activation" if swishes == 1 else f"{swishes} split activations")
     precision = candidate.encodings.scheme.precision
     plain = f"learned {precision}" if learned else precision
     return f"{plain} with {' and '.join(parts)}" if parts else plain
@@ -169,8 +175,8 @@ def _float_layers(candidate: Candidate) -> list[NodeProto]:
     return [node for node in nodes if node.op_type in WEIGHTED and node.name not in candidate.encodings.integer_nodes]
 
 
-def _write_files(out: Path, point: Point, candidate: Candidate, contract: Contract, recovery: Recovery) -> None:
-    """Gives them flat names, since only a result's top-level notes reach a shared cache's readers at once."""
+def _write_files(out: Path, *, point: Point, candidate: Candidate, contract: Contract, recovery: Recovery) -> None:
+    """Writes a point's files under flat names, since only top-level notes reach a shared cache's readers at once."""
     with TemporaryDirectory(dir=out) as folder:
         save(Path(folder), candidate, contract)
         recovery.save(Path(folder))

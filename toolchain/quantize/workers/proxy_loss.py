@@ -25,14 +25,19 @@ from toolchain.quantize.workers.distortion import Distortion
 from toolchain.records.dataset import Labels
 from toolchain.validate.workers.own_metric import OwnMetric
 
-HARMLESS_ERROR, HARMLESS_GAIN = 0.35, 0.85  # in an output's variation: the gate allows a little more
+# These two are measured against an output's variation. The gate allows a little more.
+HARMLESS_ERROR = 0.35
+HARMLESS_GAIN = 0.85
 LOST_CHANNEL = 0.15  # more than any task calls good
-PARTS, STANDARD_ERRORS = 5, 1.53  # Student's t for 90% on one side, with that many parts
+PARTS = 5  # of the samples, for the jackknife
+STANDARD_ERRORS = 1.53  # Student's t for 90% on one side, with that many parts
 NEGLIGIBLE = 1e-3  # of a loss or a distortion
 
 
 @dataclass
 class Estimate:
+    """How far one candidate is from the float model, on one set of samples."""
+
     loss: float  # from 0 for equal to 1 for unrelated, rounded so that a CPU's last bits decide nothing
     distortion: float
     outputs: list[Tensors]
@@ -49,31 +54,38 @@ class Estimate:
 
     @cached_property
     def bound(self) -> float:
-        """A few images often lack the rare one that loses most, so the spread is taken to be at least the mean."""
+        """The upper end of the loss's 90% interval.
+
+        A few samples often lack the rare one that loses most, so the spread is taken to be at least the mean.
+        """
         error = max(self._standard_error(self.outputs), self.loss / math.sqrt(len(self.outputs)))
         return round(min(1.0, self.loss + STANDARD_ERRORS * error), 4)
 
 
 class ProxyLoss:
+    """Some samples with the float model's outputs for them, against which candidates are measured."""
+
     def __init__(self, feed: Feed, request: Searching) -> None:
+        options = request.search
         labels = Labels.read(request.labels).labels if request.labels else None
-        self._labels = [labels and labels[row] for row in sorted(feed.rows)]
+        self._labels = [labels[row] if labels else None for row in sorted(feed.rows)]
         self.samples = list(feed)
         self._runner = Rerunner(self.samples)
-        self._metric = OwnMetric(request.metric, request.code) if request.metric else None
+        self._metric = OwnMetric(options.metric, request.code) if options.metric else None
         self._floats = list(run_tail(request.model.tail, Session(request.model.onnx).outputs_for(self.samples)))
         self._distortion = Distortion(self._floats)
-        reader = reader_for(feed.contract, request.code, request.reading)
+        reader = reader_for(feed.contract, request.code, options.reading)
         reader.verify(self._floats)
-        self._loss_against: Callable[[list[Tensors]], Loss] = partial(request.loss.load(), reader)
+        self._loss_against: Callable[[list[Tensors]], Loss] = partial(options.loss.load(), reader)
         self._task = self._loss_against(self._floats)
-        self.good: float = self._task.good / EFFORTS[request.effort].strictness
+        self.good: float = self._task.good / EFFORTS[options.effort].strictness
 
     def estimate(self, candidate: Candidate) -> Estimate:
+        """Runs a candidate on the samples, and measures its outputs."""
         answers = self._runner.outputs(candidate.quantized(), _checkpoints(candidate))
         outputs = list(run_tail(candidate.tail, answers))
-        measures: tuple[Callable[[list[Tensors]], float], ...] = (self._task, self._worst_output, self._own_drop)
-        losses = np.nan_to_num([measure(outputs) for measure in measures], nan=1.0).clip(0, 1)
+        measured = [self._task(outputs), self._worst_output(outputs), self._own_drop(outputs)]
+        losses = np.nan_to_num(measured, nan=1.0).clip(0, 1)
         return Estimate(
             loss=round(1 - float(np.prod(1 - losses)), 4),
             distortion=float(f"{self._distortion(outputs):.3g}"),
@@ -82,7 +94,7 @@ class ProxyLoss:
         )
 
     def collapsed_channels(self, estimate: Estimate) -> list[str]:
-        """Channels that vary in float, and hold one value in int8."""
+        """Names the outputs' channels that vary in float, and hold one value in int8."""
         found = []
         ours = estimate.outputs
         for name, first in self._floats[0].items():
@@ -91,19 +103,25 @@ class ProxyLoss:
             axis = min(range(1, first.ndim), key=lambda at: first.shape[at] if first.shape[at] > 1 else np.inf)
             lively = _spread(self._floats, name, axis) > MEANINGFUL
             flat = _spread(ours, name, axis) == 0
-            found += [f"{name}[{'..., ' if axis > 1 else ':, '}{channel}]" for channel in np.flatnonzero(lively & flat)]
+            before = "..." if axis > 1 else ":"
+            found += [f"{name}[{before}, {channel}]" for channel in np.flatnonzero(lively & flat)]
         return found
 
     def _worst_output(self, outputs: list[Tensors]) -> float:
-        """A second head or a single channel may be lost without the task's loss showing it."""
+        """Tells how far the worst output is beyond what is harmless. The task's loss may not show a lost head."""
+        ours = map(self._task.values, outputs)
+        theirs = map(self._task.values, self._floats)
         excess = [0.0]
-        for tally in tallied(zip(map(self._task.values, outputs), map(self._task.values, self._floats), strict=False)):
+        for tally in tallied(zip(ours, theirs, strict=False)):
             for each in tally.deviations():
-                excess += [min(each.error, 1) - HARMLESS_ERROR, HARMLESS_GAIN - max(each.gain, 0)]
-            excess += [LOST_CHANNEL for _ in tally.lost_channels()]
+                excess.append(min(each.error, 1) - HARMLESS_ERROR)
+                excess.append(HARMLESS_GAIN - max(each.gain, 0))
+            if list(tally.lost_channels()):
+                excess.append(LOST_CHANNEL)
         return max(excess)
 
     def _own_drop(self, outputs: list[Tensors]) -> float:
+        """Tells how much lower the user's own metric is than for the float model."""
         if (metric := self._metric) is None:
             return 0.0
         sample = "a calibration sample"
@@ -114,7 +132,7 @@ class ProxyLoss:
         return float(np.mean(drops))
 
     def _standard_error(self, outputs: list[Tensors]) -> float:
-        """By the jackknife, since a task's loss need not be a mean over the samples."""
+        """Estimates the loss's standard error by the jackknife, since a loss need not be a mean over the samples."""
         losses = [task(_without(part, outputs)) for part, task in enumerate(self._tasks_without_a_part)]
         return float(np.nan_to_num(np.std(losses) * math.sqrt(len(losses) - 1), nan=1.0))
 

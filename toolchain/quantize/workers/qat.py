@@ -32,26 +32,19 @@ BOUNDED = (*SELECTING, "AveragePool", "GlobalAveragePool", "ReduceMean", "Concat
 
 
 def complete(out: Path, request: CompleteQat) -> str:
+    """Writes the model in QDQ form. A node whose tensors have no range stays in float."""
     source, tail = read_parts(request.model)
     trained = Exportable(source, scheme=request.scheme)
-    ranges = pixel_ranges(request.model.contract) | trained.ranges
     floats = with_short_strides(trained.floats, request.scheme.longest_stride)
     graph = floats.graph
-    index = Index(graph)
-    for node in graph.node:
-        read = activations_read(node, index)
-        if node.op_type in BOUNDED and read and ranges.keys() >= set(read):
-            span = min(ranges[name][0] for name in read), max(ranges[name][1] for name in read)
-            ranges = dict.fromkeys(node.output, span) | ranges
-    for node in reversed(graph.node):
-        if node.op_type in (*SELECTING, "Concat") and node.output[0] in ranges:
-            ranges = dict.fromkeys(activations_read(node, index), ranges[node.output[0]]) | ranges
+    ranges = _spread_out(pixel_ranges(request.model.contract) | trained.ranges, graph)
 
     float_nodes: set[str] = set()
     while unscaled := _unscaled(graph, request.scheme, float_nodes, ranges):
         float_nodes |= unscaled
-    encodings = Encodings.of(graph, ranges, scheme=request.scheme, float_nodes=float_nodes)
-    candidate = Candidate(floats, encodings, tail).with_weights(_trained_weights(graph, request.scheme))
+    encodings = Encodings.plain(graph, ranges, scheme=request.scheme, float_nodes=float_nodes)
+    candidate = Candidate(floats=floats, encodings=encodings, tail=tail)
+    candidate = candidate.with_weights(_trained_weights(graph, request.scheme))
     if float_mac_share(candidate.quantized()) == 1:
         raise BuildError(
             f"The model is only partly quantized: {abbreviate(sorted(float_nodes))} lack scales.",
@@ -60,24 +53,40 @@ def complete(out: Path, request: CompleteQat) -> str:
     return f"its own scales, {save(out, candidate, request.model.contract)}"
 
 
+def _spread_out(ranges: dict[str, Range], graph: GraphProto) -> dict[str, Range]:
+    """Adds the ranges that follow from the known ones, first downstream and then upstream."""
+    index = Index(graph)
+    for node in graph.node:
+        read = activations_read(node, index)
+        if node.op_type in BOUNDED and read and ranges.keys() >= set(read):
+            low = min(ranges[name][0] for name in read)
+            high = max(ranges[name][1] for name in read)
+            ranges = dict.fromkeys(node.output, (low, high)) | ranges
+    for node in reversed(graph.node):
+        if node.op_type in (*SELECTING, "Concat") and node.output[0] in ranges:
+            ranges = dict.fromkeys(activations_read(node, index), ranges[node.output[0]]) | ranges
+    return ranges
+
+
 def _trained_weights(graph: GraphProto, scheme: QuantScheme) -> dict[str, Weights]:
     """Keeps the grid of each layer whose weights lie on one."""
     index = Index(graph)
     found = {}
     for name, layer in layers_of(graph, index).items():
-        values = index.constant(layer.node.input[1])
-        if values is not None and (grid := Grid.under(values)):
+        if grid := Grid.under(layer.weights(index)):
             found[name] = nearest(layer, index, scheme, grid=grid)
     return found
 
 
 def _unscaled(graph: GraphProto, scheme: QuantScheme, float_nodes: set[str], ranges: Mapping[str, Range]) -> set[str]:
+    """Names the integer nodes that would round a tensor that has no range."""
     index = Index(graph)
     int8 = int8_nodes(graph, index, float_nodes)
-    return {
-        node.name
-        for node in graph.node
-        if node.name in int8
-        for name in (*activations_read(node, index), *filter(index.is_float, node.output))
-        if name not in ranges and not is_fused(name, index, scheme, int8)
-    }
+    found = set()
+    for node in graph.node:
+        if node.name not in int8:
+            continue
+        tensors = [*activations_read(node, index), *filter(index.is_float, node.output)]
+        if any(name not in ranges and not is_fused(name, index, scheme, int8) for name in tensors):
+            found.add(node.name)
+    return found

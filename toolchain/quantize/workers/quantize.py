@@ -25,9 +25,9 @@ from toolchain.quantize.workers.points import (
     write_points,
 )
 from toolchain.quantize.workers.proxy_loss import ProxyLoss
-from toolchain.quantize.workers.samples import Samples, parted
+from toolchain.quantize.workers.samples import Samples, split_samples
 from toolchain.quantize.workers.saving import save
-from toolchain.quantize.workers.search import Limits, Search, State
+from toolchain.quantize.workers.search import Evaluated, Limits, Search
 from toolchain.quantize.workers.storing import read_candidate, write_candidate
 from toolchain.records.files import ENCODINGS, NOT_LEARNED, TAIL, ModelFiles
 from toolchain.records.front import Front
@@ -37,7 +37,7 @@ from toolchain.records.score import RemedyTrial
 def quantize(out: Path, request: Quantize) -> str:
     """Writes the front. If learning could move it, also writes the candidate to learn from."""
     contract = request.model.contract
-    samples = parted(request.samples, contract, request.seed)
+    samples = split_samples(request.samples, contract, request.search.seed)
     if samples is None or not request.calibrated:
         return _without_search(out, request)
 
@@ -45,17 +45,18 @@ def quantize(out: Path, request: Quantize) -> str:
     plain = plain_candidate(request, ranges.plain)
     observer = Observer(samples.observed, read_channels(request.calibrated))
     search = _search(plain, request, samples, observer, budget=float_budget(request, plain.floats))
-    strategy.mend(search, ranges.winners, keeps_method=request.method is not None, rewrites=request.rewrites)
+    strategy.mend(search, ranges.chosen, keeps_method=request.method is not None, rewrites=request.rewrites)
 
     not_learned = _why_not_learn(search, request)
-    pupil = strategy.pupil(search) if search.effort.learns and not not_learned else None
-    if pupil:
-        _write_so_far(out / SO_FAR, search, pupil)
+    may_learn = search.effort.learns and not not_learned
+    start = strategy.start_of_learning(search) if may_learn else None
+    if start:
+        _write_so_far(out / SO_FAR, search, start)
     else:
-        strategy.buy_the_rest(search)
+        strategy.finish_without_learning(search)
     points = write_points(out, search, contract, not_learned=not_learned)
-    unquantized = in_float(plain, search.cost_model, request.pricing)
-    front = Front(unit=request.pricing.unit, good_loss=search.apart.good, points=points, unquantized=unquantized)
+    unquantized = in_float(plain, search.cost_model, request.search.pricing)
+    front = Front(unit=request.search.pricing.unit, good_loss=search.apart.good, points=points, unquantized=unquantized)
     front.save(out)
     return f"loss {search.path[0].estimate.loss:.3f} to {_summary(front)}"
 
@@ -63,7 +64,7 @@ def quantize(out: Path, request: Quantize) -> str:
 def finish_front(out: Path, request: FinishFront) -> str:
     """Searches on from what was learned, and joins its points to those that were found before."""
     contract = request.model.contract
-    samples = parted(request.samples, contract, request.seed)
+    samples = split_samples(request.samples, contract, request.search.seed)
     assert samples is not None
     history = History.load(request.so_far)
 
@@ -78,10 +79,10 @@ def finish_front(out: Path, request: FinishFront) -> str:
         history = replace(history, recovery=replace(history.recovery, not_learned=reason))
     else:
         search = search_from(ModelFiles({**request.so_far, **request.learned}))
-        history = _after_learning(history, loss=search.checked(search.state).loss)
+        history = _after_learning(history, loss=search.checked(search.current).loss)
     if search is None or not history.learned:
         search = search_from(request.so_far)
-    strategy.buy_after_learning(search, has_learned=history.learned)
+    strategy.finish_after_learning(search, has_learned=history.learned)
 
     earlier = Front.load(request.earlier)
     later = write_points(out, search, contract, history=history)
@@ -98,50 +99,51 @@ def _without_search(out: Path, request: Quantize) -> str:
     """Calibrates on all the samples, where recovery is off or they are too few to hold any apart."""
     contract = request.model.contract
     plain, _ = calibrated(request, Feed(request.samples, contract))
-    cost_model = cost_model_of(request.pricing)
+    cost_model = cost_model_of(request.search.pricing)
     Front(
-        unit=request.pricing.unit,
+        unit=request.search.pricing.unit,
         good_loss=None,
         points=[only_point(plain, cost_model)],
-        unquantized=in_float(plain, cost_model, request.pricing),
+        unquantized=in_float(plain, cost_model, request.search.pricing),
     ).save(out)
     return f"{request.method or 'minmax'}, {save(out, plain, contract)}"
 
 
 def _search(start: Candidate, request: Searching, samples: Samples, observer: Observer, *, budget: float) -> Search:
-    effort = EFFORTS[request.effort]
+    effort = EFFORTS[request.search.effort]
     return Search(
         start,
         choosing=ProxyLoss(samples.choosing(effort.choosing_samples), request),
         apart=ProxyLoss(samples.apart, request),
         observer=observer,
-        cost_model=cost_model_of(request.pricing),
-        limits=Limits(float_budget=budget, host_first=request.host_first),
+        cost_model=cost_model_of(request.search.pricing),
+        limits=Limits(float_budget=budget, host_first=request.search.host_first),
         effort=effort,
     )
 
 
 def _why_not_learn(search: Search, request: Quantize) -> str | None:
-    """Finds out what it can without PyTorch, which would otherwise be installed in vain."""
+    """Gives a reason not to learn, if one shows without PyTorch, which would otherwise be installed in vain."""
     if not search.effort.learns or search.is_good:
         return None
     try:
-        Budget.of(search.best, Settings(seed=request.seed))
+        Budget.for_candidate(search.best, Settings(seed=request.search.seed))
     except UnlearnableError as reason:
         return str(reason)
     return None
 
 
-def _write_so_far(folder: Path, search: Search, pupil: State) -> None:
+def _write_so_far(folder: Path, search: Search, start: Evaluated) -> None:
+    """Stores the candidate that should learn, with what the search has done to it."""
     folder.mkdir()
-    candidate = pupil.candidate
+    candidate = start.candidate
     # Learning does not care whether the chip has float. So chips that differ only in that share one result.
     encodings = replace(candidate.encodings, scheme=replace(candidate.encodings.scheme, has_float=False))
     write_candidate(folder / ENCODINGS, replace(candidate, encodings=encodings), exact=True)
     if candidate.tail:
         (folder / TAIL).write_bytes(candidate.tail.SerializeToString())
-    moves = [move.description for move in pupil.moves]
-    History(recovery=recovery_of(search, pupil), moves=moves, learned=False).save(folder)
+    moves = [move.description for move in start.moves]
+    History(recovery=recovery_of(search, start), moves=moves, learned=False).save(folder)
 
 
 def _with_every_range(candidate: Candidate, observer: Observer) -> Candidate:
@@ -153,6 +155,7 @@ def _with_every_range(candidate: Candidate, observer: Observer) -> Candidate:
 
 
 def _after_learning(history: History, *, loss: float) -> History:
+    """Adds learning to the history as one more trial, which is kept only if it has lowered the loss."""
     before = history.recovery
     description = "learning from the float model"
     kept = loss < before.loss

@@ -62,13 +62,16 @@ def _is_usual(node: NodeProto, weights: Weights) -> bool:
 
 
 def _corrected(node: NodeProto, weights: Weights, means: Array, index: Index) -> Weights:
+    """Takes off a layer's bias what the error of its weights adds, for inputs with these means."""
     error = weights.kernel.values - index.constant(node.input[1])
     if node.op_type == "Gemm" and not attribute(node, "transB"):
         error = error.T
     error = error.reshape(*error.shape[:2], -1).sum(2, dtype=np.float64)
 
     groups = attribute(node, "group", 1)
-    step = 2.0 ** (np.frexp(np.abs(means).max())[1] - MEAN_BITS)
-    means = (np.round(means / step) * step).reshape(groups, -1).repeat(len(error) // groups, axis=0)
+    _, exponent = np.frexp(np.abs(means).max())
+    step = 2.0 ** (exponent - MEAN_BITS)
+    coarse_means = np.round(means / step) * step
+    beside_weights = coarse_means.reshape(groups, -1).repeat(len(error) // groups, axis=0)
     bias = index.constant(node.input[2]) if any(node.input[2:]) else 0.0
-    return replace(weights, bias=bias - (error * means).sum(1))
+    return replace(weights, bias=bias - (error * beside_weights).sum(1))

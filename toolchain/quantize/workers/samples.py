@@ -13,6 +13,8 @@ MOST_OBSERVED = 48
 
 @dataclass(frozen=True, kw_only=True)
 class Samples:
+    """The calibration samples, divided into those that are fitted to and those that judge the fit."""
+
     fitting: Feed  # for statistics and for learning
     apart: Feed  # give each point its loss and its bound, and choose no move
     seed: int
@@ -27,7 +29,7 @@ class Samples:
         return self.fitting.split(count, self.seed + 1)[1]
 
 
-def parted(samples: Path, contract: Contract, seed: int) -> Samples | None:
+def split_samples(samples: Path, contract: Contract, seed: int) -> Samples | None:
     """Holds a seeded quarter of the samples apart. Gives None if that would be too few to judge by.
 
     The crops of one picture share its light and its noise, so a loss on some of them would flatter a fit to the others.

@@ -36,21 +36,23 @@ MOST_SOURCES = 32
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class State:
-    """A candidate that has been tried."""
+class Evaluated:
+    """A candidate that has been tried, with its loss and its cost."""
 
     candidate: Candidate
     moves: tuple[Move, ...]  # that led to it
     estimate: Estimate  # on the samples that choose
     cost: Cost
 
-    def gain_over(self, other: "State") -> float:
+    def gain_over(self, other: "Evaluated") -> float:
         """Gives the logarithm of how many times smaller its error is. A small gain is the share that was removed."""
         return round(math.log(other.estimate.error / self.estimate.error), 3)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """Where the search may put what it does not round."""
+
     float_budget: float  # the share of multiply-adds that may be in float
     host_first: bool  # a detector's decoding may go to the host, even where the chip has float
 
@@ -59,6 +61,8 @@ Remedy = Callable[["Search"], Iterable[Move]]  # each move is judged before the 
 
 
 class Search:
+    """The best candidate so far, the way to it, and the means to try a move from there."""
+
     def __init__(
         self,
         start: Candidate,
@@ -78,19 +82,19 @@ class Search:
         self.effort = effort
         self.trials: list[RemedyTrial] = []
         self.priced: set[Move] = set()  # the moves that have cost time
-        self.state = self._tried(start, moves=())
-        self.path = [self.state]  # every state that it has kept
-        self._checked: dict[State, Estimate] = {}
-        self._dropped: list[State] = []
+        self.current = self._tried(start, moves=())
+        self.path = [self.current]  # every candidate that it has kept
+        self._checked: dict[Evaluated, Estimate] = {}
+        self._dropped: list[Evaluated] = []
 
     @property
     def best(self) -> Candidate:
-        return self.state.candidate
+        return self.current.candidate
 
     @property
     def looks_good(self) -> bool:
-        """Tells whether the samples that choose find nothing to mend, with room to spare."""
-        return self.state.estimate.bound <= self.choosing.good
+        """Whether the samples that choose find nothing to mend, with room to spare."""
+        return self.current.estimate.bound <= self.choosing.good
 
     @property
     def is_safely_good(self) -> bool:
@@ -98,10 +102,10 @@ class Search:
 
     @property
     def is_good(self) -> bool:
-        """Tells whether the samples held apart agree that the search may stop."""
-        if self.state.estimate.loss > WORTH_CHECKING * self.choosing.good:
+        """Whether the samples held apart agree that the search may stop."""
+        if self.current.estimate.loss > WORTH_CHECKING * self.choosing.good:
             return False
-        checked = self.checked(self.state)
+        checked = self.checked(self.current)
         return is_good(loss=checked.loss, bound=checked.bound, good_loss=self.apart.good)
 
     @cached_property
@@ -117,19 +121,19 @@ class Search:
     def has_measured_noise(self) -> bool:
         return "noise" in vars(self)
 
-    def drop_earlier_states(self) -> None:
-        """Keeps the states before this one off the front, as those that still lack a free move."""
+    def drop_earlier_candidates(self) -> None:
+        """Keeps all candidates before the current one off the front, as those that still lack a free move."""
         self._dropped = self.path[:-1]
 
-    def may_release(self, state: State) -> bool:
-        return state not in self._dropped
+    def may_release(self, found: Evaluated) -> bool:
+        return found not in self._dropped
 
-    def checked(self, state: State) -> Estimate:
-        """Estimates a state's loss on the samples held apart."""
-        if state not in self._checked:
+    def checked(self, found: Evaluated) -> Estimate:
+        """Estimates a candidate's loss on the samples held apart."""
+        if found not in self._checked:
             announce("judging on the samples held apart")
-            self._checked[state] = self.apart.estimate(state.candidate)
-        return self._checked[state]
+            self._checked[found] = self.apart.estimate(found.candidate)
+        return self._checked[found]
 
     def apply(self, remedy: Remedy) -> None:
         """Tries each of a remedy's moves. A good result takes only those that cost nothing."""
@@ -146,35 +150,37 @@ class Search:
         """Gives what a candidate would add to the cost, as a share of that."""
         return self._price(cost_of(candidate, self.cost_model))
 
-    def after(self, move: Move) -> State:
+    def after(self, move: Move) -> Evaluated:
+        """Tries the current candidate with one more move."""
         announce(f"trying {move.description}")
-        return self._tried(move.apply(self.best), moves=(*self.state.moves, move))
+        return self._tried(move.apply(self.best), moves=(*self.current.moves, move))
 
-    def without(self, move: Move) -> State:
-        """Tries the state that the other moves lead to."""
+    def without(self, move: Move) -> Evaluated:
+        """Tries the candidate that the other moves lead to."""
         announce(f"trying without {move.description}")
-        moves = tuple(each for each in self.state.moves if each is not move)
-        earlier = (state for state in self.path if state.moves == moves[: len(state.moves)])
-        nearest = max(earlier, key=lambda state: len(state.moves))
+        moves = tuple(each for each in self.current.moves if each is not move)
+        on_the_way = (each for each in self.path if each.moves == moves[: len(each.moves)])
+        nearest = max(on_the_way, key=lambda each: len(each.moves))
         candidate = nearest.candidate
         for later in moves[len(nearest.moves) :]:
             candidate = later.apply(candidate)
         return self._tried(candidate, moves=moves)
 
-    def settle(self, description: str, tried: State, *, keep: bool) -> None:
-        """Records a trial, and moves on to its state if that is to be kept."""
+    def settle(self, description: str, tried: Evaluated, *, keep: bool) -> None:
+        """Records a trial, and moves on to its candidate if that is to be kept."""
         price = self._price(tried.cost)
         loss = tried.estimate.loss
-        gain = round(self.state.estimate.loss - loss, 4)
+        gain = round(self.current.estimate.loss - loss, 4)
         self.trials.append(RemedyTrial(remedy=description, loss=loss, gain=gain, kept=keep, price=round(price, 4)))
         print(self.trials[-1], f"distortion={tried.estimate.distortion} cost={tried.cost.total:.4g}")
         if keep:
             if price > FREE:
                 self.priced.add(tried.moves[-1])
-            self.state = tried
+            self.current = tried
             self.path.append(tried)
 
     def _consider(self, move: Move) -> None:
+        """Tries a move, and keeps it if it gains enough for its price."""
         announce(f"trying {move.description}")
         candidate = move.apply(self.best)
         if candidate is self.best:
@@ -184,18 +190,18 @@ class Search:
         if price > FREE and self.is_good:
             return
         estimate = self.choosing.estimate(candidate)
-        tried = State(candidate=candidate, moves=(*self.state.moves, move), estimate=estimate, cost=cost)
-        is_worthwhile = tried.gain_over(self.state) >= _least_gain(price)
+        tried = Evaluated(candidate=candidate, moves=(*self.current.moves, move), estimate=estimate, cost=cost)
+        is_worthwhile = tried.gain_over(self.current) >= _least_gain(price)
         # Far below the good loss, a gain is all chance, and any saving is welcome.
         is_harmless = price < -FREE and tried.estimate.bound <= self.choosing.good / 2
         self.settle(move.description, tried, keep=is_worthwhile or is_harmless)
 
-    def _tried(self, candidate: Candidate, *, moves: tuple[Move, ...]) -> State:
+    def _tried(self, candidate: Candidate, *, moves: tuple[Move, ...]) -> Evaluated:
         estimate = self.choosing.estimate(candidate)
-        return State(candidate=candidate, moves=moves, estimate=estimate, cost=cost_of(candidate, self.cost_model))
+        return Evaluated(candidate=candidate, moves=moves, estimate=estimate, cost=cost_of(candidate, self.cost_model))
 
     def _price(self, cost: Cost) -> float:
-        return cost.total / self.state.cost.total - 1 if self.state.cost.total else 0.0
+        return cost.total / self.current.cost.total - 1 if self.current.cost.total else 0.0
 
 
 def _least_gain(price: float) -> float:

@@ -13,15 +13,14 @@ from toolchain.records.scheme import QuantScheme
 
 WEIGHTED = MULTIPLYING
 COMBINING = ("Add", "Sub", "Mul", "Concat")
-SINGLE = (
-    *("Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"),
-    *("AveragePool", "GlobalAveragePool", "ReduceMean", "Resize", "Pad"),
-)
+ACTIVATIONS = ("Relu", "Clip", "LeakyRelu", "PRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh")
+RESAMPLING = ("AveragePool", "GlobalAveragePool", "ReduceMean", "Resize", "Pad")
+CHEAP = COMBINING + ACTIVATIONS + RESAMPLING + SELECTING
 LARGEST_CONSTANT = 1e4  # beyond this it is a mask, which would leave no steps for the data
 
 
 def int8_nodes(graph: GraphProto, index: Index, float_nodes: Set[str]) -> set[str]:
-    """Every multiplying node, and the cheap nodes that follow on from one or from an input.
+    """Names every multiplying node, and the cheap nodes that follow on from one or from an input.
 
     A cheap node behind a float one stays in float. That keeps the likes of GELU and layer
     normalisation whole, which round badly piece by piece and which compilers fuse.
@@ -32,8 +31,9 @@ def int8_nodes(graph: GraphProto, index: Index, float_nodes: Set[str]) -> set[st
         read = activations_read(node, index)
         if node.name in float_nodes or not read or not index.is_float(node.output[0]):
             continue
-        follows = rounded.issuperset(read) or (node.op_type in ("Add", "Concat") and not rounded.isdisjoint(read))
-        cheap = node.op_type in COMBINING + SINGLE + SELECTING and follows and _has_tame_constants(node, index)
+        joins_rounded = node.op_type in ("Add", "Concat") and not rounded.isdisjoint(read)
+        follows = rounded.issuperset(read) or joins_rounded
+        cheap = node.op_type in CHEAP and follows and _has_tame_constants(node, index)
         if node.op_type in WEIGHTED or cheap:
             chosen.add(node.name)
             rounded.update(node.output)
@@ -41,6 +41,7 @@ def int8_nodes(graph: GraphProto, index: Index, float_nodes: Set[str]) -> set[st
 
 
 def activations_read(node: NodeProto, index: Index) -> list[str]:
+    """Names the float tensors that a node computes with, but for constants."""
     operands = node.input if node.op_type in WEIGHTED + COMBINING else node.input[:1]
     return [name for name in operands if name not in index.constants and index.is_float(name)]
 
@@ -77,21 +78,22 @@ def _operator_reading(tensor: str, index: Index) -> str | None:
 
 
 def _sigmoid_of_silu(product: NodeProto, index: Index) -> NodeProto | None:
-    for x, gate in permutations(product.input):
-        writer = index.producer.get(gate)
+    for x, multiplier in permutations(product.input):
+        writer = index.producer.get(multiplier)
         is_sigmoid = writer is not None and writer.op_type == "Sigmoid" and writer.input[0] == x
-        if is_sigmoid and index.only_consumer(gate) is not None:
+        if is_sigmoid and index.only_consumer(multiplier) is not None:
             return writer
     return None
 
 
 def keeps_range(node: NodeProto, shared_scale_ops: Container[str] = ()) -> bool:
-    """Its output lies within its input's range, and shares that scale."""
+    """Tells whether a node's output lies within its input's range, and so shares that scale."""
     if node.op_type == "Pad":
         return not any(node.input[2:3])
     return node.op_type in SELECTING or (node.op_type in shared_scale_ops and attribute(node, "mode") != b"cubic")
 
 
 def _has_tame_constants(node: NodeProto, index: Index) -> bool:
+    """Tells whether a node's constant operands are small enough to share a range with the data."""
     constants = [index.constant(name) for name in node.input] if node.op_type in COMBINING else []
     return all(values is None or (values.size and np.abs(values).max() < LARGEST_CONSTANT) for values in constants)

@@ -20,9 +20,12 @@ BINS = 1 << (32 - DROPPED_BITS)
 THINNED_FROM = 50_000
 THINNING = 7  # a prime, so that it falls in step with no row or channel
 TRIAL_EVERY = 4
+# The rows of a tensor's counts.
+CHOSEN_FROM = 0
+TRIED_ON = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Channels:
     """A value for each channel of a tensor."""
 
@@ -42,20 +45,23 @@ class Channels:
 
 @dataclass(frozen=True)
 class Histogram:
-    """Only the bins that hold something, in order. Zero is always exact, and is left out."""
+    """How often a tensor's values fall in each bin that holds any, in order. Zero is always exact, and is left out."""
 
     starts: Array
     ends: Array
     counts: Array
 
     @classmethod
-    def of(cls, counts: Array, low: float, high: float) -> "Histogram":
+    def from_counts(cls, counts: Array, low: float, high: float) -> "Histogram":
+        """Makes it from a count for every bin, of values that lie between `low` and `high`."""
         bins = np.flatnonzero(counts).astype(np.uint32)
         bins = bins[bins % (BINS // 2) > 0]
-        edges = (np.stack([bins << DROPPED_BITS, ((bins + 1) << DROPPED_BITS) - 1])).view(np.float32)
+        first_bits = bins << DROPPED_BITS
+        last_bits = ((bins + 1) << DROPPED_BITS) - 1
+        edges = np.stack([first_bits, last_bits]).view(np.float32)
         starts, ends = np.sort(edges.astype(np.float64).clip(low, high), axis=0)
         order = np.argsort(starts)
-        return cls(starts[order], ends[order], counts[bins][order].astype(np.float64))
+        return cls(starts=starts[order], ends=ends[order], counts=counts[bins][order].astype(np.float64))
 
     @property
     def centres(self) -> Array:
@@ -70,7 +76,7 @@ class Histogram:
 
 
 class Statistics:
-    """Sums up one tensor, a sample at a time.
+    """The summary of one tensor, which grows a sample at a time.
 
     Every fourth sample has a histogram of its own, on which ranges that were chosen from the others are tried.
     """
@@ -97,14 +103,16 @@ class Statistics:
 
     def histogram(self, *, chosen_from: bool = True, tried_on: bool = True) -> Histogram:
         """Gives the histogram of those samples. It is empty if none was asked for."""
-        return Histogram.of(self._counts[[chosen_from, tried_on]].sum(0), *self.extremes)
+        low, high = self.extremes
+        return Histogram.from_counts(self._counts[[chosen_from, tried_on]].sum(0), low, high)
 
     def add(self, values: Array) -> None:
         self._samples += 1
         if self._counts.size:
-            some = values.ravel()[:: THINNING if values.size > THINNED_FROM else 1]
-            bins = some.view(np.uint32) >> DROPPED_BITS
-            self._counts[int(self._samples % TRIAL_EVERY == 0)] += np.bincount(bins, minlength=BINS)
+            stride = THINNING if values.size > THINNED_FROM else 1
+            bins = values.ravel()[::stride].view(np.uint32) >> DROPPED_BITS
+            row = TRIED_ON if self._samples % TRIAL_EVERY == 0 else CHOSEN_FROM
+            self._counts[row] += np.bincount(bins, minlength=BINS)
 
         # Channels are second in a feature map, and last where a matrix product reads them.
         channels = np.moveaxis(np.atleast_1d(values), 1 if values.ndim == 4 else -1, 0)

@@ -15,7 +15,7 @@ from toolchain.onnx_graph.index import Index, copy_of, replace_all
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Grid, Rounded
-from toolchain.quantize.workers.placement import Rounding
+from toolchain.quantize.workers.roundings import Rounding
 from toolchain.quantize.workers.weights import Weights
 from toolchain.records.codec import Record
 from toolchain.records.files import ENCODINGS, ModelFiles
@@ -32,7 +32,7 @@ class _Activation(Record, kw_only=True):
 
 class _Layer(Record, kw_only=True):
     axis: int | None
-    hollow: str | None  # its float weights, if they were left out of the file
+    hollow: str | None  # the name of its float weights, if they were left out of the file
 
 
 class _Outline(Record, kw_only=True):

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from toolchain.quantize.workers.buying import Buyer, Shop
-from toolchain.quantize.workers.contest import Winner
+from toolchain.quantize.workers.greedy import Greedy, OfferSource
+from toolchain.quantize.workers.range_choice import ChosenRange
 from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing, speedups
-from toolchain.quantize.workers.search import Search, State
+from toolchain.quantize.workers.search import Evaluated, Search
 
 SPARING_OUTPUTS = (outputs.separate_outputs, outputs.spare_decoding)
 EVENING_OUT = (float_layers.spare_residuals, smoothing.smooth_inputs, smoothing.smooth_outputs, equalisation.where_free)
-SHOPS = (equalisation.gate_offers, float_layers.float_offers)
+OFFER_SOURCES = (equalisation.swish_offers, float_layers.float_offers)
 
 # Learning costs the chip nothing, so it comes before all but the moves that return this much for their price.
 STEEP_RETURN = 4.0
@@ -20,15 +20,14 @@ WORTH_LEARNING = 0.05  # of the cost, which is the least that learning must be a
 SPARE_POINTS = 2  # beyond the first that is good, for `fallback`
 
 
-def mend(search: Search, winners: Mapping[str, Winner], *, keeps_method: bool, rewrites: bool) -> None:
+def mend(search: Search, chosen: Mapping[str, ChosenRange], *, keeps_method: bool, rewrites: bool) -> None:
     """Makes the moves that need no measuring: all that cost nothing, and the cures for well-known faults."""
-    choose_ranges = ranges.choose_ranges(winners)
     if search.limits.host_first:
         search.apply(outputs.spare_decoding)
         search.apply(outputs.separate_outputs)
     search.apply_until_good([outputs.separate_outputs])  # early, since that fault hides every other
     if not (keeps_method and search.is_good):
-        search.apply(choose_ranges)
+        search.apply(ranges.choose_ranges(chosen))
     if rewrites:
         search.apply(speedups.speed_up)
     seemed_good = search.looks_good
@@ -37,63 +36,66 @@ def mend(search: Search, winners: Mapping[str, Winner], *, keeps_method: bool, r
         search.apply(bias.correct_biases)
     search.apply_until_good(SPARING_OUTPUTS)  # again, now that larger faults are gone
     if seemed_good and not search.is_good:
-        for remedy in (*EVENING_OUT, *SPARING_OUTPUTS):
+        for remedy in EVENING_OUT + SPARING_OUTPUTS:
             search.apply(remedy)
-    search.drop_earlier_states()
+    search.drop_earlier_candidates()
 
 
-def pupil(search: Search) -> State | None:
-    """Buys what learning cannot do without, and gives the state to learn from. That is None if it need not learn."""
+def start_of_learning(search: Search) -> Evaluated | None:
+    """Makes the moves that learning cannot do without, and gives the candidate to learn from, if it should learn."""
     if search.is_good:
         return None
     search.apply(ranges.try_kl)
     within_reach = LEARNING_MENDS * search.choosing.good
-    buyer = Buyer(search, SHOPS)
-    buyer.buy(until=lambda: search.state.estimate.loss <= within_reach, least_return=FAIR_RETURN)
-    search.apply_until_good([outputs.separate_outputs])  # whose gain shows only now
-    buyer.buy(until=lambda: search.is_safely_good, least_return=STEEP_RETURN)
-    if search.state.estimate.loss > within_reach and not search.limits.float_budget:
-        _open_every_gate(search)
+    greedy = Greedy(search, OFFER_SOURCES)
+    greedy.take_moves(until=lambda: search.current.estimate.loss <= within_reach, least_return=FAIR_RETURN)
+    search.apply_until_good([outputs.separate_outputs])  # its gain may show only now
+    greedy.take_moves(until=lambda: search.is_safely_good, least_return=STEEP_RETURN)
+    if search.current.estimate.loss > within_reach and not search.limits.float_budget:
+        _split_every_swish(search)
     if not search.is_safely_good:
-        search.drop_earlier_states()  # learning makes this one better than they are
-        return search.state
+        search.drop_earlier_candidates()  # learning makes this one better than they are
+        return search.current
 
-    # It needs no more, but learning might do what the last moves were bought for.
-    buyer.trim()
-    most_cost = search.state.cost.total / (1 + WORTH_LEARNING)
-    cheaper = (state for state in search.path if search.may_release(state) and state.cost.total < most_cost)
-    return min(cheaper, key=lambda state: state.estimate.error, default=None)
+    # It needs no more, but learning might do what the last moves were taken for.
+    greedy.trim()
+    most_cost = search.current.cost.total / (1 + WORTH_LEARNING)
+    cheaper = (each for each in search.path if search.may_release(each) and each.cost.total < most_cost)
+    return min(cheaper, key=lambda each: each.estimate.error, default=None)
 
 
-def buy_the_rest(search: Search) -> None:
-    """Buys until the loss is good. A model that needed that gets a few dearer points too."""
-    buyer = _buy_until_good(search, SHOPS)
+def finish_without_learning(search: Search) -> None:
+    """Takes moves until the loss is good. A model that needed any gets a few dearer points too."""
+    greedy = _take_until_good(search, OFFER_SOURCES)
     if search.has_measured_noise:
-        _buy_spare_points(search, buyer)
+        _add_spare_points(search, greedy)
 
 
-def buy_after_learning(search: Search, *, has_learned: bool) -> None:
+def finish_after_learning(search: Search, *, has_learned: bool) -> None:
+    """Takes moves until the loss is good, and then a few more for dearer points."""
     # Learning has evened out the channels in its own way, which equalising would undo.
-    buyer = _buy_until_good(search, [float_layers.float_offers] if has_learned else SHOPS)
-    _buy_spare_points(search, buyer)
+    sources = [float_layers.float_offers] if has_learned else OFFER_SOURCES
+    greedy = _take_until_good(search, sources)
+    _add_spare_points(search, greedy)
 
 
-def _open_every_gate(search: Search) -> None:
+def _split_every_swish(search: Search) -> None:
     """Gives learning all the freedom there is, where no float layer can help it afterwards.
 
-    With so large a loss the faults hide each other, and trials would pick the gates by chance.
+    With so large a loss the faults hide each other, and trials would pick the swishes by chance.
     """
-    if move := equalisation.every_gate(search):
+    if move := equalisation.split_every_swish(search):
         search.settle(move.description, search.after(move), keep=True)
 
 
-def _buy_until_good(search: Search, shops: Sequence[Shop]) -> Buyer:
-    buyer = Buyer(search, shops)
-    buyer.buy(until=lambda: search.is_good)
-    buyer.trim()
-    return buyer
+def _take_until_good(search: Search, sources: Sequence[OfferSource]) -> Greedy:
+    greedy = Greedy(search, sources)
+    greedy.take_moves(until=lambda: search.is_good)
+    greedy.trim()
+    return greedy
 
 
-def _buy_spare_points(search: Search, buyer: Buyer) -> None:
+def _add_spare_points(search: Search, greedy: Greedy) -> None:
     enough = len(search.path) + SPARE_POINTS
-    buyer.buy(until=lambda: len(search.path) >= enough or search.state.estimate.loss <= search.choosing.good / 2)
+    very_good = search.choosing.good / 2
+    greedy.take_moves(until=lambda: len(search.path) >= enough or search.current.estimate.loss <= very_good)

@@ -1,6 +1,6 @@
 """Neural Compressor's accuracy-aware tuning, with each trial written and scored as the real model will be."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from neural_compressor.config import AccuracyCriterion, TuningCriterion
 from neural_compressor.model.onnx_model import ONNXModel
 from onnx import ModelProto
 
+from toolchain.board.arrays import Tensors
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.pieces import by_sample
 from toolchain.errors import BuildError
@@ -27,6 +28,7 @@ from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.validate.workers.evaluator import Evaluator
 
 DEFAULT_RELATIVE_LOSS = 0.01
+ADAPTORS = ("onnxruntime", "onnxrt_qdq")  # the names under which Neural Compressor looks for its own
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,19 @@ class Recipe:
 
 
 class Loader:
+    """The calibration samples, in the form of Neural Compressor's data loaders."""
+
     batch_size = 1
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[tuple[Tensors, None]]:
         return ((inputs, None) for inputs in self._feed)
 
 
 def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
+    """Writes the first quantization that meets the criterion on the tuning set, within the budget for float."""
     plain, calibration = calibrated(request, Feed(request.samples, request.model.contract))
     evaluator = Evaluator(request.data, request.scoring)
     feed = Feed(request.tuning_samples, request.model.contract)
@@ -60,70 +65,114 @@ def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
         runs = run_tail(plain.tail, Session(trial).outputs_for(feed))
         return evaluator.score(by_sample(runs, evaluator.cuts)).headline
 
-    recipe, summary = tune(plain, calibration, feed, score, request)
+    trials = Trials(plain=plain, calibration=calibration, score=score, request=request)
+    trials.attempt(Recipe(float_nodes=plain.encodings.float_nodes, methods={}))
+    if not trials.passing():
+        _try_proposals(trials, feed)
+    recipe, value = trials.first_passing()
+    summary = f"tuned in {len(trials.scored)} trials to {value:.3f}, float {trials.baseline:.3f}"
     return f"{summary}, {save(out, recipe.applied_to(plain, calibration), feed.contract)}"
 
 
-def tune(
-    plain: Candidate, calibration: Calibration, feed: Feed, score: Callable[[ModelProto], float], request: QuantizeTuned
-) -> tuple[Recipe, str]:
-    """The first recipe that meets the criterion within the budget, and a summary of the search."""
-    model = plain.floats
-    start = Recipe(float_nodes=plain.encodings.float_nodes, methods={})
-    baseline = score(model)
-    budget = float_budget(request, model)
-    relative = request.relative if request.relative is not None else DEFAULT_RELATIVE_LOSS
-    allowed = request.absolute if request.absolute is not None else relative * baseline
-    trials: list[tuple[Recipe, float]] = []
-    crashes: list[Exception] = []
-    most_in_float = max(budget, float_mac_share(plain.quantized()))  # the user's own choices stand
-    too_dear: list[Recipe] = []
+class Trials:
+    """The recipes that have been scored, and the criterion that one of them must meet."""
 
-    def attempt(recipe: Recipe) -> float:
-        known = [value for tried, value in trials if tried == recipe]
-        if known or len(trials) == request.max_trials:
-            return known[0] if known else 0.0
-        trial = recipe.applied_to(plain, calibration).quantized()
-        if float_mac_share(trial) > most_in_float:
-            too_dear.append(recipe)
+    def __init__(
+        self,
+        *,
+        plain: Candidate,
+        calibration: Calibration,
+        score: Callable[[ModelProto], float],
+        request: QuantizeTuned,
+    ) -> None:
+        self.plain = plain
+        self._calibration = calibration
+        self._score = score
+        self.most = request.max_trials
+        self.baseline = score(plain.floats)
+        self.allowed = _allowed_loss(request, self.baseline)
+        self._budget = float_budget(request, plain.floats)
+        self._most_in_float = max(self._budget, float_mac_share(plain.quantized()))  # the user's own choices stand
+        self._beyond_budget = 0
+        self.scored: list[tuple[Recipe, float]] = []
+
+    def model_for(self, recipe: Recipe) -> ModelProto:
+        return recipe.applied_to(self.plain, self._calibration).quantized()
+
+    def attempt(self, recipe: Recipe) -> float:
+        """Scores a recipe, once. One that is past the last trial or the budget scores zero."""
+        for tried, value in self.scored:
+            if tried == recipe:
+                return value
+        if len(self.scored) == self.most:
             return 0.0
-        trials.append((recipe, score(trial)))
-        return trials[-1][1]
+        model = self.model_for(recipe)
+        if float_mac_share(model) > self._most_in_float:
+            self._beyond_budget += 1
+            return 0.0
+        value = self._score(model)
+        self.scored.append((recipe, value))
+        return value
 
-    def passing() -> list[tuple[Recipe, float]]:
-        return [trial for trial in trials if round(baseline - trial[1], 6) <= allowed]
+    def passing(self) -> list[tuple[Recipe, float]]:
+        return [(recipe, value) for recipe, value in self.scored if round(self.baseline - value, 6) <= self.allowed]
 
-    attempt(start)
-    if not passing():
-        proposals: list[Recipe] = []
-
-        class Adaptor(ONNXRUNTIMEAdaptor):  # type: ignore[misc]
-            def quantize(self, tune_cfg: Mapping[str, Any], *_: Any, **__: Any) -> Any:
-                proposals.append(_as_recipe(tune_cfg["op"], plain))
-                return ONNXModel(proposals[-1].applied_to(plain, calibration).quantized())
-
-        def evaluate(_: ModelProto) -> float:
-            try:
-                return attempt(proposals[-1]) if proposals else baseline
-            except Exception as error:  # `fit` would log it and report an unmet criterion
-                crashes.append(error)
-                raise
-
-        FRAMEWORKS.update(dict.fromkeys(("onnxruntime", "onnxrt_qdq"), Adaptor))
-        config = _config(allowed, request.max_trials)
-        quantization.fit(copy_of(model), config, calib_dataloader=Loader(feed), eval_func=evaluate)
-        if crashes or not proposals:
-            raise crashes[0] if crashes else BuildError("Neural Compressor could not tune this model.")
-
-    if not passing():
-        beyond = f" {len(too_dear)} more would leave over {budget:.0%} in float: see `float_budget` and `all_int8`."
+    def first_passing(self) -> tuple[Recipe, float]:
+        """Gives the first recipe that meets the criterion, with its score, or fails the step."""
+        if passing := self.passing():
+            return passing[0]
+        cure = "Raise `max_trials`, or accept a larger loss."
+        if self._beyond_budget:
+            cure += (
+                f" {self._beyond_budget} more would leave over {self._budget:.0%} in float: "
+                "see `float_budget` and `all_int8`."
+            )
+        best = max(value for _, value in self.scored)
         raise BuildError(
-            f"Tuning did not meet its criterion in {len(trials)} trials: the best scored "
-            f"{max(value for _, value in trials):.3f}, against {baseline:.3f} in float, and {allowed:.3g} may be lost.",
-            "Raise `max_trials`, or accept a larger loss." + (beyond if too_dear else ""),
+            f"Tuning did not meet its criterion in {len(self.scored)} trials: the best scored {best:.3f}, "
+            f"against {self.baseline:.3f} in float, and {self.allowed:.3g} may be lost.",
+            cure,
         )
-    recipe, value = passing()[0]
-    return recipe, f"tuned in {len(trials)} trials to {value:.3f}, float {baseline:.3f}"
+
+
+def _allowed_loss(request: QuantizeTuned, baseline: float) -> float:
+    if request.absolute is not None:
+        return request.absolute
+    if request.relative is not None:
+        return request.relative * baseline
+    return DEFAULT_RELATIVE_LOSS * baseline
+
+
+def _try_proposals(trials: Trials, feed: Feed) -> None:
+    """Lets Neural Compressor's strategy propose recipes. Its adaptor is replaced, so that we write each trial."""
+    proposals: list[Recipe] = []
+    crashes: list[Exception] = []
+
+    class Adaptor(ONNXRUNTIMEAdaptor):  # type: ignore[misc]
+        def quantize(self, tune_cfg: Mapping[str, Any], *_: Any, **__: Any) -> Any:
+            recipe = _as_recipe(tune_cfg["op"], trials.plain)
+            proposals.append(recipe)
+            return ONNXModel(trials.model_for(recipe))
+
+    def evaluate(_: ModelProto) -> float:
+        if not proposals:
+            return trials.baseline
+        try:
+            return trials.attempt(proposals[-1])
+        except Exception as error:  # `fit` would log it and report an unmet criterion
+            crashes.append(error)
+            raise
+
+    assert "quantize" in vars(ONNXRUNTIMEAdaptor), "Neural Compressor's adaptor has no `quantize` to replace"
+    for name in ADAPTORS:
+        assert issubclass(FRAMEWORKS[name], ONNXRUNTIMEAdaptor), f"{name} is not the adaptor for onnxruntime"
+        FRAMEWORKS[name] = Adaptor
+    config = _config(trials.allowed, trials.most)
+    quantization.fit(copy_of(trials.plain.floats), config, calib_dataloader=Loader(feed), eval_func=evaluate)
+    if crashes:
+        raise crashes[0]
+    if not proposals:
+        raise BuildError("Neural Compressor could not tune this model.")
 
 
 def _config(allowed: float, max_trials: int) -> Any:
@@ -143,7 +192,7 @@ def _config(allowed: float, max_trials: int) -> Any:
 
 
 def _as_recipe(choices: Mapping[tuple[str, str], Any], plain: Candidate) -> Recipe:
-    """A trial's choices for the multiplying nodes: which stay in float, and how their outputs are calibrated."""
+    """Reads a trial's choices for the multiplying nodes: which stay in float, and how their outputs are calibrated."""
     index = Index(plain.floats.graph)
     nodes = {node.name: node for node in plain.floats.graph.node}
     float_nodes = set(plain.encodings.float_nodes)

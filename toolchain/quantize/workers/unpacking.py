@@ -1,5 +1,7 @@
 """Takes apart the QDQ graph of a source that came quantized, into a float graph and its encodings."""
 
+from dataclasses import replace
+
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
@@ -20,7 +22,7 @@ from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Grid, Rounded
 from toolchain.quantize.workers.layers import layers_of
-from toolchain.quantize.workers.placement import Rounding
+from toolchain.quantize.workers.roundings import Rounding
 from toolchain.quantize.workers.selection import WEIGHTED, is_fused, keeps_range
 from toolchain.quantize.workers.weights import Weights
 from toolchain.records.scheme import PORTABLE, QuantScheme
@@ -45,7 +47,7 @@ def unpack(model: ModelProto, scheme: QuantScheme = PORTABLE) -> Candidate:
     floats = with_shapes(model)
 
     index = Index(floats.graph)
-    integer_nodes, rounded = _placement(floats.graph, scheme, activations, dequantized)
+    integer_nodes, rounded = _integer_part(floats.graph, scheme, activations, dequantized)
     kernels = {name: layer.node.input[1] for name, layer in layers_of(floats.graph, index).items()}
     encodings = Encodings(
         scheme=scheme,
@@ -81,7 +83,7 @@ def _grid_of(node: NodeProto, index: Index, usual: np.dtype[np.generic]) -> Grid
     return None if zero_point is None else Grid(scale, zero_point)
 
 
-def _placement(
+def _integer_part(
     graph: GraphProto, scheme: QuantScheme, grids: dict[str, Grid], dequantized: set[str]
 ) -> tuple[frozenset[str], dict[str, Rounding]]:
     """Finds the nodes that read only integers, and that multiply or give integers. Also lists the rounded tensors."""
@@ -119,6 +121,7 @@ def _placement(
 
 
 def _constant_nodes(graph: GraphProto) -> list[NodeProto]:
+    """Lists the nodes whose results depend on no input."""
     known = {each.name for each in graph.initializer}
     found = []
     for node in graph.node:
@@ -147,7 +150,7 @@ def _stored_integers(graph: GraphProto) -> dict[str, Rounded]:
             continue
         if grid := _grid_of(node, index, integers.dtype):
             axis = attribute(node, "axis", 1) % integers.ndim if grid.scale.size > 1 else None
-            found[node.output[0]] = Rounded(Grid(grid.scale, grid.zero_point, axis), integers)
+            found[node.output[0]] = Rounded(grid=replace(grid, axis=axis), integers=integers)
     return found
 
 

@@ -15,6 +15,8 @@ LARGEST_BIAS = 2**30  # leaves the int32 accumulator room for the products
 
 @dataclass(frozen=True, eq=False)
 class Weights:
+    """What a layer multiplies by and adds."""
+
     kernel: Rounded
     bias: Array | None = None  # in real values, since its grid follows from the input's. None leaves the node's own
 
@@ -44,8 +46,7 @@ class Weights:
 
 def nearest(layer: Layer, index: Index, scheme: QuantScheme, *, grid: Grid | None = None) -> Weights:
     """Rounds each weight to its nearest integer. Unless a `grid` is given, the largest of a channel ends its range."""
-    values = index.constant(layer.node.input[1])
-    assert values is not None
+    values = layer.weights(index)
     if grid is None:
         axis = layer.output_axis if scheme.per_channel else None
         others = tuple(other for other in range(values.ndim) if other != axis)

@@ -15,6 +15,8 @@ FREE = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Relu", "Clip"
 
 
 class Work:
+    """A `CostModel` that knows no chip."""
+
     def layers(self, graph: GraphProto, integer_nodes: Set[str]) -> list[LayerCost]:
         index = Index(graph)
         costs = []

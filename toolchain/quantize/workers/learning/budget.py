@@ -19,12 +19,14 @@ BYTES_PER_WEIGHT = 24  # in both models, with its copies
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
+    """How many samples learning can afford."""
+
     samples: int  # at most, that the layers are fitted to
     at_once: int  # samples in one pass
 
     @classmethod
-    def of(cls, candidate: Candidate, settings: Settings) -> "Budget":
-        """Raises `UnlearnableError` for all that can be told without PyTorch."""
+    def for_candidate(cls, candidate: Candidate, settings: Settings) -> "Budget":
+        """Works out the budget. Raises `UnlearnableError` for every obstacle that shows without PyTorch."""
         if not candidate.encodings.rounded:
             raise UnlearnableError("there is no rounding left to choose")
         if candidate.encodings.scheme.activation_bits != 8 or candidate.encodings.scheme.wide_ops:

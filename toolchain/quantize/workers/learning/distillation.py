@@ -29,7 +29,7 @@ def distilled(candidate: Candidate, feed: Iterable[Tensors], pictures: Set[str],
     `pictures` names the inputs that are NCHW images. Raises `UnlearnableError` for a graph out of reach. Judge the
     result on samples that were not in `feed`. Its float graph is only close to the imported one.
     """
-    budget = Budget.of(candidate, settings)
+    budget = Budget.for_candidate(candidate, settings)
     with _reproducibly():
         samples = _held(feed)
         floats = Program(candidate.floats)
@@ -41,8 +41,8 @@ def distilled(candidate: Candidate, feed: Iterable[Tensors], pictures: Set[str],
         student = Student(start_from(candidate, channels, islice(feed, HISTOGRAM_SAMPLES)))
         missing = max(0, ENOUGH_SAMPLES - len(samples)) if pictures else 0
         more = islice(varied(samples, pictures, settings.seed), missing)
-        lessons = islice(chain(samples, more), budget.samples)
-        regress(student, floats, _batches(lessons, at_once), at_once, settings.memory)
+        batches = _batches(islice(chain(samples, more), budget.samples), at_once)
+        regress(student, floats, batches, at_once=at_once, memory=settings.memory)
         return student.candidate()
 
 
@@ -52,7 +52,7 @@ def _batches(samples: Iterator[Values], size: int) -> Iterator[Values]:
 
 
 def _takes_batches(program: Program, teacher: Teacher, samples: Sequence[Values]) -> bool:
-    """The graph was made for one sample. Most take several all the same, which is faster."""
+    """Tells whether a graph that was made for one sample takes several all the same, which is faster. Most do."""
     try:
         program.verify(batch_of(samples), teacher(samples))
     except UnlearnableError:
@@ -61,6 +61,7 @@ def _takes_batches(program: Program, teacher: Teacher, samples: Sequence[Values]
 
 
 def _held(feed: Iterable[Tensors]) -> list[Values]:
+    """Reads as many samples as fit into `SAMPLE_BYTES`."""
     samples = []
     size = 0
     for sample in feed:
@@ -75,7 +76,7 @@ def _held(feed: Iterable[Tensors]) -> list[Values]:
 
 @contextmanager
 def _reproducibly() -> Iterator[None]:
-    """One thread, or sums would be split, and so rounded, by the number of cores. Denormals are only slow."""
+    """Keeps PyTorch to one thread, or sums would be rounded by the number of cores. Denormals are only slow."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)

@@ -53,6 +53,7 @@ class Distribution:
 
 
 def distributions(model: ModelProto, maps: Mapping[str, Channels], feed: Iterable[Tensors]) -> dict[str, Distribution]:
+    """Runs the float model, and gives the distribution of each of these feature maps."""
     if not maps:
         return {}
     histograms = {name: _Histogram(channels) for name, channels in maps.items()}
@@ -63,7 +64,7 @@ def distributions(model: ModelProto, maps: Mapping[str, Channels], feed: Iterabl
 
 
 class _Histogram:
-    """Its bins widen away from each channel's mean, since the hard channels have a narrow peak and long tails."""
+    """A histogram for each channel. Its bins widen away from the mean, since hard channels have long tails."""
 
     def __init__(self, channels: Channels) -> None:
         self._channels = channels

@@ -44,10 +44,11 @@ PLAIN: dict[str, Function] = {
 
 
 def function_of(node: NodeProto, index: Index) -> Function:
-    """Rare attributes are not all honoured: `Program.verify` finds a function that differs from its operator."""
-    if node.domain in ("", "ai.onnx") and node.op_type in PLAIN:
+    """Gives the function that computes a node. It may ignore a rare attribute, which `Program.verify` finds."""
+    is_standard = node.domain in ("", "ai.onnx")
+    if is_standard and node.op_type in PLAIN:
         return PLAIN[node.op_type]
-    if node.domain in ("", "ai.onnx") and node.op_type in BUILDERS:
+    if is_standard and node.op_type in BUILDERS:
         return BUILDERS[node.op_type](node, index)
     raise UnlearnableError(f"{node.name} is a {node.op_type}, which learning cannot differentiate")
 
@@ -60,7 +61,7 @@ def _shape(name: str, index: Index) -> list[int]:
 
 
 def _integers(node: NodeProto, position: int, index: Index) -> list[int]:
-    """An operand that only says how to compute. Empty if it is left out."""
+    """Reads an operand that only says how to compute. Gives nothing if it is left out."""
     if not any(node.input[position : position + 1]):
         return []
     if (values := index.constant(node.input[position])) is None:
@@ -74,12 +75,13 @@ def _last_axis_first(pads: Sequence[int]) -> list[int]:
 
 
 def _window(node: NodeProto, index: Index) -> tuple[list[int], list[int], list[int]]:
-    """Strides, pads and dilations."""
+    """Reads the strides, the pads and the dilations."""
     rank = len(index.shape(node.input[0])) - 2
     if rank not in (1, 2, 3):
         raise UnlearnableError(f"{node.name} has {rank} spatial axes")
-    defaults = {"strides": [1] * rank, "pads": [0] * 2 * rank, "dilations": [1] * rank}
-    strides, pads, dilations = (attribute(node, name, default) for name, default in defaults.items())
+    strides = attribute(node, "strides", [1] * rank)
+    pads = attribute(node, "pads", [0] * 2 * rank)
+    dilations = attribute(node, "dilations", [1] * rank)
     return strides, pads, dilations
 
 
@@ -87,7 +89,7 @@ def _conv(node: NodeProto, index: Index) -> Function:
     strides, pads, dilations = _window(node, index)
     groups = attribute(node, "group", 1)
     rank = len(strides)
-    convolve = getattr(functional, f"conv{rank}d")
+    convolve = partial(getattr(functional, f"conv{rank}d"), stride=strides, dilation=dilations, groups=groups)
     if index.shape(node.input[1])[2:] == [1, 1] and strides == [1, 1] and not any(pads):
         # On one thread PyTorch takes a slow path for these, a group at a time.
         if groups == 1:
@@ -95,31 +97,38 @@ def _conv(node: NodeProto, index: Index) -> Function:
         if index.shape(node.input[1])[:2] == [groups, 1]:
             return lambda x, w, b=None: x * w.reshape(-1, 1, 1) + (0 if b is None else b.reshape(-1, 1, 1))
     if pads[:rank] == pads[rank:]:
-        return lambda x, w, b=None: convolve(x, w, b, strides, pads[:rank], dilations, groups)
-    return lambda x, w, b=None: convolve(functional.pad(x, _last_axis_first(pads)), w, b, strides, 0, dilations, groups)
+        return lambda x, w, b=None: convolve(x, w, b, padding=pads[:rank])
+    return lambda x, w, b=None: convolve(functional.pad(x, _last_axis_first(pads)), w, b)
 
 
 def _conv_transpose(node: NodeProto, index: Index) -> Function:
     strides, pads, dilations = _window(node, index)
-    groups = attribute(node, "group", 1)
-    convolve = getattr(functional, f"conv_transpose{len(strides)}d")
-    extra = attribute(node, "output_padding", 0)
+    convolve = partial(
+        getattr(functional, f"conv_transpose{len(strides)}d"),
+        stride=strides,
+        output_padding=attribute(node, "output_padding", 0),
+        groups=attribute(node, "group", 1),
+        dilation=dilations,
+    )
     crop = [-pad for pad in _last_axis_first(pads)]
-    return lambda x, w, b=None: functional.pad(convolve(x, w, b, strides, 0, extra, groups, dilations), crop)
+    return lambda x, w, b=None: functional.pad(convolve(x, w, b), crop)
 
 
 def _pool(node: NodeProto, index: Index) -> Function:
     strides, pads, dilations = _window(node, index)
-    kernel = attribute(node, "kernel_shape")
     rank = len(strides)
-    ceil = bool(attribute(node, "ceil_mode"))
     around = _last_axis_first(pads)
+    window = {
+        "kernel_size": attribute(node, "kernel_shape"),
+        "stride": strides,
+        "ceil_mode": bool(attribute(node, "ceil_mode")),
+    }
     if node.op_type == "MaxPool":
         largest = getattr(functional, f"max_pool{rank}d")
-        return lambda x: largest(functional.pad(x, around, value=-torch.inf), kernel, strides, 0, dilations, ceil)
+        return lambda x: largest(functional.pad(x, around, value=-torch.inf), dilation=dilations, **window)
 
     def mean(x: Tensor) -> Tensor:
-        return getattr(functional, f"avg_pool{rank}d")(functional.pad(x, around), kernel, strides, 0, ceil)
+        return getattr(functional, f"avg_pool{rank}d")(functional.pad(x, around), **window)
 
     if attribute(node, "count_include_pad") or not any(pads):
         return mean
@@ -208,16 +217,24 @@ def _resize(node: NodeProto, index: Index) -> Function:
     coordinates = attribute(node, "coordinate_transformation_mode")
     if (mode, coordinates) == (b"linear", b"asymmetric"):
         return lambda x, *_: _stretched(x, size)
-    smooth = "bicubic" if mode == b"cubic" else "bilinear" if len(size) == 2 else "linear"
+    if mode == b"cubic":
+        smooth = "bicubic"
+    elif len(size) == 2:
+        smooth = "bilinear"
+    else:
+        smooth = "linear"
     return lambda x, *_: functional.interpolate(x, size, mode=smooth, align_corners=coordinates == b"align_corners")
 
 
 def _stretched(x: Tensor, sizes: Sequence[int]) -> Tensor:
-    """TensorFlow 1's linear resize, which PyTorch lacks."""
+    """Resizes as TensorFlow 1's linear mode does, which PyTorch lacks."""
     for axis, size in enumerate(sizes, 2):
+        last = x.shape[axis] - 1
         places = torch.arange(size) * x.shape[axis] / size
-        before, after = (x.index_select(axis, (places.long() + step).clamp(max=x.shape[axis] - 1)) for step in (0, 1))
-        x = before.lerp(after, places.frac().reshape(-1, *[1] * (x.ndim - 1 - axis)))
+        before = x.index_select(axis, places.long().clamp(max=last))
+        after = x.index_select(axis, (places.long() + 1).clamp(max=last))
+        later_axes = [1] * (x.ndim - 1 - axis)
+        x = before.lerp(after, places.frac().reshape(-1, *later_axes))
     return x
 
 
@@ -236,12 +253,14 @@ def _length(x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
 def _layer_normalization(node: NodeProto, _: Index) -> Function:
     axis = attribute(node, "axis", -1)
     epsilon = attribute(node, "epsilon", 1e-5)
-    return lambda x, scale, bias=None: functional.layer_norm(x, x.shape[axis:], scale, bias, epsilon)
+    return lambda x, scale, bias=None: functional.layer_norm(x, x.shape[axis:], weight=scale, bias=bias, eps=epsilon)
 
 
 def _batch_normalization(node: NodeProto, _: Index) -> Function:
     epsilon = attribute(node, "epsilon", 1e-5)
-    return lambda x, scale, bias, mean, variance: functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
+    return lambda x, scale, bias, mean, variance: functional.batch_norm(
+        x, mean, variance, weight=scale, bias=bias, eps=epsilon
+    )
 
 
 def _instance_normalization(node: NodeProto, _: Index) -> Function:

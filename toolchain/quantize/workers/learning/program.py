@@ -20,11 +20,15 @@ TOLERANCE = 2e-3  # of a tensor's length
 
 @dataclass(frozen=True)
 class Step:
+    """A node, and the function that computes it."""
+
     node: NodeProto
     function: Function
 
 
 class Program:
+    """A graph as a list of PyTorch functions. A subclass may change what they read and what they write."""
+
     def __init__(self, model: ModelProto) -> None:
         index = Index(model.graph)
         self.constants = {name: torch.tensor(numpy_helper.to_array(each)) for name, each in index.constants.items()}
@@ -39,6 +43,7 @@ class Program:
         return values
 
     def verify(self, inputs: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+        """Raises `UnlearnableError` unless it gives what onnxruntime gave for these inputs."""
         try:
             with torch.no_grad():
                 values = self(inputs)
@@ -76,11 +81,12 @@ def by_channel(value: Tensor) -> Tensor:
 
 
 def along_channels(factors: Array, value: Tensor) -> Tensor:
+    """Lays out a value for each channel so that it broadcasts over a tensor."""
     return torch.from_numpy(factors).reshape(-1, *[1] * (value.ndim - 2))
 
 
 def _steps(model: ModelProto, index: Index) -> Iterator[Step]:
-    """A SiLU is one step, which is faster. The rounding of its sigmoid, where a chip has that, is slight."""
+    """Gives a step for each node. A SiLU is one, which is faster: a chip's rounding of its sigmoid is slight."""
     silus = {}  # the input of each, by the name of its product
     for node in model.graph.node:
         product = index.only_consumer(node.output[0]) if node.op_type == "Sigmoid" else None

@@ -12,9 +12,10 @@ from itertools import product
 import numpy as np
 
 from toolchain.board.arrays import Array
-from toolchain.quantize.workers.gates import SILU_FLOOR
+from toolchain.quantize.workers.grids import rounding_noise
 from toolchain.quantize.workers.learning.distributions import Distribution
 from toolchain.quantize.workers.learning.scaling import Scaling
+from toolchain.quantize.workers.swishes import SILU_FLOOR
 
 CEILINGS = (50.0, 32.0, 20.0, 13.0, 8.0, 5.0, 3.0)  # of the activation's range
 OCTAVES = np.arange(-3, 8, dtype=np.float32)  # by which a channel is enlarged
@@ -28,6 +29,8 @@ SMALLEST_DIVISOR = 2.0**-10
 
 @dataclass(frozen=True)
 class Activation:
+    """A swish, and where it flattens out."""
+
     function: Callable[[Array], Array]
     floor: float  # below this input it gives next to nothing
     lowest: float  # of its results
@@ -39,6 +42,8 @@ HARD_SWISH = Activation(lambda x: x * (x / 6 + 0.5).clip(0, 1), floor=-3.0, lowe
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    """All that a refit must know of one activation."""
+
     activation: Activation
     inputs: Distribution
     sensitivity: Array  # of the model's outputs to an error in each channel of the activation's result
@@ -49,6 +54,8 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Refit:
+    """The scalings around one activation, and the error that they leave."""
+
     before: Scaling  # of the activation's input
     after: Scaling  # of its result
     ceiling: float  # of both ranges
@@ -68,7 +75,10 @@ def refitted(problem: Problem) -> Refit:
 
 
 class _Search:
-    """Moves each channel's input to `factor * (x - root)`. Arrays have a row for each try, and a column per channel."""
+    """A search under one ceiling, which moves each channel's input to `factor * (x - root)`.
+
+    Arrays have a row for each try, and a column for each channel.
+    """
 
     def __init__(self, problem: Problem, ceiling: float) -> None:
         self._problem = problem
@@ -85,7 +95,7 @@ class _Search:
             moves = NEIGHBOURS * np.float32(0.55**refinement)
             factor, root = self._best(factor * 2 ** moves[:, :1], root + stride * moves[:, 1:])
         error, after = self._fit(factor, root)
-        before = Scaling(share=1 / factor, offset=root)
+        before = Scaling(divisor=1 / factor, offset=root)
         return Refit(before=before, after=after, ceiling=self._ceiling, error=float(error.sum()))
 
     def _coarse(self) -> tuple[Array, Array]:
@@ -128,21 +138,17 @@ class _Search:
 
         covariance = mean_of(result * self._wanted) + problem.offset_cost * mean * self._wanted_mean
         variance = mean_of(result**2) + problem.offset_cost * mean**2
-        share = _away_from_zero((covariance + 1e-12) / (variance + 1e-12))
-        gap = self._wanted_mean - share * mean
-        distortion = mean_of((result * share[..., None] - self._wanted) ** 2) + problem.offset_cost * gap**2
+        divisor = _away_from_zero((covariance + 1e-12) / (variance + 1e-12))
+        gap = self._wanted_mean - divisor * mean
+        distortion = mean_of((result * divisor[..., None] - self._wanted) ** 2) + problem.offset_cost * gap**2
 
-        noise = problem.rounding_sensitivity * _rounding_noise(self._ceiling)
+        noise = problem.rounding_sensitivity * rounding_noise(self._ceiling)
         if problem.rounds_input:
             passed = mean_of((0.4 * moved + 0.4).clip(0, 1))  # about the square of either activation's slope
-            noise = noise + problem.sensitivity * passed * _rounding_noise(self._ceiling - problem.activation.floor)
-        error = DISTORTION_WEIGHT * problem.sensitivity * (distortion + share**2 * clipped) + share**2 * noise
-        return error, Scaling(share=share, offset=gap * (1 - problem.offset_cost))
+            noise = noise + problem.sensitivity * passed * rounding_noise(self._ceiling - problem.activation.floor)
+        error = DISTORTION_WEIGHT * problem.sensitivity * (distortion + divisor**2 * clipped) + divisor**2 * noise
+        return error, Scaling(divisor=divisor, offset=gap * (1 - problem.offset_cost))
 
 
 def _away_from_zero(values: Array) -> Array:
     return np.asarray(np.copysign(np.maximum(np.abs(values), SMALLEST_DIVISOR), values))
-
-
-def _rounding_noise(width: float) -> float:
-    return (width / 255) ** 2 / 12

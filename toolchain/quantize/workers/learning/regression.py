@@ -13,13 +13,13 @@ from torch import Tensor
 
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.index import attribute
-from toolchain.quantize.workers.gates import live_ends
 from toolchain.quantize.workers.layers import Layer
 from toolchain.quantize.workers.learning.budget import size_of
 from toolchain.quantize.workers.learning.program import Program, Step, Values, laid_out
 from toolchain.quantize.workers.learning.rounding import fitted_grid
 from toolchain.quantize.workers.learning.settings import UnlearnableError
 from toolchain.quantize.workers.learning.student import Student
+from toolchain.quantize.workers.swishes import live_ends
 
 RIDGE = 8.0  # how firmly weights are held where they are, when a channel has as many of them as equations
 MOST_INPUTS = 3072  # of a layer whose weights are fitted: the work grows with their cube
@@ -28,7 +28,7 @@ SLACK = 0.25  # of a tensor's mean noise, which each may add in return for a wid
 BYTES_PER_VALUE = 16  # of a tensor that is held for both models, with the copies that fitting makes
 
 
-def regress(student: Student, floats: Program, batches: Iterator[Values], at_once: int, memory: int) -> None:
+def regress(student: Student, floats: Program, batches: Iterator[Values], *, at_once: int, memory: int) -> None:
     """Sets the student's ranges, biases and dense weights.
 
     The first layers have large tensors and few weights, and the last ones the reverse. So batches join as soon as
@@ -82,6 +82,7 @@ class _Regression:
         self.batches.append(batch)
 
     def fit(self, number: int) -> None:
+        """Fits one step's layer and ranges, and brings every batch through it."""
         step = self._student.steps[number]
         for batch in self.batches:
             batch.theirs.update(self._floats.computed(self._floats.steps[number], batch.theirs))
@@ -99,7 +100,8 @@ class _Regression:
         for name in self._student.steps[number].node.output:
             batch.ours[name] = self._student.written(name, batch.ours[name])
         for name in [name for name in batch.ours if not self._is_read_after(name, number)]:
-            del batch.ours[name], batch.theirs[name]
+            del batch.ours[name]
+            del batch.theirs[name]
 
     def _is_read_after(self, name: str, number: int) -> bool:
         return self._last_reader.get(name, -1) > number

@@ -85,6 +85,7 @@ def _spans(*, seen: Range, live: Range) -> Iterator[Range]:
 
 
 def _harm(values: Tensor, span: Range, channels: Channels, clipping_weight: float) -> float:
+    """Estimates the outputs' error from rounding these values to a range."""
     clipping = values.clamp(*span).sub_(values)
     errors = rounded(values, span).sub_(values).add_(clipping, alpha=clipping_weight - 1)
     shifts = errors.mean(1).var(0, correction=0)  # what all samples share, the next bias cancels

@@ -13,17 +13,17 @@ from toolchain.quantize.workers.layers import layers_of, rescaled, set_operands
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling:
-    """true = stored * share + offset, with a value for each channel."""
+    """How a tensor is stored: true = stored * divisor + offset, with a value for each channel."""
 
-    share: Array
+    divisor: Array
     offset: Array
 
     def stored(self, true: Array) -> Array:
-        return np.asarray((true - self.offset) / self.share)
+        return np.asarray((true - self.offset) / self.divisor)
 
     def then(self, later: "Scaling") -> "Scaling":
         """Joins this with a scaling of the values that it stores."""
-        return Scaling(share=self.share * later.share, offset=self.offset + later.offset * self.share)
+        return Scaling(divisor=self.divisor * later.divisor, offset=self.offset + later.offset * self.divisor)
 
 
 def scaled(model: ModelProto, scalings: Mapping[str, Scaling]) -> ModelProto:
@@ -35,12 +35,11 @@ def scaled(model: ModelProto, scalings: Mapping[str, Scaling]) -> ModelProto:
         node = layer.node
         if node.input[0] not in offsets and node.output[0] not in offsets:
             continue
-        weights = index.constant(node.input[1])
-        assert weights is not None
+        weights = layer.weights(index)
         bias = index.constant(node.input[2]) if any(node.input[2:]) else np.zeros(1)
         if node.input[0] in offsets:
             bias = bias + layer.summed(weights * layer.by_input(offsets[node.input[0]], weights))
         biases[name, 2] = np.asarray(bias - offsets.get(node.output[0], np.zeros(1)))
     shifted = copy_of(model)
     set_operands(shifted.graph, biases)
-    return with_shapes(rescaled(shifted, {name: each.share for name, each in scalings.items()}))
+    return with_shapes(rescaled(shifted, {name: each.divisor for name, each in scalings.items()}))

@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import NodeProto
 
-from toolchain.board.arrays import Tensors
+from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.heads import answers
 from toolchain.onnx_graph.index import Index, attribute
 from toolchain.quantize.workers.candidate import Candidate
-from toolchain.quantize.workers.gates import gated_tensors, live_ends, live_span, opened, within
-from toolchain.quantize.workers.grids import Grid, Range
+from toolchain.quantize.workers.grids import Grid, Range, rounding_noise
 from toolchain.quantize.workers.groups import RESHAPING, Group, groups_of
 from toolchain.quantize.workers.learning.distributions import Channels, Distribution, distributions
-from toolchain.quantize.workers.learning.excitation import enlarged_gates
+from toolchain.quantize.workers.learning.divisors import best_divisors
+from toolchain.quantize.workers.learning.excitation import enlarged_excitations
 from toolchain.quantize.workers.learning.refit import HARD_SWISH, SILU, Problem, refitted
 from toolchain.quantize.workers.learning.scaling import Scaling, scaled
-from toolchain.quantize.workers.learning.shares import best_shares
 from toolchain.quantize.workers.selection import WEIGHTED
+from toolchain.quantize.workers.swishes import live_ends, live_span, swish_inputs, with_split_swishes, within
 
-WORTH_TRYING = 0.02  # a gate's noise, against that of all the tensors that are not refitted
+WORTH_TRYING = 0.02  # a swish's noise, against that of all the tensors that are not refitted
 WORTH_KEEPING = 0.8  # a refit's error, against the noise without it
 BORDER_WEIGHT = 0.2  # an error along the border is the same for every image, so most of its effect can be learned away
 AFFINE = ("GlobalAveragePool", "AveragePool", "Identity", "Resize", *RESHAPING)
@@ -29,6 +29,8 @@ AFFINE = ("GlobalAveragePool", "AveragePool", "Identity", "Resize", *RESHAPING)
 
 @dataclass(frozen=True, kw_only=True)
 class Start:
+    """The evened-out candidate whose layers are then fitted."""
+
     candidate: Candidate
     scalings: Mapping[str, Scaling]  # of the tensors that are no longer those of the float model
     channels: Mapping[str, Channels]  # as they are stored
@@ -37,17 +39,20 @@ class Start:
 
 
 def start_from(candidate: Candidate, surveyed: Mapping[str, Channels], feed: Iterable[Tensors]) -> Start:
-    evening = _Evening(candidate, surveyed)
-    evening.enlarge_gates()
-    evening.share_out()
-    gates = evening.noisy_gates()
-    found = distributions(candidate.floats, {x: surveyed[x] for x in gates}, feed)
-    for x, group in tracked(gates.items(), "evening out channels", len(gates)):
-        evening.refit(group, x, found[x])
-    return evening.start()
+    """Evens out the channels exactly where that is possible, and by a refit through the noisiest swishes."""
+    equaliser = _Equaliser(candidate, surveyed)
+    equaliser.enlarge_excitations()
+    equaliser.even_out_groups()
+    swishes = equaliser.noisy_swishes()
+    found = distributions(candidate.floats, {x: surveyed[x] for x in swishes}, feed)
+    for x, group in tracked(swishes.items(), "evening out channels", len(swishes)):
+        equaliser.refit(group, x, found[x])
+    return equaliser.start()
 
 
-class _Evening:
+class _Equaliser:
+    """The scalings that have been chosen so far, with the channels and the ranges that they give."""
+
     def __init__(self, candidate: Candidate, surveyed: Mapping[str, Channels]) -> None:
         graph = candidate.floats.graph
         self._candidate = candidate
@@ -70,36 +75,37 @@ class _Evening:
             mean_noise=self._mean_noise(),
         )
 
-    def enlarge_gates(self) -> None:
-        """Enlarges the small channels of squeeze-and-excite gates, before the tensors that they join are evened out."""
-        for scalings in enlarged_gates(self._candidate.floats.graph, self._channels):
+    def enlarge_excitations(self) -> None:
+        """Enlarges the small channels of squeeze-and-excite, before the tensors that it joins are evened out."""
+        for scalings in enlarged_excitations(self._candidate.floats.graph, self._channels):
             if self._pinned.isdisjoint(scalings):
                 for name, scaling in scalings.items():
                     self._scale(name, scaling)
 
-    def share_out(self) -> None:
+    def even_out_groups(self) -> None:
         """Evens out the groups in which that leaves the function as it is."""
         for group in filter(self._can_change, groups_of(self._candidate.floats.graph)):
             if all(self._passes_signs(name) for name in group):
                 self._mirror(group)
-            shares = best_shares([self._channels[name] for name in group if name in self._rounded])
+            divisors = best_divisors([self._channels[name] for name in group if name in self._rounded])
             for name in group:  # no channel may grow past the ceiling of a ReLU6
-                shares = np.maximum(shares, self._channels[name].high / self._ceiling(self._index.producer[name]))
+                divisors = np.maximum(divisors, self._channels[name].high / self._ceiling(self._index.producer[name]))
             for name in group:
-                self._scale(name, Scaling(share=shares, offset=np.zeros_like(shares)))
+                self._scale(name, Scaling(divisor=divisors, offset=np.zeros_like(divisors)))
 
-    def noisy_gates(self) -> dict[str, Group]:
-        """Picks the closed gates that are worth refitting, each by its input and with the tensors that it scales."""
-        gates = self._closed_gates()
-        noises = {x: self._noise(group) for x, group in gates.items()}
+    def noisy_swishes(self) -> dict[str, Group]:
+        """Picks the swishes that are worth refitting, each by its input and with the tensors that it scales."""
+        swishes = self._whole_swishes()
+        noises = {x: self._noise(group) for x, group in swishes.items()}
         rest = self._noise(self._rounded) - sum(noises.values())
         for x in sorted(noises, key=noises.__getitem__):
             if noises[x] <= WORTH_TRYING * rest:
                 rest += noises[x]
-                del gates[x]
-        return gates
+                del swishes[x]
+        return swishes
 
     def refit(self, group: Group, x: str, inputs: Distribution) -> None:
+        """Refits the swish that reads x, if that leaves clearly less error than its rounding does now."""
         node = next(node for node in self._index.consumers[x] if node.op_type in ("Mul", "HardSwish"))
         activation = HARD_SWISH if node.op_type == "HardSwish" else SILU
         result = node.output[0]
@@ -121,9 +127,9 @@ class _Evening:
             return
         self._scale(x, refit.before)
         self._ranges[x] = activation.floor, refit.ceiling
-        for gate in self._index.consumers[x]:
-            if gate.op_type == "Sigmoid":
-                self._ranges[gate.output[0]] = 0.0, 1.0
+        for reader in self._index.consumers[x]:
+            if reader.op_type == "Sigmoid":
+                self._ranges[reader.output[0]] = 0.0, 1.0
         for name in (result, *later):
             self._scale(name, refit.after)
             self._ranges[name] = activation.lowest, min(self._ranges[name][1], refit.ceiling)
@@ -134,24 +140,25 @@ class _Evening:
         lean = sum(each.sensitivity * (each.high**2 - each.low**2) for each in members)
         signs = np.where(lean < 0, -1, 1).astype(np.float32)
         for name in group:
-            self._scale(name, Scaling(share=signs, offset=np.zeros_like(signs)))
+            self._scale(name, Scaling(divisor=signs, offset=np.zeros_like(signs)))
 
     def _passes_signs(self, name: str) -> bool:
         """Tells whether the node that writes a tensor would give its negative for negative inputs."""
         node = self._index.producer[name]
         return node.op_type in (*WEIGHTED, *AFFINE, "Add", "Sub", "Mul")
 
-    def _closed_gates(self) -> dict[str, Group]:
+    def _whole_swishes(self) -> dict[str, Group]:
         """Finds the SiLUs and hard-swishes whose results can be scaled without any other layer's."""
-        gated = gated_tensors(self._candidate.floats.graph)
+        inputs = swish_inputs(self._candidate.floats.graph)
         found = {}
-        for group in filter(self._can_change, groups_of(opened(self._candidate, gated).floats.graph)):
-            first, *others = sorted(group, key=lambda name: name not in gated)
+        all_split = with_split_swishes(self._candidate, inputs)
+        for group in filter(self._can_change, groups_of(all_split.floats.graph)):
+            first, *others = sorted(group, key=lambda name: name not in inputs)
             writers = [self._index.producer[name] for name in others]
             readers = [node.op_type for node in self._index.consumers[first]]
             passes_on = all(node.op_type in ("Mul", "HardSwish") or _is_affine(node) for node in writers)
             is_plain = passes_on and "HardSigmoid" not in readers
-            if first in gated and is_plain and all(name in self._rounded for name in others):
+            if first in inputs and is_plain and all(name in self._rounded for name in others):
                 found[first] = group
         return found
 
@@ -179,18 +186,18 @@ class _Evening:
         total = 0.0
         for name in tensors:
             if name in self._rounded and name in self._channels:
-                step = _width(self._ranges[self._rounded[name].owner]) / 255
-                total += step**2 / 12 * float(self._channels[name].sensitivity.sum())
+                total += self._noise_of(name, self._channels[name].sensitivity)
         return total
 
     def _mean_noise(self) -> float:
         """Estimates what one rounding adds to the outputs, if its errors differ from pixel to pixel."""
-        noises = [
-            (_width(self._ranges[rounding.owner]) / 255) ** 2 / 12 * float(self._channels[name].to_noise.sum())
-            for name, rounding in self._rounded.items()
-            if name in self._channels
-        ]
-        return float(np.mean(noises))
+        surveyed = [name for name in self._rounded if name in self._channels]
+        return float(np.mean([self._noise_of(name, self._channels[name].to_noise) for name in surveyed]))
+
+    def _noise_of(self, name: str, sensitivity: Array) -> float:
+        """Estimates the outputs' error from one rounding, given how much they feel each of the tensor's channels."""
+        width = _width(self._ranges[self._rounded[name].owner])
+        return rounding_noise(width) * float(sensitivity.sum())
 
     def _scale(self, name: str, scaling: Scaling) -> None:
         true = self._channels[name]
@@ -200,9 +207,9 @@ class _Evening:
             low=ends.min(0),
             high=ends.max(0),
             mean=scaling.stored(true.mean),
-            deviation=true.deviation / np.abs(scaling.share),
-            to_noise=true.to_noise * scaling.share**2,
-            to_shift=true.to_shift * scaling.share**2,
+            deviation=true.deviation / np.abs(scaling.divisor),
+            to_noise=true.to_noise * scaling.divisor**2,
+            to_shift=true.to_shift * scaling.divisor**2,
         )
         self._ranges[name] = _span(self._channels[name])
 
@@ -219,7 +226,9 @@ def _span(channels: Channels) -> Range:
 def _saturated(grid: Grid, live: Range) -> Range:
     """Ends a grid's range where its readers saturate, also if it stops just short of that."""
     low, high = within(grid.range, live)
-    return live[0] if low - live[0] < grid.scale else low, high
+    if low - live[0] < grid.scale:
+        low = live[0]
+    return low, high
 
 
 def _width(span: Range) -> float:

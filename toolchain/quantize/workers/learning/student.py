@@ -19,12 +19,16 @@ from toolchain.quantize.workers.weights import Weights
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
+    """A layer's weights while they are fitted."""
+
     exact: Tensor
     integers: Rounded | None  # None in a float layer
     used: Tensor  # the values that the layer computes with
 
 
 class Student(Program):
+    """A program that rounds wherever the chip will."""
+
     def __init__(self, start: Start) -> None:
         super().__init__(start.candidate.floats)
         graph = start.candidate.floats.graph
@@ -53,9 +57,10 @@ class Student(Program):
         """Scales a tensor of the float model as this graph holds it."""
         if (scaling := self.start.scalings.get(name)) is None:
             return true
-        return (true - along_channels(scaling.offset, true)).div_(along_channels(scaling.share, true))
+        return (true - along_channels(scaling.offset, true)).div_(along_channels(scaling.divisor, true))
 
     def candidate(self) -> Candidate:
+        """Gives the candidate with the weights, the biases and the ranges that have been fitted."""
         operands = {}
         weights = {}
         for name, kernel in self.kernels.items():

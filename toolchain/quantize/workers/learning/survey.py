@@ -18,8 +18,9 @@ PROBED_SAMPLES = 24
 
 
 def survey(program: Program, teacher: Teacher, samples: Sequence[Values]) -> dict[str, Channels]:
+    """Gives the channels of every float tensor. Only the first samples are differentiated."""
     samples = samples[:MOST_SAMPLES]
-    dice = torch.Generator().manual_seed(0)
+    rng = torch.Generator().manual_seed(0)
     tallies: dict[str, _Tally] = {}
     for number, sample in enumerate(tracked(samples, "studying channels", len(samples))):
         probed = number < PROBED_SAMPLES
@@ -27,7 +28,7 @@ def survey(program: Program, teacher: Teacher, samples: Sequence[Values]) -> dic
             name: each.clone().requires_grad_(probed and each.is_floating_point()) for name, each in sample.items()
         }
         values = {name: each for name, each in program(inputs).items() if each.is_floating_point() and each.numel()}
-        gradients = _probe(values, teacher, dice) if probed else {}
+        gradients = _probe(values, teacher, rng) if probed else {}
         for name, value in values.items():
             rows = by_channel(value.detach())
             if name not in tallies:
@@ -38,13 +39,13 @@ def survey(program: Program, teacher: Teacher, samples: Sequence[Values]) -> dic
     return {name: each.channels() for name, each in tallies.items()}
 
 
-def _probe(values: Values, teacher: Teacher, dice: torch.Generator) -> Values:
+def _probe(values: Values, teacher: Teacher, rng: torch.Generator) -> Values:
     """Differentiates a random sum of the outputs. In the mean, its square is that of them all, for a single pass."""
     live = {name: value for name, value in values.items() if value.requires_grad}
     if not any(name in live for name in teacher.outputs):
         return {}
     total = sum(
-        (values[name] * torch.randn(values[name].shape, generator=dice)).sum()
+        (values[name] * torch.randn(values[name].shape, generator=rng)).sum()
         / (values[name].numel() * teacher.variances[name] * len(teacher.outputs)) ** 0.5
         for name in teacher.outputs
     )

@@ -16,6 +16,8 @@ MEASURED_SAMPLES = 32
 
 
 class Teacher:
+    """The float model in onnxruntime, with each part of an output as an output of its own."""
+
     def __init__(self, model: ModelProto, samples: Sequence[Values]) -> None:
         index = Index(model.graph)
         exposed = copy_of(model)
@@ -35,7 +37,7 @@ class Teacher:
         return batch_of([{name: torch.from_numpy(value) for name, value in each.items()} for each in answers])
 
     def _variances(self, samples: Sequence[Values]) -> dict[str, float]:
-        """From sample to sample: what never changes, such as a grid of anchors, carries no answer."""
+        """Measures how each output varies between samples. What never changes, such as anchors, carries no answer."""
         sums: Values = {}
         squares: Values = {}
         for sample in samples:
@@ -47,7 +49,7 @@ class Teacher:
 
 
 def _parts(name: str, index: Index) -> list[str]:
-    """An output may join boxes with scores, and each must be weighed by its own variance."""
+    """Names the tensors that an output is arranged from. Boxes and scores must each be weighed by their variance."""
     node = index.producer.get(name)
     if node is None or not index.is_float(name):
         return []

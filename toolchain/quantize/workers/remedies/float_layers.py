@@ -12,7 +12,7 @@ from toolchain.onnx_graph.cost import macs_of
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.moves import Move, Offer, in_float
-from toolchain.quantize.workers.noise import Source
+from toolchain.quantize.workers.noise import NoiseSource
 from toolchain.quantize.workers.search import Search
 from toolchain.quantize.workers.selection import WEIGHTED, activations_read
 
@@ -20,16 +20,18 @@ WORST_SOURCES = 6
 
 
 def spare_residuals(search: Search) -> Iterator[Move]:
-    """A transformer's residual stream has outliers that no range suits, and is read only in float."""
+    """Leaves a transformer's residual stream in float. It has outliers that no range suits, and only float readers."""
     graph = search.best.floats.graph
     index = Index(graph)
     normalised = (node.input[0] for node in graph.node if node.op_type == "LayerNormalization")
     stream = [index.producer[name] for name in normalised if name in index.producer]
-    if search.limits.float_budget and (sums := [node.name for node in stream if node.op_type == "Add"]):
+    sums = [node.name for node in stream if node.op_type == "Add"]
+    if search.limits.float_budget and sums:
         yield in_float("the residual stream in float", sums)
 
 
 def float_offers(search: Search) -> Iterator[Offer]:
+    """Offers each group of layers around the worst roundings that fits into the budget for float."""
     if not search.limits.float_budget:
         return
     best = search.best
@@ -52,8 +54,8 @@ def float_offers(search: Search) -> Iterator[Offer]:
             )
 
 
-def _groups(candidate: Candidate, sources: Sequence[Source]) -> Iterator[frozenset[str]]:
-    """Each source alone, and the worst few together, since neighbours share their conversions.
+def _groups(candidate: Candidate, sources: Sequence[NoiseSource]) -> Iterator[frozenset[str]]:
+    """Lists the nodes around each source, and around the worst few together, since neighbours share conversions.
 
     A run from the input needs no conversion at its start, so each is offered too.
     """
@@ -67,7 +69,8 @@ def _groups(candidate: Candidate, sources: Sequence[Source]) -> Iterator[frozens
             continue
         writers = frozenset(node.name for node in _writers(source.name, index))
         readers = frozenset(node.name for node in index.consumers[source.name])
-        if not any(node.op_type in WEIGHTED for node in index.consumers[source.name]):  # which would still round it
+        # A layer among its readers would still round it.
+        if not any(node.op_type in WEIGHTED for node in index.consumers[source.name]):
             yield writers
         around.append(writers | readers)
     yield from around
@@ -77,13 +80,14 @@ def _groups(candidate: Candidate, sources: Sequence[Source]) -> Iterator[frozens
 
 
 def _writers(tensor: str, index: Index) -> list[NodeProto]:
-    """The node that writes a tensor, and those before it back to their layer, with which a chip would fuse them."""
+    """Lists the node that writes a tensor, and those before it back to their layer, with which a chip would fuse."""
     node = index.producer.get(tensor)
     if node is None:
         return []
-    if node.op_type in (*WEIGHTED, "Add", "Concat"):
+    read = activations_read(node, index)
+    if node.op_type in (*WEIGHTED, "Add", "Concat") or not read:
         return [node]
-    return [node, *(earlier for name in activations_read(node, index)[:1] for earlier in _writers(name, index))]
+    return [node, *_writers(read[0], index)]
 
 
 def _named(before: Candidate, after: Candidate) -> str:

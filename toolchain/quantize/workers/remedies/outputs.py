@@ -18,6 +18,8 @@ UNLIKE = 3  # times the range
 
 
 def separate_outputs(search: Search) -> Iterator[Move]:
+    """Keeps the nodes that join unlike values into an output from being rounded."""
+
     def joins(candidate: Candidate) -> list[NodeProto]:
         ranges = {name: grid.range for name, grid in candidate.encodings.grids.items()}
         return mixed_joins(candidate.floats, ranges)
@@ -26,6 +28,8 @@ def separate_outputs(search: Search) -> Iterator[Move]:
 
 
 def spare_decoding(search: Search) -> Iterator[Move]:
+    """Keeps the nodes that decode a detector's boxes from being rounded."""
+
     def last_nodes(candidate: Candidate) -> list[NodeProto]:
         return decoding(candidate.floats.graph)
 
@@ -48,7 +52,9 @@ def _spare(
     limits = search.limits
     inputs = {each.name for each in best.floats.graph.input}
     moves = []
-    if (limits.host_first or not limits.float_budget) and not any(inputs.intersection(reads(node)) for node in nodes):
+    may_use_host = limits.host_first or not limits.float_budget
+    reads_an_input = any(inputs.intersection(reads(node)) for node in nodes)
+    if may_use_host and not reads_an_input:
         moves.append(Move(on_host, to_host))
     if limits.float_budget and any(node.name in best.encodings.integer_nodes for node in nodes):
         moves.append(in_float(on_chip, (node.name for node in nodes)))
@@ -57,7 +63,7 @@ def _spare(
 
 
 def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProto]:
-    """The nodes that only arrange values into an output, for each output whose parts are unlike."""
+    """Lists the nodes that only arrange values into an output, for each output whose parts are unlike."""
     index = Index(model.graph)
     found = []
     for output in model.graph.output:
@@ -67,7 +73,8 @@ def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProt
         while waiting:
             name = waiting.pop()
             node = index.producer.get(name)
-            if node is not None and node.op_type in ARRANGING and len(index.consumers[name]) <= (name != output.name):
+            most_readers = 0 if name == output.name else 1
+            if node is not None and node.op_type in ARRANGING and len(index.consumers[name]) <= most_readers:
                 nodes.append(node)
                 waiting += node.input if node.op_type == "Concat" else node.input[:1]
             elif name in ranges:

@@ -28,12 +28,13 @@ def speed_up(search: Search) -> Iterator[Move]:
                 return _taken_up(search, candidate, whole)
             return _taken_up(search, candidate, _rewritten(search, candidate, without=set(found) - set(some)))
 
-        return Move(some[0] if len(some) == 1 else f"{len(some)} rewrites for speed, from {some[0]}", apply)
+        description = some[0] if len(some) == 1 else f"{len(some)} rewrites for speed, from {some[0]}"
+        return Move(description, apply)
 
     def offered(some: Sequence[str], halvings: int) -> Iterator[Move]:
-        before = search.state
+        before = search.current
         yield move(some)
-        if search.state is before and len(some) > 1 and halvings:
+        if search.current is before and len(some) > 1 and halvings:
             yield from offered(some[: len(some) // 2], halvings - 1)
             yield from offered(some[len(some) // 2 :], halvings - 1)
 
@@ -62,6 +63,7 @@ def _taken_up(search: Search, before: Candidate, result: SpedUp) -> Candidate:
     after = before.with_graph(result.model).with_ranges({name: known[source].range for name, source in copied.items()})
     missing = after.touched_by_integers() - after.encodings.grids.keys()
     change = repr([each.description for each in result.applied]).encode()
-    after = refitted(before, edited(after, after.floats, dict.fromkeys(sorted(missing), change)), search.observer)
+    after = edited(after, after.floats, dict.fromkeys(sorted(missing), change))
+    after = refitted(before, after, search.observer)
     grids = after.encodings.grids
     return after.with_ranges({name: grids[source].range for name, source in result.sources.items() if source in grids})

@@ -6,8 +6,8 @@ import numpy as np
 
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.exporting import Exportable
-from toolchain.quantize.workers.gates import live_span, within
 from toolchain.quantize.workers.grids import Range
+from toolchain.quantize.workers.swishes import live_span, within
 from toolchain.records.scheme import CLAMPED
 from toolchain.targets.rknn.workers.matching import origin_of
 

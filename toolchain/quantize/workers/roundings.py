@@ -1,16 +1,18 @@
-"""Where a graph is rounded: which nodes compute in integers, which tensors have a grid, and whose grid each has."""
+"""Where a graph is rounded: which tensors lie on a grid, and whose grid each has."""
 
 from collections.abc import Set
 
 from onnx import GraphProto, NodeProto
 
 from toolchain.onnx_graph.index import Index
-from toolchain.quantize.workers.selection import activations_read, int8_nodes, is_fused, keeps_range
+from toolchain.quantize.workers.selection import activations_read, is_fused, keeps_range
 from toolchain.records.codec import Record
 from toolchain.records.scheme import QuantScheme
 
 
 class Rounding(Record, kw_only=True):
+    """How one tensor is rounded."""
+
     owner: str  # the tensor whose grid it has, which is often itself
     on_reading: bool = False  # it comes from an input or a float node, and only integer nodes get it rounded
 
@@ -32,13 +34,6 @@ def roundings(graph: GraphProto, index: Index, scheme: QuantScheme, integer_node
         if node.op_type in scheme.joined_scale_ops:
             found = _joined(node, index, found)
     return found
-
-
-def placed(graph: GraphProto, scheme: QuantScheme, float_nodes: Set[str]) -> tuple[frozenset[str], dict[str, Rounding]]:
-    """Gives the integer nodes and the rounded tensors of a graph in which these nodes must stay in float."""
-    index = Index(graph)
-    integer_nodes = frozenset(int8_nodes(graph, index, float_nodes))
-    return integer_nodes, roundings(graph, index, scheme, integer_nodes)
 
 
 def _joined(node: NodeProto, index: Index, found: dict[str, Rounding]) -> dict[str, Rounding]:
