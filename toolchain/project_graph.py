@@ -180,7 +180,14 @@ class ProjectGraph:
         variant = on_device(target, variant, self.devices.values())
         gate = add_gate(task.at("validate"), variant, could_fall_back=can_fall_back, after=early)
         skipped = unavailable if options.optional else None
-        return ReleaseCandidate(target, variant, gate, made_from(variant), skipped, early)
+        return ReleaseCandidate(
+            target=target,
+            variant=variant,
+            gate=gate,
+            made_from=made_from(variant),
+            skipped=skipped,
+            uncompiled_gate=early,
+        )
 
 
 def _usage_of(dataset: str, project: Project) -> Usage:

@@ -17,7 +17,7 @@ from toolchain.engine.store.receipts import Receipt, Receipts
 from toolchain.engine.store.reports import ReportFiles
 from toolchain.errors import BuildError
 from toolchain.project_graph import ProjectGraph
-from toolchain.release.nodes import target_settings
+from toolchain.release.members import target_settings
 from toolchain.release.pages.publish import REPORTS, write_refusal
 from toolchain.targets.base import installed_targets
 from toolchain.terminal.steps import StepPrinter, console_on

@@ -31,7 +31,7 @@ def shipped(out):
             private_functions=[metric],
             private_code=code_files(root, metric),
         )
-        code = shipped_code("mine:decode", request, [{"y": np.ones(3)}], (4, 4), Settings())
+        code = shipped_code("mine:decode", request, references=[{"y": np.ones(3)}], size=(4, 4), settings=Settings())
         return {name: code.rewritten.get(name, texts[name]) for name in code.files}
 
     return choose

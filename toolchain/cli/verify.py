@@ -57,7 +57,7 @@ def _verified(bundle: Path, key: Path | None, signature: Path) -> str:
     project = manifest.project
     models = abbreviate((each.name for each in manifest.models), 6)
     return (
-        f"{bundle}: all {len(contents.digests)} files are intact. {signed}\n"
+        f"{bundle}: all {len(contents.hashes)} files are intact. {signed}\n"
         f"  {project.name} {project.version} for {manifest.variant}: {models}"
     )
 

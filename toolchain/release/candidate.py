@@ -1,3 +1,5 @@
+"""A model's variant, with the nodes that a release needs of it."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -6,7 +8,7 @@ from toolchain.quantize.choice import chosen_for
 from toolchain.targets.base import Variant
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ReleaseCandidate:
     """A model's variant, on its way to a release."""
 
@@ -31,9 +33,11 @@ class ReleaseCandidate:
     @property
     def goal(self) -> Node:
         """The last step that must succeed. A missing compiler excuses an optional variant, but no earlier step."""
-        return (self.uncompiled_gate or self.variant.model) if self.skipped else self.gate
+        if self.skipped:
+            return self.uncompiled_gate or self.variant.model
+        return self.gate
 
 
 def made_from(variant: Variant) -> Node:
-    """The quantized model, if there is one."""
+    """Returns the node of the ONNX model that computes what the compiled file does: the quantized one, if any."""
     return variant.made_from or chosen_for(variant.model) or variant.model

@@ -14,8 +14,11 @@ MOST = 8
 MOST_PIXELS = 50_000_000  # of a file, to keep the check cheap
 
 
-def checked_files(part: Part, indexed: Result, dataset: Result, contract: Contract) -> Files:
-    """The index, and by their rows the first few files and the first of each further format. They are never packed."""
+def checked_files(part: Part, *, indexed: Result, dataset: Result, contract: Contract) -> Files:
+    """Returns the index, the first few files, and the first of each further format. They are never packed.
+
+    Each file is named by its sample's row.
+    """
     index = part.read(indexed)
     files = {CHECKED + DatasetIndex.FILE: indexed[part.index]}
     if contract.picture is None or not (index.kind == "images" or part.data.settings.loader):

@@ -22,33 +22,38 @@ BLOCK = 2**20
 LITTER = {"._": b"\x00\x05\x16\x07", ".DS_Store": b"\x00\x00\x00\x01Bud1"}
 
 
-def checksum_lines(digests: Mapping[str, str]) -> str:
-    return "".join(f"{digest}  {name}\n" for name, digest in digests.items())
+def checksum_lines(hashes: Mapping[str, str]) -> str:
+    """Returns the text that `sha256sum` writes for these files."""
+    return "".join(f"{sha256}  {name}\n" for name, sha256 in hashes.items())
 
 
 @dataclass
 class Contents:
+    """What was found in a bundle."""
+
     path: Path
-    digests: dict[str, str] = field(default_factory=dict)  # of the plain files
+    hashes: dict[str, str] = field(default_factory=dict)  # of the plain files
     indexes: dict[str, bytes] = field(default_factory=dict)  # the manifest and the checksums
     irregular: dict[str, str] = field(default_factory=dict)  # what else is there, and what it is
 
     def add(self, name: str, file: IO[bytes]) -> None:
-        if name in self.digests:
+        """Hashes one of its files."""
+        if name in self.hashes:
             self.irregular[name] = "a second file of that name"
         start = file.read(LONGEST_INDEX if name in (MANIFEST, SUMS) else BLOCK)
         if name in (MANIFEST, SUMS):
             self.indexes[name] = start
-        digest = hashlib.sha256(start)
+        sha256 = hashlib.sha256(start)
         while block := file.read(BLOCK):
-            digest.update(block)
-        self.digests[name] = digest.hexdigest()
+            sha256.update(block)
+        self.hashes[name] = sha256.hexdigest()
 
     def manifest(self) -> Manifest | None:
-        """None if it is missing or damaged."""
+        """Returns the manifest, unless it is missing or damaged."""
         try:
             written = json.loads(self.indexes[MANIFEST])
-            if written["schema"] > SCHEMA and self.digests[MANIFEST].encode() in self.indexes.get(SUMS, b""):
+            is_undamaged = self.hashes[MANIFEST].encode() in self.indexes.get(SUMS, b"")
+            if written["schema"] > SCHEMA and is_undamaged:
                 raise BuildError(f"{self.path} has format version {written['schema']}.", "Upgrade edgekiln.")
             return Manifest.from_json(written)
         except (ValueError, LookupError, TypeError, RecursionError):
@@ -56,6 +61,7 @@ class Contents:
 
 
 def read_bundle(path: Path) -> Contents:
+    """Hashes the files of an archive or a folder, and refuses one that is no bundle."""
     if not path.exists():
         raise BuildError(f"{path} does not exist.", "Name a bundle from artifacts/release, or its unpacked folder.")
     contents = Contents(path)
@@ -72,7 +78,7 @@ def read_bundle(path: Path) -> Contents:
 
 
 def _is_litter(name: str, file: IO[bytes]) -> bool:
-    """Reads from a file only if it has such a name, which nothing in a bundle has."""
+    """Tells whether macOS left this file. It is read only if it has such a name, which nothing in a bundle has."""
     base = name.rpartition("/")[2]
     return any(base.startswith(start) and file.read(len(magic)) == magic for start, magic in LITTER.items())
 
@@ -91,7 +97,8 @@ def _read_folder(contents: Contents) -> None:
 
 def _read_archive(contents: Contents) -> None:
     with contents.path.open("rb") as file:
-        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open  # browsers may undo the compression
+        is_compressed = file.read(2) == b"\x1f\x8b"  # browsers may undo the compression
+    opener: Any = gzip.open if is_compressed else open
     root = None
     try:
         # Reading past the end marker finds whatever was appended, and makes gzip check its own sum.
@@ -104,7 +111,8 @@ def _read_archive(contents: Contents) -> None:
                 if packed and _is_litter(member.name, packed):
                     continue
                 root = root or top
-                if top != root or {"", ".."} & set(name.split("/")) or top in ("", ".."):
+                leads_out = any(part in ("", "..") for part in [top, *name.split("/")])
+                if top != root or leads_out:
                     contents.irregular[member.name] = "outside the bundle's folder"
                 elif packed:
                     contents.add(name, packed)

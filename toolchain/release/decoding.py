@@ -1,3 +1,5 @@
+"""The node that writes down how the gate reads a model's outputs."""
+
 from toolchain.config.project import Project
 from toolchain.data.usercode import code_files
 from toolchain.engine.graph import Node, Result, Step, TaskId
@@ -10,7 +12,7 @@ from toolchain.validate.model import ModelGraph
 
 
 def add_decoding(subject: ModelGraph, project: Project) -> Node:
-    """With decoding.json and, for a user's decoder, the list of the code that is shipped."""
+    """Adds the node that has decoding.json and, for a user's decoder, the list of the code that is shipped."""
 
     @subject.graph.node(TaskId("decoding", subject.name), data=subject.validation.files)
     def decoding(data: Result) -> Step:
@@ -30,7 +32,7 @@ def add_decoding(subject: ModelGraph, project: Project) -> Node:
 
 
 def _sharing_with(files: set[str], project: Project) -> list[str]:
-    """The project's metrics and loaders, of any model, that have some of these files too."""
+    """Lists the project's metrics and loaders, of any model, that have some of these files too."""
     metrics = (each.metric for each in project.models.values())
     loaders = (each.loader for each in project.datasets.values())
     functions = sorted({each for each in (*metrics, *loaders) if each})

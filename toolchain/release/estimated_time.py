@@ -52,7 +52,7 @@ def basis(timing: Timing | None) -> str:
 
 
 def chose_float16(validation: Validation) -> bool:
-    """Whether float16 won on time. A variant that fell back to it failed its gate in int8, which is another reason."""
+    """Tells whether float16 won on time. A variant that fell back to it has another reason: int8 failed its gate."""
     unquantized = validation.front.unquantized if validation.front else None
     if unquantized is None or validation.fallback is not None:
         return False

@@ -23,8 +23,10 @@ STAGE = "try"
 AS_DECLARED = WayOut("as declared")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Try:
+    """One way of building a variant."""
+
     way: WayOut  # all its changes
     route: WayOut  # those that led to its front, which leaves out the choice of a point
     variant: Variant
@@ -35,6 +37,8 @@ Scored = list[tuple[Try, Score]]
 
 
 class Tries:
+    """The declared build of a variant, and the further builds that are drawn as they are needed."""
+
     def __init__(self, variant: Variant, options: TargetOptions, devices: Collection[Device]) -> None:
         self._options = options
         self._devices = devices
@@ -42,7 +46,7 @@ class Tries:
         self._task = variant.compiled.task
         self._choice = choice_for(variant.model)
         declared = on_device(self._subject.target, variant, devices)
-        self._declared = Try(AS_DECLARED, AS_DECLARED, declared, self._gate_of(declared))
+        self._declared = Try(way=AS_DECLARED, route=AS_DECLARED, variant=declared, judge=self._gate_of(declared))
         self._drawn: dict[str, Try] = {}
 
     def candidate(self) -> ReleaseCandidate:
@@ -72,7 +76,9 @@ class Tries:
             after=(uncompiled,) if uncompiled else (),
             verdict=verdict_on(declared),
         )(lambda _: self._gate())
-        return ReleaseCandidate(self._subject.target, variant, gate, made_from(variant), chosen=self._chosen)
+        return ReleaseCandidate(
+            target=self._subject.target, variant=variant, gate=gate, made_from=made_from(variant), chosen=self._chosen
+        )
 
     def _run(self) -> Asking[Scored]:
         """Makes one try after another, until one passes or none is left."""
@@ -104,15 +110,18 @@ class Tries:
     def _draw(self, way: WayOut, *, route: WayOut) -> Try:
         if way.name not in self._drawn:
             variant = on_device(self._subject.target, self._changed(way), self._devices)
-            self._drawn.setdefault(way.name, Try(way, route, variant, self._gate_of(variant)))
+            drawn = Try(way=way, route=route, variant=variant, judge=self._gate_of(variant))
+            self._drawn.setdefault(way.name, drawn)
         return self._drawn[way.name]
 
     def _changed(self, way: WayOut) -> Variant:
+        """Draws the declared variant again, with the settings of a way out."""
         subject = self._subject
         name = self._declared.variant.name
         # A graph shares its root's quantizations, which other settings must not.
         has_same_front = way.quantize.keys() <= {"point"}
-        graph = Graph(subject.graph if has_same_front else None, (STAGE, re.sub(r"[^\w.]+", "-", way.name)))
+        scope = (STAGE, re.sub(r"[^\w.]+", "-", way.name))
+        graph = Graph(subject.graph if has_same_front else None, scope)
         settings = subject.model.quantize.model_copy(update=way.quantize)
         changed = replace(subject, graph=graph, model=subject.model.model_copy(update={"quantize": settings}))
         options = changed_options(subject.target, self._options, way.options)
@@ -131,25 +140,29 @@ class Tries:
         )
 
     def _chosen(self) -> Asking[Variant]:
-        return _best((yield from self._run()))
+        scored = yield from self._run()
+        return _best(scored)
 
     def _in_place_of(self, node: Node, node_of: Callable[[Variant], Node]) -> Node:
         def plan() -> Asking[Node]:
-            return node_of((yield from self._chosen()))
+            variant = yield from self._chosen()
+            return node_of(variant)
 
         return self._subject.graph.supersede(node, plan, self._subject.validation.files, self._subject.doubted)
 
     def _result_of(self, node_of: Callable[[Variant], Node | None]) -> Asking[Result]:
-        node = node_of((yield from self._chosen()))
-        return (yield node) if node else Result({})
+        variant = yield from self._chosen()
+        node = node_of(variant)
+        if node is None:
+            return Result({})
+        return (yield node)
 
     def _outputs(self) -> Asking[Result]:
         """Carries the warnings of the chosen try's steps too, since the graph does not hold those."""
         variant = yield from self._chosen()
+        last_steps = [variant.compiled, variant.objections, variant.float16_obstacle, variant.outputs]
         results = []
-        for node in lineage(
-            filter(None, [variant.compiled, variant.objections, variant.float16_obstacle, variant.outputs])
-        ):
+        for node in lineage(each for each in last_steps if each):
             results.append((yield node))
         outputs = yield variant.outputs
         return replace(outputs, warnings=tuple(warnings_in(results)))

@@ -9,7 +9,7 @@ from toolchain.release.contents import MANIFEST, SUMS, Contents, checksum_lines,
 
 
 def intact(bundle: Path) -> tuple[Contents, Manifest]:
-    """The contents and the manifest of a bundle that has no fault."""
+    """Returns the contents and the manifest of a bundle, and refuses one that has a fault."""
     contents = read_bundle(bundle)
     problems = faults(contents)
     manifest = contents.manifest()
@@ -20,19 +20,20 @@ def intact(bundle: Path) -> tuple[Contents, Manifest]:
 
 
 def faults(contents: Contents) -> dict[str, str]:
-    """For each file at fault: `changed`, `missing` or `extra`."""
-    found = contents.digests
+    """Says of each file at fault whether it is `changed`, `missing` or `extra`."""
+    found = contents.hashes
     sums = contents.indexes.get(SUMS, b"").decode(errors="replace")
-    summed = {name: digest for digest, name in re.findall(r"^([0-9a-f]{64})  (.+)$", sums, re.MULTILINE)}
+    summed = {name: sha256 for sha256, name in re.findall(r"^([0-9a-f]{64})  (.+)$", sums, re.MULTILINE)}
     manifest = contents.manifest()
-    files = [*(each for model in manifest.models for each in model.files), *manifest.files] if manifest else []
-    listed = {each.path: each.sha256 for each in files}
+    listed = _hashes_in(manifest) if manifest else {}
     # SHA256SUMS vouches for the manifest, and the manifest for all else. Where they disagree on the manifest,
     # either may be the one that changed.
-    vouched = manifest is not None and summed.get(MANIFEST) == found[MANIFEST]
-    expected = listed if vouched or (manifest and MANIFEST not in summed) else summed
+    is_disputed = MANIFEST in summed and summed[MANIFEST] != found.get(MANIFEST)
+    trusts_manifest = manifest is not None and not is_disputed
+    expected = listed if trusts_manifest else summed
+
     problems = {name: f"extra ({what})" for name, what in contents.irregular.items()}
-    for name in {**expected, **found}.keys() - {MANIFEST, SUMS} - problems.keys():
+    for name in (expected.keys() | found.keys()) - {MANIFEST, SUMS} - problems.keys():
         if name not in found:
             problems[name] = "missing"
         elif name not in expected:
@@ -42,10 +43,19 @@ def faults(contents: Contents) -> dict[str, str]:
 
     if MANIFEST not in found:
         problems[MANIFEST] = "missing"
-    elif manifest is None or (MANIFEST in summed and not vouched):
-        problems[MANIFEST] = f"changed, or its line in {SUMS} has" if manifest else "changed"
+    elif manifest is None:
+        problems[MANIFEST] = "changed"
+    elif is_disputed:
+        problems[MANIFEST] = f"changed, or its line in {SUMS} has"
+
+    contradicts_manifest = trusts_manifest and summed != listed | {MANIFEST: found[MANIFEST]}
     if SUMS not in found:
         problems[SUMS] = "missing"
-    elif checksum_lines(summed) != sums or (expected is listed and summed != listed | {MANIFEST: found[MANIFEST]}):
+    elif checksum_lines(summed) != sums or contradicts_manifest:
         problems[SUMS] = "changed"
     return dict(sorted(problems.items()))
+
+
+def _hashes_in(manifest: Manifest) -> dict[str, str]:
+    files = [each for model in manifest.models for each in model.files]
+    return {each.path: each.sha256 for each in [*files, *manifest.files]}

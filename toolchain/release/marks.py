@@ -10,7 +10,7 @@ HEADING = "Do not deploy these files"
 
 
 def mark_failed(reports: ReportFiles, results: Iterable[VariantResult]) -> None:
-    """Also removes each mark that is no longer true."""
+    """Writes a mark beside each variant that failed, and removes each mark that is no longer true."""
     reasons = {f"{each.model}/{each.variant}/{MARK}": each.reason for each in results if each.has_failed and each.files}
     remove_marks(reports, keep=reasons)
     for name, reason in reasons.items():
@@ -18,5 +18,6 @@ def mark_failed(reports: ReportFiles, results: Iterable[VariantResult]) -> None:
 
 
 def remove_marks(reports: ReportFiles, folder: str = "", keep: Iterable[str] = ()) -> None:
+    """Removes the marks under a folder, but for those to `keep`."""
     marks = {name for name in reports.written if name.startswith(folder) and name.endswith(f"/{MARK}")}
     reports.remove(ReportFile(name, HEADING) for name in marks.difference(keep))

@@ -1,3 +1,5 @@
+"""The node that gathers where a model comes from, and what of that may be published."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,45 +20,59 @@ from toolchain.sources.locations import Location, local_path
 from toolchain.sources.lockfile import Lockfile, Pin
 from toolchain.validate.model import ModelGraph
 
-# The keys of a model's table that decide what is built. Its source and its data count by their digests.
+# The keys of a model's table that decide what is built. Its source and its data count by their hashes.
 SETTINGS = set(Model.model_fields) - {"source", "sha256", "trust", "calibration", "validation", "targets"}
 # Where models are published. What these hosts give out without a password or a token, anyone can fetch.
 PUBLIC_HOSTS = {
-    *("github.com", "media.githubusercontent.com", "raw.githubusercontent.com", "gitlab.com", "huggingface.co"),
-    *("download.pytorch.org", "download.tensorflow.org", "zenodo.org"),
+    "download.pytorch.org",
+    "download.tensorflow.org",
+    "github.com",
+    "gitlab.com",
+    "huggingface.co",
+    "media.githubusercontent.com",
+    "raw.githubusercontent.com",
+    "zenodo.org",
 }
 
 
 def add_origin(subject: ModelGraph, project: Project) -> Node:
-    """With origin.json, and under dist/ the files that go with every variant."""
+    """Adds the node that has origin.json, and under dist/ the files that go with every variant."""
     name = subject.name
     location = subject.source.location
     checked_on = subject.parts["validation"].data
     model = project.models[name]
     release = project.release[name]
 
-    def own_file(key: str) -> Path | None:
-        if (written := getattr(release, key)) is None:
+    def own_file(key: str, written: str | None) -> Path | None:
+        if written is None:
             return None
-        if not (path := local_path(written, project.root)).is_file():
+        path = local_path(written, project.root)
+        if not path.is_file():
             raise BuildError(
                 f"models.toml: the `{key}` of {name}, {display_path(path)}, is not a file.",
                 "Correct it. Paths are relative to models.toml.",
             )
         return path
 
-    def described(indexed: Mapping[str, Result], classes: Result | None, **given: Result) -> Step:
+    def described(
+        fetched: Result,
+        identified: Result,
+        imported: Result,
+        data: Result,
+        indexed: Mapping[str, Result],
+        classes: Result | None,
+    ) -> Step:
         pin = Lockfile(project.root).read().get(location.identity) if location.scheme == "hf" else None
-        signature = Signature.load(given["imported"].files)
+        signature = Signature.load(imported.files)
         return Describe(
-            model=given["fetched"].files,
-            identified=given["identified"].files,
-            imported=ModelFiles(given["imported"].files).graph,
+            model=fetched.files,
+            identified=identified.files,
+            imported=ModelFiles(imported.files).graph,
             indexes={use: indexed[use][part.index] for use, part in subject.parts.items()},
-            data=EvalFiles({file: path for file, path in given["data"].files.items() if file != REFERENCE}),
+            data=EvalFiles({file: path for file, path in data.files.items() if file != REFERENCE}),
             classes=next(iter(classes.files.values()), None) if classes else None,
-            labels=own_file("labels"),
-            license_file=own_file("license_file"),
+            labels=own_file("labels", release.labels),
+            license_file=own_file("license_file", release.license_file),
             description=release.description,
             license=release.license,
             hub_license=pin.license if pin else None,
@@ -81,7 +97,10 @@ def add_origin(subject: ModelGraph, project: Project) -> Node:
 
 
 def public_address(location: Location, pin: Pin | None = None) -> str | None:
-    """The source's address, if it is known to be public. A bundle goes to strangers, and owes such a source credit."""
+    """Returns the source's address, if it is known to be public.
+
+    A bundle goes to strangers, and owes such a source credit.
+    """
     if location.scheme in ("http", "https"):
         is_public = location.url == location.address and urlsplit(location.address).hostname in PUBLIC_HOSTS
     else:
@@ -90,7 +109,7 @@ def public_address(location: Location, pin: Pin | None = None) -> str | None:
 
 
 def public_settings(model: Model) -> Json:
-    """The settings that are not defaults, without the names of files."""
+    """Returns the settings that are not defaults, without the names of files."""
     settings = model.model_dump(mode="json", include=SETTINGS, exclude={"decode": {"alphabet"}}, exclude_defaults=True)
     if model.metric:
         settings["metric"] = model.metric.partition(":")[2]

@@ -1,6 +1,5 @@
 """Which variants of a pipeline's stages are released together, and what their bundle needs of the pipeline."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -32,7 +31,8 @@ class PipelineCandidate:
 
     @property
     def skipped(self) -> str | None:
-        return next(filter(None, (each.skipped for each in self.stages.values())), None)
+        """Why one of its stages is not built here."""
+        return next((each.skipped for each in self.stages.values() if each.skipped), None)
 
 
 def candidates_of(pipeline: Pipeline, models: Sequence[ReleaseCandidate]) -> Iterator[PipelineCandidate]:
@@ -59,11 +59,15 @@ def add_passed(candidate: PipelineCandidate, stages: Sequence[Node]) -> Node:
     pictures = in_float.pictures
 
     def passed(judged: Result, indexed: Result, images: Result) -> Asking[Result]:
-        # Where nothing can run the stages, the bundle's crops and joins are still checked on the float outputs.
-        run = in_float if Score.load(judged.files).value is None else (yield from candidate.built.run())
-        stored = in_folders((yield from run.ask(pipeline.chain.names)))
-        crops = DatasetIndex.load((yield run.crops(pipeline.chain.names[-1])).files).samples
-        with_crops = {each.group for each in crops}
+        if Score.load(judged.files).value is None:
+            # Nothing can run the stages, but the bundle's crops and joins are still checked, on the float outputs.
+            run = in_float
+        else:
+            run = yield from candidate.built.run()
+        by_stage = yield from run.ask(pipeline.chain.names)
+        stored = in_folders(by_stage)
+        last_crops = yield run.crops(pipeline.chain.names[-1])
+        with_crops = {each.group for each in DatasetIndex.load(last_crops.files).samples}
         samples = pictures.read(indexed).samples
         rows = [row for row, each in enumerate(samples) if each.group in with_crops][:CHECKED_PICTURES]
         return Result(
@@ -86,13 +90,12 @@ def add_passed(candidate: PipelineCandidate, stages: Sequence[Node]) -> Node:
 
 def _by_chip(pipeline: Pipeline, models: Sequence[ReleaseCandidate]) -> list[dict[str, list[ReleaseCandidate]]]:
     """Gives each stage's variants, which differ only in precision, for each chip that has every stage."""
-    chips: defaultdict[tuple[str, str], defaultdict[str, list[ReleaseCandidate]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    chips: dict[tuple[str, str], dict[str, list[ReleaseCandidate]]] = {}
     for stage in pipeline.settings.stages:
         for each in models:
             if each.model == stage:
-                chips[each.target, without_precision(each.variant.name)][stage].append(each)
+                by_stage = chips.setdefault((each.target, without_precision(each.variant.name)), {})
+                by_stage.setdefault(stage, []).append(each)
     return [by_stage for by_stage in chips.values() if len(by_stage) == len(pipeline.settings.stages)]
 
 
@@ -104,13 +107,14 @@ def _combinations(by_stage: Mapping[str, list[ReleaseCandidate]]) -> dict[str, d
     combinations: dict[str, dict[str, ReleaseCandidate]] = {}
     for naming in sorted(by_stage.values(), key=len, reverse=True):
         for name in (each.variant.name for each in naming):
-            chosen = {
-                stage: next((each for each in own if each.variant.name == name), own[0])
-                for stage, own in by_stage.items()
-            }
+            chosen = {stage: _named_or_first(own, name) for stage, own in by_stage.items()}
             if chosen not in combinations.values():
                 combinations[name] = chosen
     return combinations
+
+
+def _named_or_first(candidates: list[ReleaseCandidate], variant: str) -> ReleaseCandidate:
+    return next((each for each in candidates if each.variant.name == variant), candidates[0])
 
 
 def _candidate(pipeline: Pipeline, variant: str, stages: Mapping[str, ReleaseCandidate]) -> PipelineCandidate:
@@ -125,12 +129,14 @@ def _candidate(pipeline: Pipeline, variant: str, stages: Mapping[str, ReleaseCan
         name: BuiltStage(gate=each.gate, declared=each.variant, variant=each.released) for name, each in stages.items()
     }
     built = BuiltPipeline(pipeline, variant, built_stages)
-    ending = [] if variant == first.target else [variant.removeprefix(f"{first.target}-")]
+    path = [first.target, pipeline.name]
+    if variant != first.target:
+        path.append(variant.removeprefix(f"{first.target}-"))
     return PipelineCandidate(
         name=pipeline.name,
         target=first.target,
         variant=variant,
         stages=stages,
         built=built,
-        gate=built.add_gate(TaskId("validate", first.target, pipeline.name, *ending)),
+        gate=built.add_gate(TaskId("validate", *path)),
     )

@@ -15,13 +15,31 @@ from toolchain.records.files import CLASS_NAMES, read_class_names
 
 # Usual names of folders. They give nothing away, and our own sentences use them as words.
 ORDINARY = {
-    *("annotations", "cal", "calibration", "classes", "data", "dataset", "datasets", "images", "labels", "masks"),
-    *("model", "models", "samples", "test", "train", "tuning", "val", "valid", "validation", "weights"),
+    "annotations",
+    "cal",
+    "calibration",
+    "classes",
+    "data",
+    "dataset",
+    "datasets",
+    "images",
+    "labels",
+    "masks",
+    "model",
+    "models",
+    "samples",
+    "test",
+    "train",
+    "tuning",
+    "val",
+    "valid",
+    "validation",
+    "weights",
 }
 
 
 def private_names(project: Project, results: Iterable[tuple[Node, Result | None]]) -> set[str]:
-    """Every path and address in models.toml, and every file that these nodes fetched, each with its parts."""
+    """Returns each path and address in models.toml, and each file that these nodes fetched, with their parts."""
     paths = {*_written_paths(project), *_device_places(project)}
     public = {project.info.name, *project.models, *project.datasets, *project.devices, *ORDINARY}
     for node, result in results:
@@ -33,11 +51,12 @@ def private_names(project: Project, results: Iterable[tuple[Node, Result | None]
             public.update(read_class_names(class_names))
     names = {name for path in paths for name in _forms_of(path)} - public
     folders = {str(project.root), str(store_folder()), str(environments_folder())}
-    return {name for name in names if len(name) > 2 and re.search(r"[^\W\d]", name)} | folders - {"/"}
+    telling = {name for name in names if len(name) > 2 and re.search(r"[^\W\d]", name)}  # not a mere number
+    return telling | (folders - {"/"})
 
 
 def without_paths(settings: Json, root: Path) -> Json:
-    """A target's options without those that name a file."""
+    """Returns a target's options without those that name a file."""
 
     def names_a_file(value: object) -> bool:
         if isinstance(value, list):
@@ -50,13 +69,13 @@ def without_paths(settings: Json, root: Path) -> Json:
 
 
 def _is_on_disk(root: Path, word: str) -> bool:
-    """A plain word may be a setting's value by right, although the project has a folder of that name."""
+    """Tells whether a word is a path. A plain one may be a setting's value, although a folder has that name."""
     path = root / word
     return os.path.isfile(path) or ("/" in word and os.path.exists(path))  # noqa: PTH110, PTH113 - any word may come
 
 
 def _forms_of(path: str) -> Iterator[str]:
-    """The ways in which a message may quote it."""
+    """Yields the ways in which a message may quote a path."""
     yield path
     for half in path.replace("\\", "/").split("#"):
         yield half
@@ -80,10 +99,12 @@ def _written_paths(project: Project) -> Iterator[str]:
             written += (word for word in getattr(options, "compiler", ()) if "/" in word)
     yield from (without_secrets(text) if "://" in text else text for text in written if text)
     for module in (function.partition(":")[0] for function in functions if function):
-        yield from (module, f"{module.replace('.', '/')}.py")
+        yield module
+        yield f"{module.replace('.', '/')}.py"
 
 
 def _device_places(project: Project) -> Iterator[str]:
     for device in project.devices.values():
-        yield from parse_address(device.address)[1].values()
+        _, parts = parse_address(device.address)
+        yield from parts.values()
         yield from filter(None, (device.folder, device.identity, device.known_hosts))

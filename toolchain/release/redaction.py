@@ -14,7 +14,7 @@ SAMPLE_FILE = rf"""[^\s('"`]+(?i:{"|".join(map(re.escape, IMAGE_ENDINGS + ARRAY_
 
 
 def redact(text: str, names: Collection[str] = ()) -> str:
-    """Replace each of these names, and all that looks like a path, an address or a sample's file.
+    """Replaces each of these names, and all that looks like a path, an address or a sample's file.
 
     A list of several becomes a count.
     """
@@ -23,7 +23,9 @@ def redact(text: str, names: Collection[str] = ()) -> str:
     one = rf"(?<![\w/.-])(?:{'|'.join([ADDRESS, *known, ABSOLUTE_PATH, SAMPLE_FILE])})(?![\w-]|\.\w)"
 
     def replacement(found: re.Match[str]) -> str:
-        total = len(re.findall(one, found["names"])) + int((found["more"] or "0").replace(",", ""))
+        total = len(re.findall(one, found["names"]))
+        if found["more"]:
+            total += int(found["more"].replace(",", ""))
         if total > 1:
             return f"{total:,} files"
         return "one file" if re.fullmatch(SAMPLE_FILE, found["names"]) else "[private]"
@@ -32,7 +34,7 @@ def redact(text: str, names: Collection[str] = ()) -> str:
 
 
 def redact_sentences(value: Any, names: Collection[str] = ()) -> Any:
-    """Redact every sentence in a record's JSON. Single words are identifiers, such as the name of a variant."""
+    """Redacts every sentence in a record's JSON. Single words are identifiers, such as the name of a variant."""
     if isinstance(value, dict):
         return {key: redact_sentences(each, names) for key, each in value.items()}
     if isinstance(value, list):
@@ -41,9 +43,11 @@ def redact_sentences(value: Any, names: Collection[str] = ()) -> Any:
 
 
 def sentences_in(value: Any) -> Iterator[str]:
-    """Those that `redact_sentences` would look at."""
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    """Yields the sentences that `redact_sentences` would look at."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
             yield from sentences_in(each)
     elif isinstance(value, str) and " " in value:
         yield value

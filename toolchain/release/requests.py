@@ -1,3 +1,5 @@
+"""What the steps that follow the gates are asked to do."""
+
 from dataclasses import field
 from pathlib import Path
 
@@ -12,10 +14,13 @@ from toolchain.records.source import Metadata
 CHECKED = "checked/"  # among a model's facts, the validation files on which its bundle is checked
 STAGES = "stages/"  # among a pipeline's facts, what its stages gave in its gate
 ANSWERS = "private/answers.json"  # of `edgekiln run`. At the top of a result, it would go to a shared cache
+FLOAT_MODEL = "floats.onnx"  # among a variant's files for the explanation
 ANSWERED = 4  # the first samples, whose outputs are always stored whole
 
 
 class Describe(Request, worker=".workers.origin.description:describe"):
+    """A request for a model's origin, its licence and its class names."""
+
     model: Files  # as fetched
     identified: Files
     imported: Path
@@ -37,6 +42,8 @@ class Describe(Request, worker=".workers.origin.description:describe"):
 
 
 class Explain(Request, worker=".workers.explain.explanation:explain"):
+    """A request for the layers and the samples on which a model's variants lose most."""
+
     variant: Files  # with a folder for each
     data: EvalFiles
     samples: Path
@@ -48,6 +55,8 @@ class Explain(Request, worker=".workers.explain.explanation:explain"):
 
 
 class SettleDecoding(Request, worker=".workers.decoding:settle_decoding"):
+    """A request to write down how the gate read a model's outputs."""
+
     data: EvalFiles
     reading: Reading
     answers: Symbol | None
@@ -91,12 +100,14 @@ class ShowPipeline(Request, worker=".workers.show_pipeline:show_pipeline"):
 
 
 class AnswerSelfTest(Request, worker=".workers.selftest_tflite:answer"):
+    """A request for a TFLite source's outputs for the self-test's inputs."""
+
     model: ModelFiles
     samples: Path
     inputs: str
 
 
-class Member(Record):
+class Member(Record, kw_only=True):
     """What the project says of one model of a bundle."""
 
     task: str
@@ -118,6 +129,8 @@ class PipelineMember(Record):
 
 
 class Pack(Request, worker=".workers.bundle:pack"):
+    """A request for one variant's bundle."""
+
     shipped: Files  # these two have a folder for each model
     facts: Files
     script: Files  # all the board code that it may need
@@ -133,5 +146,7 @@ class Pack(Request, worker=".workers.bundle:pack"):
 
 
 class RunPacked(Request, worker=".workers.packed_run:run_packed"):
+    """A request to run a packed bundle in its target's own toolchain."""
+
     packed: Files  # all that Pack made
     facts: Files  # for each model, the validation samples and its outputs

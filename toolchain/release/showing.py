@@ -27,15 +27,14 @@ def showing(variant: Variant, images: Data, release: ReleaseNodes, min_score: fl
     """Gives a node with ANSWERS and pictures/."""
     subject = variant.subject
     samples = images.add_samples(subject.name, subject.contract, images.whole)
-    built, kept = (
-        variant.compiled if variant.compiled in lineage([variant.outputs]) else None,
-        [variant.compiled, variant.model],
-    )
+    built = variant.compiled if variant.compiled in lineage([variant.outputs]) else None
+    kept = [variant.compiled, variant.model]
 
     def plan(run: Result, floats: Result, data: Result, model: Result, built: Result | None, **given: Result) -> Step:
         if OUTPUTS not in run.files:
             raise BuildError(f"Nothing here can run {variant.name}.", (RunInfo.find(run.files) or RunInfo()).note or "")
-        index, files = DatasetIndex.load(given["indexed"].files), EvalFiles(data.files)
+        index = DatasetIndex.load(given["indexed"].files)
+        files = EvalFiles(data.files)
         if index.kind != "images" or not files.contract.picture:
             raise BuildError(f"{images.settings.source} is no image, or {subject.name} takes none.", "Name an image.")
         return Show(

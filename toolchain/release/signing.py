@@ -16,12 +16,16 @@ PUBLIC_KEY = r"(?:^|\s)((?:sk-)?(?:ssh|ecdsa)-\S+ +AAAA[\w+/=]+)"
 
 
 def signature_path(bundle: Path) -> Path:
-    """A folder has the signature of the archive that it was unpacked from."""
-    bundle = bundle.resolve() if bundle.name in ("", "..") else bundle
-    return bundle.with_name(f"{bundle.name}.tar.gz.sig" if bundle.is_dir() else f"{bundle.name}.sig")
+    """Returns where a bundle's signature lies. A folder has that of the archive that it was unpacked from."""
+    if bundle.name in ("", ".."):
+        bundle = bundle.resolve()
+    if bundle.is_dir():
+        return bundle.with_name(f"{bundle.name}.tar.gz.sig")
+    return bundle.with_name(f"{bundle.name}.sig")
 
 
 def sign(sums: bytes, key: Path) -> bytes:
+    """Returns the signature of a bundle's checksums."""
     if not key.is_file():
         raise BuildError(f"The key {key} does not exist.", f"Make one with `ssh-keygen -t ed25519 -f {key}`.")
     done = _ssh_keygen(["-Y", "sign", "-f", str(key), "-n", NAMESPACE], sums)
@@ -34,11 +38,10 @@ def sign(sums: bytes, key: Path) -> bytes:
 
 
 def signer(sums: bytes, signature: Path, keys: Path) -> str:
-    """The type and fingerprint of the key among `keys` that signed."""
+    """Returns the type and fingerprint of the key among `keys` that signed, and refuses any other signature."""
     text = read_text(keys, str(keys))
-    trusted = [
-        match[1] for line in text.splitlines() if line.strip()[:1] != "#" if (match := re.search(PUBLIC_KEY, line))
-    ]
+    lines = [line for line in text.splitlines() if not line.strip().startswith("#")]
+    trusted = [match[1] for line in lines if (match := re.search(PUBLIC_KEY, line))]
     if not trusted:
         what = "is a private key" if "PRIVATE KEY" in text else "holds no OpenSSH public key"
         raise BuildError(f"{keys} {what}.", "Name the signer's .pub file, or a file with one such key in each line.")
@@ -68,4 +71,5 @@ def _ssh_keygen(arguments: list[str], message: bytes) -> subprocess.CompletedPro
 
 
 def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    """Returns the last line that ssh-keygen wrote to stderr, if it wrote any."""
     return "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])

@@ -1,3 +1,5 @@
+"""The node that tells which toolchains made a compiled file."""
+
 from toolchain.engine.graph import Asking, Node, Result, Step, TaskId, lineage, work_of
 from toolchain.quantize.nodes import STAGES
 from toolchain.records.source import SourceInfo
@@ -24,7 +26,11 @@ def add_toolchains(candidate: ReleaseCandidate) -> Node:
                 work = yield from work_of(node)
                 if isinstance(work, Step):
                     environments.append(work.environment)
-        locks = ((each.name, "replaced" if each.own_python else "locked", each.lock) for each in environments)
-        return Result({f"{folder}/{name}": lock for name, folder, lock in locks if lock})
+        locks = {}
+        for each in environments:
+            folder = "replaced" if each.own_python else "locked"
+            if each.lock:
+                locks[f"{folder}/{each.name}"] = each.lock
+        return Result(locks)
 
     return used

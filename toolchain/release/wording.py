@@ -15,14 +15,16 @@ EVIDENCE = {
 
 
 def escaped(text: object) -> str:
-    """Stays text in Markdown, also in a table."""
+    """Escapes a text so that it stays text in Markdown, also in a table."""
     marks = r"[\\`*\[\]<>|&~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.|^[-+=]"
     line = re.sub(marks, r"\\\g<0>", " ".join(str(text).split()))
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", line)
 
 
 def table(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    lines = [headings, ["---"] * len(headings), *([escaped(cell) for cell in row] for row in rows)]
+    """Returns a table in Markdown, whose cells are escaped."""
+    lines = [headings, ["---"] * len(headings)]
+    lines += [[escaped(cell) for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -36,7 +38,9 @@ def shape(sides: Iterable[int | None]) -> str:
 
 def source_of(source: SourceLineage) -> str:
     name = source.address or f"not published ({source.format})"
-    return name + (f" at {source.revision[:12]}" if source.revision else "")
+    if source.revision:
+        return f"{name} at {source.revision[:12]}"
+    return name
 
 
 def estimates(figures: Estimates) -> str:

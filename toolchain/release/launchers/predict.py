@@ -26,7 +26,7 @@ _CODE = runpy.run_path(str(FOLDER / "_code/toolchain/board/isolation.py"))["bund
 
 
 def load(folder: str | os.PathLike[str], model: str | None = None, unit: str | None = None) -> Any:
-    """A model of any unpacked bundle, run by that bundle's own code.
+    """Opens a model of any unpacked bundle, with that bundle's own code.
 
     `model` is needed where the bundle has several. `unit` chooses an accelerator or its cores.
     """
@@ -54,7 +54,7 @@ def _predictor_class() -> Any:
 
     class Predictor(base):  # type: ignore[misc, valid-type]
         def __init__(self, model: str | None = None, unit: str | None = None) -> None:
-            """`model` is needed where the bundle has several. `unit` chooses an accelerator or its cores."""
+            """Opens a model, which must be named where there are several. `unit` chooses an accelerator or cores."""
             super().__init__(FOLDER, model, unit)
 
     return Predictor

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from toolchain.engine.files import read_json, under
 from toolchain.records.manifest import ProjectName
@@ -12,7 +13,7 @@ from toolchain.records.report import VariantResult
 STATUSES = ("passed", "failed", "undecided", "unmeasured", "skipped")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Bundle:
     name: str
     variant: str
@@ -23,6 +24,8 @@ class Bundle:
 
 @dataclass
 class Facts:
+    """A project's results, and the stored files that explain them."""
+
     project: ProjectName
     planned: list[tuple[str, str]] = field(default_factory=list)  # each model and variant
     results: list[VariantResult] = field(default_factory=list)
@@ -35,7 +38,7 @@ class Facts:
     sources: dict[str, str] = field(default_factory=dict)  # as models.toml names them
     gates: dict[str, str] = field(default_factory=dict)  # by model/variant: the task
     compiled: dict[str, Mapping[str, Path]] = field(default_factory=dict)
-    made_from: dict[str, str] = field(default_factory=dict)  # the digest of the ONNX file
+    made_from: dict[str, str] = field(default_factory=dict)  # the hash of the ONNX file
     bundles: dict[str, Mapping[str, Path]] = field(default_factory=dict)  # by variant
     history: Path | None = None  # of the benchmarks
     is_private: bool = True
@@ -45,25 +48,43 @@ class Facts:
         return bool(self.problems) or any(each.has_failed for each in self.results)
 
     @property
-    def verdict(self) -> str:
+    def status(self) -> Literal["passed", "failed", "incomplete"]:
         if self.failed:
-            return "Failed"
-        return "Passed" if len(self.results) == len(self.planned) else "Incomplete"
+            return "failed"
+        return "passed" if len(self.results) == len(self.planned) else "incomplete"
+
+    @property
+    def verdict(self) -> str:
+        """The status, as a heading."""
+        return self.status.capitalize()
 
     @property
     def tally(self) -> str:
+        """How many variants have each status, in words."""
         counts = Counter[str](each.status for each in self.results)
         parts = [f"{counts[status]} {status}" for status in STATUSES if counts[status]]
         waiting = len(self.planned) - len(self.results)
-        return ", ".join(parts + [f"{waiting} not validated yet"] * bool(waiting)) or "nothing was built"
+        if waiting:
+            parts.append(f"{waiting} not validated yet")
+        return ", ".join(parts) or "nothing was built"
 
     def size_of(self, result: VariantResult) -> int | None:
-        files = self.compiled.get(f"{result.model}/{result.variant}") if result.files else None
-        return sum(path.stat().st_size for path in files.values()) if files else None
+        """Returns the bytes of a variant's compiled files, if it has any."""
+        files = self.compiled.get(f"{result.model}/{result.variant}")
+        if not (result.files and files):
+            return None
+        return sum(path.stat().st_size for path in files.values())
 
     def released(self) -> list[Bundle]:
+        """Lists the bundles. A stored file's name is its hash."""
         return [
-            Bundle(name, variant, path.name, path.stat().st_size, read_json(files["models.json"]))
+            Bundle(
+                name=name,
+                variant=variant,
+                sha256=path.name,
+                size=path.stat().st_size,
+                models=read_json(files["models.json"]),
+            )
             for variant, files in self.bundles.items()
             for name, path in under(files, "dist/").items()
         ]

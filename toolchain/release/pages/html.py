@@ -35,7 +35,7 @@ def render(facts: Facts) -> str:
 
 @cache
 def _templates() -> Environment:
-    """The private and the public page share it, since compiling takes longer than rendering."""
+    """Returns the templates. The private and the public page share them, since compiling takes most of the time."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -66,15 +66,15 @@ def _figure(value: float, unit: str | None = None) -> str:
 
 
 def _model(facts: Facts, name: str) -> Json:
-    """The templates read records as their JSON."""
+    """Returns all that the page says of one model. The templates read records as their JSON."""
 
     def cell(result: VariantResult) -> Json:
         where = f"{name}/{result.variant}"
-        digests = {file: path.name for file, path in under(facts.compiled.get(where, {}), DIST).items()}
+        hashes = {file: path.name for file, path in under(facts.compiled.get(where, {}), DIST).items()}
         return result.to_json() | {
             "size": facts.size_of(result),
             "made_from": facts.made_from.get(where),
-            "digests": digests,
+            "hashes": hashes,
             "margin": estimated_time.margin(result.timing),
             "choice": result.fallback and result.fallback.choice,
             "fallback_note": result.fallback and str(result.fallback),
@@ -99,7 +99,7 @@ def _model(facts: Facts, name: str) -> Json:
 
 
 def _times(results: list[VariantResult]) -> list[Json]:
-    """Of each variant that has an estimate, or had builds to choose among."""
+    """Lists each variant that has an estimate or had builds to choose among, with those builds."""
     return [
         {"result": result, "tradeoff": tradeoff}
         for result in results
@@ -108,7 +108,7 @@ def _times(results: list[VariantResult]) -> list[Json]:
 
 
 def _galleries(facts: Facts, model: str) -> Json | None:
-    """Where the user has asked for pictures on the published page, they still go without their files' names."""
+    """Returns a model's galleries. Where the user has asked to publish them, they go without their files' names."""
     if model not in facts.galleries:
         return None
     galleries = Galleries.read(facts.galleries[model])
@@ -119,7 +119,7 @@ def _galleries(facts: Facts, model: str) -> Json | None:
 
 
 def _recoveries(results: list[VariantResult]) -> list[Json]:
-    """Each once, with the variants that share it."""
+    """Lists each recovery once, with the variants that share it."""
     distinct = {repr(each.recovery): each.recovery for each in results if each.recovery}
     return [
         recovery.to_json()

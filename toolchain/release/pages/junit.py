@@ -28,7 +28,8 @@ def render(facts: Facts) -> str:
     results = {(each.model, each.variant): each for each in facts.results}
     for model, variant in facts.planned:
         case = SubElement(suite, "testcase", classname=model, name=variant)
-        _fill(case, results.get((model, variant)), problems.pop(facts.gates[f"{model}/{variant}"], None))
+        gate = facts.gates[f"{model}/{variant}"]
+        _fill(case, results.get((model, variant)), failures=problems.pop(gate, None))
     for task, reason in problems.items():
         case = SubElement(suite, "testcase", classname="build", name=task)
         SubElement(case, "error", message=reason.partition("\n")[0]).text = reason

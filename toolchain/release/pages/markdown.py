@@ -14,7 +14,7 @@ MARKS = {"passed": "✅", "failed": "❌"}
 
 def render(facts: Facts) -> str:
     title = escaped(f"{facts.project.name} {facts.project.version}")
-    parts = [f"## {title}: {facts.verdict.lower()}", f"Variants: {facts.tally}."]
+    parts = [f"## {title}: {facts.status}", f"Variants: {facts.tally}."]
     if facts.results:
         parts.append(table(HEADINGS, (_row(facts, each) for each in facts.results)))
     if any(each.decisive is False for each in facts.results):
@@ -65,18 +65,42 @@ def _samples(result: VariantResult) -> str:
 
 
 def _row(facts: Facts, result: VariantResult) -> list[str]:
-    gate = f"{MARKS.get(result.status, '⚠️')} {result.status}"
+    name = result.model
+    if result.stages:
+        name += f": {' then '.join(result.stages)}"
     count = facts.size_of(result)
-    figures = ["", "", "", "", "", "", ""]
-    if result.value is not None:
-        gate += ", overruled" if result.overruled else ""
-        gate += f", {result.fallback.choice}" if result.fallback else ""
-        needed = f" of {result.samples_to_decide:,}" if result.samples_to_decide else ""
-        figures = [f"{result.metric}", result.figure(result.reference), result.figure(result.value)]
-        figures += [f"{result.figure(result.drop)} ({result.interval})", result.figure(result.max_drop)]
-        figures += [f"{_samples(result)}{'' if result.decisive else '*'}{needed}"]
-        figures += [f"{result.evidence}{', uncompiled' if result.uncompiled else ''}"]
+    return [name, result.variant, _verdict(result), *_figures(result), size(count) if count else ""]
+
+
+def _verdict(result: VariantResult) -> str:
+    parts = [f"{MARKS.get(result.status, '⚠️')} {result.status}"]
+    if result.value is not None and result.overruled:
+        parts.append("overruled")
+    if result.value is not None and result.fallback:
+        parts.append(result.fallback.choice)
     if result.held_back_by:
-        gate += f", held back by {' and '.join(result.held_back_by)}"
-    name = f"{result.model}: {' then '.join(result.stages)}" if result.stages else result.model
-    return [name, result.variant, gate, *figures, size(count) if count else ""]
+        parts.append(f"held back by {' and '.join(result.held_back_by)}")
+    return ", ".join(parts)
+
+
+def _figures(result: VariantResult) -> list[str]:
+    """Returns the cells from the metric to the evidence."""
+    if result.value is None:
+        return [""] * 7
+    samples = _samples(result)
+    if not result.decisive:
+        samples += "*"
+    if result.samples_to_decide:
+        samples += f" of {result.samples_to_decide:,}"
+    evidence = str(result.evidence)
+    if result.uncompiled:
+        evidence += ", uncompiled"
+    return [
+        str(result.metric),
+        result.figure(result.reference),
+        result.figure(result.value),
+        f"{result.figure(result.drop)} ({result.interval})",
+        result.figure(result.max_drop),
+        samples,
+        evidence,
+    ]

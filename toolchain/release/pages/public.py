@@ -12,9 +12,10 @@ WITHHELD = "It failed. The reason may name private files, so it is only in the b
 
 
 def for_strangers(facts: Facts, *, names: Set[str], verdicts: Set[str]) -> Facts:
-    """`verdicts` are the tasks that ran well and judged against a variant.
+    """Returns the facts without the private `names`, and without what a failure may have quoted.
 
-    Any other failure may quote whatever was read, such as a line of a label file, so none of it is published.
+    `verdicts` are the tasks that ran well and judged against a variant. Any other failure may quote whatever was read,
+    such as a line of a label file, so none of it is published.
     """
     sentences = {*facts.problems.values(), *facts.warnings, *sentences_in(encoded(facts.results))}
     everything = "\n".join(sentences)

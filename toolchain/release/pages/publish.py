@@ -36,7 +36,7 @@ HERE = Path(__file__).parent
 
 
 def publish(build: Build, plan: ReleaseNodes) -> list[VariantResult]:
-    """Gives the results."""
+    """Writes all the reports, and returns the results that they give."""
     facts = _gather(build, plan, report.results_of(build, plan))
     mark_failed(build.reports, facts.results)
     build.reports.write(JSON, report.render(facts))
@@ -45,7 +45,8 @@ def publish(build: Build, plan: ReleaseNodes) -> list[VariantResult]:
 
 
 def write_refusal(reports: ReportFiles, reason: str) -> None:
-    facts = Facts(ProjectName("models.toml", ""), problems={"models.toml": reason})
+    """Writes reports that say why models.toml was refused, so that no earlier success is left standing."""
+    facts = Facts(project=ProjectName(name="models.toml", version=""), problems={"models.toml": reason})
     reports.write(JSON, report.render(facts))
     _render(reports, facts, for_strangers(facts, names=set(), verdicts=set()))
 
@@ -60,13 +61,14 @@ def _public_facts(build: Build, plan: ReleaseNodes, facts: Facts) -> Facts:
 
 
 def _refresh_pages(build: Build, plan: ReleaseNodes, facts: Facts) -> None:
+    """Renders the pages, unless they are as they were written from the same facts by the same code."""
     artifacts = build.artifacts
-    code = [path for path in files_in(HERE).values() if path.suffix != ".pyc"]
-    code += [HERE.parent / name for name in ("estimated_time.py", "private_names.py", "redaction.py", "wording.py")]
-    read = [*code, *([facts.history] if facts.history else [])]
-    # A stored file's name is its digest.
-    given = [encoded(vars(facts)), list(map(artifacts.hashes.of, read))]
-    content = json.dumps(given, default=lambda path: path.name)
+    read = [path for path in files_in(HERE).values() if path.suffix != ".pyc"]
+    read += [HERE.parent / name for name in ("estimated_time.py", "private_names.py", "redaction.py", "wording.py")]
+    if facts.history:
+        read.append(facts.history)
+    given = [encoded(vars(facts)), [artifacts.hashes.of(path) for path in read]]
+    content = json.dumps(given, default=lambda path: path.name)  # a stored file's name is its hash
     key = hashlib.sha256(content.encode()).hexdigest()
     receipt = artifacts.state / "pages.json"
 
@@ -74,7 +76,8 @@ def _refresh_pages(build: Build, plan: ReleaseNodes, facts: Facts) -> None:
         ours = filter(build.reports.is_ours, PAGES)
         return {"key": key, **{page.name: artifacts.hashes.of(artifacts.folder / page.name) for page in ours}}
 
-    if (found := state()) != read_note(receipt) or len(found) <= len(PAGES):
+    found = state()
+    if found != read_note(receipt) or any(page.name not in found for page in PAGES):
         _render(build.reports, facts, _public_facts(build, plan, facts))
         write_json(receipt, state())
 
@@ -94,16 +97,16 @@ def _gather(build: Build, plan: ReleaseNodes, results: list[VariantResult]) -> F
         return result.files if result else {}
 
     def each_having(file: str, nodes: Mapping[str, Node]) -> dict[str, Path]:
-        return {name: files[file] for name, node in nodes.items() if file in (files := stored(node))}
+        results = {name: stored(node) for name, node in nodes.items()}
+        return {name: files[file] for name, files in results.items() if file in files}
 
     # All that a release needs counts, whichever tasks this run was narrowed to.
     steps = sorted({*lineage(plan.goals), *build.records}, key=lambda node: node.name)
+    planned = [(each.model, each.variant.name) for each in plan.candidates]
+    planned += [(each.name, each.variant) for each in plan.pipelines]
     facts = Facts(
-        ProjectName(plan.project.info.name, plan.project.info.version),
-        planned=[
-            *((each.model, each.variant.name) for each in plan.candidates),
-            *((each.name, each.variant) for each in plan.pipelines),
-        ],
+        project=ProjectName(name=plan.project.info.name, version=plan.project.info.version),
+        planned=planned,
         results=results,
         problems={node.name: reason for node in steps if (reason := build.failure_of(node))},
         warnings=build.staleness.warnings_of(steps),
@@ -119,13 +122,17 @@ def _gather(build: Build, plan: ReleaseNodes, results: list[VariantResult]) -> F
     for each in plan.candidates:
         where = f"{each.model}/{each.variant.name}"
         facts.gates[where] = each.gate.name
-        if Artifact.FILE in (files := stored(each.variant.compiled)):
+        files = stored(each.variant.compiled)
+        if Artifact.FILE in files:
             facts.compiled[where] = {name: path for name, path in files.items() if name.startswith("dist/")}
             model = ModelFiles(stored(each.variant.model))
-            facts.made_from[where] = (model if model.is_tflite_only else ModelFiles(stored(each.made_from))).graph.name
+            if not model.is_tflite_only:
+                model = ModelFiles(stored(each.made_from))
+            facts.made_from[where] = model.graph.name
     for pipeline in plan.pipelines:
         facts.gates[f"{pipeline.name}/{pipeline.variant}"] = pipeline.gate.name
     for node, shipment in plan.bundles.items():
-        if (result := build.staleness.forecast(node).result) and not build.artifacts.damaged(node, result):
+        result = build.staleness.forecast(node).result
+        if result and not build.artifacts.damaged(node, result):
             facts.bundles[shipment.variant] = result.files
     return facts

@@ -14,6 +14,7 @@ Component = dict[str, object]
 
 
 def bill_of_materials(manifest: Manifest, toolchains: Iterable[Toolchain]) -> Json:
+    """Returns the content of bom.cdx.json."""
     models = manifest.models
     project = manifest.project
     needs = {f"model:{each.name}": [_runtime(each), *_datasets(each)] for each in models}
@@ -23,33 +24,39 @@ def bill_of_materials(manifest: Manifest, toolchains: Iterable[Toolchain]) -> Js
         each.compiler.name: _program(each.compiler.name, each.compiler.version) for each in models if each.compiler
     }
     bundle = {"type": "application", "bom-ref": "bundle", "name": f"{project.name}-{manifest.variant}"}
+    components = [_model(each, project.version) for each in models]
+    components += shared.values()
+    dependencies = [{"ref": "bundle", "dependsOn": list(needs)}]
+    dependencies += [{"ref": ref, "dependsOn": _references_to(needed)} for ref, needed in needs.items()]
     content = {
         "metadata": {
             "component": bundle | {"version": project.version},
             "tools": {"components": [_program("edgekiln", manifest.edgekiln), *tools.values()]},
         },
-        "components": [*(_model(each, project.version) for each in models), *shared.values()],
-        "dependencies": [
-            {"ref": "bundle", "dependsOn": list(needs)},
-            *({"ref": ref, "dependsOn": sorted({str(each["bom-ref"]) for each in needs[ref]})} for ref in needs),
-        ],
+        "components": components,
+        "dependencies": dependencies,
     }
     serial = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(content))  # from the content, so that equal builds are equal
     return {"bomFormat": "CycloneDX", "specVersion": "1.6", "serialNumber": serial.urn, "version": 1, **content}
 
 
+def _references_to(components: Iterable[Component]) -> list[str]:
+    return sorted({str(each["bom-ref"]) for each in components})
+
+
 def _model(model: BundledModel, version: str) -> Component:
     parameters = {
         "task": model.task,
-        "datasets": [{"ref": ref} for ref in sorted({str(each["bom-ref"]) for each in _datasets(model)})],
-        **{side: [{"format": _tensor(each)} for each in getattr(model, side)] for side in ("inputs", "outputs")},
+        "datasets": [{"ref": ref} for ref in _references_to(_datasets(model))],
+        "inputs": [{"format": _tensor(each)} for each in model.inputs],
+        "outputs": [{"format": _tensor(each)} for each in model.outputs],
     }
     return {
         "type": "machine-learning-model",
         "bom-ref": f"model:{model.name}",
         "name": model.name,
         "version": version,
-        **({"description": model.description} if model.description else {}),
+        **_if_known("description", model.description),
         **_licences(model.license),
         "pedigree": {"ancestors": [_source(model)]},
         "components": [_file(each.path, each.sha256) for each in model.files],
@@ -69,10 +76,14 @@ def _source(model: BundledModel) -> Component:
     return {
         "type": "machine-learning-model",
         "name": source.address or model.name,
-        **({"version": source.revision} if source.revision else {}),
+        **_if_known("version", source.revision),
         **_licences(model.license),
-        "components": [_file(name, digest) for name, digest in source.files.items()],
+        "components": [_file(name, sha256) for name, sha256 in source.files.items()],
     }
+
+
+def _if_known(key: str, value: str | None) -> Component:
+    return {key: value} if value else {}
 
 
 def _metrics(validation: Validation) -> Iterator[Json]:
@@ -104,7 +115,9 @@ def _runtime(model: BundledModel) -> Component:
     name = model.runtime.name
     version = model.runtime.version
     runtime: Component = {"type": "library", "bom-ref": f"runtime:{name}:{version}", "name": name}
-    return runtime | ({"version": str(version)} if version else {})
+    if version:
+        runtime["version"] = str(version)
+    return runtime
 
 
 def _toolchain(toolchain: Toolchain) -> Component:
@@ -120,18 +133,20 @@ def _program(name: str, version: object) -> Component:
     return {"type": "application", "name": name, "version": version}
 
 
-def _file(name: str, digest: str) -> Component:
-    return {"type": "file", "name": name, "hashes": _hashes(digest)}
+def _file(name: str, sha256: str) -> Component:
+    return {"type": "file", "name": name, "hashes": _hashes(sha256)}
 
 
-def _hashes(digest: str) -> list[dict[str, str]]:
-    return [{"alg": "SHA-256", "content": digest}]
+def _hashes(sha256: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": sha256}]
 
 
 def _licences(licence: Licence | None) -> Component:
     if licence is None:
         return {}
-    return {"licenses": [{"expression": licence.name} if licence.spdx else {"license": {"name": licence.name}}]}
+    if licence.spdx:
+        return {"licenses": [{"expression": licence.name}]}
+    return {"licenses": [{"license": {"name": licence.name}}]}
 
 
 def _tensor(spec: TensorSpec) -> str:

@@ -42,14 +42,15 @@ PROVED_ON = 8  # validation samples, for a tail's steps
 
 
 def pack(out: Path, request: Pack) -> str:
+    """Writes the bundle, and checks that it gives the gate's answers."""
     members: dict[str, Path] = {}
     entries = []
-    toolchains = dict[str, Toolchain]()
+    toolchains: dict[str, Toolchain] = {}
     placed: dict[tuple[str, str], str] = {}
     names = _releasable(request)
     pipelines = [_pipeline(name, request) for name, each in request.pipelines.items() if _is_whole(each, names)]
     for name in tracked(names, "packing", len(names)):
-        entry, files = _model(name, request, placed, pipelines)
+        entry, files = _model(name, request, placed=placed, pipelines=pipelines)
         entries.append(entry)
         toolchains |= {each.name: each for each in toolchains_of(under(request.facts, f"{name}/"))}
         members |= files
@@ -69,7 +70,8 @@ def pack(out: Path, request: Pack) -> str:
         "bom.cdx.json": _written("bom.cdx.json", bill_of_materials(manifest, toolchains.values())),
     }
     general["provenance.json"] = _written("provenance.json", provenance(manifest, listing(members | general)))
-    members = {MANIFEST: _written(MANIFEST, replace(manifest, files=listing(general)).to_json()), **general, **members}
+    manifest = replace(manifest, files=listing(general))
+    members = {MANIFEST: _written(MANIFEST, manifest.to_json()), **general, **members}
     members[SUMS] = _written(SUMS, checksum_lines({name: sha256_of(path) for name, path in members.items()}))
 
     stem = "-".join((request.project.name, request.project.version, request.variant))
@@ -78,16 +80,20 @@ def pack(out: Path, request: Pack) -> str:
     _archive(bundle, stem, members)
     folder = unpacked(bundle)
     check_packed(folder, entries, request)
-    for name in (each.name for each in pipelines):
-        check_packed_pipeline(folder, name, request.pipelines[name], under(request.facts, f"{name}/"))
-    (out / "models.json").write_text(json.dumps([*names, *(each.name for each in pipelines)]))
+    pipeline_names = [each.name for each in pipelines]
+    for name in pipeline_names:
+        check_packed_pipeline(folder, name, member=request.pipelines[name], facts=under(request.facts, f"{name}/"))
+    (out / "models.json").write_text(json.dumps(names + pipeline_names))
     return summary_of(bundle)
 
 
 def _model(
-    name: str, request: Pack, placed: dict[tuple[str, str], str], pipelines: list[BundledPipeline]
+    name: str, request: Pack, *, placed: dict[tuple[str, str], str], pipelines: list[BundledPipeline]
 ) -> tuple[BundledModel, dict[str, Path]]:
-    """Its entry, and its files by their paths. `placed` has those that hold several models, which are stored once."""
+    """Returns a model's entry, and its files by their paths.
+
+    A file that holds several models is stored once. `placed` has the path of each, by its name and its hash.
+    """
     own = under(request.shipped, f"{name}/")
     facts = under(request.facts, f"{name}/")
     about = request.models[name]
@@ -101,7 +107,7 @@ def _model(
     vectors = _written(f"{name}/selftest.npz", "")
     test = write_vectors(vectors, facts, name, about.self_test)
     files = {paths[file]: path for file, path in own.items()} | {test.file: vectors}
-    entry = model_entry(about, facts, own, paths, name=name, self_test=test, decoding=decoding, files=[])
+    entry = model_entry(name, about, facts=facts, own=own, paths=paths, self_test=test, decoding=decoding)
     entry = replace(entry, judged_on=judged_on(facts))
 
     if shipped := ShippedCode.find(facts):
@@ -150,7 +156,7 @@ def _releasable(request: Pack) -> list[str]:
 
 
 def _why_held_back(name: str, kept: list[str], request: Pack) -> str | None:
-    """A file that holds several models is released only with all of them, and so is a pipeline's stage."""
+    """Says why a model cannot go without the others that share its file or its pipeline."""
     holds = Artifact.load(under(request.facts, f"{name}/")).holds or ()
     if failed := [other for other in holds if other not in kept]:
         return f"{name} is not released: its compiled file also holds {abbreviate(failed)}, which did not pass."
@@ -165,7 +171,7 @@ def _is_whole(pipeline: PipelineMember, models: list[str]) -> bool:
 
 
 def _board_code(offered: Files, models: list[BundledModel]) -> dict[str, Path]:
-    """The two scripts, with the modules that they and these models' decoders import."""
+    """Returns the two scripts, with the modules that they and these models' decoders import."""
     root = copy_files(offered, Path("board"))
     needed = [function.module for each in models if each.decoding for function in each.decoding.board_functions]
     modules = closure([*LOADED, *needed], lambda name: source_of(name, root))
@@ -173,14 +179,16 @@ def _board_code(offered: Files, models: list[BundledModel]) -> dict[str, Path]:
 
 
 def _written(name: str, content: str | Json) -> Path:
-    (path := Path("written", name)).parent.mkdir(parents=True, exist_ok=True)
+    """Writes a text or some JSON to a scratch file, and returns its path."""
+    path = Path("written", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
     text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
     path.write_text(text, encoding="utf-8", errors="replace")
     return path
 
 
 def _archive(bundle: Path, stem: str, members: Mapping[str, Path]) -> None:
-    """With no time, owner or permission from this machine."""
+    """Writes the archive, with no time, owner or permission from this machine."""
     with (
         gzip.GzipFile(bundle, "wb", compresslevel=6, mtime=0) as packed,
         tarfile.open(fileobj=packed, mode="w") as tar,

@@ -46,7 +46,7 @@ def _contents(manifest: Manifest, request: Pack) -> Iterator[str]:
 
 
 def _commands(models: Sequence[BundledModel]) -> Iterator[str]:
-    """The first commands to run, of those that this variant can."""
+    """Yields the first commands to run, of those that this variant can."""
     place = models[0].scripts_run_on or "board"
     commands = [VERIFY]
     if place in SELF_TESTS:

@@ -15,6 +15,8 @@ from toolchain.release.workers.own_code import shipped_code
 
 
 def settle_decoding(out: Path, request: SettleDecoding) -> None:
+    """Writes decoding.json, and for a user's decoder what is shipped of its code."""
+
     def references() -> Iterable[Tensors]:
         return run_tail(request.data.tail, TensorFile(request.data[REFERENCE]))
 
@@ -22,7 +24,7 @@ def settle_decoding(out: Path, request: SettleDecoding) -> None:
     settings = reader.settings_for(references())
     own_decoder = None if reader.built_in else reader.decoder
     Decoding(
-        {key: value for key, value in settings._asdict().items() if value is not None},
+        settings={key: value for key, value in settings._asdict().items() if value is not None},
         decoder=reader.built_in.function if reader.built_in else None,
         head=reader.written_head(references()),
         own_decoder=own_decoder,
@@ -31,7 +33,7 @@ def settle_decoding(out: Path, request: SettleDecoding) -> None:
         answers=request.answers if reader.has_answers else None,
     ).save(out)
     if own_decoder:
-        shipped_code(own_decoder, request, references(), reader.size, settings).save(out)
+        shipped_code(own_decoder, request, references=references(), size=reader.size, settings=settings).save(out)
 
 
 def _suppression_of(reader: OutputReader) -> Symbol | None:

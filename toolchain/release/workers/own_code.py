@@ -27,9 +27,9 @@ SEPARATE = "Give the decoder a module of its own, whose DATA_FILES names only th
 
 
 def shipped_code(
-    decoder: str, request: SettleDecoding, references: Iterable[Tensors], size: tuple[int, int], settings: Settings
+    decoder: str, request: SettleDecoding, *, references: Iterable[Tensors], size: tuple[int, int], settings: Settings
 ) -> ShippedCode:
-    """`references` are the float model's final outputs."""
+    """Chooses the files and statements that are shipped. `references` are the float model's final outputs."""
     code = request.decoder_code
     shared = code.keys() & request.private_code.keys()
     disputed = {name for name in shared if not name.endswith(".py")}
@@ -43,7 +43,8 @@ def shipped_code(
     candidates = [each for each in statements if each.file in shared]
     kept = needed_by([function, *(name for each in whole for name in each.uses)], candidates)
     private_names = [each.partition(":")[2] for each in request.private_functions]
-    common = {each for each in kept & needed_by(private_names, statements, without={function}) if not each.is_import}
+    needed_privately = needed_by(private_names, statements, without={function})
+    common = {each for each in kept & needed_privately if not each.is_import}
 
     rewritten = {
         name: with_only(sources[name], (each for each in kept if each.file == name)) for name in shared - disputed
@@ -52,7 +53,7 @@ def shipped_code(
     for name, text in rewritten.items():
         (folder / name).write_text(text, encoding="utf-8")
 
-    readers = _readers(decoder, folder, references, size, settings)
+    readers = _readers(decoder, folder, references=references, size=size, settings=settings)
     for name in disputed:  # OpenCV opens files unseen
         naming = {(each.file, each.lines[0]) for each in kept if _names_only(each, name, disputed)}
         readers.setdefault(name, set()).update(naming)
@@ -72,15 +73,18 @@ def _sources(code: Files) -> dict[str, str]:
 
 
 def _names_only(statement: Statement, name: str, files: Set[str]) -> bool:
-    """Whether one of its literals is the end of this file's path, and of no other's."""
-    return DECLARATION not in statement.gives and any(
-        [each for each in files if f"/{each}".endswith(f"/{text.removeprefix('./')}")] == [name]
-        for text in statement.texts
-    )
+    """Tells whether one of a statement's literals is the end of this file's path, and of no other's."""
+    if DECLARATION in statement.gives:
+        return False
+
+    def files_ending_in(text: str) -> list[str]:
+        return [each for each in files if f"/{each}".endswith(f"/{text.removeprefix('./')}")]
+
+    return any(files_ending_in(text) == [name] for text in statement.texts)
 
 
 def _readers(
-    decoder: str, folder: Path, references: Iterable[Tensors], size: tuple[int, int], settings: Settings
+    decoder: str, folder: Path, *, references: Iterable[Tensors], size: tuple[int, int], settings: Settings
 ) -> dict[str, set[tuple[str, int]]]:
     """Runs the decoder as a bundle does. For each file that it opens, gives the files and lines that led to that."""
     readers: dict[str, set[tuple[str, int]]] = {}
@@ -104,6 +108,7 @@ def _readers(
 
 
 def _callers(folder: Path) -> Iterator[tuple[str, int]]:
+    """Yields the file and the line of each call on the stack that was made in this folder."""
     frame = sys._getframe().f_back
     while frame:
         file = Path(frame.f_code.co_filename)
@@ -113,7 +118,7 @@ def _callers(folder: Path) -> Iterator[tuple[str, int]]:
 
 
 def _refuse_shared_reading(decoder: str, readers: Mapping[str, Set[tuple[str, int]]], common: Set[Statement]) -> None:
-    """Code that serves both may read the metric's files for the decoder too, which tells nothing of whose they are."""
+    """Refuses files that are read by code which also serves a metric or a loader, since they may be theirs."""
     doubtful = [
         name
         for name, places in sorted(readers.items())

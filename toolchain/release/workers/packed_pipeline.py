@@ -40,7 +40,8 @@ class Judged:
     answers: list[Answer]
 
 
-def check_packed_pipeline(bundle: Path, name: str, member: PipelineMember, facts: Files) -> None:
+def check_packed_pipeline(bundle: Path, name: str, *, member: PipelineMember, facts: Files) -> None:
+    """Refuses a bundle whose pipeline cuts other crops, or gives other answers, than the gate's did."""
     replay = Replay(member.stages, under(facts, STAGES))
     judged = list(_judged(replay, facts))
     trial = Trial(pipeline=name, runs=member.runs_here, cases=[each.case for each in judged])

@@ -40,7 +40,7 @@ class Observation(TypedDict):
 
 
 class Recorded:
-    """Stands for one stage's model. It prepares what it is given, and answers as the stage did in the gate."""
+    """A stand-in for a stage's model. It prepares what it is given, and answers as the stage did in the gate."""
 
     def __init__(self, model: Any, answers: Sequence[list[Answer]]) -> None:
         self.images: list[Array] = []

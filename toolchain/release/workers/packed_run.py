@@ -50,6 +50,7 @@ def summary_of(archive: Path) -> str:
 
 
 def unpacked(archive: Path) -> Path:
+    """Unpacks a bundle into the worker's folder, and returns the bundle's own."""
     with tarfile.open(archive) as tar:
         tar.extractall("unpacked", filter="data")
     (folder,) = Path("unpacked").absolute().iterdir()
@@ -57,7 +58,10 @@ def unpacked(archive: Path) -> Path:
 
 
 def observe(bundle: Path, trials: Sequence[Trial]) -> list[list[Observation]]:
-    """What each trial saw of each case. It refuses a bundle that fails, or whose runtime gives other outputs."""
+    """Returns what each trial saw of each case.
+
+    It refuses a bundle that fails, or whose runtime gives other outputs.
+    """
     if not trials:
         return []
     results: list[list[Observation] | str] = run_script(Path(packed_script.__file__), bundle, trials)
@@ -86,6 +90,7 @@ def run_script(script: Path, bundle: Path, question: object) -> Any:
 
 
 def cure_for(trial: Trial) -> str:
+    """Says whose fault it is that a model does not give the gate's answers from its bundle."""
     if "own_decoder" not in trial["entry"].get("decoding", {}):
         return f"{NOT_RELEASED} The fault is in edgekiln, or in the plugin of this target or task."
     return (
@@ -95,7 +100,7 @@ def cure_for(trial: Trial) -> str:
 
 
 def _check_outputs(trial: Trial, observations: list[Observation]) -> None:
-    """With the self-test's tolerances, since the gate's outputs may come from a board or another CPU."""
+    """Holds the runtime's outputs to the gate's. They may come from another CPU, so the self-test's limits apply."""
     pairs = [
         pair
         for case, seen in zip(trial["cases"], observations, strict=True)

@@ -12,6 +12,7 @@ BORDERS = {"black": "black", "edge": "the nearest pixel"}
 
 
 def about_pipeline(pipeline: BundledPipeline, models: Mapping[str, BundledModel]) -> Iterator[str]:
+    """Yields the paragraphs that say how a pipeline is run, and how each stage's crops are cut."""
     first = models[pipeline.stages[0]]
     yield f"## {escaped(pipeline.name)}"
     keys = " ".join(
@@ -49,20 +50,22 @@ def _objects(join: Join) -> str:
 
 
 def _crop(join: Join) -> str:
-    steps = [*_shape(join)]
+    steps = list(_shape(join))
     if any(join.shift):
         steps.append("Move it right by {:g} of its width, and down by {:g} of its height.".format(*join.shift))
     if join.keep_aspect:
         steps.append(f"Widen it to the shape of {join.width} x {join.height}.")
     if join.margin:
-        steps.append(f"Add {join.margin:g} of its {'shorter side' if join.crop == 'outline' else 'size'} on each side.")
-    if join.crop == "box" and not join.keep_aspect:
-        steps.append("Take the whole pixels that lie in the picture.")
+        measure = "shorter side" if join.crop == "outline" else "size"
+        steps.append(f"Add {join.margin:g} of its {measure} on each side.")
+    beyond = f"with {BORDERS[join.border]} beyond the picture"
+    if join.crop != "box":
+        interpolation = "bicubic" if join.is_text else "bilinear"
+        steps.append(f"Warp it, {interpolation}, {beyond}.")
+    elif join.keep_aspect:
+        steps.append(f"Take whole pixels, {beyond}.")
     else:
-        sampling = (
-            "Take whole pixels" if join.crop == "box" else f"Warp it, {'bicubic' if join.is_text else 'bilinear'}"
-        )
-        steps.append(f"{sampling}, with {BORDERS[join.border]} beyond the picture.")
+        steps.append("Take the whole pixels that lie in the picture.")
     return " ".join(steps)
 
 

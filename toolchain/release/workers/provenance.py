@@ -11,6 +11,7 @@ BUILDER = "urn:edgekiln:builder:local"
 
 
 def provenance(manifest: Manifest, files: Sequence[BundledFile]) -> Json:
+    """Returns the content of provenance.json, whose subjects are these files."""
     models = manifest.models
     parameters = {key: encoded(getattr(manifest, key)) for key in ("project", "target", "variant")}
     parameters["models"] = {
@@ -37,22 +38,30 @@ def _dependencies(model: BundledModel) -> Iterator[Json]:
     name = model.name
     lineage = model.lineage
     source = model.lineage.source
-    where: dict[str, object] = {"uri": source.address} if source.address else {}
-    where |= {"annotations": {"revision": source.revision}} if source.revision else {}
-    for file, digest in source.files.items():
-        yield _resource(f"{name}/source/{file}", digest) | where
+    where: dict[str, object] = {}
+    if source.address:
+        where["uri"] = source.address
+    if source.revision:
+        where["annotations"] = {"revision": source.revision}
+    for file, sha256 in source.files.items():
+        yield _resource(f"{name}/source/{file}", sha256) | where
     for use, data in lineage.datasets.items():
         yield _resource(f"{name}/{use}", data.sha256) | {"annotations": {"dataset": data.name, "samples": data.samples}}
         if data.labels:
             yield _resource(f"{name}/{use}/labels", data.labels)
-    for file, digest in lineage.code.items():
-        yield _resource(f"code/{file}", digest)
+    for file, sha256 in lineage.code.items():
+        yield _resource(f"code/{file}", sha256)
     for toolchain, lock in (lineage.toolchains or {}).items():
         yield _resource(f"toolchain/{toolchain}", lock)
     if compiler := model.compiler:
         yield _resource(f"compiler/{compiler.name}", None) | {"annotations": {"version": compiler.version}}
 
 
-def _resource(name: str, digest: str | None) -> dict[str, object]:
-    """in-toto demands a digest or a URI. What was the user's own installation has no digest."""
-    return {"name": name} | ({"digest": {"sha256": digest}} if digest else {"uri": f"urn:edgekiln:{quote(name)}"})
+def _resource(name: str, sha256: str | None) -> dict[str, object]:
+    """Describes a resource by its hash, or else by a URI, since in-toto demands one of them.
+
+    What was the user's own installation has no hash.
+    """
+    if sha256:
+        return {"name": name, "digest": {"sha256": sha256}}
+    return {"name": name, "uri": f"urn:edgekiln:{quote(name)}"}

@@ -13,7 +13,8 @@ from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.records.contract import Contract, Input
 
 SHIPPED_SAMPLES = 3
-PATCHES, GRAIN = 40, 8  # the grain repeats, so that the bundle stays small
+PATCHES = 40
+GRAIN = 8  # pixels after which the grain repeats, so that the bundle stays small
 
 
 class SelfTestInputs(NamedTuple):
@@ -22,30 +23,30 @@ class SelfTestInputs(NamedTuple):
     real: list[Tensors]
 
     def fed(self, contract: Contract) -> list[Tensors]:
-        """All of them in this order, as the imported graph takes them."""
+        """Returns all of them in this order, as the imported graph takes them."""
         every = (sample for samples in self for sample in samples)
         return [{spec.name: normalised(each[spec.name], spec) for spec in contract.inputs} for each in every]
 
 
 def self_test_inputs(contract: Contract, samples: Path, inputs: str) -> SelfTestInputs:
-    """`inputs` says whether real samples may be shipped."""
-    real, random = (
-        list(islice(TensorFile(samples), SHIPPED_SAMPLES)),
-        np.random.RandomState(0),
-    )  # whose stream is frozen
+    """Chooses or invents the self-test's inputs. `inputs` says whether real samples may be shipped."""
+    real = list(islice(TensorFile(samples), SHIPPED_SAMPLES))
+    random = np.random.RandomState(0)  # numpy promises that its stream never changes
 
     def each_input(change: Callable[[Array, Input, np.random.RandomState], Array], sample: Tensors) -> Tensors:
         return {spec.name: change(sample[spec.name], spec, random) for spec in contract.inputs}
 
     shipped = real if inputs == "real" else [each_input(_invented, real[0]) for _ in range(SHIPPED_SAMPLES)]
-    return SelfTestInputs(shipped, [each_input(_nudged, each) for each in shipped], real)
+    nudged = [each_input(_nudged, each) for each in shipped]
+    return SelfTestInputs(shipped=shipped, nudged=nudged, real=real)
 
 
 def _invented(like: Array, spec: Input, random: np.random.RandomState) -> Array:
     if spec.picture:
         return _patchwork(like.shape, random)
     # Rounded, so that they tell nothing of the sample but its order of magnitude.
-    centre, spread = (float(f"{value:.0e}") for value in (np.mean(like), np.std(like)))
+    centre = float(f"{np.mean(like):.0e}")
+    spread = float(f"{np.std(like):.0e}")
     if like.dtype.kind == "f":
         values = random.normal(centre, spread, like.shape)
         return np.asarray(np.abs(values) if like.min() >= 0 else values, like.dtype)
@@ -53,22 +54,28 @@ def _invented(like: Array, spec: Input, random: np.random.RandomState) -> Array:
 
 
 def _patchwork(shape: tuple[int, ...], random: np.random.RandomState) -> Array:
-    """Striped rectangles of all sizes, with a grain. Plain noise would leave the ranges that photographs calibrated."""
+    """Paints striped rectangles with a grain. Plain noise would leave the ranges that photographs calibrated."""
     _, height, width, channels = shape
     pixels = np.full(shape[1:], 128)
     for number in range(PATCHES):
         row = random.randint(height)
         column = random.randint(width)
-        down, across = (1 + random.randint(1 + side * 6 // (number + 6)) for side in (height, width))
+        down = 1 + random.randint(1 + height * 6 // (number + 6))  # later patches are smaller
+        across = 1 + random.randint(1 + width * 6 // (number + 6))
         patch = pixels[max(row - down, 0) : row + down, max(column - across, 0) : column + across]
-        stripes = np.tensordot(random.randint(-2, 3, 2), np.indices(patch.shape[:2]), 1) // random.randint(2, 16) % 2
+        direction = random.randint(-2, 3, 2)
+        thickness = random.randint(2, 16)
+        stripes = np.tensordot(direction, np.indices(patch.shape[:2]), 1) // thickness % 2
         patch[:] = random.randint(0, 256, channels) + stripes[..., None] * random.randint(-120, 121, channels)
-    grain = random.randint(-6, 7, (GRAIN, GRAIN, channels))[np.ix_(np.arange(height) % GRAIN, np.arange(width) % GRAIN)]
+    square = random.randint(-6, 7, (GRAIN, GRAIN, channels))
+    grain = square[np.ix_(np.arange(height) % GRAIN, np.arange(width) % GRAIN)]
     return np.asarray((pixels + grain).clip(0, 255)[None], np.uint8)
 
 
 def _nudged(values: Array, spec: Input, random: np.random.RandomState) -> Array:
+    """Moves each value by at most one of 255 levels. Integers other than pixels stay as they are."""
     if not spec.picture and values.dtype.kind != "f":
         return values
-    steps = random.randint(-1, 2, values.shape) * (1 if spec.picture else np.ptp(values) / 255)
+    level = 1 if spec.picture else np.ptp(values) / 255
+    steps = random.randint(-1, 2, values.shape) * level
     return np.asarray(np.clip(values + steps, values.min(), values.max()), values.dtype)

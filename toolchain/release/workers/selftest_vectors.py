@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -32,21 +32,26 @@ MOST_TOLERANCE = 0.75
 
 
 def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest:
-    """`facts` has the validation samples, any outputs for them, and what the file was compiled from or its answers."""
+    """Writes the self-test's inputs and expected outputs, and returns its entry for the manifest.
+
+    `facts` has the validation samples, any outputs for them, and what the file was compiled from or its answers.
+    """
     contract = Contract.load(facts)
     artifact = Artifact.load(facts)
     names = [each.name for each in artifact.outputs]
     questions = self_test_inputs(contract, facts[SAMPLES], inputs)
     samples = questions.shipped
     validated = list(islice(TensorFile(facts[OUTPUTS]), SHIPPED_SAMPLES)) if OUTPUTS in facts else None
-    on_host = (
-        TensorFile(facts["answers.bin"])
-        if "answers.bin" in facts
-        else map(_host_model(facts, names), questions.fed(contract))
-    )
+    on_host: Iterable[Tensors]
+    if "answers.bin" in facts:
+        on_host = TensorFile(facts["answers.bin"])
+    else:
+        on_host = map(_host_model(facts, names), questions.fed(contract))
     try:
         replies = iter(on_host)
-        expected, nudged, real = (list(islice(replies, len(each))) for each in questions)
+        expected = list(islice(replies, len(questions.shipped)))
+        nudged = list(islice(replies, len(questions.nudged)))
+        real = list(islice(replies, len(questions.real)))
     except Exception as error:  # onnxruntime's errors share no base class
         raise BuildError(
             f"{model} does not run on the self-test's {inputs} inputs: {summarise(error)}",
@@ -71,11 +76,16 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
         arrays |= {f"input{at}_sample{number}": sample[spec.name] for at, spec in enumerate(artifact.inputs)}
         arrays |= {f"output{at}_sample{number}": answer[name] for at, name in enumerate(names)}
     _write_arrays(path, arrays)
-    return SelfTest(f"{model}/{path.name}", inputs, len(samples), source, tolerances)
+    return SelfTest(
+        file=f"{model}/{path.name}", inputs=inputs, samples=len(samples), expected_from=source, tolerances=tolerances
+    )
 
 
 def _host_model(facts: Mapping[str, Path], wanted: list[str]) -> Callable[[Tensors], Tensors]:
-    """The compiled file may end before the model does, or have its tail compiled in."""
+    """Returns a function that runs the model here, and gives the `wanted` tensors among others.
+
+    The compiled file may end before the model does, or have its tail compiled in.
+    """
     model = read_model(facts[MODEL])
     inner = {name for node in model.graph.node for name in node.output} - {each.name for each in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name in inner)
@@ -84,21 +94,26 @@ def _host_model(facts: Mapping[str, Path], wanted: list[str]) -> Callable[[Tenso
 
     def run(feed: Tensors) -> Tensors:
         outputs = head(feed)
-        return (tail(outputs) if tail else {}) | outputs
+        if tail is None:
+            return outputs
+        return tail(outputs) | outputs
 
     return run
 
 
 def _tolerance(name: str, pairs: list[tuple[list[Tensors], list[Tensors]]], least: float) -> float | None:
-    """None for an output such as a list of classes by rank, which a sound board may give in another order."""
-    seen = max(distance(*([each[name] for each in side] for side in pair)) for pair in pairs)
+    """Returns how far an output may be off on a board.
+
+    An output that jumps has no tolerance, such as a list of classes by rank, which may come in another order.
+    """
+    seen = max(distance([each[name] for each in ours], [each[name] for each in theirs]) for ours, theirs in pairs)
     if seen > MOST_TOLERANCE / 2:
         return None
     return max(least, math.ceil(100 * min(MARGIN * seen, MOST_TOLERANCE)) / 100)
 
 
 def _write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """As numpy.savez, without the time of day."""
+    """Writes what numpy.savez would, without the time of day."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, values in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as file:

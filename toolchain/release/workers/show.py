@@ -27,7 +27,9 @@ from toolchain.release.requests import ANSWERS, Show
 
 def show(out: Path, request: Show) -> None:
     """Writes ANSWERS, and the pictures under pictures/."""
-    reference, names, shown = request.reference, read_class_names(request.labels), []
+    reference = request.reference
+    names = read_class_names(request.labels)
+    shown = []
     picture = reference.contract.picture
     assert picture
     interpret = Interpreter(

@@ -30,15 +30,15 @@ def show_pipeline(out: Path, request: ShowPipeline) -> None:
     shown = []
     for picture in DatasetIndex.read(request.index).samples:
         frame = frame_of(picture, request.images)
-        theirs, float_panel = _followed(floats, picture, frame, "float", request.min_score)
-        ours, built_panel = _followed(built, picture, frame, request.variant, request.min_score)
+        theirs, float_panel = _followed(floats, picture, frame, title="float", min_score=request.min_score)
+        ours, built_panel = _followed(built, picture, frame, title=request.variant, min_score=request.min_score)
         panels = [float_panel, built_panel]
         shown.append(write_shown(out, picture.name, frame.rgb(), ours=ours, theirs=theirs, panels=panels))
     write_answers(out, shown)
 
 
 def _followed(
-    replay: Replay, picture: Sample, frame: Frame, title: str, min_score: float
+    replay: Replay, picture: Sample, frame: Frame, *, title: str, min_score: float
 ) -> tuple[list[Answer], Array]:
     """Gives the next picture's answers, and a panel that shows them."""
     sheets = []

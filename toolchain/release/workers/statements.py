@@ -9,7 +9,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Statement:
     file: str
     lines: range
@@ -20,7 +20,10 @@ class Statement:
 
 
 def statements_of(sources: Mapping[str, str]) -> list[Statement]:
-    """Names are matched across the files, so a function may be given a statement too many, which does no harm."""
+    """Lists the top-level statements of some modules.
+
+    Names are matched across the files, so a function may be given a statement too many, which does no harm.
+    """
     statements = []
     for file, source in sources.items():
         module = ast.parse(source)
@@ -30,7 +33,7 @@ def statements_of(sources: Mapping[str, str]) -> list[Statement]:
 
 
 def needed_by(names: Iterable[str], statements: list[Statement], without: Set[str] = frozenset()) -> set[Statement]:
-    """The statements that give these names, and those that they need in turn, but for what gives `without`."""
+    """Returns the statements that give these names, and those that they need in turn, but for what gives `without`."""
     wanted = {*names, "annotations", "*"}  # imports that nothing names
     needed: set[Statement] = set()
     while more := {each for each in statements if each not in needed and each.gives & (wanted - without)}:
@@ -40,7 +43,7 @@ def needed_by(names: Iterable[str], statements: list[Statement], without: Set[st
 
 
 def with_only(source: str, kept: Iterable[Statement]) -> str:
-    """The source with all else blanked, so that line numbers stay those of the user's file."""
+    """Blanks all but the `kept` statements of a source, so that line numbers stay those of the user's file."""
     numbers = {number for each in kept for number in each.lines}
     lines = [line if number in numbers else "" for number, line in enumerate(source.split("\n"), 1)]
     return "\n".join(lines).rstrip() + "\n"
@@ -56,7 +59,8 @@ def _statement(file: str, node: ast.stmt, imported: Set[str]) -> Statement:
     elif isinstance(node, ast.Assign) and all(isinstance(each, ast.Name) for each in node.targets):
         gives = {each.id for each in node.targets if isinstance(each, ast.Name)}
     else:
-        gives = set(_changed_names(node)) - imported - vars(builtins).keys() | set(_imported_names(node))
+        changed = set(_changed_names(node)) - imported - vars(builtins).keys()
+        gives = changed | set(_imported_names(node))
     return Statement(
         file=file,
         lines=range(first, (node.end_lineno or first) + 1),
@@ -76,17 +80,20 @@ def _imported_names(node: ast.AST) -> Iterator[str]:
 
 
 def _changed_names(node: ast.stmt) -> Iterator[str]:
-    """Those that it assigns to or into, and those whose methods it calls for their effect."""
+    """Yields the names that a statement assigns to or into, and those whose methods it calls for their effect."""
     for each in ast.walk(node):
         if isinstance(each, ast.FunctionDef | ast.ClassDef):
             yield each.name
         elif isinstance(each, ast.Name | ast.Subscript | ast.Attribute) and isinstance(each.ctx, ast.Store):
             yield from _root(each)
         elif isinstance(each, ast.Expr) and isinstance(each.value, ast.Call):
-            yield from _root(each.value.func) if isinstance(each.value.func, ast.Attribute) else ()
+            called = each.value.func
+            if isinstance(called, ast.Attribute):
+                yield from _root(called)
 
 
 def _root(node: ast.expr) -> Iterator[str]:
+    """Yields the name with which an expression such as `a.b[0].c` starts, if it starts with one."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     if isinstance(node, ast.Name):
@@ -94,7 +101,7 @@ def _root(node: ast.expr) -> Iterator[str]:
 
 
 def _global_names(node: ast.AST, imported: Set[str]) -> set[str]:
-    """Those that it reads of its own module or, as in `helpers.name`, of another."""
+    """Returns the names that some code reads of its own module or, as in `helpers.name`, of another."""
     names = {name for each in ast.iter_child_nodes(node) for name in _global_names(each, imported)}
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
         names.add(node.id)
@@ -115,4 +122,5 @@ def _local_names(scope: ast.AST) -> set[str]:
     inside = list(ast.walk(scope))
     stored = {each.id for each in inside if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
     parameters = {each.arg for each in inside if isinstance(each, ast.arg)}
-    return stored - {name for each in inside if isinstance(each, ast.Global) for name in each.names} | parameters
+    declared_global = {name for each in inside if isinstance(each, ast.Global) for name in each.names}
+    return (stored - declared_global) | parameters

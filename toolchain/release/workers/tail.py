@@ -21,25 +21,26 @@ def with_direct_head(decoding: Decoding, tail: Path, contract: Contract, reading
     """Adds the head with which the gate read the compiled file's own outputs, if it had one."""
     if decoding.head is None:
         return decoding
-    return replace(
-        decoding, direct_head=reader_for(contract, {}, reading).direct_head(tail.read_bytes(), decoding.head)
-    )
+    reader = reader_for(contract, {}, reading)
+    return replace(decoding, direct_head=reader.direct_head(tail.read_bytes(), decoding.head))
 
 
 def tail_steps(tail: Path, samples: Sequence[Tensors]) -> str | None:
-    """As JSON. None unless numpy gives what onnxruntime does for these outputs of the head."""
+    """Returns a tail's steps as JSON, if numpy gives what onnxruntime does for these outputs of the network."""
     graph = read_model(tail).graph
     session = Session(tail)
     if not all(node.op_type in OPERATORS for node in graph.node):
         return None
     constants = {each.name: _constant(each) for each in graph.initializer}
-    text = json.dumps(Steps(schema=1, constants=constants, steps=list(map(_step, graph.node)), outputs=session.outputs))
+    steps = [_step(node) for node in graph.node]
+    text = json.dumps(Steps(schema=1, constants=constants, steps=steps, outputs=session.outputs))
     in_numpy = Tail(json.loads(text))
     try:
-        return text if samples and all(_are_equal(in_numpy(each), session(each)) for each in samples) else None
+        if samples and all(_are_equal(in_numpy(each), session(each)) for each in samples):
+            return text
     except (ValueError, TypeError, LookupError) as error:  # an attribute or an operand that the board's steps lack
         print(f"The tail stays with onnxruntime: {error!r}")
-        return None
+    return None
 
 
 def _are_equal(ours: Tensors, theirs: Tensors) -> bool:
@@ -56,10 +57,15 @@ def _constant(tensor: TensorProto) -> Constant:
 
 def _step(node: NodeProto) -> Step:
     attributes = {each.name: _plain(each) for each in node.attribute}
-    attributes |= {"num_outputs": len(node.output)} if node.op_type == "Split" else {}
+    if node.op_type == "Split":
+        attributes["num_outputs"] = len(node.output)
     return Step(op=node.op_type, inputs=list(node.input), outputs=list(node.output), attributes=attributes)
 
 
 def _plain(attribute: AttributeProto) -> object:
     value = helper.get_attribute_value(attribute)
-    return _constant(value) if isinstance(value, TensorProto) else value.decode() if isinstance(value, bytes) else value
+    if isinstance(value, TensorProto):
+        return _constant(value)
+    if isinstance(value, bytes):
+        return value.decode()
+    return value

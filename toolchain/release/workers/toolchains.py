@@ -17,8 +17,11 @@ class Toolchain:
 
 
 def toolchains_of(facts: Mapping[str, Path]) -> list[Toolchain]:
-    locked = [
-        Toolchain(name, sha256_of(lock), tuple(re.findall(r"^([\w.-]+)==([\w.!+]+)", lock.read_text(), re.MULTILINE)))
-        for name, lock in under(facts, "locked/").items()
-    ]
-    return [*locked, *(Toolchain(name, None) for name in under(facts, "replaced/"))]
+    """Returns the toolchains whose locks are among a model's facts."""
+    toolchains = []
+    for name, lock in under(facts, "locked/").items():
+        packages = re.findall(r"^([\w.-]+)==([\w.!+]+)", lock.read_text(), re.MULTILINE)
+        toolchains.append(Toolchain(name=name, lock=sha256_of(lock), packages=tuple(packages)))
+    for name in under(facts, "replaced/"):
+        toolchains.append(Toolchain(name=name, lock=None))
+    return toolchains

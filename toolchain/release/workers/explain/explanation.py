@@ -11,20 +11,22 @@ from toolchain.errors import BuildError
 from toolchain.records.explanation import Explanation, Galleries
 from toolchain.records.files import MODEL, OUTPUTS, TAIL
 from toolchain.records.score import Recovery
-from toolchain.release.requests import Explain
+from toolchain.release.requests import FLOAT_MODEL, Explain
 from toolchain.release.workers.explain.gallery import Gallery
 from toolchain.release.workers.explain.layers import layer_errors
 
 
 def explain(out: Path, request: Explain) -> str:
-    """Variants with equal files are explained once."""
+    """Writes the layers' errors and the galleries. Variants with equal files are explained once."""
     feed = Feed(request.calibration, request.data.contract)
     layers = {}
-    for names, files in _alike(request.variant, MODEL, "floats.onnx"):
-        if sha256_of(files[MODEL]) != sha256_of(files["floats.onnx"]):
-            rescaled = bool((recovery := Recovery.find(files)) and recovery.rescaled)
-            if errors := layer_errors(files["floats.onnx"], files[MODEL], feed, rescaled=rescaled):
-                layers[names] = errors
+    for names, files in _alike(request.variant, MODEL, FLOAT_MODEL):
+        if sha256_of(files[MODEL]) == sha256_of(files[FLOAT_MODEL]):
+            continue
+        recovery = Recovery.find(files)
+        rescaled = recovery is not None and recovery.rescaled
+        if errors := layer_errors(files[FLOAT_MODEL], files[MODEL], feed, rescaled=rescaled):
+            layers[names] = errors
     Explanation(layers).save(out)
     (out / Galleries.FILE).parent.mkdir()
     _galleries(request).save(out)
@@ -44,9 +46,11 @@ def _galleries(request: Explain) -> Galleries:
 
 
 def _alike(files: Mapping[str, Path], *deciding: str) -> Iterator[tuple[str, dict[str, Path]]]:
+    """Yields the names of the variants whose `deciding` files are equal, with the files of the first of them."""
     groups = defaultdict(list)
     for name in dict.fromkeys(file.partition("/")[0] for file in files):
         if all(f"{name}/{file}" in files for file in deciding):
-            groups[tuple(sha256_of(files[f"{name}/{file}"]) for file in deciding)].append(name)
+            hashes = tuple(sha256_of(files[f"{name}/{file}"]) for file in deciding)
+            groups[hashes].append(name)
     for names in groups.values():
         yield ", ".join(names), under(files, f"{names[0]}/")

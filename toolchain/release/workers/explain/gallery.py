@@ -38,6 +38,8 @@ class Compared(NamedTuple):
 
 
 class Gallery:
+    """The worst samples of each variant of a model. They share its `pictures`, which are JPEG files in base64."""
+
     def __init__(self, request: Explain) -> None:
         self.pictures: list[str] = []
         data = request.data
@@ -48,9 +50,11 @@ class Gallery:
         names = read_class_names(request.labels)
         self._compare: Differences = request.difference.load()(self._reader, self._references(), names)
         self._names = [each.name for each in DatasetIndex.load(data).samples]
-        self._truths = labels.labels if (labels := Labels.find(data)) else [None] * len(self._names)
+        labels = Labels.find(data)
+        self._truths = labels.labels if labels else [None] * len(self._names)
 
     def worst(self, outputs: Path, tail: Path | None) -> list[Disagreement]:
+        """Returns the samples on which a variant's outputs are furthest from the float model's, the worst first."""
         rows = zip(self._references(), self._read(outputs, tail), self._truths, strict=True)
         compared = (
             Compared(row=row, theirs=theirs, ours=ours, difference=self._compare(theirs, ours, truth))
@@ -82,7 +86,9 @@ class Gallery:
         """Adds a picture to those of the page, and gives its number."""
         image = Image.fromarray(np.ascontiguousarray(rgb))
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-        image.save(jpeg := io.BytesIO(), "JPEG", quality=78)
-        if (encoded := base64.b64encode(jpeg.getvalue()).decode()) not in self.pictures:
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=78)
+        encoded = base64.b64encode(jpeg.getvalue()).decode()
+        if encoded not in self.pictures:
             self.pictures.append(encoded)
         return self.pictures.index(encoded)

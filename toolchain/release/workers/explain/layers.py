@@ -20,46 +20,54 @@ ACTIVATIONS = {("Sigmoid", "Mul"), ("HardSigmoid", "Mul"), *((each,) for each in
 
 
 def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> list[LayerError]:
-    """The error that has built up by each multiplying layer, as a share of its output.
+    """Returns the error that has built up by each multiplying layer, as a share of its output.
 
     Where equalisation or learning has `rescaled` channels on purpose, each one's gain and offset do not count.
     """
-    models = [with_shapes(read_model(path)) for path in (floats, int8)]
-    exact, rounded = (Index(model.graph) for model in models)
-    layers = [
-        node
-        for node in models[0].graph.node
-        if node.op_type in WEIGHTED and all(index.is_float(node.output[0]) for index in (exact, rounded))
-        if node.output[0] in rounded.producer
-    ]
+    float_model = with_shapes(read_model(floats))
+    int8_model = with_shapes(read_model(int8))
+    exact = Index(float_model.graph)
+    rounded = Index(int8_model.graph)
+
+    def is_in_both(tensor: str) -> bool:
+        return exact.is_float(tensor) and rounded.is_float(tensor) and tensor in rounded.producer
+
+    layers = [node for node in float_model.graph.node if node.op_type in WEIGHTED and is_in_both(node.output[0])]
+    if not layers:
+        return []
     measured_at = {node.name: _activated(node.output[0], exact, rounded) for node in layers}
     sums: dict[str, Array] = dict.fromkeys(measured_at.values(), np.zeros(()))
     tensors = list(sums)
-    runs = zip(*(activations(model, tensors, islice(feed, SAMPLES)) for model in models), strict=True)
-    for theirs, ours in tracked(runs if layers else (), "comparing layers", min(SAMPLES, len(feed))):
+    float_runs = activations(float_model, tensors, islice(feed, SAMPLES))
+    int8_runs = activations(int8_model, tensors, islice(feed, SAMPLES))
+    for theirs, ours in tracked(zip(float_runs, int8_runs, strict=True), "comparing layers", min(SAMPLES, len(feed))):
         for name in tensors:
             sums[name] = sums[name] + _products(theirs[name], ours[name])
 
-    fed_int8 = {
-        node.name
-        for node in models[1].graph.node
-        if all(getattr(rounded.producer.get(name), "op_type", "") == "DequantizeLinear" for name in node.input[:2])
-    }
+    def is_dequantized(tensor: str) -> bool:
+        return tensor in rounded.producer and rounded.producer[tensor].op_type == "DequantizeLinear"
+
+    fed_int8 = {node.name for node in int8_model.graph.node if all(map(is_dequantized, node.input[:2]))}
     return [
-        LayerError(node.name, _error(sums[measured_at[node.name]], rescaled), node.name in fed_int8) for node in layers
+        LayerError(name=name, error=_error(sums[tensor], rescaled), int8=name in fed_int8)
+        for name, tensor in measured_at.items()
     ]
 
 
 def _activated(tensor: str, exact: Index, rounded: Index) -> str:
-    """Past the activation, if there is one. Before it, ranges clip on purpose what it would flatten anyway."""
+    """Returns the output of a layer's activation, or the layer's own if it has none.
+
+    Before the activation, ranges clip on purpose what it would flatten anyway.
+    """
     readers = exact.consumers[tensor]
-    if tuple(node.op_type for node in readers) in ACTIVATIONS and rounded.is_float(after := readers[-1].output[0]):
-        return str(after)
-    return tensor
+    if tuple(node.op_type for node in readers) not in ACTIVATIONS:
+        return tensor
+    activated = str(readers[-1].output[0])
+    return activated if rounded.is_float(activated) else tensor
 
 
 def _products(theirs: Array, ours: Array) -> Array:
-    """For each channel, sums the products of every two of: the float values, the int8 ones, and one."""
+    """Returns for each channel the Gram matrix of three rows: the float values, the int8 values, and ones."""
     channels = theirs.shape[1] if theirs.ndim == 4 else 1
     rows = np.stack([theirs, ours, np.ones_like(theirs)]).reshape(3, channels, -1).astype(np.float64)
     rows = np.nan_to_num(rows, posinf=0, neginf=0).transpose(1, 0, 2)
@@ -67,6 +75,7 @@ def _products(theirs: Array, ours: Array) -> Array:
 
 
 def _error(sums: Array, rescaled: bool) -> float:
+    """Returns the relative error from each channel's Gram matrix, after the best gain and offset if `rescaled`."""
     signal = sums[:, 0, 0]
     if rescaled:
         shared = sums[:, 1:, :1]

@@ -26,7 +26,6 @@ def describe(out: Path, request: Describe) -> str:
     """Writes origin.json, and under dist/ whichever of labels.txt and LICENSE are known."""
     source = SourceInfo.load(request.identified)
     data = request.data
-    count = request.class_count
     own = under(request.identified, UNPACKED) or under(request.model, source.folder)
     stated = statements(own, request.metadata or Metadata())
     (out / "dist").mkdir()
@@ -36,7 +35,7 @@ def describe(out: Path, request: Describe) -> str:
         classes=request.classes,
         labelled=data.get(Labels.FILE),
         offset=request.label_offset,
-        count=count,
+        count=request.class_count,
         stated=stated.labels,
     )
     if names:
@@ -48,10 +47,12 @@ def describe(out: Path, request: Describe) -> str:
     licence = _licence(request.license, "models.toml") or _licence(request.hub_license or stated.licence, "source")
     code = [sha256_of(path) for path in under(data, data.CODE).values()]
     lineage = Lineage(
-        SourceLineage(source.format, _source_files(request), request.address, request.revision),
+        source=SourceLineage(
+            format=source.format, files=_source_files(request), address=request.address, revision=request.revision
+        ),
         imported=sha256_of(request.imported),
         datasets={use: _dataset(use, request) for use in request.datasets},
-        code={"project": _digest(code)} if code else {},
+        code={"project": _sha256(code)} if code else {},
         settings=request.settings,
     )
     Origin(description=request.description, license=licence, lineage=lineage).save(out)
@@ -59,7 +60,7 @@ def describe(out: Path, request: Describe) -> str:
 
 
 def _source_files(request: Describe) -> dict[str, str]:
-    """Their digests. Only a file that its public address names keeps its name, and the others are numbered."""
+    """Returns the source's hashes. Only a file that its public address names keeps its name: others are numbered."""
     address = request.address or ""
     files = {}
     for number, (name, path) in enumerate(request.model.items(), start=1):
@@ -69,22 +70,25 @@ def _source_files(request: Describe) -> dict[str, str]:
 
 
 def _licence(text: str | None, stated_by: str) -> Licence | None:
+    if not text:
+        return None
     try:
-        return Licence(str(canonicalize_license_expression(text)), True, stated_by) if text else None
+        return Licence(name=str(canonicalize_license_expression(text)), spdx=True, stated_by=stated_by)
     except InvalidLicenseExpression:
-        return Licence(str(text), False, stated_by)
+        return Licence(name=str(text), spdx=False, stated_by=stated_by)
 
 
 def _dataset(use: str, request: Describe) -> DatasetLineage:
-    """A count and digests. The names of the files may be as private as the images."""
+    """Describes a dataset by a count and by hashes. The names of its files may be as private as their content."""
     samples = DatasetIndex.read(request.indexes[use]).samples
     data = request.data
-    content = _digest([[each.sha256, each.crop] for each in samples])
+    content = _sha256([[each.sha256, each.crop] for each in samples])
     labels = None
     if use == "validation" and (found := Labels.find(data)):
-        labels = _digest([sha256_of(path) for path in under(data, data.MASKS).values()] or found.labels)
-    return DatasetLineage(request.datasets[use], len(samples), content, labels)
+        masks = [sha256_of(path) for path in under(data, data.MASKS).values()]
+        labels = _sha256(masks or found.labels)
+    return DatasetLineage(name=request.datasets[use], samples=len(samples), sha256=content, labels=labels)
 
 
-def _digest(value: object) -> str:
+def _sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()

@@ -20,7 +20,7 @@ def class_names(
     count: int | None = None,
     stated: Mapping[int, str] | None = None,
 ) -> dict[int, str]:
-    """The names to release: those of the file that the user chose, the validation set's, or the model's own.
+    """Returns the names to release: those of the file that the user chose, the validation set's, or the model's own.
 
     `count` is the model's number of classes, if it is known, and `stated` has the names in its metadata.
     """
@@ -29,7 +29,8 @@ def class_names(
     if count == 0:  # such as an embedding, whose dataset's folders are often named after people
         return {}
     own = dict(stated) if stated and _has_count(stated, count) else {}
-    datasets = _datasets_names(classes, Labels.read(labelled) if labelled else Labels([]), offset, count)
+    labels = Labels.read(labelled) if labelled else Labels([])
+    datasets = _datasets_names(classes, labels, offset=offset, count=count)
     if datasets and _has_count(datasets, count) and not _contradict(datasets, own):
         return datasets
     if datasets and classes and not own:
@@ -52,8 +53,8 @@ def _chosen_names(path: Path, count: int | None) -> dict[int, str]:
     return names
 
 
-def _datasets_names(classes: Path | None, labels: Labels, offset: int, count: int | None) -> dict[int, str]:
-    """By the model's class numbers."""
+def _datasets_names(classes: Path | None, labels: Labels, *, offset: int, count: int | None) -> dict[int, str]:
+    """Returns the validation set's class names, by the model's class numbers."""
     if classes:
         names = read_classes(classes, "`classes`", None if offset or labels.by_name else count)
     else:
@@ -68,12 +69,12 @@ def _has_count(names: Mapping[int, str], count: int | None) -> bool:
 
 
 def _contradict(names: Mapping[int, str], others: Mapping[int, str]) -> bool:
-    """Whether a name stands for one class here, and for another there."""
+    """Tells whether a name stands for one class here, and for another there."""
     return any(ours != theirs for ours, theirs in counterparts(as_list(names), as_list(others)).items())
 
 
 def _in_models_order(names: Mapping[int, str], offset: int, count: int | None) -> bool:
-    """Beside labels that are numbers, names may be numbered as the model has them, or as those labels do."""
+    """Tells whether names are numbered as the model's classes are, and not as the dataset's labels are."""
     listed = max(names, default=-1) + 1
     if count in (listed, listed + offset):
         return count == listed

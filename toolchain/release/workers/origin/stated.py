@@ -15,8 +15,11 @@ class Statements:
 
 
 def statements(files: Mapping[str, Path], noted: Metadata) -> Statements:
-    """From an exporter's notes, or a hub model's config.json."""
+    """Reads the licence and the class names from an exporter's notes, or a hub model's config.json."""
     config = read_note(files["config.json"]) if "config.json" in files else {}
     licence = noted.license or config.get("license") or config.get("pretrained_cfg", {}).get("license")
     names = noted.names or {}
-    return Statements(licence if isinstance(licence, str) else None, {int(key): name for key, name in names.items()})
+    return Statements(
+        licence=licence if isinstance(licence, str) else None,
+        labels={int(key): name for key, name in names.items()},
+    )
