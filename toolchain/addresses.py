@@ -14,10 +14,10 @@ ADDRESS_IN_TEXT = re.compile(r"""\b(?!keras:)\w+://\S*[^\s.,;:'"`)\]]""")
 
 
 def without_secrets(address: str) -> str:
-    """An address as it may be shown and stored."""
+    """Returns an address as it may be shown and stored: without its user, password and query."""
     return CREDENTIALS.sub("", address, count=1).partition("?")[0]
 
 
 def without_secrets_in(text: str) -> str:
-    """A text from elsewhere, such as a library's error, with every address in it made safe to show."""
+    """Returns a text from elsewhere, such as a library's error, with every address in it made safe to show."""
     return ADDRESS_IN_TEXT.sub(lambda found: without_secrets(found[0]), text)

@@ -15,7 +15,7 @@ CHECKED_HASH = b"\x03\x00\x00\x00"  # the flags of a .pyc file that Python compa
 
 
 def check_bytecode_of(packages: Iterable[str]) -> None:
-    """From now on, import these top-level packages only from bytecode that matches their source."""
+    """Makes Python import these top-level packages only from bytecode that matches their source."""
     sys.meta_path.insert(0, _Finder(frozenset(packages)))
 
 

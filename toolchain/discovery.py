@@ -9,7 +9,10 @@ from toolchain.bytecode import check_bytecode_of
 
 
 def discover(package: str, module: str, group: str) -> dict[str, Any]:
-    """Each folder's `module` has what is sought under its own name, in capitals."""
+    """Returns what is installed, by name: one from each folder of `package`, and one from each entry point.
+
+    A folder's `module` holds it under the module's own name, in capitals.
+    """
     folders = sorted(
         path.parent.name for path in Path(importlib.import_module(package).__path__[0]).glob(f"*/{module}.py")
     )

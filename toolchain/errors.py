@@ -15,7 +15,7 @@ class BuildError(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The cure for a misspelt name: the nearest known one, or else the choices."""
+    """Returns the cure for a misspelt name: the nearest known one, or else the choices."""
     choices = list(known)
     folded = {choice.casefold(): choice for choice in choices}
     if nearest := difflib.get_close_matches(word.casefold(), folded, n=1):
@@ -24,18 +24,18 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def abbreviate(names: Iterable[str], most: int = 3) -> str:
-    """A list cut to a length that fits in a message."""
+    """Lists names for a message, and only counts those past the first few."""
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
 
 
 def summarise(error: BaseException) -> str:
-    """Another library's exception, short enough for a message."""
+    """Returns another library's exception as a text that is short enough for a message."""
     lines = [line.strip() for line in without_secrets_in(str(error)).splitlines() if line.strip()]
     return f"{type(error).__name__}: {' '.join(lines[:3])}"[:500]
 
 
 def last_lines(text: str, count: int = 4) -> str:
-    """The end of what a program printed, indented, and without colours or progress bars."""
+    """Returns the end of what a program printed, indented, and without colours or progress bars."""
     lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", without_secrets_in(text)).splitlines()
     return "\n".join([f"  {line.strip()[:300]}" for line in lines if line.strip() and "%|" not in line][-count:])

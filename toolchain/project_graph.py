@@ -54,7 +54,7 @@ def toolchains() -> list[Environment]:
 
 
 def schema_parts() -> tuple[TargetTables, Tasks]:
-    """What is installed, as models.toml sees it."""
+    """Returns the installed targets and tasks, as models.toml sees them."""
     tables = {name: target.options for name, target in installed_targets().items()}
     return tables, {task: reading_of(task) for task in installed_kinds()}
 
@@ -67,7 +67,10 @@ class ProjectGraph:
         self._lockfile = Lockfile(project.root)
         self._dataset = cache(self._add_dataset)
         self._models: dict[str, Stage] = {}
-        self._pipelines = {name: Pipeline(self.graph, project, name, self._models) for name in project.pipelines}
+        self._pipelines = {
+            name: Pipeline(graph=self.graph, project=project, name=name, stages=self._models)
+            for name in project.pipelines
+        }
         for name in in_order(project):
             self._models[name] = self._add_model(name)
         self.candidates = self._add_variants()
@@ -75,11 +78,21 @@ class ProjectGraph:
 
         subjects = {name: self._models[name].subject for name in project.models}
         variants = [(each.target, each.variant, project.options[each.model][each.target]) for each in self.candidates]
-        self.benchmarks = Benchmarks(self.graph, project, self.devices, subjects, variants)
+        self.benchmarks = Benchmarks(
+            graph=self.graph,
+            project=project,
+            devices=self.devices,
+            subjects=subjects,
+            variants=variants,
+        )
         for name, device in project.devices.items():
             check_patterns(f"devices.{name}.runs", device.runs, self.benchmarks.variants)
         self.release = ReleaseNodes(
-            self.graph, project, models=self._models, candidates=self.candidates, pipelines=self.pipelines
+            self.graph,
+            project,
+            models=self._models,
+            candidates=self.candidates,
+            pipelines=self.pipelines,
         )
 
     @classmethod
@@ -87,7 +100,7 @@ class ProjectGraph:
         return cls(load_project(root, *schema_parts()))
 
     def groups(self) -> dict[TaskId, list[Node]]:
-        """`build`, and every start of a task's name: `validate`, `validate:rknn`, `validate:rknn:yolox`."""
+        """Returns the nodes of `build`, and of every start of a task's name, such as `validate:rknn`."""
         skipped = {node for each in self.candidates if each.skipped for node in (each.variant.compiled, each.gate)}
         skipped |= {each.gate for each in self.pipelines if each.skipped}
         stages: dict[str, list[Node]] = {"build": list(self.release.bundles), **{stage: [] for stage in STAGES}}
@@ -114,8 +127,14 @@ class ProjectGraph:
 
     def _add_dataset(self, name: str) -> Data:
         project = self.project
-        usage = _usage_of(name, project)
-        return Data(self.graph, name, project.datasets[name], project.root, self._lockfile, usage=usage)
+        return Data(
+            graph=self.graph,
+            name=name,
+            settings=project.datasets[name],
+            root=project.root,
+            lockfile=self._lockfile,
+            usage=_usage_of(name, project),
+        )
 
     def _add_model(self, name: str) -> Stage:
         project = self.project
@@ -124,7 +143,14 @@ class ProjectGraph:
             model = model.model_copy(update={"head": "model"})
         feeder = feeder_of(project, name)
         subject = add_model(
-            add_source(self.graph, name, model, project.root, self._lockfile, compiled_formats()),
+            add_source(
+                self.graph,
+                name=name,
+                model=model,
+                root=project.root,
+                lockfile=self._lockfile,
+                compiled=compiled_formats(),
+            ),
             self._dataset,
             project.root,
             calibrates=calibrates(project, name),
@@ -172,7 +198,7 @@ class ProjectGraph:
         # One model of a group cannot be compiled again by itself.
         can_fall_back = not unavailable and not (isinstance(options, CompilerOptions) and options.groups)
         if can_fall_back and variant.subject.model.fallback and (variant.ways_out or chosen_for(variant.model)):
-            return Tries(variant, options, self.devices.values()).candidate()
+            return Tries(variant=variant, options=options, devices=self.devices.values()).candidate()
         task = variant.compiled.task
         early = None
         if unavailable and variant.uncompiled:

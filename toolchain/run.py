@@ -37,11 +37,17 @@ class Run:
         self.project_graph = project_graph
         self.printer = StepPrinter(console_on())
         project = project_graph.project
-        self.build = RepairingBuild(project_graph.graph, project.artifacts, self.printer, project.info.timeout)
+        self.build = RepairingBuild(
+            graph=project_graph.graph,
+            artifacts=project.artifacts,
+            observer=self.printer,
+            timeout=project.info.timeout,
+        )
         self._process: int | None = None
         self._started = time.monotonic()
         self._carried: set[Node] = set()
-        self._wants_results = self._interrupted = False
+        self._wants_results = False
+        self._interrupted = False
 
     def begin(self, tasks: Sequence[TaskId], selected: Sequence[Node]) -> set[str]:
         """Gives the tasks that are up to date."""
@@ -126,7 +132,7 @@ class Run:
 
     @contextmanager
     def _or_no_reports(self) -> Iterator[None]:
-        """Where no new report can be written, as on a full disk, the old one must not stand for this run."""
+        """Removes the old reports if no new one can be written, as on a full disk. They must not stand for this run."""
         try:
             yield
         except OSError:

@@ -10,7 +10,7 @@ _print_traceback = sys.excepthook
 
 
 def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    """Report an exception that ends the process. A Ctrl-C before the build has its own handler is no crash."""
+    """Reports an exception that ends the process. A Ctrl-C before the build has its own handler is no crash."""
     if isinstance(error, KeyboardInterrupt):
         print("Interrupted.", file=sys.stderr)
     else:
@@ -27,5 +27,5 @@ __all__ = ["SqliteDB", "main"]
 
 
 def main() -> None:
-    """Run doit, as `./doit` does."""
+    """Runs doit, as `./doit` does."""
     sys.exit(DoitMain().run(sys.argv[1:]))

@@ -46,7 +46,9 @@ class Make(BaseAction):  # type: ignore[misc]
         self.run = run
         self.nodes = nodes
         self._is_group = is_group
-        self.result = self.out = self.err = None
+        self.result = None
+        self.out = None
+        self.err = None
         self.values: dict[str, object] = {}
 
     def execute(self, out: TextIO | None = None, err: TextIO | None = None) -> TaskFailed | None:
@@ -150,17 +152,17 @@ def task_edgekiln() -> Iterator[Task]:
 
 
 def _report_refusal(root: Path, reason: str) -> None:
-    """For a models.toml that cannot be read, so that CI never shows the reports of an earlier run."""
+    """Reports that models.toml cannot be read, so that CI never shows the reports of an earlier run."""
     reports = ReportFiles(ArtifactsFolder(root / "artifacts"))
     with suppress(OSError):
         reports.remove((*REPORTS, LAST_RUN))
-        write_last_run(reports, [StepRecord("models.toml", "failed", reason)])
+        write_last_run(reports, [StepRecord(task="models.toml", status="failed", reason=reason)])
         write_refusal(reports, reason)
 
 
 def _tasks(run: Run) -> Iterator[KilnTask]:
     for node in run.project_graph.graph:
-        yield KilnTask(run, node.id, [node], node.upstream, subtask_of=node.id.stage)
+        yield KilnTask(run=run, task=node.id, nodes=[node], needs=node.upstream, subtask_of=node.id.stage)
 
     docs = {TaskId(stage): doc for stage, doc in {"build": "Everything, up to the bundles", **STAGES}.items()}
     for target in {each.target for each in run.project_graph.candidates}:
@@ -170,11 +172,19 @@ def _tasks(run: Run) -> Iterator[KilnTask]:
         checks_first = [node for node in lineage(nodes) if node.preflight] if len(task.path) < 2 else []
         needs = list(dict.fromkeys([*checks_first, *nodes]))
         doc = docs.get(task)
-        yield KilnTask(run, task, nodes, needs, doc=doc, subtask_of=None if doc else task.stage, has_subtask=True)
+        yield KilnTask(
+            run=run,
+            task=task,
+            nodes=nodes,
+            needs=needs,
+            doc=doc,
+            subtask_of=None if doc else task.stage,
+            has_subtask=True,
+        )
 
 
 def _check_selection(arguments: Sequence[str], tasks: Sequence[TaskId]) -> None:
-    """doit takes a pattern that matches nothing for success, and cannot suggest a name."""
+    """Refuses a name that matches no task. doit takes such a pattern for success, and cannot suggest a name."""
     stages = {task.stage for task in tasks}
     names = list(map(str, tasks))
     for wanted in arguments:

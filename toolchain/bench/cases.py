@@ -74,7 +74,7 @@ def add_timing(graph: Graph, case: Case, settings: Bench, history: Path, run: st
 
 
 def _check_writable(history: Path) -> None:
-    """Refuse a history that cannot be written now, and not after an hour of timing."""
+    """Refuses a history that cannot be written now, and not after an hour of timing."""
     nearest = next(each for each in (history, *history.parents) if each.exists())
     is_right_kind = not nearest.is_dir() if nearest == history else nearest.is_dir()
     if not is_right_kind or not os.access(nearest, os.W_OK):

@@ -38,7 +38,7 @@ class Chart:
 
 
 def charts(path: Path) -> list[Chart]:
-    """Chart the latest synchronous timing at batch 1 of every case."""
+    """Charts the latest synchronous timing at batch 1 of every case."""
     latest: dict[object, Scored] = {}
     for run in history.read(path, last=RUNS):
         for entry in run.timed:
@@ -59,7 +59,7 @@ def _chart(group: list[Scored], dataset: str) -> Chart:
 
 
 def _points(group: list[Scored]) -> list[Point]:
-    """Return the points of the timings that are known to have been scored on the latest state of the dataset."""
+    """Returns the points of the timings that are known to have been scored on the latest state of the dataset."""
     _, _, latest = group[-1]
     current = [
         (run, entry, score)

@@ -35,7 +35,7 @@ def check_devices(name: str, devices: Sequence[Device]) -> None:
 
 
 def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: Sequence[Device]) -> Iterator[Case]:
-    """Yield the cases of one experiment in sharing. `setups` are those that all the `devices` run."""
+    """Yields the cases of one experiment in sharing. `setups` are those that all the `devices` run."""
     experiment = settings.sharing[name]
     models = experiment.models
     turns = sorted(set(experiment.switch_every))

@@ -8,7 +8,7 @@ from toolchain.records.dataset import DatasetIndex, Labels
 
 
 def samples_digest(index: DatasetIndex) -> str:
-    """Return the SHA-256 of what the samples hold, whatever their names and order, or the index's other fields.
+    """Returns the SHA-256 of what the samples hold, whatever their names and order, or the index's other fields.
 
     Histories keep it for good, so what it covers must never change.
     """
@@ -16,7 +16,7 @@ def samples_digest(index: DatasetIndex) -> str:
 
 
 def labels_digest(index: DatasetIndex, labels: Labels) -> str:
-    """Return the SHA-256 of which label each sample has."""
+    """Returns the SHA-256 of which label each sample has."""
     written = [json.dumps(label, sort_keys=True) for label in labels.labels]
     if index.rows is not None:  # the samples are one file's rows, whose order is part of its content
         return _digest([written, labels.offset])
@@ -24,7 +24,7 @@ def labels_digest(index: DatasetIndex, labels: Labels) -> str:
 
 
 def same_samples(old: TimedAccuracy, new: TimedAccuracy) -> bool | None:
-    """Say whether two scores come from the same samples.
+    """Says whether two scores come from the same samples.
 
     Returns None where that cannot be known, since an early release's digest also changed with the release.
     """

@@ -60,6 +60,6 @@ def _cells(values: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _as_text(value: str) -> str:
-    """Keep a cell as text, since a spreadsheet would run one that starts like a formula."""
+    """Keeps a cell as text, since a spreadsheet would run one that starts like a formula."""
     value = value.encode(errors="replace").decode()
     return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")) else value

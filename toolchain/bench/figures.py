@@ -12,7 +12,7 @@ BUSY_CORES = 0.3  # used by other processes, past which a timing is in doubt
 
 
 def percentile(values: Sequence[float], percent: float) -> float:
-    """Return a percentile, interpolated linearly between neighbours as numpy's is."""
+    """Returns a percentile, interpolated linearly between neighbours as numpy's is."""
     ordered = sorted(values)
     position = (len(values) - 1) * percent / 100
     low = ordered[math.floor(position)]
@@ -46,7 +46,7 @@ class Ratio(Record):
 
 
 def ratio(old: Sequence[float], new: Sequence[float]) -> Ratio:
-    """Return new over old, with Welch's interval on logarithms.
+    """Returns new over old, with Welch's interval on logarithms.
 
     Each value is a whole round, since requests in one process are not independent.
     """
@@ -57,7 +57,7 @@ def ratio(old: Sequence[float], new: Sequence[float]) -> Ratio:
     if any(errors):
         freedom = sum(errors) ** 2 / sum(error**2 / (len(side) - 1) for error, side in zip(errors, sides, strict=True))
         margin = _student(max(1, int(freedom + 1e-9))) * math.sqrt(sum(errors))
-    return Ratio(math.exp(shift), math.exp(shift - margin), math.exp(shift + margin))
+    return Ratio(value=math.exp(shift), low=math.exp(shift - margin), high=math.exp(shift + margin))
 
 
 def _student(freedom: int) -> float:

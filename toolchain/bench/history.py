@@ -28,7 +28,7 @@ def append(history: Path, run: BenchRun) -> None:
 def read(
     history: Path, *, last: int | None = None, complain: Callable[[str], object] = lambda _: None
 ) -> list[BenchRun]:
-    """Read the runs, oldest first, also after a merge of two histories. A bad line costs only itself."""
+    """Reads the runs, oldest first, also after a merge of two histories. A bad line costs only itself."""
     if not history.is_file():
         return []
     with history.open("rb") as file:
@@ -47,7 +47,7 @@ def read(
 
 
 def find(runs: Sequence[BenchRun], name: str) -> BenchRun:
-    """Find a run by `last` or `previous`, by a tag, which gives its latest run, or by the start of its id."""
+    """Finds a run by `last` or `previous`, by a tag, which gives its latest run, or by the start of its id."""
     tags = {tag: run for run in runs for tag in run.tags}
     named = dict(zip(("last", "previous"), reversed(runs), strict=False)) | tags
     if name in named:

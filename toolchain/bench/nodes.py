@@ -30,7 +30,7 @@ class Benchmarks:
         subjects: Mapping[str, ModelGraph],
         variants: Iterable[tuple[str, Variant, TargetOptions]],
     ) -> None:
-        """Add the timings to the graph.
+        """Adds the timings to the graph.
 
         `subjects` are as imported, while a variant's own may have been cut to suit its consumer.
         """
@@ -44,7 +44,7 @@ class Benchmarks:
         self._setups = Setups(graph, devices.values())
         self._companions: dict[Node, list[Node]] = {}  # shown beside a timing: its accuracy, and the float model
         name = next(each for each in ("host", "this-host", "this-machine", self.run) if each not in project.devices)
-        self._host = Device(name, DeviceSettings(address="local", runs=("*",)), project.root)
+        self._host = Device(name=name, settings=DeviceSettings(address="local", runs=("*",)), root=project.root)
 
         own = [self._setups.own(*each) for each in variants]
         setups = list(own)
@@ -62,7 +62,7 @@ class Benchmarks:
         self._add_sharing(own, setups)
 
     def groups(self) -> dict[TaskId, list[Node]]:
-        """Return the nodes under each prefix of a timing's name. One under which nothing can be timed says why."""
+        """Returns the nodes under each prefix of a timing's name. One under which nothing can be timed says why."""
         groups: defaultdict[TaskId, list[Node]] = defaultdict(list)
         for node in self.cases:
             for start in node.id.groups:
@@ -85,7 +85,7 @@ class Benchmarks:
         return device.settings.matches(setup.target, setup.variant.name)
 
     def _devices_for(self, setup: Setup) -> list[Device]:
-        """Return the devices on which to time a setup.
+        """Returns the devices on which to time a setup.
 
         This machine's CPU needs no declaring. A local device that runs the variant takes its place.
         """
@@ -113,8 +113,14 @@ class Benchmarks:
                 thread_counts = list(dict.fromkeys(self._settings.threads))
             for batch in dict.fromkeys(self._settings.batches):
                 for threads in thread_counts:
-                    beside = [] if remote else [self._add_single(floating, _cpu_of(device), batch, threads, [])]
-                    self._add_single(setup, device, batch, threads, beside)
+                    beside = (
+                        []
+                        if remote
+                        else [
+                            self._add_single(floating, device=_cpu_of(device), batch=batch, threads=threads, beside=[])
+                        ]
+                    )
+                    self._add_single(setup, device=device, batch=batch, threads=threads, beside=beside)
 
     def _add_single(self, setup: Setup, device: Device, batch: int, threads: int | None, beside: list[Node]) -> Node:
         case = Case(
@@ -132,7 +138,13 @@ class Benchmarks:
         if (node := self._graph.get(case.task)) is None:
             scores = [each.score for each in case.setups if each.score]
             self._graph.adopt([*case.compiled, *scores])
-            node = add_timing(self._graph, case, self._settings, self.project.history, self.run)
+            node = add_timing(
+                self._graph,
+                case=case,
+                settings=self._settings,
+                history=self.project.history,
+                run=self.run,
+            )
             self.cases[node] = case
             theirs = [each for other in beside for each in self._companions[other]]
             self._companions[node] = [*scores, *theirs, *beside]
@@ -181,13 +193,13 @@ class Benchmarks:
 
 
 def _why_unavailable(setup: Setup) -> str | None:
-    """Say why the setup's target is not built here, if it is optional and is not."""
+    """Says why the setup's target is not built here, if it is optional and is not."""
     options = setup.options
     return installed_targets()[setup.target].why_unavailable(options) if options and options.optional else None
 
 
 def _cpu_of(device: Device) -> Device:
-    """Return the device's CPU, on which the float model is timed.
+    """Returns the device's CPU, on which the float model is timed.
 
     On this machine our own onnxruntime serves, whatever Python the accelerator needs.
     """

@@ -31,7 +31,7 @@ from toolchain.version import VERSION
 
 
 def record_run(benchmarks: Benchmarks, build: Build, tags: str, interrupted: bool) -> tuple[BenchRun, str] | None:
-    """Append the run to the history, and return it with a sentence on where it went.
+    """Appends the run to the history, and returns it with a sentence on where it went.
 
     Returns None for a build that was asked to time nothing.
     """
@@ -97,7 +97,7 @@ def _entries(build: Build, node: Node, case: Case) -> Iterator[Untimed | Timed]:
 
 
 def _start(build: Build, case: Case, position: int) -> BenchCase:
-    """Describe one of the case's models, whether or not it was timed."""
+    """Describes one of the case's models, whether or not it was timed."""
     setup = case.setups[position]
     device = case.devices[position]
     known = replace(
@@ -139,7 +139,7 @@ def _accuracy(build: Build, setup: Setup) -> TimedAccuracy | None:
 
 
 def _with_provenance(known: BenchCase, build: Build, compiled: Node) -> BenchCase:
-    """Add to a case the files that were timed, and what made them."""
+    """Adds to a case the files that were timed, and what made them."""
     if (result := build.staleness.forecast(compiled).result) is None:
         return known
     tools = {}
@@ -151,12 +151,16 @@ def _with_provenance(known: BenchCase, build: Build, compiled: Node) -> BenchCas
     artifact = Artifact.load(result.files)
     files = {name: build.artifacts.hashes.of(path) for name, path in result.under(DIST).items()}
     return replace(
-        known, precision=artifact.precision, files=files, built_for=artifact.runtime.to_json(), toolchains=tools
+        known,
+        precision=artifact.precision,
+        files=files,
+        built_for=artifact.runtime.to_json(),
+        toolchains=tools,
     )
 
 
 def _versions(environment: Environment) -> dict[str, str]:
-    """Return the digest of all an environment's packages, and the versions of those that it pins on purpose."""
+    """Returns the digest of all an environment's packages, and the versions of those that it pins on purpose."""
     versions = {"packages": environment.identity[:12]}
     if environment.lock and not environment.own_python:
         requirements = environment.lock.with_suffix(".in")

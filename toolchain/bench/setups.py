@@ -52,7 +52,7 @@ class Setups:
         return _scored(Setup(target=target, variant=variant, path=variant.compiled.task.path, options=options))
 
     def changed(self, target: str, own: Iterable[Setup], changes: Json) -> Iterator[Setup]:
-        """Yield the target's variants with `changes` to its options, for the models in which that changes anything."""
+        """Yields the target's variants with `changes` to its options, for the models in which that changes anything."""
         scope = self._scope(f"{target} {_label(changes)}")
         before = {each.variant.subject: each.options for each in own if each.target == target and each.options}
         old = {replace(subject, graph=scope): options for subject, options in before.items()}
@@ -66,7 +66,7 @@ class Setups:
                 yield _scored(Setup(target=target, variant=variant, path=path, options=options, changes=differing))
 
     def compiled(self, setup: Setup, batch: int) -> Node:
-        """Return the node that compiles a setup for this batch size if the target can, and otherwise for batch 1."""
+        """Returns the node that compiles a setup for this batch size if the target can, and otherwise for batch 1."""
         variant = setup.variant
         target = installed_targets()[setup.target]
         calibrates = variant.subject.calibration in variant.compiled.needs  # on samples of batch 1
@@ -90,12 +90,12 @@ def _baseline(subject: ModelGraph) -> tuple[str, Variant]:
 
 
 def _scored(setup: Setup) -> Setup:
-    """Give a setup its score. A variant that fails its gate is still timed, since that may be the very question."""
+    """Gives a setup its score. A variant that fails its gate is still timed, since that may be the very question."""
     return replace(setup, score=add_gate(TaskId("score", *setup.path), setup.variant, binding=False))
 
 
 def task_word(label: str) -> str:
-    """Turn a label into a word for a task's name: doit forbids `=` there, and the task's log is a file."""
+    """Turns a label into a word for a task's name: doit forbids `=` there, and the task's log is a file."""
     word = re.sub(r"[^\w.+-]", "-", label.strip().replace(" ", "+"))
     if len(word) <= LONGEST_LABEL and re.fullmatch(r"[\w.= -]*", label):
         return word

@@ -67,7 +67,7 @@ def _skip(out: Path, reason: str) -> str:
 
 
 def _figures(rounds: Sequence[Round], mode: str, number: int, request: TimeCase) -> Figures:
-    """Work out the figures of one of the case's models, in one mode, from all the rounds."""
+    """Works out the figures of one of the case's models, in one mode, from all the rounds."""
     timed = [each["modes"][mode] for each in rounds]
     runtime, _, calls = rounds[-1]["models"][number]
     seconds = [each["seconds"][number] for each in timed]

@@ -26,7 +26,7 @@ SERVERS = ("rpc", "rknn")  # these have no shell: a runtime on this machine spea
 
 
 def parse_address(address: str) -> tuple[str, dict[str, str]]:
-    """Its kind, and whichever of `user`, `host` and `port` it has."""
+    """Returns the kind of an address, and whichever of `user`, `host` and `port` it has."""
     for kind, pattern in ADDRESSES.items():
         match = re.fullmatch(pattern, address, re.ASCII | re.IGNORECASE)
         parts = {name: part for name, part in match.groupdict().items() if part} if match else {}
@@ -59,7 +59,10 @@ Patterns = Annotated[tuple[Annotated[Text, AnyCase], ...], OneOrMany]
 
 
 def names_variant(pattern: str, target: str, variant: str) -> bool:
-    """By its target, its name, or its name without the precision. `*` is a wildcard."""
+    """Says whether a pattern names a variant by its target, its name, or its name without the precision.
+
+    `*` is a wildcard.
+    """
     names = (target, variant, without_precision(variant))
     return any(fnmatchcase(name.lower(), pattern) for name in names)
 

@@ -39,7 +39,10 @@ class Gate(Section):
     allow_unmeasured: bool = Field(False, description="Releases a variant that nothing here could run, marked as such.")
 
     def max_ms_for(self, target: str, variant: str, *, is_for_any_cpu: bool = False) -> float | None:
-        """A single number is for the variants that have a chip. A file for any CPU has no time of its own."""
+        """Returns a variant's limit on time, if it has one.
+
+        A single number is for the variants that have a chip. A file for any CPU has no time of its own.
+        """
         if isinstance(self.max_ms, dict):
             return for_variant(self.max_ms, target, variant)
         return None if is_for_any_cpu else self.max_ms

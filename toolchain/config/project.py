@@ -53,7 +53,7 @@ class Project:
 
 
 def document_type(targets: TargetTables, tasks: Tasks) -> type[Section]:
-    """The whole file's type, with a table for each target under [targets] and under each model."""
+    """Returns the whole file's type, with a table for each target under [targets] and under each model."""
     tables: dict[str, Any] = {name: (options | None, None) for name, options in targets.items()}
     model = create_model("Model", __base__=model_type(tasks), release=(Release | None, None), **tables)
     shared: Any = create_model("Targets", __base__=Section, **tables) | None
@@ -136,7 +136,7 @@ def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) ->
 
 
 def changed_options(target: str, options: TargetOptions, changes: Json) -> TargetOptions:
-    """With one combination of [bench.sweep]."""
+    """Returns a target's options with one combination of [bench.sweep] applied."""
     given = {key: getattr(options, key) for key in options.model_fields_set}
     try:
         return type(options).model_validate(given | dict(changes))
@@ -155,7 +155,7 @@ def _check_pipeline(name: str, pipeline: PipelineSettings, models: Mapping[str, 
 
 
 def _check_datasets_are_named(models: Mapping[str, Model], pipelines: Mapping[str, PipelineSettings]) -> None:
-    """Only a model that always sees the crops of another needs no dataset."""
+    """Refuses a model that names no dataset, unless it always sees the crops of another."""
     later = {stage for each in pipelines.values() for stage in each.stages[1:]}
     later -= {each.stages[0] for each in pipelines.values()}
     for name, model in models.items():
@@ -271,7 +271,9 @@ def _check_head(where: str, model: Model, decoders: Mapping[str, Decoder]) -> No
 
 
 def _check_task(name: str, model: Model, datasets: Mapping[str, Dataset], tasks: Tasks) -> None:
-    where, task, checked_on = f"{FILE}: models.{name}", tasks[model.task], model.validation or model.calibration
+    where = f"{FILE}: models.{name}"
+    task = tasks[model.task]
+    checked_on = model.validation or model.calibration
     readable = [key for key, each in tasks.items() if model.decoder in each.decoders]
     if readable and model.task not in readable:
         raise BuildError(f'{where}: the {model.decoder} decoder needs task = "{readable[0]}".')

@@ -8,7 +8,10 @@ MOST_GROWTH = 1_000_000  # characters and values that aliases may add
 
 
 def parse_yaml(text: str, title: str, *, typed: bool = False) -> object:
-    """The document. Unless it is `typed`, every value is a string, so that a class "no" or "007" stays as it is."""
+    """Parses a YAML document.
+
+    Unless it is `typed`, every value is a string, so that a class "no" or "007" stays as it is.
+    """
     try:
         loader = yaml.SafeLoader(text) if typed else yaml.BaseLoader(text)
         root = loader.get_single_node()
@@ -26,7 +29,7 @@ def parse_yaml(text: str, title: str, *, typed: bool = False) -> object:
 
 
 def _expanded_size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
-    """About how long the node would be with each alias written out."""
+    """Estimates how long the node would be with each alias written out."""
     if node not in known:
         if isinstance(node, yaml.ScalarNode):
             inside = len(node.value)

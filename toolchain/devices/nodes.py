@@ -34,7 +34,7 @@ class Device:
 
     @property
     def runs_here(self) -> bool:
-        """Say whether the device's Python is on this machine."""
+        """Says whether the device's Python is on this machine."""
         return self.settings.kind in ("local", *SERVERS)
 
     @property
@@ -42,14 +42,14 @@ class Device:
         return self.settings.address if self.settings.kind == "rpc" else self.settings.unit
 
     def job(self, target: str, modules: Iterable[str], files: Files) -> OnDevice:
-        """Describe a job whose script holds the target's runtime, and these `modules` of board/agent/."""
+        """Describes a job whose script holds the target's runtime, and these `modules` of board/agent/."""
         own = [BOARD / f"agent/{name}.py" for name in ("serving", *modules)]
         runtime = self.link_to(target) or installed_targets()[target].runtime
         agent = {path.name: path for path in (BOARD / "tensors.py", *_parts_of(runtime), runtime, *own)}
         return OnDevice(device=self._access(), agent=agent, files=files)
 
     def link_to(self, target: str) -> Path | None:
-        """Return the target's runtime for this kind of address, if it has one."""
+        """Returns the target's runtime for this kind of address, if it has one."""
         links = installed_targets()[target].links
         kind = self.settings.kind
         if kind not in links and any(kind in each.links for each in installed_targets().values()):
@@ -60,7 +60,7 @@ class Device:
         return request.step(self.toolchain_for(target), device=self.settings.lock, alone=alone)
 
     def toolchain_for(self, target: str) -> Environment:
-        """Return the environment for this device's steps.
+        """Returns the environment for this device's steps.
 
         The target lends its own to a device on this machine that names no Python.
         """
@@ -85,7 +85,7 @@ class Device:
 
 
 def _parts_of(runtime: Path) -> list[Path]:
-    """Return the files of the modules of our targets that a runtime imports."""
+    """Returns the files of the modules of our targets that a runtime imports."""
     modules = dict.fromkeys(
         name.rpartition(".")[0] for name in imports_of(runtime) if name.startswith("toolchain.targets.")
     )
@@ -93,18 +93,22 @@ def _parts_of(runtime: Path) -> list[Path]:
 
 
 def devices_of(project: Project) -> dict[str, Device]:
-    """Return the devices in the order of models.toml, without those that this machine is told to leave out."""
+    """Returns the devices in the order of models.toml, without those that this machine is told to leave out."""
     wanted = os.environ.get(SELECTION, "").replace(",", " ").split() or list(project.devices)
     for name in wanted:
         if name not in project.devices and name.lower() != "none":
             raise BuildError(
                 f"{SELECTION} names the unknown device {name!r}.", suggest(name, [*project.devices, "none"])
             )
-    return {name: Device(name, device, project.root) for name, device in project.devices.items() if name in wanted}
+    return {
+        name: Device(name=name, settings=device, root=project.root)
+        for name, device in project.devices.items()
+        if name in wanted
+    }
 
 
 def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]) -> None:
-    """Refuse a pattern that matches no variant, so that a slip does not pass for a variant without a device.
+    """Refuses a pattern that matches no variant, so that a slip does not pass for a variant without a device.
 
     `built` has the target of each variant's name.
     """
@@ -118,7 +122,7 @@ def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]
 
 
 def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Variant:
-    """Return the variant with its outputs from the first device that validates it, if any."""
+    """Returns the variant with its outputs from the first device that validates it, if any."""
     able = (each for each in devices if each.settings.validates and each.settings.matches(target, variant.name))
     if (device := next(able, None)) is None:
         return variant

@@ -14,7 +14,7 @@ def seal(value: object) -> bytes:
 
 
 def unseal(data: bytes) -> dict[str, Any]:
-    """Return the object that `seal` wrote, or an empty one if the data is damaged or holds no object."""
+    """Returns the object that `seal` wrote, or an empty one if the data is damaged or holds no object."""
     sha256, _, body = data.partition(b"\n")
     try:
         value = json.loads(body) if hashlib.sha256(body).hexdigest().encode() == sha256 else None

@@ -34,7 +34,7 @@ class Environment:
 
     @property
     def variable(self) -> str:
-        """Name the environment variable that gives the user's own interpreter for this toolchain."""
+        """Names the environment variable that gives the user's own interpreter for this toolchain."""
         return "EDGEKILN_PYTHON_" + re.sub(r"\W", "_", self.name).upper()
 
     @property
@@ -46,7 +46,7 @@ class Environment:
 
     @cached_property
     def packages(self) -> frozenset[str]:
-        """Return the names of the packages that its lock pins."""
+        """Returns the names of the packages that its lock pins."""
         return frozenset(re.findall(r"^([\w.-]+)==", self.lock.read_text(), re.MULTILINE) if self.lock else ())
 
     @property
@@ -55,14 +55,14 @@ class Environment:
 
     @property
     def torch_source(self) -> str | None:
-        """Return where the user wants torch from, in place of the locked build."""
+        """Returns where the user wants torch from, in place of the locked build."""
         if not self.has_torch:
             return None
         return os.environ.get("EDGEKILN_TORCH") or None
 
     @property
     def shared_torch(self) -> "Environment | None":
-        """Return the environment whose PyTorch this one borrows, if any.
+        """Returns the environment whose PyTorch this one borrows, if any.
 
         PyPI's PyTorch needs CUDA on Linux for x86-64, and only there.
         """
@@ -71,7 +71,7 @@ class Environment:
 
     @property
     def identity(self) -> str:
-        """Return the text that stands for this environment in a key."""
+        """Returns the text that stands for this environment in a key."""
         if self.lock is None:
             return self.name
         if self.own_python:

@@ -18,7 +18,7 @@ FULL = 2**20  # bytes left
 
 @contextmanager
 def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
-    """Yield a temporary path that replaces `path` atomically if the block succeeds."""
+    """Yields a temporary path that replaces `path` atomically if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = (staging or path.parent) / f".{uuid.uuid4().hex}.part"
     try:
@@ -38,7 +38,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_note(path: Path) -> dict[str, Any]:
-    """Read a JSON object that we can do without. It is empty when the file is missing or damaged."""
+    """Reads a JSON object that we can do without. It is empty when the file is missing or damaged."""
     try:
         note = read_json(path)
     except (OSError, ValueError, RecursionError):
@@ -47,13 +47,13 @@ def read_note(path: Path) -> dict[str, Any]:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """Return every file below `folder`, by relative name, in order."""
+    """Returns every file below `folder`, by relative name, in order."""
     found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
     return dict(sorted(found.items()))
 
 
 def under(files: Mapping[str, Path], folder: str) -> dict[str, Path]:
-    """Return the files whose names start with `folder`, without that prefix."""
+    """Returns the files whose names start with `folder`, without that prefix."""
     return {name.removeprefix(folder): path for name, path in files.items() if name.startswith(folder)}
 
 
@@ -66,12 +66,12 @@ def copy_files(files: Mapping[str, Path], folder: Path) -> Path:
 
 
 def display_path(path: Path) -> str:
-    """Return a path as a person would type it from the current folder."""
+    """Returns a path as a person would type it from the current folder."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def check_room(folder: Path, needed: int = 0, what: str = "", variable: str = "EDGEKILN_CACHE") -> None:
-    """Raise if the folder's disk is full, or lacks the `needed` bytes. `variable` moves the folder."""
+    """Raises if the folder's disk is full, or lacks the `needed` bytes. `variable` moves the folder."""
     free = shutil.disk_usage(folder).free
     if free < FULL:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))

@@ -36,7 +36,7 @@ class Download(Protocol):
     """Files from the network. Their pins identify them, so no change of code fetches them again."""
 
     def pins(self) -> Mapping[str, str] | None:
-        """Return the SHA-256 of each file by name, once it is known."""
+        """Returns the SHA-256 of each file by name, once it is known."""
 
     def fetch(self, out: Path, activity: Activity) -> None:
         """Downloads the files, and checks or records their pins."""
@@ -53,7 +53,7 @@ class Result:
 
     @property
     def is_reusable(self) -> bool:
-        """Say whether the result may be stored: not if its step may have read files outside its key."""
+        """Says whether the result may be stored: not if its step may have read files outside its key."""
         return NOT_REUSABLE not in self.warnings
 
     def __getitem__(self, name: str) -> Path:
@@ -67,7 +67,7 @@ class Result:
 
 
 def is_note(name: str) -> bool:
-    """Say whether a result's file is one of the small ones that plans and reports read."""
+    """Says whether a result's file is one of the small ones that plans and reports read."""
     return name.endswith(".json") and "/" not in name
 
 
@@ -98,7 +98,7 @@ class TaskId:
 
     @classmethod
     def parse(cls, text: str) -> "TaskId":
-        """Parse a task's name as a person writes it, with colons."""
+        """Parses a task's name as a person writes it, with colons."""
         return cls(*text.split(":"))
 
     def at(self, stage: str) -> "TaskId":
@@ -106,7 +106,7 @@ class TaskId:
 
     @property
     def groups(self) -> list["TaskId"]:
-        """Return the groups that hold this task: each proper prefix of its name, the stage alone first."""
+        """Returns the groups that hold this task: each proper prefix of its name, the stage alone first."""
         return [TaskId(self.stage, *self.path[:length]) for length in range(len(self.path))]
 
 
@@ -147,7 +147,7 @@ class Node:
         return self.private or any(need.sees_samples for need in self.needs)
 
     def classified(self, result: Result) -> Result:
-        """Mark each file from which a sample might be had. Any may be, unless its kind is known to hold none."""
+        """Marks each file from which a sample might be had. Any may be, unless its kind is known to hold none."""
 
         def is_private(name: str) -> bool:
             return self.private or not (is_note(name) or name.startswith(DIST) or name.endswith(MODEL_FILES))
@@ -155,7 +155,7 @@ class Node:
         return replace(result, private=frozenset(filter(is_private, result.files))) if self.sees_samples else result
 
     def planned(self, results: Mapping["Node", Result | None]) -> Planned:
-        """Call the plan with the results of the node's needs."""
+        """Calls the plan with the results of the node's needs."""
 
         def given(need: Need) -> object:
             if need is None:
@@ -188,7 +188,7 @@ class Graph:
     """Nodes by name, each after all that it needs."""
 
     def __init__(self, parent: "Graph | None" = None, scope: tuple[str, ...] = ()) -> None:
-        """Start an empty graph.
+        """Starts an empty graph.
 
         The nodes of a `scope` have it before their names, publish nothing, and wait for `adopt`.
         """
@@ -259,7 +259,7 @@ class Graph:
 
 
 def answered(asking: Asking[T], answer: Callable[[Node], Result]) -> T:
-    """Run a plan to its end, and send it `answer(node)` for each node that it yields."""
+    """Runs a plan to its end, and sends it `answer(node)` for each node that it yields."""
     result = None
     while True:
         try:
@@ -271,7 +271,7 @@ def answered(asking: Asking[T], answer: Callable[[Node], Result]) -> T:
 
 
 def remembered(function: Callable[P, T]) -> Callable[P, T]:
-    """Cache a function by the identity of its arguments, for planning that many nodes share."""
+    """Caches a function by the identity of its arguments, for planning that many nodes share."""
     known: dict[tuple[int, ...], tuple[T, object]] = {}
 
     def recall(*given: P.args, **named: P.kwargs) -> T:
@@ -288,7 +288,7 @@ def warnings_in(results: Iterable[Result | None]) -> list[str]:
 
 
 def lineage(nodes: Iterable[Node], asked: Callable[[Node], Iterable[Node]] | None = None) -> list[Node]:
-    """Return the nodes and all that they depend on, each after its upstream.
+    """Returns the nodes and all that they depend on, each after its upstream.
 
     `asked` gives the nodes that a node's plan has yielded.
     """

@@ -23,7 +23,7 @@ def is_available() -> bool:
 
 
 def restrict_reading(readable: Iterable[Path]) -> bool:
-    """Let the calling thread, and all that it starts, read only these files and folders. This cannot be undone.
+    """Lets the calling thread, and all that it starts, read only these files and folders. This cannot be undone.
 
     Returns False, having changed nothing, where the system does not offer Landlock.
     """

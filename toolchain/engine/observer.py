@@ -24,10 +24,10 @@ class Activity(Protocol):
     """One running step."""
 
     def say(self, text: str) -> None:
-        """Show a message on a line of its own."""
+        """Shows a message on a line of its own."""
 
     def progress(self, doing: str, done: float = 0, total: float | None = None) -> None:
-        """Show how far the step has come. It is called often, also when nothing has moved."""
+        """Shows how far the step has come. It is called often, also when nothing has moved."""
 
 
 class Observer(Protocol):

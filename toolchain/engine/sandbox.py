@@ -35,7 +35,7 @@ class Sandbox:
         network: bool = False,
         tick: Callable[[], None] = lambda: None,
     ) -> int | None:
-        """Run a command and return its exit status: negative for a signal, None for a timeout."""
+        """Runs a command and returns its exit status: negative for a signal, None for a timeout."""
         process = self.start(command, cwd=cwd, variables=variables, log=log, network=network)
         try:
             deadline = time.monotonic() + timeout
@@ -96,7 +96,7 @@ class Sandbox:
 
 
 def exit_status(code: int) -> int:
-    """Decode the supervisor's exit code, which tells of a signal as a shell does. A signal is negative."""
+    """Decodes the supervisor's exit code, which tells of a signal as a shell does. A signal is negative."""
     return 128 - code if 128 < code < 128 + signal.NSIG else code
 
 

@@ -42,7 +42,7 @@ class Request(Record):
     WORKER: ClassVar[str]
 
     def __init_subclass__(cls, worker: str = "") -> None:
-        """Bind the request to its worker, a `module:function` that takes `out` and the request.
+        """Binds the request to its worker, a `module:function` that takes `out` and the request.
 
         A leading dot stands for the request's package.
         """

@@ -27,7 +27,7 @@ class Tool:
 
     @property
     def variable(self) -> str:
-        """Name the environment variable that overrides the setting on one machine."""
+        """Names the environment variable that overrides the setting on one machine."""
         return "EDGEKILN_" + re.sub(r"\W", "_", self.program).upper()
 
     @property
@@ -49,7 +49,7 @@ class Tool:
 
     @property
     def version(self) -> str:
-        """Return the program's version.
+        """Returns the program's version.
 
         It is asked for on every run, since a wrapper or an image can change behind an unchanged file.
         """
@@ -60,14 +60,14 @@ class Tool:
 
     @property
     def in_container(self) -> bool:
-        """Say whether the command starts a container.
+        """Says whether the command starts a container.
 
         A container's client needs the user's own session, and cutting its network would not reach the container.
         """
         return not CONTAINER_CLIENTS.isdisjoint(Path(word).name for word in self._words[:2])
 
     def require_isolation(self) -> None:
-        """Refuse to run a program that phones home, unless it will have no network."""
+        """Refuses to run a program that phones home, unless it will have no network."""
         if not self.phones_home:
             return
         if self.in_container:
@@ -102,7 +102,7 @@ def in_folder(command: Sequence[str], work: Path) -> list[str]:
 
 
 def forget_versions() -> None:
-    """Forget the versions that programs gave, in a process that outlives a build."""
+    """Forgets the versions that programs gave, in a process that outlives a build."""
     _version.cache_clear()
 
 

@@ -45,7 +45,7 @@ class Reply(Record, file="reply.json"):
 
 
 def warn(text: str) -> None:
-    """Add a warning to the step's result.
+    """Adds a warning to the step's result.
 
     It is stored, is shown on every run that uses the result, and goes into reports and bundles.
     """
@@ -54,12 +54,12 @@ def warn(text: str) -> None:
 
 
 def is_in_step() -> bool:
-    """Say whether this code runs in a step, and not as a plain function."""
+    """Says whether this code runs in a step, and not as a plain function."""
     return _mailbox is not None
 
 
 def input_paths() -> Iterator[Path]:
-    """Yield every file whose content is in this step's key."""
+    """Yields every file whose content is in this step's key."""
     if _mailbox is None:
         return
     for given in Job.read(_mailbox / Job.FILE).inputs.values():
@@ -75,7 +75,7 @@ def announce(doing: str, done: int = 0, total: int | None = None) -> None:
 
 
 def cores() -> int:
-    """Return how many cores this step may use now.
+    """Returns how many cores this step may use now.
 
     The number changes as other steps start and end, so no result may depend on it.
     """

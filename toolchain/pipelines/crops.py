@@ -18,7 +18,7 @@ class Crops:
     class_files = None
 
     def __init__(self, graph: Graph, *, name: str, part: str, cut: Node, index: str = DatasetIndex.FILE) -> None:
-        """`name` is for people, and `part` ends the names of tasks."""
+        """Wraps the node that cuts the crops. `name` is for people, and `part` ends the names of tasks."""
         self.name = name
         self.settings = Dataset(source=name)
         self.files = cut

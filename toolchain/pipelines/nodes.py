@@ -20,7 +20,10 @@ from toolchain.sources.environments import BASE
 
 class Pipeline:
     def __init__(self, graph: Graph, project: Project, name: str, stages: Mapping[str, Stage]) -> None:
-        """`stages` gains each model as it is added, so a later one can be given crops before it is there itself."""
+        """Starts a pipeline whose models may not be in the graph yet.
+
+        `stages` gains each model as it is added, so a later one can be given crops before it is there itself.
+        """
         self.name = name
         self.graph = graph
         self.settings = project.pipelines[name]
@@ -98,7 +101,10 @@ class Pipeline:
                 task=self._tasks[stage],
                 contract=contract[Contract.FILE],
                 parent=StageRun(
-                    name=name, reading=parent.subject.scoring.reading, decoding=Decoding.load(decoding.files), join=None
+                    name=name,
+                    reading=parent.subject.scoring.reading,
+                    decoding=Decoding.load(decoding.files),
+                    join=None,
                 ),
                 files=files,
                 class_names=origin.files.get(DIST + CLASS_NAMES) if origin else None,

@@ -90,7 +90,10 @@ class Run:
         samples: Node,
         variants: Mapping[str, Variant] | None = None,
     ) -> None:
-        """`samples` are the first stage's, of the `pictures`. Without `variants`, the float models run."""
+        """Prepares a run of all the stages on some pictures.
+
+        `samples` are the first stage's, of the `pictures`. Without `variants`, the float models run.
+        """
         self.pictures = pictures
         self._chain = chain
         self._graph = graph
@@ -180,7 +183,10 @@ class Run:
         return [variant.model]
 
     def _samples_of(self, stage: str) -> Node:
-        """Those of a later stage are only made when they are asked for, since it may get no crop."""
+        """Returns the node with a stage's samples.
+
+        Those of a later stage are only made when they are asked for, since it may get no crop.
+        """
         if stage == self._chain.first:
             return self._samples
         subject = self._chain.stages[stage].subject

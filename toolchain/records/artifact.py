@@ -112,5 +112,8 @@ class RunInfo(Record, file="run.json"):
 
 
 def is_quantized(precision: str | None) -> bool:
-    """A name that is not known counts, so that no spelling escapes the gate's limit on float layers."""
+    """Says whether a precision is one of whole numbers.
+
+    A name that is not known counts, so that no spelling escapes the gate's limit on float layers.
+    """
     return precision is not None and not precision.lower().startswith(("float", "bfloat", "fp", "bf"))

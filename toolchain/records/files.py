@@ -20,7 +20,7 @@ CLASS_NAMES = "labels.txt"
 
 class FileSet(dict[str, Path]):
     def only(self, *names: str) -> Self:
-        """For a step that reads no others, so that they stay out of its key."""
+        """Returns just the named files, so that the others stay out of a step's key."""
         return type(self)((name, path) for name, path in self.items() if name in names)
 
     @property

@@ -90,8 +90,9 @@ class Description(Record, kw_only=True):
 
     def check(self) -> None:
         """Raises a RecordError for keys that contradict each other."""
-        for problem in (*self._problems_of_parts(), *self._problems_of_grids(), *self._problems_of_coding()):
-            raise RecordError(problem)
+        problems = [*self._problems_of_parts(), *self._problems_of_grids(), *self._problems_of_coding()]
+        if problems:
+            raise RecordError(problems[0])
 
     def _problems_of_parts(self) -> Iterator[str]:
         parts = [part for entry in self.outputs for part in entry]

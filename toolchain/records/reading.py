@@ -81,7 +81,7 @@ class Reading(Record):
         return self.digests and contract.output_values > LARGE
 
     def for_recovery(self) -> Self:
-        """Without thresholds, so that changing one quantizes nothing again."""
+        """Returns the reading without thresholds, so that changing one quantizes nothing again."""
         return replace(
             self,
             settings={key: each for key, each in self.settings.items() if key in STRUCTURE},

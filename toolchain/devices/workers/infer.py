@@ -48,7 +48,13 @@ def infer(out: Path, request: Infer) -> str:
                 session.pull(OUTPUTS, Path("portion.bin"))
                 yield from TensorFile(Path("portion.bin"))
 
-        store_outputs(out, request, [each["name"] for each in described["outputs"]], total, outputs())
+        store_outputs(
+            out,
+            request=request,
+            names=[each["name"] for each in described["outputs"]],
+            count=total,
+            outputs=outputs(),
+        )
 
     where = f"on {access.name}, in {runtime.get('name', 'its runtime')} {runtime.get('version') or ''}".strip()
     RunInfo(where).save(out)
@@ -56,7 +62,7 @@ def infer(out: Path, request: Infer) -> str:
 
 
 def _portion(records: TensorFile, artifact: ModelEntry) -> int:
-    """Return how many samples fit on the device at a time, with their outputs."""
+    """Returns how many samples fit on the device at a time, with their outputs."""
     sent = sum(array.nbytes for array in next(iter(records)).values())
     returned = sum(4 * math.prod(size or 1 for size in each["shape"]) for each in artifact["outputs"])
     return int(max(1, PORTION // (sent + returned)))

@@ -35,7 +35,7 @@ class DeviceSession:
         self.pull = link.pull
 
     def push(self, job: Json, files: Mapping[str, Path]) -> None:
-        """Copy a job and its files to the device. `job` is the argument of the agent's function."""
+        """Copies a job and its files to the device. `job` is the argument of the agent's function."""
         announce(f"copying to {self._device.name}")
         write_json(Path(JOB_FILE), job)
         self._link.push({**files, JOB_FILE: Path(JOB_FILE)})
@@ -95,7 +95,7 @@ def open_session(request: OnDevice, files: Files) -> Iterator[DeviceSession]:
 
 
 def _heard(line: str) -> bool:
-    """Pass on the progress that a line from the agent tells of, and say whether it was such a line."""
+    """Passes on the progress that a line from the agent tells of, and says whether it was such a line."""
     with suppress(ValueError, TypeError):  # the runtime may have printed into the middle of it
         announce(**json.loads(line.partition(MESSAGE_MARK)[2]))
     return MESSAGE_MARK in line

@@ -18,7 +18,7 @@ _parsing = threading.Lock()  # ast.parse is not safe in threads in Python 3.11
 
 
 def import_root(module: str) -> Path:
-    """Return the folder that holds the module's top-level package."""
+    """Returns the folder that holds the module's top-level package."""
     spec = importlib.util.find_spec(module.partition(".")[0])
     if spec is None or spec.origin is None:
         raise BuildError(f"The module {module} cannot be found.")
@@ -26,7 +26,7 @@ def import_root(module: str) -> Path:
 
 
 def imports_of(path: Path) -> list[str]:
-    """List every name that may be a module that this file imports when it runs. Relative ones keep their dots."""
+    """Lists every name that may be a module that this file imports when it runs. Relative ones keep their dots."""
     return _imports_in(parse(path))
 
 
@@ -70,7 +70,7 @@ def source_of(module: str, root: Path, imports: Callable[[Path], list[str]] = im
 
 
 def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dict[str, Path]:
-    """Return the modules' files and all that they import, by relative name, as far as `find` follows."""
+    """Returns the modules' files and all that they import, by relative name, as far as `find` follows."""
     found: dict[str, Path] = {}
     waiting = list(modules)
     seen = set()
@@ -109,21 +109,21 @@ class WorkerCode:
         self._resolved = cache(self._resolve)
 
     def of(self, *modules: str) -> dict[str, str]:
-        """Return a hash of each file that these modules import from their own packages and ours.
+        """Returns a hash of each file that these modules import from their own packages and ours.
 
         Locks cover the other packages.
         """
         return {name: self._summary(path)["meaning"] for name, path in self._files(modules).items()}
 
     def edited(self, *modules: str) -> Path | None:
-        """Return one of the modules' files whose code has changed since `of` hashed it, if there is one."""
+        """Returns one of the modules' files whose code has changed since `of` hashed it, if there is one."""
         for path in self._files(modules).values():
             if self._current_summary(path)["meaning"] != self._summary(path)["meaning"]:
                 return path
         return None
 
     def libraries(self, *modules: str) -> set[str]:
-        """Return the other top-level packages that the modules' files import, without Python's own."""
+        """Returns the other top-level packages that the modules' files import, without Python's own."""
         imported: set[str] = set()
         for name in self._files(modules):
             if source := self._source(name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")):

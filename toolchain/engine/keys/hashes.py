@@ -41,12 +41,12 @@ class FileHashes:
         return sha256
 
     def remember(self, path: Path, sha256: str) -> None:
-        """Note the hash of a file that we have just hashed and made read-only."""
+        """Notes the hash of a file that we have just hashed and made read-only."""
         slot = signature(path)
         self._known[slot] = self._used[slot] = sha256
 
     def derived(self, path: Path, topic: str, derive: Callable[[Path], T]) -> T:
-        """Return `derive(path)`, remembered. It must be a JSON value that depends only on the file's content."""
+        """Returns `derive(path)`, remembered. It must be a JSON value that depends only on the file's content."""
         slot = f"{topic}:{self.of(path)}"
         value: T = self._known[slot] if slot in self._known else derive(path)
         self._known[slot] = self._used[slot] = value

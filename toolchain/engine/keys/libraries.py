@@ -16,7 +16,7 @@ DISTRIBUTIONS = {
 
 
 def host_versions(imported: Iterable[str]) -> dict[str, str]:
-    """Return the version of Python, and of each of these libraries that is installed."""
+    """Returns the version of Python, and of each of these libraries that is installed."""
     names = {name for library in imported for name in DISTRIBUTIONS.get(library, (library,))}
     versions = {name: version for name in sorted(names) if (version := _version(name))}
     return {"Python": f"{sys.version_info.major}.{sys.version_info.minor}", **versions}

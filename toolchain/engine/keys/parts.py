@@ -45,7 +45,7 @@ class KeyParts:
         return _sha256([FORMAT, self.facts, inputs, self.code.sha256])
 
     def spelled_out(self) -> dict[str, str]:
-        """Return the key's parts by phrase, with a phrase for every file."""
+        """Returns the key's parts by phrase, with a phrase for every file."""
         phrases = dict(self.facts)
         for name, listing in self.inputs.items():
             phrases |= {f"{name} file {member}": sha256 for member, sha256 in listing.hashes.items()}
@@ -60,7 +60,7 @@ class Keys:
         stored_as: Callable[[Path], str | None] = lambda _: None,
         version_of: Callable[[Tool], str] = lambda tool: tool.version,
     ) -> None:
-        """Prepare to make keys.
+        """Prepares to make keys.
 
         `stored_as` gives the sha256 of a file of the store. Neither such a file nor a tool need be on this machine.
         """
@@ -74,7 +74,7 @@ class Keys:
         self._listings: dict[int, tuple[Files, Listing]] = {}
 
     def key_parts(self, step: Step, *, afresh: bool = False) -> KeyParts:
-        """Gather all that a step's key is made of.
+        """Gathers all that a step's key is made of.
 
         A long mapping of files that was seen before is looked at again only if `afresh` is set.
         """
@@ -97,10 +97,10 @@ class Keys:
             for name, files in step.inputs.items()
             if files is not None and not isinstance(files, Path)
         }
-        return KeyParts(facts, inputs, self._code[modules])
+        return KeyParts(facts=facts, inputs=inputs, code=self._code[modules])
 
     def require_same_code(self, step: Step) -> None:
-        """Refuse a result if the worker's code was edited after its key was made. It may have run either version."""
+        """Refuses a result if the worker's code was edited after its key was made. It may have run either version."""
         if path := self._workers.edited(*step.code):
             raise BuildError(f"{path} was edited during the build.", "Build again.")
 
@@ -125,7 +125,7 @@ def input_files(step: Step) -> Iterator[tuple[str, Path]]:
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
-    """Return a sentence for each part of a key that differs."""
+    """Returns a sentence for each part of a key that differs."""
     changes = {}
     for phrase in {**new, **old}:
         before = old.get(phrase)
@@ -143,7 +143,7 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str
 
 
 def explain_changes(changes: Mapping[str, str]) -> str:
-    """Sum up the changes in one line.
+    """Sums up the changes in one line.
 
     Several files of code count as one change: after an upgrade many differ, and naming them helps nobody.
     """
@@ -155,7 +155,7 @@ def explain_changes(changes: Mapping[str, str]) -> str:
 
 
 def _brief(value: object) -> str:
-    """Return an option as JSON, or a hash of that if it is long.
+    """Returns an option as JSON, or a hash of that if it is long.
 
     A mapping's order counts, since the worker sees it.
     """

@@ -16,7 +16,7 @@ COARSE_TICK = 2 * SECOND  # FAT and some network file systems
 
 
 def signature(path: Path) -> str:
-    """Return a text that changes with every write after `settle`. It holds ctime, which cannot be set back."""
+    """Returns a text that changes with every write after `settle`. It holds ctime, which cannot be set back."""
     return signature_in(path.stat())
 
 
@@ -25,7 +25,7 @@ def signature_in(status: os.stat_result) -> str:
 
 
 def shows_every_write(status: os.stat_result) -> bool:
-    """Say whether every write to a file changes its signature.
+    """Says whether every write to a file changes its signature.
 
     That is not so for a writable file on a file system in memory, where a write through a memory map leaves no stamp.
     """
@@ -33,7 +33,7 @@ def shows_every_write(status: os.stat_result) -> bool:
 
 
 def settle(path: Path, status: os.stat_result) -> None:
-    """Make sure that the next write to the file changes its signature."""
+    """Makes sure that the next write to the file changes its signature."""
     tick = FINE_TICK if status.st_ctime_ns % (SECOND // 100) else COARSE_TICK
     age = time.time_ns() - status.st_ctime_ns
     if -tick < age < tick:
@@ -45,7 +45,7 @@ def settle(path: Path, status: os.stat_result) -> None:
 
 
 def _may_have_a_writer(descriptor: int) -> bool:
-    """Say whether some process may have the file open for writing.
+    """Says whether some process may have the file open for writing.
 
     Linux grants a read lease only if none has. Asking for one costs far less than fsync.
     """

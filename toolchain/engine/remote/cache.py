@@ -74,7 +74,7 @@ class SharedCache:
             self._warn(f"The shared cache's entry for {node.name} is damaged, so the step runs again.")
             return None
         files = {name: self._store.blob(sha256) for name, sha256 in entry.files.items()}
-        result = node.classified(Result(files, entry.summary, tuple(entry.warnings)))
+        result = node.classified(Result(files=files, summary=entry.summary, warnings=tuple(entry.warnings)))
         withheld = self._withheld(result)
         wanted = {
             path
@@ -90,7 +90,7 @@ class SharedCache:
         return result
 
     def fetch(self, blobs: Iterable[Path], activity: Activity) -> list[Path]:
-        """Download the blobs that are not here, and return those that could not be had."""
+        """Downloads the blobs that are not here, and returns those that could not be had."""
         absent = [blob for blob in set(blobs) if not self._store.holds(blob, self._hashes)]
         downloads = {self._downloads.submit(self._download, blob): blob for blob in absent}
         while waiting := wait(downloads, 0.2).not_done:
@@ -102,7 +102,7 @@ class SharedCache:
             self._warn(f"A file of {task} is damaged or missing in the shared cache, so the step runs again.")
 
     def offer(self, key: str, result: Result) -> None:
-        """Push a result in the background, unless this cache is known to have it.
+        """Pushes a result in the background, unless this cache is known to have it.
 
         So a push that fails is made up for by the next build.
         """
@@ -156,7 +156,7 @@ class SharedCache:
                 self._pushes[key] = self._uploads.submit(attempt)
 
     def _push(self, key: str, result: Result) -> None:
-        """Upload a result's files and then its entry, so that nobody is promised a file that is still on its way."""
+        """Uploads a result's files and then its entry, so that nobody is promised a file that is still on its way."""
         withheld = self._withheld(result)
         blobs = {blob for name, blob in result.files.items() if name not in withheld}
         if not all(self._store.holds(blob, self._hashes) for blob in blobs):
@@ -171,7 +171,7 @@ class SharedCache:
         self._store.put(key, result, shared=self._mark, deferred=absent)
 
     def _withheld(self, result: Result) -> frozenset[str]:
-        """Name the result's files that must stay out of the cache.
+        """Names the result's files that must stay out of the cache.
 
         The entry still gives their hashes, so that the keys of later steps can be made without them.
         """
@@ -191,5 +191,5 @@ class SharedCache:
 
 
 def _is_read_by_the_build(name: str) -> bool:
-    """Say whether the build itself reads a file: plans and reports read the notes, and artifacts/ gets dist/."""
+    """Says whether the build itself reads a file: plans and reports read the notes, and artifacts/ gets dist/."""
     return name.startswith(DIST) or is_note(name)

@@ -24,7 +24,7 @@ class Entry:
 
     @classmethod
     def decode(cls, data: bytes, key: str) -> "Entry | None":
-        """Read an entry. Returns None if it is damaged, is another key's, or names a file outside its own folder."""
+        """Reads an entry. Returns None if it is damaged, is another key's, or names a file outside its own folder."""
         try:
             entry = cls(**unseal(data))
             sound = all(

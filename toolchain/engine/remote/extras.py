@@ -7,6 +7,6 @@ EXTRAS = {"s3": "s3fs", "http": "aiohttp", "cluster": "distributed"}
 
 
 def install_extra(extra: str) -> str:
-    """Say how to install a missing extra, by a command that works in a clone's .venv and without pip."""
+    """Says how to install a missing extra, by a command that works in a clone's .venv and without pip."""
     python = shlex.quote(sys.executable)
     return f"Install edgekiln's `{extra}` extra: {python} -m uv pip install --python {python} {EXTRAS[extra]}"

@@ -69,7 +69,7 @@ class Remote:
         self._call(transfer, name)
 
     def upload(self, name: str, file: Path) -> None:
-        """Upload a file, which appears whole or not at all."""
+        """Uploads a file, which appears whole or not at all."""
 
         def transfer(system: Any, path: str) -> None:
             if system.async_impl:  # an object store
@@ -93,7 +93,7 @@ class Remote:
             raise self._error(error) from None
 
     def listing(self, folder: str) -> dict[str, tuple[int, float]]:
-        """Return the size and the time of writing of every file below a folder."""
+        """Returns the size and the time of writing of every file below a folder."""
 
         def find(system: Any, path: str) -> dict[str, tuple[int, float]]:
             found = system.find(path, detail=True).items()
@@ -159,7 +159,7 @@ class Remote:
         self._heard = time.monotonic()
 
     def _error(self, error: BaseException) -> RemoteError:
-        """Turn a library's error into one without secrets, since libraries quote addresses and keys."""
+        """Turns a library's error into one without secrets, since libraries quote addresses and keys."""
         given = [part for match in re.findall(r"(?<=://)(.*)@|\?(.*)", self._address) for part in match]
         secrets = {each for part in given for each in (part, part.rpartition(":")[2], unquote(part))}
         secrets |= {value for name, value in os.environ.items() if re.search("KEY|SECRET|TOKEN|PASSWORD", name)}
@@ -171,7 +171,7 @@ class Remote:
 
 
 def _written(about: dict[str, Any]) -> float:
-    """Return when a file was written.
+    """Returns when a file was written.
 
     Each kind of file system has its own word for that. Where none is known, the file counts as new.
     """

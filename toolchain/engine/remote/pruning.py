@@ -12,7 +12,7 @@ REQUESTS = 16  # at a time
 
 
 def shared_usage(remote: Remote) -> tuple[int, int]:
-    """Return the number of results in a shared cache, and their size in bytes."""
+    """Returns the number of results in a shared cache, and their size in bytes."""
     return len(remote.listing(ENTRIES)), sum(size for size, _ in remote.listing(BLOBS).values())
 
 

@@ -36,7 +36,7 @@ class Build:
     ) -> None:
         self.graph = graph
         self.artifacts = artifacts
-        self.staleness = Staleness(store, artifacts, graph)
+        self.staleness = Staleness(store=store, artifacts=artifacts, graph=graph)
         self.records: dict[Node, StepRecord] = {}
         self.reports = ReportFiles(artifacts)
         self.has_failures = False
@@ -46,7 +46,7 @@ class Build:
         self._drafted: dict[tuple[str, str], StepRecord] = {}  # what drafts have done, by task and key
         self._store = store
         self._observer = observer
-        self._executor = Executor(store, artifacts, self.staleness.keys, timeout)
+        self._executor = Executor(store=store, artifacts=artifacts, keys=self.staleness.keys, timeout=timeout)
         self._results: dict[Node, Result | None] = {}
         self._causes: dict[Node, str] = {}  # the change that made each run again
         self._mutexes: defaultdict[Node, threading.Lock] = defaultdict(threading.Lock)
@@ -66,7 +66,7 @@ class Build:
             leftover.unlink()
 
     def settle_fresh(self, nodes: Iterable[Node]) -> set[Node]:
-        """Conclude the nodes that need nothing done, which is quicker in one pass than through a scheduler.
+        """Concludes the nodes that need nothing done, which is quicker in one pass than through a scheduler.
 
         Each must come after its upstream. Whatever is amiss with the others is left for `make` to find.
         """
@@ -75,7 +75,7 @@ class Build:
         return set(self._results)
 
     def make(self, node: Node) -> Result | None:
-        """Bring a node up to date and return its result, or None if it or something that it needs has failed."""
+        """Brings a node up to date and returns its result, or None if it or something that it needs has failed."""
         with self._mutexes[node]:
             if node not in self._results:
                 self._results[node] = self._make(node, {earlier: self.make(earlier) for earlier in node.upstream})
@@ -83,12 +83,12 @@ class Build:
 
     @property
     def steps(self) -> list[StepRecord]:
-        """Return each record once, though a task may share one with its draft."""
+        """Returns each record once, though a task may share one with its draft."""
         return list(dict.fromkeys(self.records.values()))
 
     @property
     def warnings(self) -> list[str]:
-        """Return the warnings about this run. Those about a result are in its record."""
+        """Returns the warnings about this run. Those about a result are in its record."""
         return list(dict.fromkeys([*self._executor.warnings, *self.reports.warnings]))
 
     def finish_sharing(self) -> None:
@@ -101,7 +101,7 @@ class Build:
         self._executor.stop()
 
     def failure_of(self, node: Node) -> str | None:
-        """Return why a node failed in this run, or in an earlier one if nothing that it depends on has changed."""
+        """Returns why a node failed in this run, or in an earlier one if nothing that it depends on has changed."""
         if (record := self.records.get(node)) and record.status != "skipped":
             return record.reason if record.status == "failed" else None
         if (failure := self._failures.by_task.get(node.name)) is None:
@@ -150,7 +150,7 @@ class Build:
         raise UnansweredError(NodeState("wait"))
 
     def _made_result(self, wanted: Node) -> Result:
-        """Make a node that a plan has asked for, and return its result.
+        """Makes a node that a plan has asked for, and returns its result.
 
         If it fails, the node that asked fails for the same reason, since reports know only the graph's nodes.
         """
@@ -161,7 +161,7 @@ class Build:
         raise UnansweredError(NodeState("fail", cause.reason, key_parts=cause.key_parts))
 
     def _is_outdated(self, node: Node) -> bool:
-        """Say whether a node's published files are known to be out of date.
+        """Says whether a node's published files are known to be out of date.
 
         Neither input that is refused at a preflight check nor a store that was pruned makes them so.
         """
@@ -229,7 +229,7 @@ class Build:
         return state.result
 
     def _record(self, node: Node, key: str, record: StepRecord) -> None:
-        """Keep and announce a step's record. A task that ends as its draft did is announced only once."""
+        """Keeps and announce a step's record. A task that ends as its draft did is announced only once."""
         if self.staleness.is_draft(node):
             if record.status == "fresh":
                 return

@@ -29,9 +29,13 @@ class Executor:
         self._timeout = timeout
         self._warnings: list[str] = []
         remote = remote_cache()
-        self.shared = SharedCache(remote, store, artifacts.hashes, self._warnings.append) if remote else None
+        self.shared = (
+            SharedCache(remote=remote, store=store, hashes=artifacts.hashes, warn=self._warnings.append)
+            if remote
+            else None
+        )
         self._disowned: set[str] = set()
-        self._machines = Machines(store, artifacts.hashes, artifacts.state / "servers")
+        self._machines = Machines(store=store, hashes=artifacts.hashes, folder=artifacts.state / "servers")
 
     @property
     def stopped(self) -> bool:
@@ -44,7 +48,7 @@ class Executor:
     def produce(
         self, node: Node, state: NodeState, reassess: Callable[[], NodeState], activity: Activity
     ) -> NodeState | None:
-        """Obtain a node's result, and return its new state.
+        """Obtains a node's result, and returns its new state.
 
         Returns None if an input was edited meanwhile: the result would then belong to no key.
         """
@@ -98,7 +102,7 @@ class Executor:
             self.shared.offer(state.key, state.result)
 
     def disown(self, task: str, key: str, *, expected: bool) -> None:
-        """Forget a result whose files cannot be had, and pull it no more. That is `expected` of private files."""
+        """Forgets a result whose files cannot be had, and pulls it no more. That is `expected` of private files."""
         if key not in self._disowned:
             self._disowned.add(key)
             self._store.drop(key)
@@ -128,5 +132,5 @@ class Executor:
 
 
 def _may_be_shared(work: Step | Download) -> bool:
-    """Say whether a result may go to the shared cache. A timing holds only where and when it was taken."""
+    """Says whether a result may go to the shared cache. A timing holds only where and when it was taken."""
     return not (isinstance(work, Step) and work.alone)

@@ -61,7 +61,7 @@ class Machines:
         with self._mutex:
             self._require_open()
             if self._runner is None:
-                self._runner = Runner(self._store, self._hashes, self._folder)
+                self._runner = Runner(store=self._store, hashes=self._hashes, folder=self._folder)
             return self._runner
 
     def _cluster(self) -> "ClusterRunner":
@@ -72,7 +72,7 @@ class Machines:
         with self._mutex:
             self._require_open()
             if self._cluster_runner is None:
-                self._cluster_runner = ClusterRunner(pool, self._store, self._hashes)
+                self._cluster_runner = ClusterRunner(pool=pool, store=self._store, hashes=self._hashes)
             return self._cluster_runner
 
     def _require_open(self) -> None:

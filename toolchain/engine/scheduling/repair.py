@@ -34,7 +34,7 @@ class RepairingBuild(Build):
         return fresh
 
     def make(self, node: Node) -> Result | None:
-        """Bring a node up to date, and again if a result that it was made from has been lost.
+        """Brings a node up to date, and again if a result that it was made from has been lost.
 
         What was made from a lost result stands only if that result comes out the same again.
         """
@@ -56,7 +56,7 @@ class RepairingBuild(Build):
         return (*node.upstream, *self.staleness.asked_by(node))
 
     def _stands(self, node: Node) -> bool:
-        """Say whether all that a node's result was made from is still the same."""
+        """Says whether all that a node's result was made from is still the same."""
         return all(self.make(earlier) == self._given[node][earlier] for earlier in self._grounds(node))
 
     def _bring_up_to_date(self, node: Node, given: Mapping[Node, Result | None]) -> NodeState:
@@ -70,7 +70,7 @@ class RepairingBuild(Build):
                         raise
 
     def _give_up(self, node: Node, blobs: list[Path]) -> None:
-        """Mark the steps that made these files to be run again, each at most once."""
+        """Marks the steps that made these files to be run again, each at most once."""
         missing = set(blobs)
         with self._losing:
             candidates = [] if self._executor.stopped else lineage(self._grounds(node), self.staleness.asked_by)
@@ -89,8 +89,8 @@ class RepairingBuild(Build):
 
 @contextmanager
 def building(graph: Graph, artifacts: Path, observer: Observer, timeout: float) -> Iterator[Build]:
-    """Open a build for a command that makes a few nodes by itself, and close it afterwards."""
-    build = RepairingBuild(graph, artifacts, observer, timeout)
+    """Opens a build for a command that makes a few nodes by itself, and closes it afterwards."""
+    build = RepairingBuild(graph=graph, artifacts=artifacts, observer=observer, timeout=timeout)
     build.open()
     try:
         yield build

@@ -55,20 +55,20 @@ class Staleness:
         self._artifacts = artifacts
         self._listed = graph.nodes if graph else {}
         self.unlisted: dict[str, Node] = {}  # the nodes that have been assessed, and are not in the graph
-        self.keys = Keys(artifacts.hashes, store.hash_of, tool_version)
+        self.keys = Keys(hashes=artifacts.hashes, stored_as=store.hash_of, version_of=tool_version)
         self._forecasts: dict[Node, NodeState] = {}
         self._asked: dict[Node, list[Node]] = {}
 
     def is_draft(self, node: Node) -> bool:
-        """Say whether another node has this one's name, and with that the task's receipt and folder."""
+        """Says whether another node has this one's name, and with that the task's receipt and folder."""
         return node is not (self._listed.get(node.name) or self.unlisted.setdefault(node.name, node))
 
     def asked_by(self, node: Node) -> list[Node]:
-        """Return the nodes that a node's plan yielded when it was last assessed."""
+        """Returns the nodes that a node's plan yielded when it was last assessed."""
         return self._asked.get(node, [])
 
     def assess(self, node: Node, results: Mapping[Node, Result | None], ask: Ask, *, afresh: bool = False) -> NodeState:
-        """Return a node's state, given the results of its needs."""
+        """Returns a node's state, given the results of its needs."""
         is_draft = self.is_draft(node)
         try:
             work = self._work_of(node, results, ask)
@@ -94,7 +94,8 @@ class Staleness:
 
         receipt = self._artifacts.receipts.get(node.name)
         action: Action = "restore" if result else "build"
-        changed = inherited = False
+        changed = False
+        inherited = False
         if not comparable or not receipt:
             reason = "found in the store" if result else "first build"
         elif receipt.key != key_parts.key:
@@ -122,13 +123,13 @@ class Staleness:
         )
 
     def forecast(self, node: Node) -> NodeState:
-        """Return a node's state as far as the store can tell, without running anything upstream."""
+        """Returns a node's state as far as the store can tell, without running anything upstream."""
         if node not in self._forecasts:
             self._forecasts[node] = self._forecast(node)
         return self._forecasts[node]
 
     def warnings_of(self, nodes: Iterable[Node]) -> list[str]:
-        """Return the warnings of the nodes' current results, whichever run made those."""
+        """Returns the warnings of the nodes' current results, whichever run made those."""
         return warnings_in(self.forecast(node).result for node in nodes)
 
     def settle(self, node: Node, state: NodeState) -> None:
@@ -181,22 +182,22 @@ class Staleness:
         return with_verdict(node, state)
 
     def _download(self, key: str, pins: Mapping[str, str]) -> Result | None:
-        """Find a download in the store. Its files may have come under another name, or be in the shared cache."""
+        """Finds a download in the store. Its files may have come under another name, or be in the shared cache."""
         files = self._store.blobs(pins, self._artifacts.hashes)
         return Result(files) if files else self._store.get(key, self._artifacts.hashes)
 
     def _own(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
-        """Return the changes that are not merely another step's new result."""
+        """Returns the changes that are not merely another step's new result."""
         paths = input_files(work) if isinstance(work, Step) else ()
         stored = {phrase for phrase, path in paths if self._store.hash_of(path)}
         return {phrase: text for phrase, text in changes.items() if phrase not in stored}
 
 
 def with_verdict(node: Node, state: NodeState) -> NodeState:
-    """Return the state, or a failed one if the node's verdict rejects its result."""
+    """Returns the state, or a failed one if the node's verdict rejects its result."""
     try:
         if state.result and node.verdict:
             node.verdict(state.result)
     except BuildError as error:
-        return NodeState("fail", str(error), state.result)
+        return NodeState(action="fail", reason=str(error), result=state.result)
     return state

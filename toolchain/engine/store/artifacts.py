@@ -42,7 +42,7 @@ class ArtifactsFolder:
                 file.write(b"\nOf the result that is in use:\n" + ending)
 
     def published(self, node: Node, result: Result) -> dict[str, Path]:
-        """Return the result's files that belong in artifacts/, by their names there."""
+        """Returns the result's files that belong in artifacts/, by their names there."""
         if node.folder is None:
             return {}
         return {f"{node.folder}/{name}": blob for name, blob in result.under(DIST).items()}
@@ -54,7 +54,7 @@ class ArtifactsFolder:
         return receipt.files if (receipt := self.receipts.get(task)) else []
 
     def publish(self, node: Node, result: Result, key_parts: KeyParts, is_stored: Callable[[str], bool]) -> None:
-        """Copy a result's files to artifacts/, and remove those that its task no longer makes.
+        """Copies a result's files to artifacts/, and removes those that its task no longer makes.
 
         `is_stored` says whether the store has a file of some sha256, which is then not lost by being replaced.
         """
@@ -68,7 +68,9 @@ class ArtifactsFolder:
             self._retire(damaged)
         # The receipt goes first, so that no file is ever here without one.
         needs = [need.name for need in node.needs] if files else []
-        self.receipts.put(node.name, Receipt(key_parts.key, list(files), needs), key_parts.spelled_out())
+        self.receipts.put(
+            node.name, Receipt(key=key_parts.key, files=list(files), needs=needs), key_parts.spelled_out()
+        )
         for name in damaged:
             with self._folders:
                 self._copy(files[name], self.folder / name)
@@ -97,7 +99,7 @@ class ArtifactsFolder:
         return present
 
     def _retire(self, names: list[str]) -> list[str]:
-        """Remove files and their signatures, and return the names of those that were there.
+        """Removes files and their signatures, and returns the names of those that were there.
 
         A signature is kept under its file's sha256, to come back if those bytes do.
         """
@@ -122,7 +124,7 @@ class ArtifactsFolder:
             )
 
     def _copy(self, source: Path, path: Path) -> None:
-        """Copy a file out of the store. It is never linked, since editing an artifact must not reach the store."""
+        """Copies a file out of the store. It is never linked, since editing an artifact must not reach the store."""
         try:
             with replacing(path, staging=self.state) as temporary:  # where a half-written file is out of sight
                 shutil.copyfile(source, temporary)

@@ -28,7 +28,7 @@ class Failures:
         self._saved = dict(self.by_task)
 
     def save(self, tasks: Container[str]) -> None:
-        """Write the failures of these tasks, and forget those of any other."""
+        """Writes the failures of these tasks, and forgets those of any other."""
         kept = {task: failure for task, failure in self.by_task.items() if task in tasks}
         if kept != self._saved:
             write_sealed(self._path, {"format": FORMAT, "tasks": {task: astuple(each) for task, each in kept.items()}})

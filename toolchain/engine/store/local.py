@@ -28,7 +28,7 @@ class Store:
         self._prefix = f"{self._blobs}/"
 
     def get(self, key: str, hashes: FileHashes) -> Result | None:
-        """Return a key's result if all its files are here and undamaged, except those known to be absent."""
+        """Returns a key's result if all its files are here and undamaged, except those known to be absent."""
         entry = read_sealed(self._entry(key))
         files = {name: self.blob(sha256) for name, sha256 in entry.get("files", {}).items()}
         deferred = set(entry.get("deferred", ()))
@@ -37,7 +37,7 @@ class Store:
         )
         if entry.get("key") != key or not files or not complete:
             return None
-        return Result(files, entry.get("summary", ""), tuple(entry.get("warnings", ())))
+        return Result(files=files, summary=entry.get("summary", ""), warnings=tuple(entry.get("warnings", ())))
 
     def blobs(self, pins: Mapping[str, str], hashes: FileHashes) -> dict[str, Path] | None:
         files = {name: self.blob(sha256) for name, sha256 in pins.items()}
@@ -47,7 +47,7 @@ class Store:
         return Path(f"{self._prefix}{sha256[:2]}/{sha256}")
 
     def hash_of(self, path: Path) -> str | None:
-        """Return the hash that a blob should have, without reading it, or None for a file outside the store."""
+        """Returns the hash that a blob should have, without reading it, or None for a file outside the store."""
         return path.name if str(path).startswith(self._prefix) else None
 
     def has(self, sha256: str) -> bool:
@@ -60,7 +60,7 @@ class Store:
             return False
 
     def take(self, folder: Path, hashes: FileHashes) -> dict[str, Path]:
-        """Move a scratch folder's files into the store, and return their new paths by name."""
+        """Moves a scratch folder's files into the store, and returns their new paths by name."""
         taken = {}
         for name, path in files_in(folder).items():
             sha256 = sha256_of(path)
@@ -90,7 +90,7 @@ class Store:
         write_sealed(self._entry(key), entry)
 
     def shared_with(self, key: str) -> str | None:
-        """Name the shared cache that is known to have this result."""
+        """Names the shared cache that is known to have this result."""
         return read_sealed(self._entry(key)).get("shared")
 
     def drop(self, key: str) -> None:
@@ -103,16 +103,16 @@ class Store:
             self.put(key, result)
 
     def in_use(self, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
-        """Return the lock that every build holds, so that pruning waits for them."""
+        """Returns the lock that every build holds, so that pruning waits for them."""
         return locked(self._locks / "store", shared=True, on_wait=on_wait)
 
     def making(self, key: str, on_wait: Callable[[], object]) -> AbstractContextManager[None]:
-        """Return the lock to hold while a result is made, so that two builds do not both make it."""
+        """Returns the lock to hold while a result is made, so that two builds do not both make it."""
         return locked(self._locks / key, on_wait=on_wait)
 
     @contextmanager
     def turn(self, on_wait: Callable[[], object], *, device: str | None = None, alone: bool = False) -> Iterator[None]:
-        """Hold the locks for heavy work. They give a device or a timing to one step alone, also between builds."""
+        """Holds the locks for heavy work. They give a device or a timing to one step alone, also between builds."""
         with ExitStack() as held:
             if device:
                 held.enter_context(locked(self._locks / hashlib.sha256(device.encode()).hexdigest(), on_wait=on_wait))
@@ -121,7 +121,7 @@ class Store:
 
     @contextmanager
     def scratch(self, key: str) -> Iterator[Path]:
-        """Yield a temporary folder on the store's file system. The caller must hold `making` for this key."""
+        """Yields a temporary folder on the store's file system. The caller must hold `making` for this key."""
         self._scratch.mkdir(parents=True, exist_ok=True)
         for abandoned in self._scratch.glob(f"{key[:16]}-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
@@ -132,11 +132,11 @@ class Store:
             shutil.rmtree(folder, ignore_errors=True)
 
     def usage(self) -> tuple[int, int]:
-        """Return the number of results, and their size in bytes."""
+        """Returns the number of results, and their size in bytes."""
         return len(list(self._results.glob("*.json"))), sum(self._sizes().values())
 
     def prune(self, *, max_bytes: float, max_age: float, on_wait: Callable[[], object], pictures: bool = False) -> None:
-        """Drop the least recently used results until both limits hold, and all that nothing refers to.
+        """Drops the least recently used results until both limits hold, and all that nothing refers to.
 
         With `pictures`, first remove every file that may hold one.
         """
@@ -162,7 +162,7 @@ class Store:
                     lock.unlink()
 
     def _remove_private_files(self) -> None:
-        """Delete every file that may hold a picture.
+        """Deletes every file that may hold a picture.
 
         Their results stay, so a step runs again only when another has to read such a file.
         """

@@ -32,11 +32,11 @@ class Receipts:
     def get(self, task: str) -> Receipt | None:
         match self._line(self._path(task), 0):
             case {"key": str(key), "files": list(files), **others} if all(map(_is_inside, files)):
-                return Receipt(key, files, others.get("needs", []))
+                return Receipt(key=key, files=files, needs=others.get("needs", []))
         return None
 
     def key_parts(self, task: str) -> dict[str, str]:
-        """Return the parts of the task's last key.
+        """Returns the parts of the task's last key.
 
         They can be thousands, so they have the file's last line, which is read only to explain a change.
         """

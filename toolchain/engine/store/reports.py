@@ -53,7 +53,7 @@ class ReportFiles:
             self._note([*written, report.name])
 
     def remove(self, reports: Iterable[ReportFile]) -> None:
-        """Delete those of the reports that are ours. This also works on a full disk."""
+        """Deletes those of the reports that are ours. This also works on a full disk."""
         if removed := self._artifacts.remove([each.name for each in reports if self.is_ours(each)]):
             with suppress(OSError):
                 self._note([name for name in self.written if name not in removed])

@@ -14,7 +14,7 @@ from toolchain.validate.model import ModelGraph
 
 
 def for_frigate(subject: ModelGraph, target: str) -> ModelGraph:
-    """The model with the outputs that Frigate's detector for this target reads.
+    """Returns the model with the outputs that Frigate's detector for this target reads.
 
     Its tail gives the original outputs again, so the gate judges the very file that Frigate gets.
     """
@@ -51,7 +51,7 @@ def options_for_frigate(target: str, decoder: str | None, options: TargetOptions
 
 
 def add_frigate_check(target: str, variant: Variant, origin: Node) -> Node | None:
-    """With Frigate's files under dist/. None for a target that Frigate has no detector for."""
+    """Adds the step that writes Frigate's files, or returns None if Frigate has no detector for the target.."""
     if target not in FORMS:
         return None
     subject = variant.subject
@@ -59,7 +59,11 @@ def add_frigate_check(target: str, variant: Variant, origin: Node) -> Node | Non
     task = variant.compiled.task.at("frigate")
 
     @subject.graph.node(
-        task, built=variant.compiled, origin=origin, data=subject.validation.files, folder=f"{name}/{variant.name}"
+        task,
+        built=variant.compiled,
+        origin=origin,
+        data=subject.validation.files,
+        folder=f"{name}/{variant.name}",
     )
     def checked(built: Result, origin: Result, data: Result) -> Step:
         if DatasetIndex.load(data.files).kind == "arrays":

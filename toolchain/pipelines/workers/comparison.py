@@ -25,7 +25,10 @@ class PipelineScoring:
     def __init__(
         self, tasks: Mapping[str, str], joins: Mapping[str, Join], texts: Sequence[Sequence[Line]] | None = None
     ) -> None:
-        """`tasks` and `joins` are by stage. `texts` has the labelled lines of each picture."""
+        """Starts an empty comparison.
+
+        `tasks` and `joins` are by stage. `texts` has the labelled lines of each picture.
+        """
         self.last = list(joins)[-1]
         self._joins = joins
         self._agreements = {stage: agreement_for(tasks[stage]) for stage in last_stages(joins)}
@@ -50,7 +53,7 @@ class PipelineScoring:
         return np.asarray(self._read_built.counts | self._read_float.counts)
 
     def comparison(self, pictures: Sequence[str], *, is_float32: bool) -> Comparison:
-        """`pictures` has one name for all the copies of a picture."""
+        """Returns the scores of all that was added. `pictures` has one name for all the copies of a picture."""
         rows = self.rows
         agreement = self._agreements[self.last]
         ours = agreement.tally().measure("agreement", rows)

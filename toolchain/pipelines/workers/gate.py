@@ -30,7 +30,7 @@ def judge_pipeline(out: Path, request: JudgePipeline) -> str:
     floats = Replay(request.stages, request.floats)
     built = Replay(request.stages, request.built)
     tasks = {each.name: each.reading.task for each in request.stages}
-    scoring = PipelineScoring(tasks, floats.joins, _page_texts(request))
+    scoring = PipelineScoring(tasks=tasks, joins=floats.joins, texts=_page_texts(request))
     for picture in tracked(pictures, "scoring", len(pictures)):
         scoring.add(built.answers(picture), floats.answers(picture))
     if not scoring.rows.any():

@@ -96,7 +96,11 @@ def recipe(name: str, pair: Pair, parent: str) -> Join:
             is_text = pair.task == "text_recognition"
             keypoints = [0, 1, 2, 3] if pair.keypoints == 4 and "corners" not in pair.answer else None
             return replace(
-                plain, crop="outline", keypoints=keypoints, is_text=is_text, border="edge" if is_text else "black"
+                plain,
+                crop="outline",
+                keypoints=keypoints,
+                is_text=is_text,
+                border="edge" if is_text else "black",
             )
         case "rotated":
             return replace(plain, crop="rotated")

@@ -78,7 +78,9 @@ class Replay:
         self.first = stages[0].name
         self.joins = {each.name: on_board(each.join) for each in stages if each.join}
         self._stages = {
-            each.name: StoredStage(each, under(files, f"{each.name}/"), (class_names or {}).get(each.name, ()))
+            each.name: StoredStage(
+                run=each, files=under(files, f"{each.name}/"), class_names=(class_names or {}).get(each.name, ())
+            )
             for each in stages
         }
 

@@ -13,7 +13,11 @@ def add_tail_check(subject: ModelGraph, *, chip: str, model: Node, compiled: Nod
     """Adds the node for a variant's `objections`. It hands on those of an `earlier` check too."""
 
     @subject.graph.node(
-        compiled.task.at("tail"), model=model, compiled=compiled, data=subject.validation.files, earlier=earlier
+        compiled.task.at("tail"),
+        model=model,
+        compiled=compiled,
+        data=subject.validation.files,
+        earlier=earlier,
     )
     def checked(model: Result, compiled: Result, data: Result, earlier: Result | None) -> Step | Result:
         objections = FileSet(earlier.files if earlier else {}).only(Objections.FILE)

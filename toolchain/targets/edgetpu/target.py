@@ -42,7 +42,7 @@ class EdgeTpuOptions(CompilerOptions):
 
     @property
     def tool(self) -> Tool:
-        return Tool("edgetpu_compiler", HOW_TO_GET, self.compiler)
+        return Tool(program="edgetpu_compiler", cure=HOW_TO_GET, setting=self.compiler)
 
 
 def add_variants(orders: Mapping[ModelGraph, EdgeTpuOptions]) -> Iterator[Variant]:
@@ -74,7 +74,11 @@ def _add_forecast(subject: ModelGraph, options: EdgeTpuOptions, plain: PlainFile
     name = subject.name
 
     @subject.graph.node(
-        task, model=plain.lowered, tflite=plain.converted, after=(plain.checked,), folder=f"{name}/edgetpu"
+        task,
+        model=plain.lowered,
+        tflite=plain.converted,
+        after=(plain.checked,),
+        folder=f"{name}/edgetpu",
     )
     def checked(model: Result, tflite: Result) -> Step:
         request = Precheck(
@@ -95,7 +99,7 @@ def _compilation(options: EdgeTpuOptions) -> Step:
 
 
 def _describe(path: Path) -> Json | None:
-    """Describe a compiled file. The reader is imported only now, since TFLite's schema imports numpy."""
+    """Describes a compiled file. The reader is imported only now, since TFLite's schema imports numpy."""
     facts: Json | None = Symbol(f"{__package__}.workers.compiled:describe").load()(path)
     return facts
 
@@ -107,5 +111,5 @@ TARGET = Target(
     obstacle=lambda options: options.tool.obstacle,
     describe=_describe,
     takes_tflite=True,
-    compiled_format=CompiledFormat("the Edge TPU", "....TFL3", "edgetpu-custom-op"),
+    compiled_format=CompiledFormat(accelerator="the Edge TPU", start="....TFL3", content="edgetpu-custom-op"),
 )

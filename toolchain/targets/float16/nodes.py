@@ -16,7 +16,7 @@ from toolchain.validate.model import ModelGraph
 
 
 def rescaled(subject: ModelGraph, model: Node, scope: Scope) -> Node:
-    """Return a node like `model`, with large values scaled down where that changes no result. Variants share it."""
+    """Returns a node like `model`, with large values scaled down where that changes no result. Variants share it."""
     if subject.single:  # a larger batch is only timed
         return model
     task = TaskId("rescale", *model.task.path, scope)
@@ -44,7 +44,7 @@ def rescaled(subject: ModelGraph, model: Node, scope: Scope) -> Node:
 def add_overflow_check(
     subject: ModelGraph, model: Node, compiled: Node, layers_of: Callable[[Artifact], Float16Layers | None]
 ) -> Node:
-    """Add the node for a variant's `objections`. `layers_of` gives None for a file that has no float16."""
+    """Adds the node for a variant's `objections`. `layers_of` gives None for a file that has no float16."""
 
     @subject.graph.node(
         compiled.task.at("overflow"),
@@ -71,7 +71,7 @@ def add_overflow_check(
 
 
 def _has_norm_or_softmax(signature: Signature) -> bool:
-    """Say whether a model has a norm or a softmax.
+    """Says whether a model has a norm or a softmax.
 
     Without one there is nothing to rescale, which spares most convolutional networks a step.
     """

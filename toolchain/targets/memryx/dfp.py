@@ -82,7 +82,7 @@ class _Cursor:
 
 
 def describe(path: Path) -> Json | None:
-    """Describe a file, or return None if it is no DFP. The format has no mark of its own, so the name counts too."""
+    """Describes a file, or returns None if it is no DFP. The format has no mark of its own, so the name counts too."""
     with path.open("rb") as file:
         head = file.read(9)
     if head != struct.pack("<QB", 6, DICTIONARY) and path.suffix.lower() != ".dfp":

@@ -140,7 +140,7 @@ class Runtime:
         self._line = self._module.lines.setdefault(self._index, _Line())
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
-        """Not through SyncAccl.run, which sleeps 10 ms on every call."""
+        """Runs one sample. It does not use SyncAccl.run, which sleeps 10 ms on every call."""
         values = self._route.begin(inputs)
         frame = self._route.frame(values, self._model_layout)
         with self._module.client(self._digest, lambda: self._open(memryx.SyncAccl)) as client:
@@ -191,7 +191,10 @@ class Runtime:
 
 
 def _chip_order(port: WiredPort) -> list[int]:
-    """The chip has channels last. ONNX has them second, unless the model moved them itself."""
+    """Returns the order in which the chip has a tensor's axes.
+
+    The chip has channels last. ONNX has them second, unless the model moved them itself.
+    """
     rank = len(port["shape"])
     moved = [0, *range(2, rank), 1] if rank > 2 else list(range(rank))
     fits = [port["shape"][axis] for axis in moved if port["shape"][axis] > 1] == [

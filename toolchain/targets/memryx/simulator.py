@@ -26,7 +26,7 @@ def main() -> None:
     for sample in sorted(Path("samples").iterdir()):
         with np.load(sample) as stored:
             values = route.begin([stored[name] for name in stored.files])
-        answer = _infer(simulator, route, values, layouts, artifact["model_index"])
+        answer = _infer(simulator, route=route, values=values, layouts=layouts, index=artifact["model_index"])
         model_layout = layouts[0] and [list(each.shape) for each in answer] == shapes
         np.savez(Path("outputs", sample.name), *route.end(values, answer, model_layout))
 
@@ -40,7 +40,7 @@ def _infer(simulator: Any, route: Route, values: dict[str, np.ndarray], layouts:
         del layouts[0]
         if not layouts:
             raise
-        return _infer(simulator, route, values, layouts, index)
+        return _infer(simulator, route=route, values=values, layouts=layouts, index=index)
     while isinstance(answer, (list, tuple)) and len(answer) == 1:
         answer = answer[0]
     return list(answer) if isinstance(answer, (list, tuple)) else [answer]

@@ -64,7 +64,7 @@ class MemryxOptions(CompilerOptions):
 
     @property
     def tool(self) -> Tool:
-        return Tool("mx_nc", HOW_TO_GET, self.compiler, phones_home=not self.allow_network)
+        return Tool(program="mx_nc", cure=HOW_TO_GET, setting=self.compiler, phones_home=not self.allow_network)
 
 
 def add_variants(orders: Mapping[ModelGraph, MemryxOptions]) -> Iterator[Variant]:

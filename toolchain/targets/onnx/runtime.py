@@ -19,7 +19,7 @@ class Runtime:
     in_flight = 2  # one session serves several threads, so one run can use the cores that another leaves idle
 
     def __init__(self, folder: Path, artifact: ModelEntry, unit: str | None = None) -> None:
-        """`unit` is an execution provider."""
+        """Opens a session. `unit` is an execution provider."""
         options = onnxruntime.SessionOptions()
         self._provider = unit or "CPUExecutionProvider"
         for key, value in artifact["runtime"]["session_config"].items():

@@ -55,7 +55,7 @@ def add_variants(subject: ModelGraph, options: OnnxOptions) -> Iterator[Variant]
 
 
 def _add_variant(subject: ModelGraph, options: OnnxOptions, precision: str, *suffix: str) -> Variant:
-    """`suffix` ends the names of its tasks."""
+    """Adds the steps of one precision. `suffix` ends the names of its tasks."""
     name = f"onnx-{precision}"
     model = subject.floats
     form = FLOAT if precision == "float32" else precision
@@ -87,11 +87,24 @@ def _add_variant(subject: ModelGraph, options: OnnxOptions, precision: str, *suf
         return request.step(BASE)
 
     objections = add_overflow_check(subject, model, compiled, _float16_layers) if precision == "float16" else None
-    return Variant(subject, name, model, compiled, outputs, "host", native=True, ways_out=ways, objections=objections)
+    return Variant(
+        subject=subject,
+        name=name,
+        model=model,
+        compiled=compiled,
+        outputs=outputs,
+        evidence="host",
+        native=True,
+        ways_out=ways,
+        objections=objections,
+    )
 
 
 def _weight_bits(subject: ModelGraph, options: OnnxOptions) -> Literal[7, 8]:
-    """Eight bits are stored as uint8, which would undo the zero points of 0 that `symmetric` asks for."""
+    """Returns the width of the weights.
+
+    Eight bits are stored as uint8, which would undo the zero points of 0 that `symmetric` asks for.
+    """
     if subject.model.quantize.symmetric and "weight_bits" not in options.model_fields_set:
         return 7
     return options.weight_bits
@@ -103,14 +116,22 @@ def _float16_layers(artifact: Artifact) -> Float16Layers:
 
 
 def add_float(subject: ModelGraph) -> Variant:
-    """The model as it was imported. It is never released."""
+    """Adds the model as it was imported, beside which timings are set. It is never released."""
     compiled = _add_export(subject, subject.floats, FLOAT, None)
 
     @subject.graph.node(compiled.task.at("infer"), data=subject.validation.files)
     def outputs(data: Result) -> Result:
         return Result({OUTPUTS: data[REFERENCE]})
 
-    return Variant(subject, FLOAT, subject.floats, compiled, outputs, "host", native=True)
+    return Variant(
+        subject=subject,
+        name=FLOAT,
+        model=subject.floats,
+        compiled=compiled,
+        outputs=outputs,
+        evidence="host",
+        native=True,
+    )
 
 
 def _add_export(subject: ModelGraph, model: Node, form: str, folder: str | None, *suffix: str) -> Node:
@@ -130,4 +151,10 @@ def _add_export(subject: ModelGraph, model: Node, form: str, folder: str | None,
 
 
 RUNTIME = Path(__file__).with_name("runtime.py")
-TARGET = Target(OnnxOptions, one_by_one(add_variants), RUNTIME, batches=True, baseline=add_float)
+TARGET = Target(
+    options=OnnxOptions,
+    add_variants=one_by_one(add_variants),
+    runtime=RUNTIME,
+    batches=True,
+    baseline=add_float,
+)

@@ -49,18 +49,18 @@ BOARDS = {
     board.name: board
     for board in (
         Board("rk3399", _cpu("aarch64", "cortex-a72")),
-        Board("rk3588", _cpu("aarch64", "cortex-a76"), ("asimdhp",)),
+        Board(name="rk3588", target=_cpu("aarch64", "cortex-a76"), cpu_flags=("asimdhp",)),
         Board("rpi4", _cpu("aarch64", "cortex-a72")),
-        Board("rpi5", _cpu("aarch64", "cortex-a76"), ("asimdhp",)),
+        Board(name="rpi5", target=_cpu("aarch64", "cortex-a76"), cpu_flags=("asimdhp",)),
         Board("rk3399-mali", _mali("cortex-a72")),
-        Board("rk3588-mali", _mali("cortex-a76"), ("asimdhp",)),
+        Board(name="rk3588-mali", target=_mali("cortex-a76"), cpu_flags=("asimdhp",)),
     )
 }
 
 
 @cache
 def this_machine() -> Board:
-    """Describe this machine as a board.
+    """Describes this machine as a board.
 
     It is spelt out here, and not detected by the compiler, so that a step's key names the instructions in its file.
     """
@@ -78,4 +78,4 @@ def board_for(machine: str, flags: Set[str]) -> Board:
             break
         model = level
         needed += added
-    return Board(HOST, _cpu(machine, model), tuple(needed))
+    return Board(name=HOST, target=_cpu(machine, model), cpu_flags=tuple(needed))

@@ -32,7 +32,7 @@ class TvmBuild:
 
     @property
     def model(self) -> Node:
-        """Return the node of the model that is compiled and tuned."""
+        """Returns the node of the model that is compiled and tuned."""
         if self.precision == "float16":
             return rescaled(self.subject, self.subject.floats, "operands")
         return self.subject.floats
@@ -43,12 +43,12 @@ class TvmBuild:
 
     @property
     def run_needs(self) -> dict[str, Any]:
-        """Return the needs of a node that runs the validation samples."""
+        """Returns the needs of a node that runs the validation samples."""
         subject = self.subject
         return {"floats": subject.floats, "samples": subject.validation.samples, DIGESTED: subject.contract}
 
     def storing(self, digested: Result | None, floats: Result) -> Storing:
-        """Say how outputs are stored. Those that the emulator's are compared with stay whole."""
+        """Says how outputs are stored. Those that the emulator's are compared with stay whole."""
         how = storing(self.subject.scoring.reading, digested, floats)
         return replace(how, whole=max(how.whole, self.options.emulated_samples)) if how.reading else how
 

@@ -87,7 +87,7 @@ def obstacle(board: Board, count: int) -> str | None:
 
 
 def _system_libraries() -> dict[str, Path]:
-    """Find the C and C++ libraries for aarch64. QEMU_LD_PREFIX is qemu's name for the root of a foreign system."""
+    """Finds the C and C++ libraries for aarch64. QEMU_LD_PREFIX is qemu's name for the root of a foreign system."""
     prefix = os.environ.get("QEMU_LD_PREFIX")
     roots = (prefix,) if prefix else SYSROOTS
     for root in roots:
@@ -115,7 +115,14 @@ class Aarch64Runtime:
         from toolchain.sources.downloads import wheel_files  # HTTP clients are slow to import
 
         cure = "Check the package index, or set `emulated_samples = 0` under [targets.tvm]."
-        with wheel_files(WHEELS, "aarch64-manylinux_2_28", [TVM.python_version], out, activity, cure) as files:
+        with wheel_files(
+            WHEELS,
+            platform="aarch64-manylinux_2_28",
+            pythons=[TVM.python_version],
+            out=out,
+            activity=activity,
+            cure=cure,
+        ) as files:
             for member, digest in RUNTIME_LIBRARIES.items():
                 if member not in files or sha256_of(files[member]) != digest:
                     raise BuildError(f"{member} in TVM's wheel for aarch64 is not the file that edgekiln pins.", cure)

@@ -12,7 +12,10 @@ from toolchain.records.codec import Json
 MACHINES = {40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv"}
 MODULE_SYMBOLS = (b"\0__tvm_ffi__library_bin\0", b"\0__tvm_dev_mblob\0", b"\0__tvm_module_ctx\0")  # new and old TVM
 PACKAGE_NOTE = struct.pack("<I", 0xCAFE1A7E) + b"FDO\0"  # its type and owner, which follow the two lengths
-NOTE, STRINGS = 7, 3  # types of section
+# Types of section.
+NOTE = 7
+STRINGS = 3
+
 SCHEMA = 1
 
 
@@ -45,7 +48,7 @@ def _describe(path: Path, data: mmap.mmap) -> Json | None:
 
 
 def _sections(data: mmap.mmap) -> Iterator[tuple[int, bytes]]:
-    """Yield the notes and string tables of a little-endian file."""
+    """Yields the notes and string tables of a little-endian file."""
     if data[5] != 1:
         return
     table, entry = ("<40xQ10xHH", "<4xI16xQQ") if data[4] == 2 else ("<32xI10xHH", "<4xI8xII")

@@ -37,7 +37,10 @@ class TvmOptions(TargetOptions):
         default_factory=dict, description="Your own boards by name, each a raw TVM target."
     )
     emulated_samples: int = Field(
-        3, ge=0, strict=True, description="How many samples an aarch64 file is run on under qemu-user."
+        3,
+        ge=0,
+        strict=True,
+        description="How many samples an aarch64 file is run on under qemu-user.",
     )
     tuning: Text = Field("tuning", description="The folder of the databases that `edgekiln tune` writes.")
 

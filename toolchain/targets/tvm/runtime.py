@@ -29,7 +29,7 @@ class Runtime:
     gives_new_arrays = True
 
     def __init__(self, folder: Path, artifact: LibraryEntry, unit: str | None = None) -> None:
-        """`unit` is rpc://host:port[/key], or the number of a GPU in this machine."""
+        """Loads the model. `unit` is rpc://host:port[/key], or the number of a GPU in this machine."""
         self._place = TvmServer.at(unit) if unit and "://" in unit else TvmHere(int(unit or 0))
         self._place.check(artifact)
         self._place.call(self._load, folder / artifact["file"], artifact["runtime"]["device"])
@@ -38,7 +38,10 @@ class Runtime:
         return list(self._place.call(self._run, inputs))
 
     def time(self, inputs: Sequence[Any], repeat: int) -> list[float]:
-        """The seconds of each run, by the clock of the machine that runs the model. Transfers are not in them."""
+        """Returns the seconds of each run, by the clock of the machine that runs the model.
+
+        Transfers are not in them.
+        """
         started = monotonic()
         self.run(inputs)
         ample = 10 * repeat * (monotonic() - started)
@@ -74,7 +77,7 @@ class TvmHere:
         return "This machine"
 
     def check(self, artifact: LibraryEntry) -> None:
-        """Code for another CPU would end the process with no word of why."""
+        """Refuses code for another CPU, which would end the process with no word of why."""
         built = f"{artifact['file']} was compiled for the board {artifact['board']}"
         if artifact["machine"] in ("x86_64", "aarch64") and platform.machine() != artifact["machine"]:
             raise RuntimeError(f"{built}, which is {artifact['machine']}. This machine is {platform.machine()}.")
@@ -108,7 +111,10 @@ class TvmServer:
 
     @classmethod
     def at(cls, url: str) -> TvmServer:
-        """A server holds one session at a time, so the models of one process share it."""
+        """Returns the connection to a server.
+
+        A server holds one session at a time, so the models of one process share it.
+        """
         with cls._opening:
             server = cls._open.get(url)
             if server is None or server._lost:
@@ -135,7 +141,7 @@ class TvmServer:
         return f"The TVM RPC server at {self._address}"
 
     def check(self, artifact: LibraryEntry) -> None:
-        """A server does not tell its CPU. It refuses to load a library for another."""
+        """Checks nothing: a server does not tell its CPU, but itself refuses to load a library for another."""
 
     def call(self, function: Callable[..., Any], *arguments: Any, more_patience: float = 0) -> Any:
         if not self._lost:
@@ -189,6 +195,6 @@ def _tvm_within(seconds: float, function: Callable[[], Any]) -> Any:
 
 
 def _tvm_reason(error: Exception) -> str:
-    """TVM puts its stack first, and then the condition that failed."""
+    """Returns the cause in one of TVM's errors, which put their stack first and then the condition that failed."""
     last = (str(error).strip().splitlines() or [type(error).__name__])[-1]
     return last.rpartition(" is false: ")[2].strip()

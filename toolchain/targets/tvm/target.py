@@ -58,7 +58,7 @@ def _add_variant(tvm_build: TvmBuild) -> Variant:
 
 
 def _twin_outputs(tvm_build: TvmBuild) -> Node:
-    """Return the node that runs the file's twin: the same graph, compiled for this machine.
+    """Returns the node that runs the file's twin: the same graph, compiled for this machine.
 
     It answers for the file, since an emulator is too slow for a whole dataset.
     """

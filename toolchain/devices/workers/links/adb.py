@@ -35,7 +35,10 @@ class Adb(Link):
 
     def _call(self, command: list[str]) -> tuple[int, str]:
         with self._start(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         ) as process:
             said = process.communicate()[0].decode(errors="replace")
         return process.returncode, said

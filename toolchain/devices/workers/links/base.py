@@ -20,7 +20,7 @@ LINES_KEPT = 40
 
 
 def quote_path(path: str) -> str:
-    """Quote a path for the device's shell, which alone knows what `~` is."""
+    """Quotes a path for the device's shell, which alone knows what `~` is."""
     return '"$HOME"' + shlex.quote(path[1:] or "/") if path.partition("/")[0] == "~" else shlex.quote(path)
 
 
@@ -47,7 +47,7 @@ class Link(ABC):
 
     @abstractmethod
     def _command(self, script: str) -> list[str]:
-        """Return the command to run here, for `script` to run in the device's sh."""
+        """Returns the command to run here, for `script` to run in the device's sh."""
 
     def open(self) -> None:
         parent = self.device.folder or self.default_folder
@@ -65,7 +65,7 @@ class Link(ABC):
                 self.shell(f"rm -rf {shlex.quote(self.folder)}")
 
     def shell(self, script: str, heard: Callable[[str], bool] = lambda _: False) -> tuple[int, str]:
-        """Run a script, and return its status and the end of its output, without the lines that `heard` took."""
+        """Runs a script, and returns its status and the end of its output, without the lines that `heard` took."""
         # The status is printed, since an old adbd drops it and ssh mixes it up with its own.
         command = self._command(f'{script}; echo "{STATUS_MARK}$?"')
         status = None

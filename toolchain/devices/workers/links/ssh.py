@@ -85,7 +85,7 @@ class Ssh(Link):
         return [*self._ssh, "--", (self.device.host or "").strip("[]"), f"exec sh -c {shlex.quote(script)}"]
 
     def _nearby(self, key: str, path: str) -> str:
-        """Link a file into the working folder, and return the link's name. ssh would split the file's own path at its
+        """Links a file into the working folder, and returns the link's name. ssh would split the file's own path at its
         spaces, and expand its % and $.
         """
         file = Path(path).expanduser()

@@ -57,7 +57,7 @@ class Agent:
         self._devices = {each.removeprefix(DEVICE) for each in resources if each.startswith(DEVICE)}
         self._store = Store(store_folder())
         self._hashes = FileHashes(folder / "hashes.json")
-        self._runner = Runner(self._store, self._hashes, folder / "servers")
+        self._runner = Runner(store=self._store, hashes=self._hashes, folder=folder / "servers")
         self._edition = edition(self._hashes)
         self._fetching = threading.Lock()
 

@@ -31,7 +31,7 @@ def write_block(out: Path, request: WriteBlock) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     _check_file(artifact, name, detector)
     image, feeding = _feeding(artifact, name, detector)
-    classes = _classes(artifact, name, detector, form, image.width, image.height)
+    classes = _classes(artifact, name=name, detector=detector, form=form, width=image.width, height=image.height)
 
     file = artifact.file
     if detector == "memryx":
@@ -93,7 +93,7 @@ def _check_file(artifact: Artifact, name: str, detector: str) -> None:
 
 
 def _feeding(artifact: Artifact, name: str, detector: str) -> tuple[ImageSpec, dict[str, str]]:
-    """Which of Frigate's few conversions gives, for every pixel value, what the file needs."""
+    """Finds which of Frigate's few conversions gives, for every pixel value, what the file needs."""
     spec = artifact.inputs[0]
     if len(artifact.inputs) > 1 or (image := spec.image) is None or image.color == "gray":
         raise _unfit(name, detector, "it feeds one colour image", "Use a model that takes one.")
@@ -145,7 +145,7 @@ def _classes(artifact: Artifact, name: str, detector: str, form: str, width: int
 
 
 def _check_logits(spec: TensorSpec, name: str, detector: str) -> None:
-    """Frigate subtracts the zero point while they are still bytes."""
+    """Refuses scores that Frigate would misread, since it subtracts the zero point while they are still bytes."""
     if spec.dtype == "uint8":
         raise _unfit(name, detector, "it would report doubtful uint8 scores as 100%", 'Set io_type = "int8".')
     if spec.quantization and spec.quantization.zero_point < 0:

@@ -25,7 +25,7 @@ Pair = tuple[ModelProto, ModelProto | None]  # a head, and a tail that gives the
 
 def fit(out: Path, request: Cut) -> str:
     contract = request.model.contract
-    yolo = Yolo(with_shapes(read_model(request.model.onnx)), contract, request.decoder)
+    yolo = Yolo(model=with_shapes(read_model(request.model.onnx)), contract=contract, decoder=request.decoder)
     head, tail = getattr(yolo, request.form)()
     for part in filter(None, (head, tail)):
         onnx.checker.check_model(part)
@@ -59,7 +59,7 @@ class Yolo:
         self._to_pixels = np.array(self._size * 2 if self._answer[:2].max() <= 2 else (1, 1, 1, 1), np.float32)
 
     def table(self) -> Pair:
-        """One output: centre and size in pixels, then a score for each class."""
+        """Cuts the model to one output: centre and size in pixels, then a score for each class."""
         head = copy_of(self._model)
         has_objectness = self._decoder == "yolov5"
         set_outputs(head, [self._output])
@@ -92,14 +92,14 @@ class Yolo:
         return head, tail
 
     def maps(self) -> Pair:
-        """YOLOX's three maps, before they are flattened."""
+        """Cuts the model at YOLOX's three maps, before they are flattened."""
         head, tail, maps = self._cut_at_maps((self._values,))
         self._prove(np.hstack([each.reshape(self._values, -1) for each in maps]), self._answer)
         _mark_joins(head)
         return head, tail
 
     def levels(self) -> Pair:
-        """At each stride, the distributions of the boxes' sides, then the classes' logits."""
+        """Cuts the model to give, at each stride, the distributions of the sides and then the classes' logits.."""
         head, tail, maps = self._cut_at_maps((BOX_BINS, self._values - 4))
         bins, logits = (np.hstack([each.reshape(each.shape[1], -1) for each in maps[at::2]]) for at in (0, 1))
         odds = np.exp(bins.reshape(4, 16, -1) - bins.reshape(4, 16, -1).max(1, keepdims=True))
@@ -112,7 +112,7 @@ class Yolo:
         return head, tail
 
     def distributions(self) -> Pair:
-        """The same values as `levels`, as two tables with a row for each candidate."""
+        """Cuts the model as `levels` does, and joins those values into two tables with a row for each candidate."""
         if any(node.op_type == "DequantizeLinear" for node in self._model.graph.node):
             raise self._misfit("it is already quantized, so no layer can be added to it")
         head, tail = self.levels()
@@ -137,7 +137,7 @@ class Yolo:
         return head, tail
 
     def _cut_at_maps(self, channels: tuple[int, ...]) -> tuple[ModelProto, ModelProto, list[Array]]:
-        """At the last tensors that have these numbers of channels on the grid of each stride."""
+        """Cuts the model at the last tensors that have these numbers of channels on the grid of each stride."""
         wanted: list[list[int | None]] = [[1, count, *grid] for grid in self._grids for count in channels]
         found = _last_tensors(
             self._index,
@@ -192,7 +192,10 @@ class _Editor:
 
 
 def _last_tensors(index: Index, output: str, fits: Callable[[str], bool]) -> list[str]:
-    """Depth first from the output, so that what is joined first comes first."""
+    """Finds the last tensors that fit.
+
+    It goes depth first from the output, so that what is joined first comes first.
+    """
     found = []
     seen = set()
     waiting = [output]

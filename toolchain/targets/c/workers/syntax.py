@@ -81,7 +81,7 @@ def identifier(name: str) -> str:
 
 
 def _string(text: str) -> str:
-    """All that could end the text, or form a trigraph, gets an octal escape."""
+    """Returns a C string literal. All that could end the text, or form a trigraph, gets an octal escape."""
     data = text.encode(errors="replace")
     spelt = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in data)
     return f'"{"".join(spelt)}"'

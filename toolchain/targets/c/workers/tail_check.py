@@ -34,7 +34,7 @@ def check_tail(out: Path, request: CheckTail) -> str:
 
 
 def _is_skipped(request: CheckTail) -> bool:
-    """Whether a detector's head reads the compiled file's own outputs, as the bundle's decoder then does."""
+    """Says whether a detector's head reads the compiled file's own outputs, as the bundle's decoder then does."""
     reading = request.reading
     if (reading.decoder or request.data.contract.decoder) not in reading.decoders:
         return False

@@ -21,7 +21,7 @@ LETTERBOXES = {"center": "letterbox_centre", "top-left": "letterbox_top_left"}
 
 
 def is_readable(output: TensorSpec) -> bool:
-    """Whether the library can read it: it has a fixed size, and a type that the library knows."""
+    """Says whether the library can read an output: it has a fixed size, and a type that the library knows."""
     return all(output.shape) and output.dtype in (*TYPES, "bool")
 
 

@@ -164,7 +164,7 @@ def _rows(file: str, said: str) -> list[transcript.Row]:
 
 
 def _check_ends(name: str, plain: Tflite, stages: Sequence[Tflite]) -> None:
-    """Refuse a compiled file that lacks the plain file's inputs or outputs, which the manifest will describe."""
+    """Refuses a compiled file that lacks the plain file's inputs or outputs, which the manifest will describe."""
     for side in ("inputs", "outputs"):
         kept = {(each.name, each.shape, each.dtype) for stage in stages for each in getattr(stage, side)}
         if lost := [each.name for each in getattr(plain, side) if (each.name, each.shape, each.dtype) not in kept]:

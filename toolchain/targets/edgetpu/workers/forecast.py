@@ -25,7 +25,8 @@ NEWEST_VERSION = {name: version for version, names in _BY_VERSION.items() for na
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 REFUSED_AT_SOME_SIZES = ("RESIZE_BILINEAR", "TRANSPOSE")
 LONGEST_SOFTMAX = 16_000
-SMALLEST_CACHE, LARGEST_CACHE = 6.85 * 2**20, 8 * 2**20  # the program takes its share of the chip's memory first
+LARGEST_CACHE = 8 * 2**20
+SMALLEST_CACHE = 6.85 * 2**20  # the program takes its share of the chip's memory first
 
 
 class Blocker(Record):
@@ -70,7 +71,7 @@ def forecast(model: Tflite, *, several_parts: bool = False) -> Prediction:
 
 
 def accelerated_share(plain: Tflite, on_cpu: list[Operator]) -> float:
-    """Return the chip's share of the multiply-adds, or of the operators where none multiplies."""
+    """Returns the chip's share of the multiply-adds, or of the operators where none multiplies."""
     total = sum(op.macs for op in plain.operators)
     left = sum(op.macs for op in on_cpu) / total if total else len(on_cpu) / max(len(plain.operators), 1)
     return round(max(0, 1 - left), 4)
@@ -78,7 +79,8 @@ def accelerated_share(plain: Tflite, on_cpu: list[Operator]) -> float:
 
 def _left_on_cpu(model: Tflite, objection: Objection, several_parts: bool) -> list[Operator]:
     on_cpu = []
-    accelerated, stranded = set[int](), set[int]()  # tensors from the chip, and those that left it for good
+    accelerated: set[int] = set()  # tensors from the chip
+    stranded: set[int] = set()  # those that left it for good
     for op in model.operators:
         read = {each.index for each in op.inputs}
         written = {each.index for each in op.outputs}
@@ -92,11 +94,11 @@ def _left_on_cpu(model: Tflite, objection: Objection, several_parts: bool) -> li
 
 
 def _blockers(operators: list[Operator], objection: Objection) -> list[Blocker]:
-    return [Blocker(op.name, _output(op), why) for op in operators if (why := objection(op))]
+    return [Blocker(op=op.name, output=_output(op), reason=why) for op in operators if (why := objection(op))]
 
 
 def _objection(op: Operator) -> str | None:
-    """Say why the compiler will not map an operator, or return None if it should."""
+    """Says why the compiler will not map an operator, or returns None if it should."""
     if op.name not in NEWEST_VERSION:
         return "is not among the supported operators"
     if op.version > NEWEST_VERSION[op.name]:
@@ -123,7 +125,7 @@ def _objection(op: Operator) -> str | None:
 
 
 def _beyond_the_table(op: Operator) -> str | None:
-    """Say how an operator goes beyond Coral's table, if it does.
+    """Says how an operator goes beyond Coral's table, if it does.
 
     Users' logs show compiler 16 mapping both of these in a YOLO's attention.
     """

@@ -39,16 +39,16 @@ class Row:
 def read_rows(text: str) -> list[Row]:
     table = re.split(r"(?m)^Operator +Count +Status\s*$", text)[1:]
     found = re.findall(r"(?m)^([A-Z][A-Z0-9_]*) +(\d+) +(\S.*?)\s*$", "".join(table))
-    return [Row(operator, int(count), status) for operator, count, status in found]
+    return [Row(operator=operator, count=int(count), status=status) for operator, count, status in found]
 
 
 def blockers(rows: list[Row]) -> list[str]:
-    """Describe the rows that keep operators off the chip. Any status that we do not know counts as such."""
+    """Describes the rows that keep operators off the chip. Any status that we do not know counts as such."""
     return [f"{row.count} {row.operator}: {row.status}" for row in rows if row.status not in (MAPPED, AFTER_THE_CUT)]
 
 
 def block_about(said: str, file: str) -> str:
-    """Return the lines on one compiled file, of a run that may have written several."""
+    """Returns the lines on one compiled file, of a run that may have written several."""
     blocks = re.split(r"(?m)^Input model: ", said)[1:]
     return next((each for each in blocks if re.search(rf"(?m)^Output model: (.*/)?{re.escape(file)}\s*$", each)), "")
 
@@ -59,7 +59,7 @@ def read_memory(block: str) -> dict[str, int]:
 
 
 def last_attempt(said: str) -> str:
-    """Return what the compiler said of its last attempt, since a good search prints failures on its way."""
+    """Returns what the compiler said of its last attempt, since a good search prints failures on its way."""
     return said.rpartition("Try to compile segment with")[2]
 
 
@@ -73,6 +73,6 @@ def is_too_large(said: str) -> bool:
 
 
 def explain(said: str) -> tuple[str, str] | None:
-    """Return the compiler's own words for why it failed, and a cure."""
+    """Returns the compiler's own words for why it failed, and a cure."""
     found = ((re.search(pattern, last_attempt(said)), cure) for pattern, cure in FAILURES.items())
     return next(((match[0].strip(), cure) for match, cure in found if match), None)

@@ -30,7 +30,7 @@ RECURRENT = ("RNN", "GRU", "LSTM")
 
 
 def rescale(out: Path, request: Rescale) -> str:
-    """Scale down the float graph's large values.
+    """Scales down the float graph's large values.
 
     In a quantized model, the nodes that this adds stay in float like those they serve.
     """

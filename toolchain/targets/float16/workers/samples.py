@@ -13,7 +13,7 @@ from toolchain.sources.workers.probe import probe_inputs
 
 
 def samples_to_choose_by(calibration: Path | None, contract: Contract) -> Iterable[Tensors]:
-    """Return the calibration samples, or else made-up ones. Validation samples choose nothing."""
+    """Returns the calibration samples, or else made-up ones. Validation samples choose nothing."""
     if calibration is None:
         return _made_up_samples(contract)
     feed = Feed(calibration, contract)
@@ -21,7 +21,7 @@ def samples_to_choose_by(calibration: Path | None, contract: Contract) -> Iterab
 
 
 def _made_up_samples(contract: Contract) -> Iterator[Tensors]:
-    """Yield seeded noise, and for an image also black and white."""
+    """Yields seeded noise, and for an image also black and white."""
     noise = probe_inputs(
         (each.name, nhwc(each.shape), "uint8") if each.picture else (each.name, each.shape, each.dtype)
         for each in contract.inputs

@@ -62,7 +62,7 @@ def compile_models(out: Path, request: Compile) -> str:
     fps = transcript.estimated_fps(ending.said)
     for position, name in enumerate(names):
         folder = share_folder(out, name, names)
-        _artifact(request, position, dfp, fps, folder / "dist").save(folder)
+        _artifact(request, position=position, dfp=dfp, fps=fps, dist=folder / "dist").save(folder)
     summary = f"{PROGRAM.stat().st_size / 1e6:.1f} MB for {dfp.chips} chips"
     if fps:
         summary += f", estimated at {fps:,.0f} fps"
@@ -126,7 +126,9 @@ def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist
         precision="bfloat16",
         float_mac_share=1.0,
         weight_bits=request.weight_bits,
-        runtime=Software("memryx", dfp.compiler, {"chips": dfp.chips, "dfp_sub_version": dfp.sub_version}),
+        runtime=Software(
+            name="memryx", version=dfp.compiler, extra={"chips": dfp.chips, "dfp_sub_version": dfp.sub_version}
+        ),
         compiler=Software("mx_nc", request.version),
         estimated_fps=fps,
         reproducible=False,  # it holds the time at which it was made
@@ -145,7 +147,7 @@ def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist
 
 
 def _host_part(kind: str, position: int) -> Path | None:
-    """Find the `pre` or `post` model that mx_nc wrote for one of a group's models.
+    """Finds the `pre` or `post` model that mx_nc wrote for one of a group's models.
 
     SDKs have called it net0_post.onnx, model_0_net0_post.onnx and model_0_<graph>_post.onnx.
     """

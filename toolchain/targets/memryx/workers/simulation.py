@@ -54,7 +54,13 @@ def simulate(out: Path, request: Simulate) -> str:
     if ending.status != 0 or len(results) != len(records):
         raise BuildError(f"The simulator {ending} after {len(results)} samples.\n{ending.last_words}", WITH_A_DEVICE)
     names = [each["name"] for each in entry["outputs"]]
-    store_outputs(out, request, names, len(records), (_read(entry, each) for each in results))
+    store_outputs(
+        out,
+        request=request,
+        names=names,
+        count=len(records),
+        outputs=(_read(entry, each) for each in results),
+    )
     return f"{len(records):,} samples in the simulator"
 
 
@@ -69,7 +75,7 @@ def _read(entry: ModelEntry, path: Path) -> Tensors:
 
 
 def _python_of(command: Sequence[str]) -> list[str]:
-    """Return the command that starts the Python of the SDK that mx_nc belongs to."""
+    """Returns the command that starts the Python of the SDK that mx_nc belongs to."""
     *prefix, program = command
     if prefix:
         return [*prefix, str(Path(program).with_name("python3"))]

@@ -16,7 +16,7 @@ FAILURES = {
 
 
 def explain(said: str) -> tuple[str, str] | None:
-    """Return the compiler's own words for why it failed, and a cure."""
+    """Returns the compiler's own words for why it failed, and a cure."""
     plain = re.sub(r"\x1b\[[0-9;]*m", "", said)
     found = ((re.search(pattern, plain), cure) for pattern, cure in FAILURES.items())
     return next(((" ".join(match[1].split()), cure) for match, cure in found if match), None)

@@ -16,7 +16,7 @@ Shapes = dict[str, list[int]]
 def wire(
     source: ModelProto, host: Mapping[str, ModelProto], inputs: Sequence[Port], outputs: Sequence[Port]
 ) -> dict[str, list[WiredPort]]:
-    """Match a model's ports to the tensors that they carry. `host` may have a `pre` and a `post` model."""
+    """Matches a model's ports to the tensors that they carry. `host` may have a `pre` and a `post` model."""
     offered = _shapes(source.graph.input)
     wanted = _shapes(source.graph.output)
     if pre := host.get("pre"):
@@ -32,7 +32,7 @@ def wire(
 
 
 def _matched(ports: Sequence[Port], tensors: Shapes, aliases: Mapping[str, str]) -> list[WiredPort]:
-    """Give each port its tensor.
+    """Gives each port its tensor.
 
     A port is named after a tensor or a layer. One named after neither takes the first tensor left of its size.
     """

@@ -47,7 +47,7 @@ def export(out: Path, request: Export) -> str:
     Artifact(
         file=file.name,
         precision={"float": "float32", "float16": "float16"}.get(request.form, "int8") if share == 1 else "int8",
-        runtime=Software("onnxruntime", onnxruntime.__version__, needs),
+        runtime=Software(name="onnxruntime", version=onnxruntime.__version__, extra=needs),
         float_mac_share=share,
         compilation={Export.FLOAT32_NODES: float32_nodes} if float32_nodes else None,
         inputs=input_specs(contract, source_layout=True),
@@ -63,7 +63,10 @@ def export(out: Path, request: Export) -> str:
 
 
 def _as_qoperator(model: ModelProto) -> ModelProto:
-    """onnxruntime fuses Q/DQ into integer operators on loading. This level does nothing for a particular CPU."""
+    """Returns the model with integer operators in place of its Q/DQ pairs.
+
+    onnxruntime fuses them on loading, at a level that does nothing for a particular CPU.
+    """
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = "fused.onnx"

@@ -12,7 +12,10 @@ from toolchain.onnx_graph.peaks import FLOAT16_MAX, FLOAT16_SAFE, measure_peaks
 
 
 def nodes_needing_float32(model: ModelProto, feed: Iterable[Tensors]) -> list[str]:
-    """A large tensor's writer and its readers are all among them, so that it is never cast."""
+    """Lists the nodes whose values are too large for float16.
+
+    A large tensor's writer and its readers are all among them, so that it is never cast.
+    """
     model = with_shapes(model)
     nodes = list(model.graph.node)
     peaks = measure_peaks(model, nodes, feed)
@@ -20,7 +23,7 @@ def nodes_needing_float32(model: ModelProto, feed: Iterable[Tensors]) -> list[st
 
 
 def in_float16(model: ModelProto, float32_nodes: list[str]) -> ModelProto:
-    """Its inputs and outputs stay float32."""
+    """Converts a model to float16, but for the named nodes. Its inputs and outputs stay float32."""
     halved = OnnxModel(
         convert_float_to_float16(model, keep_io_types=True, max_finite_val=FLOAT16_MAX, node_block_list=float32_nodes)
     )
@@ -31,7 +34,7 @@ def in_float16(model: ModelProto, float32_nodes: list[str]) -> ModelProto:
 
 
 def _skip_round_trips(graph: GraphProto) -> None:
-    """The converter casts to float16 and back between two float32 nodes, where the value would overflow after all."""
+    """Removes the casts to float16 and back between two float32 nodes, where the value would overflow after all."""
     index = Index(graph)
     for node in graph.node:
         if node.op_type != "Cast" or attribute(node, "to") != TensorProto.FLOAT:

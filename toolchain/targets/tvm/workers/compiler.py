@@ -50,7 +50,7 @@ def compile_model(out: Path, request: Compile) -> str:
         tuned = 0
         if not chosen.has_gpu:  # for which TVM's own pipeline has rules
             module = fuse_kernels(module, Vectors.of(target))
-            database = Database(chosen, request.database, request.database_name)
+            database = Database(board=chosen, path=request.database, name=request.database_name)
             tuned = _schedule(module, Vectors.of(target), database, request.database_name)
     announce("compiling")
     executable = tvm.compile(module, target)
@@ -62,7 +62,9 @@ def compile_model(out: Path, request: Compile) -> str:
         precision=request.precision,
         tuned_kernels=tuned,
         runtime=Software(
-            "tvm", tvm.__version__, {"device": device, "target": chosen.target, "cpu_flags": chosen.cpu_flags}
+            name="tvm",
+            version=tvm.__version__,
+            extra={"device": device, "target": chosen.target, "cpu_flags": chosen.cpu_flags},
         ),
         inputs=input_specs(contract, source_layout=True),
         outputs=output_specs(contract),
@@ -80,7 +82,7 @@ def compile_model(out: Path, request: Compile) -> str:
 
 
 def _schedule(module: Any, vectors: Vectors, database: Database, name: str) -> int:
-    """Schedule every kernel, and return the number that the database had a schedule for."""
+    """Schedules every kernel, and returns the number that the database had a schedule for."""
     tuned = 0
     for symbol, kernel in kernels_of(module).items():
         record = database.record_for(kernel)
@@ -109,7 +111,7 @@ def target_of(board: Board) -> Any:
 
 
 def load_graph(request: Kernels) -> Any:
-    """Import the model into Relax, with the input layout that the source had."""
+    """Imports the model into Relax, with the input layout that the source had."""
     announce("importing")
     graph = read_model(request.model.onnx)
     if any(node.op_type == "QuantizeLinear" for node in graph.graph.node):

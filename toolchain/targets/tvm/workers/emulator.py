@@ -45,7 +45,13 @@ def emulate(out: Path, request: Emulate) -> str:
             f"Under qemu, {facts['file']} differs from this machine's answers by {worst:.2g} of an output's range.",
             "Do not deploy it. Try without a tuning database, or with another `mcpu`.",
         )
-    store_outputs(out, request, expected.names, total, chain(emulated, islice(as_stored(request.twin), count, None)))
+    store_outputs(
+        out,
+        request=request,
+        names=expected.names,
+        count=total,
+        outputs=chain(emulated, islice(as_stored(request.twin), count, None)),
+    )
     agreement = f"within {worst:.0e} of" if worst else "the same as"
     note = f"The file ran on {count} of {total:,} samples under qemu {request.version.split()[0]}."
     if count < total:
@@ -55,13 +61,13 @@ def emulate(out: Path, request: Emulate) -> str:
 
 
 def _cpu(command: Sequence[str], wanted: str | None) -> str:
-    """Name the CPU to emulate: the board's own where qemu has it, which then refuses what the board would."""
+    """Names the CPU to emulate: the board's own where qemu has it, which then refuses what the board would."""
     offered = subprocess.run([*command, "-cpu", "help"], capture_output=True, text=True).stdout.split()
     return wanted if wanted and wanted in offered else "max"
 
 
 def _install(source: Path, libraries: Mapping[str, Path]) -> list[str]:
-    """Build the launcher beside its libraries, and return the command that starts it."""
+    """Builds the launcher beside its libraries, and returns the command that starts it."""
     Path("lib").mkdir()
     for name, path in libraries.items():
         shutil.copyfile(path, Path("lib", name))

@@ -19,5 +19,11 @@ def run_here(out: Path, request: RunHere) -> str:
     runtime = Runtime(Path.cwd(), facts)
     outputs = (restore(facts, runtime.run(prepare(facts, record))) for record in records)
     names = [each["name"] for each in facts["outputs"]]
-    store_outputs(out, request, names, len(records), tracked(outputs, "running", len(records)))
+    store_outputs(
+        out,
+        request=request,
+        names=names,
+        count=len(records),
+        outputs=tracked(outputs, "running", len(records)),
+    )
     return f"{len(records):,} samples in TVM"

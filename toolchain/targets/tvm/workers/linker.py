@@ -23,7 +23,7 @@ def zig(*arguments: str | Path) -> None:
 
 
 def export_library(module: Any, path: Path, notes: Json | None = None) -> None:
-    """Link a compiled module into a shared library. `notes` go into the file's `.note.package` section."""
+    """Links a compiled module into a shared library. `notes` go into the file's `.note.package` section."""
     module.export_library(str(path), fcompile=lambda _, objects: _link(path, objects, notes))
 
 

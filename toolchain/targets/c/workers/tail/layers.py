@@ -59,7 +59,13 @@ def _windows(node: Node, data: View, kernel: Shape, padding: float) -> View:
     strides = node.attribute("strides", [1] * rank)
     dilations = node.attribute("dilations", [1] * rank)
     sides = (side + pads[axis] + pads[axis + rank] for axis, side in enumerate(data.shape[2:]))
-    framed = padded(node.program, data, [0, 0, *pads[:rank]], (*data.shape[:2], *sides), padding)
+    framed = padded(
+        node.program,
+        data=data,
+        before=[0, 0, *pads[:rank]],
+        shape=(*data.shape[:2], *sides),
+        value=padding,
+    )
     reach = tuple((size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True))
 
     def slid(places: Array) -> Array:

@@ -85,7 +85,7 @@ def _pad(node: Node) -> View:
     pads = node.setting(1, "pads")
     node.require(min(pads) >= 0 and not node.has(3), "crops, or names its axes")
     value = float(np.ravel(node.setting(2, "value", 0))[0])
-    return padded(node.program, node.input(0), pads[: len(node.shape)], node.shape, value)
+    return padded(node.program, data=node.input(0), before=pads[: len(node.shape)], shape=node.shape, value=value)
 
 
 def _depth_to_space(node: Node) -> View:
@@ -121,7 +121,7 @@ def _gather_elements(node: Node) -> View:
 
 
 def _gather_by_places(node: Node) -> View:
-    """Each row of the indices names a place along several axes, after those of the batch."""
+    """Translates GatherND. Each row of the indices names a place along several axes, after those of the batch."""
     program = node.program
     data = node.input(0)
     indices = node.input(1)
@@ -141,7 +141,7 @@ def _gather_by_places(node: Node) -> View:
 
 
 def _scatter(node: Node) -> View:
-    """PyTorch exports an assignment to a slice so."""
+    """Translates ScatterND, which is how PyTorch exports an assignment to a slice."""
     node.require_usual(reduction="none")
     indices = np.array(node.setting(1, "indices"))
     result = node.program.compute("{x}", x=node.input(0))

@@ -37,7 +37,7 @@ GLOBAL_POOLS = {"GlobalAveragePool": MEAN, "GlobalMaxPool": MAX}
 
 
 def reduced(program: Program, x: View, axes: Collection[int], how: Reduction) -> View:
-    """The result keeps those axes, with a size of 1."""
+    """Reduces a tensor along some axes, which the result keeps with a size of 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     total = program.filled(shape, how.start)
     program.for_each(how.step, total=total, x=x)

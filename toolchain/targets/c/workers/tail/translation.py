@@ -40,7 +40,7 @@ class CTail:
 
 
 def translate(tail: ModelProto, outputs: Sequence[str]) -> CTail:
-    """`outputs` names those of the compiled file, in order. Raises UntranslatableError."""
+    """Translates a tail to C, or raises UntranslatableError. `outputs` names those of the compiled file, in order."""
     graph = tail.graph
     nodes = _varying_nodes(tail)
     for proto in nodes:

@@ -26,7 +26,7 @@ CURVES: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def import_graph(model: ModelProto, precision: str) -> Any:
-    """Convert an ONNX model to a Relax module with channels last, and all constants folded."""
+    """Converts an ONNX model to a Relax module with channels last, and all constants folded."""
     module = transform.DecomposeOpsForInference()(from_onnx(model, keep_params_in_input=False))
     module = transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]})(_rewritten(module, AsConv2d))
     if precision == "float16":
@@ -54,7 +54,7 @@ def fuse_kernels(module: Any, vectors: Vectors) -> Any:
 
 
 def kernels_of(module: Any) -> dict[str, Any]:
-    """Return the kernels that are made of loops. Others, such as a sort, only call TVM's runtime."""
+    """Returns the kernels that are made of loops. Others, such as a sort, only call TVM's runtime."""
     found = {
         symbol.name_hint: function
         for symbol, function in module.functions_items()

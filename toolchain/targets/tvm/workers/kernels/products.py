@@ -15,7 +15,10 @@ from toolchain.board.arrays import Array
 from toolchain.targets.tvm.workers.kernels.rewrites import constant, static_shape
 from toolchain.targets.tvm.workers.kernels.vectors import Vectors
 
-PRODUCT, DEPTHWISE = "product", "depthwise"  # names of blocks, by which schedules know them
+# Names of blocks, by which schedules know them.
+PRODUCT = "product"
+DEPTHWISE = "depthwise"
+
 SPARE_ROWS = 16  # and so the tallest tile
 
 
@@ -45,7 +48,13 @@ def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
             weight = packed[channel // width, y, x, k, channel % width]
             return padded[batch, row, column, channel if depthwise else first + k], weight
 
-        return _product(DEPTHWISE if depthwise else PRODUCT, call, packed, operands, [y, x, k])
+        return _product(
+            DEPTHWISE if depthwise else PRODUCT,
+            call=call,
+            packed=packed,
+            operands=operands,
+            axes=[y, x, k],
+        )
 
     return builder.call_te(convolve, data, _pack(kernel, width), primfunc_name_hint="conv2d")
 
@@ -70,19 +79,19 @@ def lower_matmul(vectors: Vectors, builder: Any, call: Any) -> Any:
             weight = packed[(channel // width, *_broadcast(batch, sizes[:-2]), k, channel % width)]
             return rows[(*_broadcast(batch, rows.shape[:-2]), row, k)], weight
 
-        return _product(PRODUCT, call, packed, operands, [k])
+        return _product(PRODUCT, call=call, packed=packed, operands=operands, axes=[k])
 
     matrix = right if weights is None else _pack(weights, width)
     return builder.call_te(multiply, left, matrix, primfunc_name_hint="matmul")
 
 
 def row_of(index: Sequence[Any], shape: Sequence[int]) -> Any:
-    """Return the row of the product that holds this element of the result."""
+    """Returns the row of the product that holds this element of the result."""
     return sum(each * math.prod(shape[axis + 1 : -1]) for axis, each in enumerate(index[:-1]))
 
 
 def _pack(weights: Array, width: int) -> Any:
-    """Lay weights of [..., outputs] out as [tiles, ..., width]."""
+    """Lays weights of [..., outputs] out as [tiles, ..., width]."""
     whole = np.pad(weights, [(0, 0)] * (weights.ndim - 1) + [(0, -weights.shape[-1] % width)])
     tiles = np.moveaxis(whole.reshape(*weights.shape[:-1], -1, width), -2, 0)
     return relax.const(np.ascontiguousarray(tiles), str(weights.dtype))
@@ -107,7 +116,7 @@ def _wide(tensor: Any) -> str:
 
 
 def _pad(image: Any, padding: Sequence[int], channels: int) -> Any:
-    """Pad an image. This also widens float16, once, where the product would do so at every use."""
+    """Pads an image. This also widens float16, once, where the product would do so at every use."""
     top, left, bottom, right = padding
     batch, height, width, present = map(int, image.shape)
     wide = _wide(image)

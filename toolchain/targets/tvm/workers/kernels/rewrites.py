@@ -72,7 +72,7 @@ class InFloat16(relax.PyExprMutator):  # type: ignore[misc]
         return PRODUCTS[_name(call)](*(self._halves[each] for each in call.args), **settings, out_dtype="float32")
 
     def visit_dataflow_var_(self, variable: Any) -> Any:
-        """Make later readers take the float16 copy too, so that the float32 one never reaches memory."""
+        """Makes later readers take the float16 copy too, so that the float32 one never reaches memory."""
         if variable in self._halves:
             return self.builder_.emit(op.astype(self._halves[variable], "float32"))
         renamed = self.get_var_remap(variable)
@@ -112,7 +112,7 @@ def _from_one_dimension(call: Any) -> Any:
 
 
 def _from_transposed(call: Any) -> Any:
-    """Rewrite a transposed convolution as a plain one.
+    """Rewrites a transposed convolution as a plain one.
 
     Each place within a stride has weights of its own: those become channels, which are then interleaved.
     """

@@ -53,7 +53,7 @@ class Product:
         return None
 
     def heights(self, vectors: Vectors) -> list[int]:
-        """Return all the heights of a tile that may be worth a try."""
+        """Returns all the heights of a tile that may be worth a try."""
         most = min(self.pixels, SPARE_ROWS, vectors.registers // math.ceil(self.width / vectors.lanes))
         every = range(1, most + 1)
         return [each for each in every if self.row % each == 0] if self.name == DEPTHWISE else list(every[most // 3 :])
@@ -62,7 +62,9 @@ class Product:
         height = vectors.height_for(self.pixels, self.width)
         if self.name == DEPTHWISE:  # whose few sums per pixel would not pay for finding each pixel's row
             return Tiling(_divisor(self.row, height), weights_stay=False)
-        return Tiling(height, self.weights > self.inputs, _divisor(self.depth, vectors.unroll))
+        return Tiling(
+            height=height, weights_stay=self.weights > self.inputs, unroll=_divisor(self.depth, vectors.unroll)
+        )
 
 
 def schedule_kernel(kernel: Any, vectors: Vectors) -> Any:
@@ -72,7 +74,7 @@ def schedule_kernel(kernel: Any, vectors: Vectors) -> Any:
 
 
 def design_space(blank: Any, vectors: Vectors) -> list[Any]:
-    """Return the usual schedules for a product, with their tiling left to MetaSchedule."""
+    """Returns the usual schedules for a product, with their tiling left to MetaSchedule."""
     product = Product.find(blank)
     assert product is not None
     heights = product.heights(vectors)
@@ -81,7 +83,7 @@ def design_space(blank: Any, vectors: Vectors) -> list[Any]:
     def one(weights_stay: bool) -> Any:
         schedule = blank.copy()
         height, unroll = (schedule.sample_categorical(each, [1 / len(each)] * len(each)) for each in (heights, unrolls))
-        return _arrange(schedule, product, Tiling(height, weights_stay, unroll), vectors)
+        return _arrange(schedule, product, Tiling(height=height, weights_stay=weights_stay, unroll=unroll), vectors)
 
     return [one(weights_stay=False), one(weights_stay=True)]
 
@@ -93,7 +95,7 @@ def _arrange(schedule: Any, product: Product | None, tiling: Tiling | None, vect
         sums = blocks.pop([schedule.get(block).name_hint for block in blocks].index(product.name))
         (result,) = schedule.get_consumers(sums)
         blocks = [block for block in blocks if not schedule.get(block).same_as(schedule.get(result))]
-        _tile(schedule, sums, result, product.width, tiling)
+        _tile(schedule, sums=sums, result=result, width=product.width, tiling=tiling)
     for block in blocks:
         _spread(schedule, block, vectors)
     return schedule
@@ -136,7 +138,7 @@ def _tile(schedule: Any, sums: Any, result: Any, width: int, tiling: Tiling) -> 
 
 
 def _spread(schedule: Any, block: Any, vectors: Vectors) -> None:
-    """Schedule a block that is no product: its last axis goes across a vector, and its first ones across threads."""
+    """Schedules a block that is no product: its last axis goes across a vector, and its first ones across threads."""
     loops = schedule.get_loops(block)
     body = schedule.get(block)
     extents = _extents(body)
@@ -161,7 +163,7 @@ def _blocks(schedule: Any) -> list[Any]:
 
 
 def _extents(block: Any) -> list[int]:
-    """Return the length of each of a block's axes, with 0 for one that is not known until the model runs."""
+    """Returns the length of each of a block's axes, with 0 for one that is not known until the model runs."""
     return [int(axis.dom.extent) if isinstance(axis.dom.extent, tirx.IntImm) else 0 for axis in block.iter_vars]
 
 

@@ -27,12 +27,12 @@ class Vectors:
         return cls(lanes=4, registers=16, sums=8)
 
     def width_for(self, channels: int) -> int:
-        """Return the number of channels in a tile: as many whole vectors as waste least."""
+        """Returns the number of channels in a tile: as many whole vectors as waste least."""
         widths = [self.lanes * count for count in range(self.registers // 8, 0, -1)]
         padded = {width: math.ceil(channels / width) * width for width in widths}
         return next(width for width in widths if padded[width] <= 1.1 * min(padded.values()))
 
     def height_for(self, pixels: int, width: int) -> int:
-        """Return the number of pixels in a tile. Each needs an address register, which x86 has few of."""
+        """Returns the number of pixels in a tile. Each needs an address register, which x86 has few of."""
         most = min(8, self.sums // math.ceil(width / self.lanes))
         return math.ceil(pixels / math.ceil(pixels / most))

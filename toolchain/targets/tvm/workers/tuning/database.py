@@ -20,7 +20,7 @@ class Database:
     """Holds at most one record for each kernel: a schedule that has beaten the default."""
 
     def __init__(self, board: Board, path: Path | None = None, name: str = "") -> None:
-        """Read the records at `path`, if one is given. `name` is that file's name in the project."""
+        """Reads the records at `path`, if one is given. `name` is that file's name in the project."""
         self._made_for = {"tvm": tvm.__version__, "target": board.target}
         self._records = ms.database.MemoryDatabase()
         if path:
@@ -64,7 +64,7 @@ class Database:
 
 
 def workload_of(kernel: Any) -> Any:
-    """Wrap a kernel as MetaSchedule knows it: by its structure, whatever the graph calls it."""
+    """Wraps a kernel as MetaSchedule knows it: by its structure, whatever the graph calls it."""
     return tvm.IRModule({"main": kernel.with_attr("global_symbol", "main")})
 
 

@@ -30,7 +30,7 @@ MARGIN = 0.97  # of the default's time. A smaller gain is within the noise
 def tune(out: Path, request: Tune) -> str:
     chosen = request.board
     server = request.server
-    earlier = Database(chosen, request.database, request.database_name)
+    earlier = Database(board=chosen, path=request.database, name=request.database_name)
     kept = Database(chosen)
     with target_of(chosen) as target:
         vectors = Vectors.of(target)
@@ -42,7 +42,7 @@ def tune(out: Path, request: Tune) -> str:
     try:
         stopwatch = Stopwatch(target, TvmServer.at(server) if server else TvmHere())
         for name, kernel in tracked(products.items(), "tuning kernels", len(products)):
-            records = _search(kernel, target, stopwatch, request.trials, request.seed)
+            records = _search(kernel, target=target, stopwatch=stopwatch, trials=request.trials, seed=request.seed)
             if (earlier_best := earlier.record_for(kernel)) is not None:
                 records.append(earlier_best)
             usual, best, record = _final(workload_of(kernel), records, vectors, stopwatch)
@@ -57,7 +57,7 @@ def tune(out: Path, request: Tune) -> str:
 
 
 def _search(kernel: Any, target: Any, stopwatch: Stopwatch, trials: int, seed: int) -> list[Any]:
-    """Try schedules for a kernel, and return the records of the fastest few."""
+    """Tries schedules for a kernel, and returns the records of the fastest few."""
     # Every TuneContext imports this, which takes half a minute, for instructions that these schedules never use.
     sys.modules.setdefault("tvm.s_tir.tensor_intrin", ModuleType("tensor_intrin"))
     workload = workload_of(kernel)
@@ -89,7 +89,7 @@ def _search(kernel: Any, target: Any, stopwatch: Stopwatch, trials: int, seed: i
 
 
 def _final(workload: Any, records: list[Any], vectors: Vectors, stopwatch: Stopwatch) -> tuple[float, float, Any]:
-    """Race the finalists against the default, and return its seconds, the winner's, and the winner's record.
+    """Times the finalists against the default, and returns its seconds, the winner's, and the winner's record.
 
     The search's own fastest is partly just its luckiest.
     """

@@ -29,7 +29,7 @@ class Stopwatch:
         return library
 
     def timer(self, library: Path, arguments: Sequence[Any]) -> Callable[[], float]:
-        """Load a kernel, and return a function that gives the seconds of one run each time that it is called."""
+        """Loads a kernel, and returns a function that gives the seconds of one run each time that it is called."""
 
         def load() -> Callable[[], float]:
             device = self._place.device("cpu")
@@ -45,7 +45,7 @@ class Stopwatch:
             library.unlink()
 
     def race(self, modules: Sequence[Any], rounds: int) -> list[list[float]]:
-        """Return each module's seconds in each round. They take turns, so that a busy spell falls on all alike."""
+        """Returns each module's seconds in each round. They take turns, so that a busy spell falls on all alike."""
         timers = [self.timer(self.build(each), ms.arg_info.ArgInfo.from_entry_func(each)) for each in modules]
         by_round = [[timer() for timer in timers] for _ in range(rounds)]
         return [list(times) for times in zip(*by_round, strict=True)]
