@@ -117,10 +117,15 @@ def replace_all(field: Any, items: Iterable[Any]) -> None:
 def redirect(graph: GraphProto, old: str, new: str) -> None:
     """Makes every reader of one tensor read another."""
     for node in graph.node:
-        replace_all(node.input, [new if name == old else name for name in node.input])
-        for each in node.attribute:
-            if each.HasField("g"):
-                redirect(each.g, old, new)
+        redirect_node(node, old, new)
+
+
+def redirect_node(node: NodeProto, old: str, new: str) -> None:
+    """Makes a node, and those in its subgraphs, read one tensor in place of another."""
+    replace_all(node.input, [new if name == old else name for name in node.input])
+    for each in node.attribute:
+        if each.HasField("g"):
+            redirect(each.g, old, new)
 
 
 def prune(graph: GraphProto, stop: Iterable[str] = ()) -> None:

@@ -9,6 +9,21 @@ from toolchain.records.contract import Color, Output, Resize
 Declared = list[int | None]  # a shape, before its open dimensions were closed
 
 
+Constant = object  # an input's `value`: a number, a truth value or a text, or lists of them, one in another
+
+
+def shape_of_constant(value: Constant) -> list[int]:
+    """Returns the shape of an input's `value`. Raises ValueError if no array could hold it."""
+    if isinstance(value, bool | int | float | str):
+        return []
+    if not isinstance(value, list):
+        raise ValueError("it should be a number, true, false, a text, or a list of them")
+    shapes = [shape_of_constant(each) for each in value]
+    if not shapes or any(shape != shapes[0] for shape in shapes):
+        raise ValueError("its lists should be of equal lengths, and not empty")
+    return [len(value), *shapes[0]]
+
+
 class Preprocessing(Record):
     """As much as a source, a preset or models.toml says."""
 
@@ -102,6 +117,8 @@ class Signature(Record, file="signature.json"):
     host_outputs: list[str] | None = None
     unsettled_outputs: dict[str, str] | None = None  # those whose length varies, each with the node that filters it
     host_shapes: list[Declared] | None = None  # of the `host_outputs`, for one input
+    # The inputs that it branches on and that have no `value`. Each is folded with a guess, so no build may use it.
+    guessed_constants: dict[str, Constant] | None = None
     metadata: Metadata | None = None
 
     @property

@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from toolchain.config.front_ends.constant import ConstantTable
+from toolchain.config.front_ends.sound import SoundTable
+from toolchain.config.front_ends.state import StateTable
 from toolchain.config.schema import Model
+from toolchain.config.toml_text import toml_key, toml_value
 from toolchain.engine.environments import ONNX_HOST, Environment
 from toolchain.engine.files import display_path, files_in
 from toolchain.engine.graph import Download, Graph, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
 from toolchain.records.files import MODEL, TFLITE, ModelFiles
-from toolchain.records.source import Hints, SourceInfo
+from toolchain.records.source import Hints, Signature, SourceInfo
 from toolchain.sources.archives import is_litter
 from toolchain.sources.environments import BASE, TENSORFLOW, TORCH, ULTRALYTICS
 from toolchain.sources.formats import UNPACKED
@@ -200,6 +204,19 @@ def add_source(
     return Source(graph=graph, name=name, model=model, location=location, fetched=fetched, identified=identified)
 
 
+def require_constants(name: str, signature: Signature) -> None:
+    """Refuses an import that had to guess the value of an input which the model branches on."""
+    guessed = signature.guessed_constants
+    if not guessed:
+        return
+    lines = ["Add this to models.toml, with the value that your application gives it:"]
+    for tensor, value in guessed.items():
+        lines.append(f"  [models.{toml_key(name)}.feed.{toml_key(tensor)}]")
+        lines.append(f"  value = {toml_value(value)}")
+    inputs = " and ".join(map(repr, guessed))
+    raise BuildError(f"{name} branches on its input {inputs}, which has no `value`.", "\n".join(lines))
+
+
 def _require_resize(name: str, model: Model, hints: Hints) -> None:
     if hints.unmatched_processor and model.input.preprocessing.resize is None:
         raise BuildError(
@@ -231,11 +248,16 @@ def _local_files(path: Path) -> Mapping[str, Path]:
 def _shapes(model: Model) -> Shapes:
     """Returns what models.toml says of the inputs' shapes."""
     size = model.input.size
+    tables = model.feed.items()
     return Shapes(
         size=(size.height, size.width) if size else None,
         layout=model.input.layout,
         gray=model.input.color == "gray",
         given=model.shapes,
+        tables=tuple(model.feed),
+        constants={name: table.value for name, table in tables if isinstance(table, ConstantTable)},
+        windows={name: table.window for name, table in tables if isinstance(table, SoundTable)},
+        states={name: table.output for name, table in tables if isinstance(table, StateTable)},
     )
 
 

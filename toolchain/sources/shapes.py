@@ -1,12 +1,15 @@
 """Closes the dimensions that a model leaves open, from the user's settings. It never guesses."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
+from typing import TypeVar
 
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Record
+from toolchain.records.source import Constant, shape_of_constant
 
+T = TypeVar("T")
 Open = Sequence[int | None]  # a shape, with None for each open dimension
 
 
@@ -19,6 +22,24 @@ class Shapes(Record, kw_only=True):
     given: dict[str, tuple[int, ...]] = field(default_factory=dict)
     tentative: bool = False  # `size` is only for a first look at the model, and yields to a fixed one
     samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # for that look: of a sample's arrays, by name
+    tables: tuple[str, ...] = ()  # the inputs that have a table under `feed`. The next three are from those
+    constants: dict[str, Constant] = field(default_factory=dict)
+    windows: dict[str, int] = field(default_factory=dict)  # the number of values in an input of sound
+    states: dict[str, str] = field(default_factory=dict)  # the output that an input is fed from
+
+    def has_table(self, name: str) -> bool:
+        return plain(name) in map(plain, self.tables)
+
+    def constant_for(self, name: str) -> Constant | None:
+        return _look_up(self.constants, name)
+
+    def output_for(self, name: str) -> str | None:
+        """Returns the output that feeds this input, if it is state."""
+        return _look_up(self.states, name)
+
+    def is_fed_as_it_is(self, name: str) -> bool:
+        """Says whether an input is a constant, sound or state, which is no picture whatever its shape."""
+        return any(_look_up(table, name) is not None for table in (self.constants, self.windows, self.states))
 
     def layout_of(self, shape: Open) -> str | None:
         """Returns "nchw" or "nhwc", or None if the shape cannot be an image's."""
@@ -44,16 +65,25 @@ class Shapes(Record, kw_only=True):
         return self.layout_of(shape)
 
     def check_names(self, inputs: Iterable[str]) -> None:
-        """Refuses a shape that is given for no input of the model."""
+        """Refuses a shape or a table that is given for no input of the model."""
         known = [plain(name) for name in inputs]
         for name in self.given:
             if plain(name) not in known:
                 raise BuildError(f"`shapes` in models.toml names {name!r}, which is no input. {suggest(name, known)}")
+        for name in (*self.constants, *self.windows):
+            if plain(name) not in known:
+                raise BuildError(f"`feed` in models.toml names {name!r}, which is no input. {suggest(name, known)}")
 
     def close(self, name: str, declared: Open | None, usual_layout: str = "nchw") -> list[int]:
         """Returns an input's shape with no open dimension. `declared` is None where even the rank is unknown."""
         if given := self._given_for(name, declared):
             return given
+        if (value := self.constant_for(name)) is not None:
+            return _closed_for_constant(name, value, declared)
+        if window := _look_up(self.windows, name):
+            return _closed_for_window(window, declared)
+        if self.output_for(name):
+            return _closed_for_state(name, declared)
         if learnt := self.of_samples(name, declared):
             return learnt
 
@@ -70,7 +100,10 @@ class Shapes(Record, kw_only=True):
             if layout:
                 cure = "Set size = { width = ..., height = ... } under [models.NAME.input]."
             else:
-                cure = f'Set shapes = {{ "{name}" = [1, ...] }} under [models.NAME].'
+                cure = (
+                    f'Set shapes = {{ "{name}" = [1, ...] }} under [models.NAME]. If it takes sound, set `rate` and '
+                    f"`window` under [models.NAME.feed.{name}] instead."
+                )
             raise BuildError(f"The model leaves the size of its input {name!r} open: {_text(declared)}.", cure)
         return [size or 1 for size in shape]
 
@@ -90,8 +123,7 @@ class Shapes(Record, kw_only=True):
         return next(iter(with_batch_of_one or fitting), None)
 
     def _given_for(self, name: str, declared: Open | None) -> list[int]:
-        by_name = {plain(key): shape for key, shape in self.given.items()}
-        given = list(by_name.get(plain(name), ()))
+        given = list(_look_up(self.given, name) or ())
         if given and not _fits(given, declared):
             raise BuildError(f"`shapes` in models.toml gives {given} for {name!r}, which is {_text(declared)}.")
         return given
@@ -120,6 +152,46 @@ def plain(tensor: str) -> str:
     return tensor.removesuffix(":0")
 
 
+def _look_up(table: Mapping[str, T], name: str) -> T | None:
+    return next((each for key, each in table.items() if plain(key) == plain(name)), None)
+
+
+def _closed_for_constant(name: str, value: Constant, declared: Open | None) -> list[int]:
+    """Returns the shape of an input with this `value`. A single value fills any, and a list may lack the batch."""
+    shape = shape_of_constant(value)
+    if declared is None:
+        return shape
+    if not shape:
+        return [size or 1 for size in declared]
+    with_batch = [1] * (len(declared) - len(shape)) + shape
+    if not _fits(with_batch, declared):
+        raise BuildError(
+            f"models.toml gives the input {name!r} a `value` of the shape {_text(shape)}, but it is {_text(declared)}."
+        )
+    return with_batch
+
+
+def _closed_for_window(window: int, declared: Open | None) -> list[int]:
+    """Returns the shape of an input of sound. Its last open axis takes the window, and any other is 1."""
+    if declared is None:
+        return [1, window]
+    shape = [size or 1 for size in declared]
+    open_axes = [axis for axis, size in enumerate(declared) if not size]
+    if open_axes:
+        shape[open_axes[-1]] = max(1, window // math.prod(shape))
+    return shape
+
+
+def _closed_for_state(name: str, declared: Open | None) -> list[int]:
+    """Returns the shape of a state. One open axis is its batch, wherever that is."""
+    if declared is None or list(declared).count(None) > 1:
+        raise BuildError(
+            f"The model leaves the size of its state {name!r} open: {_text(declared)}.",
+            f'Set shapes = {{ "{name}" = [...] }} under [models.NAME].',
+        )
+    return [size or 1 for size in declared]
+
+
 def _fits(shape: Sequence[int], declared: Open | None) -> bool:
     if declared is None:
         return True
@@ -131,4 +203,4 @@ def _fits(shape: Sequence[int], declared: Open | None) -> bool:
 def _text(shape: Open | None) -> str:
     if shape is None:
         return "any shape"
-    return " x ".join(str(size or "?") for size in shape)
+    return " x ".join(str(size or "?") for size in shape) or "a single value"

@@ -1,17 +1,26 @@
 """The table of an input that always has the same value."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, JsonValue
 
 from toolchain.config.front_ends.base import InputTable
+from toolchain.records.source import shape_of_constant
+
+
+def _rectangular(value: JsonValue) -> JsonValue:
+    shape_of_constant(value)
+    return value
 
 
 class ConstantTable(InputTable):
     FEEDS: ClassVar[str] = "a constant"
     MARKS: ClassVar[frozenset[str]] = frozenset({"value"})
 
-    value: bool | int | float = Field(description="Is folded into the model, which then no longer has this input.")
+    value: Annotated[JsonValue, AfterValidator(_rectangular)] = Field(
+        description="A number, `true`, `false`, a text, or a list of them. It is folded into the model, which then no "
+        "longer has this input."
+    )
 
     def settings(self) -> None:
         return None

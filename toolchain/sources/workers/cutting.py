@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from toolchain.errors import BuildError, abbreviate, suggest
+from toolchain.onnx_graph.branches import choices
 from toolchain.onnx_graph.cost import MOST_ON_HOST, MULTIPLYING, mac_share
 from toolchain.onnx_graph.heads import decoding
-from toolchain.onnx_graph.index import Index, copy_of, downstream, prune, reads, replace_all, with_shapes
+from toolchain.onnx_graph.index import Index, copy_of, downstream, prune, reads, redirect_node, replace_all, with_shapes
 from toolchain.onnx_graph.static import decided_by_data
 from toolchain.onnx_graph.unsigned import prevent_saturation
 from toolchain.sources.shapes import plain
@@ -156,21 +157,52 @@ def _round_trip(quantize: NodeProto) -> list[NodeProto]:
 def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) -> tuple[ModelProto, ModelProto | None]:
     """Moves to the host whatever branches or has shapes that vary, with the nodes in `also` and all that follows.
 
-    No accelerator runs such nodes. The model stays whole if they are much of it, or read its inputs.
+    No accelerator runs such nodes. The model stays whole if they are much of it.
     """
+    needed = [*decided_by_data(model.graph), *also]
+    if choosing := choices(model.graph):  # An accelerator can run these, if much of the model follows them.
+        head, tail = _split_before(model, [*needed, *choosing])
+        if tail:
+            return head, tail
+    return _split_before(model, needed)
+
+
+def _split_before(model: ModelProto, first_nodes: Sequence[NodeProto]) -> tuple[ModelProto, ModelProto | None]:
+    """Moves these nodes and all that follows to the host, unless they are much of the model or read its inputs."""
+    whole = model
+    on_host = _tensors_for_host(model.graph, first_nodes)
+    if any(node.op_type in ("If", "Where") for node in first_nodes):
+        model = _with_inputs_handed_on(model, on_host)
     graph = model.graph
     index = Index(graph)
     inputs = {value.name for value in graph.input}
-    on_host = _tensors_for_host(graph, [*decided_by_data(graph), *also])
     host_nodes = [node for node in graph.node if node.output[0] in on_host]
     read = _read_from_outside(host_nodes, on_host)
     # What does not depend on the inputs is a quantized constant, of which the tail has its own copy.
     seam = [name for name in read if name in index.producer and not inputs.isdisjoint(index.upstream([name]))]
     if not seam or not inputs.isdisjoint(read) or _is_too_much_for_host(host_nodes, graph):
-        return model, None
+        return whole, None
+    if all(index.producer[name].op_type == "Identity" for name in seam):  # Nothing would be left for the accelerator.
+        return whole, None
     outputs = [value.name for value in graph.output]
     seam += [name for name in outputs if name not in on_host and name not in seam]
     return split(model, seam, outputs)
+
+
+def _with_inputs_handed_on(model: ModelProto, on_host: set[str]) -> ModelProto:
+    """Returns a model in which the host's nodes read a copy of each float input, which a head can give as an output."""
+    model = copy_of(model)
+    graph = model.graph
+    index = Index(graph)
+    for value in graph.input:
+        readers = [node for node in index.consumers[value.name] if node.output[0] in on_host]
+        if not readers or not index.is_float(value.name):
+            continue
+        copy = f"{value.name}/for_host"
+        for node in readers:
+            redirect_node(node, value.name, copy)
+        graph.node.insert(0, helper.make_node("Identity", [value.name], [copy], name=copy))
+    return with_shapes(model)
 
 
 def move_to_tail(model: ModelProto, tail: ModelProto | None, nodes: list[NodeProto]) -> tuple[ModelProto, ModelProto]:

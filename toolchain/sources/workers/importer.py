@@ -12,6 +12,7 @@ from onnx import ModelProto, ValueInfoProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.errors import BuildError, abbreviate
+from toolchain.onnx_graph.branches import choices, with_branches_opened
 from toolchain.onnx_graph.cost import float_mac_share, macs_of
 from toolchain.onnx_graph.files import outputs_of, write_parts
 from toolchain.onnx_graph.index import Index, copy_of, dtype_of, shape_of
@@ -57,7 +58,8 @@ def import_model(out: Path, request: Import) -> str:
 
 
 def _make_parts(source: Loaded, cut: Sequence[str], head_setting: str) -> Parts:
-    whole, seam = _tidied_for_cutting(source.model, cut, source.probe.inputs)
+    opened = with_branches_opened(source.model, source.probe.inputs)
+    whole, seam = _tidied_for_cutting(opened, cut, source.probe.inputs)
     tail: ModelProto | None
     if seam:
         head, tail = cutting.split(whole, seam, _output_names(source.model))
@@ -131,6 +133,7 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
         host_outputs=final_outputs if parts.tail else None,
         unsettled_outputs=unsettled or None,
         host_shapes=[list(source.probe.outputs[name].shape) for name in final_outputs] if parts.tail else None,
+        guessed_constants=source.guessed_constants or None,
         metadata=source.metadata,
     )
 
@@ -155,6 +158,8 @@ def _summary(parts: Parts, signature: Signature, error: float) -> str:
         return summary
     if deciding := dict.fromkeys(node.op_type for node in decided_by_data(parts.whole.graph)):
         return f"{summary}; on the host from {abbreviate(deciding)} on"
+    if choices(parts.whole.graph):
+        return f"{summary}; the host chooses between its branches"
     return f"{summary}; its head is on the host"
 
 

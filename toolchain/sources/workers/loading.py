@@ -1,25 +1,28 @@
 """Loads a source that is, or was converted to, ONNX, and gives it the ends that every later step expects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, ValueInfoProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.errors import BuildError, summarise
-from toolchain.onnx_graph.index import dtype_of, opset_of, set_shape, shape_of
+from toolchain.onnx_graph.branches import fold_fixed_branches
+from toolchain.onnx_graph.index import copy_of, dtype_of, opset_of, set_shape, shape_of
 from toolchain.onnx_graph.layout import TO_NCHW, layout_read, transpose_input
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import rounds_activations
-from toolchain.records.source import Declared, Hints, Metadata
+from toolchain.records.source import Constant, Declared, Hints, Metadata
 from toolchain.sources.external_data import as_text
 from toolchain.sources.metadata import metadata_from
 from toolchain.sources.requests import Load
-from toolchain.sources.shapes import Shapes
+from toolchain.sources.shapes import Shapes, plain
 from toolchain.sources.workers import cutting
 from toolchain.sources.workers.bit_widths import keep_only_eight_bits
 from toolchain.sources.workers.boundaries import Affine, open_byte_inputs, open_byte_outputs, to_float32
+from toolchain.sources.workers.constants import constant_array, fold_inputs, likely_constants
 from toolchain.sources.workers.onnx_file import read_onnx
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.workers.probe import FLOAT_TOLERANCE, HALF_TOLERANCE, QUANTIZED_TOLERANCE, Probe, probe_inputs
@@ -29,7 +32,10 @@ OLDEST_RUNNABLE_OPSET = 7  # in onnxruntime
 
 @dataclass(frozen=True, kw_only=True)
 class Loaded:
-    """A source with fixed inputs, float32 at both ends and images as NCHW, and otherwise as it was written."""
+    """A source with fixed inputs, float32 at both ends and images as NCHW.
+
+    Its constant inputs are folded, with the branches that the data has no say in. Otherwise it is as it was written.
+    """
 
     model: ModelProto
     probe: Probe  # what the source itself computes, in the terms of `model`
@@ -39,20 +45,36 @@ class Loaded:
     pixels: Affine | None  # how it read its bytes, counted from 0, if it took any
     steps: Mapping[str, float]  # the scales of outputs that were integers
     metadata: Metadata | None
+    guessed_constants: dict[str, Constant]  # of inputs that it branches on, and that models.toml gives no `value`
 
 
 def load(request: Load) -> Loaded:
     model = read_onnx(request.model, request.main, request.title)
+    model.ir_version = min(model.ir_version, IR_VERSION + 1)  # the newest that onnxruntime is sure to read
     hints = Hints.find(request.model) or Hints()
     metadata = hints.metadata or metadata_from(_notes_of(model))
-    declared = {
-        value.name: shape_of(value) if value.type.tensor_type.HasField("shape") else None for value in model.graph.input
-    }
-    channels_last = _close_inputs(model, _with_noted_size(request.shapes, metadata or Metadata()), declared)
+    declared = {value.name: _declared_shape(value) for value in model.graph.input}
+    guessed = likely_constants(model, request.shapes)
+    shapes = _with_noted_size(request.shapes, metadata or Metadata())
+    shapes = replace(shapes, constants=guessed | shapes.constants)
+    # With fixed shapes, onnxruntime may refuse a branch that is never taken. So the probe runs this copy.
+    with_branches = copy_of(model) if any(node.op_type == "If" for node in model.graph.node) else None
+    channels_last = _close_inputs(model, shapes, declared)
     _forget_computed_shapes(model)
+
+    constants = _constants_of(model, shapes)
+    if constants:
+        fold_inputs(model.graph, constants)
+    noise = _noise_for(model)
+    with _run_by_onnxruntime(request.title, guessed):
+        fold_fixed_branches(model, noise)
     if request.outputs:
         cutting.set_outputs(model, cutting.find_tensors(model, request.outputs, "outputs"))
-    expected = _stored_probe(request, model) or _run_probe(model, request.title)
+    expected = _stored_probe(request, model, constants)
+    if expected is None:
+        source = with_branches if with_branches and not request.outputs else model
+        with _run_by_onnxruntime(request.title, guessed):
+            expected = _run_probe(source, _noise_for(model), constants)
 
     was_half = to_float32(model.graph)
     if rounds_activations(model.graph):
@@ -80,7 +102,12 @@ def load(request: Load) -> Loaded:
         pixels=_pixel_scale(byte_inputs, expected.inputs),
         steps={name: affine.scale for name, affine in byte_outputs.items()},
         metadata=metadata,
+        guessed_constants=guessed,
     )
+
+
+def _declared_shape(value: ValueInfoProto) -> Declared | None:
+    return shape_of(value) if value.type.tensor_type.HasField("shape") else None
 
 
 def _notes_of(model: ModelProto) -> dict[str, str]:
@@ -104,10 +131,38 @@ def _close_inputs(model: ModelProto, shapes: Shapes, declared: Mapping[str, Decl
     channels_last = []
     for value in model.graph.input:
         own = replace(shapes, layout=shapes.layout or layout_read(model.graph, value.name))
-        set_shape(value, own.close(value.name, declared[value.name]))
+        known = _with_sizes_of_output(declared[value.name], shapes.output_for(value.name), model)
+        set_shape(value, own.close(value.name, known))
+        if shapes.is_fed_as_it_is(value.name):
+            continue
         if own.settled_layout(value.name, shape_of(value)) == "nhwc":
             channels_last.append(value.name)
     return channels_last
+
+
+def _with_sizes_of_output(declared: Declared | None, output: str | None, model: ModelProto) -> Declared | None:
+    """Fills a state's open dimensions from the output that feeds it. Any other input's are left as they are."""
+    feeding = [value for value in model.graph.output if output and plain(value.name) == plain(output)]
+    known = _declared_shape(feeding[0]) if feeding else None
+    if declared is None:
+        return known
+    if known is None or len(known) != len(declared):
+        return declared
+    return [own or other for own, other in zip(declared, known, strict=True)]
+
+
+def _constants_of(model: ModelProto, shapes: Shapes) -> Tensors:
+    """Returns the array of each input that has a `value`. The inputs must have fixed shapes."""
+    constants = {}
+    for each in model.graph.input:
+        value = shapes.constant_for(each.name)
+        if value is not None:
+            constants[each.name] = constant_array(each.name, value, _sizes(each), dtype_of(each))
+    return constants
+
+
+def _sizes(value: ValueInfoProto) -> list[int]:
+    return [size or 1 for size in shape_of(value)]
 
 
 def _forget_computed_shapes(model: ModelProto) -> None:
@@ -120,27 +175,39 @@ def _forget_computed_shapes(model: ModelProto) -> None:
             value.type.tensor_type.ClearField("shape")
 
 
-def _stored_probe(request: Load, model: ModelProto) -> Probe | None:
-    """Returns the converter's probe, unless `outputs` chose inner tensors, which only ONNX can give."""
+def _stored_probe(request: Load, model: ModelProto, constants: Tensors) -> Probe | None:
+    """Returns the converter's probe, unless it fed other constants or `outputs` chose tensors that it lacks."""
     if Probe.FILE not in request.model:
         return None
     probe = Probe.read(request.model[Probe.FILE])
-    return probe if all(value.name in probe.outputs for value in model.graph.output) else None
+    if not all(value.name in probe.outputs for value in model.graph.output):
+        return None
+    if not all(np.array_equal(probe.inputs[name], array) for name, array in constants.items()):
+        return None
+    return replace(probe, inputs={name: array for name, array in probe.inputs.items() if name not in constants})
 
 
-def _run_probe(model: ModelProto, title: str) -> Probe:
-    inputs = probe_inputs(
-        (value.name, [size or 1 for size in shape_of(value)], dtype_of(value)) for value in model.graph.input
-    )
+def _noise_for(model: ModelProto) -> Tensors:
+    return probe_inputs((value.name, _sizes(value), dtype_of(value)) for value in model.graph.input)
+
+
+def _run_probe(model: ModelProto, inputs: Tensors, constants: Tensors) -> Probe:
     runnable = model if opset_of(model) >= OLDEST_RUNNABLE_OPSET else to_supported_opset(model)
-    runnable.ir_version = min(runnable.ir_version, IR_VERSION + 1)
+    return Probe(inputs=inputs, outputs=Session(runnable, optimize=False)(inputs | constants))
+
+
+@contextmanager
+def _run_by_onnxruntime(title: str, guessed: Mapping[str, Constant]) -> Iterator[None]:
+    """Turns a failure to run the source into an error with a cure."""
     try:
-        return Probe(inputs=inputs, outputs=Session(runnable, optimize=False)(inputs))
+        yield
+    except BuildError:
+        raise
     except Exception as error:  # onnxruntime's errors share no base class.
-        raise BuildError(
-            f"onnxruntime cannot run {title}: {summarise(error)}",
-            "Check `size` and `shapes`, or export the model with standard operators at opset 13 to 19.",
-        ) from None
+        cure = "Check `size`, `shapes` and `window`, or export the model with standard operators at opset 13 to 19."
+        for name in guessed:
+            cure += f"\nIt branches on its input {name!r}, so set a `value` under [models.NAME.feed.{name}]."
+        raise BuildError(f"onnxruntime cannot run {title}: {summarise(error)}", cure) from None
 
 
 def _pixel_scale(byte_inputs: Mapping[str, Affine], stored: Tensors) -> Affine | None:
