@@ -86,10 +86,12 @@ def test_a_branch_moves_to_the_host_and_what_is_beside_it_does_not(out):
     assert operators(out / "model.onnx").count("Conv") == 2
 
 
-def test_a_branch_that_holds_layers_stays_for_the_target_to_judge(out):
+def test_the_layers_of_a_branch_stay_on_the_chip_and_the_host_chooses(out):
     g = Sketch(0, IMAGE)
     x = g.conv("x", 4)
-    assert "If" in imported(out, g.model(branching(g, x, g.op("Identity", g.gain(4, 4, 1, 1)))))["operators"]
+    signature = imported(out, g.model(branching(g, x, g.op("Identity", g.gain(4, 4, 1, 1)))))
+    assert signature["operators"].keys() == {"Conv", "ReduceMax"}
+    assert operators(out / "tail.onnx") == ["Greater", "Where"]
 
 
 @pytest.mark.parametrize("cut", ["Pad_0", "Conv_1", "Mul_2"])

@@ -27,7 +27,7 @@ from toolchain.records.files import (
 )
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
-from toolchain.sources.nodes import Source
+from toolchain.sources.nodes import Source, require_constants
 from toolchain.validate.levels import add_levels
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.reference import add_doubt, add_eval_set
@@ -208,7 +208,9 @@ def _with_crops(
 def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_crops: bool) -> Node:
     @source.graph.node(TaskId("contract", source.name), imported=imported, indexed={each: each.node for each in parts})
     def contract(imported: Result, indexed: Mapping[Part, Result]) -> Step:
-        found = fitting_decoder(source.name, source.model, Signature.load(imported.files))
+        signature = Signature.load(imported.files)
+        require_constants(source.name, signature)
+        found = fitting_decoder(source.name, source.model, signature)
         kind = installed_kinds()[source.model.task]
         decoder = kind.decoders.get(found or source.model.decoder or "")
         kinds = {part.read(each).kind for part, each in indexed.items()}
