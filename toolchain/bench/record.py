@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from operator import attrgetter
 from pathlib import Path
+from typing import Literal
 
 from toolchain.bench.cases import Case
 from toolchain.bench.datasets import labels_digest, samples_digest
@@ -23,8 +24,9 @@ from toolchain.engine.scheduling.build import Build
 from toolchain.engine.scheduling.machines import tool_version
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Artifact
-from toolchain.records.bench import BenchCase, BenchRun, Timed, TimedAccuracy, Timings, Untimed
+from toolchain.records.bench import BenchCase, BenchRun, Figures, Timed, TimedAccuracy, Timings, Untimed
 from toolchain.records.dataset import DatasetIndex, Labels
+from toolchain.records.inherited import inherited
 from toolchain.records.score import Score
 from toolchain.targets.base import FLOAT
 from toolchain.version import VERSION
@@ -59,7 +61,7 @@ def _run_of(benchmarks: Benchmarks, build: Build, tags: Iterable[str], interrupt
     whole = bool(tried) and len(tried) == len(benchmarks.cases)
     entries = [entry for node, case in tried.items() for entry in _entries(build, node, case)]
     entries += [
-        Untimed.of(_named(setup), status="skipped", reason=reason)
+        _untimed(_named(setup), "skipped", reason)
         for node, (setup, reason) in benchmarks.untimed.items()
         if whole or node in build.records
     ]
@@ -89,11 +91,19 @@ def _entries(build: Build, node: Node, case: Case) -> Iterator[Untimed | Timed]:
         records = (build.records[each] for each in lineage([node]) if each in build.records)
         failure = next((each for each in records if each.status == "failed"), build.records[node])
         reason = failure.reason if failure.task == node.name else f"{failure.task}: {failure.reason}"
-        yield from (Untimed.of(start, status="failed", reason=reason) for start in starts)
+        yield from (_untimed(start, "failed", reason) for start in starts)
     elif (outcome := Timings.load(result.files)).skipped:
-        yield from (Untimed.of(start, status="skipped", reason=outcome.skipped) for start in starts)
+        yield from (_untimed(start, "skipped", outcome.skipped) for start in starts)
     else:
-        yield from (Timed.of(starts[each.position or 0], each) for each in outcome.timings)
+        yield from (_timed(starts[each.position or 0], each) for each in outcome.timings)
+
+
+def _untimed(case: BenchCase, status: Literal["failed", "skipped"], reason: str) -> Untimed:
+    return Untimed(**inherited(case, BenchCase), status=status, reason=reason)
+
+
+def _timed(case: BenchCase, figures: Figures) -> Timed:
+    return Timed(**inherited(case, BenchCase) | inherited(figures, Figures))
 
 
 def _start(build: Build, case: Case, position: int) -> BenchCase:
@@ -125,10 +135,16 @@ def _accuracy(build: Build, setup: Setup) -> TimedAccuracy | None:
     data = build.staleness.forecast(subject.validation.files).result
     if scored is None or data is None or (score := Score.load(scored.files)).value is None:
         return None
+    assert score.metric and score.evidence  # a score that has a value was measured
     index = DatasetIndex.load(data.files)
     labels = Labels.find(data.files)
-    return TimedAccuracy.of(
-        score,
+    return TimedAccuracy(
+        metric=score.metric,
+        value=score.value,
+        evidence=score.evidence,
+        unit=score.unit,
+        reference=score.reference,
+        samples=score.samples,
         passed=not score.failures if setup.options else None,
         dataset=subject.parts["validation"].data.name,
         dataset_sha256=samples_digest(index),

@@ -141,6 +141,15 @@ def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Varia
             )
         job = device.job(target, ["inference"], compiled.under(DIST))
         how = storing(subject.scoring.reading, digested, model, compiled)
-        return device.step(Infer.of(job, how, artifact=compiled[Artifact.FILE], samples=samples[SAMPLES]), target)
+        request = Infer(
+            device=job.device,
+            agent=job.agent,
+            files=job.files,
+            artifact=compiled[Artifact.FILE],
+            samples=samples[SAMPLES],
+            reading=how.reading,
+            read_with=how.read_with,
+        )
+        return device.step(request, target)
 
     return replace(variant, outputs=outputs, evidence="emulator" if device.settings.is_emulator else "device")

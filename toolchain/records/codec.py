@@ -162,12 +162,6 @@ class Record:
         return written | {key: value for key, value in extra.items() if key not in written}
 
     @classmethod
-    def of(cls, *parts: "Record | None", **more: object) -> Self:
-        """From the fields that it shares with these records."""
-        shared = {name: value for part in filter(None, parts) for name, value in vars(part).items()}
-        return cls(**{name: shared[name] for name in cls.field_types() if name in shared} | more)
-
-    @classmethod
     def read(cls, path: Path) -> Self:
         try:
             return cls.from_json(json.loads(path.read_bytes()))

@@ -6,9 +6,9 @@ from typing import Any
 
 from toolchain.records.codec import Json, Record, encoded, null
 from toolchain.records.cost import Timing
+from toolchain.records.inherited import inherited
 from toolchain.records.manifest import BundledModel, BundledPipeline, Manifest, ModelInterface
 from toolchain.records.score import Validation
-from toolchain.release.inherited import inherited
 
 OWN_CONTRACT = ("model_index", "ports")  # of a target's own fields, those that a program relies on
 GIVEN = ("source", "datasets", "code", "settings", "target_settings", "toolchains")  # of the lineage

@@ -7,10 +7,10 @@ from dataclasses import replace
 from toolchain.engine.graph import Node, lineage
 from toolchain.engine.scheduling.build import Build
 from toolchain.records.artifact import Artifact, ChipMapping
+from toolchain.records.inherited import inherited
 from toolchain.records.report import Report, VariantResult
 from toolchain.records.score import Score, Validation
 from toolchain.release.candidate import ReleaseCandidate
-from toolchain.release.inherited import inherited
 from toolchain.release.nodes import ReleaseNodes
 from toolchain.release.pages.facts import Facts
 from toolchain.release.pipelines import PipelineCandidate

@@ -9,7 +9,15 @@ from toolchain.errors import BuildError
 from toolchain.records.contract import Input, Picture
 from toolchain.records.source import Preprocessing
 
-DEFAULTS = Preprocessing(resize="stretch", crop_fraction=0.875, interpolation="bilinear", pad=114, mean=0.0, std=1.0)
+DEFAULTS = Preprocessing(
+    resize="stretch",
+    crop_fraction=0.875,
+    interpolation="bilinear",
+    anchor="center",
+    pad=114,
+    mean=0.0,
+    std=1.0,
+)
 PIXEL_TYPES = ("uint8", "int32", "int64")  # an input of whole numbers can only take the pixels as they are
 NARROWEST_RANGE = 0.3  # from black to white. A scale for 10 bits leaves 0.25
 USUAL_OVERLAP = 2  # times a line's height: some four letters, or two Chinese characters
@@ -33,10 +41,24 @@ def as_picture(spec: Input, settings: Preprocessing, where: str, bits: int | Non
         return tuple(map(float, values)) * (channels // len(values))
 
     settings = DEFAULTS | Preprocessing(antialias=settings.resize == "crop") | settings
+    assert settings.resize and settings.crop_fraction and settings.interpolation and settings.anchor
+    assert settings.antialias is not None and settings.pad is not None
     assert settings.mean is not None and settings.std is not None
     return replace(
         spec,
-        picture=Picture.of(settings, width=width, height=height, color=color, bits=bits),
+        picture=Picture(
+            width=width,
+            height=height,
+            color=color,
+            resize=settings.resize,
+            crop_fraction=settings.crop_fraction,
+            interpolation=settings.interpolation,
+            antialias=settings.antialias,
+            anchor=settings.anchor,
+            pad=settings.pad,
+            bits=bits,
+            overlap=settings.overlap,
+        ),
         scale=float(settings.scale or 1),
         mean=per_channel("mean", settings.mean),
         std=per_channel("std", settings.std),

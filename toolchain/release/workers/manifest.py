@@ -12,10 +12,10 @@ from toolchain.onnx_graph.index import Index
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files, Json
 from toolchain.records.files import CLASS_NAMES, ModelFiles
+from toolchain.records.inherited import inherited
 from toolchain.records.manifest import BundledFile, BundledModel, Origin, SelfTest
 from toolchain.records.reading import Decoding
 from toolchain.records.score import Score, Validation
-from toolchain.release.inherited import inherited
 from toolchain.release.redaction import redact_sentences
 from toolchain.release.requests import Member
 from toolchain.release.workers.toolchains import toolchains_of

@@ -16,8 +16,11 @@ class LiteArtifact(Artifact, Ends, kw_only=True):
 def ship(out: Path, request: Ship) -> str:
     (dist := out / "dist").mkdir()
     file = shutil.copyfile(request.model, dist / f"{request.name}.tflite")
-    LiteArtifact.of(
-        Ends.read(request.ends),
+    ends = Ends.read(request.ends)
+    LiteArtifact(
+        inputs=ends.inputs,
+        outputs=ends.outputs,
+        stateful=ends.stateful,
         file=file.name,
         precision="int8",
         runtime=Software("litert"),

@@ -117,8 +117,10 @@ def _add_simulation(subject: ModelGraph, options: MemryxOptions, compiled: Node)
         digested=subject.contract,
     )
     def outputs(floats: Result, built: Result, samples: Result, digested: Result | None) -> Step:
-        return Simulate.of(
-            storing(subject.scoring.reading, digested, floats, built),
+        how = storing(subject.scoring.reading, digested, floats, built)
+        return Simulate(
+            reading=how.reading,
+            read_with=how.read_with,
             files=built.under(DIST),
             artifact=built[Artifact.FILE],
             samples=samples[SAMPLES],

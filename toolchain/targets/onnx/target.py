@@ -76,8 +76,10 @@ def _add_variant(subject: ModelGraph, options: OnnxOptions, precision: str, *suf
         digested=subject.contract,
     )
     def outputs(built: Result, model: Result, contract: Result, samples: Result, digested: Result | None) -> Step:
-        request = RunOnnx.of(
-            storing(subject.scoring.reading, digested, model, built),
+        how = storing(subject.scoring.reading, digested, model, built)
+        request = RunOnnx(
+            reading=how.reading,
+            read_with=how.read_with,
             model=built[f"dist/{subject.name}.onnx"],
             contract=contract[Contract.FILE],
             samples=samples[SAMPLES],

@@ -61,8 +61,10 @@ def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bo
         digested=subject.contract,
     )
     def outputs(model: Result, tflite: Result, samples: Result, digested: Result | None) -> Step:
-        return RunPlain.of(
-            storing(subject.scoring.reading, digested, model),
+        how = storing(subject.scoring.reading, digested, model)
+        return RunPlain(
+            reading=how.reading,
+            read_with=how.read_with,
             model=tflite[PLAIN],
             artifact=tflite[Ends.FILE],
             samples=samples[SAMPLES],

@@ -62,8 +62,10 @@ def add_emulation(tvm_build: TvmBuild, task: TaskId, compiled: Node, twin: Node)
     def checked(
         built: Result, answers: Result, runtime: Result, floats: Result, samples: Result, digested: Result | None
     ) -> Step:
-        return Emulate.of(
-            tvm_build.storing(digested, floats),
+        how = tvm_build.storing(digested, floats)
+        return Emulate(
+            reading=how.reading,
+            read_with=how.read_with,
             model=built[f"dist/{subject.name}.so"],
             artifact=built[Artifact.FILE],
             samples=samples[SAMPLES],

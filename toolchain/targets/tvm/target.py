@@ -94,7 +94,13 @@ def _add_run(tvm_build: TvmBuild, task: TaskId, compiled: Node) -> Node:
     def outputs(built: Result, floats: Result, samples: Result, digested: Result | None) -> Step:
         library = built[f"dist/{subject.name}.so"]
         how = tvm_build.storing(digested, floats)
-        return RunHere.of(how, model=library, artifact=built[Artifact.FILE], samples=samples[SAMPLES]).step(TVM)
+        return RunHere(
+            model=library,
+            artifact=built[Artifact.FILE],
+            samples=samples[SAMPLES],
+            reading=how.reading,
+            read_with=how.read_with,
+        ).step(TVM)
 
     return outputs
 

@@ -121,8 +121,13 @@ def _collect(name: str, request: Compile, dist: Path, said: str) -> CompiledArti
         )
     if (streamed := sum(each.get("streamed", 0) for each in memory)) > NOTABLE_STREAM:
         warn(f"{name} sends {streamed / 2**20:.1f} MiB of weights to the Edge TPU again for every inference.")
-    return CompiledArtifact.of(
-        PlainArtifact.load(given),
+    uncompiled = PlainArtifact.load(given)
+    return CompiledArtifact(
+        inputs=uncompiled.inputs,
+        outputs=uncompiled.outputs,
+        stateful=uncompiled.stateful,
+        precision=uncompiled.precision,
+        float_mac_share=uncompiled.float_mac_share,
         file=files[0],
         segments=files if count > 1 else None,
         host_tail=ship_tail(dist, name, given.get(f"dist/{name}_int8.tail.onnx")),

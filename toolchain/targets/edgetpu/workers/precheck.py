@@ -36,8 +36,11 @@ def precheck(out: Path, request: Precheck) -> str:
     dist = out / "dist"
     dist.mkdir()
     shutil.copyfile(model, dist / f"{stem}.tflite")
+    ends = Ends.read(request.ends)
     artifact = PlainArtifact(
-        **vars(Ends.read(request.ends)),
+        inputs=ends.inputs,
+        outputs=ends.outputs,
+        stateful=ends.stateful,
         file=f"{stem}.tflite",
         precision="int8",
         runtime=Software("litert"),

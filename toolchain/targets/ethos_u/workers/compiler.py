@@ -71,8 +71,11 @@ def compile_model(out: Path, request: Compile) -> str:
         arena_bytes=needs.planned_bytes,
         fast_bytes=max((op.inputs[FAST_SCRATCH].size for op in on_npu if summary.has_cache), default=0),
     )
-    EthosArtifact.of(
-        Ends.read(request.ends),
+    ends = Ends.read(request.ends)
+    EthosArtifact(
+        inputs=ends.inputs,
+        outputs=ends.outputs,
+        stateful=ends.stateful,
         file=file.name,
         plain_file=plain.name,
         precision="int8",

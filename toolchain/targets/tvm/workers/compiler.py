@@ -13,6 +13,7 @@ from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.layout import TO_NHWC, transpose_input
 from toolchain.records.artifact import Artifact, Software, TensorSpec
 from toolchain.records.codec import Record
+from toolchain.records.inherited import inherited
 from toolchain.targets.tvm.boards import Board
 from toolchain.targets.tvm.requests import Compile, Kernels
 from toolchain.targets.tvm.workers.kernels.graph import fuse_kernels, import_graph, kernels_of
@@ -73,7 +74,7 @@ def compile_model(out: Path, request: Compile) -> str:
     library.parent.mkdir()
     export_library(executable, library, {"type": "edgekiln", "schema": 1, **facts.to_json()})
     tail = ship_tail(library.parent, name, request.model.tail)
-    LibraryArtifact.of(facts, file=library.name, float_mac_share=1.0, host_tail=tail).save(out)
+    LibraryArtifact(**inherited(facts, Library), file=library.name, float_mac_share=1.0, host_tail=tail).save(out)
     code = target.kind.name if chosen.has_gpu else chosen.cpu.get("mcpu", chosen.machine)
     summary = f"{code}, {library.stat().st_size / 1e6:.1f} MB"
     if tuned:
