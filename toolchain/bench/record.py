@@ -133,9 +133,11 @@ def _accuracy(build: Build, setup: Setup) -> TimedAccuracy | None:
     subject = setup.variant.subject
     scored = build.staleness.forecast(setup.score).result if setup.score else None
     data = build.staleness.forecast(subject.validation.files).result
-    if scored is None or data is None or (score := Score.load(scored.files)).value is None:
+    if scored is None or data is None:
         return None
-    assert score.metric and score.evidence  # a score that has a value was measured
+    score = Score.load(scored.files)
+    if score.value is None or score.metric is None or score.evidence is None:
+        return None
     index = DatasetIndex.load(data.files)
     labels = Labels.find(data.files)
     return TimedAccuracy(
