@@ -11,20 +11,20 @@ MOST_CLASSES = 100_000
 
 
 def plain(name: str) -> str:
-    """The name without differences of letter case, spacing and underscores."""
+    """Returns the name without differences of letter case, spacing and underscores."""
     return " ".join(folded(unicodedata.normalize("NFKC", name)).replace("_", " ").split())
 
 
 def as_list(names: Mapping[int, str]) -> list[str]:
-    """The names in the order of their numbers, with an empty one in each gap."""
+    """Returns the names in the order of their numbers, with an empty one in each gap."""
     for number in names:
         if not 0 <= number < MOST_CLASSES:
             raise BuildError(f"A class has the number {number}.", f"Number the classes from 0 to {MOST_CLASSES - 1}.")
     return [names.get(number, "") for number in range(max(names, default=-1) + 1)]
 
 
-def counterparts(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:
-    """For each of `names` that is also among `others`, its number there.
+def numbers_among(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:
+    """Maps the number of each of `names` that is also among `others` to its number there.
 
     Lists such as ImageNet's repeat some names, and give synonyms after commas. So a name keeps its own number if
     that fits, and takes another only if there is just one, which no other name has kept.

@@ -11,23 +11,31 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolchain.engine import landlock, worker
 
 # What Python and its libraries need of the system. /usr as a whole would include projects, as in containers.
 SYSTEM = (
-    *("/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/proc", "/sys"),
-    *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share/zoneinfo"),
-    *("/dev/null", "/dev/random", "/dev/urandom", "/dev/zero", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd"),
-)
+    "/bin", "/sbin", "/lib", "/lib64", "/nix/store", "/proc", "/sys",
+    "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/share/zoneinfo",
+    "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd",
+)  # fmt: skip
 # These answer a refused read with None or an empty object, and raise nothing.
 OPENCV_READERS = (
-    *("imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount", "haveImageReader"),
-    *("CascadeClassifier", "FileStorage", "VideoCapture", "readOpticalFlow"),
-)
+    "imread", "imreadmulti", "imreadanimation", "imreadWithMetadata", "imcount", "haveImageReader",
+    "CascadeClassifier", "FileStorage", "VideoCapture", "readOpticalFlow",
+)  # fmt: skip
 
-_asked_for: ContextVar[list[tuple[str, bool]]] = ContextVar("asked_for")  # each path, and whether it was listed
+
+class Access(NamedTuple):
+    """A path that the user's code has read, listed or looked for."""
+
+    path: str
+    is_listing: bool
+
+
+_asked_for: ContextVar[list[Access]] = ContextVar("asked_for")
 
 
 class UndeclaredReadError(Exception):
@@ -42,7 +50,7 @@ class Confinement:
     """Runs functions on a thread of their own, so that the rest of the worker is not limited with them."""
 
     def __init__(self, declared: Collection[Path], copies: Path) -> None:
-        """`copies` is the folder that holds a copy of each `declared` file."""
+        """Limits a new thread to the `declared` files, each of which has a copy in the folder `copies`."""
         _watch_python()
         if any(b"cv2" in path.read_bytes() for path in declared if path.suffix == ".py"):  # it is slow to import
             _watch_opencv()
@@ -53,12 +61,14 @@ class Confinement:
         self._parents = {parent for path in (*self._files, *self._folders, self._scratch) for parent in path.parents}
         self._thread = ThreadPoolExecutor(max_workers=1)
         readable = [*self._files, *self._folders, self._scratch]
-        if worker.is_in_step() and not self._thread.submit(landlock.restrict_reading, readable).result():
-            worker.warn(worker.NOT_REUSABLE)
+        if worker.is_in_step():
+            is_restricted = self._thread.submit(landlock.restrict_reading, readable).result()
+            if not is_restricted:
+                worker.warn(worker.NOT_REUSABLE)
 
     def call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
-        """Call the function. An undeclared read is raised in place of its result, or of its own error."""
-        asked_for: list[tuple[str, bool]] = []
+        """Calls the function. An undeclared read is raised in place of its result, or of its own error."""
+        asked_for: list[Access] = []
 
         def watched() -> Any:
             _asked_for.set(asked_for)
@@ -68,13 +78,13 @@ class Confinement:
             return self._thread.submit(watched).result()
         finally:
             given = {each.resolve() for each in arguments if isinstance(each, Path)}
-            for name, listed in dict.fromkeys(asked_for):
-                path = Path(os.path.realpath(name))
-                if path not in given and not self._is_keyed(path, listed=listed):
-                    raise UndeclaredReadError(name)
+            for access in dict.fromkeys(asked_for):
+                path = Path(os.path.realpath(access.path))
+                if path not in given and not self._is_keyed(path, listed=access.is_listing):
+                    raise UndeclaredReadError(access.path)
 
     def _is_keyed(self, path: Path, *, listed: bool) -> bool:
-        """Whether the key covers what the code finds at this path, or fails to find."""
+        """Tells whether the key covers what the code finds at this path, or fails to find."""
         if path in self._files or any(map(path.is_relative_to, self._folders)):
             return True
         if path in self._parents and not listed:
@@ -98,15 +108,15 @@ def _toolchain_folders(scratch: Path) -> set[Path]:
 def _note(path: object, *, listed: bool = False) -> None:
     asked_for = _asked_for.get(None)
     if asked_for is not None and isinstance(path, str | bytes | os.PathLike):
-        asked_for.append((os.fsdecode(path), listed))
+        asked_for.append(Access(os.fsdecode(path), is_listing=listed))
 
 
 def _forget(path: str | bytes | os.PathLike[str]) -> None:
-    """A passing file in the working folder is missing by the end of the call, and is no file of the project."""
+    """Forgets a temporary file in the working folder. It would be missing by the end of the call, and so suspect."""
     asked_for = _asked_for.get(None)
     name = os.fsdecode(path)
     if asked_for and Path(name).absolute().is_relative_to(Path.cwd()):
-        asked_for[:] = [each for each in asked_for if each[0] != name]
+        asked_for[:] = [each for each in asked_for if each.path != name]
 
 
 @cache
@@ -137,7 +147,7 @@ def _watch_opencv() -> None:
 
 
 def _noting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a function whose first argument is a path."""
+    """Wraps a function whose first argument is a path, so that the path is noted."""
 
     @wraps(function)
     def noted(*arguments: Any, **named: Any) -> Any:

@@ -4,16 +4,14 @@ from pathlib import Path
 
 from toolchain.records.dataset import FileKind
 
-# fmt: off
 # The lists have formats that cannot be decoded too: such files must be refused by name, and not passed over.
 IMAGE_ENDINGS = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff",
     ".ppm", ".pgm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".jxl", ".dng",
-)
+)  # fmt: skip
 SOUND_ENDINGS = (
     ".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".m4a", ".aac", ".wma",
-)
-# fmt: on
+)  # fmt: skip
 ARRAY_ENDINGS = (".npy", ".npz")
 SAMPLE_ENDINGS = IMAGE_ENDINGS + SOUND_ENDINGS + ARRAY_ENDINGS
 TEXT_ENDINGS = (".txt", ".csv", ".tsv", ".json", ".xml", ".md", ".yaml", ".yml")

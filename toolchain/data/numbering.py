@@ -1,6 +1,6 @@
 """Holds a dataset's classes to a model's: they are the same, or are renumbered by name, or are refused."""
 
-from toolchain.data.class_names import counterparts, plain
+from toolchain.data.class_names import numbers_among, plain
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.classes import LabelClasses, ModelClasses
 
@@ -11,7 +11,7 @@ Renumbering = dict[int, int]  # the model's class for each of the labels'. Objec
 
 
 def renumbering(labels: LabelClasses, model: ModelClasses, *, has_class_file: bool) -> Renumbering | None:
-    """How to give the labels the model's numbers, or None if they have them.
+    """Returns the model's number for each of the labels' classes, or None if the labels already have those.
 
     `has_class_file` says that the user has given the model's order in the dataset's `classes`.
     """
@@ -31,38 +31,39 @@ def renumbering(labels: LabelClasses, model: ModelClasses, *, has_class_file: bo
 
 
 def _takes_all_as_one(labels: LabelClasses, model: ModelClasses) -> bool:
-    return labels.shape == "objects" and model.names == SINGLE_CLASS and not counterparts(labels.names, model.names)
+    return labels.shape == "objects" and model.names == SINGLE_CLASS and not numbers_among(labels.names, model.names)
 
 
 def _by_name(labels: LabelClasses, model: ModelClasses) -> Renumbering | None:
-    """None where the names do not settle it, as when they are in two languages."""
-    numbers = counterparts(labels.names, model.names)
+    """Matches the classes by name. Returns None where the names do not settle it, as in two languages."""
+    numbers = numbers_among(labels.names, model.names)
     if not numbers:
         return None
     moved = [each for each in labels.used if numbers.get(each.number, each.number) != each.number]
-    strangers = [each for each in labels.used if each.number not in numbers]
+    unmatched = [each for each in labels.used if each.number not in numbers]
     if moved and labels.shape == "mask":
         raise BuildError(
             f"{moved[0].place}: {_disagreement(labels, moved[0].number, numbers)}.",
             f"{SET_CLASSES}, with a labelmap.txt beside the masks. Or renumber them.",
         )
-    if not strangers:
+    if not unmatched:
         return numbers
     # A detector of people may be judged on labels of everything. A class that is only spelt otherwise must stay.
     names_all_of_the_models = len(set(numbers.values())) == len(model.names)
-    if labels.shape == "objects" and names_all_of_the_models and all(_name(labels, each.number) for each in strangers):
+    are_all_named = all(_name(labels, each.number) for each in unmatched)
+    if labels.shape == "objects" and names_all_of_the_models and are_all_named:
         return numbers
     if moved:
-        name = _name(labels, strangers[0].number) or str(strangers[0].number)
+        name = _name(labels, unmatched[0].number) or str(unmatched[0].number)
         raise BuildError(
-            f"{strangers[0].place}: the model has no class {name!r}. {suggest(name, filter(None, model.names))}",
+            f"{unmatched[0].place}: the model has no class {name!r}. {suggest(name, filter(None, model.names))}",
             f"Name it as the model does. Numbers are no guide: {_disagreement(labels, moved[0].number, numbers)}.",
         )
     return None
 
 
 def _check_class_file(labels: LabelClasses, model: ModelClasses) -> None:
-    numbers = counterparts(labels.names, model.names)
+    numbers = numbers_among(labels.names, model.names)
     for ours, theirs in numbers.items():
         if ours != theirs:
             raise BuildError(
@@ -105,7 +106,9 @@ def _check_order(labels: LabelClasses, model: ModelClasses) -> None:
 
 
 def _name(labels: LabelClasses, number: int) -> str:
-    return labels.names[number] if number < len(labels.names) and plain(labels.names[number]) else ""
+    """Returns the name of one of the labels' classes, or an empty one if it has none."""
+    has_name = number < len(labels.names) and plain(labels.names[number])
+    return labels.names[number] if has_name else ""
 
 
 def _disagreement(labels: LabelClasses, number: int, numbers: Renumbering) -> str:

@@ -30,19 +30,20 @@ class Name(NamedTuple):
     folders: Words
     stem: Words
     stem_without_factor: Words
-    leaning: int  # how many more of its words suit a target than an input
+    targetness: int  # how many more of its words suit a target than an input
 
     @classmethod
     def parsed(cls, file: str) -> "Name":
         path = PurePosixPath(folded(file))
         folders = [FACTOR.sub("", each) for each in path.parent.parts]
         words = WORD.findall(" ".join([*folders, path.stem]))
+        stem_without_factor = " ".join(FACTOR.sub("", each) for each in re.split(r"[\W_]", path.stem))
         return cls(
             file=file,
-            folders=_telling(" ".join(folders)),
-            stem=_telling(path.stem),
-            stem_without_factor=_telling(" ".join(FACTOR.sub("", each) for each in re.split(r"[\W_]", path.stem))),
-            leaning=sum(map(_leaning, words)),
+            folders=_neutral_words(" ".join(folders)),
+            stem=_neutral_words(path.stem),
+            stem_without_factor=_neutral_words(stem_without_factor),
+            targetness=sum(map(_targetness, words)),
         )
 
 
@@ -55,7 +56,7 @@ class Targets:
             self._by_stem[name.stem].append(name)
 
     def of(self, file: str) -> list[str]:
-        """Gives the likeliest targets of an input. More than one means that the names do not tell."""
+        """Returns the likeliest targets of an input. More than one means that the names do not tell."""
         name = Name.parsed(file)
         # The last is for several inputs of one target, such as 1400_1.png and 1400_2.png of 1400.png.
         stems = (name.stem, name.stem_without_factor, name.stem[:-1])
@@ -63,13 +64,13 @@ class Targets:
         return _likeliest(fitting, name)
 
     def beside(self, file: str) -> list[str]:
-        """Does the same where the inputs are among these files too. A target has none."""
+        """Returns the likeliest targets of a file, where the inputs are among these files too. A target has none."""
         name = Name.parsed(file)
-        fitting = [each for each in self._by_stem.get(name.stem, ()) if each.leaning > name.leaning]
+        fitting = [each for each in self._by_stem.get(name.stem, ()) if each.targetness > name.targetness]
         if name.stem_without_factor != name.stem:
             fitting += self._by_stem.get(name.stem_without_factor, ())
-        best = max((each.leaning for each in fitting), default=0)
-        return _likeliest([each for each in fitting if each.leaning == best], name)
+        best = max((each.targetness for each in fitting), default=0)
+        return _likeliest([each for each in fitting if each.targetness == best], name)
 
 
 def is_picture(file: str) -> bool:
@@ -78,7 +79,7 @@ def is_picture(file: str) -> bool:
 
 
 def inputs_among(files: Iterable[str]) -> list[str]:
-    """Of a folder that holds both, gives the files that are no other's target. That is all, if no names are paired."""
+    """Returns the files that are no other's target. If no names are paired, that is all of them."""
     every = list(files)
     targets = Targets(every)
     found = {target for file in every for target in targets.beside(file)}
@@ -92,14 +93,15 @@ def are_pairs(files: Iterable[str]) -> bool:
     return bool(every) and all(len(targets.beside(file)) == 1 for file in inputs_among(every))
 
 
-def _leaning(word: str) -> int:
+def _targetness(word: str) -> int:
+    """Returns 1 for a word that suits a target, -1 for one that suits an input, and otherwise 0."""
     if TARGET_WORD.fullmatch(word):
         return 1
     return -1 if INPUT_WORD.fullmatch(word) else 0
 
 
-def _telling(text: str) -> Words:
-    return tuple(word for word in WORD.findall(text) if not _leaning(word))
+def _neutral_words(text: str) -> Words:
+    return tuple(word for word in WORD.findall(text) if not _targetness(word))
 
 
 def _likeliest(fitting: list[Name], name: Name) -> list[str]:
@@ -107,7 +109,7 @@ def _likeliest(fitting: list[Name], name: Name) -> list[str]:
 
     def likeness(other: Name) -> tuple[bool, int, bool]:
         has_same_stem = PurePosixPath(other.file).stem == PurePosixPath(name.file).stem
-        return other.folders == name.folders, len({*other.folders} & {*name.folders}), has_same_stem
+        return other.folders == name.folders, len(set(other.folders) & set(name.folders)), has_same_stem
 
     best = max(map(likeness, fitting), default=None)
     return [each.file for each in fitting if likeness(each) == best]

@@ -15,7 +15,7 @@ Size = tuple[int, int]  # width and height
 
 
 def largest_for(use: str | None, contract: Contract) -> Size | None:
-    """Gives the width and height of the part that is kept. None where the picture stays whole."""
+    """Returns the width and height of the part that is kept, or None where the picture stays whole."""
     picture = contract.picture
     if use is None or picture is None or picture.resize != "tile":
         return None
@@ -30,7 +30,7 @@ def largest_for(use: str | None, contract: Contract) -> Size | None:
 
 
 def kept_part(sample: Sample, *, whole: Size, largest: Size) -> tuple[int, int, int, int]:
-    """Gives the left, top, right and bottom of the part that is kept. Its place follows from the sample's content.
+    """Returns the left, top, right and bottom of the part that is kept. Its place follows from the sample's content.
 
     A fixed camera has its sky or its shadows in one place. The middle alone would hide them from calibration, and
     from the gate too.
@@ -58,7 +58,10 @@ def runs_for(samples: Sequence[Sample], use: str | None, contract: Contract) -> 
     tile = (picture.width, picture.height)
 
     def tiles(size: Size) -> int:
-        sides = zip(map(min, size, largest), tile, strict=True)
-        return math.prod(max(1, math.ceil((side - overlap) / (length - overlap))) for side, length in sides)
+        count = 1
+        for whole, most, length in zip(size, largest, tile, strict=True):
+            kept = min(whole, most)
+            count *= max(1, math.ceil((kept - overlap) / (length - overlap)))
+        return count
 
     return sum(tiles(each.size or tile) for each in samples)

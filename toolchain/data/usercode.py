@@ -23,23 +23,29 @@ HOW_TO_DECLARE = f'Name the files that it reads in its module, as in {DECLARATIO
 
 
 def code_files(root: Path, *references: str | None) -> dict[str, Path]:
-    """The project's files that these functions live in, import or declare. Other names are passed over."""
+    """Returns the project's files that these functions live in, import or declare.
+
+    A name that is not of the form `module:function`, such as a built-in decoder's, is passed over.
+    """
     files: dict[str, Path] = {}
-    for module, _, function in (reference.partition(":") for reference in references if reference):
-        if function:
-            found = closure([module], lambda name: source_of(name, root))
-            stem = module.replace(".", "/")
-            if f"{stem}.py" not in found and f"{stem}/__init__.py" not in found:
-                raise BuildError(f"models.toml names {module}:{function}, but there is no {stem}.py beside it.")
-            _refuse_unwritten(root, f"{stem}.py" if f"{stem}.py" in found else f"{stem}/__init__.py", function)
-            files |= found
-            for name in found:
-                files |= {file: root / file for file in _data_files(root, name)}
+    for reference in filter(None, references):
+        module, _, function = reference.partition(":")
+        if not function:
+            continue
+        found = closure([module], lambda name: source_of(name, root))
+        stem = module.replace(".", "/")
+        own_file = f"{stem}.py" if f"{stem}.py" in found else f"{stem}/__init__.py"
+        if own_file not in found:
+            raise BuildError(f"models.toml names {reference}, but there is no {stem}.py beside it.")
+        _refuse_unwritten(root, own_file, function)
+        files |= found
+        for name in found:
+            files |= {file: root / file for file in _data_files(root, name)}
     return dict(sorted(files.items()))
 
 
 def load_function(reference: str, code: Mapping[str, Path]) -> Callable[..., Any]:
-    """Import the function, and wrap it: it can read only its step's inputs, and its errors name the file and line."""
+    """Imports the user's function. It can then read only its step's inputs, and its errors name the file and line."""
     module_name, _, name = reference.partition(":")
     confinement = Confinement(declared=code.values(), copies=_install(code))
 
@@ -82,13 +88,10 @@ def _refuse_unwritten(root: Path, module: str, function: str) -> None:
 
 
 def _data_files(root: Path, module: str) -> Iterator[str]:
-    """By their names from the project's root. A pattern is relative to its module."""
+    """Yields the files that a module declares, named from the project's root. A pattern is relative to its module."""
     folder = (root / module).parent
     for pattern in _declared(root / module, module):
-        matches = [pattern] if (folder / pattern).exists() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
-        paths = [folder / match for match in matches]
-        files = [file for path in paths for file in (files_in(path).values() if path.is_dir() else [path])]
-        names = [os.path.relpath(file, root) for file in files if "__pycache__" not in file.parts]
+        names = [os.path.relpath(file, root) for file in _matching(pattern, folder) if "__pycache__" not in file.parts]
         if not names:
             raise BuildError(
                 f"{module}: {pattern!r} in {DECLARATION} matches no file.", "Correct it. It is relative to that module."
@@ -100,8 +103,19 @@ def _data_files(root: Path, module: str) -> Iterator[str]:
         yield from names
 
 
+def _matching(pattern: str, folder: Path) -> Iterator[Path]:
+    """Yields the files that a name or a pattern matches, and all those in the folders that it matches."""
+    is_name = (folder / pattern).exists()
+    for match in [pattern] if is_name else glob.glob(pattern, root_dir=folder, recursive=True):  # noqa: PTH207
+        path = folder / match
+        if path.is_dir():
+            yield from files_in(path).values()
+        else:
+            yield path
+
+
 def _declared(path: Path, title: str) -> list[str]:
-    """Read without running the module, which may need a toolchain."""
+    """Returns a module's DATA_FILES without running it, since it may need a toolchain."""
     for statement in parse(path).body:
         match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value) if name == DECLARATION:
@@ -117,7 +131,7 @@ def _declared(path: Path, title: str) -> list[str]:
 
 
 def _install(code: Mapping[str, Path]) -> Path:
-    """Copy the files to a folder, so that data is found beside its module, and from here as from the project."""
+    """Copies the files to a folder. Data is then found beside its module, and from the working folder too."""
     for top in {name.partition("/")[0].removesuffix(".py") for name in code if name.endswith(".py")}:
         if top in sys.builtin_module_names or (top in sys.modules and not _is_the_users(sys.modules[top])):
             raise BuildError(
@@ -139,7 +153,10 @@ def _is_the_users(module: ModuleType) -> bool:
 
 def _explained(reference: str, error: Exception) -> BuildError:
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if FOLDER in frame.filename]
-    where = f" in {own[-1].filename.partition(FOLDER + '/')[2]}, line {own[-1].lineno}" if own else ""
+    where = ""
+    if own:
+        _, _, file = own[-1].filename.partition(f"{FOLDER}/")
+        where = f" in {file}, line {own[-1].lineno}"
     if isinstance(error, ImportError):
         cure = "It may import numpy, OpenCV, Pillow, and files of your project."
     else:  # a library in C may answer a refused read with None, so any error can come of one

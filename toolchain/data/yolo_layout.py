@@ -23,6 +23,8 @@ Document = Mapping[str, object]
 
 @dataclass(frozen=True)
 class Split:
+    """One split of a data.yaml, such as `train`."""
+
     file: Path
     name: str | None
 
@@ -64,8 +66,9 @@ class Split:
         return document if isinstance(document, dict) else {}
 
     def _entries(self, document: Document, split: str | None) -> list[str]:
-        """The folders and lists of a split, as they are written."""
-        spellings = next((each for each in SPELLINGS.values() if (split or "").lower() in each), (split or "",))
+        """Returns the folders and lists of a split, as they are written."""
+        split = split or ""
+        spellings = next((each for each in SPELLINGS.values() if split.lower() in each), (split,))
         value = next(filter(None, map(document.get, spellings)), [])
         entries = value if isinstance(value, list) else [value]
         if not all(isinstance(each, str) for each in entries):
@@ -82,7 +85,7 @@ class Split:
         return BuildError(problem, cure)
 
     def _place(self, entry: str, document: Document) -> Path:
-        """Where an entry is. Another machine's path may not be taken for what another entry means."""
+        """Finds an entry. It refuses another machine's path if that leads to the same place as another entry does."""
         title = display_path(self.file)
         place = self._find(entry, document)
         if place is None:
@@ -93,7 +96,8 @@ class Split:
         if self._as_written(entry, document):
             return place
         for other in (each for split in SPELLINGS for each in self._entries(document, split)):
-            if _parts(other) != _parts(entry) and (theirs := self._find(other, document)) and theirs.samefile(place):
+            theirs = self._find(other, document)
+            if _parts(other) != _parts(entry) and theirs and theirs.samefile(place):
                 raise BuildError(
                     f"{title} names {entry}, which is not there, and {display_path(place)} may as well be {other}.",
                     f"Write the path of each from the folder of {self.file.name}.",
@@ -104,7 +108,7 @@ class Split:
         return self._as_written(entry, document) or self._moved(entry)
 
     def _as_written(self, entry: str, document: Document) -> Path | None:
-        """`path` may be that of the machine that trained."""
+        """Looks for an entry where Ultralytics would, and then beside this file, since `path` may be out of date."""
         here = self.file.parent
         bases = [here]
         if base := str(document.get("path") or ""):
@@ -113,7 +117,7 @@ class Split:
         return _first_there(local_path(entry, each) for each in bases)
 
     def _moved(self, entry: str) -> Path | None:
-        """The longest end of another machine's path that lies beside this file. Roboflow writes a ../ too many."""
+        """Finds the longest end of another machine's path that lies beside this file. Roboflow adds a needless ../."""
         parts = _parts(entry)
         # A bare `images` would hold every split's, and a bare image could be any folder's.
         is_telling = parts and parts[-1].lower() != "images" and not parts[-1].lower().endswith(IMAGE_ENDINGS)
@@ -151,10 +155,11 @@ def _first_there(paths: Iterable[Path]) -> Path | None:
 
 
 def labels_beside(images: Mapping[str, Path]) -> dict[str, Path]:
-    """An image's is in the folder `labels` in place of the last `images`, and ends in .txt."""
+    """Finds each image's label file. Its path has `labels` in place of the last `images`, and ends in .txt."""
     found = {}
     for name, image in images.items():
         before, images_folder, after = str(image.with_suffix(".txt")).rpartition("/images/")
-        if (path := Path(f"{before}/labels/{after}" if images_folder else after)).is_file():
+        path = Path(f"{before}/labels/{after}" if images_folder else after)
+        if path.is_file():
             found[str(PurePosixPath(name).with_suffix(".txt"))] = path
     return found

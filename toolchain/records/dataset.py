@@ -1,6 +1,8 @@
 """A dataset's checked samples, and their labels."""
 
+import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, Literal
 
 from toolchain.records.codec import Files, Record
@@ -10,6 +12,7 @@ FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
 MOST_CROPS = 100_000
 FileKind = Literal["images", "pixel arrays", "arrays", "sounds", "texts"]
 SampleKind = Literal[FileKind, "rows"]  # a row has several files, each of its column's kind
+ARRAY_KINDS = ("arrays", "pixel arrays")
 
 
 class Column(Record):
@@ -59,12 +62,27 @@ class Sample(Record):
             return self.row
         return (SampleFile(file=self.file, sha256=self.sha256, size=self.size, bits=self.bits, seconds=self.seconds),)
 
+    def crop_of(self, file: SampleFile) -> tuple[int, int, int, int] | None:
+        """Returns the part of one of its images that is kept. In one of another size, it is the same share."""
+        if not (self.crop and self.size and file.size):
+            return self.crop
+        left, top, right, bottom = self.crop
+        across = Fraction(file.size[0], self.size[0])
+        down = Fraction(file.size[1], self.size[1])
+        return int(left * across), int(top * down), math.ceil(right * across), math.ceil(bottom * down)
+
 
 class DatasetIndex(Record, file="index.json"):
     kind: SampleKind
     samples: list[Sample]
     rows: int | None = None  # of a file that has a sample in each
     columns: list[Column] | None = None  # where its samples are rows of files
+
+    @property
+    def image_files(self) -> list[SampleFile]:
+        """The image files of all its samples."""
+        kinds = [each.kind for each in self.columns] if self.columns else [self.kind]
+        return [sample.files[at] for sample in self.samples for at, kind in enumerate(kinds) if kind == "images"]
 
     def used_files(self, files: Files) -> Files:
         """Returns those of a dataset's files that these samples have."""

@@ -11,17 +11,16 @@ from toolchain.sources.environments import BASE
 def kept_apart(
     graph: Graph, task: TaskId, datasets: Mapping[str, SampleSource], *, after: Node | None = None
 ) -> dict[str, Part]:
-    """The part of each use's dataset that is left to it. Without a validation set, calibration gives up a part."""
+    """Returns the part of each use's dataset that is left to it. Without a validation set, one is held apart."""
 
     def plan(indexed: Mapping[str, Result], files: Mapping[str, Result]) -> Step:
         indexes = {use: data.whole.read(indexed[use]) for use, data in datasets.items()}
         return KeepApart(
             indexes={use: indexed[use][data.whole.index] for use, data in datasets.items()},
             images={
-                f"{use}/{sample.file}": files[use][sample.file]
+                f"{use}/{each.file}": files[use][each.file]
                 for use, index in indexes.items()
-                if index.kind == "images"
-                for sample in index.samples
+                for each in index.image_files
             },
             datasets={use: data.name for use, data in datasets.items()},
         ).step(BASE)

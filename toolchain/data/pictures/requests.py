@@ -1,3 +1,5 @@
+"""The step that keeps validation samples out of calibration."""
+
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files
 
@@ -6,7 +8,7 @@ CALIBRATION = "calibration"
 
 
 class KeepApart(Request, worker=".workers.division:keep_apart"):
-    """Gives an index for each use, as USE.json. Without one for validation, a part of calibration's becomes it."""
+    """Writes an index for each use, as USE.json. Without one for validation, a part of calibration's becomes it."""
 
     indexes: Files  # by their use
     images: Files  # as USE/FILE, for the sets that have image files

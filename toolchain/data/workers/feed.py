@@ -65,16 +65,17 @@ class Feed:
 
 
 def normalised(stored: Array, spec: Input) -> Array:
-    """Images are stored as uint8 NHWC pixels, and anything else as the graph takes it."""
+    """Returns what the graph takes. Pictures are stored as uint8 NHWC pixels, and anything else needs no change."""
     if spec.picture is None:
         return stored
     planes = np.ascontiguousarray(stored.transpose(0, 3, 1, 2))  # first, since numpy is slow along an axis of three
-    mean, std = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (spec.mean, spec.std))
+    mean = np.array(spec.mean, np.float32).reshape(-1, 1, 1)
+    std = np.array(spec.std, np.float32).reshape(-1, 1, 1)
     return np.asarray((planes * np.float32(spec.scale) - mean) / std, spec.dtype)
 
 
 def pixel_ranges(contract: Contract) -> dict[str, tuple[float, float]]:
-    """An image can hold any pixel, whichever the calibration set happens to have."""
+    """Returns the range of each picture input. It can hold any pixel, whichever the calibration set has."""
     black_and_white = np.array([0, 255], np.uint8).reshape(2, 1, 1, 1)
     ends = {each.name: normalised(black_and_white, each) for each in contract.inputs if each.picture}
     return {name: (float(values.min()), float(values.max())) for name, values in ends.items()}

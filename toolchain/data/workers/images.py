@@ -35,18 +35,22 @@ def check(path: Path, title: str, *, may_be_float: bool = False) -> Checked:
         if image.mode.startswith("I"):
             peak = cast("int", image.convert("I").getextrema()[1])
         elif has_deep_colour:
-            peak = max(cast("int", band.getextrema()[1]) for band in image.convert("RGB").split()) << 8 | 0xFF
-    return Checked(height, width, peak) if sideways else Checked(width, height, peak)
+            high_byte = max(cast("int", band.getextrema()[1]) for band in image.convert("RGB").split())
+            peak = high_byte << 8 | 0xFF
+    if sideways:
+        return Checked(width=height, height=width, peak=peak)
+    return Checked(width=width, height=height, peak=peak)
 
 
 def decode(path: Path, title: str, bits: int = 16) -> Image.Image:
-    """Upright 8-bit RGB, from so many `bits` of a 16-bit file. Transparency is dropped, as OpenCV drops it."""
+    """Returns upright 8-bit RGB, from so many `bits` of a 16-bit file. Transparency is dropped, as in OpenCV."""
     with opened(path, title) as image:
         return upright_rgb(image, path, bits)
 
 
 @contextmanager
 def opened(path: Path, title: str, *, may_be_float: bool = False) -> Iterator[ImageFile]:
+    """Opens an image, and turns any failure to read it, also within the block, into an error that names it."""
     try:
         with open_image(path) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -65,5 +69,5 @@ def opened(path: Path, title: str, *, may_be_float: bool = False) -> Iterator[Im
 
 
 def title_of(name: str, path: Path) -> str:
-    """The user's own path where there is one. A stored file has only its name."""
+    """Returns how messages call a file: by the user's own path, or by its name if it is in the store."""
     return str(path) if name.endswith(path.name) else name

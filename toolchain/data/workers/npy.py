@@ -24,7 +24,7 @@ class StoredArray:
     """An array whose header has been read, and whose values are read when they are asked for."""
 
     def __init__(self, stream: IO[bytes], size: int) -> None:
-        """`size` is the stream's length in bytes."""
+        """Reads the header from a stream of `size` bytes."""
         read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
         self.shape, self._column_major, self._dtype = read_header(stream)
         self._stream = stream
@@ -59,7 +59,7 @@ class StoredArray:
 
 @contextmanager
 def stored_arrays(path: Path, title: str) -> Iterator[dict[str, StoredArray]]:
-    """The arrays of a file by name. That of an .npy file has an empty one."""
+    """Opens a file, and yields its arrays by name. That of an .npy file has an empty one."""
     size = path.stat().st_size
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
@@ -73,9 +73,8 @@ def stored_arrays(path: Path, title: str) -> Iterator[dict[str, StoredArray]]:
                 f"{title} unpacks to {unpacked / 10**6:,.0f} MB, over {MAX_RATIO} times its size.",
                 "Check that it holds real samples. If it does, save it with numpy.savez, which does not compress.",
             )
-        yield {
-            member.filename.removesuffix(".npy"): StoredArray(
-                stack.enter_context(archive.open(member)), member.file_size
-            )
-            for member in archive.infolist()
-        }
+        arrays = {}
+        for member in archive.infolist():
+            stream = stack.enter_context(archive.open(member))
+            arrays[member.filename.removesuffix(".npy")] = StoredArray(stream, member.file_size)
+        yield arrays

@@ -10,13 +10,7 @@ from toolchain.records.contract import Input, Picture
 from toolchain.records.source import Preprocessing
 
 DEFAULTS = Preprocessing(
-    resize="stretch",
-    crop_fraction=0.875,
-    interpolation="bilinear",
-    anchor="center",
-    pad=114,
-    mean=0.0,
-    std=1.0,
+    resize="stretch", crop_fraction=0.875, interpolation="bilinear", anchor="center", pad=114, mean=0.0, std=1.0
 )
 PIXEL_TYPES = ("uint8", "int32", "int64")  # an input of whole numbers can only take the pixels as they are
 NARROWEST_RANGE = 0.3  # from black to white. A scale for 10 bits leaves 0.25
@@ -27,38 +21,40 @@ TILE_OVERLAP = 32  # pixels, of which each tile drops the 8 at its edge
 
 
 def as_picture(spec: Input, settings: Preprocessing, where: str, bits: int | None = None) -> Input:
-    """The input with these settings, and defaults for the rest. `where` names the settings in messages."""
+    """Returns the input with these settings, and defaults for the rest. `where` names the settings in messages."""
     _, channels, height, width = spec.shape
     color = settings.color or ("gray" if channels == 1 else "rgb")
     if (color == "gray") != (channels == 1):
-        problem = f"{where}.color is {color!r}, but the model takes {channels} channel(s)."
-        raise BuildError(problem, "Correct or remove it.")
+        raise BuildError(
+            f"{where}.color is {color!r}, but the model takes {channels} channel(s).", "Correct or remove it."
+        )
 
     def per_channel(key: str, given: float | tuple[float, ...]) -> tuple[float, ...]:
-        if len(values := given if isinstance(given, tuple) else (given,)) not in (1, channels):
+        values = given if isinstance(given, tuple) else (given,)
+        if len(values) not in (1, channels):
             cure = f"Give one, or one for each of {channels} channel(s)."
             raise BuildError(f"{where}.{key} has {len(values)} numbers.", cure)
         return tuple(map(float, values)) * (channels // len(values))
 
     settings = DEFAULTS | Preprocessing(antialias=settings.resize == "crop") | settings
     assert settings.resize and settings.crop_fraction and settings.interpolation and settings.anchor
-    assert settings.antialias is not None and settings.pad is not None
-    assert settings.mean is not None and settings.std is not None
+    assert settings.pad is not None and settings.mean is not None and settings.std is not None
+    picture = Picture(
+        width=width,
+        height=height,
+        color=color,
+        resize=settings.resize,
+        crop_fraction=settings.crop_fraction,
+        interpolation=settings.interpolation,
+        antialias=bool(settings.antialias),
+        anchor=settings.anchor,
+        pad=settings.pad,
+        bits=bits,
+        overlap=settings.overlap,
+    )
     return replace(
         spec,
-        picture=Picture(
-            width=width,
-            height=height,
-            color=color,
-            resize=settings.resize,
-            crop_fraction=settings.crop_fraction,
-            interpolation=settings.interpolation,
-            antialias=settings.antialias,
-            anchor=settings.anchor,
-            pad=settings.pad,
-            bits=bits,
-            overlap=settings.overlap,
-        ),
+        picture=picture,
         scale=float(settings.scale or 1),
         mean=per_channel("mean", settings.mean),
         std=per_channel("std", settings.std),
@@ -151,7 +147,7 @@ def settle_picture(asked: Asked) -> Input:
 
 
 def _refuse_unlikely_scaling(spec: Input, settings: Preprocessing, where: str) -> None:
-    """Numbers that were meant for other pixels than 0 to 255 spoil the float model and its variants alike."""
+    """Refuses numbers that were meant for other pixels than 0 to 255. They would spoil the float model too."""
     formula = f"(pixel * {spec.scale:.6g} - {spec.mean[0]:g}) / {spec.std[0]:g}"
     is_for_deep_pixels = spec.scale < 1 / 1000 and min(spec.std) > 255 * spec.scale
     if is_for_deep_pixels or 255 * spec.scale / min(spec.std) < NARROWEST_RANGE:

@@ -19,7 +19,7 @@ class Pieces(dict[str, Array]):
 
 
 def by_sample(rows: Iterable[Tensors], cuts: Sequence[Cut] | None) -> Iterator[Tensors]:
-    """Gives one item for each sample, as far as the rows reach. Without `cuts`, each row is a sample."""
+    """Yields one item for each sample, as far as the rows reach. Without `cuts`, each row is a sample."""
     rest = iter(rows)
     if cuts is None:
         yield from rest
@@ -32,10 +32,12 @@ def by_sample(rows: Iterable[Tensors], cuts: Sequence[Cut] | None) -> Iterator[T
 
 
 def runs_of(sample: Tensors) -> Sequence[Tensors]:
+    """Returns a sample's tensors for each run of the network."""
     return sample.runs if isinstance(sample, Pieces) else [sample]
 
 
 def by_run(samples: Iterable[Tensors]) -> Iterator[Tensors]:
+    """Yields the rows that `by_sample` made these samples of."""
     return (run for each in samples for run in runs_of(each))
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolchain.board.arrays import Tensors
-from toolchain.data.columns import inputs_by_file
+from toolchain.data.columns import inputs_by_file, places_of
 from toolchain.data.requests import MakeSamples
-from toolchain.data.workers.arrays import read_samples
+from toolchain.data.workers.arrays import ArrayReader, read_samples
 from toolchain.data.workers.front_ends.base import Given, Reader
 from toolchain.data.workers.front_ends.choice import FRONT_ENDS
 from toolchain.data.workers.front_ends.picture import PictureReader
@@ -16,7 +16,7 @@ from toolchain.data.workers.tensor_file import write_pieces, write_recordings, w
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.records.contract import takes_recordings
-from toolchain.records.dataset import DatasetIndex, Sample
+from toolchain.records.dataset import ARRAY_KINDS, DatasetIndex, Sample, SampleFile
 from toolchain.records.files import SAMPLES
 
 
@@ -35,15 +35,16 @@ def make_samples(out: Path, request: MakeSamples) -> str:
     numbers: dict[str, int] = {}
     groups = [numbers.setdefault(each.group, len(numbers)) for each in index.samples]
 
+    places = places_of(request.inputs, index.columns)
     first = request.inputs[0]
     if len(request.inputs) == 1 and first.picture and first.picture.overlap is not None:
         reader = PictureReader(first, request)
-        pieces = (reader.pieces(given) for (given,) in samples)
+        pieces = (reader.pieces(files[places[first.name]]) for files in samples)
         runs = write_pieces(out / SAMPLES, first.name, pieces, groups=groups)
         return f"{count:,} samples in {runs:,} pieces"
 
     feeders = [
-        Feeder(read=FRONT_ENDS[inputs[0].front_end].reader(inputs, request), column=0)
+        Feeder(read=FRONT_ENDS[inputs[0].front_end].reader(inputs, request), column=places[inputs[0].name])
         for inputs in inputs_by_file(request.inputs)
     ]
     names = [each.name for each in request.inputs if not each.state]
@@ -57,18 +58,23 @@ def make_samples(out: Path, request: MakeSamples) -> str:
 
 def _files_of_samples(request: MakeSamples, index: DatasetIndex) -> Iterator[list[Given]]:
     """Yields the files of each sample, in the order of the dataset's columns."""
-    if index.kind not in ("arrays", "pixel arrays"):
-        for sample in index.samples:
-            yield [_given(sample, request, arrays=None)]
+    reader = ArrayReader(request)
+    if index.rows:
+        wanted = {sample.name: sample for sample in index.samples}
+        for each in read_samples(request.image, request, stacked=True):
+            if sample := wanted.get(each.name):
+                yield [_given(sample, sample.files[0], request, arrays=each.arrays)]
         return
-    wanted = {sample.name: sample for sample in index.samples}
-    for name, _, arrays in read_samples(request.image, request, bool(index.rows)):
-        if name in wanted:
-            yield [_given(wanted[name], request, arrays=arrays)]
+    kinds = [each.kind for each in index.columns] if index.columns else [index.kind]
+    for sample in index.samples:
+        files = []
+        for file, kind in zip(sample.files, kinds, strict=True):
+            arrays = reader.whole(file.file, request.image[file.file]) if kind in ARRAY_KINDS else None
+            files.append(_given(sample, file, request, arrays=arrays))
+        yield files
 
 
-def _given(sample: Sample, request: MakeSamples, *, arrays: Tensors | None) -> Given:
-    (file,) = sample.files
+def _given(sample: Sample, file: SampleFile, request: MakeSamples, *, arrays: Tensors | None) -> Given:
     path = request.image[file.file]
     return Given(sample=sample, file=file, path=path, title=title_of(file.file, path), arrays=arrays)
 

@@ -27,7 +27,7 @@ NO_KEYPOINTS = Keypoints(places=np.empty((0, 2), np.float32), descriptors=np.emp
 
 
 def keypoints_of(image: Array) -> Keypoints:
-    """An RGB image's keypoints, or none if it has too few to be aligned."""
+    """Returns an RGB image's keypoints, or none if it has too few to be aligned."""
     if min(image.shape[:2]) <= 2 * MARGIN:
         return NO_KEYPOINTS
     detector = cv2.ORB.create(nfeatures=KEYPOINTS, edgeThreshold=MARGIN)
@@ -38,7 +38,7 @@ def keypoints_of(image: Array) -> Keypoints:
 
 
 def pairs_that_share_keypoints(images: Mapping[int, Keypoints]) -> Iterator[tuple[int, int]]:
-    """The likeliest pairs, by locality-sensitive hashing: comparing each image with each would take too long."""
+    """Yields the likeliest pairs, by locality-sensitive hashing. Comparing each image with each would be slow."""
     numbers = list(images)
     if not numbers:
         return
@@ -64,7 +64,7 @@ def pairs_that_share_keypoints(images: Mapping[int, Keypoints]) -> Iterator[tupl
 
 
 def alignment(first: Keypoints, second: Keypoints) -> Array | None:
-    """The shift, turn and scale that take the first image's places to the second's, as a 2 x 3 matrix."""
+    """Returns the shift, turn and scale that take the first image's places to the second's, as a 2 x 3 matrix."""
     matches = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(first.descriptors, second.descriptors)
     if len(matches) < FEWEST_INLIERS:
         return None

@@ -36,7 +36,7 @@ class ImageFile:
 
 
 def find_copies(sets: Mapping[str, Sequence[ImageFile]]) -> dict[str, str]:
-    """For each file's SHA-256, that of one file which stands for all that show its picture."""
+    """Maps each file's SHA-256 to that of one file, which stands for all that show its picture."""
     files = list({each.sha256: each for listed in sets.values() for each in listed}.values())
     searched: set[str] = set()
     for listed in sets.values():
@@ -85,7 +85,7 @@ class _Groups:
 
 @lru_cache(64)
 def _reduced(file: ImageFile) -> Array:
-    """The upright RGB pixels, at the working size or less."""
+    """Returns the upright RGB pixels, at the working size or less."""
     size = (WORKING_SIDE, WORKING_SIDE)
     with opened(file.path, file.path.name) as source:
         if source.format == "JPEG":  # which decodes much faster at a fraction of its size
@@ -99,7 +99,7 @@ def _reduced(file: ImageFile) -> Array:
 
 
 def _like_thumbnails(thumbnails: Array) -> Iterator[tuple[int, int, bool]]:
-    """Each image with the few that look most like it, and whether that is as their mirror image."""
+    """Yields each image with the few that look most like it, and whether that is as their mirror image."""
     brightness = thumbnails.mean((1, 2, 3))
     order = np.argsort(brightness, kind="stable")
     ends = np.searchsorted(brightness[order], brightness[order] + THUMBNAIL_SLACK / 2, "right")
@@ -117,4 +117,6 @@ def _is_copy(first: ImageFile, second: ImageFile, *, is_mirrored: bool) -> bool:
     one = _reduced(first)[:, ::-1] if is_mirrored else _reduced(first)
     other = _reduced(second)
     size = (min(one.shape[1], other.shape[1]), min(one.shape[0], other.shape[0]))
-    return show_the_same(*(cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in (one, other)))
+    one = cv2.resize(one, size, interpolation=cv2.INTER_AREA)
+    other = cv2.resize(other, size, interpolation=cv2.INTER_AREA)
+    return show_the_same(one, other)

@@ -1,4 +1,4 @@
-"""Whether two images show the same thing, but for what resampling and compression do to pixels."""
+"""Tells whether two images show the same thing, but for what resampling and compression do to pixels."""
 
 import cv2
 import numpy as np
@@ -14,7 +14,8 @@ LEAST_OVERLAP = 0.3  # of the smaller image
 LEAST_TEXTURED = 0.4  # of the overlap. One sticker or word on two plain backgrounds is two pictures
 TEXTURE = 1.0  # gray levels of detail
 BORDER = 5  # pixels of the overlap, which the blur has mixed with what lies outside
-SCALES = (0.2, 5)
+LEAST_SCALE = 0.2
+MOST_SCALE = 5
 
 
 def show_the_same(first: Array, second: Array, transform: Array | None = None) -> bool:
@@ -22,17 +23,18 @@ def show_the_same(first: Array, second: Array, transform: Array | None = None) -
     if transform is None:
         return _agree(first, second, np.ones(first.shape[:2], bool))
     scale = float(np.hypot(*transform[0, :2]))
-    if not SCALES[0] <= scale <= SCALES[1]:
+    if not LEAST_SCALE <= scale <= MOST_SCALE:
         return False
     if scale > 1:  # they are compared where they have less detail
         return show_the_same(second, first, cv2.invertAffineTransform(transform))
 
     # Shrinking it first averages the pixels that a warp would skip.
     shrunk = cv2.resize(first, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    rest = _refined(shrunk, second, np.column_stack([transform[:, :2] / scale, transform[:, 2]]))
+    turn_and_shift = np.column_stack([transform[:, :2] / scale, transform[:, 2]])
+    rest = _refined(shrunk, second, turn_and_shift)
     if rest is None:
         return False
-    size = second.shape[1::-1]
+    size = (second.shape[1], second.shape[0])
     moved = cv2.warpAffine(shrunk, rest, size, borderMode=cv2.BORDER_REPLICATE)
     covered = cv2.warpAffine(np.ones(shrunk.shape[:2], np.uint8), rest, size)
     if covered.sum() < LEAST_OVERLAP * min(covered.size, shrunk[..., 0].size):
@@ -46,7 +48,8 @@ def show_the_same(first: Array, second: Array, transform: Array | None = None) -
 
 def _refined(first: Array, second: Array, transform: Array) -> Array | None:
     """Makes a transform exact to a fraction of a pixel, which keypoints cannot."""
-    template, image = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (first, second))
+    template = cv2.cvtColor(first, cv2.COLOR_RGB2GRAY)
+    image = cv2.cvtColor(second, cv2.COLOR_RGB2GRAY)
     steps = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-4)
     try:
         return cv2.findTransformECC(template, image, transform.astype(np.float32), cv2.MOTION_AFFINE, steps)[1]
@@ -61,10 +64,9 @@ def _agree(first: Array, second: Array, where: Array) -> bool:
         return False
     error = np.square(_detail(difference)[where]).mean()
     contrast = blurred[where].var(0).mean()
-    return bool(
-        error <= MOST_ERROR**2 * np.square(_detail(blurred)[where]).mean()
-        and np.square(difference[where]).mean() <= MOST_ERROR**2 * contrast
-    )
+    has_same_detail = error <= MOST_ERROR**2 * np.square(_detail(blurred)[where]).mean()
+    has_same_shades = np.square(difference[where]).mean() <= MOST_ERROR**2 * contrast
+    return bool(has_same_detail and has_same_shades)
 
 
 def _blurred(image: Array) -> Array:

@@ -67,8 +67,8 @@ class PictureReader:
         """Returns a frame that is yet to be resized, or the ready-made pixels of the input."""
         if given.arrays is None:
             image = self._decode(given.path, given.title, given.file.bits or 16)
-            if given.sample.crop:
-                image = image.crop(given.sample.crop)
+            if crop := given.sample.crop_of(given.file):
+                image = image.crop(crop)
             return as_frame(np.asarray(image))
         value = array_for(given, self._spec, self._request)
         if value.dtype == np.uint8 and (stored := _as_image(value)):

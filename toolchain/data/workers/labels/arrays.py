@@ -9,7 +9,7 @@ from toolchain.errors import BuildError
 
 
 def as_text(out: Path, request: LabelsAsText) -> None:
-    """Each file keeps its name, and gets a label in each line."""
+    """Writes each file under its own name, with a label in each line."""
     for name, path in request.array.items():
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (out / name).write_bytes(b"\n".join(_labels(path, name)))

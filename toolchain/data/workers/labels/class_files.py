@@ -11,14 +11,14 @@ from toolchain.data.tables import bare, lines_of
 from toolchain.errors import BuildError
 
 FORMS = "Write one name in each line, or give JSON or YAML with a list of `names`."
-NUMBERED_LINE = r"(\d{1,6})(\s*[:,;\t][\s:,;]*|\s+)(.+)"
+NUMBERED_LINE = r"(?P<number>\d{1,6})(?P<separator>\s*[:,;\t][\s:,;]*|\s+)(?P<name>.+)"
 DISTINCT = 2 / 3  # of what follows the numbers. With less it is a unit, as in "20 kmh" and "30 kmh"
 
 Colour = tuple[int, int, int]
 
 
 def read_classes(path: Path, title: str, count: int | None = None) -> dict[int, str]:
-    """The names by number. `count` is the model's, which tells whether lines start with numbers or with names."""
+    """Returns the names by number. The model's `count` of classes helps to tell a line's number from its name."""
     decoded = read_decoded(path, title)
     entries = class_entries(decoded.text, title, count)
     if decoded.is_guess:
@@ -49,9 +49,11 @@ def class_entries(text: str, title: str, count: int | None = None) -> dict[int, 
 
 
 def colour_map(text: str) -> dict[Colour, str]:
-    """The names in CVAT's labelmap.txt by their colours, in order. Empty for any other text."""
+    """Returns the names in CVAT's labelmap.txt by their colours, in order. Any other text has none."""
     rows = [re.fullmatch(r"([^:]+):(\d+),(\d+),(\d+):.*:.*", line) for _, line in lines_of(text)]
-    return {(int(row[2]), int(row[3]), int(row[4])): row[1] for row in rows if row} if all(rows) else {}
+    if not all(rows):
+        return {}
+    return {(int(row[2]), int(row[3]), int(row[4])): row[1] for row in rows if row}
 
 
 def _from_structure(value: object) -> dict[int, str]:
@@ -70,25 +72,28 @@ def _from_structure(value: object) -> dict[int, str]:
 def _name(value: object) -> str:
     if isinstance(value, dict):
         raise TypeError
-    return " ".join(value) if isinstance(value, list) else "" if value is None else str(value)
+    if isinstance(value, list):
+        return " ".join(value)
+    return "" if value is None else str(value)
 
 
 def _from_lines(text: str, count: int | None) -> dict[int, str]:
     lines = list(filter(None, map(bare, text.split("\n"))))
     matches = [re.fullmatch(NUMBERED_LINE, line) for line in lines]
-    if len(lines) > 2 and not matches[0] and all(matches[1:]) and re.search("[,;\t]", lines[0]):
-        del matches[0]  # a table's heading
+    has_heading = len(lines) > 2 and not matches[0] and all(matches[1:]) and re.search("[,;\t]", lines[0])
+    if has_heading:
+        del matches[0]
     numbered = [match for match in matches if match]
     if len(numbered) < len(matches) or _start_with_amounts(numbered, count):
         return dict(enumerate(lines))
-    return {int(match[1]): name for match in numbered if (name := bare(match[3]))}
+    return {int(match["number"]): name for match in numbered if (name := bare(match["name"]))}
 
 
 def _start_with_amounts(lines: list[re.Match[str]], count: int | None) -> bool:
-    """Whether the numbers that start these lines are part of the names."""
-    numbers = {int(line[1]) for line in lines}
+    """Tells whether the numbers that start these lines are part of the names."""
+    numbers = {int(line["number"]) for line in lines}
     if len(numbers) < len(lines):
         return True
-    if not lines or numbers == set(range(len(lines))) or any(line[2].strip(" ") for line in lines):
+    if not lines or numbers == set(range(len(lines))) or any(line["separator"].strip(" ") for line in lines):
         return False
-    return len(lines) == count or len({line[3] for line in lines}) <= DISTINCT * len(lines)
+    return len(lines) == count or len({line["name"] for line in lines}) <= DISTINCT * len(lines)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from toolchain.config.text import read_text
 from toolchain.data.class_names import plain
@@ -14,7 +15,12 @@ from toolchain.errors import BuildError, suggest
 
 EXPONENT = r"[eE][+-]\d{1,2}"
 
-Written = tuple[str, str]  # a label, and where it stands
+
+class Written(NamedTuple):
+    """A label as its file has it."""
+
+    label: str
+    place: str
 
 
 class Classes:
@@ -49,17 +55,23 @@ class Classes:
 
 
 def _aliases(name: str) -> list[str]:
-    """The id and each synonym in a line such as "n01440764 tench, Tinca tinca". A dog is no "hot dog"."""
+    """Returns the id and each synonym in a line such as "n01440764 tench, Tinca tinca".
+
+    Only an id is split off at a space, so that "dog" is no alias of "hot dog".
+    """
     first, _, rest = name.partition(" ")
+    aliases = re.split(r"[,;\t]", name)
     has_id = any(map(str.isdigit, first))
-    return [*re.split(r"[,;\t]", name), *([first, rest, *re.split(r"[,;\t]", rest)] if has_id else [])]
+    if has_id:
+        aliases += [first, rest, *re.split(r"[,;\t]", rest)]
+    return aliases
 
 
 def numbered(labels: Mapping[str, Written], classes: Classes | None) -> Found:
     """Gives each label its class: the number that it is, that of its name in `classes`, or its name's when sorted."""
     numbers = {name: whole_number(label) for name, (label, _) in labels.items()}
     if classes and (None in numbers.values() or all(classes.has(label) for label, _ in labels.values())):
-        return Found({name: classes.number(*written) for name, written in labels.items()}, by_name=True)
+        return Found({name: classes.number(label, where) for name, (label, where) in labels.items()}, by_name=True)
     words = [name for name, number in numbers.items() if number is None]
     if not words:
         return Found(numbers)
@@ -74,11 +86,14 @@ def numbered(labels: Mapping[str, Written], classes: Classes | None) -> Found:
     _refuse_two_spellings(labels.values())
     spelt = {name: spelling(label) for name, (label, _) in labels.items()}
     order = {label: number for number, label in enumerate(sorted(set(spelt.values())))}
-    return Found({name: order[label] for name, label in spelt.items()}, list(order), is_sorted=True)
+    return Found({name: order[label] for name, label in spelt.items()}, names=list(order), is_sorted=True)
 
 
 def _refuse_two_spellings(labels: Iterable[Written]) -> None:
-    """One slip would add a class, and move all that sort after it. Single letters may differ only in case."""
+    """Refuses labels that nearly agree. One slip would add a class, and move all that sort after it.
+
+    Single letters may differ only in case.
+    """
     first_spellings: dict[str, str] = {}
     for label, where in labels:
         first = first_spellings.setdefault(plain(label).rstrip("."), spelling(label))
@@ -90,12 +105,12 @@ def _refuse_two_spellings(labels: Iterable[Written]) -> None:
 
 
 def spelling(label: str) -> str:
-    """The same for labels that look the same."""
+    """Returns a form that is the same for labels that look the same."""
     return unicodedata.normalize("NFC", " ".join(label.split()))
 
 
 def whole_number(text: str) -> int | None:
-    """Spreadsheets and data frames write 3 as 3.0 or 3,00, and numpy.savetxt as 3.000e+00."""
+    """Reads a whole number. Spreadsheets and data frames write 3 as 3.0 or 3,00, and numpy.savetxt as 3.000e+00."""
     text = text.strip().replace("\u2212", "-")
     if re.fullmatch(rf"[+-]?\d(?:[.,]\d+)?{EXPONENT}", text):
         value = float(text.replace(",", "."))

@@ -21,8 +21,10 @@ CHECK_OFFSET = "Check it, and `label_offset`."
 Size = tuple[int, int]  # width and height
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Labelling:
+    """A dataset's label files, and the samples that they should label. A row goes by its leading file."""
+
     request: ReadLabels
     files: Files
     names: list[str]  # of the whole dataset, also where only a subset is used
@@ -38,7 +40,7 @@ class Labelling:
 
     @property
     def is_one_file(self) -> bool:
-        """Then the user meant it, whatever its ending."""
+        """Whether `labels` names a single file, which is then read whatever its ending."""
         return len(self.files) == 1 and not self.request.with_samples
 
     @cached_property
@@ -47,6 +49,7 @@ class Labelling:
         return next((read_classes(path, title_of(name, path)) for name, path in self.request.own_names.items()), {})
 
     def by_its_name(self, number: int, where: str) -> int:
+        """Returns the model's class that has the name which the dataset gives this number."""
         assert self.classes
         return self.classes.number(self.own_names.get(number, str(number)), where)
 
@@ -54,7 +57,7 @@ class Labelling:
         return title_of(name, self.files[name])
 
     def text(self, name: str) -> tuple[str, str]:
-        """With the file's title."""
+        """Returns a label file's text, and its title."""
         decoded = read_decoded(self.files[name], self.title_of(name))
         if decoded.is_guess:
             self.guessed.add(self.title_of(name))
@@ -66,25 +69,29 @@ class Labelling:
             refuse_guessed(texts, min(self.guessed))
 
     def portable(self, where: str) -> str:
-        """The place of a label without this machine's folders, so that it can be stored."""
+        """Returns the place of a label without this machine's folders, so that it can be stored."""
         for name in self.files:
             if where.startswith(title := self.title_of(name)):
                 return name + where.removeprefix(title)
         return where
 
     def without(self, folder: str) -> Self:
+        """Returns the same, but without the label files in any folder of this name."""
         return replace(self, files={name: path for name, path in self.files.items() if folder not in name.split("/")})
 
     def ending_in(self, *endings: str) -> list[str]:
         return [name for name in self.files if self.is_one_file or name.lower().endswith(endings)]
 
     def holding(self, first_characters: str, ending: str) -> list[str]:
-        """The files of a form, by their ending, or by its content for one that is alone."""
+        """Returns the files with this ending. One that is alone must instead start with one of these characters."""
         names = self.ending_in(ending)
-        return names if not self.is_one_file or self.text(names[0])[0].lstrip().startswith((*first_characters,)) else []
+        if not self.is_one_file:
+            return names
+        text, _ = self.text(names[0])
+        return names if text.lstrip().startswith(tuple(first_characters)) else []
 
     def beside_images(self, *endings: str) -> dict[str, str]:
-        """For each image, the label file of the same name."""
+        """Maps each image to the label file of the same name."""
         match = Matcher(self.names)
         fitting: defaultdict[str, list[str]] = defaultdict(list)
         for name in self.ending_in(*endings):
@@ -103,6 +110,7 @@ class Labelling:
         return found
 
     def the_one(self, candidates: list[str]) -> str:
+        """Returns the only candidate, or refuses several."""
         if len(candidates) > 1:
             raise BuildError(
                 f"{self.title} holds several label files: {abbreviate(candidates)}.", "Name one as `labels`."
@@ -110,8 +118,9 @@ class Labelling:
         return candidates[0]
 
     def shifted(self, number: int, found: Found, where: str) -> int:
-        """A class, after the dataset's `label_offset`."""
-        if (shifted := number + self.request.offset) < 0:
+        """Adds the dataset's `label_offset` to a class."""
+        shifted = number + self.request.offset
+        if shifted < 0:
             cure = "Remove `label_offset`: `classes` gives the numbers."
             raise BuildError(f"{where}: the class would be {shifted}.", cure if found.by_name else CHECK_OFFSET)
         return shifted

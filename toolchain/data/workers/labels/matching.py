@@ -10,7 +10,7 @@ Parts = tuple[str, ...]
 
 
 class Matcher:
-    """Forgives letter case, slashes, leading folders and a missing ending, as long as one file fits."""
+    """Finds a file by a name that may differ in case, slashes, leading folders or ending, if only one file fits."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = set(names)

@@ -15,7 +15,7 @@ from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.classes import Backgrounds, LabelClasses, Labelled, Numbering, UsedClass
-from toolchain.records.dataset import DatasetIndex, Labels
+from toolchain.records.dataset import DatasetIndex, Labels, Sample
 
 NOTES = r"readme|(licen[cs]e|copying|classes|class_?names)\.txt"
 
@@ -28,23 +28,26 @@ def read_labels(out: Path, request: ReadLabels) -> str:
     if request.whole_images and any(each.crop or not each.size for each in index.samples):
         raise BuildError(f"{title}: boxes and masks need whole images.", "Use a dataset without `crops` or arrays.")
     classes = next((Classes(path, title_of(name, path)) for name, path in request.classes.items()), None)
-    sizes = {each.name: each.size for each in index.samples if each.size}
+    sizes = {_leading_name(each): each.size for each in index.samples if each.size}
     given = Labelling(
         request=request,
         files=request.label,
         names=request.names,
-        used={each.name for each in index.samples},
+        used={name for each in index.samples for name in (each.name, _leading_name(each))},
         sizes=sizes,
         classes=classes,
         out=out,
     )
     found: Found = request.reader.load()(given)
     given.check_encoding(found.names or ())
-    if bare := list(dict.fromkeys(each.name for each in index.samples if each.name not in found.labels)):
-        cure = "Label every image, or take those out of the dataset."
-        raise BuildError(f"{title} gives no label for {abbreviate(bare)}.", cure)
-    values = [found.labels[each.name] for each in index.samples]
-    Labels(values, request.offset, found.names, found.by_name).save(out)
+    # A label of a whole row comes before one of its leading file, which other rows may share.
+    keys = [each.name if each.name in found.labels else _leading_name(each) for each in index.samples]
+    unlabelled = [key for key in dict.fromkeys(keys) if key not in found.labels]
+    if unlabelled:
+        cure = "Label every sample, or take those out of the dataset."
+        raise BuildError(f"{title} gives no label for {abbreviate(unlabelled)}.", cure)
+    values = [found.labels[key] for key in keys]
+    Labels(labels=values, offset=request.offset, names=found.names, by_name=found.by_name).save(out)
     Labelled([each.name for each in index.samples]).save(out)
     if classes_used := _classes_used(found, given):
         classes_used.save(out)
@@ -53,19 +56,23 @@ def read_labels(out: Path, request: ReadLabels) -> str:
     return f"{sum(map(len, values)):,} {found.objects}" if found.objects else f"{len(values):,} labels"
 
 
+def _leading_name(sample: Sample) -> str:
+    return sample.file if sample.row else sample.name
+
+
 def read_class_numbers(given: Labelling) -> Found:
     written = _written(given)
     found = numbered(written, given.classes)
-    labels = {name: given.shifted(number, found, written[name][1]) for name, number in found.labels.items()}
-    places = {number: written[name][1] for name, number in reversed(labels.items()) if name in given.used}
+    labels = {name: given.shifted(number, found, written[name].place) for name, number in found.labels.items()}
+    places = {number: written[name].place for name, number in reversed(labels.items()) if name in given.used}
     numerals = None
     if _are_folders(given) and not (found.names or found.by_name) and max(labels.values()) < MOST_CLASSES:
-        numerals = as_list({number: written[name][0] for name, number in found.labels.items()})
+        numerals = as_list({number: written[name].label for name, number in found.labels.items()})
     return replace(found, labels=labels, shape="class", places=places, numerals=numerals)
 
 
 def read_identities(given: Labelling) -> Found:
-    """Tells only which samples belong together. The names are often people's, so none is kept."""
+    """Reads only which samples belong together. The names are often people's, so none is kept."""
     spelt = {name: spelling(label) for name, (label, _) in _written(given).items()}
     numbers = {label: number for number, label in enumerate(sorted(set(spelt.values())))}
     return Found({name: numbers[label] for name, label in spelt.items()})
@@ -78,7 +85,7 @@ def read_texts(given: Labelling) -> Found:
 
 
 def _classes_used(found: Found, given: Labelling) -> LabelClasses | None:
-    """What is needed to hold the labels to a model's classes, if they have any."""
+    """Returns what is needed to hold the labels to a model's classes, if they have any."""
     if found.shape is None:
         return None
     numbering: Numbering = "written"
@@ -108,7 +115,8 @@ def _written(given: Labelling) -> Mapping[str, Written]:
     if request.pattern:
         return per_image.from_pattern(given.names, request.pattern)
     if tables:
-        return per_image.from_text(*given.text(given.the_one(tables)), given.names, ordered=request.ordered)
+        text, title = given.text(given.the_one(tables))
+        return per_image.from_text(text, title, given.names, ordered=request.ordered, rows=request.rows)
     if request.with_samples:
         return per_image.from_folders(given.names, given.title)
     raise BuildError(
@@ -118,7 +126,7 @@ def _written(given: Labelling) -> Mapping[str, Written]:
 
 
 def label_tables(given: Labelling) -> list[str]:
-    """The files that may hold labels, without the notes that come with a dataset."""
+    """Returns the files that may hold labels, without the notes that come with a dataset."""
     tables = given.ending_in(".csv", ".tsv", ".txt", ".npy", ".npz")
     if len(tables) > 1 or given.request.with_samples:
         tables = [name for name in tables if not re.match(NOTES, PurePosixPath(name).name.lower())]

@@ -41,7 +41,7 @@ def _from_table(given: Labelling) -> Found:
     if not files:
         raise BuildError(f"{given.title} holds no labels that edgekiln recognises.", "Name a CSV or COCO JSON file.")
     text, title = given.text(given.the_one(files))
-    table = find_table(lines_of(text), title, Matcher(given.names))
+    table = find_table(lines_of(text), title, Matcher(given.names), rows=given.request.rows)
     if table is None:
         raise BuildError(
             f"{title} gives a label for none of the dataset's files, such as {given.names[0]}.",
@@ -76,7 +76,7 @@ def _flag_columns(table: Table) -> list[int]:
     cells = {column: [row.cell(column) for row in table.rows if row.cell(column)] for column in table.value_columns()}
     are_all_flags = all(_flag(cell) is not None for each in cells.values() for cell in each)
     if not table.headings:
-        columns = list(range(table.file_column + 1, max(cells, default=0) + 1))
+        columns = list(range(table.file_columns[-1] + 1, max(cells, default=0) + 1))
         is_even = len({len(row.cells) for row in table.rows}) == 1
         return columns if is_even and are_all_flags and len(columns) > 2 else []
     if not are_all_flags and all(_is_headed_as_list(table, column) for column in cells):
@@ -160,6 +160,6 @@ def _from_lists(table: Table, given: Labelling) -> Found:
     for row, cells in rows:
         for label in (label for cell in cells for label in parts(cell)):
             lists[row.name].add(label)
-            written.setdefault(label, (label, row.place))
+            written.setdefault(label, Written(label, row.place))
     found = numbered(written, given.classes)
     return replace(found, labels={name: {found.labels[label] for label in own} for name, own in lists.items()})

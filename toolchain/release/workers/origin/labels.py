@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from toolchain.data.class_names import as_list, counterparts
+from toolchain.data.class_names import as_list, numbers_among
 from toolchain.data.workers.labels.class_files import read_classes
 from toolchain.errors import BuildError
 from toolchain.records.dataset import Labels
@@ -70,7 +70,7 @@ def _has_count(names: Mapping[int, str], count: int | None) -> bool:
 
 def _contradict(names: Mapping[int, str], others: Mapping[int, str]) -> bool:
     """Tells whether a name stands for one class here, and for another there."""
-    return any(ours != theirs for ours, theirs in counterparts(as_list(names), as_list(others)).items())
+    return any(ours != theirs for ours, theirs in numbers_among(as_list(names), as_list(others)).items())
 
 
 def _in_models_order(names: Mapping[int, str], offset: int, count: int | None) -> bool:

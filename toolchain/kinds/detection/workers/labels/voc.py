@@ -80,7 +80,7 @@ def _from_voc(root: Element, title: str) -> NamedDrawing:
         is_difficult = each.findtext("difficult", "").strip().lower() in ("1", "true")
         degrees = number_or_zero(each.findtext("attributes/attribute[name='rotation']/value"))  # as CVAT writes it
         box = Box.around(corners)._replace(crowd=is_difficult).turned(degrees)
-        objects.append(((label, where), box))
+        objects.append((Written(label, where), box))
     return NamedDrawing(stated_size(root.findtext("size/width"), root.findtext("size/height")), objects)
 
 
@@ -96,12 +96,12 @@ def _cvat_objects(image: Element, where: str) -> Iterator[tuple[Written, Box]]:
             continue
         if len(points) < 4 or not (label := shape.get("label", "").strip()):
             raise BuildError(f"{where}: a <{shape.tag}> lacks its label or its corners.", "Export the file again.")
-        yield (label, where), Box.around(points).turned(number_or_zero(shape.get("rotation")))
+        yield Written(label, where), Box.around(points).turned(number_or_zero(shape.get("rotation")))
 
 
 def _numbered(drawings: Mapping[str, NamedDrawing], given: Labelling, order: list[str]) -> Found:
     """Gives each object the number of its class. `order` has the classes, if the file lists them."""
-    written = {label: (label, where) for each in drawings.values() for (label, where), _ in each.objects}
+    written = {label.label: label for each in drawings.values() for label, _ in each.objects}
     if given.classes is None and order and written.keys() <= set(order):
         classes = Found({label: number for number, label in enumerate(order)}, order)
     else:
