@@ -258,7 +258,7 @@ def test_outputs_keep_their_names_even_if_two_are_one_tensor(converted):
 def test_the_first_layer_that_parts_from_the_int8_graph_is_named(converted, warnings):
     folder = converted[0] / "spoilt"
     assert compare(folder, comparison(folder)) == "it parts from its int8 graph"
-    locate(folder, Locate.of(comparison(folder), trace=files_in(folder / "trace"), name="net"))
+    locate(folder, Locate(**vars(comparison(folder)) | {"trace": files_in(folder / "trace")}, name="net"))
     assert "parts from its int8 graph at the node 's_node' (Sigmoid)" in warnings[0]
 
 

@@ -4,7 +4,9 @@ from toolchain.engine.step import Request
 from toolchain.records.codec import Record
 
 
-class Memory(Record):
+class Memory(Record, kw_only=True):
+    """What a compiled file needs of each kind of memory."""
+
     sram_bytes: int
     dram_bytes: int
     flash_bytes: int  # the whole file

@@ -12,6 +12,8 @@ class EthosEntry(TfliteEntry, total=False):
 
 
 class Runtime(LiteRuntime):
+    """The plain file in LiteRT. The compiled one runs only in firmware."""
+
     def __init__(self, folder: Path, artifact: EthosEntry, unit: str | None = None) -> None:
         plain = artifact.copy()
         plain["file"] = artifact["plain_file"]

@@ -1,6 +1,8 @@
+"""The options and the nodes of the `ethos-u` target."""
+
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -24,16 +26,24 @@ from toolchain.targets.ways_out import by_recovery
 from toolchain.validate.model import ModelGraph
 
 HERE = Path(__file__).parent
-VELA = Environment("vela", "Arm's Vela compiler", HERE / "locks/vela.txt", megabytes=70, download=20)
+VELA = Environment(name="vela", purpose="Arm's Vela compiler", lock=HERE / "locks/vela.txt", megabytes=70, download=20)
 MULTIPLIERS = {"u55": (32, 64, 128, 256), "u65": (256, 512), "u85": (128, 256, 512, 1024, 2048)}
 CHIPS = [f"{family}-{count}" for family, counts in MULTIPLIERS.items() for count in counts]
-# A system and a memory mode from Arm's vela.ini.
-USUAL = {
-    "u55": ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
-    "u65": ("Ethos_U65_High_End", "Dedicated_Sram"),
-    "u85": ("Ethos_U85_SYS_DRAM_Mid", "Dedicated_Sram"),
-}
 NO_DEVICE = "an Ethos-U runs firmware, and no Python"
+
+
+class System(NamedTuple):
+    """A system and a memory mode, by their names in Arm's vela.ini."""
+
+    config: str
+    memory_mode: str
+
+
+USUAL_SYSTEMS = {
+    "u55": System("Ethos_U55_High_End_Embedded", "Shared_Sram"),
+    "u65": System("Ethos_U65_High_End", "Dedicated_Sram"),
+    "u85": System("Ethos_U85_SYS_DRAM_Mid", "Dedicated_Sram"),
+}
 
 
 class EthosOptions(TargetOptions):
@@ -78,7 +88,9 @@ def add_variants(subject: ModelGraph, options: EthosOptions) -> Iterator[Variant
 
 
 def _add_compilation(subject: ModelGraph, options: EthosOptions, plain: PlainFile, chip: str) -> Node:
-    name, (system, mode) = subject.name, USUAL[chip.partition("-")[0]]
+    name = subject.name
+    family = chip.partition("-")[0]
+    usual = USUAL_SYSTEMS[family]
 
     @subject.graph.node(
         TaskId("compile", "ethos-u", name, chip),
@@ -98,9 +110,12 @@ def _add_compilation(subject: ModelGraph, options: EthosOptions, plain: PlainFil
             name=name,
             chip=chip,
             config=config,
-            system_config=options.system_config or system,
-            memory_mode=options.memory_mode or mode,
-            **options.model_dump(include={"optimise", "max_sram_kb", "max_arena_kb", "max_flash_kb"}),
+            system_config=options.system_config or usual.config,
+            memory_mode=options.memory_mode or usual.memory_mode,
+            optimise=options.optimise,
+            max_sram_kb=options.max_sram_kb,
+            max_arena_kb=options.max_arena_kb,
+            max_flash_kb=options.max_flash_kb,
         ).step(VELA)
 
     return compiled
@@ -118,5 +133,5 @@ TARGET = Target(
         shared_sources=C_SOURCES,
         about="`MODEL/c/`: The model, its self-test and a C library, for your firmware. Start at `example.cc`.",
     ),
-    compiled_format=CompiledFormat("an Ethos-U", "....TFL3", "ethos_u_command_stream"),
+    compiled_format=CompiledFormat(accelerator="an Ethos-U", start="....TFL3", content="ethos_u_command_stream"),
 )

@@ -4,4 +4,4 @@ from toolchain.targets.tflite.interpreter import LiteRuntime
 
 
 class Runtime(LiteRuntime):
-    pass
+    """The plain runtime, under the name that a bundle looks for."""

@@ -1,3 +1,5 @@
+"""The options and the nodes of the `litert` target."""
+
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,10 +35,22 @@ def add_variants(subject: ModelGraph, options: LiteRtOptions) -> Iterator[Varian
     def shipped(model: Result, tflite: Result) -> Step:
         return Ship(model=tflite[PLAIN], ends=tflite[Ends.FILE], tail=model.files.get(TAIL), name=name).step(HOST)
 
-    outputs = add_host_run(subject, plain)
-    ways = tuple(by_recovery(subject.model, has_float=False))
-    yield Variant(subject, "litert", plain.lowered, shipped, outputs, "host", native=True, ways_out=ways)
+    yield Variant(
+        subject=subject,
+        name="litert",
+        model=plain.lowered,
+        compiled=shipped,
+        outputs=add_host_run(subject, plain),
+        evidence="host",
+        native=True,
+        ways_out=tuple(by_recovery(subject.model, has_float=False)),
+    )
 
 
-RUNTIME = Path(__file__).with_name("runtime.py")
-TARGET = Target(LiteRtOptions, one_by_one(add_variants), RUNTIME, (TENSORFLOW,), takes_tflite=True)
+TARGET = Target(
+    options=LiteRtOptions,
+    add_variants=one_by_one(add_variants),
+    runtime=Path(__file__).with_name("runtime.py"),
+    environments=(TENSORFLOW,),
+    takes_tflite=True,
+)

@@ -1,3 +1,5 @@
+"""Releases the plain file as it is."""
+
 import shutil
 from pathlib import Path
 
@@ -9,12 +11,13 @@ from toolchain.targets.workers.artifact import ship_tail
 SETUP = "Install ai-edge-litert with pip. On Android, add the library com.google.ai.edge.litert:litert."
 
 
-class LiteArtifact(Artifact, Ends, kw_only=True):
-    pass
+class LiteArtifact(Artifact, kw_only=True):
+    stateful: bool | None = None  # as in Ends
 
 
 def ship(out: Path, request: Ship) -> str:
-    (dist := out / "dist").mkdir()
+    dist = out / "dist"
+    dist.mkdir()
     file = shutil.copyfile(request.model, dist / f"{request.name}.tflite")
     ends = Ends.read(request.ends)
     LiteArtifact(
@@ -23,7 +26,7 @@ def ship(out: Path, request: Ship) -> str:
         stateful=ends.stateful,
         file=file.name,
         precision="int8",
-        runtime=Software("litert"),
+        runtime=Software(name="litert"),
         float_mac_share=0.0,
         host_tail=ship_tail(dist, request.name, request.tail),
         setup=SETUP,

@@ -32,7 +32,7 @@ class _Segment:
     def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Gives copies of its outputs by name, from the values that it reads."""
         with self._lock:
-            if self._is_stateful:  # or an LSTM would remember the last sample
+            if self._is_stateful:  # Otherwise an LSTM would remember the last sample.
                 self._interpreter.reset_all_variables()
             for name, index in self._reads.items():
                 self._interpreter.set_tensor(index, values[name])
@@ -41,12 +41,18 @@ class _Segment:
 
 
 class LiteRuntime:
+    """A model in LiteRT: one file, or several segments that run one after the other."""
+
     gives_new_arrays = True
 
     def __init__(self, folder: Path, artifact: TfliteEntry, unit: str | None = None) -> None:
-        """`unit` is for subclasses: one for each of the `segments`, with commas between. More make further copies."""
+        """Loads the model.
+
+        `unit` is for subclasses. It names a device for each segment, with commas between. Further devices are offered
+        in `other_units`, for further copies of the model.
+        """
         self._artifact = artifact
-        threads = os.environ.get("OMP_NUM_THREADS", "")  # which LiteRT does not read by itself
+        threads = os.environ.get("OMP_NUM_THREADS", "")  # LiteRT does not read it by itself.
         self._threads = int(threads) if threads.isdecimal() else os.cpu_count()
 
         files = artifact.get("segments") or [artifact["file"]]
@@ -57,8 +63,10 @@ class LiteRuntime:
         ]
         # While one device works on a frame's second segment, another can start on the next frame's first.
         self.in_flight = len(set(units[: len(files)]))
-        copies = range(1, len(units) // len(files))
-        self.other_units = [",".join(units[copy * len(files) :][: len(files)]) for copy in copies]
+        self.other_units = []
+        for copy in range(1, len(units) // len(files)):
+            start = copy * len(files)
+            self.other_units.append(",".join(units[start : start + len(files)]))
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         values = {spec["name"]: each for spec, each in zip(self._artifact["inputs"], inputs)}
@@ -80,6 +88,7 @@ class LiteRuntime:
 
 
 def litert() -> Any:
+    """Imports the interpreter's module, under its present name or its earlier one."""
     module = first_of("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
     if module is None:
         raise RuntimeError("This Python has neither ai-edge-litert nor tflite-runtime, nor Google's PyCoral.")
@@ -87,6 +96,7 @@ def litert() -> Any:
 
 
 def first_of(*modules: str) -> Any:
+    """Imports the first of these modules that is installed, or returns None."""
     for name in modules:
         try:
             return importlib.import_module(name)

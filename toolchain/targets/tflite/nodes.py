@@ -1,6 +1,5 @@
 """The nodes from a model to its full-integer TFLite file. Targets that ask for the same file share it in the store."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from toolchain.engine.graph import Node, Result, Step, TaskId
@@ -12,46 +11,45 @@ from toolchain.targets.tflite.requests import PLAIN, Compare, Convert, Ends, Loc
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.storing import storing
 
+USUAL_ENDS = "uint8"
 SCHEME = replace(PORTABLE, has_float=False)
-CONVERTER = replace(TENSORFLOW, preload=("tensorflow", "onnx"))  # steps that only run LiteRT need not wait for it
+CONVERTER = replace(TENSORFLOW, preload=("tensorflow", "onnx"))  # Steps that only run LiteRT preload neither.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PlainFile:
+    """The nodes of a full-integer TFLite file that no vendor's compiler has touched."""
+
     lowered: Node  # the model that it computes, with the tail that TFLite has no integer form for
     converted: Node  # model.tflite and ends.json
     checked: Node  # warns if it parts from its int8 graph
 
 
 def add_plain_file(target: str, subject: ModelGraph, ends: str | None, *, for_old_readers: bool = False) -> PlainFile:
-    """Add the nodes that convert a model to a plain TFLite file. `ends` is the type of its inputs and outputs."""
+    """Adds the nodes that convert a model to a plain TFLite file. `ends` is the type of its inputs and outputs."""
     node = subject.graph.node
     task = TaskId("lower", target, subject.name)
 
     @node(task, int8=quantized(subject, SCHEME))
     def lowered(int8: Result) -> Step:
         original = None if subject.model.cut else int8.files.get(TFLITE)
-        is_strict = for_old_readers and original is not None
-        request = Lower(
-            model=ModelFiles(int8.files), original=original, ends=ends if original else None, strict=is_strict
-        )
-        return request.step(BASE)
-
-    def conversion(model: Result, calibration: Result | None) -> Convert:
-        samples = calibration[SAMPLES] if calibration else None
-        return Convert(model=ModelFiles(model.files), calibration=samples, ends=ends or "uint8")
+        if original is None:  # The options concern only a source's own file, so they stay out of the key.
+            return Lower(model=ModelFiles(int8.files), original=None, ends=None).step(BASE)
+        return Lower(model=ModelFiles(int8.files), original=original, ends=ends, strict=for_old_readers).step(BASE)
 
     @node(task.at("tflite"), model=lowered, calibration=subject.calibration)
     def converted(model: Result, calibration: Result | None) -> Step | Result:
         if TFLITE in model.files:
             return Result({PLAIN: model[TFLITE], Ends.FILE: model[Ends.FILE]})
-        return conversion(model, calibration).step(CONVERTER)
+        samples = calibration[SAMPLES] if calibration else None
+        return Convert(model=ModelFiles(model.files), calibration=samples, ends=ends or USUAL_ENDS).step(CONVERTER)
 
-    return PlainFile(lowered, converted, _add_parity(subject, lowered, converted, conversion))
+    checked = _add_parity(subject, lowered, converted, ends=ends or USUAL_ENDS)
+    return PlainFile(lowered=lowered, converted=converted, checked=checked)
 
 
 def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bool = False) -> Node:
-    """Runs the validation samples in LiteRT."""
+    """Adds the node that runs the validation samples in LiteRT."""
 
     @subject.graph.node(
         plain.lowered.task.at("infer"),
@@ -61,10 +59,10 @@ def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bo
         digested=subject.contract,
     )
     def outputs(model: Result, tflite: Result, samples: Result, digested: Result | None) -> Step:
-        how = storing(subject.scoring.reading, digested, model)
+        stored = storing(subject.scoring.reading, digested, model)
         return RunPlain(
-            reading=how.reading,
-            read_with=how.read_with,
+            reading=stored.reading,
+            read_with=stored.read_with,
             model=tflite[PLAIN],
             artifact=tflite[Ends.FILE],
             samples=samples[SAMPLES],
@@ -74,8 +72,8 @@ def add_host_run(subject: ModelGraph, plain: PlainFile, *, reference_kernels: bo
     return outputs
 
 
-def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion: Callable[..., Convert]) -> Node:
-    """Add the nodes that compare the file with its int8 graph.
+def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, *, ends: str) -> Node:
+    """Adds the nodes that compare the file with its int8 graph.
 
     LiteRT and onnxruntime are in two toolchains, so they take turns. The last two steps run only if they differ.
     """
@@ -86,8 +84,9 @@ def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion:
 
     @node(at("sample"), model=lowered, tflite=converted, samples=prepared)
     def sampled(model: Result, tflite: Result, samples: Result) -> Step | Result:
-        request = RunFew(model=tflite[PLAIN], ends=tflite[Ends.FILE], samples=samples[SAMPLES])
-        return Result({}) if TFLITE in model.files else request.step(TENSORFLOW)
+        if TFLITE in model.files:
+            return Result({})
+        return RunFew(model=tflite[PLAIN], ends=tflite[Ends.FILE], samples=samples[SAMPLES]).step(TENSORFLOW)
 
     @node(at("compare"), graph=int8, samples=prepared, run=sampled)
     def compared(graph: Result, samples: Result, run: Result) -> Step | Result:
@@ -97,16 +96,26 @@ def _add_parity(subject: ModelGraph, lowered: Node, converted: Node, conversion:
 
     @node(at("trace"), verdicts=compared, model=lowered, samples=prepared)
     def traced(verdicts: Result, model: Result, samples: Result) -> Step | Result:
-        same = conversion(model, samples if subject.calibration else None)
-        request = Trace(model=same.model, calibration=same.calibration, ends=same.ends, samples=samples[SAMPLES])
-        return request.step(CONVERTER) if _diverges(verdicts) else Result({})
+        if not _diverges(verdicts):
+            return Result({})
+        return Trace(
+            model=ModelFiles(model.files),
+            calibration=samples[SAMPLES] if subject.calibration else None,
+            ends=ends,
+            samples=samples[SAMPLES],
+        ).step(CONVERTER)
 
     @node(at("locate"), verdicts=compared, graph=int8, samples=prepared, run=sampled, trace=traced)
     def located(verdicts: Result, graph: Result, samples: Result, run: Result, trace: Result) -> Step | Result:
-        request = Locate(
-            int8=ModelFiles(graph.files), samples=samples[SAMPLES], run=run.files, trace=trace.files, name=subject.name
-        )
-        return request.step(BASE) if _diverges(verdicts) else Result({})
+        if not _diverges(verdicts):
+            return Result({})
+        return Locate(
+            int8=ModelFiles(graph.files),
+            samples=samples[SAMPLES],
+            run=run.files,
+            trace=trace.files,
+            name=subject.name,
+        ).step(BASE)
 
     return located
 

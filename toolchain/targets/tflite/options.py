@@ -1,3 +1,5 @@
+"""The option that every target of a TFLite file has."""
+
 from typing import Annotated, Literal
 
 from pydantic import Field

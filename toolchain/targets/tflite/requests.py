@@ -1,3 +1,5 @@
+"""The arguments and the records of the steps that make and check a plain TFLite file."""
+
 from dataclasses import field
 from pathlib import Path
 
@@ -15,7 +17,7 @@ LARGEST_WEIGHT = 127  # either way from zero
 class Lower(Request, worker=".workers.conversion.lowering:lower"):
     model: ModelFiles
     original: Path | None  # the source, if that is a full-integer TFLite file
-    ends: str | None
+    ends: str | None  # the type that the user wants for the inputs and outputs
     strict: bool = False  # the source is kept only if the oldest readers can read it
 
 
@@ -63,4 +65,4 @@ class Ends(Record, file="ends.json", kw_only=True):
 
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
-    stateful: bool | None = None
+    stateful: bool | None = None  # it has variable tensors, which are reset before each run

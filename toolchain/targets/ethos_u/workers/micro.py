@@ -1,5 +1,6 @@
-"""What TensorFlow Lite Micro needs to run a compiled file: its kernels, and an arena."""
+"""Finds what TensorFlow Lite Micro needs to run a compiled file: its kernels, and an arena."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +26,7 @@ BY_OPERATOR = {kernel.lower(): kernel for kernel in KERNELS} | {
     ON_THE_NPU: "EthosU",
     "tflitedetectionpostprocess": "DetectionPostprocess",
 }
-TAKING_UINT8 = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "REVERSE_V2")  # its other kernels fail when they run
+TAKING_UINT8 = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "REVERSE_V2")  # Its other kernels fail when they run.
 
 PLAN = b"OfflineMemoryAllocation"  # the metadata in which Vela places each tensor
 PLAN_HEADER = 3  # integers before the tensors' offsets
@@ -42,6 +43,8 @@ ACCUMULATOR_BYTES = 4
 
 @dataclass(frozen=True, kw_only=True)
 class MicroNeeds:
+    """What firmware must give the interpreter for one file."""
+
     kernels: list[str]
     missing: list[str]  # the operators that it has no kernel for
     variables: int  # resource variables, which keep a state from one run to the next
@@ -56,7 +59,7 @@ def micro_needs(path: Path) -> MicroNeeds:
     kernels = {name: BY_OPERATOR.get(name.lower().replace("_", "")) for name in operators}
 
     offsets = _planned_offsets(model)
-    in_arena = [each for each in graph.tensors if not each.data]  # a constant's offset is its place in flash
+    in_arena = [each for each in graph.tensors if not each.data]  # A constant's offset is its place in flash.
     planned = [each for each in in_arena if offsets.get(each.index, -1) >= 0]
     unplanned = [each for each in in_arena if offsets.get(each.index, -1) < 0]
     on_cpu = [each for each in graph.operators if each.name != ON_THE_NPU]
@@ -107,6 +110,7 @@ def _has_uint8(operator: Operator) -> bool:
 
 
 def _kept_bytes(operator: Operator) -> int:
+    """Bounds what a kernel keeps between runs."""
     if operator.name == "ASSIGN_VARIABLE":
         return _bytes_of(operator.inputs[1])
     has_weights = any(each.data and len(each.shape) > 1 for each in operator.inputs)
@@ -117,7 +121,7 @@ def _kept_bytes(operator: Operator) -> int:
 
 def _scratch_bytes(operator: Operator) -> int:
     """Bounds what a kernel borrows while it runs."""
-    if operator.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):  # CMSIS-NN unrolls a few windows
+    if operator.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):  # CMSIS-NN unrolls a few windows.
         weights = operator.inputs[1]
         return 2 * ACCUMULATOR_BYTES * weights.size // weights.shape[0]
     if operator.name in ("TRANSPOSE_CONV", "MEAN", "SUM", "AVERAGE_POOL_2D", "SVDF"):
@@ -128,8 +132,9 @@ def _scratch_bytes(operator: Operator) -> int:
 
 
 def _bytes_of(tensor: Tensor) -> int:
-    return _aligned(tensor.size * (ACCUMULATOR_BYTES if tensor.dtype == "other" else np.dtype(tensor.dtype).itemsize))
+    value_bytes = ACCUMULATOR_BYTES if tensor.dtype == "other" else np.dtype(tensor.dtype).itemsize
+    return _aligned(tensor.size * value_bytes)
 
 
 def _aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return math.ceil(size / ALIGNMENT) * ALIGNMENT

@@ -14,28 +14,30 @@ from toolchain.targets.workers.parity import Divergence, first_divergence
 
 
 def compare(out: Path, request: Compare) -> str:
+    """Writes whether the file's outputs differ from the graph's by more than rounding."""
     divergence = _divergence(request)
     write_json(out / "diverges.json", divergence is not None)
     return "it parts from its int8 graph" if divergence else "within rounding of its int8 graph"
 
 
 def locate(out: Path, request: Locate) -> str:
+    """Warns of the first layer at which they differ."""
     divergence = _divergence(request)
-    name = request.name
     (out / "divergence.txt").write_text(str(divergence), encoding="utf-8")
     warn(
-        f"The TFLite file of {name} parts from its int8 graph at {divergence}. The gate judges the file as it is. "
-        "To avoid that node, `cut` the model before it."
+        f"The TFLite file of {request.name} parts from its int8 graph at {divergence}. The gate judges the file as it "
+        "is. To avoid that node, `cut` the model before it."
     )
     layer = divergence.layer if divergence else None
     return f"from {layer} on"
 
 
 def _divergence(request: Compare) -> Divergence | None:
-    run = request.run
-    trace = request.trace if OUTPUTS in request.trace else {}
-    outputs = list(TensorFile(run[OUTPUTS]))
+    outputs = list(TensorFile(request.run[OUTPUTS]))
     feed = list(islice(Feed(request.samples, request.int8.contract), len(outputs)))
-    steps = (read_json(trace["steps.json"]) if trace else {}) | read_json(run["steps.json"])
-    graph = read_model(request.int8.onnx)
-    return first_divergence(graph, feed, outputs, lambda: list(TensorFile(trace[OUTPUTS])) if trace else [], steps)
+    steps = read_json(request.run["steps.json"])
+    traced = []
+    if OUTPUTS in request.trace:
+        traced = list(TensorFile(request.trace[OUTPUTS]))
+        steps = read_json(request.trace["steps.json"]) | steps
+    return first_divergence(read_model(request.int8.onnx), feed, outputs, inner=lambda: traced, steps=steps)

@@ -1,4 +1,4 @@
-"""The tensors and operators of a TFLite file's main graph."""
+"""Reads the tensors and operators of a TFLite file's main graph."""
 
 import math
 import struct
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import tflite
 from flatbuffers.number_types import Int32Flags
@@ -43,7 +43,8 @@ class Tensor:
 
     @property
     def is_activation(self) -> bool:
-        return self.size > 0 and not (self.data or self.is_state)  # a scalar's shape is a constant with no data
+        # The shape of a scalar is a constant with no data, and has a size of 0.
+        return self.size > 0 and not self.data and not self.is_state
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ class Operator:
             return math.prod(result.shape[:-1]) * weights.size
         if self.name == "TRANSPOSE_CONV" and len(self.inputs) > 2:
             return math.prod(self.inputs[2].shape[:-1]) * weights.size
-        if self.name == "BATCH_MATMUL":  # whose left side may be stored transposed
-            return math.prod((*result.shape[:-2], *result.shape[-1:], *data.shape[-2:]))
+        if self.name == "BATCH_MATMUL":  # Its left side may be stored transposed.
+            batches = math.prod(result.shape[:-2])
+            columns = math.prod(result.shape[-1:])
+            return batches * math.prod(data.shape[-2:]) * columns
         return 0
 
 
@@ -80,11 +83,15 @@ class Tflite:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return list({each.index: each for op in self.operators for each in (*op.inputs, *op.outputs)}.values())
+        """The tensors that some operator reads or writes."""
+        by_index = {}
+        for operator in self.operators:
+            by_index.update({each.index: each for each in (*operator.inputs, *operator.outputs)})
+        return list(by_index.values())
 
     @property
     def misleads_xnnpack(self) -> bool:
-        """Say whether XNNPACK would compute the file wrongly.
+        """Whether XNNPACK would compute the file wrongly.
 
         That delegate takes the zero point of a BATCH_MATMUL's right side for 0, whatever it is.
         """
@@ -96,19 +103,21 @@ class Tflite:
 
 
 class DamagedError(Exception):
-    pass
+    """What is wrong with a file's bytes."""
 
 
 class _Strict(bytes):
+    """Bytes that refuse a slice past their end. flatbuffers would give what is left of a string that is cut short."""
+
     def __getitem__(self, span: Any) -> Any:
-        if span.stop > len(self):  # flatbuffers would give what is left of a string that is cut short
+        if span.stop > len(self):
             raise DamagedError("it points beyond its end")
         return super().__getitem__(span)
 
 
 @contextmanager
 def checked() -> Iterator[None]:
-    """Turn the errors that a bad offset may raise into a DamagedError: flatbuffers verifies nothing."""
+    """Turns the errors that a bad offset may raise into a DamagedError: flatbuffers verifies nothing."""
     try:
         yield
     except (struct.error, AssertionError, LookupError, OverflowError, TypeError, ValueError):
@@ -117,6 +126,7 @@ def checked() -> Iterator[None]:
 
 @contextmanager
 def reading(title: object) -> Iterator[None]:
+    """Turns a DamagedError into an error for the user, which names the file."""
     try:
         yield
     except DamagedError as error:
@@ -134,85 +144,98 @@ def read_tflite(path: Path) -> Tflite:
 def parse_tflite(data: bytes) -> Tflite:
     if not tflite.Model.ModelBufferHasIdentifier(data, 0):
         raise DamagedError("it lacks the mark TFL3")
-    model = tflite.Model.GetRootAs(_Strict(data))
-    allowance = 4 * len(data)
+    return _Parser(data).parse()
 
-    def spent(vector: Any) -> Any:
-        """Charge a vector's length to the allowance, and return the vector.
 
-        Offsets may point at the same bytes again and again, so a small file could ask for endless work.
-        """
-        nonlocal allowance
-        vector = _array(vector)
-        allowance -= len(vector)
-        if allowance < 0:
-            raise DamagedError("it refers to itself too often")
-        return vector
+class _Code(NamedTuple):
+    """An entry in a file's table of operators."""
 
-    def numbers(vector: Any) -> tuple[Any, ...]:
-        return tuple(spent(vector).tolist())
+    name: str
+    code: int
+    version: int
 
-    def text(raw: bytes | None) -> str:
-        return str(spent(raw), errors="replace")
 
-    def kind(table: tflite.OperatorCode) -> tuple[str, int, int]:
+class _Parser:
+    """Reads one file. Offsets may point at the same bytes again and again, so it limits how much is read in all."""
+
+    def __init__(self, data: bytes) -> None:
+        self._allowance = 4 * len(data)
+        self._model = tflite.Model.GetRootAs(_Strict(data))
+        self._graph = self._model.Subgraphs(_pick(range(self._model.SubgraphsLength()), 0))
+        buffers = map(self._model.Buffers, range(self._model.BuffersLength()))
+        self._buffers = [memoryview(_array(buffer.DataAsNumpy())) for buffer in buffers]
+        self._codes = [self._code(index) for index in range(self._model.OperatorCodesLength())]
+        self._tensors = [self._tensor(index) for index in range(self._graph.TensorsLength())]
+
+    def parse(self) -> Tflite:
+        return Tflite(
+            operators=tuple(self._operator(index) for index in range(self._graph.OperatorsLength())),
+            inputs=self._tensors_at(self._graph.InputsAsNumpy()),
+            outputs=self._tensors_at(self._graph.OutputsAsNumpy()),
+            description=self._text(self._model.Description()),
+        )
+
+    def _code(self, index: int) -> _Code:
+        table = self._model.OperatorCodes(index)
         code = builtin_code(table)
         builtin = tflite.BUILTIN_OPCODE2NAME.get(code, f"operator {code}")
-        return text(table.CustomCode()) or builtin, code, table.Version()
+        return _Code(name=self._text(table.CustomCode()) or builtin, code=code, version=table.Version())
 
-    def tensor(index: int, table: tflite.Tensor) -> Tensor:
-        shape = numbers(table.ShapeAsNumpy())
+    def _tensor(self, index: int) -> Tensor:
+        table = self._graph.Tensors(index)
+        shape = self._numbers(table.ShapeAsNumpy())
         grid = table.Quantization()
-        scales = numbers(grid.ScaleAsNumpy()) if grid else ()
-        zero_points = numbers(grid.ZeroPointAsNumpy()) if grid else ()
+        scales = self._numbers(grid.ScaleAsNumpy()) if grid else ()
+        zero_points = self._numbers(grid.ZeroPointAsNumpy()) if grid else ()
         if len(shape) > MAX_RANK or not all(map(math.isfinite, scales)):
             raise DamagedError("a tensor has a shape or a scale that cannot be")
-        name = text(table.Name())
-        dtype = TYPES.get(table.Type(), "other")
-        stored = _pick(buffers, table.Buffer()) if table.Buffer() else memoryview(b"")
-        is_dynamic = -1 in numbers(table.ShapeSignatureAsNumpy())[1:]
         return Tensor(
             index=index,
-            name=name,
+            name=self._text(table.Name()),
             shape=shape,
-            dtype=dtype,
+            dtype=TYPES.get(table.Type(), "other"),
             scales=scales,
             zero_points=zero_points,
-            data=stored,
-            is_dynamic=is_dynamic,
+            data=_pick(self._buffers, table.Buffer()) if table.Buffer() else memoryview(b""),
+            is_dynamic=-1 in self._numbers(table.ShapeSignatureAsNumpy())[1:],
             is_state=table.IsVariable(),
         )
 
-    def listed(table: tflite.Operator | tflite.SubGraph) -> Iterator[tuple[Tensor, ...]]:
-        for indexes in (table.InputsAsNumpy(), table.OutputsAsNumpy()):
-            yield tuple(_pick(tensors, index) for index in numbers(indexes) if index != -1)
-
-    def operator(table: tflite.Operator) -> Operator:
-        name, code, version = _pick(kinds, table.OpcodeIndex())
-        inputs, outputs = listed(table)
+    def _operator(self, index: int) -> Operator:
+        table = self._graph.Operators(index)
+        kind = _pick(self._codes, table.OpcodeIndex())
         dilations: tuple[int, ...] = ()
-        if name in DILATED and (union := table.BuiltinOptions()):
-            options = DILATED[name]()
+        if kind.name in DILATED and (union := table.BuiltinOptions()):
+            options = DILATED[kind.name]()
             options.Init(union.Bytes, union.Pos)
-            dilations = options.DilationHFactor(), options.DilationWFactor()
-        custom = memoryview(spent(table.CustomOptionsAsNumpy()))
+            dilations = (options.DilationHFactor(), options.DilationWFactor())
         return Operator(
-            name=name,
-            code=code,
-            version=version,
-            inputs=inputs,
-            outputs=outputs,
-            custom_options=custom,
+            name=kind.name,
+            code=kind.code,
+            version=kind.version,
+            inputs=self._tensors_at(table.InputsAsNumpy()),
+            outputs=self._tensors_at(table.OutputsAsNumpy()),
+            custom_options=memoryview(self._charged(table.CustomOptionsAsNumpy())),
             dilations=dilations,
         )
 
-    graph = model.Subgraphs(_pick(range(model.SubgraphsLength()), 0))
-    buffers = [memoryview(_array(model.Buffers(at).DataAsNumpy())) for at in range(model.BuffersLength())]
-    kinds = [kind(model.OperatorCodes(at)) for at in range(model.OperatorCodesLength())]
-    tensors = [tensor(at, graph.Tensors(at)) for at in range(graph.TensorsLength())]
-    operators = tuple(operator(graph.Operators(at)) for at in range(graph.OperatorsLength()))
-    inputs, outputs = listed(graph)
-    return Tflite(inputs=inputs, outputs=outputs, operators=operators, description=text(model.Description()))
+    def _tensors_at(self, indices: Any) -> tuple[Tensor, ...]:
+        """Returns the tensors with these indices, without the optional ones that are left out."""
+        return tuple(_pick(self._tensors, index) for index in self._numbers(indices) if index != -1)
+
+    def _numbers(self, vector: Any) -> tuple[Any, ...]:
+        return tuple(self._charged(vector).tolist())
+
+    def _text(self, raw: bytes | None) -> str:
+        return str(self._charged(raw), errors="replace")
+
+    def _charged(self, vector: Any) -> Any:
+        """Charges a vector's length to the allowance, and returns the vector."""
+        vector = _array(vector)
+        self._allowance -= len(vector)
+        if self._allowance < 0:
+            raise DamagedError("it refers to itself too often")
+        return vector
 
 
 def builtin_code(table: tflite.OperatorCode) -> int:
@@ -221,7 +244,7 @@ def builtin_code(table: tflite.OperatorCode) -> int:
 
 
 def _array(vector: Any) -> Any:
-    """Return a vector, or an empty one where the schema gives 0 or None because it is absent."""
+    """Returns a vector, or an empty one where the schema gives 0 or None because it is absent."""
     return memoryview(b"") if vector is None or isinstance(vector, int) else vector
 
 
@@ -232,9 +255,13 @@ def _pick(items: Sequence[T], index: int) -> T:
 
 
 def described(tensors: Iterable[Tensor]) -> list[TensorSpec]:
-    return [TensorSpec(each.name, list(each.shape), each.dtype, quantization=_quantization(each)) for each in tensors]
+    """Returns tensors as artifact.json describes them."""
+    return [
+        TensorSpec(name=each.name, shape=list(each.shape), dtype=each.dtype, quantization=_quantization(each))
+        for each in tensors
+    ]
 
 
 def _quantization(tensor: Tensor) -> Quantization | None:
     is_rounded = any(tensor.scales) and tensor.zero_points and "float" not in tensor.dtype
-    return Quantization(tensor.scales[0], tensor.zero_points[0]) if is_rounded else None
+    return Quantization(scale=tensor.scales[0], zero_point=tensor.zero_points[0]) if is_rounded else None

@@ -27,7 +27,7 @@ def run_plain(out: Path, request: RunPlain) -> str:
 
 
 def run_few(out: Path, request: RunFew) -> str:
-    """Write the first samples' outputs, and in steps.json the scale of each, to compare with the int8 graph."""
+    """Writes the first samples' outputs, and in steps.json the scale of each, to compare with the int8 graph."""
     outputs = list(map(_runner(request.model, request.ends, False), islice(TensorFile(request.samples), FEW)))
     write_tensors(out / OUTPUTS, list(outputs[0]), len(outputs), outputs)
     grids = {each.name: each.quantization for each in Ends.read(request.ends).outputs}

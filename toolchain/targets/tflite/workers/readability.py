@@ -1,4 +1,4 @@
-"""What the Edge TPU's compiler, the oldest reader of our files, cannot read. No converted file holds any of it."""
+"""Finds what the Edge TPU's compiler, the oldest reader of our files, cannot read. Our own files have none of it."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,10 @@ FIRST_UNKNOWN_CODE = 150
 
 
 def faults(model: Tflite) -> Iterator[str]:
-    """Yield each thing in the file that the compiler cannot read."""
+    """Yields each thing in the file that the compiler cannot read."""
     for op in model.operators:
-        if op.code >= FIRST_UNKNOWN_CODE or op.version >= UNREADABLE_FROM.get(op.name, op.version + 1):
+        is_too_new = op.name in UNREADABLE_FROM and op.version >= UNREADABLE_FROM[op.name]
+        if is_too_new or op.code >= FIRST_UNKNOWN_CODE:
             yield f"{op.name} version {op.version} is newer than the compiler"
         if op.name == "FULLY_CONNECTED" and any(len(each.scales) > 1 for each in op.inputs):
             yield "FULLY_CONNECTED has a scale for each channel"

@@ -1,7 +1,6 @@
-"""Operators that work value by value, or along axes."""
+"""Translates operators that work value by value, or along axes."""
 
 import math
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -10,8 +9,15 @@ import tensorflow as tf
 from onnx import NodeProto
 
 from toolchain.onnx_graph.index import attribute
-from toolchain.targets.tflite.workers.conversion.axes import channels_last, with_last
-from toolchain.targets.tflite.workers.conversion.translation import Laid, Translation, laid_constant, rounded, shaped
+from toolchain.targets.tflite.workers.conversion.axes import channels_last, with_last, with_rank
+from toolchain.targets.tflite.workers.conversion.translation import (
+    Laid,
+    Translation,
+    Translator,
+    laid_constant,
+    rounded,
+    shaped,
+)
 
 CURVES = {"Relu": tf.nn.relu, "Sigmoid": tf.sigmoid, "Tanh": tf.tanh, "Identity": lambda tensor: tensor}
 COMBINATIONS = {"Add": tf.add, "Sub": tf.subtract, "Mul": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
@@ -35,8 +41,10 @@ def combination(work: Translation, node: NodeProto, _: Laid) -> Laid:
 
 
 def scaling(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    x = x.reshaped([1] * (len(work.shape(node.output[0])) - len(x.shape)) + x.shape)
-    return x.holding(x.tensor * laid_constant(1 / work.constant(node, 1, -1), x.order))
+    """Translates a Div by a constant, or a Neg, as a product."""
+    x = x.reshaped(with_rank(x.shape, len(work.shape(node.output[0]))))
+    divisor = work.constant(node, 1, -1)
+    return x.holding(x.tensor * laid_constant(1 / divisor, x.order))
 
 
 def normalisation(work: Translation, node: NodeProto, x: Laid) -> Laid:
@@ -47,24 +55,27 @@ def normalisation(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def channelwise(tensor: Any, factor: Any, offset: Any) -> Any:
-    """Scale and shift each channel.
+    """Scales and shifts each channel.
 
     Where the rank allows, it is one convolution, whose scale per channel loses nothing.
     """
-    factor, offset = (np.broadcast_to(np.float32(each), tensor.shape[-1:]) for each in (factor, offset))
+    factor = np.broadcast_to(np.float32(factor), tensor.shape[-1:])
+    offset = np.broadcast_to(np.float32(offset), tensor.shape[-1:])
     if len(tensor.shape) != 4:
         return tensor * factor + offset
     return tf.nn.bias_add(tf.nn.depthwise_conv2d(tensor, factor.reshape(1, 1, -1, 1), [1] * 4, "VALID"), offset)
 
 
 def clip(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    low, high = (np.float32(work.constant(node, at, end)).item() for at, end in ((1, -np.inf), (2, np.inf)))
-    if (low, high) == (0, 6):
+    low = np.float32(work.constant(node, 1, -np.inf)).item()
+    high = np.float32(work.constant(node, 2, np.inf)).item()
+    if low == 0 and high == 6:
         return x.holding(tf.nn.relu6(x.tensor))
-    span = work.ranges.get(node.output[0])
-    slack = (span[1] - span[0]) / 255 if span else 0
-    if span and low <= span[0] + slack and span[1] - slack <= high:
-        return x  # rounding to its range clips it
+    if span := work.ranges.get(node.output[0]):
+        lowest, highest = span
+        step = (highest - lowest) / 255
+        if low <= lowest + step and highest - step <= high:
+            return x  # Rounding to its range clips it.
     tensor = x.tensor
     if low == 0:
         tensor = tf.nn.relu(tensor)
@@ -76,22 +87,24 @@ def clip(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def leaky(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    """Translate a LeakyRelu or a PRelu so that the converter sees PRELU. The chip has that, and may lack LEAKY_RELU."""
+    """Translates a LeakyRelu or a PRelu so that the converter sees PRELU. An Edge TPU may lack LEAKY_RELU."""
     slope = work.constant(node, 1, attribute(node, "alpha", 0.01))
     slope = laid_constant(slope, x.order)[0] * np.ones(x.tensor.shape[-1], np.float32)
     return x.holding(tf.nn.relu(x.tensor) + -slope * tf.nn.relu(-x.tensor))
 
 
-def hard_gate(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    """Translate a HardSigmoid, or a HardSwish's gate, as one layer whose range clips. The chip has no HARD_SWISH."""
+def hard_sigmoid(work: Translation, node: NodeProto, x: Laid) -> Laid:
+    """Translates a HardSigmoid, or the one in a HardSwish, as one layer whose range clips. An Edge TPU has neither."""
     is_swish = node.op_type == "HardSwish"
     slope = attribute(node, "alpha", 1 / 6 if is_swish else 0.2)
     offset = attribute(node, "beta", 0.5)
     sizes = list(x.tensor.shape) or [1]
-    image = shaped(x.tensor, sizes if len(sizes) == 4 else [1, 1, math.prod(sizes[:-1]), sizes[-1]])
-    span = (0, 1) if is_swish else np.clip(work.ranges.get(node.output[0], (0, 1)), 0, 1).tolist()
-    gate = shaped(rounded(channelwise(image, slope, offset), span), x.tensor.shape)
-    return x.holding(x.tensor * gate if is_swish else gate)
+    if len(sizes) != 4:
+        sizes = [1, 1, math.prod(sizes[:-1]), sizes[-1]]
+    span = [0, 1] if is_swish else np.clip(work.ranges.get(node.output[0], (0, 1)), 0, 1).tolist()
+    line = channelwise(shaped(x.tensor, sizes), slope, offset)
+    sigmoid = shaped(rounded(line, span), x.tensor.shape)
+    return x.holding(x.tensor * sigmoid if is_swish else sigmoid)
 
 
 def softmax(work: Translation, node: NodeProto, x: Laid) -> Laid:
@@ -100,8 +113,9 @@ def softmax(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 
 def reduction(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    every = range(2 if node.op_type.startswith("Global") else 0, len(x.shape))
-    axes = work.constant(node, 1, attribute(node, "axes", every))
+    first_axis = 2 if node.op_type.startswith("Global") else 0
+    usual_axes = range(first_axis, len(x.shape))
+    axes = work.constant(node, 1, attribute(node, "axes", usual_axes))
     tensor = REDUCTIONS[node.op_type](x.tensor, sorted(map(x.position, axes)), keepdims=True)
     result = work.shape(node.output[0])
     if len(result) == len(x.shape):
@@ -109,13 +123,13 @@ def reduction(work: Translation, node: NodeProto, x: Laid) -> Laid:
     return x.holding(work.rounded_as(tensor, node.output[0])).reshaped(result)
 
 
-ARITHMETIC: dict[str, Callable[[Translation, NodeProto, Laid], Laid]] = {
+ARITHMETIC: dict[str, Translator] = {
     **dict.fromkeys(CURVES, curve),
     **dict.fromkeys(COMBINATIONS, combination),
     **dict.fromkeys(REDUCTIONS, reduction),
     **dict.fromkeys(("Div", "Neg"), scaling),
     **dict.fromkeys(("LeakyRelu", "PRelu"), leaky),
-    **dict.fromkeys(("HardSigmoid", "HardSwish"), hard_gate),
+    **dict.fromkeys(("HardSigmoid", "HardSwish"), hard_sigmoid),
     "BatchNormalization": normalisation,
     "Clip": clip,
     "Softmax": softmax,

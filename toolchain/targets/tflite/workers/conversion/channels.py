@@ -1,4 +1,4 @@
-"""Rewrites ShuffleNet's reordering of channels, whose five axes would end the chip's part of the model."""
+"""Rewrites ShuffleNet's reordering of channels, whose five axes would end an Edge TPU's part of the model."""
 
 import math
 
@@ -13,7 +13,7 @@ MOVING = (*VIEWS, "Transpose", "Gather")
 
 
 def pick_channels(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
-    """Replace such a reordering by a 1x1 convolution. It is recognised by what it does to numbered values."""
+    """Replaces such a reordering by a 1x1 convolution. It is recognised by what it does to numbered values."""
     result = graph.sizes(node.output[0])
     if node.op_type not in MOVING or len(result) != 4:
         return None
@@ -23,11 +23,12 @@ def pick_channels(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
             return None
         chain.insert(0, earlier)
     x = chain[0].input[0]
-    shape = graph.sizes(chain[0].input[0])
+    shape = graph.sizes(x)
     if shape[2:] != result[2:] or all(len(graph.sizes(each.output[0])) <= 4 for each in chain):
         return None
 
-    moved = numbered = np.arange(math.prod(shape)).reshape(shape)
+    numbered = np.arange(math.prod(shape)).reshape(shape)
+    moved = numbered
     for each in chain:
         if each.op_type != "Gather":
             moved = rearranged(moved, each, graph.sizes(each.output[0]))

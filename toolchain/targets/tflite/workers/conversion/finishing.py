@@ -24,7 +24,7 @@ class TransposedGrid:
     scales: Array
 
     def is_for(self, chosen: Array) -> bool:
-        """Say whether the converter would choose these scales for this layer."""
+        """Says whether the converter would choose these scales for this layer."""
         live = self.peaks > 0
         if len(chosen) != len(live):
             return False
@@ -32,6 +32,7 @@ class TransposedGrid:
 
 
 def finished(content: bytes, inputs: Sequence[str], outputs: Sequence[str], grids: Sequence[TransposedGrid]) -> bytes:
+    """Returns the file with these names for its ends, with products that XNNPACK gets right, and with our scales."""
     model = flatbuffer_utils.read_model_from_bytearray(content)
     _name_ends(model, inputs, outputs)
     _centre_products(model)
@@ -40,7 +41,7 @@ def finished(content: bytes, inputs: Sequence[str], outputs: Sequence[str], grid
 
 
 def _name_ends(model: Any, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """Name the inputs and outputs, of which the converter keeps only the order.
+    """Names the inputs and outputs, of which the converter keeps only the order.
 
     Where two are one tensor, the second gets a copy.
     """
@@ -48,8 +49,9 @@ def _name_ends(model: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Non
     ends = list(graph.inputs)
     for index in graph.outputs:
         if index in ends:
-            graph.operators.append(_requantize(model, index, graph.tensors[index].quantization))
-            ends.append(graph.operators[-1].outputs[0])
+            copying = _requantize(model, index, graph.tensors[index].quantization)
+            graph.operators.append(copying)
+            ends.append(copying.outputs[0])
         else:
             ends.append(index)
     graph.outputs = ends[len(inputs) :]
@@ -58,7 +60,7 @@ def _name_ends(model: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Non
 
 
 def _centre_products(model: Any) -> None:
-    """Requantize the right side of each BATCH_MATMUL to a zero point of 0.
+    """Requantizes the right side of each BATCH_MATMUL to a zero point of 0.
 
     XNNPACK, which LiteRT uses by default, takes it for 0. The converter gives it any, and merges a second rounding into
     the first. So the second is added here.
@@ -66,15 +68,23 @@ def _centre_products(model: Any) -> None:
     graph = model.subgraphs[0]
     operators = []
     for op in graph.operators:
-        is_product = model.operatorCodes[op.opcodeIndex].builtinCode == BATCH_MATMUL
-        grid = graph.tensors[op.inputs[1]].quantization if is_product else None
-        if grid and grid.zeroPoint is not None and (zero_point := int(grid.zeroPoint[0])):
-            scale = grid.scale[0] * max((128 + zero_point) / 128, (127 - zero_point) / 127)
-            centred = schema.QuantizationParametersT(scale=[scale], zeroPoint=[0])
-            operators.append(_requantize(model, op.inputs[1], centred))
-            op.inputs = [op.inputs[0], *operators[-1].outputs]
+        if model.operatorCodes[op.opcodeIndex].builtinCode == BATCH_MATMUL:
+            left, right = op.inputs
+            if centred := _centred(graph.tensors[right].quantization):
+                requantize = _requantize(model, right, centred)
+                operators.append(requantize)
+                op.inputs = [left, requantize.outputs[0]]
         operators.append(op)
     graph.operators = operators
+
+
+def _centred(grid: Any) -> Any:
+    """Returns a grid with a zero point of 0 that covers this one, or None if it has no other zero point."""
+    if grid is None or grid.zeroPoint is None or grid.zeroPoint[0] == 0:
+        return None
+    zero_point = int(grid.zeroPoint[0])
+    widening = max((128 + zero_point) / 128, (127 - zero_point) / 127)
+    return schema.QuantizationParametersT(scale=[grid.scale[0] * widening], zeroPoint=[0])
 
 
 def _restore_grids(model: Any, grids: Sequence[TransposedGrid]) -> None:
@@ -94,16 +104,18 @@ def _restore_grids(model: Any, grids: Sequence[TransposedGrid]) -> None:
         tensor = graph.tensors[index]
         dtype = np.int8 if tensor.type == schema.TensorType.INT8 else np.int32
         integers = np.frombuffer(bytes(stored[tensor.buffer]), dtype).reshape(len(factor), -1)
-        model.buffers[tensor.buffer].data = np.rint(integers / factor[:, None]).astype(dtype).ravel().view(np.uint8)
+        coarser = np.rint(integers / factor[:, None]).astype(dtype)
+        model.buffers[tensor.buffer].data = coarser.ravel().view(np.uint8)
         tensor.quantization.scale = (tensor.quantization.scale * factor).astype(np.float32)
 
 
 def _requantize(model: Any, index: int, grid: Any) -> Any:
-    """Make an operator that gives a new tensor, with this one's values on that grid."""
+    """Makes an operator that gives a new tensor, with this one's values on that grid."""
     tensors = model.subgraphs[0].tensors
     codes = [each.builtinCode for each in model.operatorCodes]
     if QUANTIZE not in codes:
         model.operatorCodes.append(schema.OperatorCodeT(QUANTIZE, builtinCode=QUANTIZE))
+        codes.append(QUANTIZE)
     old = tensors[index]
     tensors.append(schema.TensorT(old.shape, old.type, name=f"requantized_{len(tensors)}", quantization=grid))
-    return schema.OperatorT([*codes, QUANTIZE].index(QUANTIZE), [index], [len(tensors) - 1])
+    return schema.OperatorT(opcodeIndex=codes.index(QUANTIZE), inputs=[index], outputs=[len(tensors) - 1])

@@ -27,8 +27,9 @@ from toolchain.targets.tflite.workers.conversion.support import is_supported
 
 
 def lower(out: Path, request: Lower) -> str:
+    """Writes the graph for the converter, or hands on a source that needs no conversion."""
     model = request.model
-    contract = request.model.contract
+    contract = model.contract
     if original := request.original:
         objection = objection_to(original, contract, request.ends, has_onnx=NO_ONNX not in model, strict=request.strict)
         if objection is None:
@@ -56,7 +57,7 @@ def lower(out: Path, request: Lower) -> str:
 
 def _scales(graph: GraphProto, quantized: Exportable) -> Scales:
     index = Index(graph)
-    every_node = {node.name for node in graph.node}  # TFLite has no float layers here
+    every_node = {node.name for node in graph.node}  # These files have no float layers.
     weights = {}
     for layer in layers_of(graph, index).values():
         name = layer.node.input[1]
@@ -72,20 +73,21 @@ def _scales(graph: GraphProto, quantized: Exportable) -> Scales:
 
 
 def _needs_telling(grid: Grid, values: Array, output_axis: int | None) -> bool:
-    """Say whether TFLite can have this grid, and would not find it: by itself it puts each channel's peak at 127."""
+    """Says whether TFLite can have this grid, and would not find it: by itself it puts each channel's peak at 127."""
     if grid.zero_point.dtype != np.int8 or grid.zero_point.any() or grid.axis not in (None, output_axis):
         return False
-    sizes = np.abs(grid.rounded(values).integers.astype(np.int16))
-    if sizes.max() > LARGEST_WEIGHT:
+    magnitudes = np.abs(grid.rounded(values).integers.astype(np.int16))
+    if magnitudes.max() > LARGEST_WEIGHT:
         return False
-    peaks = sizes.max(tuple(axis for axis in range(values.ndim) if axis != output_axis))
+    peaks = magnitudes.max(tuple(axis for axis in range(values.ndim) if axis != output_axis))
     return output_axis is None or not np.isin(peaks, (0, LARGEST_WEIGHT)).all()
 
 
 def _beyond_reach(graph: GraphProto) -> list[NodeProto]:
-    """Return the nodes with no integer form, and all that follows them. Raises if the host cannot take them."""
+    """Returns the nodes with no integer form, and all that follows them. Raises if the host cannot take them."""
     index = Index(graph)
-    lost = downstream(graph, (name for node in graph.node if not is_supported(node, index) for name in node.output))
+    unsupported = [node for node in graph.node if not is_supported(node, index)]
+    lost = downstream(graph, (name for node in unsupported for name in node.output))
     found = [node for node in graph.node if node.output[0] in lost]
     share = mac_share(found, graph)
     needs_an_input = any(each.name in reads(node) for node in found for each in graph.input)

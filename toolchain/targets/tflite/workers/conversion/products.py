@@ -1,4 +1,4 @@
-"""A matrix product whose right side is no dense layer's weights, as in attention."""
+"""Translates a matrix product whose right side is no dense layer's weights, as in attention."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import numpy as np
 import tensorflow as tf
 from onnx import NodeProto
 
-from toolchain.targets.tflite.workers.conversion.axes import natural
+from toolchain.targets.tflite.workers.conversion.axes import natural, with_last, with_rank
 from toolchain.targets.tflite.workers.conversion.translation import Laid, Translation, laid_constant
 
 
 def product(work: Translation, node: NodeProto) -> Laid:
-    """Translate a matrix product of which neither side is a dense layer's weights.
+    """Translates a matrix product of which neither side is a dense layer's weights.
 
     The right side will be rounded to a symmetric range, which costs a softmax half its steps. A x B is the transpose of
     B' x A', so the side that loses less goes there.
@@ -20,18 +20,19 @@ def product(work: Translation, node: NodeProto) -> Laid:
     order = natural(rank)
     left, right = node.input
     if right in work.values and _cost_of_symmetry(work, left) < _cost_of_symmetry(work, right):
-        order, left, right = (*order[:-2], rank - 1, rank - 2), right, left
+        order = with_last(order, -2)
+        left, right = right, left
 
     def laid(name: str) -> Any:
         if name not in work.values:
             return laid_constant(work.index.constant(name), order)
-        shape = work.values[name].shape
-        return work.values[name].reshaped([1] * (rank - len(shape)) + shape).arranged(order).tensor
+        operand = work.values[name]
+        return operand.reshaped(with_rank(operand.shape, rank)).arranged(order).tensor
 
     return Laid(tf.matmul(laid(left), laid(right)), order)
 
 
 def _cost_of_symmetry(work: Translation, name: str) -> float:
-    """Return half the factor by which a tensor's steps would grow in a symmetric range."""
+    """Returns half the factor by which a tensor's steps would grow in a symmetric range."""
     span = work.ranges.get(name)
     return float(np.abs(span).max() / np.ptp(span)) if span else 1.0

@@ -1,4 +1,4 @@
-"""Where a Resize takes its samples, and which of TFLite's ways, if any, takes the same."""
+"""Finds where a Resize takes its samples, and which of TFLite's ways, if any, takes the same."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,14 +10,18 @@ from toolchain.board.arrays import Array
 from toolchain.onnx_graph.index import Index, attribute
 
 
-class Placing(NamedTuple):
-    """Says where a resize takes its samples, by the two settings of TensorFlow's."""
+class Sampling(NamedTuple):
+    """TensorFlow's two settings for where a resize takes its samples."""
 
     align_corners: bool
     half_pixel_centers: bool
 
 
-PLACINGS = (Placing(False, False), Placing(False, True), Placing(True, False))
+SAMPLINGS = (
+    Sampling(align_corners=False, half_pixel_centers=False),
+    Sampling(align_corners=False, half_pixel_centers=True),
+    Sampling(align_corners=True, half_pixel_centers=False),
+)
 ROUNDINGS: dict[bytes | None, Callable[[Array], Array]] = {
     None: lambda at: at,
     b"floor": np.floor,
@@ -32,16 +36,18 @@ def is_nearest(node: NodeProto) -> bool:
 
 
 def sampled_at(node: NodeProto, index: Index) -> list[Array] | None:
-    """Return, for each axis, the input's position that each output value comes from.
+    """Returns, for each axis, the input's position that each output value comes from.
 
     Returns None unless the Resize is nearest or linear.
     """
-    before, after = ([size or 1 for size in index.shape(name)] for name in (node.input[0], node.output[0]))
+    before = [size or 1 for size in index.shape(node.input[0])]
+    after = [size or 1 for size in index.shape(node.output[0])]
     rule = attribute(node, "coordinate_transformation_mode", b"half_pixel").decode()
     scales = np.divide(after, before, dtype=np.float32)
     given = index.constant(node.input[2]) if len(node.input) > 2 else None
     if given is not None and given.size:
-        scales[attribute(node, "axes", slice(None))] = given  # 1.7 on 16 rows places them by 1.7, and not by 27 / 16
+        # A scale of 1.7 on 16 rows places the samples by 1.7, and not by 27 / 16.
+        scales[attribute(node, "axes", slice(None))] = given
     blurs = attribute(node, "antialias") and scales.min() < 1
     stretches = attribute(node, "keep_aspect_ratio_policy", b"stretch") == b"stretch"
     if attribute(node, "mode") == b"cubic" or rule == "tf_crop_and_resize" or blurs or not stretches:
@@ -53,8 +59,8 @@ def sampled_at(node: NodeProto, index: Index) -> list[Array] | None:
     ]
 
 
-def tflite_placing(node: NodeProto, index: Index) -> Placing | None:
-    """Find the settings with which TFLite takes the same samples as a Resize, if there are any.
+def tflite_sampling(node: NodeProto, index: Index) -> Sampling | None:
+    """Finds the settings with which TFLite takes the same samples as a Resize, if there are any.
 
     The node must resize an image's rows and columns, whether its channels come first or last.
     """
@@ -63,24 +69,26 @@ def tflite_placing(node: NodeProto, index: Index) -> Placing | None:
     if wanted is None or len(before) != 4:
         return None
     same = [np.array_equal(at, np.arange(size)) for at, size in zip(wanted, before, strict=True)]
-    if not (same[0] and (same[1] or same[3])):
+    keeps_batch = same[0]
+    keeps_channels = same[1] or same[3]
+    if not keeps_batch or not keeps_channels:
         return None
 
-    def matches(placing: Placing) -> bool:
-        found = (_in_tflite(placing, old, len(at), is_nearest(node)) for old, at in zip(before, wanted, strict=True))
+    def matches(sampling: Sampling) -> bool:
+        found = (_in_tflite(sampling, old, len(at), is_nearest(node)) for old, at in zip(before, wanted, strict=True))
         return all(np.allclose(ours, theirs, rtol=0, atol=1e-3) for ours, theirs in zip(found, wanted, strict=True))
 
-    return next(filter(matches, PLACINGS), None)
+    return next(filter(matches, SAMPLINGS), None)
 
 
 def runs_of(positions: Sequence[int] | Array) -> list[range]:
-    """Divide positions into stretches of neighbours, each of which is one slice."""
+    """Divides positions into stretches of neighbours, each of which is one slice."""
     parts = np.split(np.asarray(positions, int), np.flatnonzero(np.diff(positions) != 1) + 1)
     return [range(part[0], part[-1] + 1) for part in parts]
 
 
 def _positions(rule: str, old: int, new: int, scale: np.float32) -> Array:
-    """Return where a rule places the samples along one axis.
+    """Returns where a rule places the samples along one axis.
 
     They are in single precision, as onnxruntime has them, since a tie goes by the last bit.
     """
@@ -96,12 +104,12 @@ def _positions(rule: str, old: int, new: int, scale: np.float32) -> Array:
     return by_rule.get(rule, centred)
 
 
-def _in_tflite(placing: Placing, old: int, new: int, nearest: bool) -> Array:
-    step = (old - 1) / (new - 1) if placing.align_corners and new > 1 else old / new
-    shift = 0.5 if placing.half_pixel_centers else 0.0
+def _in_tflite(sampling: Sampling, old: int, new: int, nearest: bool) -> Array:
+    step = (old - 1) / (new - 1) if sampling.align_corners and new > 1 else old / new
+    shift = 0.5 if sampling.half_pixel_centers else 0.0
     at = (np.arange(new) + shift) * step
     if nearest:
-        rounding = 0.5 if placing.align_corners else 0.0
+        rounding = 0.5 if sampling.align_corners else 0.0
         at = np.floor(at + rounding + 1e-9)
     else:
         at = at - shift

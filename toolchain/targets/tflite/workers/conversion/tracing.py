@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from toolchain.targets.tflite.requests import Ends, RunFew, Trace
+from toolchain.targets.tflite.requests import PLAIN, Ends, RunFew, Trace
 from toolchain.targets.tflite.workers.conversion.converter import Converter, UnfitError
 from toolchain.targets.tflite.workers.litert import run_few
 
@@ -10,6 +10,7 @@ RENAMING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # a dense
 
 
 def trace(out: Path, request: Trace) -> str:
+    """Writes what every layer gives for the first samples, or else the reason why that cannot be had."""
     converter = Converter(request)
     here = Path.cwd()
     layers = (node for node in converter.graph.node if node.op_type not in RENAMING)
@@ -18,4 +19,4 @@ def trace(out: Path, request: Trace) -> str:
     except UnfitError as error:
         (out / "reason.txt").write_text(str(error), encoding="utf-8")
         return f"only its outputs can be compared: {error}"
-    return run_few(out, RunFew(model=here / "model.tflite", ends=here / Ends.FILE, samples=request.samples))
+    return run_few(out, RunFew(model=here / PLAIN, ends=here / Ends.FILE, samples=request.samples))

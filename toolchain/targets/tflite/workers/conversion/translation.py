@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +17,7 @@ from toolchain.targets.tflite.workers.conversion.axes import (
     natural,
     plan_reshape,
     same_in_memory,
+    with_rank,
 )
 from toolchain.targets.tflite.workers.conversion.finishing import TransposedGrid
 from toolchain.targets.tflite.workers.conversion.sampling import runs_of
@@ -33,26 +34,33 @@ class Laid:
 
     @property
     def shape(self) -> list[int]:
+        """The ONNX tensor's shape."""
         return [int(self.tensor.shape[self.order.index(axis)]) for axis in range(len(self.order))]
 
     def position(self, axis: int) -> int:
+        """Returns where an ONNX axis lies in the TensorFlow tensor."""
         return self.order.index(axis % len(self.order))
 
     def holding(self, tensor: Any) -> "Laid":
+        """Returns another tensor whose axes lie as this one's do."""
         return Laid(tensor, self.order)
 
     def arranged(self, order: Order) -> "Laid":
+        """Returns the same ONNX tensor with its axes in this order."""
         if same_in_memory(self.shape, self.order, order):
             return Laid(shaped(self.tensor, [self.shape[axis] for axis in order]), order)
         return Laid(tf.transpose(self.tensor, [self.order.index(axis) for axis in order]), order)
 
     def reshaped(self, shape: Sequence[int]) -> "Laid":
+        """Returns the result of an ONNX Reshape, in whichever order moves the least."""
         needed, order = plan_reshape(self.shape, self.order, shape)
         return Laid(shaped(self.arranged(needed).tensor, [shape[axis] for axis in order]), order)
 
 
 class Translation:
-    def __init__(self, index: Index, ranges: Mapping[str, Range], scales: Scales) -> None:
+    """The graph, and the TensorFlow tensors that have been made of it so far."""
+
+    def __init__(self, *, index: Index, ranges: Mapping[str, Range], scales: Scales) -> None:
         self.index = index
         self.ranges = ranges
         self._scales = scales
@@ -65,30 +73,28 @@ class Translation:
         return [size or 1 for size in self.index.shape(name)]
 
     def constant(self, node: NodeProto, position: int, default: Any = None) -> Any:
+        """Returns a node's input if it is a constant, and else the default."""
         found = self.index.constant(node.input[position]) if position < len(node.input) else None
         return default if found is None else found
 
     def aligned(self, names: Sequence[str], rank: int) -> tuple[list[Any], Order]:
-        """Return operands at one rank and in one order of axes, and that order.
+        """Returns operands at one rank and in one order of axes, and that order.
 
-        It is the order of the largest operand that is computed, and for choice has channels last.
+        It is the order of the largest operand that is computed. Among equals, channels last is preferred.
         """
-
-        def raised(shape: Sequence[int]) -> list[int]:
-            return [1] * (rank - len(shape)) + list(shape)
-
-        computed = {
-            name: each.reshaped(raised(each.shape)) if len(each.order) < rank else each
-            for name in names
-            if (each := self.values.get(name))
-        }
+        computed = {}
+        for name in names:
+            if operand := self.values.get(name):
+                lacks_axes = len(operand.order) < rank
+                computed[name] = operand.reshaped(with_rank(operand.shape, rank)) if lacks_axes else operand
         order = max(computed.values(), key=lambda each: (np.prod(each.shape), each.order == channels_last(rank))).order
-        tensors = [
-            computed[name].arranged(order).tensor
-            if name in computed
-            else laid_constant(self.index.constant(name), order)
-            for name in names
-        ]
+
+        tensors = []
+        for name in names:
+            if name in computed:
+                tensors.append(computed[name].arranged(order).tensor)
+            else:
+                tensors.append(laid_constant(self.index.constant(name), order))
         return tensors, order
 
     def rounded_as(self, tensor: Any, name: str) -> Any:
@@ -101,6 +107,11 @@ class Translation:
         """Gives the scale of each output channel of a layer, or None if the converter finds those by itself."""
         scales = self._scales.weights.get(node.input[1])
         return None if scales is None else np.broadcast_to(np.array(scales, np.float32), channels)
+
+
+class Translator(Protocol):
+    def __call__(self, work: Translation, node: NodeProto, x: Laid, /) -> Laid | list[Laid]:
+        """Spells one node in TensorFlow, and returns its outputs. `x` is its first input that is no constant."""
 
 
 def rounded(tensor: Any, span: Range) -> Any:
@@ -117,7 +128,7 @@ def on_grid(filters: Array, scales: Array | None) -> Any:
 
 
 def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
-    """Pick values along an axis as slices that are joined again, which the chip has operators for."""
+    """Picks values along an axis as slices that are joined again, which an Edge TPU has operators for."""
     sizes = list(tensor.shape)
 
     def part(run: range) -> Any:
@@ -129,7 +140,7 @@ def gathered(tensor: Any, position: int, picked: Sequence[int] | Array) -> Any:
 
 
 def bordered(tensor: Any, amounts: Sequence[Sequence[int]], mode: Literal["edge", "reflect", "wrap"]) -> Any:
-    """Pad a tensor with its own values."""
+    """Pads a tensor with its own values."""
     for position, (before, after) in enumerate(amounts):
         tensor = gathered(tensor, position, np.pad(np.arange(tensor.shape[position]), (before, after), mode))
     return tensor
@@ -140,7 +151,7 @@ def shaped(tensor: Any, shape: Sequence[int]) -> Any:
 
 
 def laid_constant(values: Any, order: Order) -> Array:
-    """Arrange a constant to broadcast against a tensor in that order."""
+    """Arranges a constant to broadcast against a tensor in that order."""
     array = np.asarray(values, np.float32)
-    array = array.reshape([1] * (len(order) - array.ndim) + list(array.shape))
+    array = array.reshape(with_rank(array.shape, len(order)))
     return array if order == natural(len(order)) else array.transpose(order)
