@@ -1,4 +1,4 @@
-"""Runs a model's tail with numpy, from the list of steps that a bundle has beside its ONNX file."""
+"""Runs the parts of a model that are left to the host with numpy, from a list of steps."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import softmax
 from toolchain.board.hints import TypedDict
+from toolchain.board.signal_steps import convolve, dft, stft
 
 TYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 11: "float64"}  # by ONNX's numbers
 
@@ -99,12 +100,19 @@ def _reducing(function: Callable[..., Any]) -> Callable[..., Any]:
     return reduced
 
 
-def _pointwise_conv(x: Array, weights: Array, bias: Array | None = None, **_: object) -> Array:
-    batch, channels = x.shape[:2]
-    products = weights.reshape(len(weights), channels) @ x.reshape(batch, channels, -1)
-    if bias is not None:
-        products = products + bias.reshape(-1, 1)
-    return np.asarray(products.reshape(batch, -1, *x.shape[2:]))
+def _gemm(a: Array, b: Array, c: Array | None = None, **settings: float) -> Array:
+    left = a.T if settings.get("transA") else a
+    right = b.T if settings.get("transB") else b
+    product = left @ right * np.float32(settings.get("alpha", 1))
+    return np.asarray(product if c is None else product + c * np.float32(settings.get("beta", 1)))
+
+
+def _sum_of_squares(x: Array, **how: Any) -> Any:
+    return np.square(x).sum(**how)
+
+
+def _length(x: Array, **how: Any) -> Any:
+    return np.sqrt(_sum_of_squares(x, **how))
 
 
 def _top(x: Array, k: Array, axis: int = -1, largest: int = 1, **_: int) -> list[Array]:
@@ -118,8 +126,11 @@ def _scatter(x: Array, places: Array, values: Array, **_: str) -> Array:
     return changed
 
 
-def _pad(x: Array, pads: Array, value: Array | None = None, mode: str = "constant") -> Array:
-    return np.pad(x, pads.reshape(2, -1).T, "constant", constant_values=0 if value is None else value)
+def _pad(x: Array, pads: Array, value: Array | None = None, mode: Any = "constant") -> Array:
+    amounts = pads.reshape(2, -1).T
+    if mode == "constant":
+        return np.pad(x, amounts, "constant", constant_values=0 if value is None else value)
+    return np.pad(x, amounts, mode)
 
 
 def _suppress(boxes: Array, scores: Array, most: Array, overlap: Array, least: Any = -np.inf, **_: int) -> Array:
@@ -174,8 +185,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Clip": lambda x, low=None, high=None: x.clip(low, high),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "ConstantOfShape": lambda shape, value: np.full(shape, value["values"][0], value["dtype"]),
-    "Conv": _pointwise_conv,
+    "Conv": convolve,
     "Cos": np.cos,
+    "DFT": dft,
     "DequantizeLinear": _dequantize,
     "Div": lambda a, b: (a / b).astype(a.dtype),
     "Equal": np.equal,
@@ -186,9 +198,12 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Gather": lambda x, places, axis=0: x.take(places, axis),
     "GatherElements": lambda x, places, axis=0: np.take_along_axis(x, places, axis),
     "GatherND": lambda x, places, **_: x[tuple(np.moveaxis(places, -1, 0))],
+    "Gemm": _gemm,
     "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
     "Identity": lambda x: x,
     "Less": np.less,
+    "LessOrEqual": np.less_equal,
     "Log": np.log,
     "LogSoftmax": lambda x, axis=-1: np.log(softmax(x, axis)),
     "MatMul": np.matmul,
@@ -204,12 +219,16 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Pow": lambda x, power: (x**power).astype(x.dtype),
     "QuantizeLinear": _quantize,
     "Range": np.arange,
+    "Reciprocal": np.reciprocal,
+    "ReduceL2": _reducing(_length),
     "ReduceMax": _reducing(np.max),
     "ReduceMean": _reducing(np.mean),
     "ReduceMin": _reducing(np.min),
     "ReduceSum": _reducing(np.sum),
+    "ReduceSumSquare": _reducing(_sum_of_squares),
     "Relu": lambda x: x.clip(min=0),
     "Reshape": _reshape,
+    "STFT": stft,
     "ScatterND": _scatter,
     "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),

@@ -7,12 +7,11 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from toolchain.board.arrays import Tensors
-from toolchain.onnx_graph.cost import MULTIPLYING
+from toolchain.onnx_graph.cost import LAYERS
 from toolchain.onnx_graph.index import Index, attribute, copy_of, giving, nested_nodes, prune, rename, replace_all
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import FILTERING, SHAPING, find_static
 
-LAYERS = (*MULTIPLYING, "LSTM", "GRU", "RNN")
 INDEXING = ("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND")
 
 

@@ -8,6 +8,7 @@ from onnx import GraphProto, ModelProto, NodeProto
 from toolchain.onnx_graph.index import Index, attribute, with_shapes
 
 MULTIPLYING = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+LAYERS = (*MULTIPLYING, "LSTM", "GRU", "RNN")
 
 MOST_ON_HOST = 0.1  # of the multiply-adds, that may go to the tail without being asked
 

@@ -7,7 +7,7 @@ import onnx
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from toolchain.errors import BuildError, summarise
-from toolchain.onnx_graph.index import attribute, opset_of, replace_all
+from toolchain.onnx_graph.index import Index, attribute, opset_of, replace_all
 
 OLDEST = 13  # Scales for each channel need this one.
 NEWEST = 19  # The rewrites know the operators as they are up to this one.
@@ -46,6 +46,10 @@ def _lowered(node: NodeProto, model: ModelProto, opset: int) -> list[NodeProto]:
         return [node]
     if node.op_type == "Gelu":
         return _gelu(node, model)
+    if node.op_type == "DFT" and (axis := _axis_of_dft(node, model)) is not None:
+        lowered = helper.make_node("DFT", node.input[:2], node.output, name=node.name, axis=axis)
+        lowered.attribute.extend(node.attribute)
+        return [lowered]
     refusal = BuildError(
         f"The node {node.name or node.output[0]!r} ({node.op_type}, opset {opset}) has no equal in opset {NEWEST}, "
         "the newest that edgekiln imports.",
@@ -67,6 +71,18 @@ def _lowered(node: NodeProto, model: ModelProto, opset: int) -> list[NodeProto]:
         raise refusal
     replace_all(node.attribute, [each for each in node.attribute if each.name in old.attributes])
     return [node]
+
+
+def _axis_of_dft(node: NodeProto, model: ModelProto) -> int | None:
+    """Returns the axis that a DFT takes as an input since opset 20, or None if the graph computes it."""
+    if len(node.input) < 3 or not node.input[2]:
+        return -2
+    index = Index(model.graph)
+    stored = index.constants.get(node.input[2])
+    writer = index.producer.get(node.input[2])
+    if writer is not None and writer.op_type == "Constant":
+        stored = attribute(writer, "value")
+    return None if stored is None else int(numpy_helper.to_array(stored).item())
 
 
 def _gelu(node: NodeProto, model: ModelProto) -> list[NodeProto]:
