@@ -10,7 +10,7 @@ from toolchain.board.steps import Steps, Tail
 
 
 class HostSpectrogram:
-    """The first nodes of a source, as steps for numpy. The gate's samples and a bundle's inputs both pass through it."""
+    """The first nodes of a source, as steps for numpy. The gate's samples and a bundle's inputs pass through it."""
 
     def __init__(self, written: Steps) -> None:
         self._steps = Tail(written)
