@@ -15,6 +15,7 @@ class TensorEntry(TypedDict, total=False):
     dtype: str
     layout: str
     image: dict[str, Any]
+    array: dict[str, Any]
     sound: dict[str, Any]
     state: dict[str, Any]
     tokens: dict[str, Any]

@@ -25,6 +25,13 @@ class ImageSpec(Record):
     overlap: int | None = None  # pixels that neighbours share, where a picture is cut into several runs
 
 
+class ArraySpec(Record):
+    """How the source model takes an array with four axes, and so how a bundle does. The compiled file may differ."""
+
+    shape: list[int]
+    channels_last: bool
+
+
 class Normalization(Record):
     scale: float
     mean: tuple[float, ...]
@@ -48,6 +55,7 @@ class TensorSpec(Record):
     quantization: Quantization | None = None
     transpose: list[int] | None = None  # which gives an output the float model's order of axes
     native: Quantization | None = None  # inside the accelerator
+    array: ArraySpec | None = None
     sound: Sound | None = None
     state: State | None = None
     tokens: Tokens | None = None

@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from toolchain.records.artifact import ImageSpec, Normalization, TensorSpec
+from toolchain.records.artifact import ArraySpec, ImageSpec, Normalization, TensorSpec
 from toolchain.records.contract import Contract, Input, Picture
 
 
 def with_front_end(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> TensorSpec:
     """Adds how the input is fed. `baked_in` says that the file normalises a picture's pixels itself."""
     tensor = replace(tensor, sound=spec.sound, state=spec.state, tokens=spec.tokens)
+    if spec.front_end == "array" and len(spec.shape) == 4:
+        return replace(tensor, array=ArraySpec(shape=spec.source_shape, channels_last=spec.channels_last))
     if (picture := spec.picture) is None:
         return tensor
     normalization = Normalization(scale=spec.scale, mean=spec.mean, std=spec.std, baked_in=baked_in)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from PIL import Image
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.board.fed_arrays import as_image
 from toolchain.board.frames import Frame, as_frame
 from toolchain.board.pieces import cut
 from toolchain.board.preprocess import to_pixels
@@ -71,8 +71,8 @@ class PictureReader:
                 image = image.crop(crop)
             return as_frame(np.asarray(image))
         value = array_for(given, self._spec, self._request)
-        if value.dtype == np.uint8 and (stored := _as_image(value)):
-            return as_frame(np.asarray(stored))
+        if (pixels := as_image(value)) is not None:
+            return as_frame(pixels)
         return _pixels_from_normalised(value, self._spec, given.title)
 
 
@@ -89,11 +89,3 @@ def _pixels_from_normalised(value: Array, spec: Input, title: str) -> Array:
         )
     rounded: Array = pixels.round().clip(0, 255).astype(np.uint8)
     return rounded
-
-
-def _as_image(value: Array) -> Image.Image | None:
-    pixels = value.squeeze()
-    if pixels.ndim == 3 and pixels.shape[2] not in (3, 4) and pixels.shape[0] == 3:
-        pixels = pixels.transpose(1, 2, 0)
-    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
-    return Image.fromarray(pixels).convert("RGB") if is_image else None
