@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from toolchain.board.state import Carrier
     from toolchain.config.schema import TargetOptions
     from toolchain.data.nodes import LabelForm
     from toolchain.data.workers.labels.labelling import Found, Labelling
@@ -55,6 +56,7 @@ _MODULES = {
     "BASE": "toolchain.sources.environments",
     "BuildError": "toolchain.errors",
     "by_recovery": "toolchain.targets.ways_out",
+    "Carrier": "toolchain.board.state",
     "Case": "toolchain.kinds.workers.metric",
     "Check": "toolchain.kinds.workers.checks",
     "CompiledFormat": "toolchain.sources.requests",

@@ -16,7 +16,7 @@ from toolchain.errors import BuildError
 from toolchain.onnx_graph.runtime import Session
 from toolchain.records.contract import Contract, Input, Output
 from toolchain.targets.memryx.requests import Compile, ModelSettings, Simulate
-from toolchain.targets.memryx.target import PER_MODEL, RUNTIME, MemryxOptions
+from toolchain.targets.memryx.target import PER_MODEL, SIMULATOR_CODE, MemryxOptions
 from toolchain.targets.memryx.workers.compiler import compile_models
 from toolchain.targets.memryx.workers.simulation import simulate
 
@@ -158,7 +158,7 @@ def test_the_simulator_is_used_where_it_gives_outputs(compile_nets, sdk, out, tm
     sdk.behave(**behaviour)
     compile_nets(**BOTH_ENDS)
     write_tensors(tmp_path / "samples.bin", ["image"], 3, ({"image": each} for each in SAMPLES))
-    code = {"runtime": RUNTIME, "simulator": RUNTIME.with_name("simulator.py")}
+    code = {path.name: path for path in SIMULATOR_CODE}
     inputs = {"files": files_in(out / "dist"), "artifact": out / "artifact.json", "samples": tmp_path / "samples.bin"}
     simulate(out, Simulate(**inputs, code=code, wanted=True, command=(str(sdk.path),), version="1"))
     if note:

@@ -12,7 +12,7 @@ from toolchain.sources.requests import Import
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.importer import import_model
 from toolchain.validate.state.requests import CheckState
-from toolchain.validate.state.workers import check_state
+from toolchain.validate.state.workers.evident import check_state
 
 STATE = [1, 1, 4]
 RANDOM = np.random.default_rng(0)

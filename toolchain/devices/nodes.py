@@ -45,7 +45,8 @@ class Device:
         """Describes a job whose script holds the target's runtime, and these `modules` of board/agent/."""
         own = [BOARD / f"agent/{name}.py" for name in ("serving", *modules)]
         runtime = self.link_to(target) or installed_targets()[target].runtime
-        agent = {path.name: path for path in (BOARD / "tensors.py", *_parts_of(runtime), runtime, *own)}
+        common = [BOARD / "tensors.py", BOARD / "state.py"]
+        agent = {path.name: path for path in (*common, *_parts_of(runtime), runtime, *own)}
         return OnDevice(device=self._access(), agent=agent, files=files)
 
     def link_to(self, target: str) -> Path | None:

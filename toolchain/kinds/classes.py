@@ -94,7 +94,8 @@ def _count_from_shapes(signature: Signature, kind: Kind, decoder: str | None) ->
     is_read_by_own_code = decoder not in kind.decoders if decoder else bool(kind.decoders)
     if is_read_by_own_code:
         return None
-    gives_class_numbers = not decoder and not signature.host_outputs and signature.outputs[0].dtype in INDEX_TYPES
+    answers = [each for each in signature.outputs if each.name in signature.final_shapes]
+    gives_class_numbers = not decoder and not signature.host_outputs and answers[0].dtype in INDEX_TYPES
     if gives_class_numbers:
         return None
     if kind.classes_in:

@@ -101,6 +101,11 @@ class Contract(Record, file="contract.json"):
         return next((each.picture for each in self.inputs if each.picture), None)
 
     @property
+    def state_outputs(self) -> dict[str, str]:
+        """The output that feeds each state input, by that input's name. Such an output is no answer."""
+        return {each.name: each.state.output for each in self.inputs if each.state}
+
+    @property
     def output_values(self) -> int:
         return sum(math.prod(size or 1 for size in each.shape) for each in self.outputs)
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from toolchain.records.codec import Record, null
 from toolchain.records.contract import Color, Output, Resize
+from toolchain.records.state import State
 
 Declared = list[int | None]  # a shape, before its open dimensions were closed
 
@@ -92,10 +93,11 @@ class SourceInput(Record):
     channels_last: bool
     source_shape: list[int]
     declared: Declared | None
+    state: State | None = None  # if the source itself or its `from` says that this is state
 
     @property
     def is_image(self) -> bool:
-        return len(self.shape) == 4 and self.shape[1] in (1, 3)
+        return self.state is None and len(self.shape) == 4 and self.shape[1] in (1, 3)
 
     @property
     def is_open(self) -> bool:
@@ -127,19 +129,26 @@ class Signature(Record, file="signature.json"):
 
     @property
     def final_shapes(self) -> dict[str, list[int]]:
-        """Of what a decoder is given. A length that varies is 0."""
+        """The shapes of what a decoder is given, which is every output but the state. A length that varies is 0."""
+        states = {each.state.output.removesuffix(":0") for each in self.inputs if each.state}
+        return {name: shape for name, shape in self.shapes_with_state.items() if name.removesuffix(":0") not in states}
+
+    @property
+    def shapes_with_state(self) -> dict[str, list[int]]:
+        """The shapes of all the whole model's outputs, past any tail."""
         names = self.host_outputs or [each.name for each in self.outputs]
         shapes = self.host_shapes or [each.shape for each in self.outputs]
         return {name: [size or 0 for size in shape] for name, shape in zip(names, shapes, strict=False)}
 
     @property
     def possible_states(self) -> dict[str, list[str]]:
-        """The inputs that an output could be fed back to, each with the outputs of its shape."""
-        if len(self.inputs) < 2:
+        """The inputs that are not carried and that an output could be fed back to, each with those outputs."""
+        if sum(not each.state for each in self.inputs) < 2:
             return {}
         alike = {
             each.name: [name for name, shape in self.final_shapes.items() if shape in (each.shape, each.source_shape)]
             for each in self.inputs
+            if not each.state
         }
         return {name: outputs for name, outputs in alike.items() if outputs}
 

@@ -32,7 +32,7 @@ from toolchain.validate.levels import add_levels
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.reference import add_doubt, add_eval_set
 from toolchain.validate.requests import ProbeImport
-from toolchain.validate.state.nodes import add_state_check
+from toolchain.validate.state.nodes import add_float_state, add_state_check
 
 # From a model's contract and a use, the crops that the stage before it in a pipeline finds, if it has such pictures.
 CropsFor = Callable[[Node, str], SampleSource | None]
@@ -79,6 +79,10 @@ def add_model(
         recovery_metric = None
 
     samples = {part: part.data.add_samples(name, contract, part) for part in parts.values()}
+    samples = {
+        part: add_float_state(source, part, imported=imported, contract=contract, samples=node)
+        for part, node in samples.items()
+    }
     probed_part = calibration if calibrates and calibration else validation
     probed = _add_probe(source, converted=converted, imported=imported, contract=contract, samples=samples[probed_part])
     stateless = add_state_check(source, imported, samples[validation])

@@ -23,13 +23,17 @@ def can_digest(toolchain: Environment) -> bool:
 
 def storing(reading: Reading, digested: Result | None, *made: Result) -> Storing:
     """Returns how a step is to store outputs. They go through the tail of the last of `made` that has one."""
-    if digested is None or not reading.digests_for(Contract.load(digested.files)):
+    if digested is None:
+        return Storing()
+    contract = Contract.load(digested.files)
+    digests = reading.digests_for(contract)
+    if not digests and not contract.state_outputs:  # a state may come from the tail too
         return Storing()
     read_with = FileSet(digested.files).only(Contract.FILE)
     for result in made:
         if TAIL in result.files:
             read_with[TAIL] = result[TAIL]
-    return Storing(reading=reading, read_with=read_with)
+    return Storing(reading=reading if digests else None, read_with=read_with)
 
 
 def bytes_of_outputs(reading: Reading, contract: Contract, samples: int, runs: Iterable[Node]) -> int:

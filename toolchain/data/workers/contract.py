@@ -46,6 +46,8 @@ def _asked(source: SourceInput, signature: Signature, request: SettleContract) -
 
 
 def _default_settings(source: SourceInput, signature: Signature, request: SettleContract) -> FeedSettings:
+    if source.state:
+        return FeedSettings(front_end="state", state=source.state)
     takes_pixels = request.kinds != ["arrays"] or bool(request.chosen or signature.preprocessing)
     if takes_pixels and source.is_image:
         return FeedSettings(front_end="picture", picture=request.chosen)

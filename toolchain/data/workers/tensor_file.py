@@ -42,10 +42,11 @@ def write_tensors(
     cuts: Sequence[Cut] | None = None,
     groups: Sequence[int] | None = None,
     recordings: Sequence[int] | None = None,
+    has_own_state: bool = False,
 ) -> None:
     """Writes `count` rows. An `appendix` is compressed, and only read by those who ask for it.
 
-    `cuts`, `groups` and `recordings` are as a `TensorFile` gives them back.
+    `cuts`, `groups`, `recordings` and `has_own_state` are as a `TensorFile` gives them back.
     """
     header: dict[str, object] = {"names": names, "count": count}
     if appendix:
@@ -56,6 +57,8 @@ def write_tensors(
         header["groups"] = groups
     if recordings is not None:
         header["recordings"] = recordings
+    if has_own_state:
+        header["has_own_state"] = True
     with path.open("wb") as file:
         file.write(json.dumps(header).encode() + b"\n")
         for row, record in zip(range(count), records, strict=True):
@@ -147,6 +150,8 @@ class TensorFile:
         self.recordings: list[int] | None = header.get("recordings")
         # A number for each row. The copies, crops and pieces of one picture share one, as a recording's rows do.
         self.groups: Sequence[int] = header.get("groups", range(self._count))
+        # These are the outputs of a model that was fed its own state, and not the one that the samples hold.
+        self.has_own_state: bool = header.get("has_own_state", False)
 
     def __len__(self) -> int:
         return self._count
@@ -161,6 +166,11 @@ class TensorFile:
         """The rows of each recording. In a file without recordings, each row stands alone."""
         lengths = self.recordings or [1] * self._count
         return [range(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
+
+    @property
+    def starts(self) -> frozenset[int]:
+        """The first row of each recording."""
+        return frozenset(rows.start for rows in self.recording_rows)
 
     @property
     def has_appendix(self) -> bool:

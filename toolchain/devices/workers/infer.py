@@ -28,6 +28,8 @@ def infer(out: Path, request: Infer) -> str:
     records = TensorFile(request.samples)
     total = len(records)
     size = _portion(records, described)
+    has_state = any("state" in each for each in described["inputs"])
+    starts = records.starts
     waiting = iter(records)
     runtime: dict[str, Any] = {}
 
@@ -37,7 +39,14 @@ def infer(out: Path, request: Infer) -> str:
             for first in range(0, total, size):
                 count = min(size, total - first)
                 write_tensors(Path(SAMPLES_FILE), records.names, count, islice(waiting, count))
-                job = Portion(artifact=described, unit=access.unit, first=first, count=count, total=total)
+                job = Portion(
+                    artifact=described,
+                    unit=access.unit,
+                    first=first,
+                    count=count,
+                    total=total,
+                    starts=[row - first for row in range(first, first + count) if has_state and row in starts],
+                )
                 session.push(job, {SAMPLES_FILE: Path(SAMPLES_FILE)})
                 runtime.update(session.run())
                 if runtime["objections"]:  # for which the bundle's self-test would fail on this very device
@@ -54,6 +63,7 @@ def infer(out: Path, request: Infer) -> str:
             names=[each["name"] for each in described["outputs"]],
             count=total,
             outputs=outputs(),
+            has_own_state=has_state,
         )
 
     where = f"on {access.name}, in {runtime.get('name', 'its runtime')} {runtime.get('version') or ''}".strip()

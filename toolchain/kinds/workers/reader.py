@@ -1,6 +1,7 @@
 """Makes a task's answer of a model's outputs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -32,6 +33,7 @@ class OutputReader:
         self.contract = contract
         self.reading = reading
         self.picture = contract.picture
+        self._state_outputs = frozenset(contract.state_outputs.values())
         self.size = (self.picture.width, self.picture.height) if self.picture else (0, 0)
         self.decoder = reading.decoder or contract.decoder
         self.built_in = reading.decoders.get(self.decoder or "")
@@ -63,7 +65,7 @@ class OutputReader:
         if isinstance(outputs, Digest):
             return outputs.found["answer"]
         try:
-            return self._decoded(outputs)
+            return self._decoded(self.without_state(outputs))
         except MisfitError as error:
             raise self._refusal(outputs, *error.args) from None
 
@@ -71,9 +73,21 @@ class OutputReader:
         """Returns what is scored: the outputs, or their digest if they are large."""
         if isinstance(outputs, Pieces):
             return Pieces([self.kept(run) for run in outputs.runs], outputs.size)
-        if isinstance(outputs, Digest) or not (self.has_answers and self.reading.digests_for(self.contract)):
+        if isinstance(outputs, Digest):
+            return outputs
+        outputs = self.without_state(outputs)
+        if not (self.has_answers and self.reading.digests_for(self.contract)):
             return outputs
         return self.digest(outputs) or outputs
+
+    def without_state(self, outputs: Tensors) -> Tensors:
+        """Returns those of a run's outputs that are answers."""
+        if self._state_outputs.isdisjoint(outputs):
+            return outputs
+        answers = copy(outputs)  # which keeps what a tail's outputs remember
+        for name in self._state_outputs.intersection(outputs):
+            del answers[name]
+        return answers
 
     def digest(self, outputs: Tensors) -> Digest | None:
         """Reduces large outputs to what scoring needs. Returns None where outputs of these shapes must stay whole."""

@@ -13,6 +13,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.onnx_graph.layout import TO_NCHW, TO_NHWC
 from toolchain.records.contract import Contract, Input, Output
 from toolchain.records.source import Declared, Preprocessing, Signature, SourceInput
+from toolchain.records.state import State
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.boundaries import Affine
 
@@ -101,8 +102,9 @@ def signature_of(interpreter: Interpreter, shapes: Shapes, declared: Mapping[str
 
 def _describe_input(tensor: Details, shapes: Shapes, declared: Declared | None) -> SourceInput:
     shape = tensor["shape"].tolist()
+    feeding = shapes.output_for(tensor["name"])
     channels_last = False
-    if len(shape) == 4 and shapes.layout != "nchw":
+    if len(shape) == 4 and shapes.layout != "nchw" and not shapes.is_fed_as_it_is(tensor["name"]):
         looks_channels_first = shape[1] == 3 and shape[3] > 4
         channels_last = not looks_channels_first
     return SourceInput(
@@ -112,6 +114,7 @@ def _describe_input(tensor: Details, shapes: Shapes, declared: Declared | None) 
         channels_last=channels_last,
         source_shape=shape,
         declared=declared,
+        state=State(output=feeding) if feeding else None,
     )
 
 

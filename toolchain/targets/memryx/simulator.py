@@ -10,6 +10,10 @@ from typing import Any
 import memryx
 import numpy as np
 
+from toolchain.board.arrays import Tensors
+from toolchain.board.entries import ModelEntry
+from toolchain.board.state import carrier_beside
+from toolchain.board.tensors import prepare, restore
 from toolchain.targets.memryx.runtime import Route
 
 
@@ -23,12 +27,23 @@ def main() -> None:
     # Which layout it takes is not documented. The first that it accepts is kept.
     layouts = [True, False]
     shapes = [port["shape"] for port in artifact["ports"]["outputs"]]
-    for sample in sorted(Path("samples").iterdir()):
-        with np.load(sample) as stored:
-            values = route.begin([stored[name] for name in stored.files])
+
+    def run(sample: Tensors) -> Tensors:
+        values = route.begin(prepare(artifact, sample))
         answer = _infer(simulator, route=route, values=values, layouts=layouts, index=artifact["model_index"])
         model_layout = layouts[0] and [list(each.shape) for each in answer] == shapes
-        np.savez(Path("outputs", sample.name), *route.end(values, answer, model_layout))
+        return restore(artifact, route.end(values, answer, model_layout))
+
+    files = sorted(Path("samples").iterdir())
+    samples = (_read_sample(file, artifact) for file in files)
+    starts = set(json.loads(Path("starts.json").read_text()))
+    for file, outputs in zip(files, carrier_beside(Path(), artifact).along(run, samples, starts)):
+        np.savez(Path("outputs", file.name), *outputs.values())
+
+
+def _read_sample(file: Path, artifact: ModelEntry) -> Tensors:
+    with np.load(file) as stored:
+        return {spec["name"]: stored[key] for spec, key in zip(artifact["inputs"], stored.files)}
 
 
 def _infer(simulator: Any, route: Route, values: dict[str, np.ndarray], layouts: list[bool], index: int) -> list[Any]:

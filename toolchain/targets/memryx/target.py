@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from toolchain import board
 from toolchain.config.values import AnyCase, Names
 from toolchain.engine.graph import DIST, Node, Result, Step, TaskId
 from toolchain.engine.tools import Tool
@@ -124,13 +125,15 @@ def _add_simulation(subject: ModelGraph, options: MemryxOptions, compiled: Node)
             files=built.under(DIST),
             artifact=built[Artifact.FILE],
             samples=samples[SAMPLES],
-            code={path.name: path for path in (RUNTIME, RUNTIME.with_name("simulator.py"))},
+            code={path.name: path for path in SIMULATOR_CODE},
             wanted=options.simulate,
         ).step(BASE, tool=options.tool)
 
     return outputs
 
 
+BOARD = Path(board.__file__).parent
+SIMULATOR_CODE = (BOARD / "tensors.py", BOARD / "state.py", RUNTIME, RUNTIME.with_name("simulator.py"))
 TARGET = Target(
     options=MemryxOptions,
     add_variants=add_variants,

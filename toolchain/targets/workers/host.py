@@ -1,22 +1,29 @@
 """Runs the validation samples through a target's own Runtime, for a file that this machine's CPU can run."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from toolchain.board.tensors import prepare, restore
-from toolchain.data.workers.tensor_file import TensorFile, write_tensors
+from toolchain.board.runtime import RuntimeClass
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json
-from toolchain.engine.worker import tracked
-from toolchain.records.files import OUTPUTS
+from toolchain.errors import BuildError
+from toolchain.records.files import TAIL
+from toolchain.validate.requests import Storing
+from toolchain.validate.workers.running import run_compiled
 
 
-def run_on_host(out: Path, runtime: Callable[..., Any], model: Path, artifact: Path, samples: Path) -> str:
-    """Writes outputs.bin, with what the file gives for each sample."""
+def run_on_host(
+    out: Path, runtime: RuntimeClass, model: Path, artifact: Path, samples: Path, tail: Path | None = None
+) -> str:
+    """Writes outputs.bin, with what the file gives for each sample. `tail` is needed only if a state comes from it."""
     entry = read_json(artifact) | {"file": model.name}
-    records = TensorFile(samples)
-    loaded = runtime(model.parent, entry)
-    outputs = (restore(entry, loaded.run(prepare(entry, record))) for record in records)
-    names = [each["name"] for each in entry["outputs"]]
-    write_tensors(out / OUTPUTS, names, len(records), tracked(outputs, "running", len(records)))
-    return f"{len(records):,} samples in {loaded.describe()['name']}"
+    outputs = {each["name"] for each in entry["outputs"]}
+    if tail is None and any("state" in each and each["state"]["output"] not in outputs for each in entry["inputs"]):
+        raise BuildError(
+            "The model's state comes from its tail, which this target does not run.",
+            "Move `cut` behind the state, or have the target's plugin give `run_on_host` the tail.",
+        )
+    rows = TensorFile(samples)
+    loaded = runtime(model.parent, entry, None)
+    storing = Storing(read_with={TAIL: tail} if tail else {})
+    run_compiled(out, storing, loaded.run, entry=entry, samples=rows)
+    return f"{len(rows):,} samples in {loaded.describe()['name']}"

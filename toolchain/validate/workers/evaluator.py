@@ -39,8 +39,7 @@ class Evaluator:
         self.reader = reader_for(self.contract, code, scoring.reading)
         self.references: Outputs = partial(read_outputs, data[REFERENCE], data.tail, self.reader, like=data[REFERENCE])
         self.cuts = TensorFile(data[REFERENCE]).cuts
-        # Only the first few, where the rest are digests.
-        self._whole_runs: Outputs = partial(run_tail, data.tail, TensorFile(data[REFERENCE]))
+        self._data = data
         self.samples = DatasetIndex.load(data).samples
         self.labels = Labels.find(data)
         self.pictures = _numbered(each.group for each in self.samples)
@@ -77,6 +76,10 @@ class Evaluator:
         if self._own and (beside := self._agreement(self._cases(outputs()), self.references, self.reader)):
             checks += beside.checks
         return replace(measure, checks=[*checks, *measure.checks, *self._value_checks(outputs)])
+
+    def _whole_runs(self) -> Iterator[Tensors]:
+        """Gives the float model's outputs for each row, or only for the first few where the rest are digests."""
+        return map(self.reader.without_state, run_tail(self._data.tail, TensorFile(self._data[REFERENCE])))
 
     def _value_checks(self, outputs: Outputs) -> Iterator[Check]:
         reading = self.reader.reading

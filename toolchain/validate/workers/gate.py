@@ -6,8 +6,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from toolchain.errors import abbreviate
+from toolchain.data.workers.tensor_file import TensorFile
+from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
+from toolchain.records.contract import Contract
 from toolchain.records.files import OUTPUTS, REFERENCE
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Recovery, Score, SourceTraits
@@ -65,6 +67,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
 
 def _accuracy_gate(request: ApplyGate, artifact: Artifact) -> AccuracyGate:
     evaluator = Evaluator(request.data, request.scoring)
+    _refuse_borrowed_state(evaluator.contract, TensorFile(request.run[OUTPUTS]))
     outputs = partial(
         read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader, like=request.data[REFERENCE]
     )
@@ -81,6 +84,16 @@ def _accuracy_gate(request: ApplyGate, artifact: Artifact) -> AccuracyGate:
         has_equal_outputs=has_equal_outputs,
     )
     return AccuracyGate(comparison, limits=request.gate, doubt=Examined.read(request.examined).doubt)
+
+
+def _refuse_borrowed_state(contract: Contract, outputs: TensorFile) -> None:
+    """Refuses outputs that were made with the float model's state, in which a variant's errors cannot add up."""
+    if contract.state_outputs and not outputs.has_own_state:
+        raise BuildError(
+            f"This target does not carry state ({abbreviate(contract.state_outputs)}) when it runs a model, "
+            "so its outputs say nothing of a stream.",
+            "Validate it on a board, under [devices]. Or have the target's plugin use `run_on_host` or `Carrier`.",
+        )
 
 
 def _diagnosis(recovery: Recovery | None) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from toolchain.data.workers.carrying import carrier_for
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import tracked
@@ -15,7 +16,15 @@ def run_tflite(out: Path, request: RunTflite) -> str:
     contract = request.model.contract
     source = TfliteModel(request.model[TFLITE], contract)
     feed = Feed(request.samples, contract)
-    outputs = tracked(map(source, feed), "running", len(feed))
-    cuts = TensorFile(request.samples).cuts
-    store_outputs(out, request, names=source.outputs, count=len(feed), outputs=outputs, cuts=cuts)
+    samples = TensorFile(request.samples)
+    carrier = carrier_for(contract.inputs)
+    store_outputs(
+        out,
+        request,
+        names=source.outputs,
+        count=len(feed),
+        outputs=tracked(carrier.along(source, feed, samples.starts), "running", len(feed)),
+        cuts=samples.cuts,
+        has_own_state=carrier.has_state,
+    )
     return f"{len(feed):,} samples in LiteRT"

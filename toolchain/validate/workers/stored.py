@@ -1,6 +1,7 @@
 """A model's outputs for a dataset, as they are stored. Large ones are digested as they come."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -25,14 +26,17 @@ def store_outputs(
     count: int,
     outputs: Iterable[Tensors],
     cuts: Sequence[Cut] | None = None,
+    *,
+    has_own_state: bool = False,
 ) -> None:
     """Writes a model's outputs for `count` rows, as digests where they are large.
 
     Past the first few, `outputs` may be digests already. A reference is given the `cuts` of its samples.
+    `has_own_state` says that a `Carrier` has fed the model, without which a model with state is not judged.
     """
-    path = out / OUTPUTS
+    write = partial(write_tensors, out / OUTPUTS, cuts=cuts, has_own_state=has_own_state)
     if not (request.reading and request.reading.digests):
-        write_tensors(path, names, count, outputs, cuts=cuts)
+        write(names, count, outputs)
         return
 
     contract = Contract.load(request.read_with)
@@ -43,9 +47,9 @@ def store_outputs(
         keep = _keeping(reader_for(contract, {}, request.reading), request.read_with.get(TAIL))
         if fields := _digested_names(map(keep, first)):
             digests = Section(names=fields, length=count, records=(_record(keep(each)) for each in every))
-            write_tensors(path, names, len(first), first, appendix=digests, cuts=cuts)
+            write(names, len(first), first, appendix=digests)
             return
-    write_tensors(path, names, count, every, cuts=cuts)
+    write(names, count, every)
 
 
 def _whole_rows(request: Storing, contract: Contract) -> int:

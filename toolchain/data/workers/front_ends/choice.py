@@ -1,10 +1,11 @@
 """The front ends by name."""
 
-from toolchain.data.workers.front_ends import array, picture
+from toolchain.data.workers.front_ends import array, picture, state
 from toolchain.data.workers.front_ends.base import FrontEnd
 from toolchain.records.contract import FrontEndName
 
 FRONT_ENDS: dict[FrontEndName, FrontEnd] = {
     "array": array,
     "picture": picture,
+    "state": state,
 }

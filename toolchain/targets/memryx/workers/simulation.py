@@ -11,9 +11,8 @@ import numpy as np
 from toolchain.board.arrays import Tensors
 from toolchain.board.entries import ModelEntry
 from toolchain.board.script import join
-from toolchain.board.tensors import prepare, restore
 from toolchain.data.workers.tensor_file import TensorFile
-from toolchain.engine.files import check_room, copy_files, read_json
+from toolchain.engine.files import check_room, copy_files, read_json, write_json
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Artifact, RunInfo
@@ -43,7 +42,8 @@ def simulate(out: Path, request: Simulate) -> str:
     for folder in (FED, ANSWERS):
         folder.mkdir()
     for number, record in enumerate(records):
-        np.savez(FED / f"{number:08}.npz", *prepare(entry, record))
+        np.savez(FED / f"{number:08}.npz", *[record[each["name"]] for each in entry["inputs"]])
+    write_json(Path("starts.json"), sorted(records.starts))
     announce("simulating")
     ending = run_program([*_python_of(request.command), "simulate.py"])
     if Path("unable").exists():
@@ -60,6 +60,7 @@ def simulate(out: Path, request: Simulate) -> str:
         names=names,
         count=len(records),
         outputs=(_read(entry, each) for each in results),
+        has_own_state=any("state" in each for each in entry["inputs"]),
     )
     return f"{len(records):,} samples in the simulator"
 
@@ -71,7 +72,7 @@ def _unmeasured(out: Path, reason: str) -> str:
 
 def _read(entry: ModelEntry, path: Path) -> Tensors:
     with np.load(path) as stored:
-        return restore(entry, [stored[name] for name in stored.files])
+        return {spec["name"]: stored[key] for spec, key in zip(entry["outputs"], stored.files, strict=True)}
 
 
 def _python_of(command: Sequence[str]) -> list[str]:

@@ -5,9 +5,11 @@ The simulator cannot load an exported file, so the network is built again in the
 
 from pathlib import Path
 
+from toolchain.data.workers.carrying import carrier_for
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import announce, tracked
 from toolchain.errors import BuildError
+from toolchain.records.files import TAIL
 from toolchain.targets.rknn.requests import Approach, Simulate
 from toolchain.targets.rknn.workers.network import Network
 from toolchain.targets.rknn.workers.output import attempt
@@ -27,8 +29,15 @@ def simulate(out: Path, request: Simulate) -> str:
     def run() -> None:
         announce("building for the simulator")
         built = Built(network, approach, to_export=False)
-        outputs = tracked(map(built.simulate, records), "simulating", len(records))
-        store_outputs(out, request, [each.name for each in contract.outputs], len(records), outputs)
+        carrier = carrier_for(contract.inputs, request.read_with.get(TAIL))
+        store_outputs(
+            out,
+            request,
+            names=[each.name for each in contract.outputs],
+            count=len(records),
+            outputs=tracked(carrier.along(built.simulate, records, records.starts), "simulating", len(records)),
+            has_own_state=carrier.has_state,
+        )
 
     try:
         attempt(run)

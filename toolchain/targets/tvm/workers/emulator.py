@@ -6,6 +6,7 @@ import shutil
 import struct
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
@@ -13,14 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
-from toolchain.board.tensors import prepare, restore
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.records.artifact import RunInfo
+from toolchain.records.files import TAIL
 from toolchain.targets.tvm.requests import Emulate
 from toolchain.targets.tvm.workers.linker import zig
+from toolchain.validate.workers.running import by_name, carrier_of
 from toolchain.validate.workers.stored import as_stored, store_outputs
 
 KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}  # numpy's, and DLPack's
@@ -32,13 +34,15 @@ def emulate(out: Path, request: Emulate) -> str:
     facts = read_json(request.artifact)
     expected = TensorFile(request.twin)
     command = request.command
-    total = len(TensorFile(request.samples))
+    samples = TensorFile(request.samples)
+    total = len(samples)
     count = min(request.count, total)
     cpu = _cpu(command, facts["runtime"]["target"].get("mcpu"))
     shutil.copyfile(request.model, "model.so")
     qemu = [*command, "-cpu", cpu, *_install(request.launcher, request.libraries)]
-    records = tracked(islice(TensorFile(request.samples), count), "emulating", count)
-    emulated = [restore(facts, _run(qemu, prepare(facts, record))) for record in records]
+    rows = tracked(islice(samples, count), "emulating", count)
+    carrier = carrier_of(facts, request.read_with.get(TAIL))
+    emulated = list(carrier.along(by_name(partial(_run, qemu), facts), rows, samples.starts))
     worst = max(map(_difference, emulated, expected))
     if worst > TOLERANCE[facts["precision"]]:
         raise BuildError(
@@ -51,6 +55,7 @@ def emulate(out: Path, request: Emulate) -> str:
         names=expected.names,
         count=total,
         outputs=chain(emulated, islice(as_stored(request.twin), count, None)),
+        has_own_state=carrier.has_state,
     )
     agreement = f"within {worst:.0e} of" if worst else "the same as"
     note = f"The file ran on {count} of {total:,} samples under qemu {request.version.split()[0]}."

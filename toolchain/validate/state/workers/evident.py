@@ -4,15 +4,14 @@ Rounding errors build up in a state from step to step. Samples that all start fr
 calibrate the state to a range that a stream leaves at once.
 """
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from toolchain.board.arrays import Array
+from toolchain.data.state_names import are_named_alike, paired, uncarried
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import write_json
-from toolchain.errors import BuildError
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import Index
 from toolchain.records.files import MODEL
@@ -20,34 +19,34 @@ from toolchain.records.source import Signature
 from toolchain.validate.state.requests import CheckState
 
 FIRST_STATE_INPUT = 5  # of an RNN, a GRU and an LSTM
-STATE_WORD = re.compile(r"state|hidden|cache|memory")
-# What tells the two ends of one state apart, as in state and stateN, h0 and hn, r1i and r1o, or c_in and new_c.
-END_WORD = re.compile(r"input|output|initial|final|present|past|prev|next|last|new|out|in|[^a-z]")
-END_LETTER = re.compile(r"(?<=.)[ion]+$")
 
 
 def check_state(out: Path, request: CheckState) -> str:
+    """Refuses such a model, with the lines that would carry its state."""
     signature = Signature.load(request.model)
     index = Index(read_model(request.model.onnx).graph) if MODEL in request.model else None
+    evident = {}
     for state, outputs in signature.possible_states.items():
         value = _only_value(state, request.samples)
         if value is None:
             continue
         is_blank_beside_answers = not value.any() and len(signature.final_shapes) > 1
-        alike = [output for output in outputs if _are_named_alike(state, output)]
-        for output in (*alike, *outputs):
-            if index and output in index.outputs and state not in index.upstream([output]):
-                continue
-            if output in alike or is_blank_beside_answers or (index and _starts_a_recurrence(state, index)):
-                raise BuildError(
-                    f"{request.name} keeps state: its output {output!r} is the next value of its input {state!r}, "
-                    "which is the same in every validation sample. Such a score says nothing of a stream.",
-                    "Run the float model along real streams, and store in each calibration and validation sample the "
-                    "state that it had there. If each sample is a whole sequence, and nothing is carried on from it, "
-                    "leave the state out of `outputs`.",
-                )
+        starts_a_recurrence = index is not None and _starts_a_recurrence(state, index)
+        following = [output for output in outputs if _may_follow(output, state, index)]
+        if not (is_blank_beside_answers or starts_a_recurrence):
+            following = [output for output in following if are_named_alike(state, output)]
+        evident[state] = following
+    if pairs := paired(evident):
+        raise uncarried(request.name, pairs, sign="which is the same in every validation sample")
     write_json(out / "state.json", signature.possible_states)
     return "no state that the samples leave unchanged"
+
+
+def _may_follow(output: str, state: str, index: Index | None) -> bool:
+    """Tells whether an output is computed from an input. It may be, if the graph that would show it is not at hand."""
+    if index is None or output not in index.outputs:
+        return True
+    return state in index.upstream([output])
 
 
 def _only_value(name: str, samples: Path) -> Array | None:
@@ -55,14 +54,6 @@ def _only_value(name: str, samples: Path) -> Array | None:
     records = iter(TensorFile(samples))
     first = next(records)[name]
     return first if all(np.array_equal(record[name], first) for record in records) else None
-
-
-def _are_named_alike(state: str, output: str) -> bool:
-    names = state.lower(), output.lower()
-    if all(STATE_WORD.search(name) for name in names):
-        return True
-    before, after = (END_LETTER.sub("", END_WORD.sub("", name)) for name in names)
-    return bool(before) and before == after
 
 
 def _starts_a_recurrence(state: str, index: Index) -> bool:
