@@ -15,11 +15,11 @@ from toolchain.records.dataset import DatasetIndex, Labels, Sample
 from toolchain.records.files import MODEL, ModelFiles
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes
-from toolchain.starter.guesses import entrant_for, fitting_tasks, tasks_by_likelihood
+from toolchain.starter.guesses import fitting_tasks, possible_task, tasks_by_likelihood
 from toolchain.starter.requests import AS_GIVEN, Finding, Try
 from toolchain.starter.sizes import size_of_images
 from toolchain.starter.workers import runs
-from toolchain.starter.workers.contest import ANY_LEAD, SURE, Bar, contest
+from toolchain.starter.workers.comparison import ANY_LEAD, SURE, Margin, choose_best
 from toolchain.starter.workers.feedings import Feedings
 from toolchain.starter.workers.settling import with_gentler_scale
 from toolchain.starter.workers.setups import Setups
@@ -76,13 +76,13 @@ def findings(tmp_path, monkeypatch):
         model = signature([1, CELLS, 6])
         model.save(tmp_path)
         labellings = [] if label_shift is None else [AS_GIVEN]
-        entrant = entrant_for("detection", model, decode={}, labellings=labellings, fits=True)
+        possible = possible_task("detection", model, decode={}, labellings=labellings, fits=True)
         request = Try(
             model=ModelFiles({MODEL: tmp_path, Signature.FILE: tmp_path / Signature.FILE}),
             image=files,
             index=tmp_path / DatasetIndex.FILE,
             labels={f"detection/{AS_GIVEN}/{Labels.FILE}": tmp_path / Labels.FILE},
-            entrants=[replace(entrant, candidates=entrant.candidates[:8])],
+            possible_tasks=[replace(possible, candidates=possible.candidates[:8])],
         )
         return Trial(Setups(request)).findings()
 
@@ -172,8 +172,8 @@ def test_the_best_wins_unless_it_is_only_luck_against_a_custom(gain, is_usual, e
         noise = np.random.default_rng(list(name.encode())).normal(0, 0.1, len(rows))
         return Measure.of_means(score=0.5 + gain * (name == "tf") + noise - noise.mean())
 
-    sure = Bar(share=SURE)
-    found = contest(
+    sure = Margin(share=SURE)
+    found = choose_best(
         ["unit", "tf"],
         measure,
         tuple(range(40)),
@@ -206,8 +206,8 @@ def test_a_familys_scale_takes_the_place_of_its_twin_and_follows_the_colours():
 
 
 def test_a_detectors_scores_are_not_tried_as_thousands_of_landmarks():
-    entrant = entrant_for("pose", signature([1, 4420, 2], [1, 4420, 4]), decode={}, labellings=[], fits=False)
-    assert not [each for each in entrant.candidates if each.title.startswith("landmarks")]
+    possible = possible_task("pose", signature([1, 4420, 2], [1, 4420, 4]), decode={}, labellings=[], fits=False)
+    assert not [each for each in possible.candidates if each.title.startswith("landmarks")]
 
 
 def test_an_input_of_integers_takes_its_pixels_as_they_are():

@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 import shutil
+from typing import NamedTuple
 
 from toolchain.cli import Commands
 from toolchain.engine.environments import READY
@@ -17,6 +18,13 @@ from toolchain.project_graph import toolchains as known_toolchains
 
 DAY = 86_400
 DEFAULT_DAYS = 30
+
+
+class Limits(NamedTuple):
+    """What pruning leaves."""
+
+    max_bytes: float
+    max_age: float  # in seconds since a result's last use
 
 
 def register(commands: Commands) -> None:
@@ -44,23 +52,39 @@ def cache(
         raise BuildError("A shared cache holds no toolchains.", "Leave out --shared or --toolchains.")
     if shared and pictures:
         raise BuildError("--pictures is only for the store.", "To empty a shared cache, use --shared --max-size 0.")
-    days = max_age if max_age is not None else DEFAULT_DAYS if max_size is None else math.inf
-    limits = {"max_bytes": math.inf if max_size is None else max_size, "max_age": days * DAY}
+    limits = _limits(max_size, max_age) if action == "prune" else None
     if shared:
-        _shared(limits if action == "prune" else None)
+        _shared(limits)
     else:
-        _local(limits if action == "prune" else None, toolchains=toolchains, pictures=pictures)
+        _local(limits, toolchains=toolchains, pictures=pictures)
 
 
-def _local(limits: dict[str, float] | None, *, toolchains: bool, pictures: bool) -> None:
+def _limits(max_bytes: float | None, max_days: float | None) -> Limits:
+    if max_bytes is None and max_days is None:
+        max_days = DEFAULT_DAYS
+    return Limits(
+        max_bytes=math.inf if max_bytes is None else max_bytes,
+        max_age=math.inf if max_days is None else max_days * DAY,
+    )
+
+
+def _local(limits: Limits | None, *, toolchains: bool, pictures: bool) -> None:
+    """Prunes the store if there are `limits`, and prints its size."""
     store = Store(store_folder())
     current = {each.folder for each in known_toolchains() if not each.own_python}
     installed = {marker.parent for marker in environments_folder().glob(f"*/{READY}")}
     if limits:
         _, before = store.usage()
-        store.prune(**limits, pictures=pictures, on_wait=lambda: print("Waiting for running builds to end"))
-        print(f"Freed {(before - store.usage()[1]) / 1e6:,.1f} MB.")
-        for folder in sorted(installed - current) if toolchains else ():
+        store.prune(
+            max_bytes=limits.max_bytes,
+            max_age=limits.max_age,
+            pictures=pictures,
+            on_wait=lambda: print("Waiting for running builds to end"),
+        )
+        _, after = store.usage()
+        print(f"Freed {(before - after) / 1e6:,.1f} MB.")
+    if toolchains:
+        for folder in sorted(installed - current):
             (folder / READY).unlink()
             shutil.rmtree(folder)
             installed.remove(folder)
@@ -72,8 +96,10 @@ def _local(limits: dict[str, float] | None, *, toolchains: bool, pictures: bool)
     print(f"Toolchains: {len(installed)} in {environments_folder()}{unused}")
 
 
-def _shared(limits: dict[str, float] | None) -> None:
-    if (remote := remote_cache()) is None:
+def _shared(limits: Limits | None) -> None:
+    """Prunes the shared cache if there are `limits`, and prints its size."""
+    remote = remote_cache()
+    if remote is None:
         raise BuildError(f"{VARIABLE} is not set.", "Set it to the shared cache's folder or address.")
     if remote.protocol in WEB:
         raise BuildError(
@@ -84,7 +110,7 @@ def _shared(limits: dict[str, float] | None) -> None:
     try:
         results, size = shared_usage(remote)
         if limits:
-            prune_shared(remote, **limits)
+            prune_shared(remote, max_bytes=limits.max_bytes, max_age=limits.max_age)
             before = size
             results, size = shared_usage(remote)
             print(f"Freed {(before - size) / 1e6:,.1f} MB.")
@@ -96,10 +122,13 @@ def _shared(limits: dict[str, float] | None) -> None:
 
 
 def parse_size(text: str) -> float:
+    """Returns the bytes of a size such as 500MB or 2GiB."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(I?)B?", text.strip().upper())
     if match is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 500MB or 20GB")
-    return float(match[1]) * math.pow(1024 if match[3] else 1000, " KMGT".index(match[2] or " "))
+    number, prefix, binary_mark = match.groups()
+    base = 1024 if binary_mark else 1000
+    return float(number) * math.pow(base, ["", "K", "M", "G", "T"].index(prefix))
 
 
 def parse_days(text: str) -> float:

@@ -12,14 +12,16 @@ from toolchain.cli import Commands
 from toolchain.errors import abbreviate, suggest
 from toolchain.records.codec import encoded
 from toolchain.records.cost import Timing
+from toolchain.records.manifest import Manifest
 from toolchain.records.score import Validation
 from toolchain.release import estimated_time
-from toolchain.release.changes import Accuracy, ModelChanges, Time, Tolerances, compare
+from toolchain.release.changes import Accuracy, Change, ModelChanges, Time, Tolerances, compare
 from toolchain.release.integrity import intact
 from toolchain.release.wording import size
 from toolchain.terminal.steps import printable
 
 SCHEMA = 1
+LONGEST_VALUE = 80  # characters
 NUMBER = r"\d*\.?\d+([eE]-?\d+)?"
 # By the names that --fail-on takes.
 REASONS = {
@@ -58,28 +60,35 @@ def diff(
     as_json: bool,
     db_tolerance: float | None = None,
 ) -> int:
-    manifests = [intact(path)[1] for path in (old, new)]
+    _, old_manifest = intact(old)
+    _, new_manifest = intact(new)
     decibels = tolerance if db_tolerance is None else db_tolerance
     tolerances = Tolerances(accuracy=tolerance, decibels=decibels, time=time_tolerance)
-    models = compare(manifests[0], manifests[1], tolerances)
+    models = compare(old_manifest, new_manifest, tolerances)
     found = {
         "contract": [each.name for each in models if each.breaks_contract],
         "regression": [each.name for each in models if each.regresses],
         "slower": [each.name for each in models if each.is_slower],
     }
     if as_json:
-        before, after = ({"project": each.project.to_json(), "variant": each.variant} for each in manifests)
+        before = {"project": old_manifest.project.to_json(), "variant": old_manifest.variant}
+        after = {"project": new_manifest.project.to_json(), "variant": new_manifest.variant}
         document = {"schema": SCHEMA, "old": before, "new": after, **found, "models": encoded(models)}
         print(json.dumps(document, indent=2))
     else:
-        title = " -> ".join(f"{each.project.name} {each.project.version} {each.variant}" for each in manifests)
-        print(printable("\n".join([title, *(line for each in models for line in _lines(each))])), flush=True)
+        lines = [f"{_title(old_manifest)} -> {_title(new_manifest)}"]
+        lines += [line for each in models for line in _lines(each)]
+        print(printable("\n".join(lines)), flush=True)
     if "slower" in fail_on:
         _warn_of_missing_times(models)
     failures = [REASONS[reason].format(abbreviate(found[reason])) for reason in dict.fromkeys(fail_on) if found[reason]]
     for failure in failures:
         print(printable(f"error: {failure}."), file=sys.stderr)
-    return int(bool(failures))
+    return 1 if failures else 0
+
+
+def _title(manifest: Manifest) -> str:
+    return f"{manifest.project.name} {manifest.project.version} {manifest.variant}"
 
 
 def _warn_of_missing_times(models: list[ModelChanges]) -> None:
@@ -97,10 +106,17 @@ def _lines(model: ModelChanges) -> Iterator[str]:
         if model.time:
             yield f"  time      {_time(model.time)}"
         yield f"  size      {size(before)} -> {size(after)} ({after / before - 1:+.1%})"
-        for title, changes in (("contract", model.contract), ("input", model.inputs)):
-            yield from (f"  {title:<9} {each.key}: {_value(each.old)} -> {_value(each.new)}" for each in changes)
-        yield from () if model.contract else ["  contract  unchanged"]
+        for change in model.contract:
+            yield f"  contract  {_change(change)}"
+        for change in model.inputs:
+            yield f"  input     {_change(change)}"
+        if not model.contract:
+            yield "  contract  unchanged"
         yield f"  files     {abbreviate(model.files, 6) or 'unchanged'}"
+
+
+def _change(change: Change) -> str:
+    return f"{change.key}: {_value(change.old)} -> {_value(change.new)}"
 
 
 def _accuracy(accuracy: Accuracy) -> str:
@@ -114,7 +130,9 @@ def _accuracy(accuracy: Accuracy) -> str:
         basis = "" if accuracy.basis == "score" else "on other data; against the float model "
         sign = "-" if accuracy.loss > 0 else "+"
         text += f", {basis}{sign}{accuracy.new.figure(abs(accuracy.loss))}"
-    return text + (": REGRESSION" if accuracy.regression else "")
+    if accuracy.regression:
+        text += ": REGRESSION"
+    return text
 
 
 def _time(time: Time) -> str:
@@ -130,12 +148,21 @@ def _time(time: Time) -> str:
         text += f", {time.change:+z.1%}"
         if estimated_time.basis(time.old_timing) != estimated_time.basis(time.new_timing):
             text += ", though estimated in different ways"
-    return text + (": SLOWER" if time.slower else "")
+    if time.slower:
+        text += ": SLOWER"
+    return text
 
 
 def _value(value: Any) -> str:
-    text = "unset" if value is None else value if isinstance(value, str) else json.dumps(value)
-    return text[:12] if re.fullmatch("[0-9a-f]{64}", text) else text if len(text) <= 80 else f"{text[:77]}..."
+    """Writes a value that has changed, and shortens a hash or a long text."""
+    if value is None:
+        return "unset"
+    text = value if isinstance(value, str) else json.dumps(value)
+    if re.fullmatch("[0-9a-f]{64}", text):
+        return text[:12]
+    if len(text) > LONGEST_VALUE:
+        return f"{text[: LONGEST_VALUE - 3]}..."
+    return text
 
 
 def _reasons(text: str) -> list[str]:

@@ -5,8 +5,10 @@ import platform
 import shutil
 from pathlib import Path
 
+from rich.console import Console
+
 from toolchain.cli import Commands
-from toolchain.config.project import FILE
+from toolchain.config.project import FILE, Project
 from toolchain.engine import landlock
 from toolchain.engine.environments import Environment
 from toolchain.engine.execution import installer
@@ -15,8 +17,8 @@ from toolchain.engine.sandbox import Sandbox, can_cut_network
 from toolchain.errors import BuildError, suggest
 from toolchain.project_graph import ProjectGraph, toolchains
 from toolchain.targets.base import installed_targets
-from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import StepPrinter, console_on
+from toolchain.terminal.tables import print_table
 from toolchain.version import VERSION
 
 
@@ -37,18 +39,7 @@ def doctor(install: list[str]) -> int:
             installer.install(known[name], Sandbox(), activity)
         printer.close()
 
-    console.print(f"edgekiln {VERSION}, Python {platform.python_version()}, {platform.system()} {platform.machine()}")
-    problems = []
-    for title, folder in (("Store", store_folder()), ("Toolchains", environments_folder())):
-        nearest = next(each for each in (folder, *folder.parents) if each.exists())
-        console.print(f"{title}: {folder} ({shutil.disk_usage(nearest).free / 1e9:,.0f} GB free)")
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            problems.append(f"{folder} cannot be written to. EDGEKILN_CACHE and EDGEKILN_ENVS move these folders.")
-    console.print(
-        "Workers: " + ("no network" if can_cut_network() else "this system cannot cut them off from the network")
-    )
-    if not landlock.is_available():
-        console.print("Your own code: this system has no Landlock, so steps that run it are never reused")
+    problems = _check_machine(console)
     project = None
     if Path(FILE).exists():
         try:
@@ -57,11 +48,7 @@ def doctor(install: list[str]) -> int:
             console.print(f"{FILE}: valid, {len(project_graph.candidates)} variants to build")
         except BuildError as error:
             problems.append(str(error))
-    for name, target in installed_targets().items():
-        # The project's own settings may say where a compiler is.
-        settings = [each[name] for each in project.options.values() if name in each] if project else []
-        obstacle = next(filter(None, map(target.why_unavailable, settings or [target.options()])), None)
-        console.print(f"Target {name}: {obstacle or 'available'}".replace("\n", "\n    "))
+    _print_targets(console, project)
 
     problems += [
         f"{each.variable} names {each.python}, which does not exist."
@@ -79,12 +66,39 @@ def doctor(install: list[str]) -> int:
     return 1 if problems else 0
 
 
+def _check_machine(console: Console) -> list[str]:
+    """Prints the system, the folders and what can be isolated here, and returns the problems with those."""
+    console.print(f"edgekiln {VERSION}, Python {platform.python_version()}, {platform.system()} {platform.machine()}")
+    problems = []
+    for title, folder in (("Store", store_folder()), ("Toolchains", environments_folder())):
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        console.print(f"{title}: {folder} ({shutil.disk_usage(nearest).free / 1e9:,.0f} GB free)")
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            problems.append(f"{folder} cannot be written to. EDGEKILN_CACHE and EDGEKILN_ENVS move these folders.")
+    if can_cut_network():
+        console.print("Workers: no network")
+    else:
+        console.print("Workers: this system cannot cut them off from the network")
+    if not landlock.is_available():
+        console.print("Your own code: this system has no Landlock, so steps that run it are never reused")
+    return problems
+
+
+def _print_targets(console: Console, project: Project | None) -> None:
+    for name, target in installed_targets().items():
+        # The project's own settings may say where a compiler is.
+        settings = [each[name] for each in project.options.values() if name in each] if project else []
+        obstacles = [target.why_unavailable(each) for each in settings or [target.options()]]
+        state = next((each for each in obstacles if each), "available")
+        console.print(f"Target {name}: {state}".replace("\n", "\n    "))
+
+
 def _state(environment: Environment) -> str:
     if environment.own_python:
         return f"your own: {environment.python}"
     if environment.installed:
         return "installed"
     version = environment.python_version
-    return "installs when first needed" + (
-        "" if installer.find_python(version) else f", after uv downloads Python {version}"
-    )
+    if installer.find_python(version):
+        return "installs when first needed"
+    return f"installs when first needed, after uv downloads Python {version}"

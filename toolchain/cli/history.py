@@ -59,13 +59,14 @@ def show(file: Path | None, name: str) -> None:
 
 def compare(file: Path | None, old: str, new: str, as_json: bool) -> None:
     runs = _runs(file)
-    chosen = history.find(runs, old), history.find(runs, new)
-    pairs = comparison.compare(*chosen)
+    old_run = history.find(runs, old)
+    new_run = history.find(runs, new)
+    pairs = comparison.compare(old_run, new_run)
     if as_json:
-        ids = {"old": chosen[0].id, "new": chosen[1].id}
-        print(json.dumps({"schema": SCHEMA, **ids, "pairs": encoded(pairs)}, indent=2))
+        print(json.dumps({"schema": SCHEMA, "old": old_run.id, "new": new_run.id, "pairs": encoded(pairs)}, indent=2))
     else:
-        print_runs(console := console_on(), chosen)
+        console = console_on()
+        print_runs(console, [old_run, new_run])
         print_comparison(console, pairs)
 
 
@@ -83,6 +84,9 @@ def _runs(file: Path | None, tag: str | None = None) -> list[BenchRun]:
     runs = history.read(path, complain=lambda text: print(f"warning: {printable(text)}", file=sys.stderr))
     if not runs:
         raise BuildError(f"There are no runs in {display_path(path)}.", "`doit bench` records one.")
-    if tag and not (runs := [run for run in runs if tag in run.tags]):
+    if not tag:
+        return runs
+    tagged = [run for run in runs if tag in run.tags]
+    if not tagged:
         raise BuildError(f"No run has the tag {tag!r}.", "`edgekiln history` lists the runs with their tags.")
-    return runs
+    return tagged

@@ -12,7 +12,7 @@ from toolchain.cli import Commands
 from toolchain.config.front_ends.picture import InputSettings, Size
 from toolchain.config.project import FILE, RESERVED, load_project, parse_project
 from toolchain.config.schema import Dataset, Decode, Model
-from toolchain.config.text import read_text
+from toolchain.config.text import read_toml_text
 from toolchain.engine.files import replacing
 from toolchain.engine.graph import Graph
 from toolchain.errors import BuildError, suggest
@@ -23,12 +23,12 @@ from toolchain.records.source import SourceInfo
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.starter.datasets import Sets, sets_for
-from toolchain.starter.document import GUESS, Draft, dataset_table, heading, model_tables
+from toolchain.starter.document import GUESS, Draft, model_text, project_text
 from toolchain.starter.examining import Examined, examine, gives_plain_values
 from toolchain.starter.guesses import GENERIC
 from toolchain.starter.own_decoder import module_for, source_for
 from toolchain.starter.requests import AS_GIVEN
-from toolchain.starter.trying import LABELLINGS, Trying
+from toolchain.starter.steps import LABELLINGS, TrialSteps
 from toolchain.targets.base import compiled_formats, installed_targets
 from toolchain.terminal.aside import aside
 from toolchain.terminal.findings import print_findings
@@ -120,17 +120,15 @@ def init(
         arrays=examined.arrays,
         own_decoder=None if found.is_understood else module_for(name, root),
     )
-    new_datasets = {key: table for key, table in draft.datasets.items() if key not in present}
-    added = [line for key, table in new_datasets.items() for line in dataset_table(key, table, found)]
-    added += model_tables(draft)
-    start = [read_text(Path(FILE), FILE).rstrip("\n")] if project else heading(name)
-    text = "\n".join([*start, *added]) + "\n"
+    start = read_toml_text(Path(FILE), FILE) if project else project_text(name)
+    added = model_text(draft, present_datasets=present)
+    text = start.rstrip("\n") + "\n\n" + added
     parse_project(text, root, *schema_parts())
     if draft.own_decoder:
         (root / f"{draft.own_decoder}.py").write_text(source_for(draft.facts.final_shapes), encoding="utf-8")
     with replacing(Path(FILE).resolve(), root) as temporary:
         temporary.write_text(text, encoding="utf-8")
-    _tell(draft, added, sets, is_new=project is None)
+    _tell(draft, added.splitlines(), sets, is_new=project is None)
 
 
 def _examined(name: str, given: Model, sets: Sets, *, task: str | None, root: Path) -> tuple[str, Examined]:
@@ -139,8 +137,8 @@ def _examined(name: str, given: Model, sets: Sets, *, task: str | None, root: Pa
     source = add_source(graph, name, given, root, Lockfile(root), compiled_formats())
     with aside(graph) as build:
         form = SourceInfo.load(build.make(source.identified).files).format
-        trying = Trying(graph, sets, root, build.make)
-        return form, examine(source, trying, build.make, task=task, decode=decode_settings(name, given, root))
+        steps = TrialSteps(graph, sets, root, build.make)
+        return form, examine(source, steps, build.make, task=task, decode=decode_settings(name, given, root))
 
 
 def _tables(sets: Sets, examined: Examined) -> dict[str, Dataset]:

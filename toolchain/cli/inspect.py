@@ -23,6 +23,7 @@ from toolchain.terminal.aside import aside
 from toolchain.terminal.steps import printable
 
 MANIFEST_START = 4096  # bytes
+TENSOR_DETAILS = ("model", "layout", "image", "sound", "tokens", "state", "normalization", "quantization")
 
 
 def register(commands: Commands) -> None:
@@ -35,24 +36,35 @@ def register(commands: Commands) -> None:
 
 def inspect(source: str, as_json: bool, trust: bool) -> None:
     facts = _describe_artifact(Path(source)) or _describe_source(source, trust)
-    print(json.dumps(facts, indent=2) if as_json else printable("\n".join(_lines(facts))))
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        print(printable("\n".join(_lines(facts))))
 
 
 def _describe_source(source: str, trust: bool) -> Json:
-    with aside(graph := Graph()) as build:
+    graph = Graph()
+    with aside(graph) as build:
         model = Model(source=source, trust=trust, validation="none")
         nodes = add_source(graph, "model", model, Path.cwd(), Lockfile(build.scratch), compiled_formats())
-        signature = Signature.load(build.make(nodes.add_import(tentative=True)[1]).files)
-        return {"format": SourceInfo.load(build.make(nodes.identified).files).format, **signature.to_json()}
+        _, imported = nodes.add_import(tentative=True)
+        signature = Signature.load(build.make(imported).files)
+        identified = SourceInfo.load(build.make(nodes.identified).files)
+        return {"format": identified.format, **signature.to_json()}
 
 
 def _describe_artifact(path: Path) -> Json | None:
-    readers = (*(target.describe for target in installed_targets().values()), _manifest) if path.is_file() else ()
-    return next(filter(None, (describe(path) for describe in readers)), None)
+    """Describes a file that some target has compiled, or a bundle."""
+    if not path.is_file():
+        return None
+    for target in installed_targets().values():
+        if facts := target.describe(path):
+            return facts
+    return _manifest(path)
 
 
 def _manifest(path: Path) -> Json | None:
-    """Only of a bundle that is whole: the manifest of a damaged one says what it should be, not what it is."""
+    """Returns a bundle's manifest. It refuses a damaged bundle, whose manifest says only what it should be."""
     try:
         with tarfile.open(path) as tar:
             found = next((each for each in tar if PurePosixPath(each.name).parts[1:] == (MANIFEST,)), None)
@@ -60,35 +72,51 @@ def _manifest(path: Path) -> Json | None:
             is_bundle = file is not None and b'"edgekiln"' in file.read(MANIFEST_START)
     except (tarfile.TarError, EOFError, KeyError, zlib.error, gzip.BadGzipFile):
         return None
-    return {"format": "bundle", **intact(path)[1].to_json()} if is_bundle else None
+    if not is_bundle:
+        return None
+    _, manifest = intact(path)
+    return {"format": "bundle", **manifest.to_json()}
 
 
 def _lines(facts: Mapping[str, Any], indent: str = "") -> list[str]:
+    """Lays out a description with one key in each line."""
     lines = []
     for key, value in facts.items():
         if key in ("inputs", "outputs"):
-            lines += [f"{indent}{key[:-1]:<14} {_tensor(each)}" for each in value]
+            lines += [f"{indent}{key.removesuffix('s'):<14} {_tensor(each)}" for each in value]
         elif key in ("models", "pipelines"):
-            lines += [line for each in value for line in ("", *_lines(each, "  "))]
+            for each in value:
+                lines += ["", *_lines(each, "  ")]
         elif key == "metadata":
-            lists = {"names": value.get("names", {}).values(), "alphabet": value.get("alphabet", "").split()}
-            lines += _lines({**value, **{name: abbreviate(each, 6) or None for name, each in lists.items()}}, indent)
+            lines += _lines(_shortened(value), indent)
         elif key.endswith(("_layers", "_ops")):
             lines.append(f"{indent}{key:<14} {abbreviate(value, 12) or 'none'}")
         elif value not in (None, {}, []):
             lines.append(f"{indent}{key:<14} {_plain(value)}")
-    return list(dict.fromkeys(lines)) if "metadata" in facts else lines
+    if "metadata" in facts:  # which may repeat what the graph says
+        return list(dict.fromkeys(lines))
+    return lines
+
+
+def _shortened(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Cuts the long lists in a model's metadata down to their first few members."""
+    names = abbreviate(metadata.get("names", {}).values(), 6)
+    alphabet = abbreviate(metadata.get("alphabet", "").split(), 6)
+    return {**metadata, "names": names or None, "alphabet": alphabet or None}
 
 
 def _tensor(tensor: dict[str, Any]) -> str:
     shape = tensor.get("declared") or tensor.get("source_shape") or tensor["shape"] or tensor.get("chip_shape", [])
-    more = {key: tensor[key] for key in ("model", "layout", "image", "normalization", "quantization") if key in tensor}
-    return f"{tensor['name']}: {' x '.join(str(size or '?') for size in shape)}, {tensor['dtype']}" + (
-        f"; {_plain(more)}" if more else ""
-    )
+    sides = " x ".join(str(size or "?") for size in shape)
+    text = f"{tensor['name']}: {sides}, {tensor['dtype']}"
+    details = {key: tensor[key] for key in TENSOR_DETAILS if key in tensor}
+    if details:
+        text += f"; {_plain(details)}"
+    return text
 
 
 def _plain(value: Any) -> str:
+    """Writes any JSON in a few words."""
     if isinstance(value, dict):
         return ", ".join(
             f"{key} ({_plain(each)})" if isinstance(each, dict) else f"{key} {_plain(each)}"
@@ -99,4 +127,8 @@ def _plain(value: Any) -> str:
         return " ".join(map(_plain, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}" if isinstance(value, float) else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return str(value)

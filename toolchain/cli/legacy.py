@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolchain.cli import Commands
 from toolchain.config.text import read_text
@@ -13,7 +13,17 @@ from toolchain.records.codec import Json
 
 Key = tuple[str, ...]
 
-WEIGHT, ACTIVATION = (("quantization", "model_wise", side) for side in ("weight", "activation"))
+
+class Choice(NamedTuple):
+    """Where a setting goes in models.toml, and what each of its values is there."""
+
+    table: str
+    key: str
+    values: Mapping[object, object]
+
+
+WEIGHT = ("quantization", "model_wise", "weight")
+ACTIVATION = ("quantization", "model_wise", "activation")
 # Settings that say what edgekiln does anyway, with the values for which that is so.
 IMPLIED: dict[Key, tuple[object, ...] | None] = {
     ("version",): None,
@@ -29,12 +39,20 @@ IMPLIED: dict[Key, tuple[object, ...] | None] = {
     ("tuning", "strategy", "name"): ("basic",),
     ("tuning", "exit_policy", "timeout"): (0,),
 }
-# Each key's table and name here, and its values in our terms.
-CHOICES: dict[Key, tuple[str, str, Mapping[object, object]]] = {
-    (*WEIGHT, "granularity"): ("quantize", "per_channel", {"per_channel": True, "per_tensor": False}),
-    (*ACTIVATION, "scheme"): ("quantize", "symmetric", {"sym": True, "asym": False}),
-    (*ACTIVATION, "algorithm"): ("quantize", "method", {name: name for name in ("minmax", "kl", "percentile")}),
-    ("model", "framework"): ("onnx", "format", {"onnxrt_qlinearops": "qoperator"}),
+CHOICES: dict[Key, Choice] = {
+    (*WEIGHT, "granularity"): Choice(
+        table="quantize", key="per_channel", values={"per_channel": True, "per_tensor": False}
+    ),
+    (*ACTIVATION, "scheme"): Choice(table="quantize", key="symmetric", values={"sym": True, "asym": False}),
+    (*ACTIVATION, "algorithm"): Choice(
+        table="quantize", key="method", values={"minmax": "minmax", "kl": "kl", "percentile": "percentile"}
+    ),
+    ("model", "framework"): Choice(table="onnx", key="format", values={"onnxrt_qlinearops": "qoperator"}),
+}
+# The sections that may leave a layer or an operator in float, and our keys for those.
+FLOAT_LISTS: dict[Key, str] = {
+    ("quantization", "op_wise"): "float_layers",
+    ("quantization", "optype_wise"): "float_ops",
 }
 NUMBERS: dict[Key, str] = {
     ("tuning", "accuracy_criterion", "relative"): "relative",
@@ -71,37 +89,43 @@ def import_yaml(file: Path, model: str) -> None:
 
 
 def translate(document: Json) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """The tables by name, and a line for each setting that has no equal here."""
+    """Returns the tables by name, and a line for each setting that has no equal here."""
     tables: dict[str, dict[str, Any]] = {}
     left: dict[str, None] = {}
     for key, given in _leaves(document, ()):
         # A list gives the choices that tuning may try. The first is where it starts.
         value = given[0] if isinstance(given, list) and given else given
-        if key in CHOICES and isinstance(value, str) and value in CHOICES[key][2]:
-            table, name, meanings = CHOICES[key]
-            tables.setdefault(table, {})[name] = meanings[value]
+        if key in CHOICES and isinstance(value, str) and value in CHOICES[key].values:
+            choice = CHOICES[key]
+            tables.setdefault(choice.table, {})[choice.key] = choice.values[value]
         elif key in NUMBERS and isinstance(value, int | float):
             tables.setdefault("quantize.tuning", {})[NUMBERS[key]] = value
-        elif key[:2] in (("quantization", "op_wise"), ("quantization", "optype_wise")) and (
-            key[-1],
-            value,
-        ) == ("dtype", "fp32"):
-            names = tables.setdefault("quantize", {}).setdefault(
-                "float_layers" if key[1] == "op_wise" else "float_ops", []
-            )
-            names += [key[2]] if key[2] not in names else []
-        elif key not in IMPLIED or value not in (IMPLIED[key] or (value,)):
-            hinted = next((at for at, part in enumerate(key) if part in INSTEAD), None)
-            line = (
-                f"{'.'.join(key)} = {given}"
-                if hinted is None
-                else f"{'.'.join(key[: hinted + 1])}: {INSTEAD[key[hinted]]}"
-            )
-            left[line] = None
+        elif key[:2] in FLOAT_LISTS and key[-1] == "dtype" and value == "fp32":
+            names = tables.setdefault("quantize", {}).setdefault(FLOAT_LISTS[key[:2]], [])
+            if key[2] not in names:
+                names.append(key[2])
+        elif not _is_implied(key, value):
+            left[_left_over(key, given)] = None
     return dict(sorted(tables.items())), list(left)
 
 
+def _is_implied(key: Key, value: object) -> bool:
+    if key not in IMPLIED:
+        return False
+    values = IMPLIED[key]
+    return values is None or value in values
+
+
+def _left_over(key: Key, given: object) -> str:
+    """Describes a setting that is not carried over, with what to do instead if there is something."""
+    for at, part in enumerate(key):
+        if part in INSTEAD:
+            return f"{'.'.join(key[: at + 1])}: {INSTEAD[part]}"
+    return f"{'.'.join(key)} = {given}"
+
+
 def _leaves(value: object, key: Key) -> Iterator[tuple[Key, Any]]:
+    """Yields each value of a nested document, with the keys that lead to it."""
     if isinstance(value, dict) and value:
         for name, each in value.items():
             yield from _leaves(each, (*key, str(name)))

@@ -36,16 +36,17 @@ def register(commands: Commands) -> None:
 
 
 def schema(file: str, markdown: bool) -> None:
-    print("\n".join(reference_tables()).strip() if markdown else json.dumps(json_schema(file), indent=2))
+    if markdown:
+        print("\n".join(reference_tables()).strip())
+    else:
+        print(json.dumps(json_schema(file), indent=2))
 
 
 def json_schema(file: str = "models") -> Json:
+    """Returns the JSON Schema of models.toml, or of one of the files that are `WRITTEN`."""
     if file not in WRITTEN:
-        return {
-            **DIALECT,
-            **_as_toml(document_type(*schema_parts()).model_json_schema()),
-            "title": "edgekiln models.toml",
-        }
+        read = _as_toml(document_type(*schema_parts()).model_json_schema())
+        return {**DIALECT, **read, "title": "edgekiln models.toml"}
     written = TypeAdapter(WRITTEN[file]).json_schema()
     for record in (written, *written["$defs"].values()):
         record["properties"].pop("extra", None)  # its keys stand beside the others
@@ -55,6 +56,7 @@ def json_schema(file: str = "models") -> Json:
 
 
 def reference_tables() -> Iterator[str]:
+    """Yields the lines of a table in Markdown for each table of models.toml."""
     sections: dict[str, type[BaseModel]] = {
         "project": tables.ProjectInfo,
         "datasets.NAME": tables.Dataset,
@@ -86,17 +88,24 @@ def _reference_table(heading: str, kind: type[BaseModel]) -> Iterator[str]:
     yield from (f"## {heading}", "", "| Key | Default | Meaning |", "|---|---|---|")
     properties = _as_toml(kind.model_json_schema())["properties"]
     for name, field in kind.model_fields.items():
-        if field.description:
-            key = field.alias or name
-            default = properties[key].get("default")
-            shown = "required" if field.is_required() else "" if default in (None, []) else f"`{json.dumps(default)}`"
-            choices = ", ".join(f"`{each}`" for each in properties[key].get("enum", ()))
-            yield f"| `{key}` | {shown} | {choices + '. ' if choices else ''}{field.description} |"
+        if not field.description:
+            continue
+        key = field.alias or name
+        default = "required" if field.is_required() else _as_code(properties[key].get("default"))
+        meaning = field.description
+        if choices := properties[key].get("enum"):
+            listed = ", ".join(f"`{each}`" for each in choices)
+            meaning = f"{listed}. {meaning}"
+        yield f"| `{key}` | {default} | {meaning} |"
     yield ""
 
 
+def _as_code(default: object) -> str:
+    return "" if default in (None, []) else f"`{json.dumps(default)}`"
+
+
 def _as_toml(node: Any) -> Any:
-    """TOML has no null, and wherever we take a list we also take its one item."""
+    """Fits a JSON Schema to models.toml, which has no null, and may give one item wherever a list is taken."""
     if isinstance(node, list):
         return [_as_toml(each) for each in node]
     if not isinstance(node, dict):
@@ -106,8 +115,8 @@ def _as_toml(node: Any) -> Any:
     if {"type": "null"} in node.get("anyOf", ()):
         node |= next(each for each in node.pop("anyOf") if each != {"type": "null"})
     if node.get("type") == "array" and node["items"].get("type") != "integer":
-        node["anyOf"] = [{key: node.pop(key) for key in ("type", "items", "minItems") if key in node}]
-        node["anyOf"].append(node["anyOf"][0]["items"])
+        as_list = {key: node.pop(key) for key in ("type", "items", "minItems") if key in node}
+        node["anyOf"] = [as_list, as_list["items"]]
     if "oneOf" in node:  # one value now fits its own choice, and that of a list too
         node["anyOf"] = node.pop("oneOf")
     return node

@@ -37,23 +37,27 @@ def verify(bundles: list[Path], key: Path | None, signature: Path | None) -> int
         except BuildError as error:
             print(f"error: {printable(str(error))}", file=sys.stderr)
             failed = True
-    return int(failed)
+    return 1 if failed else 0
 
 
 def sign(bundles: list[Path], key: Path) -> None:
     for bundle in _without_signatures(bundles):
-        signature = signing.sign(intact(bundle)[0].indexes[SUMS], key)
+        contents, _ = intact(bundle)
+        signature = signing.sign(contents.indexes[SUMS], key)
         with replacing(signing.signature_path(bundle)) as temporary:
             temporary.write_bytes(signature)
         print(printable(f"Wrote {signing.signature_path(bundle)}"))
 
 
 def _verified(bundle: Path, key: Path | None, signature: Path) -> str:
+    """Checks a bundle, and returns what is said of it if it is sound."""
     contents, manifest = intact(bundle)
     if key:
         signed = f"Signed by {signing.signer(contents.indexes[SUMS], signature, key)}."
+    elif signature.exists():
+        signed = "Its signature was not checked: add --key."
     else:
-        signed = "Its signature was not checked: add --key." if signature.exists() else "No signature was checked."
+        signed = "No signature was checked."
     project = manifest.project
     models = abbreviate((each.name for each in manifest.models), 6)
     return (
@@ -63,5 +67,5 @@ def _verified(bundle: Path, key: Path | None, signature: Path) -> str:
 
 
 def _without_signatures(paths: list[Path]) -> list[Path]:
-    """`artifacts/release/*` names both."""
+    """Leaves out the signatures that a pattern such as `artifacts/release/*` names too."""
     return [path for path in paths if path.suffix != ".sig"] or paths

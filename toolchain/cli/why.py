@@ -11,8 +11,8 @@ from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError, suggest
 from toolchain.project_graph import ProjectGraph
-from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import console_on
+from toolchain.terminal.tables import print_table
 
 VERBS = {"build": "build", "restore": "restore", "wait": "maybe build", "fail": "fail"}
 
@@ -26,9 +26,8 @@ def register(commands: Commands) -> None:
 def why(task: str) -> None:
     project_graph = ProjectGraph.load(Path.cwd())
     console = console_on()
-    named = {str(task): nodes for task, nodes in project_graph.groups().items()} | {
-        node.name: [node] for node in project_graph.graph
-    }
+    named = {str(group): nodes for group, nodes in project_graph.groups().items()}
+    named |= {node.name: [node] for node in project_graph.graph}
     matching = [nodes for name, nodes in named.items() if fnmatchcase(name, task)]
     if not matching:
         raise BuildError(f"No task matches {task!r}. {suggest(task, named)}")
@@ -44,7 +43,8 @@ def why(task: str) -> None:
     for node in lineage((node for nodes in matching for node in nodes), asked_by):
         state = survey.forecast(node)
         # Without a receipt, a waiting node may turn out only to hand files on. Its cause is listed anyway.
-        if state.action in VERBS and (state.action != "wait" or artifacts.receipts.get(node.name) or node.folder):
+        is_known_to_work = state.action != "wait" or artifacts.receipts.get(node.name) or node.folder
+        if state.action in VERBS and is_known_to_work:
             # A task's draft comes before it, and knows the cause.
             rows.setdefault(node.name, (node.name, VERBS[state.action], state.reason.splitlines()[0]))
     if rows:

@@ -17,16 +17,20 @@ MOST = {"train": 128, "val": 1000, "samples": 500}  # files, by the name that th
 
 @dataclass(frozen=True)
 class Sets:
+    """The datasets of a model that `init` adds."""
+
     tables: Mapping[str, Dataset]  # `train` and `val`, or else `samples`, of which a third validates
     labels_are_meant: bool  # and not only files or folders that might be some
     has_pairs: bool = False  # each image's target lies among the images
     note: str | None = None  # what the user should hear of how they were chosen
 
     def changed(self, **changes: object) -> dict[str, Dataset]:
+        """Returns the tables with other values for some keys."""
         return {name: table.model_copy(update=changes) for name, table in self.tables.items()}
 
 
 def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = True) -> Sets:
+    """Finds the datasets in `data`. Pictures whose names pair up are inputs and targets, if they `may_be_pairs`."""
     location = parse_location(data, root)
     path = location.path(root)
     if not location.scheme and not path.exists():
@@ -41,12 +45,9 @@ def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = 
         table = Dataset(source=data, labels=labels or own_labels, limit=MOST["samples"])
         return Sets({"samples": table}, labels_are_meant=bool(labels))
 
-    folders = {each.name.lower(): f"{data.rstrip('/')}/{each.name}" for each in path.iterdir() if each.is_dir()}
-    val = next((folders[name] for name in (*SPELLINGS["val"], "test") if name in folders), None)
-    sources = {"train": folders["train"], "val": val} if val and "train" in folders else {"samples": data}
     tables = {}
     has_pairs = False
-    for name, source in sources.items():
+    for name, source in _splits_of(data, path).items():
         files = listing.walk(parse_location(source, root).path(root))
         samples = listing.usable(files, source, anything=False)
         if may_be_pairs and not labels and are_pairs(filter(is_picture, files)):
@@ -54,19 +55,30 @@ def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = 
             has_pairs = True
             continue
         may_have_labels = len(files) > len(samples) or all("/" in each for each in samples)
-        limit = _limit(name, len(samples))
-        tables[name] = Dataset(source=source, labels=labels or (source if may_have_labels else None), limit=limit)
+        own_labels = source if may_have_labels else None
+        tables[name] = Dataset(source=source, labels=labels or own_labels, limit=_limit(name, len(samples)))
     return Sets(tables, labels_are_meant=bool(labels) or has_pairs, has_pairs=has_pairs)
+
+
+def _splits_of(data: str, path: Path) -> dict[str, str]:
+    """Returns a folder's `train` and `val` if it has both, and otherwise the folder itself."""
+    folders = {each.name.lower(): f"{data.rstrip('/')}/{each.name}" for each in path.iterdir() if each.is_dir()}
+    val = next((folders[name] for name in (*SPELLINGS["val"], "test") if name in folders), None)
+    if val and "train" in folders:
+        return {"train": folders["train"], "val": val}
+    return {"samples": data}
 
 
 def _of_pairs(name: str, source: str, files: list[str]) -> Dataset:
     """Names the folders of inputs and of targets, where each has its own. Then the targets may also be masks."""
     inputs = inputs_among(files)
     limit = _limit(name, len(inputs))
-    ours, theirs = ({file.partition("/")[0] for file in side} for side in (inputs, set(files) - set(inputs)))
-    if len(ours) == len(theirs) == 1 and ours != theirs and all("/" in each for each in files):
+    input_folders = {file.partition("/")[0] for file in inputs}
+    target_folders = {file.partition("/")[0] for file in set(files) - set(inputs)}
+    have_one_each = len(input_folders) == len(target_folders) == 1 and input_folders != target_folders
+    if have_one_each and all("/" in each for each in files):
         parent = source.rstrip("/")
-        return Dataset(source=f"{parent}/{ours.pop()}", labels=f"{parent}/{theirs.pop()}", limit=limit)
+        return Dataset(source=f"{parent}/{input_folders.pop()}", labels=f"{parent}/{target_folders.pop()}", limit=limit)
     return Dataset(source=source, labels=source, limit=limit)
 
 
@@ -85,9 +97,10 @@ def _from_yaml(data: str, named: Split, labels: str | None) -> Sets:
         if val.is_listed:
             images["val"] = val.images()
 
-    names = {"samples": next(iter(images))}
     if len(images) == 2 and set(images["train"].values()) != set(images["val"].values()):
         names = {"train": "train", "val": "val"}
+    else:
+        names = {"samples": next(iter(images))}
     tables = {
         name: Dataset(source=f"{file}#{split}", labels=labels, limit=_limit(name, len(images[split])))
         for name, split in names.items()

@@ -1,17 +1,20 @@
 """The tables that `init` writes, with a comment on each line that says how it is known."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+import tomlkit
+from tomlkit.items import Table
+
 from toolchain.config.schema import Dataset, Model
-from toolchain.config.toml_text import toml_key, toml_value
-from toolchain.kinds.base import installed_kinds
+from toolchain.kinds.base import Kind, installed_kinds
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes, plain
 from toolchain.starter.guesses import GENERIC
 from toolchain.starter.labels import LabelUse
 from toolchain.starter.own_decoder import FUNCTION
 from toolchain.starter.requests import ArrayShapes, Basis, Findings
+from toolchain.starter.toml_tables import new_table, note, offer, put, table_of
 from toolchain.targets.base import installed_targets
 
 GUESS = "GUESS"
@@ -23,6 +26,7 @@ BASES: dict[Basis, str] = {
     "guess": f"{GUESS}: your images do not decide it",
     "untried": f"{GUESS}: it could not be tried",
 }
+HEADING = f"Started by `edgekiln init`. Check each line marked {GUESS}. `edgekiln schema --markdown` lists every key."
 SHOWN_OUTPUTS = 4
 
 
@@ -43,71 +47,98 @@ class Draft:
     arrays: ArrayShapes | None  # where the samples are arrays
     own_decoder: str | None  # the module that is left to be filled in
 
+    @property
+    def kind(self) -> Kind:
+        return installed_kinds()[self.findings.task or GENERIC]
 
-def heading(name: str) -> Iterator[str]:
-    yield f"# Started by `edgekiln init`. Check each line marked {GUESS}. `edgekiln schema --markdown` lists every key."
-    yield from ("", "[project]", _line("name", name), _line("version", "0.1.0"))
+
+def project_text(name: str) -> str:
+    """Returns the start of a new models.toml."""
+    project = new_table()
+    put(project, "name", name)
+    put(project, "version", "0.1.0")
+    document = tomlkit.document()
+    document.add(tomlkit.comment(HEADING))
+    document.add("project", project)
+    return tomlkit.dumps(document)
 
 
-def dataset_table(name: str, dataset: Dataset, found: Findings) -> Iterator[str]:
-    yield from ("", f"[datasets.{toml_key(name)}]")
+def model_text(draft: Draft, *, present_datasets: Collection[str]) -> str:
+    """Returns the tables of a model, and of those of its datasets that the project lacks."""
+    datasets = {
+        name: _dataset_table(dataset, draft.findings)
+        for name, dataset in draft.datasets.items()
+        if name not in present_datasets
+    }
+    document = tomlkit.document()
+    if datasets:
+        document.add("datasets", table_of(datasets))
+    document.add("models", table_of({draft.name: _model_table(draft)}))
+    return tomlkit.dumps(document)
+
+
+def _dataset_table(dataset: Dataset, found: Findings) -> Table:
     remarks = {
         "limit": "a seeded subset",
         "label_offset": _remark(found, "labels"),
         "use_labels": f"the task {GENERIC} reads none. Remove this line when you set another",
     }
+    table = new_table()
     for key, value in dataset.model_dump(exclude_defaults=True).items():
-        yield _line(key, value, remarks.get(key, ""))
+        put(table, key, value, remarks.get(key, ""))
     if dataset.use_labels and not dataset.labelled:
-        yield "# " + _line("labels", "labels.csv", "without labels, the metric is agreement with the float model")
+        offer(table, "labels", "labels.csv", "without labels, the metric is agreement with the float model")
+    return table
 
 
-def model_tables(draft: Draft) -> Iterator[str]:
-    table = f"models.{toml_key(draft.name)}"
-    yield from ("", f"[{table}]")
-    yield from _source(draft)
-    yield _line("task", draft.findings.task or GENERIC, _task_remark(draft))
+def _model_table(draft: Draft) -> Table:
+    table = new_table()
+    _put_source(table, draft)
+    put(table, "task", draft.findings.task or GENERIC, _task_remark(draft))
     if draft.own_decoder:
-        yield _line("decoder", f"{draft.own_decoder}:{FUNCTION}", "none of edgekiln's fits, so fill this one in")
+        put(table, "decoder", f"{draft.own_decoder}:{FUNCTION}", "none of edgekiln's fits, so fill this one in")
     elif draft.findings.decoder:
-        yield _line("decoder", draft.findings.decoder, _remark(draft.findings, "decoder"))
-    yield from _datasets(draft)
-    yield _line("targets", draft.targets, f"any of: {', '.join(installed_targets())}")
-    yield _line("fallback", True, "after a failed gate, more accurate builds are tried")
-    yield from _shapes(draft)
+        put(table, "decoder", draft.findings.decoder, _remark(draft.findings, "decoder"))
+    _put_datasets(table, draft)
+    put(table, "targets", draft.targets, f"any of: {', '.join(installed_targets())}")
+    put(table, "fallback", True, "after a failed gate, more accurate builds are tried")
+    _put_shapes(table, draft)
 
     if draft.facts.image and draft.takes_images:
-        yield from ("", f"[{table}.input]")
-        yield from _size(draft, draft.facts.image)
-        yield from _preprocessing(draft)
-    yield from _decode_tables(draft, table)
-    yield from ("", f"[{table}.gate]")
-    if installed_kinds()[draft.findings.task or GENERIC].unit == "dB":
-        yield "# max_drop = 0.3  # against the float model: 0.3 dB with targets, 0.2 of the agreement without"
-    else:
-        yield "# max_drop = 0.02  # against the float model: 0.02 with labels, 0.1 without"
+        table.add("input", _input_table(draft, draft.facts.image))
+    decode = _decode_table(draft)
+    if decode is not None:
+        table.add("decode", decode)
+    table.add("gate", _gate_table(draft))
     for name in draft.targets:
         target = installed_targets()[name]
         if obstacle := target.why_unavailable(target.options()):
-            yield from ("", f"[{table}.{toml_key(name)}]", _line("optional", True, obstacle.partition("\n")[0]))
+            options = new_table()
+            put(options, "optional", True, obstacle.partition("\n")[0])
+            table.add(name, options)
+    return table
 
 
-def _source(draft: Draft) -> Iterator[str]:
-    about = f"{draft.form}, already quantized" if draft.facts.quantized else draft.form
-    yield _line("source", draft.given.source, about)
-    for key in ("trust", "inputs", "outputs"):
-        if value := getattr(draft.given, key):
-            yield _line(key, value)
+def _put_source(table: Table, draft: Draft) -> None:
+    given = draft.given
+    put(table, "source", given.source, f"{draft.form}, already quantized" if draft.facts.quantized else draft.form)
+    if given.trust:
+        put(table, "trust", given.trust)
+    if given.inputs:
+        put(table, "inputs", given.inputs)
+    if given.outputs:
+        put(table, "outputs", given.outputs)
 
 
-def _datasets(draft: Draft) -> Iterator[str]:
+def _put_datasets(table: Table, draft: Draft) -> None:
     first, *others = draft.datasets
     if others:
-        yield from (_line("calibration", first), _line("validation", others[0]))
+        put(table, "calibration", first)
+        put(table, "validation", others[0])
     elif draft.facts.quantized:
-        yield _line("validation", first, "a quantized model needs no calibration")
+        put(table, "validation", first, "a quantized model needs no calibration")
     else:
-        yield _line("calibration", first, "a third is held apart, until you name a `validation`")
+        put(table, "calibration", first, "a third is held apart, until you name a `validation`")
 
 
 def _task_remark(draft: Draft) -> str:
@@ -125,7 +156,7 @@ def _task_remark(draft: Draft) -> str:
     return f"{GUESS} from the outputs: {outputs}"
 
 
-def _shapes(draft: Draft) -> Iterator[str]:
+def _put_shapes(table: Table, draft: Draft) -> None:
     """Closes the inputs that are open, but for an image, which has a `size`."""
     given = set(map(plain, draft.given.shapes))
     closed = [
@@ -140,66 +171,76 @@ def _shapes(draft: Draft) -> Iterator[str]:
     remark = "as your samples have them" if rest else ""
     if any(learnt.of_samples(each.name, each.declared) != each.source_shape for each in rest):
         remark = f"{GUESS}: the model leaves these open, and --shapes sets them"
-    yield _line("shapes", {each.name: each.source_shape for each in closed}, remark)
+    put(table, "shapes", {each.name: each.source_shape for each in closed}, remark)
 
 
-def _size(draft: Draft, image: SourceInput) -> Iterator[str]:
+def _input_table(draft: Draft, image: SourceInput) -> Table:
+    table = new_table()
     size = {"width": image.shape[3], "height": image.shape[2]}
+    has_given_shape = plain(image.name) in map(plain, draft.given.shapes)
     if draft.given.input.size:
-        yield _line("size", size)
-    elif image.is_open and not draft.facts.noted.size and plain(image.name) not in map(plain, draft.given.shapes):
-        yield _line("size", size, f"{GUESS}: the model leaves it open, and --size sets it")
+        put(table, "size", size)
+    elif image.is_open and not draft.facts.noted.size and not has_given_shape:
+        put(table, "size", size, f"{GUESS}: the model leaves it open, and --size sets it")
 
-
-def _preprocessing(draft: Draft) -> Iterator[str]:
-    found = draft.findings
-    chosen = found.preprocessing
-    if chosen is None:
+    if draft.findings.preprocessing is None:
         stated = (draft.facts.noted.preprocessing or Preprocessing()) | draft.facts.preprocessing
-        yield "# The model brings these. Set a key only to overrule it."
-        yield from (f"# {_line(key, value)}" for key, value in stated.to_json().items())
-        return
+        note(table, "The model brings these. Set a key only to overrule it.")
+        for key, value in stated.to_json().items():
+            offer(table, key, value)
+    else:
+        _put_preprocessing(table, draft.findings.preprocessing, draft.findings)
+    return table
+
+
+def _put_preprocessing(table: Table, chosen: Preprocessing, found: Findings) -> None:
     if chosen.color != "gray":
-        yield _line("color", chosen.color, _remark(found, "color"))
+        put(table, "color", chosen.color, _remark(found, "color"))
     if "resize" in found.settled:
-        yield _line("resize", chosen.resize, _remark(found, "resize"))
+        put(table, "resize", chosen.resize, _remark(found, "resize"))
         is_stated = found.settled["resize"].basis == "model"
         for key in ("anchor", "pad", "crop_fraction", "interpolation", "antialias"):
             if (value := getattr(chosen, key)) is not None:
-                yield _line(key, value, BASES["model" if is_stated else "usual"])
-    yield "# The model receives (pixel * scale - mean) / std."
+                put(table, key, value, BASES["model" if is_stated else "usual"])
+    note(table, "The model receives (pixel * scale - mean) / std.")
     remark = _remark(found, "scale")
     for key in ("scale", "mean", "std"):
         if (value := getattr(chosen, key)) is not None:
-            yield _line(key, value, remark)
+            put(table, key, value, remark)
             remark = f"{GUESS}: it goes with the scale" if remark.startswith(GUESS) else ""
 
 
-def _decode_tables(draft: Draft, table: str) -> Iterator[str]:
+def _decode_table(draft: Draft) -> Table | None:
+    """Returns the model's `decode` table, unless there is nothing to say in it."""
     found = draft.findings
     remark = _remark(found, "decoder")
-    keys = [_line(key, value, remark) for key, value in found.decode.items() if key != "head"]
+    table = tomlkit.table()  # it has no heading if it holds only a head
+    for key, value in found.decode.items():
+        if key != "head":
+            put(table, key, value, remark)
+    lacks_alphabet = False
     if draft.given.decode.alphabet:
-        keys.append(_line("alphabet", draft.given.decode.alphabet))
-    elif found.decoder and installed_kinds()[found.task or GENERIC].reads_lines and not draft.facts.noted.alphabet:
-        keys.append("# " + _line("alphabet", "alphabet.txt", "the model has none, so its symbols have only numbers"))
-    if keys:
-        yield from ("", f"[{table}.decode]", *keys)
-    if isinstance(head := found.decode.get("head"), Mapping):
-        yield from ("", f"[{table}.decode.head]  # {remark}")
-        yield from (_line(key, value) for key, value in head.items())
+        put(table, "alphabet", draft.given.decode.alphabet)
+    elif found.decoder and draft.kind.reads_lines and not draft.facts.noted.alphabet:
+        lacks_alphabet = True
+        offer(table, "alphabet", "alphabet.txt", "the model has none, so its symbols have only numbers")
+    described = found.decode.get("head")
+    if isinstance(described, Mapping):
+        head = new_table(remark)
+        for key, value in described.items():
+            put(head, key, value)
+        table.add("head", head)
+    return table if table or lacks_alphabet else None
+
+
+def _gate_table(draft: Draft) -> Table:
+    table = new_table()
+    if draft.kind.unit == "dB":
+        offer(table, "max_drop", 0.3, "against the float model: 0.3 dB with targets, 0.2 of the agreement without")
+    else:
+        offer(table, "max_drop", 0.02, "against the float model: 0.02 with labels, 0.1 without")
+    return table
 
 
 def _remark(found: Findings, key: str) -> str:
     return BASES[found.settled[key].basis if key in found.settled else "untried"]
-
-
-def _line(key: str, value: object, comment: str = "") -> str:
-    words = "".join(each if each.isprintable() else " " for each in comment).split()
-    return f"{key} = {_inline(value)}" + (f"  # {' '.join(words)}" if words else "")
-
-
-def _inline(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{toml_key(key)} = {_inline(each)}" for key, each in value.items()) + " }"
-    return toml_value(value)

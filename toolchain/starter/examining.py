@@ -17,7 +17,7 @@ from toolchain.starter.guesses import GENERIC, guess_task
 from toolchain.starter.labels import LabelUse
 from toolchain.starter.requests import ArrayShapes, Findings
 from toolchain.starter.sizes import LINE, size_for_task, size_of_images
-from toolchain.starter.trying import Trying
+from toolchain.starter.steps import TrialSteps
 from toolchain.starter.untried import untried_findings
 
 Make = Callable[[Node], Result]
@@ -32,9 +32,9 @@ class Examined:
     arrays: ArrayShapes | None
 
 
-def examine(source: Source, trying: Trying, make: Make, *, task: str | None, decode: Json) -> Examined:
-    samples = trying.samples()  # before a toolchain is installed for the model
-    arrays = None if samples.kind == "images" else trying.array_shapes()
+def examine(source: Source, steps: TrialSteps, make: Make, *, task: str | None, decode: Json) -> Examined:
+    samples = steps.samples()  # before a toolchain is installed for the model
+    arrays = None if samples.kind == "images" else steps.array_shapes()
     imported = _imported(source, make, samples=samples, arrays=arrays, task=task)
     facts = Signature.load(imported.files)
     has_pixels = samples.kind != "arrays"
@@ -43,10 +43,10 @@ def examine(source: Source, trying: Trying, make: Make, *, task: str | None, dec
     if not can_run or (task and installed_kinds()[task].is_generic):
         findings = untried_findings(facts, task or guess_task(facts)[0], has_pixels=has_pixels)
     else:
-        findings = trying.findings(imported, task, decode)
+        findings = steps.findings(imported, task, decode)
         if findings.task is None and gives_plain_values(facts):
             findings = untried_findings(facts, GENERIC, has_pixels=True)
-    labels = trying.label_use(findings.task)
+    labels = steps.label_use(findings.task)
     return Examined(facts=facts, findings=findings, labels=labels, takes_images=has_pixels, arrays=arrays)
 
 

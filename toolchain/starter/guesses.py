@@ -8,7 +8,7 @@ from toolchain.kinds.classes import model_classes
 from toolchain.records.codec import Json, Symbol
 from toolchain.records.reading import Proposal
 from toolchain.records.source import Signature
-from toolchain.starter.requests import PLAINEST_PRESET, Candidate, Entrant
+from toolchain.starter.requests import PLAINEST_PRESET, Candidate, PossibleTask
 
 GENERIC: str = Model.model_fields["task"].default
 
@@ -32,9 +32,11 @@ def tasks_by_likelihood(model: Signature) -> list[str]:
     """Lists the tasks that fit, then their relatives, then the others that labels or a verdict could show."""
     kinds = installed_kinds()
     tasks = fitting_tasks(model)
-    for task in tasks[:1]:
-        tasks += filter(None, [kinds[task].refines])
-        tasks += (name for name, kind in kinds.items() if kind.refines == task)
+    if tasks:
+        likeliest = tasks[0]
+        if refined := kinds[likeliest].refines:
+            tasks.append(refined)
+        tasks += (name for name, kind in kinds.items() if kind.refines == likeliest)
     # An object's keypoints or mask would be lost if it were first read as a plain box.
     tasks += (name for name, kind in kinds.items() if kind.refines and kind.verdict_tells_task)
     tasks += (name for name, kind in kinds.items() if not (kind.refines or kind.is_generic))
@@ -42,10 +44,15 @@ def tasks_by_likelihood(model: Signature) -> list[str]:
 
 
 def guess_decoder(model: Signature, kind: Kind) -> str | None:
-    return fit if isinstance(fit := kind.fits(model), str) else next(iter(kind.decoders), None)
+    """Names the decoder that the outputs' shapes suggest, or else the task's first."""
+    fit = kind.fits(model)
+    if isinstance(fit, str):
+        return fit
+    return next(iter(kind.decoders), None)
 
 
 def guess_preset(model: Signature, kind: Kind, decoder: str | None) -> str:
+    """Names the preprocessing with which such a model is usually trained."""
     if decoder:
         return kind.preset_for(model, decoder) or kind.decoders[decoder].preset
     from_pytorch = not any(each.channels_last for each in model.inputs)
@@ -53,10 +60,10 @@ def guess_preset(model: Signature, kind: Kind, decoder: str | None) -> str:
     return kind.preset if from_pytorch and is_colour else PLAINEST_PRESET
 
 
-def entrant_for(task: str, model: Signature, *, decode: Json, labellings: list[str], fits: bool) -> Entrant:
+def possible_task(task: str, model: Signature, *, decode: Json, labellings: list[str], fits: bool) -> PossibleTask:
     """Gives all that a trial needs to try a model as this task. `decode` has the keys that the user has given."""
     kind = installed_kinds()[task]
-    return Entrant(
+    return PossibleTask(
         reading=reading_of(task, settings=decode),
         candidates=_candidates(model, kind),
         metric=Symbol(kind.metric),
@@ -82,7 +89,8 @@ def _candidates(model: Signature, kind: Kind) -> list[Candidate]:
         decode = {**proposal.settings, "head": proposal.head} if proposal.head else proposal.settings
         title = proposal.decoder
         if decode:
-            title = f"{title} #{1 + sum(each.decoder == proposal.decoder for each in candidates.values())}"
+            earlier = [each for each in candidates.values() if each.decoder == proposal.decoder]
+            title += f" #{len(earlier) + 1}"
         candidates[title] = Candidate(
             title=title,
             decoder=proposal.decoder,

@@ -38,4 +38,5 @@ def module_for(model: str, root: Path) -> str:
 
 
 def source_for(shapes: Mapping[str, list[int]]) -> str:
+    """Returns the module's source, for a model whose outputs have these shapes."""
     return TEMPLATE.format(shapes="\n".join(f"    #   {name!a}: {shape}" for name, shape in shapes.items()))

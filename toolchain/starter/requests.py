@@ -1,3 +1,5 @@
+"""What `init` asks of its workers, and what they find."""
+
 from dataclasses import field
 from pathlib import Path
 from typing import Literal
@@ -29,7 +31,7 @@ class Candidate(Record, kw_only=True):
     has_twin: bool = False  # another reads the same outputs otherwise, and only labels can tell which is right
 
 
-class Entrant(Record, kw_only=True):
+class PossibleTask(Record, kw_only=True):
     """A task that the model may have."""
 
     reading: Reading
@@ -49,14 +51,18 @@ class Entrant(Record, kw_only=True):
 
 
 class Try(Request, worker=".workers.trial:try_settings"):
+    """A request to find a model's task, decoder and preprocessing by running it on images."""
+
     model: ModelFiles  # with its signature
     image: Files
     index: Path
     labels: Files  # with a folder for each task and labelling
-    entrants: list[Entrant]  # the likeliest first
+    possible_tasks: list[PossibleTask]  # the likeliest first
 
 
-class Finding(Record):
+class Finding(Record, kw_only=True):
+    """The value that was chosen for one setting, and how."""
+
     chosen: str
     basis: Basis
     scores: dict[str, float] = field(default_factory=dict)  # of those that were tried to the end, the best first
@@ -64,6 +70,8 @@ class Finding(Record):
 
 
 class Findings(Record, file="findings.json", kw_only=True):
+    """All that was found of a model's task, and of how it is fed and read."""
+
     task: str | None  # None where neither the outputs nor the labels suggest one
     task_basis: Basis
     decoder: str | None = None

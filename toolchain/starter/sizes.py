@@ -1,5 +1,6 @@
 """The size at which a model is tried where it leaves that open, from the user's images and the model's task."""
 
+import math
 from statistics import median
 
 from toolchain.kinds.base import Kind
@@ -33,5 +34,6 @@ def size_for_task(kind: Kind, samples: DatasetIndex) -> Sides | None:
     sides = [max(each.size) for each in samples.samples if each.size]
     if kind.open_size is None or not sides:
         return None
-    side = min(kind.open_size, max(SMALLEST_SIDE, -(-round(median(sides)) // GRID) * GRID))
+    usual_side = math.ceil(round(median(sides)) / GRID) * GRID
+    side = min(kind.open_size, max(SMALLEST_SIDE, usual_side))
     return side, side

@@ -21,7 +21,10 @@ def untried_findings(model: Signature, task: str, *, has_pixels: bool) -> Findin
         if is_gray:
             preprocessing |= Preprocessing(color="gray")
         framing: Basis = "model" if stated.resize else "untried"
-        settled["scale"] = Finding(chosen="its own", basis="model") if stated.normalises else Finding(preset, "untried")
+        if stated.normalises:
+            settled["scale"] = Finding(chosen="its own", basis="model")
+        else:
+            settled["scale"] = Finding(chosen=preset, basis="untried")
         settled["color"] = Finding(chosen=str(preprocessing.color), basis="model" if is_gray else framing)
         settled["resize"] = Finding(chosen=str(preprocessing.resize), basis=framing)
     return Findings(

@@ -1,4 +1,4 @@
-"""For a command that makes a few nodes by itself, and leaves artifacts/ alone."""
+"""A build for a command that makes a few nodes by itself, and leaves artifacts/ alone."""
 
 import sys
 import tempfile
@@ -21,13 +21,16 @@ class _ProgressOnly(StepPrinter):
 
 
 class Aside:
+    """A build that publishes into a `scratch` folder, which is removed afterwards."""
+
     def __init__(self, build: Build, scratch: Path) -> None:
         self._build = build
         self.scratch = scratch
 
     def make(self, node: Node) -> Result:
-        """Raises the first failure on the way to it."""
-        if (result := self._build.make(node)) is None:
+        """Makes a node's result, or raises the first failure on the way to it."""
+        result = self._build.make(node)
+        if result is None:
             records = (self._build.records.get(each) for each in lineage([node]))
             reason = next(record.reason for record in records if record and record.status == "failed")
             raise BuildError(reason.partition("\nLog: ")[0])
@@ -36,7 +39,7 @@ class Aside:
 
 @contextmanager
 def aside(graph: Graph, timeout: float | None = None) -> Iterator[Aside]:
-    """It runs the same steps as a build, so each finds the other's results in the store."""
+    """Starts a build that shows only its progress. It shares its steps and its store with `doit build`."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(_ProgressOnly(console_on(sys.stderr))) as printer,

@@ -10,13 +10,15 @@ from toolchain.bench.comparison import Pair, is_busy
 from toolchain.bench.figures import Ratio
 from toolchain.records.bench import BenchCase, BenchRun, Timed, Untimed
 from toolchain.records.score import figure
-from toolchain.terminal.results import print_table
 from toolchain.terminal.steps import printable
+from toolchain.terminal.tables import print_table
 
 Row = dict[str, str]
+USUAL_CELLS = {"Batch": "1"}  # a column that holds nothing else is left out
 
 
 def print_conclusion(console: Console, run: BenchRun, whereabouts: str) -> None:
+    """Prints what `doit bench` ends with: the timings, the machines, and where the run is kept."""
     print_run(console, run)
     console.print()
     print_platforms(console, run)
@@ -24,19 +26,24 @@ def print_conclusion(console: Console, run: BenchRun, whereabouts: str) -> None:
 
 
 def print_run(console: Console, run: BenchRun) -> None:
+    """Prints a table each for the models that were timed alone, together, and not at all."""
     entries = sorted(run.entries, key=lambda each: "" if each.sharing else each.model)
-    for shared in (False, True):
-        measured = [each for each in entries if isinstance(each, Timed) and bool(each.sharing) == shared]
-        _print_rows(console, [_case(each) | _figures(each) for each in measured])
-    problems = (_problem(each) for each in entries if isinstance(each, Untimed))
-    _print_rows(console, list({tuple(row.values()): row for row in problems}.values()))
+    timed = [each for each in entries if isinstance(each, Timed)]
+    _print_rows(console, [_case(each) | _figures(each) for each in timed if not each.sharing])
+    _print_rows(console, [_case(each) | _figures(each) for each in timed if each.sharing])
+    problems = [_problem(each) for each in entries if isinstance(each, Untimed)]
+    distinct = {tuple(row.values()): row for row in problems}
+    _print_rows(console, list(distinct.values()))
 
 
 def print_runs(console: Console, runs: Sequence[BenchRun]) -> None:
+    """Prints a line for each run."""
     rows = []
     for run in runs:
         counts = Counter(each.status for each in run.entries)
-        outcome = [f"{count} {status}" for status, count in counts.items()] + ["interrupted"] * run.interrupted
+        outcome = [f"{count} {status}" for status, count in counts.items()]
+        if run.interrupted:
+            outcome.append("interrupted")
         rows.append(
             {
                 "Run": run.id,
@@ -51,6 +58,7 @@ def print_runs(console: Console, runs: Sequence[BenchRun]) -> None:
 
 
 def print_platforms(console: Console, run: BenchRun) -> None:
+    """Prints a line about each machine of a run."""
     platforms: dict[str | None, Any] = {each.device: each.platform for each in run.timed if each.platform}
     for device, facts in platforms.items():
         clock = "/".join(map(str, facts["mhz"])) + " MHz" if facts["mhz"] else None
@@ -59,24 +67,10 @@ def print_platforms(console: Console, run: BenchRun) -> None:
 
 
 def print_comparison(console: Console, pairs: Sequence[Pair]) -> None:
-    rows = []
-    for pair in pairs:
-        if not ((old := pair.old) and (new := pair.new)):
-            continue
-        scores = [figure(each.accuracy.value, each.accuracy.unit) for each in (old, new) if each.accuracy]
-        before, after = (_number(each.median_ms if isinstance(each, Timed) else None) for each in (old, new))
-        rows.append(
-            _case(new)
-            | {"Old ms": before, "New ms": after}
-            | {"Latency (95%)": _change(pair.latency), "Throughput (95%)": _change(pair.throughput)}
-            | {
-                "Verdict": pair.verdict,
-                "Accuracy": " to ".join(dict.fromkeys(scores)),
-                "Changed": ", ".join(pair.changed),
-            }
-        )
-    _print_rows(console, rows)
-    if alone := Counter(pair.verdict.removeprefix("only ") for pair in pairs if not (pair.old and pair.new)):
+    """Prints the cases that two runs share, and notes on what could not be compared."""
+    _print_rows(console, [_compared(pair, pair.old, pair.new) for pair in pairs if pair.old and pair.new])
+    alone = Counter(pair.verdict.removeprefix("only ") for pair in pairs if not (pair.old and pair.new))
+    if alone:
         counts = " and ".join(f"{count} only in the {side} run" for side, count in alone.items())
         console.print(f"Cases that are not compared: {counts}.")
     if any(pair.verdict.endswith("?") for pair in pairs):
@@ -86,13 +80,32 @@ def print_comparison(console: Console, pairs: Sequence[Pair]) -> None:
         console.print("Whether both runs had the same validation data is unknown: one is from an earlier edgekiln.")
 
 
+def _compared(pair: Pair, old: BenchCase, new: BenchCase) -> Row:
+    scores = [figure(each.accuracy.value, each.accuracy.unit) for each in (old, new) if each.accuracy]
+    return {
+        **_case(new),
+        "Old ms": _median(old),
+        "New ms": _median(new),
+        "Latency (95%)": _change(pair.latency),
+        "Throughput (95%)": _change(pair.throughput),
+        "Verdict": pair.verdict,
+        "Accuracy": " to ".join(dict.fromkeys(scores)),
+        "Changed": ", ".join(pair.changed),
+    }
+
+
+def _median(entry: BenchCase) -> str:
+    return _number(entry.median_ms) if isinstance(entry, Timed) else ""
+
+
 def _print_rows(console: Console, rows: Sequence[Row], *, spaced: bool = True) -> None:
-    """Without the columns that say nothing."""
-    idle = {"Batch": "1"}
-    headings = [key for key in (rows[0] if rows else ()) if any(row[key] not in ("", idle.get(key)) for row in rows)]
-    if rows:
-        console.print(end="\n" * spaced)
-        print_table(console, headings, ([row[key] for key in headings] for row in rows))
+    """Prints a table without the columns that say nothing. If it is `spaced`, an empty line comes first."""
+    if not rows:
+        return
+    headings = [key for key in rows[0] if any(row[key] not in ("", USUAL_CELLS.get(key)) for row in rows)]
+    if spaced:
+        console.print()
+    print_table(console, headings, ([row[key] for key in headings] for row in rows))
 
 
 def _case(entry: BenchCase) -> Row:
@@ -135,12 +148,18 @@ def _notes(entry: Timed) -> Iterator[str]:
 
 
 def _problem(entry: Untimed) -> Row:
-    case = _case(entry) | ({} if entry.sharing else {"Mode": ""})
+    case = _case(entry)
+    if not entry.sharing:
+        case["Mode"] = ""
     return case | {"Status": entry.status, "Reason": entry.reason.partition("\n")[0]}
 
 
 def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:#.3g}".rstrip(".")
+    if value is None:
+        return ""
+    if value >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}".rstrip(".")
 
 
 def _change(ratio: Ratio | None) -> str:

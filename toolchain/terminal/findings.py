@@ -4,7 +4,7 @@ from rich.console import Console
 
 from toolchain.records.score import figure
 from toolchain.starter.requests import Basis, Finding, Findings
-from toolchain.terminal.results import print_table
+from toolchain.terminal.tables import print_table
 
 BASES: dict[Basis, str] = {
     "model": "the model",
@@ -14,10 +14,11 @@ BASES: dict[Basis, str] = {
     "guess": "a guess",
     "untried": "a guess",
 }
-SHOWN = 5
+SHOWN = 5  # scores of one setting
 
 
 def print_findings(console: Console, found: Findings) -> None:
+    """Prints what was chosen for each setting, and how the other values scored."""
     if found.metric == "consistency":
         console.print(f"Tried as {found.task} on {found.samples} images, by how consistent the answers are.")
     elif found.score is not None:
@@ -29,5 +30,5 @@ def print_findings(console: Console, found: Findings) -> None:
 
 def _scores(finding: Finding) -> str:
     scores = ", ".join(f"{name} {score:.3f}" for name, score in list(finding.scores.items())[:SHOWN])
-    others = finding.others + len(list(finding.scores)[SHOWN:])
+    others = finding.others + max(0, len(finding.scores) - SHOWN)
     return f"{scores}; {others} more set aside" if others else scores

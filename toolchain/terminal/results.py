@@ -1,7 +1,7 @@
 """What a run ends with: warnings, a tally and the results table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -12,14 +12,15 @@ from toolchain.records.artifact import is_quantized
 from toolchain.records.report import VariantResult
 from toolchain.release import estimated_time
 from toolchain.terminal.steps import printable
+from toolchain.terminal.tables import print_table
 
-STYLES = {"passed": "green", "failed": "bold red", "undecided": "yellow", "skipped": "yellow", "unmeasured": "yellow"}
 NAMING = ("Model", "Variant", "Gate")
 SCORING = ("Metric", "Float", "Built", "Drop", "95% interval", "Max", "Samples", "Ran in")
 NOTED_DETAILS = ("top5", "ssim", "cosine")
 
 
 def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> None:
+    """Prints each warning once, and how many steps ended in each way."""
     for warning in dict.fromkeys(warning for record in records for warning in record.warnings):
         console.print(Text.assemble(("warning  ", "yellow"), printable(warning)))
     counts: Counter[str] = Counter(record.status for record in records)
@@ -29,10 +30,12 @@ def print_tally(console: Console, records: Sequence[StepRecord], how: str) -> No
 
 
 def print_results(console: Console, results: Sequence[VariantResult]) -> None:
+    """Prints the table of results, with its footnotes."""
     if results:
         console.print()
         with_times = any(result.estimated_ms is not None for result in results)
-        headings = [*NAMING, *SCORING, *(estimated_time.HEADINGS if with_times else ()), "Notes"]
+        times = estimated_time.HEADINGS if with_times else ()
+        headings = [*NAMING, *SCORING, *times, "Notes"]
         print_table(console, headings, (_row(result, with_times=with_times) for result in results))
     for reason in dict.fromkeys(result.reason for result in results if result.status == "skipped"):
         variants = abbreviate(f"{each.model}/{each.variant}" for each in results if each.reason == reason)
@@ -41,17 +44,6 @@ def print_results(console: Console, results: Sequence[VariantResult]) -> None:
         console.print("* Too few to decide this gate: another set of that size could fall on its other side.")
     for note in estimated_time.notes(results):
         console.print(printable(note))
-
-
-def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Plain columns that are never cut short, however narrow the terminal."""
-    lines = [headings, *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = (Text(cell.ljust(width), STYLES.get(cell, "")) for cell, width in zip(line, widths, strict=True))
-        text = Text("  ").join(cells)
-        text.rstrip()
-        console.print(text, style="bold" if line is headings else None)
 
 
 def _row(result: VariantResult, *, with_times: bool) -> list[str]:
@@ -98,7 +90,7 @@ def _notes(result: VariantResult) -> Iterator[str]:
     if result.max_ms and result.estimated_ms and result.estimated_ms > result.max_ms:
         yield f"over max_ms of {result.max_ms:g}"
     if fallback := result.fallback:
-        yield fallback.choice + (f", at {fallback.cost}" if fallback.released else "")
+        yield f"{fallback.choice}, at {fallback.cost}" if fallback.released else fallback.choice
     for key in result.overruled or ():
         yield f"overruled by {key}"
     for name, detail in (result.details or {}).items():
@@ -109,7 +101,6 @@ def _notes(result: VariantResult) -> Iterator[str]:
     if result.cpu_layers:
         yield f"{len(result.cpu_layers)} of {result.layers} layers on CPU"
     if result.uncompiled:
-        would_pass = result.accuracy == "kept" and (
-            not result.undecided or "allow_undecided" in (result.overruled or ())
-        )
+        has_verdict = not result.undecided or "allow_undecided" in (result.overruled or ())
+        would_pass = result.accuracy == "kept" and has_verdict
         yield "not compiled" if would_pass else "not compiled, would fail"

@@ -20,7 +20,7 @@ QUIET_SECONDS = 15  # between progress lines, where there is no terminal to draw
 
 
 def console_on(stream: TextIO | None = None) -> Console:
-    """Users' text is never read as markup, and lines are left for the terminal to wrap."""
+    """Returns a console that never reads users' text as markup, and leaves lines for the terminal to wrap."""
     console = Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200
@@ -28,11 +28,13 @@ def console_on(stream: TextIO | None = None) -> Console:
 
 
 def printable(text: str) -> str:
-    """File and tensor names may hold control characters, or bytes that are not text."""
+    """Replaces control characters and bytes that are not text, which names of files and tensors may hold."""
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 class StepPrinter:
+    """A build's observer, which prints a line for each step that ran or failed."""
+
     def __init__(self, console: Console) -> None:
         self.console = console
         self._bars: Progress | None = None
@@ -44,6 +46,7 @@ class StepPrinter:
 
     @contextmanager
     def activity(self, task: str) -> Iterator[Activity]:
+        """Shows a task's progress: as a bar on a terminal, and otherwise as a line now and then."""
         if not self.console.is_terminal:
             yield _Lines(self, task)
             return
@@ -64,35 +67,47 @@ class StepPrinter:
             line.append(f" ({printable(record.reason)})", "dim")
         line.rstrip()
         if failed:
-            line.append("".join(f"\n    {part}" for part in self._once(record)))
+            line.append("".join(f"\n    {part}" for part in self._reason(record)))
         self.console.print(line)
 
     def close(self) -> None:
         if self._bars:
             self._bars.stop()
 
-    def _once(self, record: StepRecord) -> list[str]:
-        """Several chips often fail for one reason."""
-        first = self._first_with.setdefault(record.reason.partition("\nLog: ")[0], record.task)
-        return printable(record.reason if first == record.task else f"For the same reason as {first}.").splitlines()
+    def _reason(self, record: StepRecord) -> list[str]:
+        """Returns the lines that say why a step failed. Several chips often fail for one reason, which is told once."""
+        cause = record.reason.partition("\nLog: ")[0]
+        first = self._first_with.setdefault(cause, record.task)
+        reason = record.reason if first == record.task else f"For the same reason as {first}."
+        return printable(reason).splitlines()
 
     def _progress(self) -> "Progress":
         from rich import progress  # a build with nothing to do never draws a bar
 
         with self._mutex:
             if self._bars is None:
-                text = progress.TextColumn("{task.description}", markup=False)
-                columns = progress.SpinnerColumn(), text, progress.BarColumn(20), progress.TimeElapsedColumn()
-                self._bars = progress.Progress(*columns, console=self.console, transient=True)
+                self._bars = progress.Progress(
+                    progress.SpinnerColumn(),
+                    progress.TextColumn("{task.description}", markup=False),
+                    progress.BarColumn(bar_width=20),
+                    progress.TimeElapsedColumn(),
+                    console=self.console,
+                    transient=True,
+                )
                 self._bars.start()
             return self._bars
 
 
 def _describe(task: str, doing: str, done: float, total: float | None) -> str:
-    return printable(f"{task}: {doing}") + (f" {done:,.0f}/{total:,.0f}" if total else "")
+    text = printable(f"{task}: {doing}")
+    if total:
+        text += f" {done:,.0f}/{total:,.0f}"
+    return text
 
 
 class _Lines:
+    """A task's progress, for a log."""
+
     def __init__(self, printer: StepPrinter, task: str) -> None:
         self.say = printer.say
         self._task = task
@@ -105,6 +120,8 @@ class _Lines:
 
 
 class _Bar:
+    """A task's progress, for a terminal."""
+
     def __init__(self, printer: StepPrinter, bars: "Progress", task: str) -> None:
         self.say = printer.say
         self._bars = bars

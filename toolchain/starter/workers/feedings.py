@@ -13,11 +13,13 @@ KEYS = ("scale", "color", "resize")
 ITS_OWN = "its own"  # the scale of a model that states one
 WIDE = 2  # times its height, for an input to take a line of text
 NEARLY_EQUAL = 0.03  # of the range from black to white, for two scales to be variants of one
-STARK = 100  # that range, for a scale that leaves pixels about as large as they are
+UNSCALED = 100  # that range, for a scale that leaves pixels about as large as they are
 
 
 @dataclass(frozen=True, kw_only=True)
 class Feeding:
+    """One way to preprocess an image."""
+
     preset: str  # which gives all that the other fields do not, such as a letterbox's padding
     scale: str  # the name of a preset
     color: str
@@ -25,6 +27,8 @@ class Feeding:
 
 
 class Feedings:
+    """The ways to preprocess an image that one model leaves open."""
+
     def __init__(self, model: Signature) -> None:
         assert model.image
         _, channels, height, width = model.image.shape
@@ -59,12 +63,14 @@ class Feedings:
             return [usual]
         if key == "scale":
             return self._scales(preset)
-        others = ["rgb", "bgr"] if key == "color" else ["stretch", "letterbox"]
-        if key == "resize" and may_crop:
-            others.append("crop")
-        if key == "resize" and self._is_wide:
-            others.append("line")
-        return list(dict.fromkeys([usual, *others]))
+        if key == "color":
+            return list(dict.fromkeys([usual, "rgb", "bgr"]))
+        resizings = [usual, "stretch", "letterbox"]
+        if may_crop:
+            resizings.append("crop")
+        if self._is_wide:
+            resizings.append("line")
+        return list(dict.fromkeys(resizings))
 
     def likely(self, preset: str) -> list[Feeding]:
         """Lists each scale, and then the other colour order, which blinds few models. A wrong resizing blinds none."""
@@ -73,6 +79,7 @@ class Feedings:
         return scaled + [replace(usual, color=color) for color in self.choices("color", preset)[1:]]
 
     def preprocessing(self, feeding: Feeding) -> Preprocessing:
+        """Returns the whole `input` table that a feeding stands for."""
         settings = PRESETS[feeding.preset] | self.stated
         scaling = self.stated if feeding.scale == ITS_OWN else _in_order(PRESETS[feeding.scale], feeding.color)
         changes: dict[str, object] = {"scale": scaling.scale, "mean": scaling.mean, "std": scaling.std}
@@ -93,16 +100,17 @@ class Feedings:
         return [title, *(name for name in names if not _are_variants(PRESETS[name], own))]
 
 
-def is_stark(scale: str) -> bool:
+def is_unscaled(scale: str) -> bool:
     """Tells whether a scale keeps the pixels' own contrast, which is some hundred times that of the others."""
-    return bool(np.ptp(_black_and_white(PRESETS[scale])) > STARK)
+    return bool(np.ptp(_black_and_white(PRESETS[scale])) > UNSCALED)
 
 
 def _in_order(scaling: Preprocessing, color: str) -> Preprocessing:
     """Turns the means and deviations round where red and blue are swapped, so that each stays with its colour."""
     if color == (scaling.color or "rgb"):
         return scaling
-    mean, std = (each[::-1] if isinstance(each, tuple) else each for each in (scaling.mean, scaling.std))
+    mean = scaling.mean[::-1] if isinstance(scaling.mean, tuple) else scaling.mean
+    std = scaling.std[::-1] if isinstance(scaling.std, tuple) else scaling.std
     return replace(scaling, mean=mean, std=std)
 
 
@@ -112,7 +120,7 @@ def _are_variants(one: Preprocessing, other: Preprocessing) -> bool:
 
 
 def _black_and_white(scaling: Preprocessing) -> Array:
-    """Gives the values that they become, as means over the channels."""
+    """Gives the values that a black and a white pixel become, as means over the channels."""
     scale, mean, std = (np.array(each, float) for each in _scaling(scaling))
     return np.array([np.mean((pixel * scale - mean) / std) for pixel in (0, 255)])
 

@@ -24,10 +24,12 @@ HELD_VALUES = 2 * 10**8  # of outputs, and again of framed pixels
 
 
 class Runs:
+    """The float model's outputs for each image and preprocessing, of which the latest are kept."""
+
     def __init__(self, request: Try, samples: Sequence[Sample], *, input_values: int, output_values: int) -> None:
         self._files = request.image
         self._samples = samples
-        self._keeps_size = request.entrants[0].gives_picture  # a tile must lie where it does in its target
+        self._keeps_size = request.possible_tasks[0].gives_picture  # a tile must lie where it does in its target
         self._network = Session(request.model.onnx)
         self._tail = Session(request.model.tail) if request.model.tail else None
         self._image = lru_cache(HELD_IMAGES)(self._read)
@@ -37,6 +39,7 @@ class Runs:
         self._specs: list[Input] = []  # an input holds a list, so the caches know it by its place here
 
     def views(self, spec: Input, rows: Sequence[int]) -> Views:
+        """Returns these images and the model's outputs for them, when it is fed as `spec` says."""
         if spec not in self._specs:
             self._specs.append(spec)
         return Views(

@@ -43,6 +43,8 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    """A task, with one way each to read the model, to feed it and to number the labels."""
+
     task: str
     candidate: str  # its title
     feeding: Feeding
@@ -50,31 +52,31 @@ class Setup:
 
 
 class Setups:
-    """Each answer is worked out once. Where a setup cannot be read, the reason takes its place."""
+    """The judge of a model's setups. It works each answer out once, and gives an error in place of one it cannot."""
 
     def __init__(self, request: Try) -> None:
         self._request = request
         self.model = Signature.load(request.model)
         assert self.model.image
-        self.entrants = {each.task: each for each in request.entrants}
+        self.possible_tasks = {each.task: each for each in request.possible_tasks}
         self.feedings = Feedings(self.model)
         self._samples = DatasetIndex.read(request.index).samples
         values = max(1, sum(map(math.prod, self.model.final_shapes.values())))
         self._runs = Runs(request, self._samples, input_values=math.prod(self.model.image.shape), output_values=values)
 
-        shuffled = sorted(range(len(self._samples)), key=self._lot)
+        shuffled = sorted(range(len(self._samples)), key=self._shuffle_key)
         count = int(np.clip(MOST_VALUES // values, FEWEST_SAMPLES, MOST_SAMPLES))
         self.rows: Rows = tuple(shuffled[:count])
         self.spare_rows: Rows = tuple(shuffled[count : SEARCHED * count])
 
         self._readers = cache(lambda setup: _attempt(self._verified_reader, setup, self.rows[:VERIFIED]))
         self._labels = cache(self._renumbered_labels)
-        self._sightings = cache(lambda setup, rows: _attempt(self._evidence, setup, rows))
+        self._evidences = cache(lambda setup, rows: _attempt(self._evidence, setup, rows))
         self._verdicts = cache(lambda setup, rows: _attempt(self._verdict, setup, rows))
         self._measures = cache(lambda setup, rows: _attempt(self._by_metric, setup, rows))
 
     def candidate(self, setup: Setup) -> Candidate:
-        return next(each for each in self.entrants[setup.task].candidates if each.title == setup.candidate)
+        return next(each for each in self.possible_tasks[setup.task].candidates if each.title == setup.candidate)
 
     def preprocessing(self, setup: Setup) -> Preprocessing:
         """Gives all of a setup's `input` table. A letterbox lies where its decoder's makers put it."""
@@ -97,7 +99,7 @@ class Setups:
 
     def evidence(self, setup: Setup, rows: Rows) -> Array | BuildError:
         """Gives how well the model sees each image."""
-        return self._sightings(replace(setup, labels=NO_LABELS), rows)
+        return self._evidences(replace(setup, labels=NO_LABELS), rows)
 
     def measure(self, setup: Setup, rows: Rows) -> Measure | BuildError:
         """Scores a setup by its task's metric, or without labels by how well the model sees."""
@@ -117,26 +119,28 @@ class Setups:
 
     def _have_same_answers(self, other: Setup, setup: Setup, rows: Rows) -> bool:
         views = self._views(setup, rows)
-        readers = [self._reader(each) for each in (setup, other)]
+        reader = self._reader(setup)
+        other_reader = self._reader(other)
         for at in range(len(views)):
-            ours, theirs = (reader.decode(views.outputs(at))[:1] for reader in readers)
+            ours = reader.decode(views.outputs(at))[:1]
+            theirs = other_reader.decode(views.outputs(at))[:1]
             if ours.size and theirs.size and (ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-3)):
                 return False
         return True
 
     def _decoder(self, setup: Setup) -> Decoder | None:
-        return self.entrants[setup.task].reading.decoders.get(self.candidate(setup).decoder or "")
+        return self.possible_tasks[setup.task].reading.decoders.get(self.candidate(setup).decoder or "")
 
     def _verdict(self, setup: Setup, rows: Rows) -> Verdict:
         reader = self._reader(setup)
-        if (judge := self.entrants[setup.task].verdict) is None:
+        if (judge := self.possible_tasks[setup.task].verdict) is None:
             return Verdict(agreements=[np.ones(1) for _ in rows])
         verdict: Verdict = judge.load()(reader, self._views(setup, rows))
         return verdict
 
     def _evidence(self, setup: Setup, rows: Rows) -> Array:
         reader = self._reader(setup)
-        if (evidence := self.entrants[setup.task].evidence) is None:
+        if (evidence := self.possible_tasks[setup.task].evidence) is None:
             return np.zeros(len(rows))
         return np.asarray(np.nan_to_num(evidence.load()(reader, self._views(setup, rows))))
 
@@ -152,12 +156,12 @@ class Setups:
                 reference=outputs[at],
                 sample=self._samples[row],
                 label=labels.labels[row] if labels else None,
-                pixels=[views.pixels(at)[..., ::to_rgb]] if self.entrants[setup.task].gives_picture else None,
+                pixels=[views.pixels(at)[..., ::to_rgb]] if self.possible_tasks[setup.task].gives_picture else None,
             )
             for at, row in enumerate(rows)
         )
         masks = under(self._label_files(setup.task, setup.labels), EvalFiles.MASKS)
-        metric: Callable[[MetricInput], Measure] = self.entrants[setup.task].metric.load()
+        metric: Callable[[MetricInput], Measure] = self.possible_tasks[setup.task].metric.load()
         return metric(MetricInput.of(cases, lambda: iter(outputs), reader, labels, masks))
 
     def _reader(self, setup: Setup) -> OutputReader:
@@ -175,7 +179,7 @@ class Setups:
             keypoints=self.model.noted.keypoints,
             alphabet=self.model.noted.alphabet,
         )
-        reading = self.entrants[setup.task].reading
+        reading = self.possible_tasks[setup.task].reading
         settings = {**reading.settings, **candidate.decode}
         # A reader that knew of other decoders would try them all, to name a cure with each refusal.
         own = {name: each for name, each in reading.decoders.items() if name == candidate.decoder}
@@ -190,7 +194,7 @@ class Setups:
         files = self._label_files(task, labelling)
         if (used := LabelClasses.find(files)) is None:
             return Labels.find(files)
-        classes = next(each.classes for each in self.entrants[task].candidates if each.title == title)
+        classes = next(each.classes for each in self.possible_tasks[task].candidates if each.title == title)
         numbers = renumbering(used, classes, has_class_file=False)
         return Labels.load(files) if numbers is None else renumbered(Labels.load(files), used.shape, numbers)
 
@@ -205,14 +209,15 @@ class Setups:
         assert image
         spec = Input(name=image.name, shape=image.shape, dtype=image.dtype, channels_last=image.channels_last)
         spec = as_picture(spec, Preprocessing(anchor="center") | self.preprocessing(setup), "input")
-        return with_windows(spec, "input", reads_lines=self.entrants[setup.task].reads_lines)
+        return with_windows(spec, "input", reads_lines=self.possible_tasks[setup.task].reads_lines)
 
-    def _lot(self, row: int) -> bytes:
+    def _shuffle_key(self, row: int) -> bytes:
         """Gives a sample's place in a shuffle that adding a file hardly changes."""
         return hashlib.sha256(os.fsencode(f"trial/{self._samples[row].name}")).digest()
 
 
 def _attempt(work: Callable[[Setup, Rows], Outcome], setup: Setup, rows: Rows) -> Outcome | BuildError:
+    """Does some work for a setup, and returns the error if the setup cannot read the model."""
     try:
         with np.errstate(all="ignore"):
             return work(setup, rows)

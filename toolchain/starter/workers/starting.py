@@ -8,7 +8,7 @@ from toolchain.errors import BuildError
 from toolchain.kinds.workers.metric import Measure
 from toolchain.kinds.workers.verdict import Verdict
 from toolchain.records.heads import CUSTOM
-from toolchain.starter.requests import Candidate, Entrant
+from toolchain.starter.requests import Candidate, PossibleTask
 from toolchain.starter.workers.feedings import Feeding
 from toolchain.starter.workers.setups import Rows, Setup, Setups
 
@@ -20,19 +20,19 @@ RETRIED = 3  # setups, on all images
 EXPLAINED = 3  # candidates, of which the user hears why they failed
 
 
-class Starts:
-    """The search for one task."""
+class StartSearch:
+    """The search for a first setup of one task."""
 
-    def __init__(self, setups: Setups, entrant: Entrant) -> None:
+    def __init__(self, setups: Setups, possible: PossibleTask) -> None:
         self._setups = setups
-        self._entrant = entrant
+        self._possible = possible
         self._verdicts: dict[Setup, Verdict] = {}
         self.labels_problem: str | None = None
 
     def without_labels(self) -> Setup | None:
         """Gives the first setup that is shown to be good, or else the one with the most that speaks for it."""
-        leading = self._entrant.candidates[:LEADING]
-        rest = self._entrant.candidates[LEADING:]
+        leading = self._possible.candidates[:LEADING]
+        rest = self._possible.candidates[LEADING:]
         few = self._setups.rows[:SCREENED]
         return (
             self._screen(self._by_feeding(leading), few)
@@ -42,10 +42,11 @@ class Starts:
 
     def with_labels(self) -> Setup | None:
         """Gives the first setup that the labels bear out."""
-        candidates = self._entrant.candidates[:LEADING]
-        seeing = self.without_labels() if len(self._entrant.candidates) > 1 else None
-        for setups in ([seeing] if seeing else [], *self._by_feeding(candidates)):
-            labelled = [replace(each, labels=way) for each in setups for way in self._entrant.labellings]
+        seeing = self.without_labels() if len(self._possible.candidates) > 1 else None
+        groups = [[seeing]] if seeing else []
+        groups += self._by_feeding(self._possible.candidates[:LEADING])
+        for setups in groups:
+            labelled = [replace(each, labels=way) for each in setups for way in self._possible.labellings]
             measures = {each: self._setups.measure(each, self._setups.rows) for each in labelled}
             sound = {
                 each: measure
@@ -63,9 +64,9 @@ class Starts:
 
         With `even_so`, it need only read them. False finds do not speak against an unmistakable family.
         """
-        if not self._entrant.candidates:
+        if not self._possible.candidates:
             return None
-        first = self._entrant.candidates[0]
+        first = self._possible.candidates[0]
         setup = self._setup(first, self._setups.feedings.usual(first.preset))
         verdict = self._setups.verdict(setup, self._setups.rows[:SCREENED])
         if isinstance(verdict, BuildError):
@@ -74,9 +75,9 @@ class Starts:
             return setup
         if not first.is_unmistakable:
             return None
-        decoder = self._entrant.reading.decoders[first.decoder or ""]
+        decoder = self._possible.reading.decoders[first.decoder or ""]
         has_no_size_to_misread = bool(decoder.heads) and decoder.gives_sizes_outright
-        return setup if has_no_size_to_misread or sum(map(len, verdict.agreements)) < MANY_FINDS else None
+        return setup if has_no_size_to_misread or _finds(verdict) < MANY_FINDS else None
 
     def failures(self) -> Iterator[str]:
         """Says why each of the candidates that came nearest is not taken."""
@@ -85,15 +86,16 @@ class Starts:
             decoder = self._setups.candidate(setup).decoder or ""
             nearest.setdefault("a head of no known family" if decoder == CUSTOM else decoder, verdict)
         for decoder, verdict in list(nearest.items())[:EXPLAINED]:
-            read_as = f"{self._entrant.task}, by {decoder}" if decoder else self._entrant.task
+            read_as = f"{self._possible.task}, by {decoder}" if decoder else self._possible.task
             yield f"As {read_as}, {verdict.doubt or 'it does not fit the labels'}."
 
     def _unsettled(self) -> Iterator[list[Setup]]:
         """Gives the likeliest setups that found little or nothing, for which the first images may have been too few."""
-        quiet = [each for each, verdict in self._verdicts.items() if sum(map(len, verdict.agreements)) < FEW_FINDS]
+        quiet = [each for each, verdict in self._verdicts.items() if _finds(verdict) < FEW_FINDS]
         yield quiet[:RETRIED]
 
     def _screen(self, groups: Iterable[list[Setup]], rows: Rows) -> Setup | None:
+        """Returns the first setup that is beyond doubt on these images, or else the one with the most support."""
         supported: dict[Setup, float] = {}
         for setups in groups:
             for setup in setups:
@@ -109,9 +111,16 @@ class Starts:
 
     def _by_feeding(self, candidates: Sequence[Candidate]) -> Iterator[list[Setup]]:
         """Gives all the candidates under one feeding after another, so that they share the network's runs."""
-        for feeding in self._setups.feedings.likely(self._entrant.candidates[0].preset) if candidates else ():
-            announce(f"trying {self._entrant.task} with {feeding.scale}, {feeding.color}")
+        if not candidates:
+            return
+        for feeding in self._setups.feedings.likely(self._possible.candidates[0].preset):
+            announce(f"trying {self._possible.task} with {feeding.scale}, {feeding.color}")
             yield [self._setup(each, feeding) for each in candidates]
 
     def _setup(self, candidate: Candidate, feeding: Feeding) -> Setup:
-        return Setup(task=self._entrant.task, candidate=candidate.title, feeding=feeding)
+        return Setup(task=self._possible.task, candidate=candidate.title, feeding=feeding)
+
+
+def _finds(verdict: Verdict) -> int:
+    """Counts what the model found in all the images."""
+    return sum(map(len, verdict.agreements))

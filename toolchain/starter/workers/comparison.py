@@ -18,13 +18,14 @@ FAR_BEHIND = 0.5  # of the best score
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bar:
+class Margin:
     """How far one value must be ahead of another."""
 
     share: float  # of paired bootstrap resamples
     ratio: float = 1.0  # of their scores
 
-    def is_cleared(self, ours: Measure, theirs: Measure, samples: int) -> bool:
+    def is_reached(self, ours: Measure, theirs: Measure, samples: int) -> bool:
+        """Tells whether our score on so many samples is this far ahead of theirs."""
         if _score(ours) <= max(_score(theirs), self.ratio * _score(theirs)):
             return False
         if self.share == 0:
@@ -33,20 +34,20 @@ class Bar:
         return bool(np.mean([ours.weighted(each) > theirs.weighted(each) for each in draws]) >= self.share)
 
 
-ANY_LEAD = Bar(share=0)
-OUT_OF_REACH = Bar(share=SURE, ratio=1 / FAR_BEHIND)
+ANY_LEAD = Margin(share=0)
+OUT_OF_REACH = Margin(share=SURE, ratio=1 / FAR_BEHIND)
 
 
-def contest(
+def choose_best(
     names: Sequence[str],
     measure: Callable[[str, Rows], Measure | BuildError],
     rows: Rows,
     *,
-    to_overrule: Bar,
-    to_show: Bar | None,
+    to_overrule: Margin,
+    to_show: Margin | None,
     is_first_usual: bool,
 ) -> Finding | None:
-    """Keeps the first name unless the best is ahead of it by `to_overrule`. None where none can be scored.
+    """Chooses the first name, unless the best is ahead of it by `to_overrule`. Returns None if none can be scored.
 
     The choice counts as shown if it is ahead of every other by `to_show`. One that is soon far behind is dropped.
     """
@@ -56,11 +57,11 @@ def contest(
         return None
     ranked = sorted(measures, key=lambda name: -_score(measures[name]))
     first = next(iter(measures))
-    chosen = ranked[0] if to_overrule.is_cleared(measures[ranked[0]], measures[first], len(rows)) else first
+    chosen = ranked[0] if to_overrule.is_reached(measures[ranked[0]], measures[first], len(rows)) else first
 
     rivals = [measures[name] for name in ranked if name != chosen]
     basis: Basis = "guess"
-    if to_show and len(names) > 1 and all(to_show.is_cleared(measures[chosen], each, len(rows)) for each in rivals):
+    if to_show and len(names) > 1 and all(to_show.is_reached(measures[chosen], each, len(rows)) for each in rivals):
         basis = "evidence"
     elif chosen == names[0] and is_first_usual:
         basis = "usual"
@@ -77,7 +78,7 @@ def _still_running(names: Sequence[str], measure: Callable[[str, Rows], Measure 
     if best is None or best.doubt:
         return list(names)
     return [
-        name for name in names if name not in measures or not OUT_OF_REACH.is_cleared(best, measures[name], len(rows))
+        name for name in names if name not in measures or not OUT_OF_REACH.is_reached(best, measures[name], len(rows))
     ]
 
 

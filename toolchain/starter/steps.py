@@ -18,7 +18,7 @@ from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.sources.lockfile import Lockfile
 from toolchain.starter.datasets import Sets
-from toolchain.starter.guesses import GENERIC, entrant_for, fitting_tasks, tasks_by_likelihood
+from toolchain.starter.guesses import GENERIC, fitting_tasks, possible_task, tasks_by_likelihood
 from toolchain.starter.labels import LabelUse, are_plainly_labels, possible_labels, twin_folders
 from toolchain.starter.requests import AS_GIVEN, ArrayShapes, Findings, MeasureArrays, Try
 
@@ -26,7 +26,9 @@ from toolchain.starter.requests import AS_GIVEN, ArrayShapes, Findings, MeasureA
 LABELLINGS: dict[str, Json] = {AS_GIVEN: {}, "offset 1": {"label_offset": 1}, "offset -1": {"label_offset": -1}}
 
 
-class Trying:
+class TrialSteps:
+    """The steps that `init` runs on a model's datasets."""
+
     def __init__(self, graph: Graph, sets: Sets, root: Path, make: Callable[[Node], Result]) -> None:
         self._graph = graph
         self._sets = sets
@@ -48,6 +50,7 @@ class Trying:
         return part.read(self._make(part.node))
 
     def array_shapes(self) -> ArrayShapes:
+        """Returns the shapes of samples that are arrays."""
         part = self._part(AS_GIVEN)
         request = MeasureArrays(array=self._sample_files(), index=self._make(part.node)[part.index])
         return ArrayShapes.load(self._run("shapes", request.step(BASE)))
@@ -61,8 +64,9 @@ class Trying:
         labelled = [each for each in tasks if self._is_read_by.get(each)]
         kinds = installed_kinds()
         tasks = sorted(labelled, key=lambda each: not kinds[each].labels_tell_task) or tasks
-        entrants = [
-            entrant_for(each, model, decode=decode, labellings=labellings[each], fits=each in likely) for each in tasks
+        possible_tasks = [
+            possible_task(each, model, decode=decode, labellings=labellings[each], fits=each in likely)
+            for each in tasks
         ]
 
         part = self._part(AS_GIVEN)
@@ -71,7 +75,7 @@ class Trying:
             image=self._sample_files(),
             index=self._make(part.node)[part.index],
             labels=self._labels,
-            entrants=entrants,
+            possible_tasks=possible_tasks,
         )
         found = Findings.load(self._run("settings", request.step(BASE)))
         # A task that has no decoder to blame, and does not fit even so, is not the model's.
@@ -90,7 +94,8 @@ class Trying:
         problem = self._problems.get(task) if task else next(iter(self._problems.values()), None)
         if self._sets.labels_are_meant:
             return LabelUse(are_kept=True, problem=problem)
-        listings = [self._make(node).files for part in self._parts.values() if (node := part.data.label_files)]
+        nodes = [part.data.label_files for part in self._parts.values()]
+        listings = [self._make(node).files for node in nodes if node]
         if any(map(are_plainly_labels, listings)):
             return LabelUse(are_kept=True, problem=problem)
 
@@ -124,7 +129,10 @@ class Trying:
         return labellings
 
     def _may_read(self, task: str, *, is_likely: bool) -> bool:
-        """Images may lie in folders for any reason, so those are classes only to what looks like a classifier."""
+        """Tells whether a task may read the labels.
+
+        Samples may lie in folders for any reason, so those are classes only to what looks like a classifier.
+        """
         kind = installed_kinds()[task]
         is_relative_of_reader = self._is_read_by.get(kind.refines or "", False)
         return self._sets.labels_are_meant or kind.labels.places or is_likely or is_relative_of_reader
