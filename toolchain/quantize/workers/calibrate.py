@@ -15,7 +15,7 @@ from toolchain.quantize.workers.statistics import Channels
 from toolchain.records.codec import Files, Record
 
 CHANNELS = "channels.bin"
-PARTS = ("low", "high", "mean", "headroom")
+PARTS = ("low", "high", "mean", "headroom", "axis")
 
 
 class Ranges(Record, file="ranges.json", kw_only=True):
@@ -42,9 +42,12 @@ def calibrate(out: Path, request: Calibrate) -> str:
 
 def read_channels(files: Files) -> dict[str, Channels]:
     """Reads the channels that `calibrate` measured, by tensor."""
-    low, high, mean, headroom = TensorFile(files[CHANNELS])
+    low, high, mean, headroom, axis = TensorFile(files[CHANNELS])
     return {
-        name: Channels(low=low[name], high=high[name], mean=mean[name], headroom=float(headroom[name])) for name in low
+        name: Channels(
+            low=low[name], high=high[name], mean=mean[name], headroom=float(headroom[name]), axis=int(axis[name])
+        )
+        for name in low
     }
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 from onnx import ModelProto, NodeProto
 
+from toolchain.onnx_graph.channels import channel_axes
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Range
@@ -27,6 +29,10 @@ class Candidate:
     corrected: bool = False  # its biases make up for the rounding of its weights
     calibrators: Mapping[str, str] = field(default_factory=dict)  # the one that chose each tensor's range
     edits: Mapping[str, str] = field(default_factory=dict)  # a hash of what was done to each tensor with new values
+
+    @cached_property
+    def channel_axes(self) -> Mapping[str, int]:
+        return channel_axes(self.floats.graph)
 
     def with_ranges(self, ranges: Mapping[str, Range]) -> Self:
         return replace(self, encodings=self.encodings.with_ranges(self.floats.graph, ranges))

@@ -29,7 +29,8 @@ class Layer:
     def by_input(self, values: Array, weights: Array) -> Array:
         """Lays out a value for each channel of its input beside the weights that read that channel."""
         if (groups := attribute(self.node, "group", 1)) > 1:
-            return values.reshape(groups, -1, 1, 1).repeat(len(weights) // groups, axis=0)
+            by_group = values.reshape([groups, -1] + [1] * (weights.ndim - 2))
+            return by_group.repeat(len(weights) // groups, axis=0)
         return _along(values, 1 if self.output_axis == 0 else 0, weights.ndim)
 
     def by_output(self, values: Array, weights: Array) -> Array:
@@ -103,5 +104,5 @@ def _layer(node: NodeProto, index: Index) -> Layer:
     has_bias = node.op_type != "MatMul"
     if any(node.input[2:]):
         has_bias = node.input[2] in index.constants and index.shape(node.input[2]) == index.shape(node.output[0])[1:2]
-    rescalable = has_bias and axis is not None and rank in (2, 4) and not attribute(node, "transA")
+    rescalable = has_bias and axis is not None and not attribute(node, "transA")
     return Layer(node=node, output_axis=axis, has_bias=has_bias, rescalable=rescalable)

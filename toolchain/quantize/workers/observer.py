@@ -33,7 +33,7 @@ class Observer:
         """Gives the channels of some tensors and the best ranges for others. What is new takes one run of the graph."""
         wanted_channels = {name: _key(name, candidate) for name in channels}
         wanted_ranges = {name: _key(name, candidate) for name in ranges}
-        without_channels = [name for name, key in wanted_channels.items() if key not in self._channels]
+        without_channels = [name for name in wanted_channels if not self._has_channels(name, candidate)]
         without_range = [name for name, key in wanted_ranges.items() if key not in self._ranges]
         if without_channels or without_range:
             self._measure(candidate, without_channels, without_range)
@@ -48,6 +48,11 @@ class Observer:
             return {}
         statistics = gather(candidate.floats, tensors, self._feed, len(self._feed), histograms=set(tensors))
         return range_choosers(candidate.floats, statistics, candidate.encodings.scheme.steps)
+
+    def _has_channels(self, name: str, candidate: Candidate) -> bool:
+        """Tells whether a tensor's channels are known. A rewrite may have given it a reader with another axis."""
+        known = self._channels.get(_key(name, candidate))
+        return known is not None and candidate.channel_axes.get(name, known.axis) == known.axis
 
     def _measure(self, candidate: Candidate, channels: list[str], ranges: list[str]) -> None:
         statistics = gather(candidate.floats, [*channels, *ranges], self._feed, len(self._feed), histograms=set(ranges))

@@ -56,7 +56,7 @@ def _is_usual(node: NodeProto, weights: Weights) -> bool:
     if weights.bias is None and any(node.input[2:]):  # its bias is computed, or is not one for each channel
         return False
     if node.op_type == "Conv":
-        return weights.kernel.integers.ndim == 4
+        return True
     factors = (attribute(node, "alpha", 1), attribute(node, "beta", 1))
     return node.op_type == "Gemm" and factors == (1, 1) and not attribute(node, "transA")
 

@@ -11,6 +11,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.activations import activations
+from toolchain.onnx_graph.channels import channel_axes, usual_axis
 from toolchain.quantize.workers.extremes import Extremes
 from toolchain.quantize.workers.grids import Range
 
@@ -33,6 +34,7 @@ class Channels:
     high: Array
     mean: Array
     headroom: float  # how many times further from its mean a channel may reach on unseen samples
+    axis: int  # of the tensor, along which these lie
 
     @property
     def spans(self) -> Array:
@@ -81,7 +83,9 @@ class Statistics:
     Every fourth sample has a histogram of its own, on which ranges that were chosen from the others are tried.
     """
 
-    def __init__(self, *, with_histogram: bool) -> None:
+    def __init__(self, *, with_histogram: bool, axis: int | None = None) -> None:
+        """Starts empty. Without the `axis` of its channels, it takes the usual one."""
+        self._axis = axis
         self._extremes = Extremes()
         self._sum: Array = np.array(0.0)
         self._counts = np.zeros((2, BINS if with_histogram else 0), np.int64)
@@ -91,7 +95,9 @@ class Statistics:
     def channels(self) -> Channels:
         mean = self._sum / max(1, self._samples)
         extremes = self._extremes
-        return Channels(low=extremes.low, high=extremes.high, mean=mean, headroom=extremes.headroom(mean))
+        return Channels(
+            low=extremes.low, high=extremes.high, mean=mean, headroom=extremes.headroom(mean), axis=self._axis or 0
+        )
 
     @property
     def extremes(self) -> Range:
@@ -114,8 +120,9 @@ class Statistics:
             row = TRIED_ON if self._samples % TRIAL_EVERY == 0 else CHOSEN_FROM
             self._counts[row] += np.bincount(bins, minlength=BINS)
 
-        # Channels are second in a feature map, and last where a matrix product reads them.
-        channels = np.moveaxis(np.atleast_1d(values), 1 if values.ndim == 4 else -1, 0)
+        if self._axis is None:
+            self._axis = usual_axis(values.ndim)
+        channels = np.moveaxis(np.atleast_1d(values), self._axis, 0)
         channels = channels.reshape(len(channels), -1)
         self._extremes.add(low=channels.min(1), high=channels.max(1), pixels=channels.shape[1])
         self._sum = self._sum + np.einsum("ij->i", channels) / channels.shape[1]
@@ -125,7 +132,8 @@ def gather(
     model: ModelProto, tensors: Iterable[str], feed: Iterable[Tensors], count: int, *, histograms: Collection[str]
 ) -> dict[str, Statistics]:
     """Runs as much of the float model as these tensors need. Only those in `histograms` get one."""
-    found = {name: Statistics(with_histogram=name in histograms) for name in tensors}
+    axes = channel_axes(model.graph)
+    found = {name: Statistics(with_histogram=name in histograms, axis=axes.get(name)) for name in tensors}
     samples = activations(model, list(found), tracked(feed, "calibrating", count), optimize=True)
     for number, values in enumerate(samples, 1):
         for name, statistics in found.items():

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from toolchain.board.arrays import Array
+from toolchain.onnx_graph.channels import channel_axes
 from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.learning.operators import Function, function_of
 from toolchain.quantize.workers.learning.settings import UnlearnableError
@@ -33,6 +34,7 @@ class Program:
         index = Index(model.graph)
         self.constants = {name: torch.tensor(numpy_helper.to_array(each)) for name, each in index.constants.items()}
         self.steps = list(_steps(model, index))
+        self.channel_axes = channel_axes(model.graph)
 
     def __call__(self, inputs: Mapping[str, Tensor]) -> Values:
         """Gives every tensor that the graph computes, and its inputs."""
@@ -75,9 +77,10 @@ def laid_out(value: Tensor) -> Tensor:
     return value.contiguous(memory_format=torch.channels_last) if value.ndim == 4 else value
 
 
-def by_channel(value: Tensor) -> Tensor:
+def by_channel(value: Tensor, axis: int | None) -> Tensor:
     """Gives a column for each channel of a feature map or a matrix, and a single one for any other tensor."""
-    return value.movedim(1, -1).reshape(-1, value.shape[1]) if value.ndim in (2, 4) else value.reshape(-1, 1)
+    has_columns = axis == 1 or value.ndim in (2, 4)
+    return value.movedim(1, -1).reshape(-1, value.shape[1]) if has_columns else value.reshape(-1, 1)
 
 
 def along_channels(factors: Array, value: Tensor) -> Tensor:

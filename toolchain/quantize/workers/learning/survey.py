@@ -30,12 +30,14 @@ def survey(program: Program, teacher: Teacher, samples: Sequence[Values]) -> dic
         values = {name: each for name, each in program(inputs).items() if each.is_floating_point() and each.numel()}
         gradients = _probe(values, teacher, rng) if probed else {}
         for name, value in values.items():
-            rows = by_channel(value.detach())
+            axis = program.channel_axes.get(name)
+            rows = by_channel(value.detach(), axis)
             if name not in tallies:
                 tallies[name] = _Tally(rows)
             tallies[name].widen(rows)
             if probed:
-                tallies[name].add(rows, gradients.get(name))
+                gradient = gradients.get(name)
+                tallies[name].add(rows, None if gradient is None else by_channel(gradient, axis))
     return {name: each.channels() for name, each in tallies.items()}
 
 
@@ -67,7 +69,7 @@ class _Tally:
         self._samples += 1
         self._moments += torch.stack([rows.mean(0), rows.square().mean(0)])
         if gradient is not None:
-            felt = by_channel(gradient) * rows.sign().abs_()  # zero is always exact
+            felt = gradient * rows.sign().abs_()  # zero is always exact
             self._sensitivities += torch.stack([felt.square().sum(0), felt.sum(0).square()]).nan_to_num(posinf=0)
 
     def channels(self) -> Channels:
