@@ -77,12 +77,12 @@ def add_doubt(source: Source, root: Path, *, loaded: Node, part: Part, validatio
     )
     def doubted(loaded: Result, data: Result, samples: Result, files: Result) -> Step:
         index = DatasetIndex.load(data.files)
-        may_resize = index.kind == "images" and Labels.FILE in data.files
+        may_resize = Labels.FILE in data.files
         return DoubtFloatModel(
             data=EvalFiles(data.files),
             model=FileSet(loaded.files).only(MODEL, TAIL),
             samples=samples[SAMPLES],
-            images={each.file: files[each.file] for each in index.samples} if may_resize else {},
+            images={each.file: files[each.file] for each in index.image_files} if may_resize else {},
             scoring=scoring_for(source.name, source.model, root),
             movement=Symbol(kind.movement) if kind.movement else None,
         ).step(BASE)

@@ -17,7 +17,7 @@ from toolchain.validate.workers.backgrounds import check_backgrounds
 from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.fed_pixels import pixels_of
 from toolchain.validate.workers.feeding_search import FeedingSearch, trial_rows, what_it_scores
-from toolchain.validate.workers.feedings import FloatModel, other_values
+from toolchain.validate.workers.feedings import FloatModel
 from toolchain.validate.workers.moving import MovingTrial
 from toolchain.validate.workers.numbering import renumberings
 from toolchain.validate.workers.picture_outputs import doubt_of_pictures
@@ -103,7 +103,7 @@ class FloatModelCheck:
     def _by_movement(self) -> Doubt | None:
         """Doubts a detector whose boxes stay behind, or change their size, when the image is moved."""
         reader = self._evaluator.reader
-        if not (self._model and self._request.movement and reader.has_answers):
+        if not (self._model and self._model.can_move and self._request.movement and reader.has_answers):
             return None
         trial = MovingTrial(self._model, rows=self._rows[:MOVED_SAMPLES], check=self._request.movement.load())
         worst = trial.worst_check(reader)
@@ -173,7 +173,7 @@ class FloatModelCheck:
         if self._model is None:
             return
         samples = self._model.samples(self._few)
-        feedings = other_values(self._model.declared)
+        feedings = self._model.other_values()
         for feeding in tracked(feedings, "trying other inputs", len(feedings)):
             floats = dict(zip(samples, self._model.outputs(samples, feeding), strict=True))
             if (measure := self._measured(floats, self._evaluator.reader)) and not measure.doubt:

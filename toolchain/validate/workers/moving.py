@@ -1,12 +1,13 @@
 """Runs the float model on images that have been moved, so that its task can check that the answers move too."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.kinds.workers.checks import Check
 from toolchain.kinds.workers.reader import OutputReader
+from toolchain.records.contract import Picture
 from toolchain.validate.workers.feedings import FloatModel
 
 LONGEST_MOVE = 32  # pixels. A whole number of a detector's cells, so that a sound one follows almost exactly
@@ -21,7 +22,6 @@ class MovingTrial:
     def __init__(self, model: FloatModel, *, rows: Sequence[int], check: MovementCheck) -> None:
         self._check = check
         feeding = model.declared
-        name = feeding.spec.name
         samples = model.samples(rows)
         self.unmoved = list(model.outputs(samples, feeding))
 
@@ -30,7 +30,7 @@ class MovingTrial:
         self._moved: dict[Move, list[Tensors]] = {}
         # One move alone would let x pass for y, or take boxes that huddle in a corner out of the picture.
         for move in ((right, down), (right, -down)):
-            moved = {row: each | {name: _moved(each[name], move, feeding.picture.pad)} for row, each in samples.items()}
+            moved = {row: _all_moved(each, move, model.pictures) for row, each in samples.items()}
             self._moved[move] = list(model.outputs(moved, feeding))
 
     def worst_check(self, reader: OutputReader) -> Check:
@@ -47,6 +47,11 @@ def _move_along(side: int) -> int:
     while move > max(side / 4, 1):
         move //= 2
     return move
+
+
+def _all_moved(sample: Tensors, move: Move, pictures: Mapping[str, Picture]) -> Tensors:
+    """Moves every picture of a sample, since they may be views of one scene."""
+    return sample | {name: _moved(sample[name], move, picture.pad) for name, picture in pictures.items()}
 
 
 def _moved(pixels: Array, move: Move, pad: int) -> Array:
