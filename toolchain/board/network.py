@@ -14,7 +14,7 @@ import numpy as np
 from toolchain.board.entries import ModelEntry
 from toolchain.board.interpreter import imported
 from toolchain.board.overlap import overlapped
-from toolchain.board.runtime import Arrays, Runtime, RuntimeClass
+from toolchain.board.runtime import Arrays, BoardRuntime, RuntimeClass
 from toolchain.board.stopwatch import Stopwatch
 
 
@@ -84,14 +84,14 @@ class Network:
                 self._free.append(place)
                 self._changed.notify_all()
 
-    def _runtime(self, place: int) -> Runtime:
+    def _runtime(self, place: int) -> BoardRuntime:
         if place not in self._runtimes:
             with self._opening:
                 if place not in self._runtimes:
                     self._runtimes[place] = self._open_further(self._units[place])
         return self._runtimes[place]
 
-    def _open_further(self, unit: str | None) -> Runtime:
+    def _open_further(self, unit: str | None) -> BoardRuntime:
         try:
             return self._open(unit)
         except Exception as error:  # vendors' errors share no base class

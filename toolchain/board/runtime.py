@@ -13,8 +13,8 @@ from toolchain.board.hints import Protocol
 Arrays = typing.Sequence[Any]  # a compiled file's inputs or outputs, in its own order and types
 
 
-class Runtime(Protocol):
-    """A compiled file that is loaded on an accelerator. Each target's runtime.py has a class of this name.
+class BoardRuntime(Protocol):
+    """A compiled file that is loaded on its accelerator. Each target's runtime.py has such a class, `Runtime`.
 
     It may also have any of these, which are looked for by name:
 
@@ -36,14 +36,14 @@ class Runtime(Protocol):
         """Frees the accelerator."""
 
 
-class StreamingRuntime(Runtime, Protocol):
+class StreamingRuntime(BoardRuntime, Protocol):
     """A runtime that has a pipeline of its own."""
 
     def stream(self, inputs: Iterable[Arrays]) -> Iterator[Arrays]:
         """Yields the outputs for each set of inputs, in order, with several under way at once."""
 
 
-class RemoteRuntime(Runtime, Protocol):
+class RemoteRuntime(BoardRuntime, Protocol):
     """A runtime whose file runs on another machine. Its description then has `remote`."""
 
     def time(self, inputs: Arrays, repeat: int) -> list[float]:
@@ -51,7 +51,7 @@ class RemoteRuntime(Runtime, Protocol):
 
 
 class RuntimeClass(Protocol):
-    """What opens a `Runtime`."""
+    """What opens a `BoardRuntime`."""
 
-    def __call__(self, folder: Path, artifact: ModelEntry, unit: str | None) -> Runtime:
+    def __call__(self, folder: Path, artifact: ModelEntry, unit: str | None) -> BoardRuntime:
         """Loads the artifact's file from a folder. `unit` chooses an accelerator or its cores."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.entries import ModelEntry
-from toolchain.board.runtime import Runtime, RuntimeClass
+from toolchain.board.runtime import BoardRuntime, RuntimeClass
 from toolchain.board.tensors import prepare, restore
 
 PASSED = "ok"
@@ -32,7 +32,7 @@ class Finding(NamedTuple):
     text: str
 
 
-def infer(runtime: Runtime, model: ModelEntry, sample: Mapping[str, Array]) -> Tensors:
+def infer(runtime: BoardRuntime, model: ModelEntry, sample: Mapping[str, Array]) -> Tensors:
     """Runs a model once. `model` is an entry of manifest.json, and `runtime` is `Runtime(bundle_folder, model)`.
 
     `sample` has an array for each input's name. An image is uint8, 1 x height x width x channels, resized and
@@ -75,7 +75,7 @@ def check_files(folder: Path, model: ModelEntry) -> list[Finding]:
     return faults or [Finding(PASSED, f"{len(model['files'])} files are as released")]
 
 
-def check_platform(runtime: Runtime, model: ModelEntry) -> Iterator[Finding]:
+def check_platform(runtime: BoardRuntime, model: ModelEntry) -> Iterator[Finding]:
     """Asks the runtime whether this machine suits the model, and compares their versions."""
     found = runtime.describe()
     objections = runtime.objections() if hasattr(runtime, "objections") else []
@@ -94,7 +94,7 @@ def _numbers_in(version: object) -> list[int]:
     return [int(each) for each in re.findall(r"\d+", str(version))]
 
 
-def check_answers(folder: Path, runtime: Runtime, model: ModelEntry) -> Iterator[Finding]:
+def check_answers(folder: Path, runtime: BoardRuntime, model: ModelEntry) -> Iterator[Finding]:
     """Runs the model on the known inputs, and holds each output to its tolerance."""
     inputs, expected = _known_samples(folder, model)
     answers = [infer(runtime, model, each) for each in inputs]
@@ -135,7 +135,7 @@ def _known_samples(folder: Path, model: ModelEntry) -> tuple[list[Tensors], list
 
 
 def _prefers_swapped_colours(
-    runtime: Runtime, model: ModelEntry, *, sample: Tensors, answer: Tensors, expected: Tensors
+    runtime: BoardRuntime, model: ModelEntry, *, sample: Tensors, answer: Tensors, expected: Tensors
 ) -> bool:
     """Tells whether swapping red and blue brings the answer closer to the expected one.
 

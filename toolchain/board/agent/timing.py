@@ -19,7 +19,7 @@ from toolchain.board.agent.machine import describe_machine, memory_mb, others_cp
 from toolchain.board.agent.serving import serve, stored_samples
 from toolchain.board.entries import ModelEntry
 from toolchain.board.hints import TypedDict
-from toolchain.board.runtime import Arrays, RemoteRuntime, Runtime, RuntimeClass, StreamingRuntime
+from toolchain.board.runtime import Arrays, BoardRuntime, RemoteRuntime, RuntimeClass, StreamingRuntime
 from toolchain.board.tensors import prepare
 
 SHORTEST_WATCH = 0.2  # seconds: the kernel counts CPU time in hundredths
@@ -185,7 +185,7 @@ def time_round(runtime_class: RuntimeClass, job: RoundJob) -> Round:
         )
 
 
-def profile_of(runtime: Runtime) -> dict[str, object] | None:
+def profile_of(runtime: BoardRuntime) -> dict[str, object] | None:
     """Returns the runtime's profile, if it gives one. An error is returned too, so that it costs no timings."""
     if not hasattr(runtime, "profile"):
         return None
