@@ -13,7 +13,7 @@ from typing import Any
 from rknn.api import RKNN
 
 from toolchain.board.entries import ModelEntry
-from toolchain.targets.rknn.cores import core_mask, versions_in
+from toolchain.targets.rknn.interpreter import core_mask, versions_in
 from toolchain.targets.rknn.profiling import PROFILED_RUNS, layer_times
 
 _TOTAL = re.compile(r"^Total Time\(us\):\s*([\d.]+)", re.MULTILINE)

@@ -10,7 +10,7 @@ from typing import Any
 from rknnlite.api import RKNNLite
 
 from toolchain.board.entries import ModelEntry
-from toolchain.targets.rknn.cores import core_mask, other_cores, versions_in
+from toolchain.targets.rknn.interpreter import core_mask, other_cores, versions_in
 from toolchain.targets.rknn.profiling import layer_times, tables_from_library
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
