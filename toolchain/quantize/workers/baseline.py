@@ -11,6 +11,7 @@ from toolchain.errors import BuildError, suggest
 from toolchain.onnx_graph.cost import mac_share
 from toolchain.onnx_graph.files import read_parts
 from toolchain.onnx_graph.index import names_of, with_shapes
+from toolchain.onnx_graph.rewrites.recurrent import unrolled
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
 from toolchain.quantize.requests import Quantizing
 from toolchain.quantize.workers.attention import attention_nodes
@@ -40,7 +41,10 @@ def plain_candidate(request: Quantizing, ranges: Mapping[str, Range]) -> Candida
 
 def _graph_of(request: Quantizing) -> tuple[ModelProto, ModelProto | None]:
     head, tail = read_parts(request.model)
-    return with_short_strides(with_shapes(head), request.scheme.longest_stride), tail
+    floats = with_short_strides(with_shapes(head), request.scheme.longest_stride)
+    if not request.scheme.has_float:
+        floats = unrolled(floats)
+    return floats, tail
 
 
 def _candidate(

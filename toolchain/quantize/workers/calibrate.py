@@ -6,6 +6,7 @@ from pathlib import Path
 from toolchain.data.workers.tensor_file import TensorFile, write_tensors
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import with_shapes
+from toolchain.onnx_graph.rewrites.recurrent import unrolled
 from toolchain.onnx_graph.rewrites.strides import with_short_strides
 from toolchain.quantize.requests import Calibrate
 from toolchain.quantize.workers.calibration import Calibration
@@ -32,6 +33,7 @@ def calibrate(out: Path, request: Calibrate) -> str:
         Ranges(plain={}, chosen={}).save(out)
         return "too few samples to hold any apart"
     floats = with_short_strides(with_shapes(read_model(request.model.onnx)), request.longest_stride)
+    floats = unrolled(floats)  # which keeps every tensor, so a scheme that leaves an LSTM whole is served too
     method = request.method or "minmax"
     calibration = Calibration(floats, samples.fitting, inside_layers=request.method is not None)
     chosen = chosen_ranges(floats, calibration.statistics, steps=request.steps, method=request.method)
