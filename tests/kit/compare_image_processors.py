@@ -10,7 +10,7 @@ from toolchain.board.preprocess import to_pixels
 from toolchain.data.workers.feed import normalised
 from toolchain.data.workers.picture_settings import as_picture
 from toolchain.records.contract import Input
-from toolchain.sources.workers.from_transformers import describe_image_processor
+from toolchain.sources.workers.transformers_image import describe_image_processor
 
 PROCESSORS = {
     "ViT": {},

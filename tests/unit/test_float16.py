@@ -77,11 +77,6 @@ def clamped_l2_norm(g, x):
     return g.op("Div", x, g.op("Pow", total, 0.5))
 
 
-def masked_softmax(g, x):
-    mask = g.op("Mul", g.op("Cast", g.op("Greater", x, 800.0), to=1), np.finfo(np.float32).min)
-    return g.op("Softmax", g.op("Add", g.op("Mul", x, 0.001), mask), axis=1)
-
-
 OVERFLOWING = {
     "spelt layer norm": spelt_layer_norm,
     "rms norm": rms_norm,
@@ -91,7 +86,6 @@ OVERFLOWING = {
     "instance norm": lambda g, x: g.op("InstanceNormalization", x, g.gain(8), g.bias(8)),
     "l2 norm": lambda g, x: g.op("Div", x, g.op("ReduceL2", x, axes=[1])),
     "lp norm": lambda g, x: g.op("LpNormalization", x, axis=1),
-    "mask": masked_softmax,
 }
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from toolchain.config.schema import Dataset
 from toolchain.data.listing import subset
-from toolchain.data.requests import CheckArrays, CheckFiles, CheckImages
+from toolchain.data.requests import CheckArrays, CheckFiles, CheckImages, CheckTexts
 from toolchain.data.rows import SampleFiles
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import HOST
@@ -23,6 +23,15 @@ def plan_check(name: str, settings: Dataset, samples: SampleFiles, root: Path) -
     crop_seed = settings.seed if settings.crops else 0  # a seed that has no effect stays out of the key
     if kinds == ["images"]:
         return CheckImages(image=files, crops=settings.crops, seed=crop_seed, bits=settings.bits).step(HOST)
+
+    if kinds == ["texts"]:
+        return CheckTexts(
+            text=files,
+            stacked=len(samples.files) == 1,
+            columns=settings.columns,
+            limit=settings.limit,
+            seed=settings.seed,
+        ).step(HOST)
 
     code = code_files(root, settings.loader)
     if kinds == ["arrays"]:

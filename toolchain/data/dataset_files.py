@@ -16,7 +16,8 @@ from toolchain.data.finding import Entry, FileFinder, as_address
 from toolchain.data.lists import FileList, read_list
 from toolchain.data.pairs import inputs_among, is_picture
 from toolchain.data.requests import Unpack
-from toolchain.data.rows import SampleFiles, has_columns, in_rows, one_file_each, parallel_rows
+from toolchain.data.rows import SampleFiles, has_columns, in_rows, of_texts, one_file_each, parallel_rows
+from toolchain.data.text_sets import holds_texts, text_files
 from toolchain.data.yolo_layout import Split, labels_beside
 from toolchain.engine.environments import HOST
 from toolchain.engine.files import display_path
@@ -55,6 +56,7 @@ class DatasetFiles:
         self._location = parse_location(settings.source, root)
         self._split = Split.named_by(settings.source, root)
         self._list = remembered(self._read_list)
+        self.is_table_of_texts = remembered(self._is_table_of_texts)
         self.samples = remembered(self._find_samples)
         self.holds_targets = usage.has_pairs and settings.labels == settings.source
         if self._split:
@@ -87,7 +89,14 @@ class DatasetFiles:
         if self._split or not self._is_one_file(self._location) or len(unpacked.files) > 1:
             return False
         ((name, path),) = unpacked.files.items()
-        return kind_of(name, path) is None
+        return kind_of(name, path) is None and not self.is_table_of_texts(unpacked)
+
+    def _is_table_of_texts(self, unpacked: Result) -> bool:
+        if self._split or self._settings.loader or len(unpacked.files) != 1:
+            return False
+        ((name, path),) = unpacked.files.items()
+        find = as_address if self._location.scheme else FileFinder([path.parent, self._root])
+        return holds_texts(name, path, find)
 
     def _add(self, stage: str, key: str, plan: Plan, **needs: Any) -> Node:
         task = TaskId(stage, f"data/{self._name}/{key}")
@@ -178,6 +187,8 @@ class DatasetFiles:
         title = f"The dataset {self._name!r} ({self._location.address})"
         has_loader = bool(self._settings.loader)
         files = members.files
+        if self.is_table_of_texts(unpacked):
+            return of_texts(files)
         if self.is_list(unpacked):
             listed = self._list(unpacked)
             files, names = _named_entries(listed.entries, members.files)
@@ -190,6 +201,9 @@ class DatasetFiles:
             columns = self._settings.columns or self._usage.columns
             if self._settings.columns or has_columns(samples, columns):
                 return in_rows(files, columns, parallel_rows(samples, columns, title), has_loader=has_loader)
+        texts = text_files(files)
+        if len(texts) > 1 and not has_loader and not any(kind_of(name, path) for name, path in files.items()):
+            return of_texts(texts)
         if self.holds_targets:
             files = {name: files[name] for name in inputs_among(filter(is_picture, files))}
         return one_file_each(listing.usable(files, title, anything=has_loader), has_loader=has_loader)

@@ -67,7 +67,8 @@ def usable(files: Mapping[str, Path], title: str, *, anything: bool) -> dict[str
         chosen = max(images, sounds, key=len) or {name: path for name, path in files.items() if is_array(name)}
     if not chosen:
         raise BuildError(
-            f"{title} holds no images, sounds or arrays.", "Put samples there, or correct the dataset's `source`."
+            f"{title} holds no images, sounds, texts or arrays.",
+            "Put samples there, or correct the dataset's `source`.",
         )
     return chosen
 

@@ -11,7 +11,7 @@ from toolchain.data.checking import plan_check
 from toolchain.data.dataset_files import DatasetFiles, Usage
 from toolchain.data.file_kinds import is_array, is_image, is_sound
 from toolchain.data.pairs import is_picture
-from toolchain.data.requests import LabelsAsText, MakeSamples, ReadLabels
+from toolchain.data.requests import LabelsAsText, LabelsOfTexts, MakeSamples, ReadLabels
 from toolchain.data.tiling import largest_for
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import HOST
@@ -19,7 +19,8 @@ from toolchain.engine.graph import Graph, Node, Plan, Result, Step, TaskId, reme
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Contract
-from toolchain.records.dataset import DatasetIndex
+from toolchain.records.dataset import DatasetIndex, Texts
+from toolchain.records.tokens import TOKENIZER
 from toolchain.sources.environments import BASE
 from toolchain.sources.locations import parse_location
 from toolchain.sources.lockfile import Lockfile
@@ -131,7 +132,7 @@ class Data:
         )(self._labels_plan(form, part))
 
     def add_samples(self, model: str, contract: Node, part: Part) -> Node:
-        def samples(settled: Result, indexed: Result, unpacked: Result, members: Result) -> Step:
+        def samples(settled: Result, indexed: Result, checked: Result, unpacked: Result, members: Result) -> Step:
             contract = Contract.load(settled.files)
             inputs = contract.inputs
             if part.read(indexed).kind == "images":  # pixels do not depend on how they are normalised later
@@ -141,6 +142,8 @@ class Data:
                 index=indexed[part.index],
                 inputs=inputs,
                 largest=largest_for(part.use, contract),
+                texts=checked.files.get(Texts.FILE),
+                tokenizer=settled.files.get(TOKENIZER),
                 loader=self.settings.loader,
                 code=code_files(self._root, self.settings.loader),
             ).step(BASE)
@@ -149,6 +152,7 @@ class Data:
             TaskId("samples", model, part.name),
             settled=contract,
             indexed=part.node,
+            checked=self.whole.node,
             unpacked=self._source.unpacked,
             members=self._source.members,
         )(samples)
@@ -219,11 +223,13 @@ class Data:
 
     @cached_property
     def _label_arrays(self) -> Node | None:
-        """The node that writes, as text, those of the label files that are arrays."""
+        """The node that writes, as text, the labels that are in arrays or in a column beside the texts."""
         if self.label_files is None:
             return None
 
         def plan(unpacked: Result, members: Result, label: Result) -> Step | Result:
+            if self.settings.labels == self.settings.source and self._source.is_table_of_texts(unpacked):
+                return LabelsOfTexts(text=label.files, columns=self.settings.columns).step(HOST)
             samples = _only_samples(self._source.samples(unpacked, members).files)
             arrays = {name: path for name, path in label.files.items() if is_array(name) and path not in samples}
             return LabelsAsText(array=arrays).step(BASE) if arrays else Result({})

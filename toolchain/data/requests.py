@@ -9,6 +9,7 @@ from toolchain.records.contract import Input
 from toolchain.records.dataset import Column, SampleKind
 from toolchain.records.feed import FeedSettings
 from toolchain.records.source import Preprocessing
+from toolchain.records.tokens import Pool
 
 
 class Unpack(Request, worker=".workers.inventory:unpack_dataset"):
@@ -44,11 +45,35 @@ class CheckFiles(Loading, worker=".workers.file_index:check_files"):
     bits: int | None = None
 
 
+class CheckTexts(Request, worker=".workers.texts:check_texts"):
+    text: Files
+    stacked: bool  # there is a text in each line or row. Otherwise each file is one
+    columns: tuple[str, ...] = ()  # of a table, that hold a text or a pair
+    limit: int | None = None
+    seed: int = 0
+
+
+class LabelsOfTexts(Request, worker=".workers.texts:labels_of_texts"):
+    text: Files  # one table
+    columns: tuple[str, ...] = ()
+
+
+class ChooseInputs(Request, worker=".workers.input_choices:choose_inputs"):
+    arrays: Files  # the indexes of the model's datasets of arrays
+    index: Path | None = None  # of the samples whose `texts` are measured
+    texts: Path | None = None
+    tokenizer: Files = field(default_factory=dict)
+    length: int | None = None  # that models.toml sets
+    pool: Pool | None = None
+
+
 class MakeSamples(Loading, worker=".workers.samples:make_samples"):
     image: Files
     index: Path
     inputs: list[Input]
     largest: tuple[int, int] | None = None  # the width and height that are kept of a picture which is cut into tiles
+    texts: Path | None = None  # of a dataset of texts
+    tokenizer: Path | None = None
 
 
 class LabelsAsText(Request, worker=".workers.labels.arrays:as_text"):
@@ -83,3 +108,4 @@ class SettleContract(Request, worker=".workers.contract:settle_contract"):
     reads_lines: bool = False  # its task and its decoder can read a long line in windows
     gives_picture: bool = False  # so it may be tiled, and may not be cropped
     tiles: bool = False  # unless `chosen` says otherwise
+    tokenizer: Files = field(default_factory=dict)  # with its TokenizerInfo

@@ -40,6 +40,11 @@ def one_file_each(files: Files, *, has_loader: bool) -> SampleFiles:
     return SampleFiles(files=files, columns=[column], rows={name: (name,) for name in files})
 
 
+def of_texts(files: Files) -> SampleFiles:
+    """Makes a sample of each text file. A single one is then read as a text in each line or row."""
+    return SampleFiles(files=files, columns=[Column(name=None, kind="texts")], rows={name: (name,) for name in files})
+
+
 def in_rows(files: Files, headings: Sequence[str | None], rows: Sequence[Row], *, has_loader: bool) -> SampleFiles:
     """Makes a sample of each row. It is named as its leading file, unless other rows have that too."""
     columns = []

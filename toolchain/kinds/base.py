@@ -39,6 +39,7 @@ class Kind:
     reads_lines: bool = False  # a picture that is too long for the input is cut into windows
     gives_picture: bool = False  # the input may be cut into tiles, and the metric is given the pixels that were fed
     digests: bool = False  # the reader has a `digest`
+    pools_tokens: bool = False  # it reads one vector for a text, so a model that gives one for each token is pooled
 
     # Counting the classes. Each of the three functions replaces the one before it.
     has_classes: bool = True  # if not, no name from a dataset or from the model's metadata enters a bundle

@@ -12,6 +12,7 @@ FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
 MOST_CROPS = 100_000
 FileKind = Literal["images", "pixel arrays", "arrays", "sounds", "texts"]
 SampleKind = Literal[FileKind, "rows"]  # a row has several files, each of its column's kind
+ArrayShapes = dict[str, tuple[int, ...]]  # of arrays, by their names
 ARRAY_KINDS = ("arrays", "pixel arrays")
 
 
@@ -77,6 +78,7 @@ class DatasetIndex(Record, file="index.json"):
     samples: list[Sample]
     rows: int | None = None  # of a file that has a sample in each
     columns: list[Column] | None = None  # where its samples are rows of files
+    shapes: ArrayShapes | None = None  # the largest of a sample's arrays, but for pictures
 
     @property
     def image_files(self) -> list[SampleFile]:
@@ -87,6 +89,18 @@ class DatasetIndex(Record, file="index.json"):
     def used_files(self, files: Files) -> Files:
         """Returns those of a dataset's files that these samples have."""
         return {each.file: files[each.file] for sample in self.samples for each in sample.files}
+
+
+def largest_shapes(first: ArrayShapes, second: ArrayShapes) -> ArrayShapes:
+    """Returns the shapes of both, with the larger one where both have the name."""
+    merged = second | first
+    return {name: max(shape, second.get(name, ()), key=math.prod) for name, shape in merged.items()}
+
+
+class Texts(Record, file="private/texts.json"):
+    """A dataset's texts. In a folder, its file is no note, and so stays out of a shared cache."""
+
+    by_sample: dict[str, list[str]]  # one text, or a pair
 
 
 class Labels(Record, file="labels.json"):

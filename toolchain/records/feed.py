@@ -17,3 +17,4 @@ class FeedSettings(Record, kw_only=True):
     sound: Sound | None = None
     state: State | None = None
     tokens: Tokens | None = None
+    length: int | None = None  # in tokens

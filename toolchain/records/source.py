@@ -5,6 +5,7 @@ from typing import Self
 
 from toolchain.records.codec import Record, null
 from toolchain.records.contract import Color, Output, Resize
+from toolchain.records.sound import Sound
 from toolchain.records.state import State
 
 Declared = list[int | None]  # a shape, before its open dimensions were closed
@@ -84,6 +85,7 @@ class Hints(Record, file="hints.json"):
     cut: tuple[str, ...] = ()
     metadata: Metadata | None = None
     unmatched_processor: str | None = None  # the source's own, if no `resize` frames a picture as it does
+    sound: Sound | None = None  # how the source feeds its one input, if that takes sound
 
 
 class SourceInput(Record):
@@ -94,6 +96,7 @@ class SourceInput(Record):
     source_shape: list[int]
     declared: Declared | None
     state: State | None = None  # if the source itself or its `from` says that this is state
+    vocabulary: int | None = None  # the rows of the table in which its integers are looked up
 
     @property
     def is_image(self) -> bool:
@@ -122,6 +125,8 @@ class Signature(Record, file="signature.json"):
     # The inputs that it branches on and that have no `value`. Each is folded with a guess, so no build may use it.
     guessed_constants: dict[str, Constant] | None = None
     metadata: Metadata | None = None
+    sound: Sound | None = None  # as in Hints
+    token_outputs: list[str] | None = None  # the final outputs whose second axis counts the tokens of a text
 
     @property
     def image(self) -> SourceInput | None:

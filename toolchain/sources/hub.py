@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import tempfile
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,10 +15,13 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from toolchain.engine.observer import Activity
 from toolchain.errors import BuildError, abbreviate, suggest, summarise
-from toolchain.sources.external_data import external_data_of
+from toolchain.records.tokens import TOKENIZER, role_of
+from toolchain.sources.external_data import external_data_of, load_bare
 from toolchain.sources.formats import format_of
+from toolchain.sources.generators import generating_architecture, refusal, refuse_generating_folder
 from toolchain.sources.locations import Location
 from toolchain.sources.lockfile import Pin
+from toolchain.sources.text_files import COMPANIONS, CONFIG, MODULES, REPOSITORY, VOCABULARIES
 from toolchain.sources.transfer import CHECK_ADDRESS, TIMEOUT, http_client
 
 MODEL_ENDINGS = (".onnx", ".tflite", ".keras", ".h5", ".pt")
@@ -37,7 +41,7 @@ class Snapshot:
 
     def download(self, file: str) -> Path:
         """Downloads one file. The client itself tries again, and resumes, where that can help."""
-        path = self.out / PurePosixPath(file).relative_to(_folder_of(self.location))
+        path = self.out / _local_name(file, self.location)
         path.parent.mkdir(parents=True, exist_ok=True)
         progress: Any = partial(Progress, self.activity, path.name)  # The client takes any maker of bars.
         with tempfile.TemporaryDirectory(dir=self.out) as scratch:  # The client leaves notes beside its files.
@@ -72,22 +76,49 @@ class Progress(tqdm):
 def from_hub(location: Location, out: Path, pin: Pin | None, activity: Activity) -> str | None:
     """Downloads the pinned files, or else those that make up the model, and returns their revision."""
     http_client().close()  # This refuses a bad proxy in our words.
-    folder = _folder_of(location)
     if pin:
         snapshot = Snapshot(location=location, revision=pin.revision, out=out, activity=activity)
         for name in pin.files:
-            snapshot.download(str(folder / name))
+            snapshot.download(_name_in_repository(name, location))
         return pin.revision
 
     revision, offered = _look_up(location)
     snapshot = Snapshot(location=location, revision=revision, out=out, activity=activity)
-    paths = [snapshot.download(file) for file in hub_files(location, offered)]
+    files = hub_files(location, offered)
+    if CONFIG in offered and _kind_of(location) == "model":
+        _refuse_generator(snapshot)
+    paths = [snapshot.download(file) for file in files]
     if location.parts["file"] and format_of(paths[0]) == "onnx":
-        for name in external_data_of(paths[0], location.address):
-            weights = folder / name
-            if str(weights) in offered and weights.is_relative_to(folder) and ".." not in weights.parts:
-                snapshot.download(str(weights))
+        for file in _files_for_onnx(paths[0], location, offered):
+            snapshot.download(file)
     return revision
+
+
+def _refuse_generator(snapshot: Snapshot) -> None:
+    """Refuses a model that generates text by its config.json, before its weights are downloaded."""
+    location = snapshot.location
+    wanted = PurePosixPath(location.parts["file"]).name
+    if wanted and ("encoder" in wanted or not wanted.endswith(".onnx")):
+        return
+    with tempfile.TemporaryDirectory(dir=snapshot.out) as scratch:
+        config = replace(snapshot, out=Path(scratch)).download(CONFIG)
+        if not wanted:
+            refuse_generating_folder(config, location.address)
+        elif architecture := generating_architecture(config):
+            raise refusal(location.address, f"it is part of a {architecture}")
+
+
+def _files_for_onnx(onnx_file: Path, location: Location, offered: list[str]) -> list[str]:
+    """Returns the files that an ONNX file needs: its external data, and a text model's tokenizer."""
+    folder = _folder_of(location)
+    weights = [folder / name for name in external_data_of(onnx_file, location.address)]
+    files = [str(each) for each in weights if each.is_relative_to(folder) and ".." not in each.parts]
+    home = folder if str(folder / TOKENIZER) in offered else PurePosixPath()
+    if str(home / TOKENIZER) in offered:
+        inputs = load_bare(onnx_file, location.address).graph.input
+        if any(role_of(value.name) == "ids" for value in inputs):
+            files += [str(home / name) for name in COMPANIONS]
+    return [file for file in files if file in offered]
 
 
 def hub_files(location: Location, offered: list[str]) -> list[str]:
@@ -105,12 +136,21 @@ def hub_files(location: Location, offered: list[str]) -> list[str]:
     pickles = [name for name in top if name.startswith("pytorch_model")]
     weights = safetensors or pickles
     if weights and "config.json" in top:
-        return weights + [name for name in top if name.endswith(("config.json", ".py"))]
+        return weights + [name for name in top if name.endswith(("config.json", ".py"))] + _text_files(offered)
 
     cure = f"Name a file in it, as in {address}/FILE"
     if models := [name for name in offered if name.endswith(MODEL_ENDINGS)]:
         cure += f": it has {abbreviate(models, 6)}"
     raise BuildError(f"{address} is neither a timm nor a transformers model.", f"{cure}.")
+
+
+def _text_files(offered: list[str]) -> list[str]:
+    """Returns a model's tokenizer, and the modules that sentence-transformers puts after its network."""
+    wanted = [TOKENIZER] if TOKENIZER in offered else list(VOCABULARIES)
+    if MODULES in offered:
+        wanted += [MODULES, "config_sentence_transformers.json"]
+        wanted += [name for name in offered if re.fullmatch(r"\d+_\w+/(config\.json|model\.safetensors)", name)]
+    return [name for name in wanted if name in offered]
 
 
 def with_statements(pin: Pin, repository: str) -> Pin:
@@ -164,3 +204,16 @@ def _kind_of(location: Location) -> str:
 
 def _folder_of(location: Location) -> PurePosixPath:
     return PurePosixPath(location.parts["file"]).parent
+
+
+def _local_name(file: str, location: Location) -> str:
+    """Names a repository's file from the folder of the one that was asked for."""
+    folder = _folder_of(location)
+    path = PurePosixPath(file)
+    return str(path.relative_to(folder)) if path.is_relative_to(folder) else REPOSITORY + file
+
+
+def _name_in_repository(name: str, location: Location) -> str:
+    if name.startswith(REPOSITORY):
+        return name.removeprefix(REPOSITORY)
+    return str(_folder_of(location) / name)

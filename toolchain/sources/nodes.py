@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -35,7 +36,7 @@ from toolchain.sources.requests import (
     Load,
     LocateWeights,
 )
-from toolchain.sources.shapes import Shapes
+from toolchain.sources.shapes import InputChoices, Shapes
 
 
 class Converter(NamedTuple):
@@ -68,6 +69,8 @@ class Source:
     name: str
     model: Model
     location: Location
+    root: Path
+    lockfile: Lockfile
     fetched: Node
     identified: Node
 
@@ -78,20 +81,25 @@ class Source:
         tentative: bool = False,
         likely: Shapes | None = None,
         head: str = "model",
+        choices: Node | None = None,
     ) -> tuple[Node, Node]:
         """Adds the nodes that convert the source to ONNX and import it, and returns both.
 
-        A `tentative` import is only a first look at the model. It closes open shapes with `likely` ones.
+        A `tentative` import is only a first look at the model. It closes open shapes with `likely` ones. Any other
+        closes them with the InputChoices that `choices` may give.
         """
         model = self.model
-        shapes = _tentative_shapes(model, likely) if tentative else _shapes(model)
+        node = partial(self.graph.node, identified=self.identified, choices=choices)
 
-        @self.graph.node(TaskId("convert", self.name), fetched=self.fetched, identified=self.identified, after=after)
-        def converted(fetched: Result, identified: Result) -> Step | Result:
-            return self._conversion(fetched, identified, shapes)
+        def shapes(choices: Result | None) -> Shapes:
+            return _tentative_shapes(model, likely) if tentative else _chosen_shapes(model, _read(choices))
 
-        @self.graph.node(TaskId("import", self.name), onnx=converted, identified=self.identified)
-        def imported(onnx: Result, identified: Result) -> Step:
+        @node(TaskId("convert", self.name), fetched=self.fetched, after=after)
+        def converted(fetched: Result, identified: Result, choices: Result | None) -> Step | Result:
+            return self._conversion(fetched, identified, shapes(choices))
+
+        @node(TaskId("import", self.name), onnx=converted)
+        def imported(onnx: Result, identified: Result, choices: Result | None) -> Step:
             if model.inputs and SourceInfo.load(identified.files).format != "frozen":
                 raise BuildError(f"models.toml: models.{self.name}.inputs is only for frozen graphs.", "Remove it.")
             if not tentative:
@@ -100,20 +108,21 @@ class Source:
                 ModelFiles(onnx.files).require_onnx()
             keeps_tflite = TFLITE in onnx.files and not model.outputs
             request = ImportOrKeep if keeps_tflite else Import
-            loading = self.loading(onnx, identified)
+            loading = self.loading(onnx, identified, choices)
             return request(
                 model=loading.model,
                 main=loading.main,
                 title=loading.title,
                 outputs=loading.outputs,
-                shapes=shapes,
+                shapes=shapes(choices),
+                pool=loading.pool,
                 cut=model.cut,
                 head=head,
             ).step(IMPORTER)
 
         return converted, imported
 
-    def loading(self, converted: Result, identified: Result) -> Load:
+    def loading(self, converted: Result, identified: Result, choices: Result | None) -> Load:
         """Returns what a worker needs to load the source's ONNX form."""
         source = SourceInfo.load(identified.files)
         main = source.main if source.format == "onnx" and source.main else MODEL
@@ -121,8 +130,9 @@ class Source:
             model=converted.files,
             main=main,
             title=source.main or f"The model {self.name}",
-            shapes=_shapes(self.model),
+            shapes=_chosen_shapes(self.model, _read(choices)),
             outputs=self.model.outputs,
+            pool=_read(choices).pool,
         )
 
     def _conversion(self, fetched: Result, identified: Result, shapes: Shapes) -> Step | Result:
@@ -201,7 +211,16 @@ def add_source(
                 compiled=compiled,
             ).step(ONNX_HOST)
 
-    return Source(graph=graph, name=name, model=model, location=location, fetched=fetched, identified=identified)
+    return Source(
+        graph=graph,
+        name=name,
+        model=model,
+        location=location,
+        root=root,
+        lockfile=lockfile,
+        fetched=fetched,
+        identified=identified,
+    )
 
 
 def require_constants(name: str, signature: Signature) -> None:
@@ -261,10 +280,19 @@ def _shapes(model: Model) -> Shapes:
     )
 
 
+def _read(choices: Result | None) -> InputChoices:
+    found = InputChoices.find(choices.files) if choices else None
+    return found or InputChoices()
+
+
+def _chosen_shapes(model: Model, choices: InputChoices) -> Shapes:
+    return replace(_shapes(model), samples=choices.samples, tokens=choices.tokens)
+
+
 def _tentative_shapes(model: Model, likely: Shapes | None) -> Shapes:
     """Returns what models.toml says of the inputs' shapes, with guesses for the rest."""
     likely = likely or Shapes()
-    shapes = replace(_shapes(model), samples=likely.samples)
+    shapes = replace(_shapes(model), samples=likely.samples, tokens=likely.tokens)
     if shapes.size:
         return shapes
     return replace(shapes, size=likely.size or TENTATIVE_SIZE, tentative=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files, Record
+from toolchain.records.tokens import Pool
 from toolchain.sources.shapes import Shapes
 
 
@@ -31,6 +32,7 @@ class Load(Request):
     title: str = "The model"  # what messages call it, since a converter's file is not one that the user knows
     shapes: Shapes
     outputs: tuple[str, ...] = ()
+    pool: Pool | None = None
 
 
 class Convert(Load):
@@ -66,3 +68,13 @@ class LocateWeights(Request, worker=".workers.keras_applications:locate"):
 class ConvertApplication(Request, worker=".workers.keras_applications:convert"):
     application: Application
     weights: Path
+
+
+class ReadTokenizer(Request, worker=".workers.tokenizer:read_tokenizer"):
+    files: Files  # tokenizer.json, and those that came with it
+    title: str
+
+
+class ConvertTokenizer(Request, worker=".workers.tokenizer:convert_tokenizer"):
+    files: Files
+    title: str

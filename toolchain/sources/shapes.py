@@ -1,4 +1,4 @@
-"""Closes the dimensions that a model leaves open, from the user's settings. It never guesses."""
+"""Closes the dimensions that a model leaves open, from the user's settings and samples. It never guesses."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,20 +8,22 @@ from typing import TypeVar
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Record
 from toolchain.records.source import Constant, shape_of_constant
+from toolchain.records.tokens import USUAL_LENGTH, Pool, role_of
 
 T = TypeVar("T")
 Open = Sequence[int | None]  # a shape, with None for each open dimension
 
 
 class Shapes(Record, kw_only=True):
-    """What the user has said of the shapes of a model's inputs."""
+    """What the user and the samples say of the shapes of a model's inputs."""
 
     size: tuple[int, int] | None = None  # height, width
     layout: str | None = None
     gray: bool = False
     given: dict[str, tuple[int, ...]] = field(default_factory=dict)
     tentative: bool = False  # `size` is only for a first look at the model, and yields to a fixed one
-    samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # for that look: of a sample's arrays, by name
+    samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the shapes of a sample's arrays, by name
+    tokens: int | None = None  # in one run, for a model that is given text
     tables: tuple[str, ...] = ()  # the inputs that have a table under `feed`. The next three are from those
     constants: dict[str, Constant] = field(default_factory=dict)
     windows: dict[str, int] = field(default_factory=dict)  # the number of values in an input of sound
@@ -84,8 +86,13 @@ class Shapes(Record, kw_only=True):
             return _closed_for_window(window, declared)
         if self.output_for(name):
             return _closed_for_state(name, declared)
+        is_open_row = declared is not None and len(declared) == 2 and declared[1] is None
+        if is_open_row and self.tokens:
+            return [1, self.tokens]
         if learnt := self.of_samples(name, declared):
             return learnt
+        if is_open_row and self.tentative and role_of(name):
+            return [1, USUAL_LENGTH]
 
         shape: list[int | None] = [None] * 4 if declared is None else list(declared)
         if shape and not shape[0]:
@@ -145,6 +152,14 @@ class Shapes(Record, kw_only=True):
                     "Remove `size`, or export the model at that size.",
                 )
         return closed
+
+
+class InputChoices(Record, file="input-choices.json", kw_only=True):
+    """What a model's samples, and its tokenizer, settle before it is imported."""
+
+    samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # these two are as in Shapes
+    tokens: int | None = None
+    pool: Pool | None = None
 
 
 def plain(tensor: str) -> str:

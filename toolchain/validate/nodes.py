@@ -28,6 +28,7 @@ from toolchain.records.files import (
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.sources.nodes import Source, require_constants
+from toolchain.validate.input_choices import add_input_choices
 from toolchain.validate.levels import add_levels
 from toolchain.validate.model import ModelGraph
 from toolchain.validate.reference import add_doubt, add_eval_set
@@ -60,8 +61,11 @@ def add_model(
     parts = _add_parts(source, dataset, calibrates=calibrates, after=named_files)
     data_checks = tuple(dict.fromkeys(part.node for part in parts.values())) or (named_files,)
 
-    converted, imported = source.add_import(after=data_checks, head=head_of(model))
-    contract = _add_contract(source, imported, list(parts.values()), takes_crops=crops_for is not None)
+    tokenizer, choices = add_input_choices(source, parts)
+    converted, imported = source.add_import(after=data_checks, head=head_of(model), choices=choices)
+    contract = _add_contract(
+        source, imported, list(parts.values()), tokenizer=tokenizer, takes_crops=crops_for is not None
+    )
     if crops_for:
         parts = _with_crops(source, parts, partial(crops_for, contract), calibrates=calibrates)
     calibration = parts.get("calibration")
@@ -84,7 +88,9 @@ def add_model(
         for part, node in samples.items()
     }
     probed_part = calibration if calibrates and calibration else validation
-    probed = _add_probe(source, converted=converted, imported=imported, contract=contract, samples=samples[probed_part])
+    probed = _add_probe(
+        source, converted=converted, choices=choices, imported=imported, contract=contract, samples=samples[probed_part]
+    )
     stateless = add_state_check(source, imported, samples[validation])
     final_contract = add_levels(
         source,
@@ -209,9 +215,11 @@ def _with_crops(
     return kept_apart(source.graph, TaskId("overlap", source.name, "crops"), datasets)
 
 
-def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_crops: bool) -> Node:
-    @source.graph.node(TaskId("contract", source.name), imported=imported, indexed={each: each.node for each in parts})
-    def contract(imported: Result, indexed: Mapping[Part, Result]) -> Step:
+def _add_contract(source: Source, imported: Node, parts: list[Part], *, tokenizer: Node, takes_crops: bool) -> Node:
+    indexed = {each: each.node for each in parts}
+
+    @source.graph.node(TaskId("contract", source.name), imported=imported, indexed=indexed, tokenizer=tokenizer)
+    def contract(imported: Result, indexed: Mapping[Part, Result], tokenizer: Result) -> Step:
         signature = Signature.load(imported.files)
         require_constants(source.name, signature)
         found = fitting_decoder(source.name, source.model, signature)
@@ -231,6 +239,7 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_cr
             gives_picture=kind.gives_picture and bool(found or source.model.decoder),
             tiles=decoder is not None and decoder.resize == "tile",
             kinds=sorted(kinds),
+            tokenizer=tokenizer.files,
             # The validation set comes last, and decides.
             bits=next((part.data.settings.bits for part in reversed(parts) if part.data.settings.bits), None),
         ).step(HOST)
@@ -238,28 +247,34 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, takes_cr
     return contract
 
 
-def _add_probe(source: Source, *, converted: Node, imported: Node, contract: Node, samples: Node) -> Node:
+def _add_probe(
+    source: Source, *, converted: Node, choices: Node, imported: Node, contract: Node, samples: Node
+) -> Node:
     """Adds the step that holds the imported graph to its source, on real samples."""
 
     @source.graph.node(
         TaskId("probe", source.name),
         converted=converted,
         identified=source.identified,
+        choices=choices,
         imported=imported,
         contract=contract,
         samples=samples,
     )
-    def probed(converted: Result, identified: Result, imported: Result, contract: Result, samples: Result) -> Work:
+    def probed(
+        converted: Result, identified: Result, choices: Result, imported: Result, contract: Result, samples: Result
+    ) -> Work:
         if TFLITE in imported.files:  # it is its own reference, so the gate compares the two
             return Result({})
         if installed_kinds()[source.model.task].is_generic and not source.model.metric:
             _refuse_outputs_of_varying_length(Signature.load(imported.files))
-        original = source.loading(converted, identified)
+        original = source.loading(converted, identified, choices)
         return ProbeImport(
             model=original.model,
             main=original.main,
             shapes=original.shapes,
             outputs=original.outputs,
+            pool=original.pool,
             imported=ModelFiles({**imported.files, **contract.files}).only(MODEL, TAIL, Contract.FILE),
             samples=samples[SAMPLES],
         ).step(BASE)

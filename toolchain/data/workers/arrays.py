@@ -18,7 +18,7 @@ from toolchain.data.workers.npy import DAMAGE, StoredArray, stored_arrays
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
-from toolchain.records.dataset import DatasetIndex, FileKind, Sample, SampleFile
+from toolchain.records.dataset import ArrayShapes, DatasetIndex, FileKind, Sample, SampleFile, largest_shapes
 
 
 class Loader(Protocol):
@@ -36,15 +36,23 @@ def check_arrays(out: Path, request: CheckArrays) -> str:
     files = request.array
     inspector = ArrayInspector(ArrayReader(request))
     samples = []
+    shapes: ArrayShapes = {}
     for each in tracked(read_samples(files, request, request.stacked), "checking arrays", len(files)):
         sha256 = inspector.sha256_of(each.arrays, name=each.name, title=title_of(each.file, files[each.file]))
         samples.append(Sample(name=each.name, file=each.file, sha256=sha256))
+        shapes = largest_shapes(shapes, _shapes_without_pictures(each.arrays))
     if not samples:
         raise BuildError(f"{next(iter(files))} holds no samples.", "Its first axis should count them.")
     chosen = set(subset((sample.name for sample in samples), request.limit, request.seed))
     kept = [sample for sample in samples if sample.name in chosen]
-    DatasetIndex(kind=inspector.kind, samples=kept, rows=len(samples) if request.stacked else None).save(out)
+    rows = len(samples) if request.stacked else None
+    DatasetIndex(kind=inspector.kind, samples=kept, rows=rows, shapes=shapes or None).save(out)
     return f"{len(chosen):,} samples"
+
+
+def _shapes_without_pictures(arrays: Tensors) -> ArrayShapes:
+    """Returns the shapes that tell what a model takes. Pixels are resized to any, and a single number is a label."""
+    return {name: value.shape for name, value in arrays.items() if value.size > 1 and value.dtype != np.uint8}
 
 
 def read_samples(files: Files, how: Loading, stacked: bool) -> Iterator[ArraySample]:

@@ -1,14 +1,17 @@
 """Settles the input contract from the model, its source's own preprocessing, and models.toml."""
 
+import shutil
 from pathlib import Path
 
 from toolchain.data.requests import SettleContract
+from toolchain.data.workers.front_ends import tokens
 from toolchain.data.workers.front_ends.base import Asked
 from toolchain.data.workers.front_ends.choice import FRONT_ENDS
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.contract import Contract
 from toolchain.records.feed import FeedSettings
 from toolchain.records.source import Signature, SourceInput
+from toolchain.records.tokens import TOKENIZER
 from toolchain.sources.shapes import plain
 
 
@@ -18,6 +21,7 @@ def settle_contract(out: Path, request: SettleContract) -> str:
     asked = [_asked(each, signature, request) for each in signature.inputs]
     _refuse_idle_input_table(asked, request)
     _refuse_inputs_that_images_cannot_fill(asked, request)
+    _refuse_inputs_that_texts_cannot_fill(asked, request)
     inputs = [FRONT_ENDS[each.settings.front_end].settle(each) for each in asked]
     contract = Contract(
         inputs=inputs,
@@ -28,6 +32,8 @@ def settle_contract(out: Path, request: SettleContract) -> str:
         decoder=request.decoder,
     )
     contract.save(out)
+    if request.tokenizer and any(each.tokens for each in inputs):
+        shutil.copyfile(request.tokenizer[TOKENIZER], out / TOKENIZER)
     summary = [FRONT_ENDS[each.front_end].describe(each) for each in inputs]
     if request.decoder:
         summary.append(f"decoder {request.decoder}")
@@ -48,6 +54,8 @@ def _asked(source: SourceInput, signature: Signature, request: SettleContract) -
 def _default_settings(source: SourceInput, signature: Signature, request: SettleContract) -> FeedSettings:
     if source.state:
         return FeedSettings(front_end="state", state=source.state)
+    if of_a_text := tokens.default_settings(source, signature, request):
+        return of_a_text
     takes_pixels = request.kinds != ["arrays"] or bool(request.chosen or signature.preprocessing)
     if takes_pixels and source.is_image:
         return FeedSettings(front_end="picture", picture=request.chosen)
@@ -97,4 +105,15 @@ def _refuse_inputs_that_images_cannot_fill(asked: list[Asked], request: SettleCo
         raise BuildError(
             f"{request.model} takes several images ({names}), but a dataset of image files has one for each sample.",
             "Use .npz files with an array under each input's name, or a `loader` that returns them as a dict.",
+        )
+
+
+def _refuse_inputs_that_texts_cannot_fill(asked: list[Asked], request: SettleContract) -> None:
+    others = [each.source for each in asked if each.settings.front_end not in ("tokens", "state")]
+    if "texts" in request.kinds and others:
+        source = others[0]
+        raise BuildError(
+            f"{request.model} is given texts, which cannot fill its input {source.name!r} of shape {source.shape}.",
+            f"If it takes a tokenizer's result, set its `role` under [models.{request.model}.feed.{source.name}]. "
+            "If the dataset is meant as a list of files, correct its lines, since they name none.",
         )

@@ -1,6 +1,7 @@
 """Makes the rows that a model is fed of a dataset, once, for calibration, the reference and every target."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from toolchain.data.workers.tensor_file import write_pieces, write_recordings, w
 from toolchain.engine.worker import tracked
 from toolchain.errors import BuildError
 from toolchain.records.contract import takes_recordings
-from toolchain.records.dataset import ARRAY_KINDS, DatasetIndex, Sample, SampleFile
+from toolchain.records.dataset import ARRAY_KINDS, DatasetIndex, Sample, SampleFile, Texts
 from toolchain.records.files import SAMPLES
 
 
@@ -58,6 +59,11 @@ def make_samples(out: Path, request: MakeSamples) -> str:
 
 def _files_of_samples(request: MakeSamples, index: DatasetIndex) -> Iterator[list[Given]]:
     """Yields the files of each sample, in the order of the dataset's columns."""
+    if request.texts:
+        texts = Texts.read(request.texts).by_sample
+        for of_text in index.samples:
+            yield [replace(_given(of_text, of_text.files[0], request, arrays=None), text=texts[of_text.name])]
+        return
     reader = ArrayReader(request)
     if index.rows:
         wanted = {sample.name: sample for sample in index.samples}

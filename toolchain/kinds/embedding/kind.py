@@ -8,4 +8,5 @@ KIND = Kind(
     answers=f"{__package__}.board.answers:vector",
     refines="classification",
     has_classes=False,
+    pools_tokens=True,
 )

@@ -5,6 +5,7 @@ from onnx import ModelProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.onnx_graph.index import with_shapes
+from toolchain.onnx_graph.masks import soften_masks
 from toolchain.onnx_graph.naming import tidy_names
 from toolchain.onnx_graph.rewrites.affine import batch_norm_as_layer, fold_into_earlier_layer, fold_into_later_layer
 from toolchain.onnx_graph.rewrites.casts import state_cast
@@ -43,6 +44,7 @@ def canonical(model: ModelProto, feed: Tensors) -> ModelProto:
     """Rewrites a model into its canonical form. `feed` is any input that the model runs on."""
     model = rewritten(made_static(model, feed), [*SHAPES, state_cast, clamp_before_rounding])
     model = made_static(onnxslim.slim(model, skip_fusion_patterns=NOT_FUSED), feed)
+    soften_masks(model.graph)
     tidy_names(model.graph)  # before nodes merge, as one that has no name is named by its position
     for stage in STAGES:
         model = rewritten(model, stage)

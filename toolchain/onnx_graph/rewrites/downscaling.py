@@ -8,21 +8,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import ModelProto, NodeProto, numpy_helper
+from onnx import ModelProto, NodeProto
 
 from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.heads import SELECTING
-from toolchain.onnx_graph.index import Index, attribute
-from toolchain.onnx_graph.peaks import FLOAT16_MAX, FLOAT16_SAFE, Peaks
+from toolchain.onnx_graph.index import attribute
+from toolchain.onnx_graph.peaks import FLOAT16_SAFE, Peaks
 from toolchain.onnx_graph.rewrites.editor import Editor, attributes_of, merged, rewritten
 
 SMALLEST_FLOAT16 = 2.0**-24
-MASKED = -1e4  # a softmax gives it exactly 0 beside any usual score, and the sum of several still fits
 
 WITH_EPSILON = ("LayerNormalization", "InstanceNormalization", "GroupNormalization")
 WITHOUT_EPSILON = ("LpNormalization", "MeanVarianceNormalization")
 AVERAGING = ("ReduceMean", "ReduceSum", "GlobalAveragePool", "AveragePool")
-MASKING = (*SELECTING, "Add", "Mul", "Where", "Concat", "Max", "Clip", "Cast")
 
 
 def has_squares(model: ModelProto) -> bool:
@@ -70,40 +68,6 @@ def scale_down_operands(model: ModelProto, peaks: Peaks) -> ModelProto:
         return [*made, *_scaled_back(node, inputs, left * right, graph)]
 
     return rewritten(model, [rewrite])
-
-
-def soften_masks(model: ModelProto) -> list[str]:
-    """Raises the huge negative constants that only shut scores out of a softmax, and gives their names.
-
-    In float16 they would be infinite, and a mask's 0 times that is not a number.
-    """
-    index = Index(model.graph)
-    softened = []
-    for tensor in model.graph.initializer:
-        if not index.is_float(tensor.name) or not _only_reaches_softmax(tensor.name, index):
-            continue
-        values = numpy_helper.to_array(tensor)
-        huge = np.isfinite(values) & (values < -FLOAT16_MAX)
-        if huge.any():
-            tensor.CopyFrom(numpy_helper.from_array(np.where(huge, np.float32(MASKED), values), tensor.name))
-            softened.append(tensor.name)
-    return softened
-
-
-def _only_reaches_softmax(name: str, index: Index) -> bool:
-    waiting = [name]
-    seen = {name}
-    while waiting:
-        tensor = waiting.pop()
-        if tensor in index.outputs:
-            return False
-        for reader in index.consumers[tensor]:
-            if reader.op_type in MASKING:
-                waiting += [each for each in reader.output if each not in seen]
-                seen.update(reader.output)
-            elif reader.op_type != "Softmax":
-                return False
-    return True
 
 
 @dataclass(frozen=True)

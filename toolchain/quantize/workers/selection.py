@@ -9,6 +9,7 @@ from onnx import GraphProto, NodeProto
 from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.heads import SELECTING
 from toolchain.onnx_graph.index import Index, attribute
+from toolchain.onnx_graph.masks import masked_tensors
 from toolchain.onnx_graph.spectrograms import spectrogram_nodes
 from toolchain.records.scheme import QuantScheme
 
@@ -24,9 +25,11 @@ def int8_nodes(graph: GraphProto, index: Index, float_nodes: Set[str]) -> set[st
     """Names every multiplying node, and the cheap nodes that follow on from one or from an input.
 
     A cheap node behind a float one stays in float. That keeps the likes of GELU and layer
-    normalisation whole, which round badly piece by piece and which compilers fuse. A spectrogram stays in float.
+    normalisation whole, which round badly piece by piece and which compilers fuse. A spectrogram stays in float,
+    and so does the adding of an attention mask.
     """
     float_nodes = {*float_nodes, *(node.name for node in spectrogram_nodes(graph, index))}
+    float_nodes |= {index.producer[name].name for name in masked_tensors(index) if name in index.producer}
     rounded = {value.name for value in graph.input}
     chosen = set()
     for node in graph.node:

@@ -12,8 +12,10 @@ from toolchain.records.source import SourceInfo
 from toolchain.sources.archives import unpack
 from toolchain.sources.external_data import external_data_of
 from toolchain.sources.formats import IMPOSTORS, UNPACKED, folder_format, format_of, refuse_impostor
+from toolchain.sources.generators import refuse_generating_folder
 from toolchain.sources.pinned import wrong_checksum
 from toolchain.sources.requests import Identify
+from toolchain.sources.text_files import CONFIG
 
 # Loading a file of these formats can run any code. Each has a cause and a cure.
 PROGRAMS = {
@@ -56,6 +58,8 @@ def identify(out: Path, request: Identify) -> str:
     source = _find_model(files, request, title if is_one_file else "The source")
     beside = under(files, source.folder)
     if source.main is None:
+        if source.format == "transformers":
+            refuse_generating_folder(beside[CONFIG], "The model")
         _check_weights(source.format, beside, request.trust)
         names = list(beside)
     elif source.format == "onnx":

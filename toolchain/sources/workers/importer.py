@@ -21,12 +21,15 @@ from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import decided_by_data, rounds_activations, unsettled_outputs
 from toolchain.records.contract import nhwc
 from toolchain.records.source import Hints, Preprocessing, Signature, SourceInput
+from toolchain.records.state import State
 from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Import
+from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers import cutting
 from toolchain.sources.workers.comparison import Comparison
 from toolchain.sources.workers.loading import Loaded, load
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
+from toolchain.sources.workers.token_ends import outputs_for_each_token, vocabulary_of
 from toolchain.sources.workers.weights import unshare_weights
 
 
@@ -120,7 +123,7 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
     preprocessing = source.pixels.as_preprocessing if source.pixels else Preprocessing()
     noted_task = source.metadata.task if source.metadata else None
     return Signature(
-        inputs=[_describe_input(value, source, hints) for value in graph.input],
+        inputs=[_describe_input(value, index, source, hints=hints, shapes=request.shapes) for value in graph.input],
         outputs=outputs_of(graph),
         operators=dict(Counter(sorted(node.op_type for node in graph.node))),
         parameters=sum(math.prod(tensor.dims) for tensor in graph.initializer),
@@ -135,10 +138,15 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
         host_shapes=[list(source.probe.outputs[name].shape) for name in final_outputs] if parts.tail else None,
         guessed_constants=source.guessed_constants or None,
         metadata=source.metadata,
+        sound=hints.sound,
+        token_outputs=outputs_for_each_token(parts.whole.graph) or None,
     )
 
 
-def _describe_input(value: ValueInfoProto, source: Loaded, hints: Hints) -> SourceInput:
+def _describe_input(
+    value: ValueInfoProto, index: Index, source: Loaded, *, hints: Hints, shapes: Shapes
+) -> SourceInput:
+    fed_from = shapes.output_for(value.name)
     shape = [size or 1 for size in shape_of(value)]
     channels_last = value.name in source.channels_last
     return SourceInput(
@@ -148,6 +156,8 @@ def _describe_input(value: ValueInfoProto, source: Loaded, hints: Hints) -> Sour
         channels_last=channels_last,
         source_shape=nhwc(shape) if channels_last else shape,
         declared=hints.declared.get(value.name, source.declared.get(value.name)),
+        state=State(output=fed_from) if fed_from else None,
+        vocabulary=vocabulary_of(value.name, index) if dtype_of(value).startswith("int") else None,
     )
 
 

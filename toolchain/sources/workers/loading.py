@@ -26,6 +26,7 @@ from toolchain.sources.workers.constants import constant_array, fold_inputs, lik
 from toolchain.sources.workers.onnx_file import read_onnx
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
 from toolchain.sources.workers.probe import FLOAT_TOLERANCE, HALF_TOLERANCE, QUANTIZED_TOLERANCE, Probe, probe_inputs
+from toolchain.sources.workers.token_ends import add_pooling, take_ids_as_integers
 
 OLDEST_RUNNABLE_OPSET = 7  # in onnxruntime
 
@@ -70,9 +71,11 @@ def load(request: Load) -> Loaded:
         fold_fixed_branches(model, noise)
     if request.outputs:
         cutting.set_outputs(model, cutting.find_tensors(model, request.outputs, "outputs"))
+    if request.pool:
+        add_pooling(model, request.pool)
     expected = _stored_probe(request, model, constants)
     if expected is None:
-        source = with_branches if with_branches and not request.outputs else model
+        source = with_branches if with_branches and not (request.outputs or request.pool) else model
         with _run_by_onnxruntime(request.title, guessed):
             expected = _run_probe(source, _noise_for(model), constants)
 
@@ -90,6 +93,8 @@ def load(request: Load) -> Loaded:
     del model.graph.value_info[:]
 
     feed = _real_values(expected.inputs, byte_inputs)
+    for name, dtype in take_ids_as_integers(model.graph).items():
+        feed[name] = feed[name].astype(dtype)
     for name in channels_last:
         transpose_input(model.graph, name, to=TO_NCHW)
         feed[name] = feed[name].transpose(TO_NCHW)

@@ -9,6 +9,7 @@ from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import replace_all
 from toolchain.records.codec import Files
 from toolchain.sources.external_data import load_bare, tensors_in
+from toolchain.sources.generators import refuse_generating_graph
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 INTEGER_OPERATORS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantize")
@@ -20,6 +21,7 @@ def read_onnx(files: Files, main: str, title: str) -> ModelProto:
         raise BuildError(f"{title} is larger than 2 GB, the limit for a model.", "Use a smaller one.")
     model = load_bare(files[main], title)
     graph = model.graph
+    refuse_generating_graph(graph, title)
     for tensor in tensors_in(model):
         if tensor.data_location == TensorProto.EXTERNAL:
             _read_external_data(tensor, files, title)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from toolchain.board.arrays import Array
+from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.files import copy_files
 from toolchain.errors import BuildError
 from toolchain.records.files import MODEL
@@ -21,8 +21,12 @@ HARMLESS_ENDINGS = (".json", ".safetensors")
 
 
 def export(out: Path, network: Any, shapes: Mapping[str, list[int]], output_names: list[str] | None) -> None:
-    """Writes the ONNX form and the probe of a network whose inputs have these names and shapes."""
-    inputs = probe_inputs((name, shape, "float32") for name, shape in shapes.items())
+    """Writes the ONNX form and the probe of a network whose float inputs have these names and shapes."""
+    export_on(out, network, probe_inputs((name, shape, "float32") for name, shape in shapes.items()), output_names)
+
+
+def export_on(out: Path, network: Any, inputs: Tensors, output_names: list[str] | None) -> None:
+    """Writes the ONNX form of a network, as it runs on these inputs, and their probe."""
     arguments = tuple(torch.from_numpy(value) for value in inputs.values())
     network = network.float().eval()
     with torch.no_grad():
@@ -30,9 +34,8 @@ def export(out: Path, network: Any, shapes: Mapping[str, list[int]], output_name
             answers = _answers(network, arguments)
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
-            raise BuildError(
-                f"The model does not run on {dict(shapes)}: {reason}", "Check `size` or `shapes`."
-            ) from None
+            shapes = {name: list(value.shape) for name, value in inputs.items()}
+            raise BuildError(f"The model does not run on {shapes}: {reason}", "Check `size` or `shapes`.") from None
         for first, second in zip(answers, _answers(network, arguments), strict=True):
             if not np.array_equal(first, second, equal_nan=True):
                 raise keeps_state("it gives another answer when it is given the same input again")

@@ -25,7 +25,7 @@ def rescaled(subject: ModelGraph, model: Node, scope: Scope) -> Node:
 
     @subject.graph.node(task, model=model, imported=subject.imported, calibration=subject.calibration)
     def changed(model: Result, imported: Result, calibration: Result | None) -> Step | Result:
-        if scope != "operands" and not _has_norm_or_softmax(Signature.load(imported.files)):
+        if scope != "operands" and not _has_a_norm(Signature.load(imported.files)):
             return Result({})
         request = Rescale(
             model=ModelFiles(model.files).only(MODEL, ENCODINGS, Contract.FILE),
@@ -70,10 +70,7 @@ def add_overflow_check(
     return checked
 
 
-def _has_norm_or_softmax(signature: Signature) -> bool:
-    """Says whether a model has a norm or a softmax.
-
-    Without one there is nothing to rescale, which spares most convolutional networks a step.
-    """
-    roots = ("Sqrt", "Pow", "ReduceL2", "Softmax")
+def _has_a_norm(signature: Signature) -> bool:
+    """Says whether a model has a norm. Without one there is nothing to rescale, which spares most networks a step."""
+    roots = ("Sqrt", "Pow", "ReduceL2")
     return any(name in roots or name.endswith("Normalization") for name in signature.operators)

@@ -44,6 +44,7 @@ class Given:
     path: Path  # which may have lost the file's ending
     title: str  # names the file in messages
     arrays: Tensors | None  # what it holds for this sample, if it is a file of arrays or a loader has read it
+    text: list[str] | None = None  # the sample's text or pair of texts, if the dataset is of texts
 
 
 class Reader(Protocol):

@@ -127,7 +127,7 @@ def _written(given: Labelling) -> Mapping[str, Written]:
 
 def label_tables(given: Labelling) -> list[str]:
     """Returns the files that may hold labels, without the notes that come with a dataset."""
-    tables = given.ending_in(".csv", ".tsv", ".txt", ".npy", ".npz")
+    tables = given.ending_in(".csv", ".tsv", ".txt", ".jsonl", ".npy", ".npz")
     if len(tables) > 1 or given.request.with_samples:
         tables = [name for name in tables if not re.match(NOTES, PurePosixPath(name).name.lower())]
     if given.request.with_samples and len({PurePosixPath(name).parent for name in given.names}) > 1:

@@ -14,7 +14,7 @@ from toolchain.onnx_graph.cost import MULTIPLYING
 from toolchain.onnx_graph.files import read_model, write_parts
 from toolchain.onnx_graph.index import Index, copy_of, with_shapes
 from toolchain.onnx_graph.peaks import FLOAT16_MAX, Peaks, measure_peaks
-from toolchain.onnx_graph.rewrites.downscaling import has_squares, scale_down_operands, scale_down_squares, soften_masks
+from toolchain.onnx_graph.rewrites.downscaling import has_squares, scale_down_operands, scale_down_squares
 from toolchain.onnx_graph.static import rounds_activations
 from toolchain.quantize.workers.exporting import Exportable
 from toolchain.quantize.workers.saving import save
@@ -43,10 +43,8 @@ def rescale(out: Path, request: Rescale) -> str:
     model = copy_of(original)
     if request.scope == "operands":
         model = scale_down_operands(model, measure_peaks(running, nodes, samples))
-    else:
-        if has_squares(model):  # a detector with only a softmax need not run
-            model = scale_down_squares(model, nodes, measure_peaks(running, nodes, samples))
-        soften_masks(model)
+    elif has_squares(model):
+        model = scale_down_squares(model, nodes, measure_peaks(running, nodes, samples))
     if model == original:
         shutil.copyfile(request.model.onnx, out / MODEL)
         return "nothing needs scaling down for float16"
