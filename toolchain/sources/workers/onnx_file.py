@@ -9,7 +9,7 @@ from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import replace_all
 from toolchain.records.codec import Files
 from toolchain.sources.external_data import load_bare, tensors_in
-from toolchain.sources.generators import refuse_generating_graph
+from toolchain.sources.workers.generating_graphs import refuse_generating_graph
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 INTEGER_OPERATORS = ("QLinear", "QGemm", "ConvInteger", "MatMulInteger", "DynamicQuantize")
