@@ -10,6 +10,8 @@ from toolchain.engine.execution.runner import Runner
 from toolchain.engine.execution.setups import setup_for
 from toolchain.engine.files import copy_files, files_in, locked
 from toolchain.engine.graph import Result
+from toolchain.engine.keys.parts import input_files
+from toolchain.engine.keys.stamps import signature
 from toolchain.engine.paths import environments_folder
 
 TOOLCHAINS = environments_folder()  # as the session began. A test may name others, which end with it
@@ -32,8 +34,9 @@ class WarmRunner(Runner):
         with locked(self._recordings / f"{key}.lock"):
             if (recording / "result.json").exists():
                 return self._replay(recording, key, log)
+            before = _signatures_of_inputs(step)
             result = super().run(step, key, log=log, **options)
-            if result.is_reusable:
+            if result.is_reusable and _signatures_of_inputs(step) == before:
                 _record(recording, result, log)
             return result
 
@@ -68,6 +71,11 @@ def _record(recording, result, log):
     copy_files(result.files, recording / "files")
     shutil.copyfile(log, recording / "log")
     (recording / "result.json").write_text(json.dumps({"summary": result.summary, "warnings": result.warnings}))
+
+
+def _signatures_of_inputs(step):
+    """If these change while a step runs, its result belongs to no key."""
+    return {path: signature(path) for _, path in input_files(step) if path.exists()}
 
 
 def _has_a_lasting_toolchain(step):
