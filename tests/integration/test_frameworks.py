@@ -158,17 +158,21 @@ def test_weights_alone_are_refused(project, saved, file):
 
 
 @pytest.mark.parametrize(
-    ("file", "how"),
-    [
-        ("stateful.keras", "its layer 'memory' has stateful=True"),
-        ("stateful_saved", "assigns a variable"),
-        ("stateful.tflite", "assigns the resource variable"),
-        ("stateful.pt", "another answer"),
-    ],
+    ("file", "initial"), [("stateful.keras", None), ("stateful_saved", [0, 1, 2]), ("stateful.tflite", [0, 1, 2])]
 )
-def test_a_model_that_keeps_state_is_refused(project, saved, file, how):
-    text = " ".join(project.edgekiln("inspect", str(saved / file), "--trust", ok=False).split())
-    assert "keeps state" in text and how in text
+def test_a_variable_becomes_state_with_its_first_value(project, saved, file, initial):
+    facts = project.inspect(saved / file)
+    _, variable = facts["inputs"]
+    _, following = facts["outputs"]
+    assert variable["state"]["output"] == following["name"]
+    assert variable["state"].get("initial") == initial
+    assert variable["shape"] == following["shape"] == [1, 3]
+    assert "Loop" not in facts["operators"]
+
+
+def test_a_pytorch_model_that_keeps_state_is_refused(project, saved):
+    text = " ".join(project.edgekiln("inspect", str(saved / "stateful.pt"), "--trust", ok=False).split())
+    assert "keeps state" in text and "another answer" in text
 
 
 @pytest.mark.thorough

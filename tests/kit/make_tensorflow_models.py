@@ -114,14 +114,14 @@ application(RANDOM.uniform(-1, 1, (8, 32, 32, 3)), training=True)
 application.save_weights("mobilenet.weights.h5")
 
 frame = keras.Input(batch_shape=(1, 1, 8))
-keras.Model(frame, keras.layers.GRU(4, stateful=True, name="memory")(frame)).save("stateful.keras")
+keras.Model(frame, keras.layers.GRU(3, stateful=True, name="memory")(frame)).save("stateful.keras")
 
 
 class Accumulator(tf.Module):
     def __init__(self):
-        self.total = tf.Variable(tf.zeros([1, 8]))
+        self.total = tf.Variable([[0.0, 1.0, 2.0]])
 
-    @tf.function(input_signature=[tf.TensorSpec([1, 8])])
+    @tf.function(input_signature=[tf.TensorSpec([1, 3])])
     def __call__(self, frame):
         return tf.tanh(self.total.assign_add(frame))
 

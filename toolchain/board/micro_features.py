@@ -97,7 +97,7 @@ def _mel_bands(rate: int, bands: int, low: float, high: float) -> Array:
     weights = _fixed_point((1 - distances).clip(min=0), WEIGHT_BITS)
     first_bin = int(low / bin_width + 1.5)
     weights[:first_bin] = 0
-    return weights.astype(np.float64)
+    return np.asarray(weights, np.float64)
 
 
 def _mel(hertz: Array | float) -> Array:

@@ -86,6 +86,7 @@ class Hints(Record, file="hints.json"):
     metadata: Metadata | None = None
     unmatched_processor: str | None = None  # the source's own, if no `resize` frames a picture as it does
     sound: Sound | None = None  # how the source feeds its one input, if that takes sound
+    states: dict[str, State] = field(default_factory=dict)  # the inputs that were made of its variables
 
 
 class SourceInput(Record):

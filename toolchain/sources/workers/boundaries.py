@@ -105,11 +105,15 @@ def _rounding_of(name: str, index: Index) -> NodeProto | None:
 
 
 def _first_reader(name: str, index: Index) -> NodeProto | None:
-    """Finds the first node that does more with a tensor than move its values."""
-    reader = next(iter(index.consumers[name]), None)
-    if reader is not None and reader.op_type in MOVING:
-        return _first_reader(reader.output[0], index)
-    return reader
+    """Finds the first node that makes real values of these integers, which may first be moved, picked or joined."""
+    waiting = list(index.consumers[name])
+    for reader in waiting:  # The list grows as the integers are followed.
+        if reader.op_type in ("DequantizeLinear", "Cast"):
+            return reader
+        if reader.op_type in (*MOVING, *PICKING, "Concat"):
+            following = [node for output in reader.output for node in index.consumers[output]]
+            waiting += [node for node in following if node not in waiting]
+    return None
 
 
 def _affine(node: NodeProto, index: Index) -> Affine | None:

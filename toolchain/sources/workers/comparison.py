@@ -1,14 +1,18 @@
 """Runs an imported model beside its source."""
 
 from functools import cached_property
+from typing import cast
 
 from onnx import ModelProto
 
-from toolchain.board.arrays import Tensors
+from toolchain.board.arrays import Array, Tensors
+from toolchain.board.entries import TensorEntry
+from toolchain.board.state import Carrier
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import Index, giving, with_shapes
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import FILTERING
+from toolchain.records.state import State
 from toolchain.sources.workers.loading import Loaded
 from toolchain.sources.workers.probe import Probe
 
@@ -26,10 +30,19 @@ class Comparison:
     def check(self, expected: Probe) -> float:
         """Refuses an import that does not give the expected outputs, and returns its largest relative error.
 
-        Where the model picks among near ties, it is enough that the values which it picks from agree.
+        Along a stream, the import starts from the state that it declares, and carries its own.
         """
+        if not expected.earlier:
+            return self._check_step(expected, self._run(expected.inputs))
+        carrier = Carrier(
+            [_entry(name, state, expected.inputs[name]) for name, state in self._source.variables.items()]
+        )
+        return max(self._check_step(step, carrier.step(self._run, step.inputs)) for step in expected.stream)
+
+    def _check_step(self, expected: Probe, found: Tensors) -> float:
+        """Checks one run. Where the model picks among near ties, it is enough that what it picks from agrees."""
         try:
-            return expected.check(self._run(expected.inputs), self._source.tolerance, self._source.steps)
+            return expected.check(found, self._source.tolerance, self._source.steps)
         except BuildError:
             if not self._before_choices:
                 raise
@@ -68,6 +81,11 @@ class Comparison:
         untouched = imported - chosen
         last = index.upstream(index.outputs, stop=untouched) & untouched
         return sorted(name for name in last if index.is_float(name))
+
+
+def _entry(name: str, state: State, like: Array) -> TensorEntry:
+    """Describes a state input to the board's carrier."""
+    return cast(TensorEntry, {"name": name, "shape": like.shape, "dtype": like.dtype.name, "state": state.to_json()})
 
 
 def _values(model: ModelProto, tensors: list[str], feed: Tensors) -> Tensors:

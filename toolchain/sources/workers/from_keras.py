@@ -19,7 +19,6 @@ from toolchain.records.source import Hints
 from toolchain.sources.requests import Convert
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.side_effects import refuse_code_in_keras
-from toolchain.sources.workers.state import keeps_state
 from toolchain.sources.workers.tensorflow_export import Named, export
 
 
@@ -56,7 +55,7 @@ def export_keras(out: Path, network: Any, shapes: Shapes, hints: Hints) -> None:
     """Writes the ONNX form of a Keras model, with its probe and its hints."""
     for layer in network._flatten_layers():
         if hasattr(layer, "cell") and getattr(layer, "stateful", False):
-            raise keeps_state(f"its layer {layer.name!r} has stateful=True")
+            layer.reset_states()  # A file may hold the state that training ended with.
     specs = {each.name.partition(":")[0]: tf.TensorSpec(each.shape, each.dtype) for each in network.inputs}
 
     def run(inputs: Named) -> Named:

@@ -1,28 +1,29 @@
 """Converts a float or quantized TFLite file to ONNX. Quantized tensors keep their scales, as Q/DQ."""
 
-import shutil
 import struct
 from dataclasses import replace
 from pathlib import Path
 
 import tf2onnx
 from ai_edge_litert.interpreter import Interpreter
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError, summarise
+from toolchain.onnx_graph.index import attribute
 from toolchain.records.files import NO_ONNX, TFLITE
 from toolchain.records.source import Declared, Hints
-from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Convert
 from toolchain.sources.shapes import Shapes
+from toolchain.sources.workers.constants import with_constants
 from toolchain.sources.workers.converted import OPSET, save_converted
 from toolchain.sources.workers.litert import is_full_integer, operators_of, plain_interpreter, signature_of
-from toolchain.sources.workers.probe import QUANTIZED_TOLERANCE, Probe, probe_inputs
+from toolchain.sources.workers.probe import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, Probe, probe_inputs
+from toolchain.sources.workers.state import stream_inputs
 from toolchain.sources.workers.tflite_metadata import tflite_metadata
 from toolchain.sources.workers.tflite_repairs import repaired
-from toolchain.sources.workers.tflite_state import refuse_state
+from toolchain.sources.workers.tflite_state import Stateless, with_explicit_state
 from toolchain.sources.workers.tflite_weights import with_float_weights
 
 SSD_POSTPROCESSING = "TFLite_Detection_PostProcess"
@@ -36,44 +37,69 @@ def convert(out: Path, request: Convert) -> None:
     title = request.main
     original = request.model[title].read_bytes()
     try:
-        refuse_state(original)
         dense = repaired(original)
-        content = with_float_weights(dense)
-        interpreter = plain_interpreter(content, keep_tensors=True)
-        declared = _declared_shapes(interpreter)
-        values = _probe_for(interpreter, request.shapes)
-        answers = _run(interpreter, values)
-        if content != dense:  # The original rounds its activations, so it can only be near.
-            rounded = Probe(inputs=values, outputs=_run(Interpreter(model_content=original), values))
-            rounded.check(answers, QUANTIZED_TOLERANCE, steps={})
-        elif content != original:  # XNNPACK can run the original, so the repair is checked too.
-            answers = _run(Interpreter(model_content=original), values)
+        floats = with_float_weights(dense)
+        stateless = with_explicit_state(floats)
+        source = plain_interpreter(floats, keep_tensors=True)
+        probe = _observe(source, stateless, request.shapes)
+        raw_detections = _before_postprocessing(source)
+        if floats != original and not raw_detections:  # Near ties decide an SSD's answers.
+            is_exact = floats == dense and not is_full_integer(source)
+            _check_against_original(probe, original, FLOAT_TOLERANCE if is_exact else QUANTIZED_TOLERANCE)
+        rewritten = source
+        if stateless.content != floats:
+            rewritten = plain_interpreter(stateless.content)
+            for step in probe.stream:
+                step.check(_run(rewritten, step.inputs), FLOAT_TOLERANCE, steps={})
     except UNREADABLE as error:
         raise BuildError(
             f"LiteRT cannot run {title}: {summarise(error)}", "Use a whole file that has only built-in operators."
         ) from None
 
-    raw_detections = _before_postprocessing(interpreter)
-    probe = Probe(inputs=values, outputs=answers | raw_detections)
-    noted = tflite_metadata(original)
-    is_kept = is_full_integer(interpreter)
+    hints = Hints(
+        declared=_declared_shapes(rewritten),
+        cut=tuple(raw_detections),
+        metadata=tflite_metadata(original),
+        states=stateless.states,
+    )
+    is_kept = is_full_integer(rewritten)
     if is_kept:
-        shutil.copyfile(request.model[title], out / TFLITE)
-        signature = signature_of(interpreter, request.shapes, declared)
-        replace(signature, task=noted.task if noted else None, classes=leading_classes(noted), metadata=noted).save(out)
+        (out / TFLITE).write_bytes(stateless.content if stateless.content != floats else original)
+        signature_of(rewritten, request.shapes, hints).save(out)
+    probe = replace(probe, outputs=probe.outputs | raw_detections)
     try:
-        save_converted(
-            out,
-            _to_onnx(content, title),
-            inputs=list(probe.inputs),
-            outputs=list(probe.outputs),
-            probe=probe,
-            hints=Hints(declared=declared, cut=tuple(raw_detections), metadata=noted),
-        )
+        converted = _to_onnx(stateless.content, title)
+        save_converted(out, converted, inputs=list(probe.inputs), outputs=list(probe.outputs), probe=probe, hints=hints)
     except BuildError as error:
         if not is_kept:
             raise
         (out / NO_ONNX).write_text(str(error), encoding="utf-8")
+
+
+def _observe(source: Interpreter, stateless: Stateless, shapes: Shapes) -> Probe:
+    """Runs the source on seeded inputs. One that keeps state runs along a stream, and its variables are noted too."""
+    values = _probe_for(source, shapes)
+    if not stateless.state_inputs:
+        return Probe(inputs=values, outputs=_run(source, values))
+    steps = []
+    present = {each.name: each.first_value for each in stateless.state_inputs}
+    for given in stream_inputs(values, shapes):
+        outputs = _run(source, given)
+        steps.append(Probe(inputs=given | present, outputs=outputs))
+        for each in stateless.state_inputs:
+            present[each.name] = source.get_tensor(each.source_tensor)
+            outputs[each.state.output] = present[each.name]
+    return Probe.of_stream(steps)
+
+
+def _check_against_original(probe: Probe, original: bytes, tolerance: float) -> None:
+    """Checks the repairs and the float weights. XNNPACK can run the file as it came."""
+    first = probe.stream[0]
+    answers = _run(Interpreter(model_content=original), first.inputs)
+    # Wider integers are classes or positions, which a near tie may change.
+    values = {name: value for name, value in answers.items() if value.dtype.kind == "f" or value.itemsize == 1}
+    if values:
+        first.check(values, tolerance, steps={})
 
 
 def _declared_shapes(interpreter: Interpreter) -> dict[str, Declared | None]:
@@ -87,14 +113,16 @@ def _probe_for(interpreter: Interpreter, shapes: Shapes) -> Tensors:
     declared = _declared_shapes(interpreter)
     shapes.check_names(declared)
     dtypes = {tensor["name"]: tensor["dtype"] for tensor in interpreter.get_input_details()}
-    return probe_inputs((name, shapes.close(name, shape, "nhwc"), dtypes[name]) for name, shape in declared.items())
+    noise = probe_inputs((name, shapes.close(name, shape, "nhwc"), dtypes[name]) for name, shape in declared.items())
+    return with_constants(noise, shapes)
 
 
 def _run(interpreter: Interpreter, values: Tensors) -> Tensors:
     inputs = interpreter.get_input_details()
     for tensor in inputs:
-        interpreter.resize_tensor_input(tensor["index"], values[tensor["name"]].shape)
-    interpreter.allocate_tensors()
+        if tuple(tensor["shape"]) != values[tensor["name"]].shape:
+            interpreter.resize_tensor_input(tensor["index"], values[tensor["name"]].shape)
+    interpreter.allocate_tensors()  # With no new shapes this does nothing, and so resets no variable.
     for tensor in inputs:
         interpreter.set_tensor(tensor["index"], values[tensor["name"]])
     interpreter.invoke()
@@ -110,7 +138,17 @@ def _to_onnx(content: bytes, title: str) -> ModelProto:
         raise BuildError(
             f"{title} cannot be converted to ONNX: {summarise(error)}", "Name the model that it was converted from."
         ) from None
+    for node in converted.graph.node:
+        if node.op_type == "Loop":
+            _forget_shapes(attribute(node, "body"))
     return converted
+
+
+def _forget_shapes(body: GraphProto) -> None:
+    """Drops the shapes that tf2onnx notes in a loop's body. They are wrong where one loop reads another's result."""
+    del body.value_info[:]
+    for value in (*body.input[2:], *body.output[1:]):  # The counter and the condition are right.
+        value.type.tensor_type.ClearField("shape")
 
 
 def _before_postprocessing(interpreter: Interpreter) -> Tensors:

@@ -16,12 +16,12 @@ from toolchain.onnx_graph.branches import choices, with_branches_opened
 from toolchain.onnx_graph.cost import float_mac_share, macs_of
 from toolchain.onnx_graph.files import outputs_of, write_parts
 from toolchain.onnx_graph.index import Index, copy_of, dtype_of, shape_of
+from toolchain.onnx_graph.loops import with_loops_unrolled
 from toolchain.onnx_graph.rewrites.canonical import canonical
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import decided_by_data, rounds_activations, unsettled_outputs
 from toolchain.records.contract import nhwc
 from toolchain.records.source import Hints, Preprocessing, Signature, SourceInput
-from toolchain.records.state import State
 from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Import
 from toolchain.sources.shapes import Shapes
@@ -29,6 +29,7 @@ from toolchain.sources.workers import cutting
 from toolchain.sources.workers.comparison import Comparison
 from toolchain.sources.workers.loading import Loaded, load
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
+from toolchain.sources.workers.state import state_of
 from toolchain.sources.workers.token_ends import outputs_for_each_token, vocabulary_of
 from toolchain.sources.workers.weights import unshare_weights
 
@@ -61,7 +62,8 @@ def import_model(out: Path, request: Import) -> str:
 
 
 def _make_parts(source: Loaded, cut: Sequence[str], head_setting: str) -> Parts:
-    opened = with_branches_opened(source.model, source.probe.inputs)
+    unrolled = with_loops_unrolled(source.model, source.probe.inputs)
+    opened = with_branches_opened(unrolled, source.probe.inputs)
     whole, seam = _tidied_for_cutting(opened, cut, source.probe.inputs)
     tail: ModelProto | None
     if seam:
@@ -146,7 +148,6 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
 def _describe_input(
     value: ValueInfoProto, index: Index, source: Loaded, *, hints: Hints, shapes: Shapes
 ) -> SourceInput:
-    fed_from = shapes.output_for(value.name)
     shape = [size or 1 for size in shape_of(value)]
     channels_last = value.name in source.channels_last
     return SourceInput(
@@ -156,7 +157,7 @@ def _describe_input(
         channels_last=channels_last,
         source_shape=nhwc(shape) if channels_last else shape,
         declared=hints.declared.get(value.name, source.declared.get(value.name)),
-        state=State(output=fed_from) if fed_from else None,
+        state=state_of(value.name, shapes, hints),
         vocabulary=vocabulary_of(value.name, index) if dtype_of(value).startswith("int") else None,
     )
 

@@ -12,10 +12,11 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from toolchain.board.arrays import Array, Tensors
 from toolchain.onnx_graph.layout import TO_NCHW, TO_NHWC
 from toolchain.records.contract import Contract, Input, Output
-from toolchain.records.source import Declared, Preprocessing, Signature, SourceInput
-from toolchain.records.state import State
+from toolchain.records.source import Hints, Preprocessing, Signature, SourceInput
+from toolchain.sources.metadata import leading_classes
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.boundaries import Affine
+from toolchain.sources.workers.state import state_of
 
 CONVOLVING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 MULTIPLYING = (*CONVOLVING, "TRANSPOSE_CONV", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM")
@@ -73,7 +74,7 @@ def is_full_integer(interpreter: Interpreter) -> bool:
     return has_bytes
 
 
-def signature_of(interpreter: Interpreter, shapes: Shapes, declared: Mapping[str, Declared | None]) -> Signature:
+def signature_of(interpreter: Interpreter, shapes: Shapes, hints: Hints) -> Signature:
     """Returns the signature that an import would give, from the file alone."""
     operators = operators_of(interpreter)
     inputs = interpreter.get_input_details()
@@ -87,9 +88,9 @@ def signature_of(interpreter: Interpreter, shapes: Shapes, declared: Mapping[str
             weights = math.prod(tensor_shapes[operator["inputs"][1]])
             macs += positions * weights
 
-    byte_inputs = [tensor for tensor in inputs if _is_byte(tensor)]
+    byte_inputs = [tensor for tensor in inputs if _is_byte(tensor) and tensor["name"] not in hints.states]
     return Signature(
-        inputs=[_describe_input(tensor, shapes, declared[tensor["name"]]) for tensor in inputs],
+        inputs=[_describe_input(tensor, shapes, hints) for tensor in inputs],
         outputs=[_describe_output(tensor) for tensor in interpreter.get_output_details()],
         operators=dict(Counter(sorted(operator["op_name"] for operator in operators))),
         parameters=sum(math.prod(shape) for index, shape in tensor_shapes.items() if index not in computed),
@@ -97,14 +98,17 @@ def signature_of(interpreter: Interpreter, shapes: Shapes, declared: Mapping[str
         quantized=True,
         float_mac_share=0.0,
         preprocessing=_preprocessing(byte_inputs[0]) if byte_inputs else Preprocessing(),
+        task=hints.metadata.task if hints.metadata else None,
+        classes=leading_classes(hints.metadata),
+        metadata=hints.metadata,
     )
 
 
-def _describe_input(tensor: Details, shapes: Shapes, declared: Declared | None) -> SourceInput:
+def _describe_input(tensor: Details, shapes: Shapes, hints: Hints) -> SourceInput:
     shape = tensor["shape"].tolist()
-    feeding = shapes.output_for(tensor["name"])
+    state = state_of(tensor["name"], shapes, hints)
     channels_last = False
-    if len(shape) == 4 and shapes.layout != "nchw" and not shapes.is_fed_as_it_is(tensor["name"]):
+    if len(shape) == 4 and shapes.layout != "nchw" and not state and not shapes.is_fed_as_it_is(tensor["name"]):
         looks_channels_first = shape[1] == 3 and shape[3] > 4
         channels_last = not looks_channels_first
     return SourceInput(
@@ -113,8 +117,8 @@ def _describe_input(tensor: Details, shapes: Shapes, declared: Declared | None) 
         dtype="float32" if _is_byte(tensor) else np.dtype(tensor["dtype"]).name,
         channels_last=channels_last,
         source_shape=shape,
-        declared=declared,
-        state=State(output=feeding) if feeding else None,
+        declared=hints.declared[tensor["name"]],
+        state=state,
     )
 
 

@@ -10,11 +10,12 @@ from onnx import ModelProto, ValueInfoProto
 from toolchain.board.arrays import Tensors
 from toolchain.errors import BuildError, summarise
 from toolchain.onnx_graph.branches import fold_fixed_branches
-from toolchain.onnx_graph.index import copy_of, dtype_of, opset_of, set_shape, shape_of
+from toolchain.onnx_graph.index import Index, copy_of, dtype_of, opset_of, set_shape, shape_of
 from toolchain.onnx_graph.layout import TO_NCHW, layout_read, transpose_input
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import rounds_activations
 from toolchain.records.source import Constant, Declared, Hints, Metadata
+from toolchain.records.state import State
 from toolchain.sources.external_data import as_text
 from toolchain.sources.metadata import metadata_from
 from toolchain.sources.requests import Load
@@ -47,6 +48,7 @@ class Loaded:
     steps: Mapping[str, float]  # the scales of outputs that were integers
     metadata: Metadata | None
     guessed_constants: dict[str, Constant]  # of inputs that it branches on, and that models.toml gives no `value`
+    variables: dict[str, State]  # the inputs that were made of the source's variables
 
 
 def load(request: Load) -> Loaded:
@@ -57,7 +59,8 @@ def load(request: Load) -> Loaded:
     declared = {value.name: _declared_shape(value) for value in model.graph.input}
     guessed = likely_constants(model, request.shapes)
     shapes = _with_noted_size(request.shapes, metadata or Metadata())
-    shapes = replace(shapes, constants=guessed | shapes.constants)
+    variables = {name: state.output for name, state in hints.states.items()}
+    shapes = replace(shapes, constants=guessed | shapes.constants, states=shapes.states | variables)
     # With fixed shapes, onnxruntime may refuse a branch that is never taken. So the probe runs this copy.
     with_branches = copy_of(model) if any(node.op_type == "If" for node in model.graph.node) else None
     channels_last = _close_inputs(model, shapes, declared)
@@ -70,7 +73,8 @@ def load(request: Load) -> Loaded:
     with _run_by_onnxruntime(request.title, guessed):
         fold_fixed_branches(model, noise)
     if request.outputs:
-        cutting.set_outputs(model, cutting.find_tensors(model, request.outputs, "outputs"))
+        chosen = cutting.find_tensors(model, request.outputs, "outputs")
+        cutting.set_outputs(model, _with_next_values(chosen, variables, model))
     if request.pool:
         add_pooling(model, request.pool)
     expected = _stored_probe(request, model, constants)
@@ -92,22 +96,31 @@ def load(request: Load) -> Loaded:
     byte_outputs = open_byte_outputs(model.graph)
     del model.graph.value_info[:]
 
-    feed = _real_values(expected.inputs, byte_inputs)
-    for name, dtype in take_ids_as_integers(model.graph).items():
-        feed[name] = feed[name].astype(dtype)
+    id_types = take_ids_as_integers(model.graph)
     for name in channels_last:
         transpose_input(model.graph, name, to=TO_NCHW)
-        feed[name] = feed[name].transpose(TO_NCHW)
+
+    def as_imported(step: Probe) -> Probe:
+        feed = _real_values(step.inputs, byte_inputs)
+        for name, dtype in id_types.items():
+            feed[name] = feed[name].astype(dtype)
+        for name in channels_last:
+            feed[name] = feed[name].transpose(TO_NCHW)
+        return Probe(inputs=feed, outputs=_real_values(step.outputs, byte_outputs))
+
+    inputs = {value.name for value in model.graph.input}
+    fed_bytes = {name: affine for name, affine in byte_inputs.items() if not shapes.output_for(name)}
     return Loaded(
         model=model,
-        probe=Probe(inputs=feed, outputs=_real_values(expected.outputs, byte_outputs)),
+        probe=Probe.of_stream([as_imported(step) for step in expected.stream]),
         tolerance=tolerance,
         declared=declared,
         channels_last=channels_last,
-        pixels=_pixel_scale(byte_inputs, expected.inputs),
+        pixels=_pixel_scale(fed_bytes, expected.inputs),
         steps={name: affine.scale for name, affine in byte_outputs.items()},
         metadata=metadata,
         guessed_constants=guessed,
+        variables={name: state for name, state in hints.states.items() if name in inputs},
     )
 
 
@@ -154,6 +167,13 @@ def _with_sizes_of_output(declared: Declared | None, output: str | None, model: 
     if known is None or len(known) != len(declared):
         return declared
     return [own or other for own, other in zip(declared, known, strict=True)]
+
+
+def _with_next_values(outputs: list[str], variables: Mapping[str, str], model: ModelProto) -> list[str]:
+    """Adds the next value of each variable that these outputs depend on, at once or in a later step."""
+    read = Index(model.graph).upstream(outputs)
+    missing = [following for name, following in variables.items() if name in read and following not in outputs]
+    return _with_next_values(outputs + missing, variables, model) if missing else outputs
 
 
 def _constants_of(model: ModelProto, shapes: Shapes) -> Tensors:

@@ -1,7 +1,7 @@
 """Known inputs with the source framework's answers, against which an import is checked."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -22,24 +22,40 @@ ROUNDING = 2.0**-22
 
 @dataclass(frozen=True)
 class Probe:
-    """One run of a source."""
+    """One run of a source. If the source keeps state, it is the last step of a stream."""
 
     FILE: ClassVar[str] = "probe.npz"
 
     inputs: Tensors
     outputs: Tensors
+    earlier: tuple["Probe", ...] = ()  # the stream's steps before this one
+
+    @classmethod
+    def of_stream(cls, steps: Sequence[Self]) -> Self:
+        return replace(steps[-1], earlier=tuple(steps[:-1]))
+
+    @property
+    def stream(self) -> list["Probe"]:
+        """Every step, in order."""
+        return [*self.earlier, replace(self, earlier=())]
 
     def save(self, folder: Path) -> None:
-        arrays: dict[str, Any] = {f"in {name}": value for name, value in self.inputs.items()}
-        arrays |= {f"out {name}": value for name, value in self.outputs.items()}
+        arrays: dict[str, Any] = {}
+        for number, step in enumerate(self.stream):
+            arrays |= {f"{number} in {name}": value for name, value in step.inputs.items()}
+            arrays |= {f"{number} out {name}": value for name, value in step.outputs.items()}
         np.savez(folder / self.FILE, **arrays)
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        steps: dict[str, Self] = {}
         with np.load(path) as arrays:
-            inputs = {key.removeprefix("in "): arrays[key] for key in arrays if key.startswith("in ")}
-            outputs = {key.removeprefix("out "): arrays[key] for key in arrays if key.startswith("out ")}
-        return cls(inputs=inputs, outputs=outputs)
+            for key, value in arrays.items():
+                number, side, name = key.split(" ", 2)
+                step = steps.setdefault(number, cls(inputs={}, outputs={}))
+                tensors = step.inputs if side == "in" else step.outputs
+                tensors[name] = value
+        return cls.of_stream(list(steps.values()))
 
     def check(self, outputs: Mapping[str, Array], tolerance: float, steps: Mapping[str, float]) -> float:
         """Refuses outputs that differ from those of the same names, and returns the largest relative error.
@@ -63,9 +79,9 @@ class Probe:
         return errors[worst]
 
 
-def probe_inputs(specs: Iterable[tuple[str, list[int], DTypeLike]]) -> Tensors:
+def probe_inputs(specs: Iterable[tuple[str, list[int], DTypeLike]], seed: int = 0) -> Tensors:
     """Returns seeded values for each name, shape and type."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     inputs = {}
     for name, shape, dtype in specs:
         kind = np.dtype(dtype)

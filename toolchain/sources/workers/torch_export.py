@@ -14,7 +14,7 @@ from toolchain.records.files import MODEL
 from toolchain.sources.requests import Convert
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.probe import Probe, probe_inputs
-from toolchain.sources.workers.state import keeps_state
+from toolchain.sources.workers.state import cannot_carry
 
 OPSET = 17
 HARMLESS_ENDINGS = (".json", ".safetensors")
@@ -38,7 +38,7 @@ def export_on(out: Path, network: Any, inputs: Tensors, output_names: list[str] 
             raise BuildError(f"The model does not run on {shapes}: {reason}", "Check `size` or `shapes`.") from None
         for first, second in zip(answers, _answers(network, arguments), strict=True):
             if not np.array_equal(first, second, equal_nan=True):
-                raise keeps_state("it gives another answer when it is given the same input again")
+                raise cannot_carry("it gives another answer when it is given the same input again")
         names = output_names or [f"output{number}" for number in range(len(answers))]
         path = str(out / MODEL)
         torch.onnx.export(network, arguments, path, opset_version=OPSET, input_names=list(inputs), output_names=names)
