@@ -106,18 +106,18 @@ class ProjectGraph:
         stages: dict[str, list[Node]] = {"build": list(self.release.bundles), **{stage: [] for stage in STAGES}}
         groups = {TaskId(stage): nodes for stage, nodes in stages.items()}
         for node in self.graph:
-            # An optional target that cannot run here is left out, unless it is asked for by name.
-            for group in node.id.groups[node in skipped :]:
+            holders = node.id.groups
+            if node in skipped:  # an optional target that cannot run here is left out, unless it is asked for by name
+                holders = holders[1:]
+            if node.also_in and not node.scope:
+                holders += node.id.at(node.also_in).groups
+            for group in holders:
                 groups.setdefault(group, []).append(node)
-            if node.id.stage in ("learn", "front"):  # the rest of quantizing
-                for group in node.id.at("quantize").groups:
-                    groups[group].append(node)
         for each in self.candidates:
             if each.skipped:  # all that comes before its compiler still runs
                 stages["compile"].append(each.variant.uncompiled or each.variant.model)
                 for stage in ("validate", "build"):
                     stages[stage].append(each.goal)
-        stages["fetch"] += [node for node in self.graph if node.id.stage == "identify"]
         stages["build"] += self.release.explanations.values()
         groups |= self.benchmarks.groups()
         for bundle, shipment in self.release.bundles.items():

@@ -124,6 +124,8 @@ class Node:
     scope: tuple[str, ...] = ()
     room: "Room | None" = None
     private: bool = False  # it brings the user's samples into the build
+    fetches: bool = False  # it brings other files of the user's into the build, under their own names
+    also_in: str | None = None  # another stage, whose groups hold it as they would hold a task of their own
 
     @cached_property
     def id(self) -> TaskId:
@@ -214,6 +216,8 @@ class Graph:
         tolerant: bool = False,
         room: Room | None = None,
         private: bool = False,
+        fetches: bool = False,
+        also_in: str | None = None,
         **needs: Need,
     ) -> Callable[[Plan], Node]:
         """Decorates a plan, and gives its node. Under each need's name, the plan gets its result, or None for None."""
@@ -234,6 +238,8 @@ class Graph:
                 scope=self._scope,
                 room=room,
                 private=private,
+                fetches=fetches,
+                also_in=also_in,
             )
             return self.nodes[name]
 

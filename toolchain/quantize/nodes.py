@@ -48,7 +48,6 @@ LEARNING = Environment(
     megabytes=420,
     download=130,
 )
-STAGES = ("calibrate", "quantize", "learn", "front", "point")
 # For a model that no search has seen, such as a source that came quantized.
 UNSEARCHED = Front(unit="work", good_loss=None, points=[Point(name="int8", precision="int8", cost=0.0, prefix="")])
 
@@ -79,12 +78,14 @@ def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False
     )(partial(_plan_quantizing, subject, scheme, pricing))
     learned = subject.graph.node(
         task.at("learn"),
+        also_in="quantize",
         floats=subject.floats,
         samples=subject.calibration,
         first=first,
     )(partial(_plan_learning, subject))
     return subject.graph.node(
         task,
+        also_in="quantize",
         floats=subject.floats,
         samples=subject.calibration,
         first=first,

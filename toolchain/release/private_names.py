@@ -45,7 +45,7 @@ def private_names(project: Project, results: Iterable[tuple[Node, Result | None]
     for node, result in results:
         if result is None:
             continue
-        if node.task.stage in ("fetch", "unpack"):
+        if node.private or node.fetches:
             paths.update(result.files)
         if class_names := result.files.get(DIST + CLASS_NAMES):
             public.update(read_class_names(class_names))

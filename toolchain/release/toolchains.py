@@ -1,7 +1,6 @@
 """The node that tells which toolchains made a compiled file."""
 
 from toolchain.engine.graph import Asking, Node, Result, Step, TaskId, lineage, work_of
-from toolchain.quantize.nodes import STAGES
 from toolchain.records.source import SourceInfo
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.sources.environments import BASE
@@ -22,7 +21,9 @@ def add_toolchains(candidate: ReleaseCandidate) -> Node:
         environments = [converter[1], BASE] if converter else [BASE]
         variant = yield from candidate.released()
         for node in lineage([variant.compiled]):
-            if node.task.stage in STAGES or candidate.target in node.task.path[:-1]:
+            is_calibrated = subject.calibration in node.needs
+            is_the_targets = candidate.target in node.task.path[:-1]
+            if is_calibrated or is_the_targets:
                 work = yield from work_of(node)
                 if isinstance(work, Step):
                     environments.append(work.environment)

@@ -185,23 +185,23 @@ def add_source(
         # Only Keras knows where an application's weights are. We ask it, then fetch and pin them ourselves.
         weights = dict(parse_qsl(location.parts["query"])).get("weights", "imagenet")
 
-        @graph.node(TaskId("identify", name))
+        @graph.node(TaskId("identify", name), also_in="fetch")
         def identified() -> Step:
             application = _application(location, _tentative_shapes(model, likely=None))
             return LocateWeights(application=application, published=weights == "imagenet").step(TENSORFLOW)
 
-        @graph.node(TaskId("fetch", name), found=identified)
+        @graph.node(TaskId("fetch", name), fetches=True, found=identified)
         def fetched(found: Result) -> Download | Result:
             address = SourceInfo.load(found.files).url or weights
             return files_at(parse_location(address, root))
 
     else:
 
-        @graph.node(TaskId("fetch", name), preflight=True)
+        @graph.node(TaskId("fetch", name), fetches=True, preflight=True)
         def fetched() -> Download | Result:
             return files_at(location)
 
-        @graph.node(TaskId("identify", name), found=fetched, preflight=True)
+        @graph.node(TaskId("identify", name), also_in="fetch", found=fetched, preflight=True)
         def identified(found: Result) -> Step:
             return Identify(
                 model=found.files,

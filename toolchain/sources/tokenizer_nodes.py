@@ -61,7 +61,7 @@ def _add_named_tokenizer(source: Source) -> Node | None:
         return None
     location = parse_location(table.tokenizer, source.root)
 
-    @source.graph.node(TaskId("fetch", source.name, "tokenizer"), preflight=True)
+    @source.graph.node(TaskId("fetch", source.name, "tokenizer"), preflight=True, fetches=True)
     def fetched() -> Download | Result:
         if location.scheme == "hf" and not location.parts["file"]:
             raise BuildError(f"{location.address} names no file.", f"Write {location.address}/{TOKENIZER}.")
