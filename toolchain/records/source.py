@@ -128,6 +128,8 @@ class Signature(Record, file="signature.json"):
     metadata: Metadata | None = None
     sound: Sound | None = None  # as in Hints
     token_outputs: list[str] | None = None  # the final outputs whose second axis counts the tokens of a text
+    network_inputs: list[Output] | None = None  # what the graph takes, where the host makes a spectrogram of `inputs`
+    only_spectrogram: list[str] | None = None  # the operators of a model that is a spectrogram and nothing more
 
     @property
     def image(self) -> SourceInput | None:

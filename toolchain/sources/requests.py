@@ -46,6 +46,7 @@ class Convert(Load):
 class Import(Load, worker=".workers.importer:import_model"):
     cut: tuple[str, ...] = ()
     head: str = "model"
+    spectrogram: str = "model"
 
 
 class ImportOrKeep(Import, worker=".workers.full_integer:import_or_keep"):

@@ -7,6 +7,7 @@ from onnx import ModelProto
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.entries import TensorEntry
+from toolchain.board.host_spectrogram import HostSpectrogram
 from toolchain.board.state import Carrier
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.index import Index, giving, with_shapes
@@ -20,10 +21,19 @@ CHOOSING = (*FILTERING, "TopK", "ArgMax", "ArgMin", "Greater", "GreaterOrEqual",
 
 
 class Comparison:
-    """A source, and the head and tail that were made of it."""
+    """A source, and the parts that were made of it."""
 
-    def __init__(self, source: Loaded, head: ModelProto, tail: ModelProto | None, *, optimize: bool) -> None:
+    def __init__(
+        self,
+        source: Loaded,
+        head: ModelProto,
+        tail: ModelProto | None,
+        *,
+        spectrogram: HostSpectrogram | None = None,
+        optimize: bool,
+    ) -> None:
         self._source = source
+        self._spectrogram = spectrogram
         self._parts = [head, tail] if tail else [head]
         self._sessions = [Session(part, optimize=optimize) for part in self._parts]
 
@@ -48,7 +58,11 @@ class Comparison:
                 raise
         return self._check_before_choices(expected)
 
+    def _for_head(self, feed: Tensors) -> Tensors:
+        return self._spectrogram(feed) if self._spectrogram else feed
+
     def _run(self, feed: Tensors) -> Tensors:
+        feed = self._for_head(feed)
         for session in self._sessions:
             feed = session(feed)
         return feed
@@ -56,7 +70,7 @@ class Comparison:
     def _check_before_choices(self, expected: Probe) -> float:
         wanted = _values(self._source.model, self._before_choices, expected.inputs)
         found: Tensors = {}
-        feed = expected.inputs
+        feed = self._for_head(expected.inputs)
         for part, session in zip(self._parts, self._sessions, strict=True):
             found |= _values(part, self._before_choices, feed)
             feed = session(feed)

@@ -1,16 +1,19 @@
 """Makes one static, checked ONNX file of a source that is, or was converted to, ONNX."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
 from onnx import ModelProto, ValueInfoProto
 
 from toolchain.board.arrays import Tensors
+from toolchain.board.host_spectrogram import HostSpectrogram
+from toolchain.board.steps import Steps
 from toolchain.errors import BuildError, abbreviate
 from toolchain.onnx_graph.branches import choices, with_branches_opened
 from toolchain.onnx_graph.cost import float_mac_share, macs_of
@@ -20,7 +23,8 @@ from toolchain.onnx_graph.loops import with_loops_unrolled
 from toolchain.onnx_graph.rewrites.canonical import canonical
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import decided_by_data, rounds_activations, unsettled_outputs
-from toolchain.records.contract import nhwc
+from toolchain.records.contract import Output, nhwc
+from toolchain.records.files import SPECTROGRAM
 from toolchain.records.source import Hints, Preprocessing, Signature, SourceInput
 from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Import
@@ -29,6 +33,7 @@ from toolchain.sources.workers import cutting
 from toolchain.sources.workers.comparison import Comparison
 from toolchain.sources.workers.loading import Loaded, load
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
+from toolchain.sources.workers.spectrogram import operators_if_only_a_spectrogram, split_off_spectrogram
 from toolchain.sources.workers.state import state_of
 from toolchain.sources.workers.token_ends import outputs_for_each_token, vocabulary_of
 from toolchain.sources.workers.weights import unshare_weights
@@ -36,26 +41,32 @@ from toolchain.sources.workers.weights import unshare_weights
 
 @dataclass(frozen=True, kw_only=True)
 class Parts:
-    """A canonical graph, and the two parts that it was cut into."""
+    """A canonical graph, and the parts that it was cut into."""
 
     whole: ModelProto
     head: ModelProto
     tail: ModelProto | None
     seam: list[str]  # the tensors of a cut that was asked for
+    spectrogram: Steps | None = None  # which the host computes before the head
 
 
 def import_model(out: Path, request: Import) -> str:
-    """Writes model.onnx, signature.json, and tail.onnx if there is a cut."""
+    """Writes model.onnx and signature.json, and what is left to the host: spectrogram.json and tail.onnx."""
     hints = Hints.find(request.model) or Hints()
     source = load(request)
     parts = _make_parts(source, request.cut or hints.cut, request.head)
     if hints.cut and not request.cut:
         error = _check_at_cut(source, parts, hints.cut)
     else:
-        error = Comparison(source, parts.head, parts.tail, optimize=False).check(source.probe)
+        if request.spectrogram == "host":
+            parts = _with_spectrogram_on_host(parts, source, hints, request.shapes)
+        on_host = HostSpectrogram(parts.spectrogram) if parts.spectrogram else None
+        error = Comparison(source, parts.head, parts.tail, spectrogram=on_host, optimize=False).check(source.probe)
 
     onnx.checker.check_model(parts.head)
     write_parts(out, parts.head, parts.tail)
+    if parts.spectrogram:
+        (out / SPECTROGRAM).write_text(json.dumps(parts.spectrogram))
     signature = _signature(source, parts, hints, request)
     signature.save(out)
     return _summary(parts, signature, error)
@@ -71,6 +82,18 @@ def _make_parts(source: Loaded, cut: Sequence[str], head_setting: str) -> Parts:
     else:
         head, tail = cutting.split_off_head(whole, head_setting)
     return Parts(whole=whole, head=head, tail=tail, seam=seam)
+
+
+def _with_spectrogram_on_host(parts: Parts, source: Loaded, hints: Hints, shapes: Shapes) -> Parts:
+    """Splits a spectrogram off the head, unless it reads state or a picture, which are fed in ways of their own."""
+    graph = parts.head.graph
+    index = Index(graph)
+    inputs = [_describe_input(value, index, source, hints=hints, shapes=shapes) for value in graph.input]
+    kept = [each.name for each in inputs if each.state or (each.is_image and not shapes.is_fed_as_it_is(each.name))]
+    split = split_off_spectrogram(parts.head, source.probe.inputs, kept=kept)
+    if split is None:
+        return parts
+    return replace(parts, head=split.network, spectrogram=split.steps)
 
 
 def _check_at_cut(source: Loaded, parts: Parts, cut: Sequence[str]) -> float:
@@ -124,8 +147,10 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
     unsettled = {name: f"{node.name!r} ({node.op_type})" for name, node in unsettled_outputs(parts.whole.graph).items()}
     preprocessing = source.pixels.as_preprocessing if source.pixels else Preprocessing()
     noted_task = source.metadata.task if source.metadata else None
+    fed = parts.whole.graph if parts.spectrogram else graph
+    taken = [Output(name=value.name, shape=shape_of(value), dtype=dtype_of(value)) for value in graph.input]
     return Signature(
-        inputs=[_describe_input(value, index, source, hints=hints, shapes=request.shapes) for value in graph.input],
+        inputs=[_describe_input(value, index, source, hints=hints, shapes=request.shapes) for value in fed.input],
         outputs=outputs_of(graph),
         operators=dict(Counter(sorted(node.op_type for node in graph.node))),
         parameters=sum(math.prod(tensor.dims) for tensor in graph.initializer),
@@ -142,6 +167,8 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
         metadata=source.metadata,
         sound=hints.sound,
         token_outputs=outputs_for_each_token(parts.whole.graph) or None,
+        network_inputs=taken if parts.spectrogram else None,
+        only_spectrogram=operators_if_only_a_spectrogram(graph) if request.spectrogram == "host" else None,
     )
 
 
@@ -165,6 +192,8 @@ def _describe_input(
 def _summary(parts: Parts, signature: Signature, error: float) -> str:
     nodes = len(parts.head.graph.node)
     summary = f"{nodes} nodes, {signature.macs / 1e6:,.0f} M multiply-adds, within {error:.0e} of the source"
+    if parts.spectrogram:
+        summary += "; its spectrogram is on the host"
     if parts.seam or not parts.tail:
         return summary
     if deciding := dict.fromkeys(node.op_type for node in decided_by_data(parts.whole.graph)):

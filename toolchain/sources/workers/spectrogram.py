@@ -13,7 +13,7 @@ from toolchain.board.steps import Steps
 from toolchain.onnx_graph.cost import LAYERS
 from toolchain.onnx_graph.index import Index, copy_of, giving, prune, reads, redirect, replace_all
 from toolchain.onnx_graph.runtime import Session
-from toolchain.onnx_graph.spectrograms import leading_spectrogram
+from toolchain.onnx_graph.spectrograms import MOVING, leading_spectrogram
 from toolchain.onnx_graph.steps import steps_of
 
 TOLERANCE = 1e-3  # of a tensor's size, between numpy and onnxruntime
@@ -54,9 +54,13 @@ def split_off_spectrogram(model: ModelProto, feed: Tensors, *, kept: Collection[
     return WithoutSpectrogram(network=_network(model, rest, names), steps=steps)
 
 
-def is_only_a_spectrogram(graph: GraphProto) -> bool:
-    made = {name for node in leading_spectrogram(graph) for name in node.output}
-    return bool(made) and all(node.output[0] in made for node in graph.node if node.op_type in LAYERS)
+def operators_if_only_a_spectrogram(graph: GraphProto) -> list[str] | None:
+    """Returns the operators that a graph computes with, if it has a spectrogram and no other layer."""
+    nodes = leading_spectrogram(graph)
+    made = {node.output[0] for node in nodes}
+    if not nodes or any(node.op_type in LAYERS and node.output[0] not in made for node in graph.node):
+        return None
+    return list(dict.fromkeys(node.op_type for node in nodes if node.op_type not in MOVING))
 
 
 def _input_names(seam: Sequence[str], sounds: Sequence[str], needed: Collection[str], index: Index) -> dict[str, str]:
