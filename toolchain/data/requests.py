@@ -67,6 +67,13 @@ class ChooseInputs(Request, worker=".workers.input_choices:choose_inputs"):
     pool: Pool | None = None
 
 
+class PlanPlayback(Request, worker=".workers.playback:plan_playback"):
+    index: Path
+    name: str  # of the index's file
+    use: str
+    contract: Path
+
+
 class MakeSamples(Loading, worker=".workers.samples:make_samples"):
     image: Files
     index: Path

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 
+from toolchain.data.playback import windows_in
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import Sample
 
@@ -50,6 +51,8 @@ def kept_part(sample: Sample, *, whole: Size, largest: Size) -> tuple[int, int, 
 
 def runs_for(samples: Sequence[Sample], use: str | None, contract: Contract) -> int:
     """Estimates how often the network runs on these samples, for the room that its outputs need."""
+    if sound := contract.sound:
+        return sum(windows_in(each, sound) for each in samples)
     largest = largest_for(use, contract)
     picture = contract.picture
     if largest is None or picture is None:

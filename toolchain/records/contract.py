@@ -106,6 +106,11 @@ class Contract(Record, file="contract.json"):
         return {each.name: each.state.output for each in self.inputs if each.state}
 
     @property
+    def sound(self) -> Sound | None:
+        """How the first input that takes sound is fed. Its windows give a recording's rows their times."""
+        return next((each.sound for each in self.inputs if each.sound), None)
+
+    @property
     def output_values(self) -> int:
         return sum(math.prod(size or 1 for size in each.shape) for each in self.outputs)
 

@@ -10,6 +10,7 @@ from toolchain.records.codec import Files, Record
 FEWEST_TO_VALIDATE = 5  # different samples, below which a gate gives no verdict
 FEWEST_TO_CALIBRATE = 12  # samples, with which accuracy recovery can work
 MOST_CROPS = 100_000
+QUIET = 0.1  # the gain at which the gate hears each recording again
 FileKind = Literal["images", "pixel arrays", "arrays", "sounds", "texts"]
 SampleKind = Literal[FileKind, "rows"]  # a row has several files, each of its column's kind
 ArrayShapes = dict[str, tuple[int, ...]]  # of arrays, by their names
@@ -36,6 +37,7 @@ class SampleFile(Record, kw_only=True):
     size: tuple[int, int] | None = None  # an image's width and height
     bits: int | None = None
     seconds: float | None = None  # a sound's length
+    peak: float | None = None  # of its samples, where full scale is 1
 
 
 class Sample(Record):
@@ -50,6 +52,9 @@ class Sample(Record):
     copy_of: str | None = None  # the SHA-256 of another file that shows the same picture, or a part of it
     seconds: float | None = None  # a sound's length
     row: tuple[SampleFile, ...] | None = None  # a file for each of the dataset's columns
+    peak: float | None = None  # of a sound
+    gain: float | None = None  # by which its sound is multiplied
+    excerpt: tuple[float, float] | None = None  # the start and end of the sound that is used, in seconds
 
     @property
     def group(self) -> str:
@@ -61,7 +66,23 @@ class Sample(Record):
         """The files of its row, or else its one file."""
         if self.row:
             return self.row
-        return (SampleFile(file=self.file, sha256=self.sha256, size=self.size, bits=self.bits, seconds=self.seconds),)
+        only = SampleFile(
+            file=self.file, sha256=self.sha256, size=self.size, bits=self.bits, seconds=self.seconds, peak=self.peak
+        )
+        return (only,)
+
+    @property
+    def duration(self) -> float:
+        """The length of its longest sound in seconds, or 0 if it has none."""
+        return max(each.seconds or 0.0 for each in self.files)
+
+    @property
+    def played_seconds(self) -> float:
+        """How much of its sound is used."""
+        if self.excerpt is None:
+            return self.duration
+        start, end = self.excerpt
+        return end - start
 
     def crop_of(self, file: SampleFile) -> tuple[int, int, int, int] | None:
         """Returns the part of one of its images that is kept. In one of another size, it is the same share."""
@@ -108,3 +129,12 @@ class Labels(Record, file="labels.json"):
     offset: int = 0
     names: list[str] | None = None  # of the classes, if their order had to be assumed
     by_name: bool = False  # they were looked up in `classes`
+
+
+def duration_in_words(seconds: float) -> str:
+    """Writes a length of sound for people: 42 s, 12 min or 3.5 h."""
+    if seconds < 120:
+        return f"{seconds:.3g} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:,.1f} h"

@@ -2,7 +2,7 @@
 
 from toolchain.records.codec import Record
 from toolchain.records.contract import FrontEndName
-from toolchain.records.sound import Sound
+from toolchain.records.sound import SoundSettings
 from toolchain.records.source import Preprocessing
 from toolchain.records.state import State
 from toolchain.records.tokens import Tokens
@@ -14,7 +14,7 @@ class FeedSettings(Record, kw_only=True):
     front_end: FrontEndName
     column: str | None = None
     picture: Preprocessing | None = None
-    sound: Sound | None = None
+    sound: SoundSettings | None = None
     state: State | None = None
     tokens: Tokens | None = None
     length: int | None = None  # in tokens

@@ -275,7 +275,7 @@ def _shapes(model: Model) -> Shapes:
         given=model.shapes,
         tables=tuple(model.feed),
         constants={name: table.value for name, table in tables if isinstance(table, ConstantTable)},
-        windows={name: table.window for name, table in tables if isinstance(table, SoundTable)},
+        windows={name: table.waveform_length or 0 for name, table in tables if isinstance(table, SoundTable)},
         states={name: table.output for name, table in tables if isinstance(table, StateTable)},
     )
 

@@ -26,7 +26,7 @@ class Shapes(Record, kw_only=True):
     tokens: int | None = None  # in one run, for a model that is given text
     tables: tuple[str, ...] = ()  # the inputs that have a table under `feed`. The next three are from those
     constants: dict[str, Constant] = field(default_factory=dict)
-    windows: dict[str, int] = field(default_factory=dict)  # the number of values in an input of sound
+    windows: dict[str, int] = field(default_factory=dict)  # the values in an input of sound, or 0 if not stated
     states: dict[str, str] = field(default_factory=dict)  # the output that an input is fed from
 
     def has_table(self, name: str) -> bool:

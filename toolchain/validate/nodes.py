@@ -8,6 +8,7 @@ from pathlib import Path
 from toolchain.config.feed import settings_by_input
 from toolchain.data.nodes import Data, Part, SampleSource
 from toolchain.data.pictures.nodes import kept_apart
+from toolchain.data.playback_nodes import add_playback
 from toolchain.data.requests import SettleContract
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import HOST
@@ -68,9 +69,10 @@ def add_model(
     )
     if crops_for:
         parts = _with_crops(source, parts, partial(crops_for, contract), calibrates=calibrates)
-    calibration = parts.get("calibration")
-    validation = parts["validation"]
-    tuning = parts.get("tuning")
+    played = {use: add_playback(graph, name, part, use=use, contract=contract) for use, part in parts.items()}
+    calibration = played.get("calibration")
+    validation = played["validation"]
+    tuning = played.get("tuning")
 
     scored = [part for part in (validation, tuning) if part]
     labels = {part: add_class_check(source, imported, part, whole_labels.get(part.data)) for part in scored}
@@ -82,7 +84,7 @@ def add_model(
     if labels[validation] and not calibration_labels:  # a metric that the gate gives labels cannot do without them
         recovery_metric = None
 
-    samples = {part: part.data.add_samples(name, contract, part) for part in parts.values()}
+    samples = {part: part.data.add_samples(name, contract, part) for part in played.values()}
     samples = {
         part: add_float_state(source, part, imported=imported, contract=contract, samples=node)
         for part, node in samples.items()

@@ -9,6 +9,7 @@ from typing import Protocol
 from toolchain.data.requests import CheckFiles
 from toolchain.data.workers.arrays import ArrayInspector, ArrayReader
 from toolchain.data.workers.inventory import ImageInspector, cropped
+from toolchain.data.workers.sounds import SoundInspector
 from toolchain.engine.worker import tracked
 from toolchain.records.dataset import Column, DatasetIndex, FileKind, Sample, SampleFile, leading_column
 
@@ -52,6 +53,7 @@ def _inspector_for(kind: FileKind, request: CheckFiles, arrays: ArrayReader) -> 
     inspectors: dict[FileKind, Inspector] = {
         "images": ImageInspector(request.bits),
         "arrays": ArrayInspector(arrays),
+        "sounds": SoundInspector(),
     }
     return inspectors[kind]
 
@@ -65,6 +67,7 @@ def _sample(name: str, files: Sequence[SampleFile], columns: Sequence[Column]) -
         size=leading.size,
         bits=leading.bits,
         seconds=leading.seconds,
+        peak=leading.peak,
     )
     if len(files) == 1:
         return sample

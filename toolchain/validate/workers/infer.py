@@ -30,6 +30,7 @@ def run_onnx(out: Path, request: RunOnnx) -> str:
         count=len(feed),
         outputs=tracked(outputs, "running", len(feed)),
         cuts=samples.cuts,
+        recordings=samples.recordings,
         has_own_state=carrier.has_state,
     )
     return f"{len(feed):,} samples in onnxruntime"

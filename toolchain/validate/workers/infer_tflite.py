@@ -25,6 +25,7 @@ def run_tflite(out: Path, request: RunTflite) -> str:
         count=len(feed),
         outputs=tracked(carrier.along(source, feed, samples.starts), "running", len(feed)),
         cuts=samples.cuts,
+        recordings=samples.recordings,
         has_own_state=carrier.has_state,
     )
     return f"{len(feed):,} samples in LiteRT"

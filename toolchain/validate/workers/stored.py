@@ -27,14 +27,15 @@ def store_outputs(
     outputs: Iterable[Tensors],
     cuts: Sequence[Cut] | None = None,
     *,
+    recordings: Sequence[int] | None = None,
     has_own_state: bool = False,
 ) -> None:
     """Writes a model's outputs for `count` rows, as digests where they are large.
 
-    Past the first few, `outputs` may be digests already. A reference is given the `cuts` of its samples.
+    Past the first few, `outputs` may be digests already. A reference is given its samples' `cuts` and `recordings`.
     `has_own_state` says that a `Carrier` has fed the model, without which a model with state is not judged.
     """
-    write = partial(write_tensors, out / OUTPUTS, cuts=cuts, has_own_state=has_own_state)
+    write = partial(write_tensors, out / OUTPUTS, cuts=cuts, recordings=recordings, has_own_state=has_own_state)
     if not (request.reading and request.reading.digests):
         write(names, count, outputs)
         return

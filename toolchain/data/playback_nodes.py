@@ -1,0 +1,23 @@
+"""The node that gives a part's recordings their gains and excerpts."""
+
+from dataclasses import replace
+
+from toolchain.data.nodes import Part
+from toolchain.data.requests import PlanPlayback
+from toolchain.engine.environments import HOST
+from toolchain.engine.graph import Graph, Node, Result, TaskId, Work
+from toolchain.records.contract import Contract
+
+
+def add_playback(graph: Graph, model: str, part: Part, *, use: str, contract: Node) -> Part:
+    """Returns the part as a model hears it. For a model that takes no sound, its samples stay as they are."""
+
+    @graph.node(TaskId("playback", model, part.name), indexed=part.node, contract=contract)
+    def playback(indexed: Result, contract: Result) -> Work:
+        if Contract.load(contract.files).sound is None:
+            return Result(indexed.files)
+        return PlanPlayback(index=indexed[part.index], name=part.index, use=use, contract=contract[Contract.FILE]).step(
+            HOST
+        )
+
+    return replace(part, node=playback)
