@@ -58,8 +58,8 @@ def search_on(folder, model, *, cost_model=None, float_budget=1.0, host_first=Fa
     ranges = {name: each.extremes for name, each in statistics.items()}
     return Search(
         Candidate(model, Encodings.plain(model.graph, ranges, scheme=scheme)),
-        choosing=ProxyLoss(samples.choosing(8), request),
-        apart=ProxyLoss(samples.apart, request),
+        choosing=ProxyLoss(samples.choosing(8), request, range(8)),
+        apart=ProxyLoss(samples.apart, request, range(len(samples.apart))),
         observer=Observer(samples.fitting, {}),
         cost_model=cost_model or Work(),
         limits=Limits(float_budget=float_budget, host_first=host_first),

@@ -183,7 +183,7 @@ def test_the_head_runs_in_the_cheapest_place_that_is_open(tmp_path, cost_model, 
 
 
 def estimate(loss, *, samples=8, standard_error=0.0):
-    return Estimate(loss=loss, distortion=1.0, outputs=[{}] * samples, _standard_error=lambda _: standard_error)
+    return Estimate(loss=loss, distortion=1.0, outputs=[], samples=samples, _standard_error=lambda _: standard_error)
 
 
 def test_few_samples_or_uneven_ones_are_no_evidence():

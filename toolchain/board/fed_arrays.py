@@ -31,6 +31,27 @@ def arranged(value: Array, shape: Sequence[int], *, channels_last: bool) -> Arra
     return value.reshape(shape) if _fits(value, shape) else None
 
 
+def steps_in(value: Array, shape: Sequence[int], *, channels_last: bool) -> list[Array] | None:
+    """Returns each step of a sequence in the imported graph's `shape`, or None if they do not fit.
+
+    The steps lie along the first axis that is longer than 1. An array that fits as it is has one step.
+    """
+    whole = arranged(value, shape, channels_last=channels_last)
+    if whole is not None:
+        return [whole]
+    sequence = np.atleast_1d(value.squeeze())
+    steps = [arranged(np.asarray(step), shape, channels_last=channels_last) for step in sequence]
+    fitting = [step for step in steps if step is not None]
+    return fitting if fitting and len(fitting) == len(steps) else None
+
+
+def frames_in(value: Array, *, is_gray: bool) -> list[Array]:
+    """Returns the frames that lie along an array's first axis, or the array itself if it is one picture."""
+    pixels = value.squeeze()
+    is_gray_sequence = is_gray and pixels.ndim == 3 and pixels.shape[2] not in (3, 4)
+    return list(pixels) if pixels.ndim == 4 or is_gray_sequence else [value]
+
+
 def as_image(value: Array) -> Array | None:
     """Returns bytes as height x width, with any channels last. Returns None for an array that is no image."""
     pixels = value.squeeze()

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.entries import ModelEntry
 from toolchain.board.runtime import BoardRuntime, RuntimeClass
+from toolchain.board.state import Carrier
 from toolchain.board.tensors import prepare, restore
 
 PASSED = "ok"
@@ -97,7 +99,7 @@ def _numbers_in(version: object) -> list[int]:
 def check_answers(folder: Path, runtime: BoardRuntime, model: ModelEntry) -> Iterator[Finding]:
     """Runs the model on the known inputs, and holds each output to its tolerance."""
     inputs, expected = _known_samples(folder, model)
-    answers = [infer(runtime, model, each) for each in inputs]
+    answers = _answers(runtime, model, inputs)
     is_any_compared = False
     for spec in model["outputs"]:
         name = spec["name"]
@@ -118,6 +120,13 @@ def check_answers(folder: Path, runtime: BoardRuntime, model: ModelEntry) -> Ite
     elif _prefers_swapped_colours(runtime, model, sample=inputs[0], answer=answers[0], expected=expected[0]):
         text = "the answers fit better with red and blue swapped, so the model is fed the wrong colour order"
         yield Finding(FAILED, text)
+
+
+def _answers(runtime: BoardRuntime, model: ModelEntry, samples: Sequence[Tensors]) -> list[Tensors]:
+    """Runs the samples as one stream. A state that only the tail gives is taken from each sample instead."""
+    outputs = {spec["name"] for spec in model["outputs"]}
+    carrier = Carrier([spec for spec in model["inputs"] if spec.get("state", {}).get("output") in outputs])
+    return list(carrier.along(partial(infer, runtime, model), samples, starts={0}))
 
 
 def _known_samples(folder: Path, model: ModelEntry) -> tuple[list[Tensors], list[Tensors]]:

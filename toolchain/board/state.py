@@ -37,6 +37,10 @@ class Carrier:
         """Starts a new recording."""
         self.values = dict(self._initial)
 
+    def resume(self, values: Mapping[str, Array]) -> None:
+        """Goes on from a state that was stored, by the names of its inputs."""
+        self.values = {name: values[name] for name in self._initial}
+
     def step(self, run: Callable[[Tensors], Given], sample: Mapping[str, Array]) -> Given:
         """Runs a sample with this state, whatever state the sample holds. Keeps the next, and returns all outputs."""
         outputs = run({**sample, **self.values})

@@ -32,12 +32,16 @@ def paired(candidates: Mapping[str, Iterable[str]]) -> dict[str, str]:
 def uncarried(model: str, pairs: Mapping[str, str], *, sign: str) -> BuildError:
     """Words the refusal, with the lines that would carry each state. `sign` says how it shows that nothing does."""
     state, output = next(iter(pairs.items()))
-    tables = [f"[models.{_key(model)}.feed.{_key(name)}]\nfrom = {json.dumps(each)}" for name, each in pairs.items()]
-    lines = "\n".join(tables)
     return BuildError(
         f"{model} keeps state: its output {output!r} is the next value of its input {state!r}, {sign}.",
-        f"To carry it from step to step along each recording, add to models.toml:\n{lines}",
+        f"To carry it from step to step along each recording, add to models.toml:\n{tables_for(model, pairs)}",
     )
+
+
+def tables_for(model: str, pairs: Mapping[str, str]) -> str:
+    """Writes the lines of models.toml that feed each of these inputs from its output."""
+    tables = [f"[models.{_key(model)}.feed.{_key(name)}]\nfrom = {json.dumps(each)}" for name, each in pairs.items()]
+    return "\n".join(tables)
 
 
 def _likeness(state: str, output: str) -> tuple[bool, bool, bool]:

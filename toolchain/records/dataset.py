@@ -55,6 +55,7 @@ class Sample(Record):
     peak: float | None = None  # of a sound
     gain: float | None = None  # by which its sound is multiplied
     excerpt: tuple[float, float] | None = None  # the start and end of the sound that is used, in seconds
+    clip: str | None = None  # the folder of frames that it is one of, for a model with state
 
     @property
     def group(self) -> str:

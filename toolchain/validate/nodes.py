@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from toolchain.config.feed import settings_by_input
+from toolchain.config.front_ends.state import StateTable
 from toolchain.data.nodes import Data, Part, SampleSource
 from toolchain.data.pictures.nodes import kept_apart
 from toolchain.data.playback_nodes import add_playback
@@ -35,6 +36,7 @@ from toolchain.validate.model import ModelGraph
 from toolchain.validate.reference import add_doubt, add_eval_set
 from toolchain.validate.requests import ProbeImport
 from toolchain.validate.state.nodes import add_float_state, add_state_check
+from toolchain.validate.state.unfed import refuse_unfed_state
 
 # From a model's contract and a use, the crops that the stage before it in a pipeline finds, if it has such pictures.
 CropsFor = Callable[[Node, str], SampleSource | None]
@@ -197,7 +199,8 @@ def _add_parts(source: Source, dataset: Callable[[str], Data], *, calibrates: bo
         unused["calibration"] = data.whole
         if data is datasets["validation"]:
             unused["calibration"] = replace(data.whole, name=f"{data.name}/calibration")
-    return unused | kept_apart(source.graph, TaskId("overlap", source.name), datasets, after=after)
+    has_state = any(isinstance(table, StateTable) for table in model.feed.values())
+    return unused | kept_apart(source.graph, TaskId("overlap", source.name), datasets, after=after, has_clips=has_state)
 
 
 def _with_crops(
@@ -224,6 +227,7 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, tokenize
     def contract(imported: Result, indexed: Mapping[Part, Result], tokenizer: Result) -> Step:
         signature = Signature.load(imported.files)
         require_constants(source.name, signature)
+        refuse_unfed_state(source, signature, [part.read(each) for part, each in indexed.items()])
         found = fitting_decoder(source.name, source.model, signature)
         kind = installed_kinds()[source.model.task]
         decoder = kind.decoders.get(found or source.model.decoder or "")

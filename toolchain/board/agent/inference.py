@@ -42,7 +42,7 @@ def infer(runtime_class: RuntimeClass, job: Portion) -> dict[str, object]:
     carrier = carrier_beside(folder, artifact)
     if job["first"]:  # a recording may go on from the job before
         with np.load(STATE_FILE) as left:
-            carrier.values = {name: left[key] for name, key in zip(carrier.values, left.files)}
+            carrier.resume({name: left[key] for name, key in zip(carrier.values, left.files)})
     last_told = 0.0
     runtime = runtime_class(folder, artifact, job["unit"])
 

@@ -13,3 +13,4 @@ class KeepApart(Request, worker=".workers.division:keep_apart"):
     indexes: Files  # by their use
     images: Files  # as USE/FILE, for the sets that have image files
     datasets: dict[str, str]  # their names, by their use
+    has_clips: bool = False  # the model has state, so each folder of images is a clip

@@ -2,8 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Set
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
 import numpy as np
@@ -25,16 +24,16 @@ class Feed:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[Tensors]:
-        for row, record in enumerate(TensorFile(self._samples)):
-            if row in self.rows:
-                yield {each.name: normalised(record[each.name], each) for each in self.contract.inputs}
+        for record in TensorFile(self._samples).at(sorted(self.rows)):
+            yield {each.name: normalised(record[each.name], each) for each in self.contract.inputs}
 
-    def recordings(self) -> Iterator[Iterator[Tensors]]:
-        """Yields the rows of each recording in order. Each must be read before the next is asked for."""
-        numbers = {row: number for number, rows in enumerate(TensorFile(self._samples).recording_rows) for row in rows}
-        numbered = zip(sorted(self.rows), self, strict=True)
-        for _, recording in groupby(numbered, key=lambda pair: numbers[pair[0]]):
-            yield (tensors for _, tensors in recording)
+    def starts(self) -> frozenset[int]:
+        """Returns the places among its rows at which a recording begins, or goes on after rows that it lacks."""
+        firsts = TensorFile(self._samples).starts
+        return frozenset(at for at, row in enumerate(sorted(self.rows)) if row in firsts or row - 1 not in self.rows)
+
+    def only(self, rows: Iterable[int]) -> "Feed":
+        return Feed(self._samples, self.contract, frozenset(rows))
 
     def split(self, count: int, seed: int) -> tuple["Feed", "Feed"]:
         """Returns the rest, and a seeded choice of `count` rows."""
@@ -61,7 +60,7 @@ class Feed:
         return self._divided(frozenset(apart))
 
     def _divided(self, apart: frozenset[int]) -> tuple["Feed", "Feed"]:
-        return Feed(self._samples, self.contract, self.rows - apart), Feed(self._samples, self.contract, apart)
+        return self.only(self.rows - apart), self.only(apart)
 
 
 def normalised(stored: Array, spec: Input) -> Array:

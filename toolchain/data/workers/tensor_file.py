@@ -7,7 +7,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BufferedIOBase
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,11 +42,12 @@ def write_tensors(
     cuts: Sequence[Cut] | None = None,
     groups: Sequence[int] | None = None,
     recordings: Sequence[int] | None = None,
+    clips: Sequence[int] | None = None,
     has_own_state: bool = False,
 ) -> None:
     """Writes `count` rows. An `appendix` is compressed, and only read by those who ask for it.
 
-    `cuts`, `groups`, `recordings` and `has_own_state` are as a `TensorFile` gives them back.
+    `cuts`, `groups`, `recordings`, `clips` and `has_own_state` are as a `TensorFile` gives them back.
     """
     header: dict[str, object] = {"names": names, "count": count}
     if appendix:
@@ -57,6 +58,8 @@ def write_tensors(
         header["groups"] = groups
     if recordings is not None:
         header["recordings"] = recordings
+    if clips is not None:
+        header["clips"] = clips
     if has_own_state:
         header["has_own_state"] = True
     with path.open("wb") as file:
@@ -116,11 +119,26 @@ def write_recordings(
     return count
 
 
-def rewrite_rows(original: Path, path: Path, names: list[str], rows: Iterable[Mapping[str, Array]]) -> None:
+def rewrite_rows(
+    original: Path,
+    path: Path,
+    names: list[str],
+    rows: Iterable[Mapping[str, Array]],
+    *,
+    clips: Sequence[int] | None = None,
+) -> None:
     """Writes other values for each row of a samples' file, and keeps its cuts, groups and recordings."""
     stored = TensorFile(original)
-    groups = list(stored.groups)
-    write_tensors(path, names, len(stored), rows, cuts=stored.cuts, groups=groups, recordings=stored.recordings)
+    write_tensors(
+        path,
+        names,
+        len(stored),
+        rows,
+        cuts=stored.cuts,
+        groups=list(stored.groups),
+        recordings=stored.recordings,
+        clips=clips or stored.clips,
+    )
 
 
 def _for_each_row(groups: Sequence[int], lengths: Sequence[int]) -> list[int]:
@@ -148,6 +166,8 @@ class TensorFile:
         self.cuts = [Cut(*each) for each in header["cuts"]] if "cuts" in header else None
         # The number of rows that each sample takes, where the samples are recordings.
         self.recordings: list[int] | None = header.get("recordings")
+        # The number of frames in each clip, where each frame is a sample of its own and state runs through them.
+        self.clips: list[int] | None = header.get("clips")
         # A number for each row. The copies, crops and pieces of one picture share one, as a recording's rows do.
         self.groups: Sequence[int] = header.get("groups", range(self._count))
         # These are the outputs of a model that was fed its own state, and not the one that the samples hold.
@@ -161,16 +181,36 @@ class TensorFile:
             file.readline()
             yield from _read(file, self.names, self._count)
 
+    def at(self, rows: Iterable[int]) -> Iterator[Tensors]:
+        """Yields only these rows of a samples' file, in which every row has the same shapes."""
+        with self._path.open("rb") as file:
+            start = len(file.readline())
+            deque(_read(file, self.names, min(self._count, 1)), 0)
+            row_bytes = file.tell() - start
+            for row in rows:
+                file.seek(start + row * row_bytes)
+                yield from _read(file, self.names, 1)
+
+    def few(self, count: int) -> Iterator[Tensors]:
+        """Yields the first rows. Of recordings, which mostly begin alike, it yields rows from all over the file."""
+        if not self.recordings or count >= self._count:
+            return islice(self, count)
+        return self.at((2 * number + 1) * self._count // (2 * count) for number in range(count))
+
     @property
     def recording_rows(self) -> list[range]:
         """The rows of each recording. In a file without recordings, each row stands alone."""
-        lengths = self.recordings or [1] * self._count
-        return [range(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
+        return _consecutive(self.recordings or [1] * self._count)
+
+    @property
+    def streams(self) -> list[range]:
+        """The rows that follow each other in time: those of each clip, or else of each recording."""
+        return _consecutive(self.clips) if self.clips else self.recording_rows
 
     @property
     def starts(self) -> frozenset[int]:
-        """The first row of each recording."""
-        return frozenset(rows.start for rows in self.recording_rows)
+        """The rows at which a model's state starts afresh."""
+        return frozenset(rows.start for rows in self.streams)
 
     @property
     def has_appendix(self) -> bool:
@@ -182,6 +222,10 @@ class TensorFile:
             deque(_read(file, self.names, self._count), 0)
             with gzip.GzipFile(fileobj=file) as packed:
                 yield from _read(packed, *self._appendix or ([], 0))
+
+
+def _consecutive(lengths: Iterable[int]) -> list[range]:
+    return [range(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
 def _write(file: BufferedIOBase, names: list[str], record: Mapping[str, Array]) -> None:

@@ -1,6 +1,7 @@
 """Where every quantization starts: the user's own choices, and Neural Compressor's ranges."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import onnx
@@ -19,6 +20,7 @@ from toolchain.quantize.workers.calibration import Calibration
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Range
+from toolchain.quantize.workers.recurrence import recurrence_nodes
 
 # The share of multiply-adds that may stay in float, unless the user sets it.
 USUAL_BUDGET = 0.2
@@ -42,7 +44,8 @@ def plain_candidate(request: Quantizing, ranges: Mapping[str, Range]) -> Candida
 def _graph_of(request: Quantizing) -> tuple[ModelProto, ModelProto | None]:
     head, tail = read_parts(request.model)
     floats = with_short_strides(with_shapes(head), request.scheme.longest_stride)
-    if not request.scheme.has_float:
+    # A streaming model's recurrent layers may be most of its work, which would otherwise stay in float.
+    if not request.scheme.has_float or request.model.contract.state_outputs:
         floats = unrolled(floats)
     return floats, tail
 
@@ -54,9 +57,13 @@ def _candidate(
     float_nodes = _float_nodes(floats, scheme.float_ops, request.float_layers)
     if request.float_budget != 0 and scheme.float_attention:
         float_nodes |= attention_nodes(floats.graph)
+    states = request.model.contract.state_outputs
+    if request.float_budget != 0:
+        float_nodes |= recurrence_nodes(floats.graph, states)
+    encodings = Encodings.plain(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes)
     return Candidate(
         floats=floats,
-        encodings=Encodings.plain(floats.graph, ranges, scheme=scheme, float_nodes=float_nodes),
+        encodings=replace(encodings, state_outputs=states),
         tail=tail,
         calibrators=dict.fromkeys(ranges, request.method or "minmax"),
     )

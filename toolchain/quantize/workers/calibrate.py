@@ -28,7 +28,7 @@ class Ranges(Record, file="ranges.json", kw_only=True):
 
 def calibrate(out: Path, request: Calibrate) -> str:
     """Writes the ranges and the channels of every tensor that may be rounded."""
-    samples = split_samples(request.samples, request.model.contract, request.seed)
+    samples = split_samples(request.samples, request.model.contract, request.seed, model=request.model.onnx)
     if samples is None:
         Ranges(plain={}, chosen={}).save(out)
         return "too few samples to hold any apart"

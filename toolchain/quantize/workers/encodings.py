@@ -4,8 +4,8 @@ Remedies and learning edit it. QDQ, Rockchip's table and TFLite are exports of i
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,7 @@ class Encodings:
     rounded: Mapping[str, Rounding]  # by tensor
     grids: Mapping[str, Grid]  # each tensor's own. `grid_of` gives the one that it is rounded to
     weights: Mapping[str, Weights]  # by layer
+    state_outputs: Mapping[str, str] = field(default_factory=dict)  # by input. The two ends of a state share a grid
 
     @classmethod
     def plain(
@@ -97,13 +98,26 @@ class Encodings:
     @cached_property
     def _shared_grids(self) -> Mapping[str, Grid]:
         """The grid of each owner. One that several tensors share is widened, to clip none more than its own would."""
-        if not self.scheme.joined_scale_ops:
-            return self.grids
         grids = dict(self.grids)
-        for name, rounding in self.rounded.items():
-            if name != rounding.owner and name in self.grids:
-                grids[rounding.owner] = self._covering(grids[rounding.owner], self.grids[name])
+        if self.scheme.joined_scale_ops:
+            for name, rounding in self.rounded.items():
+                if name != rounding.owner and name in self.grids:
+                    grids[rounding.owner] = self._covering(grids[rounding.owner], self.grids[name])
+        for owners in self._owners_of_states():
+            shared = reduce(self._covering, (grids[name] for name in sorted(owners)))
+            grids.update(dict.fromkeys(owners, shared))
         return grids
+
+    def _owners_of_states(self) -> list[set[str]]:
+        """Groups the owners whose grids must be equal, so that no state is rounded a second time on its way round."""
+        groups: list[set[str]] = []
+        for ends in self.state_outputs.items():
+            if all(name in self.rounded for name in ends):
+                owners = {self.rounded[name].owner for name in ends}
+                touching = [group for group in groups if group & owners]
+                groups = [group for group in groups if not group & owners]
+                groups.append(owners.union(*touching))
+        return groups
 
     def _covering(self, grid: Grid, other: Grid) -> Grid:
         low = min(grid.range[0], other.range[0])

@@ -9,14 +9,14 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 from toolchain.board.arrays import Array, Tensors
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.index import Index, copy_of, redirect, replace_all
-from toolchain.onnx_graph.rerunning import Rerunner, narrow_places
-from toolchain.onnx_graph.runtime import run_tail
+from toolchain.onnx_graph.rerunning import narrow_places
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.distortion import Distortion
 from toolchain.quantize.workers.encodings import Encodings
 from toolchain.quantize.workers.grids import Grid
 from toolchain.quantize.workers.layers import Layer, layers_of, set_operands
 from toolchain.quantize.workers.observer import Observer
+from toolchain.quantize.workers.runners import Runner
 from toolchain.quantize.workers.selection import WEIGHTED
 from toolchain.quantize.workers.statistics import Channels
 
@@ -36,15 +36,12 @@ class NoiseSource:
 Noise = Mapping[NoiseSource, float]  # the squared distortion from each, the largest first
 
 
-def measured(
-    candidate: Candidate, observer: Observer, samples: Sequence[Tensors], count: int
-) -> dict[NoiseSource, float]:
+def measured(candidate: Candidate, observer: Observer, runner: Runner, count: int) -> dict[NoiseSource, float]:
     """Tries the `count` likeliest sources, each alone in the float graph."""
-    runner = Rerunner(samples)
     checkpoints = narrow_places(candidate.floats.graph)
 
     def outputs(model: ModelProto, kept: Sequence[str] = ()) -> list[Tensors]:
-        return list(run_tail(candidate.tail, runner.outputs(model, kept)))
+        return runner.answers(model, candidate.tail, kept)
 
     distortion = Distortion(outputs(copy_of(candidate.floats), checkpoints))
     sources = _likeliest_first(candidate, observer)[:count]

@@ -13,6 +13,7 @@ from toolchain.onnx_graph.index import Index
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.cost_model import Cost, CostModel, cost_of
 from toolchain.quantize.workers.noise import layer_behind
+from toolchain.quantize.workers.remedies.levels import levelled_layers
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.search import Evaluated, Search
 from toolchain.quantize.workers.selection import WEIGHTED
@@ -107,7 +108,7 @@ def recovery_of(search: Search, found: Evaluated) -> Recovery:
         collapsed_channels=[],
         rescaled=candidate.rescaled,
         loss_bound=checked.bound,
-        held_apart=len(checked.outputs),
+        held_apart=checked.samples,
         calibrators=dict(Counter(candidate.calibrators.values()).most_common()),
     )
     if recovery.is_good:
@@ -165,6 +166,8 @@ def _name_of(candidate: Candidate, *, learned: bool) -> str:
         parts.append("1 layer in float" if layers == 1 else f"{layers} layers in float")
     if swishes:
         parts.append("1 split activation" if swishes == 1 else f"{swishes} split activations")
+    if levelled := len(levelled_layers(candidate.floats)):
+        parts.append("1 normalised input" if levelled == 1 else f"{levelled} normalised inputs")
     precision = candidate.encodings.scheme.precision
     plain = f"learned {precision}" if learned else precision
     return f"{plain} with {' and '.join(parts)}" if parts else plain

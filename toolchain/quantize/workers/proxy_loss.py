@@ -16,12 +16,13 @@ from toolchain.data.workers.feed import Feed
 from toolchain.kinds.workers.loss import Loss
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.kinds.workers.values import MEANINGFUL, tallied
-from toolchain.onnx_graph.rerunning import Rerunner, narrow_places
-from toolchain.onnx_graph.runtime import Session, run_tail
+from toolchain.onnx_graph.files import read_parts
+from toolchain.onnx_graph.rerunning import narrow_places
 from toolchain.quantize.effort import EFFORTS
 from toolchain.quantize.requests import Searching
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.distortion import Distortion
+from toolchain.quantize.workers.runners import runner_for
 from toolchain.records.dataset import Labels
 from toolchain.validate.workers.own_metric import OwnMetric
 
@@ -40,7 +41,8 @@ class Estimate:
 
     loss: float  # from 0 for equal to 1 for unrelated, rounded so that a CPU's last bits decide nothing
     distortion: float
-    outputs: list[Tensors]
+    outputs: list[Tensors]  # for each row
+    samples: int  # that those rows are of
     _standard_error: Callable[[list[Tensors]], float]
 
     @property
@@ -58,21 +60,22 @@ class Estimate:
 
         A few samples often lack the rare one that loses most, so the spread is taken to be at least the mean.
         """
-        error = max(self._standard_error(self.outputs), self.loss / math.sqrt(len(self.outputs)))
+        error = max(self._standard_error(self.outputs), self.loss / math.sqrt(self.samples))
         return round(min(1.0, self.loss + STANDARD_ERRORS * error), 4)
 
 
 class ProxyLoss:
     """Some samples with the float model's outputs for them, against which candidates are measured."""
 
-    def __init__(self, feed: Feed, request: Searching) -> None:
+    def __init__(self, feed: Feed, request: Searching, evidence: Sequence[int]) -> None:
+        """Runs the float model. Rows with the same number in `evidence` count as one sample."""
         options = request.search
         labels = Labels.read(request.labels).labels if request.labels else None
         self._labels = [labels[row] if labels else None for row in sorted(feed.rows)]
-        self.samples = list(feed)
-        self._runner = Rerunner(self.samples)
+        self._evidence = evidence
+        self.runner = runner_for(feed)
         self._metric = OwnMetric(options.metric, request.code) if options.metric else None
-        self._floats = list(run_tail(request.model.tail, Session(request.model.onnx).outputs_for(self.samples)))
+        self._floats = self.runner.answers(*read_parts(request.model))
         self._distortion = Distortion(self._floats)
         reader = reader_for(feed.contract, request.code, options.reading)
         reader.verify(self._floats)
@@ -82,14 +85,14 @@ class ProxyLoss:
 
     def estimate(self, candidate: Candidate) -> Estimate:
         """Runs a candidate on the samples, and measures its outputs."""
-        answers = self._runner.outputs(candidate.quantized(), _checkpoints(candidate))
-        outputs = list(run_tail(candidate.tail, answers))
+        outputs = self.runner.answers(candidate.quantized(), candidate.tail, _checkpoints(candidate))
         measured = [self._task(outputs), self._worst_output(outputs), self._own_drop(outputs)]
         losses = np.nan_to_num(measured, nan=1.0).clip(0, 1)
         return Estimate(
             loss=round(1 - float(np.prod(1 - losses)), 4),
             distortion=float(f"{self._distortion(outputs):.3g}"),
             outputs=outputs,
+            samples=len(set(self._evidence)),
             _standard_error=self._standard_error,
         )
 
@@ -133,12 +136,16 @@ class ProxyLoss:
 
     def _standard_error(self, outputs: list[Tensors]) -> float:
         """Estimates the loss's standard error by the jackknife, since a loss need not be a mean over the samples."""
-        losses = [task(_without(part, outputs)) for part, task in enumerate(self._tasks_without_a_part)]
+        losses = [task(self._without(part, outputs)) for part, task in enumerate(self._tasks_without_a_part)]
         return float(np.nan_to_num(np.std(losses) * math.sqrt(len(losses) - 1), nan=1.0))
 
     @cached_property
     def _tasks_without_a_part(self) -> list[Loss]:
-        return [self._loss_against(_without(part, self._floats)) for part in range(min(PARTS, len(self._floats)))]
+        parts = min(PARTS, len(set(self._evidence)))
+        return [self._loss_against(self._without(part, self._floats)) for part in range(parts)]
+
+    def _without(self, part: int, outputs: list[Tensors]) -> list[Tensors]:
+        return [each for number, each in zip(self._evidence, outputs, strict=True) if number % PARTS != part]
 
 
 def _checkpoints(candidate: Candidate) -> list[str]:
@@ -148,10 +155,6 @@ def _checkpoints(candidate: Candidate) -> list[str]:
     on_writing = {name for name, rounding in encodings.rounded.items() if not rounding.on_reading}
     places = narrow_places(candidate.floats.graph, avoided=inside)
     return [f"{name}/int8" if name in on_writing else name for name in places]
-
-
-def _without(part: int, samples: list[Tensors]) -> list[Tensors]:
-    return [each for number, each in enumerate(samples) if number % PARTS != part]
 
 
 def _spread(outputs: Sequence[Tensors], name: str, axis: int) -> Array:

@@ -29,6 +29,7 @@ from toolchain.quantize.workers.samples import Samples, split_samples
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.search import Evaluated, Limits, Search
 from toolchain.quantize.workers.storing import read_candidate, write_candidate
+from toolchain.records.contract import takes_recordings
 from toolchain.records.files import ENCODINGS, NOT_LEARNED, TAIL, ModelFiles
 from toolchain.records.front import Front
 from toolchain.records.score import RemedyTrial
@@ -37,7 +38,7 @@ from toolchain.records.score import RemedyTrial
 def quantize(out: Path, request: Quantize) -> str:
     """Writes the front. If learning could move it, also writes the candidate to learn from."""
     contract = request.model.contract
-    samples = split_samples(request.samples, contract, request.search.seed)
+    samples = split_samples(request.samples, contract, request.search.seed, model=request.model.onnx)
     if samples is None or not request.calibrated:
         return _without_search(out, request)
 
@@ -64,7 +65,7 @@ def quantize(out: Path, request: Quantize) -> str:
 def finish_front(out: Path, request: FinishFront) -> str:
     """Searches on from what was learned, and joins its points to those that were found before."""
     contract = request.model.contract
-    samples = split_samples(request.samples, contract, request.search.seed)
+    samples = split_samples(request.samples, contract, request.search.seed, model=request.model.onnx)
     assert samples is not None
     history = History.load(request.so_far)
 
@@ -111,13 +112,20 @@ def _without_search(out: Path, request: Quantize) -> str:
 
 def _search(start: Candidate, request: Searching, samples: Samples, observer: Observer, *, budget: float) -> Search:
     effort = EFFORTS[request.search.effort]
+    choosing = samples.choosing(effort.choosing_samples)
+    apart = samples.apart
+    limits = Limits(
+        float_budget=budget,
+        host_first=request.search.host_first,
+        takes_recordings=takes_recordings(request.model.contract.inputs),
+    )
     return Search(
         start,
-        choosing=ProxyLoss(samples.choosing(effort.choosing_samples), request),
-        apart=ProxyLoss(samples.apart, request),
+        choosing=ProxyLoss(choosing, request, samples.evidence_of(choosing)),
+        apart=ProxyLoss(apart, request, samples.evidence_of(apart)),
         observer=observer,
         cost_model=cost_model_of(request.search.pricing),
-        limits=Limits(float_budget=budget, host_first=request.search.host_first),
+        limits=limits,
         effort=effort,
     )
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 from toolchain.engine.worker import announce
 from toolchain.onnx_graph.cost import macs_of
@@ -55,6 +54,7 @@ class Limits:
 
     float_budget: float  # the share of multiply-adds that may be in float
     host_first: bool  # a detector's decoding may go to the host, even where the chip has float
+    takes_recordings: bool = False  # whose level varies so widely that a layer's input may be normalised in each run
 
 
 Remedy = Callable[["Search"], Iterable[Move]]  # each move is judged before the next is asked for
@@ -114,8 +114,9 @@ class Search:
         index = Index(self.best.floats.graph)
         macs = sum(macs_of(node, index) for node in self.best.floats.graph.node)
         affordable = min(max(AFFORDABLE_MACS / (NOISE_SAMPLES * macs + 1), FEWEST_SOURCES), MOST_SOURCES)
-        samples = list(islice(self.choosing.samples, NOISE_SAMPLES))
-        return noise.measured(self.best, self.observer, samples, round(affordable * self.effort.measuring))
+        rows_per_sample = max(1, len(self.choosing.runner.rows) // self.effort.choosing_samples)
+        runner = self.choosing.runner.first(NOISE_SAMPLES * rows_per_sample)
+        return noise.measured(self.best, self.observer, runner, round(affordable * self.effort.measuring))
 
     @property
     def has_measured_noise(self) -> bool:

@@ -118,7 +118,7 @@ class Statistics:
             stride = THINNING if values.size > THINNED_FROM else 1
             bins = values.ravel()[::stride].view(np.uint32) >> DROPPED_BITS
             row = TRIED_ON if self._samples % TRIAL_EVERY == 0 else CHOSEN_FROM
-            self._counts[row] += np.bincount(bins, minlength=BINS)
+            np.add.at(self._counts[row], bins, 1)
 
         if self._axis is None:
             self._axis = usual_axis(values.ndim)

@@ -43,6 +43,7 @@ class _Outline(Record, kw_only=True):
     grids: dict[str, _Activation]
     layers: dict[str, _Layer]
     rescaled: bool
+    state_outputs: dict[str, str] | None = None
 
 
 def write_candidate(path: Path, candidate: Candidate, *, exact: bool) -> None:
@@ -61,6 +62,7 @@ def write_candidate(path: Path, candidate: Candidate, *, exact: bool) -> None:
             for name, each in encodings.weights.items()
         },
         rescaled=candidate.rescaled,
+        state_outputs=dict(encodings.state_outputs) or None,
     )
     left_out = set(hollow.values())
     for tensor in model.graph.initializer:
@@ -92,6 +94,7 @@ def read_candidate(files: ModelFiles) -> Candidate:
         rounded=outline.rounded,
         grids={name: _grid(each) for name, each in outline.grids.items()},
         weights=weights,
+        state_outputs=outline.state_outputs or {},
     )
     tail = read_model(files.tail) if files.tail else None
     return Candidate(floats=model, encodings=encodings, tail=tail, rescaled=outline.rescaled)

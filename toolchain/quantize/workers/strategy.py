@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from toolchain.quantize.workers.greedy import Greedy, OfferSource
 from toolchain.quantize.workers.range_choice import ChosenRange
-from toolchain.quantize.workers.remedies import bias, equalisation, float_layers, outputs, ranges, smoothing, speedups
+from toolchain.quantize.workers.remedies import (
+    bias,
+    equalisation,
+    float_layers,
+    levels,
+    outputs,
+    ranges,
+    smoothing,
+    speedups,
+)
 from toolchain.quantize.workers.search import Evaluated, Search
 
 SPARING_OUTPUTS = (outputs.separate_outputs, outputs.spare_decoding)
 EVENING_OUT = (float_layers.spare_residuals, smoothing.smooth_inputs, smoothing.smooth_outputs, equalisation.where_free)
-OFFER_SOURCES = (equalisation.swish_offers, float_layers.float_offers)
+OFFER_SOURCES = (equalisation.swish_offers, levels.level_offers, float_layers.float_offers)
 
 # Learning costs the chip nothing, so it comes before all but the moves that return this much for their price.
 STEEP_RETURN = 4.0

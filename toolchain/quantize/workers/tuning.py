@@ -13,6 +13,7 @@ from neural_compressor.model.onnx_model import ONNXModel
 from onnx import ModelProto
 
 from toolchain.board.arrays import Tensors
+from toolchain.data.workers.carrying import carrier_for
 from toolchain.data.workers.feed import Feed
 from toolchain.data.workers.pieces import by_sample
 from toolchain.errors import BuildError
@@ -62,7 +63,7 @@ def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
     feed = Feed(request.tuning_samples, request.model.contract)
 
     def score(trial: ModelProto) -> float:
-        runs = run_tail(plain.tail, Session(trial).outputs_for(feed))
+        runs = run_tail(plain.tail, _outputs_of(trial, plain.tail, feed))
         return evaluator.score(by_sample(runs, evaluator.cuts)).headline
 
     trials = Trials(plain=plain, calibration=calibration, score=score, request=request)
@@ -72,6 +73,15 @@ def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
     recipe, value = trials.first_passing()
     summary = f"tuned in {len(trials.scored)} trials to {value:.3f}, float {trials.baseline:.3f}"
     return f"{summary}, {save(out, recipe.applied_to(plain, calibration), feed.contract)}"
+
+
+def _outputs_of(model: ModelProto, tail: ModelProto | None, feed: Feed) -> Iterator[Tensors]:
+    """Runs a trial on every row. One with state is fed its own."""
+    session = Session(model)
+    if not feed.contract.state_outputs:
+        return session.outputs_for(feed)
+    carrier = carrier_for(feed.contract.inputs, Session(tail) if tail else None)
+    return carrier.along(session, feed, feed.starts())
 
 
 class Trials:

@@ -1,6 +1,6 @@
 """The inputs that a self-test is made from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
+from toolchain.data.workers.carrying import Run, carrier_for
 from toolchain.data.workers.feed import normalised
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.records.contract import Contract, Input
 
 SHIPPED_SAMPLES = 3
+ROWS_TO_PICK_FROM = 16
 PATCHES = 40
 GRAIN = 8  # pixels after which the grain repeats, so that the bundle stays small
 
@@ -22,23 +24,33 @@ class SelfTestInputs(NamedTuple):
     nudged: list[Tensors]  # the shipped ones, changed by the least amount
     real: list[Tensors]
 
-    def fed(self, contract: Contract) -> list[Tensors]:
-        """Returns all of them in this order, as the imported graph takes them."""
-        every = (sample for samples in self for sample in samples)
-        return [{spec.name: normalised(each[spec.name], spec) for spec in contract.inputs} for each in every]
+    def answered(self, contract: Contract, run: Run) -> Iterator[Tensors]:
+        """Yields a whole model's outputs for all of them in this order. Each list is one stream, if it has state."""
+        for samples in self:
+            fed = ({spec.name: normalised(each[spec.name], spec) for spec in contract.inputs} for each in samples)
+            yield from carrier_for(contract.inputs).along(run, fed, starts={0})
 
 
 def self_test_inputs(contract: Contract, samples: Path, inputs: str) -> SelfTestInputs:
     """Chooses or invents the self-test's inputs. `inputs` says whether real samples may be shipped."""
-    real = list(islice(TensorFile(samples), SHIPPED_SAMPLES))
+    stored = TensorFile(samples)
+    count = min(SHIPPED_SAMPLES, len(stored.streams[0])) if contract.state_outputs else SHIPPED_SAMPLES
+    real = list(islice(stored, count))
+    like = _liveliest(stored, contract) if stored.recordings else real[0]
     random = np.random.RandomState(0)  # numpy promises that its stream never changes
 
     def each_input(change: Callable[[Array, Input, np.random.RandomState], Array], sample: Tensors) -> Tensors:
         return {spec.name: change(sample[spec.name], spec, random) for spec in contract.inputs}
 
-    shipped = real if inputs == "real" else [each_input(_invented, real[0]) for _ in range(SHIPPED_SAMPLES)]
+    shipped = real if inputs == "real" else [each_input(_invented, like) for _ in range(SHIPPED_SAMPLES)]
     nudged = [each_input(_nudged, each) for each in shipped]
     return SelfTestInputs(shipped=shipped, nudged=nudged, real=real)
+
+
+def _liveliest(stored: TensorFile, contract: Contract) -> Tensors:
+    """Picks a row that varies much, since a recording may begin with silence."""
+    fed = [spec.name for spec in contract.inputs if not spec.state]
+    return max(stored.few(ROWS_TO_PICK_FROM), key=lambda row: sum(float(np.std(row[name])) for name in fed))
 
 
 def _invented(like: Array, spec: Input, random: np.random.RandomState) -> Array:

@@ -12,6 +12,6 @@ from toolchain.sources.workers.litert import TfliteModel
 def answer(out: Path, request: AnswerSelfTest) -> str:
     contract = request.model.contract
     source = TfliteModel(request.model[TFLITE], contract)
-    feed = self_test_inputs(contract, request.samples, request.inputs).fed(contract)
-    write_tensors(out / "answers.bin", source.outputs, len(feed), map(source, feed))
+    answers = list(self_test_inputs(contract, request.samples, request.inputs).answered(contract, source))
+    write_tensors(out / "answers.bin", source.outputs, len(answers), answers)
     return "for the self-test"

@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.selftest import distance
+from toolchain.data.workers.carrying import carrier_for
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.worker import warn
 from toolchain.errors import BuildError, summarise
@@ -23,7 +24,7 @@ from toolchain.records.contract import Contract
 from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL
 from toolchain.records.manifest import SelfTest
 from toolchain.records.score import Score
-from toolchain.release.workers.selftest_inputs import SHIPPED_SAMPLES, self_test_inputs
+from toolchain.release.workers.selftest_inputs import self_test_inputs
 
 MARGIN = 3  # times the differences that were seen here
 LEAST_TOLERANCE = 0.02
@@ -41,12 +42,12 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
     names = [each.name for each in artifact.outputs]
     questions = self_test_inputs(contract, facts[SAMPLES], inputs)
     samples = questions.shipped
-    validated = list(islice(TensorFile(facts[OUTPUTS]), SHIPPED_SAMPLES)) if OUTPUTS in facts else None
+    validated = list(islice(TensorFile(facts[OUTPUTS]), len(questions.real))) if OUTPUTS in facts else None
     on_host: Iterable[Tensors]
     if "answers.bin" in facts:
         on_host = TensorFile(facts["answers.bin"])
     else:
-        on_host = map(_host_model(facts, names), questions.fed(contract))
+        on_host = questions.answered(contract, _host_model(facts, names))
     try:
         replies = iter(on_host)
         expected = list(islice(replies, len(questions.shipped)))
@@ -71,6 +72,7 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
     if validated and inputs == "real":
         answers = validated
         source = Score.load(facts).evidence or source
+    samples = _with_their_state(samples, expected, contract)
     arrays: Tensors = {}
     for number, (sample, answer) in enumerate(zip(samples, answers, strict=True)):
         arrays |= {f"input{at}_sample{number}": sample[spec.name] for at, spec in enumerate(artifact.inputs)}
@@ -79,6 +81,16 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
     return SelfTest(
         file=f"{model}/{path.name}", inputs=inputs, samples=len(samples), expected_from=source, tolerances=tolerances
     )
+
+
+def _with_their_state(samples: list[Tensors], outputs: list[Tensors], contract: Contract) -> list[Tensors]:
+    """Gives each sample the state that it was run with, for a program that tests single steps."""
+    carrier = carrier_for(contract.inputs)
+    completed = []
+    for sample, given in zip(samples, outputs, strict=True):
+        completed.append(sample | carrier.values)
+        carrier.keep(given)
+    return completed
 
 
 def _host_model(facts: Mapping[str, Path], wanted: list[str]) -> Callable[[Tensors], Tensors]:

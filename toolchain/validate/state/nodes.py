@@ -27,13 +27,23 @@ def add_float_state(source: Source, part: Part, *, imported: Node, contract: Nod
     """Adds the node whose samples also hold the float model's state. Those of a model without any are handed on."""
     task = TaskId("state", source.name, part.name)
 
-    @source.graph.node(task, imported=imported, contract=contract, samples=samples)
-    def with_state(imported: Result, contract: Result, samples: Result) -> Step | Result:
+    @source.graph.node(task, imported=imported, contract=contract, samples=samples, indexed=part.node)
+    def with_state(imported: Result, contract: Result, samples: Result, indexed: Result) -> Step | Result:
         if not Contract.load(contract.files).state_outputs:
             return Result(samples.files)
         model = ModelFiles({**imported.files, **contract.files})
         if MODEL in model:
-            return AddState(model=model.only(MODEL, TAIL, Contract.FILE), samples=samples[SAMPLES]).step(BASE)
-        return AddTfliteState(model=model.only(TFLITE, Contract.FILE), samples=samples[SAMPLES]).step(TENSORFLOW)
+            return AddState(
+                model=model.only(MODEL, TAIL, Contract.FILE),
+                samples=samples[SAMPLES],
+                index=indexed[part.index],
+                name=source.name,
+            ).step(BASE)
+        return AddTfliteState(
+            model=model.only(TFLITE, Contract.FILE),
+            samples=samples[SAMPLES],
+            index=indexed[part.index],
+            name=source.name,
+        ).step(TENSORFLOW)
 
     return with_state

@@ -12,11 +12,15 @@ class CheckState(Request, worker=".workers.evident:check_state"):
     name: str
 
 
-class AddState(Request, worker=".workers.float_state:add_state"):
+class AddingState(Request):
+    samples: Path
+    index: Path
+    name: str
+
+
+class AddState(AddingState, worker=".workers.float_state:add_state"):
     model: ModelFiles  # contract.json and model.onnx, with any tail.onnx
-    samples: Path
 
 
-class AddTfliteState(Request, worker=".workers.tflite_state:add_state"):
+class AddTfliteState(AddingState, worker=".workers.tflite_state:add_state"):
     model: ModelFiles  # contract.json, and a source that has no ONNX form
-    samples: Path

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from toolchain.data.listing import subset
 from toolchain.data.pictures.requests import CALIBRATION, VALIDATION, KeepApart
+from toolchain.data.pictures.workers.clips import in_clips
 from toolchain.data.pictures.workers.copies import ImageFile, find_copies
 from toolchain.data.pictures.workers.grouping import Groups, groups_of
 from toolchain.errors import BuildError
@@ -19,8 +20,14 @@ FEWEST_TO_DECIDE = 16  # and for one without
 
 def keep_apart(out: Path, request: KeepApart) -> str:
     indexes = {use: DatasetIndex.read(path) for use, path in request.indexes.items()}
-    originals = find_copies({use: _image_files(use, index, request.images) for use, index in indexes.items()})
-    groups = groups_of({use: index.samples for use, index in indexes.items()}, originals)
+    groups: dict[str, list[Groups]]
+    has_clips = request.has_clips and all(index.image_files for index in indexes.values())
+    if has_clips:  # neighbouring frames are alike, and none may be left out for that
+        indexes = {use: in_clips(index) for use, index in indexes.items()}
+        groups = {use: [(each.group,) for each in index.samples] for use, index in indexes.items()}
+    else:
+        originals = find_copies({use: _image_files(use, index, request.images) for use, index in indexes.items()})
+        groups = groups_of({use: index.samples for use, index in indexes.items()}, originals)
 
     if VALIDATION in indexes:
         validating = _validating(validation=groups[VALIDATION], calibration=groups.get(CALIBRATION, []))
@@ -37,7 +44,7 @@ def keep_apart(out: Path, request: KeepApart) -> str:
         if not kept:
             raise _nothing_left(use, index, request.datasets[use])
         samples = [index.samples[at] for at in kept]
-        if use == VALIDATION:
+        if use == VALIDATION and not has_clips:
             samples = _with_copies_marked(samples, [groups[use][at] for at in kept])
         replace(index, samples=samples).write(out / f"{use}.json")
         share = "" if len(kept) == len(index.samples) else f" of {len(index.samples):,}"
@@ -52,6 +59,8 @@ def _image_files(use: str, index: DatasetIndex, images: Mapping[str, Path]) -> l
 
 
 def _noun_for(index: DatasetIndex) -> str:
+    if index.samples[0].clip:
+        return "clip"
     return "picture" if index.kind == "images" else "sample"
 
 

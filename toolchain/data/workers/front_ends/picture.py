@@ -6,18 +6,18 @@ from functools import lru_cache
 import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
-from toolchain.board.fed_arrays import as_image
+from toolchain.board.fed_arrays import as_image, frames_in
 from toolchain.board.frames import Frame, as_frame
 from toolchain.board.pieces import cut
 from toolchain.board.preprocess import to_pixels
 from toolchain.data.requests import MakeSamples
 from toolchain.data.tiling import Size, kept_part
-from toolchain.data.workers.front_ends.array import arranged, array_for
+from toolchain.data.workers.front_ends.array import array_for, in_its_shape
 from toolchain.data.workers.front_ends.base import Asked, Given
 from toolchain.data.workers.images import decode
 from toolchain.data.workers.picture_settings import describe_picture, settle_picture
 from toolchain.errors import BuildError
-from toolchain.records.contract import Input
+from toolchain.records.contract import Input, takes_recordings
 
 PIXEL_SLACK = 8  # how far outside 0 to 255 resampling may have taken a pixel
 
@@ -46,9 +46,12 @@ class PictureReader:
         self._decode = lru_cache(maxsize=1)(decode)  # the crops of one file follow each other
 
     def __call__(self, given: Given, /) -> list[Tensors]:
-        value = self._picture_of(given)
-        pixels = to_pixels(value, self._picture)[None] if isinstance(value, Frame) else value
-        return [{self._spec.name: pixels}]
+        if given.arrays is not None and takes_recordings(self._request.inputs):
+            frames = frames_in(array_for(given, self._spec, self._request), is_gray=self._picture.color == "gray")
+            values = [self._from_array(each, given.title) for each in frames]
+        else:
+            values = [self._picture_of(given)]
+        return [{self._spec.name: self._pixels_of(each)} for each in values]
 
     def pieces(self, given: Given) -> tuple[Size, list[Array]]:
         """Returns a sample's width and height, and its windows or tiles. A ready-made array is one piece."""
@@ -70,15 +73,20 @@ class PictureReader:
             if crop := given.sample.crop_of(given.file):
                 image = image.crop(crop)
             return as_frame(np.asarray(image))
-        value = array_for(given, self._spec, self._request)
+        return self._from_array(array_for(given, self._spec, self._request), given.title)
+
+    def _from_array(self, value: Array, title: str) -> Frame | Array:
         if (pixels := as_image(value)) is not None:
             return as_frame(pixels)
-        return _pixels_from_normalised(value, self._spec, given.title)
+        return _pixels_from_normalised(value, self._spec, title)
+
+    def _pixels_of(self, value: Frame | Array) -> Array:
+        return to_pixels(value, self._picture)[None] if isinstance(value, Frame) else value
 
 
 def _pixels_from_normalised(value: Array, spec: Input, title: str) -> Array:
     """Undoes the normalisation of floats that are as the model receives them, since boards take pixels."""
-    channels_last = arranged(value, spec, title).transpose(0, 2, 3, 1)
+    channels_last = in_its_shape(value, spec, title).transpose(0, 2, 3, 1)
     pixels = (channels_last * np.array(spec.std) + np.array(spec.mean)) / spec.scale
     is_squeezed = np.ptp(pixels) < 2 and np.abs(pixels - pixels.round()).max() > 0.05
     if pixels.min() < -PIXEL_SLACK or pixels.max() > 255 + PIXEL_SLACK or is_squeezed:

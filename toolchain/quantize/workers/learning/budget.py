@@ -31,6 +31,8 @@ class Budget:
             raise UnlearnableError("there is no rounding left to choose")
         if candidate.encodings.scheme.activation_bits != 8 or candidate.encodings.scheme.wide_ops:
             raise UnlearnableError("only 8-bit activations are learned")
+        if candidate.encodings.state_outputs:
+            raise UnlearnableError("it fits single steps, and this model carries state from one to the next")
         graph = candidate.floats.graph
         index = Index(graph)
         activations = sum(size_of(name, index) for name in index.producer)

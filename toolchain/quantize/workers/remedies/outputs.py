@@ -1,6 +1,6 @@
 """Outputs that join unlike values, such as boxes up to 640 and scores up to 1, cannot share one scale."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
 from onnx import ModelProto, NodeProto
@@ -22,7 +22,7 @@ def separate_outputs(search: Search) -> Iterator[Move]:
 
     def joins(candidate: Candidate) -> list[NodeProto]:
         ranges = {name: grid.range for name, grid in candidate.encodings.grids.items()}
-        return mixed_joins(candidate.floats, ranges)
+        return mixed_joins(candidate.floats, ranges, but=candidate.encodings.state_outputs.values())
 
     return _spare(search, joins, on_chip="joining outputs in float", on_host="splitting outputs")
 
@@ -62,11 +62,16 @@ def _spare(
         yield min(moves, key=lambda move: round(search.price_of(move.apply(best)), 2))
 
 
-def mixed_joins(model: ModelProto, ranges: Mapping[str, Range]) -> list[NodeProto]:
-    """Lists the nodes that only arrange values into an output, for each output whose parts are unlike."""
+def mixed_joins(model: ModelProto, ranges: Mapping[str, Range], *, but: Collection[str] = ()) -> list[NodeProto]:
+    """Lists the nodes that only arrange values into an output, for each output whose parts are unlike.
+
+    `but` names outputs to pass over, such as a state, which its input would round as one tensor all the same.
+    """
     index = Index(model.graph)
     found = []
     for output in model.graph.output:
+        if output.name in but:
+            continue
         nodes = []
         spans = []
         waiting = [output.name]

@@ -38,7 +38,7 @@ def speed_up(search: Search) -> Iterator[Move]:
             yield from offered(some[: len(some) // 2], halvings - 1)
             yield from offered(some[len(some) // 2 :], halvings - 1)
 
-    if found and not differs(start.floats, whole.model, search.choosing.samples[0]):
+    if found and not differs(start.floats, whole.model, search.choosing.runner.rows[0]):
         yield from offered(found, MOST_HALVINGS)
 
 

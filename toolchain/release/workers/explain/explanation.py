@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from toolchain.data.workers.feed import Feed
 from toolchain.engine.files import under
 from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError
@@ -13,19 +12,19 @@ from toolchain.records.files import MODEL, OUTPUTS, TAIL
 from toolchain.records.score import Recovery
 from toolchain.release.requests import FLOAT_MODEL, Explain
 from toolchain.release.workers.explain.gallery import Gallery
-from toolchain.release.workers.explain.layers import layer_errors
+from toolchain.release.workers.explain.layers import layer_errors, rows_to_compare
 
 
 def explain(out: Path, request: Explain) -> str:
     """Writes the layers' errors and the galleries. Variants with equal files are explained once."""
-    feed = Feed(request.calibration, request.data.contract)
     layers = {}
     for names, files in _alike(request.variant, MODEL, FLOAT_MODEL):
         if sha256_of(files[MODEL]) == sha256_of(files[FLOAT_MODEL]):
             continue
         recovery = Recovery.find(files)
         rescaled = recovery is not None and recovery.rescaled
-        if errors := layer_errors(files[FLOAT_MODEL], files[MODEL], feed, rescaled=rescaled):
+        feed = rows_to_compare(request.calibration, request.data.contract, model=files[FLOAT_MODEL])
+        if errors := layer_errors(files[FLOAT_MODEL], files[MODEL], feed, rescaled=rescaled, tail=files.get(TAIL)):
             layers[names] = errors
     Explanation(layers).save(out)
     (out / Galleries.FILE).parent.mkdir()

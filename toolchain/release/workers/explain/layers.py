@@ -1,17 +1,22 @@
 """How far each layer's output in the int8 model is from the float model's."""
 
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from toolchain.board.arrays import Array
+from toolchain.board.arrays import Array, Tensors
+from toolchain.data.workers.carrying import carrier_for
 from toolchain.data.workers.feed import Feed
 from toolchain.engine.worker import tracked
 from toolchain.onnx_graph.activations import activations
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import Index, with_shapes
+from toolchain.onnx_graph.rewrites.recurrent import unrolled
+from toolchain.onnx_graph.runtime import Session
+from toolchain.quantize.workers.recordings import split_recordings
 from toolchain.quantize.workers.selection import WEIGHTED
+from toolchain.records.contract import Contract, takes_recordings
 from toolchain.records.explanation import LayerError
 
 SAMPLES = 6
@@ -19,12 +24,25 @@ SIMPLE = ("Relu", "Clip", "LeakyRelu", "PRelu", "HardSwish", "Sigmoid", "Tanh")
 ACTIVATIONS = {("Sigmoid", "Mul"), ("HardSigmoid", "Mul"), *((each,) for each in SIMPLE)}  # a tensor's readers
 
 
-def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> list[LayerError]:
+def rows_to_compare(calibration: Path, contract: Contract, *, model: Path) -> Feed:
+    """Picks the first few samples. Of recordings, it picks as much work from all over them."""
+    if takes_recordings(contract.inputs):
+        recordings = split_recordings(calibration, contract, seed=0, model=model)
+        if recordings:
+            return recordings.choosing(SAMPLES)
+    feed = Feed(calibration, contract)
+    return feed.only(sorted(feed.rows)[:SAMPLES])
+
+
+def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool, tail: Path | None = None) -> list[LayerError]:
     """Returns the error that has built up by each multiplying layer, as a share of its output.
 
     Where equalisation or learning has `rescaled` channels on purpose, each one's gain and offset do not count.
+    The error of a model with state includes what has built up in that, for which it may need its `tail`.
     """
     float_model = with_shapes(read_model(floats))
+    if feed.contract.state_outputs:  # as the quantizer has
+        float_model = unrolled(float_model)
     int8_model = with_shapes(read_model(int8))
     exact = Index(float_model.graph)
     rounded = Index(int8_model.graph)
@@ -38,9 +56,9 @@ def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> lis
     measured_at = {node.name: _activated(node.output[0], exact, rounded) for node in layers}
     sums: dict[str, Array] = dict.fromkeys(measured_at.values(), np.zeros(()))
     tensors = list(sums)
-    float_runs = activations(float_model, tensors, islice(feed, SAMPLES))
-    int8_runs = activations(int8_model, tensors, islice(feed, SAMPLES))
-    for theirs, ours in tracked(zip(float_runs, int8_runs, strict=True), "comparing layers", min(SAMPLES, len(feed))):
+    float_runs = activations(float_model, tensors, feed)
+    int8_runs = activations(int8_model, tensors, _with_own_state(int8, tail, feed))
+    for theirs, ours in tracked(zip(float_runs, int8_runs, strict=True), "comparing layers", len(feed)):
         for name in tensors:
             sums[name] = sums[name] + _products(theirs[name], ours[name])
 
@@ -52,6 +70,21 @@ def layer_errors(floats: Path, int8: Path, feed: Feed, *, rescaled: bool) -> lis
         LayerError(name=name, error=_error(sums[tensor], rescaled), int8=name in fed_int8)
         for name, tensor in measured_at.items()
     ]
+
+
+def _with_own_state(model: Path, tail: Path | None, feed: Feed) -> Iterator[Tensors]:
+    """Yields each row with the state that this model has there. Each run of rows begins with the stored one."""
+    carrier = carrier_for(feed.contract.inputs, tail)
+    if not carrier.has_state:
+        yield from feed
+        return
+    session = Session(model)
+    starts = feed.starts()
+    for number, row in enumerate(feed):
+        if number in starts:
+            carrier.resume(row)
+        yield row | carrier.values
+        carrier.step(session, row)
 
 
 def _activated(tensor: str, exact: Index, rounded: Index) -> str:

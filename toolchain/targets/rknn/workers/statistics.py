@@ -1,7 +1,6 @@
 """Measures what the toolkit needs to know of a quantized model besides its encodings."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +26,7 @@ def measure(out: Path, request: Measure) -> str:
     contract = request.model.contract
     calibration = request.calibration
     model = Exportable.read(request.model)
-    given = islice(TensorFile(calibration), COMPARED_SAMPLES) if calibration else _invented(contract, model.ranges)
+    given = TensorFile(calibration).few(COMPARED_SAMPLES) if calibration else _invented(contract, model.ranges)
     few = [{each.name: _batch(record[each.name], each) for each in contract.inputs} for record in given]
     write_tensors(out / SAMPLES, [each.name for each in contract.inputs], len(few), few)
     outputs = [each.name for each in contract.outputs]

@@ -11,4 +11,4 @@ from toolchain.validate.state.workers.rows import write_with_state
 def add_state(out: Path, request: AddState) -> str:
     model = request.model
     carrier = carrier_for(model.contract.inputs, model.tail)
-    return write_with_state(out, request.samples, model.contract, run=Session(model.onnx), carrier=carrier)
+    return write_with_state(out, request, model.contract, run=Session(model.onnx), carrier=carrier)

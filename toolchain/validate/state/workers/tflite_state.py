@@ -12,4 +12,4 @@ from toolchain.validate.state.workers.rows import write_with_state
 def add_state(out: Path, request: AddTfliteState) -> str:
     contract = request.model.contract
     source = TfliteModel(request.model[TFLITE], contract)
-    return write_with_state(out, request.samples, contract, run=source, carrier=carrier_for(contract.inputs))
+    return write_with_state(out, request, contract, run=source, carrier=carrier_for(contract.inputs))
