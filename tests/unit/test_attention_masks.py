@@ -1,5 +1,7 @@
 """A mask's huge values are brought within float16 at import, with equal answers, and stay out of int8."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
@@ -81,3 +83,22 @@ def test_a_huge_constant_that_is_no_mask_is_not_taken_for_one(use):
     g = Sketch(0, SHAPE)
     scores = g.op("MatMul", "x", g.dice.normal(size=(8, 8)).astype(np.float32))
     assert not masked_tensors(Index(with_shapes(g.model(use(g, scores))).graph))
+
+
+def test_a_mask_that_is_filled_in_is_added_and_made_once_for_all_layers():
+    g = Sketch(0, SHAPE)
+    padding = g.op("Greater", g.op("ReduceMean", "x", axes=[1, 2]), 0.55)
+    spread = g.op("Expand", padding, np.array(SHAPE))
+    values = "x"
+    for _ in range(2):
+        scores = g.op("MatMul", values, g.dice.normal(size=(8, 8)).astype(np.float32))
+        values = g.op("MatMul", g.op("Softmax", g.op("Where", spread, LOWEST, scores), axis=-1), "x")
+    model = g.model(values)
+    feed = {"x": g.dice.random(SHAPE, np.float32)}
+    (expected,) = Session(model, optimize=False)(feed).values()
+
+    imported = canonical(model, feed)
+    operators = Counter(node.op_type for node in imported.graph.node)
+    assert (operators["Where"], operators["Expand"], operators["Cast"], operators["Add"]) == (0, 0, 1, 2)
+    (found,) = Session(imported, optimize=False)(feed).values()
+    np.testing.assert_allclose(found, expected, atol=1e-6)

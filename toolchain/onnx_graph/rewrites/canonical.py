@@ -13,6 +13,7 @@ from toolchain.onnx_graph.rewrites.clips import join_bounds
 from toolchain.onnx_graph.rewrites.dense import float_dense, quantized_dense
 from toolchain.onnx_graph.rewrites.editor import Rewrite, rewritten
 from toolchain.onnx_graph.rewrites.fake_quantization import clamp_before_rounding, fold_into_quantized_layer
+from toolchain.onnx_graph.rewrites.filled_masks import with_masks_added
 from toolchain.onnx_graph.rewrites.focus import fold_focus
 from toolchain.onnx_graph.rewrites.hard_activations import hard_sigmoid, hard_swish
 from toolchain.onnx_graph.rewrites.leaks import leaky_relu
@@ -46,6 +47,7 @@ def canonical(model: ModelProto, feed: Tensors) -> ModelProto:
     model = made_static(onnxslim.slim(model, skip_fusion_patterns=NOT_FUSED), feed)
     soften_masks(model.graph)
     tidy_names(model.graph)  # before nodes merge, as one that has no name is named by its position
+    model = with_masks_added(model)
     for stage in STAGES:
         model = rewritten(model, stage)
     tidy_names(model.graph)
