@@ -66,6 +66,7 @@ class EvalFiles(FileSet):
     MASKS = "masks/"
     CODE = "code/"
     PIXELS = "pixels.bin"  # the samples, for a task that holds its answers against them
+    TOKENS = "tokens.bin"  # the samples, which tell where the padding is in an output with a row for each token
 
 
 def read_class_names(path: Path | None) -> list[str]:

@@ -36,7 +36,7 @@ def add_eval_set(
         indexed=part.node,
         labels=labels,
         masks=part.data.label_files if kind.labels.images else None,
-        fed=samples if kind.gives_picture else None,
+        fed=samples,
     )
     def gathered(
         loaded: Result,
@@ -44,15 +44,17 @@ def add_eval_set(
         indexed: Result,
         labels: Result | None,
         masks: Result | None,
-        fed: Result | None,
+        fed: Result,
     ) -> Result:
         files = EvalFiles(loaded.files).only(Contract.FILE, TAIL)
         if TFLITE in loaded.files:  # that file ran whole
             files.pop(TAIL, None)
         files[REFERENCE] = answers[OUTPUTS]
         files[DatasetIndex.FILE] = indexed[part.index]
-        if fed:
+        if kind.gives_picture:
             files[files.PIXELS] = fed[SAMPLES]
+        if any(each.tokens and each.tokens.outputs for each in files.contract.inputs):
+            files[files.TOKENS] = fed[SAMPLES]
         if labels and masks:
             files |= {files.MASKS + name: masks[name] for name in Labels.load(labels.files).labels}
         if labels:

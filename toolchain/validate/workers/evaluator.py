@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 
 from toolchain.board.arrays import Tensors
 from toolchain.data.workers.pieces import by_run, by_sample
@@ -21,6 +21,7 @@ from toolchain.records.reading import Scoring
 from toolchain.validate.workers.fed_pixels import FedPixels
 from toolchain.validate.workers.outputs import float_doubt, form_checks, value_checks
 from toolchain.validate.workers.own_metric import OwnMetric
+from toolchain.validate.workers.padding import without_padding
 from toolchain.validate.workers.stored import read_outputs
 
 VALUES = 0.5  # the least agreement in an output's values
@@ -37,7 +38,6 @@ class Evaluator:
         code = under(data, data.CODE)
         self.contract = data.contract
         self.reader = reader_for(self.contract, code, scoring.reading)
-        self.references: Outputs = partial(read_outputs, data[REFERENCE], data.tail, self.reader, like=data[REFERENCE])
         self.cuts = TensorFile(data[REFERENCE]).cuts
         self._data = data
         self.samples = DatasetIndex.load(data).samples
@@ -52,12 +52,22 @@ class Evaluator:
     def __len__(self) -> int:
         return len(self.samples)
 
+    def read(self, outputs: Path, tail: Path | None) -> Iterator[Tensors]:
+        """Gives a model's stored outputs for each sample, as they are scored."""
+        return without_padding(read_outputs(outputs, tail, self.reader, like=self._data[REFERENCE]), self._data)
+
+    def references(self) -> Iterator[Tensors]:
+        return self.read(self._data[REFERENCE], self._data.tail)
+
     def whole_references(self) -> Iterator[Tensors]:
         """Gives the float model's outputs for each sample, as far as they were not stored as digests."""
         return by_sample(self._whole_runs(), self.cuts)
 
     def score(self, outputs: Iterator[Tensors]) -> Measure:
-        """Measures the metric alone."""
+        """Measures the metric alone, of outputs that come straight from a model."""
+        return self._score(without_padding(outputs, self._data))
+
+    def _score(self, outputs: Iterator[Tensors]) -> Measure:
         cases = self._cases(map(self.reader.kept, outputs))
         return self._measure(self._input(cases, self.references, self.reader))
 
@@ -72,7 +82,7 @@ class Evaluator:
     def examine(self, outputs: Outputs) -> Measure:
         """Measures the metric, and makes every check against the float model."""
         checks = list(form_checks(zip(outputs(), self.references(), strict=True), len(self)))
-        measure = self.score(outputs())
+        measure = self._score(outputs())
         if self._own and (beside := self._agreement(self._cases(outputs()), self.references, self.reader)):
             checks += beside.checks
         return replace(measure, checks=[*checks, *measure.checks, *self._value_checks(outputs)])

@@ -10,14 +10,13 @@ from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.artifact import Artifact, RunInfo, is_quantized
 from toolchain.records.contract import Contract
-from toolchain.records.files import OUTPUTS, REFERENCE
+from toolchain.records.files import OUTPUTS
 from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Recovery, Score, SourceTraits
 from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.accuracy import AccuracyGate, Comparison
 from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.outputs import are_equal
-from toolchain.validate.workers.stored import read_outputs
 
 
 def apply_gate(out: Path, request: ApplyGate) -> str:
@@ -68,9 +67,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
 def _accuracy_gate(request: ApplyGate, artifact: Artifact) -> AccuracyGate:
     evaluator = Evaluator(request.data, request.scoring)
     _refuse_borrowed_state(evaluator.contract, TensorFile(request.run[OUTPUTS]))
-    outputs = partial(
-        read_outputs, request.run[OUTPUTS], request.variant.tail, evaluator.reader, like=request.data[REFERENCE]
-    )
+    outputs = partial(evaluator.read, request.run[OUTPUTS], request.variant.tail)
 
     def has_equal_outputs() -> bool:
         pairs = zip(outputs(), evaluator.references(), strict=True)

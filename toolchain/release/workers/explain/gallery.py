@@ -3,6 +3,7 @@
 import base64
 import heapq
 import io
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from toolchain.records.explanation import Disagreement
 from toolchain.records.files import REFERENCE, read_class_names
 from toolchain.release.requests import Explain
 from toolchain.validate.workers.fed_pixels import pixels_of
+from toolchain.validate.workers.padding import without_padding
 from toolchain.validate.workers.stored import read_outputs
 
 CASES = 4
@@ -45,7 +47,7 @@ class Gallery:
         data = request.data
         self._samples = request.samples if request.pictures else None
         self._reader = reader_for(data.contract, under(data, data.CODE), request.reading)
-        self._read = partial(read_outputs, reader=self._reader, like=data[REFERENCE])
+        self._data = data
         self._references = partial(self._read, data[REFERENCE], data.tail)
         names = read_class_names(request.labels)
         self._compare: Differences = request.difference.load()(self._reader, self._references(), names)
@@ -70,6 +72,9 @@ class Gallery:
                     rgb = self._picture(worst[row], pixels_of(sample, self._reader.contract))
                     cases[row] = replace(cases[row], picture=self._kept(rgb), width=rgb.shape[1], height=rgb.shape[0])
         return list(cases.values())
+
+    def _read(self, outputs: Path, tail: Path | None) -> Iterator[Tensors]:
+        return without_padding(read_outputs(outputs, tail, self._reader, like=self._data[REFERENCE]), self._data)
 
     def _picture(self, case: Compared, runs: list[Array]) -> Array:
         """Gives the task's own picture, or else the pixels that the model saw, which its boxes fit as they are."""
