@@ -5,7 +5,7 @@ from typing import Self
 
 from toolchain.records.codec import Record, null
 from toolchain.records.contract import Color, Output, Resize
-from toolchain.records.sound import Sound
+from toolchain.records.sound import SoundSettings
 from toolchain.records.state import State
 
 Declared = list[int | None]  # a shape, before its open dimensions were closed
@@ -85,7 +85,7 @@ class Hints(Record, file="hints.json"):
     cut: tuple[str, ...] = ()
     metadata: Metadata | None = None
     unmatched_processor: str | None = None  # the source's own, if no `resize` frames a picture as it does
-    sound: Sound | None = None  # how the source feeds its one input, if that takes sound
+    sound: SoundSettings | None = None  # how the source feeds its one input, if that takes sound
     states: dict[str, State] = field(default_factory=dict)  # the inputs that were made of its variables
 
 
@@ -126,7 +126,7 @@ class Signature(Record, file="signature.json"):
     # The inputs that it branches on and that have no `value`. Each is folded with a guess, so no build may use it.
     guessed_constants: dict[str, Constant] | None = None
     metadata: Metadata | None = None
-    sound: Sound | None = None  # as in Hints
+    sound: SoundSettings | None = None  # as in Hints
     token_outputs: list[str] | None = None  # the final outputs whose second axis counts the tokens of a text
     network_inputs: list[Output] | None = None  # what the graph takes, where the host makes a spectrogram of `inputs`
     only_spectrogram: list[str] | None = None  # the operators of a model that is a spectrogram and nothing more

@@ -1,6 +1,7 @@
 """Settles the input contract from the model, its source's own preprocessing, and models.toml."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from toolchain.data.requests import SettleContract
@@ -10,6 +11,7 @@ from toolchain.data.workers.front_ends.choice import FRONT_ENDS
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.contract import Contract
 from toolchain.records.feed import FeedSettings
+from toolchain.records.sound import SoundSettings
 from toolchain.records.source import Signature, SourceInput
 from toolchain.records.tokens import TOKENIZER
 from toolchain.sources.shapes import plain
@@ -47,8 +49,15 @@ def _asked(source: SourceInput, signature: Signature, request: SettleContract) -
     for name, written in request.feed.items():
         if plain(name) == plain(source.name):
             table = f"models.{request.model}.feed.{name}"
-            settings = written
+            settings = _over_own_sound(written, signature)
     return Asked(source=source, settings=settings, table=table, signature=signature, request=request)
+
+
+def _over_own_sound(written: FeedSettings, signature: Signature) -> FeedSettings:
+    """Keeps what the source says of its sound, as far as a table is silent about it."""
+    if not (written.sound and signature.sound):
+        return written
+    return replace(written, sound=SoundSettings.from_json(signature.sound.to_json() | written.sound.to_json()))
 
 
 def _default_settings(source: SourceInput, signature: Signature, request: SettleContract) -> FeedSettings:
@@ -56,6 +65,8 @@ def _default_settings(source: SourceInput, signature: Signature, request: Settle
         return FeedSettings(front_end="state", state=source.state)
     if of_a_text := tokens.default_settings(source, signature, request):
         return of_a_text
+    if signature.sound and "arrays" not in request.kinds:
+        return FeedSettings(front_end="sound", sound=signature.sound)
     takes_pixels = request.kinds != ["arrays"] or bool(request.chosen or signature.preprocessing)
     if takes_pixels and source.is_image:
         return FeedSettings(front_end="picture", picture=request.chosen)

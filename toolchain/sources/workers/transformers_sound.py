@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from toolchain.errors import BuildError
-from toolchain.records.sound import Sound
+from toolchain.records.sound import SoundSettings
 from toolchain.records.source import Hints
 from toolchain.sources.requests import Convert
 from toolchain.sources.workers.torch_export import export
@@ -15,18 +13,6 @@ from toolchain.sources.workers.transformers_loading import ChosenOutputs, Folder
 CLASSIFIERS = ("ForSequenceClassification", "ForAudioClassification")
 USUAL_SECONDS = 10  # of a window, for a model that takes any length
 WHISPER_SETTINGS = {"sampling_rate": 16000, "n_fft": 400, "hop_length": 160, "chunk_length": 30}
-
-
-class Standardised(torch.nn.Module):  # type: ignore[misc]
-    """A network that is fed its waveform with a mean of 0 and a variance of 1, as wav2vec2's extractor makes it."""
-
-    def __init__(self, network: Any) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, waveform: Any) -> Any:
-        centred = waveform - waveform.mean(1, keepdim=True)
-        return self.network(centred / torch.sqrt((centred * centred).mean(1, keepdim=True) + 1e-7))
 
 
 def export_sound_model(out: Path, folder: Folder, extractor: dict[str, Any], request: Convert) -> Hints:
@@ -59,7 +45,7 @@ def _export_whisper(out: Path, folder: Folder, extractor: dict[str, Any]) -> Hin
     frames = 2 * folder.config["max_source_positions"]
     chosen = ChosenOutputs(network, inputs=["input_features"], outputs=outputs)
     export(out, chosen, {"input_features": [1, mels, frames]}, outputs)
-    return _hints(folder, Sound(rate=16000, window=480000, hop=480000), is_classifier=is_classifier)
+    return _hints(folder, SoundSettings(preset="whisper"), is_classifier=is_classifier)
 
 
 def _export_waveform_model(out: Path, folder: Folder, extractor: dict[str, Any], request: Convert) -> Hints:
@@ -71,14 +57,14 @@ def _export_waveform_model(out: Path, folder: Folder, extractor: dict[str, Any],
     rate = extractor["sampling_rate"]
     shapes = request.shapes
     window = USUAL_SECONDS * rate
-    if shapes.windows or shapes.given or shapes.samples:
+    if any(shapes.windows.values()) or shapes.given or shapes.samples:
         _, window = shapes.close("input_values", [1, None])
-    is_standardised = extractor.get("do_normalize", True)
-    export(out, Standardised(network) if is_standardised else network, {"input_values": [1, window]}, outputs)
-    return _hints(folder, Sound(rate=rate, window=window, hop=window), is_classifier=is_classifier)
+    export(out, network, {"input_values": [1, window]}, outputs)
+    sound = SoundSettings(rate=rate, normalize="standard" if extractor.get("do_normalize", True) else None)
+    return _hints(folder, sound, is_classifier=is_classifier)
 
 
-def _hints(folder: Folder, sound: Sound, *, is_classifier: bool) -> Hints:
+def _hints(folder: Folder, sound: SoundSettings, *, is_classifier: bool) -> Hints:
     if is_classifier:
         return Hints(sound=sound, task="classification", metadata=class_names(folder.config))
     return Hints(sound=sound, task="generic")
