@@ -14,7 +14,6 @@ from toolchain.board.fed_arrays import frames_in, steps_in
 from toolchain.board.selftest import _answers
 from toolchain.board.state import Carrier
 from toolchain.data.pictures.workers.clips import in_clips
-from toolchain.data.state_names import paired, uncarried
 from toolchain.data.workers.tensor_file import TensorFile, write_recordings, write_tensors
 from toolchain.errors import BuildError
 from toolchain.kinds.base import reading_of
@@ -26,6 +25,7 @@ from toolchain.records.contract import Contract, Input
 from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import ModelFiles
 from toolchain.records.state import State
+from toolchain.sources.state_names import paired, uncarried
 from toolchain.sources.workers.cutting import split
 from toolchain.validate.requests import RunOnnx
 from toolchain.validate.state.requests import AddState

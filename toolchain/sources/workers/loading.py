@@ -20,6 +20,7 @@ from toolchain.sources.external_data import as_text
 from toolchain.sources.metadata import metadata_from
 from toolchain.sources.requests import Load
 from toolchain.sources.shapes import Shapes, plain
+from toolchain.sources.state_names import are_named_alike
 from toolchain.sources.workers import cutting
 from toolchain.sources.workers.bit_widths import keep_only_eight_bits
 from toolchain.sources.workers.boundaries import Affine, open_byte_inputs, open_byte_outputs, to_float32
@@ -150,12 +151,22 @@ def _close_inputs(model: ModelProto, shapes: Shapes, declared: Mapping[str, Decl
     for value in model.graph.input:
         own = replace(shapes, layout=shapes.layout or layout_read(model.graph, value.name))
         known = _with_sizes_of_output(declared[value.name], shapes.output_for(value.name), model)
+        if _looks_like_state(value.name, known, model, shapes):
+            known = [size or 1 for size in known or ()]  # so that it is asked for its `from`, and not for its shape
         set_shape(value, own.close(value.name, known))
         if shapes.is_fed_as_it_is(value.name):
             continue
         if own.settled_layout(value.name, shape_of(value)) == "nhwc":
             channels_last.append(value.name)
     return channels_last
+
+
+def _looks_like_state(name: str, declared: Declared | None, model: ModelProto, shapes: Shapes) -> bool:
+    """Tells whether an input that nothing describes is layers x batch x size, and is named like an output."""
+    if shapes.has_table(name) or shapes.given or shapes.of_samples(name, declared) or name == model.graph.input[0].name:
+        return False
+    is_open_in_the_middle = declared is not None and [size is None for size in declared] == [False, True, False]
+    return is_open_in_the_middle and any(are_named_alike(name, each.name) for each in model.graph.output)
 
 
 def _with_sizes_of_output(declared: Declared | None, output: str | None, model: ModelProto) -> Declared | None:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterable
 
-from toolchain.data.state_names import are_named_alike, paired, uncarried
 from toolchain.records.dataset import ARRAY_KINDS, DatasetIndex
 from toolchain.records.source import Signature, SourceInput
 from toolchain.sources.nodes import Source
 from toolchain.sources.shapes import plain
+from toolchain.sources.state_names import are_named_alike, paired, uncarried
 
 
 def refuse_unfed_state(source: Source, signature: Signature, indexes: Iterable[DatasetIndex]) -> None:

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from toolchain.board.arrays import Array
-from toolchain.data.state_names import are_named_alike, paired, uncarried
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import write_json
 from toolchain.onnx_graph.files import read_model
 from toolchain.onnx_graph.index import Index
 from toolchain.records.files import MODEL
 from toolchain.records.source import Signature
+from toolchain.sources.state_names import are_named_alike, paired, uncarried
 from toolchain.validate.state.requests import CheckState
 
 FIRST_STATE_INPUT = 5  # of an RNN, a GRU and an LSTM

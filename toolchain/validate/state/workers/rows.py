@@ -8,7 +8,6 @@ import numpy as np
 
 from toolchain.board.arrays import Tensors
 from toolchain.board.state import Carrier
-from toolchain.data.state_names import tables_for
 from toolchain.data.workers.carrying import Run
 from toolchain.data.workers.feed import normalised
 from toolchain.data.workers.tensor_file import TensorFile, rewrite_rows
@@ -17,6 +16,7 @@ from toolchain.errors import BuildError
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import SAMPLES
+from toolchain.sources.state_names import tables_for
 from toolchain.validate.state.requests import AddingState
 
 
