@@ -25,15 +25,21 @@ MOST_BYTES = 2**30
 SHORTEST_EXCERPT = 10.0  # seconds, however many recordings there are
 BYTES_PER_VALUE = 4
 
+# Calibration runs a model several times on each window. A large one, whose windows are long, gets few.
+MOST_CALIBRATION_MACS = 6e11
+FEWEST_CALIBRATION_WINDOWS = 16
 
-def as_played(samples: Sequence[Sample], use: str, contract: Contract) -> list[Sample]:
+
+def as_played(samples: Sequence[Sample], use: str, contract: Contract, *, macs: int = 0) -> list[Sample]:
     """Returns the samples with their gains and excerpts. The gate's quiet copies follow all the others, in order."""
     sound = contract.sound
     assert sound
     values = sum(math.prod(each.shape) for each in contract.inputs) + contract.output_values
     windows_that_fit = MOST_BYTES // (BYTES_PER_VALUE * values)
     if use == "calibration":
-        played = _shortened(_at_several_volumes(samples), sound, min(MOST_CALIBRATION_WINDOWS, windows_that_fit))
+        affordable = max(int(MOST_CALIBRATION_MACS / max(macs, 1)), FEWEST_CALIBRATION_WINDOWS)
+        most_windows = min(MOST_CALIBRATION_WINDOWS, windows_that_fit, affordable)
+        played = _shortened(_at_several_volumes(_at_most(affordable, samples)), sound, most_windows)
         return [*played, _silence(played[0])]
     played = _shortened(samples, sound, min(MOST_VALIDATION_WINDOWS, windows_that_fit))
     return played + [replace(each, gain=QUIET) for each in played]
@@ -43,6 +49,12 @@ def windows_in(sample: Sample, sound: Sound) -> int:
     """Estimates how many windows a recording gives. Resampling may make it one more or fewer."""
     hops = max(0.0, sample.played_seconds * sound.rate - sound.window) / sound.hop
     return 1 + (math.ceil(hops) if sound.pads_last else math.floor(hops))
+
+
+def _at_most(count: int, samples: Sequence[Sample]) -> list[Sample]:
+    """Picks recordings by their content, and keeps their order."""
+    by_content = sorted(range(len(samples)), key=lambda at: samples[at].sha256)
+    return [samples[at] for at in sorted(by_content[:count])]
 
 
 def _at_several_volumes(samples: Sequence[Sample]) -> list[Sample]:

@@ -72,6 +72,7 @@ class PlanPlayback(Request, worker=".workers.playback:plan_playback"):
     name: str  # of the index's file
     use: str
     contract: Path
+    macs: int  # of one run of the model
 
 
 class MakeSamples(Loading, worker=".workers.samples:make_samples"):

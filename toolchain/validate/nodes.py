@@ -71,7 +71,10 @@ def add_model(
     )
     if crops_for:
         parts = _with_crops(source, parts, partial(crops_for, contract), calibrates=calibrates)
-    played = {use: add_playback(graph, name, part, use=use, contract=contract) for use, part in parts.items()}
+    played = {
+        use: add_playback(graph, name, part, use=use, imported=imported, contract=contract)
+        for use, part in parts.items()
+    }
     calibration = played.get("calibration")
     validation = played["validation"]
     tuning = played.get("tuning")
