@@ -6,8 +6,10 @@ from typing import Protocol
 from onnx import ModelProto
 
 from toolchain.board.arrays import Tensors
+from toolchain.board.text import Padding
 from toolchain.data.workers.carrying import carrier_for
 from toolchain.data.workers.feed import Feed
+from toolchain.data.workers.token_entries import token_entries
 from toolchain.onnx_graph.rerunning import Rerunner
 from toolchain.onnx_graph.runtime import Session, run_tail
 from toolchain.records.contract import Contract
@@ -28,9 +30,13 @@ class Runner(Protocol):
 
 
 def runner_for(feed: Feed) -> Runner:
+    runner: Runner
     if feed.contract.state_outputs:
-        return ClosedLoop(list(feed), starts=feed.starts(), contract=feed.contract)
-    return RowByRow(list(feed))
+        runner = ClosedLoop(list(feed), starts=feed.starts(), contract=feed.contract)
+    else:
+        runner = RowByRow(list(feed))
+    padding = Padding(token_entries(feed.contract.inputs))
+    return WithoutPadding(runner, padding) if padding.outputs else runner
 
 
 class RowByRow:
@@ -75,3 +81,18 @@ class ClosedLoop:
 
     def first(self, count: int) -> "ClosedLoop":
         return ClosedLoop(self.rows[:count], starts=self._starts, contract=self._contract)
+
+
+class WithoutPadding:
+    """A `Runner` for a model that answers for each token, whose answers for a text's padding do not count."""
+
+    def __init__(self, runner: Runner, padding: Padding) -> None:
+        self.rows = runner.rows
+        self._runner = runner
+        self._padding = padding
+
+    def answers(self, model: ModelProto, tail: ModelProto | None, checkpoints: Iterable[str] = ()) -> list[Tensors]:
+        return list(map(self._padding.hidden_in, self._runner.answers(model, tail, checkpoints), self.rows))
+
+    def first(self, count: int) -> "WithoutPadding":
+        return WithoutPadding(self._runner.first(count), self._padding)
