@@ -98,7 +98,7 @@ def quantized(
     """
     single = subject.single or subject
     suffix = [variant.removeprefix(f"{single.target}-")] if variant else []
-    front = front_of(single, scheme, all_int8=all_int8, pricing=pricing)
+    front = front_of(single, scheme, all_int8=all_int8, pricing=pricing, may_be_float=may_be_float)
     choice = Choice(
         subject=single,
         front=front,

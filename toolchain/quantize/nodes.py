@@ -58,7 +58,14 @@ class Int8Options(TargetOptions):
     all_int8: bool = Field(False, description="Forbids recovery and tuning to leave any layer in float.")
 
 
-def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False, pricing: Pricing = WORK) -> Node:
+def front_of(
+    subject: ModelGraph,
+    scheme: QuantScheme,
+    *,
+    all_int8: bool = False,
+    pricing: Pricing = WORK,
+    may_be_float: bool = False,
+) -> Node:
     """Gives the node that holds a model's front, with the files of every point. The first target to ask adds it."""
     scheme = replace(scheme, has_float=scheme.has_float and not all_int8)
     task = _task("front", subject, scheme, pricing)
@@ -75,7 +82,7 @@ def front_of(subject: ModelGraph, scheme: QuantScheme, *, all_int8: bool = False
         calibrated=_calibration(subject, scheme),
         tuning_samples=tuning.samples if tuning else None,
         data=tuning.files if tuning else None,
-    )(partial(_plan_quantizing, subject, scheme, pricing))
+    )(partial(_plan_quantizing, subject, scheme, pricing, may_be_float=may_be_float))
     learned = subject.graph.node(
         task.at("learn"),
         also_in="quantize",
@@ -155,6 +162,7 @@ def _plan_quantizing(
     scheme: QuantScheme,
     pricing: Pricing,
     *,
+    may_be_float: bool,
     imported: Result,
     floats: Result,
     samples: Result | None,
@@ -206,8 +214,19 @@ def _plan_quantizing(
         labels=labels[Labels.FILE] if labels else None,
         calibrated=calibrated.files if calibrated else {},
         rewrites=settings.rewrites,
+        yields_to_float=may_be_float and _may_have_attention(signature) and not _may_need_int8(subject),
     )
     return request.step(NEURAL_COMPRESSOR)
+
+
+def _may_have_attention(signature: Signature) -> bool:
+    """Tells whether int8 may well save nothing. Other models keep their search when `precision` is set later."""
+    return {"MatMul", "Softmax"} <= signature.operators.keys()
+
+
+def _may_need_int8(subject: ModelGraph) -> bool:
+    """Tells whether some variant may take a quantized point, however little time that saves."""
+    return bool(subject.model.quantize.point or subject.model.gate.max_ms)
 
 
 def _plan_learning(subject: ModelGraph, *, first: Result, floats: Result, samples: Result | None) -> Step | Result:

@@ -59,6 +59,7 @@ class Searching(Request):
 class Quantize(Quantizing, Searching, worker=".workers.quantize:quantize"):
     calibrated: Files  # what `Calibrate` wrote. Without it there is no search
     rewrites: bool
+    yields_to_float: bool = False  # the float model is released if it is as fast, and then no search is needed
 
 
 class Learn(Request, worker=".workers.learn:learn"):

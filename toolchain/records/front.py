@@ -8,6 +8,7 @@ from toolchain.records.cost import Unit
 WIDEST_BOUND = 1.5  # times the good loss
 # Against float, the more time a point saves, the more it may lose. A saving within an estimate's error buys little.
 FAIR_SAVING = 0.2  # of float's cost, for which a point may lose all that is good
+LEAST_SAVING = 0.02  # below which a loss that nobody has measured is not risked, and a search for a small one is idle
 MOST_TOLERANCE = 1.4  # times the good loss, which is within chance of it on a few dozen samples
 
 
@@ -64,8 +65,8 @@ class Front(Record, file="front.json", kw_only=True):
     def _beats(self, point: Point, unquantized: Point) -> bool:
         if point.total_cost >= unquantized.total_cost:
             return False
-        if self.good_loss is None:
-            return True
         saving = 1 - point.total_cost / unquantized.total_cost
+        if self.good_loss is None:
+            return saving >= LEAST_SAVING
         tolerance = min(saving / FAIR_SAVING, MOST_TOLERANCE)
         return is_good(loss=point.loss, bound=point.loss_bound, good_loss=tolerance * self.good_loss)

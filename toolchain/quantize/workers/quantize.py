@@ -5,6 +5,7 @@ from pathlib import Path
 
 from toolchain.data.workers.feed import Feed
 from toolchain.engine.files import copy_files
+from toolchain.onnx_graph.peaks import FLOAT16_SAFE
 from toolchain.quantize.effort import EFFORTS
 from toolchain.quantize.requests import SO_FAR, FinishFront, Quantize, Searching
 from toolchain.quantize.workers import strategy
@@ -31,7 +32,7 @@ from toolchain.quantize.workers.search import Evaluated, Limits, Search
 from toolchain.quantize.workers.storing import read_candidate, write_candidate
 from toolchain.records.contract import takes_recordings
 from toolchain.records.files import ENCODINGS, NOT_LEARNED, TAIL, ModelFiles
-from toolchain.records.front import Front
+from toolchain.records.front import LEAST_SAVING, Front, Point
 from toolchain.records.score import RemedyTrial
 
 
@@ -46,19 +47,15 @@ def quantize(out: Path, request: Quantize) -> str:
     plain = plain_candidate(request, ranges.plain)
     observer = Observer(samples.observed, read_channels(request.calibrated))
     search = _search(plain, request, samples, observer, budget=float_budget(request, plain.floats))
-    strategy.mend(search, ranges.chosen, keeps_method=request.method is not None, rewrites=request.rewrites)
-
-    not_learned = _why_not_learn(search, request)
-    may_learn = search.effort.learns and not not_learned
-    start = strategy.start_of_learning(search) if may_learn else None
-    if start:
-        _write_so_far(out / SO_FAR, search, start)
-    else:
-        strategy.finish_without_learning(search)
-    points = write_points(out, search, contract, not_learned=not_learned)
     unquantized = in_float(plain, search.cost_model, request.search.pricing)
+    is_idle = request.yields_to_float and _float_will_win(search, unquantized, ranges)
+    not_learned = None if is_idle else _recover(out, search, ranges, request)
+
+    points = write_points(out, search, contract, not_learned=not_learned)
     front = Front(unit=request.search.pricing.unit, good_loss=search.apart.good, points=points, unquantized=unquantized)
     front.save(out)
+    if is_idle:
+        return f"no search, since int8 is no faster than {request.search.pricing.float_precision}"
     return f"loss {search.path[0].estimate.loss:.3f} to {_summary(front)}"
 
 
@@ -94,6 +91,26 @@ def finish_front(out: Path, request: FinishFront) -> str:
         file.unlink()
     front.save(out)
     return f"loss {_summary(front)}"
+
+
+def _float_will_win(search: Search, unquantized: Point | None, ranges: Ranges) -> bool:
+    """Tells whether plain int8 saves no time to speak of, as in a transformer, and the chip's float holds the model."""
+    if unquantized is None or search.current.cost.total <= (1 - LEAST_SAVING) * unquantized.total_cost:
+        return False
+    return all(max(-low, high) <= FLOAT16_SAFE for low, high in ranges.plain.values())
+
+
+def _recover(out: Path, search: Search, ranges: Ranges, request: Quantize) -> str | None:
+    """Searches as far as it can without learning. Returns the reason why the model cannot learn, if it should."""
+    strategy.mend(search, ranges.chosen, keeps_method=request.method is not None, rewrites=request.rewrites)
+    not_learned = _why_not_learn(search, request)
+    may_learn = search.effort.learns and not not_learned
+    start = strategy.start_of_learning(search) if may_learn else None
+    if start:
+        _write_so_far(out / SO_FAR, search, start)
+    else:
+        strategy.finish_without_learning(search)
+    return not_learned
 
 
 def _without_search(out: Path, request: Quantize) -> str:
