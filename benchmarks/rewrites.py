@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import tomli_w
+import tomlkit
 from costs import DOIT, REPOSITORY, cost
 
 sys.path.extend([str(REPOSITORY), str(REPOSITORY / "tests")])
@@ -57,7 +57,7 @@ class Model:
         onnx.save(graph, project / "net.onnx")
         model = {"source": "net.onnx", "calibration": "images", "validation": "images", "input": {"preset": "unit"}}
         datasets = {"images": {"source": str(self._images), "limit": 2}}
-        project.write("models.toml", tomli_w.dumps({"datasets": datasets, "models": {"net": model | settings}}))
+        project.write("models.toml", tomlkit.dumps({"datasets": datasets, "models": {"net": model | settings}}))
         cost([*DOIT, "-n", "1", "compile"], project.root, EDGEKILN_CACHE=str(project.store))
         return project
 

@@ -112,6 +112,7 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
                 self._run.end()
             except OSError as error:
                 raise _unwritable(error) from None
+        gc.freeze()  # or Python would search all of it for garbage as it exits
 
 
 def _unwritable(error: OSError) -> Any:

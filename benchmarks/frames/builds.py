@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-import tomli_w
+import tomlkit
 from onnx import numpy_helper
 
 sys.path.extend(str(Path(__file__).resolve().parents[2] / each) for each in ("benchmarks", "tests"))
@@ -42,7 +42,7 @@ def build(corpus, folder):
         "val": {"source": str(corpus / "coco/people/images"), "limit": IMAGES},
     }
     settings = {"datasets": datasets, "targets": {"onnx": {"precision": ["int8", "float32"]}}, "models": models}
-    project.write("models.toml", tomli_w.dumps(settings))
+    project.write("models.toml", tomlkit.dumps(settings))
     print("Building took", cost([*DOIT, "build"], folder), flush=True)
     for archive in (project / "artifacts/release").glob("*.tar.gz"):
         with tarfile.open(archive) as tar:

@@ -7,7 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 sys.path.extend(str(Path(__file__).parents[2] / each) for each in ("benchmarks", "benchmarks/zoo", "tests"))
 from costs import DOIT, UNWANTED
@@ -46,7 +46,7 @@ class Build:
     def __init__(self, zoo, name, folder, title, **settings):
         model = zoo["models"][name] | {"targets": ["rknn"]} | settings
         self.project = Project(folder / name / title, folder / name / "store")
-        self.project.write("models.toml", tomli_w.dumps({"datasets": zoo["datasets"], "models": {name: model}}))
+        self.project.write("models.toml", tomlkit.dumps({"datasets": zoo["datasets"], "models": {name: model}}))
 
     def run(self, *tasks):
         """Runs these tasks on one core, and gives the CPU seconds. A failure shows in the results, and in build.log."""

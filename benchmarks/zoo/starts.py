@@ -9,7 +9,7 @@ import json
 import tomllib
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 from builds import read_zoo
 
 from kit.project import Project
@@ -40,7 +40,7 @@ def row(name, zoo, folder, labelled):
     data = zoo["datasets"][model["validation"]]
     size = model.get("input", {}).get("size")
     known, found = (Project(folder / name / title, folder / "store") for title in ("known", "found"))
-    known.write("models.toml", tomli_w.dumps({"datasets": zoo["datasets"], "models": {name: model}}))
+    known.write("models.toml", tomlkit.dumps({"datasets": zoo["datasets"], "models": {name: model}}))
     flags = ["--labels", data["labels"]] if labelled and "labels" in data else []
     flags += ["--size", "{width}x{height}".format(**size)] if size else []
     said = found.edgekiln("init", model["source"], "--name", name, "--data", data["source"], *flags)

@@ -7,7 +7,7 @@ import tomllib
 
 import numpy as np
 import pytest
-import tomli_w
+import tomlkit
 from onnx import helper, numpy_helper
 
 from kit import models
@@ -59,7 +59,7 @@ def test_each_set_of_lines_to_paste_passes_the_gate(ruined):
     ways = dict(re.findall(r"For (.+), set in models.toml:\n((?:\s+(?:\[.*\]|\w+ = .*)\n)+)", text))
     assert list(ways) == ["recovery", "float32"] and "`fallback = true`" in text
     for lines in ways.values():
-        ruined.write("models.toml", tomli_w.dumps(merged(declared, tomllib.loads(lines)))).doit("build")
+        ruined.write("models.toml", tomlkit.dumps(merged(declared, tomllib.loads(lines)))).doit("build")
 
 
 def test_turning_it_on_for_a_build_that_passes_runs_nothing(colours):

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-import tomli_w
+import tomlkit
 from PIL import Image
 from pycocotools import mask as run_lengths
 
@@ -75,7 +75,7 @@ def built(tmp_path_factory):
     shared = {"validation": "d", "input": {"preset": "ultralytics"}, "gate": {"allow_weak_reference": True}}
     document = {"datasets": {"d": {"source": "images"}}, "targets": {"onnx": {"precision": "float32"}}}
     document["models"] = {name: shared | table for name, table in tables.items()}
-    project.write("models.toml", tomli_w.dumps(document)).doit("bundle")
+    project.write("models.toml", tomlkit.dumps(document)).doit("bundle")
     return project
 
 

@@ -8,7 +8,7 @@ import tomllib
 from dataclasses import replace
 
 import pytest
-import tomli_w
+import tomlkit
 
 from kit.project import COLOURS
 from toolchain.engine.graph import Result, answered, lineage
@@ -48,7 +48,7 @@ def plan(tmp_path):
         document = merged(tomllib.loads(COLOURS), {"models": {"net": {"targets": ["rknn"], **keys}}})
         for each in tables:
             document = merged(document, tomllib.loads(each))
-        (tmp_path / "models.toml").write_text(tomli_w.dumps(document))
+        (tmp_path / "models.toml").write_text(tomlkit.dumps(document))
         return ProjectGraph.load(tmp_path)
 
     return load

@@ -1,7 +1,7 @@
 """Reads models.toml into a Project. The targets' own tables are described by whoever calls."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -93,16 +93,18 @@ def load_project(root: Path, targets: TargetTables, tasks: Tasks) -> Project:
 
 
 def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) -> Project:
-    kind = document_type(targets, tasks)
     try:
-        document: Any = kind.model_validate(tomllib.loads(text))
+        written = tomllib.loads(text)
+        # Describing the other targets' tables to pydantic would only slow every start.
+        described = {name: targets[name] for name in _table_names(written) if name in targets}
+        document: Any = document_type(described, tasks).model_validate(written)
     except tomllib.TOMLDecodeError as error:
         cure = "Write paths with '/', or in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
         raise BuildError(f"{FILE} is not valid TOML: {error}.", cure) from None
     except RecursionError:
         raise BuildError(f"{FILE} is nested too deeply.", "Look for brackets that are opened many times.") from None
     except ValidationError as error:
-        raise BuildError(describe(FILE, error, kind)) from None
+        raise BuildError(describe(FILE, error, document_type(targets, tasks))) from None
 
     for name, pipeline in document.pipelines.items():
         _check_pipeline(name, pipeline, document.models)
@@ -113,7 +115,7 @@ def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) ->
         _check_names(name, model, document.datasets, targets)
         _check_task(name, model, document.datasets, tasks)
         options[name] = {
-            target: _merged(targets[target], getattr(document.targets, target, None), getattr(model, target))
+            target: _merged(targets[target], getattr(document.targets, target, None), getattr(model, target, None))
             for target in model.targets
         }
     options = _with_inherited_chips(options, document.models, document.pipelines)
@@ -133,6 +135,14 @@ def parse_project(text: str, root: Path, targets: TargetTables, tasks: Tasks) ->
     )
     _check_bench(project, targets)
     return project
+
+
+def _table_names(table: Json) -> Iterator[str]:
+    """Yields every key of a table, and of the tables in it."""
+    for name, value in table.items():
+        yield name
+        if isinstance(value, dict):
+            yield from _table_names(value)
 
 
 def changed_options(target: str, options: TargetOptions, changes: Json) -> TargetOptions:
@@ -192,7 +202,7 @@ def _with_inherited_chips(
         first, *later = pipeline.stages
         for stage in later:
             for target in changed[stage].keys() & changed[first].keys():
-                own_table = getattr(models[stage], target)
+                own_table = getattr(models[stage], target, None)
                 if not (own_table and own_table.model_fields_set & own_table.HARDWARE):
                     changed[stage][target] = _with_chips_of(changed[first][target], changed[stage][target])
     return changed

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (
@@ -164,10 +164,15 @@ class Record:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls.from_json(json.loads(path.read_bytes()))
+            return cls._parsed(path.read_bytes())
         except ValueError as error:
             cure = "Correct the code that writes it."
             raise BuildError(f"{getattr(cls, 'FILE', path.name)} is not valid: {error}.", cure) from None
+
+    @classmethod
+    @lru_cache(maxsize=32)  # many plans read the same few files
+    def _parsed(cls, content: bytes) -> Self:
+        return cls.from_json(json.loads(content))
 
     @classmethod
     def load(cls, files: Files) -> Self:

@@ -33,8 +33,9 @@ def _with_its_imports(module: str) -> Files:
 @cache
 def _ours() -> Files:
     modules = [path for pattern in PATTERNS for path in PACKAGE.glob(pattern)]
-    folders = {folder for path in modules for folder in path.parents if folder.is_relative_to(PACKAGE)}
+    homes = {path.parent for path in modules}
+    folders = {folder for home in homes for folder in (home, *home.parents) if folder.is_relative_to(PACKAGE)}
     packages = [folder / "__init__.py" for folder in folders]
-    named = {path.relative_to(PACKAGE.parent).as_posix(): path for path in sorted({*modules, *packages})}
+    named = {str(path).removeprefix(f"{PACKAGE.parent}/"): path for path in sorted({*modules, *packages})}
     launchers = {path.name: path for path in sorted(PACKAGE.glob("release/launchers/*.py"))}
     return named | launchers

@@ -4,6 +4,7 @@ import re
 import threading
 import tomllib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,7 @@ class Lockfile:
             ) from None
 
 
+@lru_cache(maxsize=1)  # each source's plan reads the lock
 def _parse(text: str) -> dict[str, Pin]:
     document = tomllib.loads(text)
     if document.get("version", VERSION) != VERSION:

@@ -4,9 +4,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import tomli_w
-
 from toolchain.config.schema import Model
+from toolchain.config.toml_text import toml_document
 from toolchain.quantize.choice import Choice
 from toolchain.records.codec import Json
 from toolchain.records.front import Point
@@ -101,8 +100,8 @@ def lines_to_paste(ways: Sequence[WayOut], model: str, target: str) -> Iterator[
     """Yields the lines of models.toml for each way out."""
     for way in ways:
         yield f"For {way.name}, set in models.toml:"
-        tables = (tomli_w.dumps({"models": {model: {name: keys}}}) for name, keys in way.tables(target).items())
-        yield textwrap.indent("".join(tables).replace("\n\n", "\n").rstrip(), "  ")
+        tables = toml_document({"models": {model: way.tables(target)}})
+        yield textwrap.indent(tables.replace("\n\n", "\n").rstrip(), "  ")
 
 
 def _float16_suits(failed: Score) -> bool:
