@@ -41,11 +41,12 @@ class Kind:
     digests: bool = False  # the reader has a `digest`
     pools_tokens: bool = False  # it reads one vector for a text, so a model that gives one for each token is pooled
 
-    # Counting the classes. Each of the three functions replaces the one before it.
+    # Counting the classes. Each of the functions replaces the one before it.
     has_classes: bool = True  # if not, no name from a dataset or from the model's metadata enters a bundle
     class_count: Callable[[list[int], Decoder | None], int | None] = lambda *_: None  # from an output's sides above 1
     classes_in: Callable[[Signature, str | None], int | None] | None = None  # from all outputs, and the decoder
     classes_with: Callable[[Signature, str | None, Json], int | None] | None = None  # also from the `decode` table
+    yes_class: int | None = None  # the class that a model of sound detects, if it gives a single score
 
     # Recognising a model by its shapes.
     fits: Callable[[Signature], bool | str] = lambda _: False  # whether a model looks like one, or which decoder fits

@@ -130,6 +130,7 @@ class Labels(Record, file="labels.json"):
     offset: int = 0
     names: list[str] | None = None  # of the classes, if their order had to be assumed
     by_name: bool = False  # they were looked up in `classes`
+    spans: bool | None = None  # each is a list of a start, an end and a label, for spans of a recording's time
 
 
 def duration_in_words(seconds: float) -> str:

@@ -134,6 +134,7 @@ class Validation(Record, kw_only=True):
     accuracy: Accuracy | None = None
     samples: int | None = null()
     pictures: int | None = None  # the samples, with copies and crops of one picture counted once
+    windows: int | None = None  # where the samples are recordings: their windows or steps, without the quiet copies
     metric: str | None = null()
     unit: str | None = None  # of the metric and its drop, such as dB. None for a score from 0 to 1
     reference: float | None = null()

@@ -17,10 +17,11 @@ KIND = Kind(
     metric=f"{__package__}.workers.metric:score",
     loss=f"{__package__}.workers.loss:MovedProbability",
     difference=f"{__package__}.workers.difference:TopClasses",
-    reader=f"{COMMON}.reader:ClassReader",
+    reader=f"{__package__}.workers.reader:OneClassReader",
     answers=f"{__package__}.board.answers:best_classes",
     fits=_fits,
     evidence=f"{COMMON}.evidence:same_classes",
     preset="imagenet",
+    yes_class=1,
     class_count=classes_in_one_row,
 )

@@ -28,15 +28,26 @@ class Check:
     rivals: int = 1  # the like parts, among which this one may be the unlucky one
 
     @classmethod
-    def of_share(cls, name: str, kept: Array, least: float, weights: Array | None = None) -> "Check":
-        """Makes the check of the share of samples for which `kept` is true."""
+    def of_share(
+        cls, name: str, kept: Array, least: float, weights: Array | None = None, *, recordings: Array | None = None
+    ) -> "Check":
+        """Makes the check of the share of samples for which `kept` is true.
+
+        Where the samples are windows, `recordings` says which each is of, and those are counted as the evidence.
+        """
         share = float(np.average(kept, weights=weights)) if len(kept) else 1.0
-        return cls(name=name, value=share, least=least, count=len(kept), variance=None)
+        count = len(kept if recordings is None else np.unique(recordings))
+        return cls(name=name, value=share, least=least, count=count, variance=None)
 
     @classmethod
-    def of_mean(cls, name: str, values: Array, least: float, spread: float = USUAL_SPREAD) -> "Check":
-        """Makes the check of the mean of a value for each sample."""
+    def of_mean(
+        cls, name: str, values: Array, least: float, spread: float = USUAL_SPREAD, *, recordings: Array | None = None
+    ) -> "Check":
+        """Makes the check of the mean of a value for each sample. `recordings` are as for `of_share`."""
         mean = float(values.mean()) if len(values) else 1.0
+        if recordings is not None:
+            _, positions = np.unique(recordings, return_inverse=True)
+            values = np.bincount(positions, weights=values) / np.bincount(positions)
         squares = float(((values - mean) ** 2).sum())
         variance = (squares + spread**2) / max(len(values), 1)
         return cls(name=name, value=mean, least=least, count=len(values), variance=variance)
@@ -61,12 +72,19 @@ def alike(checks: Iterable[Check]) -> list[Check]:
     return [replace(each, rivals=len(enough)) for each in enough]
 
 
-def confidence_checks(kept: Array, *, classes: Array, least: float) -> Iterator[Check]:
+def among(recordings: Array | None, chosen: Array) -> Array | None:
+    """Returns the recordings of some of the samples, or None where the samples are no windows."""
+    return None if recordings is None else recordings[chosen]
+
+
+def confidence_checks(kept: Array, *, classes: Array, least: float, recordings: Array | None = None) -> Iterator[Check]:
     """Checks how much of its probability each of the float model's answers has `kept`: in all, and for each class."""
     title = "confidence in float's answers"
-    yield Check.of_mean(title, kept, least)
+    yield Check.of_mean(title, kept, least, recordings=recordings)
+    rows_by_class = {number: classes == number for number in np.unique(classes)}
     yield from alike(
-        Check.of_mean(f"class {number}, {title}", kept[classes == number], least) for number in np.unique(classes)
+        Check.of_mean(f"class {number}, {title}", kept[rows], least, recordings=among(recordings, rows))
+        for number, rows in rows_by_class.items()
     )
 
 

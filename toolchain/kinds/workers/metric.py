@@ -12,7 +12,7 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import Settings
 from toolchain.kinds.workers.checks import Check
 from toolchain.kinds.workers.reader import OutputReader
-from toolchain.kinds.workers.scale import SHARE, Scale
+from toolchain.kinds.workers.scale import SHARE, UNLABELLED_DROP, Scale
 from toolchain.records.contract import Picture
 from toolchain.records.dataset import Labels, Sample
 
@@ -35,6 +35,11 @@ class Measure:
     @property
     def headline(self) -> float:
         return next(iter(self.scores.values()))
+
+    def as_check(self, name: str, *, count: int) -> Check:
+        """Turns an agreement with the float model into a check, with the limit that it would have as a score."""
+        least = 1 - (self.scale.usual_drop or UNLABELLED_DROP)
+        return Check(name=name, value=self.headline, least=round(least, 6), count=count)
 
     @classmethod
     def of_means(cls, **values: ArrayLike) -> Self:
@@ -69,6 +74,7 @@ class MetricInput:
     label_offset: int = 0
     assumed_classes: int | None = None  # how many names were numbered by sorting them
     settings: Settings = Settings()  # noqa: RUF009 - a tuple
+    recordings: Array | None = None  # where the cases are windows: the number of each one's recording
 
     @classmethod
     def of(

@@ -93,6 +93,17 @@ class OutputReader:
         """Reduces large outputs to what scoring needs. Returns None where outputs of these shapes must stay whole."""
         return None
 
+    def pooled(self, answers: Sequence[Array]) -> Array:
+        """Makes one answer for a whole recording of those for its windows, to be held against the file's label."""
+        return np.asarray(np.mean(answers, axis=0))
+
+    def labels_of_windows(self, spans: Sequence[list[Any]], answer: Array) -> list[Any]:
+        """Gives each window its label in the task's form, or None to leave it out.
+
+        `spans` has the labels of the spans of time in each window, the longest first. `answer` is one window's.
+        """
+        return list(spans)
+
     def for_answers(self, outputs: Tensors, settings: Settings) -> tuple[Array, Settings]:
         """Gives what the task's `answers` function takes. Override it where a digest has the answer in another form."""
         return self.decode(outputs), settings

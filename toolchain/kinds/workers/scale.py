@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+LABELLED_DROP = 0.02
+UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty changes at no cost in accuracy
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scale:

@@ -26,7 +26,7 @@ from toolchain.quantize.workers.calibration import Calibration
 from toolchain.quantize.workers.candidate import Candidate
 from toolchain.quantize.workers.saving import save
 from toolchain.quantize.workers.selection import WEIGHTED
-from toolchain.validate.workers.evaluator import Evaluator
+from toolchain.validate.workers.recording_evaluator import evaluator_for
 
 DEFAULT_RELATIVE_LOSS = 0.01
 ADAPTORS = ("onnxruntime", "onnxrt_qdq")  # the names under which Neural Compressor looks for its own
@@ -59,7 +59,7 @@ class Loader:
 def quantize_tuned(out: Path, request: QuantizeTuned) -> str:
     """Writes the first quantization that meets the criterion on the tuning set, within the budget for float."""
     plain, calibration = calibrated(request, Feed(request.samples, request.model.contract))
-    evaluator = Evaluator(request.data, request.scoring)
+    evaluator = evaluator_for(request.data, request.scoring)
     feed = Feed(request.tuning_samples, request.model.contract)
 
     def score(trial: ModelProto) -> float:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from toolchain.engine.worker import warn
 from toolchain.kinds.workers.checks import Check
 from toolchain.kinds.workers.metric import Measure
+from toolchain.kinds.workers.scale import LABELLED_DROP, UNLABELLED_DROP
 from toolchain.records.dataset import FEWEST_TO_VALIDATE
 from toolchain.records.score import Accuracy, CheckResult, Detail, Doubt, Score, figure
 from toolchain.validate.requests import Limits
 from toolchain.validate.workers.interval import Interval, drop_interval, unseen_loss
 
-LABELLED_DROP = 0.02
-UNLABELLED_DROP = 0.1  # changed answers are not all losses: one in twenty changes at no cost in accuracy
 LAST_BITS = 0.001  # by which a check may move when outputs differ only in their last bits
 LISTED_CHECKS = 5
 QUOTED_CHECKS = 3
@@ -27,6 +26,7 @@ class Comparison:
     pictures: Sequence[int]  # for each sample, a number that its copies and crops share
     is_labelled: bool
     has_equal_outputs: Callable[[], bool]  # but for their last bits. It is only asked if the scores are alike
+    windows: int | None = None  # where the samples are recordings, the rows that they have together
 
 
 class AccuracyGate:
@@ -37,6 +37,8 @@ class AccuracyGate:
         self._limits = limits
         self._doubt = doubt
         self._samples = len(comparison.pictures)
+        self._windows = comparison.windows
+        self._noun = "sample" if comparison.windows is None else "recording"
         self._floats = comparison.floats
         self._ours = comparison.ours
         self._drop = round(self._floats.headline - self._ours.headline, 6)
@@ -68,6 +70,7 @@ class AccuracyGate:
             accuracy=self._accuracy,
             samples=self._samples,
             pictures=self._interval.pictures,
+            windows=self._windows,
             metric=metric,
             unit=self._scale.unit,
             reference=self._floats.headline,
@@ -171,14 +174,17 @@ class AccuracyGate:
     def _evidence(self) -> str:
         pictures = self._interval.pictures
         if pictures == self._samples:
-            noun = "sample" if pictures == 1 else "samples"
+            noun = self._noun if pictures == 1 else f"{self._noun}s"
             return f"{self._samples:,} validation {noun}"
-        return f"{self._samples:,} validation samples, which are copies or crops of only {pictures:,}"
+        copies = "copies" if self._windows else "copies or crops"
+        return f"{self._samples:,} validation {self._noun}s, which are {copies} of only {pictures:,}"
 
     @property
     def _would_decide(self) -> str:
         needed = self._pictures_to_decide
-        return f"About {needed:,} different samples would decide it." if needed else "The drop lies at `max_drop`."
+        if needed is None:
+            return "The drop lies at `max_drop`."
+        return f"About {needed:,} different {self._noun}s would decide it."
 
     @property
     def _table(self) -> str:
@@ -200,7 +206,7 @@ class AccuracyGate:
             lines.append(self._would_decide)
         else:
             lines.append(
-                f"About {self._pictures_to_release:,} different samples would do, and a few hundred are better. "
+                f"About {self._pictures_to_release:,} different {self._noun}s would do, and a few hundred are better. "
                 f"To release it on these, set `allow_undecided = true` in {self._table}."
             )
         return "\n".join(lines)

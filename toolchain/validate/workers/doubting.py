@@ -14,19 +14,29 @@ from toolchain.kinds.workers.reader import OutputReader
 from toolchain.records.score import Doubt, Examined
 from toolchain.validate.requests import DoubtFloatModel
 from toolchain.validate.workers.backgrounds import check_backgrounds
-from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.fed_pixels import pixels_of
 from toolchain.validate.workers.feeding_search import FeedingSearch, trial_rows, what_it_scores
 from toolchain.validate.workers.feedings import FloatModel
 from toolchain.validate.workers.moving import MovingTrial
 from toolchain.validate.workers.numbering import renumberings
 from toolchain.validate.workers.picture_outputs import doubt_of_pictures
+from toolchain.validate.workers.recording_evaluator import evaluator_for
 
 TRIED_SAMPLES = 16  # on which another decoder or scale is tried, to explain a doubt
 MOVED_SAMPLES = 32
 LISTED = 3
+MISFIT = "The float model's answers do not fit the labels."
 JUMP = 5  # times a clear gain, for another decoder to be named
-CHECK_INPUT = "Check the images, and `color`, `resize`, `scale`, `mean` and `std` in the model's `input` table."
+CHECK_PICTURES = "Check the images, and `color`, `resize`, `scale`, `mean` and `std` in the model's `input` table."
+CHECK_SOUND = (
+    "Check that the recordings hold what the model listens for, and that `rate`, `window`, `hop` and any `preset` "
+    "in its `feed` table are as in training. A model that takes 16-bit units needs `scale = 32768`."
+)
+CHECK_SPANS = "If it answers only once a word has ended, label whole files, and not spans of time."
+CHECK_FILES = (
+    "A file's label is held against its windows together. For short events in long files, label spans of time."
+)
+CHECK_SAMPLES = "Check that the samples are like those that the model was trained on, and are prepared as those were."
 
 
 def doubt_float_model(out: Path, request: DoubtFloatModel) -> str:
@@ -41,14 +51,19 @@ class FloatModelCheck:
 
     def __init__(self, request: DoubtFloatModel) -> None:
         self._request = request
-        self._evaluator = Evaluator(request.data, request.scoring)
+        self._evaluator = evaluator_for(request.data, request.scoring)
         self._rows = trial_rows(self._evaluator)
         self._few = sorted(self._rows[:TRIED_SAMPLES])
         self._model = FloatModel(request, self._evaluator) if FloatModel.can_run(request, self._evaluator) else None
 
     def doubt(self) -> Doubt | None:
         baseline = self._evaluator.baseline()
-        doubt = self._by_labels(baseline) if self._evaluator.labels else self._without_labels(baseline)
+        if self._evaluator.windows is not None:
+            doubt = self._of_recordings(baseline)
+        elif self._evaluator.labels:
+            doubt = self._by_labels(baseline)
+        else:
+            doubt = self._without_labels(baseline)
         if doubt and not doubt.causes:
             return replace(doubt, causes=[f"None of the usual causes fits. {self._what_to_check()}"])
         return doubt
@@ -57,8 +72,24 @@ class FloatModelCheck:
         """Says which settings to check. A wrong decoder looks just like wrong images, so it is named first."""
         decoder = self._evaluator.reader.decoder
         if decoder is None:
-            return CHECK_INPUT
-        return f'`decoder = "{decoder}"` may not be the one for this model. {CHECK_INPUT}'
+            return self._what_to_check_of_inputs()
+        return f'`decoder = "{decoder}"` may not be the one for this model. {self._what_to_check_of_inputs()}'
+
+    def _what_to_check_of_inputs(self) -> str:
+        evaluator = self._evaluator
+        if evaluator.contract.sound is None:
+            return CHECK_PICTURES if evaluator.contract.picture else CHECK_SAMPLES
+        if evaluator.labels is None or evaluator.windows == len(evaluator):
+            return CHECK_SOUND
+        return f"{CHECK_SOUND} {CHECK_SPANS if evaluator.labels.spans else CHECK_FILES}"
+
+    def _of_recordings(self, baseline: Measure) -> Doubt | None:
+        """Doubts by the stored outputs alone. Other feedings are tried on single samples, which these are not."""
+        labels = self._evaluator.labels
+        numberings = list(renumberings(baseline.confusions, labels.offset)) if labels else []
+        if baseline.doubt or numberings:
+            return Doubt(reason=baseline.doubt or MISFIT, causes=numberings)
+        return None
 
     def _by_labels(self, baseline: Measure) -> Doubt | None:
         evaluator = self._evaluator
@@ -66,7 +97,7 @@ class FloatModelCheck:
         check_backgrounds(self._request.data, evaluator.samples, evaluator.references(), evaluator.reader)
         numberings = list(renumberings(baseline.confusions, evaluator.labels.offset))
         if baseline.doubt or numberings:
-            reason = baseline.doubt or "The float model's answers do not fit the labels."
+            reason = baseline.doubt or MISFIT
             return Doubt(reason=reason, causes=[*numberings, *self._better_decoder(), *self._best_feeding()])
         could_be_better = baseline.headline <= baseline.scale.best - baseline.scale.clear_gain
         if self._model is None or not could_be_better:

@@ -42,7 +42,8 @@ class Evaluator:
         self._data = data
         self.samples = DatasetIndex.load(data).samples
         self.labels = Labels.find(data)
-        self.pictures = _numbered(each.group for each in self.samples)
+        self.pictures = numbered(each.group for each in self.samples)
+        self.windows: int | None = None  # where the samples are recordings
         self._masks = under(data, data.MASKS)
         self._pixels = FedPixels(data[data.PIXELS], self.contract) if data.PIXELS in data else None
         self._metric: Callable[[MetricInput], Measure] = scoring.metric.load()
@@ -85,20 +86,20 @@ class Evaluator:
         measure = self._score(outputs())
         if self._own and (beside := self._agreement(self._cases(outputs()), self.references, self.reader)):
             checks += beside.checks
-        return replace(measure, checks=[*checks, *measure.checks, *self._value_checks(outputs)])
+        of_values = self._checks_of_values(
+            tracked(outputs(), "comparing", len(self)), self.references(), samples=len(self)
+        )
+        return replace(measure, checks=[*checks, *measure.checks, *of_values])
 
     def _whole_runs(self) -> Iterator[Tensors]:
         """Gives the float model's outputs for each row, or only for the first few where the rest are digests."""
         return map(self.reader.without_state, run_tail(self._data.tail, TensorFile(self._data[REFERENCE])))
 
-    def _value_checks(self, outputs: Outputs) -> Iterator[Check]:
-        reading = self.reader.reading
+    def _checks_of_values(self, ours: Iterable[Tensors], theirs: Iterable[Tensors], *, samples: int) -> Iterator[Check]:
         pick = self.reader.compared_values(self._whole_runs())
-        ours = map(pick, by_run(tracked(outputs(), "comparing", len(self))))
-        theirs = map(pick, by_run(self.references()))
-        pairs = zip(ours, theirs, strict=True)
-        least = UNKNOWN_VALUES if reading.is_generic and not self._own else VALUES
-        return value_checks(pairs, least=least, samples=len(self))
+        pairs = zip(map(pick, by_run(ours)), map(pick, by_run(theirs)), strict=True)
+        least = UNKNOWN_VALUES if self.reader.reading.is_generic and not self._own else VALUES
+        return value_checks(pairs, least=least, samples=samples)
 
     def _as_float(self, rows: Iterable[int], floats: Outputs, reader: OutputReader) -> Measure:
         def cases() -> Iterator[Case]:
@@ -111,10 +112,7 @@ class Evaluator:
         return replace(measure, doubt=doubt)
 
     def _measure(self, data: MetricInput) -> Measure:
-        measure = _by_own_metric(self._own, data) if self._own else self._metric(data)
-        # NaN in the outputs must fail the gate, not slip through a comparison.
-        scores = {name: round(value, 6) if math.isfinite(value) else 0.0 for name, value in measure.scores.items()}
-        return replace(measure, scores=scores)
+        return rounded(_by_own_metric(self._own, data) if self._own else self._metric(data))
 
     def _agreement(self, cases: Iterator[Case], floats: Outputs, reader: OutputReader) -> Measure | None:
         """Measures the task's own agreement, beside a user's metric.
@@ -147,10 +145,16 @@ class Evaluator:
         )
 
 
-def _numbered(names: Iterable[str]) -> list[int]:
+def numbered(names: Iterable[str]) -> list[int]:
     """Gives equal names one number, in the order in which they first come."""
     numbers: dict[str, int] = {}
     return [numbers.setdefault(name, len(numbers)) for name in names]
+
+
+def rounded(measure: Measure) -> Measure:
+    """Rounds the scores. NaN becomes 0, since it must fail the gate, and would slip through a comparison."""
+    scores = {name: round(value, 6) if math.isfinite(value) else 0.0 for name, value in measure.scores.items()}
+    return replace(measure, scores=scores)
 
 
 def _by_own_metric(metric: OwnMetric, data: MetricInput) -> Measure:

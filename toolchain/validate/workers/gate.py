@@ -15,8 +15,8 @@ from toolchain.records.objections import Objections
 from toolchain.records.score import Examined, Recovery, Score, SourceTraits
 from toolchain.validate.requests import ApplyGate, Limits
 from toolchain.validate.workers.accuracy import AccuracyGate, Comparison
-from toolchain.validate.workers.evaluator import Evaluator
 from toolchain.validate.workers.outputs import are_equal
+from toolchain.validate.workers.recording_evaluator import evaluator_for
 
 
 def apply_gate(out: Path, request: ApplyGate) -> str:
@@ -65,7 +65,7 @@ def apply_gate(out: Path, request: ApplyGate) -> str:
 
 
 def _accuracy_gate(request: ApplyGate, artifact: Artifact) -> AccuracyGate:
-    evaluator = Evaluator(request.data, request.scoring)
+    evaluator = evaluator_for(request.data, request.scoring)
     _refuse_borrowed_state(evaluator.contract, TensorFile(request.run[OUTPUTS]))
     outputs = partial(evaluator.read, request.run[OUTPUTS], request.variant.tail)
 
@@ -79,6 +79,7 @@ def _accuracy_gate(request: ApplyGate, artifact: Artifact) -> AccuracyGate:
         pictures=evaluator.pictures,
         is_labelled=bool(evaluator.labels),
         has_equal_outputs=has_equal_outputs,
+        windows=evaluator.windows,
     )
     return AccuracyGate(comparison, limits=request.gate, doubt=Examined.read(request.examined).doubt)
 

@@ -8,7 +8,8 @@ import numpy as np
 from toolchain.board.arrays import Array
 from toolchain.board.classes import Form, is_clear
 from toolchain.errors import BuildError
-from toolchain.kinds.workers.checks import SAME_ANSWER, Check, alike, confidence_checks
+from toolchain.kinds.workers.checks import SAME_ANSWER, Check, alike, among, confidence_checks
+from toolchain.kinds.workers.decisions import TWO_ANSWERS, with_rare_answers
 from toolchain.kinds.workers.metric import FEWEST_ALIKE, Case, Measure, MetricInput
 from toolchain.kinds.workers.thresholds import threshold_checks
 
@@ -43,13 +44,17 @@ def score(data: MetricInput) -> Measure:
     kept_confidence = np.array([each.kept_confidence for each in outcomes])
 
     sure = is_clear(np.array([each.margin for each in outcomes]))
-    checks = list(_answer_checks(ours=our_answers[sure], theirs=float_answers[sure]))
-    checks += confidence_checks(kept_confidence[sure], classes=float_answers[sure], least=SAME_CONFIDENCE)
+    recordings = among(data.recordings, sure)
+    checks = list(_answer_checks(ours=our_answers[sure], theirs=float_answers[sure], recordings=recordings))
+    checks += confidence_checks(
+        kept_confidence[sure], classes=float_answers[sure], least=SAME_CONFIDENCE, recordings=recordings
+    )
 
     is_always_the_same = len(set(float_answers)) == 1
     if sigmoids := [each.sigmoids for each in outcomes if each.sigmoids]:
         our_sigmoids, float_sigmoids = np.swapaxes(sigmoids, 0, 1)
-        checks += threshold_checks(our_sigmoids, float_sigmoids)
+        has_sigmoids = np.array([each.sigmoids is not None for each in outcomes])
+        checks += threshold_checks(our_sigmoids, float_sigmoids, recordings=among(data.recordings, has_sigmoids))
         if len(np.unique(float_sigmoids > 0.5, axis=0)) > 1:
             is_always_the_same = False
 
@@ -59,7 +64,12 @@ def score(data: MetricInput) -> Measure:
 
     agreement = our_answers == float_answers
     if not data.labelled:
-        return replace(Measure.of_means(agreement=agreement), checks=checks, doubt=doubt)
+        measure = replace(Measure.of_means(agreement=agreement), checks=checks, doubt=doubt)
+        if data.recordings is None:
+            return measure
+        if _has_two_classes(data, form):
+            measure = replace(measure, scale=TWO_ANSWERS)
+        return with_rare_answers(measure, ours=our_answers, theirs=float_answers, sure=sure, recordings=data.recordings)
     truth = np.array(labels)
     measure = Measure.of_means(
         top1=our_answers == truth, top5=[each.is_in_top5 for each in outcomes], agreement=agreement
@@ -102,18 +112,26 @@ def _outcome(case: Case, form: Form, data: MetricInput) -> Outcome:
     )
 
 
-def _answer_checks(*, ours: Array, theirs: Array) -> Iterator[Check]:
+def _has_two_classes(data: MetricInput, form: Form) -> bool:
+    answers = (data.decode(each).ravel() for each in data.references())
+    if form is Form.NUMBERS:
+        return all(each[0] in (0, 1) for each in answers)
+    return len(form.scores(next(answers))) == 2
+
+
+def _answer_checks(*, ours: Array, theirs: Array, recordings: Array | None) -> Iterator[Check]:
     same = ours == theirs
-    yield Check.of_share("the float model's answers given again", same, SAME_ANSWER)
-    yield from _for_each_class("the float model's answers given again", same, classes=theirs)
-    yield from _for_each_class("answers that float gives too", same, classes=ours)
 
+    def for_each_class(title: str, classes: Array) -> list[Check]:
+        rows_by_class = {number: classes == number for number in np.unique(classes)}
+        return alike(
+            Check.of_share(f"class {number}, {title}", same[rows], SAME_ANSWER, recordings=among(recordings, rows))
+            for number, rows in rows_by_class.items()
+        )
 
-def _for_each_class(title: str, same: Array, *, classes: Array) -> list[Check]:
-    return alike(
-        Check.of_share(f"class {number}, {title}", same[classes == number], SAME_ANSWER)
-        for number in np.unique(classes)
-    )
+    yield Check.of_share("the float model's answers given again", same, SAME_ANSWER, recordings=recordings)
+    yield from for_each_class("the float model's answers given again", theirs)
+    yield from for_each_class("answers that float gives too", ours)
 
 
 def _near_chance(labels: Array, answers: Array) -> str | None:

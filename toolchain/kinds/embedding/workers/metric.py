@@ -31,8 +31,8 @@ def score(data: MetricInput) -> Measure:
 
     cosines = centred_cosines(ours, theirs)
     checks = [
-        _direction_check("embeddings, direction", cosines),
-        _lost_check("embeddings that still point their way", cosines),
+        _direction_check("embeddings, direction", cosines, data.recordings),
+        _lost_check("embeddings that still point their way", cosines, data.recordings),
     ]
     doubt = None
     if data.labelled:
@@ -40,7 +40,9 @@ def score(data: MetricInput) -> Measure:
         checks += _label_checks(cosines, labels)
         doubt = _near_chance(measure.headline, labels)
     else:
-        measure = Measure.of_means(agreement=cosines, same_neighbour=_neighbours(ours) == _neighbours(theirs))
+        measure = Measure.of_means(agreement=cosines)
+        if data.recordings is None:  # a window's neighbour would be the next window
+            measure = Measure.of_means(agreement=cosines, same_neighbour=_neighbours(ours) == _neighbours(theirs))
         if np.linalg.norm(unit(theirs).mean(0)) > NEARLY_ONE:
             doubt = "The float model gives nearly one embedding for all samples."
     if not np.ptp(theirs, axis=0).any():
@@ -52,12 +54,12 @@ def _finite(rows: list[Array]) -> Array:
     return np.asarray(np.nan_to_num(np.array(rows, np.float64), posinf=0, neginf=0))
 
 
-def _direction_check(name: str, cosines: Array) -> Check:
-    return Check.of_mean(name, cosines, SAME_DIRECTION)
+def _direction_check(name: str, cosines: Array, recordings: Array | None = None) -> Check:
+    return Check.of_mean(name, cosines, SAME_DIRECTION, recordings=recordings)
 
 
-def _lost_check(name: str, cosines: Array) -> Check:
-    return Check.of_share(name, cosines >= TURNED_AWAY, 1 - MOST_TURNED)
+def _lost_check(name: str, cosines: Array, recordings: Array | None = None) -> Check:
+    return Check.of_share(name, cosines >= TURNED_AWAY, 1 - MOST_TURNED, recordings=recordings)
 
 
 def _label_checks(cosines: Array, labels: Array) -> list[Check]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.errors import BuildError
+from toolchain.kinds.generic.workers.probabilities import Probabilities
 from toolchain.kinds.generic.workers.whole_numbers import Changes
 from toolchain.kinds.workers.metric import Case, Measure, MetricInput
 from toolchain.kinds.workers.values import HUGE, Group, groups, signal_and_error
@@ -29,11 +30,14 @@ def score(data: MetricInput) -> Measure:
     parts = {name: list(groups(name, peaks)) for name, peaks in _peaks(data).items()}
     first = next(data.references())
     changes = {name: Changes(values.shape) for name, values in first.items() if values.dtype.kind != "f"}
+    probabilities = None if data.recordings is None else Probabilities(data.references(), data.recordings)
     rows = []
     for case in data.cases:
         rows.append([row for name in parts for row in _sums(case, name, parts[name])])
         for name, each in changes.items():
             each.add(case.outputs[name], case.reference[name])
+        if probabilities:
+            probabilities.add(case)
     sums = np.array(rows)
     scattered = {name for name, each in changes.items() if each.are_scattered}
     may_be_counted = np.array([name in scattered for name in parts for _ in parts[name]])
@@ -52,7 +56,8 @@ def score(data: MetricInput) -> Measure:
     error_of = dict(zip(titles, errors(once).tolist(), strict=True))
     worst_first = sorted(error_of, key=lambda title: -error_of[title])
     scores = {"agreement": agreement(once)} | {title: error_of[title] for title in worst_first}
-    return Measure(scores=scores, weighted=agreement, worst=worst_first[0])
+    measure = Measure(scores=scores, weighted=agreement, worst=worst_first[0])
+    return probabilities.applied_to(measure) if probabilities else measure
 
 
 def _peaks(data: MetricInput) -> Tensors:

@@ -1,12 +1,16 @@
 """The mean over the classes of their average precision."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.board.classes import Form
 from toolchain.errors import BuildError
 from toolchain.kinds.multilabel.board.answers import chances_of
-from toolchain.kinds.workers.checks import confidence_checks
+from toolchain.kinds.workers.checks import among, confidence_checks
+from toolchain.kinds.workers.decisions import too_rare, yes_or_no
 from toolchain.kinds.workers.metric import Measure, MetricInput
 from toolchain.kinds.workers.thresholds import is_sure, threshold_checks
 
@@ -31,25 +35,31 @@ def score(data: MetricInput) -> Measure:
     we_say_yes = ours > threshold
     they_say_yes = theirs > threshold
     sure = is_sure(theirs, threshold)
-    checks = list(threshold_checks(ours, theirs, threshold))
+    checks = list(threshold_checks(ours, theirs, threshold, recordings=data.recordings))
+    rows, classes = np.nonzero(they_say_yes)
     kept_confidence = ours[they_say_yes] / theirs[they_say_yes]
-    checks += confidence_checks(kept_confidence, classes=np.nonzero(they_say_yes)[1], least=SAME_CONFIDENCE)
+    checks += confidence_checks(
+        kept_confidence, classes=classes, least=SAME_CONFIDENCE, recordings=among(data.recordings, rows)
+    )
+    if data.recordings is not None and not data.labelled and ours.shape[1] == 1:
+        decisions = yes_or_no(ours[:, 0], theirs[:, 0], threshold=threshold, recordings=data.recordings)
+        return replace(decisions, checks=[*decisions.checks, *checks])
 
-    def agreement(times: Array) -> float:
-        return _f_score(given=we_say_yes & sure, wanted=they_say_yes & sure, times=times)
-
+    agreement = _f_score(given=we_say_yes & sure, wanted=they_say_yes & sure)
     once = np.ones(len(ours))
     doubt = None
     if not data.labelled:
         if (they_say_yes == they_say_yes[0]).all():
             doubt = "The float model names the same classes for all."
+        elif data.recordings is not None:
+            doubt = too_rare(they_say_yes.any(axis=1), data.recordings, what="a class")
         return Measure(scores={"agreement": agreement(once)}, weighted=agreement, checks=checks, doubt=doubt)
 
     truth = _truth_table(labels, ours.shape[1], data)
     precision = AveragePrecision(ours, truth)
     scores = {
         "map": precision(once),
-        "f1": _f_score(given=we_say_yes, wanted=truth, times=once),
+        "f1": _f_score(given=we_say_yes, wanted=truth)(once),
         "agreement": agreement(once),
     }
     answers_to_other_samples = np.roll(ours, len(ours) // 2, axis=0)
@@ -87,10 +97,16 @@ class AveragePrecision:
         return np.take_along_axis(np.cumsum(values, axis=0), self._last_equal, axis=0)
 
 
-def _f_score(*, given: Array, wanted: Array, times: Array) -> float:
-    both = times @ (given & wanted).sum(1)
-    either = times @ (given.sum(1) + wanted.sum(1))
-    return float(2 * both / either) if either else 1.0
+def _f_score(*, given: Array, wanted: Array) -> Callable[[Array], float]:
+    """Returns the F1 over all classes, as a function of how many times each sample is drawn."""
+    both = (given & wanted).sum(1)
+    either = given.sum(1) + wanted.sum(1)
+
+    def weighted(times: Array) -> float:
+        total = times @ either
+        return float(2 * (times @ both) / total) if total else 1.0
+
+    return weighted
 
 
 def _truth_table(labels: list[list[int]], classes: int, data: MetricInput) -> Array:
@@ -104,4 +120,7 @@ def _truth_table(labels: list[list[int]], classes: int, data: MetricInput) -> Ar
             f"The labels have {max(data.assumed_classes or 0, max(numbers) + 1)} classes, and the model has {classes}.",
             "Set the dataset's `classes` to a file of names in the model's order, or its `label_offset`.",
         )
-    return np.array([np.isin(np.arange(classes), each) for each in labels])
+    truth = np.zeros((len(labels), classes), bool)
+    for row, present in enumerate(labels):
+        truth[row, present] = True
+    return truth
