@@ -17,12 +17,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("kit.frigate", "kit.rewrites")
 
 TIERS = ["real", "integration", "unit"]
-# The files that take about a minute or more, longest first.
-LONGEST = [
-    *("real_models", "tutorial", "floor", "tasks", "frameworks", "fallback", "rknn", "staleness", "boards", "cluster"),
-    *("interruption", "install", "recovery", "faults", "import", "plugins", "init", "sharing", "tvm", "predict"),
-    *("bench", "devices", "learning", "quantize", "spoiling", "rknn_fitting", "privacy", "bundles", "release"),
-]
+# The files that take longest, in that order.
+LONGEST = """
+    real_models tutorial floor tasks frameworks install faults cluster boards interruption staleness rknn sharing
+    rknn_fitting spoiling tvm fallback bench init bundles predict memryx recovery learning gate devices plugins import
+""".split()  # noqa: SIM905
 
 
 def pytest_collection_modifyitems(items):

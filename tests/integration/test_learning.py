@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import numpy as np
+import pytest
 
 from kit import models
 from kit.generator import trial
@@ -11,11 +12,14 @@ from kit.project import REPOSITORY, Project, python_of
 from toolchain.quantize.nodes import LEARNING
 
 SHIPPED = "artifacts/net/onnx-int8/net.onnx"
+# These hold PyTorch and its libraries to the kernels of a CPU without AVX, whose sums round differently.
+OLDER_CPU = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41", "MKL_ENABLE_INSTRUCTIONS": "SSE4_2"}
 
 
-def said_by(module, *arguments):
+def said_by(module, *arguments, **variables):
     command = [python_of(LEARNING), "-m", module, *arguments]
-    return json.loads(subprocess.check_output(command, env={"PYTHONPATH": f"{REPOSITORY}:{REPOSITORY / 'tests'}"}))
+    variables["PYTHONPATH"] = f"{REPOSITORY}:{REPOSITORY / 'tests'}"
+    return json.loads(subprocess.check_output(command, env=variables))
 
 
 def badly_rounded(activation="Relu"):
@@ -52,8 +56,9 @@ def test_a_graph_out_of_reach_keeps_what_it_had_and_says_why(colours):
     assert reason == "active_node is a Softsign, which learning cannot differentiate"
 
 
-def test_uneven_channels_behind_a_closed_gate_are_learned_in_every_kind_of_scheme():
-    for case, result in said_by("kit.learn_uneven").items():
+@pytest.mark.parametrize("kernels", [{}, OLDER_CPU], ids=["this CPU", "an older CPU"])
+def test_uneven_channels_behind_a_closed_gate_are_learned_in_every_kind_of_scheme(kernels):
+    for case, result in said_by("kit.learn_uneven", **kernels).items():
         assert result["after"] < min(0.1, result["before"] / 3), case
         assert result["same_layers"], case
 

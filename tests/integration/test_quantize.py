@@ -65,7 +65,10 @@ def test_a_misspelt_float_layer(colours):
 @pytest.mark.thorough
 @pytest.mark.parametrize("weight_bits", [8, 7])
 def test_another_cpu_gives_the_same_model_and_the_same_int8_outputs(colours, tmp_path, weight_bits):
-    """Haswell has AVX2 without VNNI, where uint8 x int8 products can saturate."""
+    """Haswell has AVX2 without VNNI, where uint8 x int8 products can saturate.
+
+    Only a model that need not learn is promised the same bytes. test_learning.py learns with another CPU's kernels.
+    """
     models.save(models.lopsided("SiLU"), colours / "net.onnx")  # so that recovery has work to do
     colours.append(f"[targets.onnx]\nweight_bits = {weight_bits}")
     emulated = Project(colours.root, tmp_path / "other-store").without_replays()

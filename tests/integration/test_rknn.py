@@ -78,10 +78,10 @@ def test_twin_chips_are_fused_and_simulated_once(project):
     ] * 2
 
 
-def test_cold_builds_in_other_folders_give_the_same_bytes(project, tmp_path):
+def test_a_cold_build_in_another_folder_gives_the_same_bytes(project, tmp_path):
     project.append('chips = ["rk3588", "rv1106"]').append(INT8)
     twin = Project(shutil.copytree(project.root, tmp_path / ("far" * 30)), tmp_path / ("away" * 50))
-    project.cold().doit("-n", "1", "compile")
+    project.without_replays().doit("-n", "1", "compile")
     twin.cold().with_hashes_of(project).doit("-n", "2", "compile")
     # Where addresses must stay random, one of the C library's reaches the header of an rv1106 file.
     fixed = subprocess.run(["setarch", "-R", "true"]).returncode == 0

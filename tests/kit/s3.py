@@ -59,7 +59,10 @@ class S3Server:
         self._process.wait()
 
     def make_bucket(self, name):
-        httpx.post(f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{name}/", timeout=60).raise_for_status()
+        """Makes a bucket with one file in it. The server is slow over a bucket's first writes if they come at once."""
+        bucket = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{name}/"
+        httpx.post(bucket, timeout=60).raise_for_status()
+        httpx.put(f"{bucket}probe", content=b"x" * 9999, timeout=60).raise_for_status()
         return f"s3://{name}/team"
 
     def _takes_files(self):

@@ -17,7 +17,7 @@ TESTS = Path(__file__).parents[2]
 TIMEOUT = 1500
 # Calls take turns among templates with different hash seeds, so a key that depends on a set's order still shows.
 TEMPLATES = 2
-READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ")  # beginnings of the names of variables
+READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "DASK_")  # beginnings of the names of variables
 
 
 def can_fork_with(variables):

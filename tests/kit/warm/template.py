@@ -31,6 +31,8 @@ from toolchain.engine.keys.hashes import sha256_of
 from toolchain.release.pages import html
 
 LIBRARIES = ["doit.__main__", "rich.progress"]
+# What a build imports only if one of these variables is set.
+LIBRARIES_FOR = {"EDGEKILN_REMOTE_CACHE": "fsspec", "AWS_ENDPOINT_URL": "s3fs", "EDGEKILN_CLUSTER": "distributed"}
 # Files and folders that run in other processes, or that read the variables as they are imported.
 NOT_PRELOADED = {"workers", "board", "onnx_graph", "launchers", "runtime", "link", "agent", "plugin", "tasks", "hub"}
 
@@ -45,6 +47,7 @@ class Call:
 
 
 def main():
+    """Waits for each call and its fork to end. Only the forks leave the loop, and they end as their commands do."""
     session = Connection(int(sys.argv[1]))
     shared = Path(sys.argv[2])
     preload([*LIBRARIES, *_our_modules()])
@@ -52,6 +55,7 @@ def main():
     code.summary_of = partial(_remembered, code.summary_of, shared / "summaries")
     while True:
         call = session.recv()
+        preload(library for variable, library in LIBRARIES_FOR.items() if variable in call.variables)
         child = os.fork()
         if child == 0:
             break
