@@ -70,8 +70,8 @@ def spread_over_pictures(crops: Sequence[Sample], most: int = MOST_TO_CALIBRATE)
     taken = Counter[str]()
     turns = {}
     for at in shuffled:
-        turns[at] = taken[crops[at].picture]
-        taken[crops[at].picture] += 1
+        turns[at] = taken[crops[at].group]
+        taken[crops[at].group] += 1
     chosen = sorted(shuffled, key=turns.__getitem__)[:most]
     return [crops[at] for at in sorted(chosen)]
 
