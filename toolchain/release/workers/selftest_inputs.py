@@ -12,6 +12,7 @@ from toolchain.data.workers.carrying import Run, carrier_for
 from toolchain.data.workers.feed import normalised
 from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.records.contract import Contract, Input
+from toolchain.records.tokens import Tokens
 
 SHIPPED_SAMPLES = 3
 ROWS_TO_PICK_FROM = 16
@@ -56,6 +57,8 @@ def _liveliest(stored: TensorFile, contract: Contract) -> Tensors:
 def _invented(like: Array, spec: Input, random: np.random.RandomState) -> Array:
     if spec.picture:
         return _patchwork(like.shape, random)
+    if spec.tokens:
+        return _made_up_text(like, spec.tokens, random)
     # Rounded, so that they tell nothing of the sample but its order of magnitude.
     centre = float(f"{np.mean(like):.0e}")
     spread = float(f"{np.std(like):.0e}")
@@ -63,6 +66,18 @@ def _invented(like: Array, spec: Input, random: np.random.RandomState) -> Array:
         values = random.normal(centre, spread, like.shape)
         return np.asarray(np.abs(values) if like.min() >= 0 else values, like.dtype)
     return np.asarray(random.randint(int(like.min()), int(like.max()) + 1, like.shape), like.dtype)
+
+
+def _made_up_text(like: Array, tokens: Tokens, random: np.random.RandomState) -> Array:
+    """Fills half of the input with tokens at random, and pads the rest. Even one id of a real text may be a name."""
+    is_real = np.arange(like.size).reshape(like.shape) < (like.size + 1) // 2
+    if tokens.role == "attention_mask":
+        return is_real.astype(like.dtype)
+    if tokens.role == "type_ids":
+        return np.zeros_like(like)
+    vocabulary = tokens.vocabulary or 1 << (max(int(like.max()), 1).bit_length() - 1)
+    ids = random.randint(vocabulary, size=like.shape)
+    return np.where(is_real, ids, tokens.pad_id or 0).astype(like.dtype)
 
 
 def _patchwork(shape: tuple[int, ...], random: np.random.RandomState) -> Array:
