@@ -60,6 +60,9 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
         ) from None
     # Other hardware rounds a few values the other way, and that spreads as the least change of the input does.
     pairs = [(nudged, expected)]
+    if MODEL in facts and any(each.tokens for each in contract.inputs):  # Ids have no least change.
+        by_other_kernels = questions.answered(contract, _host_model(facts, names, optimize=False))
+        pairs.append((list(islice(by_other_kernels, len(expected))), expected))
     if validated:
         pairs.append((validated, real))
     least = LEAST_TOLERANCE if validated else UNMEASURED_TOLERANCE
@@ -93,7 +96,7 @@ def _with_their_state(samples: list[Tensors], outputs: list[Tensors], contract: 
     return completed
 
 
-def _host_model(facts: Mapping[str, Path], wanted: list[str]) -> Callable[[Tensors], Tensors]:
+def _host_model(facts: Mapping[str, Path], wanted: list[str], *, optimize: bool = True) -> Callable[[Tensors], Tensors]:
     """Returns a function that runs the model here, and gives the `wanted` tensors among others.
 
     The compiled file may end before the model does, or have its tail compiled in.
@@ -101,7 +104,7 @@ def _host_model(facts: Mapping[str, Path], wanted: list[str]) -> Callable[[Tenso
     model = read_model(facts[MODEL])
     inner = {name for node in model.graph.node for name in node.output} - {each.name for each in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name in inner)
-    head = Session(model)
+    head = Session(model, optimize=optimize)
     tail = Session(facts[TAIL]) if TAIL in facts else None
 
     def run(feed: Tensors) -> Tensors:
