@@ -97,7 +97,8 @@ def measure(folder, bundle, entry, frames):
     )
     model = runpy.run_path(str(bundle / "predict.py"))["load"](bundle, entry["name"])
     network = network_of(folder, bundle, entry)
-    outputs = [network(model.stages.pieces(model.stages.read(frame, "bgr"))[0]) for frame in frames]
+    jobs = [model.stages.prepare(model.stages.read(frame, "bgr")) for frame in frames]
+    outputs = [network(job.runs[0][entry["inputs"][0]["name"]][0]) for job in jobs]
 
     with mock.patch.object(onnxruntime.InferenceSession, "run", Replay.run):
         found = count_same_answers(model, lean, frames, outputs)

@@ -177,7 +177,12 @@ def test_the_self_test_fails_where_it_shows_nothing(tmp_path, c_library):
         ("rv1106", [classes], {}, "./predict IMAGE prints the classes"),
         ("rv1106", [classes], {"judged_on": "pixels"}, "./predict IMAGE refuses"),
         ("rv1106", (classes, "embedding"), {}, "The library has no decoder"),
-        ("rv1106", [classes], {"inputs": [TensorSpec("x", [1, 40], "float32")]}, "no program, which needs one image"),
+        (
+            "rv1106",
+            [classes],
+            {"inputs": [TensorSpec("x", [1, 40], "float32")]},
+            "no program, since the example cannot feed",
+        ),
         ("rk2118", [classes], {}, "no program, since this chip's runtime is not published"),
     ],
 )

@@ -21,7 +21,8 @@ from toolchain.records.contract import Contract, Input, Picture
 from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.reading import Decoding
 from toolchain.release.requests import RunPacked
-from toolchain.release.workers.packed_check import check_packed, judged_on
+from toolchain.release.workers.packed_cases import judged_on
+from toolchain.release.workers.packed_check import check_packed
 from toolchain.release.workers.packed_run import run_packed, unpacked
 
 PICTURE = Picture(4, 4, "rgb", "stretch", 1.0, "bilinear", False, "center", 0)
@@ -36,7 +37,8 @@ def gate_facts(folder, kind="images", fed=PIXELS, with_files=True):
     write_tensors(folder / "samples.bin", ["x"], 2, [{"x": each} for each in fed])
     write_tensors(folder / "outputs.bin", ["y"], 2, [{"y": each.mean((1, 2), np.float32)} for each in fed])
     for row in range(2 if with_files else 0):
-        Image.fromarray(PIXELS[row, 0]).save(folder / f"checked/{row}", "PNG")
+        (folder / f"checked/{row}").mkdir()
+        Image.fromarray(PIXELS[row, 0]).save(folder / f"checked/{row}/0", "PNG")
     return files_in(folder)
 
 

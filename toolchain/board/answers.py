@@ -1,4 +1,4 @@
-"""What a model says of one image, in that image's own pixels."""
+"""What a model says of one sample. Places are in its image's own pixels."""
 
 from __future__ import annotations
 
@@ -39,6 +39,15 @@ class Answer(TypedDict, total=False):
     image: Array  # height x width x 3 bytes in RGB
     matte: Array  # floats from 0 to 1, as high and wide as the image
     depth: Array  # the same, in the model's own units
+    truncated: bool  # the model saw only the start of its text
+
+
+class Span(TypedDict):
+    """What a model says of one window of a recording."""
+
+    start: float  # in seconds
+    end: float
+    answers: list[Answer]
 
 
 PICTURES: tuple[Literal["image", "matte", "depth"], ...] = ("image", "matte", "depth")
@@ -91,6 +100,11 @@ class Scene(NamedTuple):
         return scale * pairs, shift * pairs
 
 
+def as_truncated(answers: Sequence[Answer]) -> list[Answer]:
+    """Marks the answers for a text that was too long for the model."""
+    return [{**each, "truncated": True} for each in answers]
+
+
 def nested(answer: Answer) -> dict[str, list[Answer]]:
     """Gives what the later stages of a pipeline found in an object, by their names."""
     lists = {key: value for key, value in answer.items() if isinstance(value, list)}
@@ -136,6 +150,8 @@ def _own_words(answer: Answer) -> str:
         if flat.size > SHOWN_VALUES:
             shown += " ..."
         words.append(f"{list(answer['values'].shape)}: {shown}")
+    if answer.get("truncated"):
+        words.append("(the text was cut to fit)")
     return "".join(each if each.isprintable() else "?" for each in "  ".join(words))
 
 
@@ -143,6 +159,10 @@ def as_json(answer: Answer) -> dict[str, object]:
     """Gives plain values. A mask becomes COCO's run lengths: down the columns, starting with a run outside it."""
     later = {stage: list(map(as_json, answers)) for stage, answers in nested(answer).items()}
     return {**_own_json(without_nested(answer)), **later}
+
+
+def span_as_json(span: Span) -> dict[str, object]:
+    return {"start": span["start"], "end": span["end"], "answers": list(map(as_json, span["answers"]))}
 
 
 def _own_json(answer: Answer) -> dict[str, object]:

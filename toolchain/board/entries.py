@@ -58,7 +58,9 @@ class ModelEntry(TypedDict, total=False):
     files: list[dict[str, str]]
     self_test: dict[str, Any]
     name: str
+    task: str
     labels: str
+    tokenizer: str
     host_tail: str
     host_steps: str
     decoding: DecodingEntry

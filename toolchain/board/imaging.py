@@ -177,6 +177,11 @@ def library_for(picture: Framing) -> ImageLibrary:
     return Pillow() if picture.antialias else OpenCv()
 
 
+def installed_library() -> ImageLibrary:
+    """Returns a library with which to draw for a model that takes no image, and so needs neither."""
+    return OpenCv() if find_spec("cv2") and not find_spec("PIL") else Pillow()
+
+
 def _has_recent_pillow() -> bool:
     if not find_spec("PIL"):
         return False

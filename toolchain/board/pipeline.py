@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolchain.board.answers import Answer
-from toolchain.board.arrays import Array
 from toolchain.board.crops import Crop, Join, cut_out
 from toolchain.board.entries import PipelineEntry
 from toolchain.board.frames import Frame
+from toolchain.board.front_ends import FrontEnd
 from toolchain.board.imaging import ImageLibrary
 from toolchain.board.joining import follow, least_score
 from toolchain.board.model import Job, Model
+from toolchain.board.state import Carrier
 from toolchain.board.stopwatch import Stopwatch
 
 AT_ONCE = 12  # crops that are spread over the cores. A crowd's outputs are then never all in memory
@@ -34,6 +34,10 @@ class Pipeline:
         self._stopwatch = Stopwatch()
 
     @property
+    def front_ends(self) -> Sequence[FrontEnd]:
+        return self.models[self._first].front_ends
+
+    @property
     def library(self) -> ImageLibrary:
         return self.models[self._first].library
 
@@ -45,18 +49,29 @@ class Pipeline:
     def changes_folder(self) -> bool:
         return any(each.changes_folder for each in self.models.values())
 
-    def read(self, image: Array | str | os.PathLike[str], color: str = "rgb") -> Frame:
-        return self.models[self._first].read(image, color)
+    def read(self, given: Any, color: str = "rgb") -> Frame:
+        first = self.models[self._first]
+        frame = first.frame_in(first.read(given, color))
+        assert frame is not None
+        return frame
+
+    def frame_in(self, read: Frame) -> Frame:
+        return read
 
     def check_takes_files(self) -> None:
         self.models[self._first].check_takes_files()
 
-    def prepare(self, frame: Frame) -> PipelineJob:
+    def prepare(self, read: Frame) -> PipelineJob:
         with self._stopwatch.timing("crop"):
-            kept = Frame(frame.pixels.copy(), frame.order)
-        return PipelineJob(frame=kept, first=self.models[self._first].prepare(kept))
+            kept = Frame(read.pixels.copy(), read.order)
+        first = self.models[self._first]
+        return PipelineJob(frame=kept, first=first.prepare(first.read(kept)))
 
-    def infer(self, job: PipelineJob) -> Any:
+    def new_state(self) -> Carrier:
+        """Returns an empty state, since no stage of a pipeline may have any."""
+        return Carrier([])
+
+    def infer(self, job: PipelineJob, state: Carrier | None = None) -> Any:
         return self.models[self._first].infer(job.first)
 
     def finish(self, job: PipelineJob, outputs: Any, min_score: float | None = None) -> list[Answer]:
@@ -85,6 +100,6 @@ class Pipeline:
         for start in range(0, len(crops), AT_ONCE):
             with self._stopwatch.timing("crop"):
                 images = [cut_out(frame, each, self._joins[stage]) for each in crops[start : start + AT_ONCE]]
-            jobs = [model.prepare(each) for each in images]
+            jobs = [model.prepare(model.read(each)) for each in images]
             answers += [model.finish(job, outputs, min_score) for job, outputs in zip(jobs, model.infer_all(jobs))]
         return answers

@@ -33,6 +33,22 @@ class Framing(Protocol):
     def overlap(self) -> int | None: ...
 
 
+class _NoPicture(NamedTuple):
+    width: int = 0
+    height: int = 0
+    color: str = "rgb"
+    resize: str = "stretch"
+    crop_fraction: float = 1.0
+    interpolation: str = "bilinear"
+    antialias: bool = False
+    anchor: str = "center"
+    pad: int = 0
+    overlap: int | None = None
+
+
+NO_PICTURE: Framing = _NoPicture()  # of a model that takes none. Its decoder is given a width and a height of 0
+
+
 class Placement(NamedTuple):
     """The size of a resized image, and where its top left corner lies in the input."""
 

@@ -46,7 +46,7 @@ class PictureInput:
         """Returns the frame of an image file, of a file of RGB pixels, or of an array in this `color`."""
         if isinstance(given, np.ndarray):
             return as_frame(given, color, self.picture.bits)
-        if not _is_array_file(given):
+        if not is_array_file(given):
             return as_frame(library_for(self.picture).read(absolute(given), self.picture.bits or 16))
         pixels = as_image(_loaded(given, self.name))
         if pixels is None:
@@ -71,7 +71,7 @@ class ArrayInput:
     def read(self, given: Any) -> Array:
         """Returns what `tensors.prepare` takes for this input, of an array or of an .npy or .npz file."""
         is_file = isinstance(given, (str, os.PathLike))
-        if is_file and not _is_array_file(given):
+        if is_file and not is_array_file(given):
             raise ValueError(f"the input {self.name} takes an array, and {os.fspath(given)} is no .npy or .npz file")
         value = _loaded(given, self.name) if is_file else np.asarray(given)
         fitted = arranged(value, self._graph_shape, channels_last=self._channels_last)
@@ -80,7 +80,7 @@ class ArrayInput:
         return fitted
 
 
-def _is_array_file(path: str | os.PathLike[str]) -> bool:
+def is_array_file(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith(ARRAY_ENDINGS)
 
 

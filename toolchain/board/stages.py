@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Sequence
 from typing import Any
 
 from toolchain.board.answers import Answer
-from toolchain.board.arrays import Array
 from toolchain.board.frames import Frame
+from toolchain.board.front_ends import FrontEnd
 from toolchain.board.hints import Protocol
 from toolchain.board.imaging import ImageLibrary
+from toolchain.board.state import Carrier
 
 
 class Stages(Protocol):
-    """The work on one frame, in steps. Each may be called from any thread, and for several frames at once.
+    """The work on one sample, such as a frame or a window of sound, in steps.
 
-    A job, and what `infer` gives for it, mean something only to the object that made them.
+    Each may be called from any thread, and for several samples at once. What one step gives the next means something
+    only to the object that made it.
     """
+
+    @property
+    def front_ends(self) -> Sequence[FrontEnd]:
+        """One for each thing of which a sample consists."""
 
     @property
     def library(self) -> ImageLibrary:
@@ -24,23 +30,29 @@ class Stages(Protocol):
 
     @property
     def cores(self) -> int:
-        """How many frames `infer` can work on at once."""
+        """How many samples `infer` can work on at once."""
 
     @property
     def changes_folder(self) -> bool:
         """Whether `finish` changes the process's working folder for a while, as a decoder with data files does."""
 
-    def read(self, image: Array | str | os.PathLike[str], color: str) -> Frame:
-        """Decodes a file, or checks an array that holds an image in this `color`."""
+    def read(self, given: Any, color: str) -> Any:
+        """Decodes a sample's files, or checks its arrays. Those that hold an image are in this `color`."""
+
+    def frame_in(self, read: Any) -> Frame | None:
+        """Returns the picture of a sample that its answers refer to, if it has any."""
 
     def check_takes_files(self) -> None:
         """Raises a ValueError if the gate judged other pixels than a file or a video is decoded to."""
 
-    def prepare(self, frame: Frame) -> Any:
-        """Makes a job of a frame. The job shares no memory with the frame, which a camera may then overwrite."""
+    def prepare(self, read: Any) -> Any:
+        """Makes a job of a sample. The job shares no memory with it, so a camera may then overwrite its frame."""
 
-    def infer(self, job: Any) -> Any:
-        """Runs the network, as soon as a core is free."""
+    def new_state(self) -> Carrier:
+        """Returns the state with which a stream starts. That of most models is empty."""
+
+    def infer(self, job: Any, state: Carrier) -> Any:
+        """Runs the network as soon as a core is free, and moves the state on. Jobs that share one must take turns."""
 
     def finish(self, job: Any, outputs: Any, min_score: float | None) -> list[Answer]:
         """Makes answers of what `infer` gave, in the frame's own pixels. Without a `min_score`, the usual one holds."""

@@ -38,6 +38,7 @@ class Usage:
     """What the models that use a dataset tell of its files."""
 
     has_pairs: bool = False  # its labels are target pictures
+    is_text: bool = False  # its one file holds texts, however much they look like a list of files
     columns: tuple[str, ...] = ()  # the names under which a model with several `feed` tables looks for its files
 
 
@@ -96,7 +97,7 @@ class DatasetFiles:
             return False
         ((name, path),) = unpacked.files.items()
         find = as_address if self._location.scheme else FileFinder([path.parent, self._root])
-        return holds_texts(name, path, find)
+        return self._usage.is_text or holds_texts(name, path, find)
 
     def _add(self, stage: str, key: str, plan: Plan, **needs: Any) -> Node:
         task = TaskId(stage, f"data/{self._name}/{key}")

@@ -90,6 +90,7 @@ class BundledModel(Origin, Artifact, ModelInterface, _Named, kw_only=True):
     judged_on: JudgedOn | None = None  # where the gate saw arrays that predict.py would not make of a file
     host_steps: str | None = None  # the tail for numpy, where it can run it
     labels: str | None = None
+    tokenizer: str | None = None
     license_file: str | None = None
     frigate: str | None = None
     companion_note: str | None = None  # what the target's further files, such as a C program, can do with this model

@@ -161,7 +161,8 @@ def _contract(model: BundledModel, hashes: Mapping[str, str]) -> Json:
         outputs=[replace(each, native=None) for each in model.outputs],
     )
     own = {key: model.extra.get(key) for key in OWN_CONTRACT}
-    return interface.to_json() | own | {"labels": hashes.get(model.labels or "")}
+    files = {"labels": hashes.get(model.labels or ""), "tokenizer": hashes.get(model.tokenizer or "")}
+    return interface.to_json() | own | files
 
 
 def _given(model: BundledModel) -> Json:

@@ -38,6 +38,7 @@ def member_of(candidate: ReleaseCandidate, passed: Result, project: Project) -> 
         warnings=passed.warnings,
         reading=subject.scoring.reading,
         runs_here=toolchain_that_runs(candidate) is BASE,
+        has_loader=bool(subject.parts["validation"].data.settings.loader),
     )
 
 

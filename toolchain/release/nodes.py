@@ -18,6 +18,7 @@ from toolchain.records.contract import Contract
 from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL, TFLITE, EvalFiles, FileSet, ModelFiles
 from toolchain.records.manifest import ProjectName
 from toolchain.records.reading import Decoding
+from toolchain.records.tokens import TOKENIZER
 from toolchain.release.board_code import board_code
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.checked_files import checked_files
@@ -188,7 +189,9 @@ class ReleaseNodes:
             model: Result,
             made_from: Result,
             run: Result,
-            indexed: Result,
+            judging: Result,
+            settled: Result,
+            checked: Result,
             dataset: Result,
             others: Mapping[Node, Result],
         ) -> Result:
@@ -203,7 +206,10 @@ class ReleaseNodes:
             files |= {EvalFiles.CODE + name: path for name, path in code.items()}
             for other in others.values():
                 files |= other.files
-            files |= checked_files(validation, indexed=indexed, dataset=dataset, contract=Contract.load(files))
+            if TOKENIZER in settled.files:
+                files[DIST + TOKENIZER] = settled[TOKENIZER]
+            has_loader = bool(validation.data.settings.loader)
+            files |= checked_files(EvalFiles(judging.files), checked=checked, dataset=dataset, has_loader=has_loader)
             return Result(files, warnings=others[warnings].warnings)
 
         return self._graph.node(
@@ -212,7 +218,9 @@ class ReleaseNodes:
             model=variant.model,
             made_from=candidate.made_from,
             run=variant.outputs,
-            indexed=validation.node,
+            judging=variant.subject.validation.files,
+            settled=variant.subject.contract,
+            checked=validation.data.whole.node,
             dataset=validation.data.files,
             others={node: node for node in [warnings, *handed_on]},
         )(passed)

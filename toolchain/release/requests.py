@@ -13,7 +13,6 @@ from toolchain.records.source import Metadata
 
 CHECKED = "checked/"  # among a model's facts, the validation files on which its bundle is checked
 STAGES = "stages/"  # among a pipeline's facts, what its stages gave in its gate
-ANSWERS = "private/answers.json"  # of `edgekiln run`. At the top of a result, it would go to a shared cache
 FLOAT_MODEL = "floats.onnx"  # among a variant's files for the explanation
 ANSWERED = 4  # the first samples, whose outputs are always stored whole
 
@@ -73,10 +72,14 @@ class ShippedCode(Record, file="shipped-code.json"):
 
 
 class Show(Request, worker=".workers.show:show"):
-    """What a variant and the float model make of some images."""
+    """What a variant and the float model make of some samples."""
 
-    image: Files
+    image: Files  # the samples' files, if they have any images
     index: Path
+    samples: Path  # as they were fed
+    texts: Path | None
+    tokenizer: Path | None
+    task: str
     run: Files  # the variant's outputs, and any tail
     reference: ModelFiles  # the float model's, with its contract
     decoding: Decoding
@@ -119,6 +122,7 @@ class Member(Record, kw_only=True):
     warnings: tuple[str, ...]
     reading: Reading  # the gate's
     runs_here: bool  # its runtime works in the toolchain that packs
+    has_loader: bool  # its validation set is read by the user's code
 
 
 class PipelineMember(Record):

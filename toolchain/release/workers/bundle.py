@@ -26,7 +26,8 @@ from toolchain.release.requests import Pack, PipelineMember, ShippedCode
 from toolchain.release.workers.bom import bill_of_materials
 from toolchain.release.workers.card import model_card
 from toolchain.release.workers.manifest import listing, model_entry, public_validation
-from toolchain.release.workers.packed_check import check_packed, judged_on
+from toolchain.release.workers.packed_cases import judged_on
+from toolchain.release.workers.packed_check import check_packed
 from toolchain.release.workers.packed_pipeline import check_packed_pipeline
 from toolchain.release.workers.packed_run import summary_of, unpacked
 from toolchain.release.workers.provenance import provenance
@@ -108,7 +109,7 @@ def _model(
     test = write_vectors(vectors, facts, name, about.self_test)
     files = {paths[file]: path for file, path in own.items()} | {test.file: vectors}
     entry = model_entry(name, about, facts=facts, own=own, paths=paths, self_test=test, decoding=decoding)
-    entry = replace(entry, judged_on=judged_on(facts))
+    entry = replace(entry, judged_on=judged_on(facts, has_loader=about.has_loader))
 
     if shipped := ShippedCode.find(facts):
         folder = f"{name}/{EvalFiles.CODE}"

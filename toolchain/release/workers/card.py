@@ -1,43 +1,49 @@
 """A bundle's README.md: how to check it, and a card for each model."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from toolchain.records.artifact import ImageSpec, TensorSpec
 from toolchain.records.manifest import BundledModel, Manifest
 from toolchain.records.score import Validation
 from toolchain.release import estimated_time
 from toolchain.release.requests import Pack
 from toolchain.release.wording import EVIDENCE, escaped, estimates, shape, source_of, table
 from toolchain.release.workers.pipeline_card import about_pipeline
+from toolchain.release.workers.tensor_card import inputs_table, outputs_table
+from toolchain.release.workers.usage_card import about_usage, command_for, needs_of, takes_one_image
 
 VERIFY = "sha256sum -c SHA256SUMS   # or `edgekiln verify .`, which also finds extra files and checks a signature"
 SELF_TESTS = {
     "board": "python3 selftest.py       # on the board: checks chip and runtime, and replays known inputs",
     "pc": "python3 selftest.py       # on a PC, since the board runs no Python: replays known inputs",
 }
-PREDICT = "python3 predict.py photo.jpg --draw answers.jpg"
+FOR_IMAGES = (
+    "From an image, a video or a camera to its answers. In your own program, `model = load(folder)` "
+    'does that: `model(frame, color="bgr")` for one frame, and `model.stream(frames, color="bgr")` for many.'
+)
+OF_PICTURES = "copies or crops of {:,} pictures"
+FOR_OTHERS = 'Gives a model\'s answers, on the command line or in your own program. See "Running it" below.'
 
 
 def model_card(manifest: Manifest, request: Pack) -> str:
+    """Returns the text of README.md."""
     project = manifest.project
     parts = [
         f"# {escaped(project.name)} {escaped(project.version)} for {escaped(manifest.variant)}",
-        *_commands(manifest.models),
+        *_commands(manifest),
         "\n".join(f"- {line}" for line in _contents(manifest, request)),
         *_pipelines(manifest),
-        *(part for model in manifest.models for part in _card(model, request.models[model.name].output_format)),
     ]
+    for model in manifest.models:
+        output_format = request.models[model.name].output_format
+        parts += _card(model, output_format=output_format, is_alone=len(manifest.models) == 1)
     return "\n\n".join(parts) + "\n"
 
 
 def _contents(manifest: Manifest, request: Pack) -> Iterator[str]:
     runtime = ast.parse(request.script["toolchain/runtime.py"].read_bytes())
     how = (ast.get_docstring(runtime) or "").partition("\n")[0]
-    yield (
-        "`predict.py`: From an image, a video or a camera to its answers. In your own program, `model = load(folder)` "
-        'does that: `model(frame, color="bgr")` for one frame, and `model.stream(frames, color="bgr")` for many.'
-    )
+    yield f"`predict.py`: {FOR_IMAGES if any(map(takes_one_image, manifest.models)) else FOR_OTHERS}"
     yield f"`_code/`: The code behind both scripts, for Python 3.7 or newer. {escaped(how)}"
     if request.about_companion:
         yield request.about_companion
@@ -45,14 +51,16 @@ def _contents(manifest: Manifest, request: Pack) -> Iterator[str]:
     yield f"`provenance.json`, `bom.cdx.json`: What went into this build by edgekiln {manifest.edgekiln}."
 
 
-def _commands(models: Sequence[BundledModel]) -> Iterator[str]:
+def _commands(manifest: Manifest) -> Iterator[str]:
     """Yields the first commands to run, of those that this variant can."""
+    models = manifest.models
     place = models[0].scripts_run_on or "board"
     commands = [VERIFY]
     if place in SELF_TESTS:
         commands.append(SELF_TESTS[place])
-        if any(_image_of(model) and not model.judged_on for model in models):
-            commands.append(PREDICT)
+        needs_no_name = len(models) == 1 or bool(manifest.pipelines)  # a pipeline's own section names it
+        examples = [command_for(model, is_alone=needs_no_name) for model in models]
+        commands += [each for each in examples if each][:1]
     yield "\n".join(["```sh", *commands, "```"])
     if place not in SELF_TESTS:
         yield (
@@ -65,26 +73,29 @@ def _pipelines(manifest: Manifest) -> Iterator[str]:
     for pipeline in manifest.pipelines or ():
         yield from about_pipeline(pipeline, {each.name: each for each in manifest.models})
         yield "### Accuracy, from the picture to the last answer"
-        yield _accuracy(pipeline.validation, "pipeline", has_labels=pipeline.validation.metric != "agreement")
+        has_labels = pipeline.validation.metric != "agreement"
+        yield _accuracy(pipeline.validation, "pipeline", has_labels=has_labels, different=OF_PICTURES)
 
 
-def _card(model: BundledModel, output_format: str | None) -> Iterator[str]:
+def _card(model: BundledModel, *, output_format: str | None, is_alone: bool) -> Iterator[str]:
     yield f"## {escaped(model.name)}"
     if model.description:
         yield escaped(model.description)
     yield table(("", ""), (row for row in _facts(model) if row[1]))
+    yield from about_usage(model, is_alone=is_alone)
     yield "### Accuracy"
-    yield _accuracy(model.validation, "model", has_labels=bool(model.lineage.datasets["validation"].labels))
+    has_labels = bool(model.lineage.datasets["validation"].labels)
+    yield _accuracy(model.validation, "model", has_labels=has_labels, different=_different_samples(model))
     yield from _time(model)
     if model.warnings:
         yield "### Warnings"
         yield "\n".join(f"- {escaped(warning)}" for warning in model.warnings)
     yield "### Inputs"
-    yield table(("Name", "Shape", "Type", "Values"), (_tensor(each, _feeding(each)) for each in model.inputs))
+    yield inputs_table(model)
     if model.judged_on == "tensors":
         yield "The resizing and the colour order above are as declared. Validation did not check them."
     yield "### Outputs"
-    yield table(("Name", "Shape", "Type", "Values"), (_tensor(each, _reading(each)) for each in model.outputs))
+    yield outputs_table(model)
     if model.host_outputs:
         results = ", ".join(f"{each.name} ({shape(each.shape)})" for each in model.host_outputs)
         spelt = " The manifest's `join` lists its steps." if model.join else ""
@@ -106,59 +117,55 @@ def _facts(model: BundledModel) -> Iterator[tuple[str, str | None]]:
     yield "Runtime", ", ".join([model.runtime.name, *needs])
     yield "On the board", model.setup
     yield "From C", model.companion_note
-    yield "For predict.py", _for_predicting(model)
+    yield "For predict.py", needs_of(model)
     yield "The compiler's estimates", estimates(model.estimates) if model.estimates else None
     yield "Source", source_of(model.lineage.source)
     yield "Licence", model.license.name if model.license else "not stated: ask before you pass the model on"
-    yield from (("Licence text", model.license_file), ("Class names", model.labels), ("For Frigate", model.frigate))
+    yield "Licence text", model.license_file
+    yield "Class names", model.labels
+    yield "Tokenizer", model.tokenizer
+    yield "For Frigate", model.frigate
     for use, dataset in model.lineage.datasets.items():
         yield use.title(), f"{dataset.name}, {dataset.samples:,} samples"
     yield "Self-test", f"{test.samples} {test.inputs} samples, expected outputs from the {test.expected_from}"
     yield "Reproducible", None if model.reproducible else "no: the vendor's compiler gives other bytes each time"
 
 
-def _image_of(model: BundledModel) -> ImageSpec | None:
-    """None unless it takes one image and nothing else, as predict.py needs."""
-    return model.inputs[0].image if len(model.inputs) == 1 else None
-
-
-def _for_predicting(model: BundledModel) -> str | None:
-    image = _image_of(model)
-    if image is None or model.scripts_run_on == "nothing":
-        return None
-    if model.judged_on == "tensors":
-        return "It refuses this model, which was validated on ready-made float arrays. Use infer of selftest.py."
-    gives_picture = model.decoding is not None and "meaning" in model.decoding.settings
-    if image.antialias and not (image.bits or gives_picture):
-        needs = "Install numpy and pillow with pip. A video or a camera also needs opencv-python-headless."
-    else:
-        needs = "Install numpy, pillow and opencv-python-headless with pip."
-    if model.judged_on == "pixels":
-        return f"{needs} It takes no files, only arrays such as the dataset's loader returns."
-    return needs
-
-
-def _accuracy(score: Validation, subject: str, *, has_labels: bool) -> str:
+def _accuracy(score: Validation, subject: str, *, has_labels: bool, different: str) -> str:
+    """Words a gate's result. `different` says what the samples are, where some of them count as one."""
     if score.value is None:
         return "**Unmeasured.** Nothing could run this file where it was built. Measure it before you rely on it."
-    text = (
+    sentences = [
         f"{score.metric} is {score.figure(score.value)}, against {score.figure(score.reference)} for the float "
         f"{subject}, on {score.samples:,} samples. The drop is from {score.interval} (95%), "
-        f"and the gate allows {score.figure(score.max_drop, as_set=True)}."
-    )
-    text += f" Evidence: {EVIDENCE.get(score.evidence or '', score.evidence)}."
-    text += f" {score.note}" if score.note else ""
+        f"and the gate allows {score.figure(score.max_drop, as_set=True)}.",
+        f"Evidence: {EVIDENCE.get(score.evidence or '', score.evidence)}.",
+    ]
+    if score.note:
+        sentences.append(score.note)
     if not has_labels:
-        text += f" The samples had no labels, so this compares with the float {subject}, not with the truth."
+        sentences.append(f"The samples had no labels, so this compares with the float {subject}, not with the truth.")
     if score.pictures not in (None, score.samples):
-        text += f" The samples are copies or crops of {score.pictures:,} pictures."
+        sentences.append(f"The samples are {different.format(score.pictures)}.")
     if not score.decisive:
-        text += " The samples are too few to decide the gate."
-        text += f" About {score.samples_to_decide:,} would." if score.samples_to_decide else ""
-    text += f" {score.fallback}" if score.fallback else ""
+        sentences.append("The samples are too few to decide the gate.")
+        if score.samples_to_decide:
+            sentences.append(f"About {score.samples_to_decide:,} would.")
+    if score.fallback:
+        sentences.append(str(score.fallback))
     for key in score.overruled or ():
-        text += f" The gate refused it, and was overruled by {key}."
-    return escaped(text + (f" {score.weak_reference}" if score.weak_reference else ""))
+        sentences.append(f"The gate refused it, and was overruled by {key}.")
+    if score.weak_reference:
+        sentences.append(score.weak_reference)
+    return escaped(" ".join(sentences))
+
+
+def _different_samples(model: BundledModel) -> str:
+    if any(each.sound for each in model.inputs):
+        return "windows of {:,} recordings"
+    if any(each.state for each in model.inputs):
+        return "steps of {:,} recordings"
+    return OF_PICTURES if any(each.image for each in model.inputs) else "copies of {:,} different ones"
 
 
 def _time(model: BundledModel) -> Iterator[str]:
@@ -175,48 +182,3 @@ def _time(model: BundledModel) -> Iterator[str]:
             for layer in model.timing.costliest
         ]
         yield table(("The layers that cost most", "Operator", "Est. ms", "Why"), rows)
-
-
-def _tensor(spec: TensorSpec, values: str) -> tuple[str, ...]:
-    if native := spec.native:
-        values += f" Inside, it is {native.dtype} with scale {native.scale:.9g} and zero point {native.zero_point}."
-    return spec.name, f"{shape(spec.shape)} {spec.layout or ''}", spec.dtype, values
-
-
-def _feeding(spec: TensorSpec) -> str:
-    steps = []
-    if (image := spec.image) and (rule := spec.normalization):
-        detail = {
-            "tile": "Cut into tiles of {width} x {height} that share {overlap} pixels or more, as predict.py does",
-            "stretch": "Stretch to {width} x {height}",
-            "crop": "Resize, and crop {width} x {height} from the centre ({crop_fraction:g} of the shorter side)",
-            "letterbox": "Letterbox to {width} x {height} at the {anchor}, padded with {pad}",
-            "line": "Resize to a height of {height}, then squeeze to a width of {width} or pad on the right with {pad}",
-        }[image.resize].format(**vars(image))
-        smoothing = "with antialiasing, as Pillow does" if image.antialias else "without antialiasing, as OpenCV does"
-        if image.resize == "letterbox":
-            detail += ", with the resized sides " + ("rounded down" if image.anchor == "top-left" else "rounded")
-        if image.overlap and image.resize != "tile":
-            detail += f". Cut a longer line into windows that share {image.overlap} pixels or more, as predict.py does"
-        if image.bits:
-            steps.append(f"Of a 16-bit image, 0 to {2**image.bits - 1} become the pixels 0 to 255 ({image.bits} bits).")
-        if image.resize != "tile":
-            detail += f"; {image.interpolation} {smoothing}"
-        steps += [f"{detail}.", f"Colour: {image.color.upper()}."]
-        if rule.baked_in:
-            steps.append("Feed pixels from 0 to 255: the file normalises them.")
-        else:
-            mean, std = (", ".join(f"{each:g}" for each in values) for values in (rule.mean, rule.std))
-            steps.append(f"Normalise: (pixel x {rule.scale:.9g} - ({mean})) / ({std}).")
-    if grid := spec.quantization:
-        steps.append(f"Quantize: round(value / {grid.scale:.9g}) + {grid.zero_point}.")
-    return " ".join(steps) or "As the source model takes them."
-
-
-def _reading(spec: TensorSpec) -> str:
-    steps = []
-    if grid := spec.quantization:
-        steps.append(f"Dequantize: (value - {grid.zero_point}) x {grid.scale:.9g}.")
-    if spec.transpose:
-        steps.append(f"Put the axes in the order {', '.join(map(str, spec.transpose))}.")
-    return " ".join(steps) or "Ready to use."

@@ -16,6 +16,7 @@ from toolchain.records.inherited import inherited
 from toolchain.records.manifest import BundledFile, BundledModel, Origin, SelfTest
 from toolchain.records.reading import Decoding
 from toolchain.records.score import Score, Validation
+from toolchain.records.tokens import TOKENIZER
 from toolchain.release.redaction import redact_sentences
 from toolchain.release.requests import Member
 from toolchain.release.workers.toolchains import toolchains_of
@@ -57,6 +58,7 @@ def model_entry(
         host_outputs=outputs_of(tail) if tail else None,
         join=_spelt_out(tail) if tail else None,
         labels=paths.get(CLASS_NAMES),
+        tokenizer=paths.get(TOKENIZER),
         license_file=paths.get("LICENSE"),
         frigate=paths.get("frigate/model.yml"),
         validation=public_validation(facts),

@@ -47,9 +47,12 @@ class Recorded:
         self._model = model
         self._answers = iter(answers)
 
-    def prepare(self, frame: Frame) -> Any:
+    def read(self, frame: Frame) -> Any:
         self.images.append(frame.rgb())
-        return self._model.prepare(frame)
+        return self._model.read(frame)
+
+    def prepare(self, read: Any) -> Any:
+        return self._model.prepare(read)
 
     def infer(self, job: Any) -> None:
         return None

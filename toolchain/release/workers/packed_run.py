@@ -6,17 +6,19 @@ import subprocess
 import sys
 import tarfile
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from toolchain.board.arrays import Tensors
 from toolchain.board.selftest import distance
-from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import read_json, under
 from toolchain.errors import BuildError
-from toolchain.records.files import OUTPUTS, SAMPLES
+from toolchain.records.files import OUTPUTS
 from toolchain.release.contents import MANIFEST
 from toolchain.release.requests import ANSWERED, RunPacked
 from toolchain.release.workers import packed_script
+from toolchain.release.workers.judged_samples import judged_samples
 from toolchain.release.workers.packed_script import Case, Observation, Trial
 
 NOT_RELEASED = "The bundle is not released."
@@ -30,12 +32,18 @@ def run_packed(out: Path, request: RunPacked) -> str:
     for entry in read_json(bundle / MANIFEST)["models"]:
         facts = under(request.facts, f"{entry['name']}/")
         if OUTPUTS in facts:
-            stored = zip(range(ANSWERED), TensorFile(facts[SAMPLES]), TensorFile(facts[OUTPUTS]), strict=False)
+            states = [each["name"] for each in entry["inputs"] if "state" in each]
             cases = [
                 Case(
-                    title=f"validation sample {row + 1}", file=None, crop=None, size=None, fed=[fed], outputs=[outputs]
+                    title=f"validation sample {number}",
+                    given=None,
+                    crops={},
+                    size=each.size,
+                    steps=[step for step in each.steps if step["outputs"]],
+                    is_whole=False,
+                    follows=each.follows,
                 )
-                for row, fed, outputs in stored
+                for number, each in enumerate(islice(judged_samples(facts, states=states), ANSWERED), start=1)
             ]
             trials.append(Trial(entry=entry, predicts=False, runs=True, cases=cases))
     observe(bundle, trials)
@@ -101,12 +109,11 @@ def cure_for(trial: Trial) -> str:
 
 def _check_outputs(trial: Trial, observations: list[Observation]) -> None:
     """Holds the runtime's outputs to the gate's. They may come from another CPU, so the self-test's limits apply."""
-    pairs = [
-        pair
-        for case, seen in zip(trial["cases"], observations, strict=True)
-        if case["outputs"] and "outputs" in seen
-        for pair in zip(seen["outputs"], case["outputs"], strict=True)
-    ]
+    pairs: list[tuple[Tensors, Tensors]] = []
+    for case, observation in zip(trial["cases"], observations, strict=True):
+        for step, seen in zip(case["steps"], observation["steps"], strict=False):
+            if step["outputs"] and "outputs" in seen:
+                pairs += zip(seen["outputs"], step["outputs"], strict=True)
     for name, allowed in trial["entry"]["self_test"]["tolerances"].items():
         if pairs and allowed is not None:
             error = distance([ours[name] for ours, _ in pairs], [theirs[name] for _, theirs in pairs])

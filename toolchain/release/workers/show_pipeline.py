@@ -15,7 +15,7 @@ from toolchain.pipelines.workers.replay import Replay
 from toolchain.records.dataset import DatasetIndex, Sample
 from toolchain.records.files import read_class_names
 from toolchain.release.requests import ShowPipeline
-from toolchain.release.workers.show import painted, write_answers, write_shown
+from toolchain.release.workers.shown_pictures import painted, save_shown, shown_image
 
 THUMBNAIL = 96  # the most pixels that a crop is high
 GAP = 4
@@ -23,7 +23,7 @@ MOST_CROPS = 40  # of one stage
 
 
 def show_pipeline(out: Path, request: ShowPipeline) -> None:
-    """Writes ANSWERS, and the pictures under pictures/."""
+    """Writes ShownSamples, and the pictures under pictures/."""
     names = {stage: read_class_names(path) for stage, path in request.class_names.items()}
     floats = Replay(request.stages, request.floats, names)
     built = Replay(request.stages, request.built, names)
@@ -33,8 +33,8 @@ def show_pipeline(out: Path, request: ShowPipeline) -> None:
         theirs, float_panel = _followed(floats, picture, frame, title="float", min_score=request.min_score)
         ours, built_panel = _followed(built, picture, frame, title=request.variant, min_score=request.min_score)
         panels = [float_panel, built_panel]
-        shown.append(write_shown(out, picture.name, frame.rgb(), ours=ours, theirs=theirs, panels=panels))
-    write_answers(out, shown)
+        shown.append(shown_image(out, picture.name, frame.rgb(), ours=ours, theirs=theirs, panels=panels))
+    save_shown(out, shown)
 
 
 def _followed(

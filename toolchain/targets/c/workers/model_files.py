@@ -62,7 +62,8 @@ class CModel:
                 self._tail_obstacle = str(error)
                 return
             results = {each.name: list(each.shape) for each in self.tail.results}
-        if entry.decoding:
+        states = [each.state.output for each in entry.inputs if each.state]
+        if entry.decoding and next(iter(results)) not in states:  # the library's classes are its first result
             self.decoding = c_decoding(entry.task, entry.decoding, results)
 
     @property
@@ -79,7 +80,7 @@ class CModel:
         """Gives all that the companion does: these of the target's, the library and the model, and the card's note."""
         library = {name: path.read_text() for name, path in self._packed.sources.items() if name.startswith(LIBRARY)}
         texts = {**library, "model.h": self._header(), "model.c": self._source(), **own}
-        notes = " ".join([note, *self._notes()])
+        notes = " ".join([note, *self._notes(), *self._limits()])
         return {FOLDER + name: text for name, text in texts.items()} | {Packed.NOTE: notes}
 
     def _notes(self) -> Iterator[str]:
@@ -103,6 +104,18 @@ class CModel:
             yield "ek_fill_input refuses, since the input is not bytes."
         elif self.image_input and self.image_input.image and self.image_input.image.overlap is not None:
             yield "ek_fill_input takes one tile or window: cut a larger image into overlapping ones yourself."
+
+    def _limits(self) -> Iterator[str]:
+        """Says what predict.py does for the model's inputs, and the library leaves to your program."""
+        inputs = self._entry.inputs
+        if any(each.sound for each in inputs):
+            yield "It reads no sound, cuts no windows and makes no spectrogram: fill the input as its row below says."
+        if any(each.tokens for each in inputs):
+            yield "It has no tokenizer, so your program must make the tokens of a text."
+        if any(each.state for each in inputs):
+            yield "It carries no state: after each run, convert each output that is state, and copy it to its input."
+        if self.image_input and sum(each.image is not None for each in inputs) > 1:
+            yield f"ek_fill_input prepares an image as {self.image_input.name} takes it, and knows no other input."
 
     def _header(self) -> str:
         decoding = self.decoding

@@ -24,7 +24,7 @@ def c_program(packed: Packed) -> dict[str, str]:
     if library is None:
         return model.files({}, f"{only_library}, since this chip's runtime is not published.")
     if len(entry.inputs) > 1 or model.image_input is None:
-        return model.files({}, f"{only_library}, which needs one image as input.")
+        return model.files({}, f"{only_library}, since the example cannot feed this model.")
 
     can_predict = model.can_fill and model.decoding is not None
     files = {
