@@ -190,6 +190,11 @@ class Model(Section):
         description="Where a detector's boxes are decoded: in the compiled `model`, on the `host`, or there if that "
         "measures better (`auto`). Unless set, `auto` with a built-in decoder.",
     )
+    spectrogram: Annotated[Literal["host", "model"], AnyCase] = Field(
+        "host",
+        description="Where [a spectrogram that the model begins with](models.md#a-spectrogram-inside-the-graph) is "
+        "computed: on the `host`, or in float in the compiled `model`.",
+    )
     fallback: bool = Field(
         False, description="After a failed gate, tries ever more accurate builds, and releases the first that passes."
     )

@@ -20,6 +20,7 @@ from toolchain.errors import BuildError
 from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex, Texts
+from toolchain.records.files import SPECTROGRAM
 from toolchain.records.tokens import TOKENIZER
 from toolchain.sources.environments import BASE
 from toolchain.sources.locations import parse_location
@@ -134,7 +135,8 @@ class Data:
     def add_samples(self, model: str, contract: Node, part: Part) -> Node:
         def samples(settled: Result, indexed: Result, checked: Result, unpacked: Result, members: Result) -> Step:
             contract = Contract.load(settled.files)
-            inputs = contract.inputs
+            inputs = contract.fed_inputs or contract.inputs
+            network_inputs = tuple(each.name for each in contract.inputs if not each.state)
             if part.read(indexed).kind == "images":  # pixels do not depend on how they are normalised later
                 inputs = [replace(each, scale=1.0, mean=(), std=()) for each in inputs]
             return MakeSamples(
@@ -144,6 +146,8 @@ class Data:
                 largest=largest_for(part.use, contract),
                 texts=checked.files.get(Texts.FILE),
                 tokenizer=settled.files.get(TOKENIZER),
+                spectrogram=settled.files.get(SPECTROGRAM),
+                network_inputs=network_inputs if contract.fed_inputs else (),
                 loader=self.settings.loader,
                 code=code_files(self._root, self.settings.loader),
             ).step(BASE)

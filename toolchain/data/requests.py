@@ -82,6 +82,8 @@ class MakeSamples(Loading, worker=".workers.samples:make_samples"):
     largest: tuple[int, int] | None = None  # the width and height that are kept of a picture which is cut into tiles
     texts: Path | None = None  # of a dataset of texts
     tokenizer: Path | None = None
+    spectrogram: Path | None = None  # the steps that make the network's inputs of `inputs`
+    network_inputs: tuple[str, ...] = ()  # their names, without those of state
 
 
 class LabelsAsText(Request, worker=".workers.labels.arrays:as_text"):
@@ -107,6 +109,7 @@ class ReadLabels(Request, worker=".workers.labels.reading:read_labels"):
 class SettleContract(Request, worker=".workers.contract:settle_contract"):
     model: str
     signature: Path
+    spectrogram: Path | None = None  # which is handed on, to go wherever the contract does
     chosen: Preprocessing  # by [models.X.input], for each picture that has no table of its own
     feed: dict[str, FeedSettings] = field(default_factory=dict)  # by input. Constants are no inputs any more
     anchor: str

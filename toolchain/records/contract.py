@@ -94,6 +94,7 @@ class Contract(Record, file="contract.json"):
     alphabet: str | None = None  # a symbol in each line
     decoder: str | None = None  # which fits the model, where models.toml names none
     levels: Levels | None = None
+    fed_inputs: list[Input] | None = None  # the source's own, where the host makes a spectrogram of them for `inputs`
 
     @property
     def picture(self) -> Picture | None:

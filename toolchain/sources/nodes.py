@@ -118,6 +118,8 @@ class Source:
                 pool=loading.pool,
                 cut=model.cut,
                 head=head,
+                # A first look runs the model whole, and so does LiteRT with a file that is its own reference.
+                spectrogram="model" if tentative or keeps_tflite else model.spectrogram,
             ).step(IMPORTER)
 
         return converted, imported

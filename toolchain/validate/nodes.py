@@ -20,9 +20,11 @@ from toolchain.kinds.choice import decode_settings, fitting_decoder, head_of
 from toolchain.kinds.classes import add_class_check
 from toolchain.records.contract import Contract
 from toolchain.records.files import (
+    FED_SAMPLES,
     MODEL,
     NO_ONNX,
     SAMPLES,
+    SPECTROGRAM,
     TAIL,
     TFLITE,
     ModelFiles,
@@ -89,14 +91,20 @@ def add_model(
     if labels[validation] and not calibration_labels:  # a metric that the gate gives labels cannot do without them
         recovery_metric = None
 
-    samples = {part: part.data.add_samples(name, contract, part) for part in played.values()}
+    prepared = {part: part.data.add_samples(name, contract, part) for part in played.values()}
     samples = {
         part: add_float_state(source, part, imported=imported, contract=contract, samples=node)
-        for part, node in samples.items()
+        for part, node in prepared.items()
     }
     probed_part = calibration if calibrates and calibration else validation
     probed = _add_probe(
-        source, converted=converted, choices=choices, imported=imported, contract=contract, samples=samples[probed_part]
+        source,
+        converted=converted,
+        choices=choices,
+        imported=imported,
+        contract=contract,
+        prepared=prepared[probed_part],
+        samples=samples[probed_part],
     )
     stateless = add_state_check(source, imported, samples[validation])
     final_contract = add_levels(
@@ -240,6 +248,7 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, tokenize
         return SettleContract(
             model=source.name,
             signature=imported[Signature.FILE],
+            spectrogram=imported.files.get(SPECTROGRAM),
             chosen=source.model.input.preprocessing,
             feed=settings_by_input(source.model.feed),
             anchor=decoder.anchor if decoder else "center",
@@ -257,9 +266,9 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, tokenize
 
 
 def _add_probe(
-    source: Source, *, converted: Node, choices: Node, imported: Node, contract: Node, samples: Node
+    source: Source, *, converted: Node, choices: Node, imported: Node, contract: Node, prepared: Node, samples: Node
 ) -> Node:
-    """Adds the step that holds the imported graph to its source, on real samples."""
+    """Adds the step that holds the imported graph to its source, on real samples. The `prepared` ones lack state."""
 
     @source.graph.node(
         TaskId("probe", source.name),
@@ -268,10 +277,17 @@ def _add_probe(
         choices=choices,
         imported=imported,
         contract=contract,
+        prepared=prepared,
         samples=samples,
     )
     def probed(
-        converted: Result, identified: Result, choices: Result, imported: Result, contract: Result, samples: Result
+        converted: Result,
+        identified: Result,
+        choices: Result,
+        imported: Result,
+        contract: Result,
+        prepared: Result,
+        samples: Result,
     ) -> Work:
         if TFLITE in imported.files:  # it is its own reference, so the gate compares the two
             return Result({})
@@ -284,8 +300,9 @@ def _add_probe(
             shapes=original.shapes,
             outputs=original.outputs,
             pool=original.pool,
-            imported=ModelFiles({**imported.files, **contract.files}).only(MODEL, TAIL, Contract.FILE),
+            imported=ModelFiles({**imported.files, **contract.files}).only(MODEL, TAIL, SPECTROGRAM, Contract.FILE),
             samples=samples[SAMPLES],
+            fed_samples=prepared.files.get(FED_SAMPLES),
         ).step(BASE)
 
     return probed

@@ -61,6 +61,7 @@ class FindLevels(Request, worker=".workers.levels:find_levels"):
 class ProbeImport(Load, worker=".workers.probe:probe_import"):
     imported: ModelFiles
     samples: Path
+    fed_samples: Path | None = None  # the first of those, before the host made a spectrogram of them
 
 
 class Storing(Request):

@@ -8,9 +8,11 @@ from toolchain.data.requests import SettleContract
 from toolchain.data.workers.front_ends import tokens
 from toolchain.data.workers.front_ends.base import Asked
 from toolchain.data.workers.front_ends.choice import FRONT_ENDS
+from toolchain.data.workers.host_spectrogram import with_network_inputs
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.contract import Contract
 from toolchain.records.feed import FeedSettings
+from toolchain.records.files import SPECTROGRAM
 from toolchain.records.sound import SoundSettings
 from toolchain.records.source import Signature, SourceInput
 from toolchain.records.tokens import TOKENIZER
@@ -33,6 +35,9 @@ def settle_contract(out: Path, request: SettleContract) -> str:
         alphabet=signature.noted.alphabet,
         decoder=request.decoder,
     )
+    if request.spectrogram and signature.network_inputs:
+        contract = with_network_inputs(contract, signature.network_inputs)
+        shutil.copyfile(request.spectrogram, out / SPECTROGRAM)
     contract.save(out)
     if request.tokenizer and any(each.tokens for each in inputs):
         shutil.copyfile(request.tokenizer[TOKENIZER], out / TOKENIZER)

@@ -12,6 +12,7 @@ from toolchain.data.workers.arrays import ArrayReader, read_samples
 from toolchain.data.workers.front_ends.base import Given, Reader
 from toolchain.data.workers.front_ends.choice import FRONT_ENDS
 from toolchain.data.workers.front_ends.picture import PictureReader
+from toolchain.data.workers.host_spectrogram import apply_spectrogram
 from toolchain.data.workers.images import title_of
 from toolchain.data.workers.tensor_file import write_pieces, write_recordings, write_tensors
 from toolchain.engine.worker import tracked
@@ -30,6 +31,13 @@ class Feeder(NamedTuple):
 
 def make_samples(out: Path, request: MakeSamples) -> str:
     """Writes the samples' file. It has no values for state, which no file gives."""
+    summary = _write_rows(out, request)
+    if request.spectrogram:
+        apply_spectrogram(out, request.spectrogram, list(request.network_inputs))
+    return summary
+
+
+def _write_rows(out: Path, request: MakeSamples) -> str:
     index = DatasetIndex.read(request.index)
     count = len(index.samples)
     samples = tracked(_files_of_samples(request, index), "preparing samples", count)
