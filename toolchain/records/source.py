@@ -98,6 +98,7 @@ class SourceInput(Record):
     declared: Declared | None
     state: State | None = None  # if the source itself or its `from` says that this is state
     vocabulary: int | None = None  # the rows of the table in which its integers are looked up
+    pixels: Preprocessing | None = None  # how the source read this input, if it took bytes
 
     @property
     def is_image(self) -> bool:

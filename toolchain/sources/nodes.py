@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from toolchain.config.front_ends.base import ArrayTable
 from toolchain.config.front_ends.constant import ConstantTable
+from toolchain.config.front_ends.picture import InputSettings, PictureTable
 from toolchain.config.front_ends.sound import SoundTable
 from toolchain.config.front_ends.state import StateTable
 from toolchain.config.schema import Model
@@ -36,7 +38,7 @@ from toolchain.sources.requests import (
     Load,
     LocateWeights,
 )
-from toolchain.sources.shapes import InputChoices, Shapes
+from toolchain.sources.shapes import InputChoices, PictureShape, Shapes
 
 
 class Converter(NamedTuple):
@@ -268,18 +270,25 @@ def _local_files(path: Path) -> Mapping[str, Path]:
 
 def _shapes(model: Model) -> Shapes:
     """Returns what models.toml says of the inputs' shapes."""
-    size = model.input.size
+    picture = _picture_shape(model.input)
     tables = model.feed.items()
     return Shapes(
-        size=(size.height, size.width) if size else None,
-        layout=model.input.layout,
-        gray=model.input.color == "gray",
+        size=picture.size,
+        layout=picture.layout,
+        gray=picture.gray,
         given=model.shapes,
         tables=tuple(model.feed),
         constants={name: table.value for name, table in tables if isinstance(table, ConstantTable)},
         windows={name: table.waveform_length or 0 for name, table in tables if isinstance(table, SoundTable)},
         states={name: table.output for name, table in tables if isinstance(table, StateTable)},
+        pictures={name: _picture_shape(table) for name, table in tables if isinstance(table, PictureTable)},
+        arrays=tuple(name for name, table in tables if isinstance(table, ArrayTable)),
     )
+
+
+def _picture_shape(settings: InputSettings) -> PictureShape:
+    size = (settings.size.height, settings.size.width) if settings.size else None
+    return PictureShape(size=size, layout=settings.layout, gray=settings.color == "gray")
 
 
 def _read(choices: Result | None) -> InputChoices:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
-from typing import TypeVar
+from dataclasses import field, replace
+from typing import Self, TypeVar
 
 from toolchain.errors import BuildError, suggest
 from toolchain.records.codec import Record
@@ -12,6 +12,14 @@ from toolchain.records.tokens import USUAL_LENGTH, Pool, role_of
 
 T = TypeVar("T")
 Open = Sequence[int | None]  # a shape, with None for each open dimension
+
+
+class PictureShape(Record, kw_only=True):
+    """What the table of one picture says of its input's shape."""
+
+    size: tuple[int, int] | None = None  # height, width
+    layout: str | None = None
+    gray: bool = False
 
 
 class Shapes(Record, kw_only=True):
@@ -24,10 +32,28 @@ class Shapes(Record, kw_only=True):
     tentative: bool = False  # `size` is only for a first look at the model, and yields to a fixed one
     samples: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the shapes of a sample's arrays, by name
     tokens: int | None = None  # in one run, for a model that is given text
-    tables: tuple[str, ...] = ()  # the inputs that have a table under `feed`. The next three are from those
+    tables: tuple[str, ...] = ()  # the inputs that have a table under `feed`. The rest are from those
     constants: dict[str, Constant] = field(default_factory=dict)
     windows: dict[str, int] = field(default_factory=dict)  # the values in an input of sound, or 0 if not stated
     states: dict[str, str] = field(default_factory=dict)  # the output that an input is fed from
+    pictures: dict[str, PictureShape] = field(default_factory=dict)
+    arrays: tuple[str, ...] = ()
+
+    def for_input(self, name: str) -> Self:
+        """Returns these settings as one input sees them. Its own table takes the place of [models.X.input]."""
+        own = PictureShape() if self.is_array(name) else _look_up(self.pictures, name)
+        if own is None:
+            return self
+        size = own.size or (self.size if self.tentative else None)
+        return replace(self, size=size, layout=own.layout, gray=own.gray)
+
+    def is_array(self, name: str) -> bool:
+        """Says whether an input's table makes it an array, which is no picture whatever its shape."""
+        return plain(name) in map(plain, self.arrays)
+
+    def table_of(self, name: str) -> str:
+        """Returns the table that has the keys of an input's pictures, for messages."""
+        return f"[models.NAME.feed.{name}]" if self.has_table(name) else "[models.NAME.input]"
 
     def has_table(self, name: str) -> bool:
         return plain(name) in map(plain, self.tables)
@@ -58,11 +84,13 @@ class Shapes(Record, kw_only=True):
 
     def settled_layout(self, name: str, shape: Open) -> str | None:
         """Returns what `layout_of` does, but asks the user where the channels could be at either end."""
+        if self.is_array(name):
+            return self.layout if len(shape) == 4 else None
         is_ambiguous = len(shape) == 4 and shape[1] == 3 and shape[3] == 3
         if is_ambiguous and not self.layout and not self.tentative:
             raise BuildError(
                 f"The input {name!r} is {_text(shape)}, and the graph does not show which axis holds its channels.",
-                'Set layout = "nchw" or "nhwc" under [models.NAME.input].',
+                f'Set layout = "nchw" or "nhwc" under {self.table_of(name)}.',
             )
         return self.layout_of(shape)
 
@@ -72,12 +100,17 @@ class Shapes(Record, kw_only=True):
         for name in self.given:
             if plain(name) not in known:
                 raise BuildError(f"`shapes` in models.toml names {name!r}, which is no input. {suggest(name, known)}")
-        for name in (*self.constants, *self.windows):
+        for name in (*self.constants, *self.windows, *self.pictures, *self.arrays):
             if plain(name) not in known:
                 raise BuildError(f"`feed` in models.toml names {name!r}, which is no input. {suggest(name, known)}")
 
-    def close(self, name: str, declared: Open | None, usual_layout: str = "nchw") -> list[int]:
-        """Returns an input's shape with no open dimension. `declared` is None where even the rank is unknown."""
+    def close(
+        self, name: str, declared: Open | None, usual_layout: str = "nchw", *, shown_layout: str | None = None
+    ) -> list[int]:
+        """Returns an input's shape with no open dimension. `declared` is None where even the rank is unknown.
+
+        `shown_layout` is the one that the graph shows, and `usual_layout` that of the model's framework.
+        """
         if given := self._given_for(name, declared):
             return given
         if (value := self.constant_for(name)) is not None:
@@ -89,7 +122,9 @@ class Shapes(Record, kw_only=True):
         is_open_row = declared is not None and len(declared) == 2 and declared[1] is None
         if is_open_row and self.tokens:
             return [1, self.tokens]
-        if learnt := self.of_samples(name, declared):
+        picture = _look_up(self.pictures, name)
+        has_own_size = picture is not None and picture.size is not None
+        if not has_own_size and (learnt := self.of_samples(name, declared)):
             return learnt
         if is_open_row and self.tentative and role_of(name):
             return [1, USUAL_LENGTH]
@@ -97,15 +132,22 @@ class Shapes(Record, kw_only=True):
         shape: list[int | None] = [None] * 4 if declared is None else list(declared)
         if shape and not shape[0]:
             shape[0] = 1  # An open batch holds one sample.
-        layout = self.layout_of(shape)
+        own = self.for_input(name)
+        own = replace(own, layout=own.layout or shown_layout)
+        layout = own.layout_of(shape)
         if not layout and shape[1:] == [None, None, None]:
             layout = usual_layout
+        if self.is_array(name):
+            layout = None
         if layout:
-            shape = self._closed_as_image(name, shape, layout, declared)
+            shape = own._closed_as_image(name, shape, layout, declared)
 
         if None in shape and not self.tentative:
             if layout:
-                cure = "Set size = { width = ..., height = ... } under [models.NAME.input]."
+                cure = (
+                    f"Set size = {{ width = ..., height = ... }} under {self.table_of(name)}. If it takes no picture, "
+                    f'set shapes = {{ "{name}" = [1, ...] }} under [models.NAME].'
+                )
             else:
                 cure = (
                     f'Set shapes = {{ "{name}" = [1, ...] }} under [models.NAME]. If it takes sound, set `rate` and '

@@ -145,12 +145,14 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
     quantized = rounds_activations(graph)
     final_outputs = _output_names(source.model)
     unsettled = {name: f"{node.name!r} ({node.op_type})" for name, node in unsettled_outputs(parts.whole.graph).items()}
-    preprocessing = source.pixels.as_preprocessing if source.pixels else Preprocessing()
-    noted_task = source.metadata.task if source.metadata else None
     fed = parts.whole.graph if parts.spectrogram else graph
+    inputs = [_describe_input(value, index, source, hints=hints, shapes=request.shapes) for value in fed.input]
+    first_image = next((each for each in inputs if each.is_image), inputs[0])
+    preprocessing = first_image.pixels or Preprocessing()
+    noted_task = source.metadata.task if source.metadata else None
     taken = [Output(name=value.name, shape=shape_of(value), dtype=dtype_of(value)) for value in graph.input]
     return Signature(
-        inputs=[_describe_input(value, index, source, hints=hints, shapes=request.shapes) for value in fed.input],
+        inputs=inputs,
         outputs=outputs_of(graph),
         operators=dict(Counter(sorted(node.op_type for node in graph.node))),
         parameters=sum(math.prod(tensor.dims) for tensor in graph.initializer),
@@ -186,6 +188,7 @@ def _describe_input(
         declared=hints.declared.get(value.name, source.declared.get(value.name)),
         state=state_of(value.name, shapes, hints),
         vocabulary=vocabulary_of(value.name, index) if dtype_of(value).startswith("int") else None,
+        pixels=source.pixels[value.name].as_preprocessing if value.name in source.pixels else None,
     )
 
 

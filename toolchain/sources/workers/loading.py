@@ -45,7 +45,7 @@ class Loaded:
     tolerance: float
     declared: Mapping[str, Declared | None]  # each input's shape, before it was closed
     channels_last: list[str]  # the inputs that were NHWC
-    pixels: Affine | None  # how it read its bytes, counted from 0, if it took any
+    pixels: Mapping[str, Affine]  # how each input of bytes was read, with the bytes counted from 0
     steps: Mapping[str, float]  # the scales of outputs that were integers
     metadata: Metadata | None
     guessed_constants: dict[str, Constant]  # of inputs that it branches on, and that models.toml gives no `value`
@@ -117,7 +117,7 @@ def load(request: Load) -> Loaded:
         tolerance=tolerance,
         declared=declared,
         channels_last=channels_last,
-        pixels=_pixel_scale(fed_bytes, expected.inputs),
+        pixels=_pixel_scales(fed_bytes, expected.inputs),
         steps={name: affine.scale for name, affine in byte_outputs.items()},
         metadata=metadata,
         guessed_constants=guessed,
@@ -149,14 +149,15 @@ def _close_inputs(model: ModelProto, shapes: Shapes, declared: Mapping[str, Decl
     shapes.check_names(declared)
     channels_last = []
     for value in model.graph.input:
-        own = replace(shapes, layout=shapes.layout or layout_read(model.graph, value.name))
+        shown = layout_read(model.graph, value.name)
         known = _with_sizes_of_output(declared[value.name], shapes.output_for(value.name), model)
         if _looks_like_state(value.name, known, model, shapes):
             known = [size or 1 for size in known or ()]  # so that it is asked for its `from`, and not for its shape
-        set_shape(value, own.close(value.name, known))
+        set_shape(value, shapes.close(value.name, known, shown_layout=shown))
         if shapes.is_fed_as_it_is(value.name):
             continue
-        if own.settled_layout(value.name, shape_of(value)) == "nhwc":
+        own = shapes.for_input(value.name)
+        if replace(own, layout=own.layout or shown).settled_layout(value.name, shape_of(value)) == "nhwc":
             channels_last.append(value.name)
     return channels_last
 
@@ -246,13 +247,13 @@ def _run_by_onnxruntime(title: str, guessed: Mapping[str, Constant]) -> Iterator
         raise BuildError(f"onnxruntime cannot run {title}: {summarise(error)}", cure) from None
 
 
-def _pixel_scale(byte_inputs: Mapping[str, Affine], stored: Tensors) -> Affine | None:
-    """Returns how the first input of bytes is read, with its lowest byte counted as 0."""
-    if not byte_inputs:
-        return None
-    name, affine = next(iter(byte_inputs.items()))
-    lowest = np.iinfo(stored[name].dtype).min
-    return replace(affine, zero_point=affine.zero_point - lowest)
+def _pixel_scales(byte_inputs: Mapping[str, Affine], stored: Tensors) -> dict[str, Affine]:
+    """Returns how each input of bytes is read, with its lowest byte counted as 0."""
+    scales = {}
+    for name, affine in byte_inputs.items():
+        lowest = np.iinfo(stored[name].dtype).min
+        scales[name] = replace(affine, zero_point=affine.zero_point - lowest)
+    return scales
 
 
 def _real_values(tensors: Tensors, affines: Mapping[str, Affine]) -> Tensors:
