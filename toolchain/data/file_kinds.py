@@ -34,6 +34,10 @@ def is_array(name: str) -> bool:
     return name.lower().endswith(ARRAY_ENDINGS)
 
 
+def is_text(name: str) -> bool:
+    return name.lower().endswith(".txt")
+
+
 def has_sample_ending(name: str) -> bool:
     return name.lower().endswith(SAMPLE_ENDINGS)
 

@@ -12,20 +12,11 @@ from toolchain.data.file_kinds import TEXT_ENDINGS, has_sample_ending
 from toolchain.data.finding import Entry, Finder
 from toolchain.data.tables import DIALECTS, ONE_COLUMN, Dialect, Line, lines_of
 from toolchain.errors import BuildError
+from toolchain.records.dataset import TextCell
 
 LINES_OF_A_PATTERN = 3  # that the dialects are tried on
 MOST_PATTERNS = 50
 CORRECT_THE_LINE = "Correct or remove the line. Paths are relative to the list, or to models.toml."
-
-
-@dataclass(frozen=True)
-class FileList:
-    headings: list[str | None]  # one for each column of files
-    rows: list[tuple[Entry, ...]]  # in the list's order, and each only once
-
-    @property
-    def entries(self) -> list[Entry]:
-        return list(dict.fromkeys(entry for row in self.rows for entry in row))
 
 
 class Cells(NamedTuple):
@@ -41,6 +32,28 @@ class Cells(NamedTuple):
     def first(self) -> int:
         """The column of the first cell after any numbers."""
         return next((at for at, cell in enumerate(self.cells) if cell and not cell.isdigit()), 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListTable:
+    """All the cells of a list, also those that name no sample."""
+
+    dialect: Dialect
+    headings: list[str]  # empty if it has none
+    body: list[Cells]
+    columns: list[int]  # that name samples
+    rows: list[tuple[Entry, ...]]  # what those name in each line of the body
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileList:
+    headings: list[str | None]  # one for each column of files
+    rows: Sequence[tuple[Entry | TextCell, ...]]  # in the list's order, and each only once
+    table: ListTable | None = None  # None for an empty list
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list(dict.fromkeys(each for row in self.rows for each in row if not isinstance(each, TextCell)))
 
 
 def read_list(path: Path, title: str, find: Finder, *, labels: Path | None = None) -> FileList:
@@ -65,10 +78,15 @@ def read_list(path: Path, title: str, find: Finder, *, labels: Path | None = Non
             columns.append(column)
     rows = []
     for each in body:
-        row = tuple(_entry(each, column, title, find) for column in columns)
+        row = tuple(entry_at(each, column, title, find) for column in columns)
         _refuse_further_files(each, candidates, title, find)
         rows.append(row)
-    return FileList(headings=_headings(split[:start], dialect, columns), rows=list(dict.fromkeys(rows)))
+    headings = _headings(split[:start], dialect, columns)
+    return FileList(
+        headings=[headings[column] if headings else None for column in columns],
+        rows=list(dict.fromkeys(rows)),
+        table=ListTable(dialect=dialect, headings=headings, body=body, columns=columns, rows=rows),
+    )
 
 
 def _one_of_each_pattern(lines: Sequence[Line]) -> list[Line]:
@@ -154,7 +172,8 @@ def _holds_labels(column: int, body: Sequence[Cells], find: Finder, labels: Path
     return found is None or (isinstance(found, Path) and found.resolve().is_relative_to(labels.resolve()))
 
 
-def _entry(split: Cells, column: int, title: str, find: Finder) -> Entry:
+def entry_at(split: Cells, column: int, title: str, find: Finder) -> Entry:
+    """Returns what a line names in one column, or refuses the line."""
     where = f"{title}, line {split.line.number}"
     cell = split.at(column)
     if not cell:
@@ -174,13 +193,13 @@ def _refuse_further_files(split: Cells, columns: Sequence[int], title: str, find
             )
 
 
-def _headings(preamble: Sequence[Cells], dialect: Dialect, columns: Sequence[int]) -> list[str | None]:
-    """Returns the columns' names from the line above the first sample, unless that is only a title."""
+def _headings(preamble: Sequence[Cells], dialect: Dialect, columns: Sequence[int]) -> list[str]:
+    """Returns the cells of the line above the first sample. It is only a title unless it names each column of files."""
     if not preamble:
-        return [None for _ in columns]
+        return []
     above = preamble[-1]
     if dialect.splits_at_spaces:
         above = Cells(above.line, above.line.text.split())
     names = [above.at(column) for column in columns]
     are_names = all(names) and len(set(names)) == len(names)
-    return [name if are_names else None for name in names]
+    return above.cells if are_names else []

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from toolchain.data.file_kinds import kind_of
+from toolchain.data.file_kinds import is_text, kind_of
 from toolchain.data.listing import folded
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.codec import Files
-from toolchain.records.dataset import Column, FileKind, leading_column
+from toolchain.records.dataset import Column, FileKind, TextCell, leading_column
 
 Row = tuple[str, ...]  # the names of its files
 
@@ -20,6 +20,7 @@ class SampleFiles:
     files: Files  # of all the samples
     columns: list[Column]
     rows: Mapping[str, Row]  # by the samples' names
+    cells: Mapping[str, TextCell] = field(default_factory=dict)  # texts that stand in the list, which is their file
 
     @property
     def has_rows(self) -> bool:
@@ -45,13 +46,23 @@ def of_texts(files: Files) -> SampleFiles:
     return SampleFiles(files=files, columns=[Column(name=None, kind="texts")], rows={name: (name,) for name in files})
 
 
-def in_rows(files: Files, headings: Sequence[str | None], rows: Sequence[Row], *, has_loader: bool) -> SampleFiles:
+def in_rows(
+    files: Files,
+    headings: Sequence[str | None],
+    rows: Sequence[Row],
+    *,
+    has_loader: bool,
+    cells: Mapping[str, TextCell] | None = None,
+) -> SampleFiles:
     """Makes a sample of each row. It is named as its leading file, unless other rows have that too."""
+    cells = cells or {}
     columns = []
     for at, heading in enumerate(headings):
         first_of_kind: dict[FileKind, str] = {}
         for row in rows:
-            first_of_kind.setdefault(_kind(row[at], files[row[at]], has_loader=has_loader), row[at])
+            name = row[at]
+            kind = "texts" if name in cells else _kind(name, files[name], has_loader=has_loader)
+            first_of_kind.setdefault(kind, name)
         if len(first_of_kind) > 1:
             raise BuildError(
                 f"One column of a dataset has files of different kinds: {abbreviate(first_of_kind.values())}.",
@@ -63,16 +74,18 @@ def in_rows(files: Files, headings: Sequence[str | None], rows: Sequence[Row], *
     if len(set(names)) < len(names):
         names = [" + ".join(row) for row in rows]
     used = {name: files[name] for row in rows for name in row}
-    return SampleFiles(files=used, columns=columns, rows=dict(zip(names, rows, strict=True)))
+    return SampleFiles(files=used, columns=columns, rows=dict(zip(names, rows, strict=True)), cells=cells)
 
 
 def _kind(name: str, path: Path, *, has_loader: bool) -> FileKind:
     if has_loader:
         return "arrays"
+    if is_text(name):
+        return "texts"
     kind = kind_of(name, path)
     if kind is None:
         raise BuildError(
-            f"{name} is no image, sound or array.", "Take it out of the dataset, or give the dataset a `loader`."
+            f"{name} is no image, sound, text or array.", "Take it out of the dataset, or give the dataset a `loader`."
         )
     return kind
 
@@ -100,10 +113,11 @@ def has_columns(names: Sequence[str], columns: Sequence[str]) -> bool:
 
 def _files_of(column: str, names: Sequence[str], title: str) -> dict[str, str]:
     """Returns a column's files, by the part of their names that the files of a row share."""
+    keys = {name: key for name in names if (key := _without_column(name, column)) is not None}
+    are_texts = all(map(is_text, keys))  # beside any other files, they are labels or notes
     found = defaultdict(list)
-    for name in names:
-        key = _without_column(name, column)
-        if key is not None:
+    for name, key in keys.items():
+        if are_texts or not is_text(name):
             found[key].append(name)
     for alike in found.values():
         if len(alike) > 1:

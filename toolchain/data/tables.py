@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolchain.data.file_kinds import SAMPLE_ENDINGS
 
 # A cell that reaches to the next file's ending, or else to the end of the line.
-UP_TO_AN_ENDING = re.compile(rf"\S.*?(?:{'|'.join(map(re.escape, SAMPLE_ENDINGS))})(?=\s)|\S.*", re.IGNORECASE)
+CELL_UP_TO_AN_ENDING = re.compile(rf"\S.*?(?:{'|'.join(map(re.escape, SAMPLE_ENDINGS))})(?=\s)|\S.*", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -35,6 +35,7 @@ def _split_as_csv(separator: str, line: str) -> list[str]:
 
 
 ONE_COLUMN = Dialect(lambda line: [line])
+UP_TO_AN_ENDING = Dialect(CELL_UP_TO_AN_ENDING.findall, splits_at_spaces=True)
 # Of two that fit a file equally well, the earlier is chosen.
 DIALECTS = (
     Dialect(partial(_split_as_csv, ",")),
@@ -44,7 +45,7 @@ DIALECTS = (
     Dialect(lambda line: line.rsplit(maxsplit=1), splits_at_spaces=True),
     Dialect(lambda line: line.split(maxsplit=1), splits_at_spaces=True),
     Dialect(str.split, splits_at_spaces=True),
-    Dialect(UP_TO_AN_ENDING.findall, splits_at_spaces=True),
+    UP_TO_AN_ENDING,
     Dialect(partial(_split_as_csv, " "), splits_at_spaces=True),  # for names in quotes
 )
 

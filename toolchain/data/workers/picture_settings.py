@@ -119,6 +119,11 @@ def settle_picture(asked: Asked) -> Input:
     found = asked.signature
     request = asked.request
     chosen = asked.settings.picture or Preprocessing()
+    if not source.is_image:
+        raise BuildError(
+            f"models.toml: {asked.table} is for a picture, but the input has shape {source.source_shape}.",
+            "A picture has four axes, and one or three channels. For any other input, remove the picture's keys.",
+        )
     if source.shape[0] != 1:
         cure = "Export it with a batch of 1, or an open one."
         raise BuildError(f"{request.model} takes {source.shape[0]} images at a time.", cure)
@@ -126,7 +131,7 @@ def settle_picture(asked: Asked) -> Input:
     if source.dtype in PIXEL_TYPES:
         settings |= RAW
     settings |= found.noted.preprocessing or Preprocessing()
-    settings |= found.preprocessing
+    settings |= _brought_by_source(source, found)
     if request.tiles and len(found.inputs) == 1:
         settings |= TILES
     settings |= chosen
@@ -135,7 +140,8 @@ def settle_picture(asked: Asked) -> Input:
             f"Neither {request.model} nor models.toml says how pixels are scaled for its input {source.name!r}.",
             f"Set `preset` under [{asked.table}] as the model was trained: `unit` for 0 to 1, `tf` for "
             f"-1 to 1, `torch` for ImageNet's mean and deviation, or `raw` for 0 to 255. The presets are "
-            f"{', '.join(PRESETS)}. Or set `scale`, `mean` and `std`. `edgekiln init` tries them on your images.",
+            f"{', '.join(PRESETS)}. Or set `scale`, `mean` and `std`. `edgekiln init` tries them on your images. "
+            f"If it takes no picture, add an empty table [models.{request.model}.feed.{source.name}].",
         )
 
     where = f"models.toml: {asked.table}"
@@ -144,6 +150,14 @@ def settle_picture(asked: Asked) -> Input:
     if chosen.normalises:
         _refuse_unlikely_scaling(spec, settings, where)
     return spec
+
+
+def _brought_by_source(source: SourceInput, found: Signature) -> Preprocessing:
+    """Returns what the source says of this picture. The scale of the first one's bytes is for no other."""
+    first = found.image
+    if first is None or first is source or not (first.pixels or source.pixels):
+        return found.preprocessing
+    return source.pixels or Preprocessing()
 
 
 def _refuse_unlikely_scaling(spec: Input, settings: Preprocessing, where: str) -> None:

@@ -67,13 +67,9 @@ def _write_rows(out: Path, request: MakeSamples) -> str:
 
 def _files_of_samples(request: MakeSamples, index: DatasetIndex) -> Iterator[list[Given]]:
     """Yields the files of each sample, in the order of the dataset's columns."""
-    if request.texts:
-        texts = Texts.read(request.texts).by_sample
-        for of_text in index.samples:
-            yield [replace(_given(of_text, of_text.files[0], request, arrays=None), text=texts[of_text.name])]
-        return
+    texts = Texts.read(request.texts).by_sample if request.texts else {}
     reader = ArrayReader(request)
-    if index.rows:
+    if index.rows and index.kind in ARRAY_KINDS:
         wanted = {sample.name: sample for sample in index.samples}
         for each in read_samples(request.image, request, stacked=True):
             if sample := wanted.get(each.name):
@@ -84,7 +80,8 @@ def _files_of_samples(request: MakeSamples, index: DatasetIndex) -> Iterator[lis
         files = []
         for file, kind in zip(sample.files, kinds, strict=True):
             arrays = reader.whole(file.file, request.image[file.file]) if kind in ARRAY_KINDS else None
-            files.append(_given(sample, file, request, arrays=arrays))
+            given = _given(sample, file, request, arrays=arrays)
+            files.append(replace(given, text=texts[sample.name]) if kind == "texts" else given)
         yield files
 
 

@@ -23,11 +23,11 @@ def check_texts(out: Path, request: CheckTexts) -> str:
         file_of = dict.fromkeys(texts, file)
     else:
         files = tracked(request.text.items(), "checking texts", len(request.text))
-        texts = {name: [_whole_text(name, path)] for name, path in files}
+        texts = {name: [whole_text(name, path)] for name, path in files}
         file_of = {name: name for name in texts}
 
     chosen = subset(texts, request.limit, request.seed)
-    samples = [Sample(name=name, file=file_of[name], sha256=_sha256_of(texts[name], name)) for name in chosen]
+    samples = [Sample(name=name, file=file_of[name], sha256=sha256_of_text(texts[name], name)) for name in chosen]
     DatasetIndex(kind="texts", samples=samples, rows=len(texts) if request.stacked else None).save(out)
     (out / Texts.FILE).parent.mkdir()
     Texts(by_sample={name: texts[name] for name in chosen}).save(out)
@@ -53,7 +53,7 @@ def _table(files: Files, columns: tuple[str, ...]) -> TextTable:
     return table
 
 
-def _whole_text(name: str, path: Path) -> str:
+def whole_text(name: str, path: Path) -> str:
     title = title_of(name, path)
     text = read_text(path, title).strip()
     if not text:
@@ -61,7 +61,7 @@ def _whole_text(name: str, path: Path) -> str:
     return text
 
 
-def _sha256_of(text: list[str], name: str) -> str:
+def sha256_of_text(text: list[str], name: str) -> str:
     """Gives texts that differ only in letter case or in spacing one hash, so that they count as copies."""
     try:
         "".join(text).encode()

@@ -11,6 +11,7 @@ from toolchain.records.contract import Input
 from toolchain.records.dataset import Sample, SampleFile
 from toolchain.records.feed import FeedSettings
 from toolchain.records.source import Signature, SourceInput
+from toolchain.sources.shapes import plain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,11 @@ class Asked:
     table: str  # where models.toml has the settings, or would: "models.vad.feed.input"
     signature: Signature
     request: SettleContract
+
+    @property
+    def has_table(self) -> bool:
+        """Whether models.toml has a table for it under `feed`."""
+        return plain(self.source.name) in map(plain, self.request.feed)
 
     @property
     def spec(self) -> Input:

@@ -151,7 +151,7 @@ def _input_of_ids(signature: Signature, request: SettleContract) -> SourceInput 
     looked_up = [each for each in rows if each.vocabulary and role_of(each.name) is None]
     if len(named) == 1:
         return named[0]
-    return looked_up[0] if len(looked_up) == 1 and "texts" in request.kinds else None
+    return looked_up[0] if len(looked_up) == 1 and request.is_given("texts") else None
 
 
 def _is_a_row_of_integers(source: SourceInput) -> bool:
@@ -170,7 +170,7 @@ def _settled_ids(asked: Asked) -> Tokens:
     outputs = tuple(asked.signature.token_outputs or ()) or None
     tokenizer = TokenizerInfo.find(request.tokenizer)
     if tokenizer is None:
-        if "texts" in request.kinds:
+        if request.is_given("texts"):
             raise BuildError(
                 f"{request.model} is given texts, but came with no tokenizer.",
                 f'Set tokenizer = "tokenizer.json" under {own_table}.',
