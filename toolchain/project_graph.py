@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from toolchain.bench.nodes import Benchmarks
-from toolchain.config.feed import columns_of
+from toolchain.config.feed import columns_of, text_column_of
 from toolchain.config.project import Project, TargetTables, Tasks, load_project
 from toolchain.config.schema import TargetOptions
 from toolchain.data.dataset_files import Usage
@@ -226,4 +226,5 @@ def _usage_of(dataset: str, project: Project) -> Usage:
     return Usage(
         has_pairs=any(installed_kinds()[model.task].labels.pairs for model in users),
         columns=max((columns_of(model.feed) for model in users), key=len, default=()),
+        texts=tuple(filter(None, (text_column_of(model.feed) for model in users))),
     )

@@ -86,6 +86,6 @@ def test_every_preset_is_accepted(settled, preset):
 
 def test_several_images_must_each_have_their_own_data(settled):
     pair = {"table": {"preset": "unit"}, "names": ("left", "right")}
-    with pytest.raises(BuildError, match=r"takes several images \(left, right\)"):
+    with pytest.raises(BuildError, match=r"takes several inputs \(left, right\)"):
         settled(**pair, kinds=["images", "pixel arrays"])
     assert all(each.picture for each in settled(**pair, kinds=["pixel arrays"]))

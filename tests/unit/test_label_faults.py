@@ -13,7 +13,7 @@ from kit.labels import COCO, labels
 from toolchain.cli.legacy import import_yaml
 from toolchain.config.toml_text import toml_key, toml_value
 from toolchain.config.yaml_text import parse_yaml
-from toolchain.data.finding import FileFinder, as_address
+from toolchain.data.finding import AddressFinder, FileFinder
 from toolchain.data.lists import read_list
 from toolchain.data.requests import CheckArrays, LabelsAsText
 from toolchain.data.workers.arrays import check_arrays
@@ -121,8 +121,8 @@ def test_a_list_loses_no_column_of_samples(tmp_path, line):
     (tmp_path / "list.txt").write_text(line)
     (row,) = read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path])).rows
     assert [each.parent.name for each in row] == ["l", "r"]
-    (row,) = read_list(tmp_path / "list.txt", "list.txt", as_address).rows
-    assert [each[0] for each in row] == ["l", "r"]
+    (row,) = read_list(tmp_path / "list.txt", "list.txt", AddressFinder("https://host/set/list.txt")).rows
+    assert [each.rpartition("/")[0] for each in row] == ["https://host/set/l", "https://host/set/r"]
     (only,) = read_list(tmp_path / "list.txt", "list.txt", FileFinder([tmp_path]), labels=tmp_path / "r").entries
     assert only.parent.name == "l"
 

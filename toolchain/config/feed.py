@@ -57,8 +57,21 @@ FeedTable = Annotated[
 
 def columns_of(feed: Mapping[str, InputTable]) -> tuple[str, ...]:
     """Returns the names under which these tables look for a sample's files."""
-    names = (table.column or name for name, table in feed.items() if isinstance(table, FromSamples))
+    text = text_column_of(feed)
+    names = []
+    for name, table in feed.items():
+        if isinstance(table, TokensTable) and text:
+            names.append(text)
+        elif isinstance(table, FromSamples):
+            names.append(table.column or name)
     return tuple(dict.fromkeys(names))
+
+
+def text_column_of(feed: Mapping[str, InputTable]) -> str | None:
+    """Returns the name under which these tables look for a text, which is one for all the inputs of its tokens."""
+    tables = {name: table for name, table in feed.items() if isinstance(table, TokensTable)}
+    columns = [table.column for table in tables.values() if table.column]
+    return next(iter(columns or tables), None)
 
 
 def settings_by_input(feed: Mapping[str, InputTable]) -> dict[str, FeedSettings]:

@@ -14,7 +14,8 @@ from toolchain.records.dataset import MOST_CROPS
 from toolchain.sources.environments import BASE
 
 
-def plan_check(name: str, settings: Dataset, samples: SampleFiles, root: Path) -> Step:
+def plan_check(name: str, settings: Dataset, samples: SampleFiles, root: Path, *, texts: Path | None) -> Step:
+    """Returns the step. `texts` has those of a dataset of rows."""
     rows = {each: samples.rows[each] for each in subset(samples.rows, settings.limit, settings.seed)}
     files = {file: samples.files[file] for row in rows.values() for file in row}
     kinds = [each.kind for each in samples.columns]
@@ -47,6 +48,7 @@ def plan_check(name: str, settings: Dataset, samples: SampleFiles, root: Path) -
         file=files,
         columns=samples.columns,
         rows=rows,
+        texts=texts,
         crops=settings.crops,
         seed=crop_seed,
         bits=settings.bits,

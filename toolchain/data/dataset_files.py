@@ -1,18 +1,16 @@
 """The nodes that fetch and unpack what a dataset's table names, and find the samples among those files."""
 
-import hashlib
-import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
 
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
-from toolchain.data.file_kinds import is_array, kind_of
-from toolchain.data.finding import Entry, FileFinder, as_address
+from toolchain.data.file_kinds import is_array, is_text, kind_of
+from toolchain.data.finding import AddressFinder, FileFinder, Finder
+from toolchain.data.list_texts import names_more_than_files, with_texts
+from toolchain.data.listed_samples import folder_for, samples_of_list
 from toolchain.data.lists import FileList, read_list
 from toolchain.data.pairs import inputs_among, is_picture
 from toolchain.data.requests import Unpack
@@ -26,7 +24,7 @@ from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
 from toolchain.sources.formats import format_of, refuse_impostor
-from toolchain.sources.locations import Location, identity_of, parse_location
+from toolchain.sources.locations import Location, parse_location
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.pinned import Pinned, wrong_checksum
 
@@ -40,6 +38,7 @@ class Usage:
     has_pairs: bool = False  # its labels are target pictures
     is_text: bool = False  # its one file holds texts, however much they look like a list of files
     columns: tuple[str, ...] = ()  # the names under which a model with several `feed` tables looks for its files
+    texts: tuple[str, ...] = ()  # those under which a model looks for a text
 
 
 class DatasetFiles:
@@ -86,6 +85,10 @@ class DatasetFiles:
         """The dataset's data.yaml, if it has one that names its classes."""
         return {self._split.file.name: self._split.file} if self._split and self._split.has_names else {}
 
+    @property
+    def may_have_row_texts(self) -> bool:
+        return bool(self._settings.columns or self._usage.texts or len(self._usage.columns) > 1)
+
     def is_list(self, unpacked: Result) -> bool:
         if self._split or not self._is_one_file(self._location) or len(unpacked.files) > 1:
             return False
@@ -96,7 +99,7 @@ class DatasetFiles:
         if self._split or self._settings.loader or len(unpacked.files) != 1:
             return False
         ((name, path),) = unpacked.files.items()
-        find = as_address if self._location.scheme else FileFinder([path.parent, self._root])
+        find = AddressFinder(self._location.url) if self._location.scheme else FileFinder([path.parent, self._root])
         return self._usage.is_text or holds_texts(name, path, find)
 
     def _add(self, stage: str, key: str, plan: Plan, **needs: Any) -> Node:
@@ -156,11 +159,18 @@ class DatasetFiles:
 
     def _read_list(self, unpacked: Result) -> FileList:
         (path,) = unpacked.files.values()
+        find: Finder
         if self._location.scheme:
-            listed = read_list(path, self._location.address, as_address)
-            rows = [tuple(urljoin(self._location.url, str(each)) for each in row) for row in listed.rows]
-            return FileList(headings=listed.headings, rows=list(rows))
-        return read_list(path, display_path(path), FileFinder([path.parent, self._root]), labels=self._labels_path)
+            title = self._location.address
+            find = AddressFinder(self._location.url)
+        else:
+            title = display_path(path)
+            find = FileFinder([path.parent, self._root])
+        listed = read_list(path, title, find, labels=self._labels_path)
+        named = self._settings.columns
+        if self._usage.texts or names_more_than_files(named, listed):
+            return with_texts(listed, title, find, wanted=(*named, *self._usage.texts))
+        return listed
 
     @property
     def _labels_path(self) -> Path | None:
@@ -180,9 +190,8 @@ class DatasetFiles:
             return Result(listing.named_from_common_folder(paths))
         if paths:
             raise BuildError(f"{self._location.address} lists both files and addresses.", "Keep to one kind.")
-        return Pinned(
-            {_folder_for(str(each)): parse_location(str(each), self._root) for each in entries}, self._lockfile
-        )
+        locations = {folder_for(str(each)): parse_location(str(each), self._root) for each in entries}
+        return Pinned(locations, self._lockfile)
 
     def _find_samples(self, unpacked: Result, members: Result) -> SampleFiles:
         title = f"The dataset {self._name!r} ({self._location.address})"
@@ -192,13 +201,9 @@ class DatasetFiles:
             return of_texts(files)
         if self.is_list(unpacked):
             listed = self._list(unpacked)
-            files, names = _named_entries(listed.entries, members.files)
-            if len(listed.headings) > 1 or self._settings.columns:
-                headings, places = self._chosen_columns(listed.headings, title)
-                rows = dict.fromkeys(tuple(names[row[at]] for at in places) for row in listed.rows)
-                return in_rows(files, headings, list(rows), has_loader=has_loader)
-        elif self._settings.columns or len(self._usage.columns) > 1:
-            samples = [name for name, path in files.items() if has_loader or kind_of(name, path)]
+            return samples_of_list(listed, source=unpacked.files, members=files, settings=self._settings, title=title)
+        if self._settings.columns or len(self._usage.columns) > 1:
+            samples = [name for name, path in files.items() if has_loader or is_text(name) or kind_of(name, path)]
             columns = self._settings.columns or self._usage.columns
             if self._settings.columns or has_columns(samples, columns):
                 return in_rows(files, columns, parallel_rows(samples, columns, title), has_loader=has_loader)
@@ -209,40 +214,9 @@ class DatasetFiles:
             files = {name: files[name] for name in inputs_among(filter(is_picture, files))}
         return one_file_each(listing.usable(files, title, anything=has_loader), has_loader=has_loader)
 
-    def _chosen_columns(self, headings: Sequence[str | None], title: str) -> tuple[Sequence[str | None], Sequence[int]]:
-        """Returns the names and places of a list's columns. `columns` chooses by heading, or else names them all."""
-        wanted = self._settings.columns
-        known = [listing.folded(each or "") for each in headings]
-        if wanted and all(listing.folded(each) in known for each in wanted):
-            return wanted, [known.index(listing.folded(each)) for each in wanted]
-        if wanted and len(wanted) != len(headings):
-            raise BuildError(
-                f"{title} has {len(headings)} file(s) in a line, but its `columns` names {len(wanted)}.",
-                "Name each of them in order, or name only columns that the list has headings for.",
-            )
-        return wanted or headings, range(len(headings))
-
 
 def _check_sha256(path: Path, wanted: str | None) -> None:
     if wanted:
         found = sha256_of(path) if path.is_file() else "none, being a folder"
         if found != wanted:
             raise wrong_checksum(display_path(path), found, wanted)
-
-
-def _folder_for(address: str) -> str:
-    """Returns a folder of its own for an address in a list, since two may end in the same name."""
-    return hashlib.sha256(identity_of(address).encode()).hexdigest()[:8]
-
-
-def _named_entries(entries: Sequence[Entry], members: Files) -> tuple[Files, Mapping[Entry, str]]:
-    """Returns a list's files by their names, and the name of each entry. Downloads lose their folders if they can."""
-    if all(isinstance(each, Path) for each in entries):
-        by_path = {os.path.normpath(path): name for name, path in members.items()}
-        return members, {each: by_path[os.path.normpath(each)] for each in entries}
-    short = {name: name.partition("/")[2] for name in members}
-    if len(set(short.values())) < len(short):
-        short = {name: name for name in members}
-    by_folder = {name.partition("/")[0]: short[name] for name in members}
-    files = {short[name]: path for name, path in members.items()}
-    return files, {each: by_folder[_folder_for(str(each))] for each in entries}

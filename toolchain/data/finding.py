@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Protocol
+from urllib.parse import urljoin
 
 from toolchain.data.file_kinds import has_sample_ending
 from toolchain.data.listing import folded
@@ -18,9 +19,14 @@ class Finder(Protocol):
         """Returns what the cell names, or None if there is no such thing."""
 
 
-def as_address(cell: str) -> str | None:
+class AddressFinder:
     """Finds the entries of a list that was itself downloaded. Such a list names no file on this machine."""
-    return cell if is_remote(cell) or has_sample_ending(cell) else None
+
+    def __init__(self, list_address: str) -> None:
+        self._list_address = list_address
+
+    def __call__(self, cell: str, /) -> str | None:
+        return urljoin(self._list_address, cell) if is_remote(cell) or has_sample_ending(cell) else None
 
 
 class FileFinder:

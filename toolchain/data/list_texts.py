@@ -6,10 +6,17 @@ from dataclasses import replace
 from toolchain.data.finding import Finder
 from toolchain.data.listing import folded
 from toolchain.data.lists import FileList, ListTable, entry_at
+from toolchain.data.requests import TextCell
 from toolchain.data.tables import DIALECTS, UP_TO_AN_ENDING, Dialect
 from toolchain.data.text_sets import TEXT_HEADINGS
 from toolchain.errors import BuildError
-from toolchain.records.dataset import TextCell
+
+
+def names_more_than_files(columns: Sequence[str], listed: FileList) -> bool:
+    """Tells whether a dataset's `columns` names one that holds no samples' files, and so must hold texts."""
+    headings = {folded(each) for each in listed.table.headings} if listed.table else set()
+    others = headings - {folded(each or "") for each in listed.headings}
+    return len(columns) > len(listed.headings) or any(folded(each) in others for each in columns)
 
 
 def with_texts(listed: FileList, title: str, find: Finder, *, wanted: Sequence[str]) -> FileList:
@@ -32,7 +39,9 @@ def with_texts(listed: FileList, title: str, find: Finder, *, wanted: Sequence[s
         if not split.at(column):
             raise BuildError(f"{where} has no text.", "Fill it in, or remove the line.")
         if not are_files and any(dialect.cells(split.line.text)[width:]):
-            raise BuildError(f"{where} has more cells than the others.", "Put a text that holds the separator in quotes.")
+            raise BuildError(
+                f"{where} has more cells than the others.", "Put a text that holds the separator in quotes."
+            )
         cell = TextCell(line=split.line.number, column=column, dialect=DIALECTS.index(dialect))
         text = entry_at(split, column, title, find) if are_files else cell
         rows.append((*files[:place], text, *files[place:]))

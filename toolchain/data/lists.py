@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -10,12 +10,13 @@ from typing import NamedTuple
 from toolchain.config.text import read_text
 from toolchain.data.file_kinds import TEXT_ENDINGS, has_sample_ending
 from toolchain.data.finding import Entry, Finder
+from toolchain.data.requests import TextCell
 from toolchain.data.tables import DIALECTS, ONE_COLUMN, Dialect, Line, lines_of
 from toolchain.errors import BuildError
-from toolchain.records.dataset import TextCell
 
 LINES_OF_A_PATTERN = 3  # that the dialects are tried on
 MOST_PATTERNS = 50
+LINES_LOOKED_UP = 20  # to tell whether a column without the usual endings names files
 CORRECT_THE_LINE = "Correct or remove the line. Paths are relative to the list, or to models.toml."
 
 
@@ -137,21 +138,30 @@ def _names_a_sample(split: Cells, find: Finder) -> bool:
 
 
 def _columns_of_files(body: Sequence[Cells], dialect: Dialect, find: Finder) -> list[int]:
-    """Returns the columns in which most cells end as samples do, and those that start with a file of another kind."""
-    top = body[0]
+    """Returns the columns in which most cells name samples. A label may be a file's name by chance, but not most."""
+    first = body[0].first
     columns = []
     for column in range(max(len(each.cells) for each in body)):
-        cell = top.at(column)
-        with_endings = sum(has_sample_ending(each.at(column)) for each in body)
-        if with_endings > len(body) / 2:
+        cells = [each.at(column) for each in body]
+        some = cells[:LINES_LOOKED_UP]
+        if _holds_for_most(has_sample_ending, cells):
             is_of_files = True
-        elif column == top.first:
-            is_of_files = dialect.splits_at_spaces or has_sample_ending(cell) or find(cell) is not None
-        else:  # a label may be a file's name by chance, and an annotation's file is no sample
-            is_of_files = "." in cell and not cell.lower().endswith(TEXT_ENDINGS) and isinstance(find(cell), Path)
+        elif column == first:
+            is_of_files = dialect.splits_at_spaces or _holds_for_most(lambda cell: find(cell) is not None, some)
+        else:
+            is_of_files = _holds_for_most(lambda cell: _is_a_loaders_file(cell, find), some)
         if is_of_files:
             columns.append(column)
-    return columns or [top.first]
+    return columns or [first]
+
+
+def _holds_for_most(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
+    return sum(map(test, cells)) > len(cells) / 2
+
+
+def _is_a_loaders_file(cell: str, find: Finder) -> bool:
+    """Tells whether a cell names a file of a kind that only a loader could read. An annotation is no such file."""
+    return "." in cell and not cell.lower().endswith(TEXT_ENDINGS) and isinstance(find(cell), Path)
 
 
 def _repeats(column: int, earlier: Sequence[int], body: Sequence[Cells], find: Finder) -> bool:

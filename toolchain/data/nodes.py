@@ -11,7 +11,8 @@ from toolchain.data.checking import plan_check
 from toolchain.data.dataset_files import DatasetFiles, Usage
 from toolchain.data.file_kinds import is_array, is_image, is_sound
 from toolchain.data.pairs import is_picture
-from toolchain.data.requests import LabelsAsText, LabelsOfTexts, MakeSamples, ReadLabels
+from toolchain.data.requests import LabelsAsText, LabelsOfTexts, MakeSamples, ReadLabels, ReadRowTexts
+from toolchain.data.rows import SampleFiles
 from toolchain.data.tiling import largest_for
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import HOST
@@ -90,7 +91,11 @@ class Data:
         self._labels_plan = cache(self._make_labels_plan)
         self._files_plan = cache(self._make_files_plan)
         indexed = graph.node(
-            TaskId("data", name), preflight=True, unpacked=self._source.unpacked, members=self._source.members
+            TaskId("data", name),
+            preflight=True,
+            texts=self._add_row_texts(),
+            unpacked=self._source.unpacked,
+            members=self._source.members,
         )(self._plan_index)
         self.whole = Part(data=self, name=name, node=indexed)
 
@@ -161,8 +166,30 @@ class Data:
             members=self._source.members,
         )(samples)
 
-    def _plan_index(self, unpacked: Result, members: Result) -> Step:
-        return plan_check(self.name, self.settings, self._source.samples(unpacked, members), self._root)
+    def _add_row_texts(self) -> Node | None:
+        """Adds the step that decodes the texts in the dataset's rows, which no toolchain could do."""
+        if not self._source.may_have_row_texts:
+            return None
+
+        def plan(unpacked: Result, members: Result) -> Step | Result:
+            samples = self._source.samples(unpacked, members)
+            if not (samples.has_rows and samples.text_files):
+                return Result({})
+            return ReadRowTexts(text=samples.text_files, cells=dict(samples.cells)).step(HOST)
+
+        return self._graph.node(
+            TaskId("unpack", f"data/{self.name}/texts"),
+            preflight=True,
+            private=True,
+            unpacked=self._source.unpacked,
+            members=self._source.members,
+        )(plan)
+
+    def _plan_index(self, unpacked: Result, members: Result, texts: Result | None) -> Step:
+        samples = self._source.samples(unpacked, members)
+        return plan_check(
+            self.name, self.settings, samples, self._root, texts=texts.files.get(Texts.FILE) if texts else None
+        )
 
     def _make_files_plan(self, part: Part) -> Callable[[Result, Result, Result], Files]:
         def plan(indexed: Result, unpacked: Result, members: Result) -> Files:
@@ -183,7 +210,7 @@ class Data:
             samples = self._source.samples(unpacked, members)
             class_files = classes.files if classes else {}
             given = label.files if label else {}
-            no_labels = {*class_files.values(), *_only_samples(samples.files)}
+            no_labels = {*class_files.values(), *_only_samples(samples)}
             files = {
                 name: path
                 for name, path in given.items()
@@ -234,7 +261,7 @@ class Data:
         def plan(unpacked: Result, members: Result, label: Result) -> Step | Result:
             if self.settings.labels == self.settings.source and self._source.is_table_of_texts(unpacked):
                 return LabelsOfTexts(text=label.files, columns=self.settings.columns).step(HOST)
-            samples = _only_samples(self._source.samples(unpacked, members).files)
+            samples = _only_samples(self._source.samples(unpacked, members))
             arrays = {name: path for name, path in label.files.items() if is_array(name) and path not in samples}
             return LabelsAsText(array=arrays).step(BASE) if arrays else Result({})
 
@@ -248,6 +275,7 @@ class Data:
         )(plan)
 
 
-def _only_samples(files: Files) -> set[Path]:
-    """Returns the samples' files that hold no labels. That is all of them, but a single .npz file may hold both."""
-    return set(files.values()) if len(files) > 1 else set()
+def _only_samples(samples: SampleFiles) -> set[Path]:
+    """Returns the samples' files that hold no labels. A single .npz file may hold both, and so may a list of texts."""
+    paths = {path for name, path in samples.files.items() if name not in samples.cells}
+    return paths if len(samples.files) > 1 else set()

@@ -4,7 +4,7 @@ from dataclasses import field
 from pathlib import Path
 
 from toolchain.engine.step import Request
-from toolchain.records.codec import Files, Symbol
+from toolchain.records.codec import Files, Record, Symbol
 from toolchain.records.contract import Input
 from toolchain.records.dataset import Column, SampleKind
 from toolchain.records.feed import FeedSettings
@@ -36,10 +36,24 @@ class CheckArrays(Loading, worker=".workers.arrays:check_arrays"):
     seed: int = 0
 
 
+class TextCell(Record, kw_only=True):
+    """Where a text stands in a list. The text itself is in no request, since a request is no secret."""
+
+    line: int
+    column: int
+    dialect: int  # its place among the DIALECTS
+
+
+class ReadRowTexts(Request, worker=".workers.row_texts:read_row_texts"):
+    text: Files  # for each text its own file, or the list
+    cells: dict[str, TextCell]
+
+
 class CheckFiles(Loading, worker=".workers.file_index:check_files"):
     file: Files
     columns: list[Column]
     rows: dict[str, tuple[str, ...]]  # each sample's files, by its name
+    texts: Path | None = None  # from ReadRowTexts
     crops: int | None = None
     seed: int = 0
     bits: int | None = None
@@ -114,9 +128,15 @@ class SettleContract(Request, worker=".workers.contract:settle_contract"):
     feed: dict[str, FeedSettings] = field(default_factory=dict)  # by input. Constants are no inputs any more
     anchor: str
     decoder: str | None = None  # that was found to fit
-    kinds: list[SampleKind]
+    kinds: list[SampleKind]  # of the datasets that have one file for each sample
+    columns: dict[str, list[Column]] = field(default_factory=dict)  # of those that have rows, by their names
+    has_places: bool = False  # its task's labels and answers are places in a picture
     bits: int | None = None  # that the datasets' 16-bit images use
     reads_lines: bool = False  # its task and its decoder can read a long line in windows
     gives_picture: bool = False  # so it may be tiled, and may not be cropped
     tiles: bool = False  # unless `chosen` says otherwise
     tokenizer: Files = field(default_factory=dict)  # with its TokenizerInfo
+
+    def is_given(self, kind: SampleKind) -> bool:
+        """Tells whether any of the model's datasets has files of this kind."""
+        return kind in self.kinds or any(each.kind == kind for columns in self.columns.values() for each in columns)

@@ -8,9 +8,10 @@ from pathlib import Path, PurePosixPath
 
 from toolchain.data.file_kinds import is_text, kind_of
 from toolchain.data.listing import folded
+from toolchain.data.requests import TextCell
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.codec import Files
-from toolchain.records.dataset import Column, FileKind, TextCell, leading_column
+from toolchain.records.dataset import Column, FileKind, leading_column
 
 Row = tuple[str, ...]  # the names of its files
 
@@ -26,6 +27,12 @@ class SampleFiles:
     def has_rows(self) -> bool:
         """Whether a sample has several files."""
         return len(self.columns) > 1
+
+    @property
+    def text_files(self) -> Files:
+        """The files that hold its rows' texts, by the names of those."""
+        places = [at for at, each in enumerate(self.columns) if each.kind == "texts"]
+        return {row[at]: self.files[row[at]] for row in self.rows.values() for at in places}
 
     @property
     def leading_files(self) -> list[str]:

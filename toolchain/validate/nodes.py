@@ -242,7 +242,8 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, tokenize
         found = fitting_decoder(source.name, source.model, signature)
         kind = installed_kinds()[source.model.task]
         decoder = kind.decoders.get(found or source.model.decoder or "")
-        kinds = {part.read(each).kind for part, each in indexed.items()}
+        indexes = {part.data.name: part.read(each) for part, each in indexed.items()}
+        kinds = {index.kind for index in indexes.values() if not index.columns}
         if takes_crops:
             kinds.add("images")
         return SettleContract(
@@ -257,6 +258,8 @@ def _add_contract(source: Source, imported: Node, parts: list[Part], *, tokenize
             gives_picture=kind.gives_picture and bool(found or source.model.decoder),
             tiles=decoder is not None and decoder.resize == "tile",
             kinds=sorted(kinds),
+            columns={name: index.columns for name, index in indexes.items() if index.columns},
+            has_places=kind.labels.places or kind.labels.images,
             tokenizer=tokenizer.files,
             # The validation set comes last, and decides.
             bits=next((part.data.settings.bits for part in reversed(parts) if part.data.settings.bits), None),

@@ -36,17 +36,15 @@ def check_arrays(out: Path, request: CheckArrays) -> str:
     files = request.array
     inspector = ArrayInspector(ArrayReader(request))
     samples = []
-    shapes: ArrayShapes = {}
     for each in tracked(read_samples(files, request, request.stacked), "checking arrays", len(files)):
         sha256 = inspector.sha256_of(each.arrays, name=each.name, title=title_of(each.file, files[each.file]))
         samples.append(Sample(name=each.name, file=each.file, sha256=sha256))
-        shapes = largest_shapes(shapes, _shapes_without_pictures(each.arrays))
     if not samples:
         raise BuildError(f"{next(iter(files))} holds no samples.", "Its first axis should count them.")
     chosen = set(subset((sample.name for sample in samples), request.limit, request.seed))
     kept = [sample for sample in samples if sample.name in chosen]
     rows = len(samples) if request.stacked else None
-    DatasetIndex(kind=inspector.kind, samples=kept, rows=rows, shapes=shapes or None).save(out)
+    DatasetIndex(kind=inspector.kind, samples=kept, rows=rows, shapes=inspector.shapes or None).save(out)
     return f"{len(chosen):,} samples"
 
 
@@ -93,11 +91,12 @@ class ArrayReader:
 
 
 class ArrayInspector:
-    """Proves that arrays hold only finite numbers, and notes whether they could all be pixels."""
+    """Proves that arrays hold only finite numbers, and notes their shapes and whether they could all be pixels."""
 
     def __init__(self, reader: ArrayReader) -> None:
         self._reader = reader
         self.kind: FileKind = "pixel arrays"
+        self.shapes: ArrayShapes = {}  # the largest so far
 
     def inspect(self, name: str, path: Path) -> SampleFile:
         arrays = self._reader.whole(name, path)
@@ -105,6 +104,7 @@ class ArrayInspector:
 
     def sha256_of(self, arrays: Tensors, *, name: str, title: str) -> str:
         """Checks one sample's arrays, and returns the hash of their values."""
+        self.shapes = largest_shapes(self.shapes, _shapes_without_pictures(arrays))
         sha256 = hashlib.sha256()
         for value in arrays.values():
             if value.dtype.kind == "f" and not np.isfinite(value).all():

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from toolchain.data.columns import Wanting, assign
-from toolchain.data.workers import contract_checks as checks
 from toolchain.data.requests import SettleContract
+from toolchain.data.workers import contract_checks as checks
 from toolchain.data.workers.front_ends import tokens
 from toolchain.data.workers.front_ends.base import Asked
 from toolchain.data.workers.front_ends.choice import FRONT_ENDS

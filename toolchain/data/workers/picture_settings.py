@@ -7,7 +7,7 @@ from toolchain.data.requests import SettleContract
 from toolchain.data.workers.front_ends.base import Asked
 from toolchain.errors import BuildError
 from toolchain.records.contract import Input, Picture
-from toolchain.records.source import Preprocessing
+from toolchain.records.source import Preprocessing, Signature, SourceInput
 
 DEFAULTS = Preprocessing(
     resize="stretch", crop_fraction=0.875, interpolation="bilinear", anchor="center", pad=114, mean=0.0, std=1.0
