@@ -13,6 +13,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array
 from toolchain.board.fixed_point_fft import real_fft
+from toolchain.board.spectrogram import Description
 
 FFT_SIZE = 512
 WEIGHT_BITS = 12  # of the window, and of the mel bands
@@ -36,21 +37,28 @@ FEATURE_SCALE = 10 / 256  # from the library's integers to the values that the m
 
 
 class MicroFeatures:
-    """The front end of one recording, whose noise it remembers from frame to frame."""
+    """The front end of one recording, whose noise it remembers from window to window."""
 
-    def __init__(self, *, rate: int, frame: int, bands: int, low: float, high: float) -> None:
-        self._window = _hann_window(frame)
-        self._bands = _mel_bands(rate, bands, low, high)
-        self._smoothing = (np.resize(SMOOTHING, bands) * 2**RATE_BITS).astype(np.int64)
-        self._noise = np.zeros(bands, np.int64)
+    def __init__(self, description: Description, *, rate: int, hop: int) -> None:
+        self._window = _hann_window(description.frame)
+        self._bands = _mel_bands(rate, description.mels, description.low, description.high or rate / 2)
+        self._smoothing = (np.resize(SMOOTHING, description.mels) * 2**RATE_BITS).astype(np.int64)
+        starts = np.arange(description.frames) * description.step
+        self._frames = starts[:, None] + np.arange(description.frame)  # the places of their samples in a window
+        self._new_frames = hop // description.step
+        self._noise = np.zeros(description.mels, np.int64)
+        self._shared = np.zeros((0, description.mels), np.float32)  # the last window's frames that the next has too
 
-    def __call__(self, frames: Array) -> Array:
-        """Returns the features of the recording's next frames, each a row of samples from -1 to 1."""
-        samples = np.rint(frames * 32768.0).clip(-32768, 32767).astype(np.int64)
-        amplitudes = self._amplitudes(samples)
+    def __call__(self, samples: Array) -> Array:
+        """Returns a row for each frame of the recording's next window, with a column for each band."""
+        unseen = samples[self._frames[len(self._shared) :]]
+        amplitudes = self._amplitudes(np.rint(unseen * 32768.0).clip(-32768, 32767).astype(np.int64))
         noise = self._follow_noise(amplitudes)
         normalised = _pcan(_without_noise(amplitudes, noise), noise)
-        return (_logarithm(normalised << CORRECTION_BITS) * FEATURE_SCALE).astype(np.float32)
+        new = _logarithm(normalised << CORRECTION_BITS) * FEATURE_SCALE
+        features = np.concatenate([self._shared, new.astype(np.float32)])
+        self._shared = features[self._new_frames :].copy()
+        return features
 
     def _amplitudes(self, samples: Array) -> Array:
         """Returns each frame's amplitude in each mel band."""
@@ -144,8 +152,7 @@ def _logarithm(values: Array) -> Array:
     mantissas = ((values << LOG_BITS) >> exponents) - 2**LOG_BITS
 
     # The mantissa is nearly its own binary logarithm. A table holds what is missing at the start of each segment.
-    starts = np.linspace(0, 1, 2**LOG_SEGMENT_BITS + 1)
-    missing = _fixed_point(np.log2(1 + starts) - starts, LOG_BITS)
+    missing = _missing_from_mantissas()
     segments, within = np.divmod(mantissas, 2 ** (LOG_BITS - LOG_SEGMENT_BITS))
     interpolated = missing[segments] + ((np.diff(missing)[segments] * within) >> LOG_BITS)
     binary = (exponents << LOG_BITS) + mantissas + interpolated
@@ -153,6 +160,12 @@ def _logarithm(values: Array) -> Array:
     half = 2 ** (LOG_BITS - 1)
     natural = (binary * _fixed_point(np.log(2), LOG_BITS) + half) >> LOG_BITS
     return np.asarray(((natural << LOG_OUTPUT_BITS) + half) >> LOG_BITS)
+
+
+@lru_cache(maxsize=None)
+def _missing_from_mantissas() -> Array:
+    starts = np.linspace(0, 1, 2**LOG_SEGMENT_BITS + 1)
+    return _fixed_point(np.log2(1 + starts) - starts, LOG_BITS)
 
 
 def _fixed_point(values: Array, bits: int) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from toolchain.board.arrays import Array
 from toolchain.board.entries import TensorEntry
 from toolchain.board.hints import Protocol
+from toolchain.board.micro_features import MicroFeatures
 from toolchain.board.spectrogram import Description, Spectrogram
 
 LONGEST_BLOCK = 2**14  # samples that are cut at a time, so that a long array's windows are never all in memory
@@ -198,4 +199,7 @@ def _normalised(samples: Array, how: str | None) -> Array:
 def _features_for(settings: Settings) -> Features | None:
     if settings.spectrogram is None:
         return None
-    return Spectrogram(Description(**settings.spectrogram), settings.rate)
+    description = Description(**settings.spectrogram)
+    if description.tflite_micro:
+        return MicroFeatures(description, rate=settings.rate, hop=settings.hop)
+    return Spectrogram(description, settings.rate)

@@ -43,6 +43,7 @@ class Description(NamedTuple):
     std: Sequence[float]
     layout: str
     high: float | None = None
+    tflite_micro: bool = False
 
 
 class Spectrogram:

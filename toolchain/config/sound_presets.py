@@ -100,4 +100,19 @@ SOUND_PRESETS = {
             dct="htk",
         ),
     ),
+    "tflite_micro": SoundPreset(
+        rate=16_000,
+        keeps_durations=True,
+        spectrogram=Spectrogram(
+            frame=480,
+            step=160,
+            fft=512,
+            mels=40,
+            low=125.0,
+            high=7500.0,
+            mel_triangles="mel",
+            floor=1.0,
+            tflite_micro=True,
+        ),
+    ),
 }

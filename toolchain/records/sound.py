@@ -47,6 +47,9 @@ class Spectrogram(Record, kw_only=True):
     std: tuple[float, ...] = (1.0,)
     layout: SpectrogramLayout = "frames_first"
 
+    # TensorFlow Lite Micro's front end replaces all these steps. It reads only the lengths, the mels and the layout.
+    tflite_micro: bool = False
+
     @property
     def bands(self) -> int:
         """The number of values that a frame gives, or 0 if that is left to the input's shape."""

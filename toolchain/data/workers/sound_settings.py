@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from toolchain.board.micro_features import FFT_SIZE
 from toolchain.config.sound_presets import SOUND_PRESETS, SoundPreset
 from toolchain.errors import BuildError
 from toolchain.records.contract import Input
@@ -10,6 +11,7 @@ from toolchain.records.sound import Sound, SoundSettings, Spectrogram, Spectrogr
 
 FULL_SCALES = {"int8": 128.0, "int16": 32_768.0, "int32": 32_768.0, "int64": 32_768.0}  # of inputs of whole numbers
 MOST_CHANNELS = 8
+MICRO_KEYS = ("frame", "step", "mels", "low", "high", "layout")
 USUAL_BANDS = (23, 24, 32, 40, 48, 64, 80, 128)
 
 
@@ -60,10 +62,13 @@ def _as_spectrogram(spec: Input, settings: SoundSettings, preset: SoundPreset, t
         usual_hop = spectrogram.frames * spectrogram.step
     else:
         usual_hop = window
+    hop = settings.hop or usual_hop
+    if spectrogram.tflite_micro:
+        _check_micro_features(spectrogram, settings, rate=rate, hop=hop, where=f"models.toml: {table}")
     return Sound(
         rate=rate,
         window=window,
-        hop=settings.hop or usual_hop,
+        hop=hop,
         pads_last=preset.pads_last,
         normalize=settings.normalize,
         scale=settings.scale or preset.scale,
@@ -164,6 +169,37 @@ def _check_spectrogram(spectrogram: Spectrogram, rate: int, where: str) -> None:
             raise BuildError(
                 f"{where}.{key} has {len(numbers)} numbers.", f"Give one, or one for each of {spectrogram.bands} bands."
             )
+
+
+def _check_micro_features(
+    spectrogram: Spectrogram, settings: SoundSettings, *, rate: int, hop: int, where: str
+) -> None:
+    """Refuses what TensorFlow Lite Micro's front end cannot do, or would do without some of the sound."""
+    foreign = [key for key in settings.spectrogram if key not in MICRO_KEYS]
+    if settings.normalize:
+        foreign.append("normalize")
+    if settings.scale:
+        foreign.append("scale")
+    if foreign:
+        raise BuildError(
+            f"{where}: TensorFlow Lite Micro's front end has no `{foreign[0]}`.",
+            f"Remove it. In `spectrogram`, this preset takes only {', '.join(MICRO_KEYS)}.",
+        )
+    is_in_milliseconds = all(1000 * length % rate == 0 for length in (spectrogram.frame, spectrogram.step))
+    if spectrogram.fft != FFT_SIZE or spectrogram.step > spectrogram.frame or not is_in_milliseconds:
+        raise BuildError(
+            f"{where}: its frames have {spectrogram.frame} samples at {rate} Hz, and a step of {spectrogram.step}.",
+            f"With this preset, both are whole milliseconds. A frame has {FFT_SIZE // 2 + 1} to {FFT_SIZE} samples, "
+            "and a step no more than a frame.",
+        )
+    if spectrogram.high == rate / 2:
+        raise BuildError(f"{where}: this preset's filters must end below {rate / 2:g} Hz.", "Lower `high`.")
+    longest = spectrogram.frames * spectrogram.step
+    if hop % spectrogram.step or hop > longest:
+        raise BuildError(
+            f"{where}: this preset follows the noise through every frame, which a `hop` of {hop} does not allow.",
+            f"Set a multiple of {spectrogram.step}, up to {longest}.",
+        )
 
 
 def _long_sides(spec: Input) -> list[int]:
