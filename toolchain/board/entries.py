@@ -63,6 +63,8 @@ class ModelEntry(TypedDict, total=False):
     tokenizer: str
     host_tail: str
     host_steps: str
+    host_spectrogram: str
+    fed_inputs: list[TensorEntry]  # the source's own, of which that makes the `inputs`
     decoding: DecodingEntry
     judged_on: str
 

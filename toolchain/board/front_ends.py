@@ -137,10 +137,15 @@ class Texts:
         return [read.arrays]
 
 
+def given_inputs(entry: ModelEntry) -> list[TensorEntry]:
+    """Returns the inputs that a program feeds. They are the compiled file's, unless the host makes a spectrogram."""
+    return entry.get("fed_inputs", entry["inputs"])
+
+
 def front_ends_of(folder: Path, entry: ModelEntry) -> list[FrontEnd]:
     """Returns a front end for each thing that a program gives a model, in the order of its inputs."""
     front_ends: list[FrontEnd] = []
-    for spec in entry["inputs"]:
+    for spec in given_inputs(entry):
         if "image" in spec:
             front_ends.append(Pictures(spec, entry))
         elif "sound" in spec:

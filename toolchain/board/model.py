@@ -13,7 +13,8 @@ from toolchain.board.arrays import Array, Tensors
 from toolchain.board.decoding import OwnDecoder
 from toolchain.board.entries import ModelEntry
 from toolchain.board.frames import Frame
-from toolchain.board.front_ends import Pictures, PlainArrays, by_front_end, front_ends_of
+from toolchain.board.front_ends import Pictures, PlainArrays, by_front_end, front_ends_of, given_inputs
+from toolchain.board.host_spectrogram import HostSpectrogram
 from toolchain.board.imaging import ImageLibrary, installed_library, library_for
 from toolchain.board.interpreter import SHOWN, Interpreter
 from toolchain.board.isolation import bundle_code
@@ -44,6 +45,8 @@ class Model:
         self.front_ends = front_ends_of(folder, entry)
         self.tail = _tail_of(folder, entry)
         self._network = network
+        steps = entry.get("host_spectrogram")
+        self._spectrogram = HostSpectrogram.read(folder / steps) if steps else None
         self._stopwatch = Stopwatch()
         self._pictures = [each for each in self.front_ends if isinstance(each, Pictures)]
         self.picture = self._pictures[0].picture if self._pictures else NO_PICTURE
@@ -120,7 +123,7 @@ class Model:
 
     def run(self, sample: Tensors) -> Tensors:
         """Gives the final outputs by name, for an array under each input's name. It keeps no state."""
-        missing = [each["name"] for each in self.entry["inputs"] if each["name"] not in sample]
+        missing = [each["name"] for each in given_inputs(self.entry) if each["name"] not in sample]
         if missing:
             raise ValueError(f"`run` takes an array for every input, and has none for {', '.join(missing)}")
         plain = [each for each in self.front_ends if isinstance(each, PlainArrays)]
@@ -137,7 +140,7 @@ class Model:
 
     def _for_network(self, sample: Tensors) -> Tensors:
         """Returns what the compiled file takes, for what the source model takes."""
-        return sample
+        return self._spectrogram(sample) if self._spectrogram else sample
 
     def _interpreter(self, folder: Path) -> Interpreter:
         entry = self.entry

@@ -35,7 +35,7 @@ def given_samples(
     subject: ModelGraph, contract: Contract, *, files: Sequence[str], texts: Sequence[str], scratch: Path
 ) -> Data:
     """Returns the dataset. One file or folder is read as a dataset's `source` would be."""
-    fed = [first for first, *_ in inputs_by_file(contract.inputs)]
+    fed = [first for first, *_ in inputs_by_file(contract.given_inputs)]
     validation = subject.parts["validation"].data.settings
     columns: tuple[str, ...] = ()
     if texts:

@@ -56,6 +56,7 @@ class TensorSpec(Record):
     transpose: list[int] | None = None  # which gives an output the float model's order of axes
     native: Quantization | None = None  # inside the accelerator
     array: ArraySpec | None = None
+    from_host: bool | None = None  # it takes what a bundle's `host_spectrogram` computes
     sound: Sound | None = None
     state: State | None = None
     tokens: Tokens | None = None

@@ -49,6 +49,7 @@ class Input(Record):
     state: State | None = None
     tokens: Tokens | None = None
     column: str | None = None  # of a dataset's rows, where models.toml names the one that feeds it
+    from_host: bool | None = None  # it takes a spectrogram that the host computes of the contract's `fed_inputs`
 
     @property
     def front_end(self) -> FrontEndName:
@@ -95,6 +96,11 @@ class Contract(Record, file="contract.json"):
     decoder: str | None = None  # which fits the model, where models.toml names none
     levels: Levels | None = None
     fed_inputs: list[Input] | None = None  # the source's own, where the host makes a spectrogram of them for `inputs`
+
+    @property
+    def given_inputs(self) -> list[Input]:
+        """The inputs that a sample's files feed, before any spectrogram on the host."""
+        return self.fed_inputs or self.inputs
 
     @property
     def picture(self) -> Picture | None:

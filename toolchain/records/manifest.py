@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Literal
 
-from toolchain.records.artifact import Artifact, Interface
+from toolchain.records.artifact import Artifact, Interface, TensorSpec
 from toolchain.records.codec import Json, Record
 from toolchain.records.contract import Output
 from toolchain.records.pipeline import Join
@@ -77,6 +77,12 @@ class ModelInterface(Interface, kw_only=True):
     decoder: str | None
     host_outputs: list[Output] | None = None
     join: list[Json] | None = None
+    fed_inputs: list[TensorSpec] | None = None  # the source's own, of which `host_spectrogram` makes the `inputs`
+
+    @property
+    def given_inputs(self) -> list[TensorSpec]:
+        """The inputs that a program feeds, before any spectrogram on the host."""
+        return self.fed_inputs or self.inputs
 
 
 class _Named(Record, kw_only=True):
@@ -89,6 +95,7 @@ class BundledModel(Origin, Artifact, ModelInterface, _Named, kw_only=True):
     decoding: Decoding | None = None
     judged_on: JudgedOn | None = None  # where the gate saw arrays that predict.py would not make of a file
     host_steps: str | None = None  # the tail for numpy, where it can run it
+    host_spectrogram: str | None = None  # the steps for numpy that come before the compiled file
     labels: str | None = None
     tokenizer: str | None = None
     license_file: str | None = None

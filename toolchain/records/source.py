@@ -110,6 +110,15 @@ class SourceInput(Record):
         return self.declared is None or None in self.declared[1:]
 
 
+class NetworkInput(Record, kw_only=True):
+    """An input of a graph whose spectrogram was split off."""
+
+    name: str
+    shape: list[int]
+    dtype: str
+    from_host: bool  # the host computes it, and it is none of the source's
+
+
 class Signature(Record, file="signature.json"):
     inputs: list[SourceInput]
     outputs: list[Output]
@@ -129,7 +138,7 @@ class Signature(Record, file="signature.json"):
     metadata: Metadata | None = None
     sound: SoundSettings | None = None  # as in Hints
     token_outputs: list[str] | None = None  # the final outputs whose second axis counts the tokens of a text
-    network_inputs: list[Output] | None = None  # what the graph takes, where the host makes a spectrogram of `inputs`
+    network_inputs: list[NetworkInput] | None = None  # where the host makes a spectrogram of `inputs`
     only_spectrogram: list[str] | None = None  # the operators of a model that is a spectrogram and nothing more
 
     @property

@@ -161,7 +161,8 @@ def _contract(model: BundledModel, hashes: Mapping[str, str]) -> Json:
         outputs=[replace(each, native=None) for each in model.outputs],
     )
     own = {key: model.extra.get(key) for key in OWN_CONTRACT}
-    files = {"labels": hashes.get(model.labels or ""), "tokenizer": hashes.get(model.tokenizer or "")}
+    named = {"labels": model.labels, "tokenizer": model.tokenizer, "host_spectrogram": model.host_spectrogram}
+    files = {key: hashes.get(path or "") for key, path in named.items()}
     return interface.to_json() | own | files
 
 

@@ -15,7 +15,7 @@ from toolchain.pipelines.runs import Stage
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Symbol
 from toolchain.records.contract import Contract
-from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, TAIL, TFLITE, EvalFiles, FileSet, ModelFiles
+from toolchain.records.files import MODEL, OUTPUTS, SAMPLES, SPECTROGRAM, TAIL, TFLITE, EvalFiles, FileSet, ModelFiles
 from toolchain.records.manifest import ProjectName
 from toolchain.records.reading import Decoding
 from toolchain.records.tokens import TOKENIZER
@@ -206,8 +206,8 @@ class ReleaseNodes:
             files |= {EvalFiles.CODE + name: path for name, path in code.items()}
             for other in others.values():
                 files |= other.files
-            if TOKENIZER in settled.files:
-                files[DIST + TOKENIZER] = settled[TOKENIZER]
+            for name, path in FileSet(settled.files).only(TOKENIZER, SPECTROGRAM).items():
+                files[DIST + name] = path
             has_loader = bool(validation.data.settings.loader)
             files |= checked_files(EvalFiles(judging.files), checked=checked, dataset=dataset, has_loader=has_loader)
             return Result(files, warnings=others[warnings].warnings)

@@ -22,7 +22,7 @@ def picture_kinds(index: DatasetIndex, contract: Contract) -> set[str]:
 
 def refuse_other_kind(index: DatasetIndex, contract: Contract, *, model: str, title: str) -> None:
     """Refuses samples that a model cannot be fed. `title` names them."""
-    fed = [first for first, *_ in inputs_by_file(contract.inputs)]
+    fed = [first for first, *_ in inputs_by_file(contract.given_inputs)]
     if len(fed) > 1 and index.kind not in ("rows", *ARRAY_KINDS):
         names = [each.name for each in fed]
         raise BuildError(
@@ -38,4 +38,4 @@ def refuse_other_kind(index: DatasetIndex, contract: Contract, *, model: str, ti
 
 def _kind_by_input(index: DatasetIndex, contract: Contract) -> dict[str, str]:
     kinds = [each.kind for each in index.columns] if index.columns else [index.kind]
-    return {name: kinds[place] for name, place in places_of(contract.inputs, index.columns).items()}
+    return {name: kinds[place] for name, place in places_of(contract.given_inputs, index.columns).items()}

@@ -8,21 +8,28 @@ from pathlib import Path
 from toolchain.board.host_spectrogram import HostSpectrogram
 from toolchain.data.workers.tensor_file import TensorFile, rewrite_rows, write_tensors
 from toolchain.engine.worker import tracked
-from toolchain.records.contract import Contract, Input, Output
+from toolchain.records.contract import Contract, Input
 from toolchain.records.files import FED_SAMPLES, SAMPLES
+from toolchain.records.source import NetworkInput
 
 KEPT_ROWS = 3  # as they were fed, for holding the import against its source
 
 
-def with_network_inputs(contract: Contract, taken: Sequence[Output]) -> Contract:
-    """Returns the contract with the inputs that the network takes. One with a fed input's name keeps its front end."""
+def with_network_inputs(contract: Contract, taken: Sequence[NetworkInput]) -> Contract:
+    """Returns the contract with the inputs that the network takes.
+
+    A spectrogram that has its sound's name keeps that `sound`, which says what time each row covers.
+    """
     fed = {each.name: each for each in contract.inputs}
     inputs = []
     for each in taken:
-        shape = [size or 1 for size in each.shape]
-        plain = Input(name=each.name, shape=shape, dtype=each.dtype, channels_last=False)
-        own = fed.get(each.name, plain)
-        inputs.append(own if own.shape == shape else replace(plain, sound=own.sound))
+        if not each.from_host:
+            inputs.append(fed[each.name])
+            continue
+        sound = fed[each.name].sound if each.name in fed else None
+        inputs.append(
+            Input(name=each.name, shape=each.shape, dtype=each.dtype, channels_last=False, sound=sound, from_host=True)
+        )
     return replace(contract, inputs=inputs, fed_inputs=contract.inputs)
 
 

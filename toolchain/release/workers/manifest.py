@@ -11,7 +11,8 @@ from toolchain.onnx_graph.files import outputs_of, read_model
 from toolchain.onnx_graph.index import Index
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files, Json
-from toolchain.records.files import CLASS_NAMES, ModelFiles
+from toolchain.records.contract import Contract
+from toolchain.records.files import CLASS_NAMES, SPECTROGRAM, ModelFiles
 from toolchain.records.inherited import inherited
 from toolchain.records.manifest import BundledFile, BundledModel, Origin, SelfTest
 from toolchain.records.reading import Decoding
@@ -20,6 +21,7 @@ from toolchain.records.tokens import TOKENIZER
 from toolchain.release.redaction import redact_sentences
 from toolchain.release.requests import Member
 from toolchain.release.workers.toolchains import toolchains_of
+from toolchain.targets.workers.artifact import input_specs
 
 ARRANGING = {"Concat", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Split", "Identity", "Sigmoid"}
 
@@ -46,6 +48,8 @@ def model_entry(
         toolchains={each.name: each.lock for each in toolchains_of(facts)},
     )
     tail = read_model(own[artifact.host_tail]).graph if artifact.host_tail else None
+    contract = Contract.load(facts)
+    fed_inputs = input_specs(replace(contract, inputs=contract.fed_inputs)) if contract.fed_inputs else None
     return BundledModel(
         **inherited(_in_bundle(artifact, paths), Artifact),
         name=name,
@@ -57,6 +61,8 @@ def model_entry(
         decoding=decoding,
         host_outputs=outputs_of(tail) if tail else None,
         join=_spelt_out(tail) if tail else None,
+        fed_inputs=fed_inputs,
+        host_spectrogram=paths.get(SPECTROGRAM),
         labels=paths.get(CLASS_NAMES),
         tokenizer=paths.get(TOKENIZER),
         license_file=paths.get("LICENSE"),

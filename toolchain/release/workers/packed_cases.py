@@ -53,7 +53,7 @@ def cases_of(entry: BundledModel, facts: Files, bundle: Path) -> list[Case]:
     contract = Contract.load(facts)
     index = index_of(facts)
     files = _files(facts) if entry.judged_on is None else {}
-    places = places_of(contract.inputs, index.columns)
+    places = places_of(contract.given_inputs, index.columns)
     stand_ins = [] if OUTPUTS in facts else _expected_outputs(entry, bundle)
     texts = Texts.find(under(facts, CHECKED))
     cases = []
@@ -67,7 +67,7 @@ def cases_of(entry: BundledModel, facts: Files, bundle: Path) -> list[Case]:
             continue
         given: dict[str, Text] = {"text": as_text(texts.by_sample[sample.name])} if texts else {}
         crops = {}
-        fed_by_files = [first for first, *_ in inputs_by_file(contract.inputs)] if row in files else []
+        fed_by_files = [first for first, *_ in inputs_by_file(contract.given_inputs)] if row in files else []
         for spec in fed_by_files:
             place = places[spec.name]
             file = files[row][place]

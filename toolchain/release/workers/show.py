@@ -69,7 +69,7 @@ class _Showing:
         self._out = out
         self._request = request
         self._contract = request.reference.contract
-        self._places = places_of(self._contract.inputs, DatasetIndex.read(request.index).columns)
+        self._places = places_of(self._contract.given_inputs, DatasetIndex.read(request.index).columns)
         self._texts = Texts.read(request.texts).by_sample if request.texts else {}
         inputs = [cast(TensorEntry, each.to_json()) for each in self._contract.inputs]
         self._tokenize = TextReader(request.tokenizer, inputs) if request.tokenizer and self._texts else None
@@ -92,7 +92,7 @@ class _Showing:
             shown = self._in_words(sample, rows)
         if sample.row is None:
             return shown
-        names = [first.name for first, *_ in inputs_by_file(self._contract.inputs)]
+        names = [first.name for first, *_ in inputs_by_file(self._contract.given_inputs)]
         files = {name: sample.files[self._places[name]].file for name in names}
         return replace(shown, title=" + ".join(files.values()), about={**shown.about, "inputs": files})
 

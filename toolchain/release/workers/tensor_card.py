@@ -1,6 +1,7 @@
 """The rows of a model's card that say how to feed each input of the compiled file, and how to read each output."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from toolchain.records.artifact import ImageSpec, Normalization, TensorSpec
 from toolchain.records.manifest import BundledModel
@@ -24,7 +25,16 @@ NORMALISATIONS = {
 
 
 def inputs_table(model: BundledModel) -> str:
-    return table(HEADINGS, (_row(each, _feeding(each, model.tokenizer)) for each in model.inputs))
+    """Describes the compiled file's inputs, and before them any that the host makes a spectrogram of."""
+    unchanged = {each.name for each in model.inputs if not each.from_host}
+    rows = []
+    for spec in model.fed_inputs or ():
+        if spec.name not in unchanged:
+            rows.append(_row(replace(spec, name=f"{spec.name}, on the host"), _feeding(spec, model.tokenizer)))
+    for spec in model.inputs:
+        sentences = _of_host_spectrogram(spec, model) if spec.from_host else _feeding(spec, model.tokenizer)
+        rows.append(_row(spec, sentences))
+    return table(HEADINGS, rows)
 
 
 def outputs_table(model: BundledModel) -> str:
@@ -50,9 +60,23 @@ def _feeding(spec: TensorSpec, tokenizer: str | None) -> list[str]:
         steps.append(_of_state(spec.state))
     if spec.array and spec.array.shape != spec.shape:
         steps.append(f"predict.py takes it as the source model does, as {shape(spec.array.shape)}.")
-    if grid := spec.quantization:
-        steps.append(f"Quantize: round(value / {grid.scale:.9g}) + {grid.zero_point}.")
+    steps += _quantizing(spec)
     return steps or ["As the source model takes them."]
+
+
+def _quantizing(spec: TensorSpec) -> list[str]:
+    grid = spec.quantization
+    return [f"Quantize: round(value / {grid.scale:.9g}) + {grid.zero_point}."] if grid else []
+
+
+def _of_host_spectrogram(spec: TensorSpec, model: BundledModel) -> list[str]:
+    steps = [
+        f"The spectrogram that the source model began with. predict.py computes it by the steps in "
+        f"{model.host_spectrogram}. A program in another language must do the same."
+    ]
+    if spec.layout == "NHWC":
+        steps.append("Put its second axis last.")
+    return steps + _quantizing(spec)
 
 
 def _of_image(image: ImageSpec, rule: Normalization) -> Iterator[str]:

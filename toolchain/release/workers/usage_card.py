@@ -18,7 +18,7 @@ OPENCV = "opencv-python-headless"
 def given_to(model: BundledModel) -> dict[str, str]:
     """Returns the kind of each thing that predict.py is given for a model, by the name that it has there."""
     given = {}
-    for each in model.inputs:
+    for each in model.given_inputs:
         if each.tokens and model.tokenizer:
             given["text"] = "text"
         elif not each.state:

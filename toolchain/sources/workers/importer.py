@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
-from onnx import ModelProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from toolchain.board.arrays import Tensors
 from toolchain.board.host_spectrogram import HostSpectrogram
@@ -23,9 +23,9 @@ from toolchain.onnx_graph.loops import with_loops_unrolled
 from toolchain.onnx_graph.rewrites.canonical import canonical
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import decided_by_data, rounds_activations, unsettled_outputs
-from toolchain.records.contract import Output, nhwc
+from toolchain.records.contract import nhwc
 from toolchain.records.files import SPECTROGRAM
-from toolchain.records.source import Hints, Preprocessing, Signature, SourceInput
+from toolchain.records.source import Hints, NetworkInput, Preprocessing, Signature, SourceInput
 from toolchain.sources.metadata import leading_classes
 from toolchain.sources.requests import Import
 from toolchain.sources.shapes import Shapes
@@ -150,7 +150,6 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
     first_image = next((each for each in inputs if each.is_image), inputs[0])
     preprocessing = first_image.pixels or Preprocessing()
     noted_task = source.metadata.task if source.metadata else None
-    taken = [Output(name=value.name, shape=shape_of(value), dtype=dtype_of(value)) for value in graph.input]
     return Signature(
         inputs=inputs,
         outputs=outputs_of(graph),
@@ -169,9 +168,21 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
         metadata=source.metadata,
         sound=hints.sound,
         token_outputs=outputs_for_each_token(parts.whole.graph) or None,
-        network_inputs=taken if parts.spectrogram else None,
+        network_inputs=_network_inputs(graph, parts.spectrogram) if parts.spectrogram else None,
         only_spectrogram=operators_if_only_a_spectrogram(graph) if request.spectrogram == "host" else None,
     )
+
+
+def _network_inputs(graph: GraphProto, spectrogram: Steps) -> list[NetworkInput]:
+    return [
+        NetworkInput(
+            name=value.name,
+            shape=[size or 1 for size in shape_of(value)],
+            dtype=dtype_of(value),
+            from_host=value.name in spectrogram["outputs"],
+        )
+        for value in graph.input
+    ]
 
 
 def _describe_input(

@@ -11,8 +11,8 @@ from toolchain.records.contract import Contract, Input, Picture
 
 def with_front_end(tensor: TensorSpec, spec: Input, *, baked_in: bool) -> TensorSpec:
     """Adds how the input is fed. `baked_in` says that the file normalises a picture's pixels itself."""
-    tensor = replace(tensor, sound=spec.sound, state=spec.state, tokens=spec.tokens)
-    if spec.front_end == "array" and len(spec.shape) == 4:
+    tensor = replace(tensor, sound=spec.sound, state=spec.state, tokens=spec.tokens, from_host=spec.from_host)
+    if spec.front_end == "array" and len(spec.shape) == 4 and not spec.from_host:
         return replace(tensor, array=ArraySpec(shape=spec.source_shape, channels_last=spec.channels_last))
     if (picture := spec.picture) is None:
         return tensor
