@@ -100,6 +100,16 @@ def test_a_model_that_is_only_a_spectrogram_stays_whole(out):
     assert quantized_operators(out) == []
 
 
+def test_one_frame_of_features_is_no_gather(out):
+    g = sketch(0, "matmul")
+    features = log_mels(g, powers(g, "matmul"))
+    frames = g.shape(features)[1]
+    patch = g.op("Gather", g.op("Reshape", features, [frames, 20]), [list(range(frames))])
+    source = g.model(network(g, patch), features)
+    assert "Gather" not in imported(out, source).operators
+    assert_agrees(out, source)
+
+
 def test_learned_layers_are_no_spectrogram_even_where_they_are_squared(out):
     g = Sketch(0, (1, LENGTH))
     filtered = g.op("Conv", g.op("Unsqueeze", "x", [1]), g.dice.normal(0, 0.1, (40, 1, 64)), strides=[32])

@@ -29,7 +29,7 @@ def convolve(
         x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:axes], pads[axes:])], "constant")
     kernel = weights.shape[2:]
     windows = _windows(x, kernel, strides=strides or [1] * axes, dilations=dilations or [1] * axes)
-    columns = windows.reshape(len(x), weights[0].size, -1)
+    columns = np.ascontiguousarray(windows).reshape(len(x), weights[0].size, -1)  # BLAS takes no overlapping view
     products = weights.reshape(len(weights), -1) @ columns
     if bias is not None:
         products = products + bias.reshape(-1, 1)

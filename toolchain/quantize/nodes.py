@@ -1,6 +1,7 @@
 """The quantization of a model, which all its variants with the same scheme share."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from toolchain.config.schema import TargetOptions
 from toolchain.data.usercode import code_files
 from toolchain.engine.environments import Environment
 from toolchain.engine.graph import Node, Result, Step, TaskId
+from toolchain.errors import BuildError, abbreviate
 from toolchain.kinds.choice import head_of
 from toolchain.quantize.requests import (
     SO_FAR,
@@ -142,7 +144,8 @@ def _calibration(subject: ModelGraph, scheme: QuantScheme) -> Node | None:
 
     @subject.graph.node(task, imported=subject.imported, floats=floats, samples=subject.calibration)
     def calibrated(imported: Result, floats: Result, samples: Result | None) -> Step | Result:
-        if Signature.load(imported.files).quantized:
+        signature = Signature.load(imported.files)
+        if signature.quantized or signature.only_spectrogram:
             return Result({})
         request = Calibrate(
             model=ModelFiles(floats.files).only(MODEL, Contract.FILE),
@@ -174,6 +177,8 @@ def _plan_quantizing(
     signature = Signature.load(imported.files)
     model = ModelFiles(floats.files)
     settings = subject.model.quantize
+    if signature.only_spectrogram:
+        raise _nothing_to_quantize(subject.name, signature.only_spectrogram)
     if signature.quantized and signature.float_mac_share < 1:
         return floats
     if signature.quantized:
@@ -227,6 +232,15 @@ def _may_have_attention(signature: Signature) -> bool:
 def _may_need_int8(subject: ModelGraph) -> bool:
     """Tells whether some variant may take a quantized point, however little time that saves."""
     return bool(subject.model.quantize.point or subject.model.gate.max_ms)
+
+
+def _nothing_to_quantize(name: str, operators: Sequence[str]) -> BuildError:
+    return BuildError(
+        f"{name} is only a spectrogram ({abbreviate(operators, 8)}), so it has nothing for an accelerator. Neither "
+        "int8 nor float16 holds the powers of both quiet and loud sound.",
+        f'Run it on the host, in float32. Under [models.{name}], set targets = ["onnx"] and '
+        'onnx.precision = "float32".',
+    )
 
 
 def _plan_learning(subject: ModelGraph, *, first: Result, floats: Result, samples: Result | None) -> Step | Result:

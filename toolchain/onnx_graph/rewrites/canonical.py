@@ -15,6 +15,7 @@ from toolchain.onnx_graph.rewrites.editor import Rewrite, rewritten
 from toolchain.onnx_graph.rewrites.fake_quantization import clamp_before_rounding, fold_into_quantized_layer
 from toolchain.onnx_graph.rewrites.filled_masks import with_masks_added
 from toolchain.onnx_graph.rewrites.focus import fold_focus
+from toolchain.onnx_graph.rewrites.gathers import gather_as_reshape
 from toolchain.onnx_graph.rewrites.hard_activations import hard_sigmoid, hard_swish
 from toolchain.onnx_graph.rewrites.leaks import leaky_relu
 from toolchain.onnx_graph.rewrites.means import global_mean
@@ -32,7 +33,7 @@ SHAPES: list[Rewrite] = [state_window, state_resize, state_pad]
 # Each stage runs to its end before the next, which would take its patterns apart.
 STAGES: list[list[Rewrite]] = [
     [*SHAPES, join_bounds, sum_in_pairs, drop_expand, unflatten_softmax, recognise_shuffle, quantized_dense],
-    [hard_swish, leaky_relu, float_dense],
+    [hard_swish, leaky_relu, float_dense, gather_as_reshape],
     [hard_sigmoid, leaky_relu, skip_transposes, cancel_transposes, global_mean, join_repeats],
     [absorb_pad, fold_into_earlier_layer, fold_into_quantized_layer],
     [state_window, batch_norm_as_layer, fold_into_earlier_layer, fold_into_later_layer, depth_first, fold_focus],

@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from toolchain.engine.files import read_json
 from toolchain.engine.worker import announce
 from toolchain.errors import BuildError, summarise
-from toolchain.records.source import Hints, Metadata, Preprocessing
+from toolchain.records.source import Constant, Hints, Metadata, Preprocessing
 from toolchain.sources.metadata import numbered_names
 from toolchain.sources.requests import Convert
 from toolchain.sources.shapes import Shapes
-from toolchain.sources.workers.torch_export import export, image_shape, model_folder
+from toolchain.sources.workers.constants import with_constants
+from toolchain.sources.workers.probe import probe_inputs
+from toolchain.sources.workers.torch_export import export, export_on, image_shape, model_folder
 
 
 def timm_model(out: Path, request: Convert) -> None:
@@ -77,5 +80,13 @@ def pickled(out: Path, request: Convert) -> None:
 
 def _export_without_own_shapes(out: Path, network: Any, inputs: list[str], shapes: Shapes) -> None:
     shapes.check_names(inputs)
-    export(out, network, {name: shapes.close(name, None) for name in inputs}, output_names=None)
+    noise = probe_inputs((name, shapes.close(name, None), _dtype_for(shapes.constant_for(name))) for name in inputs)
+    # Tracing keeps only the branches that it takes, so it needs the real constants.
+    export_on(out, network, with_constants(noise, shapes), output_names=None)
     Hints(declared=dict.fromkeys(inputs)).save(out)
+
+
+def _dtype_for(value: Constant | None) -> str:
+    """Returns the type of an input, which the file does not state: float32, unless its `value` shows another."""
+    kind = np.array(0.0 if value is None else value).dtype.kind
+    return {"i": "int64", "b": "bool"}.get(kind, "float32")

@@ -8,10 +8,11 @@ from onnx import GraphProto, NodeProto
 from toolchain.board.arrays import Array
 from toolchain.engine.files import copy_files
 from toolchain.errors import BuildError, abbreviate
-from toolchain.onnx_graph.cost import MOST_ON_HOST, mac_share
+from toolchain.onnx_graph.cost import MOST_ON_HOST, MULTIPLYING, mac_share
 from toolchain.onnx_graph.files import read_model, write_parts
 from toolchain.onnx_graph.index import Index, downstream, reads, with_shapes
 from toolchain.onnx_graph.rewrites.editor import rewritten
+from toolchain.onnx_graph.spectrograms import spectrogram_nodes
 from toolchain.quantize.workers.exporting import Exportable
 from toolchain.quantize.workers.grids import Grid
 from toolchain.quantize.workers.layers import layers_of
@@ -83,9 +84,21 @@ def _needs_telling(grid: Grid, values: Array, output_axis: int | None) -> bool:
     return output_axis is None or not np.isin(peaks, (0, LARGEST_WEIGHT)).all()
 
 
+def _refuse_spectrogram(graph: GraphProto, index: Index) -> None:
+    """Refuses a Fourier transform that is still in the graph. It is never quantized, so it has no scales."""
+    transform = next((node for node in spectrogram_nodes(graph, index) if node.op_type in MULTIPLYING), None)
+    if transform is not None:
+        raise BuildError(
+            f"The node {transform.name!r} ({transform.op_type}) is part of a spectrogram, which int8 would lose.",
+            'Remove `spectrogram = "model"` if it is set, so that the host computes it. Otherwise export the model '
+            "without its spectrogram, or `cut` it before one that comes last.",
+        )
+
+
 def _beyond_reach(graph: GraphProto) -> list[NodeProto]:
     """Returns the nodes with no integer form, and all that follows them. Raises if the host cannot take them."""
     index = Index(graph)
+    _refuse_spectrogram(graph, index)
     unsupported = [node for node in graph.node if not is_supported(node, index)]
     lost = downstream(graph, (name for node in unsupported for name in node.output))
     found = [node for node in graph.node if node.output[0] in lost]
