@@ -108,6 +108,11 @@ class DatasetIndex(Record, file="index.json"):
         kinds = [each.kind for each in self.columns] if self.columns else [self.kind]
         return [sample.files[at] for sample in self.samples for at, kind in enumerate(kinds) if kind == "images"]
 
+    @property
+    def sound_files(self) -> list[SampleFile]:
+        """The sound files of all its samples."""
+        return [file for sample in self.samples for file in sample.files if file.seconds is not None]
+
     def used_files(self, files: Files) -> Files:
         """Returns those of a dataset's files that these samples have."""
         return {each.file: files[each.file] for sample in self.samples for each in sample.files}

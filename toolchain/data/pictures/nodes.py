@@ -31,6 +31,11 @@ def kept_apart(
                 for use, index in indexes.items()
                 for each in index.image_files
             },
+            sounds={
+                f"{use}/{each.file}": files[use][each.file]
+                for use, index in indexes.items()
+                for each in index.sound_files
+            },
             datasets={use: data.name for use, data in datasets.items()},
             has_clips=has_clips,
         ).step(BASE)

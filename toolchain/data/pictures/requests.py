@@ -1,5 +1,7 @@
 """The step that keeps validation samples out of calibration."""
 
+from dataclasses import field
+
 from toolchain.engine.step import Request
 from toolchain.records.codec import Files
 
@@ -12,5 +14,6 @@ class KeepApart(Request, worker=".workers.division:keep_apart"):
 
     indexes: Files  # by their use
     images: Files  # as USE/FILE, for the sets that have image files
+    sounds: Files = field(default_factory=dict)  # likewise
     datasets: dict[str, str]  # their names, by their use
     has_clips: bool = False  # the model has state, so each folder of images is a clip

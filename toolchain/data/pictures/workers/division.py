@@ -9,6 +9,7 @@ from toolchain.data.pictures.requests import CALIBRATION, VALIDATION, KeepApart
 from toolchain.data.pictures.workers.clips import in_clips
 from toolchain.data.pictures.workers.copies import ImageFile, find_copies
 from toolchain.data.pictures.workers.grouping import Groups, groups_of
+from toolchain.data.workers.sound_copies import RecordedFile, find_sound_copies
 from toolchain.errors import BuildError
 from toolchain.records.dataset import FEWEST_TO_CALIBRATE, FEWEST_TO_VALIDATE, DatasetIndex, Sample
 
@@ -27,6 +28,7 @@ def keep_apart(out: Path, request: KeepApart) -> str:
         groups = {use: [(each.group,) for each in index.samples] for use, index in indexes.items()}
     else:
         originals = find_copies({use: _image_files(use, index, request.images) for use, index in indexes.items()})
+        originals |= find_sound_copies(_sound_files(indexes, request.sounds))
         groups = groups_of({use: index.samples for use, index in indexes.items()}, originals)
 
     if VALIDATION in indexes:
@@ -58,7 +60,17 @@ def _image_files(use: str, index: DatasetIndex, images: Mapping[str, Path]) -> l
     ]
 
 
+def _sound_files(indexes: Mapping[str, DatasetIndex], sounds: Mapping[str, Path]) -> list[RecordedFile]:
+    return [
+        RecordedFile(sha256=each.sha256, path=sounds[f"{use}/{each.file}"], seconds=each.seconds or 0.0)
+        for use, index in indexes.items()
+        for each in index.sound_files
+    ]
+
+
 def _noun_for(index: DatasetIndex) -> str:
+    if index.kind == "sounds":
+        return "recording"
     if index.samples[0].clip:
         return "clip"
     return "picture" if index.kind == "images" else "sample"
