@@ -24,6 +24,26 @@ class DrawnBox(Record):
     points: list[list[float]] | None = None
 
 
+class Lane(Record, kw_only=True):
+    """One score of both models, over a recording's time."""
+
+    name: str
+    before: list[float]  # the float model's
+    after: list[float]
+    low: float  # the ends of its axis
+    high: float
+    threshold: float | None = None
+    labelled: list[tuple[float, float]] | None = None  # the spans of time that have its class
+
+
+class Timeline(Record, kw_only=True):
+    """A few scores along one recording. Of a long one, it has only some of the windows."""
+
+    times: list[float]  # of the windows' middles
+    unit: str  # "s", or "steps"
+    lanes: list[Lane]
+
+
 class Disagreement(Record):
     """One sample. The task gives the first four fields."""
 
@@ -35,6 +55,7 @@ class Disagreement(Record):
     picture: int | None = None  # its place in `Galleries.pictures`
     width: int = 0
     height: int = 0
+    timeline: Timeline | None = None
 
 
 class Explanation(Record, file="explanation.json"):

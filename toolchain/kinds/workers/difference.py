@@ -17,6 +17,14 @@ class Difference(NamedTuple):
     changed_pixels: Array | None = None
 
 
+class LaneTitle(NamedTuple):
+    """What a score that is drawn over time stands for."""
+
+    name: str
+    number: int | None = None  # of its class, if it is a class's probability
+    threshold: float | None = None
+
+
 class Differences:
     """Describes how samples changed. A task subclasses it, and this class serves outputs of unknown meaning."""
 
@@ -32,6 +40,15 @@ class Differences:
     def picture(self, theirs: Tensors, ours: Tensors, pixels: Sequence[Array]) -> Array | None:
         """Gives an RGB picture to show in place of the input's `pixels`, which are those of each run."""
         return None
+
+    def scores(self, outputs: Tensors) -> Array:
+        """Returns one window's values, of which the report draws a few over time."""
+        return next(iter(outputs.values())).ravel()
+
+    def lane(self, position: int, outputs: Tensors) -> LaneTitle:
+        """Says what the value at this position is, in the `scores` of outputs like these."""
+        name, values = next(iter(outputs.items()))
+        return LaneTitle(name=name if values.size == 1 else f"{name}[{position}]")
 
     def name_of(self, number: float) -> str:
         """Returns a class's name. Of several synonyms, as ImageNet has them, it takes the first."""

@@ -47,6 +47,15 @@ class Recording:
             return self.starts + 1
         return np.asarray(np.minimum(self.starts + self.sound.window / self.sound.rate, self.sample.duration))
 
+    def titles(self) -> list[str]:
+        """Names each of its rows for people."""
+        title = f"{self.sample.name}, {AT_LOW_VOLUME}" if self.is_quiet else self.sample.name
+        if len(self.rows) == 1:
+            return [title]
+        if self.sound is None:
+            return [f"{title}, step {step}" for step in self.starts]
+        return [f"{title}, from {start:.2f} s" for start in self.starts]
+
     def spans_of_windows(self) -> list[list[Any]]:
         """Returns the labels of the spans of time that lie in each window, the longest first."""
         starts = self.starts

@@ -4,7 +4,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.classes import Form
-from toolchain.kinds.workers.difference import Difference, Differences
+from toolchain.kinds.workers.difference import Difference, Differences, LaneTitle
 from toolchain.records.explanation import ClassChange, Disagreement
 
 SHOWN = 3
@@ -42,6 +42,18 @@ class TopClasses(Differences):
             amount = 1 + moved  # so it ranks above every sample that keeps its answer
             summary = f"Another answer; {moved:.0%} of the probability moves"
         return Difference(amount, Disagreement(summary, classes=changes))
+
+    def scores(self, outputs: Tensors) -> Array:
+        """Returns each class's probability. Of two classes it gives only the second's, since the first's mirrors it."""
+        probabilities = self._probabilities(outputs)
+        return probabilities[1:] if len(probabilities) == 2 else probabilities
+
+    def lane(self, position: int, outputs: Tensors) -> LaneTitle:
+        if self._form is Form.NUMBERS:
+            return LaneTitle(name="class")
+        if len(self._probabilities(outputs)) == 2:
+            return LaneTitle(name=self.name_of(1), number=1, threshold=0.5)
+        return LaneTitle(name=self.name_of(position), number=position)
 
     def _probabilities(self, outputs: Tensors) -> Array:
         return self._form.probabilities(self.reader.decode(outputs).ravel()).astype(float)

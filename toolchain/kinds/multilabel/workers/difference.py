@@ -2,10 +2,10 @@ from functools import cached_property
 
 import numpy as np
 
-from toolchain.board.arrays import Tensors
+from toolchain.board.arrays import Array, Tensors
 from toolchain.board.classes import Form
 from toolchain.kinds.multilabel.board.answers import chances_of
-from toolchain.kinds.workers.difference import Difference, Differences
+from toolchain.kinds.workers.difference import Difference, Differences, LaneTitle
 from toolchain.records.explanation import ClassChange, Disagreement
 
 SHOWN = 3
@@ -19,8 +19,8 @@ class ChangedClasses(Differences):
         return Form.of(self.reader.decode(each).ravel() for each in self.references)
 
     def __call__(self, theirs: Tensors, ours: Tensors, truth: object) -> Difference:
-        before = chances_of(self.reader.decode(theirs), self._form)
-        after = chances_of(self.reader.decode(ours), self._form)
+        before = self.scores(theirs)
+        after = self.scores(ours)
         was_present = before > self.reader.settings.min_score
         is_present = after > self.reader.settings.min_score
 
@@ -41,3 +41,9 @@ class ChangedClasses(Differences):
         new = (is_present & ~was_present).sum()
         kept = (was_present & is_present).sum()
         return Difference(float(amounts.sum()), Disagreement(f"{lost} lost, {new} new, {kept} kept", classes=changes))
+
+    def scores(self, outputs: Tensors) -> Array:
+        return chances_of(self.reader.decode(outputs), self._form)
+
+    def lane(self, position: int, outputs: Tensors) -> LaneTitle:
+        return LaneTitle(name=self.name_of(position), number=position, threshold=self.reader.settings.min_score)

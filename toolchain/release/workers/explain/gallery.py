@@ -23,8 +23,10 @@ from toolchain.records.dataset import DatasetIndex, Labels
 from toolchain.records.explanation import Disagreement
 from toolchain.records.files import REFERENCE, read_class_names
 from toolchain.release.requests import Explain
+from toolchain.release.workers.explain.timelines import worst_recordings
 from toolchain.validate.workers.fed_pixels import pixels_of
 from toolchain.validate.workers.padding import without_padding
+from toolchain.validate.workers.recordings import Recording, recordings_of
 from toolchain.validate.workers.stored import read_outputs
 
 CASES = 4
@@ -54,9 +56,24 @@ class Gallery:
         self._names = [each.name for each in DatasetIndex.load(data).samples]
         labels = Labels.find(data)
         self._truths = labels.labels if labels else [None] * len(self._names)
+        self._has_spans = bool(labels and labels.spans)
+        self._recordings = recordings_of(data)
+        if self._recordings:
+            self._names = [title for each in self._recordings for title in each.titles()]
+            self._truths = [None if self._has_spans else each.label for each in self._recordings for _ in each.rows]
 
     def worst(self, outputs: Path, tail: Path | None) -> list[Disagreement]:
         """Returns the samples on which a variant's outputs are furthest from the float model's, the worst first."""
+        if self._recordings and self._is_drawn_over_time(self._recordings):
+            ours = self._read(outputs, tail)
+            return worst_recordings(
+                self._recordings,
+                self._references(),
+                ours,
+                compare=self._compare,
+                has_spans=self._has_spans,
+                count=CASES,
+            )
         rows = zip(self._references(), self._read(outputs, tail), self._truths, strict=True)
         compared = (
             Compared(row=row, theirs=theirs, ours=ours, difference=self._compare(theirs, ours, truth))
@@ -72,6 +89,11 @@ class Gallery:
                     rgb = self._picture(worst[row], pixels_of(sample, self._reader.contract))
                     cases[row] = replace(cases[row], picture=self._kept(rgb), width=rgb.shape[1], height=rgb.shape[0])
         return list(cases.values())
+
+    def _is_drawn_over_time(self, recordings: list[Recording]) -> bool:
+        """Tells whether there are scores to follow. Frames are shown as pictures, and single windows as samples."""
+        has_one_shape = all(None not in each.shape for each in self._reader.contract.outputs)
+        return has_one_shape and not self._reader.picture and any(len(each.rows) > 1 for each in recordings)
 
     def _read(self, outputs: Path, tail: Path | None) -> Iterator[Tensors]:
         return without_padding(read_outputs(outputs, tail, self._reader, like=self._data[REFERENCE]), self._data)
