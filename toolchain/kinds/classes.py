@@ -1,11 +1,13 @@
 """How many classes a model has, and the node that holds a dataset's labels to them."""
 
+import math
 from dataclasses import replace
 
 from toolchain.config.schema import Model
 from toolchain.data.class_names import as_list
 from toolchain.data.nodes import Part, SampleSource
 from toolchain.data.numbering import Renumbering, renumbering
+from toolchain.data.yes_or_no import YesOrNo, as_yes_or_no
 from toolchain.engine.environments import HOST
 from toolchain.engine.graph import Node, Result, TaskId, Work
 from toolchain.errors import BuildError
@@ -52,12 +54,18 @@ def add_class_check(source: Source, imported: Node, part: Part, labels: Node | N
 
     def plan(imported: Result, labels: Result, indexed: Result) -> Work:
         found = LabelClasses.find(labels.files)
+        index = part.read(indexed)
         numbers = None
+        names = None
         if found:
-            numbers = _renumbering(found, source, Signature.load(imported.files), part.data)
+            signature = Signature.load(imported.files)
+            if index.sound_files and (decided := _yes_or_no(found, source, signature, part.data)):
+                numbers, names = decided
+            else:
+                numbers = _renumbering(found, source, signature, part.data)
         # These two files say where each label was written, so the gate would run again whenever a line moved.
         files = {name: path for name, path in labels.files.items() if name not in (LabelClasses.FILE, Labelled.FILE)}
-        rows = _rows_of(part.read(indexed).samples, Labelled.load(labels.files).names)
+        rows = _rows_of(index.samples, Labelled.load(labels.files).names)
         if rows is None and numbers is None:
             return Result(files)
         return FitLabels(
@@ -65,6 +73,7 @@ def add_class_check(source: Source, imported: Node, part: Part, labels: Node | N
             rows=rows,
             shape=found.shape if found else None,
             numbers=None if numbers is None else sorted(numbers.items()),
+            names=names,
         ).step(HOST)
 
     task = TaskId("classes", source.name, part.name)
@@ -81,6 +90,23 @@ def _renumbering(found: LabelClasses, source: Source, signature: Signature, data
         raise BuildError(f"The dataset {data.name!r} does not fit {source.name}. {error}") from None
 
 
+def _yes_or_no(found: LabelClasses, source: Source, signature: Signature, data: SampleSource) -> YesOrNo | None:
+    model = source.model
+    yes_class = installed_kinds()[model.task].yes_class
+    gives_one_score = math.prod(next(iter(signature.final_shapes.values()))) == 1
+    if yes_class is None or not gives_one_score or model.decoder or model.metric or _gives_class_numbers(signature):
+        return None
+    try:
+        return as_yes_or_no(found, yes_class=yes_class, has_class_file=bool(data.settings.classes))
+    except BuildError as error:
+        raise BuildError(f"The dataset {data.name!r} does not fit {source.name}. {error}") from None
+
+
+def _gives_class_numbers(signature: Signature) -> bool:
+    answers = [each for each in signature.outputs if each.name in signature.final_shapes]
+    return not signature.host_outputs and answers[0].dtype in INDEX_TYPES
+
+
 def _rows_of(samples: list[Sample], labelled: list[str]) -> list[int] | None:
     """Returns where each sample's label stands, or None if those are all the labels, in order."""
     names = [each.name for each in samples]
@@ -94,9 +120,7 @@ def _count_from_shapes(signature: Signature, kind: Kind, decoder: str | None) ->
     is_read_by_own_code = decoder not in kind.decoders if decoder else bool(kind.decoders)
     if is_read_by_own_code:
         return None
-    answers = [each for each in signature.outputs if each.name in signature.final_shapes]
-    gives_class_numbers = not decoder and not signature.host_outputs and answers[0].dtype in INDEX_TYPES
-    if gives_class_numbers:
+    if not decoder and _gives_class_numbers(signature):
         return None
     if kind.classes_in:
         return kind.classes_in(signature, decoder)

@@ -8,3 +8,4 @@ class FitLabels(Request, worker=".workers.renumbering:fit_labels"):
     rows: list[int] | None  # the labels to keep. None for all
     shape: LabelShape | None
     numbers: list[tuple[int, int]] | None  # a class of the labels, and the model's. None where they are the same
+    names: list[str] | None = None  # of the model's classes, if only the labels tell them

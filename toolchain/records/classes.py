@@ -4,8 +4,8 @@ from typing import Literal
 
 from toolchain.records.codec import Record
 
-# What a sample's label is: one class, a list of classes, a list of boxes, or the name of a mask.
-LabelShape = Literal["class", "classes", "objects", "mask"]
+# What a sample's label is: one class, a list of classes, a list of boxes, the name of a mask, or spans of time.
+LabelShape = Literal["class", "classes", "objects", "mask", "spans"]
 # Where the numbers come from: the labels themselves, a list of classes in the dataset, or sorting the names.
 Numbering = Literal["written", "listed", "sorted"]
 

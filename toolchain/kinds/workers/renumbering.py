@@ -24,7 +24,7 @@ def fit_labels(out: Path, request: FitLabels) -> str:
     summary = f"{len(labels.labels):,} samples"
     if request.shape and request.numbers is not None:
         before = labels
-        labels = renumbered(before, request.shape, dict(request.numbers))
+        labels = replace(renumbered(before, request.shape, dict(request.numbers)), names=request.names)
         summary += ", numbered as in the model"
         if request.shape == "objects" and (lost := _object_count(before) - _object_count(labels)):
             summary += f", without {lost:,} objects of other classes"
@@ -34,7 +34,9 @@ def fit_labels(out: Path, request: FitLabels) -> str:
 
 def renumbered(labels: Labels, shape: LabelShape, numbers: Renumbering) -> Labels:
     """Returns the labels with the model's class numbers. Objects of classes that the model lacks are left out."""
-    return Labels(labels=[_renumbered(each, shape, numbers) for each in labels.labels], by_name=True)
+    return Labels(
+        labels=[_renumbered(each, shape, numbers) for each in labels.labels], by_name=True, spans=labels.spans
+    )
 
 
 def _object_count(labels: Labels) -> int:
@@ -46,8 +48,10 @@ def _renumbered(label: Any, shape: LabelShape, numbers: Renumbering) -> Any:
         case "class":
             return numbers[label]
         case "classes":
-            return sorted({numbers[each] for each in label})
+            return sorted({numbers[each] for each in label if each in numbers})
         case "objects":
             return [[*box[:CLASS], numbers[box[CLASS]], *box[CLASS + 1 :]] for box in label if box[CLASS] in numbers]
+        case "spans":
+            return [[start, end, numbers[each]] for start, end, each in label if each in numbers]
         case "mask":  # one whose numbers would change is refused
             return label

@@ -14,6 +14,7 @@ class Found:
     by_name: bool = False  # the labels were looked up in `classes`
     objects: str | None = None  # what they are, where each sample has a list
     is_sorted: bool = False  # the order of `names` is only that of the alphabet
+    spans: bool = False  # each sample has a list of a start, an end and a label
     # For labels that are held to the model's classes:
     shape: LabelShape | None = None
     places: Mapping[int, str] = field(default_factory=dict)  # of the first label of each class that is used

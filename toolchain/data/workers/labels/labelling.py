@@ -32,6 +32,7 @@ class Labelling:
     sizes: Mapping[str, Size]  # of the images that are used
     classes: Classes | None
     out: Path  # for labels that must be written again
+    durations: Mapping[str, float] = field(default_factory=dict)  # of the sounds that are used, in seconds
     guessed: set[str] = field(default_factory=set)  # the titles of files whose encoding had to be guessed
 
     @property

@@ -13,6 +13,7 @@ from toolchain.data.workers.labels import per_image
 from toolchain.data.workers.labels.classes import Classes, Written, numbered, spelling
 from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
+from toolchain.data.workers.labels.spans import Spans, read_spans
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.classes import Backgrounds, LabelClasses, Labelled, Numbering, UsedClass
 from toolchain.records.dataset import DatasetIndex, Labels, Sample
@@ -37,6 +38,7 @@ def read_labels(out: Path, request: ReadLabels) -> str:
         sizes=sizes,
         classes=classes,
         out=out,
+        durations={_leading_name(each): each.duration for each in index.samples if each.duration},
     )
     found: Found = request.reader.load()(given)
     given.check_encoding(found.names or ())
@@ -47,7 +49,9 @@ def read_labels(out: Path, request: ReadLabels) -> str:
         cure = "Label every sample, or take those out of the dataset."
         raise BuildError(f"{title} gives no label for {abbreviate(unlabelled)}.", cure)
     values = [found.labels[key] for key in keys]
-    Labels(labels=values, offset=request.offset, names=found.names, by_name=found.by_name).save(out)
+    Labels(
+        labels=values, offset=request.offset, names=found.names, by_name=found.by_name, spans=found.spans or None
+    ).save(out)
     Labelled([each.name for each in index.samples]).save(out)
     if classes_used := _classes_used(found, given):
         classes_used.save(out)
@@ -61,7 +65,10 @@ def _leading_name(sample: Sample) -> str:
 
 
 def read_class_numbers(given: Labelling) -> Found:
-    written = _written(given)
+    """Reads a class for each sample, or for each span of a recording."""
+    if spans := read_spans(given):
+        return numbered_spans(spans, given)
+    written = one_label_each(given)
     found = numbered(written, given.classes)
     labels = {name: given.shifted(number, found, written[name].place) for name, number in found.labels.items()}
     places = {number: written[name].place for name, number in reversed(labels.items()) if name in given.used}
@@ -71,15 +78,42 @@ def read_class_numbers(given: Labelling) -> Found:
     return replace(found, labels=labels, shape="class", places=places, numerals=numerals)
 
 
+def numbered_spans(spans: Spans, given: Labelling) -> Found:
+    """Gives the label of each span its class."""
+    written = {span.place: Written(span.label, span.place) for each in spans.values() for span in each}
+    if not written:
+        raise BuildError(f"{given.title} labels no span of time.", "Label some, or remove `labels`.")
+    found = numbered(written, given.classes)
+    labels: dict[str, list[list[float]]] = {name: [] for name in spans}
+    places: dict[int, str] = {}
+    for name, own in spans.items():
+        for span in own:
+            number = given.shifted(found.labels[span.place], found, span.place)
+            labels[name].append([span.start, span.end, number])
+            if name in given.used:
+                places.setdefault(number, span.place)
+    return replace(found, labels=labels, objects="spans", spans=True, shape="spans", places=places)
+
+
 def read_identities(given: Labelling) -> Found:
     """Reads only which samples belong together. The names are often people's, so none is kept."""
-    spelt = {name: spelling(label) for name, (label, _) in _written(given).items()}
+    if read_spans(given):
+        raise BuildError(
+            f"{given.title} labels spans of time, but an embedding is judged by one label for each file.",
+            "Cut the recordings at those times, and label the files. Or remove `labels`.",
+        )
+    spelt = {name: spelling(label) for name, (label, _) in one_label_each(given).items()}
     numbers = {label: number for number, label in enumerate(sorted(set(spelt.values())))}
     return Found({name: numbers[label] for name, label in spelt.items()})
 
 
 def read_texts(given: Labelling) -> Found:
-    texts = {name: label for name, (label, _) in _written(given).items()}
+    """Reads a text for each sample, or for each span of a recording."""
+    if spans := read_spans(given):
+        given.check_encoding(span.label for each in spans.values() for span in each)
+        labels = {name: [[span.start, span.end, span.label] for span in own] for name, own in spans.items()}
+        return Found(labels, objects="spans", spans=True)
+    texts = {name: label for name, (label, _) in one_label_each(given).items()}
     given.check_encoding(texts.values())
     return Found(texts)
 
@@ -109,7 +143,8 @@ def _are_folders(given: Labelling) -> bool:
     return given.request.with_samples and not given.request.pattern and not label_tables(given)
 
 
-def _written(given: Labelling) -> Mapping[str, Written]:
+def one_label_each(given: Labelling) -> Mapping[str, Written]:
+    """Reads each sample's label from its name, from a table, or from its folder."""
     request = given.request
     tables = label_tables(given)
     if request.pattern:

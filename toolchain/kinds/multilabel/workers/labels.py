@@ -1,4 +1,4 @@
-"""The classes of each image: from a table with a column for each, from a list beside its name, or from its boxes."""
+"""The classes of each sample: from a table with a column for each, from a list beside its name, or from its boxes."""
 
 import re
 from dataclasses import replace
@@ -7,8 +7,10 @@ from toolchain.data.tables import lines_of
 from toolchain.data.workers.labels.classes import Written, numbered, whole_number
 from toolchain.data.workers.labels.labelling import Found, Labelling
 from toolchain.data.workers.labels.matching import Matcher
-from toolchain.data.workers.labels.reading import label_tables
+from toolchain.data.workers.labels.reading import label_tables, numbered_spans, one_label_each
+from toolchain.data.workers.labels.spans import read_spans
 from toolchain.data.workers.labels.table import Row, Table, find_table, simplified
+from toolchain.data.yes_or_no import means_nothing
 from toolchain.errors import BuildError, abbreviate
 from toolchain.kinds.detection.workers.labels import read_objects
 
@@ -19,10 +21,33 @@ MOST_BACKGROUNDS = 0.5  # of the images. A classifier's answers cannot show that
 
 
 def read_class_lists(given: Labelling) -> Found:
-    """Reads a list of classes for each sample."""
+    """Reads a list of classes for each sample, or a class for each span of a recording."""
+    if spans := read_spans(given):
+        wanted = {name: [span for span in own if _is_a_class(span.label, given)] for name, own in spans.items()}
+        return numbered_spans(wanted, given)
+    if given.durations and (given.request.pattern or not label_tables(given)):
+        return replace(_from_names(given), objects="labels", shape="classes")
     has_boxes = given.holding("{[", ".json") or given.holding("<", ".xml") or len(given.beside_images(".txt")) > 1
     found = _from_boxes(given) if has_boxes else _from_table(given)
     return replace(found, objects="labels", shape="classes")
+
+
+def _is_a_class(label: str, given: Labelling) -> bool:
+    """Tells a class from a word for no sound of interest, such as `background`, that `classes` leaves out."""
+    return given.classes is None or given.classes.has(label) or not means_nothing(label)
+
+
+def _from_names(given: Labelling) -> Found:
+    """Gives each sound the one class that its folder or its name says."""
+    written = one_label_each(given)
+    found = numbered({name: each for name, each in written.items() if _is_a_class(each.label, given)}, given.classes)
+    labels: dict[str, list[int]] = {name: [] for name in written}
+    places: dict[int, str] = {}
+    for name, number in found.labels.items():
+        labels[name] = [given.shifted(number, found, written[name].place)]
+        if name in given.used:
+            places.setdefault(labels[name][0], written[name].place)
+    return replace(found, labels=labels, places=places)
 
 
 def _from_boxes(given: Labelling) -> Found:

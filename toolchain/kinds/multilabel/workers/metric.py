@@ -52,7 +52,7 @@ def score(data: MetricInput) -> Measure:
         if (they_say_yes == they_say_yes[0]).all():
             doubt = "The float model names the same classes for all."
         elif data.recordings is not None:
-            doubt = too_rare(they_say_yes.any(axis=1), data.recordings, what="a class")
+            doubt = too_rare(they_say_yes.sum(axis=1) > 0, data.recordings, what="a class")
         return Measure(scores={"agreement": agreement(once)}, weighted=agreement, checks=checks, doubt=doubt)
 
     truth = _truth_table(labels, ours.shape[1], data)
