@@ -28,8 +28,8 @@ def checked_files(judging: EvalFiles, *, checked: Result, dataset: Result, has_l
     index = _read_index(judging[DatasetIndex.FILE])
     files = {CHECKED + DatasetIndex.FILE: judging[DatasetIndex.FILE]}
     if Texts.FILE in checked.files:
-        return files | {CHECKED + Texts.FILE: checked[Texts.FILE]}
-    if not _can_be_read(index, judging.contract, has_loader=has_loader):
+        files[CHECKED + Texts.FILE] = checked[Texts.FILE]
+    if index.kind == "texts" or not _can_be_read(index, judging.contract, has_loader=has_loader):
         return files
     rows: list[int] = []
     formats = set()
@@ -48,7 +48,8 @@ def _can_be_read(index: DatasetIndex, contract: Contract, *, has_loader: bool) -
     """Tells whether predict.py can be given a sample's files. A loader's may be images that it reads alike."""
     if has_loader:
         return len(contract.inputs) == 1 and contract.picture is not None
-    if any(each.tokens for each in contract.inputs):  # the gate pads stored ids, and predict.py takes whole ones
+    has_texts = any(each.kind == "texts" for each in index.columns or ())
+    if any(each.tokens for each in contract.inputs) and not has_texts:  # only the gate pads stored ids
         return False
     return index.rows is None and picture_kinds(index, contract) <= {"images"}
 

@@ -127,4 +127,6 @@ def _described(spec: Input, places: Places, request: SettleContract) -> str:
         return text
     place = places[dataset][spec.name]
     column = request.columns[dataset][place].name or f"column {place + 1}"
-    return f"{column} as {text}" if text.startswith(spec.name) else f"{column} as {spec.name}, {text}"
+    if not text.startswith(spec.name):
+        text = f"{spec.name}, {text}"
+    return text if column == spec.name else f"{column} as {text}"

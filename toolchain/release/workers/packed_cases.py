@@ -65,10 +65,12 @@ def cases_of(entry: BundledModel, facts: Files, bundle: Path) -> list[Case]:
             steps = [Step(fed=runs, outputs=[stand_ins[row]] * len(runs)), *steps[1:]]
         if not (steps[0]["outputs"] or row in files):
             continue
-        given: dict[str, Text] = {"text": as_text(texts.by_sample[sample.name])} if texts else {}
+        given: dict[str, Text] = {}
+        if texts and (row in files or not sample.row):
+            given["text"] = as_text(texts.by_sample[sample.name])
         crops = {}
-        fed_by_files = [first for first, *_ in inputs_by_file(contract.given_inputs)] if row in files else []
-        for spec in fed_by_files:
+        fed_by_files = [first for first, *_ in inputs_by_file(contract.given_inputs) if not first.tokens]
+        for spec in fed_by_files if row in files else []:
             place = places[spec.name]
             file = files[row][place]
             given[spec.name] = _under_its_name(file, sample.files[place].file, stem=f"{entry.name}/{row}-{place}")
