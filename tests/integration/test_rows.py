@@ -175,9 +175,17 @@ def test_no_name_or_text_of_a_row_leaves(built):
         assert b"private cat" not in content, name
 
 
+@pytest.mark.thorough
 def test_a_change_to_any_file_of_a_row_is_judged_again(built, tmp_path):
     project = built.copy_to(tmp_path)
     Image.new("RGB", (8, 4), "white").save(project / "secret r/0 a.png")
     outcome = project.doit("validate:onnx:brighter")
     assert "samples:brighter:pairs" in outcome.built
     assert project.results()["brighter", "onnx-float32"]["reference"] == pytest.approx(1 - 1 / ROWS, abs=1e-3)
+
+
+@pytest.mark.thorough
+def test_columns_in_the_wrong_order_get_no_verdict(built, tmp_path):
+    project = built.copy_to(tmp_path).edit("right,label,left", "left,label,right", "pairs.csv")
+    outcome = project.doit("validate:onnx:brighter", ok=False)
+    assert "With the dataset's columns for left and right the other way round, it scores 1.000" in outcome.text

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from toolchain.data.file_kinds import ARRAY_ENDINGS, IMAGE_ENDINGS
+from toolchain.data.file_kinds import SAMPLE_ENDINGS
 
 REST_OF_PATH = r"""(?:[/\\][^\s,;'"`()]*[^\s,;:.'"`()])?"""
 # Names of layers look like absolute paths too, so a path is known by its first folder.
 ABSOLUTE_PATH = rf"(?:~|/(?:home|media|mnt|opt|private|root|srv|tmp|usr|var|Users|Volumes))(?=/){REST_OF_PATH}"
 ADDRESS = r"""\w+://\S*[^\s.,;:'"`)]"""
-SAMPLE_FILE = rf"""[^\s('"`]+(?i:{"|".join(map(re.escape, IMAGE_ENDINGS + ARRAY_ENDINGS))})"""
+SAMPLE_FILE = rf"""[^\s('"`]+(?i:{"|".join(map(re.escape, SAMPLE_ENDINGS))})"""
 
 
 def redact(text: str, names: Collection[str] = ()) -> str:
