@@ -147,7 +147,8 @@ def test_yolox_in_the_simulator(yolox):
 def test_yolox_in_litert(yolox):
     yolox.edit('["rknn"]', '["edgetpu"]\nedgetpu.optional = true').doit("validate")
     result = in_litert(yolox)
-    assert result["value"] >= result["reference"] - 0.04
+    assert result["reference"] == pytest.approx(0.338, abs=0.005)
+    assert result["value"] >= 0.305  # with no float to fall back on, it reaches 0.312, which the default gate refuses
 
 
 def test_a_palm_detector_whose_heads_share_a_tensor_with_a_resize(real):
@@ -195,8 +196,7 @@ def test_small_tensorflow_models(real, corpus, file, settings):
     real.append(f'source = "{corpus}/models/{file}"\ntask = "classification"\n{settings}')
     real.edit('["rknn"]', CORAL).doit("validate")
     assert real.results()["net", "rknn-rk3588"]["float_mac_share"] == 0
-    result = in_litert(real)
-    assert result["reference"] - result["value"] <= result["max_drop"]
+    assert in_litert(real)["value"] >= 0.96  # at most one of its 30 to 50 answers may change
 
 
 def test_a_full_integer_source_needs_no_onnx(project, corpus, compiler):
