@@ -44,7 +44,7 @@ except RuntimeError as error:
     print(json.dumps([timed, str(error)]))
 """
 MICRO_HEADERS = """
-    micro_allocator micro_interpreter micro_log micro_mutable_op_resolver micro_resource_variable system_setup
+    micro_allocator micro_interpreter micro_log micro_mutable_op_resolver system_setup
 """
 INVOKING = """
 import numpy

@@ -44,15 +44,12 @@ struct MicroAllocator {
     }
 };
 
-struct MicroResourceVariables {
-    static MicroResourceVariables *Create(MicroAllocator *, int) { return nullptr; }
-};
-
 class MicroInterpreter {
   public:
     template <typename Resolver>
-    MicroInterpreter(const void *, const Resolver &, MicroAllocator *allocator, MicroResourceVariables *) {
+    MicroInterpreter(const void *, const Resolver &, MicroAllocator *allocator) {
         for (size_t bytes : {INPUT_BYTES}) inputs_.push_back(allocated(allocator, bytes));
+        used_ = 0; // Outputs may lie where inputs did, as in the real arena.
         for (size_t bytes : {OUTPUT_BYTES}) outputs_.push_back(allocated(allocator, bytes));
     }
     TfLiteStatus AllocateTensors() { return kTfLiteOk; }
@@ -79,7 +76,7 @@ class MicroInterpreter {
   private:
     TfLiteTensor allocated(MicroAllocator *allocator, size_t bytes) {
         TfLiteTensor tensor = {{allocator->next + used_}, bytes};
-        used_ += bytes;
+        used_ += (bytes + 15) / 16 * 16;
         return tensor;
     }
     size_t used_ = 0;

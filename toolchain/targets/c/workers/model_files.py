@@ -76,11 +76,16 @@ class CModel:
         text = self._packed.sources[template].read_text()
         return Template(text).substitute(values, name=self.name, NAME=self.name.upper())
 
-    def files(self, own: dict[str, str], note: str) -> dict[str, str]:
-        """Gives all that the companion does: these of the target's, the library and the model, and the card's note."""
+    def files(
+        self, own: dict[str, str], note: str, *, carries_state: bool = False, hears: bool = False
+    ) -> dict[str, str]:
+        """Gives all that the companion does: these of the target's, the library and the model, and the card's note.
+
+        The flags say that the target's own files carry the model's state, and make its input of sound.
+        """
         library = {name: path.read_text() for name, path in self._packed.sources.items() if name.startswith(LIBRARY)}
         texts = {**library, "model.h": self._header(), "model.c": self._source(), **own}
-        notes = " ".join([note, *self._notes(), *self._limits()])
+        notes = " ".join([note, *self._notes(), *self._limits(carries_state=carries_state, hears=hears)])
         return {FOLDER + name: text for name, text in texts.items()} | {Packed.NOTE: notes}
 
     def _notes(self) -> Iterator[str]:
@@ -105,14 +110,14 @@ class CModel:
         elif self.image_input and self.image_input.image and self.image_input.image.overlap is not None:
             yield "ek_fill_input takes one tile or window: cut a larger image into overlapping ones yourself."
 
-    def _limits(self) -> Iterator[str]:
+    def _limits(self, *, carries_state: bool, hears: bool) -> Iterator[str]:
         """Says what predict.py does for the model's inputs, and the library leaves to your program."""
         inputs = self._entry.inputs
-        if any(each.sound for each in inputs):
+        if any(each.sound for each in inputs) and not hears:
             yield "It reads no sound, cuts no windows and makes no spectrogram: fill the input as its row below says."
         if any(each.tokens for each in inputs):
             yield "It has no tokenizer, so your program must make the tokens of a text."
-        if any(each.state for each in inputs):
+        if any(each.state for each in inputs) and not carries_state:
             yield "It carries no state: after each run, convert each output that is state, and copy it to its input."
         if self.image_input and sum(each.image is not None for each in inputs) > 1:
             yield f"ek_fill_input prepares an image as {self.image_input.name} takes it, and knows no other input."

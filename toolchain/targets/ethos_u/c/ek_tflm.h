@@ -36,13 +36,17 @@ inline bool ek_tflm_suits(tflite::MicroInterpreter &interpreter, const ek_model 
     return true;
 }
 
+inline void ek_tflm_copy_inputs(tflite::MicroInterpreter &interpreter, const ek_self_test &test, int sample) {
+    for (int at = 0; at < test.input_count; at++) {
+        memcpy(interpreter.input(at)->data.data, test.inputs[sample * test.input_count + at], test.input_bytes[at]);
+    }
+}
+
 /* Runs one sample, and adds to each output's check. */
 inline bool ek_tflm_replay(tflite::MicroInterpreter &interpreter, const ek_model *model, const ek_self_test &test,
                            int sample, ek_check checks[]) {
     if (interpreter.Reset() != kTfLiteOk) return false;
-    for (int at = 0; at < test.input_count; at++) {
-        memcpy(interpreter.input(at)->data.data, test.inputs[sample * test.input_count + at], test.input_bytes[at]);
-    }
+    ek_tflm_copy_inputs(interpreter, test, sample);
     if (interpreter.Invoke() != kTfLiteOk) return false;
     for (int at = 0; at < model->output_count; at++) {
         ek_tensor found = ek_output_at(model, at, interpreter.output(at)->data.data);

@@ -1,4 +1,4 @@
-"""The folder c/ of an Ethos-U bundle: the compiled file as a header, a self-test, the library, and an example."""
+"""Writes the folder c/ of an Ethos-U bundle: the compiled file as a header, a self-test, the library and an example."""
 
 from collections.abc import Mapping
 
@@ -11,9 +11,10 @@ from toolchain.targets.c.workers.model_files import UNREADABLE, CModel, has_c
 from toolchain.targets.c.workers.syntax import INDENT, Code, integers, literal, numbers
 from toolchain.targets.c.workers.tensors import as_fed
 from toolchain.targets.ethos_u.requests import Memory
+from toolchain.targets.ethos_u.workers.example import example, listener
+from toolchain.targets.ethos_u.workers.inputs import inputs_header, state_bytes, state_obstacle
 from toolchain.targets.ethos_u.workers.micro import MicroNeeds, micro_needs
 
-EXAMPLE_CANDIDATES = 1000  # a microcontroller has no room for the 30,000 that the gate looks at
 SELF_TEST_BYTES = 128 * 1024  # of flash, past which the self-test takes no further sample
 
 
@@ -23,20 +24,29 @@ def firmware_files(packed: Packed) -> dict[str, str]:
     if not has_c(entry):
         return {Packed.NOTE: UNREADABLE}
     model = CModel(packed)
+    if obstacle := state_obstacle(entry, model):
+        return {Packed.NOTE: f"There is no C, since {obstacle}."}
     needs = micro_needs(packed.files[entry.file])
     samples = _self_test_samples(packed)
     files = {
         "ek_tflm.h": packed.sources["ek_tflm.h"].read_text(),
+        "ek_stream.h": packed.sources["ek_stream.h"].read_text(),
+        "inputs.h": inputs_header(entry, model),
         "network.h": _network(packed, model, needs),
         "self_test.h": _self_test(packed, model, samples),
-        "example.cc": _example(model),
+        "example.cc": example(entry, model),
     }
     note = (
         f"{entry.name}/c/network.h has the file for firmware, its operators, and an arena of "
         f"{needs.planned_bytes + needs.own_bytes:,} bytes. example.cc sets it up and runs the self-test, "
         f"which takes {sum(map(_size_of, samples)):,} bytes of flash."
     )
-    return model.files(files, note)
+    if size := state_bytes(entry):
+        note += f" Run the model through ek_stream_step, which carries its state in a further {size:,} bytes."
+    if listening := listener(entry, model):
+        files["listener.h"] = listening
+        note += " listener.h makes its input of a microphone's samples."
+    return model.files(files, note, carries_state=True, hears=listening is not None)
 
 
 def _network(packed: Packed, model: CModel, needs: MicroNeeds) -> str:
@@ -49,19 +59,8 @@ def _network(packed: Packed, model: CModel, needs: MicroNeeds) -> str:
         own_bytes=needs.own_bytes,
         fast_bytes=Memory.from_json(entry.extra["memory"]).fast_bytes,
         operators=len(needs.kernels),
-        variables=needs.variables,
         additions=f" &&\n{INDENT}       ".join(additions),
         bytes=integers(packed.files[entry.file].read_bytes()),
-    )
-
-
-def _example(model: CModel) -> str:
-    image = model.image_input.image if model.image_input else None
-    return model.written(
-        "example.cc.in",
-        candidates=min(EXAMPLE_CANDIDATES, model.decoding.max_candidates if model.decoding else 0),
-        width=image.width if image else 0,
-        height=image.height if image else 0,
     )
 
 
@@ -101,8 +100,11 @@ def _self_test(packed: Packed, model: CModel, samples: list[dict[str, Array]]) -
         return f"{model.name}_{tensor}_sample{number}"
 
     def table(side: str, count: int) -> str:
-        names = [(f"{side}{at}", number) for number in range(len(samples)) for at in range(count)]
-        return literal([Code(symbol(*name) if name[0] in samples[0] else "nullptr") for name in names])
+        pointers = []
+        for number, sample in enumerate(samples):
+            for tensor in (f"{side}{at}" for at in range(count)):
+                pointers.append(Code(symbol(tensor, number) if tensor in sample else "nullptr"))
+        return literal(pointers)
 
     arrays = [
         _definition(symbol(tensor, number), values)
@@ -124,6 +126,6 @@ def _definition(name: str, values: Array) -> str:
     flat = values.ravel()
     if flat.dtype == np.float32:
         return f"static const float {name}[] = {numbers(flat.tolist())};"
-    if flat.dtype.kind not in "iu":  # booleans and float16 go by their bits
+    if flat.dtype.kind not in "iu":  # Booleans and float16 go by their bits.
         flat = flat.view(f"u{flat.itemsize}")
     return f"static const {flat.dtype.name}_t {name}[] = {integers(flat.tolist())};"

@@ -47,7 +47,6 @@ class MicroNeeds:
 
     kernels: list[str]
     missing: list[str]  # the operators that it has no kernel for
-    variables: int  # resource variables, which keep a state from one run to the next
     planned_bytes: int  # of the arena, as Vela has laid it out
     own_bytes: int  # of the arena too, for the interpreter. An estimate from above
 
@@ -78,14 +77,13 @@ def micro_needs(path: Path) -> MicroNeeds:
     return MicroNeeds(
         kernels=sorted(filter(None, kernels.values())),
         missing=list(dict.fromkeys([*unknown, *unsigned])),
-        variables=sum(each.name == "VAR_HANDLE" for each in graph.operators),
         planned_bytes=max((offsets[each.index] + _bytes_of(each) for each in planned), default=0),
         own_bytes=_aligned(own_bytes),
     )
 
 
 def _operator_names(model: tflite.Model) -> list[str]:
-    """Lists the operators of all the file's graphs. One that sets up a state has a graph of its own."""
+    """Lists the operators of all the file's graphs. A loop has graphs of its own."""
     codes = (model.OperatorCodes(at) for at in range(model.OperatorCodesLength()))
     names = ((code.CustomCode() or b"").decode(errors="replace") or _builtin_name(code) for code in codes)
     return list(dict.fromkeys(names))
@@ -111,8 +109,6 @@ def _has_uint8(operator: Operator) -> bool:
 
 def _kept_bytes(operator: Operator) -> int:
     """Bounds what a kernel keeps between runs."""
-    if operator.name == "ASSIGN_VARIABLE":
-        return _bytes_of(operator.inputs[1])
     has_weights = any(each.data and len(each.shape) > 1 for each in operator.inputs)
     if has_weights and operator.outputs and operator.outputs[0].shape:
         return BYTES_FOR_A_CHANNEL * operator.outputs[0].shape[-1]
