@@ -30,11 +30,11 @@ PROJECT = """
 datasets.calibration.source = "calibration.txt"
 datasets.validation.source = "validation.txt"
 targets.rknn.chips = ["rk3588"]
-targets.onnx = {}
 
 [models.minilm]
 source = "hf://sentence-transformers/all-MiniLM-L6-v2"
 task = "embedding"
+targets = ["onnx", "rknn"]
 calibration = "calibration"
 validation = "validation"
 """

@@ -1,8 +1,8 @@
 """The word error rate of Whisper-tiny with its encoder in Rockchip's simulator, and what that build costs.
 
-Usage: .venv/bin/python benchmarks/whisper.py SOUNDS TRANSCRIPTS FOLDER [--calibration 12] [--validation 8]
+Usage: .venv/bin/python benchmarks/whisper.py SOUNDS TRANSCRIPTS FOLDER [--calibration 12] [--validation 16]
 SOUNDS has English utterances as NAME.wav, and TRANSCRIPTS a line "NAME: words" for each. Several go into each clip of
-30 s. The build has default settings. The float decoder transcribes the simulator's outputs, and beside that
+20 s. The build has default settings. The float decoder transcribes the simulator's outputs, and beside that
 transformers does everything by itself, from the sound on.
 """
 
@@ -28,7 +28,7 @@ from toolchain.engine.paths import store_folder
 from toolchain.sources.environments import TORCH
 
 RATE = 16_000
-CLIP = 28 * RATE
+CLIP = 20 * RATE
 PAUSE = np.zeros(RATE // 2, np.float32)
 FEWEST_WORDS = 5
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -47,6 +47,7 @@ targets.rknn.chips = ["rk3588"]
 
 [models.whisper]
 source = "hf://openai/whisper-tiny"
+targets = ["rknn"]
 calibration = "calibration"
 validation = "validation"
 """
@@ -144,7 +145,7 @@ def main():
     parser.add_argument("transcripts", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--calibration", type=int, default=12, help="clips")
-    parser.add_argument("--validation", type=int, default=8, help="clips")
+    parser.add_argument("--validation", type=int, default=16, help="clips")
     options = parser.parse_args()
 
     project = Project(options.folder.resolve(), store_folder()).write("models.toml", PROJECT)
