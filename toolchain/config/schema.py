@@ -40,13 +40,14 @@ class ProjectInfo(Section):
 
 class Dataset(Section):
     source: Text = Field(
-        description="A folder, list file, archive or `.npy`/`.npz` file, the URL of a file, or `data.yaml#split`."
+        description="A folder, a list of files, a file of [texts](text.md#datasets), an archive, an `.npy`/`.npz` "
+        "file, the URL of a file, or `data.yaml#split`."
     )
     sha256: Sha256 | None = Field(None, description="Pins the source file.")
     columns: Names = Field(
         (),
         description="Where a sample has [several files](inputs.md#rows-of-files): the parallel folders in `source` "
-        "that hold them, or the columns of a list.",
+        "that hold them, or the columns of a list. In a table of texts: the column with the text, or those of a pair.",
     )
     labels: Text | None = Field(None, description="A file, folder or URL. Its form is recognised by content.")
     label_pattern: Annotated[str, AfterValidator(_regex)] | None = Field(
