@@ -63,6 +63,12 @@ def test_uneven_channels_behind_a_closed_gate_are_learned_in_every_kind_of_schem
         assert result["same_layers"], case
 
 
+@pytest.mark.thorough
+def test_uneven_channels_of_convolutions_along_one_axis_are_learned():
+    errors = said_by("kit.learn_sequences")
+    assert errors["after"] < errors["before"] / 3
+
+
 def test_pytorch_computes_what_onnxruntime_does_on_generated_graphs(project):
     seeds = range(30)
     trial.write_project(project.root, seeds, ["onnx"])
