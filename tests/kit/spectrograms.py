@@ -5,7 +5,7 @@ import numpy as np
 from kit.generator.sketch import Sketch
 
 LENGTH = 512
-SPELLINGS = ("conv", "two_convs", "matmul", "basis_first", "stft", "dft")
+SPELLINGS = ("conv", "two_convs", "matmul", "basis_first", "stft", "dft", "pytorch")
 
 
 def sketch(seed, spelling):
@@ -24,8 +24,10 @@ def powers(g, spelling):
     starts = np.arange(0, g.shape(x)[1] - size + 1, hop)
     frames = g.op("Gather", x, starts[:, None] + np.arange(size), axis=1)
 
-    if spelling in ("stft", "dft"):
-        if spelling == "stft":
+    if spelling in ("stft", "pytorch", "dft"):
+        if spelling == "pytorch":  # which leaves off the signal's last axis
+            spectrum = g.op("STFT", x, np.int64(hop), window, np.int64(size))
+        elif spelling == "stft":
             spectrum = g.op("STFT", g.op("Unsqueeze", x, [2]), np.int64(hop), window)
         else:
             windowed = g.op("Unsqueeze", g.op("Mul", frames, window), [3])

@@ -3,7 +3,8 @@
 Sound spans a range that no int8 grid holds. Its powers span twice that, which float16 does not hold either.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from onnx import GraphProto, NodeProto
@@ -14,10 +15,11 @@ from toolchain.onnx_graph.index import Index, attribute, downstream
 
 TRANSFORMS = ("STFT", "DFT")
 MOVING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Slice", "Split", "Gather", "Concat")
-SQUARING = ("Pow", "Mul", "ReduceL2", "ReduceSumSquare")
-ARITHMETIC = ("Add", "Sub", "Div", "Neg", "Abs", "Sqrt", "Reciprocal", "Log", "Exp", "Clip", "Max", "Min", "Relu")
-REDUCING = ("ReduceMax", "ReduceMin", "ReduceMean", "ReduceSum")
-FOLLOWING = (*MOVING, *SQUARING, *ARITHMETIC, *REDUCING, "Pad")  # what may be done to a spectrum before any layer
+ADDING = ("Add", "ReduceSum")
+ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg", "Reciprocal", "Abs", "Pow", "Sqrt", "Log", "Exp")
+BOUNDING = ("Clip", "Max", "Min", "Relu")
+REDUCING = ("ReduceMax", "ReduceMin", "ReduceMean", "ReduceSum", "ReduceL2", "ReduceSumSquare")
+FOLLOWING = (*MOVING, *ARITHMETIC, *BOUNDING, *REDUCING, "Pad")  # what may be done to a spectrum before any layer
 
 SHORTEST_WAVE = 16  # values in a row of a basis. In a shorter one, chance would put the energy at one frequency
 FEWEST_FREQUENCIES = 8
@@ -25,6 +27,14 @@ PEAK_REACH = 2  # bins to each side, over which a window spreads one frequency
 PEAK_ENERGY = 0.85  # of a wave's, within that reach. With no window, a frequency between two bins has 0.91
 MOST_STRAYS = 0.1  # of a basis's rows, that need not be waves
 MOST_FILLED = 1 / 3  # of a filter bank's weights, that are not zero
+GLIMPSE = 16  # rows, which show cheaply that a large layer is no basis
+
+
+class Waves(NamedTuple):
+    """How much some rows of weights look like a Fourier basis."""
+
+    share: float  # of the rows, that have nearly all their energy at one frequency
+    frequencies: int  # that those rows have among them
 
 
 def spectrogram_nodes(graph: GraphProto, index: Index) -> list[NodeProto]:
@@ -50,16 +60,24 @@ def leading_spectrogram(graph: GraphProto) -> list[NodeProto]:
 
 def is_fourier_basis(rows: Array) -> bool:
     """Says whether each row is a wave under some window, and whether the rows have many frequencies."""
+    glimpse = rows[:: max(1, len(rows) // GLIMPSE)]
+    if _waves_among(glimpse).share < 0.5:
+        return False
+    waves = _waves_among(rows)
+    return waves.share >= 1 - MOST_STRAYS and waves.frequencies >= FEWEST_FREQUENCIES
+
+
+def _waves_among(rows: Array) -> Waves:
     energies = np.square(rows, dtype=np.float64).sum(1)
     rows = rows[energies > 1e-6 * energies.max(initial=0)]  # the sine of the frequency 0 is no wave
-    used = np.flatnonzero(np.abs(rows).max(0, initial=0))
-    if len(rows) < FEWEST_FREQUENCIES or used[-1] - used[0] + 1 < SHORTEST_WAVE:
-        return False
-    powers = np.abs(np.fft.rfft(rows[:, used[0] : used[-1] + 1])) ** 2  # a short window is padded with zeros
+    used = np.flatnonzero(np.abs(rows).max(0, initial=0))  # a short window is padded with zeros
+    if not used.size or used[-1] - used[0] + 1 < SHORTEST_WAVE:
+        return Waves(share=0, frequencies=0)
+    powers = np.abs(np.fft.rfft(rows[:, used[0] : used[-1] + 1])) ** 2
     peaks = powers.argmax(1)
     near_peak = np.abs(np.arange(powers.shape[1]) - peaks[:, None]) <= PEAK_REACH
     is_wave = (powers * near_peak).sum(1) >= PEAK_ENERGY * powers.sum(1)
-    return bool(is_wave.mean() >= 1 - MOST_STRAYS and len(set(peaks[is_wave])) >= FEWEST_FREQUENCIES)
+    return Waves(share=float(is_wave.mean()), frequencies=len(set(peaks[is_wave])))
 
 
 def _transforms(graph: GraphProto, index: Index) -> list[NodeProto]:
@@ -72,24 +90,34 @@ def _is_transform(node: NodeProto, index: Index) -> bool:
         shape = index.shape(node.input[1])
         long_axes = [size for size in shape[2:] if size != 1]
         is_likely = shape[1:2] == [1] and len(long_axes) == 1 and attribute(node, "group", 1) == 1
-        is_likely = is_likely or (set(shape[2:]) == {1} and _is_squared(node.output[0], index))
+        is_likely = is_likely or (set(shape[2:]) == {1} and _becomes_a_power(node.output[0], index))
     elif node.op_type in ("Gemm", "MatMul"):
-        is_likely = _is_squared(node.output[0], index)
+        is_likely = _becomes_a_power(node.output[0], index)
     else:
         return node.op_type in TRANSFORMS
     rows = _weights_by_row(node, index) if is_likely else None
     return rows is not None and is_fourier_basis(rows)
 
 
-def _is_squared(name: str, index: Index) -> bool:
-    """Says whether some of a tensor's values are squared before anything else is done to them."""
-    for reader in index.consumers[name]:
-        if reader.op_type in MOVING:
-            if any(_is_squared(moved, index) for moved in reader.output):
-                return True
-        elif reader.op_type in SQUARING and (reader.op_type != "Mul" or reader.input[0] == reader.input[1]):
+def _becomes_a_power(name: str, index: Index) -> bool:
+    """Says whether the first thing done to a tensor's values is to square and add them, as parts of complex numbers."""
+    for reader in _computing_readers(name, index):
+        if reader.op_type in ("ReduceL2", "ReduceSumSquare"):
+            return True
+        squares = reader.op_type == "Pow" or (reader.op_type == "Mul" and reader.input[0] == reader.input[1])
+        if squares and any(each.op_type in ADDING for each in _computing_readers(reader.output[0], index)):
             return True
     return False
+
+
+def _computing_readers(name: str, index: Index) -> Iterator[NodeProto]:
+    """Yields the nodes that compute with a tensor's values, however those were moved before."""
+    for reader in index.consumers[name]:
+        if reader.op_type in MOVING:
+            for moved in reader.output:
+                yield from _computing_readers(moved, index)
+        else:
+            yield reader
 
 
 def _weights_by_row(layer: NodeProto, index: Index) -> Array | None:

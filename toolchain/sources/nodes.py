@@ -106,9 +106,11 @@ class Source:
                 raise BuildError(f"models.toml: models.{self.name}.inputs is only for frozen graphs.", "Remove it.")
             if not tentative:
                 _require_resize(self.name, model, Hints.find(onnx.files) or Hints())
-            if model.outputs:  # Other outputs make it another model than the TFLite file, which is then of no use.
+            # Other inputs or outputs make it another model than the TFLite file, which is then of no use.
+            has_other_ends = bool(model.outputs or _shapes(model).constants)
+            if has_other_ends:
                 ModelFiles(onnx.files).require_onnx()
-            keeps_tflite = TFLITE in onnx.files and not model.outputs
+            keeps_tflite = TFLITE in onnx.files and not has_other_ends
             request = ImportOrKeep if keeps_tflite else Import
             loading = self.loading(onnx, identified, choices)
             return request(

@@ -15,6 +15,7 @@ from toolchain.onnx_graph.rewrites.editor import Rewrite, rewritten
 from toolchain.onnx_graph.rewrites.fake_quantization import clamp_before_rounding, fold_into_quantized_layer
 from toolchain.onnx_graph.rewrites.filled_masks import with_masks_added
 from toolchain.onnx_graph.rewrites.focus import fold_focus
+from toolchain.onnx_graph.rewrites.fourier import state_stft
 from toolchain.onnx_graph.rewrites.gathers import gather_as_reshape
 from toolchain.onnx_graph.rewrites.hard_activations import hard_sigmoid, hard_swish
 from toolchain.onnx_graph.rewrites.leaks import leaky_relu
@@ -29,7 +30,7 @@ from toolchain.onnx_graph.rewrites.windows import state_window
 from toolchain.onnx_graph.static import made_static
 
 # These come first, since shape inference can be trusted only after them.
-SHAPES: list[Rewrite] = [state_window, state_resize, state_pad]
+SHAPES: list[Rewrite] = [state_window, state_resize, state_pad, state_stft]
 # Each stage runs to its end before the next, which would take its patterns apart.
 STAGES: list[list[Rewrite]] = [
     [*SHAPES, join_bounds, sum_in_pairs, drop_expand, unflatten_softmax, recognise_shuffle, quantized_dense],

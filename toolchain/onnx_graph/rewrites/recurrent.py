@@ -52,7 +52,8 @@ def _is_plain(node: NodeProto, graph: Editor) -> bool:
     shape = graph.sizes(node.input[0])
     if not shape or shape[0] > MOST_STEPS or operand(node, PEEPHOLES):
         return False
-    if operand(node, LENGTHS) and not np.array_equal(graph.constant(node.input[LENGTHS]), [shape[0]] * shape[1]):
+    lengths = graph.constant(operand(node, LENGTHS))
+    if operand(node, LENGTHS) and (lengths is None or (lengths != shape[0]).any()):
         return False
     for name in (operand(node, INITIAL_HIDDEN), operand(node, INITIAL_CELL)):
         if (values := graph.constant(name)) is not None and values.any():

@@ -58,7 +58,7 @@ def likely_constants(model: ModelProto, shapes: Shapes) -> dict[str, Constant]:
     Returns for each the value that the model compares it with, or else 1.
     """
     graph = model.graph
-    settings = {value.name: value for value in graph.input if _is_setting(value)}
+    settings = {value.name: value for value in graph.input if _is_setting(value) and not shapes.output_for(value.name)}
     data = {value.name for value in graph.input} - settings.keys()
     nodes = list(nested_nodes(graph.node))
     conditions = [node.input[0] for node in nodes if node.op_type == "If"]

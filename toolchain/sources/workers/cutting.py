@@ -159,19 +159,25 @@ def split_where_data_decides(model: ModelProto, also: Sequence[NodeProto] = ()) 
 
     No accelerator runs such nodes. The model stays whole if they are much of it.
     """
-    needed = [*decided_by_data(model.graph), *also]
+    deciding = decided_by_data(model.graph)
     if choosing := choices(model.graph):  # An accelerator can run these, if much of the model follows them.
-        head, tail = _split_before(model, [*needed, *choosing])
+        head, tail = _split_before(model, [*deciding, *also, *choosing], hands_on_inputs=True)
         if tail:
             return head, tail
-    return _split_before(model, needed)
+    branches = any(node.op_type == "If" for node in deciding)
+    return _split_before(model, [*deciding, *also], hands_on_inputs=branches)
 
 
-def _split_before(model: ModelProto, first_nodes: Sequence[NodeProto]) -> tuple[ModelProto, ModelProto | None]:
-    """Moves these nodes and all that follows to the host, unless they are much of the model or read its inputs."""
+def _split_before(
+    model: ModelProto, first_nodes: Sequence[NodeProto], *, hands_on_inputs: bool
+) -> tuple[ModelProto, ModelProto | None]:
+    """Moves these nodes and all that follows to the host, unless they are much of the model.
+
+    They may read the model's float inputs only if the head `hands_on_inputs`, as further outputs.
+    """
     whole = model
     on_host = _tensors_for_host(model.graph, first_nodes)
-    if any(node.op_type in ("If", "Where") for node in first_nodes):
+    if hands_on_inputs:
         model = _with_inputs_handed_on(model, on_host)
     graph = model.graph
     index = Index(graph)

@@ -58,10 +58,11 @@ def load(request: Load) -> Loaded:
     hints = Hints.find(request.model) or Hints()
     metadata = hints.metadata or metadata_from(_notes_of(model))
     declared = {value.name: _declared_shape(value) for value in model.graph.input}
-    guessed = likely_constants(model, request.shapes)
     shapes = _with_noted_size(request.shapes, metadata or Metadata())
     variables = {name: state.output for name, state in hints.states.items()}
-    shapes = replace(shapes, constants=guessed | shapes.constants, states=shapes.states | variables)
+    shapes = replace(shapes, states=shapes.states | variables)
+    guessed = likely_constants(model, shapes)
+    shapes = replace(shapes, constants=guessed | shapes.constants)
     # With fixed shapes, onnxruntime may refuse a branch that is never taken. So the probe runs this copy.
     with_branches = copy_of(model) if any(node.op_type == "If" for node in model.graph.node) else None
     channels_last = _close_inputs(model, shapes, declared)
