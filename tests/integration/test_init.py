@@ -165,7 +165,7 @@ FAULTS = {
         "calibration", "calibraton"
     ),
     "unknown chip 'rk3589'. Did you mean 'rk3588'?": lambda p: p.append('[targets.rknn]\nchips = ["rk3589"]'),
-    "The dataset 'cal' (cal) holds no images.": empty_folder,
+    "The dataset 'cal' (cal) holds no images,": empty_folder,
     "val/04.bmp is not a readable image": spoil_image,
     "crops would make over 100,000 samples": lambda p: p.edit('source = "cal"', 'source = "cal"\ncrops = 100000000'),
     "cal does not exist": lambda p: shutil.rmtree(p / "cal"),

@@ -12,7 +12,7 @@ from toolchain.config.feed import settings_by_input
 from toolchain.config.schema import Model
 from toolchain.data import listing
 from toolchain.data.columns import Wanting, assign
-from toolchain.data.finding import FileFinder
+from toolchain.data.finding import AddressFinder, FileFinder
 from toolchain.data.lists import read_list
 from toolchain.data.pictures.requests import KeepApart
 from toolchain.data.pictures.workers.division import keep_apart
@@ -68,6 +68,20 @@ def test_any_list_is_read_back(tmp_path, seed):
     label = dice.choice([[], ["3"], ["cat"]])
     text = dice.choice(["\n", "\r\n"]).join(separator.join([*row, *label]) for row in rows)
     assert listed(tmp_path, text, [file for row in rows for file in row])[1] == rows
+
+
+@pytest.mark.parametrize("row", [("a.bin", "b.bin", "c.bin"), ("left/a.png", "a.png")])
+def test_no_column_is_lost_for_its_ending_or_its_name(tmp_path, row):
+    assert listed(tmp_path, " ".join(row), row)[1] == [row]
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+@pytest.mark.parametrize("address", ["https://host/w_3,h_2/a.jpg", "https://host/get/17", "photos/a.jpg"])
+def test_an_address_is_parted_from_its_label_and_nowhere_else(tmp_path, address, separator):
+    written = f'"{address}"' if separator in address else address
+    (tmp_path / "list.txt").write_text(f"{written}{separator}3")
+    found = read_list(tmp_path / "list.txt", "list.txt", AddressFinder("https://host/list.txt"))
+    assert found.entries == [address.replace("photos", "https://host/photos")]
 
 
 @pytest.mark.parametrize(

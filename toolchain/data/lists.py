@@ -57,6 +57,18 @@ class FileList:
         return list(dict.fromkeys(each for row in self.rows for each in row if not isinstance(each, TextCell)))
 
 
+class Fit(NamedTuple):
+    """How well a dialect fits a list. More is better, and each field only breaks a tie in those before it."""
+
+    samples: int  # that it finds, with the usual endings
+    lines_with_files: int
+    local_files: int
+    # An address is "found" whatever it is. So it should be neither split at a comma, nor joined to its label.
+    few_addresses: int
+    short_names: int
+    well_split: int  # lines, so that an error names one missing file and not a whole line
+
+
 def read_list(path: Path, title: str, find: Finder, *, labels: Path | None = None) -> FileList:
     """Returns the files or addresses that a list names. Titles and comments are passed over.
 
@@ -99,8 +111,7 @@ def _one_of_each_pattern(lines: Sequence[Line]) -> list[Line]:
     return [line for alike in commonest for line in alike[:LINES_OF_A_PATTERN]]
 
 
-def _fit(dialect: Dialect, lines: Sequence[Line], find: Finder) -> tuple[int, ...]:
-    """Scores a dialect by the files that it finds. The later numbers of the score only break ties."""
+def _fit(dialect: Dialect, lines: Sequence[Line], find: Finder) -> Fit:
     found: list[str] = []
     lines_with_files = 0
     for line in lines:
@@ -108,25 +119,23 @@ def _fit(dialect: Dialect, lines: Sequence[Line], find: Finder) -> tuple[int, ..
         first = split.at(split.first)
         if dialect.splits_at_spaces and not find(first):
             continue  # "b.png" must never stand in for a missing "my b.png"
-        own = [cell for cell in split.cells if (cell == first or has_sample_ending(cell)) and find(cell)]
+        own = [cell for cell in split.cells if (cell == first or "." in cell) and find(cell)]
         found += own
         lines_with_files += bool(own)
-    with_endings = sum(map(has_sample_ending, found))
-    return with_endings, lines_with_files, -len(found), -sum(map(len, found)), -_cells_too_many(dialect, lines)
+    return Fit(
+        samples=sum(map(has_sample_ending, found)),
+        lines_with_files=lines_with_files,
+        local_files=sum(isinstance(find(cell), Path) for cell in found),
+        few_addresses=-len(found),
+        short_names=-sum(map(len, found)),
+        well_split=sum(_starts_with_one_name(Cells(line, dialect.cells(line.text))) for line in lines),
+    )
 
 
-def _cells_too_many(dialect: Dialect, lines: Sequence[Line]) -> int:
-    """Counts the lines in which the dialect leaves a file's name joined to what follows it, or splits one.
-
-    So where no file is found, the error still names one file and not the whole line.
-    """
-    count = 0
-    for line in lines:
-        split = Cells(line, dialect.cells(line.text))
-        first = split.at(split.first)
-        is_joined = any(has_sample_ending(part) for part in re.split(r"[\s,;|]", first)[:-1])
-        count += is_joined or not has_sample_ending(first)
-    return count
+def _starts_with_one_name(split: Cells) -> bool:
+    """Tells whether a line's first cell looks like one sample's whole name."""
+    *before, last = re.split(r"[\s,;|]", split.at(split.first))
+    return has_sample_ending(last) and not any(map(has_sample_ending, before))
 
 
 def _is_comment(split: Cells, find: Finder) -> bool:
@@ -169,7 +178,10 @@ def _repeats(column: int, earlier: Sequence[int], body: Sequence[Cells], find: F
 
     def is_same(split: Cells, other: int) -> bool:
         cell = split.at(column)
-        return cell == PureWindowsPath(split.at(other)).name or find(cell) == find(split.at(other))
+        found = find(cell)
+        if found is None:
+            return cell == PureWindowsPath(split.at(other)).name
+        return found == find(split.at(other))
 
     return any(all(is_same(each, other) for each in body) for other in earlier)
 
