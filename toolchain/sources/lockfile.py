@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from toolchain.config.text import read_toml_text
 from toolchain.engine.files import replacing
 from toolchain.errors import BuildError
 from toolchain.sources.locations import identity_of
@@ -54,7 +55,7 @@ class Lockfile:
                 temporary.write_text(text, encoding="utf-8")
 
     def _text(self) -> str:
-        return self._path.read_text(encoding="utf-8-sig") if self._path.exists() else EMPTY
+        return read_toml_text(self._path, FILE) if self._path.exists() else EMPTY
 
     def _as_written(self) -> dict[str, Pin]:
         try:

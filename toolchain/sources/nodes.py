@@ -135,7 +135,7 @@ class Source:
         return Load(
             model=converted.files,
             main=main,
-            title=source.main or f"The model {self.name}",
+            title=source.main or "The model",
             shapes=_chosen_shapes(self.model, _read(choices)),
             outputs=self.model.outputs,
             pool=_read(choices).pool,

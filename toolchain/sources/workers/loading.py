@@ -245,7 +245,7 @@ def _run_by_onnxruntime(title: str, guessed: Mapping[str, Constant]) -> Iterator
         cure = "Check `size`, `shapes` and `window`, or export the model with standard operators at opset 13 to 19."
         for name in guessed:
             cure += f"\nIt branches on its input {name!r}, so set a `value` under [models.NAME.feed.{name}]."
-        raise BuildError(f"onnxruntime cannot run {title}: {summarise(error)}", cure) from None
+        raise BuildError(f"{title} does not run in onnxruntime: {summarise(error)}", cure) from None
 
 
 def _pixel_scales(byte_inputs: Mapping[str, Affine], stored: Tensors) -> dict[str, Affine]:

@@ -116,7 +116,7 @@ def _reads_before_any_assignment(model: schema.ModelT, handles: dict[int, str]) 
 
 
 def _first_values(model: schema.ModelT, reads: dict[str, schema.OperatorT]) -> dict[str, Array]:
-    """Has LiteRT run a copy of the model that only sets its variables up, and reads them."""
+    """Returns each variable's first value, from a copy of the model that only sets them up and reads them."""
     if not reads:
         return {}
     graph = copy.copy(model.subgraphs[0])
