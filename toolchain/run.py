@@ -112,7 +112,8 @@ class Run:
         elif self._wants_results:
             print_results(console, results)
             console.print(
-                "Report: artifacts/report-private.html. Without pictures or names, to pass on: artifacts/report.html"
+                "Report: artifacts/report-private.html. "
+                "Without your samples or their names, to pass on: artifacts/report.html"
             )
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:

@@ -21,7 +21,6 @@ FOR_IMAGES = (
     "From an image, a video or a camera to its answers. In your own program, `model = load(folder)` "
     'does that: `model(frame, color="bgr")` for one frame, and `model.stream(frames, color="bgr")` for many.'
 )
-OF_PICTURES = "copies or crops of {:,} pictures"
 FOR_OTHERS = 'Gives a model\'s answers, on the command line or in your own program. See "Running it" below.'
 
 
@@ -74,7 +73,7 @@ def _pipelines(manifest: Manifest) -> Iterator[str]:
         yield from about_pipeline(pipeline, {each.name: each for each in manifest.models})
         yield "### Accuracy, from the picture to the last answer"
         has_labels = pipeline.validation.metric != "agreement"
-        yield _accuracy(pipeline.validation, "pipeline", has_labels=has_labels, different=OF_PICTURES)
+        yield _accuracy(pipeline.validation, "pipeline", has_labels=has_labels, has_images=True)
 
 
 def _card(model: BundledModel, *, output_format: str | None, is_alone: bool) -> Iterator[str]:
@@ -85,7 +84,8 @@ def _card(model: BundledModel, *, output_format: str | None, is_alone: bool) -> 
     yield from about_usage(model, is_alone=is_alone)
     yield "### Accuracy"
     has_labels = bool(model.lineage.datasets["validation"].labels)
-    yield _accuracy(model.validation, "model", has_labels=has_labels, different=_different_samples(model))
+    has_images = any(each.image for each in model.inputs)
+    yield _accuracy(model.validation, "model", has_labels=has_labels, has_images=has_images)
     yield from _time(model)
     if model.warnings:
         yield "### Warnings"
@@ -125,30 +125,38 @@ def _facts(model: BundledModel) -> Iterator[tuple[str, str | None]]:
     yield "Class names", model.labels
     yield "Tokenizer", model.tokenizer
     yield "For Frigate", model.frigate
+    noun = "samples" if model.validation.windows is None else "recordings"
     for use, dataset in model.lineage.datasets.items():
-        yield use.title(), f"{dataset.name}, {dataset.samples:,} samples"
+        yield use.title(), f"{dataset.name}, {dataset.samples:,} {noun}"
     yield "Self-test", f"{test.samples} {test.inputs} samples, expected outputs from the {test.expected_from}"
     yield "Reproducible", None if model.reproducible else "no: the vendor's compiler gives other bytes each time"
 
 
-def _accuracy(score: Validation, subject: str, *, has_labels: bool, different: str) -> str:
-    """Words a gate's result. `different` says what the samples are, where some of them count as one."""
+def _accuracy(score: Validation, subject: str, *, has_labels: bool, has_images: bool) -> str:
+    """Words a gate's result."""
     if score.value is None:
         return "**Unmeasured.** Nothing could run this file where it was built. Measure it before you rely on it."
+    samples = "samples" if score.windows is None else "recordings"
+    count = f"{score.samples:,} {samples}"
+    if score.windows is not None:
+        count += f" of {score.windows:,} steps in all"
     sentences = [
         f"{score.metric} is {score.figure(score.value)}, against {score.figure(score.reference)} for the float "
-        f"{subject}, on {score.samples:,} samples. The drop is from {score.interval} (95%), "
+        f"{subject}, on {count}. The drop is from {score.interval} (95%), "
         f"and the gate allows {score.figure(score.max_drop, as_set=True)}.",
         f"Evidence: {EVIDENCE.get(score.evidence or '', score.evidence)}.",
     ]
     if score.note:
         sentences.append(score.note)
     if not has_labels:
-        sentences.append(f"The samples had no labels, so this compares with the float {subject}, not with the truth.")
+        sentences.append(f"The {samples} had no labels, so this compares with the float {subject}, not with the truth.")
     if score.pictures not in (None, score.samples):
-        sentences.append(f"The samples are {different.format(score.pictures)}.")
+        if has_images:
+            sentences.append(f"The {samples} are copies or crops of {score.pictures:,} pictures.")
+        else:
+            sentences.append(f"Without their copies, they are {score.pictures:,}.")
     if not score.decisive:
-        sentences.append("The samples are too few to decide the gate.")
+        sentences.append(f"The {samples} are too few to decide the gate.")
         if score.samples_to_decide:
             sentences.append(f"About {score.samples_to_decide:,} would.")
     if score.fallback:
@@ -158,14 +166,6 @@ def _accuracy(score: Validation, subject: str, *, has_labels: bool, different: s
     if score.weak_reference:
         sentences.append(score.weak_reference)
     return escaped(" ".join(sentences))
-
-
-def _different_samples(model: BundledModel) -> str:
-    if any(each.sound for each in model.inputs):
-        return "windows of {:,} recordings"
-    if any(each.state for each in model.inputs):
-        return "steps of {:,} recordings"
-    return OF_PICTURES if any(each.image for each in model.inputs) else "copies of {:,} different ones"
 
 
 def _time(model: BundledModel) -> Iterator[str]:
