@@ -55,7 +55,7 @@ def thorough(*values):
 # The one without a lock names hosts that tests do not reach, and has a test of its own.
 EXAMPLES = [".", *(f"examples/{path.parent.name}" for path in sorted(REPOSITORY.glob("examples/*/models.lock")))]
 NEED_A_VENDORS_COMPILER = {"examples/coral", "examples/memryx"}
-THOROUGH = {*NEED_A_VENDORS_COMPILER, "examples/ocr"}  # which simulates some 700 windows
+THOROUGH = {*NEED_A_VENDORS_COMPILER, "examples/ocr", "examples/voice-detector"}  # which run many windows
 
 
 @pytest.mark.parametrize("example", [thorough(each) if each in THOROUGH else each for each in EXAMPLES])
@@ -65,7 +65,7 @@ def test_examples(tmp_path, store, example):
     for name in ("models.toml", "models.lock"):
         shutil.copy(REPOSITORY / name, tmp_path)
     project = Project(tmp_path / example, store)
-    for script in project.root.glob("draw_*.py"):
+    for script in [*project.root.glob("draw_*.py"), *project.root.glob("make_*.py")]:
         runpy.run_path(script, run_name="__main__")
     project.doit("build")
     statuses = [each["status"] for each in project.results().values()]
