@@ -18,6 +18,7 @@ from toolchain.release.contents import MANIFEST
 from toolchain.release.integrity import intact
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
+from toolchain.starter.importing import import_without_samples
 from toolchain.targets.base import compiled_formats, installed_targets
 from toolchain.terminal.aside import aside
 from toolchain.terminal.steps import printable
@@ -47,8 +48,7 @@ def _describe_source(source: str, trust: bool) -> Json:
     with aside(graph) as build:
         model = Model(source=source, trust=trust, validation="none")
         nodes = add_source(graph, "model", model, Path.cwd(), Lockfile(build.scratch), compiled_formats())
-        _, imported = nodes.add_import(tentative=True)
-        signature = Signature.load(build.make(imported).files)
+        signature = Signature.load(import_without_samples(nodes, build.make).files)
         identified = SourceInfo.load(build.make(nodes.identified).files)
         return {"format": identified.format, **signature.to_json()}
 
@@ -82,11 +82,14 @@ def _lines(facts: Mapping[str, Any], indent: str = "") -> list[str]:
     """Lays out a description with one key in each line."""
     lines = []
     for key, value in facts.items():
-        if key in ("inputs", "outputs"):
+        if key in ("inputs", "fed_inputs", "network_inputs", "outputs"):
             lines += [f"{indent}{key.removesuffix('s'):<14} {_tensor(each)}" for each in value]
         elif key in ("models", "pipelines"):
             for each in value:
                 lines += ["", *_lines(each, "  ")]
+        elif key == "validation":  # its `pictures` count the different samples of any kind
+            figures = {"different" if name == "pictures" else name: each for name, each in value.items()}
+            lines.append(f"{indent}{key:<14} {_plain(figures)}")
         elif key == "metadata":
             lines += _lines(_shortened(value), indent)
         elif key.endswith(("_layers", "_ops")):
@@ -110,6 +113,8 @@ def _tensor(tensor: dict[str, Any]) -> str:
     sides = " x ".join(str(size or "?") for size in shape)
     text = f"{tensor['name']}: {sides}, {tensor['dtype']}"
     details = {key: tensor[key] for key in TENSOR_DETAILS if key in tensor}
+    if "state" in details:  # whose first values may be thousands
+        details["state"] = {"from": details["state"]["output"]}
     if details:
         text += f"; {_plain(details)}"
     return text

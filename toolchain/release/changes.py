@@ -12,7 +12,7 @@ from toolchain.records.score import Validation
 
 OWN_CONTRACT = ("model_index", "ports")  # of a target's own fields, those that a program relies on
 GIVEN = ("source", "datasets", "code", "settings", "target_settings", "toolchains")  # of the lineage
-TENSOR_LISTS = ("inputs", "outputs", "host_outputs")  # whose members are compared by name
+TENSOR_LISTS = ("inputs", "fed_inputs", "outputs", "host_outputs")  # whose members are compared by name
 
 
 class Change(Record):

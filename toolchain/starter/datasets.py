@@ -1,16 +1,19 @@
 """The datasets that `--data` and `--labels` stand for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
-from toolchain.data.file_kinds import is_array
+from toolchain.data.file_kinds import is_array, is_sound, kind_of
 from toolchain.data.pairs import are_pairs, inputs_among, is_picture
+from toolchain.data.rows import has_columns, parallel_rows
+from toolchain.data.text_sets import text_files
 from toolchain.data.yolo_layout import SPELLINGS, Split
 from toolchain.errors import BuildError
 from toolchain.sources.locations import parse_location
+from toolchain.starter.labels import possible_labels
 
 MOST = {"train": 128, "val": 1000, "samples": 500}  # files, by the name that the dataset gets
 
@@ -47,17 +50,47 @@ def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = 
 
     tables = {}
     has_pairs = False
+    note = None
     for name, source in _splits_of(data, path).items():
         files = listing.walk(parse_location(source, root).path(root))
-        samples = listing.usable(files, source, anything=False)
+        are_texts = not any(kind_of(*each) for each in files.items())
+        samples = text_files(files) if are_texts else listing.usable(files, source, anything=False)
+        if not samples:
+            cure = "Give --data a folder that does, or name the file that lists or holds the samples."
+            raise BuildError(f"{source} holds no images, sounds, texts or arrays.", cure)
         if may_be_pairs and not labels and are_pairs(filter(is_picture, files)):
             tables[name] = _of_pairs(name, source, list(filter(is_picture, files)))
             has_pairs = True
             continue
-        may_have_labels = len(files) > len(samples) or all("/" in each for each in samples)
+        are_in_folders = all("/" in each for each in samples)
+        if are_texts or all(map(is_sound, samples)):
+            # Nothing is tried on these that could tell folders of classes from folders of speakers or languages.
+            may_have_labels = bool(set(possible_labels(files)) - set(samples))
+            if are_in_folders and not (labels or may_have_labels):
+                note = f"The folders in {source} were not taken for classes. If they are, set `labels` to it too."
+        else:
+            may_have_labels = len(files) > len(samples) or are_in_folders
         own_labels = source if may_have_labels else None
         tables[name] = Dataset(source=source, labels=labels or own_labels, limit=_limit(name, len(samples)))
-    return Sets(tables, labels_are_meant=bool(labels) or has_pairs, has_pairs=has_pairs)
+    return Sets(tables, labels_are_meant=bool(labels) or has_pairs, has_pairs=has_pairs, note=note)
+
+
+def in_columns(data: str, labels: str | None, root: Path, inputs: Sequence[str]) -> Sets | None:
+    """Reads a folder as parallel ones, if it has a column for each of these inputs: by its name, or else in order."""
+    location = parse_location(data, root)
+    if location.scheme or not location.path(root).is_dir():
+        return None
+    tables = {}
+    for name, source in _splits_of(data, location.path(root)).items():
+        files = listing.walk(parse_location(source, root).path(root))
+        samples = [file for file, path in files.items() if kind_of(file, path)]
+        folders = list(dict.fromkeys(file.partition("/")[0] for file in samples if "/" in file))
+        columns = inputs if has_columns(samples, inputs) else folders
+        if len(columns) != len(inputs):
+            return None
+        limit = _limit(name, len(parallel_rows(samples, columns, source)))
+        tables[name] = Dataset(source=source, columns=tuple(columns), labels=labels, limit=limit)
+    return Sets(tables, labels_are_meant=bool(labels))
 
 
 def _splits_of(data: str, path: Path) -> dict[str, str]:

@@ -10,14 +10,14 @@ from toolchain.config.schema import Dataset, Model
 from toolchain.kinds.base import Kind, installed_kinds
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes, plain
+from toolchain.starter.examining import Examined
+from toolchain.starter.feeds import Feed
 from toolchain.starter.guesses import GENERIC
-from toolchain.starter.labels import LabelUse
 from toolchain.starter.own_decoder import FUNCTION
-from toolchain.starter.requests import ArrayShapes, Basis, Findings
+from toolchain.starter.requests import GUESS, Basis, Findings
 from toolchain.starter.toml_tables import new_table, note, offer, put, table_of
 from toolchain.targets.base import installed_targets
 
-GUESS = "GUESS"
 BASES: dict[Basis, str] = {
     "model": "the model says so",
     "evidence": "your images show it",
@@ -28,6 +28,7 @@ BASES: dict[Basis, str] = {
 }
 HEADING = f"Started by `edgekiln init`. Check each line marked {GUESS}. `edgekiln schema --markdown` lists every key."
 SHOWN_OUTPUTS = 4
+USUAL_FRAMES = 200  # of a spectrogram whose length a model leaves open: about two seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,13 +40,17 @@ class Draft:
     is_task_given: bool
     form: str
     targets: list[str]
-    facts: Signature
-    findings: Findings
-    labels: LabelUse
+    examined: Examined
     datasets: Mapping[str, Dataset]  # by name: the one that calibrates, and any that validates
-    takes_images: bool
-    arrays: ArrayShapes | None  # where the samples are arrays
     own_decoder: str | None  # the module that is left to be filled in
+
+    @property
+    def facts(self) -> Signature:
+        return self.examined.facts
+
+    @property
+    def findings(self) -> Findings:
+        return self.examined.findings
 
     @property
     def kind(self) -> Kind:
@@ -80,6 +85,7 @@ def model_text(draft: Draft, *, present_datasets: Collection[str]) -> str:
 def _dataset_table(dataset: Dataset, found: Findings) -> Table:
     remarks = {
         "limit": "a seeded subset",
+        "columns": "a sample has a file in each of these",
         "label_offset": _remark(found, "labels"),
         "use_labels": f"the task {GENERIC} reads none. Remove this line when you set another",
     }
@@ -104,8 +110,12 @@ def _model_table(draft: Draft) -> Table:
     put(table, "fallback", True, "after a failed gate, more accurate builds are tried")
     _put_shapes(table, draft)
 
-    if draft.facts.image and draft.takes_images:
-        table.add("input", _input_table(draft, draft.facts.image))
+    picture = _input_table(draft)
+    if picture is not None:
+        table.add("input", picture)
+    feeds = _feed_tables(draft)
+    if feeds:
+        table.add("feed", table_of(feeds))
     decode = _decode_table(draft)
     if decode is not None:
         table.add("decode", decode)
@@ -151,30 +161,46 @@ def _task_remark(draft: Draft) -> str:
         return f"{GUESS}: set it to what your decoder returns"
     if draft.findings.task == GENERIC:
         return f"{GUESS}: no task fits the outputs: {outputs}"
-    if draft.labels.are_read and not draft.findings.is_understood:
+    if draft.examined.labels.are_read and not draft.findings.is_understood:
         return f"{GUESS}: your labels are of this kind"
     return f"{GUESS} from the outputs: {outputs}"
 
 
 def _put_shapes(table: Table, draft: Draft) -> None:
-    """Closes the inputs that are open, but for an image, which has a `size`."""
+    """Closes the inputs that are open, but for an image, which has a `size`, and those that their `feed` closes."""
+    examined = draft.examined
     given = set(map(plain, draft.given.shapes))
-    closed = [
-        each
-        for each in draft.facts.inputs
-        if plain(each.name) in given or (each.is_open and not (each.is_image and draft.takes_images))
-    ]
+
+    def is_left_open(spec: SourceInput) -> bool:
+        is_closed_by_feed = spec.name in examined.feeds and examined.feeds[spec.name].closes_shape
+        return spec.is_open and not is_closed_by_feed and not (spec.is_image and examined.takes_images)
+
+    closed = [each for each in draft.facts.inputs if plain(each.name) in given or is_left_open(each)]
     if not closed:
         return
-    learnt = Shapes(samples=draft.arrays.shapes if draft.arrays and draft.arrays.are_alike else {})
-    rest = [each for each in closed if plain(each.name) not in given]
-    remark = "as your samples have them" if rest else ""
-    if any(learnt.of_samples(each.name, each.declared) != each.source_shape for each in rest):
+    shapes = {each.name: each.source_shape for each in closed}
+    learnt = Shapes(samples=examined.arrays.shapes if examined.arrays and examined.arrays.are_alike else {})
+    remark = ""
+    for each in closed:
+        if plain(each.name) in given:
+            continue
+        if learnt.of_samples(each.name, each.declared) == each.source_shape:
+            remark = remark or "as your samples have them"
+            continue
         remark = f"{GUESS}: the model leaves these open, and --shapes sets them"
-    put(table, "shapes", {each.name: each.source_shape for each in closed}, remark)
+        column = examined.roles.files.get(each.name)
+        if column and column.kind == "sounds" and each.declared:
+            shapes[each.name] = [each.source_shape[0], *(size or USUAL_FRAMES for size in each.declared[1:])]
+    put(table, "shapes", shapes, remark)
 
 
-def _input_table(draft: Draft, image: SourceInput) -> Table:
+def _input_table(draft: Draft) -> Table | None:
+    """Returns [models.X.input], unless it would be empty. Of several pictures it has only the size."""
+    examined = draft.examined
+    image = draft.facts.image
+    has_pictures = any(each.picture for each in examined.feeds.values())
+    if image is None or not (examined.takes_images or has_pictures):
+        return None
     table = new_table()
     size = {"width": image.shape[3], "height": image.shape[2]}
     has_given_shape = plain(image.name) in map(plain, draft.given.shapes)
@@ -182,15 +208,39 @@ def _input_table(draft: Draft, image: SourceInput) -> Table:
         put(table, "size", size)
     elif image.is_open and not draft.facts.noted.size and not has_given_shape:
         put(table, "size", size, f"{GUESS}: the model leaves it open, and --size sets it")
-
-    if draft.findings.preprocessing is None:
-        stated = (draft.facts.noted.preprocessing or Preprocessing()) | draft.facts.preprocessing
-        note(table, "The model brings these. Set a key only to overrule it.")
-        for key, value in stated.to_json().items():
-            offer(table, key, value)
-    else:
-        _put_preprocessing(table, draft.findings.preprocessing, draft.findings)
+    if not examined.takes_images:
+        return table if table else None
+    _put_picture(table, draft.findings, draft.facts)
     return table
+
+
+def _feed_tables(draft: Draft) -> dict[str, Table]:
+    """Returns the tables of [models.X.feed] that say anything."""
+    feeds = draft.examined.feeds
+    return {name: _feed_table(feed, draft.facts) for name, feed in feeds.items() if _says_anything(feed)}
+
+
+def _says_anything(feed: Feed) -> bool:
+    return bool(feed.lines or feed.remark or feed.picture)
+
+
+def _feed_table(feed: Feed, facts: Signature) -> Table:
+    table = new_table(feed.remark)
+    for line in feed.lines:
+        put(table, line.key, line.value, line.remark)
+    if feed.picture:
+        _put_picture(table, feed.picture, facts)
+    return table
+
+
+def _put_picture(table: Table, found: Findings, facts: Signature) -> None:
+    if found.preprocessing is not None:
+        _put_preprocessing(table, found.preprocessing, found)
+        return
+    stated = (facts.noted.preprocessing or Preprocessing()) | facts.preprocessing
+    note(table, "The model brings these. Set a key only to overrule it.")
+    for key, value in stated.to_json().items():
+        offer(table, key, value)
 
 
 def _put_preprocessing(table: Table, chosen: Preprocessing, found: Findings) -> None:
@@ -237,6 +287,8 @@ def _gate_table(draft: Draft) -> Table:
     table = new_table()
     if draft.kind.unit == "dB":
         offer(table, "max_drop", 0.3, "against the float model: 0.3 dB with targets, 0.2 of the agreement without")
+    elif any(each.kind == "sounds" for each in draft.examined.roles.files.values()):
+        offer(table, "max_drop", 0.02, "against the float model, over all the windows")
     else:
         offer(table, "max_drop", 0.02, "against the float model: 0.02 with labels, 0.1 without")
     return table

@@ -1,80 +1,129 @@
-"""Imports a model in shapes that suit the user's samples, and finds what it can about it."""
+"""Finds what it can about a model: what feeds each input, its task, and how its outputs are read."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from toolchain.engine.graph import Node, Result
-from toolchain.errors import BuildError
-from toolchain.kinds.base import Kind, installed_kinds
+from toolchain.kinds.base import installed_kinds
 from toolchain.records.codec import Json
-from toolchain.records.dataset import DatasetIndex
+from toolchain.records.dataset import ARRAY_KINDS, DatasetIndex
 from toolchain.records.files import MODEL
-from toolchain.records.source import Signature
+from toolchain.records.source import Signature, SourceInput
+from toolchain.records.tokens import role_of
 from toolchain.sources.nodes import Source
-from toolchain.sources.shapes import Shapes
-from toolchain.starter.guesses import GENERIC, guess_task
+from toolchain.starter.feeds import (
+    Feed,
+    Line,
+    Roles,
+    column_remark,
+    constant_feeds,
+    roles_of,
+    state_feeds,
+    with_states,
+)
+from toolchain.starter.guesses import GENERIC, guess_task, guess_task_beyond_one_image
+from toolchain.starter.importing import FirstLook, Make, first_look
 from toolchain.starter.labels import LabelUse
-from toolchain.starter.requests import ArrayShapes, Findings
-from toolchain.starter.sizes import LINE, size_for_task, size_of_images
+from toolchain.starter.requests import GUESS, ArrayShapes, Findings
+from toolchain.starter.sound_feeds import setting_feed, sound_feed
 from toolchain.starter.steps import TrialSteps
 from toolchain.starter.untried import untried_findings
-
-Make = Callable[[Node], Result]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Examined:
+    """All that the samples show of a model."""
+
     facts: Signature
     findings: Findings
     labels: LabelUse
-    takes_images: bool  # the samples are images or uint8 arrays, whose scaling models.toml must state
-    arrays: ArrayShapes | None
+    takes_images: bool  # the samples are single images or uint8 arrays, whose scaling [models.X.input] must state
+    arrays: ArrayShapes | None  # where the samples are arrays
+    feeds: dict[str, Feed]  # by input
+    roles: Roles
+
+    @property
+    def unfed(self) -> list[SourceInput]:
+        """The inputs for which the samples have nothing, and no table says what they take."""
+        return [each for each in self.roles.unfed if each.name not in self.feeds]
+
+    @property
+    def has_clips(self) -> bool:
+        """Whether the samples are frames, which a model with state is fed in order."""
+        has_images = any(each.kind == "images" for each in self.roles.files.values())
+        return has_images and any(each.state for each in self.facts.inputs)
 
 
-def examine(source: Source, steps: TrialSteps, make: Make, *, task: str | None, decode: Json) -> Examined:
+def examine(
+    source: Source, steps: TrialSteps, make: Make, *, task: str | None, decode: Json, tokenizer: str | None
+) -> Examined:
+    """Examines a model. `task`, `decode` and `tokenizer` are what the user has given."""
     samples = steps.samples()  # before a toolchain is installed for the model
-    arrays = None if samples.kind == "images" else steps.array_shapes()
-    imported = _imported(source, make, samples=samples, arrays=arrays, task=task)
-    facts = Signature.load(imported.files)
-    has_pixels = samples.kind != "arrays"
+    arrays = steps.array_shapes() if samples.kind in ARRAY_KINDS else None
+    look = first_look(source, steps, make, samples=samples, arrays=arrays, task=task, tokenizer=tokenizer)
+    facts = Signature.load(look.imported.files)
+    roles = roles_of(facts, samples, arrays)
+    facts = with_states(facts, roles)
+    has_pixels = samples.kind in ("images", "pixel arrays")
 
-    can_run = samples.kind == "images" and facts.image and len(facts.inputs) == 1 and MODEL in imported.files
-    if not can_run or (task and installed_kinds()[task].is_generic):
+    can_run = samples.kind == "images" and facts.image and len(facts.inputs) == 1 and MODEL in look.imported.files
+    if samples.kind in ("sounds", "texts", "rows"):
+        is_given_images = any(each.kind == "images" for each in roles.files.values())
+        likeliest = task or guess_task_beyond_one_image(facts, is_given_images=is_given_images)
+        findings = untried_findings(facts, likeliest, has_pixels=False)
+    elif not can_run or (task and installed_kinds()[task].is_generic):
         findings = untried_findings(facts, task or guess_task(facts)[0], has_pixels=has_pixels)
     else:
-        findings = steps.findings(imported, task, decode)
+        findings = steps.findings(look.imported, task, decode)
         if findings.task is None and gives_plain_values(facts):
             findings = untried_findings(facts, GENERIC, has_pixels=True)
-    labels = steps.label_use(findings.task)
-    return Examined(facts=facts, findings=findings, labels=labels, takes_images=has_pixels, arrays=arrays)
 
-
-def _imported(
-    source: Source, make: Make, *, samples: DatasetIndex, arrays: ArrayShapes | None, task: str | None
-) -> Result:
-    """Closes open shapes as the samples suggest. If they suggest nothing, the model's task may, once that shows."""
-
-    def at(title: str, likely: Shapes) -> Result:
-        return make(replace(source, name=f"{source.name}{title}").add_import(tentative=True, likely=likely)[1])
-
-    def kind_of(facts: Signature) -> Kind:
-        return installed_kinds()[task or guess_task(facts)[0]]
-
-    likely = Shapes(size=size_of_images(samples), samples=arrays.shapes if arrays else {})
-    if likely != Shapes():
-        with suppress(BuildError):  # its layers may need another size
-            imported = at(", as the samples are", likely)
-            # A road or a panorama is as wide as a line of text, and a task that has a size of its own reads no lines.
-            if likely.size != LINE or kind_of(Signature.load(imported.files)).open_size is None:
-                return imported
-    imported = at("", Shapes())
-    facts = Signature.load(imported.files)
-    size = size_for_task(kind_of(facts), samples)
-    is_open = facts.image and facts.image.is_open and not (facts.noted.size or source.model.input.size)
-    return at(", at its task's size", Shapes(size=size)) if size and is_open else imported
+    feeds = _feeds_of_files(facts, roles, look=look, samples=samples, task=findings.task, tokenizer=tokenizer)
+    return Examined(
+        facts=facts,
+        findings=findings,
+        labels=steps.label_use(findings.task),
+        takes_images=has_pixels,
+        arrays=arrays,
+        feeds=feeds | constant_feeds(facts) | state_feeds(facts, roles.states),
+        roles=roles,
+    )
 
 
 def gives_plain_values(model: Signature) -> bool:
     """Tells whether every output is a list of numbers, of use as it is. Tables and maps need decoding."""
     return all(sum(side != 1 for side in shape) <= 1 for shape in model.final_shapes.values())
+
+
+def _feeds_of_files(
+    model: Signature, roles: Roles, *, look: FirstLook, samples: DatasetIndex, task: str | None, tokenizer: str | None
+) -> dict[str, Feed]:
+    """Returns the tables of the inputs that the samples' files feed. A lone image or array needs none."""
+    feeds = {}
+    for each in model.inputs:
+        if each.name not in roles.files:
+            continue
+        kind = roles.files[each.name].kind
+        remark = column_remark(each.name, roles)
+        if kind == "sounds":
+            feeds[each.name] = replace(sound_feed(each, model, fit=look.window, samples=samples), remark=remark)
+            settings = {other.name: setting_feed(other, each, feeds[each.name]) for other in roles.unfed}
+            feeds |= {name: feed for name, feed in settings.items() if feed}
+        elif kind == "texts":
+            feeds[each.name] = _text_feed(each, tokenizer)
+        elif samples.kind == "rows" and kind != "arrays" and each.is_image:
+            picture = untried_findings(replace(model, inputs=[each]), task or GENERIC, has_pixels=True)
+            feeds[each.name] = Feed(remark=remark, picture=picture, closes_shape=True)
+        elif samples.kind == "rows":
+            feeds[each.name] = Feed(remark=remark)
+    return feeds
+
+
+def _text_feed(spec: SourceInput, tokenizer: str | None) -> Feed:
+    """Returns the table of an input that takes tokens. Only that of the ids has lines."""
+    lines = []
+    if role_of(spec.name) in ("ids", None):
+        if tokenizer:
+            lines.append(Line("tokenizer", tokenizer))
+        if spec.is_open:
+            remark = f"{GUESS}: the model leaves it open, and so many tokens suit your texts. A longer one is cut"
+            lines.append(Line("length", spec.shape[-1], remark))
+    return Feed(lines=lines, closes_shape=True)

@@ -1,6 +1,7 @@
 """What can be told of a model from its tensors alone. The trial starts from there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from toolchain.config.schema import Model
 from toolchain.kinds.base import Kind, installed_kinds, reading_of
@@ -17,6 +18,29 @@ def guess_task(model: Signature) -> tuple[str, str | None]:
     """Gives the likeliest task, and its decoder if it needs one."""
     task = next(iter(fitting_tasks(model)), GENERIC)
     return task, guess_decoder(model, installed_kinds()[task])
+
+
+def guess_task_beyond_one_image(model: Signature, *, is_given_images: bool) -> str:
+    """Gives the likeliest task of a model that takes sound, a text or several files, on which nothing is tried.
+
+    A map of two pictures may mean anything, so only a decoder's own shapes count for a task with places.
+    """
+    if model.task:
+        return model.task
+    kinds = installed_kinds()
+    for task in fitting_tasks(model):
+        kind = kinds[task]
+        has_own_shapes = is_given_images and isinstance(kind.fits(model), str) and not kind.gives_picture
+        if has_own_shapes or not (kind.labels.places or kind.gives_picture or kind.decoders):
+            return task
+    first_output, first_shape = next(iter(model.final_shapes.items()))
+    if first_output in (model.token_outputs or ()):
+        return next(task for task, kind in kinds.items() if kind.pools_tokens)
+    if len(model.final_shapes) > 1 and not is_given_images:
+        # A classifier may give its features or its spectrogram too, after its scores.
+        first_alone = replace(model, host_outputs=[first_output], host_shapes=[list(first_shape)])
+        return guess_task_beyond_one_image(first_alone, is_given_images=False)
+    return GENERIC
 
 
 def fitting_tasks(model: Signature) -> list[str]:

@@ -10,7 +10,9 @@ from toolchain.records.codec import Files, Json, Record, Symbol
 from toolchain.records.files import ModelFiles
 from toolchain.records.reading import Reading
 from toolchain.records.source import Preprocessing
+from toolchain.sources.requests import Load
 
+GUESS = "GUESS"  # starts the comment of each line of models.toml that is one
 NO_LABELS = "none"
 AS_GIVEN = "as given"
 PLAINEST_PRESET = "unit"  # the guess for a model of no known family
@@ -94,6 +96,17 @@ class Findings(Record, file="findings.json", kw_only=True):
 
     def chosen(self, key: str) -> str | None:
         return self.settled[key].chosen if key in self.settled else None
+
+
+class FitWindow(Load, worker=".workers.windows:fit_window"):
+    """A request for the length of sound that a model with state takes in one step."""
+
+
+class WindowFit(Record, file="window.json", kw_only=True):
+    """What a graph tells of its windows of sound. Each is None where it tells nothing."""
+
+    window: int | None = None  # in samples
+    hop: int | None = None
 
 
 class MeasureArrays(Request, worker=".workers.arrays:measure_arrays"):

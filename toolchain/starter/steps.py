@@ -36,7 +36,7 @@ class TrialSteps:
         self._make = make
         tables = zip(("calibration", "validation"), sets.tables.items(), strict=False)
         datasets = {use: self._data(name, table) for use, (name, table) in tables}
-        self._parts = kept_apart(graph, TaskId("overlap", "init"), datasets)  # as the build will divide them
+        self.parts = kept_apart(graph, TaskId("overlap", "init"), datasets)  # as the build will divide them
         self._renumbered: dict[str, Part] = {}
         self._labels: dict[str, Path] = {}
         self._problems: dict[str, str] = {}  # by task: why it cannot read the labels
@@ -94,7 +94,7 @@ class TrialSteps:
         problem = self._problems.get(task) if task else next(iter(self._problems.values()), None)
         if self._sets.labels_are_meant:
             return LabelUse(are_kept=True, problem=problem)
-        nodes = [part.data.label_files for part in self._parts.values()]
+        nodes = [part.data.label_files for part in self.parts.values()]
         listings = [self._make(node).files for node in nodes if node]
         if any(map(are_plainly_labels, listings)):
             return LabelUse(are_kept=True, problem=problem)
@@ -125,7 +125,7 @@ class TrialSteps:
                 self._is_read_by[task] = bool(labellings[task])
         if len(self._sets.tables) > 1 and not any(labellings.values()):
             for task in tried:
-                self._is_read_by[task] = bool(self._labels_of(task, self._parts["validation"]))
+                self._is_read_by[task] = bool(self._labels_of(task, self.parts["validation"]))
         return labellings
 
     def _may_read(self, task: str, *, is_likely: bool) -> bool:
@@ -171,11 +171,11 @@ class TrialSteps:
     def _part(self, way: str) -> Part:
         """Gives the samples that will calibrate, with their labels numbered in one way."""
         if way == AS_GIVEN:
-            return self._parts["calibration"]
+            return self.parts["calibration"]
         if way not in self._renumbered:
             name, table = next(iter(self._sets.changed(**LABELLINGS[way]).items()))
             data = self._data(f"{name}, {way}", table)
-            self._renumbered[way] = replace(self._parts["calibration"], data=data, name=data.name)
+            self._renumbered[way] = replace(self.parts["calibration"], data=data, name=data.name)
         return self._renumbered[way]
 
     def _sample_files(self) -> Files:
