@@ -13,6 +13,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.data.workers.feed import Feed
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.kinds.workers.loss import Loss
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.kinds.workers.values import MEANINGFUL, tallied
@@ -70,11 +71,13 @@ class ProxyLoss:
     def __init__(self, feed: Feed, request: Searching, evidence: Sequence[int]) -> None:
         """Runs the float model. Rows with the same number in `evidence` count as one sample."""
         options = request.search
-        labels = Labels.read(request.labels).labels if request.labels else None
-        self._labels = [labels[row] if labels else None for row in sorted(feed.rows)]
+        labels = Labels.read(request.labels) if request.labels else None
+        self._labels = _labels_of_rows(labels, feed, TensorFile(request.samples))
         self._evidence = evidence
         self.runner = runner_for(feed)
-        self._metric = OwnMetric(options.metric, request.code) if options.metric else None
+        # Which spans of time a row lies in is known only to the gate, so a metric that needs them has no say here.
+        has_spans = labels is not None and labels.spans
+        self._metric = OwnMetric(options.metric, request.code) if options.metric and not has_spans else None
         self._floats = self.runner.answers(*read_parts(request.model))
         self._distortion = Distortion(self._floats)
         reader = reader_for(feed.contract, request.code, options.reading)
@@ -146,6 +149,14 @@ class ProxyLoss:
 
     def _without(self, part: int, outputs: list[Tensors]) -> list[Tensors]:
         return [each for number, each in zip(self._evidence, outputs, strict=True) if number % PARTS != part]
+
+
+def _labels_of_rows(labels: Labels | None, feed: Feed, stored: TensorFile) -> list[object]:
+    """Gives each of these rows its sample's label, which all the rows of a recording have."""
+    if labels is None:
+        return [None] * len(feed)
+    sample_of = [number for number, rows in enumerate(stored.recording_rows) for _ in rows]
+    return [labels.labels[sample_of[row]] for row in sorted(feed.rows)]
 
 
 def _checkpoints(candidate: Candidate) -> list[str]:
