@@ -34,6 +34,7 @@ def uncarried(model: str, pairs: Mapping[str, str], *, sign: str) -> BuildError:
     state, output = next(iter(pairs.items()))
     return BuildError(
         f"{model} keeps state: its output {output!r} is the next value of its input {state!r}, {sign}.",
+        "If each sample is a whole sequence from which nothing is carried on, leave the state out of `outputs`.\n"
         f"To carry it from step to step along each recording, add to models.toml:\n{tables_for(model, pairs)}",
     )
 
