@@ -26,11 +26,17 @@ def bundled(project, folder):
     return load(laid_out(members(project, "models-0.0.0-onnx-int8"), folder))
 
 
-@pytest.mark.parametrize("cut", ["", 'cut = ["heard", "kept"]\n'], ids=["whole", "state from the tail"])
+@pytest.mark.parametrize(
+    "cut",
+    [
+        pytest.param("", id="whole"),
+        pytest.param('cut = ["heard", "kept"]\n', id="in the tail", marks=pytest.mark.thorough),
+    ],
+)
 def test_the_lines_that_a_refusal_gives_make_a_bundle_that_follows_a_stream(project, tmp_path, cut):
     models.save(streams.integrator(), project / "net.onnx")
     (project / "recordings").mkdir()
-    for number, recording in enumerate(streams.recordings(32, 12)):
+    for number, recording in enumerate(streams.recordings(40, 10)):
         np.save(project / f"recordings/{number}.npy", recording)
     project.write("models.toml", PROJECT + cut)
     refusal = project.doit("build", ok=False).text

@@ -4,7 +4,7 @@ from kit import voices
 
 
 def test_its_bundles_decide_as_the_source_does_over_whole_recordings_at_both_volumes(project, tmp_path):
-    seen = voices.speak(tmp_path / "seen", 32, seed=0)
+    seen = voices.speak(tmp_path / "seen", 40, seed=0)
     project.write("models.toml", voices.PROJECT.format(recordings=seen))
     project.doit("build")
     unseen = voices.speak(tmp_path / "unseen", 3, seed=1, phrases=4)  # longer than any that the build has heard
