@@ -90,6 +90,9 @@ def _lines(facts: Mapping[str, Any], indent: str = "") -> list[str]:
         elif key == "validation":  # its `pictures` count the different samples of any kind
             figures = {"different" if name == "pictures" else name: each for name, each in value.items()}
             lines.append(f"{indent}{key:<14} {_plain(figures)}")
+        elif key == "files" and isinstance(value, list):  # a bundle's, whose digests are left to --json
+            paths = [each["path"] for each in value]
+            lines.append(f"{indent}{key:<14} {abbreviate(paths, 6)}")
         elif key == "metadata":
             lines += _lines(_shortened(value), indent)
         elif key.endswith(("_layers", "_ops")):
