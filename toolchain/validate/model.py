@@ -94,7 +94,7 @@ class ModelGraph:
         if samples is None:
             raise BuildError(
                 f"models.toml: {self.name} is a float model, and has no `calibration` set to quantize it with.",
-                "Name a dataset of 100 or so images like those that it will see.",
+                "Name a dataset of 100 or so samples like those that it will see.",
             )
         return samples[SAMPLES]
 

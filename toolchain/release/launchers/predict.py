@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""From an image to this bundle's answers: `python3 predict.py IMAGE --draw out.jpg`. In a program:
+"""Gives this bundle's answers: `python3 predict.py FILE`. README.md says what each model takes. In a program:
 
 from predict import load
 
 model = load("folder/of/any/bundle")
-for answer in model("photo.jpg"):
-    print(answer["label"], answer["score"])
+for answer in model(sample):
+    print(answer)
 
 `from predict import Predictor` gives the class of this bundle's own models.
 """

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks this bundle on this machine: `python3 selftest.py [MODEL ...]`. The exit status is 0 if all is well.
 
-`infer` runs a model on arrays. For images, predict.py does all the rest too.
+`infer` runs a model on arrays. For files, predict.py does all the rest too.
 """
 
 import runpy

@@ -106,11 +106,11 @@ def _diagnosis(recovery: Recovery | None) -> Iterator[str]:
         yield f"Output channels that int8 flattens to one value: {abbreviate(recovery.collapsed_channels)}."
         yield "Next: `cut` the model before the node that gives them one scale with larger values."
     elif recovery.is_good:
-        yield "Next: it did well on calibration images held apart, so calibrate on images more like the validation set."
+        yield "Next: it did well on calibration samples held apart, so calibrate on some more like the validation set."
     elif recovery.float_budget:
-        yield "Next: calibrate on more images, or name those layers in `float_layers`."
+        yield "Next: calibrate on more samples, or name those layers in `float_layers`."
     else:
-        yield "Next: calibrate on more images."
+        yield "Next: calibrate on more samples."
 
 
 def _unmeasured(note: str) -> str:
