@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolchain.board.sound import SoundInput
+from toolchain.board.sound_files import SoundFile
 from toolchain.data.playback import MOST_VALIDATION_WINDOWS, as_played, windows_in
 from toolchain.data.workers.sound_copies import RecordedFile, find_sound_copies
 from toolchain.data.workers.sounds import SoundInspector
@@ -135,6 +136,14 @@ def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path):
     length_at = content.index(b"data") + 4
     path.write_bytes(content[:length_at] + b"\xff\xff\xff\xff" + content[length_at + 4 :])
     assert SoundInspector().inspect(path.name, path).seconds == 0.5
+
+
+@pytest.mark.parametrize("ending", ["wav", "flac", "ogg"])
+def test_an_excerpt_is_that_part_of_the_whole(tmp_path, ending):
+    soundfile.write(tmp_path / f"long.{ending}", babble(0, seconds=9), RATE)
+    file = SoundFile(tmp_path / f"long.{ending}")
+    whole = np.concatenate(list(file.blocks()))
+    np.testing.assert_allclose(np.concatenate(list(file.blocks((3.0, 8.5)))), whole[48_000:136_000], atol=1e-6)
 
 
 def copies_among(folder, recordings):

@@ -67,6 +67,11 @@ def test_a_table_without_times_labels_whole_files(tmp_path):
     assert (labels.labels, labels.spans) == ([0, 1, 1], None)
 
 
+def test_a_sentence_is_no_heading(tmp_path):
+    text = "a.wav,from start to end\nb.flac,stop\nc.ogg,go"
+    assert read(tmp_path, {"all.csv": text}, task="generic").labels == ["from start to end", "stop", "go"]
+
+
 def test_a_folder_for_no_class_gives_its_sounds_none(tmp_path):
     names = ["_background_noise_/a.wav", "dog/b.wav"]
     assert read(tmp_path, {}, names=names, classes="cat\ndog").labels == [[], [1]]

@@ -34,8 +34,7 @@ def as_played(samples: Sequence[Sample], use: str, contract: Contract, *, macs: 
     """Returns the samples with their gains and excerpts. The gate's quiet copies follow all the others, in order."""
     sound = contract.sound
     assert sound
-    values = sum(math.prod(each.shape) for each in contract.inputs) + contract.output_values
-    windows_that_fit = MOST_BYTES // (BYTES_PER_VALUE * values)
+    windows_that_fit = MOST_BYTES // bytes_of_a_window(contract)
     if use == "calibration":
         affordable = max(int(MOST_CALIBRATION_MACS / max(macs, 1)), FEWEST_CALIBRATION_WINDOWS)
         most_windows = min(MOST_CALIBRATION_WINDOWS, windows_that_fit, affordable)
@@ -43,6 +42,11 @@ def as_played(samples: Sequence[Sample], use: str, contract: Contract, *, macs: 
         return [*played, _silence(played[0])]
     played = _shortened(samples, sound, min(MOST_VALIDATION_WINDOWS, windows_that_fit))
     return played + [replace(each, gain=QUIET) for each in played]
+
+
+def bytes_of_a_window(contract: Contract) -> int:
+    """Returns the room that one window's inputs and outputs take on disk."""
+    return BYTES_PER_VALUE * (sum(math.prod(each.shape) for each in contract.inputs) + contract.output_values)
 
 
 def windows_in(sample: Sample, sound: Sound) -> int:

@@ -148,8 +148,10 @@ def _plain_spans(lines: Sequence[Line], title: str) -> Iterator[Span]:
 
 
 def _table_in(lines: Sequence[Line]) -> SpanTable | None:
+    """Finds the headings of a table of spans. Spaces do not separate them, or a sentence might pass for them."""
+    dialects = [each for each in DIALECTS if not each.splits_at_spaces]
     for at, line in enumerate(lines[:TITLE_LINES]):
-        for dialect in DIALECTS:
+        for dialect in dialects:
             headings = [simplified(cell) for cell in dialect.cells(line.text)]
             has_end = any(END.fullmatch(each) or DURATION.fullmatch(each) for each in headings)
             if has_end and any(map(START.fullmatch, headings)):
