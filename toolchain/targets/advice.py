@@ -68,7 +68,7 @@ def _causes(variant: Variant, score: Score) -> Iterator[str]:
     if source.quantized:
         yield from _causes_in_a_quantized_source(variant, score)
     elif score.recovery is None and is_quantized(score.precision or ""):
-        yield "No accuracy recovery went into this variant. The default quantizer has it, given 12 images or more."
+        yield "No accuracy recovery went into this variant. The default quantizer has it, given 12 samples or more."
 
 
 def _causes_in_a_quantized_source(variant: Variant, score: Score) -> Iterator[str]:

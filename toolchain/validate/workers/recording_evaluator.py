@@ -117,7 +117,7 @@ class RecordingEvaluator(Evaluator):
         if agreement is None:
             agreement = self._agreement_at(volume, outputs)
             if agreement and agreement.scale.unit is None and not is_like_pictures:
-                yield agreement.as_check("its answers", count=count)
+                yield agreement.as_check("the answers of all windows", count=count)
         if agreement:
             yield from agreement.checks
         if self._own and volume is self._quiet:
