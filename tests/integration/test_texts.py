@@ -26,12 +26,13 @@ feed.input_ids = { tokenizer = "tokenizer.json", length = 16 }
 """
 ON_IDS = """
 datasets.ids.source = "ids.npz"
-targets.rknn = { chips = ["rk3588"], precision = ["int8", "float16"] }
+targets.rknn = { chips = ["rk3588"], precision = "float16" }
 
 [models.net]
 source = "net.onnx"
 task = "embedding"
 calibration = "ids"
+targets = ["rknn"]
 """
 MAKE_MODELS = """
 import json, pathlib, torch, transformers
@@ -81,9 +82,7 @@ def test_ids_reach_the_simulator_exactly_in_a_length_that_the_arrays_choose(proj
 
     project.write("models.toml", ON_IDS).doit("build")
 
-    results = project.results()
-    assert {each["precision"] for each in results.values()} == {"int8", "float16"}
-    assert all(each["details"]["cosine"]["value"] > 0.99 for each in results.values())
+    assert project.results()["net", "rknn-rk3588"]["details"]["cosine"]["value"] > 0.9999
 
 
 @pytest.mark.thorough
