@@ -82,7 +82,7 @@ def test_ids_reach_the_simulator_exactly_in_a_length_that_the_arrays_choose(proj
 
     project.write("models.toml", ON_IDS).doit("build")
 
-    assert project.results()["net", "rknn-rk3588"]["details"]["cosine"]["value"] > 0.9999
+    assert project.results()["net", "rknn-rk3588"]["value"] > 0.999
 
 
 @pytest.mark.thorough

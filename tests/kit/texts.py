@@ -56,6 +56,7 @@ def encoder(length="tokens"):
         table[[ID[word] for word in words], channel] += 2
     constants = {
         "table": table,
+        "queries": dice.normal(0, 0.3, (WIDTH, WIDTH)),
         "keys": dice.normal(0, 0.3, (WIDTH, WIDTH)),
         "widening": np.eye(WIDTH, 8 * WIDTH),
         "narrowing": np.eye(8 * WIDTH, WIDTH),
@@ -78,7 +79,10 @@ def encoder(length="tokens"):
         ("Reshape", "words in_heads", "split_words"),
         ("Transpose", "split_key", "turned", {"perm": [0, 2, 3, 1]}),
         ("Transpose", "split_words", "heads", {"perm": [0, 2, 1, 3]}),
-        ("MatMul", "heads turned", "scores"),
+        ("MatMul", "words queries", "query"),
+        ("Reshape", "query in_heads", "split_query"),
+        ("Transpose", "split_query", "asking", {"perm": [0, 2, 1, 3]}),
+        ("MatMul", "asking turned", "scores"),
         ("Add", "scores lowering", "masked"),
         ("Softmax", "masked", "weights"),
         ("MatMul", "weights heads", "by_head"),
