@@ -93,9 +93,9 @@ def _reference_table(heading: str, kind: type[BaseModel]) -> Iterator[str]:
         key = field.alias or name
         default = "required" if field.is_required() else _as_code(properties[key].get("default"))
         meaning = field.description
-        if choices := properties[key].get("enum"):
-            listed = ", ".join(f"`{each}`" for each in choices)
-            meaning = f"{listed}. {meaning}"
+        choices = [f"`{each}`" for each in properties[key].get("enum", ())]
+        if not all(choice in meaning for choice in choices):
+            meaning += f" Choices: {', '.join(choices)}."
         yield f"| `{key}` | {default} | {meaning} |"
     yield ""
 

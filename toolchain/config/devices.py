@@ -68,27 +68,42 @@ def names_variant(pattern: str, target: str, variant: str) -> bool:
 
 
 class DeviceSettings(Section):
-    address: Annotated[str, AfterValidator(_address)] = Field(description=f"{FORMS}.")
+    address: Annotated[str, AfterValidator(_address)] = Field(description=f"How to reach the device: {FORMS}.")
     runs: Patterns = Field(
         min_length=1,
-        description="Targets or variants, such as `edgetpu`, `rknn-rk3588` or `tvm-rpi5`. `*` is a wildcard.",
+        description="The targets or variants that run on this device, such as `edgetpu`, `rknn-rk3588` or `tvm-rpi5`. "
+        "`*` is a wildcard.",
     )
     python: Line | None = Field(
         None,
-        description="The interpreter that runs the file, which needs numpy and the vendor's runtime. Unless set, "
+        description="The Python that runs the compiled file. It needs numpy and the vendor's runtime. The default is "
         "`python3` on a board, and the target's own toolchain on this machine.",
     )
-    unit: Line | None = Field(None, description="Which accelerator, in the runtime's own words, such as `usb:0`.")
-    variables: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, AfterValidator(_one_line)]] = Field(
-        default_factory=dict, description="Environment variables for that Python."
+    unit: Line | None = Field(
+        None, description="Which of the device's accelerators to use, as its runtime names it, such as `usb:0`."
     )
-    folder: Line | None = Field(None, description="Where files go while a job runs. `/tmp` on a board unless set.")
-    identity: Line | None = Field(None, description="An SSH private key, in place of your agent and usual keys.")
-    known_hosts: Line | None = Field(None, description="A file with the board's SSH host key, in place of your own.")
-    timeout: Positive = Field(20, description="Seconds of silence after which an SSH connection counts as lost.")
-    validates: bool = Field(True, description="False keeps the device for `bench` alone.")
-    emulated: bool = Field(False, description="It is an emulator: its evidence is `emulator`, and it is never timed.")
-    revision: Text | None = Field(None, description="Any text. Change it to validate again, as after a system upgrade.")
+    variables: dict[Annotated[str, AfterValidator(_variable)], Annotated[str, AfterValidator(_one_line)]] = Field(
+        default_factory=dict, description="A table of environment variables for the device's Python."
+    )
+    folder: Line | None = Field(
+        None, description="The folder on the device for a job's files. The default on a board is `/tmp`."
+    )
+    identity: Line | None = Field(
+        None, description="An SSH private key to use in place of your agent and your usual keys."
+    )
+    known_hosts: Line | None = Field(
+        None, description="A file with the board's SSH host key, to use in place of your own `known_hosts`."
+    )
+    timeout: Positive = Field(20, description="The seconds of silence after which an SSH connection counts as lost.")
+    validates: bool = Field(
+        True, description="If false, the device is used only by `doit bench`, and not for validation."
+    )
+    emulated: bool = Field(
+        False, description="Set this if the device is an emulator. Reports then say so, and it is never timed."
+    )
+    revision: Text | None = Field(
+        None, description="Any text. Change it to validate on the device again, for example after upgrading its system."
+    )
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

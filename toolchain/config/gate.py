@@ -14,29 +14,44 @@ TimeLimit = Annotated[Annotated[Positive, Tag(ONE)] | Annotated[ByVariant, Tag(S
 class Gate(Section):
     max_drop: NotNegative | None = Field(
         None,
-        description="The most that the metric may fall below the float model's. 0.02 with labels, else 0.1. "
-        "For `image_to_image`, 0.3 dB with targets, else 0.2.",
+        description="How far the metric may fall below the float model's. The default is 0.02 with labels, and 0.1 "
+        "without. [Some models](../explanation/validation.md#gates) have other defaults.",
     )
     min_agreement: Share | None = Field(
-        None, description="Replaces the limit of every check against the float model. 0 turns them off."
+        None,
+        description="One limit for all the [checks against the float "
+        "model](../explanation/validation.md#checks-against-the-float-model), in place of their own. 0 turns them "
+        "off, except those for NaN and wrong shapes.",
     )
     max_ms: TimeLimit | None = Field(
         None,
-        description="The most milliseconds that a variant may take on its chip, by its estimate. "
-        "One number, or a table by chip, variant or target: `{ rk3588 = 10, rk3566 = 30 }`.",
+        description="The longest [estimated time](../explanation/precision.md#a-limit-on-time) that a variant may "
+        "take on its chip, in milliseconds. Give one number, or a table by chip, variant or target, such as `{ rk3588 "
+        "= 10, rk3566 = 30 }`.",
     )
     require_decisive: bool = Field(
-        False, description="Fails a gate if `max_drop` lies anywhere within the drop's interval."
+        False,
+        description="If true, a variant fails unless the whole confidence interval of its drop is within `max_drop`.",
     )
     allow_undecided: bool = Field(
-        False, description="Releases a variant whose gate is undecided for want of samples, marked as such."
+        False,
+        description="If true, a variant may be released on [too few "
+        "samples](../explanation/validation.md#how-many-samples), and is marked as undecided.",
     )
     allow_weak_reference: bool = Field(
-        False, description="Gives a verdict although the float model is in doubt, and says so."
+        False,
+        description="If true, a variant may be released although the float model [seems to be fed or read "
+        "wrongly](../explanation/validation.md#doubting-the-float-model). The reports say so.",
     )
-    max_float_share: Share = Field(0.5, description="The most multiply-adds that an int8 variant may do in float.")
-    min_accelerated_share: Share = Field(0.5, description="The fewest multiply-adds that an accelerator must do.")
-    allow_unmeasured: bool = Field(False, description="Releases a variant that nothing here could run, marked as such.")
+    max_float_share: Share = Field(
+        0.5, description="The largest share of its multiply-adds that a quantized variant may do in float."
+    )
+    min_accelerated_share: Share = Field(
+        0.5, description="The smallest share of the multiply-adds that must run on the accelerator."
+    )
+    allow_unmeasured: bool = Field(
+        False, description="If true, a variant that nothing here can run is released, and is marked as unmeasured."
+    )
 
     def max_ms_for(self, target: str, variant: str, *, is_for_any_cpu: bool = False) -> float | None:
         """Returns a variant's limit on time, if it has one.

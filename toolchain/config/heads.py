@@ -32,74 +32,110 @@ class HeadTable(Section):
         None,
         min_length=1,
         max_length=6,
-        description="The parts in each output, in the order of its columns. An entry stands for one output, or for one "
-        "at each stride.",
+        description="An entry for each output, which lists its [parts](heads.md#outputs) in the order of its columns. "
+        "An entry may also stand for one such output at each stride.",
     )
     names: dict[Part, str] | None = Field(
-        None, description="By part, a pattern such as `cls_*` for its outputs' names, where widths do not tell."
+        None,
+        description="For each part, a pattern such as `cls_*` that its outputs' names match. Needed only if their "
+        "widths do not tell the outputs apart.",
     )
     joined: bool | None = Field(
-        None, description="Whether one output holds the boxes of all strides. Unless set, either will do."
+        None, description="Whether one output holds the boxes of all strides. By default, both forms are accepted."
     )
     strides: Annotated[tuple[Stride, ...], BeforeValidator(_listed)] | None = Field(
         None,
         max_length=8,
-        description="Of the grids, in the outputs' order. Empty for a plain list. Unless set, the usual run that fits.",
+        description="The strides of the grids, in the outputs' order, or `[]` for boxes that lie on no grid. The "
+        "default is the usual series that fits the shapes.",
     )
     anchors: tuple[tuple[Positive, ...], ...] | None = Field(
-        None, min_length=1, description="Widths and heights in pixels, at each stride."
+        None, min_length=1, description="The anchors' widths and heights in pixels, in a list for each stride."
     )
     anchors_per_cell: Annotated[tuple[Count, ...], BeforeValidator(_listed)] | None = Field(
-        None, min_length=1, description="Where anchors have no sizes: one number, or one for each stride."
+        None,
+        min_length=1,
+        description="The number of candidates in each cell, for a head without `anchors`. Give one number, or one for "
+        "each stride.",
     )
     order: Annotated[heads.Order, Word] | None = Field(
-        None, description="Whether a table lists a grid `cell` by cell, or `anchor` by anchor. `cell` unless set."
+        None,
+        description="Whether a table lists its candidates `cell` by cell, which is the default, or `anchor` by anchor.",
     )
     cell_offset: Share | None = Field(
-        None, description="Where in its cell a candidate stands: 0 at the corner, and 0.5 unless set."
+        None,
+        description="Where a candidate stands in its cell: 0 is the top left corner, and the default of 0.5 is the "
+        "centre.",
     )
     fit_to_input: bool | None = Field(
-        None, description="Each grid is stretched to cover just the input, and no anchor is larger than that."
+        None,
+        description="If true, each grid is stretched to cover exactly the input, and no anchor is larger than the "
+        "input.",
     )
-    box: Annotated[heads.Box, Word] | None = Field(None, description="How four values give a box.")
+    box: Annotated[heads.Box, Word] | None = Field(
+        None, description="The [formula](heads.md#boxes) that turns four values into a box."
+    )
     origin: Annotated[heads.Origin, Word] | None = Field(
-        None, description="From where `centre` or `corners` are measured. `image` unless set."
+        None,
+        description="Whether a `centre` or `corners` box is measured from the corner of the `image`, which is the "
+        "default, or from its `cell`.",
     )
     unit: Annotated[heads.Unit, Word] | None = Field(
         None,
-        description="Of a box's values. Unless set, from a cell it is the anchor or else the stride, and from the "
-        "image the float model's values tell.",
+        description="The unit of a box's values. For a box that is measured from its cell, the default is the anchor, "
+        "or the stride if there is none. Otherwise it is found from the float model's outputs.",
     )
     bins: Annotated[Count, Field(le=256)] | None = Field(
-        None, description="For `distances`: the columns of each side. Unless set, the output's width tells."
+        None,
+        description="For a `distances` box, the number of bins for each side. By default it follows from the output's "
+        "width.",
     )
     variances: tuple[Positive, ...] | None = Field(
         None,
         min_length=2,
         max_length=2,
-        description="For `offsets`: the factors of the centre and of the log size. 1 unless set.",
+        description="For an `offsets` box, the two factors by which the centre and the log size are multiplied. Both "
+        "are 1 by default.",
     )
-    y_first: bool | None = Field(None, description="Boxes and keypoints give y before x.")
+    y_first: bool | None = Field(None, description="If true, boxes and keypoints give y before x.")
     activation: Annotated[heads.Activation, Word] | None = Field(
-        None, description="What makes scores of the classes' logits. `sigmoid` unless set."
+        None, description="The function that turns the classes' logits into scores. The default is `sigmoid`."
     )
     logits: bool | None = Field(
-        None, description="Whether the model gives logits. Unless set, the float model's values tell."
+        None,
+        description="Whether the model gives logits in place of scores. By default this is found from the float "
+        "model's outputs.",
     )
     background: Annotated[heads.Background, Word] | None = Field(
-        None, description="Which column of the classes is for no object. `none` unless set."
+        None, description="Which of the classes' columns stands for no object. The default is `none`."
     )
-    root: bool | None = Field(None, description="The score is the square root of class times objectness.")
+    root: bool | None = Field(
+        None, description="If true, the score is the square root of the class's score times the objectness."
+    )
     suppression: Annotated[heads.Suppression, Word] | None = Field(
-        None, description="What becomes of boxes that overlap. `greedy` unless set."
+        None,
+        description="What happens to boxes that overlap. `greedy`, the default, keeps the best one, `averaged` merges "
+        "them, and `none` keeps all.",
     )
     keypoint_values: Annotated[Count, Field(ge=2, le=3)] | None = Field(
-        None, description="2, or 3 with a confidence. Unless set, 3 if the columns allow it."
+        None,
+        description="The values of each keypoint: 2, or 3 with a confidence. The default is 3 if the number of "
+        "columns allows it.",
     )
-    keypoint_origin: Annotated[heads.Origin, Word] | None = Field(None, description="Unless set, that of the box.")
-    keypoint_unit: Annotated[heads.Unit, Word] | None = Field(None, description="Unless set, as for the box.")
-    keypoint_scale: Positive | None = Field(None, description="A factor of each keypoint's values. 1 unless set.")
-    keypoint_offset: Number | None = Field(None, description="As `cell_offset`, where it differs for keypoints.")
+    keypoint_origin: Annotated[heads.Origin, Word] | None = Field(
+        None, description="Like `origin`, for keypoints. The default is the box's."
+    )
+    keypoint_unit: Annotated[heads.Unit, Word] | None = Field(
+        None, description="Like `unit`, for keypoints. The default is the box's."
+    )
+    keypoint_scale: Positive | None = Field(
+        None, description="A factor by which the keypoints' coordinates are multiplied. The default is 1."
+    )
+    keypoint_offset: Number | None = Field(
+        None, description="Like `cell_offset`, for keypoints. The default is the box's."
+    )
     angle: Annotated[heads.Angle, Word] | None = Field(
-        None, description="How an angle is given. `radians` unless set. `ultralytics` is (sigmoid - 1/4) times pi."
+        None,
+        description="How a rotated box's angle is given: in `radians`, which is the default, or `degrees`. With "
+        "`ultralytics`, it is `(sigmoid(value) - 0.25) * pi`.",
     )

@@ -23,66 +23,94 @@ ANSWER_KEYS = ("label", "class_id", "score", "box", "corners", "keypoints", "mas
 
 class JoinSettings(Section):
     parent: Text | None = Field(
-        None, description="The stage whose objects this one looks at. Unless set, the last before it that finds any."
+        None,
+        description="The earlier stage whose objects this stage looks at. The default is the nearest earlier stage "
+        "that finds objects.",
     )
     crop: Annotated[CropName, AnyCase] | None = Field(
-        None, description="How an object is cut out. Unless set, the two models decide."
+        None, description="How an object is cut out. The default depends on what the two models are."
     )
     min_score: Share | None = Field(
-        None, description="The least score of an object. 0.25 unless set, or the decoder's if higher."
+        None,
+        description="The lowest score at which an object is kept. The default is 0.25, or the decoder's if that is "
+        "higher.",
     )
     classes: Annotated[tuple[Index | Text, ...], Field(min_length=1), OneOrMany] | None = Field(
-        None, description="Only objects of these classes are cut out, by name or number."
+        None, description="Only objects of these classes, by name or number, are cut out."
     )
     min_size: Annotated[Number, Field(ge=0)] | None = Field(
-        None, description="Only objects whose box is at least so many pixels wide and high are cut out."
+        None, description="Only objects whose box is at least this many pixels wide and high are cut out."
     )
-    max_crops: Count | None = Field(None, description="Only so many objects of a picture are cut out, the best first.")
+    max_crops: Count | None = Field(
+        None, description="At most this many objects are cut out of one picture, starting with the best."
+    )
     margin: Annotated[Number, Field(ge=-0.4, le=2)] | None = Field(
-        None, description="Added on each side, as a share of the crop's size. For `outline`, of its shorter side."
+        None,
+        description="The margin to add on each side, as a share of the crop's size. For `outline`, it is a share of "
+        "the shorter side.",
     )
     shift: Pair | None = Field(
-        None, description="For `box` and `rotated`: moves the crop right and down, in shares of the box's size."
+        None,
+        description="For `box` and `rotated`, how far to move the crop right and down, as shares of the box's size.",
     )
     keep_aspect: bool | None = Field(
-        None, description="For `box` and `rotated`: widens the crop to the shape of the model's input."
+        None, description="For `box` and `rotated`, whether to widen the crop to the aspect ratio of the model's input."
     )
     keypoints: Annotated[tuple[Index, ...], Field(min_length=1)] | None = Field(
-        None, description="Which to use, from 0: two for `rotated`, four for `outline`, or those of the `template`."
+        None,
+        description="The keypoints that place the crop, counted from 0: two for `rotated`, four for `outline`, or one "
+        "for each point of the `template`.",
     )
     angle: Number | None = Field(
-        None, description="For `rotated`: where the line between its keypoints points in the crop. 0 is right, 90 up."
+        None,
+        description="For `rotated`, the direction in degrees that the line between the two keypoints has in the crop. "
+        "0 is right, and 90 is up.",
     )
     template: Annotated[tuple[Pair, ...], Field(min_length=1)] | None = Field(
-        None, description="For `aligned`: where each keypoint belongs, as shares of the input's width and height."
+        None,
+        description="For `aligned`, where each keypoint belongs in the crop, as shares of the input's width and "
+        "height.",
     )
     border: Annotated[Literal["black", "edge"], AnyCase] | None = Field(
-        None, description="What fills a crop beyond the picture."
+        None,
+        description="What fills the part of a crop that lies outside the picture: `black`, or the pixels of the "
+        "picture's `edge`.",
     )
 
 
 class PipelineGate(Section):
     max_drop: Share | None = Field(
-        None, description="The most that the metric may fall below the float pipeline's. 0.02 with labels, else 0.1."
+        None,
+        description="How far the metric may fall below the float pipeline's. The default is 0.02 with labels, and 0.1 "
+        "without.",
     )
     min_agreement: Share | None = Field(
-        None, description="Replaces the limit of every check against the float pipeline. 0 turns them off."
+        None,
+        description="One limit for all the checks against the float pipeline, in place of their own. 0 turns them off.",
     )
     require_decisive: bool = Field(
-        False, description="Fails the gate if `max_drop` lies anywhere within the drop's interval."
+        False,
+        description="If true, the pipeline fails unless the whole confidence interval of its drop is within "
+        "`max_drop`.",
     )
     allow_undecided: bool = Field(
-        False, description="Releases a pipeline whose gate is undecided for want of pictures, marked as such."
+        False, description="If true, the pipeline may be released on too few pictures, and is marked as undecided."
     )
     allow_weak_reference: bool = Field(
-        False, description="Gives a verdict although the float pipeline is in doubt, and says so."
+        False,
+        description="If true, the pipeline may be released although its float models seem to be fed or read wrongly. "
+        "The reports say so.",
     )
 
 
 class PipelineSettings(Section):
-    stages: tuple[Name, ...] = Field(description="The names of its models, in order. The first sees the whole picture.")
+    stages: tuple[Name, ...] = Field(
+        description="The names of the pipeline's models, in order. The first sees the whole picture."
+    )
     own_cropping: bool = Field(
-        False, description="Allows a chip that runs no Python. Your program must then cut the crops, as the card says."
+        False,
+        description="If true, the pipeline may be built for a chip that runs no Python. Your program must then run "
+        "the stages and cut the crops, as the model card describes.",
     )
     join: dict[str, JoinSettings] = Field(default_factory=dict)
     gate: PipelineGate = Field(default_factory=PipelineGate)

@@ -76,12 +76,17 @@ def model_type(tasks: Tasks) -> type[Model]:
     decoders = list(dict.fromkeys(name for each in tasks.values() for name in each.decoders))
     task: Any = Literal.__getitem__(tuple(tasks))
     decoder: Any = Annotated[str, function_or_one_of("decoder", decoders)]
-    meaning = f"{', '.join(f'`{name}`' for name in decoders)}, or your own `module:function`. "
-    meaning += "Unless set, the one that the model's outputs fit."
+    meaning = (
+        "How the outputs become answers. The default is the decoder that fits the model's outputs. "
+        f"Name your own `module:function`, or one of {', '.join(f'`{name}`' for name in decoders)}."
+    )
     return create_model(
         "Model",
         __base__=Model,
-        task=(Annotated[task, AnyCase], Field("generic", description="Decides the metric.")),
+        task=(
+            Annotated[task, AnyCase],
+            Field("generic", description="What the outputs mean, which decides the metric."),
+        ),
         decoder=(decoder | None, Field(None, description=meaning)),
     )
 

@@ -21,23 +21,35 @@ BUNDLE_FILES = (
 
 
 class Release(Section):
-    description: Text | None = Field(None, description="What the model is for, for its card.")
+    description: Text | None = Field(None, description="What the model is for. It appears on the model card.")
     license: Text | None = Field(
-        None, description="An SPDX expression or a name. Unless set, the one that the source states."
+        None,
+        description="The model's licence, as an SPDX expression or a name. The default is the licence that the source "
+        "states.",
     )
-    license_file: Text | None = Field(None, description="The licence's text, to ship with the model.")
+    license_file: Text | None = Field(None, description="A file with the licence's text, to ship with the model.")
     labels: Text | None = Field(
-        None, description="A file of class names in the model's order. Unless set, the dataset's or the source's."
+        None,
+        description="A file of class names, in the model's order. The default is the names in the dataset or the "
+        "source.",
     )
     self_test: Annotated[Literal["synthetic", "real"], AnyCase] = Field(
-        "synthetic", description="`real` ships validation samples as the self-test's inputs."
+        "synthetic",
+        description="Whether the bundle's self-test has `synthetic` inputs or `real` ones. `real` ships some of your "
+        "validation samples.",
     )
     source_url: Text | None = Field(
-        None, description="Where the model comes from, for credit. Unless set, the source's address if that is public."
+        None,
+        description="The address at which the model's makers are credited. The default is the source's address, if "
+        "that is public.",
     )
     report_images: bool | None = Field(
         None,
-        description="Unless set, only `report-private.html` shows validation images. "
-        "True puts them in `report.html` too, and false in neither.",
+        description="If true, `report.html` shows validation samples. If false, no report does. By default, only "
+        "`report-private.html` does.",
     )
-    frigate: bool = Field(False, description="Fits a detector to Frigate, and writes its `model:` block.")
+    frigate: bool = Field(
+        False,
+        description="If true, a detector is [built for Frigate](../how-to/frigate.md), and its `model:` block is "
+        "written.",
+    )

@@ -33,36 +33,45 @@ def _two_ends(ends: tuple[float, ...]) -> tuple[float, ...]:
 
 
 class ProjectInfo(Section):
-    name: Name = Field("models", description="Starts the name of each bundle.")
-    version: Name = Field("0.0.0", description="Goes into each bundle's name and manifest.")
-    timeout: Positive = Field(7200, description="Seconds after which a step is stopped.")
+    name: Name = Field("models", description="The project's name, with which each bundle's name starts.")
+    version: Name = Field("0.0.0", description="The project's version, for each bundle's name and manifest.")
+    timeout: Positive = Field(7200, description="The seconds after which a step is stopped.")
 
 
 class Dataset(Section):
     source: Text = Field(
-        description="A folder, a list of files, a file of [texts](text.md#datasets), an archive, an `.npy`/`.npz` "
-        "file, the URL of a file, or `data.yaml#split`."
+        description="Where the samples are: a folder, a list of files, a file of [texts](text.md#datasets), an "
+        "archive, an `.npy` or `.npz` file, the URL of a file, or `data.yaml#split`."
     )
-    sha256: Sha256 | None = Field(None, description="Pins the source file.")
+    sha256: Sha256 | None = Field(None, description="The SHA-256 that the `source` file must have.")
     columns: Names = Field(
         (),
-        description="Where a sample has [several files](inputs.md#rows-of-files): the parallel folders in `source` "
-        "that hold them, or the columns of a list. In a table of texts: the column with the text, or those of a pair.",
+        description="For samples with [several files](inputs.md#rows-of-files), the folders in `source` or the "
+        "columns of the list that hold them. For a table of texts, the column with the text, or the two columns of a "
+        "pair.",
     )
-    labels: Text | None = Field(None, description="A file, folder or URL. Its form is recognised by content.")
+    labels: Text | None = Field(
+        None, description="The file, folder or URL of the labels. Their format is recognised from their content."
+    )
     label_pattern: Annotated[str, AfterValidator(_regex)] | None = Field(
-        None, description="A regular expression whose group takes the label from each file's name."
+        None, description="A regular expression with one group, which takes the label from each file's name."
     )
-    use_labels: bool = Field(True, description="False passes over its labels, such as those of a `data.yaml`.")
-    label_offset: int = Field(0, description="Added to every label: 1 where class 0 of the model is background.")
+    use_labels: bool = Field(
+        True, description="If false, the dataset's labels are ignored, such as those of a `data.yaml`."
+    )
+    label_offset: int = Field(
+        0, description="A number to add to every label. Use 1 if the model's class 0 is the background."
+    )
     classes: Text | None = Field(None, description="A file of class names or synset ids, in the model's order.")
-    limit: Count | None = Field(None, description="Uses a seeded subset of this many files or rows.")
-    crops: Count | None = Field(None, description="Makes this many seeded crops of each image.")
+    limit: Count | None = Field(None, description="Uses only this many files or rows, picked at random by `seed`.")
+    crops: Count | None = Field(None, description="Makes this many random crops of each image, by `seed`.")
     bits: Annotated[int, Field(ge=8, le=16)] | None = Field(
-        None, description="How many bits its 16-bit images use, such as 12. That range becomes 0 to 255."
+        None,
+        description="How many bits the dataset's 16-bit images really use, such as 12. That range is scaled to 0 to "
+        "255.",
     )
-    seed: int = Field(0, description="For `limit` and `crops`.")
-    loader: Function | None = Field(None, description="Your own `module:function` that reads one file.")
+    seed: int = Field(0, description="The random seed for `limit` and `crops`.")
+    loader: Function | None = Field(None, description="Your own `module:function` that reads one file of the dataset.")
 
     @model_validator(mode="after")
     def _one_source_of_labels(self) -> Self:
@@ -77,42 +86,66 @@ class Dataset(Section):
 
 class Decode(Section):
     min_score: Share | None = Field(
-        None, description="The least score of a box, or of a class that counts as present. Unless set, the decoder's."
+        None,
+        description="The lowest score at which a box is kept, or a class counts as present. The default is the "
+        "decoder's.",
     )
-    max_overlap: Share | None = Field(None, description="Of two boxes of a class that overlap more, one is dropped.")
-    max_boxes: Annotated[Count, Field(le=10_000)] | None = Field(None, description="The most boxes in one image.")
-    multi_label: bool | None = Field(None, description="A box counts for each class that scores, not only the best.")
+    max_overlap: Share | None = Field(
+        None, description="The IoU threshold of non-maximum suppression. The default is the decoder's."
+    )
+    max_boxes: Annotated[Count, Field(le=10_000)] | None = Field(
+        None, description="The most boxes that are kept for one image. The default is the decoder's."
+    )
+    multi_label: bool | None = Field(
+        None,
+        description="If true, a box is reported for every class that scores enough, and not only for its best class.",
+    )
     classes: Count | None = Field(
-        None, description="How many columns are classes, where others follow and the model does not say."
+        None,
+        description="The number of classes. Needed only if other columns follow the classes, and the model does not "
+        "state it.",
     )
-    keypoints: Count | None = Field(None, description="How many each object has, where the model does not say.")
+    keypoints: Count | None = Field(
+        None, description="The number of keypoints of each object, if the model does not state it."
+    )
     sigmas: tuple[Positive, ...] | None = Field(
         None,
-        description="Each keypoint's tolerance. Unless set, COCO's for 17 keypoints, or else 1 over their number. "
-        "For a [single pose](poses.md), from 0.025 to 0.05.",
+        description="Each keypoint's tolerance, as in COCO's keypoint similarity. The default is COCO's for 17 "
+        "keypoints, and otherwise 1 divided by their number. For a [single pose](poses.md), it is from 0.025 to 0.05.",
     )
     anchors: tuple[tuple[Positive, ...], ...] | None = Field(
-        None,
-        description="A head's widths and heights at each stride, as the model's YAML file lists them.",
+        None, description="The anchors' widths and heights at each stride, as the model's YAML file lists them."
     )
     head: HeadTable | None = Field(
-        None, description="Describes a detector's head, or how it differs from that of its `decoder`."
+        None,
+        description="A table that [describes a detector's head](heads.md), or how it differs from the head of its "
+        "`decoder`.",
     )
-    pixel_score: Share | None = Field(None, description="For `db`: from which a pixel is text. 0.3 unless set.")
+    pixel_score: Share | None = Field(
+        None, description="For the decoder `db`, the score from which a pixel counts as text. The default is 0.3."
+    )
     unclip: Annotated[Number, Field(ge=0, le=100)] | None = Field(
-        None, description="For `db`: how far a line's core is grown. 1.5 unless set."
+        None,
+        description="For the decoder `db`, how far each region of text is expanded: PaddleOCR's unclip ratio. The "
+        "default is 1.5.",
     )
     blank: Annotated[int, Field(strict=True)] | None = Field(
-        None, description="For `ctc`: the class that is no symbol. 0 unless set, and -1 is the last."
+        None,
+        description="For the decoder `ctc`, the number of the blank class. The default is 0, and -1 means the last "
+        "class.",
     )
     alphabet: Text | None = Field(
-        None, description="For `ctc`: a file with a symbol in each line, without the blank. Unless set, the model's."
+        None,
+        description="For the decoder `ctc`, a file with one symbol on each line, without the blank. The default is "
+        "the alphabet in the model.",
     )
     range: Annotated[tuple[Number, ...], AfterValidator(_two_ends)] | None = Field(
-        None, description="For `image_to_image`: the output's values for black and white. Unless set, they are found."
+        None,
+        description="For `image_to_image`, the output's values for black and for white. By default they are found "
+        "from the outputs.",
     )
     color: Annotated[Literal["rgb", "bgr"], AnyCase] | None = Field(
-        None, description="For `image_to_image`: the order of the output's colours. Unless set, the input's."
+        None, description="For `image_to_image`, the colour order of the output. The default is the input's."
     )
 
     @model_validator(mode="after")
@@ -124,12 +157,15 @@ class Decode(Section):
 
 
 class Tuning(Section):
-    dataset: Text = Field(description="Scores each trial. It may not be the validation set.")
+    dataset: Text = Field(description="The dataset on which each trial is scored. It must not be the validation set.")
     relative: Share | None = Field(
-        None, description="The loss to accept, as a share of the float score. 0.01 unless set."
+        None,
+        description="The acceptable drop in the metric, as a share of the float model's score. The default is 0.01.",
     )
-    absolute: Share | None = Field(None, description="The loss to accept, in the metric itself.")
-    max_trials: Count = Field(20, description="Gives up after this many.")
+    absolute: Share | None = Field(
+        None, description="The acceptable drop in the metric's own units, in place of `relative`."
+    )
+    max_trials: Count = Field(20, description="The number of trials after which tuning fails.")
 
     @model_validator(mode="after")
     def _one_criterion(self) -> Self:
@@ -139,73 +175,115 @@ class Tuning(Section):
 
 
 class Quantize(Section):
-    per_channel: bool = Field(True, description="One weight scale per output channel, or one per tensor.")
-    symmetric: bool = Field(False, description="Activations are centred on zero. Weights always are.")
-    method: Annotated[Literal["minmax", "percentile", "kl"], AnyCase] | None = Field(
-        None, description="Which of Neural Compressor's calibrators finds the ranges. Unless set, they compete."
+    per_channel: bool = Field(
+        True,
+        description="If true, weights have a scale for each output channel. If false, they have one for each tensor.",
     )
-    float_ops: Names = Field((), description="Operator types to leave in float.")
+    symmetric: bool = Field(
+        False, description="If true, the ranges of activations are centred on zero, as those of weights always are."
+    )
+    method: Annotated[Literal["minmax", "percentile", "kl"], AnyCase] | None = Field(
+        None,
+        description="The calibrator of Neural Compressor that chooses all ranges. By default, [the best is picked for "
+        "each tensor](../explanation/quantization.md#calibration).",
+    )
+    float_ops: Names = Field((), description="Operator types to leave in float, such as `Sigmoid`.")
     float_layers: Names = Field((), description="Nodes to leave in float, by name. `*` is a wildcard.")
-    recover: bool = Field(True, description="Wins back lost accuracy. `tuning` takes its place.")
+    recover: bool = Field(
+        True,
+        description="If true, edgekiln [wins back the accuracy](../explanation/quantization.md#recovery) that plain "
+        "int8 loses. A `tuning` table replaces this.",
+    )
     effort: Annotated[Literal["fast", "normal", "high"], AnyCase] = Field(
-        "normal", description="How much recovery tries. `fast` never learns, and `high` aims at half the loss."
+        "normal",
+        description="[How hard](../explanation/quantization.md#effort) recovery tries. `fast` makes fewer trials than "
+        "`normal` and never refits the weights. `high` aims at half the loss.",
     )
     float_budget: Share | None = Field(
         None,
-        description="The most multiply-adds that recovery or tuning may leave in float. "
-        "0.2 unless set, or 0.48 for a transformer.",
+        description="The largest share of the multiply-adds that recovery or tuning may leave in float. The default "
+        "is 0.2, or 0.48 for a transformer.",
     )
     rewrites: bool = Field(
-        True, description="Lets recovery reshape the network for the chip, in ways that do not change what it computes."
+        True,
+        description="If true, recovery may [reshape the network](../explanation/rewrites.md) to run faster on the "
+        "chip, without changing what it computes.",
     )
-    seed: int = Field(0, description="Chooses the calibration images that recovery holds apart, and seeds learning.")
+    seed: int = Field(
+        0, description="The random seed for recovery, which decides the calibration samples that it holds apart."
+    )
     point: Annotated[dict[str, Text], BeforeValidator(lower_keys)] = Field(
         default_factory=dict,
-        description="By target, or by variant for `rknn`: the name of the quantization to build, as a failed gate or "
-        "the report gives it. Unless set, the cheapest that holds.",
+        description="[Names the quantization to build](../explanation/precision.md#pinning-a-point), in a table by "
+        "target, or for `rknn` also by variant or chip. By default, the fastest that is accurate enough is built.",
     )
     tuning: Tuning | None = None
 
 
 class Model(Section):
-    source: Text = Field(description="A path, `https://`, `hf://`, `pypi://` or `keras://`.")
-    sha256: Sha256 | None = Field(None, description="Pins the source file; for a hub model, its weights.")
-    trust: bool = Field(False, description="Allows unpickling, Keras Lambda layers and a hub model's own code.")
+    source: Text = Field(
+        description="The model's path, or an address that starts with `https://`, `hf://`, `pypi://` or `keras://`."
+    )
+    sha256: Sha256 | None = Field(
+        None, description="The SHA-256 that the source file must have. For a model from the hub, that of its weights."
+    )
+    trust: bool = Field(
+        False,
+        description="If true, loading the model may run its code: pickles, Keras Lambda layers and a hub model's own "
+        "Python.",
+    )
     task: str = "generic"  # `document_type` holds these two to the tasks that are installed
     decoder: str | None = None
-    metric: Function | None = Field(None, description="Your own `module:function`, in place of the task's metric.")
+    metric: Function | None = Field(
+        None, description="Your own `module:function` that scores a sample, in place of the task's metric."
+    )
     calibration: Text | None = Field(
-        None, description="A dataset's name. A quantized source needs none, nor does a later stage of a pipeline."
+        None,
+        description="The name of the dataset to quantize with. A source that is already quantized needs none, nor "
+        "does a later stage of a pipeline.",
     )
     validation: Text | None = Field(
-        None, description="A dataset's name. Unless set, a third of the calibration set is held apart."
+        None,
+        description="The name of the dataset on which the gate judges each variant. By default, a third to a half of "
+        "the calibration set is used for this instead.",
     )
     targets: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = Field(
-        ("onnx",), min_length=1, description="What to build. A later stage of a pipeline follows the first, unless set."
+        ("onnx",),
+        min_length=1,
+        description="The targets to build for. A later stage of a pipeline has the first stage's by default.",
     )
-    inputs: Names = Field((), description="A frozen graph's input tensors. Its placeholders unless set.")
+    inputs: Names = Field(
+        (),
+        description="For a frozen TensorFlow graph, the tensors that are its inputs. The default is its placeholders.",
+    )
     outputs: Names = Field((), description="The tensors to keep as outputs, in this order.")
-    cut: Names = Field((), description="Tensors at which to cut. What follows them runs on the host.")
+    cut: Names = Field(
+        (), description="Tensors at which to cut the model. The operators after them run on the board's CPU."
+    )
     head: Annotated[Literal["model", "auto", "host"], AnyCase] | None = Field(
         None,
-        description="Where a detector's boxes are decoded: in the compiled `model`, on the `host`, or there if that "
-        "measures better (`auto`). Unless set, `auto` with a built-in decoder.",
+        description="Where a detector's boxes are decoded: in the compiled `model`, or on the `host`, which is the "
+        "board's CPU. `auto` picks the better place, and is the default with a built-in decoder.",
     )
     spectrogram: Annotated[Literal["host", "model"], AnyCase] = Field(
         "host",
-        description="Where [a spectrogram that the model begins with](models.md#a-spectrogram-inside-the-graph) is "
-        "computed: on the `host`, or in float in the compiled `model`.",
+        description="Where [a spectrogram at the start of the model](models.md#a-spectrogram-inside-the-graph) is "
+        "computed: on the `host`, which is the board's CPU, or in float in the compiled `model`.",
     )
     fallback: bool = Field(
-        False, description="After a failed gate, tries ever more accurate builds, and releases the first that passes."
+        False,
+        description="If true, a variant that fails its gate is [built in other "
+        "ways](../explanation/fallback.md#fallback), and the first that passes is released.",
     )
     shapes: dict[str, tuple[Count, ...]] = Field(
         default_factory=dict,
-        description="Whole shapes by input name, for open dimensions other than an image's.",
+        description="The whole shape of each input, by name, for a model with dynamic dimensions other than an "
+        "image's size.",
     )
     input: InputSettings = Field(default_factory=InputSettings)
     feed: dict[Text, FeedTable] = Field(
-        default_factory=dict, description="A table for each input, by its name, that says [how it is fed](inputs.md)."
+        default_factory=dict,
+        description="A table for each input, by name, that says [how the input is fed](inputs.md).",
     )
     decode: Decode = Field(default_factory=Decode)
     quantize: Quantize = Field(default_factory=Quantize)
@@ -215,7 +293,11 @@ class Model(Section):
 class TargetOptions(Section):
     UNRECORDED: ClassVar[frozenset[str]] = frozenset({"optional"})  # in a bundle: they are of one machine or variant
     HARDWARE: ClassVar[frozenset[str]] = frozenset()  # the keys that list chips, which a pipeline's stages share
-    optional: bool = Field(False, description="Where the toolchain cannot run, the target is skipped, not failed.")
+    optional: bool = Field(
+        False,
+        description="If true, the target is skipped on a machine that cannot run its compiler. If false, the build "
+        "fails there.",
+    )
 
     @property
     def calibrates(self) -> bool:

@@ -57,7 +57,7 @@ UNSEARCHED = Front(unit="work", good_loss=None, points=[Point(name="int8", preci
 class Int8Options(TargetOptions):
     """The options of every target that quantizes."""
 
-    all_int8: bool = Field(False, description="Forbids recovery and tuning to leave any layer in float.")
+    all_int8: bool = Field(False, description="If true, recovery and tuning may not leave any layer in float.")
 
 
 def front_of(

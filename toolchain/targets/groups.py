@@ -24,10 +24,13 @@ class CompilerOptions(TargetOptions):
     UNRECORDED = TargetOptions.UNRECORDED | {"compiler", "groups"}
 
     compiler: Names = Field(
-        (), description="Its path, or a command that ends with it, with `{work}` for the folder to mount."
+        (),
+        description="The compiler's path, or a command that runs it, such as one for a container. In a command, "
+        "`{work}` stands for the folder to mount.",
     )
     groups: Annotated[tuple[Names, ...], BeforeValidator(_nested)] = Field(
-        (), description='Models to compile together, in order: `[["detector", "classifier"]]`.'
+        (),
+        description='Lists of models to compile together, such as `[["detector", "classifier"]]`. Their order counts.',
     )
 
 

@@ -32,8 +32,8 @@ class FromSamples(InputTable):
 
     column: Text | None = Field(
         None,
-        description="Where a sample has several files: the column of the list, or the folder, that feeds this input. "
-        "Unless set, the one with the input's name, or else the one in its place.",
+        description="For samples with several files, the folder or the list's column that feeds this input. The "
+        "default is the one with the input's name, or else the one at the input's position.",
     )
 
 

@@ -18,8 +18,8 @@ class ConstantTable(InputTable):
     MARKS: ClassVar[frozenset[str]] = frozenset({"value"})
 
     value: Annotated[JsonValue, AfterValidator(_rectangular)] = Field(
-        description="A number, `true`, `false`, a text, or a list of them. It is folded into the model, which then no "
-        "longer has this input."
+        description="The input's value: a number, `true`, `false`, a string, or a list of those. It is folded into "
+        "the model, so the built model lacks this input."
     )
 
     def settings(self) -> None:

@@ -23,50 +23,64 @@ def _square(value: object) -> object:
 
 class InputSettings(Section):
     preset: Annotated[str, AnyCase, one_of("preset", PRESETS)] | None = Field(
-        None, description=f"Fills in the other keys: {', '.join(f'`{name}`' for name in PRESETS)}."
+        None, description=f"A known recipe that fills in the other keys: {', '.join(f'`{name}`' for name in PRESETS)}."
     )
     size: Annotated[Size, BeforeValidator(_square, json_schema_input_type=Size | Side)] | None = Field(
-        None, description="`{ width = 640, height = 384 }`, or `640` for a square, where the model leaves it open."
+        None,
+        description="The input's size, if the model's is dynamic: `{ width = 640, height = 384 }`, or `640` for a "
+        "square.",
     )
     layout: Annotated[Literal["nchw", "nhwc"], AnyCase] | None = Field(
-        None, description="Only where neither the graph nor the input's shape tells."
+        None,
+        description="The order of the input's axes. Needed only if neither the graph nor the input's shape shows it.",
     )
     color: Annotated[Literal["rgb", "bgr", "gray"], AnyCase] | None = Field(
-        None, description="`rgb` unless the model has one channel."
+        None,
+        description="The colour order that the model takes. The default is `rgb`, or `gray` for a model with one "
+        "channel.",
     )
     resize: Annotated[Literal["stretch", "crop", "letterbox", "line", "tile"], AnyCase] | None = Field(
         None,
-        description="`stretch` unless set, or `tile` for a model that gives a picture like its input. "
-        "`line` fills the height, and pads the width.",
+        description="How a picture is [fitted to the input](models.md#preprocessing). The default is `stretch`, or "
+        "`tile` for a model whose output is a picture like its input.",
     )
     crop_fraction: Annotated[float, Field(ge=0.1, le=1)] | None = Field(
-        None, description="The share of the shorter side that `crop` keeps. 0.875 unless set."
+        None, description="For `crop`, the share of the picture's shorter side that is kept. The default is 0.875."
     )
     interpolation: Annotated[Literal["bilinear", "bicubic", "nearest", "lanczos"], AnyCase] | None = Field(
-        None, description="`bilinear` unless set."
+        None, description="The filter for resizing. The default is `bilinear`."
     )
     antialias: bool | None = Field(
-        None, description="True resizes as Pillow does, false as OpenCV does. True for `crop` unless set."
+        None,
+        description="If true, pictures are resized as by Pillow. If false, as by OpenCV. The default is true for "
+        "`crop`, and otherwise false.",
     )
     anchor: Annotated[Literal["center", "top-left"], AnyCase] | None = Field(
         None,
-        description="Where `letterbox` puts the image. Unless set, where the decoder's makers do, or `center`.",
+        description="Where `letterbox` puts the picture. The default is `center`, unless the decoder's makers use "
+        "`top-left`.",
     )
     pad: Annotated[int, Field(ge=0, le=255)] | None = Field(
-        None, description="The gray that `letterbox` and `line` fill with. 114 unless set."
+        None, description="The gray level with which `letterbox` and `line` pad. The default is 114."
     )
     overlap: Annotated[int, Field(ge=0)] | None = Field(
         None,
-        description="The pixels that the windows of a long line of text share. Twice the input's height unless set. "
-        "With 0, the line is squeezed into one. Or those that tiles share: 32 unless set.",
+        description="How many pixels neighbouring tiles or windows share. For `tile`, the default is 32. For the "
+        "windows of a long line of text, it is twice the input's height, and 0 squeezes the line into one window.",
     )
     scale: Positive | None = Field(
-        None, description="The model receives `(pixel * scale - mean) / std`. A preset, you or the source must say how."
+        None,
+        description="The model is given `(pixel * scale - mean) / std`, where pixels are from 0 to 255. These keys "
+        "must come from you, a preset or the source.",
     )
     mean: Annotated[tuple[Number, ...], OneOrMany] | None = Field(
-        None, description="One number, or one per channel in the order of `color`. 0 unless set."
+        None,
+        description="The value to subtract: one number, or one for each channel in the order of `color`. The default "
+        "is 0.",
     )
-    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(None, description="As `mean`. 1 unless set.")
+    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(
+        None, description="The value to divide by: one number, or one for each channel. The default is 1."
+    )
 
     @property
     def preprocessing(self) -> Preprocessing:

@@ -30,42 +30,60 @@ class SpectrogramTable(Section):
     """Changes to a preset's spectrogram. Lengths are in samples."""
 
     padding: Annotated[Padding, AnyCase] | None = Field(
-        None, description="What is added at both ends of a window, so that each frame is centred on its step."
+        None, description="How a window is padded at both ends, so that each frame is centred on its step."
     )
-    frame: FrameLength | None = Field(None, description="The length of a frame, as `win_length`.")
-    step: Count | None = Field(None, description="From one frame to the next, as `hop_length`.")
-    remove_dc: bool | None = Field(None, description="Takes each frame's mean off it.")
-    preemphasis: Share | None = Field(None, description="The share of the sample before that is taken off each.")
-    taper: Annotated[Taper, AnyCase] | None = Field(None, description="The window function of a frame.")
-    fft: FrameLength | None = Field(None, description="The length of the Fourier transform, as `n_fft`.")
-    power: Literal[1, 2] | None = Field(None, description="1 for magnitudes, 2 for their squares.")
-    mel_scale: Annotated[MelScale, AnyCase] | None = Field(None, description="`none` keeps the transform's own bins.")
+    frame: FrameLength | None = Field(None, description="The length of a frame in samples, like `win_length`.")
+    step: Count | None = Field(
+        None, description="The samples from the start of one frame to the next, like `hop_length`."
+    )
+    remove_dc: bool | None = Field(None, description="If true, each frame's mean is subtracted from it.")
+    preemphasis: Share | None = Field(
+        None,
+        description="The pre-emphasis coefficient: the share of the previous sample that is subtracted from each "
+        "sample.",
+    )
+    taper: Annotated[Taper, AnyCase] | None = Field(
+        None, description="The window function that is applied to each frame."
+    )
+    fft: FrameLength | None = Field(None, description="The length of the Fourier transform, like `n_fft`.")
+    power: Literal[1, 2] | None = Field(None, description="`1` for magnitudes, or `2` for their squares.")
+    mel_scale: Annotated[MelScale, AnyCase] | None = Field(
+        None, description="The formula of the mel scale. `none` keeps the Fourier transform's own bins."
+    )
     mels: Count | None = Field(None, description="The number of mel filters.")
-    low: NotNegative | None = Field(None, description="Where the first filter starts, in hertz.")
-    high: Positive | None = Field(None, description="Where the last one ends.")
+    low: NotNegative | None = Field(None, description="The frequency at which the first mel filter starts, in hertz.")
+    high: Positive | None = Field(None, description="The frequency at which the last mel filter ends, in hertz.")
     mel_triangles: Annotated[MelTriangles, AnyCase] | None = Field(
-        None, description="The scale on which a filter's sides are straight."
+        None, description="The scale on which the sides of each triangular filter are straight."
     )
-    mel_norm: bool | None = Field(None, description='Gives all filters the same area, as `norm="slaney"`.')
-    offset: NotNegative | None = Field(None, description="Is added before the logarithm.")
-    floor: NotNegative | None = Field(None, description="The least value before the logarithm.")
-    log: Annotated[Logarithm, AnyCase] | None = Field(None, description="The logarithm.")
-    peak_is_zero: bool | None = Field(None, description="Then takes the window's peak off, as `ref=np.max`.")
+    mel_norm: bool | None = Field(
+        None, description='If true, all mel filters have the same area, like `norm="slaney"`.'
+    )
+    offset: NotNegative | None = Field(None, description="A value to add before the logarithm.")
+    floor: NotNegative | None = Field(None, description="The smallest value that the logarithm is given.")
+    log: Annotated[Logarithm, AnyCase] | None = Field(None, description="The kind of logarithm.")
+    peak_is_zero: bool | None = Field(
+        None, description="If true, the window's peak is subtracted after the logarithm, like `ref=np.max`."
+    )
     dynamic_range: NotNegative | None = Field(
-        None, description="Then raises what lies further below the peak, as `top_db`. 0 raises nothing."
+        None,
+        description="Values further than this below the peak are raised to that level, like `top_db`. 0 turns this "
+        "off.",
     )
     coefficients: Annotated[int, Field(ge=0, strict=True)] | None = Field(
-        None, description="Keeps so many of a cosine transform, which makes MFCC. 0 for no transform."
+        None, description="The number of MFCCs to keep from a cosine transform. 0 leaves the transform out."
     )
     dct: Annotated[CosineTransform, AnyCase] | None = Field(
-        None, description="That transform's scale. TensorFlow's is `htk`."
+        None, description="The scaling of the cosine transform. TensorFlow's is `htk`."
     )
     mean: Annotated[tuple[Number, ...], OneOrMany] | None = Field(
-        None, description="Is taken off last. One number, or one for each band."
+        None, description="A value to subtract at the end: one number, or one for each band."
     )
-    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(None, description="The result is divided by it.")
+    std: Annotated[tuple[Positive, ...], OneOrMany] | None = Field(
+        None, description="A value to divide by after subtracting `mean`: one number, or one for each band."
+    )
     layout: Annotated[SpectrogramLayout, AnyCase] | None = Field(
-        None, description="The order of the input's axes, where its shape does not tell."
+        None, description="The order of the input's axes. Needed only if its shape does not show it."
     )
 
     @model_validator(mode="after")
@@ -79,23 +97,34 @@ class SoundTable(FromSamples):
     FEEDS: ClassVar[str] = "sound"
     MARKS: ClassVar[frozenset[str]] = frozenset({"rate", "window", "hop", "spectrogram"})
 
-    rate: Rate | None = Field(None, description="The samples in a second that the model takes, or else the preset's.")
+    rate: Rate | None = Field(
+        None, description="The sample rate that the model takes, in hertz. The default is the preset's."
+    )
     window: Count | None = Field(
-        None, description="The samples that one run of the model takes. Unless set, as many as fill the input."
+        None,
+        description="The number of audio samples in one run of the model. The default is as many as fill the input.",
     )
     hop: Count | None = Field(
-        None, description="The samples from one window's start to the next. Unless set, it starts where the last ended."
+        None,
+        description="The audio samples from the start of one window to the next. By default, a window starts where "
+        "the last ended.",
     )
     normalize: Annotated[Normalisation, AnyCase] | None = Field(
-        None, description="Gives each window a peak of 1, or a mean of 0 and a deviation of 1."
+        None,
+        description="`peak` scales each window to a peak of 1. `standard` gives it a mean of 0 and a standard "
+        "deviation of 1.",
     )
     scale: Positive | None = Field(
-        None, description="The value of a sample at full scale: 1, or 32768 for a model that takes 16-bit units."
+        None,
+        description="The value of an audio sample at full scale. The default is 1, or 32768 for an input of 16-bit or "
+        "wider integers.",
     )
     preset: Annotated[str, AnyCase, one_of("preset of sound", SOUND_PRESETS)] | None = Field(
-        None, description=f"For an input that takes a spectrogram: {', '.join(SOUND_PRESETS)}."
+        None,
+        description="For an input that takes a spectrogram, the recipe that makes it: "
+        f"{', '.join(f'`{name}`' for name in SOUND_PRESETS)}.",
     )
-    spectrogram: SpectrogramTable | None = Field(None, description="Changes to the preset's spectrogram.")
+    spectrogram: SpectrogramTable | None = Field(None, description="A table of changes to the preset's spectrogram.")
 
     @classmethod
     def is_meant_by(cls, table: Mapping[str, object]) -> bool:

@@ -34,7 +34,9 @@ class StateTable(InputTable):
 
     output: Text = Field(alias="from", description="The output whose value this input takes in the next run.")
     initial: Annotated[JsonValue, AfterValidator(_only_numbers)] = Field(
-        0, description="Its value at the start of each recording: one number for all its places, or a list of them all."
+        0,
+        description="The input's value at the start of each recording: one number for all its elements, or a list of "
+        "them all.",
     )
 
     def settings(self) -> FeedSettings:

@@ -20,16 +20,20 @@ class TokensTable(FromSamples):
     MARKS: ClassVar[frozenset[str]] = frozenset({"role", *KEYS_OF_IDS})
 
     tokenizer: Text | None = Field(
-        None, description="A `tokenizer.json`, as a path or an address. Unless set, the one that came with the model."
+        None, description="The path or address of a `tokenizer.json`. The default is the one that came with the model."
     )
     length: Annotated[int, Field(ge=FEWEST_TOKENS, le=MOST_TOKENS)] | None = Field(
-        None, description="The tokens in one run, where the model leaves that open. A longer text is cut at its end."
+        None,
+        description="The number of tokens in one run, if the model's length is dynamic. A longer text loses its end.",
     )
     pooling: Annotated[Pooling, AnyCase] | None = Field(
-        None, description="Adds a first output, `embedding`: the `mean` of the tokens' vectors, or that of `cls`."
+        None,
+        description="Adds a first output, `embedding`, which is the `mean` of the tokens' vectors, or the vector of "
+        "the `cls` token.",
     )
     role: Annotated[Role, AnyCase] | None = Field(
-        None, description="Which of the tokenizer's results the input takes, where its name does not say."
+        None,
+        description="Which of the tokenizer's results this input takes. Needed only if the input's name does not say.",
     )
 
     @model_validator(mode="after")

@@ -31,14 +31,22 @@ HOW_TO_GET = (
 
 class EdgeTpuOptions(CompilerOptions):
     io_type: IoType = None
-    segments: Count = Field(1, description="Splits the model for a pipeline of this many devices.")
-    search: bool = Field(False, description="After any failure, tries again with ever fewer operators on the chip.")
-    search_step: Count = Field(1, description="How many operators each such try gives up.")
-    several_parts: bool = Field(False, description="Lets the chip take over again after an operator on the CPU.")
-    min_runtime: Annotated[int, Field(ge=10, le=14)] | None = Field(
-        None, description="The oldest runtime that must load the file. Below 12, no int8 operator is mapped."
+    segments: Count = Field(
+        1, description="Splits the model into this many segments, to run one after another on as many Edge TPUs."
     )
-    timeout: Count = Field(180, description="Seconds for each attempt of the compiler.")
+    search: bool = Field(
+        False, description="If true, a failed compilation is tried again with fewer and fewer operators on the chip."
+    )
+    search_step: Count = Field(1, description="How many more operators each try of `search` leaves to the CPU.")
+    several_parts: bool = Field(
+        False, description="If true, the chip may take over again after an operator that runs on the CPU."
+    )
+    min_runtime: Annotated[int, Field(ge=10, le=14)] | None = Field(
+        None,
+        description="The oldest version of the Edge TPU runtime that must load the file. Below 12, no int8 operator "
+        "runs on the chip.",
+    )
+    timeout: Count = Field(180, description="The seconds that each attempt of the compiler may take.")
 
     @property
     def tool(self) -> Tool:

@@ -49,21 +49,33 @@ USUAL_SYSTEMS = {
 class EthosOptions(TargetOptions):
     HARDWARE = frozenset({"chips"})
     chips: Annotated[tuple[Annotated[str, AnyCase, one_of("chip", CHIPS)], ...], OneOrMany] = Field(
-        ("u55-128",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
+        ("u55-128",),
+        min_length=1,
+        description=f"The chips to build for: any of {', '.join(f'`{chip}`' for chip in CHIPS)}.",
     )
-    max_sram_kb: Count | None = Field(None, description="Vela aims at this, and the gate fails a file that needs more.")
+    max_sram_kb: Count | None = Field(
+        None,
+        description="The SRAM that the model may use, in KB. Vela aims at this limit, and the gate fails a file that "
+        "needs more.",
+    )
     max_arena_kb: Count | None = Field(
-        None, description="The gate fails a file that needs a larger tensor arena. With `Dedicated_Sram`, that is DRAM."
+        None,
+        description="The largest tensor arena that passes the gate, in KB. With `Dedicated_Sram`, the arena lies in "
+        "DRAM.",
     )
-    max_flash_kb: Count | None = Field(None, description="The gate fails a larger file.")
+    max_flash_kb: Count | None = Field(None, description="The largest file that passes the gate, in KB.")
     optimise: Annotated[Literal["performance", "size"], AnyCase] = Field(
-        "performance", description="`size` needs the least SRAM."
+        "performance", description="Whether Vela aims at `performance`, or at `size`, which needs the least SRAM."
     )
-    config: Text | None = Field(None, description="Your chip maker's `.ini` file for Vela. Arm's unless set.")
-    system_config: Text | None = Field(None, description="A system in that file. A usual one for the chip unless set.")
+    config: Text | None = Field(None, description="Your chip maker's `.ini` file for Vela. The default is Arm's.")
+    system_config: Text | None = Field(
+        None,
+        description="The name of a system configuration in the `config` file. The default is a usual one for the chip.",
+    )
     memory_mode: Text | None = Field(
         None,
-        description="Likewise. `Shared_Sram` for the U55, and else `Dedicated_Sram`, of 384 KB unless `config` says.",
+        description="The name of a memory mode in the `config` file. The default is `Shared_Sram` for the U55. For "
+        "other chips it is `Dedicated_Sram`, with 384 KB unless `config` says otherwise.",
     )
     io_type: IoType = None
 

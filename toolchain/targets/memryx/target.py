@@ -34,29 +34,33 @@ class MemryxOptions(CompilerOptions):
     UNRECORDED = CompilerOptions.UNRECORDED | {"allow_network"}
 
     chips: Annotated[int, Field(ge=0, le=16)] = Field(
-        4, description="As many as the module has. 0 takes the smallest module that fits."
+        4, description="The number of chips on the module. 0 picks the smallest module that the model fits."
     )
     effort: Annotated[Literal["lazy", "normal", "hard"], AnyCase] = Field(
         "normal", description="How long the compiler looks for a fast mapping."
     )
     autocrop: bool | None = Field(
-        None, description="Moves what the chip cannot do to the host. Unless set, it is tried after a plain failure."
+        None,
+        description="If true, layers that the chip cannot run move to the board's CPU. By default, this is tried only "
+        "if the whole model fails to compile.",
     )
-    cut_inputs: Names = Field((), description="Layers at which the chip's part starts.")
-    cut_outputs: Names = Field((), description="Layers at which it ends.")
+    cut_inputs: Names = Field((), description="The layers at which the chip's part of the model starts.")
+    cut_outputs: Names = Field((), description="The layers at which the chip's part of the model ends.")
     weight_bits: Annotated[Literal[4, 8, 16, "auto"], AnyCase] = Field(
-        8, description="`auto` lets the compiler choose layers for 16."
+        8, description="The bits of each weight. With `auto`, the compiler chooses which layers get 16."
     )
     layer_bits: dict[str, Literal[4, 8, 16]] = Field(
-        default_factory=dict, description="`weight_bits` for single layers, by name."
+        default_factory=dict, description="A table of `weight_bits` for single layers, by name."
     )
-    extensions: Names = Field((), description="The compiler's built-in extensions, such as `Yolov10`.")
-    arguments: Names = Field((), description='Further words for `mx_nc`, such as `["-j", "4"]`.')
+    extensions: Names = Field((), description="The compiler's built-in extensions to turn on, such as `Yolov10`.")
+    arguments: Names = Field((), description='Further arguments for `mx_nc`, such as `["-j", "4"]`.')
     simulate: bool = Field(
-        True, description="Validates in the SDK's simulator, which is slow, if no device is declared."
+        True, description="If true, the file is validated in the SDK's slow simulator when no device is declared."
     )
     allow_network: bool = Field(
-        False, description="Runs `mx_nc`, which attempts an upload to MemryX, even where its network cannot be cut."
+        False,
+        description="`mx_nc` tries to upload data to MemryX, so it is run without a network. If true, it is also run "
+        "where the network cannot be cut off.",
     )
 
     @property

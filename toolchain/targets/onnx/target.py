@@ -32,15 +32,19 @@ Precision = Annotated[Literal["int8", "float16", "float32"], AnyCase]
 
 class OnnxOptions(Int8Options):
     format: Annotated[Literal["qdq", "qoperator"], AnyCase] = Field(
-        "qdq", description="`qoperator` has fused integer operators, some of which only onnxruntime reads."
+        "qdq",
+        description="How int8 is written. `qdq` has QuantizeLinear and DequantizeLinear nodes. `qoperator` has fused "
+        "integer operators, some of which only onnxruntime reads.",
     )
     precision: Precision | Annotated[tuple[Precision, ...], Field(min_length=1)] = Field(
-        "int8", description="One, or a list. `float32` and `float16` need no calibration, and suit GPUs."
+        "int8",
+        description="`int8`, `float16` or `float32`, or a list of them. The float precisions need no calibration set, "
+        "and suit GPUs.",
     )
     weight_bits: Literal[7, 8] = Field(
         8,
-        description="With 7 the weights are stored as int8, for onnxruntime's fastest kernels. That is the default "
-        "with `quantize.symmetric`.",
+        description="The bits of each weight. `8` is stored as uint8. `7` is stored as int8, for onnxruntime's "
+        "fastest kernels, and is the default with `quantize.symmetric`.",
     )
 
     @property

@@ -44,27 +44,39 @@ def _unreserved(config: dict[str, JsonValue]) -> dict[str, JsonValue]:
 class RknnOptions(Int8Options):
     HARDWARE = frozenset({"chips"})
     chips: Annotated[tuple[Chip, ...], OneOrMany] = Field(
-        ("rk3588",), min_length=1, description=f"Any of {', '.join(f'`{chip}`' for chip in CHIPS)}."
+        ("rk3588",),
+        min_length=1,
+        description=f"The chips to build for: any of {', '.join(f'`{chip}`' for chip in CHIPS)}.",
     )
     precision: Precisions | None = Field(
         None,
-        description="Unless set, the faster of `float16` and an `int8` that holds. A list gives a variant "
-        "`rknn-<chip>-<precision>` for each. `float16` needs no calibration. `int16` is for the `rv1103` and `rv1106`.",
+        description="`int8`, `float16`, or `int16` for the `rv1103` and `rv1106`. A list builds a variant "
+        "`rknn-<chip>-<precision>` for each. By default, [edgekiln chooses](../explanation/precision.md) between int8 "
+        "and float16.",
     )
     quantizer: Annotated[Literal["neural-compressor", "normal", "kl", "mmse"], AnyCase] = Field(
         "neural-compressor",
-        description="The last three are the toolkit's own, and calibrate again for each chip.",
+        description="`neural-compressor` is edgekiln's quantizer. `normal`, `kl` and `mmse` are the toolkit's own, "
+        "which calibrate again for each chip.",
     )
     route: Annotated[Literal["hybrid", "qdq"], AnyCase] | None = Field(
-        None, description="The way into the toolkit to try first. `hybrid`, unless the source is already quantized."
+        None,
+        description="The way of [giving the int8 model to the "
+        "toolkit](rknn.md#how-the-int8-model-gets-into-the-toolkit) that is tried first. The default is `hybrid`, or "
+        "`qdq` for a source that is already quantized.",
     )
-    toolkit: Literal["2.3.2", "2.5.0"] = Field("2.3.2", description="Best matched to the runtime on the board.")
-    cpu_operators: Names = Field((), description="Operators that the board runs on its CPU, beyond the known ones.")
+    toolkit: Literal["2.3.2", "2.5.0"] = Field(
+        "2.3.2", description="The version of rknn-toolkit2. Match it to the runtime on the board."
+    )
+    cpu_operators: Names = Field(
+        (),
+        description="Further operators that your board's runtime can run on its CPU, beyond those that edgekiln knows "
+        "of.",
+    )
     rates: Names = Field(
         (),
-        description="A file of rates that `doit bench` "
-        "[fitted to your board](../explanation/estimates.md#fitting-to-your-board), "
-        "or one for each of several chips.",
+        description="A file of rates for estimating times, which `doit bench` has [fitted to your "
+        "board](../explanation/estimates.md#fitting-to-your-board). For several chips, give a list.",
     )
     config: Annotated[dict[str, JsonValue], AfterValidator(_unreserved)] = Field(
         default_factory=dict, description="A table of further arguments for `rknn.config`."

@@ -8,5 +8,8 @@ from toolchain.config.values import AnyCase
 
 IoType = Annotated[
     Annotated[Literal["uint8", "int8"], AnyCase] | None,
-    Field(description="Of the inputs and outputs. `uint8` unless the source is full-integer TFLite."),
+    Field(
+        description="The type of the file's inputs and outputs. The default is `uint8`, but a full-integer TFLite "
+        "source keeps its own."
+    ),
 ]

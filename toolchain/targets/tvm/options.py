@@ -28,21 +28,20 @@ class TvmOptions(TargetOptions):
     boards: Annotated[tuple[Annotated[Name, AnyCase], ...], OneOrMany] = Field(
         (HOST,),
         min_length=1,
-        description=f"Any of {', '.join(f'`{name}`' for name in (HOST, *BOARDS))}, or a name from `custom`.",
+        description="The boards to build for: "
+        f"any of {', '.join(f'`{name}`' for name in (HOST, *BOARDS))}, or a name from `custom`.",
     )
     precision: Annotated[tuple[Annotated[Literal["float32", "float16"], AnyCase], ...], OneOrMany] = Field(
-        ("float32",), min_length=1, description="One or both."
+        ("float32",), min_length=1, description="`float32`, `float16`, or a list of both."
     )
     custom: dict[Annotated[Name, AnyCase], Annotated[dict[str, JsonValue], AfterValidator(_raw_target)]] = Field(
-        default_factory=dict, description="Your own boards by name, each a raw TVM target."
+        default_factory=dict,
+        description="A table of your own boards by name. Each is a TVM target, written as a table.",
     )
     emulated_samples: int = Field(
-        3,
-        ge=0,
-        strict=True,
-        description="How many samples an aarch64 file is run on under qemu-user.",
+        3, ge=0, strict=True, description="The number of samples on which an aarch64 file is run under qemu-user."
     )
-    tuning: Text = Field("tuning", description="The folder of the databases that `edgekiln tune` writes.")
+    tuning: Text = Field("tuning", description="The folder that holds the databases which `edgekiln tune` writes.")
 
     @property
     def calibrates(self) -> bool:
