@@ -12,6 +12,7 @@ from toolchain.config.bench import Bench, Sharing
 from toolchain.config.devices import DeviceSettings
 from toolchain.config.feed import TABLES
 from toolchain.config.front_ends.picture import InputSettings, PictureTable
+from toolchain.config.front_ends.sound import SoundTable, SpectrogramTable
 from toolchain.config.gate import Gate
 from toolchain.config.heads import HeadTable
 from toolchain.config.pipelines import JoinSettings, PipelineGate, PipelineSettings
@@ -79,9 +80,15 @@ def reference_tables() -> Iterator[str]:
     for title, kind in sections.items():
         yield from _reference_table(f"`[{title}]`", kind)
         if kind is InputSettings:
-            for table in TABLES:
-                if table is not PictureTable:  # its keys are those of `input`
-                    yield from _reference_table(f"`[models.NAME.feed.INPUT]` for {table.FEEDS}", table)
+            yield from _feed_tables()
+
+
+def _feed_tables() -> Iterator[str]:
+    for table in TABLES:
+        if table is not PictureTable:  # its keys are those of `input`
+            yield from _reference_table(f"`[models.NAME.feed.INPUT]` for {table.FEEDS}", table)
+        if table is SoundTable:
+            yield from _reference_table("`[models.NAME.feed.INPUT.spectrogram]`", SpectrogramTable)
 
 
 def _reference_table(heading: str, kind: type[BaseModel]) -> Iterator[str]:

@@ -116,8 +116,8 @@ class SoundTable(FromSamples):
     )
     scale: Positive | None = Field(
         None,
-        description="The value of an audio sample at full scale. The default is 1, or 32768 for an input of 16-bit or "
-        "wider integers.",
+        description="The value of an audio sample at full scale. Set 32768 for a model that takes 16-bit units. "
+        "The default is the preset's. Without one it is 1, or 32768 for an input of 16-bit or wider integers.",
     )
     preset: Annotated[str, AnyCase, one_of("preset of sound", SOUND_PRESETS)] | None = Field(
         None,

@@ -61,9 +61,8 @@ class RknnOptions(Int8Options):
     )
     route: Annotated[Literal["hybrid", "qdq"], AnyCase] | None = Field(
         None,
-        description="The way of [giving the int8 model to the "
-        "toolkit](rknn.md#how-the-int8-model-gets-into-the-toolkit) that is tried first. The default is `hybrid`, or "
-        "`qdq` for a source that is already quantized.",
+        description="The way of [giving the int8 model to the toolkit](../explanation/rknn-toolkit.md#the-two-routes) "
+        "that is tried first. The default is `hybrid`, or `qdq` for a source that is already quantized.",
     )
     toolkit: Literal["2.3.2", "2.5.0"] = Field(
         "2.3.2", description="The version of rknn-toolkit2. Match it to the runtime on the board."
