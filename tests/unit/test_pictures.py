@@ -8,11 +8,11 @@ from PIL import Image, ImageDraw, ImageOps
 
 from toolchain.data import listing
 from toolchain.data.pictures.requests import KeepApart
-from toolchain.data.pictures.workers.division import keep_apart
+from toolchain.data.pictures.workers.division import _held_apart, keep_apart
 from toolchain.data.requests import CheckImages
 from toolchain.data.workers.inventory import check_images
 from toolchain.errors import BuildError
-from toolchain.records.dataset import DatasetIndex
+from toolchain.records.dataset import DatasetIndex, Sample
 
 
 def scene(seed, size=(320, 240)):
@@ -115,6 +115,13 @@ def test_copies_stay_on_one_side(divide):
 def test_a_third_is_held_apart_or_up_to_half_where_that_lets_a_gate_decide(divide, count, apart):
     parts = divide(calibration=numbered(range(count)))
     assert (len(parts["calibration"]), len(parts["validation"])) == (count - apart, apart)
+
+
+@pytest.mark.parametrize(("count", "apart"), [(18, 6), (24, 16), (45, 30), (120, 40)])
+def test_up_to_two_thirds_of_recordings_are_held_apart(count, apart):
+    samples = [Sample(name=f"{n}.wav", file=f"{n}.wav", sha256=f"{n:064}", seconds=9.0) for n in range(count)]
+    index = DatasetIndex(kind="sounds", samples=samples)
+    assert len(_held_apart(index, [(each.group,) for each in samples], "speech")) == apart
 
 
 def test_a_validation_picture_is_left_out_of_calibration_and_tuning(divide):

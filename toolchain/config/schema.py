@@ -244,7 +244,7 @@ class Model(Section):
     )
     validation: Text | None = Field(
         None,
-        description="The name of the dataset on which the gate judges each variant. By default, a third to a half of "
+        description="The name of the dataset on which the gate judges each variant. By default, a third or more of "
         "the calibration set is used for this instead.",
     )
     targets: Annotated[tuple[Annotated[str, AnyCase], ...], OneOrMany] = Field(

@@ -148,7 +148,7 @@ def _put_datasets(table: Table, draft: Draft) -> None:
     elif draft.facts.quantized:
         put(table, "validation", first, "a quantized model needs no calibration")
     else:
-        put(table, "calibration", first, "a third is held apart, until you name a `validation`")
+        put(table, "calibration", first, "a part is held apart, until you name a `validation`")
 
 
 def _task_remark(draft: Draft) -> str:

@@ -87,7 +87,10 @@ def _nothing_left(use: str, index: DatasetIndex, dataset: str) -> BuildError:
 
 
 def _held_apart(index: DatasetIndex, groups: Sequence[Groups], dataset: str) -> set[str]:
-    """Chooses a third of a calibration set's groups to validate, or up to half where a gate needs them."""
+    """Chooses a third of a calibration set's groups to validate, or more where a gate needs them.
+
+    That is up to half, or up to two thirds of recordings, since each of those calibrates with many windows.
+    """
     # A group is chosen by the name of its first sample, so that an edit to one file moves no other to another set.
     names: dict[str, str] = {}
     for sample, own in zip(index.samples, groups, strict=True):
@@ -100,9 +103,10 @@ def _held_apart(index: DatasetIndex, groups: Sequence[Groups], dataset: str) -> 
             f"The dataset {dataset!r} has too few different {_noun_for(index)}s to both calibrate and validate.",
             "Add some, or give the model a `validation` set.",
         )
-    half = count // 2
-    wanted = ENOUGH_TO_VALIDATE if half >= FEWEST_TO_DECIDE else FEWEST_TO_VALIDATE
-    return {by_name[name] for name in subset(by_name, max(count // 3, min(wanted, half)), "held apart")}
+    most = 2 * count // 3 if index.kind == "sounds" else count // 2
+    wanted = ENOUGH_TO_VALIDATE if most >= FEWEST_TO_DECIDE else FEWEST_TO_VALIDATE
+    held = max(count // 3, min(wanted, most))
+    return {by_name[name] for name in subset(by_name, held, "held apart")}
 
 
 def _validating(*, validation: Sequence[Groups], calibration: Sequence[Groups]) -> set[str]:
