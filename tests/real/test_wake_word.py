@@ -1,27 +1,66 @@
-"""openWakeWord's models: one that branches on its own score, and one that is only a spectrogram."""
+"""microWakeWord goes from sound files to an Ethos-U bundle, and a dynamic-range YAMNet imports as a float model."""
+
+import json
+import shutil
+import subprocess
+from itertools import product
 
 import numpy as np
-import onnx
 import pytest
+import soundfile
 
-MODELS = "pypi://openwakeword==0.4.0/openwakeword/resources/models"
+pytestmark = pytest.mark.thorough
+
+PROJECT = """
+[datasets.speech]
+source = "recordings"
+
+[models.nabu]
+source = "pypi://pymicro-wakeword==2.5.0/pymicro_wakeword/models/okay_nabu.tflite"
+validation = "speech"
+targets = ["ethos-u"]
+
+[models.nabu.feed.serving_default_input_audio]
+preset = "tflite_micro"
+"""
+TEXTS = {"wake": "okay nah boo", "other": "what a nice day"}
+VOICES = ("en-us", "en-gb", "en-gb-scotland+m3")
+SPEEDS = (130, 145, 160)
 
 
-@pytest.mark.thorough
-def test_both_networks_of_hey_jarvis_run_on_the_chip(project):
-    np.save(project / "features.npy", np.random.default_rng(0).normal(0, 10, (8, 16, 96)).astype(np.float32))
-    project.write("models.toml", '[datasets.features]\nsource = "features.npy"\n[models.jarvis]\n')
-    project.append(f'source = "{MODELS}/hey_jarvis_v0.1.onnx"\nvalidation = "features"')
-    project.append('targets = ["rknn"]\nrknn.precision = "float16"').doit("compile")
-    tail = onnx.load(project / "artifacts/jarvis/rknn-rk3588/jarvis.tail.onnx")
-    assert [node.op_type for node in tail.graph.node] == ["GreaterOrEqual", "Where"]
+def record(folder):
+    """Has espeak-ng say each text in each way, after a little silence."""
+    folder.mkdir()
+    for name, voice, speed in product(TEXTS, VOICES, SPEEDS):
+        path = folder / f"{name}-{voice}-{speed}.wav"
+        subprocess.run(["espeak-ng", "-v", voice, "-s", str(speed), "-w", path, TEXTS[name]], check=True)
+        speech, rate = soundfile.read(path)
+        sound = np.pad(0.6 * speech, (rate // 2, 0))
+        soundfile.write(path, sound + np.random.default_rng(speed).normal(0, 0.002, len(sound)), rate)
 
 
-@pytest.mark.thorough
-def test_a_spectrogram_alone_is_refused_for_a_chip(project):
-    np.save(project / "waves.npy", np.random.default_rng(0).normal(0, 1000, (40, 1760)).astype(np.float32))
-    project.write("models.toml", '[datasets.waves]\nsource = "waves.npy"\n[models.mel]\n')
-    project.append(f'source = "{MODELS}/melspectrogram.onnx"\ncalibration = "waves"\ntargets = ["rknn"]')
-    refusal = project.doit("compile", ok=False).text
-    assert "mel is only a spectrogram (Conv, Pow" in refusal
-    assert 'onnx.precision = "float32"' in refusal
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng is not installed")
+def test_okay_nabu_wakes_on_its_word_alone(project):
+    record(project / "recordings")
+    project.write("models.toml", PROJECT).doit("build")
+    (result,) = project.results().values()
+    assert result["status"] == "passed"
+    assert result["value"] > 0.99
+    assert result["cpu_layers"] == []
+    assert project.bundles()
+
+    files = [f"recordings/{name}-en-us-145.wav" for name in TEXTS]
+    heard = json.loads(project.edgekiln("run", "nabu", *files, "--json").splitlines()[-1])
+    highest = {each["sound"]: highest_score(each) for each in heard}
+    assert highest["wake-en-us-145.wav"] > 0.85
+    assert highest["other-en-us-145.wav"] < 0.5
+
+
+def highest_score(recording):
+    return max(window["answers"][0]["values"][0][0] for window in recording["answers"])
+
+
+def test_a_dynamic_range_file_is_a_float_model(project, corpus):
+    facts = project.inspect(corpus / "models/yamnet.tflite")
+    assert not facts["quantized"]
+    assert facts["operators"]["Conv"] == 27

@@ -123,7 +123,7 @@ def _pcan(amplitudes: Array, noise: Array) -> Array:
     ratios = (amplitudes * _gains(noise)) >> (GAIN_BITS - CORRECTION_BITS - SNR_BITS)
     squared = ratios**2 >> (2 + 2 * SNR_BITS - PCAN_OUTPUT_BITS)
     linear = (ratios >> (SNR_BITS - PCAN_OUTPUT_BITS)) - 2**PCAN_OUTPUT_BITS
-    return np.where(ratios < 2 << SNR_BITS, squared, linear)
+    return np.asarray(np.where(ratios < 2 << SNR_BITS, squared, linear))
 
 
 def _gains(noise: Array) -> Array:
