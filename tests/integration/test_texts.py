@@ -49,6 +49,9 @@ sizes = {f"{part}_{key}": 2 for part in ("encoder", "decoder") for key in ("laye
 whisper = transformers.WhisperConfig(d_model=8, **sizes)
 transformers.WhisperForConditionalGeneration(whisper).save_pretrained("whisper")
 transformers.WhisperFeatureExtractor().save_pretrained("whisper")
+speech = transformers.Wav2Vec2Config(**small | {"vocab_size": 32}, conv_dim=[4] * 7, num_conv_pos_embedding_groups=2)
+transformers.Wav2Vec2ForCTC(speech).save_pretrained("wav2vec2")
+transformers.Wav2Vec2FeatureExtractor().save_pretrained("wav2vec2")
 """
 
 
@@ -88,7 +91,12 @@ def test_ids_reach_the_simulator_exactly_in_a_length_that_the_arrays_choose(proj
 @pytest.mark.thorough
 def test_encoders_of_transformers_import_with_no_keys(project):
     subprocess.run([python_of(TORCH), "-c", MAKE_MODELS], cwd=project.root, check=True)
-    found = {name: project.inspect(project / name) for name in ("classifier", "sentences", "whisper")}
+    found = {name: project.inspect(project / name) for name in ("classifier", "sentences", "wav2vec2", "whisper")}
     shapes = {name: [each["shape"] for each in facts["outputs"]] for name, facts in found.items()}
-    assert shapes == {"classifier": [[1, 2]], "sentences": [[1, 16]], "whisper": [[1, 1500, 8]]}
-    assert [facts["task"] for facts in found.values()] == ["classification", "embedding", "generic"]
+    assert shapes == {
+        "classifier": [[1, 2]],
+        "sentences": [[1, 16]],
+        "wav2vec2": [[1, 499, 32]],
+        "whisper": [[1, 1500, 8]],
+    }
+    assert [facts["task"] for facts in found.values()] == ["classification", "embedding", "generic", "generic"]
