@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from kit import models
 from toolchain.errors import BuildError
@@ -10,6 +11,7 @@ from toolchain.records.dataset import Column, DatasetIndex, Sample
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.cutting import find_tensors
+from toolchain.sources.workers.sigmoid_outputs import outputs_of_sigmoids
 from toolchain.starter.datasets import in_columns, sets_for
 from toolchain.starter.feeds import column_remark, roles_of, with_states
 from toolchain.starter.guesses import guess_task_beyond_one_image
@@ -101,6 +103,25 @@ def test_the_input_that_no_file_feeds_is_state_and_its_output_is_no_answer():
     roles = roles_of(model, sounds(), None)
     assert (list(roles.files), roles.states, roles.unfed) == (["x"], {"cache": "cache_out"}, [])
     assert guess_task_beyond_one_image(with_states(model, roles), is_given_images=False) == "classification"
+
+
+@pytest.mark.parametrize(
+    ("last_nodes", "classes", "task"),
+    [
+        (["Sigmoid"], 521, "multilabel"),
+        (["Sigmoid", "ReduceMean", "Flatten"], 521, "multilabel"),
+        (["Sigmoid"], 1, "classification"),
+        (["Softmax"], 521, "classification"),
+        (["Sigmoid", "Neg"], 521, "classification"),
+    ],
+)
+def test_several_scores_of_a_sigmoid_are_guessed_to_be_independent(last_nodes, classes, task):
+    tensors = [*(f"t{at}" for at in range(len(last_nodes))), "scores"]
+    nodes = [helper.make_node(kind, [tensors[at]], [tensors[at + 1]]) for at, kind in enumerate(last_nodes)]
+    graph = helper.make_graph(nodes, "end", [], [helper.make_empty_tensor_value_info("scores")])
+    outputs = {"scores": [1, classes], "features": [1, 1024]}
+    model = signature({"x": [1, 15600]}, outputs, sigmoid_outputs=outputs_of_sigmoids(graph))
+    assert guess_task_beyond_one_image(model, is_given_images=False) == task
 
 
 def test_a_second_picture_is_no_state_although_the_output_has_its_shape():

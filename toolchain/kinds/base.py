@@ -54,6 +54,7 @@ class Kind:
     unmistakable: tuple[str, ...] = ()  # decoders whose shapes hardly any other model has
     readings: Callable[[Signature], list[Proposal]] = lambda _: []  # every decoder and head that the shapes allow
     refines: str | None = None  # a task that this one's models also fit
+    reads_sigmoids: bool = False  # a model of that task is guessed to have this one if its scores are independent
 
     # What `init` tries and guesses.
     evidence: str | None = None  # measures how well a model sees samples that have no labels

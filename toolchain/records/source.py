@@ -138,6 +138,7 @@ class Signature(Record, file="signature.json"):
     metadata: Metadata | None = None
     sound: SoundSettings | None = None  # as in Hints
     token_outputs: list[str] | None = None  # the final outputs whose second axis counts the tokens of a text
+    sigmoid_outputs: list[str] | None = None  # the final outputs whose values a sigmoid makes
     network_inputs: list[NetworkInput] | None = None  # where the host makes a spectrogram of `inputs`
     only_spectrogram: list[str] | None = None  # the operators of a model that is a spectrogram and nothing more
 

@@ -1,5 +1,6 @@
 """What can be told of a model from its tensors alone. The trial starts from there."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -32,7 +33,7 @@ def guess_task_beyond_one_image(model: Signature, *, is_given_images: bool) -> s
         kind = kinds[task]
         has_own_shapes = is_given_images and isinstance(kind.fits(model), str) and not kind.gives_picture
         if has_own_shapes or not (kind.labels.places or kind.gives_picture or kind.decoders):
-            return task
+            return _for_its_scores(task, model)
     first_output, first_shape = next(iter(model.final_shapes.items()))
     if first_output in (model.token_outputs or ()):
         return next(task for task, kind in kinds.items() if kind.pools_tokens)
@@ -41,6 +42,15 @@ def guess_task_beyond_one_image(model: Signature, *, is_given_images: bool) -> s
         first_alone = replace(model, host_outputs=[first_output], host_shapes=[list(first_shape)])
         return guess_task_beyond_one_image(first_alone, is_given_images=False)
     return GENERIC
+
+
+def _for_its_scores(task: str, model: Signature) -> str:
+    """Gives the task's relative for independent scores, if the model gives several with a sigmoid each."""
+    name, shape = next(iter(model.final_shapes.items()))
+    if name not in (model.sigmoid_outputs or ()) or math.prod(shape) == 1:
+        return task
+    relatives = (other for other, kind in installed_kinds().items() if kind.refines == task and kind.reads_sigmoids)
+    return next(relatives, task)
 
 
 def fitting_tasks(model: Signature) -> list[str]:

@@ -9,6 +9,7 @@ KIND = Kind(
     labels=LabelForm(f"{__package__}.workers.labels:read_class_lists"),
     answers=f"{__package__}.board.answers:present_classes",
     refines="classification",
+    reads_sigmoids=True,
     yes_class=0,
     class_count=classes_in_one_row,
 )

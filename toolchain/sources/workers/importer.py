@@ -33,6 +33,7 @@ from toolchain.sources.workers import cutting
 from toolchain.sources.workers.comparison import Comparison
 from toolchain.sources.workers.loading import Loaded, load
 from toolchain.sources.workers.opsets import IR_VERSION, to_supported_opset
+from toolchain.sources.workers.sigmoid_outputs import outputs_of_sigmoids
 from toolchain.sources.workers.spectrogram import operators_if_only_a_spectrogram, split_off_spectrogram
 from toolchain.sources.workers.state import state_of
 from toolchain.sources.workers.token_ends import outputs_for_each_token, vocabulary_of
@@ -168,6 +169,7 @@ def _signature(source: Loaded, parts: Parts, hints: Hints, request: Import) -> S
         metadata=source.metadata,
         sound=hints.sound,
         token_outputs=outputs_for_each_token(parts.whole.graph) or None,
+        sigmoid_outputs=outputs_of_sigmoids(parts.whole.graph) or None,
         network_inputs=_network_inputs(graph, parts.spectrogram) if parts.spectrogram else None,
         only_spectrogram=operators_if_only_a_spectrogram(graph) if request.spectrogram == "host" else None,
     )
@@ -205,7 +207,8 @@ def _describe_input(
 
 def _summary(parts: Parts, signature: Signature, error: float) -> str:
     nodes = len(parts.head.graph.node)
-    summary = f"{nodes} nodes, {signature.macs / 1e6:,.0f} M multiply-adds, within {error:.0e} of the source"
+    macs = f"{signature.macs / 1e6:,.0f} M" if signature.macs >= 1e6 else f"{signature.macs:,}"
+    summary = f"{nodes} nodes, {macs} multiply-adds, within {error:.0e} of the source"
     if parts.spectrogram:
         summary += "; its spectrogram is on the host"
     if parts.seam or not parts.tail:
