@@ -16,9 +16,11 @@ from toolchain.onnx_graph.index import Index, copy_of
 from toolchain.onnx_graph.runtime import Session
 from toolchain.records.contract import Contract, Input
 from toolchain.records.files import ModelFiles
+from toolchain.records.source import Hints
 from toolchain.sources.requests import Import, Load
 from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.comparison import Comparison
+from toolchain.sources.workers.converted import save_converted
 from toolchain.sources.workers.importer import import_model
 from toolchain.sources.workers.loading import load
 from toolchain.sources.workers.probe import Probe
@@ -136,6 +138,25 @@ def test_real_samples_show_what_noise_cannot(out):
     assert "on 1 samples" in probe(model)
     with pytest.raises(BuildError, match="does not compute what its source does"):
         probe(with_constant(model, "k0", 3.0))
+
+
+def test_an_input_that_no_output_depends_on_needs_no_samples(out):
+    model = models.graph([("Relu", "x", "y")], {"x": [1, 8], "idle": [1, 2]}, {"y": [1, 8]}, {})
+    assert [each["name"] for each in imported(out, model)["inputs"]] == ["x"]
+    Contract([Input("x", [1, 8], "float32", False)], []).write(out / "contract.json")
+    write_tensors(out / "samples.bin", ["x"], 1, [{"x": np.ones((1, 8), np.float32)}])
+    files = ModelFiles({name: out / name for name in ("model.onnx", "contract.json")})
+    source = {"m.onnx": out.parent / "m.onnx"}
+    request = ProbeImport(model=source, main="m.onnx", shapes=Shapes(), imported=files, samples=out / "samples.bin")
+    assert "on 1 samples" in probe_import(out, request)
+
+
+def test_what_a_converter_leaves_of_a_captured_tensor_is_no_input(out):
+    converted = models.graph([("Relu", "argument0", "y")], {"argument0": [1, 8], "79:0": [8, 4]}, {"y": [1, 8]}, {})
+    ones = np.ones((1, 8), np.float32)
+    probe = Probe(inputs={"x": ones}, outputs={"y": ones})
+    save_converted(out, converted, inputs=["argument0"], outputs=["y"], probe=probe, hints=Hints())
+    assert Session(out / "model.onnx").inputs == ["x"]
 
 
 def test_a_choice_among_ties_may_differ_and_what_it_chooses_from_may_not(out):

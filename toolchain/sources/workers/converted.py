@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from onnx import ModelProto, defs
+from onnx import GraphProto, ModelProto, defs
 
 from toolchain.errors import BuildError
 from toolchain.onnx_graph.files import write_parts
-from toolchain.onnx_graph.index import rename
+from toolchain.onnx_graph.index import Index, rename, replace_all
 from toolchain.records.source import Hints
 from toolchain.sources.workers.probe import Probe
 
@@ -27,9 +27,16 @@ def save_converted(
                 f"The operator {node.op_type} (node {node.name!r}) has no equal in ONNX.",
                 "Export the model without it. In a frozen graph, set `outputs` to the tensors before it.",
             )
+    _drop_captured_inputs(converted.graph, inputs)
     names = dict(zip(inputs, probe.inputs, strict=True))
     names.update(zip(outputs, probe.outputs, strict=True))
     rename(converted.graph, names)
     write_parts(out, converted, None)
     probe.save(out)
     hints.save(out)
+
+
+def _drop_captured_inputs(graph: GraphProto, inputs: Sequence[str]) -> None:
+    """Drops the unread inputs that tf2onnx leaves of the tensors that a function has captured, which it has stored."""
+    read = Index(graph).upstream(value.name for value in graph.output)
+    replace_all(graph.input, [value for value in graph.input if value.name in inputs or value.name in read])

@@ -36,6 +36,8 @@ def probe_import(out: Path, request: ProbeImport) -> str:
         contract = request.imported.contract
         fed = replace(contract, inputs=[each for each in contract.fed_inputs or () if not each.state])
         feed = [with_state | own for with_state, own in zip(feed, Feed(request.fed_samples, fed), strict=False)]
+    # The import has dropped any input that no output depends on, and the source must still be given it.
+    feed = [source.probe.inputs | inputs for inputs in feed]
     errors = [comparison.check(Probe(inputs, original(inputs))) for inputs in feed]
     write_json(out / "probe.json", {"errors": errors})
     return f"within {max(errors):.0e} of the source on {len(errors)} samples"
