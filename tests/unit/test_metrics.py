@@ -43,7 +43,7 @@ def test_top1_top5_and_agreement():
     ours, theirs = [np.roll(falling, by) for by in (0, 1, 2, 3)], [np.roll(falling, by) for by in (0, 1, 2, 4)]
     assert scores("classification", ours, theirs, [0, 1, 6, 2]) == {"top1": 0.5, "top5": 0.75, "agreement": 0.75}
     assert scores("classification", ours, theirs) == {"agreement": 0.75}
-    assert scores("classification", [[0.4], [0.6]], [[0.4], [0.7]], [0, 1])["top1"] == 1
+    assert scores("classification", [[0.4], [0.6]], [[0.4], [0.7]], [0, 1]) == {"top1": 1, "agreement": 1}
     assert scores("classification", [[-2.0], [0.2]], [[-2.0], [0.3]], [0, 1])["top1"] == 1
     with pytest.raises(BuildError, match="label_offset = -1"):
         scores("classification", ours, theirs, [0, 1, 6, 8])

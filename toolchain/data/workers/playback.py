@@ -23,6 +23,7 @@ def plan_playback(out: Path, request: PlanPlayback) -> str:
 
     whole = sum(each.duration for each in index.samples)
     summary = f"{duration_in_words(whole)} of sound"
+    summary += ", at several volumes" if request.use == "calibration" else ", played twice: as it is, and quietly"
     if (count := len({each.name for each in samples})) < len(index.samples):
         summary += f"; {count:,} of the {len(index.samples):,} recordings calibrate so large a model"
     if heard := {each.name: each.played_seconds for each in samples if each.excerpt and each.gain != 0}:

@@ -71,9 +71,11 @@ def score(data: MetricInput) -> Measure:
             measure = replace(measure, scale=TWO_ANSWERS)
         return with_rare_answers(measure, ours=our_answers, theirs=float_answers, sure=sure, recordings=data.recordings)
     truth = np.array(labels)
-    measure = Measure.of_means(
-        top1=our_answers == truth, top5=[each.is_in_top5 for each in outcomes], agreement=agreement
-    )
+    if _ranks_more_than_five(data, form):
+        in_top5 = [each.is_in_top5 for each in outcomes]
+        measure = Measure.of_means(top1=our_answers == truth, top5=in_top5, agreement=agreement)
+    else:
+        measure = Measure.of_means(top1=our_answers == truth, agreement=agreement)
     return replace(
         measure,
         checks=checks,
@@ -110,6 +112,12 @@ def _outcome(case: Case, form: Form, data: MetricInput) -> Outcome:
         kept_confidence=float(our_confidence / max(float_confidence, 1e-9)),
         sigmoids=(ours, theirs) if form is Form.SIGMOIDS and len(theirs) > 1 else None,
     )
+
+
+def _ranks_more_than_five(data: MetricInput, form: Form) -> bool:
+    """Tells whether top-5 accuracy says anything. Of five classes or fewer, it is always 1."""
+    first = data.decode(next(data.references())).ravel()
+    return form is not Form.NUMBERS and len(form.scores(first)) > 5
 
 
 def _has_two_classes(data: MetricInput, form: Form) -> bool:
