@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from toolchain.errors import BuildError
+from toolchain.pipelines.requests import EXAM
 from toolchain.pipelines.workers.recipes import Pair, Settling, settle_join
 from toolchain.records.contract import Contract, Input, Picture
 
@@ -67,4 +68,21 @@ def test_a_stage_that_takes_no_image_is_refused(tmp_path):
     Contract([Input("x", [1, 40], "float32", False, None)], []).save(tmp_path)
     request = SimpleNamespace(pipeline="p", stage="b", parent=None, contract=tmp_path / Contract.FILE)
     with pytest.raises(BuildError, match="b does not take one image"):
+        settle_join(tmp_path, request)
+
+
+def test_a_first_stage_with_a_second_input_is_refused(tmp_path):
+    picture = Picture(8, 8, "rgb", "stretch", 1, "bilinear", False, "center", 0)
+    image = Input("image", [1, 3, 8, 8], "float32", False, picture)
+    memory = Input("memory", [1, 40], "float32", False, None)
+    Contract([image, memory], []).write(tmp_path / "first.json")
+    Contract([image], []).write(tmp_path / "later.json")
+    request = SimpleNamespace(
+        pipeline="p",
+        stage="b",
+        parent=SimpleNamespace(name="a"),
+        contract=tmp_path / "later.json",
+        files={EXAM + Contract.FILE: tmp_path / "first.json"},
+    )
+    with pytest.raises(BuildError, match=r"a has several inputs \(image, memory\)"):
         settle_join(tmp_path, request)

@@ -53,13 +53,20 @@ def settle_join(out: Path, request: SettleJoin) -> str:
             f"{request.stage} does not take one image, so the pipeline {request.pipeline} cannot give it crops.",
             "If it does, set its `input.preset`, and give it datasets of images or none.",
         )
+    parents_contract = Contract.read(request.files[EXAM + Contract.FILE])
+    if len(parents_contract.inputs) > 1:
+        names = ", ".join(each.name for each in parents_contract.inputs)
+        raise BuildError(
+            f"{parent.name} has several inputs ({names}), and the pipeline {request.pipeline} gives it only an image.",
+            "Remove the pipeline, and join the models in your own program.",
+        )
     answer = StoredStage(parent, request.files).any_answer()
     if answer is None or "box" not in answer:
         raise BuildError(
             f"{parent.name} finds no object in any of its validation samples, so {request.stage} has nothing to see.",
             f"Check the pictures, and the `decoder` and `input` of {parent.name}.",
         )
-    decoder = parent.reading.decoder or Contract.read(request.files[EXAM + Contract.FILE]).decoder
+    decoder = parent.reading.decoder or parents_contract.decoder
     pair = Pair(answer=answer, decoder=decoder, task=request.task, picture=picture)
     name, join = Settling(request, pair).settled()
     decoders_least = cast(float, parent.decoding.settings["min_score"])
