@@ -13,6 +13,8 @@ import soundfile
 
 from kit import models
 from kit.project import REPOSITORY, python_of
+from toolchain.config.release import REPORTS
+from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.sources.environments import TENSORFLOW, TORCH
 
 WINDOW = 400
@@ -54,7 +56,18 @@ def write_calls(path, count):
             archive.writestr(f"{'beep' if at % 2 else 'negative'}/private-{at}.{ending}", content.getvalue())
 
 
-def test_class_folders_of_sound_give_a_bundle_and_a_private_timeline(project):
+def pieces_of_sound(project):
+    """Returns a few samples of each WAV file and of each window, as the file has them and as the model is fed them."""
+    with zipfile.ZipFile(project / "calls.zip") as archive:
+        pieces = {archive.read(name)[-32:] for name in archive.namelist() if name.endswith(".wav")}
+    for use in ("calibration", "validation"):
+        rows = TensorFile(project.stored(f"samples:beep:calls/{use}", "samples.bin"))
+        pieces |= {row["samples"][0, :8].tobytes() for row in rows if row["samples"][0, :8].all()}
+    return pieces
+
+
+def test_class_folders_of_sound_give_a_bundle_and_no_sound_leaves(project, tmp_path):
+    project.variables["EDGEKILN_REMOTE_CACHE"] = str(tmp_path / "shared")
     project.write("models.toml", PROJECT)
     (project / "beep.onnx").write_bytes(loudness_detector().SerializeToString())
     write_calls(project / "calls.zip", 60)
@@ -76,6 +89,15 @@ def test_class_folders_of_sound_give_a_bundle_and_a_private_timeline(project):
         files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
     assert [content for name, content in files.items() if name.endswith("labels.txt")] == [b"negative\nbeep\n"]
     assert not any(re.search(rb"private-\d", content) for content in files.values())
+
+    pushed = [path.read_bytes() for path in (tmp_path / "shared").rglob("*") if path.is_file()]
+    assert bundle.read_bytes() in pushed
+    reports = [(project / "artifacts" / name).read_bytes() for name in REPORTS]
+    published = b"".join([*pushed, *files.values(), *reports])
+    pieces = pieces_of_sound(project)
+    assert len(pieces) > 500
+    assert not [piece for piece in pieces if piece in published]
+    assert b'"timeline"' not in published
 
 
 @pytest.mark.thorough
