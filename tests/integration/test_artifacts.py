@@ -70,7 +70,8 @@ def test_a_bundle_and_its_signature_last_as_long_as_they_are_true(built):
 
 
 def test_a_failed_variant_is_marked_where_it_lies(built):
-    mark, strict = built / "artifacts/twin/onnx-int8/FAILED.txt", 'quantize.float_ops = ["Conv"]'
+    mark = built / "artifacts/twin/onnx-int8/FAILED.txt"
+    strict = 'quantize.float_ops = ["Conv"]'
     built.append(strict).doit("validate", ok=False)
     assert "max_float_share" in mark.read_text() and not (built / "artifacts/net/onnx-int8/FAILED.txt").exists()
     built.edit(strict, "").doit("validate")

@@ -49,10 +49,12 @@ def timings(project, group="bench"):
 
 
 def test_a_run_records_figures_accuracy_files_and_platform(benched):
-    (run,), found = runs(benched), entries(benched, "variant", "mode")
+    (run,) = runs(benched)
+    found = entries(benched, "variant", "mode")
     assert (run["schema"], run["tags"]) == (1, ["nightly", "first", "=1+1"])
     assert set(found) == {(variant, mode) for variant in ("float", "onnx-int8") for mode in ("sync", "pipelined")}
-    int8, floats = found["onnx-int8", "sync"], found["float", "sync"]
+    int8 = found["onnx-int8", "sync"]
+    floats = found["float", "sync"]
     assert 0 < int8["min_ms"] <= int8["median_ms"] <= int8["p90_ms"] <= int8["p99_ms"] <= int8["max_ms"]
     assert (int8["requests"], len(int8["rounds_ms"])) == (10, 2) and 0 < int8["added_mb"] < int8["peak_mb"]
     assert int8["per_second"] <= 1000 / int8["min_ms"]

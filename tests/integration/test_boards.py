@@ -123,7 +123,8 @@ def test_vela_gives_the_same_bytes_and_its_memory_is_gated(built, tmp_path):
 
 @pytest.mark.parametrize("variant", ["onnx-int8", "litert"])
 def test_real_runtimes_on_aarch64_give_the_hosts_answers(built, tmp_path, variant):
-    python, folder = aarch64_python(), unpacked(built, variant, tmp_path)
+    python = aarch64_python()
+    folder = unpacked(built, variant, tmp_path)
     assert "The self-test passed" in subprocess.check_output([*python, folder / "selftest.py"], text=True)
     shown = json.loads(built.edgekiln("run", "net", "val/00.bmp", "--variant", variant, "--json").splitlines()[-1])
     assert_alike(predicted(python, folder, "net", [built / "val/00.bmp"]), [shown[0]["answers"]], slack=0.02)
@@ -202,7 +203,8 @@ def replaying(built, chip, folder, version="2.3.2"):
 
 
 def test_rockchips_own_python_library_over_a_stand_in_and_an_older_runtime(built, tmp_path):
-    python, (bundle, replay) = aarch64_python(), replaying(built, "rk3588", tmp_path, version="2.1.0")
+    python = aarch64_python()
+    (bundle, replay) = replaying(built, "rk3588", tmp_path, version="2.1.0")
     said = subprocess.check_output([*python, bundle / "selftest.py"], text=True, env=os.environ | replay.variables)
     assert "note  the runtime is older than 2.3.2" in said and "The self-test passed" in said
     (answers,) = predicted(python, bundle, "net", [built / "val/00.bmp"], **replay.variables)

@@ -75,7 +75,8 @@ def files(built):
 @pytest.fixture
 def edgekiln(capsys):
     def run(*arguments, ok=True):
-        code, said = main(list(map(str, arguments))), capsys.readouterr()
+        code = main(list(map(str, arguments)))
+        said = capsys.readouterr()
         assert code == (0 if ok else 1), said
         return said.out + said.err
 
@@ -102,7 +103,8 @@ def test_the_simulator_fed_from_the_manifest_gives_the_validated_outputs_and_pas
     folder = laid_out(members(built, RKNN), tmp_path / "bundle")
     sources = [built.stored("compile:rknn:net:rk3588", file) for file in ("encodings.onnx", "contract.json")]
     sources += [built.stored("survey:rknn:net:rk3588", file) for file in ("samples.bin", "extremes.json")]
-    script, images = REPOSITORY / "tests/kit/use_rknn_bundle.py", sorted((built / "val").iterdir())
+    script = REPOSITORY / "tests/kit/use_rknn_bundle.py"
+    images = sorted((built / "val").iterdir())
     for name in ("work/attempt", "home"):  # as a worker has them, which equal bytes need
         (tmp_path / name).mkdir(parents=True)
     ended = subprocess.run(
@@ -123,7 +125,8 @@ def test_the_simulator_fed_from_the_manifest_gives_the_validated_outputs_and_pas
 
 
 def test_the_self_test_without_edgekiln(files, tmp_path):
-    folder, python = laid_out(files, tmp_path / "bundle"), tmp_path / "venv/bin/python"
+    folder = laid_out(files, tmp_path / "bundle")
+    python = tmp_path / "venv/bin/python"
 
     def self_test(*arguments):
         ended = subprocess.run([python, "-I", folder / "selftest.py", *arguments], capture_output=True, text=True)
@@ -173,7 +176,8 @@ def test_the_code_suits_python_37_and_the_self_test_holds_no_real_image(built, f
 def test_chip_and_runtime_are_checked(built, tmp_path, monkeypatch, tree, version, complaint):
     from toolchain.board.selftest import check
 
-    folder, (model,) = laid_out(members(built, RKNN), tmp_path), manifest_of(built, RKNN)["models"]
+    folder = laid_out(members(built, RKNN), tmp_path)
+    (model,) = manifest_of(built, RKNN)["models"]
     answers = (np.load(folder / "net/selftest.npz")[f"output0_sample{number}"] for number in range(3))
     library = SimpleNamespace(
         load_rknn=lambda path: 0,
@@ -281,7 +285,8 @@ def test_verify_names_missing_and_extra_files(built, files, tmp_path, edgekiln):
     for name in files:
         assert faults_of({other: data for other, data in files.items() if other != name}) == {name: "missing"}
     link, twin, outside = (tarfile.TarInfo(name) for name in (f"{NAME}/link", f"{NAME}/README.md", f"{NAME}/../up"))
-    link.type, link.linkname = tarfile.SYMTYPE, "README.md"
+    link.type = tarfile.SYMTYPE
+    link.linkname = "README.md"
     bundle = packed(files | {"net/new\nline": b""}, tmp_path / "b.tar.gz", link, twin, outside)
     text = edgekiln("verify", bundle, ok=False)
     for line in (
@@ -299,7 +304,8 @@ def test_verify_names_missing_and_extra_files(built, files, tmp_path, edgekiln):
 
 
 def test_what_macos_adds_in_repacking_is_passed_over(files, tmp_path, edgekiln):
-    attributes, bundle = b"\x00\x05\x16\x07 Mac OS X", tmp_path / "b.tar.gz"
+    attributes = b"\x00\x05\x16\x07 Mac OS X"
+    bundle = tmp_path / "b.tar.gz"
     folder = laid_out(files | {"._README.md": attributes, "net/.DS_Store": b"\0\0\0\1Bud1"}, tmp_path / NAME)
     (tmp_path / f"._{NAME}").write_bytes(attributes)
     subprocess.run(["tar", "czf", bundle, f"._{NAME}", NAME], cwd=tmp_path, check=True)
@@ -316,7 +322,8 @@ def test_inspect_refuses_half_a_bundle(built, tmp_path, edgekiln):
 
 
 def test_verify_refuses_what_is_no_bundle(built, files, tmp_path, edgekiln):
-    whole, path = bundle_of(built).read_bytes(), tmp_path / "b.tar.gz"
+    whole = bundle_of(built).read_bytes()
+    path = tmp_path / "b.tar.gz"
     assert "does not exist" in edgekiln("verify", path, ok=False)
     assert "is not a bundle" in edgekiln("verify", built.root, ok=False)
     for data in (b"", b"<html>" * 200, whole[:-1], whole[: len(whole) // 2], whole[:-8] + bytes(8)):
@@ -327,7 +334,9 @@ def test_verify_refuses_what_is_no_bundle(built, files, tmp_path, edgekiln):
 
 
 def test_signatures(built, files, tmp_path, edgekiln):
-    bundle, key, other = tmp_path / f"{NAME}.tar.gz", tmp_path / "key", tmp_path / "other"
+    bundle = tmp_path / f"{NAME}.tar.gz"
+    key = tmp_path / "key"
+    other = tmp_path / "other"
     shutil.copy(bundle_of(built), bundle)
     for path, kind in ((key, "ed25519"), (other, "ecdsa")):
         subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", path], check=True)

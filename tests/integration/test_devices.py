@@ -158,7 +158,8 @@ def test_a_connection_lost_mid_run_fails_and_keeps_nothing(colours, server, tmp_
 
 def test_a_copy_that_fails_is_told_from_a_connection_that_is_lost(server, out):
     device = Device("board", DeviceSettings(runs=("onnx",), **json.loads(json.dumps(server.keys, default=str))), out)
-    link, large = Ssh(device.job("onnx", [], {}).device), out / "large"
+    link = Ssh(device.job("onnx", [], {}).device)
+    large = out / "large"
     large.write_bytes(bytes(20_000_000))
     link.open()
     with pytest.raises(BuildError, match=r"could not be copied(.|\n)*set `folder`"):

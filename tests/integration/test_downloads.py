@@ -40,7 +40,10 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def server(running):
-    running.files, running.troubles, running.requests, running.headers = {"/a.bin": DATA}, [], [], {}
+    running.files = {"/a.bin": DATA}
+    running.troubles = []
+    running.requests = []
+    running.headers = {}
     running.resumed = []
     return running
 
@@ -70,9 +73,11 @@ def test_two_versions_of_a_file_are_never_joined(server, out, monkeypatch):
 
 def test_the_server_says_how_long_to_wait(server, out, pauses):
     for written in ("40", formatdate(time.time() + 40, usegmt=True)):
-        server.troubles, server.headers = [429], {"retry-after": written}
+        server.troubles = [429]
+        server.headers = {"retry-after": written}
         assert fetch(f"{server.url}/a.bin", out) == {"a.bin": DATA}
-    server.troubles, server.headers = [429], {"retry-after": "3600"}
+    server.troubles = [429]
+    server.headers = {"retry-after": "3600"}
     with pytest.raises(BuildError, match="It asks to wait 3,600 s"):
         fetch(f"{server.url}/a.bin", out)
     assert pauses == pytest.approx([40, 40], abs=10)
@@ -142,7 +147,8 @@ def test_a_hub_download_waits_resumes_and_leaves_no_trace(server, out, pauses, t
     offer(server, "models/o/n", "o/n", {"a.bin": data})
     server.headers["retry-after"] = "40"
     server.troubles += [None, 429, 429, None, 429, "cut", "cut"]
-    activity, seen = Silent(), []
+    activity = Silent()
+    seen = []
     activity.progress = lambda *report: seen.append(report)
     download(parse_location("hf://o/n/a.bin", out), out, None, activity)
     assert [(each.name, each.read_bytes()) for each in out.iterdir()] == [("a.bin", data)]

@@ -85,12 +85,16 @@ def test_each_segment_gets_its_own_delegate_and_the_last_ones_outputs(compile_ch
         """Adds its device's name to what it is given."""
 
         def __init__(self, model_path, experimental_delegates, num_threads):
-            self.model, (self.delegate,), self.values = read_tflite(Path(model_path)), experimental_delegates, {}
+            self.model = read_tflite(Path(model_path))
+            (self.delegate,) = experimental_delegates
+            self.values = {}
             self.get_input_details, self.get_output_details = (
                 lambda side=side: [{"name": each.name, "index": each.index} for each in side]
                 for side in (self.model.inputs, self.model.outputs)
             )
-            self.set_tensor, self.get_tensor, self.allocate_tensors = self.values.__setitem__, self.values.get, dict
+            self.set_tensor = self.values.__setitem__
+            self.get_tensor = self.values.get
+            self.allocate_tensors = dict
 
         def invoke(self):
             self.values[self.model.outputs[0].index] = [*self.values[self.model.inputs[0].index], self.delegate]

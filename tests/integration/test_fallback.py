@@ -55,7 +55,8 @@ def merged(tables, changes):
 
 
 def test_each_set_of_lines_to_paste_passes_the_gate(ruined):
-    text, declared = ruined.doit("build", ok=False).text, tomllib.loads((ruined / "models.toml").read_text())
+    text = ruined.doit("build", ok=False).text
+    declared = tomllib.loads((ruined / "models.toml").read_text())
     ways = dict(re.findall(r"For (.+), set in models.toml:\n((?:\s+(?:\[.*\]|\w+ = .*)\n)+)", text))
     assert list(ways) == ["recovery", "float32"] and "`fallback = true`" in text
     for lines in ways.values():

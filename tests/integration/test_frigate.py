@@ -52,7 +52,8 @@ def test_frigate_finds_the_patch_in_an_int8_file_from_the_block_alone(project):
 
 @pytest.mark.thorough
 def test_one_yolov8_gets_a_cut_for_each_target(project, tmp_path):
-    coral, memryx = StandIn(tmp_path / "coral", "edgetpu_compiler"), StandIn(tmp_path / "memryx", "mx_nc")
+    coral = StandIn(tmp_path / "coral", "edgetpu_compiler")
+    memryx = StandIn(tmp_path / "memryx", "mx_nc")
     project.variables |= {"EDGEKILN_EDGETPU_COMPILER": str(coral.path), "EDGEKILN_MX_NC": str(memryx.path)}
     settings = f"{COARSE}\ngate.allow_unmeasured = true\nmemryx.allow_network = true"
     yolo.with_detector(project, yolo.yolov8(), "yolov8", ["edgetpu", "memryx"], settings)

@@ -33,7 +33,9 @@ def with_scores(subject, factor):
 
 
 def test_a_float_model_that_says_nothing_gets_no_verdict(tmp_path):
-    logits, masks, values = spoiling.logits(), spoiling.masks(), spoiling.values()
+    logits = spoiling.logits()
+    masks = spoiling.masks()
+    values = spoiling.values()
     assert "'y' holds NaN or infinity for 60 of 60" in refusal(tmp_path, replace(values, y=values.y * np.nan))
     assert "class 0 for every sample" in refusal(tmp_path, replace(logits, y=logits.y + 99 * np.eye(CLASSES)[0]))
     assert "class 0 for every pixel" in refusal(tmp_path, replace(masks, y=masks.y * 0), labelled=False)
@@ -62,7 +64,8 @@ def test_a_detector_with_low_scores_is_judged_where_labels_show_it_good(tmp_path
 
 
 def test_other_class_numbers_are_told_from_the_answers(tmp_path):
-    boxes, logits = spoiling.boxes(), spoiling.logits()
+    boxes = spoiling.boxes()
+    logits = spoiling.logits()
     from_one = [[[*box[:4], box[4] + 1, False] for box in image] for image in boxes.labels]
     assert "`label_offset = -1` would fit 100%" in refusal(tmp_path, replace(boxes, labels=from_one))
     reordered = [[0, 1, 4, 5, 2, 3][label] for label in logits.labels]  # a third still fit, which is far from chance
@@ -100,7 +103,8 @@ def test_the_input_setting_that_would_mend_the_score_is_found(colours):
 
 
 def test_segmentation_with_masks(colours):
-    nodes, weights = [("Conv", "image w", "classes")], {"w": np.eye(3).reshape(3, 3, 1, 1)}
+    nodes = [("Conv", "image w", "classes")]
+    weights = {"w": np.eye(3).reshape(3, 3, 1, 1)}
     models.save(
         models.graph(nodes, {"image": [1, 3, 32, 32]}, {"classes": [1, 3, 32, 32]}, weights), colours / "net.onnx"
     )

@@ -113,7 +113,8 @@ def test_a_variant_that_needs_no_calibration_prepares_no_samples_for_it(colours)
 def test_a_build_that_would_fill_the_disk_runs_no_model(colours, plain_build):
     colours.warmed_by(plain_build)
     colours.write("dodo.py", NEARLY_FULL + (colours / "dodo.py").read_text())
-    nodes, scales = [("Resize", "image none scales", "y")], {"none": np.zeros(0), "scales": np.array([1.0, 1, 16, 16])}
+    nodes = [("Resize", "image none scales", "y")]
+    scales = {"none": np.zeros(0), "scales": np.array([1.0, 1, 16, 16])}
     models.save(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 512, 512]}, scales), colours / "net.onnx")
     outcome = (
         colours.edit('task = "classification"\n', "").edit('labels = "labels.csv"\n', "").doit("validate", ok=False)

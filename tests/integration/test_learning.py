@@ -24,9 +24,11 @@ def said_by(module, *arguments, **variables):
 
 def badly_rounded(activation="Relu"):
     """Each colour reaches its class through many small weights, which all round to zero beside one large one."""
-    first, second = np.zeros((4, 3, 1, 1)), np.zeros((3, 4, 5, 5))
+    first = np.zeros((4, 3, 1, 1))
+    second = np.zeros((3, 4, 5, 5))
     first[:3, :, 0, 0] = np.eye(3)
-    second[:, :3], second[:, 3, 0, 0] = 0.0035 * np.eye(3)[..., None, None], 1
+    second[:, :3] = 0.0035 * np.eye(3)[..., None, None]
+    second[:, 3, 0, 0] = 1
     nodes = [("Conv", "image first", "copied"), (activation, "copied", "active"), ("Conv", "active second", "mixed")]
     nodes += [("GlobalAveragePool", "mixed", "pooled"), ("Flatten", "pooled", "flat"), ("Gemm", "flat last", "logits")]
     constants = {"first": first, "second": second, "last": 100 * np.eye(3)}

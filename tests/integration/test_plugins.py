@@ -24,7 +24,8 @@ from toolchain.tasks import DOIT_CONFIG, task_edgekiln
 
 __all__ = ["DOIT_CONFIG", "task_edgekiln"]
 """
-BUNDLE, WORKERS = "colours-1.0-ort", "../site/edgekiln_ort/workers.py"
+BUNDLE = "colours-1.0-ort"
+WORKERS = "../site/edgekiln_ort/workers.py"
 
 
 @pytest.fixture(scope="module")
@@ -188,7 +189,8 @@ def redness():
 @pytest.fixture
 def ages(using):
     """The task page's own models.toml, with the files that it names."""
-    project, rows = using(TASK_PAGE), []
+    project = using(TASK_PAGE)
+    rows = []
     models.save(redness(), project / "age.onnx")
     for folder, first in (("other-faces", 0), ("faces", 100)):
         (project / folder).mkdir()

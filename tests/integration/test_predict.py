@@ -47,7 +47,9 @@ def score(outputs, reference, label):
 def choosing(subject):
     """A model that gives the subject's first, second or third outputs for a red, green or blue image."""
     nodes = [("GlobalAveragePool", "image", "means"), ("Flatten", "means", "flat"), ("Mul", "flat sharp", "logits")]
-    nodes, constants, shapes = [*nodes, ("Softmax", "logits", "choice")], {"sharp": np.array([1000.0])}, {}
+    nodes = [*nodes, ("Softmax", "logits", "choice")]
+    constants = {"sharp": np.array([1000.0])}
+    shapes = {}
     for name, values in ({"y": subject.y} | subject.beside).items():
         shapes[name] = [1, *values.shape[1:]]
         constants |= {f"{name}_rows": np.array(values[:3]).reshape(3, -1), f"{name}_shape": np.array(shapes[name])}
@@ -57,7 +59,8 @@ def choosing(subject):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    project, tables = Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("store")), {}
+    project = Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("store"))
+    tables = {}
     (project / "images").mkdir()
     for number, size in enumerate(SIZES):
         colour_image(number % 3, number, size).save(project / f"images/{number}.jpg")

@@ -140,7 +140,8 @@ def test_a_file_of_two_models_is_stored_once_and_withheld_if_one_fails(colours, 
     )
     np.save(colours / "rows.npy", np.random.default_rng(0).normal(50, 9, (6, 4)).astype(np.float32))
     colours.edit('["onnx"]', '["memryx"]\ngate = { allow_unmeasured = true }').append(PAIRED).doit("bundle")
-    files, manifest = members(colours, "colours-1.0-memryx"), manifest_of(colours, "colours-1.0-memryx")
+    files = members(colours, "colours-1.0-memryx")
+    manifest = manifest_of(colours, "colours-1.0-memryx")
     assert [name for name in files if name.endswith(".dfp")] == ["net/net+vector.dfp"]
     assert [(each["file"], each["reproducible"]) for each in manifest["models"]] == [("net/net+vector.dfp", False)] * 2
     assert list(manifest["models"][0]["lineage"]["datasets"]) == ["validation"]  # its compiler takes float models

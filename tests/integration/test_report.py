@@ -69,7 +69,9 @@ def browser():
 @pytest.fixture
 def show(browser):
     """Opens a page, which may then ask for nothing and complain of nothing."""
-    page, complaints, requests = browser.new_page(), [], []
+    page = browser.new_page()
+    complaints = []
+    requests = []
     page.set_default_timeout(300_000)
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda what: complaints.append(str(what)))
@@ -91,7 +93,8 @@ def test_the_page_of_a_failed_build(built, show):
     assert "The model <b>gone.onnx does not exist" in page.inner_text("#problems")
     assert "and `max_drop` is 0.02" in page.inner_text("#problems")
 
-    detector, classifier = page.locator("#model-1"), page.locator("#model-2")
+    detector = page.locator("#model-1")
+    classifier = page.locator("#model-2")
     lost = detector.locator("figure").first.locator(".box.lost rect")
     name = detector.locator("figcaption b").first.inner_text()
     _, label, centre = yolo.patches(100 + int(name.rpartition(";")[2].removesuffix(".png")))

@@ -31,7 +31,8 @@ def test_a_window_is_stated_in_full(block, g):
 @given(SKETCHES)
 def test_a_pad_only_adds_and_names_no_zero(g):
     graph = rewritten(g, layers.pad(g, "x"))
-    pad, index = only(graph, "Pad"), Index(graph)
+    pad = only(graph, "Pad")
+    index = Index(graph)
     assert index.constant(pad.input[1]).min() == 0
     assert all(index.constant(name) != 0 for name in pad.input[2:])
 
@@ -40,7 +41,8 @@ def test_a_pad_only_adds_and_names_no_zero(g):
 @given(SKETCHES, st.sampled_from([[1, -1], [3, -1], [2, 3, -1]]))
 def test_a_dense_layer_is_one_gemm(g, shape):
     graph = rewritten(g, heads.linear(g, g.op("Reshape", "x", shape), 5))
-    gemm, index = only(graph, "Gemm"), Index(graph)
+    gemm = only(graph, "Gemm")
+    index = Index(graph)
     usual = {"alpha": 1, "beta": 1, "transA": 0}
     assert {name: attribute(gemm, name, value) for name, value in usual.items()} == usual
     assert (attribute(gemm, "transB"), index.shape(gemm.input[1])[0], index.shape(gemm.input[2])) == (1, 5, [5])
@@ -50,7 +52,8 @@ def test_a_dense_layer_is_one_gemm(g, shape):
 @given(SKETCHES)
 def test_a_resize_has_scales_unless_its_sizes_say_the_same(g):
     graph = rewritten(g, layers.resize(g, "x"))
-    resize, index = only(graph, "Resize"), Index(graph)
+    resize = only(graph, "Resize")
+    index = Index(graph)
     ratios = np.divide(shape_of(graph.output[0]), g.shape("x"))
     assert len(graph.node) == 1 and attribute(resize, "coordinate_transformation_mode") != b"pytorch_half_pixel"
     if (ratios % 1 == 0).all():

@@ -24,7 +24,8 @@ STEM = [("Conv", "image w1", "c1", {"pads": [1] * 4}), ("Relu", "c1", "r1")]
 CONSTANTS = {"w1": weights(8, 3, 3, 3), "w2": weights(8, 8, 3, 3), "thin": weights(2, 8, 1, 1), "ten": [10]}
 CONSTANTS |= {"each": weights(8, 1, 1, 1), "order": [3, 0, 7, 1, 2, 6, 5, 4], "everywhere": [], "twice": [1.0, 1, 2, 2]}
 CONSTANTS |= {"one": [1.0], "frame": [0, 0, 1, 1] * 2}
-EIGHTH, WIDE = {"kernel_shape": [1, 1], "strides": [8, 8]}, {"kernel_shape": [5, 5], "pads": [2] * 4}
+EIGHTH = {"kernel_shape": [1, 1], "strides": [8, 8]}
+WIDE = {"kernel_shape": [5, 5], "pads": [2] * 4}
 LAST = ("Conv", "between w2", "y", {"pads": [1] * 4})
 CAMERA = 'rknn.chips = "rv1106"'
 GRAPHS = {  # nodes after the stem, the output's shape, and settings

@@ -227,7 +227,8 @@ def test_pruning_a_cache_in_s3_by_size(project, s3, tmp_path):
 
 
 def test_pruning_a_folder_by_age_spares_what_is_used_or_arriving(first, tmp_path):
-    cache, long_ago = tmp_path / "team cache", time.time() - 40 * 86_400
+    cache = tmp_path / "team cache"
+    long_ago = time.time() - 40 * 86_400
     toys(first, "head20")
     for path in stored(cache, "entries"):
         path.write_bytes(replace(Entry.decode(path.read_bytes(), path.name), written=long_ago).encode())

@@ -27,7 +27,9 @@ QUANTIZE = SEARCHES | {"survey:rknn:net:rk3588", "fuse:rknn:net:rk3588"}
 INFER = {"infer:onnx:net", "infer:rknn:net:rk3588"}
 VALIDATE = {"validate:onnx:net", "validate:rknn:net:rk3588"}
 BUNDLE = {"bundle:onnx:int8", "bundle:rknn:rk3588"}
-PROBE, DESCRIBE, EXPLAIN = {"probe:net"}, {"describe:net"}, {"explain:net"}
+PROBE = {"probe:net"}
+DESCRIBE = {"describe:net"}
+EXPLAIN = {"explain:net"}
 DOUBT = {"doubt:net"}
 RKNN_FILE = "artifacts/net/rknn-rk3588/net.rknn"
 
@@ -89,7 +91,8 @@ def test_editing_comments(built):
 
 
 def test_new_weights_with_the_same_size_and_mtime_and_then_the_old_ones(built):
-    old, artifact = (built / "net.onnx").read_bytes(), (built / RKNN_FILE).read_bytes()
+    old = (built / "net.onnx").read_bytes()
+    artifact = (built / RKNN_FILE).read_bytes()
     overwrite_unnoticed(built / "net.onnx", models.classifier(seed=1).SerializeToString())
     assert "model file net.onnx changed" in built.edgekiln("why")
     outcome = built.doit("build")

@@ -26,7 +26,8 @@ quantize.recover = false
 
 def test_litert_tvm_its_emulator_and_a_device_store_digests(colours):
     nodes = [("Conv", "image w", "doubled"), ("Neg", "doubled", "maps")]  # without its tail, every pixel would be wrong
-    shape, weights = [1, 3, 192, 192], {"w": -2 * np.eye(3).reshape(3, 3, 1, 1)}
+    shape = [1, 3, 192, 192]
+    weights = {"w": -2 * np.eye(3).reshape(3, 3, 1, 1)}
     models.save(models.graph(nodes, {"image": shape}, {"maps": shape}, weights), colours / "net.onnx")
     steps = colours.write("models.toml", PROJECT).doit("validate").steps
 

@@ -189,7 +189,8 @@ def comparison(folder):
 
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
-    folder, cases = tmp_path_factory.mktemp("cases"), CASES | STAY_ON_THE_CPU
+    folder = tmp_path_factory.mktemp("cases")
+    cases = CASES | STAY_ON_THE_CPU
     sources = {"moved-as-integers", *list(cases)[::3]}  # these come as QDQ graphs, without encodings
     expected = {
         name: lowered(folder / name, network(nodes), IMAGENET if position % 2 else PLAIN, as_source=name in sources)
@@ -209,7 +210,8 @@ def converted(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES | STAY_ON_THE_CPU)
 def test_a_node_keeps_its_values_in_full_integer(converted, case):
-    folder, expected = converted[0] / case, converted[1][case]
+    folder = converted[0] / case
+    expected = converted[1][case]
     assert not (folder / "error").exists(), (folder / "error").read_text()
     tail = folder / "lowered/tail.onnx"
     found = np.stack(

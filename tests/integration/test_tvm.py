@@ -16,7 +16,9 @@ from toolchain.project_graph import ProjectGraph
 from toolchain.targets.tvm import boards, header, options
 from toolchain.targets.tvm.boards import X86_LEVELS, board_for
 
-HOST, ARM, MALI = "tvm-host-float32", "tvm-rk3399-float32", "tvm-rk3399-mali-float32"
+HOST = "tvm-host-float32"
+ARM = "tvm-rk3399-float32"
+MALI = "tvm-rk3399-mali-float32"
 DATABASE = f"tuning/net/{HOST}.json"
 
 
@@ -125,7 +127,8 @@ def test_inspect_reads_a_file_by_itself(built):
 
 
 def test_inspect_knows_other_libraries(built, tmp_path):
-    data, path = library(built, ARM).read_bytes(), tmp_path / "other.so"
+    data = library(built, ARM).read_bytes()
+    path = tmp_path / "other.so"
     path.write_bytes(data.replace(b'"edgekiln"', b'"somebody"'))
     assert header.describe(path) == {"format": "tvm", "machine": "aarch64"}
     path.write_bytes(data.replace(b"__tvm_ffi__library_bin", b"__not_tvm__library_bin"))
@@ -137,7 +140,8 @@ def test_inspect_knows_other_libraries(built, tmp_path):
 
 @given(st.lists(st.tuples(st.integers(-1500, 800), st.integers(0, 255)), max_size=8))
 def test_no_damage_to_a_library_gives_a_traceback(built, changes):
-    data, path = bytearray(library(built, HOST).read_bytes()), built / "damaged.so"
+    data = bytearray(library(built, HOST).read_bytes())
+    path = built / "damaged.so"
     for place, value in changes:
         data[place] = value
     path.write_bytes(data)
@@ -233,7 +237,8 @@ print(json.dumps(worker.tune(out, Tune(**kernels, server=None, trials=1, seed=1)
 
 
 def test_a_tuning_database_is_an_input_of_the_build(copy):
-    floats, plain = result_of(copy, "floats:net"), library(copy, HOST).read_bytes()
+    floats = result_of(copy, "floats:net")
+    plain = library(copy, HOST).read_bytes()
     board = json.dumps(boards.this_machine().to_json())
     (copy / DATABASE).parent.mkdir(parents=True)
     in_toolchain(TUNER, copy.root, floats["model.onnx"], floats["contract.json"], board, cwd=copy.root)

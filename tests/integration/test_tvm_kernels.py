@@ -70,7 +70,8 @@ CASES = {
 
 
 def zoo():
-    nodes, constants = [], {}
+    nodes = []
+    constants = {}
     for case, layers in CASES.items():
         names = [*(f"{case}/{number}" for number in range(len(layers) - 1)), case]
         for before, name, (op, reads, attributes, *values) in zip(["", *names], names, layers, strict=False):

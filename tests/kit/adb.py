@@ -79,7 +79,9 @@ class Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, serial):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.serial, self.attached, self.shells = serial, ":" not in serial, []
+        self.serial = serial
+        self.attached = ":" not in serial
+        self.shells = []
         self.socket_name = f"tcp:127.0.0.1:{self.server_address[1]}"
         # A client replaces a server of another version than its own.
         self.version = int(re.search(r"version 1\.0\.(\d+)", subprocess.check_output(["adb", "version"], text=True))[1])

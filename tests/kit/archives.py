@@ -16,7 +16,9 @@ def packed(kind, files):
             for name, data in files.items():
                 member = tarfile.TarInfo(name)
                 if isinstance(data, str):
-                    member.type, member.linkname, data = tarfile.SYMTYPE, data, b""
+                    member.type = tarfile.SYMTYPE
+                    member.linkname = data
+                    data = b""
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()

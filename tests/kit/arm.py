@@ -33,7 +33,8 @@ class Replay:
     """What the stand-in library answers."""
 
     def __init__(self, folder, entry, version="2.3.2"):
-        self.folder, self._names = folder, [each["name"] for each in entry["outputs"]]
+        self.folder = folder
+        self._names = [each["name"] for each in entry["outputs"]]
         self.variables = {"REPLAY": str(folder), "REPLAY_VERSION": f"{version} (a@2026-01-01T00:00:00)"}
         folder.mkdir()
         grids = [each.get("native") or {"scale": 1, "zero_point": 0} for each in (*entry["inputs"], *entry["outputs"])]
@@ -117,7 +118,8 @@ def aarch64_python():
     """The command. It sees an RK3588, with the stand-in as its runtime. All is fetched once, and kept."""
     need("apt-get", "dpkg-deb", "qemu-aarch64", COMPILERS["aarch64"])
     home = user_cache_path("edgekiln-ci") / "aarch64"
-    root, site = home / "root", home / "site"
+    root = home / "root"
+    site = home / "site"
     with locked(home / "lock"):
         if not (ready := home / "ready").exists() or ready.read_text() != repr(WHEELS):
             _fetch_python(home, root)

@@ -15,8 +15,10 @@ from toolchain.targets.tflite.workers.conversion.tracing import trace
 from toolchain.targets.tflite.workers.litert import run_few, run_plain
 
 for case in Path(sys.argv[1]).iterdir():
-    lowered, samples = ModelFiles(files_in(case / "lowered")), case / "samples.bin"
-    model, ends = case / "model.tflite", case / "ends.json"
+    lowered = ModelFiles(files_in(case / "lowered"))
+    samples = case / "samples.bin"
+    model = case / "model.tflite"
+    ends = case / "ends.json"
     try:
         convert(case, Convert(model=lowered, calibration=samples, ends="int8" if "int8" in case.name else "uint8"))
         precheck(case, Precheck(model=model, ends=ends, tail=lowered.tail, name="net"))

@@ -13,7 +13,8 @@ LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.
 
 def certificates(folder):
     """Dask's settings for one certificate that all members share."""
-    authority, prefix = trustme.CA(), "DASK_DISTRIBUTED__COMM__TLS__"
+    authority = trustme.CA()
+    prefix = "DASK_DISTRIBUTED__COMM__TLS__"
     authority.cert_pem.write_to_path(folder / "authority.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "member.pem")
     members = {f"{prefix}{role}__CERT": str(folder / "member.pem") for role in ("SCHEDULER", "WORKER", "CLIENT")}
@@ -22,7 +23,9 @@ def certificates(folder):
 
 class Cluster:
     def __init__(self, folder, tls=False):
-        self.folder, self.processes, self.variables = folder, {}, certificates(folder) if tls else {}
+        self.folder = folder
+        self.processes = {}
+        self.variables = certificates(folder) if tls else {}
         where = ["--protocol", "tls" if tls else "tcp", "--port", "0", "--scheduler-file", "address.json"]
         self._start("scheduler", ["scheduler", *where], {})
         self._await("scheduler", "Scheduler at")

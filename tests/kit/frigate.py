@@ -17,4 +17,5 @@ def assert_found(table):
     np.testing.assert_allclose(found[:4], [*CENTRE, 32, 32], atol=8)
 
 
-TABLES, SSD = [[1, 84, 64], [1, 84, 3]], [[1, 10, 4], [1, 10], [1, 10], [1]]
+TABLES = [[1, 84, 64], [1, 84, 3]]
+SSD = [[1, 10, 4], [1, 10], [1, 10], [1]]

@@ -19,10 +19,8 @@ from toolchain.targets.tflite.workers.conversion.lowering import lower
 
 RANDOM = np.random.default_rng(0)
 PICTURE = Picture(12, 10, "rgb", "stretch", 1, "bilinear", False, "center", 0)
-PLAIN, IMAGENET = (
-    {"scale": 1 / 255, "mean": (0.0,)},
-    {"scale": 1 / 255, "mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.25)},
-)
+PLAIN = {"scale": 1 / 255, "mean": (0.0,)}
+IMAGENET = {"scale": 1 / 255, "mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.25)}
 WEIGHTS = {
     "stem": (8, 3, 3, 3),
     "w": (8, 8, 3, 3),

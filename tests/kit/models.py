@@ -19,14 +19,16 @@ def graph(nodes, inputs, outputs, constants=(), opset=13, dtype=TensorProto.FLOA
         numpy_helper.from_array(a.astype(kind) if a.dtype.kind == "f" else a, name) for name, a in arrays.items()
     ]
     model = helper.make_model(helper.make_graph(made, "test", *values, tensors))
-    model.ir_version, model.opset_import[0].version = 8, opset
+    model.ir_version = 8
+    model.opset_import[0].version = opset
     return model
 
 
 def classifier(shape=(1, 3, 32, 32), *, seed=0, channels_last=False, opset=13, dtype=TensorProto.FLOAT):
     """Names the strongest colour, through a residual block with some noise in its weights."""
     random = np.random.default_rng(seed)
-    first, last = random.normal(0, 0.02, (8, 3, 3, 3)), random.normal(0, 0.02, (3, 8))
+    first = random.normal(0, 0.02, (8, 3, 3, 3))
+    last = random.normal(0, 0.02, (3, 8))
     first[:3, :, 1, 1] += np.eye(3)
     last[:, :3] += 4 * np.eye(3)
     constants = {"w1": first, "b1": random.normal(0, 0.01, 8), "w2": random.normal(0, 0.02, (8, 8, 3, 3)), "w3": last}
@@ -67,8 +69,11 @@ def save(model, path, **options):
 
 def lopsided(activation="Relu"):
     """Names the strongest colour. One useless channel is a thousand times wider than those that carry the colours."""
-    first, depthwise = np.zeros((4, 3, 1, 1)), np.ones((4, 1, 1, 1))
-    first[:3, :, 0, 0], first[3], depthwise[3] = np.eye(3), 1000, 0.0001
+    first = np.zeros((4, 3, 1, 1))
+    depthwise = np.ones((4, 1, 1, 1))
+    first[:3, :, 0, 0] = np.eye(3)
+    first[3] = 1000
+    depthwise[3] = 0.0001
     gate = [("Sigmoid", "wide", "gate"), ("Mul", "wide gate", "active")]
     nodes = [
         ("Conv", "image first", "wide"),

@@ -6,7 +6,8 @@ import sys
 
 from kit.project import BIN, REPOSITORY
 
-TARGET_PAGE, TASK_PAGE = REPOSITORY / "docs/how-to/new-target.md", REPOSITORY / "docs/how-to/new-task.md"
+TARGET_PAGE = REPOSITORY / "docs/how-to/new-target.md"
+TASK_PAGE = REPOSITORY / "docs/how-to/new-task.md"
 VENDOR_PAGE = REPOSITORY / "tests/kit/vendor-plugin.md"
 
 
@@ -17,7 +18,8 @@ def files_of(page):
 
 def install(files, folder):
     """Gives the folder to put on PYTHONPATH."""
-    source, site = folder / "source", folder / "site"
+    source = folder / "source"
+    site = folder / "site"
     for name, text in files.items():
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         (source / name).write_text(text)

@@ -195,7 +195,8 @@ class Project:
 
     def stored(self, task, name):
         """A file that a step keeps in the store, and not in artifacts/."""
-        receipt, store = Receipts(self / "artifacts/.state/receipts").get(task), Store(self.store)
+        receipt = Receipts(self / "artifacts/.state/receipts").get(task)
+        store = Store(self.store)
         return store.blob(read_sealed(self.store / LAYOUT / "results" / f"{receipt.key}.json")["files"][name])
 
     def bundles(self):

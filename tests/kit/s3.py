@@ -12,7 +12,8 @@ import httpx
 
 from kit.project import wait_until
 
-KEY, SECRET = "dummy-access-key", "dummy-secret-4f9a1c"
+KEY = "dummy-access-key"
+SECRET = "dummy-secret-4f9a1c"
 SERVICES = ("master", "volume", "filer", "s3")
 
 

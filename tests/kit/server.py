@@ -15,12 +15,14 @@ def https_server(authority_file):
             server.requests.append(self.path)
             trouble = server.troubles.pop(0) if server.troubles else None
             body = server.files.get(self.path, b"")
-            status, headers = 200 if body else 404, {"etag": f'"{hash(body)}"', **server.headers}
+            status = 200 if body else 404
+            headers = {"etag": f'"{hash(body)}"', **server.headers}
             if self.headers["range"] and self.headers["if-range"] in (None, headers["etag"]):
                 start = int(self.headers["range"].removeprefix("bytes=").removesuffix("-"))
                 server.resumed.append(start)
                 headers["content-range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-                status, body = 206, body[start:]
+                status = 206
+                body = body[start:]
             self.send_response(trouble if isinstance(trouble, int) else status)
             for name, value in headers.items():
                 self.send_header(name, value)
@@ -36,12 +38,16 @@ def https_server(authority_file):
         def log_message(self, *_):
             pass
 
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(authority_file)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.socket = context.wrap_socket(server.socket, server_side=True)
-    server.files, server.troubles, server.requests, server.headers = {}, [], [], {}
+    server.files = {}
+    server.troubles = []
+    server.requests = []
+    server.headers = {}
     server.resumed = []
     server.url = f"https://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()

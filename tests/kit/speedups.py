@@ -142,7 +142,8 @@ def squeeze_and_excite(seed):
 
 def mask_head(seed):
     g = _sketch(seed, 4)
-    side, channels = g.pick(2, 3), g.pick(1, 2)
+    side = g.pick(2, 3)
+    channels = g.pick(1, 2)
     weights = g.weights("x", (4, channels, side, side), 4)
     x = g.op("ConvTranspose", "x", weights, *g.pick([], [g.bias(channels)]), strides=[side, side])
     return shaped(g, activated(g, x))

@@ -23,7 +23,10 @@ from toolchain.validate.workers.doubting import doubt_float_model
 from toolchain.validate.workers.gate import apply_gate
 from toolchain.validate.workers.stored import store_outputs
 
-SIDE, SAMPLES, CLASSES, RARE = 256, 60, 6, 5
+SIDE = 256
+SAMPLES = 60
+CLASSES = 6
+RARE = 5
 FEWER = 16  # samples, for the tasks that are slow to score
 STRIDES = (8, 16, 32)
 STARTS = np.cumsum([0, *((SIDE // stride) ** 2 for stride in STRIDES)])
@@ -56,7 +59,8 @@ class Subject:
 
     def rounded(self):
         """Noise of a step, then 8 bits for each channel."""
-        random, outputs = np.random.default_rng(2), {}
+        random = np.random.default_rng(2)
+        outputs = {}
         for name, value in self.outputs.items():
             others = tuple(axis for axis in range(value.ndim) if axis != 1)
             step = np.ptp(value, axis=others, keepdims=True).clip(min=1e-9) / 255
@@ -134,16 +138,20 @@ def class_numbers():
 
 def boxes():
     """A YOLOv8 table, with one object at each stride of each image."""
-    random, labels = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    labels = []
     places = random.uniform(8, SIDE, (SAMPLES, 4, STARTS[-1]))
     faint = random.uniform(0, 0.001005, (SAMPLES, CLASSES, STARTS[-1]))  # some 40 an image pass mAP's least score
     y = np.concatenate([places, faint], 1)
     for table, label in zip(y, _classes().tolist(), strict=True):
         labels.append([])
         for level, (least, most) in enumerate(((18, 30), (40, 80), (100, 140))):
-            size, cell = random.uniform(least, most, 2), random.integers(*STARTS[level : level + 2])
-            corner, kind = random.uniform(0, SIDE - size), label if level == 1 else int(random.integers(RARE))
-            table[:4, cell], table[4 + kind, cell] = [*(corner + size / 2), *size], random.uniform(0.45, 0.95)
+            size = random.uniform(least, most, 2)
+            cell = random.integers(*STARTS[level : level + 2])
+            corner = random.uniform(0, SIDE - size)
+            kind = label if level == 1 else int(random.integers(RARE))
+            table[:4, cell] = [*(corner + size / 2), *size]
+            table[4 + kind, cell] = random.uniform(0.45, 0.95)
             labels[-1].append([*(corner + size * random.normal(0, 0.05, 2)), *size, kind, False])
     small = np.s_[:, 4:, : STARTS[1]]
     spoilers = {
@@ -164,8 +172,10 @@ def boxes():
 
 def _extended(task, more, shape_of, spoilers, **others):
     """The first images of `boxes`, with `more` columns for each object, and labels with the shape of those."""
-    plain, random = boxes(), np.random.default_rng(3)
-    tables, labels = [], []
+    plain = boxes()
+    random = np.random.default_rng(3)
+    tables = []
+    labels = []
     for table in plain.y[:FEWER]:
         cells = np.flatnonzero(table[4:].max(0) > 0.1)
         extra = np.column_stack([more(table[:4, cell], random) for cell in cells])
@@ -222,7 +232,8 @@ def instances():
     prototypes = np.broadcast_to([np.ones_like(rows), columns, rows], (FEWER, 3, *rows.shape))
 
     def right_half(box, _):
-        (x, y), (across, down) = box[:2], box[2:] / 2
+        (x, y) = box[:2]
+        (across, down) = box[2:] / 2
         return {"polygons": [[x, y - down, x + across, y - down, x + across, y + down, x, y + down]]}
 
     spoilers = {
@@ -240,11 +251,15 @@ def instances():
 
 
 def text_lines():
-    random, y, labels = np.random.default_rng(0), np.zeros((FEWER, 1, 128, 128)), []
+    random = np.random.default_rng(0)
+    y = np.zeros((FEWER, 1, 128, 128))
+    labels = []
     for page in y[:, 0]:
         labels.append([])
         for top in (10, 50, 90):
-            left, top, width = random.integers(10, 30), top + random.integers(16), random.integers(40, 80)
+            left = random.integers(10, 30)
+            top = top + random.integers(16)
+            width = random.integers(40, 80)
             page[top : top + 9, left : left + width] = random.uniform(0.85, 0.95)
             labels[-1].append([int(left) - 5, int(top) - 5, int(width) + 9, 18, 0, False, {}])
     spoilers = {
@@ -258,7 +273,8 @@ def text_lines():
 
 def texts():
     """Eight symbols, each followed by a blank. The digit is rare."""
-    random, alphabet = np.random.default_rng(0), "abcdefgh7"
+    random = np.random.default_rng(0)
+    alphabet = "abcdefgh7"
     symbols = random.integers(8, size=(SAMPLES, 8))
     symbols[::10, 3] = 8
     steps = np.stack([symbols + 1, np.zeros_like(symbols)], 2).reshape(SAMPLES, -1)
@@ -283,7 +299,8 @@ def tags():
 
 def masks():
     """A background, a large patch of a common class, and now and then a small one of the rare class."""
-    random, truth = np.random.default_rng(0), np.zeros((SAMPLES, 32, 32), np.uint8)
+    random = np.random.default_rng(0)
+    truth = np.zeros((SAMPLES, 32, 32), np.uint8)
     for mask, label in zip(truth, _classes(), strict=True):
         top, left = random.integers(0, 16, 2)
         mask[top : top + 16, left : left + 16] = 1 + label % (RARE - 1)

@@ -44,12 +44,14 @@ def table(name, **keys):
 
 class Sshd:
     def __init__(self, folder):
-        self.port, self.home = free_port(), folder / "home"
+        self.port = free_port()
+        self.home = folder / "home"
         keys = folder / "my keys %d ${HOME} 'x'"
         for each in (self.home, keys):
             each.mkdir(parents=True)
         (self.home / ".bashrc").write_text("printf 'Welcome to the board'\n")
-        self.identity, self.known_hosts = keys / "id", keys / "known hosts"
+        self.identity = keys / "id"
+        self.known_hosts = keys / "known hosts"
         (folder / "authorized").write_text(make_key(self.identity))
         self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {make_key(folder / 'host')}")
         settings = {

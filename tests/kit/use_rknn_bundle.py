@@ -34,12 +34,15 @@ simulator.init_runtime()
 
 
 def as_the_manifest_says(path, spec):
-    rule, pixels = spec["image"], cv2.imread(str(path))
+    rule = spec["image"]
+    pixels = cv2.imread(str(path))
     assert (rule["resize"], rule["anchor"], rule["interpolation"]) == ("letterbox", "center", "bilinear")
     assert spec["normalization"]["baked_in"] and not rule["antialias"]
     ratio = min(rule["width"] / pixels.shape[1], rule["height"] / pixels.shape[0])
-    width, height = round(pixels.shape[1] * ratio), round(pixels.shape[0] * ratio)
-    left, top = (rule["width"] - width) // 2, (rule["height"] - height) // 2
+    width = round(pixels.shape[1] * ratio)
+    height = round(pixels.shape[0] * ratio)
+    left = (rule["width"] - width) // 2
+    top = (rule["height"] - height) // 2
     canvas = np.full(spec["shape"], rule["pad"], spec["dtype"])
     canvas[0, top : top + height, left : left + width] = cv2.resize(pixels, (width, height))
     return canvas if rule["color"] == "bgr" else canvas[..., ::-1].copy()

@@ -5,13 +5,16 @@ from PIL import Image
 
 from kit import models
 
-SIDE, STRIDES = 64, (8, 16, 32)
+SIDE = 64
+STRIDES = (8, 16, 32)
 CELLS = sum((SIDE // stride) ** 2 for stride in STRIDES)
 
 
 def _levels(heads, classes):
     """For each stride, a convolution named box8, class8 and so on. Only the coarsest grid finds things."""
-    random, nodes, constants = np.random.default_rng(0), [], {}
+    random = np.random.default_rng(0)
+    nodes = []
+    constants = {}
     constants["halving"] = np.eye(3)[:, :, None, None] * np.full((2, 2), 0.25)
     for stride in (2, 4, *STRIDES):
         finer = f"mean{stride // 2}" if stride > 2 else "image"

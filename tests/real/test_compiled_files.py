@@ -30,7 +30,8 @@ PAIRS = {
 
 @pytest.mark.parametrize("stem", PAIRS)
 def test_real_edge_tpu_files(corpus, stem):
-    plain, facts = corpus / f"edgetpu/{stem}.tflite", compiled.describe(corpus / f"edgetpu/{stem}_edgetpu.tflite")
+    plain = corpus / f"edgetpu/{stem}.tflite"
+    facts = compiled.describe(corpus / f"edgetpu/{stem}_edgetpu.tflite")
     sizes = (facts[key] for key in ("cached_bytes", "streamed_bytes", "min_runtime"))
     assert (len(read_tflite(plain).operators), len(facts["cpu_ops"]), *sizes) == PAIRS[stem]
     assert facts["edgetpu_parts"] == 1 and compiled.describe(plain) is None
@@ -78,7 +79,8 @@ def sound(request):
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_a_damaged_copy_is_refused_by_name_or_read_as_json(tmp_path, sound, data):
-    (content, describe), path = sound, tmp_path / "copy.dfp"
+    (content, describe) = sound
+    path = tmp_path / "copy.dfp"
     near_the_ends = st.integers(-min(len(content), 2000), min(len(content), 16_000) - 1)
     altered = bytearray(content)
     for at, value in data.draw(st.dictionaries(near_the_ends, st.integers(0, 255), min_size=1, max_size=30)).items():

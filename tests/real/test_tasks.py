@@ -13,7 +13,8 @@ from toolchain.kinds.detection.board.suppression import overlaps
 from toolchain.kinds.workers.digest import Digest
 from toolchain.sources.environments import TENSORFLOW
 
-IN_FLOAT, ON_RKNN = 'targets.onnx.precision = "float32"', 'models.net.targets = ["rknn"]'
+IN_FLOAT = 'targets.onnx.precision = "float32"'
+ON_RKNN = 'models.net.targets = ["rknn"]'
 
 
 def declared(project, corpus, file, task, images, labels, *more):
@@ -106,9 +107,11 @@ def test_frigates_arithmetic_finds_the_gates_boxes_in_the_coral_file_of_yolo11n(
     distributions, logits, grids = np.load(project / "bytes.npz").values()
     assert logits.dtype == np.int8
 
-    errors, floats = [], TensorFile(project.stored("reference:net:val", "outputs.bin")).appendix()
+    errors = []
+    floats = TensorFile(project.stored("reference:net:val", "outputs.bin")).appendix()
     for stored, *outputs in zip(floats, distributions, logits, strict=True):
-        found, theirs = as_frigate_reads(*outputs, grids), Digest.restored(stored).found["answer"]
+        found = as_frigate_reads(*outputs, grids)
+        theirs = Digest.restored(stored).found["answer"]
         sure = theirs[theirs[:, 4] > 0.6]
         again = ((overlaps(sure, found) > 0.7) & (sure[:, 5:6] == found[:, 5])) * found[:, 4]
         errors += np.abs(again.max(1, initial=0) - sure[:, 4]).tolist()

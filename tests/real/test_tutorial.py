@@ -32,7 +32,8 @@ def test_from_a_checkpoint_to_a_picture_from_the_bundle(project, corpus):
     splits = {"path": str(corpus / "coco"), "train": "calibration", "val": "validation/images"}
     project.write("data.yaml", yaml.dump(splits | {"names": ast.literal_eval(noted["names"])}))
 
-    variables, printed = os.environ | project.variables | {"PATH": f"{BIN}:{os.environ['PATH']}"}, []
+    variables = os.environ | project.variables | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    printed = []
     for commands in re.findall(r"(?s)```sh\n(.*?)```", TEXT):
         lines = [line for line in commands.splitlines() if not re.search(r"pip install|venv|on the board", line)]
         command = ["bash", "-ec", "\n".join(lines)]
@@ -56,13 +57,15 @@ def test_from_a_checkpoint_to_a_picture_from_the_bundle(project, corpus):
 
 def assert_c_finds_pythons_boxes(project, simulated):
     name = "best-0.1.0-rknn-rk3588"
-    bundle, (entry,) = laid_out(members(project, name), project / name), manifest_of(project, name)["models"]
+    bundle = laid_out(members(project, name), project / name)
+    (entry,) = manifest_of(project, name)["models"]
     # C reads the cut outputs directly. Python is made to take the long way, through the tail.
     assert entry["decoding"].pop("direct_head")
     interpret = Interpreter(
         entry["decoding"], SimpleNamespace(**entry["inputs"][0]["image"]), read_class_names(bundle / entry["labels"])
     )
-    tail, replay = Tail(json.loads((bundle / entry["host_steps"]).read_text())), Replay(project / "replay", entry)
+    tail = Tail(json.loads((bundle / entry["host_steps"]).read_text()))
+    replay = Replay(project / "replay", entry)
     program = Program(bundle / "best/c", "aarch64", replay)
     Image.new("RGB", (640, 480)).save(project / "any.ppm")
     for outputs in simulated:

@@ -21,7 +21,9 @@ def refuse(what):
 @pytest.fixture(scope="package", autouse=True)
 def no_toolchains():
     """Of the package's scope, so that it holds for modules' fixtures too, and ends before another tier begins."""
-    python, start, connect = Environment.python.fget, subprocess.Popen.__init__, socket.socket.connect
+    python = Environment.python.fget
+    start = subprocess.Popen.__init__
+    connect = socket.socket.connect
 
     def only_the_hosts(environment):  # installing and launching both ask for it
         if environment.lock is not None:

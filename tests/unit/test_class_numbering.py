@@ -77,7 +77,8 @@ def test_a_model_of_one_class(out):
 @given(st.permutations(["cat", "hot_dog", "Dog", "emu"]))
 def test_names_are_matched_in_any_order(tmp_path_factory, order):
     out = tmp_path_factory.mktemp("labels")
-    cat, dog = order.index("cat"), order.index("Dog")
+    cat = order.index("cat")
+    dog = order.index("Dog")
     assert held(out, {}, order) == [cat, dog, dog]
     assert held(out, {"a.json": json.dumps(COCO)}, order, task="detection") == [[], [dog], []]
     assert held(out, voc("dog", "cat"), order, task="detection")[1] == [dog, cat]

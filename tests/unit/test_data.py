@@ -51,7 +51,8 @@ def test_every_kind_of_image_becomes_rgb(tmp_path, image, name, expected):
 
 @pytest.mark.parametrize("name", ["turned.jpg", "turned.png", "turned.tif", "turned.webp"])
 def test_exif_rotation(tmp_path, name):
-    image, exif = Image.new("RGB", (32, 16)), Image.Exif()
+    image = Image.new("RGB", (32, 16))
+    exif = Image.Exif()
     image.paste(ORANGE, (0, 0, 16, 16))
     exif[274] = 6
     image.save(tmp_path / name, exif=exif)
@@ -77,7 +78,8 @@ def test_cut_and_huge_images_are_refused_by_name(tmp_path):
 @pytest.mark.parametrize("shape", [(2, 4), (2, 4, 3)])
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 def test_twelve_bits_in_a_sixteen_bit_file(out, name, shape):
-    values, files = np.linspace(0, 4095, np.prod(shape)).astype(np.uint16).reshape(shape), {name: out / name}
+    values = np.linspace(0, 4095, np.prod(shape)).astype(np.uint16).reshape(shape)
+    files = {name: out / name}
     cv2.imwrite(str(out / name), values[..., ::-1] if values.ndim == 3 else values)
     for bits, message in ((None, "(?s)use only 12 bits.*Set `bits = 12`"), (10, "uses 12 bits, but")):
         with pytest.raises(BuildError, match=message):
@@ -215,7 +217,8 @@ def test_the_user_overrules_a_preset_and_a_preset_the_source(out, settings, expe
     settle_contract(
         out, SettleContract(model="m", signature=out / "s.json", chosen=chosen, anchor="center", kinds=["images"])
     )
-    contract, files = Contract.read(out / "contract.json"), {"a.png": out / "a.png"}
+    contract = Contract.read(out / "contract.json")
+    files = {"a.png": out / "a.png"}
     Image.new("RGB", (9, 9), ORANGE).save(files["a.png"])
     check_images(out, CheckImages(image=files))
     make_samples(out, MakeSamples(image=files, index=out / "index.json", inputs=contract.inputs))

@@ -15,9 +15,12 @@ from toolchain.records.contract import Contract, Input, Output, Picture
 from toolchain.records.source import Metadata, Preprocessing, Signature, SourceInput
 from toolchain.starter.guesses import guess_task
 
-WIDTH, HEIGHT, CELLS = 64, 32, 42
+WIDTH = 64
+HEIGHT = 32
+CELLS = 42
 BOX = [12, 4, 28, 20, 0.72, 1]  # centre (20, 12), 16 x 16, in the cell at row 1 and column 2 of stride 8
-LOGIT, OFF = np.log(0.72 / 0.28), -20
+LOGIT = np.log(0.72 / 0.28)
+OFF = -20
 
 
 def reader(name, task="detection", size=(WIDTH, HEIGHT), **settings):
@@ -236,7 +239,10 @@ def test_the_core_of_a_line_is_grown_back():
     chances = placed((1, 1, HEIGHT, WIDTH), np.s_[..., 12:19, 14:45], 0.9)
     chances[..., 2:9, 2:9], chances[..., 28, 10:50] = 0.5, 0.9  # too faint, and too thin
     growth = 1.5 * 30 * 6 / (2 * (30 + 6))
-    left, top, right, bottom = 14 - growth, 12 - growth, 44 + growth, 18 + growth
+    left = 14 - growth
+    top = 12 - growth
+    right = 44 + growth
+    bottom = 18 + growth
     row = [left, top, right, bottom, 0.9, 0, left, top, right, top, right, bottom, left, bottom]
     assert reader("db", "text_detection", min_score=0.6).decode({"y": chances}).ravel() == pytest.approx(row)
 

@@ -79,7 +79,10 @@ def centres_and_sizes(t, sides, angle=None):
     far = t.part(sides, 2, 4)
     shift = t("Div", t("Sub", far, near), 2.0)
     if angle:
-        x, y, cos, sin = t.part(shift, 0, 1), t.part(shift, 1, 2), t("Cos", angle), t("Sin", angle)
+        x = t.part(shift, 0, 1)
+        y = t.part(shift, 1, 2)
+        cos = t("Cos", angle)
+        sin = t("Sin", angle)
         turned = t("Sub", t("Mul", x, cos), t("Mul", y, sin)), t("Add", t("Mul", x, sin), t("Mul", y, cos))
         shift = t("Concat", *turned, axis=1)
     return t("Mul", t("Concat", t("Add", shift, CELLS + 0.5), t("Add", near, far), axis=1), CELL_STRIDES)
@@ -110,7 +113,8 @@ def yolov5():
     t = Tail()
     levels = []
     for stride in STRIDES:
-        rows, columns = HEIGHT // stride, WIDTH // stride
+        rows = HEIGHT // stride
+        columns = WIDTH // stride
         values = t("Reshape", t.map(f"map{stride}", 27, stride), [1, 3, 9, rows, columns])
         values = t("Sigmoid", t("Transpose", values, perm=[0, 1, 3, 4, 2]))
         grid = np.indices((rows, columns))[::-1].transpose(1, 2, 0) - 0.5

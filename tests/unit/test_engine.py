@@ -72,7 +72,8 @@ def test_a_path_in_the_project_enters_the_key_as_written():
 
 
 def test_any_flipped_bit_in_an_entry_is_a_miss(tmp_path):
-    store, hashes = Store(tmp_path / "store"), FileHashes(tmp_path / "memo")
+    store = Store(tmp_path / "store")
+    hashes = FileHashes(tmp_path / "memo")
     with store.scratch("k") as scratch:
         (scratch / "a.bin").write_text("a")
         store.put("k", Result(store.take(scratch, hashes), "a summary", ("a warning",)))
@@ -95,7 +96,8 @@ def test_keys_cover_content_names_and_order_but_no_path(tmp_path):
 
 
 def test_hashes_see_edits_within_one_clock_tick(tmp_path):
-    path, hashes = tmp_path / "file", FileHashes(tmp_path / "memo")
+    path = tmp_path / "file"
+    hashes = FileHashes(tmp_path / "memo")
     path.write_bytes(b"\xff")
     for value in range(30):
         overwrite_unnoticed(path, bytes([value]))
@@ -238,7 +240,8 @@ def test_a_dynamic_import_is_found_in_what_a_worker_imports_and_only_there(tmp_p
 
 
 def test_pruning_keeps_the_recently_used_and_what_they_share(tmp_path):
-    store, hashes = Store(tmp_path / "store"), FileHashes(tmp_path / "memo")
+    store = Store(tmp_path / "store")
+    hashes = FileHashes(tmp_path / "memo")
     for age, name in enumerate("abc"):
         with store.making(name, print), store.scratch(name) as scratch:
             (scratch / "own").write_text(name * 100)

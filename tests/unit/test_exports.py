@@ -267,7 +267,8 @@ def test_all_masks_decide_what_each_means(out):
 
 def test_cvats_colours(out):
     truth = TRUTH % 255
-    image, beside = coloured(truth, (250, 50, 83), (51, 221, 255)), {"labelmap.txt": LEGEND}
+    image = coloured(truth, (250, 50, 83), (51, 221, 255))
+    beside = {"labelmap.txt": LEGEND}
     with pytest.raises(BuildError, match=r"(?s)0\.png has the colour \(51, 221, 255\).*labelmap\.txt"):
         masks(out, image)
     assert np.array_equal(masks(out, image, beside=beside)[0], truth) and names_in(out) == ["background", "cat", "dog"]

@@ -26,7 +26,8 @@ class Bench:
     """A model with its samples on disk, and the workers called on them."""
 
     def __init__(self, folder, g, y):
-        self.folder, self.y = folder, y
+        self.folder = folder
+        self.y = y
         self.model = g.model(y)
         Contract([Input("x", SHAPE, "float32", False)], []).save(folder)
         self.files = ModelFiles({MODEL: models.save(self.model, folder / MODEL), Contract.FILE: folder / Contract.FILE})

@@ -40,7 +40,8 @@ def scores(task, ours, theirs, labels=None, size=None, **more):
 
 def test_top1_top5_and_agreement():
     falling = -np.arange(8.0)
-    ours, theirs = [np.roll(falling, by) for by in (0, 1, 2, 3)], [np.roll(falling, by) for by in (0, 1, 2, 4)]
+    ours = [np.roll(falling, by) for by in (0, 1, 2, 3)]
+    theirs = [np.roll(falling, by) for by in (0, 1, 2, 4)]
     assert scores("classification", ours, theirs, [0, 1, 6, 2]) == {"top1": 0.5, "top5": 0.75, "agreement": 0.75}
     assert scores("classification", ours, theirs) == {"agreement": 0.75}
     assert scores("classification", [[0.4], [0.6]], [[0.4], [0.7]], [0, 1]) == {"top1": 1, "agreement": 1}
@@ -76,7 +77,11 @@ def as_coco(rows, images):
 @pytest.mark.parametrize(("seed", "levels"), [(0, 8), (1, 8), (2, 8), (3, 10**9)])
 def test_map_equals_pycocotools(seed, levels):
     """Boxes lie on a coarse grid, and scores may have few levels as in int8, so that ties abound."""
-    random, ours, truths, results, added = np.random.default_rng(seed), coco.CocoScore(), [], [], []
+    random = np.random.default_rng(seed)
+    ours = coco.CocoScore()
+    truths = []
+    results = []
+    added = []
     for image in range(80):
         truth = [[*random.integers(5, 9, 4) * 4.0, random.integers(3), random.random() < 0.2] for _ in range(image % 7)]
         found = np.array(
@@ -99,7 +104,8 @@ def test_map_equals_pycocotools(seed, levels):
     assert ours.by_overlap() == pytest.approx(expected, abs=1e-12)
     if levels == 8:  # where copies of an image tie, their order is arbitrary
         return
-    times, redrawn = random.integers(3, size=image + 1), coco.CocoScore()
+    times = random.integers(3, size=image + 1)
+    redrawn = coco.CocoScore()
     for position in np.repeat(np.arange(image + 1), times):
         redrawn.add(*added[position])
     assert ours.resampled(times) == pytest.approx(redrawn.by_overlap(), abs=1e-12)
@@ -108,7 +114,8 @@ def test_map_equals_pycocotools(seed, levels):
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 2, 3, 1)])
 def test_miou_passes_over_padding_and_unlabelled_pixels(tmp_path, axes):
     mask = np.zeros((64, 64), np.uint8)
-    mask[:, 32:], mask[:8] = 1, 255
+    mask[:, 32:] = 1
+    mask[:8] = 255
     Image.fromarray(mask).save(tmp_path / "m.png")
     logits = np.zeros((1, 2, 8, 16))
     logits[0, 1, :, 10:] = 1  # from input column 40, where the truth is 32 to 48
@@ -152,13 +159,18 @@ SIZE = (64, 32)  # as the input
 
 
 def test_keypoint_map_equals_pycocotools():
-    random, found, labels, truths, results = np.random.default_rng(0), [], [], [], []
+    random = np.random.default_rng(0)
+    found = []
+    labels = []
+    truths = []
+    results = []
     for image in range(20):
         found.append([]), labels.append([])
         for _ in range(3):
             points = np.column_stack([random.uniform(5, 30, (17, 2)), 2 * (random.random(17) < 0.7)])
             guess = np.column_stack([points[:, :2] + random.normal(0, random.uniform(0.5, 3), (17, 2)), np.ones(17)])
-            shape, score = {"keypoints": points.ravel().tolist(), "area": random.uniform(200, 600)}, random.random()
+            shape = {"keypoints": points.ravel().tolist(), "area": random.uniform(200, 600)}
+            score = random.random()
             labels[-1].append([5, 5, 25, 25, 0, False, shape])
             found[-1].append([5, 5, 30, 30, score, 0, *guess.ravel()])
             both = {"image_id": image, "category_id": 0, "id": len(truths) + 1, "bbox": [5, 5, 25, 25]}
@@ -201,7 +213,8 @@ def test_masks_are_scored_by_their_pixels_and_not_by_their_boxes():
 
 
 def test_probable_overlap_is_that_of_two_gaussians():
-    flat, upright = [-6, -1, 6, -1, 6, 1, -6, 1], [1, -6, 1, 6, -1, 6, -1, -6]
+    flat = [-6, -1, 6, -1, 6, 1, -6, 1]
+    upright = [1, -6, 1, 6, -1, 6, -1, -6]
     moved = np.add(flat, [3, 0] * 4)
     coefficients = [1, 2 * 2 / (12 + 1 / 3), np.exp(-9 / (8 * 12))]  # Bhattacharyya's, with variances 12 and 1/3
     found = probable_overlaps(np.array([flat], float), np.array([flat, upright, moved], float))
@@ -239,7 +252,8 @@ def test_a_texts_likelihood_is_the_sum_over_its_paths(text):
 @pytest.mark.parametrize("seed", range(5))
 def test_average_precision_equals_scikit_learns(seed):
     random = np.random.default_rng(seed)
-    truth, times = random.random((40, 4)) < 0.4, random.integers(0, 3, 40)
+    truth = random.random((40, 4)) < 0.4
+    times = random.integers(0, 3, 40)
     chances = (random.random(truth.shape) + 0.3 * truth).round(1)  # with ties, as int8 gives
     assert AveragePrecision(chances, truth)(times) == pytest.approx(
         average_precision_score(truth, chances, sample_weight=times)

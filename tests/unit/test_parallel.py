@@ -99,7 +99,8 @@ def test_a_containers_limits(tmp_path, monkeypatch, files, limited):
 
 
 def test_outputs_are_the_same_and_in_order_with_any_number_of_cores(monkeypatch):
-    session, random = runtime.Session(models.classifier()), np.random.default_rng(0)
+    session = runtime.Session(models.classifier())
+    random = np.random.default_rng(0)
     feed = [{"image": random.random((1, 3, 32, 32), np.float32)} for _ in range(40)]
     expected = [session(each)["logits"].tobytes() for each in feed]
     for cores in (lambda: 1, lambda: 7, lambda: int(random.integers(1, 9))):

@@ -32,7 +32,8 @@ def divide(tmp_path, out):
     """Takes each use's images, and gives the samples that are left to each."""
 
     def run(crops=None, **sets):
-        indexes, images = {}, {}
+        indexes = {}
+        images = {}
         for use, pictures in sets.items():
             (folder := tmp_path / use).mkdir()
             for name, picture in pictures.items():

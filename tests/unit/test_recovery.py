@@ -64,7 +64,8 @@ def test_equalisation_leaves_the_float_outputs_as_they_were(activation):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_equalisation_passes_through_squeeze_and_excite(seed):
-    random, sizes = np.random.default_rng(seed), np.geomspace(0.02, 1, 8)[:, None, None, None]
+    random = np.random.default_rng(seed)
+    sizes = np.geomspace(0.02, 1, 8)[:, None, None, None]
     shapes = {"down": (2, 8, 1, 1), "up": (8, 2, 1, 1), "out": (4, 8, 1, 1)}
     constants = {name: random.normal(size=shape) for name, shape in shapes.items()}
     nodes = [("Conv", "image w", "wide"), ("Relu", "wide", "active"), ("GlobalAveragePool", "active", "mean")]
@@ -84,7 +85,8 @@ def test_equalisation_passes_through_squeeze_and_excite(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_smoothing_tames_outlier_channels_and_leaves_the_float_outputs_as_they_were(seed):
-    random, outliers = np.random.default_rng(seed), np.array([40, 1, 1, 1, 1, 1, 1, 1.0])
+    random = np.random.default_rng(seed)
+    outliers = np.array([40, 1, 1, 1, 1, 1, 1, 1.0])
     constants = {"scale": outliers, "shift": 3 * outliers, "w": random.normal(size=(8, 8)) * outliers[:, None]}
     constants |= {"b": random.normal(size=8), "ones": np.ones(8), "zeros": np.zeros(8)}
     nodes = [("LayerNormalization", "x scale shift", "normal"), ("Gemm", "normal w b", "dense", {"transB": 1})]
@@ -112,7 +114,8 @@ def test_smoothing_tames_outlier_channels_and_leaves_the_float_outputs_as_they_w
 
 def test_ranges_ignore_what_silu_flattens_and_never_clip_an_output():
     nodes = [("Mul", "image k", "wide"), ("Sigmoid", "wide", "gate"), ("Mul", "wide gate", "active")]
-    nodes, constants = [*nodes, ("Conv", "active w", "y")], {"k": [50.0], "w": np.eye(3)[..., None, None]}
+    nodes = [*nodes, ("Conv", "active w", "y")]
+    constants = {"k": [50.0], "w": np.eye(3)[..., None, None]}
     model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, constants))
     choosers = range_choosers(model, statistics, PORTABLE.steps)
     low, high = choosers["wide"].ours
@@ -120,7 +123,8 @@ def test_ranges_ignore_what_silu_flattens_and_never_clip_an_output():
 
 
 def test_the_range_with_least_error_wins_and_a_tie_goes_to_the_rival():
-    nodes, constants = [("Conv", "image w", "inner"), ("Conv", "inner w", "y")], {"w": np.eye(3)[..., None, None]}
+    nodes = [("Conv", "image w", "inner"), ("Conv", "inner w", "y")]
+    constants = {"w": np.eye(3)[..., None, None]}
     model, _, statistics = studied(models.graph(nodes, {"image": [1, 3, 32, 32]}, {"y": [1, 3, 32, 32]}, constants))
     chooser = range_choosers(model, statistics, PORTABLE.steps)["inner"]
     poor = {"clipping": (-0.5, 0.5), "wasteful": (-4, 4)}
@@ -178,7 +182,8 @@ def ranges_of(model, feed):
 
 @pytest.mark.parametrize("options", [{}, {"per_channel": False}, {"symmetric": True}])
 def test_every_tensor_between_int8_operators_has_a_scale(options):
-    model, feed = busy_graph(), {"x": RANDOM.normal(size=(1, 3, 8, 8)).astype(np.float32)}
+    model = busy_graph()
+    feed = {"x": RANDOM.normal(size=(1, 3, 8, 8)).astype(np.float32)}
     quantized = write_qdq(
         model, Encodings.plain(model.graph, ranges_of(model, feed), scheme=replace(PORTABLE, **options))
     )
@@ -195,7 +200,8 @@ def test_every_tensor_between_int8_operators_has_a_scale(options):
 
 
 def test_float_share_counts_multiply_adds():
-    model, feed = with_shapes(models.classifier()), {"image": np.ones((1, 3, 32, 32), np.float32)}
+    model = with_shapes(models.classifier())
+    feed = {"image": np.ones((1, 3, 32, 32), np.float32)}
     mixed = write_qdq(model, Encodings.plain(model.graph, ranges_of(model, feed), float_nodes={"conv1_node"}))
     assert float_mac_share(mixed) == pytest.approx(3 / (3 + 8), abs=1e-3)
 

@@ -26,7 +26,8 @@ from toolchain.sources.metadata import metadata_from
     ["cat\ndog\n", "\ufeffcat\r\ndog", "1 dog\n0 cat\n", '["cat", "dog"]', '{"id2label": {"0": "cat", "1": "dog"}}'],
 )
 def test_labels_come_in_one_form(tmp_path, text):
-    given, written = tmp_path / "given", tmp_path / "labels.txt"
+    given = tmp_path / "given"
+    written = tmp_path / "labels.txt"
     given.write_text(text)
     write_labels(written, class_names(given, None, None, 1, count=2))
     assert written.read_text() == "cat\ndog\n"

@@ -45,7 +45,8 @@ def test_zeros_join_a_pool_only_if_it_treats_its_own_padding_alike(curve, op, se
 @pytest.mark.parametrize("spelling", ["MatMul", "transposed", "Gemm"])
 def test_a_quantized_dense_layer_is_one_gemm(spelling, per_channel):
     g = Sketch(0, (1, 12))
-    scale, flipped = (g.gain(5) if per_channel else np.array(1.0)) / 100, spelling == "transposed"
+    scale = (g.gain(5) if per_channel else np.array(1.0)) / 100
+    flipped = spelling == "transposed"
     x = g.op("DequantizeLinear", g.op("QuantizeLinear", "x", 0.02, np.uint8(128)), 0.02, np.uint8(128))
     integers = g.dice.integers(-127, 128, (5, 12) if flipped else (12, 5), np.int8)
     weights = g.op("DequantizeLinear", integers, scale, np.zeros(scale.shape, np.int8), axis=int(not flipped))

@@ -42,7 +42,8 @@ def assert_sound(model):
     bare = copy_of(model)
     del bare.graph.value_info[:]
     onnx.checker.check_model(bare, full_check=True)
-    stated, inferred = Index(model.graph), with_shapes(bare).graph.value_info
+    stated = Index(model.graph)
+    inferred = with_shapes(bare).graph.value_info
     assert all(stated.shape(value.name) == shape_of(value) for value in inferred)
 
 

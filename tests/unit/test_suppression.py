@@ -73,7 +73,8 @@ def pose_reader(decoder, side, **settings):
 
 @pytest.mark.parametrize("min_score", [0.01, 0.5, 0.8])
 def test_mediapipes_boxes_are_averaged_by_score_whatever_is_shown(min_score):
-    rows, chances = np.zeros((1, 896, 6)), np.full((1, 896, 1), 1e-6)
+    rows = np.zeros((1, 896, 6))
+    chances = np.full((1, 896, 1), 1e-6)
     rows[0, :3] = [[10, 10, 20, 20, 0, 0], [15, 10, 20, 20, 5, 0], [0, 10, 20, 20, 50, 0]]  # from 4, 4 and 12, 4
     chances[0, :3, 0] = 0.9, 0.6, 0.4
     outputs = {"boxes": rows, "scores": np.log(chances / (1 - chances))}

@@ -26,7 +26,8 @@ def test_declared_data_is_an_input_and_is_found(project, load, warnings, path):
 
 def test_undeclared_data_is_never_read_unnoticed(project, load, tmp_path_factory):
     project.write("mine.py", "def score(name): return open(name).read()").write("costs.csv", "7")
-    score, elsewhere = load("mine:score"), tmp_path_factory.mktemp("home") / "table.csv"
+    score = load("mine:score")
+    elsewhere = tmp_path_factory.mktemp("home") / "table.csv"
     with pytest.raises(BuildError, match=r"(?s)mine:score reads or looks for costs\.csv.*DATA_FILES"):
         score("costs.csv")
     elsewhere.write_text("8")

@@ -47,7 +47,7 @@ def main(predictor_class: PredictorClass) -> int:
             with _errors_about("the model"):
                 predictor = predictor_class(options.model, options.unit)
             with predictor:
-                _Command(predictor, options, out).run()
+                _Command(predictor=predictor, options=options, out=out).run()
     except UsageError as error:
         arguments.error(str(error))
     except KeyboardInterrupt:

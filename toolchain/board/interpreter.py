@@ -87,7 +87,12 @@ class Interpreter:
         decoded = [self._decoded(each, sample, settings) for each in runs]
         found = self._join(decoded, width, height, self._picture) if self._join else decoded[0]
         scene = Scene(
-            width=width, height=height, picture=self._picture, labels=self._labels, settings=settings, frame=frame
+            width=width,
+            height=height,
+            picture=self._picture,
+            labels=self._labels,
+            settings=settings,
+            frame=frame,
         )
         answers: list[Answer] = self._answers(found, scene)
         return answers

@@ -193,7 +193,7 @@ class BundlePredictor:
         pipelines: dict[str, PipelineEntry] = {each["name"]: each for each in manifest.get("pipelines", ())}
 
         def model(name: str) -> Model:
-            return Model(folder, entries[name], self._open_network(folder, entries[name], unit))
+            return Model(folder=folder, entry=entries[name], network=self._open_network(folder, entries[name], unit))
 
         name = name or _only_one(entries, pipelines)
         if name in pipelines:
@@ -204,7 +204,7 @@ class BundlePredictor:
 
     def _open_network(self, folder: Path, entry: ModelEntry, unit: str | None) -> Network:
         """Opens a compiled file. The check before a release overrides this, where the runtime cannot run."""
-        return Network(folder, entry, unit)
+        return Network(folder=folder, entry=entry, unit=unit)
 
 
 def _is_one_frame(source: object) -> bool:

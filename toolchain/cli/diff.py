@@ -36,7 +36,12 @@ def register(commands: Commands) -> None:
     command.add_argument("old", type=Path, metavar="OLD", help="a .tar.gz, or its unpacked folder")
     command.add_argument("new", type=Path, metavar="NEW")
     command.add_argument(
-        "--fail-on", type=_reasons, action="extend", default=[], metavar=",".join(REASONS), help="any of these"
+        "--fail-on",
+        type=_reasons,
+        action="extend",
+        default=[],
+        metavar=",".join(REASONS),
+        help="any of these",
     )
     command.add_argument("--tolerance", type=_share, default=0.0, help="the loss that is no regression, from 0 to 1")
     command.add_argument("--db-tolerance", type=_decibels, help="the same for PSNR, in dB; default: as --tolerance")

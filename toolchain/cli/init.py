@@ -51,14 +51,24 @@ def register(commands: Commands) -> None:
     command = commands.add_parser("init", help="start a project in this folder, or add a model to it")
     command.add_argument("model", help="a path, or an https://, hf://, pypi:// or keras:// address")
     command.add_argument(
-        "--data", "--images", required=True, help="a data.yaml, or a folder, list, archive or array of samples"
+        "--data",
+        "--images",
+        required=True,
+        help="a data.yaml, or a folder, list, archive or array of samples",
     )
     command.add_argument("--labels", help="a file or folder, unless they come with the data")
     command.add_argument(
-        "--size", type=_size, metavar="WIDTHxHEIGHT", help="of the input, where the model leaves it open"
+        "--size",
+        type=_size,
+        metavar="WIDTHxHEIGHT",
+        help="of the input, where the model leaves it open",
     )
     command.add_argument(
-        "--shapes", type=_shape, nargs="+", metavar="INPUT=1x32", help="of other open inputs; default: the samples'"
+        "--shapes",
+        type=_shape,
+        nargs="+",
+        metavar="INPUT=1x32",
+        help="of other open inputs; default: the samples'",
     )
     command.add_argument("--inputs", nargs="+", metavar="TENSOR", help="of a frozen graph; default: its placeholders")
     command.add_argument("--outputs", nargs="+", metavar="TENSOR", help="default: the model's own")
@@ -66,7 +76,10 @@ def register(commands: Commands) -> None:
     command.add_argument("--tokenizer", metavar="FILE", help="the tokenizer.json of a text model that comes with none")
     command.add_argument("--targets", nargs="+", default=["onnx"], metavar="TARGET", help="default: onnx")
     command.add_argument(
-        "--task", choices=list(installed_kinds()), metavar="TASK", help="default: found from the model"
+        "--task",
+        choices=list(installed_kinds()),
+        metavar="TASK",
+        help="default: found from the model",
     )
     command.add_argument("--name", help="the model's name in the project; default: its file's")
     command.add_argument("--trust", action="store_true", help="allow unpickling and the model's own code")
@@ -139,10 +152,10 @@ def _examined(
 ) -> tuple[str, Examined]:
     """Gives the source's format, and what the samples show of the model."""
     graph = Graph()
-    source = add_source(graph, name, given, root, Lockfile(root), compiled_formats())
+    source = add_source(graph, name=name, model=given, root=root, lockfile=Lockfile(root), compiled=compiled_formats())
     with naming_options(), aside(graph) as build:
         form = SourceInfo.load(build.make(source.identified).files).format
-        steps = TrialSteps(graph, sets, root, build.make)
+        steps = TrialSteps(graph=graph, sets=sets, root=root, make=build.make)
         decode = decode_settings(name, given, root)
         return form, examine(source, steps, build.make, task=task, decode=decode, tokenizer=tokenizer)
 

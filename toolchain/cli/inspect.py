@@ -47,7 +47,14 @@ def _describe_source(source: str, trust: bool) -> Json:
     graph = Graph()
     with aside(graph) as build:
         model = Model(source=source, trust=trust, validation="none")
-        nodes = add_source(graph, "model", model, Path.cwd(), Lockfile(build.scratch), compiled_formats())
+        nodes = add_source(
+            graph,
+            name="model",
+            model=model,
+            root=Path.cwd(),
+            lockfile=Lockfile(build.scratch),
+            compiled=compiled_formats(),
+        )
         signature = Signature.load(import_without_samples(nodes, build.make).files)
         identified = SourceInfo.load(build.make(nodes.identified).files)
         return {"format": identified.format, **signature.to_json()}

@@ -41,10 +41,17 @@ def register(commands: Commands) -> None:
     command = commands.add_parser("run", help="show what a built variant and the float model make of some samples")
     command.add_argument("model", metavar="MODEL", help=f"its name in {FILE}, or that of a pipeline")
     command.add_argument(
-        "files", metavar="FILE", nargs="*", help="what the model takes, as FILE or INPUT=FILE; or a folder or a list"
+        "files",
+        metavar="FILE",
+        nargs="*",
+        help="what the model takes, as FILE or INPUT=FILE; or a folder or a list",
     )
     command.add_argument(
-        "--text", dest="texts", action="append", default=[], help="for a model that takes text; may be repeated"
+        "--text",
+        dest="texts",
+        action="append",
+        default=[],
+        help="for a model that takes text; may be repeated",
     )
     command.add_argument("--variant", help="a target or a variant, such as rknn-rk3588; default: the model's first")
     command.add_argument(

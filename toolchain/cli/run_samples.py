@@ -54,7 +54,14 @@ def given_samples(
             columns = validation.columns
     usage = Usage(is_text=bool(texts), columns=columns_of(subject.model.feed))
     settings = Dataset(source=source, bits=validation.bits, columns=columns)
-    return Data(subject.graph, f"-{STAGE}", settings, subject.root, Lockfile(scratch), usage=usage)
+    return Data(
+        graph=subject.graph,
+        name=f"-{STAGE}",
+        settings=settings,
+        root=subject.root,
+        lockfile=Lockfile(scratch),
+        usage=usage,
+    )
 
 
 def _are_files_of_rows(files: Sequence[str]) -> bool:

@@ -22,7 +22,10 @@ def register(commands: Commands) -> None:
     command = commands.add_parser("sign", help="sign bundles with an SSH key, writing BUNDLE.sig")
     command.add_argument("bundles", nargs="+", type=Path, metavar="BUNDLE")
     command.add_argument(
-        "--key", type=Path, required=True, help="a private key, or the public half of one in ssh-agent"
+        "--key",
+        type=Path,
+        required=True,
+        help="a private key, or the public half of one in ssh-agent",
     )
     command.set_defaults(run=sign)
 

@@ -33,7 +33,7 @@ def why(task: str) -> None:
         raise BuildError(f"No task matches {task!r}. {suggest(task, named)}")
 
     artifacts = ArtifactsFolder(project_graph.project.artifacts)
-    survey = Staleness(Store(store_folder()), artifacts, project_graph.graph)
+    survey = Staleness(store=Store(store_folder()), artifacts=artifacts, graph=project_graph.graph)
 
     def asked_by(node: Node) -> list[Node]:
         survey.forecast(node)

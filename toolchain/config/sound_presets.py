@@ -20,7 +20,15 @@ class SoundPreset(Record, kw_only=True):
 
 def _audioset(*, offset: float) -> Spectrogram:
     return Spectrogram(
-        frame=400, step=160, fft=512, power=1, mels=64, low=125.0, high=7500.0, mel_triangles="mel", offset=offset
+        frame=400,
+        step=160,
+        fft=512,
+        power=1,
+        mels=64,
+        low=125.0,
+        high=7500.0,
+        mel_triangles="mel",
+        offset=offset,
     )
 
 
@@ -78,7 +86,13 @@ SOUND_PRESETS = {
     "torchaudio": SoundPreset(
         rate=16_000,
         spectrogram=Spectrogram(
-            padding="reflect", frame=400, step=200, fft=400, floor=1e-10, log="decibels", layout="bands_first"
+            padding="reflect",
+            frame=400,
+            step=200,
+            fft=400,
+            floor=1e-10,
+            log="decibels",
+            layout="bands_first",
         ),
     ),
     "yamnet": SoundPreset(rate=16_000, overlaps_by_half=True, spectrogram=_audioset(offset=0.001)),

@@ -86,7 +86,14 @@ class Data:
         self.settings = settings
         self._graph = graph
         self._root = root
-        self._source = DatasetFiles(graph, name, settings, root=root, lockfile=lockfile, usage=usage or Usage())
+        self._source = DatasetFiles(
+            graph=graph,
+            name=name,
+            settings=settings,
+            root=root,
+            lockfile=lockfile,
+            usage=usage or Usage(),
+        )
         # Models that use the dataset alike share these plans, and so the work of planning.
         self._labels_plan = cache(self._make_labels_plan)
         self._files_plan = cache(self._make_files_plan)

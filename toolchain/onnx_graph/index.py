@@ -158,7 +158,10 @@ def with_shapes(model: ModelProto) -> ModelProto:
     parts = {name: getattr(graph, name) for name in INFERRED}
     outline = GraphProto(initializer=hollow, sparse_initializer=graph.sparse_initializer, **parts)
     whole = ModelProto(
-        graph=outline, ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+        graph=outline,
+        ir_version=model.ir_version,
+        opset_import=model.opset_import,
+        functions=model.functions,
     )
     inferred = onnx.shape_inference.infer_shapes(whole, data_prop=True).graph
     for name in INFERRED:

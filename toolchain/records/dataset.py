@@ -68,7 +68,12 @@ class Sample(Record):
         if self.row:
             return self.row
         only = SampleFile(
-            file=self.file, sha256=self.sha256, size=self.size, bits=self.bits, seconds=self.seconds, peak=self.peak
+            file=self.file,
+            sha256=self.sha256,
+            size=self.size,
+            bits=self.bits,
+            seconds=self.seconds,
+            peak=self.peak,
         )
         return (only,)
 

@@ -77,7 +77,11 @@ class Tries:
             verdict=verdict_on(declared),
         )(lambda _: self._gate())
         return ReleaseCandidate(
-            target=self._subject.target, variant=variant, gate=gate, made_from=made_from(variant), chosen=self._chosen
+            target=self._subject.target,
+            variant=variant,
+            gate=gate,
+            made_from=made_from(variant),
+            chosen=self._chosen,
         )
 
     def _run(self) -> Asking[Scored]:

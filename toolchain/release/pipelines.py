@@ -128,7 +128,7 @@ def _candidate(pipeline: Pipeline, variant: str, stages: Mapping[str, ReleaseCan
     built_stages = {
         name: BuiltStage(gate=each.gate, declared=each.variant, variant=each.released) for name, each in stages.items()
     }
-    built = BuiltPipeline(pipeline, variant, built_stages)
+    built = BuiltPipeline(pipeline=pipeline, variant=variant, stages=built_stages)
     path = [first.target, pipeline.name]
     if variant != first.target:
         path.append(variant.removeprefix(f"{first.target}-"))

@@ -35,7 +35,11 @@ def showing(variant: Variant, given: Data, release: ReleaseNodes, *, contract: C
         part = kept_apart(subject.graph, TaskId(STAGE, "clips"), {VALIDATION: given}, has_clips=True)[VALIDATION]
     samples = given.add_samples(subject.name, subject.contract, part)
     samples = add_float_state(
-        subject.source, part, imported=subject.imported, contract=subject.contract, samples=samples
+        subject.source,
+        part,
+        imported=subject.imported,
+        contract=subject.contract,
+        samples=samples,
     )
 
     def plan(

@@ -125,5 +125,5 @@ def _text_feed(spec: SourceInput, tokenizer: str | None) -> Feed:
             lines.append(Line("tokenizer", tokenizer))
         if spec.is_open:
             remark = f"{GUESS}: the model leaves it open, and so many tokens suit your texts. A longer one is cut"
-            lines.append(Line("length", spec.shape[-1], remark))
+            lines.append(Line(key="length", value=spec.shape[-1], remark=remark))
     return Feed(lines=lines, closes_shape=True)

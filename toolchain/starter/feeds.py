@@ -87,7 +87,11 @@ def state_feeds(model: Signature, states: Mapping[str, str]) -> dict[str, Feed]:
     for each in model.inputs:
         if each.name in states:
             likeness = "its shape and a like name" if are_named_alike(each.name, states[each.name]) else "its shape"
-            line = Line("from", states[each.name], f"{GUESS}: this output has {likeness}, so it is taken for state")
+            line = Line(
+                key="from",
+                value=states[each.name],
+                remark=f"{GUESS}: this output has {likeness}, so it is taken for state",
+            )
             has_one_open_axis = each.declared is not None and each.declared.count(None) <= 1
             feeds[each.name] = Feed(lines=[line], closes_shape=has_one_open_axis)
     return feeds
@@ -97,7 +101,10 @@ def constant_feeds(model: Signature) -> dict[str, Feed]:
     """Returns the table of each input that only tells the model which branch to take."""
     remark = f"{GUESS}: the model branches on this input. Give it the value that your application would"
     constants = model.guessed_constants or {}
-    return {name: Feed(lines=[Line("value", value, remark)], closes_shape=True) for name, value in constants.items()}
+    return {
+        name: Feed(lines=[Line(key="value", value=value, remark=remark)], closes_shape=True)
+        for name, value in constants.items()
+    }
 
 
 def column_remark(name: str, roles: Roles) -> str:

@@ -44,10 +44,12 @@ def sound_feed(sound: SourceInput, model: Signature, *, fit: WindowFit, samples:
     else:
         window_remark = f"{GUESS}: the model leaves it open, and your recordings are about so long"
     if fit.hop:
-        hop = Line("hop", fit.hop, f"{GUESS}: the next window's frames then go on where this one's end")
+        hop = Line(
+            key="hop", value=fit.hop, remark=f"{GUESS}: the next window's frames then go on where this one's end"
+        )
     else:
-        hop = Line("hop", window, f"{GUESS}: each window starts where the one before has ended")
-    lines = [_rate_line(window, model, samples), Line("window", window, window_remark), hop]
+        hop = Line(key="hop", value=window, remark=f"{GUESS}: each window starts where the one before has ended")
+    lines = [_rate_line(window, model, samples), Line(key="window", value=window, remark=window_remark), hop]
     return Feed(lines=lines, closes_shape=True)
 
 
@@ -57,11 +59,11 @@ def setting_feed(unfed: SourceInput, sound: SourceInput, sound_table: Feed) -> F
     name = unfed.name.lower()
     is_one_number = math.prod(unfed.shape) == 1
     if is_one_number and RATE_NAME.search(name) and "rate" in written:
-        line = Line("value", written["rate"], f"{GUESS}: by its name, it takes the rate")
+        line = Line(key="value", value=written["rate"], remark=f"{GUESS}: by its name, it takes the rate")
     elif is_one_number and "len" in name and "window" in written:
-        line = Line("value", written["window"], f"{GUESS}: by its name, it takes the window's length")
+        line = Line(key="value", value=written["window"], remark=f"{GUESS}: by its name, it takes the window's length")
     elif unfed.shape == sound.shape and "mask" in name:
-        line = Line("value", 1, f"{GUESS}: by its name, it marks the samples that are no padding")
+        line = Line(key="value", value=1, remark=f"{GUESS}: by its name, it marks the samples that are no padding")
     else:
         return None
     return Feed(lines=[line], closes_shape=is_one_number)
@@ -69,17 +71,21 @@ def setting_feed(unfed: SourceInput, sound: SourceInput, sound_table: Feed) -> F
 
 def _rate_line(window: int, model: Signature, samples: DatasetIndex) -> Line:
     if model.sound:
-        return Line("rate", model.sound.rate, "the model says so")
+        return Line(key="rate", value=model.sound.rate, remark="the model says so")
     for name, value in (model.guessed_constants or {}).items():
         if value in RATES:
-            return Line("rate", value, f"{GUESS}: the model compares its input {name} with it")
+            return Line(key="rate", value=value, remark=f"{GUESS}: the model compares its input {name} with it")
     filling = window / _usual_seconds(samples)
     if filling in RATES and (filling > USUAL_RATE or window % USUAL_RATE):
-        return Line("rate", int(filling), f"{GUESS}: at this rate, your recordings just fill the input")
+        return Line(
+            key="rate", value=int(filling), remark=f"{GUESS}: at this rate, your recordings just fill the input"
+        )
     for rate in (44_100, 22_050):
         if window % rate == 0:
-            return Line("rate", rate, f"{GUESS}: at this rate, the input takes whole seconds")
-    return Line("rate", USUAL_RATE, f"{GUESS}: most models take this rate. Files at any other are resampled")
+            return Line(key="rate", value=rate, remark=f"{GUESS}: at this rate, the input takes whole seconds")
+    return Line(
+        key="rate", value=USUAL_RATE, remark=f"{GUESS}: most models take this rate. Files at any other are resampled"
+    )
 
 
 def _takes_spectrogram(sound: SourceInput) -> bool:
@@ -109,9 +115,15 @@ def _spectrogram_lines(sides: Sequence[int], model: Signature) -> list[Line]:
         if len(bands) != 1:
             changes["mels"] = min(sides, default=1)
     choices = ", ".join(SOUND_PRESETS)
-    lines = [Line("preset", preset, f"{GUESS}: it is usual for a spectrogram of this shape. Any of: {choices}")]
+    lines = [
+        Line(
+            key="preset",
+            value=preset,
+            remark=f"{GUESS}: it is usual for a spectrogram of this shape. Any of: {choices}",
+        )
+    ]
     if changes:
-        lines.append(Line("spectrogram", changes, f"{GUESS} from the input's shape"))
+        lines.append(Line(key="spectrogram", value=changes, remark=f"{GUESS} from the input's shape"))
     return lines
 
 

@@ -188,4 +188,11 @@ class TrialSteps:
 
     def _data(self, name: str, table: Dataset) -> Data:
         usage = Usage(has_pairs=self._sets.has_pairs)
-        return Data(self._graph, name, table, self._root, Lockfile(self._root), usage=usage)
+        return Data(
+            graph=self._graph,
+            name=name,
+            settings=table,
+            root=self._root,
+            lockfile=Lockfile(self._root),
+            usage=usage,
+        )

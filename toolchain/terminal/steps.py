@@ -50,7 +50,7 @@ class StepPrinter:
         if not self.console.is_terminal:
             yield _Lines(self, task)
             return
-        bar = _Bar(self, self._progress(), task)
+        bar = _Bar(printer=self, bars=self._progress(), task=task)
         try:
             yield bar
         finally:

@@ -69,7 +69,11 @@ def add_model(
     tokenizer, choices = add_input_choices(source, parts)
     converted, imported = source.add_import(after=data_checks, head=head_of(model), choices=choices)
     contract = _add_contract(
-        source, imported, list(parts.values()), tokenizer=tokenizer, takes_crops=crops_for is not None
+        source,
+        imported,
+        list(parts.values()),
+        tokenizer=tokenizer,
+        takes_crops=crops_for is not None,
     )
     if crops_for:
         parts = _with_crops(source, parts, partial(crops_for, contract), calibrates=calibrates)

@@ -68,7 +68,8 @@ def yolo(g, x):
     distances = g.op("Conv", g.transpose(bins, 0, 3, 2, 1), np.arange(4.0).reshape(1, 4, 1, 1))
     near, far = g.split(g.op("Reshape", distances, [1, 4, -1]), [2, 2], 1)
     cells = np.indices((height, width))[::-1].reshape(1, 2, -1) + 0.5
-    first, last = g.op("Sub", cells, near), g.op("Add", cells, far)
+    first = g.op("Sub", cells, near)
+    last = g.op("Add", cells, far)
     boxes = g.op("Concat", g.op("Div", g.op("Add", first, last), 2.0), g.op("Sub", last, first), axis=1)
     return [g.op("Concat", g.op("Mul", boxes, np.full((1, height * width), 8.0)), g.op("Sigmoid", classes), axis=1)]
 

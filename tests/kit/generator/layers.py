@@ -37,7 +37,8 @@ def transposed_convolution(g, x):
 
 
 def pool(g, x):
-    kind, side = g.pick("MaxPool", "AveragePool"), min(g.pick(2, 3, 3, 5), *g.shape(x)[2:])
+    kind = g.pick("MaxPool", "AveragePool")
+    side = min(g.pick(2, 3, 3, 5), *g.shape(x)[2:])
     window = {"kernel_shape": [side] * 2, "strides": [min(side, g.pick(1, 2, 2, 3))] * 2}
     padding = g.pick("none", "torch", "torch", "SAME_UPPER", "tf", "Pad")
     if padding == "SAME_UPPER":
@@ -70,7 +71,9 @@ def resize(g, x):
         ("cubic", "half_pixel", None),
     )
     settings = {"mode": mode, "coordinate_transformation_mode": placing, "nearest_mode": rounding}
-    factor, shape, nothing = g.pick(2, 2, 2, 3, 0.5, 1.5, 1.7, 0.7), g.shape(x), np.zeros(0)
+    factor = g.pick(2, 2, 2, 3, 0.5, 1.5, 1.7, 0.7)
+    shape = g.shape(x)
+    nothing = np.zeros(0)
     left_out = nothing if g.opset < 13 else ""
     if g.maybe():
         return g.op("Resize", x, left_out, [1.0, 1.0, factor, factor], **settings)

@@ -7,7 +7,8 @@ END = 2**63 - 1
 
 
 def pixel_shuffle(g, x):
-    side, (_, _, height, width) = g.pick(2, 2, 3), g.shape(x)
+    side = g.pick(2, 2, 3)
+    (_, _, height, width) = g.shape(x)
     channels = g.pick(1, 2, 3)
     x = g.conv(x, channels * side * side, 3)
     x = g.pick(x, x, g.op("Relu", x), g.op("Add", x, g.op("Tanh", x)))
@@ -57,7 +58,8 @@ def channel_shuffle(g, x):
 
 
 def split_and_join(g, x):
-    x, sizes = g.op("Relu", g.conv(x, 8)), g.pick([4, 4], [3, 5])
+    x = g.op("Relu", g.conv(x, 8))
+    sizes = g.pick([4, 4], [3, 5])
     parts = g.split(x, sizes, 1) if g.maybe() else [g.op("Slice", x, *ends, [1]) for ends in (([0], [3]), ([3], [END]))]
     return g.conv(g.op("Concat", *parts, g.conv(parts[1], side=3), axis=g.pick(1, -3)), 8)
 
@@ -76,7 +78,8 @@ def residual(g, x):
 
 
 def excitation(g, x):
-    channels, spelling = g.shape(x)[1], g.pick("pool", "mean", "dense", "whole window", "spatial")
+    channels = g.shape(x)[1]
+    spelling = g.pick("pool", "mean", "dense", "whole window", "spatial")
     if spelling == "spatial":
         maps = g.op("Concat", g.along("ReduceMean", x, [1]), g.along("ReduceMax", x, [1]), axis=1)
         return g.op("Mul", x, g.op("Sigmoid", g.conv(maps, 1, 3)))

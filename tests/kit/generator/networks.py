@@ -37,11 +37,13 @@ def network(seed):
 
 def _drawn(seed):
     dice = np.random.default_rng([*seed, 1])
-    size, last = SIZES[dice.integers(len(SIZES))], dice.random() < 0.25
+    size = SIZES[dice.integers(len(SIZES))]
+    last = dice.random() < 0.25
     g = Sketch(seed, [1, *size, 3] if last else [1, 3, *size], int(dice.choice(OPSETS)))
     x = g.transpose("x", 0, 3, 1, 2) if last else "x"
     x = g.op("Mul", g.op("Sub", x, 0.5), 2.0) if g.maybe(0.3) else x
-    x, used = g.conv(x, 8, 3), []
+    x = g.conv(x, 8, 3)
+    used = []
     for _ in range(g.pick(2, 3, 4)):
         used.append(g.pick(*BLOCKS))
         x = _resized_to_fit(g, used[-1](g, x))

@@ -9,8 +9,11 @@ from toolchain.onnx_graph.runtime import Session
 
 class Sketch:
     def __init__(self, seed, shape, opset=17):
-        self.dice, self.opset = np.random.default_rng(seed), opset
-        self.nodes, self.constants, self._values = [], [], {}
+        self.dice = np.random.default_rng(seed)
+        self.opset = opset
+        self.nodes = []
+        self.constants = []
+        self._values = {}
         self.feed = {"x": self.dice.random(shape, np.float32)}
 
     def pick(self, *choices):
@@ -58,7 +61,8 @@ class Sketch:
     def conv(self, x, channels=None, side=1, group=1, **attributes):
         """It keeps the size of the image, unless `attributes` say otherwise."""
         before = self.shape(x)[1]
-        kernel, channels = [side] * 2 if isinstance(side, int) else side, channels or before
+        kernel = [side] * 2 if isinstance(side, int) else side
+        channels = channels or before
         weights = self.weights(x, (channels, before // group, *kernel), before // group * np.prod(kernel))
         if "auto_pad" not in attributes:
             attributes.setdefault("pads", [each // 2 for each in kernel] * 2)

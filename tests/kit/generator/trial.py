@@ -10,10 +10,15 @@ from PIL import Image
 
 from kit.generator.networks import network
 
-RIGHT, REFUSED, WRONG, CRASHED = "right", "refused by name", "wrong values", "failed without a name"
+RIGHT = "right"
+REFUSED = "refused by name"
+WRONG = "wrong values"
+CRASHED = "failed without a name"
 TARGETS = ("onnx", "rknn", "edgetpu")
 # A target may lose this much more than onnxruntime does in int8, which may lose what the default gate allows.
-SLACK, TIMES, MOST_LOST = 0.02, 2, 0.1
+SLACK = 0.02
+TIMES = 2
+MOST_LOST = 0.1
 
 SETTINGS = """\
 datasets.calibration.source = "calibration"
@@ -66,7 +71,8 @@ def verdicts(folder):
     failures = {step["task"]: step["reason"] for step in steps if step["status"] == "failed"}
     lost = {each["model"]: 1 - each["value"] for each in results if each["target"] == "onnx" and each["value"]}
     for result in results:
-        name, target = result["model"], result["target"]
+        name = result["model"]
+        target = result["target"]
         model = onnx.load(folder / f"{name}.onnx")
         if result["value"] is None:
             detail = failures.get(result["reason"].partition(": ")[0], result["reason"]).partition("\nLog: ")[0]

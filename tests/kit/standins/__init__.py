@@ -13,7 +13,8 @@ class StandIn:
 
     def __init__(self, folder, name):
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.path = folder, folder / name
+        self.folder = folder
+        self.path = folder / name
         paths = shlex.quote(f"{HERE.parents[1]}:{HERE / 'sdk'}")
         python = f"PYTHONPATH={paths} STAND_IN={shlex.quote(str(folder))} exec {shlex.quote(sys.executable)}"
         for path, line in ((self.path, f"{python} -m kit.standins.{name}"), (folder / "python", python)):

@@ -31,7 +31,8 @@ def arguments():
 
 def compile_part(given, source, stem, operators, needed):
     count = 0 if given.m < 12 else BEHAVIOUR.get("mapped", len(operators))
-    mapped, left = operators[:count], operators[count:]
+    mapped = operators[:count]
+    left = operators[count:]
     read_later = needed | {each.name for op in left for each in op.inputs}
     kept = [*([tflite.accelerated(mapped, read_later, str(given.models), given.m)] if mapped else []), *left]
     made = {each.name for op in kept for each in op.outputs}

@@ -38,7 +38,8 @@ def log(level, message):
 
 def crop(given, position, source):
     model = onnx.shape_inference.infer_shapes(onnx.load(source))
-    nodes, extract = model.graph.node, Extractor(model).extract_model
+    nodes = model.graph.node
+    extract = Extractor(model).extract_model
     inputs, outputs = ([each.name for each in side] for side in (model.graph.input, model.graph.output))
     starts, ends = (
         [node.output[0] for node in nodes if node.name in (cuts or "|" * position).split("|")[position].split(",")]

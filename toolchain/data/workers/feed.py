@@ -33,7 +33,7 @@ class Feed:
         return frozenset(at for at, row in enumerate(sorted(self.rows)) if row in firsts or row - 1 not in self.rows)
 
     def only(self, rows: Iterable[int]) -> "Feed":
-        return Feed(self._samples, self.contract, frozenset(rows))
+        return Feed(samples=self._samples, contract=self.contract, rows=frozenset(rows))
 
     def split(self, count: int, seed: int) -> tuple["Feed", "Feed"]:
         """Returns the rest, and a seeded choice of `count` rows."""

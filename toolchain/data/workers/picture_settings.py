@@ -10,7 +10,13 @@ from toolchain.records.contract import Input, Picture
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 
 DEFAULTS = Preprocessing(
-    resize="stretch", crop_fraction=0.875, interpolation="bilinear", anchor="center", pad=114, mean=0.0, std=1.0
+    resize="stretch",
+    crop_fraction=0.875,
+    interpolation="bilinear",
+    anchor="center",
+    pad=114,
+    mean=0.0,
+    std=1.0,
 )
 PIXEL_TYPES = ("uint8", "int32", "int64")  # an input of whole numbers can only take the pixels as they are
 NARROWEST_RANGE = 0.3  # from black to white. A scale for 10 bits leaves 0.25

@@ -52,7 +52,7 @@ def _as_spectrogram(spec: Input, settings: SoundSettings, preset: SoundPreset, t
         raise _wrong_type(spec, table)
     rate = settings.rate or preset.rate
     spectrogram = _with_changes(preset, settings, rate)
-    spectrogram = _fitted(spectrogram, spec, settings, preset, table)
+    spectrogram = _fitted(spectrogram, spec=spec, settings=settings, preset=preset, table=table)
     _check_spectrogram(spectrogram, rate, f"models.toml: {table}.spectrogram")
 
     window = settings.window or _window_of(spectrogram, preset)

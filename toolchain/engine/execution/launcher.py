@@ -53,7 +53,7 @@ class Launcher:
     def run(self, work: Path, log: Path, timeout: float, tick: Callable[[], None]) -> int | None:
         """Runs a worker and returns its exit status. If the server is lost, its own status and log stand for those."""
         try:
-            return run_worker(self.requests, work, log, timeout, tick)
+            return run_worker(self.requests, work=work, log=log, timeout=timeout, tick=tick)
         except ServerLostError:
             self.close()
             with log.open("ab") as file:

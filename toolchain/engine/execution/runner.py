@@ -94,7 +94,9 @@ class Runner:
             if self._sandbox.closed:
                 raise BuildError("The build was interrupted.")
             if setup not in self._launchers or not self._launchers[setup].alive:
-                self._launchers[setup] = Launcher(self._sandbox, self._folder / uuid.uuid4().hex, setup)
+                self._launchers[setup] = Launcher(
+                    sandbox=self._sandbox, folder=self._folder / uuid.uuid4().hex, setup=setup
+                )
             return self._launchers[setup]
 
     def _ticker(self, scratch: Path, activity: Activity) -> Callable[[], None]:

@@ -68,5 +68,8 @@ def setup_for(step: Step) -> Setup:
         variables |= ONE_THREAD | HUGE_PAGES
         preload = step.environment.preload
     return Setup(
-        python=step.environment.python, preload=preload, variables=tuple(variables.items()), network=in_session
+        python=step.environment.python,
+        preload=preload,
+        variables=tuple(variables.items()),
+        network=in_session,
     )

@@ -39,13 +39,21 @@ P6_ANCHORS = (
 MEDIAPIPE_LAYOUTS = ({8: 2, 16: 6}, {16: 2, 32: 6}, {8: 2, 16: 2, 32: 6}, {4: 1})
 
 YOLOV8_TABLE = Description(
-    outputs=(("box", "classes", "rest"),), joined=True, anchors_per_cell=(1,), box="centre", logits=False
+    outputs=(("box", "classes", "rest"),),
+    joined=True,
+    anchors_per_cell=(1,),
+    box="centre",
+    logits=False,
 )
 YOLOV5_TABLE = Description(outputs=(("box", "objectness", "classes", "rest"),), joined=True, box="centre", logits=False)
 YOLOX_TABLE = replace(YOLOV5_TABLE, box="offsets", cell_offset=0)
 YOLOX_MAPS = Description(outputs=(("box", "objectness", "classes"),), joined=False, box="offsets", cell_offset=0)
 YOLOV5_MAPS = Description(
-    outputs=(("box", "objectness", "classes"),), joined=False, anchors=YOLOV5_ANCHORS, order="anchor", box="yolov5"
+    outputs=(("box", "objectness", "classes"),),
+    joined=False,
+    anchors=YOLOV5_ANCHORS,
+    order="anchor",
+    box="yolov5",
 )
 # Rockchip's exports add the sum of the scores, by which its C code skips cells. That is not read.
 DISTANCE_MAPS = Description(
@@ -62,10 +70,19 @@ MAPS_OF_17_BINS = replace(DISTANCE_MAPS, bins=17)
 ONE_DISTANCE_MAP = replace(DISTANCE_MAPS, outputs=(("box", "classes"),))
 RAW_KEYPOINTS = {"keypoint_origin": "cell", "keypoint_unit": "stride", "keypoint_scale": 2, "keypoint_offset": 0}
 FINISHED = Description(
-    outputs=(("box", "score", "class_id", "rest"),), strides=(), box="corners", logits=False, suppression="none"
+    outputs=(("box", "score", "class_id", "rest"),),
+    strides=(),
+    box="corners",
+    logits=False,
+    suppression="none",
 )
 QUERIES = Description(
-    outputs=(("box",), ("classes",)), strides=(), box="centre", unit="input", logits=True, suppression="none"
+    outputs=(("box",), ("classes",)),
+    strides=(),
+    box="centre",
+    unit="input",
+    logits=True,
+    suppression="none",
 )
 SCRFD = Description(
     outputs=(("classes",), ("box",), ("keypoints",)),
@@ -88,11 +105,20 @@ ULTRAFACE = Description(
     background="first",
 )
 NANODET_LEVELS = Description(
-    outputs=(("classes",), ("box",)), joined=False, strides=(8, 16, 32), box="distances", bins=8
+    outputs=(("classes",), ("box",)),
+    joined=False,
+    strides=(8, 16, 32),
+    box="distances",
+    bins=8,
 )
 NANODET_TABLE = replace(NANODET_LEVELS, outputs=(("classes", "box"),), joined=True, logits=False)
 PADDLE_TABLES = Description(
-    outputs=(("box",), ("classes",)), joined=True, anchors_per_cell=(1,), box="corners", unit="pixels", logits=False
+    outputs=(("box",), ("classes",)),
+    joined=True,
+    anchors_per_cell=(1,),
+    box="corners",
+    unit="pixels",
+    logits=False,
 )
 PADDLE_FINISHED = replace(FINISHED, outputs=(("class_id", "score", "box"),), unit="pixels")
 

@@ -63,7 +63,7 @@ def scale_down_operands(model: ModelProto, peaks: Peaks) -> ModelProto:
             if (values := graph.constant(inputs[position])) is not None:
                 inputs[position] = graph.store(f"{node.name}/operand{position}", values * factor)
             else:
-                made.append(_times(node, f"smaller{position}", inputs[position], factor, graph))
+                made.append(_times(node, role=f"smaller{position}", name=inputs[position], factor=factor, graph=graph))
                 inputs[position] = made[-1].output[0]
         return [*made, *_scaled_back(node, inputs, left * right, graph)]
 
@@ -89,7 +89,7 @@ class _Squares:
             return None
         if (factor := self._take_factor([node])) == 1:
             return None
-        smaller = _times(node, "smaller", node.input[0], factor, graph)
+        smaller = _times(node, role="smaller", name=node.input[0], factor=factor, graph=graph)
         changes = {}
         if node.op_type in WITH_EPSILON:
             changes["epsilon"] = _scaled_epsilon(attribute(node, "epsilon", 1e-5), factor)
@@ -115,7 +115,7 @@ class _Squares:
     def in_norm(self, node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         if node.op_type != "ReduceL2" or (factor := self._take_factor([node])) == 1:
             return None
-        smaller = _times(node, "smaller", node.input[0], factor, graph)
+        smaller = _times(node, role="smaller", name=node.input[0], factor=factor, graph=graph)
         return [smaller, *_scaled_back(node, [smaller.output[0], *node.input[1:]], factor, graph)]
 
     def _take_factor(self, nodes: list[NodeProto]) -> float:
@@ -156,7 +156,7 @@ def _passes_a_factor_on(node: NodeProto, graph: Editor) -> bool:
 
 def _scaled_root(root: _Root, factor: float, graph: Editor) -> list[NodeProto]:
     """Returns a node that scales the root's source, and then a copy of each node that works on that."""
-    made = [_times(root.nodes[0], "smaller", root.source, factor, graph)]
+    made = [_times(root.nodes[0], role="smaller", name=root.source, factor=factor, graph=graph)]
     for node in root.nodes:
         inputs = []
         for name in node.input:
@@ -185,7 +185,7 @@ def _scaled_back(node: NodeProto, inputs: list[str], factor: float, graph: Edito
     """Returns the node on inputs that make its result smaller by this factor, and the Mul that undoes that."""
     smaller = merged(node, node, inputs)
     smaller.output[0] = graph.fresh(f"{node.output[0]}/scaled")
-    restored = _times(node, "restored", smaller.output[0], 1 / factor, graph)
+    restored = _times(node, role="restored", name=smaller.output[0], factor=1 / factor, graph=graph)
     restored.output[0] = node.output[0]
     return [smaller, restored]
 

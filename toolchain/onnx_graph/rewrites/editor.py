@@ -85,7 +85,12 @@ def merged(layer: NodeProto, last: NodeProto, inputs: Sequence[str], **changes: 
     """Makes a copy of a layer that keeps its name, and now does all up to the output of `last`."""
     attributes = attributes_of(layer) | changes
     return helper.make_node(
-        layer.op_type, inputs, last.output, name=layer.name, doc_string=layer.doc_string, **attributes
+        layer.op_type,
+        inputs,
+        last.output,
+        name=layer.name,
+        doc_string=layer.doc_string,
+        **attributes,
     )
 
 

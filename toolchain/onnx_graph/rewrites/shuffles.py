@@ -49,7 +49,7 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         before = numbered.transpose(TO_NCHW) if takes_last else numbered
         after = moved.transpose(TO_NCHW) if gives_last else moved
         source = first[0].output[0] if first else x
-        if made := next(_equals(inner, source, before, after, graph), None):
+        if made := next(_equals(inner, x=source, before=before, after=after, graph=graph), None):
             if gives_last:
                 made.append(instead_of(node, "Transpose", inner.output, perm=TO_NHWC))
             return first + made

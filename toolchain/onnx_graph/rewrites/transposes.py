@@ -16,7 +16,7 @@ def cancel_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     order = attribute(node, "perm") if node.op_type == "Transpose" else None
     between: dict[str, NodeProto] = {}
     moved: dict[str, str] = {}  # a tensor, and the one that holds it in the new order
-    if not order or not _trace(node.input[0], order, graph, between, moved) or not between:
+    if not order or not _trace(node.input[0], order=order, graph=graph, between=between, moved=moved) or not between:
         return None
     inside = {*between, *node.output}
     if any(name in graph.outputs or any(n.output[0] not in inside for n in graph.consumers[name]) for name in between):
@@ -61,7 +61,7 @@ def _trace(name: str, order: list[int], graph: Editor, between: dict[str, NodePr
     node = graph.writer(name, *BY_VALUE, *BROADCASTING, "Concat", "Pad")
     if node is None or (node.op_type == "Pad" and operand(node, 3)):
         return False
-    if not all(_trace(each, order, graph, between, moved) for each in node.input):
+    if not all(_trace(each, order=order, graph=graph, between=between, moved=moved) for each in node.input):
         return False
     between[name] = node
     return True

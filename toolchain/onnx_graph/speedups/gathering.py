@@ -37,7 +37,7 @@ def gather_patches(node: NodeProto, graph: Draft) -> Iterator[Change]:
         return
     for rows, columns in product(_axes(0, layer, node, graph), _axes(1, layer, node, graph)):
         if 1 < rows.patch * columns.patch <= MOST // channels:
-            yield _gathered(rows, columns, layer, node, graph)
+            yield _gathered(rows, columns=columns, layer=layer, node=node, graph=graph)
 
 
 def _axes(axis: int, layer: Convolution, node: NodeProto, graph: Draft) -> Iterator[Axis]:

@@ -93,7 +93,13 @@ def _packed(region: set[str], factor: int, change: Change, graph: Draft) -> Chan
         elif node.op_type == "Concat":
             change.redo(node, inputs, outputs)
         else:
-            redo_by_value(node, packed, np.arange(graph.channels(node.output[0])).repeat(factor), change, graph)
+            redo_by_value(
+                node,
+                maps=packed,
+                order=np.arange(graph.channels(node.output[0])).repeat(factor),
+                change=change,
+                graph=graph,
+            )
     return change
 
 

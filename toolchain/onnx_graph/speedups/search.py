@@ -92,7 +92,11 @@ class _Search:
         if node is None or node.domain:
             return
         changes = (change for speedup in speedups for change in speedup(node, self.graph))
-        trials = (Trial(each, self.graph, self._price) for each in changes if each.description not in self._without)
+        trials = (
+            Trial(change=each, graph=self.graph, price=self._price)
+            for each in changes
+            if each.description not in self._without
+        )
         best = max(filter(self._is_acceptable, trials), key=lambda trial: trial.saved.cost, default=None)
         if best is None:
             return

@@ -29,7 +29,7 @@ def split_layer(node: NodeProto, graph: Draft) -> Iterator[Change]:
 
         layer = replace(whole, weights=whole.weights[taken], bias=None if whole.bias is None else whole.bias[taken])
         made = [layer.add_to(change, steps[0].input[0], names[steps[0].output[0]], instead_of=steps[0])]
-        made += [redo_by_value(step, names, taken, change, graph) for step in steps[1:]]
+        made += [redo_by_value(step, maps=names, order=taken, change=change, graph=graph) for step in steps[1:]]
         for each in made:
             change.rename(each, f"part{number}")
     yield change

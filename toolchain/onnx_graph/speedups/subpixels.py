@@ -41,7 +41,7 @@ def enlarge_last(node: NodeProto, graph: Draft) -> Iterator[Change]:
     made.name = layer.name
     made.doc_string = layer.doc_string
     for step in activation:
-        redo_by_value(step, blocks, order, change, graph)
+        redo_by_value(step, maps=blocks, order=order, change=change, graph=graph)
     change.add("DepthToSpace", [blocks[result]], result, blocksize=side, mode="DCR")
     yield change
 

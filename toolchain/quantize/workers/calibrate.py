@@ -47,7 +47,11 @@ def read_channels(files: Files) -> dict[str, Channels]:
     low, high, mean, headroom, axis = TensorFile(files[CHANNELS])
     return {
         name: Channels(
-            low=low[name], high=high[name], mean=mean[name], headroom=float(headroom[name]), axis=int(axis[name])
+            low=low[name],
+            high=high[name],
+            mean=mean[name],
+            headroom=float(headroom[name]),
+            axis=int(axis[name]),
         )
         for name in low
     }

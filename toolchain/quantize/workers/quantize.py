@@ -138,8 +138,8 @@ def _search(start: Candidate, request: Searching, samples: Samples, observer: Ob
     )
     return Search(
         start,
-        choosing=ProxyLoss(choosing, request, samples.evidence_of(choosing)),
-        apart=ProxyLoss(apart, request, samples.evidence_of(apart)),
+        choosing=ProxyLoss(feed=choosing, request=request, evidence=samples.evidence_of(choosing)),
+        apart=ProxyLoss(feed=apart, request=request, evidence=samples.evidence_of(apart)),
         observer=observer,
         cost_model=cost_model_of(request.search.pricing),
         limits=limits,

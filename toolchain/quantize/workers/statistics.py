@@ -96,7 +96,11 @@ class Statistics:
         mean = self._sum / max(1, self._samples)
         extremes = self._extremes
         return Channels(
-            low=extremes.low, high=extremes.high, mean=mean, headroom=extremes.headroom(mean), axis=self._axis or 0
+            low=extremes.low,
+            high=extremes.high,
+            mean=mean,
+            headroom=extremes.headroom(mean),
+            axis=self._axis or 0,
         )
 
     @property

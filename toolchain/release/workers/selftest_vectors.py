@@ -82,7 +82,11 @@ def write_vectors(path: Path, facts: Files, model: str, inputs: str) -> SelfTest
         arrays |= {f"output{at}_sample{number}": answer[name] for at, name in enumerate(names)}
     _write_arrays(path, arrays)
     return SelfTest(
-        file=f"{model}/{path.name}", inputs=inputs, samples=len(samples), expected_from=source, tolerances=tolerances
+        file=f"{model}/{path.name}",
+        inputs=inputs,
+        samples=len(samples),
+        expected_from=source,
+        tolerances=tolerances,
     )
 
 

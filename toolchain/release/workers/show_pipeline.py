@@ -25,8 +25,8 @@ MOST_CROPS = 40  # of one stage
 def show_pipeline(out: Path, request: ShowPipeline) -> None:
     """Writes ShownSamples, and the pictures under pictures/."""
     names = {stage: read_class_names(path) for stage, path in request.class_names.items()}
-    floats = Replay(request.stages, request.floats, names)
-    built = Replay(request.stages, request.built, names)
+    floats = Replay(stages=request.stages, files=request.floats, class_names=names)
+    built = Replay(stages=request.stages, files=request.built, class_names=names)
     shown = []
     for picture in DatasetIndex.read(request.index).samples:
         frame = frame_of(picture, request.images)

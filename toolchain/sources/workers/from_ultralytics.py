@@ -34,7 +34,11 @@ def export(out: Path, request: Convert) -> str:
         network.add_callback("on_export_end", exporters.append)
         # Here False asks for the head that needs no suppression, where the model has one.
         path = network.export(
-            format="onnx", opset=OPSET, simplify=False, nms=False if request.finished else None, **size
+            format="onnx",
+            opset=OPSET,
+            simplify=False,
+            nms=False if request.finished else None,
+            **size,
         )
     except Exception as error:  # A pickle raises whatever its code does.
         raise BuildError(

@@ -62,7 +62,9 @@ def import_model(out: Path, request: Import) -> str:
         if request.spectrogram == "host":
             parts = _with_spectrogram_on_host(parts, source, hints, request.shapes)
         on_host = HostSpectrogram(parts.spectrogram) if parts.spectrogram else None
-        error = Comparison(source, parts.head, parts.tail, spectrogram=on_host, optimize=False).check(source.probe)
+        error = Comparison(source=source, head=parts.head, tail=parts.tail, spectrogram=on_host, optimize=False).check(
+            source.probe
+        )
 
     onnx.checker.check_model(parts.head)
     write_parts(out, parts.head, parts.tail)

@@ -239,7 +239,11 @@ def _svdf(speller: Speller, step: int, state: list[int]) -> tuple[int, list[int]
     terms = speller.reshape(speller.multiply(history, time_weights), [batch, filters // rank, rank * memory])
     last_axis = speller.constant(np.array([2], np.int32))
     output = speller.apply(
-        BUILTIN.SUM, terms, last_axis, shape=[batch, filters // rank], options=schema.ReducerOptionsT()
+        BUILTIN.SUM,
+        terms,
+        last_axis,
+        shape=[batch, filters // rank],
+        options=schema.ReducerOptionsT(),
     )
     if bias >= 0:
         output = speller.add(output, bias)

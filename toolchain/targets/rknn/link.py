@@ -50,7 +50,7 @@ class Runtime:
         self._board = self._connect()
 
     def _connect(self, **flags: bool) -> _Connection:
-        return _Connection(self._path, self._chip, self._cores, **flags)
+        return _Connection(path=self._path, chip=self._chip, cores=self._cores, **flags)
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         outputs = self._board.toolkit.inference(inputs=list(inputs))

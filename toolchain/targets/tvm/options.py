@@ -39,7 +39,10 @@ class TvmOptions(TargetOptions):
         description="A table of your own boards by name. Each is a TVM target, written as a table.",
     )
     emulated_samples: int = Field(
-        3, ge=0, strict=True, description="The number of samples on which an aarch64 file is run under qemu-user."
+        3,
+        ge=0,
+        strict=True,
+        description="The number of samples on which an aarch64 file is run under qemu-user.",
     )
     tuning: Text = Field("tuning", description="The folder that holds the databases which `edgekiln tune` writes.")
 

@@ -254,5 +254,9 @@ def _max_drop(comparison: Comparison, limits: Limits) -> float:
 
 def _result_of(check: Check) -> CheckResult:
     return CheckResult(
-        name=check.name, value=round(check.value, 4), least=check.least, count=check.count, passed=check.passed
+        name=check.name,
+        value=round(check.value, 4),
+        least=check.least,
+        count=check.count,
+        passed=check.passed,
     )

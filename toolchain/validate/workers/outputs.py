@@ -104,7 +104,10 @@ def _are_the_same(one: Array, other: Array) -> bool:
 
 def _values(deviation: Deviation, *, least: float, samples: int) -> Check:
     return Check(
-        name=f"output {deviation.title}, values", value=max(0.0, 1 - deviation.error), least=least, count=samples
+        name=f"output {deviation.title}, values",
+        value=max(0.0, 1 - deviation.error),
+        least=least,
+        count=samples,
     )
 
 

@@ -29,7 +29,7 @@ def probe_import(out: Path, request: ProbeImport) -> str:
     optimize = not rounds_activations(source.model.graph)
     model, tail = read_parts(request.imported)
     on_host = HostSpectrogram.read(request.imported[SPECTROGRAM]) if request.fed_samples else None
-    comparison = Comparison(source, model, tail, spectrogram=on_host, optimize=optimize)
+    comparison = Comparison(source=source, head=model, tail=tail, spectrogram=on_host, optimize=optimize)
     original = Session(source.model, optimize=False)
     feed = list(islice(Feed(request.samples, request.imported.contract), PROBED_SAMPLES))
     if request.fed_samples:

@@ -29,7 +29,11 @@ POOLED = "answer"
 def evaluator_for(data: EvalFiles, scoring: Scoring) -> Evaluator:
     """Makes the evaluator that suits a dataset's samples."""
     recordings = recordings_of(data)
-    return Evaluator(data, scoring) if recordings is None else RecordingEvaluator(data, scoring, recordings)
+    return (
+        Evaluator(data, scoring)
+        if recordings is None
+        else RecordingEvaluator(data=data, scoring=scoring, recordings=recordings)
+    )
 
 
 class Volume:
@@ -189,7 +193,11 @@ class RecordingEvaluator(Evaluator):
     def _of_cases(self, cases: Iterator[Case]) -> MetricInput:
         """Its references are of both volumes, so that a task reads the outputs of both alike."""
         return MetricInput.of(
-            cases, references=self.references, reader=self.reader, labels=self.labels, masks=self._masks
+            cases,
+            references=self.references,
+            reader=self.reader,
+            labels=self.labels,
+            masks=self._masks,
         )
 
     def _held(self, outputs: Outputs) -> Outputs:
@@ -224,5 +232,8 @@ def _worse_of(loud: Measure, quiet: Measure) -> Measure:
     if quiet.headline < loud.headline:
         worst = f"{quiet.worst or metric} {AT_LOW_VOLUME}"
     return replace(
-        loud, scores=scores, weighted=lambda times: min(loud.weighted(times), quiet.weighted(times)), worst=worst
+        loud,
+        scores=scores,
+        weighted=lambda times: min(loud.weighted(times), quiet.weighted(times)),
+        worst=worst,
     )

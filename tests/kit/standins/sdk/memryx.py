@@ -24,12 +24,14 @@ __version__ = "1.0.0" if OLD else "2.1.0"
 
 class _Chip:
     def __init__(self, dfp, model_layout):
-        self._dfp, self._model_layout = read_dfp(Path(dfp)), model_layout and read_dfp(Path(dfp)).sub_version
+        self._dfp = read_dfp(Path(dfp))
+        self._model_layout = model_layout and read_dfp(Path(dfp)).sub_version
         programs = json.loads(Path(dfp).read_bytes().partition(b"MODELS:")[2])
         self._sessions = [onnxruntime.InferenceSession(bytes.fromhex(each)) for each in programs]
 
     def _compute(self, data, index):
-        session, feed = self._sessions[index], {}
+        session = self._sessions[index]
+        feed = {}
         ports = [port for port in self._dfp.inputs if port.model == index]
         for port, wanted, array in zip(
             ports, session.get_inputs(), data if isinstance(data, list) else [data], strict=True
@@ -54,7 +56,9 @@ class _Accl(_Chip):
         _Accl.in_use = True
         record(type(self).__name__)
         _Chip.__init__(self, dfp, model_layout)
-        self._waiting, self._inputs, self._outputs = {}, {}, {}
+        self._waiting = {}
+        self._inputs = {}
+        self._outputs = {}
 
     if OLD:
 

@@ -50,7 +50,11 @@ def read_labels(out: Path, request: ReadLabels) -> str:
         raise BuildError(f"{title} gives no label for {abbreviate(unlabelled)}.", cure)
     values = [found.labels[key] for key in keys]
     Labels(
-        labels=values, offset=request.offset, names=found.names, by_name=found.by_name, spans=found.spans or None
+        labels=values,
+        offset=request.offset,
+        names=found.names,
+        by_name=found.by_name,
+        spans=found.spans or None,
     ).save(out)
     Labelled([each.name for each in index.samples]).save(out)
     if classes_used := _classes_used(found, given):

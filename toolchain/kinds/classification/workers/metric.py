@@ -47,7 +47,10 @@ def score(data: MetricInput) -> Measure:
     recordings = among(data.recordings, sure)
     checks = list(_answer_checks(ours=our_answers[sure], theirs=float_answers[sure], recordings=recordings))
     checks += confidence_checks(
-        kept_confidence[sure], classes=float_answers[sure], least=SAME_CONFIDENCE, recordings=recordings
+        kept_confidence[sure],
+        classes=float_answers[sure],
+        least=SAME_CONFIDENCE,
+        recordings=recordings,
     )
 
     is_always_the_same = len(set(float_answers)) == 1

@@ -58,7 +58,10 @@ def pictures_of(case: Case, data: MetricInput) -> Pictures:
     if target is None:
         return Pictures(ours=ours, floats=floats, plain=plain)
     return Pictures(
-        ours=_cut_to(target, ours), floats=_cut_to(target, floats), plain=_cut_to(target, plain), target=target
+        ours=_cut_to(target, ours),
+        floats=_cut_to(target, floats),
+        plain=_cut_to(target, plain),
+        target=target,
     )
 
 

@@ -39,7 +39,10 @@ def score(data: MetricInput) -> Measure:
     rows, classes = np.nonzero(they_say_yes)
     kept_confidence = ours[they_say_yes] / theirs[they_say_yes]
     checks += confidence_checks(
-        kept_confidence, classes=classes, least=SAME_CONFIDENCE, recordings=among(data.recordings, rows)
+        kept_confidence,
+        classes=classes,
+        least=SAME_CONFIDENCE,
+        recordings=among(data.recordings, rows),
     )
     if data.recordings is not None and not data.labelled and ours.shape[1] == 1:
         decisions = yes_or_no(ours[:, 0], theirs[:, 0], threshold=threshold, recordings=data.recordings)

@@ -259,7 +259,12 @@ def _layer_normalization(node: NodeProto, _: Index) -> Function:
 def _batch_normalization(node: NodeProto, _: Index) -> Function:
     epsilon = attribute(node, "epsilon", 1e-5)
     return lambda x, scale, bias, mean, variance: functional.batch_norm(
-        x, mean, variance, weight=scale, bias=bias, eps=epsilon
+        x,
+        mean,
+        variance,
+        weight=scale,
+        bias=bias,
+        eps=epsilon,
     )
 
 

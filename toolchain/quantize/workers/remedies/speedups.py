@@ -46,7 +46,10 @@ def _rewritten(search: Search, candidate: Candidate, *, without: Set[str]) -> Sp
     encodings = candidate.encodings
     in_float = {node.name for node in candidate.floats.graph.node} - encodings.integer_nodes
     return sped_up(
-        candidate.floats, partial(_layers, search, in_float), protected=encodings.float_nodes, without=without
+        candidate.floats,
+        partial(_layers, search, in_float),
+        protected=encodings.float_nodes,
+        without=without,
     )
 
 

@@ -48,7 +48,10 @@ def describe(out: Path, request: Describe) -> str:
     code = [sha256_of(path) for path in under(data, data.CODE).values()]
     lineage = Lineage(
         source=SourceLineage(
-            format=source.format, files=_source_files(request), address=request.address, revision=request.revision
+            format=source.format,
+            files=_source_files(request),
+            address=request.address,
+            revision=request.revision,
         ),
         imported=sha256_of(request.imported),
         datasets={use: _dataset(use, request) for use in request.datasets},

@@ -89,7 +89,11 @@ def _states(entry: BundledModel, model: CModel) -> str:
         )
         offset += _aligned_bytes(spec)
     return model.written(
-        "states.h.in", count=len(states), bytes=offset, initials="\n".join(initials), states=literal(states)
+        "states.h.in",
+        count=len(states),
+        bytes=offset,
+        initials="\n".join(initials),
+        states=literal(states),
     )
 
 

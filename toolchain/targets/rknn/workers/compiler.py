@@ -124,7 +124,11 @@ def _write_model(out: Path, request: Compile, fitted: Fitted[Product]) -> None:
     if model.given is None:
         write_parts(out, model.graph, fitted.tail, network.contract)
     elif fitted.moved and fitted.tail:
-        save(out, Candidate(model.graph, model.given, model.with_own_constants(fitted.tail)), network.contract)
+        save(
+            out,
+            Candidate(floats=model.graph, encodings=model.given, tail=model.with_own_constants(fitted.tail)),
+            network.contract,
+        )
     else:
         copy_files(request.model, out)
 

@@ -39,7 +39,8 @@ class RKNN:
     def init_runtime(self, target, device_id, core_mask, perf_debug=False, eval_mem=False):
         if BOARDS.get(device_id) != target or RKNN.is_taken:
             return -1
-        self._session, self._flags = onnxruntime.InferenceSession(os.environ["BOARD_MODEL"]), (perf_debug, eval_mem)
+        self._session = onnxruntime.InferenceSession(os.environ["BOARD_MODEL"])
+        self._flags = (perf_debug, eval_mem)
         self._target = target
         RKNN.is_taken = True
         return 0

@@ -115,6 +115,10 @@ def _with_keypoint_codings(head: Head, probes: Probes) -> Iterator[Head]:
     units = {"absolute": (1, 1), "stride": level.stride, "anchor": level.anchors[0]}
     for (coding, unit), activation in product(units.items(), ("none", "sigmoid")):
         rule = KeypointCoding(
-            coding, values=head.keypoints.values, scale=pair(moved / unit), cell_offset=offset, activation=activation
+            coding,
+            values=head.keypoints.values,
+            scale=pair(moved / unit),
+            cell_offset=offset,
+            activation=activation,
         )
         yield head._replace(keypoints=rule)

@@ -46,7 +46,7 @@ def _fit(tail: ModelProto, head: Head) -> Head:
     if head.count_output:
         raise NoFitError("it counts its candidates")
     prober = Prober(tail, head)
-    sources = Sources(tail, head, prober.shapes)
+    sources = Sources(tail=tail, head=head, shapes=prober.shapes)
     probes = prober.usual()
     levels = tuple(sources.levels(probes.zeros.seen.boxes[:, :2]))
     _check_columns(levels, head.levels[0])

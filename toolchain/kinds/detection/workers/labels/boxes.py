@@ -124,7 +124,11 @@ def _scaled(box: Box, across: float, down: float) -> Box:
     if "area" in shape:
         shape["area"] *= across * down
     return box._replace(
-        left=box.left * across, top=box.top * down, width=box.width * across, height=box.height * down, shape=shape
+        left=box.left * across,
+        top=box.top * down,
+        width=box.width * across,
+        height=box.height * down,
+        shape=shape,
     )
 
 

@@ -23,7 +23,7 @@ def convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
     weights = work.constant(node, 1)
     channels = len(weights)
     groups = attribute(node, "group", 1)
-    window = Window(work, node, x, kernel=weights.shape[2:])
+    window = Window(work=work, node=node, x=x, kernel=weights.shape[2:])
     weights = weights.reshape(*weights.shape[:2], *window.kernel)
     # An Edge TPU dilates both ways alike. Zeros in the kernel make up any difference.
     effective = [step for step, side in zip(window.dilations, window.kernel, strict=True) if side > 1]
@@ -80,7 +80,11 @@ def transposed_convolution(work: Translation, node: NodeProto, x: Laid) -> Laid:
     order = channels_last(len(result))
     tensor = shaped(x.arranged(order).tensor, [batch, *size, x.shape[1]])
     tensor = tf.nn.conv2d_transpose(
-        tensor, filters, output_shape=[batch, *whole, channels], strides=strides.tolist(), padding="VALID"
+        tensor,
+        filters,
+        output_shape=[batch, *whole, channels],
+        strides=strides.tolist(),
+        padding="VALID",
     )
     tensor = tf.nn.bias_add(tensor, work.constant(node, 2, np.zeros(channels, np.float32)))
     # Rounding here also keeps a ReLU from being fused in, which would be newer than the Edge TPU's compiler.

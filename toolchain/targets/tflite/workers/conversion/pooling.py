@@ -19,7 +19,7 @@ NO_MARGINS: Pads = [(0, 0), (0, 0)]
 
 
 def max_pooling(work: Translation, node: NodeProto, x: Laid) -> Laid:
-    window = Window(work, node, x, kernel=attribute(node, "kernel_shape"))
+    window = Window(work=work, node=node, x=x, kernel=attribute(node, "kernel_shape"))
     span = work.ranges.get(node.input[0])
     is_never_negative = span is not None and span[0] == 0
     if window.padding or is_never_negative:
@@ -31,7 +31,7 @@ def max_pooling(work: Translation, node: NodeProto, x: Laid) -> Laid:
 
 def average_pooling(work: Translation, node: NodeProto, x: Laid) -> Laid:
     """Translates an AveragePool as TFLite's own where that is the same, and otherwise as a mean or a convolution."""
-    window = Window(work, node, x, kernel=attribute(node, "kernel_shape"))
+    window = Window(work=work, node=node, x=x, kernel=attribute(node, "kernel_shape"))
     name = node.output[0]
     counts = window.counts(_counted_margins(node, window))
 
