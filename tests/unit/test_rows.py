@@ -130,6 +130,8 @@ def test_an_input_takes_the_column_of_its_name_and_else_that_in_its_place():
     assert assigned(["a", "mask", "b"], ["mask", "x", "y"]) == [1, 0, 2]
     assert assigned(["a", "b"], [None, None]) == [0, 1]
     assert assigned(["a"], ["x", "y"], a="y") == [1]
+    assert assigned(["a"], [None, None]) == [0]
+    assert assigned(["image"], ["mask", "image"]) == [1]
     with pytest.raises(BuildError, match="has 3 files for each sample, but the model takes 2: a, b"):
         assigned(["a", "b"], ["a", "b", "c"])
     with pytest.raises(BuildError, match=r"(?s)no column 'rigth'.*Did you mean 'right'"):

@@ -43,7 +43,8 @@ def assign(inputs: Sequence[Wanting], columns: Sequence[Column], title: str) -> 
     """Returns the place of the column that feeds each input. `title` names the dataset in messages.
 
     An input takes the column that models.toml names, or else the one that is named like it. The others take the
-    remaining columns in order. No column is left unused, unless models.toml names one for every input.
+    remaining columns in order. No column is left unused, unless models.toml names one for every input, or the model
+    takes only one file: a list for training often has a mask after each image.
     """
     tokens = [each for each in inputs if each.front_end == "tokens"]
     text = next((each for each in tokens if each.column), next(iter(tokens), None))  # it stands for them all
@@ -55,6 +56,8 @@ def assign(inputs: Sequence[Wanting], columns: Sequence[Column], title: str) -> 
             places |= _places_by_name(takers, columns, taken=places, is_alike=is_alike)
         waiting = [each.name for each in takers if each.name not in places]
         free = [at for at in range(len(columns)) if at not in places.values()]
+        if len(takers) == 1:
+            free = free[: len(waiting)]
         if len(waiting) != len(free):
             raise _wrong_count(takers, columns, title)
         places |= zip(waiting, free, strict=True)
