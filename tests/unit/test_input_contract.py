@@ -15,8 +15,10 @@ SHAPE = [1, 3, 4, 8]
 
 @pytest.fixture
 def settled(out):
-    def settle(table=None, *, names=("x",), dtype="float32", noted=None, found=None, kinds=("images",), bits=None):
-        inputs = [SourceInput(name, SHAPE, dtype, False, SHAPE, None) for name in names]
+    def settle(
+        table=None, *, names=("x",), dtype="float32", noted=None, found=None, kinds=("images",), bits=None, inputs=()
+    ):
+        inputs = inputs or [SourceInput(name, SHAPE, dtype, False, SHAPE, None) for name in names]
         metadata = Metadata(preprocessing=noted)
         Signature(inputs, [], {}, 0, 0, False, 1, found or Preprocessing(), metadata=metadata).save(out)
         request = SettleContract(
@@ -45,6 +47,30 @@ def test_a_scaling_that_nobody_states_is_asked_for(settled, kind, table, dtype):
 def test_an_input_of_bytes_or_with_a_quantization_states_its_own(settled):
     assert settled(dtype="uint8")[0].scale == 1
     assert settled(found=Preprocessing(scale=1 / 128, mean=1.0, std=1.0))[0].mean == (1, 1, 1)
+
+
+def of_bytes(name, *, channels, step):
+    shape = [1, channels, 8, 8]
+    pixels = Preprocessing(scale=step, mean=0.0, std=1.0) if step else None
+    return SourceInput(name, shape, "float32", False, shape, None, pixels=pixels)
+
+
+@pytest.mark.parametrize(
+    ("channels", "steps", "scales"),
+    [
+        ((1, 1), (0.5, 0.25), [None, None]),
+        ((3, 1), (0.5, 0.25), [0.5, None]),
+        ((3, 1), (0.5, None), [0.5, None]),
+        ((1, 3), (0.5, 0.25), [None, 0.25]),
+        ((3, 3), (0.5, 0.25), [0.5, 0.25]),
+    ],
+)
+def test_each_input_of_a_quantized_source_goes_by_its_own_bytes(settled, channels, steps, scales):
+    inputs = [
+        of_bytes(name, channels=count, step=step) for name, count, step in zip("ab", channels, steps, strict=True)
+    ]
+    found = settled(inputs=inputs, found=inputs[0].pixels, kinds=["arrays"])
+    assert [each.picture and each.scale for each in found] == scales
 
 
 def test_floats_are_fed_as_stored(settled):

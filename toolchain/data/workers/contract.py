@@ -11,6 +11,7 @@ from toolchain.data.workers.front_ends import tokens
 from toolchain.data.workers.front_ends.base import Asked
 from toolchain.data.workers.front_ends.choice import FRONT_ENDS
 from toolchain.data.workers.host_spectrogram import with_network_inputs
+from toolchain.data.workers.picture_settings import brought_by_source
 from toolchain.records.contract import Contract, Input
 from toolchain.records.dataset import SampleKind
 from toolchain.records.feed import FeedSettings
@@ -115,8 +116,9 @@ def _is_picture(source: SourceInput, kinds: list[SampleKind], signature: Signatu
     if "arrays" not in kinds or request.is_given("images"):  # what `input` or the source says is for those images
         return False
     # A quantized source has a scale for its bytes whatever they stand for, such as a spectrogram's one channel.
-    has_only_a_scale = signature.preprocessing == source.pixels and source.shape[1] == 1
-    return bool(request.chosen) or (bool(signature.preprocessing) and not has_only_a_scale)
+    brought = brought_by_source(source, signature)
+    has_only_a_scale = brought == source.pixels and source.shape[1] == 1
+    return bool(request.chosen) or (bool(brought) and not has_only_a_scale)
 
 
 def _described(spec: Input, places: Places, request: SettleContract) -> str:

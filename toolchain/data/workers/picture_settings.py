@@ -137,7 +137,7 @@ def settle_picture(asked: Asked) -> Input:
     if source.dtype in PIXEL_TYPES:
         settings |= RAW
     settings |= found.noted.preprocessing or Preprocessing()
-    settings |= _brought_by_source(source, found)
+    settings |= brought_by_source(source, found)
     if request.tiles and len(found.inputs) == 1:
         settings |= TILES
     settings |= chosen
@@ -158,7 +158,7 @@ def settle_picture(asked: Asked) -> Input:
     return spec
 
 
-def _brought_by_source(source: SourceInput, found: Signature) -> Preprocessing:
+def brought_by_source(source: SourceInput, found: Signature) -> Preprocessing:
     """Returns what the source says of this picture. The scale of the first one's bytes is for no other."""
     first = found.image
     if first is None or first is source or not (first.pixels or source.pixels):
