@@ -14,6 +14,7 @@ from PIL import Image
 
 from kit.fed_bundles import RATE, SOUND, array, fed_bundle, loudness_bundle, picture, predicted, summing_bundle
 from toolchain.board.answers import Span
+from toolchain.board.arguments import UsageError, paired
 from toolchain.board.bundles import load
 from toolchain.board.charts import COLOURS, MARGIN, TEXT, WIDTH, chart_of
 from toolchain.board.imaging import Pillow
@@ -250,3 +251,16 @@ def test_a_text_loses_its_padding_and_says_when_it_was_cut(tmp_path, predict):
     assert short == {"text": "a b", "answers": [{"output": "y", "values": [[1, 2]]}]}
     assert long == {"file": "a.txt", "answers": [{"output": "y", "values": [[2, 1, 2]], "truncated": True}]}
     assert [each[0]["values"].tolist() for each in load(bundle).stream(["b", "a.txt"])] == [[[2]], [[1]]]
+
+
+def test_the_help_speaks_only_of_what_the_bundle_takes(tmp_path, predict):
+    status, printed, _ = predict(summing_bundle(tmp_path / "b"), "--help")
+    assert status == 0 and "--rate" in printed
+    assert not any(word in printed for word in ("image", "video", "frame", "text", ".npy"))
+
+
+def test_one_query_goes_with_each_passage():
+    assert paired(["q"], ["a", "b"]) == [("q", "a"), ("q", "b")]
+    assert paired(["q", "r"], ["a", "b"]) == [("q", "a"), ("r", "b")]
+    with pytest.raises(UsageError, match="one for each --pair"):
+        paired([], ["a"])

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolchain.board.dealing import deal_out
-from toolchain.board.front_ends import FrontEnd
+from toolchain.board.front_ends import FrontEnd, kinds_taken_by
 from toolchain.board.interpreter import SHOWN
+from toolchain.board.text import Text
 from toolchain.board.video import is_video
 
 STANDARD_INPUT = "-"
+SOURCES = {
+    "image": "image files, or one video, camera (0, /dev/video0) or URL (rtsp://...)",
+    "sound": "sound files, or - for live sound",
+    "array": ".npy or .npz files",
+    "text": "files that each hold one text",
+}
+DRAWINGS = {"image": "the answers on the image or video", "sound": "a sound's scores over time"}
 
 
 class UsageError(ValueError):
@@ -28,28 +38,56 @@ class Sample(NamedTuple):
     files: list[str]
 
 
-def parser() -> argparse.ArgumentParser:
+def kinds_in(folder: Path) -> set[str]:
+    """Returns the kinds of thing that a bundle's models take."""
+    try:
+        models = json.loads((folder / "manifest.json").read_bytes())["models"]
+        return {kind for entry in models for kind in kinds_taken_by(entry)}
+    except (OSError, ValueError, LookupError):  # opening the model says what is wrong
+        return set(SOURCES)
+
+
+def parser(kinds: Collection[str]) -> argparse.ArgumentParser:
+    """Returns a parser that accepts every option, and whose help shows only those for these kinds of input."""
+
+    def only_for(kind: str, text: str) -> str:
+        return text if kind in kinds else argparse.SUPPRESS
+
+    sources = "; or ".join(text for kind, text in SOURCES.items() if kind in kinds)
+    drawings = ", or ".join(text for kind, text in DRAWINGS.items() if kind in kinds)
     found = argparse.ArgumentParser(description="Prints the answers of a model of this bundle. README.md has examples.")
     found.add_argument(
-        "sources",
-        nargs="*",
-        metavar="SOURCE",
-        help="files of what the model takes, as FILE or INPUT=FILE; or one video, camera (0, /dev/video0) or URL "
-        "(rtsp://...); or - for live sound",
+        "sources", nargs="*", metavar="SOURCE", help=f"{sources}. For several inputs: in their order, or as INPUT=FILE"
     )
-    found.add_argument("--text", action="append", default=[], help="for a model that takes text; may be repeated")
-    found.add_argument("--rate", type=int, help="of live sound, which comes as raw 16-bit mono samples")
+    found.add_argument("--text", action="append", default=[], help=only_for("text", "a text; may be repeated"))
+    found.add_argument(
+        "--pair",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help=only_for("text", "the second text of a pair, such as a passage for the query in --text; may be repeated"),
+    )
+    found.add_argument("--rate", type=int, help=only_for("sound", "of live sound, as raw 16-bit mono samples"))
     found.add_argument("--model", help="which model or pipeline, where the bundle has several")
     found.add_argument("--unit", help="which accelerator or core, where there are several")
     found.add_argument("--min-score", type=float, help=f"of an answer; default: {SHOWN}, or a pipeline's own")
-    found.add_argument("--draw", metavar="FILE", help="write the answers on an image or a video, or a sound's scores")
-    found.add_argument("--json", action="store_true", help="print a line of JSON for each sample or frame")
-    found.add_argument("--frames", type=int, metavar="N", help="stop a video after so many")
-    found.add_argument("--quiet", action="store_true", help="print no answers: of a video, only its speed")
+    found.add_argument("--draw", metavar="FILE", help=f"draw {drawings}" if drawings else argparse.SUPPRESS)
+    found.add_argument("--json", action="store_true", help="print a line of JSON for each sample")
+    found.add_argument("--frames", type=int, metavar="N", help=only_for("image", "stop a video after so many"))
+    found.add_argument("--quiet", action="store_true", help=only_for("image", "print only a video's speed"))
     return found
 
 
-def samples_in(sources: Sequence[str], texts: Sequence[str], front_ends: Sequence[FrontEnd]) -> list[Sample]:
+def paired(texts: Sequence[str], seconds: Sequence[str]) -> Sequence[Text]:
+    """Joins each --text with its --pair. A single --text goes with every --pair, as a query does with passages."""
+    if not seconds:
+        return texts
+    if len(texts) not in (1, len(seconds)):
+        raise UsageError("give one --text, or one for each --pair")
+    return list(zip(cycle(texts), seconds))
+
+
+def samples_in(sources: Sequence[str], texts: Sequence[Text], front_ends: Sequence[FrontEnd]) -> list[Sample]:
     """Divides the arguments into samples. Each takes a file for each front end in turn, unless they are named."""
     names = [each.name for each in front_ends]
     if len(names) > 1 and sources and not texts and all(each.lower().endswith(".npz") for each in sources):
@@ -74,7 +112,7 @@ def is_moving(sample: Sample) -> bool:
     return any(map(is_video, sample.files))
 
 
-def _sample(front_ends: Sequence[FrontEnd], *, files: dict[str, str], text: str) -> Sample:
+def _sample(front_ends: Sequence[FrontEnd], *, files: dict[str, str], text: Text) -> Sample:
     """Makes a sample of a file for each front end. One that has none takes the `text`."""
     written = {each.name: files.get(each.name, text) for each in front_ends}
     given: dict[str, object] = dict(written)

@@ -16,7 +16,16 @@ from typing import Any, TextIO
 import numpy as np
 
 from toolchain.board.answers import Answer, Span, as_json, in_words, span_as_json
-from toolchain.board.arguments import STANDARD_INPUT, Sample, UsageError, is_moving, parser, samples_in
+from toolchain.board.arguments import (
+    STANDARD_INPUT,
+    Sample,
+    UsageError,
+    is_moving,
+    kinds_in,
+    paired,
+    parser,
+    samples_in,
+)
 from toolchain.board.arrays import Array
 from toolchain.board.front_ends import rows_in
 from toolchain.board.hints import Protocol
@@ -36,12 +45,13 @@ class PredictorClass(Protocol):
     def __call__(self, model: str | None, unit: str | None) -> BundlePredictor: ...
 
 
-def main(predictor_class: PredictorClass) -> int:
-    """Runs the command line, and returns its exit status."""
-    arguments = parser()
+def main(predictor_class: PredictorClass, folder: Path) -> int:
+    """Runs the command line of the bundle in this folder, and returns its exit status."""
+    kinds = kinds_in(folder)
+    arguments = parser(kinds)
     options = arguments.parse_intermixed_args()
     if not (options.sources or options.text):
-        arguments.error("name a SOURCE, or give a --text")
+        arguments.error("name a SOURCE, or give a --text" if "text" in kinds else "name a SOURCE")
     try:
         with _own_stdout() as out:
             with _errors_about("the model"):
@@ -64,7 +74,8 @@ class _Command:
         self._predictor = predictor
         self._options = options
         self._out = out
-        self._samples = samples_in(options.sources, options.text, predictor.stages.front_ends)
+        texts = paired(options.text, options.pair)
+        self._samples = samples_in(options.sources, texts, predictor.stages.front_ends)
         takes_only_images = all(each.kind == "image" for each in predictor.stages.front_ends)
         self._has_video = takes_only_images and any(map(is_moving, self._samples))
         self._is_live = predictor.takes_sound and STANDARD_INPUT in options.sources

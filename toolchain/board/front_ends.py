@@ -142,6 +142,21 @@ def given_inputs(entry: ModelEntry) -> list[TensorEntry]:
     return entry.get("fed_inputs", entry["inputs"])
 
 
+def kinds_taken_by(entry: ModelEntry) -> set[str]:
+    """Returns the kinds of a model's front ends, without loading any."""
+    kinds = set()
+    for spec in given_inputs(entry):
+        if "image" in spec:
+            kinds.add(Pictures.kind)
+        elif "sound" in spec:
+            kinds.add(SoundWindows.kind)
+        elif "tokens" in spec and "tokenizer" in entry:
+            kinds.add(Texts.kind)
+        elif "state" not in spec:
+            kinds.add(PlainArrays.kind)
+    return kinds
+
+
 def front_ends_of(folder: Path, entry: ModelEntry) -> list[FrontEnd]:
     """Returns a front end for each thing that a program gives a model, in the order of its inputs."""
     front_ends: list[FrontEnd] = []

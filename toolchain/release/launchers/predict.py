@@ -74,4 +74,4 @@ if __name__ == "__main__":
         main = _CODE.function("toolchain.board.command_line:main")
     except ImportError as error:
         raise SystemExit(f"predict.py cannot start: {error}. README.md says what it needs.") from None
-    raise SystemExit(main(_predictor_class()))
+    raise SystemExit(main(_predictor_class(), FOLDER))

@@ -103,6 +103,7 @@ def about_usage(model: BundledModel, *, is_alone: bool) -> Iterator[str]:
     if "text" in kinds:
         length = next(each.shape[-1] for each in model.inputs if each.tokens)
         yield f"A text of more than {length} tokens is cut at its end, and its answers then have `truncated`."
+        yield "A model that compares two texts takes them as a tuple, or as `--text QUERY --pair PASSAGE`."
     if "sound" in kinds and _has_state(model):
         yield (
             "The model keeps state from one window to the next. Each call of `model` is a whole recording, and starts "
