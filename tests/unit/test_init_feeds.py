@@ -5,6 +5,7 @@ import pytest
 from onnx import helper
 
 from kit import models
+from toolchain.cli.init import name_for
 from toolchain.errors import BuildError
 from toolchain.records.contract import Output
 from toolchain.records.dataset import Column, DatasetIndex, Sample
@@ -181,3 +182,33 @@ def test_errors_name_the_option_and_not_a_file_that_does_not_exist_yet(fault, st
         fault()
     assert str(caught.value).startswith(start)
     assert "models." not in str(caught.value) and "--" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.csv", "id,Query,Passage\n1,Who is it?,It is a wren.", ("query", "passage")),
+        ("a.jsonl", '{"sentence1": "A wren sings.", "sentence2": "It is loud."}', ("sentence1", "sentence2")),
+        ("a.jsonl", '{"text": "A question, context, and more"}', ()),
+        ("a.txt", "query,passage\nA wren sings.", ()),
+    ],
+)
+def test_a_table_with_the_headings_of_a_pair_gives_pairs(tmp_path, name, content, expected):
+    (tmp_path / name).write_text(content)
+    assert sets_for(name, None, tmp_path).tables["samples"].columns == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("weights/yolo11n.onnx", "yolo11n"),
+        ("./model.onnx", "doorbell"),
+        ("models/model.tflite", "doorbell"),
+        ("faces\\saved_model", "faces"),
+        ("hf://Xenova/all-MiniLM-L6-v2@abc/onnx/model.onnx", "all-MiniLM-L6-v2"),
+        ("https://me:secret@example.org/token/model.onnx?key=1", "doorbell"),
+        ("https://example.org/zoo.zip#face.onnx", "face"),
+    ],
+)
+def test_a_model_is_named_by_what_tells_it_from_others(tmp_path, source, expected):
+    assert name_for(source, tmp_path / "doorbell") == expected

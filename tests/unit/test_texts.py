@@ -77,6 +77,16 @@ def test_any_text_survives_a_spreadsheet(texts):
     assert table_of("a.csv", saved.getvalue()).texts(()) == [[text] for text in texts]
 
 
+def test_the_second_text_of_a_pair_is_neither_dropped_nor_taken_for_a_label():
+    table = table_of("a.csv", "Query,Passage\nWho is it?,It is a wren.\nAnd that?,That is a heron.\n")
+    with pytest.raises(BuildError, match=r'columns = \["query", "passage"\]'):
+        table.texts(())
+    with pytest.raises(BuildError, match="has no labels: column 2 holds further texts"):
+        table.labels(("query",))
+    intents = table_of("a.csv", "text,wish\n" + "Lights please,turn it on\nDark please,turn it off\n" * 2)
+    assert intents.labels(()) == ["turn it on", "turn it off"] * 2
+
+
 def test_columns_name_a_pair():
     content = "question,passage,label\nWho is it now?,It is a wren.,1\n"
     assert table_of("a.csv", content).texts(("passage", "question")) == [["It is a wren.", "Who is it now?"]]

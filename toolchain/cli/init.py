@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -22,6 +22,7 @@ from toolchain.kinds.base import installed_kinds
 from toolchain.kinds.choice import decode_settings
 from toolchain.project_graph import schema_parts
 from toolchain.records.source import SourceInfo
+from toolchain.sources.locations import is_remote
 from toolchain.sources.lockfile import Lockfile
 from toolchain.sources.nodes import add_source
 from toolchain.sources.shapes import plain
@@ -45,6 +46,9 @@ from toolchain.tasks import DOIT_CONFIG, task_edgekiln
 
 __all__ = ["DOIT_CONFIG", "task_edgekiln"]
 '''
+
+# What exporters and hubs call any model's file, and the folders that it lies in.
+NAMELESS = re.compile(r"(saved_)?models?|onnx|tflite", re.IGNORECASE)
 
 
 def register(commands: Commands) -> None:
@@ -81,7 +85,7 @@ def register(commands: Commands) -> None:
         metavar="TASK",
         help="default: found from the model",
     )
-    command.add_argument("--name", help="the model's name in the project; default: its file's")
+    command.add_argument("--name", help="the model's name in the project; default: its file's, or its folder's")
     command.add_argument("--trust", action="store_true", help="allow unpickling and the model's own code")
     command.set_defaults(run=init)
 
@@ -102,7 +106,7 @@ def init(
     name: str | None = None,
 ) -> None:
     root = Path.cwd()
-    name = name or _name_for(model)
+    name = name or name_for(model, root)
     project = load_project(root, *schema_parts()) if Path(FILE).exists() else None
     if project and name.casefold() in map(str.casefold, project.models):
         cure = "Take it out of that file to start it again, or give this one another --name."
@@ -180,6 +184,8 @@ def _tables(sets: Sets, examined: Examined) -> dict[str, Dataset]:
         changes["use_labels"] = False
     else:
         changes |= LABELLINGS[examined.findings.chosen("labels") or AS_GIVEN]
+    if sets.pair_of_texts and installed_kinds()[examined.findings.task or GENERIC].pools_tokens:
+        changes["columns"] = sets.pair_of_texts[1:]  # an embedding is of one text, and the second is the longer
     if examined.has_clips:  # which a subset would break up
         changes["limit"] = None
     return sets.changed(**changes)
@@ -254,9 +260,17 @@ def _unused(name: str, taken: Container[str]) -> str:
     return next(each for each in chain([name], numbered) if each not in taken)
 
 
-def _name_for(source: str) -> str:
-    """Makes a model's name of the last part of its path or address."""
-    path = source.replace("\\", "/").replace("#", "/").partition("?")[0]
-    stem = PurePosixPath(path).name.partition("@")[0].partition(".")[0]
-    name = re.sub(r"[^\w-]+", "_", stem)[:64].strip("_-")
-    return name if name and name.casefold() not in RESERVED else "model"
+def name_for(source: str, root: Path) -> str:
+    """Makes a model's name of the last part of its path or address that tells one model from another.
+
+    Where none does, as in `models/model.onnx`, it takes the name of the project's folder.
+    """
+    parts = re.split(r"[/\\#]", source.partition("?")[0])
+    if is_remote(source) and not source.startswith("hf://"):
+        parts = parts[-1:]  # the rest of an address may hold a secret, and the name is published
+    for part in reversed([root.name, *parts]):
+        stem = part.partition("@")[0].partition(".")[0]
+        name = re.sub(r"[^\w-]+", "_", stem)[:64].strip("_-")
+        if name and name.casefold() not in RESERVED and not NAMELESS.fullmatch(name):
+            return name
+    return "model"

@@ -13,11 +13,13 @@ from toolchain.data.dataset_files import Usage
 from toolchain.data.file_kinds import has_sample_ending
 from toolchain.data.listing import walk
 from toolchain.data.nodes import Data
+from toolchain.data.text_sets import has_headings
 from toolchain.errors import BuildError
 from toolchain.records.contract import Contract, Input
 from toolchain.release.showing import STAGE
 from toolchain.sources.locations import is_remote
 from toolchain.sources.lockfile import Lockfile
+from toolchain.sources.shapes import plain
 from toolchain.validate.model import ModelGraph
 
 
@@ -50,9 +52,14 @@ def given_samples(
         source = _gathered(files, scratch / "files")
     else:
         source = files[0]
-        if len(fed) > 1 and Path(source).is_dir():
+        has_parallel_folders = len(fed) > 1 and Path(source).is_dir()
+        has_pairs_of_texts = len(fed) == 1 and len(validation.columns) == 2 and has_headings(source)
+        if has_parallel_folders or (has_pairs_of_texts and fed[0].tokens):
             columns = validation.columns
-    usage = Usage(is_text=bool(texts), columns=columns_of(subject.model.feed))
+    names = columns_of(subject.model.feed)
+    if len(names) < len(fed):
+        names = tuple(each.column or plain(each.name) for each in fed)
+    usage = Usage(is_text=bool(texts), columns=names)
     settings = Dataset(source=source, bits=validation.bits, columns=columns)
     return Data(
         graph=subject.graph,

@@ -7,9 +7,10 @@ from pathlib import Path
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
 from toolchain.data.file_kinds import is_array, is_sound, kind_of
+from toolchain.data.finding import FileFinder
 from toolchain.data.pairs import are_pairs, inputs_among, is_picture
 from toolchain.data.rows import has_columns, parallel_rows
-from toolchain.data.text_sets import text_files
+from toolchain.data.text_sets import pair_in, text_files
 from toolchain.data.yolo_layout import SPELLINGS, Split
 from toolchain.errors import BuildError
 from toolchain.sources.locations import parse_location
@@ -25,6 +26,7 @@ class Sets:
     tables: Mapping[str, Dataset]  # `train` and `val`, or else `samples`, of which a third validates
     labels_are_meant: bool  # and not only files or folders that might be some
     has_pairs: bool = False  # each image's target lies among the images
+    pair_of_texts: tuple[str, ...] = ()  # the two columns that are taken for one
     note: str | None = None  # what the user should hear of how they were chosen
 
     def changed(self, **changes: object) -> dict[str, Dataset]:
@@ -45,8 +47,9 @@ def sets_for(data: str, labels: str | None, root: Path, *, may_be_pairs: bool = 
     if location.scheme or path.is_file():
         # An archive or a list may hold its labels. A column of an .npz file may as well be one of the model's inputs.
         own_labels = None if is_array(data) else data
-        table = Dataset(source=data, labels=labels or own_labels, limit=MOST["samples"])
-        return Sets({"samples": table}, labels_are_meant=bool(labels))
+        pair = () if location.scheme else pair_in(path, FileFinder([path.parent, root]))
+        table = Dataset(source=data, columns=pair, labels=labels or own_labels, limit=MOST["samples"])
+        return Sets({"samples": table}, labels_are_meant=bool(labels), pair_of_texts=pair)
 
     tables = {}
     has_pairs = False

@@ -7,6 +7,7 @@ import tomlkit
 from tomlkit.items import Table
 
 from toolchain.config.schema import Dataset, Model
+from toolchain.data.text_sets import has_headings
 from toolchain.kinds.base import Kind, installed_kinds
 from toolchain.records.source import Preprocessing, Signature, SourceInput
 from toolchain.sources.shapes import Shapes, plain
@@ -27,6 +28,7 @@ BASES: dict[Basis, str] = {
     "untried": f"{GUESS}: it could not be tried",
 }
 HEADING = f"Started by `edgekiln init`. Check each line marked {GUESS}. `edgekiln schema --markdown` lists every key."
+TEXT_COLUMNS = f"{GUESS}: the text that the model takes, or the two that it takes at once"
 SHOWN_OUTPUTS = 4
 USUAL_FRAMES = 200  # of a spectrogram whose length a model leaves open: about two seconds
 
@@ -85,7 +87,7 @@ def model_text(draft: Draft, *, present_datasets: Collection[str]) -> str:
 def _dataset_table(dataset: Dataset, found: Findings) -> Table:
     remarks = {
         "limit": "a seeded subset",
-        "columns": "a sample has a file in each of these",
+        "columns": TEXT_COLUMNS if has_headings(dataset.source) else "a sample has a file in each of these",
         "label_offset": _remark(found, "labels"),
         "use_labels": f"the task {GENERIC} reads none. Remove this line when you set another",
     }

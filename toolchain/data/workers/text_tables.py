@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from toolchain.data.text_sets import TEXT_HEADINGS
+from toolchain.data.text_sets import TEXT_HEADINGS, pair_among
 from toolchain.data.workers.labels.table import LABEL_HEADINGS, ROW_HEADINGS, simplified
 from toolchain.errors import BuildError, abbreviate, suggest
 
@@ -43,6 +43,11 @@ class TextTable:
                 "Head the right one `label`, or remove the dataset's `labels`.",
             )
         place = (headed or others)[0]
+        if not headed and self._is_prose(place):
+            raise BuildError(
+                f"{self.title} has no labels: column {place + 1} holds further texts.",
+                "Remove the dataset's `labels`. If these are its labels, head their column `label`.",
+            )
         return [self._filled(row, place, "label") for row in self.rows]
 
     def _text_columns(self, columns: Sequence[str]) -> list[int]:
@@ -50,6 +55,12 @@ class TextTable:
             raise BuildError(f"`columns` names {len(columns)} columns of {self.title}.", "Name one text, or a pair.")
         if columns:
             return [self._place_of(name) for name in columns]
+        if pair := pair_among(self.headings):
+            raise BuildError(
+                f"{self.title} has several columns of text: {', '.join(pair)}.",
+                f"For a model that takes both at once, set columns = {json.dumps(pair)} in the dataset. "
+                "For any other, name one of them there.",
+            )
         if headed := self._headed(TEXT_HEADINGS, among=self._value_columns):
             return headed[:1]
         wordy = [place for place in self._value_columns if self._has_sentences(place)]
@@ -85,6 +96,11 @@ class TextTable:
     def _has_sentences(self, place: int) -> bool:
         with_several_words = [row for row in self.rows if len(row.cells[place].split()) > 2]
         return len(with_several_words) > len(self.rows) / 2
+
+    def _is_prose(self, place: int) -> bool:
+        """Tells whether a column has sentences, most of them different. Classes may have long names, but repeat."""
+        different = {row.cells[place] for row in self.rows}
+        return self._has_sentences(place) and len(different) > len(self.rows) / 2
 
     def _filled(self, row: Row, place: int, what: str) -> str:
         cell = row.cells[place].strip()
