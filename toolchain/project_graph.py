@@ -29,7 +29,7 @@ from toolchain.release.origin import add_origin
 from toolchain.release.pipelines import candidates_of
 from toolchain.sources.environments import BASE, TENSORFLOW, TORCH, ULTRALYTICS
 from toolchain.sources.lockfile import Lockfile
-from toolchain.sources.nodes import add_source
+from toolchain.sources.nodes import Source, add_source
 from toolchain.targets.base import Variant, compiled_formats, installed_targets
 from toolchain.targets.gate import add_gate
 from toolchain.targets.groups import CompilerOptions
@@ -65,6 +65,7 @@ class ProjectGraph:
         self.graph = Graph()
         self.devices = devices_of(project)
         self._lockfile = Lockfile(project.root)
+        self._source = cache(self._add_source)
         self._dataset = cache(self._add_dataset)
         self._models: dict[str, Stage] = {}
         self._pipelines = {
@@ -133,24 +134,28 @@ class ProjectGraph:
             settings=project.datasets[name],
             root=project.root,
             lockfile=self._lockfile,
-            usage=_usage_of(name, project),
+            usage=_usage_of([self._source(each) for each in _users_of(name, project)]),
         )
 
-    def _add_model(self, name: str) -> Stage:
+    def _add_source(self, name: str) -> Source:
         project = self.project
         model = project.models[name]
         if project.release[name].frigate and model.head != "host":  # Frigate runs no tail
             model = model.model_copy(update={"head": "model"})
+        return add_source(
+            self.graph,
+            name=name,
+            model=model,
+            root=project.root,
+            lockfile=self._lockfile,
+            compiled=compiled_formats(),
+        )
+
+    def _add_model(self, name: str) -> Stage:
+        project = self.project
         feeder = feeder_of(project, name)
         subject = add_model(
-            add_source(
-                self.graph,
-                name=name,
-                model=model,
-                root=project.root,
-                lockfile=self._lockfile,
-                compiled=compiled_formats(),
-            ),
+            self._source(name),
             self._dataset,
             project.root,
             calibrates=calibrates(project, name),
@@ -216,15 +221,22 @@ class ProjectGraph:
         )
 
 
-def _usage_of(dataset: str, project: Project) -> Usage:
-    """Returns what the models that use a dataset tell of its files."""
+def _users_of(dataset: str, project: Project) -> list[str]:
+    """Names the models that use a dataset."""
     users = []
-    for model in project.models.values():
+    for name, model in project.models.items():
         tuning = model.quantize.tuning.dataset if model.quantize.tuning else None
         if dataset in (model.calibration, model.validation, tuning):
-            users.append(model)
+            users.append(name)
+    return users
+
+
+def _usage_of(sources: list[Source]) -> Usage:
+    """Returns what the models that use a dataset tell of its files."""
+    users = [source.model for source in sources]
     return Usage(
         has_pairs=any(installed_kinds()[model.task].labels.pairs for model in users),
         columns=max((columns_of(model.feed) for model in users), key=len, default=()),
         texts=tuple(filter(None, (text_column_of(model.feed) for model in users))),
+        models=[source for source in sources if source.location.scheme != "keras"],  # which have one input
     )

@@ -34,7 +34,6 @@ gate.allow_undecided = true
 source = "fusion.onnx"
 validation = "scenes"
 feed.colour = { preset = "tf", size = { width = 8, height = 4 } }
-feed.depth = {}
 feed.microphone = { rate = 8000, window = 800 }
 gate.allow_undecided = true
 

@@ -1,13 +1,16 @@
 """The nodes that fetch and unpack what a dataset's table names, and find the samples among those files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from toolchain.config.feed import columns_of
+from toolchain.config.front_ends.base import ArrayTable
 from toolchain.config.schema import Dataset
 from toolchain.data import listing
-from toolchain.data.file_kinds import is_array, is_text, kind_of
+from toolchain.data.file_kinds import has_sample_ending, is_array, is_text, kind_of
 from toolchain.data.finding import AddressFinder, FileFinder, Finder
 from toolchain.data.list_texts import names_more_than_files, with_texts
 from toolchain.data.listed_samples import folder_for, samples_of_list
@@ -19,14 +22,17 @@ from toolchain.data.text_sets import holds_texts, text_files
 from toolchain.data.yolo_layout import Split, labels_beside
 from toolchain.engine.environments import HOST
 from toolchain.engine.files import display_path
-from toolchain.engine.graph import Download, Graph, Node, Plan, Result, Step, TaskId, remembered
+from toolchain.engine.graph import Asking, Download, Graph, Node, Plan, Result, Step, TaskId, remembered
 from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
+from toolchain.records.source import SourceInfo
 from toolchain.sources.formats import format_of, refuse_impostor
 from toolchain.sources.locations import Location, parse_location
 from toolchain.sources.lockfile import Lockfile
+from toolchain.sources.nodes import Source
 from toolchain.sources.pinned import Pinned, wrong_checksum
+from toolchain.sources.shapes import plain
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
@@ -39,10 +45,15 @@ class Usage:
     is_text: bool = False  # its one file holds texts, however much they look like a list of files
     columns: tuple[str, ...] = ()  # the names under which a model with several `feed` tables looks for its files
     texts: tuple[str, ...] = ()  # those under which a model looks for a text
+    models: Sequence[Source] = ()  # whose inputs its folders may be named after
 
 
 class DatasetFiles:
-    """The files of one dataset. `unpacked` has what its `source` holds, and `members` what that lists or is."""
+    """The files of one dataset.
+
+    `unpacked` has what its `source` holds, and `members` what that lists or is. `identified` has the SourceInfo of its
+    models, if their inputs may name its folders.
+    """
 
     def __init__(
         self, graph: Graph, name: str, settings: Dataset, *, root: Path, lockfile: Lockfile, usage: Usage
@@ -64,6 +75,7 @@ class DatasetFiles:
         else:
             self.unpacked = self._add_files("source", settings.source, sha256=settings.sha256)
         self.members = self._add("fetch", "listed", self._plan_members, unpacked=self.unpacked)
+        self.identified = self._add("fetch", "models", self._plan_identified, members=self.members)
 
     @cached_property
     def labels(self) -> Node | None:
@@ -193,7 +205,27 @@ class DatasetFiles:
         locations = {folder_for(str(each)): parse_location(str(each), self._root) for each in entries}
         return Pinned(locations, self._lockfile)
 
-    def _find_samples(self, unpacked: Result, members: Result) -> SampleFiles:
+    def _plan_identified(self, members: Result) -> Asking[Result]:
+        """Asks for the models only if names repeat, as in parallel folders. Other datasets wait for no model."""
+        stems = [PurePosixPath(name).stem for name in members.files if has_sample_ending(name)]
+        files = {}
+        if len(set(stems)) < len(stems) and not self._settings.columns:
+            for source in self._usage.models:
+                identified = yield source.identified
+                files[source.name] = identified[SourceInfo.FILE]
+        return Result(files)
+
+    def _likely_columns(self, identified: Result) -> list[tuple[str, ...]]:
+        """Returns, for each model that takes several files, the names under which it would look for them."""
+        likely = []
+        for source in self._usage.models:
+            if source.name in identified.files:
+                tables = {plain(name): table for name, table in source.model.feed.items()}
+                names = map(plain, SourceInfo.read(identified[source.name]).inputs)
+                likely.append(columns_of({name: tables.get(name, ArrayTable()) for name in names}))
+        return [each for each in (*likely, self._usage.columns) if len(each) > 1]
+
+    def _find_samples(self, unpacked: Result, members: Result, identified: Result) -> SampleFiles:
         title = f"The dataset {self._name!r} ({self._location.address})"
         has_loader = bool(self._settings.loader)
         files = members.files
@@ -202,10 +234,11 @@ class DatasetFiles:
         if self.is_list(unpacked):
             listed = self._list(unpacked)
             return samples_of_list(listed, source=unpacked.files, members=files, settings=self._settings, title=title)
-        if self._settings.columns or len(self._usage.columns) > 1:
+        likely = self._likely_columns(identified)
+        if self._settings.columns or likely:
             samples = [name for name, path in files.items() if has_loader or is_text(name) or kind_of(name, path)]
-            columns = self._settings.columns or self._usage.columns
-            if self._settings.columns or has_columns(samples, columns):
+            columns = self._settings.columns or next((each for each in likely if has_columns(samples, each)), ())
+            if columns:
                 return in_rows(files, columns, parallel_rows(samples, columns, title), has_loader=has_loader)
         texts = text_files(files)
         if len(texts) > 1 and not has_loader and not any(kind_of(name, path) for name, path in files.items()):

@@ -103,6 +103,7 @@ class Data:
             texts=self._add_row_texts(),
             unpacked=self._source.unpacked,
             members=self._source.members,
+            identified=self._source.identified,
         )(self._plan_index)
         self.whole = Part(data=self, name=name, node=indexed)
 
@@ -110,8 +111,8 @@ class Data:
     def files(self) -> Node:
         """The node that hands on the files of its samples."""
 
-        def plan(unpacked: Result, members: Result) -> Result:
-            return Result(self._source.samples(unpacked, members).files)
+        def plan(unpacked: Result, members: Result, identified: Result) -> Result:
+            return Result(self._source.samples(unpacked, members, identified).files)
 
         return self._graph.node(
             TaskId("fetch", f"data/{self.name}/samples"),
@@ -120,6 +121,7 @@ class Data:
             private=True,
             unpacked=self._source.unpacked,
             members=self._source.members,
+            identified=self._source.identified,
         )(plan)
 
     @property
@@ -142,17 +144,20 @@ class Data:
             arrays=None if form.places else self._label_arrays,
             unpacked=self._source.unpacked,
             members=self._source.members,
+            identified=self._source.identified,
         )(self._labels_plan(form, part))
 
     def add_samples(self, model: str, contract: Node, part: Part) -> Node:
-        def samples(settled: Result, indexed: Result, checked: Result, unpacked: Result, members: Result) -> Step:
+        def samples(
+            settled: Result, indexed: Result, checked: Result, unpacked: Result, members: Result, identified: Result
+        ) -> Step:
             contract = Contract.load(settled.files)
             inputs = contract.fed_inputs or contract.inputs
             network_inputs = tuple(each.name for each in contract.inputs if not each.state)
             if part.read(indexed).kind == "images":  # pixels do not depend on how they are normalised later
                 inputs = [replace(each, scale=1.0, mean=(), std=()) for each in inputs]
             return MakeSamples(
-                image=self._files_plan(part)(indexed, unpacked, members),
+                image=self._files_plan(part)(indexed, unpacked, members, identified),
                 index=indexed[part.index],
                 inputs=inputs,
                 largest=largest_for(part.use, contract),
@@ -171,6 +176,7 @@ class Data:
             checked=self.whole.node,
             unpacked=self._source.unpacked,
             members=self._source.members,
+            identified=self._source.identified,
         )(samples)
 
     def _add_row_texts(self) -> Node | None:
@@ -178,8 +184,8 @@ class Data:
         if not self._source.may_have_row_texts:
             return None
 
-        def plan(unpacked: Result, members: Result) -> Step | Result:
-            samples = self._source.samples(unpacked, members)
+        def plan(unpacked: Result, members: Result, identified: Result) -> Step | Result:
+            samples = self._source.samples(unpacked, members, identified)
             if not (samples.has_rows and samples.text_files):
                 return Result({})
             return ReadRowTexts(text=samples.text_files, cells=dict(samples.cells)).step(HOST)
@@ -190,17 +196,18 @@ class Data:
             private=True,
             unpacked=self._source.unpacked,
             members=self._source.members,
+            identified=self._source.identified,
         )(plan)
 
-    def _plan_index(self, unpacked: Result, members: Result, texts: Result | None) -> Step:
-        samples = self._source.samples(unpacked, members)
+    def _plan_index(self, unpacked: Result, members: Result, identified: Result, texts: Result | None) -> Step:
+        samples = self._source.samples(unpacked, members, identified)
         return plan_check(
             self.name, self.settings, samples, self._root, texts=texts.files.get(Texts.FILE) if texts else None
         )
 
-    def _make_files_plan(self, part: Part) -> Callable[[Result, Result, Result], Files]:
-        def plan(indexed: Result, unpacked: Result, members: Result) -> Files:
-            return part.read(indexed).used_files(self._source.samples(unpacked, members).files)
+    def _make_files_plan(self, part: Part) -> Callable[[Result, Result, Result, Result], Files]:
+        def plan(indexed: Result, unpacked: Result, members: Result, identified: Result) -> Files:
+            return part.read(indexed).used_files(self._source.samples(unpacked, members, identified).files)
 
         return remembered(plan)
 
@@ -210,11 +217,12 @@ class Data:
             indexed: Result,
             unpacked: Result,
             members: Result,
+            identified: Result,
             label: Result | None,
             arrays: Result | None,
             classes: Result | None,
         ) -> Step:
-            samples = self._source.samples(unpacked, members)
+            samples = self._source.samples(unpacked, members, identified)
             class_files = classes.files if classes else {}
             given = label.files if label else {}
             no_labels = {*class_files.values(), *_only_samples(samples)}
@@ -265,10 +273,10 @@ class Data:
         if self.label_files is None:
             return None
 
-        def plan(unpacked: Result, members: Result, label: Result) -> Step | Result:
+        def plan(unpacked: Result, members: Result, identified: Result, label: Result) -> Step | Result:
             if self.settings.labels == self.settings.source and self._source.is_table_of_texts(unpacked):
                 return LabelsOfTexts(text=label.files, columns=self.settings.columns).step(HOST)
-            samples = _only_samples(self._source.samples(unpacked, members))
+            samples = _only_samples(self._source.samples(unpacked, members, identified))
             arrays = {name: path for name, path in label.files.items() if is_array(name) and path not in samples}
             return LabelsAsText(array=arrays).step(BASE) if arrays else Result({})
 
@@ -279,6 +287,7 @@ class Data:
             label=self.label_files,
             unpacked=self._source.unpacked,
             members=self._source.members,
+            identified=self._source.identified,
         )(plan)
 
 

@@ -58,6 +58,7 @@ class SourceInfo(Record, file="source.json"):
     folder: str = ""
     files: tuple[str, ...] = ()
     url: str | None = None  # of a Keras application's weights
+    inputs: tuple[str, ...] = ()  # of an ONNX file. Any other format shows them only once it is converted
 
 
 class Metadata(Record):

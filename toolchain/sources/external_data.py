@@ -29,6 +29,13 @@ def external_data_of(onnx_file: Path, title: str) -> list[str]:
     return sorted(names)
 
 
+def input_names_of(onnx_file: Path, title: str) -> tuple[str, ...]:
+    """Returns the names of an ONNX model's inputs. Older files list their weights as inputs too."""
+    graph = load_bare(onnx_file, title).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    return tuple(as_text(value.name) for value in graph.input if value.name not in weights)
+
+
 def tensors_in(model: "ModelProto") -> Iterator["TensorProto"]:
     """Yields every tensor that a model stores, in its graph, its subgraphs and its functions."""
     yield from model.graph.initializer

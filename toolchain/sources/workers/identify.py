@@ -10,7 +10,7 @@ from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.codec import Files
 from toolchain.records.source import SourceInfo
 from toolchain.sources.archives import unpack
-from toolchain.sources.external_data import external_data_of
+from toolchain.sources.external_data import external_data_of, input_names_of
 from toolchain.sources.formats import IMPOSTORS, UNPACKED, folder_format, format_of, refuse_impostor
 from toolchain.sources.generators import refuse_generating_folder
 from toolchain.sources.pinned import wrong_checksum
@@ -57,6 +57,7 @@ def identify(out: Path, request: Identify) -> str:
 
     source = _find_model(files, request, title if is_one_file else "The source")
     beside = under(files, source.folder)
+    inputs: tuple[str, ...] = ()
     if source.main is None:
         if source.format == "transformers":
             refuse_generating_folder(beside[CONFIG], "The model")
@@ -64,6 +65,7 @@ def identify(out: Path, request: Identify) -> str:
         names = list(beside)
     elif source.format == "onnx":
         names = [source.main, *_external_data(beside[source.main], title)]
+        inputs = input_names_of(beside[source.main], title)
     else:
         names = [source.main]
     if source.format in PROGRAMS and not request.trust:
@@ -74,7 +76,7 @@ def identify(out: Path, request: Identify) -> str:
         for name in beside.keys() & names:
             (out / UNPACKED / name).parent.mkdir(parents=True, exist_ok=True)
             beside[name].rename(out / UNPACKED / name)
-    replace(source, files=tuple(names)).save(out)
+    replace(source, files=tuple(names), inputs=inputs).save(out)
     return source.format
 
 
