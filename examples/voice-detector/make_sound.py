@@ -53,4 +53,4 @@ def _noise(dice, length):
 if __name__ == "__main__":
     here = Path(__file__).parent
     write_recordings(here / "sound/calibration", count=24, seed=0)
-    write_recordings(here / "sound/validation", count=24, seed=1)
+    write_recordings(here / "sound/validation", count=96, seed=1)
