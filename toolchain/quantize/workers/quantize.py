@@ -56,7 +56,8 @@ def quantize(out: Path, request: Quantize) -> str:
     front.save(out)
     if is_idle:
         return f"no search, since int8 is no faster than {request.search.pricing.float_precision}"
-    return f"loss {search.path[0].estimate.loss:.3f} to {_summary(front)}"
+    in_search = f"{search.path[0].estimate.loss:.3f} to {search.path[-1].estimate.loss:.3f}"
+    return f"loss {in_search}; held apart, {_summary(front)}"
 
 
 def finish_front(out: Path, request: FinishFront) -> str:
