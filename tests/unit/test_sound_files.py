@@ -129,6 +129,11 @@ def test_a_file_without_usable_sound_is_refused(tmp_path, content, reason):
         SoundInspector().inspect(path.name, path)
 
 
+def test_a_folder_is_not_taken_for_a_damaged_file(tmp_path):
+    with pytest.raises(ValueError, match="it is a folder"):
+        SoundFile(tmp_path)
+
+
 def test_a_file_that_was_written_to_a_pipe_is_whole(tmp_path):
     path = tmp_path / "piped.wav"
     soundfile.write(path, chord(RATE), RATE)

@@ -111,6 +111,12 @@ def test_spans_of_what_was_said_are_all_yes_and_their_words_are_dropped(tmp_path
     assert decided(tmp_path, files, "multilabel") == ([[[0, 1, 0]], [[2, 3, 0]], [[4, 5, 0]]], ["yes"])
 
 
+def test_the_time_between_spans_is_named_after_what_it_lacks(tmp_path):
+    files = {"a.txt": "0\t1\tspeech", "b.txt": "2\t3\tspeech", "c.txt": ""}
+    _, names = decided(tmp_path, files, "classification")
+    assert names == ["no speech", "speech"]
+
+
 def test_two_names_that_could_each_be_yes_are_refused(tmp_path):
     with pytest.raises(BuildError, match="nothing tells which of music, speech it stands for"):
         decided(tmp_path, {}, "multilabel", names=["music/a.wav", "speech/b.wav"])

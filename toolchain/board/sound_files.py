@@ -53,6 +53,8 @@ class SoundFile:
                 raise SoundFileError(f"it is damaged or cut off ({_reason(error)})") from None
 
     def _opened(self) -> _ForwardFile:
+        if os.path.isdir(self._path):  # noqa: PTH112 - it may be a str
+            raise SoundFileError("it is a folder")
         if not os.stat(self._path).st_size:  # noqa: PTH116 - it may be a str
             raise SoundFileError("it is empty")
         try:

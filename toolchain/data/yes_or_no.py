@@ -63,5 +63,10 @@ def as_yes_or_no(labels: LabelClasses, *, yes_class: int, has_class_file: bool) 
     numbers = dict.fromkeys(yes, yes_class)
     if yes_class == 0:
         return YesOrNo(numbers=numbers, names=[yes_name])
-    no_name = name_of[no[0]] if len(no) == 1 and not are_numbers else "no"
+    if len(no) == 1 and not are_numbers:
+        no_name = name_of[no[0]]
+    elif yes_name == "yes":
+        no_name = "no"
+    else:
+        no_name = f"no {yes_name}"
     return YesOrNo(numbers=numbers | dict.fromkeys(no, 0), names=[no_name, yes_name])
