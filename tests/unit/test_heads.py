@@ -222,6 +222,12 @@ def test_a_family_is_read_by_its_makers_formulas(family):
     assert kind.classes_in(model, decoder) == scores.shape[1]
 
 
+@pytest.mark.parametrize(("columns", "is_scrfd"), [(10, True), (2, False), (80, False)])
+def test_maps_of_classes_are_not_taken_for_a_faces_landmarks(columns, is_scrfd):
+    model = signature((1, width, *grid(stride)) for stride in (8, 16, 32, 64, 128) for width in (columns, 4, 1))
+    assert (installed_kinds()["detection"].fits(model) == "scrfd") == is_scrfd
+
+
 def test_raw_keypoints_are_told_from_decoded_ones():
     arrays, *truth = raw_keypoint_maps(np.random.default_rng(0))
     assert_reads(reader("yolov8-maps", "pose").head_for([named(arrays)]), named(arrays), *truth)

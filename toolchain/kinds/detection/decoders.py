@@ -15,6 +15,7 @@ from toolchain.records.source import Signature
 
 USUAL_PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 PALM_COLUMNS = 4 + 2 * 7  # a box and seven keypoints
+FACE_LANDMARK_COLUMNS = 2 * 5
 COCO_CLASSES = 80
 MOST_QUERIES = 1000
 # No other family has these priors, or these outputs.
@@ -113,7 +114,7 @@ def fitting_decoder(model: Signature) -> bool | str:
     if model.image is None:
         return False
     for name in UNMISTAKABLE:
-        if _reads_all(model, name):
+        if _reads_all(model, name) and not _takes_classes_for_landmarks(model, name):
             return name
     if model.noted.head == "RTDETRDecoder":
         return "rtdetr"
@@ -139,6 +140,13 @@ def _reads_all(model: Signature, name: str) -> bool:
     """Says whether this decoder reads every output, with or without keypoints."""
     heads = (each.head_of(model, name) for each in (BOXES_ALONE, Families(DECODERS, follows="keypoints")))
     return any(head and head.outputs == model.final_shapes.keys() for head in heads)
+
+
+def _takes_classes_for_landmarks(model: Signature, name: str) -> bool:
+    """Says whether SCRFD reads a model only by giving a face other landmarks than its five, as for FCOS's classes."""
+    head = Families(DECODERS, follows="keypoints").head_of(model, name)
+    landmarks = head.levels[0].keypoints if head else None
+    return name == "scrfd" and landmarks is not None and landmarks.columns != FACE_LANDMARK_COLUMNS
 
 
 def _of_two_tables(model: Signature) -> bool | str:
