@@ -15,7 +15,7 @@ from toolchain.data.workers.labels.class_files import class_entries
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds
 from toolchain.kinds.choice import head_of
-from toolchain.kinds.classes import model_classes
+from toolchain.kinds.classes import metadata_for, model_classes
 from toolchain.kinds.workers.renumbering import renumbered
 from toolchain.records.classes import Backgrounds, LabelClasses, ModelClasses
 from toolchain.records.contract import Output
@@ -230,3 +230,12 @@ def test_naming_a_decoder_does_not_move_the_head():
 def test_faces_and_palms_have_a_preset_each(columns, preset):
     model = signature([1, 896, columns], [1, 896, 1])
     assert guess_preset(model, installed_kinds()["pose"], "mediapipe") == preset
+
+
+@pytest.mark.parametrize(
+    ("task", "names"), [("classification", {"0": "not toxic", "1": "toxic"}), ("multilabel", {"0": "toxic"})]
+)
+def test_the_name_of_a_single_score_is_that_of_a_high_one(task, names):
+    noted = Metadata(names={"0": "toxic"})
+    signature = Signature([], [Output("y", [1, 1], "float32")], {}, 0, 0, False, 1, Preprocessing(), metadata=noted)
+    assert metadata_for(signature, installed_kinds()[task]).names == names

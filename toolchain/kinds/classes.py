@@ -16,7 +16,7 @@ from toolchain.kinds.choice import fitting_decoder
 from toolchain.kinds.requests import FitLabels
 from toolchain.records.classes import LabelClasses, Labelled, ModelClasses
 from toolchain.records.dataset import Sample
-from toolchain.records.source import Signature
+from toolchain.records.source import Metadata, Signature
 from toolchain.sources.nodes import Source
 
 INDEX_TYPES = ("int32", "int64")  # of an output that holds the numbers of classes, and not a score for each
@@ -45,6 +45,17 @@ def classes_of(name: str, model: Model, signature: Signature) -> ModelClasses:
         count = kind.classes_with(signature, decoder, decode)
         kind = replace(kind, classes_in=lambda *_: count)
     return model_classes(signature, kind, decoder, model.decode.classes)
+
+
+def metadata_for(signature: Signature, kind: Kind) -> Metadata | None:
+    """Returns the model's metadata, with class names as the task numbers them.
+
+    A model with a single score has one name, for what that detects. A classifier reads it as class 1 against class 0.
+    """
+    names = signature.noted.names or {}
+    if kind.yes_class == 1 and _gives_one_score(signature) and list(names) == ["0"]:
+        return replace(signature.noted, names={"0": f"not {names['0']}", "1": names["0"]})
+    return signature.metadata
 
 
 def add_class_check(source: Source, imported: Node, part: Part, labels: Node | None) -> Node | None:
@@ -93,13 +104,17 @@ def _renumbering(found: LabelClasses, source: Source, signature: Signature, data
 def _yes_or_no(found: LabelClasses, source: Source, signature: Signature, data: SampleSource) -> YesOrNo | None:
     model = source.model
     yes_class = installed_kinds()[model.task].yes_class
-    gives_one_score = math.prod(next(iter(signature.final_shapes.values()))) == 1
+    gives_one_score = _gives_one_score(signature)
     if yes_class is None or not gives_one_score or model.decoder or model.metric or _gives_class_numbers(signature):
         return None
     try:
         return as_yes_or_no(found, yes_class=yes_class, has_class_file=bool(data.settings.classes))
     except BuildError as error:
         raise BuildError(f"The dataset {data.name!r} does not fit {source.name}. {error}") from None
+
+
+def _gives_one_score(signature: Signature) -> bool:
+    return math.prod(next(iter(signature.final_shapes.values()))) == 1
 
 
 def _gives_class_numbers(signature: Signature) -> bool:

@@ -11,7 +11,8 @@ from toolchain.engine.environments import ONNX_HOST
 from toolchain.engine.files import display_path
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.errors import BuildError
-from toolchain.kinds.classes import classes_of
+from toolchain.kinds.base import installed_kinds
+from toolchain.kinds.classes import classes_of, metadata_for
 from toolchain.records.codec import Json
 from toolchain.records.files import REFERENCE, EvalFiles, ModelFiles
 from toolchain.records.source import Signature
@@ -81,7 +82,7 @@ def add_origin(subject: ModelGraph, project: Project) -> Node:
             datasets={use: part.data.name for use, part in subject.parts.items()},
             label_offset=checked_on.settings.label_offset,
             class_count=classes_of(name, model, signature).count,
-            metadata=signature.metadata,
+            metadata=metadata_for(signature, installed_kinds()[model.task]),
             settings=public_settings(model),
         ).step(ONNX_HOST)
 
