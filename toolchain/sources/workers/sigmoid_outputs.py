@@ -32,6 +32,6 @@ def outputs_of_sigmoids(graph: GraphProto) -> list[str]:
             return False
         if node.op_type in KEEPING:
             return is_of_sigmoid(node.input[0])
-        return node.op_type == "Sigmoid"
+        return bool(node.op_type == "Sigmoid")
 
     return [value.name for value in graph.output if is_of_sigmoid(value.name)]
