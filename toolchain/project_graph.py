@@ -7,7 +7,8 @@ from pathlib import Path
 
 from toolchain.bench.nodes import Benchmarks
 from toolchain.config.feed import columns_of, text_column_of
-from toolchain.config.project import Project, TargetTables, Tasks, load_project
+from toolchain.config.loading import load_project
+from toolchain.config.project import Project, TargetTables, Tasks
 from toolchain.config.schema import TargetOptions
 from toolchain.data.dataset_files import Usage
 from toolchain.data.nodes import Data

@@ -8,7 +8,7 @@ import pytest
 
 from kit import models
 from kit.project import COLOURS, REPOSITORY, VALIDATING, Project, overwrite_unnoticed
-from toolchain.config.project import parse_project
+from toolchain.config.loading import parse_project
 from toolchain.project_graph import ProjectGraph, schema_parts
 from toolchain.sources.environments import BASE
 from toolchain.targets.rknn.target import TOOLKITS

@@ -7,7 +7,7 @@ import pytest
 
 from toolchain.board.decoding import Settings, sigmoid, softmax
 from toolchain.board.tensors import Outputs
-from toolchain.config.project import parse_project
+from toolchain.config.loading import parse_project
 from toolchain.errors import BuildError
 from toolchain.kinds.base import installed_kinds, reading_of
 from toolchain.kinds.choice import decode_settings, fitting_decoder

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
-from toolchain.config.project import changed_options
+from toolchain.config.loading import changed_options
 from toolchain.config.schema import TargetOptions
 from toolchain.devices.nodes import Device, on_device
 from toolchain.engine.graph import Graph, Node, TaskId

@@ -7,7 +7,7 @@ from pathlib import Path
 from toolchain.bench import comparison, history
 from toolchain.bench.export import write_csv
 from toolchain.cli import Commands
-from toolchain.config.project import load_project
+from toolchain.config.loading import load_project
 from toolchain.engine.files import display_path
 from toolchain.errors import BuildError
 from toolchain.project_graph import schema_parts

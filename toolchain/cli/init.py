@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from toolchain.cli import Commands
 from toolchain.config.front_ends.picture import InputSettings, Size
-from toolchain.config.project import FILE, RESERVED, load_project, parse_project
+from toolchain.config.loading import load_project, parse_project
+from toolchain.config.project import FILE, RESERVED
 from toolchain.config.schema import Dataset, Decode, Model
 from toolchain.config.text import read_toml_text
 from toolchain.engine.files import replacing

@@ -15,8 +15,8 @@ from toolchain.config.front_ends.picture import InputSettings, PictureTable
 from toolchain.config.front_ends.sound import SoundTable, SpectrogramTable
 from toolchain.config.gate import Gate
 from toolchain.config.heads import HeadTable
+from toolchain.config.loading import document_type, model_type
 from toolchain.config.pipelines import JoinSettings, PipelineGate, PipelineSettings
-from toolchain.config.project import document_type, model_type
 from toolchain.config.release import Release
 from toolchain.project_graph import schema_parts
 from toolchain.records.artifact import Artifact

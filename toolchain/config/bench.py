@@ -73,11 +73,15 @@ class Bench(Section):
 
     @field_validator("sweep")
     @classmethod
-    def _of_bearable_size(cls, sweep: dict[str, dict[str, Values]]) -> dict[str, dict[str, Values]]:
+    def _limit_combinations(cls, sweep: dict[str, dict[str, Values]]) -> dict[str, dict[str, Values]]:
         if any(math.prod(map(len, axes.values())) > MOST_COMBINATIONS for axes in sweep.values()):
             raise ValueError(f"a target may have at most {MOST_COMBINATIONS} combinations")
         return sweep
 
     def combinations(self, target: str) -> Iterator[Json]:
-        if axes := self.sweep.get(target):
-            yield from (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+        """Yields each combination of values that `sweep` lists for a target."""
+        axes = self.sweep.get(target)
+        if not axes:
+            return
+        for values in product(*axes.values()):
+            yield dict(zip(axes, values, strict=True))

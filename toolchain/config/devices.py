@@ -29,8 +29,10 @@ def parse_address(address: str) -> tuple[str, dict[str, str]]:
     """Returns the kind of an address, and whichever of `user`, `host` and `port` it has."""
     for kind, pattern in ADDRESSES.items():
         match = re.fullmatch(pattern, address, re.ASCII | re.IGNORECASE)
-        parts = {name: part for name, part in match.groupdict().items() if part} if match else {}
-        if match and 0 < int(parts.get("port", 1)) < 2**16:
+        if match is None:
+            continue
+        parts = {name: part for name, part in match.groupdict().items() if part}
+        if 0 < int(parts.get("port", 1)) < 2**16:
             return kind, parts
     # The address is not repeated, for it may hold a password.
     raise ValueError(f"write {FORMS}")
@@ -120,13 +122,17 @@ class DeviceSettings(Section):
     def place(self) -> str:
         """The address without its user or key."""
         kind, parts = parse_address(self.address)
-        return (
-            kind if kind == "local" else f"{kind}://{':'.join(parts[key] for key in ('host', 'port') if key in parts)}"
-        )
+        if kind == "local":
+            return kind
+        host_and_port = ":".join(parts[key] for key in ("host", "port") if key in parts)
+        return f"{kind}://{host_and_port}"
 
     @property
     def lock(self) -> str:
-        """Devices with one lock take turns. Those on adb share its server, which ends with the step that started it."""
+        """The name of the lock that a step holds while it uses the device.
+
+        All devices on adb have one lock, since they share adb's server, which ends with the step that started it.
+        """
         return "adb" if self.kind in ("adb", "rknn") else self.place.lower()
 
     @property

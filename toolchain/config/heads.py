@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from toolchain.config.section import Count, Number, Positive, Section, Share
+from toolchain.config.values import OneOrMany
 from toolchain.records import heads
 
 
@@ -12,12 +13,8 @@ def _spelt_as_ours(value: object) -> object:
     return value.strip().lower().replace("center", "centre") if isinstance(value, str) else value
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 def _parts(value: object) -> object:
-    """Takes an output's parts as one string too."""
+    """Splits an output's parts, if they are written as one string."""
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
@@ -28,7 +25,7 @@ Stride = Annotated[Count, Field(le=1024)]
 
 
 class HeadTable(Section):
-    outputs: Annotated[tuple[Output, ...], BeforeValidator(_listed)] | None = Field(
+    outputs: Annotated[tuple[Output, ...], OneOrMany] | None = Field(
         None,
         min_length=1,
         max_length=6,
@@ -43,7 +40,7 @@ class HeadTable(Section):
     joined: bool | None = Field(
         None, description="Whether one output holds the boxes of all strides. By default, both forms are accepted."
     )
-    strides: Annotated[tuple[Stride, ...], BeforeValidator(_listed)] | None = Field(
+    strides: Annotated[tuple[Stride, ...], OneOrMany] | None = Field(
         None,
         max_length=8,
         description="The strides of the grids, in the outputs' order, or `[]` for boxes that lie on no grid. The "
@@ -52,7 +49,7 @@ class HeadTable(Section):
     anchors: tuple[tuple[Positive, ...], ...] | None = Field(
         None, min_length=1, description="The anchors' widths and heights in pixels, in a list for each stride."
     )
-    anchors_per_cell: Annotated[tuple[Count, ...], BeforeValidator(_listed)] | None = Field(
+    anchors_per_cell: Annotated[tuple[Count, ...], OneOrMany] | None = Field(
         None,
         min_length=1,
         description="The number of candidates in each cell, for a head without `anchors`. Give one number, or one for "

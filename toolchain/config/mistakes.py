@@ -20,6 +20,7 @@ PLAIN_WORDS = {
 
 
 def describe(file: str, error: ValidationError, document: type[BaseModel]) -> str:
+    """Returns a line for each mistake that pydantic found in a file whose type is `document`."""
     findings = error.errors()
     # A misspelt key also leaves the right one missing, and a bad item can leave its list empty.
     specific = [finding for finding in findings if finding["type"] not in ("missing", "too_short")]
@@ -39,11 +40,15 @@ def _sentence(finding: ErrorDetails, document: type[BaseModel]) -> str:
             message = str(finding["ctx"]["error"])
         case other:
             message = PLAIN_WORDS.get(other, finding["msg"].removeprefix("Input "))
-            message += "" if other == "too_short" else f", not {finding['input']!r:.60}"
-    return f"{'.'.join(path)}: {message}" + ("" if message.endswith(("?", ".")) else ".")
+            if other != "too_short":
+                message += f", not {finding['input']!r:.60}"
+    if not message.endswith(("?", ".")):
+        message += "."
+    return f"{'.'.join(path)}: {message}"
 
 
 def _keys_at(kind: object, path: Sequence[str]) -> list[str]:
+    """Returns the keys that the table at `path` takes, in a value of the type `kind`."""
     if get_origin(kind) is dict:
         return _keys_at(get_args(kind)[1], path[1:])
     if isinstance(kind, type) and issubclass(kind, BaseModel):

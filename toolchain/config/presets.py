@@ -2,7 +2,8 @@
 
 from toolchain.records.source import Preprocessing
 
-RAW, UNIT = (Preprocessing(scale=scale, mean=0.0, std=1.0) for scale in (1.0, 1 / 255))
+RAW = Preprocessing(scale=1.0, mean=0.0, std=1.0)
+UNIT = Preprocessing(scale=1 / 255, mean=0.0, std=1.0)
 STANDARDISED = Preprocessing(scale=1 / 255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 CENTRED = Preprocessing(scale=1.0, mean=127.5, std=127.5)
 NANODET = Preprocessing(color="bgr", scale=1.0, mean=(103.53, 116.28, 123.675), std=(57.375, 57.12, 58.395))

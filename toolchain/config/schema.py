@@ -150,8 +150,10 @@ class Decode(Section):
 
     @model_validator(mode="after")
     def _anchors_in_pairs(self) -> Self:
-        counts = {len(each) for each in self.anchors or ()}
-        if self.anchors is not None and (len(counts) != 1 or min(counts) % 2 or not min(counts)):
+        if self.anchors is None:
+            return self
+        counts = {len(each) for each in self.anchors}
+        if len(counts) != 1 or min(counts) == 0 or min(counts) % 2:
             raise ValueError("`anchors` needs the same number of widths and heights for each stride")
         return self
 
@@ -232,7 +234,7 @@ class Model(Section):
         description="If true, loading the model may run its code: pickles, Keras Lambda layers and a hub model's own "
         "Python.",
     )
-    task: str = "generic"  # `document_type` holds these two to the tasks that are installed
+    task: str = "generic"  # `model_type` limits this and `decoder` to what is installed
     decoder: str | None = None
     metric: Function | None = Field(
         None, description="Your own `module:function` that scores a sample, in place of the task's metric."
@@ -291,7 +293,8 @@ class Model(Section):
 
 
 class TargetOptions(Section):
-    UNRECORDED: ClassVar[frozenset[str]] = frozenset({"optional"})  # in a bundle: they are of one machine or variant
+    # The keys that a bundle leaves out, since they concern only one machine or one variant.
+    UNRECORDED: ClassVar[frozenset[str]] = frozenset({"optional"})
     HARDWARE: ClassVar[frozenset[str]] = frozenset()  # the keys that list chips, which a pipeline's stages share
     optional: bool = Field(
         False,

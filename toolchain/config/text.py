@@ -35,7 +35,9 @@ def read_decoded(path: Path, name: str) -> Decoded:
         raise refusal from None
     if "\0" in found.text:
         raise refusal
-    return Decoded(found.text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"), found.encoding)
+    text = found.text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x1a")  # DOS ends a file with this character
+    return Decoded(text=text, encoding=found.encoding)
 
 
 def read_text(path: Path, name: str) -> str:

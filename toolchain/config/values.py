@@ -35,10 +35,12 @@ def _known(value: str, noun: str, choices: Iterable[str]) -> str:
 
 
 def one_of(noun: str, choices: Iterable[str]) -> AfterValidator:
+    """Returns a validator that takes only these choices. `noun` says what they are, for its message."""
     return AfterValidator(lambda value: _known(value, noun, choices))
 
 
 def function_or_one_of(noun: str, choices: Iterable[str]) -> AfterValidator:
+    """Returns a validator that takes a `module:function`, or one of these choices in any letter case."""
     return AfterValidator(lambda text: text if re.fullmatch(FUNCTION, text) else _known(text.lower(), noun, choices))
 
 

@@ -21,6 +21,7 @@ def names_of(target: str, variant: str) -> list[str]:
 
 
 def for_variant(table: Mapping[str, T], target: str, variant: str) -> T | None:
+    """Returns the value of the narrowest key that names a variant, if the table has one."""
     return next((table[name] for name in names_of(target, variant) if name in table), None)
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from toolchain.config.project import changed_options
+from toolchain.config.loading import changed_options
 from toolchain.config.schema import TargetOptions
 from toolchain.devices.nodes import Device, on_device
 from toolchain.engine.graph import DIST, Asking, Graph, Node, Result, lineage, warnings_in

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from toolchain.config.project import changed_options
+from toolchain.config.loading import changed_options
 from toolchain.config.schema import TargetOptions
 from toolchain.engine.graph import DIST, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
