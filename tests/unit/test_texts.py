@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from kit.texts import ID, WORDS, write_tokenizer
 from toolchain.board.text import Padding, TextReader
+from toolchain.cli.run_samples import is_divided_alike
+from toolchain.config.schema import Dataset
 from toolchain.data.requests import CheckTexts, ChooseInputs, MakeSamples
 from toolchain.data.text_sets import holds_texts
 from toolchain.data.workers.front_ends.base import Given
@@ -206,3 +208,13 @@ def test_only_real_tokens_are_left_in_an_output():
     hidden = padding.hidden_in(outputs, sample)
     assert hidden["vectors"].ravel().tolist() == [1, 2, 1, 2, 1]
     assert hidden["logits"] is outputs["logits"]
+
+
+@pytest.mark.parametrize(
+    ("headings", "columns", "expected"),
+    [("query,passage", ("passage",), True), ("text,note", ("passage",), False), ("a,b", ("a", "b"), True)],
+)
+def test_run_reads_a_table_of_pairs_as_the_gate_did(tmp_path, headings, columns, expected):
+    (tmp_path / "a.csv").write_text(f"{headings}\nWho is it?,It is a wren.\n")
+    validation = Dataset(source="val.csv", columns=columns)
+    assert is_divided_alike(tmp_path / "a.csv", token_inputs()[:1], validation) == expected

@@ -11,9 +11,10 @@ from toolchain.config.schema import Dataset
 from toolchain.data.columns import inputs_by_file
 from toolchain.data.dataset_files import Usage
 from toolchain.data.file_kinds import has_sample_ending
+from toolchain.data.finding import FileFinder
 from toolchain.data.listing import walk
 from toolchain.data.nodes import Data
-from toolchain.data.text_sets import has_headings
+from toolchain.data.text_sets import has_headings, pair_in
 from toolchain.errors import BuildError
 from toolchain.records.contract import Contract, Input
 from toolchain.release.showing import STAGE
@@ -52,9 +53,7 @@ def given_samples(
         source = _gathered(files, scratch / "files")
     else:
         source = files[0]
-        has_parallel_folders = len(fed) > 1 and Path(source).is_dir()
-        has_pairs_of_texts = len(fed) == 1 and len(validation.columns) == 2 and has_headings(source)
-        if has_parallel_folders or (has_pairs_of_texts and fed[0].tokens):
+        if is_divided_alike(Path(source), fed, validation):
             columns = validation.columns
     names = columns_of(subject.model.feed)
     if len(names) < len(fed):
@@ -69,6 +68,16 @@ def given_samples(
         lockfile=Lockfile(scratch),
         usage=usage,
     )
+
+
+def is_divided_alike(source: Path, fed: Sequence[Input], validation: Dataset) -> bool:
+    """Tells whether a folder or a table of texts is read by the validation set's `columns`."""
+    if len(fed) > 1:
+        return source.is_dir()
+    if not (fed[0].tokens and source.is_file() and has_headings(source.name)):
+        return False
+    takes_a_pair = len(validation.columns) == 2
+    return takes_a_pair or bool(pair_in(source, FileFinder([source.parent])))
 
 
 def _are_files_of_rows(files: Sequence[str]) -> bool:
