@@ -14,7 +14,7 @@ from toolchain.sources.shapes import Shapes
 from toolchain.sources.workers.cutting import find_tensors
 from toolchain.sources.workers.sigmoid_outputs import outputs_of_sigmoids
 from toolchain.starter.datasets import in_columns, sets_for
-from toolchain.starter.feeds import column_remark, roles_of, with_states
+from toolchain.starter.feeds import as_taken_by, column_remark, roles_of, with_states
 from toolchain.starter.guesses import guess_task_beyond_one_image
 from toolchain.starter.option_errors import naming_options
 from toolchain.starter.requests import FitWindow, WindowFit
@@ -212,3 +212,10 @@ def test_a_table_with_the_headings_of_a_pair_gives_pairs(tmp_path, name, content
 )
 def test_a_model_is_named_by_what_tells_it_from_others(tmp_path, source, expected):
     assert name_for(source, tmp_path / "doorbell") == expected
+
+
+@pytest.mark.parametrize(("inputs", "kind"), [("x", "images"), ("mask", "rows"), ("x y", "rows")])
+def test_a_list_of_images_and_masks_is_tried_as_images(inputs, kind):
+    columns = [Column(name="photo", kind="images"), Column(name="mask", kind="images")]
+    model = signature({name: [1, 3, 8, 8] for name in inputs.split()}, {"map": [1, 2, 8, 8]})
+    assert as_taken_by(model, DatasetIndex(kind="rows", samples=[], columns=columns)).kind == kind

@@ -13,6 +13,7 @@ from toolchain.starter.feeds import (
     Feed,
     Line,
     Roles,
+    as_taken_by,
     column_remark,
     constant_feeds,
     roles_of,
@@ -60,6 +61,7 @@ def examine(
     arrays = steps.array_shapes() if samples.kind in ARRAY_KINDS else None
     look = first_look(source, steps, make, samples=samples, arrays=arrays, task=task, tokenizer=tokenizer)
     facts = Signature.load(look.imported.files)
+    samples = as_taken_by(facts, samples)
     roles = roles_of(facts, samples, arrays)
     facts = with_states(facts, roles)
     has_pixels = samples.kind in ("images", "pixel arrays")

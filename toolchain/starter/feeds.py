@@ -43,6 +43,16 @@ class Roles:
     unfed: list[SourceInput] = field(default_factory=list)
 
 
+def as_taken_by(model: Signature, samples: DatasetIndex) -> DatasetIndex:
+    """Returns rows as single images, if the model takes only the image that starts each, and not the mask after it."""
+    if not (samples.columns and model.image and len(model.inputs) == 1):
+        return samples
+    (place,) = roles_of(model, samples, None).places.values()
+    if place == 0 and samples.columns[0].kind == "images":
+        return replace(samples, kind="images", columns=None)
+    return samples
+
+
 def roles_of(model: Signature, samples: DatasetIndex, arrays: ArrayShapes | None) -> Roles:
     """Gives the samples' files to inputs. Any other input is state if an output has its shape."""
     inputs = [each for each in model.inputs if not each.state]
