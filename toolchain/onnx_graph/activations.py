@@ -12,9 +12,9 @@ from toolchain.onnx_graph.runtime import Session
 def activations(
     model: ModelProto, tensors: Sequence[str], feed: Iterable[Tensors], *, optimize: bool = False
 ) -> Iterator[Tensors]:
-    """Gives these tensors and the inputs, for each sample. `model` must have its shapes inferred.
+    """Yields these tensors and the inputs, for each sample. `model` must have its shapes inferred.
 
-    To `optimize` is several times faster where few tensors are wanted, but changes how a quantized graph rounds.
+    `optimize` makes it several times faster where few tensors are wanted, but changes how a quantized graph rounds.
     """
     exposed = copy_of(model)
     index = Index(model.graph)

@@ -148,7 +148,8 @@ def _choose_with_where(model: ModelProto, feed: Tensors) -> None:
 
 def _handed_on(branch: GraphProto) -> list[str] | None:
     """Returns the outer tensors that are a branch's results, or None if it computes anything."""
-    local = {*(tensor.name for tensor in branch.initializer), *(name for node in branch.node for name in node.output)}
+    local = {tensor.name for tensor in branch.initializer}
+    local.update(name for node in branch.node for name in node.output)
     sources = {node.output[0]: node.input[0] for node in branch.node if node.op_type == "Identity"}
     results = [sources.get(value.name, value.name) for value in branch.output]
     return results if local.isdisjoint(results) else None
@@ -160,7 +161,8 @@ def _move_out(graph: GraphProto, node: NodeProto, branch: GraphProto) -> list[st
     Tensors and nodes keep their names, unless another part of the graph has the same.
     """
     tensors = Counter(_defined_names(graph))
-    own = [*(tensor.name for tensor in branch.initializer), *(name for each in branch.node for name in each.output)]
+    own = [tensor.name for tensor in branch.initializer]
+    own += [name for each in branch.node for name in each.output]
     moved = GraphProto()
     moved.CopyFrom(branch)
     rename(moved, {name: _unused(name, tensors) for name in own if name and tensors[name] > 1})

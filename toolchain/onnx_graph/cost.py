@@ -10,7 +10,7 @@ from toolchain.onnx_graph.index import Index, attribute, with_shapes
 MULTIPLYING = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 LAYERS = (*MULTIPLYING, "LSTM", "GRU", "RNN")
 
-MOST_ON_HOST = 0.1  # of the multiply-adds, that may go to the tail without being asked
+MOST_ON_HOST = 0.1  # the fraction of the multiply-adds that may move to the tail without the user asking for it
 
 
 def macs_of(node: NodeProto, index: Index) -> int:
@@ -30,7 +30,9 @@ def macs_of(node: NodeProto, index: Index) -> int:
 def mac_share(nodes: Iterable[NodeProto], graph: GraphProto) -> float:
     """Returns these nodes' share of the graph's multiply-adds."""
     index = Index(graph)
-    return sum(macs_of(node, index) for node in nodes) / max(1, sum(macs_of(node, index) for node in graph.node))
+    part = sum(macs_of(node, index) for node in nodes)
+    total = sum(macs_of(node, index) for node in graph.node)
+    return part / max(1, total)
 
 
 def float_mac_share(model: ModelProto) -> float:
@@ -44,7 +46,11 @@ def float_mac_share(model: ModelProto) -> float:
             return is_int8(source.input[0])
         return source is not None and source.op_type == "DequantizeLinear"
 
-    costs = [(macs_of(node, index), all(map(is_int8, node.input[:2]))) for node in graph.node]
-    in_float = sum(macs for macs, int8 in costs if not int8)
-    total = sum(macs for macs, _ in costs)
+    total = 0
+    in_float = 0
+    for node in graph.node:
+        macs = macs_of(node, index)
+        total += macs
+        if not all(is_int8(name) for name in node.input[:2]):
+            in_float += macs
     return round(in_float / max(1, total), 4)

@@ -1,4 +1,4 @@
-"""Reads and writes a model's files. A stored one has no ending, by which onnx would choose its format."""
+"""Reads and writes a model's files. A stored file has no extension, by which onnx would choose its format."""
 
 from dataclasses import replace
 from pathlib import Path

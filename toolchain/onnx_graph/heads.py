@@ -63,7 +63,10 @@ MONOTONE = (
 
 
 def answers(graph: GraphProto) -> set[str]:
-    """Returns the tensors in which the rare large value is the very one that matters."""
+    """Returns the outputs, the inputs of softmaxes and what leads straight to them: tensors that must not be clipped.
+
+    In these, the rare large value is the very one that matters.
+    """
     index = Index(graph)
     found = index.outputs | {name for node in graph.node if node.op_type == "Softmax" for name in node.input}
     for node in reversed(graph.node):

@@ -42,7 +42,7 @@ class Index:
         return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
 
     def upstream(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> set[str]:
-        """Returns these tensors and all that they are computed from, going no further back than `stop`."""
+        """Returns these tensors and all that they are computed from, going no further back than those in `stop`."""
         found = set()
         waiting = list(tensors)
         ends = set(stop)
@@ -73,7 +73,7 @@ def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 
 
 def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:
-    """Returns these tensors and all that is computed from them, or beside them."""
+    """Returns these tensors, the other outputs of their nodes, and all that is computed from them."""
     found = set(tensors)
     for node in graph.node:
         if not found.isdisjoint((*reads(node), *node.output)):
@@ -82,7 +82,7 @@ def downstream(graph: GraphProto, tensors: Iterable[str]) -> set[str]:
 
 
 def names_of(node: NodeProto) -> list[str]:
-    """Returns a node's name, and those of the source's nodes and tensors that import made part of it."""
+    """Returns a node's name, and then the names of the original nodes and tensors that were merged into it."""
     return [node.name, *node.doc_string.splitlines()]
 
 
@@ -151,12 +151,12 @@ def with_shapes(model: ModelProto) -> ModelProto:
     """
     graph = model.graph
     shaped = copy_of(model)
-    hollow = (
+    initializers = (
         TensorProto(name=each.name, dims=each.dims, data_type=each.data_type) if _is_weight(each) else each
         for each in graph.initializer
     )
     parts = {name: getattr(graph, name) for name in INFERRED}
-    outline = GraphProto(initializer=hollow, sparse_initializer=graph.sparse_initializer, **parts)
+    outline = GraphProto(initializer=initializers, sparse_initializer=graph.sparse_initializer, **parts)
     whole = ModelProto(
         graph=outline,
         ir_version=model.ir_version,
@@ -183,7 +183,7 @@ def giving(model: ModelProto, tensors: Iterable[str]) -> ModelProto:
 
 
 def rename(graph: GraphProto, names: Mapping[str, str]) -> None:
-    """Renames tensors. Any other tensor that has one of the new names makes way."""
+    """Renames tensors. Any other tensor that has one of the new names gets the suffix "/inner"."""
     names = {new: f"{new}/inner" for new in names.values()} | dict(names)
     for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
         value.name = names.get(value.name, value.name)

@@ -17,11 +17,13 @@ MOST_ITERATIONS = 128
 def with_loops_unrolled(model: ModelProto, feed: Tensors) -> ModelProto:
     """Returns the model with a copy of the body for each iteration of a Loop that holds layers.
 
-    A Loop stays if the data has a say in when it ends, or if it runs more than MOST_ITERATIONS times. The inputs must
+    A Loop stays if its end depends on the data, or if it runs more than MOST_ITERATIONS times. The inputs must
     have fixed shapes, and `feed` is any input that the model runs on.
     """
     loops = [node for node in model.graph.node if node.op_type == "Loop"]
-    for result in [node.output[0] for node in loops if any(each.op_type in LAYERS for each in nested_nodes([node]))]:
+    with_layers = [loop for loop in loops if any(each.op_type in LAYERS for each in nested_nodes([loop]))]
+    first_outputs = [loop.output[0] for loop in with_layers]
+    for result in first_outputs:
         iterations = _count_iterations(model, result, feed)
         if not 0 < iterations <= MOST_ITERATIONS:
             continue

@@ -53,6 +53,7 @@ def _scales_scores(node: NodeProto, index: Index) -> bool:
 
 
 def _only_shuts_out(name: str, index: Index) -> bool:
+    """Says whether a constant's values reach only softmaxes and maximums, and no output."""
     reached = _carried_to(name, index)
     readers = {node.op_type for tensor in reached for node in index.consumers[tensor]}
     return reached.isdisjoint(index.outputs) and readers <= {*CARRYING, *ENDING}

@@ -10,14 +10,16 @@ LONGEST = 80
 
 
 def tidy_names(graph: GraphProto) -> None:
-    """Gives each node a short, distinct name, and shorten long names of tensors. Inputs and outputs keep theirs."""
+    """Gives each node a short, distinct name, and shortens long names of tensors. Inputs and outputs keep theirs."""
     names = _shortened(node.name or node.op_type for node in graph.node)
     for node, name in zip(graph.node, names, strict=True):
         node.name = name
-    ends = [value.name for value in (*graph.input, *graph.output)]
-    tensors = [*(tensor.name for tensor in graph.initializer), *(name for node in graph.node for name in node.output)]
-    long = [name for name in tensors if len(name) > LONGEST and name not in ends]
-    rename(graph, dict(zip(long, _shortened(long, taken=[*tensors, *ends]), strict=True)))
+    interface = [value.name for value in (*graph.input, *graph.output)]
+    tensors = [tensor.name for tensor in graph.initializer]
+    tensors += [name for node in graph.node for name in node.output]
+    long = [name for name in tensors if len(name) > LONGEST and name not in interface]
+    short = _shortened(long, taken=[*tensors, *interface])
+    rename(graph, dict(zip(long, short, strict=True)))
 
 
 def _shortened(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:

@@ -32,6 +32,7 @@ class Peaks:
     squares: dict[str, float]  # that a node computes inside, by its name
 
     def of_operands(self, node: NodeProto) -> float:
+        """Returns the largest magnitude that a node reads."""
         # A bound beyond float16 becomes infinite, and then bounds nothing that float16 holds.
         operands = node.input[:1] if node.op_type == "Clip" else node.input
         return max((self.tensors.get(name, 0.0) for name in operands), default=0.0)
@@ -59,7 +60,7 @@ def measure_peaks(model: ModelProto, nodes: Sequence[NodeProto], feed: Iterable[
             tensors[name] = max(tensors[name], _peak(sample[name]))
         for name, square in _inner_squares(nodes, sample):
             squares[name] = max(squares[name], square)
-    return Peaks(dict(tensors), dict(squares))
+    return Peaks(tensors=dict(tensors), squares=dict(squares))
 
 
 def _inner_squares(nodes: Sequence[NodeProto], sample: Tensors) -> Iterator[tuple[str, float]]:

@@ -24,7 +24,7 @@ class Rerunner:
         self.nodes_run = 0
 
     def outputs(self, model: ModelProto, checkpoints: Iterable[str]) -> list[Tensors]:
-        """Gives the outputs for each sample, and remembers the `checkpoints` on the way. `model` is used up."""
+        """Returns the outputs for each sample, and remembers the `checkpoints` on the way. `model` may be changed."""
         graph = model.graph
         hashes = fingerprints(graph)
         wanted = [each.name for each in graph.output]
@@ -40,6 +40,7 @@ class Rerunner:
         return [{name: known[name][row] for name in wanted} for row in range(len(self._samples))]
 
     def _run(self, model: ModelProto, given: dict[str, list[Array]], names: list[str]) -> dict[str, list[Array]]:
+        """Computes the named tensors for each sample, starting from the `given` ones."""
         graph = model.graph
         replace_all(graph.output, [ValueInfoProto(name=name) for name in names])
         prune(graph, stop=given)
@@ -80,7 +81,7 @@ def narrow_places(graph: GraphProto, *, avoided: Collection[str] = ()) -> list[s
     index = Index(graph)
     last_read = {name: position for position, node in enumerate(graph.node) for name in reads(node)}
     alive: dict[str, int] = {}
-    least: dict[int, dict[str, int]] = {}
+    least: dict[int, dict[str, int]] = {}  # for each stretch, the smallest set of live tensors so far
     for position, node in enumerate(graph.node):
         alive |= {name: math.prod(size or 1 for size in index.shape(name)) for name in node.output}
         alive = {name: size for name, size in alive.items() if last_read.get(name, -1) > position}

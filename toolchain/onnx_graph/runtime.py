@@ -41,15 +41,15 @@ class Session:
     def beside_outputs(self, feed: Iterable[Mapping[str, Array]]) -> Iterator[tuple[Mapping[str, Array], Tensors]]:
         """Yields each sample with its outputs, in order. Spare cores work on the next ones."""
         under_way: deque[tuple[Mapping[str, Array], Future[Tensors]]] = deque()
-        most = 1
+        most_under_way = 1  # until the first result shows how large they are
         with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
             for inputs in feed:
                 under_way.append((inputs, pool.submit(self, inputs)))
-                while len(under_way) >= min(most, cores()):
+                while len(under_way) >= min(most_under_way, cores()):
                     first, running = under_way.popleft()
                     outputs = running.result()
                     size = sum(each.nbytes for each in outputs.values())
-                    most = max(1, min(MOST_AT_ONCE, MOST_BYTES // (size + 1)))
+                    most_under_way = max(1, min(MOST_AT_ONCE, MOST_BYTES // (size + 1)))
                     yield first, outputs
             yield from ((inputs, running.result()) for inputs, running in under_way)
 

@@ -23,10 +23,10 @@ SHAPING = {
 
 
 class Static(NamedTuple):
-    """The tensors of a graph that the data has no say in."""
+    """The tensors of a graph whose values, or whose shapes, do not depend on the data."""
 
     values: set[str]  # whose values are the same for all data
-    shapes: set[str]  # whose shapes are
+    shapes: set[str]  # whose shapes are the same for all data
 
 
 def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
@@ -44,23 +44,23 @@ def made_static(model: ModelProto, feed: Tensors) -> ModelProto:
     folded = [name for name in typed if name in fixed and name in wanted and name not in index.outputs]
     measured = [name for name in typed if name in shaped]
 
-    asking = copy_of(model)
-    del asking.graph.value_info[:]
-    asking.graph.node.extend(helper.make_node("Shape", [name], [f"{name}/its shape"]) for name in measured)
-    asked = [*folded, *(f"{name}/its shape" for name in measured)]
-    replace_all(asking.graph.output, [ValueInfoProto(name=name) for name in asked])
-    prune(asking.graph)
-    answers = Session(asking, optimize=False)(feed) if asked else {}
+    probe = copy_of(model)
+    del probe.graph.value_info[:]
+    probe.graph.node.extend(helper.make_node("Shape", [name], [f"{name}/its shape"]) for name in measured)
+    probed = folded + [f"{name}/its shape" for name in measured]
+    replace_all(probe.graph.output, [ValueInfoProto(name=name) for name in probed])
+    prune(probe.graph)
+    results = Session(probe, optimize=False)(feed) if probed else {}
 
     for name in index.producer.keys() & index.values.keys():
         kind = index.values[name].type
-        if f"{name}/its shape" in answers:
-            shape = answers[f"{name}/its shape"].tolist()
+        if f"{name}/its shape" in results:
+            shape = results[f"{name}/its shape"].tolist()
             kind.CopyFrom(helper.make_tensor_type_proto(kind.tensor_type.elem_type, shape))
     for name in folded:
         outputs = index.producer[name].output
         outputs[list(outputs).index(name)] = f"{name}/folded"
-        graph.initializer.append(numpy_helper.from_array(answers[name], name))
+        graph.initializer.append(numpy_helper.from_array(results[name], name))
     replace_all(graph.value_info, [value for value in graph.value_info if value.name not in folded])
     prune(graph)
     return model
@@ -87,12 +87,15 @@ def unsettled_outputs(graph: GraphProto) -> dict[str, NodeProto]:
     """Returns the outputs whose length differs from sample to sample, each with the node that filters it."""
     index = Index(graph)
     filters = [node for node in graph.node if node.op_type in FILTERING]
-    return {
-        value.name: node
-        for value in graph.output
-        for node in reversed(filters)
-        if None in shape_of(value) and node.output[0] in index.upstream([value.name])
-    }
+    unsettled = {}
+    for value in graph.output:
+        if None not in shape_of(value):
+            continue
+        for node in filters:
+            if node.output[0] in index.upstream([value.name]):
+                unsettled[value.name] = node
+                break
+    return unsettled
 
 
 def find_static(graph: GraphProto, *, keep_integers: bool = False) -> Static:

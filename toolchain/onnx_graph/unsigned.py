@@ -29,7 +29,7 @@ def prevent_saturation(graph: GraphProto) -> None:
         node.input[0] = _store_unsigned(graph, f"{node.output[0]}/uint8", integers)
         _shift_zero_point(graph, node, index)
 
-    # onnxruntime has no integer kernel for int8 activations with uint8 weights, so they follow.
+    # onnxruntime has no integer kernel for int8 activations with uint8 weights, so the activations become uint8 too.
     for node in graph.node:
         if not _quantizes_to_int8(node, index):
             continue

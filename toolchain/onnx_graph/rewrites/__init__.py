@@ -1,1 +1,1 @@
-"""One spelling for each thing that exporters spell in many ways. `canonical.py` lists the rewrites in their order."""
+"""Rewrites that give one form to what exporters write in many ways. `canonical.py` lists them in their order."""

@@ -17,7 +17,7 @@ LARGEST_SHIFT = 1e4  # beyond this it is a mask, which would leave a layer's out
 
 @dataclass(frozen=True)
 class Affine:
-    """Describes source * factor + shift, where both constants broadcast to the source's shape."""
+    """The function source * factor + shift, where both constants broadcast to the source's shape."""
 
     source: str
     factor: Array
@@ -92,7 +92,8 @@ def fold_into_earlier_layer(node: NodeProto, graph: Editor) -> list[NodeProto] |
         spread = factor[:, None]
     kernel_axes = (1,) * (weights.ndim - 2)
     weights = weights * spread.reshape(spread.shape + kernel_axes)
-    folded = merged(layer, node, [layer.input[0], *_stored(layer, weights, bias * factor + shift, graph)])
+    constants = _store_parameters(layer, weights, bias * factor + shift, graph)
+    folded = merged(layer, node, [layer.input[0], *constants])
     if reshape is None:
         return [folded]
     folded.output[0] = graph.fresh(f"{node.output[0]}/rows")
@@ -107,26 +108,38 @@ def fold_into_later_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | N
     if node.op_type != "Conv":
         return None
     affine = chain_ending_in(graph.private_writer(node.input[0], *SCALING), graph)
-    if affine is None or not _stands_alone(affine, graph) or (parameters := _parameters(node, graph)) is None:
+    if affine is None or not _stands_alone(affine, graph):
         return None
-    if (vectors := affine.along(1, graph.sizes(affine.source))) is None:
+    parameters = _parameters(node, graph)
+    if parameters is None:
+        return None
+    vectors = affine.along(1, graph.sizes(affine.source))
+    if vectors is None:
         return None
     weights, bias = parameters
-    if np.ptp(vectors[0]) and weights.shape[1] > 1:
-        return None  # the inputs of one output share a scale in int8
+    input_factors, input_shifts = vectors
+    if np.ptp(input_factors) and weights.shape[1] > 1:
+        return None  # the weights of one output share a scale in int8, so unequal factors would cost precision
+
     groups = attribute(node, "group", 1)
+    outputs_per_group = len(weights) // groups
     kernel_axes = (1,) * (weights.ndim - 2)
-    factor, shift = (each.reshape(groups, -1, *kernel_axes).repeat(len(weights) // groups, axis=0) for each in vectors)
-    if not (shift.any() and any(attribute(node, "pads", [1]))):
+    factor = input_factors.reshape(groups, -1, *kernel_axes).repeat(outputs_per_group, axis=0)
+    shift = input_shifts.reshape(groups, -1, *kernel_axes).repeat(outputs_per_group, axis=0)
+    may_pad = any(attribute(node, "pads", [1]))
+    if not shift.any() or not may_pad:
         bias = bias + (weights * shift).reshape(len(weights), -1).sum(1)
-        return [merged(node, node, [affine.source, *_stored(node, weights * factor, bias, graph)])]
+        constants = _store_parameters(node, weights * factor, bias, graph)
+        return [merged(node, node, [affine.source, *constants])]
+
     # The padding must not be shifted, so only the factor folds.
     if (factor == 1).all() or np.ptp(factor) or np.abs(shift).max() >= LARGEST_SHIFT * np.abs(factor).max():
         return None
     shifts = graph.store(f"{node.name}/shift", affine.shift / affine.factor)
     shifted = graph.step(node, "shifted", "Add", [affine.source, shifts])
     bias = np.broadcast_to(bias, len(weights))
-    return [shifted, merged(node, node, [shifted.output[0], *_stored(node, weights * factor, bias, graph)])]
+    constants = _store_parameters(node, weights * factor, bias, graph)
+    return [shifted, merged(node, node, [shifted.output[0], *constants])]
 
 
 def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
@@ -136,9 +149,11 @@ def batch_norm_as_layer(node: NodeProto, graph: Editor) -> list[NodeProto] | Non
         return None
     shape = graph.sizes(affine.source)
     if len(shape) not in (3, 4):
-        scaled = graph.step(node, "scaled", "Mul", [affine.source, graph.store(f"{node.name}/factor", affine.factor)])
-        return [scaled, instead_of(node, "Add", [scaled.output[0], graph.store(f"{node.name}/shift", affine.shift)])]
-    constants = _stored(node, affine.factor[:, None], affine.shift.ravel(), graph)
+        factor = graph.store(f"{node.name}/factor", affine.factor)
+        scaled = graph.step(node, "scaled", "Mul", [affine.source, factor])
+        shift = graph.store(f"{node.name}/shift", affine.shift)
+        return [scaled, instead_of(node, "Add", [scaled.output[0], shift])]
+    constants = _store_parameters(node, affine.factor[:, None], affine.shift.ravel(), graph)
     return [instead_of(node, "Conv", [affine.source, *constants], group=shape[1])]
 
 
@@ -168,13 +183,15 @@ def _stands_alone(affine: Affine, graph: Editor) -> bool:
 
 
 def _parameters(layer: NodeProto, graph: Editor) -> tuple[Array, Array] | None:
+    """Returns a layer's weights and bias, if they are constants in the canonical form."""
     weights = graph.constant(layer.input[1])
     bias = graph.constant(layer.input[2]) if operand(layer, 2) else np.zeros(1)
     if weights is None or bias is None or bias.ndim != 1:
         return None
-    usual = layer.op_type != "Gemm" or (attribute(layer, "transB"), attribute(layer, "beta", 1)) == (1, 1)
-    return (weights, bias) if usual else None
+    if layer.op_type == "Gemm" and (attribute(layer, "transB") != 1 or attribute(layer, "beta", 1) != 1):
+        return None
+    return weights, bias
 
 
-def _stored(layer: NodeProto, weights: Array, bias: Array, graph: Editor) -> list[str]:
+def _store_parameters(layer: NodeProto, weights: Array, bias: Array, graph: Editor) -> list[str]:
     return [graph.store(f"{layer.name}/weights", weights), graph.store(f"{layer.name}/bias", bias)]

@@ -5,7 +5,7 @@ from onnx import NodeProto
 from toolchain.onnx_graph.rewrites.editor import Editor, instead_of
 
 
-def state_cast(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+def cast_like_as_cast(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     """Replaces a CastLike by a Cast, where the type is known."""
     if node.op_type != "CastLike":
         return None

@@ -46,9 +46,9 @@ def join_bounds(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
     x, low, high = bounds
     if earlier := bounds_of(graph.private_writer(x, *BOUNDING), graph):
-        x = earlier[0]
-        low = max(low, earlier[1])
-        high = min(high, earlier[2])
+        x, earlier_low, earlier_high = earlier
+        low = max(low, earlier_low)
+        high = min(high, earlier_high)
     op = "Relu" if (low, high) == (0, math.inf) else "Clip"
     if low >= high or (op, x) == (node.op_type, node.input[0]):
         return None

@@ -32,7 +32,7 @@ def has_squares(model: ModelProto) -> bool:
 def scale_down_squares(model: ModelProto, nodes: Iterable[NodeProto], peaks: Peaks) -> ModelProto:
     """Scales the input of each norm or normalisation among these nodes whose squares come near the limit.
 
-    `model` must have its shapes inferred, and is used up.
+    `model` must have its shapes inferred, and may be changed.
     """
     squares = _Squares({node.name: peaks.of_node(node) for node in nodes})
     # A division by a root goes first, or the root would be scaled back between the two, where compilers fuse them.
@@ -43,7 +43,7 @@ def scale_down_squares(model: ModelProto, nodes: Iterable[NodeProto], peaks: Pea
 def scale_down_operands(model: ModelProto, peaks: Peaks) -> ModelProto:
     """Scales the large operands of products down and their results up, for a target that sums in float32.
 
-    `model` must have its shapes inferred, and is used up.
+    `model` must have its shapes inferred, and may be changed.
     """
     waiting = {node.name for node in model.graph.node if node.op_type in MULTIPLYING}
 
@@ -51,7 +51,8 @@ def scale_down_operands(model: ModelProto, peaks: Peaks) -> ModelProto:
         if node.name not in waiting:
             return None
         waiting.remove(node.name)
-        left, right = (_factor_for(peaks.tensors.get(name, 0.0)) for name in node.input[:2])
+        left = _factor_for(peaks.tensors.get(node.input[0], 0.0))
+        right = _factor_for(peaks.tensors.get(node.input[1], 0.0))
         if left * right == 1:
             return None
         made = []
@@ -79,12 +80,13 @@ class _Root:
 
 
 class _Squares:
-    """Rewrites that each use up the peaks of the nodes that they scale, so that none is scaled twice."""
+    """The rewrites that scale squares down. Each forgets the peaks of what it scales, so nothing is scaled twice."""
 
     def __init__(self, peaks: dict[str, float]) -> None:
         self._peaks = peaks
 
     def in_normalisation(self, node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+        """Scales down the input of a normalisation operator, and its epsilon to match."""
         if node.op_type not in (*WITH_EPSILON, *WITHOUT_EPSILON) or any(node.output[1:]):
             return None
         if (factor := self._take_factor([node])) == 1:
@@ -100,12 +102,15 @@ class _Squares:
         if node.op_type != "Div":
             return None
         root = _root_ending_in(graph.private_writer(node.input[1], "Sqrt", "Pow"), graph)
-        if root is None or root.source != node.input[0] or (factor := self._take_factor(root.nodes)) == 1:
+        if root is None or root.source != node.input[0]:
+            return None
+        if (factor := self._take_factor(root.nodes)) == 1:
             return None
         made = _scaled_root(root, factor, graph)
         return [*made, merged(node, node, [made[0].output[0], made[-1].output[0]])]
 
     def in_root(self, node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+        """Scales down the source of a root of squares, and scales the root back up."""
         root = _root_ending_in(node, graph)
         if root is None or (factor := self._take_factor(root.nodes)) == 1:
             return None
@@ -113,18 +118,20 @@ class _Squares:
         return [*made, *_scaled_back(node, list(last.input), factor, graph)]
 
     def in_norm(self, node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+        """Scales down the input of a ReduceL2, and scales its result back up."""
         if node.op_type != "ReduceL2" or (factor := self._take_factor([node])) == 1:
             return None
         smaller = _times(node, role="smaller", name=node.input[0], factor=factor, graph=graph)
         return [smaller, *_scaled_back(node, [smaller.output[0], *node.input[1:]], factor, graph)]
 
     def _take_factor(self, nodes: list[NodeProto]) -> float:
-        """Returns the factor for the values that these nodes square, and forget their peaks."""
+        """Returns the factor for the values that these nodes square, and forgets their peaks."""
         square = max(self._peaks.pop(node.name, 0.0) for node in nodes)
         return _factor_for(math.sqrt(square), math.sqrt(FLOAT16_SAFE))
 
 
 def _root_ending_in(last: NodeProto | None, graph: Editor) -> _Root | None:
+    """Returns the root of squares that ends in this node, if there is one."""
     if last is None or not (last.op_type == "Sqrt" or _is_power(last, 0.5, graph)):
         return None
     nodes = [last]

@@ -1,6 +1,6 @@
 """Applies rewrites to a graph until none has anything left to do.
 
-A rewrite is shown one node. It gives the nodes that replace it, or None. They must write the same values under the
+A rewrite is shown one node, and returns the nodes that replace it, or None. They must write the same values under the
 same names, and may read anything upstream. So a tensor's name never changes its meaning, and what is no longer read
 is dropped afterwards.
 """
@@ -58,7 +58,7 @@ class Editor(Index):
         return name
 
     def store(self, name: str, values: ArrayLike) -> str:
-        """Adds a constant, and gives the name that it got."""
+        """Adds a constant, and returns the name that it got."""
         array = np.asarray(values)
         name = self.fresh(name)
         if array.dtype.kind == "f":
@@ -82,7 +82,7 @@ def instead_of(node: NodeProto, op: str, inputs: Sequence[str], **attributes: An
 
 
 def merged(layer: NodeProto, last: NodeProto, inputs: Sequence[str], **changes: Any) -> NodeProto:
-    """Makes a copy of a layer that keeps its name, and now does all up to the output of `last`."""
+    """Makes a copy of `layer` that keeps its name, reads these inputs and writes the outputs of `last`."""
     attributes = attributes_of(layer) | changes
     return helper.make_node(
         layer.op_type,
@@ -104,14 +104,21 @@ def operand(node: NodeProto, position: int) -> str:
 
 
 def rewritten(model: ModelProto, rewrites: Sequence[Rewrite]) -> ModelProto:
-    """Applies the rewrites until none changes anything. `model` must have its shapes inferred, and is used up."""
+    """Applies the rewrites until none changes anything. `model` must have its shapes inferred, and may be changed."""
     while _sweep(model.graph, rewrites):
         if any(node.op_type == "HardSwish" for node in model.graph.node):
-            for each in model.opset_import:  # which changes no other operator
+            for each in model.opset_import:  # raising the opset this far changes no other operator
                 if not each.domain:
                     each.version = max(each.version, HARD_SWISH_OPSET)
         model = with_shapes(model)
     return model
+
+
+def _first_replacement(node: NodeProto, editor: Editor, rewrites: Sequence[Rewrite]) -> list[NodeProto] | None:
+    for rewrite in rewrites:
+        if made := rewrite(node, editor):
+            return made
+    return None
 
 
 def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
@@ -123,7 +130,7 @@ def _sweep(graph: GraphProto, rewrites: Sequence[Rewrite]) -> bool:
     for node in graph.node:
         made = None
         if not node.domain and stale.isdisjoint(node.input):
-            made = next(filter(None, (rewrite(node, editor) for rewrite in rewrites)), None)
+            made = _first_replacement(node, editor, rewrites)
         if made:
             replaced.append((node, made))
             stale.update(node.output)

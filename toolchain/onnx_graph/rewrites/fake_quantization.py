@@ -1,4 +1,4 @@
-"""What quantization-aware training leaves in an export becomes plain QDQ: a layer, a clamp, and one rounding."""
+"""Rewrites what quantization-aware training leaves in an export as plain QDQ: a layer, a clamp, and one rounding."""
 
 import numpy as np
 from onnx import NodeProto
@@ -37,7 +37,7 @@ def fold_into_quantized_layer(node: NodeProto, graph: Editor) -> list[NodeProto]
     """Folds the batch norm, scales and shifts between a layer and its rounding into its weights' scales and bias."""
     affine = chain_ending_in(node, graph)
     if affine is None or affine_of(graph.only_consumer(node.output[0]), graph) is not None:
-        return None  # the last of a row folds them all, since factors that cancel should flip no weight
+        return None  # the last node of a chain folds them all, since factors that cancel should flip no weight
     layer = graph.private_writer(affine.source, *LAYERS)
     weights = graph.writer(layer.input[1], "DequantizeLinear") if layer is not None else None
     if layer is None or weights is None or not _is_foldable(affine, layer):

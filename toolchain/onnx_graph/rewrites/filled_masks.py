@@ -10,7 +10,7 @@ from toolchain.onnx_graph.rewrites.editor import Editor, instead_of
 def with_masks_added(model: ModelProto) -> ModelProto:
     """Replaces each Where(mask, -MASK_SIZE, scores) before a softmax. Layers with one mask share what is added.
 
-    `model` must have its shapes inferred, and is used up.
+    `model` must have its shapes inferred, and may be changed.
     """
     editor = Editor(model.graph)
     added: dict[str, str] = {}
@@ -20,8 +20,8 @@ def with_masks_added(model: ModelProto) -> ModelProto:
             nodes.append(node)
             continue
         mask, fill, scores = node.input
-        if spreading := editor.writer(mask, "Expand"):
-            mask = spreading.input[0]
+        if expand := editor.writer(mask, "Expand"):
+            mask = expand.input[0]
         if mask not in added:
             ones = editor.step(node, "ones", "Cast", [mask], to=TensorProto.FLOAT)
             lowering = editor.step(node, "lowering", "Mul", [ones.output[0], fill])

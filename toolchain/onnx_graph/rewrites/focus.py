@@ -1,5 +1,7 @@
 """Rewrites a Focus stem, whose strided slices NPUs leave to the CPU, as the convolution that it amounts to."""
 
+from typing import NamedTuple
+
 import numpy as np
 from onnx import NodeProto
 
@@ -7,7 +9,13 @@ from toolchain.onnx_graph.index import Index, attribute
 from toolchain.onnx_graph.rewrites.editor import Editor, merged
 from toolchain.onnx_graph.rewrites.strides import WINDOW, is_plain
 
-Phase = tuple[str, int, int]  # a tensor, and the row and column from which every second one is taken
+
+class Phase(NamedTuple):
+    """Every second row and column of a tensor, starting at `row` and `column`."""
+
+    source: str
+    row: int
+    column: int
 
 
 def fold_focus(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
@@ -17,19 +25,21 @@ def fold_focus(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         return None
     phases = [phase for name in join.input if (phase := _phase(name, graph))]
     weights = graph.constant(node.input[1])
-    if len(phases) != len(join.input) or len({source for source, _, _ in phases}) != 1 or weights is None:
+    if len(phases) != len(join.input) or len({phase.source for phase in phases}) != 1 or weights is None:
         return None
-    source = phases[0][0]
+    source = phases[0].source
     outputs, _, height, width = weights.shape
     parts = np.split(weights, len(phases), axis=1)
     folded = np.zeros((outputs, parts[0].shape[1], 2 * height, 2 * width), weights.dtype)
-    for part, (_, row, column) in zip(parts, phases, strict=True):
-        folded[:, :, row::2, column::2] += part
+    for part, each in zip(parts, phases, strict=True):
+        folded[:, :, each.row :: 2, each.column :: 2] += part
     doubled = {name: [2 * size for size in attribute(node, name)] for name in WINDOW}
-    return [merged(node, node, [source, graph.store(f"{node.output[0]}/focus", folded), *node.input[2:]], **doubled)]
+    stored = graph.store(f"{node.output[0]}/focus", folded)
+    return [merged(node, node, [source, stored, *node.input[2:]], **doubled)]
 
 
 def _phase(name: str, index: Index) -> Phase | None:
+    """Returns the phase that a tensor holds, if one or two Slices take it from an image."""
     starts: dict[int, int] = {}
     while len(starts) < 2 and (node := index.producer.get(name)) is not None:
         taken = _every_second(node, index)
@@ -37,7 +47,9 @@ def _phase(name: str, index: Index) -> Phase | None:
             return None
         starts = starts | taken
         name = node.input[0]
-    return (name, starts[2], starts[3]) if starts.keys() == {2, 3} and len(index.shape(name)) == 4 else None
+    if starts.keys() != {2, 3} or len(index.shape(name)) != 4:
+        return None
+    return Phase(source=name, row=starts[2], column=starts[3])
 
 
 def _every_second(node: NodeProto, index: Index) -> dict[int, int] | None:

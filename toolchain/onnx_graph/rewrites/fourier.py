@@ -5,7 +5,7 @@ from onnx import NodeProto
 from toolchain.onnx_graph.rewrites.editor import Editor, merged
 
 
-def state_stft(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+def add_stft_axis(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     """Adds the last axis, of real and imaginary parts, that PyTorch leaves off an STFT's signal."""
     shape = graph.sizes(node.input[0]) if node.op_type == "STFT" else []
     if len(shape) != 2:

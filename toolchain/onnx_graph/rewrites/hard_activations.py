@@ -1,4 +1,4 @@
-"""Hard-sigmoid and hard-swish are one node each, however their sums, clips and products were ordered."""
+"""Rewrites hard-sigmoid and hard-swish as one node each, however their sums, clips and products were ordered."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ CLOSE = 1e-4  # a sixth is also written 0.16667
 
 
 class Line(NamedTuple):
-    """Describes source * factor + shift."""
+    """The function source * factor + shift."""
 
     source: str
     factor: float = 1
@@ -23,7 +23,7 @@ class Line(NamedTuple):
 
 
 class Ramp(NamedTuple):
-    """Describes clip(line, 0, 1) * height + floor."""
+    """The function clip(line, 0, 1) * height + floor."""
 
     line: Line
     height: float
@@ -34,9 +34,14 @@ def hard_sigmoid(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     """Replaces a Clip and the scales and shifts around it by a HardSigmoid, where they amount to one."""
     clip, outer = _before_constants(node, graph)
     ramp = _ramp(clip, graph) if clip is not None and clip.op_type == "Clip" else None
-    if ramp is None or (outer[1:] == (1, 0) and ramp.line.source == node.input[0]):  # a plain Clip
+    if ramp is None:
         return None
-    if not (_close(ramp.height * outer.factor, 1) and abs(ramp.floor * outer.factor + outer.shift) < CLOSE):
+    is_plain_clip = outer.factor == 1 and outer.shift == 0 and ramp.line.source == node.input[0]
+    if is_plain_clip:
+        return None
+    starts_at_zero = abs(ramp.floor * outer.factor + outer.shift) < CLOSE
+    rises_by_one = _close(ramp.height * outer.factor, 1)
+    if not (starts_at_zero and rises_by_one):
         return None
     return [instead_of(node, "HardSigmoid", [ramp.line.source], alpha=ramp.line.factor, beta=ramp.line.shift)]
 
@@ -47,20 +52,22 @@ def hard_swish(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     if product is None or product.op_type != "Mul" or outer.shift:
         return None
     for value, multiplier in (product.input, reversed(product.input)):
-        lifted = _line(multiplier, graph)
-        if (ramp := _ramp(graph.producer.get(lifted.source), graph)) is None or ramp.floor or lifted.shift:
+        after_ramp = _line(multiplier, graph)
+        ramp = _ramp(graph.producer.get(after_ramp.source), graph)
+        if ramp is None or ramp.floor or after_ramp.shift:
             continue
         # The multiplied tensor may itself be scaled and shifted from another, so try each on the way back.
         for x, factor, shift in _lines(value, graph):
             own = _line(x, graph)
             is_sixth = _close(ramp.line.factor, own.factor / 6) and _close(ramp.line.shift, own.shift / 6 + 0.5)
-            gain = factor * lifted.factor * ramp.height * outer.factor
+            gain = factor * after_ramp.factor * ramp.height * outer.factor
             if own.source == ramp.line.source and is_sixth and _close(gain, 1) and not shift:
                 return [instead_of(node, "HardSwish", [x])]
     return None
 
 
 def _ramp(node: NodeProto | None, graph: Editor) -> Ramp | None:
+    """Describes a HardSigmoid, or a node that bounds on both sides, as a ramp."""
     if node is not None and node.op_type == "HardSigmoid":
         x, factor, shift = _line(node.input[0], graph)
         alpha = attribute(node, "alpha", 0.2)
@@ -86,6 +93,7 @@ def _before_constants(node: NodeProto, graph: Editor) -> tuple[NodeProto | None,
 
 
 def _line(name: str, graph: Editor) -> Line:
+    """Describes a tensor in terms of the earliest one that it is only scaled and shifted from."""
     return list(_lines(name, graph))[-1]
 
 
@@ -99,6 +107,7 @@ def _lines(name: str, graph: Editor) -> Iterator[Line]:
 
 
 def _step(node: NodeProto | None, graph: Editor) -> Line | None:
+    """Describes one node as a line, if it scales or shifts by a single number."""
     affine = affine_of(node, graph)
     if affine is None or affine.factor.size > 1 or affine.shift.size > 1:
         return None
@@ -106,6 +115,7 @@ def _step(node: NodeProto | None, graph: Editor) -> Line | None:
 
 
 def _through(outer: Line, inner: Line) -> Line:
+    """Returns the line that applies `inner` and then `outer`."""
     return Line(inner.source, factor=outer.factor * inner.factor, shift=outer.shift + outer.factor * inner.shift)
 
 

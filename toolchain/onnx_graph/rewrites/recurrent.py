@@ -62,6 +62,8 @@ def _is_plain(node: NodeProto, graph: Editor) -> bool:
 
 
 class _Unrolling:
+    """Makes the nodes that replace one LSTM or GRU."""
+
     def __init__(self, node: NodeProto, graph: Editor) -> None:
         self._node = node
         self._graph = graph
@@ -95,11 +97,17 @@ class _Unrolling:
 
     def _lstm_step(self, x: str, memory: Memory) -> Memory:
         sums = self._plus_recurrent(x, memory.hidden, slice(None))
-        admitted, shown, kept, candidate = self._split(sums, [self._size] * 4, axis=1)
-        cell = self._add("Mul", [self._add("Sigmoid", [admitted]), self._add("Tanh", [candidate])])
+        input_sum, output_sum, forget_sum, candidate_sum = self._split(sums, [self._size] * 4, axis=1)
+        input_sigmoid = self._add("Sigmoid", [input_sum])
+        candidate = self._add("Tanh", [candidate_sum])
+        cell = self._add("Mul", [input_sigmoid, candidate])
         if memory.cell:
-            cell = self._add("Add", [cell, self._add("Mul", [self._add("Sigmoid", [kept]), memory.cell])])
-        hidden = self._add("Mul", [self._add("Sigmoid", [shown]), self._add("Tanh", [cell])])
+            forget_sigmoid = self._add("Sigmoid", [forget_sum])
+            kept = self._add("Mul", [forget_sigmoid, memory.cell])
+            cell = self._add("Add", [cell, kept])
+        output_sigmoid = self._add("Sigmoid", [output_sum])
+        squashed_cell = self._add("Tanh", [cell])
+        hidden = self._add("Mul", [output_sigmoid, squashed_cell])
         return Memory(hidden=hidden, cell=cell)
 
     def _gru_step(self, x: str, memory: Memory) -> Memory:
@@ -124,7 +132,7 @@ class _Unrolling:
         return self._add("Add", [x, self._recurrent_product(hidden, rows)])
 
     def _recurrent_product(self, hidden: str | None, rows: slice) -> str:
-        """Applies these rows of the recurrent weights and their bias. Of zeros, only the bias is left."""
+        """Applies these rows of the recurrent weights and their bias. With no hidden state, it is the bias alone."""
         if hidden is None:
             return self._graph.store(f"{self._node.name}/bias", self._recurrent_bias[rows])
         return self._dense(hidden, self._recurrent[rows], self._recurrent_bias[rows])

@@ -1,4 +1,4 @@
-"""Pixel shuffles are DepthToSpace in DCR mode or SpaceToDepth, and repeated pixels are a Resize.
+"""Rewrites pixel shuffles as DepthToSpace in DCR mode or SpaceToDepth, and repeated pixels as a Resize.
 
 Exporters also spell them through tensors of five or six axes, which NPUs lack. Those are recognised by what they do
 to an image whose pixels are numbered.
@@ -43,14 +43,21 @@ def recognise_shuffle(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     beside = [graph.writer(x, "Transpose"), *graph.consumers[node.output[0]]]
     if any(each is not None and attribute(each, "perm") in (TO_NHWC, TO_NCHW) for each in beside):
         layouts.reverse()  # repeated columns of NHWC would also pass for repeated rows of NCHW
-    for takes_last, gives_last in layouts:
-        first = [graph.step(node, "channels_first", "Transpose", [x], perm=TO_NCHW)] if takes_last else []
-        inner = graph.step(node, "shuffled", "Identity", []) if gives_last else node
-        before = numbered.transpose(TO_NCHW) if takes_last else numbered
-        after = moved.transpose(TO_NCHW) if gives_last else moved
-        source = first[0].output[0] if first else x
-        if made := next(_equals(inner, x=source, before=before, after=after, graph=graph), None):
-            if gives_last:
+    for takes_nhwc, gives_nhwc in layouts:
+        first = []
+        source = x
+        before = numbered
+        if takes_nhwc:
+            first.append(graph.step(node, "channels_first", "Transpose", [x], perm=TO_NCHW))
+            source = first[0].output[0]
+            before = numbered.transpose(TO_NCHW)
+        inner = node
+        after = moved
+        if gives_nhwc:
+            inner = graph.step(node, "shuffled", "Identity", [])  # only its name and its output are used
+            after = moved.transpose(TO_NCHW)
+        if made := next(_equivalents(inner, x=source, before=before, after=after, graph=graph), None):
+            if gives_nhwc:
                 made.append(instead_of(node, "Transpose", inner.output, perm=TO_NHWC))
             return first + made
     return None
@@ -68,16 +75,19 @@ def depth_first(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     x = node.input[0]
     if shape[1] == side * side:
         return [merged(node, node, [x], mode="DCR")]
-    curve = graph.private_writer(x, *BY_VALUE)
-    conv = graph.private_writer(x if curve is None else curve.input[0], "Conv")
-    constants = [graph.constant(name) for name in conv.input[1:] if name] if conv is not None else [None]
+    activation = graph.private_writer(x, *BY_VALUE)
+    conv = graph.private_writer(x if activation is None else activation.input[0], "Conv")
+    constants = [graph.constant(name) for name in conv.input[1:] if name] if conv is not None else []
     if conv is None or attribute(conv, "group", 1) > 1 or any(each is None for each in constants):
-        made = [graph.step(node, "reordered", "Conv", [x, picking(order, len(order), node, graph)])]
+        weights = picking(order, len(order), node, graph)
+        made = [graph.step(node, "reordered", "Conv", [x, weights])]
     else:
         stored = [graph.store(f"{conv.name}/reordered", each[order]) for each in constants if each is not None]
-        made = [merged(conv, graph.step(conv, "reordered", "Conv", []), [conv.input[0], *stored])]
-        if curve is not None:
-            made += [merged(curve, graph.step(curve, "reordered", "Relu", []), [made[0].output[0], *curve.input[1:]])]
+        placeholder = graph.step(conv, "reordered", "Conv", [])  # only its output's name is used
+        made = [merged(conv, placeholder, [conv.input[0], *stored])]
+        if activation is not None:
+            placeholder = graph.step(activation, "reordered", "Relu", [])
+            made.append(merged(activation, placeholder, [made[0].output[0], *activation.input[1:]]))
     return [*made, merged(node, node, made[-1].output, mode="DCR")]
 
 
@@ -90,7 +100,7 @@ def rearranged(values: Array, node: NodeProto, shape: list[int]) -> Array:
     return np.broadcast_to(values, shape) if node.op_type == "Expand" else values.reshape(shape)
 
 
-def _equals(node: NodeProto, x: str, before: Array, after: Array, graph: Editor) -> Iterator[list[NodeProto]]:
+def _equivalents(node: NodeProto, x: str, before: Array, after: Array, graph: Editor) -> Iterator[list[NodeProto]]:
     """Yields each list of nodes that turns one numbered NCHW image into the other."""
     _, channels, height, width = before.shape
     _, _, rows, columns = after.shape

@@ -1,4 +1,4 @@
-"""A Softmax over the last axis reads its tensor as it is. Raising an old opset leaves it between two reshapes."""
+"""Removes the two reshapes that raising an old opset leaves around a Softmax over the last axis."""
 
 from onnx import NodeProto
 

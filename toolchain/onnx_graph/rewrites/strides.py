@@ -24,9 +24,10 @@ def _shorten_stride(limit: int, node: NodeProto, graph: Editor) -> list[NodeProt
         return None
     window = {name: attribute(node, name) for name in WINDOW}
     weights = graph.constant(node.input[1])
-    lengths = [*(size for each in window.values() for size in each), *graph.sizes(node.input[0])[2:]]
-    fitting = (side for side in range(2, limit + 1) if all(size % side == 0 for size in lengths))
-    side = next((side for side in fitting if longest <= side * limit), None)
+    lengths = [size for sizes in window.values() for size in sizes]
+    lengths += graph.sizes(node.input[0])[2:]
+    common_divisors = (side for side in range(2, limit + 1) if all(size % side == 0 for size in lengths))
+    side = next((side for side in common_divisors if longest <= side * limit), None)
     if weights is None or side is None:
         return None
     outputs, channels, height, width = weights.shape

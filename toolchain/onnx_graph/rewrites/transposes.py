@@ -1,4 +1,4 @@
-"""Two transposes cancel if all that lies between them works in either order of axes, as is common after tf2onnx."""
+"""Cancels two transposes if all between them works in either order of axes, as is common after tf2onnx."""
 
 import numpy as np
 from onnx import NodeProto
@@ -16,11 +16,15 @@ def cancel_transposes(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     order = attribute(node, "perm") if node.op_type == "Transpose" else None
     between: dict[str, NodeProto] = {}
     moved: dict[str, str] = {}  # a tensor, and the one that holds it in the new order
-    if not order or not _trace(node.input[0], order=order, graph=graph, between=between, moved=moved) or not between:
+    if not order:
+        return None
+    if not _trace(node.input[0], order=order, graph=graph, between=between, moved=moved) or not between:
         return None
     inside = {*between, *node.output}
-    if any(name in graph.outputs or any(n.output[0] not in inside for n in graph.consumers[name]) for name in between):
-        return None
+    for name in between:
+        is_read_outside = any(reader.output[0] not in inside for reader in graph.consumers[name])
+        if is_read_outside or name in graph.outputs:
+            return None
 
     made = []
     for name, each in between.items():

@@ -1,4 +1,4 @@
-"""Convolutions and pools state their window in full, with neither `auto_pad`, `ceil_mode` nor `output_shape`."""
+"""Spells out the window of each convolution and pool, with neither `auto_pad`, `ceil_mode` nor `output_shape`."""
 
 import numpy as np
 from onnx import NodeProto
@@ -10,12 +10,13 @@ POOLS = ("MaxPool", "AveragePool")
 IMPLICIT = ("auto_pad", "ceil_mode", "output_shape")
 
 
-def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
+def spell_out_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
     """Rewrites a convolution or a pool with its kernel, strides and padding spelt out."""
     if node.op_type not in ("Conv", "ConvTranspose", *POOLS):
         return None
     given = attributes_of(node)
-    before, after = (np.array(graph.sizes(name)[2:], int) for name in (node.input[0], node.output[0]))
+    before = np.array(graph.sizes(node.input[0])[2:], int)
+    after = np.array(graph.sizes(node.output[0])[2:], int)
     kernel = given.get("kernel_shape") or graph.sizes(node.input[1])[2:]
     if not len(before) == len(after) == len(kernel) > 0:
         return None
@@ -33,19 +34,19 @@ def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         extra = np.array(given.get("output_padding", 0))
         surplus = (before - 1) * strides + reach + extra - after
         if rule.startswith(b"SAME") or "output_shape" in given:
-            pads = _shared_out(surplus.clip(min=0), more_at_end=rule == b"SAME_UPPER")
+            pads = _split_padding(surplus.clip(min=0), more_at_end=rule == b"SAME_UPPER")
         if (surplus < 0).any():
             stated["output_padding"] = (extra - surplus.clip(max=0)).tolist()
         overhang = np.zeros_like(before)
     else:
         lacking = ((after - 1) * strides + reach - before).clip(min=0)
         if rule.startswith(b"SAME"):
-            pads = _shared_out(lacking, more_at_end=rule == b"SAME_UPPER")
+            pads = _split_padding(lacking, more_at_end=rule == b"SAME_UPPER")
         overhang = (lacking - pads.sum(0)).clip(min=0)  # of the last window that `ceil_mode` adds
 
     stated["pads"] = [*pads[0].tolist(), *(pads[1] + overhang).tolist()]
     if node.op_type in POOLS and (pads[1] + overhang >= kernel).any():
-        return None  # a dilated pool, which no runtime would take so
+        return None  # only a dilated pool gets here, and no runtime takes padding as long as the kernel
     counts_pads = bool(given.get("count_include_pad") and pads.any())
     if node.op_type == "AveragePool":
         stated["count_include_pad"] = int(counts_pads)
@@ -61,9 +62,11 @@ def state_window(node: NodeProto, graph: Editor) -> list[NodeProto] | None:
         taps_beyond = -(-beyond // dilation)  # rounded up
         np.moveaxis(factors, axis, 0)[-1] *= side / (side - taps_beyond)
     pool = graph.step(node, "whole", node.op_type, node.input, **stated)
-    return [pool, instead_of(node, "Mul", [pool.output[0], graph.store(f"{pool.name}/edges", factors[None, None])])]
+    corrections = graph.store(f"{pool.name}/edges", factors[None, None])
+    return [pool, instead_of(node, "Mul", [pool.output[0], corrections])]
 
 
-def _shared_out(total: Array, *, more_at_end: bool) -> Array:
+def _split_padding(total: Array, *, more_at_end: bool) -> Array:
+    """Returns the padding before and after each axis, given its total."""
     less = total // 2
     return np.array([less, total - less] if more_at_end else [total - less, less])

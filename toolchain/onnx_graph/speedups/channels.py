@@ -1,4 +1,4 @@
-"""The nodes that treat each channel of a map by itself, and so can follow it when its channels are rearranged."""
+"""Finds the nodes that treat each channel of a feature map by itself, and so work in any order of channels."""
 
 from collections.abc import Mapping
 
@@ -14,8 +14,8 @@ NARROW = 48  # channels. Padding wastes too little of a wider layer to be worth 
 LONGEST_ACTIVATION = 6  # nodes
 
 
-def is_by_value(node: NodeProto, graph: Draft) -> bool:
-    """Says whether each value of its result comes from the same place in its maps, and from its channel's constants."""
+def is_elementwise(node: NodeProto, graph: Draft) -> bool:
+    """Says whether a node works element by element on maps of one shape, with constants that vary only by channel."""
     if node.op_type not in BY_VALUE or node.domain or not graph.is_map(node.output[0]):
         return False
     shape = graph.sizes(node.output[0])
@@ -37,6 +37,7 @@ def is_along_channels(node: NodeProto, op: str, graph: Draft) -> bool:
 
 
 def maps_read(node: NodeProto, graph: Draft) -> list[str]:
+    """Returns those of a node's inputs that are feature maps."""
     return [name for name in node.input if graph.is_map(name)]
 
 
@@ -52,7 +53,7 @@ def layer_behind(name: str, graph: Draft) -> list[NodeProto]:
         if tensor not in graph.producer or len(steps) > LONGEST_ACTIVATION:
             return []
         steps[tensor] = graph.producer[tensor]
-        if is_by_value(steps[tensor], graph):
+        if is_elementwise(steps[tensor], graph):
             waiting += maps_read(steps[tensor], graph)
         else:
             layers += 1
@@ -64,8 +65,8 @@ def layer_behind(name: str, graph: Draft) -> list[NodeProto]:
     return [node for node in graph.nodes if node.output[0] in steps]
 
 
-def redo_by_value(node: NodeProto, maps: Mapping[str, str], order: Array, change: Change, graph: Draft) -> NodeProto:
-    """Repeats a node that `is_by_value` on other maps, whose channels are the old ones in this order."""
+def redo_elementwise(node: NodeProto, maps: Mapping[str, str], order: Array, change: Change, graph: Draft) -> NodeProto:
+    """Repeats a node that `is_elementwise` on other maps, whose channels are the old ones in this order."""
     result = maps[node.output[0]]
     inputs = []
     for name in node.input:

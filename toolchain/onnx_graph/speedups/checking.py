@@ -13,6 +13,7 @@ NOISE = 1e-5  # for an output that is next to nothing throughout, such as the sc
 
 
 def differs(original: ModelProto, faster: ModelProto, feed: Mapping[str, Array]) -> bool:
+    """Says whether any output of the two models differs on this sample, by more than rounding explains."""
     expected = Session(original, optimize=False)(feed)
     found = Session(faster, optimize=False)(feed)
     return not all(_is_close(found[name], values) for name, values in expected.items())
@@ -21,5 +22,6 @@ def differs(original: ModelProto, faster: ModelProto, feed: Mapping[str, Array])
 def _is_close(found: Array, expected: Array) -> bool:
     if found.shape != expected.shape:
         return False
-    largest = np.abs(expected[np.isfinite(expected)].astype(np.float64)).max(initial=0)
+    finite = expected[np.isfinite(expected)].astype(np.float64)
+    largest = np.abs(finite).max(initial=0)
     return bool(np.allclose(found, expected, rtol=0, atol=max(TOLERANCE * largest, NOISE), equal_nan=True))

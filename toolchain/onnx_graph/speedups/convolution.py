@@ -10,11 +10,13 @@ from toolchain.onnx_graph.index import attribute
 from toolchain.onnx_graph.rewrites.editor import operand
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
-LONGEST_STRIDE = 7  # that a rewrite may make. NPUs hold a stride in three bits
+LONGEST_STRIDE = 7  # A rewrite may make none longer, since NPUs hold a stride in three bits.
 
 
 @dataclass(frozen=True)
 class Convolution:
+    """The weights and settings of a Conv node."""
+
     weights: Array  # outputs, inputs of a group, rows, columns
     bias: Array | None = None
     strides: tuple[int, ...] = (1, 1)
@@ -47,6 +49,7 @@ class Convolution:
         return replace(self, weights=blocks.reshape(outputs, -1, rows, columns), groups=1)
 
     def add_to(self, change: Change, source: str, result: str, *, instead_of: NodeProto | None = None) -> NodeProto:
+        """Adds this convolution to a change, as a node that reads `source` and writes `result`."""
         inputs = [source, change.store(f"{result}/weights", self.weights)]
         if self.bias is not None:
             inputs.append(change.store(f"{result}/bias", self.bias))
@@ -71,6 +74,7 @@ def is_convolution(node: NodeProto, graph: Draft) -> bool:
 
 
 def is_dense(node: NodeProto, graph: Draft) -> bool:
+    """Says whether `is_convolution` holds for this node, and it has a single group."""
     return is_convolution(node, graph) and attribute(node, "group", 1) == 1
 
 

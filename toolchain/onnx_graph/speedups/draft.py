@@ -32,7 +32,8 @@ class Draft(Editor):
         super().__init__(outline)
         self.original = original
         self.nodes = list(outline.node)
-        self.producer = {name: node for node in self.nodes for name in node.output}  # outputs too: the cut is made
+        # Unlike an Editor, a draft may look past an output, since the graph has already been cut.
+        self.producer = {name: node for node in self.nodes for name in node.output}
         self.named = {node.name: node for node in self.nodes}
         self.constants = dict(constants)
         self.values = dict(values)
@@ -52,6 +53,7 @@ class Draft(Editor):
         return self.sizes(name)[1]
 
     def model(self) -> ModelProto:
+        """Returns the draft as a model, with only the constants that it still reads."""
         model = ModelProto(
             ir_version=self.original.ir_version,
             opset_import=self.original.opset_import,
@@ -89,7 +91,7 @@ class Change:
         return name
 
     def store(self, name: str, values: ArrayLike) -> str:
-        """Adds a constant, and gives the name that it got."""
+        """Adds a constant, and returns the name that it got."""
         array = np.asarray(values)
         if array.dtype.kind == "f":
             array = array.astype(np.float32)

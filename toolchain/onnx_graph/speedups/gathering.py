@@ -14,8 +14,8 @@ from onnx import NodeProto
 from toolchain.onnx_graph.speedups.convolution import Convolution, copying, is_dense
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
-FEW = 8  # channels that the layer reads
-MOST = 32  # values in a patch
+MOST_CHANNELS = 8  # that the layer reads
+MOST_PATCH_VALUES = 32
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,29 @@ class Axis:
 
 
 def gather_patches(node: NodeProto, graph: Draft) -> Iterator[Change]:
-    if not is_dense(node, graph) or (channels := graph.channels(node.input[0])) > FEW:
+    """Proposes a change for each size of patch that suits this convolution."""
+    if not is_dense(node, graph):
+        return
+    channels = graph.channels(node.input[0])
+    if channels > MOST_CHANNELS:
         return
     layer = Convolution.from_node(node, graph)
     if layer.dilations != (1, 1):
         return
     for rows, columns in product(_axes(0, layer, node, graph), _axes(1, layer, node, graph)):
-        if 1 < rows.patch * columns.patch <= MOST // channels:
+        if 1 < rows.patch * columns.patch <= MOST_PATCH_VALUES // channels:
             yield _gathered(rows, columns=columns, layer=layer, node=node, graph=graph)
 
 
 def _axes(axis: int, layer: Convolution, node: NodeProto, graph: Draft) -> Iterator[Axis]:
+    """Yields each way to gather the rows (axis 0) or the columns (axis 1)."""
     kernel = layer.weights.shape[2 + axis]
     stride = layer.strides[axis]
     before = layer.pads[axis]
     length = graph.sizes(node.input[0])[2 + axis]
     steps = graph.sizes(node.output[0])[2 + axis]
     for patch in range(stride, kernel + 1, stride):
-        taps = -(-kernel // patch)
+        taps = -(-kernel // patch)  # rounded up
         dilation = patch // stride
         starts = np.arange(steps + (taps - 1) * dilation) * stride - before
         inside = starts[(starts + patch > 0) & (starts < length)]
@@ -88,4 +93,5 @@ def _gathered(rows: Axis, columns: Axis, layer: Convolution, node: NodeProto, gr
 
 
 def _interleaved(rows: tuple[int, int], columns: tuple[int, int]) -> tuple[int, ...]:
+    """Returns the padding of rows and of columns in ONNX's order: top, left, bottom, right."""
     return rows[0], columns[0], rows[1], columns[1]

@@ -1,4 +1,4 @@
-"""Computes channels first what a graph transposes only to work on value by value.
+"""Keeps channels first where a graph transposes a feature map only to work on it element by element.
 
 Import cancels two transposes that enclose such nodes. This takes those that are left in a model from TensorFlow, where
 several paths leave the stretch or a second operand enters it, as in squeeze-and-excite.
@@ -16,6 +16,7 @@ from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 
 def keep_channels_first(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes to do the elementwise nodes after a Transpose to NHWC in NCHW."""
     if not _transposes(node, TO_NHWC) or not graph.is_map(node.input[0]):
         return
     change = Change(f"keep channels first after {node.name}", graph)

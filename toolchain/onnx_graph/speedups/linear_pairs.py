@@ -14,6 +14,7 @@ MOST_GROWTH = 16  # of the number of weights. It only spares working out pairs t
 
 
 def join_linear_pair(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes one convolution in place of this 1 x 1 convolution and the one before it."""
     earlier = graph.private_writer(node.input[0], "Conv") if node.op_type == "Conv" else None
     if earlier is None or not is_convolution(earlier, graph) or not is_pointwise(node, graph):
         return

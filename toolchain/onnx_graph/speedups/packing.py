@@ -12,7 +12,13 @@ import numpy as np
 from onnx import NodeProto
 
 from toolchain.onnx_graph.index import attribute
-from toolchain.onnx_graph.speedups.channels import NARROW, is_along_channels, is_by_value, maps_read, redo_by_value
+from toolchain.onnx_graph.speedups.channels import (
+    NARROW,
+    is_along_channels,
+    is_elementwise,
+    maps_read,
+    redo_elementwise,
+)
 from toolchain.onnx_graph.speedups.convolution import LONGEST_STRIDE, Convolution, is_convolution
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
@@ -22,6 +28,7 @@ WIDEST = 192  # channels of a packed map. Packing multiplies by zeros, and more 
 
 
 def pack_pixels(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes to pack this convolution's result, by each factor that its neighbours allow."""
     if not is_convolution(node, graph):
         return
     channels = graph.channels(node.output[0])
@@ -29,7 +36,8 @@ def pack_pixels(node: NodeProto, graph: Draft) -> Iterator[Change]:
         return
     for factor in FACTORS:
         if region := _region(node.output[0], factor, graph):
-            yield _packed(region, factor, Change(f"pack pixels into channels from {node.name}", graph), graph)
+            change = Change(f"pack pixels into channels from {node.name}", graph)
+            yield _packed(region, factor, change, graph)
 
 
 def _region(start: str, factor: int, graph: Draft) -> set[str]:
@@ -64,7 +72,7 @@ def _stride(node: NodeProto) -> int:
 
 
 def _carries_packing(node: NodeProto, graph: Draft) -> bool:
-    return is_by_value(node, graph) or any(is_along_channels(node, op, graph) for op in ("Concat", "Split"))
+    return is_elementwise(node, graph) or any(is_along_channels(node, op, graph) for op in ("Concat", "Split"))
 
 
 def _packed(region: set[str], factor: int, change: Change, graph: Draft) -> Change:
@@ -93,7 +101,7 @@ def _packed(region: set[str], factor: int, change: Change, graph: Draft) -> Chan
         elif node.op_type == "Concat":
             change.redo(node, inputs, outputs)
         else:
-            redo_by_value(
+            redo_elementwise(
                 node,
                 maps=packed,
                 order=np.arange(graph.channels(node.output[0])).repeat(factor),

@@ -9,13 +9,15 @@ from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 
 def chain_pools(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes to compute this max pool from each smaller pool of the same map."""
     if node.op_type != "MaxPool" or (reach := _reach(node, graph)) is None:
         return
     for name, (rows, columns) in _pooled(node.input[0], graph):
-        left = [reach[0] - rows, reach[1] - columns]
-        if min(left) >= 0 and max(left) > 0:
+        remaining = [reach[0] - rows, reach[1] - columns]
+        if min(remaining) >= 0 and max(remaining) > 0:
             change = Change(f"compute {node.name} from a smaller pool", graph)
-            change.redo(node, [name], node.output, kernel_shape=[2 * each + 1 for each in left], pads=2 * left)
+            kernel = [2 * each + 1 for each in remaining]
+            change.redo(node, [name], node.output, kernel_shape=kernel, pads=remaining + remaining)
             yield change
 
 

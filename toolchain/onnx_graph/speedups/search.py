@@ -35,17 +35,21 @@ STAGES: Sequence[Sequence[Speedup]] = (
 LEAST_GAIN = 2e-4  # of the whole price
 # A price is an estimate, while cycles and traffic are counts. So the rewrites together may add only so much to either.
 MOST_GROWTH = 0.05
-GROWTH_FOR_GAIN = 0.5  # and only this part of the share that they take from the price
+GROWTH_FOR_GAIN = 0.5  # They may also add at most this much for what they save: 1% more for a price that is 2% lower.
 
 
 @dataclass(frozen=True)
 class Applied:
-    description: str  # which `without` takes
+    """A rewrite that was kept."""
+
+    description: str  # passing this in `without` prevents the rewrite
     saved: float  # in the cost model's unit
 
 
 @dataclass(frozen=True)
 class SpedUp:
+    """A faster model, and the rewrites that made it."""
+
     model: ModelProto  # the original itself, if nothing was applied
     applied: list[Applied]
     # For each tensor that only rearranges or selects the values of another, that other, which may be gone from `model`.

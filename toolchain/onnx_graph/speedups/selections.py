@@ -25,7 +25,11 @@ Selections = dict[str, Array]  # for each tensor, which channels of the whole ma
 
 
 def read_whole(node: NodeProto, graph: Draft) -> Iterator[Change]:
-    if not _only_moves(node, graph) or not graph.is_map(whole := node.input[0]) or graph.channels(whole) > WIDEST:
+    """Proposes that the readers of a map's selected channels read the whole map."""
+    if not _only_moves(node, graph):
+        return
+    whole = node.input[0]
+    if not graph.is_map(whole) or graph.channels(whole) > WIDEST:
         return
     if not (selections := _selections(whole, graph)):
         return
@@ -45,7 +49,8 @@ def read_whole(node: NodeProto, graph: Draft) -> Iterator[Change]:
         else:
             copied.update(selections.keys() & reads(reader))
     for name in sorted(copied):
-        Convolution(weights=np.eye(channels)[selections[name], :, None, None]).add_to(change, whole, name)
+        copy = Convolution(weights=np.eye(channels)[selections[name], :, None, None])
+        copy.add_to(change, whole, name)
         change.sources[name] = whole
     yield change
 
@@ -82,9 +87,11 @@ def _selections(whole: str, graph: Draft) -> Selections:
 
 
 def _moved(values: Array, node: NodeProto, graph: Draft) -> list[Array]:
+    """Applies a node that only moves values to an array, and returns its outputs."""
     axis = attribute(node, "axis", 0)
     if node.op_type == "Split":
-        return np.split(values, np.cumsum([graph.sizes(name)[axis] for name in node.output])[:-1], axis)
+        sizes = [graph.sizes(name)[axis] for name in node.output]
+        return np.split(values, np.cumsum(sizes)[:-1], axis)
     if node.op_type == "Gather":
         return [values.take(np.asarray(graph.constant(node.input[1])), axis)]
     if node.op_type == "Transpose":
@@ -95,15 +102,19 @@ def _moved(values: Array, node: NodeProto, graph: Draft) -> list[Array]:
 
 
 def _window(node: NodeProto, rank: int, graph: Draft) -> tuple[slice, ...]:
+    """Returns the numpy index that does what a Slice node does."""
     starts, ends, axes, steps = (graph.constant(operand(node, position)) for position in range(1, 5))
     assert starts is not None and ends is not None
     window = [slice(None)] * rank
-    for each, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        window[each if axes is None else axes[each]] = slice(start, end, None if steps is None else steps[each])
+    for position, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        axis = position if axes is None else axes[position]
+        step = None if steps is None else steps[position]
+        window[axis] = slice(start, end, step)
     return tuple(window)
 
 
 def _widened(layer: Convolution, order: Array, channels: int) -> Convolution:
+    """Returns a layer that reads all the channels, and computes what this one does from those in `order`."""
     weights = np.zeros((len(layer.weights), channels, *layer.weights.shape[2:]), np.float32)
     np.add.at(weights.swapaxes(0, 1), order, layer.weights.swapaxes(0, 1))  # a channel may be selected twice
     return replace(layer, weights=weights)

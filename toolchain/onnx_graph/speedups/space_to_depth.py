@@ -12,6 +12,7 @@ WIDEST = 1024  # channels of the result, whose square is the number of weights
 
 
 def convolve_blocks(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes a strided convolution in place of this SpaceToDepth."""
     if node.op_type != "SpaceToDepth" or not graph.is_map(node.input[0]):
         return
     side = attribute(node, "blocksize")
@@ -21,5 +22,6 @@ def convolve_blocks(node: NodeProto, graph: Draft) -> Iterator[Change]:
     change = Change(f"do {node.name} by a convolution", graph)
     change.sources[node.output[0]] = node.input[0]
     layer = Convolution(weights=copying(channels, side, side), strides=(side, side))
-    layer.add_to(change, node.input[0], node.output[0]).doc_string = "\n".join(names_of(node))
+    made = layer.add_to(change, node.input[0], node.output[0])
+    made.doc_string = "\n".join(names_of(node))
     yield change

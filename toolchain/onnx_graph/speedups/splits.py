@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 from onnx import NodeProto
 
-from toolchain.onnx_graph.speedups.channels import is_along_channels, layer_behind, redo_by_value
+from toolchain.onnx_graph.speedups.channels import is_along_channels, layer_behind, redo_elementwise
 from toolchain.onnx_graph.speedups.convolution import Convolution, is_dense
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 
 def split_layer(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes a convolution and an activation for each output of this Split."""
     if not is_along_channels(node, "Split", graph) or graph.only_consumer(node.input[0]) is None:
         return
     steps = layer_behind(node.input[0], graph)
@@ -27,9 +28,10 @@ def split_layer(node: NodeProto, graph: Draft) -> Iterator[Change]:
         change.sources |= {new: old for old, new in names.items()}
         names[node.input[0]] = part
 
-        layer = replace(whole, weights=whole.weights[taken], bias=None if whole.bias is None else whole.bias[taken])
+        bias = None if whole.bias is None else whole.bias[taken]
+        layer = replace(whole, weights=whole.weights[taken], bias=bias)
         made = [layer.add_to(change, steps[0].input[0], names[steps[0].output[0]], instead_of=steps[0])]
-        made += [redo_by_value(step, maps=names, order=taken, change=change, graph=graph) for step in steps[1:]]
+        made += [redo_elementwise(step, maps=names, order=taken, change=change, graph=graph) for step in steps[1:]]
         for each in made:
             change.rename(each, f"part{number}")
     yield change

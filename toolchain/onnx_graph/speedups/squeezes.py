@@ -20,13 +20,17 @@ MOST_POOLS = 2
 
 
 def shorten_squeeze(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes that this 1 x 1 convolution finish the global mean that it reads."""
     mean = graph.private_writer(node.input[0], "GlobalAveragePool") if node.op_type == "Conv" else None
     if mean is None or not is_pointwise(node, graph) or not graph.is_map(mean.input[0]):
         return
     grid = graph.sizes(mean.input[0])[2:]
     windows = []
     for _ in range(MOST_POOLS):
-        if max(grid) <= LARGEST_GRID or (window := [_window(side) for side in grid]) == [1, 1]:
+        if max(grid) <= LARGEST_GRID:
+            break
+        window = [_window(side) for side in grid]
+        if window == [1, 1]:
             break
         windows.append(window)
         grid = [side // step for side, step in zip(grid, window, strict=True)]

@@ -11,7 +11,7 @@ from onnx import NodeProto
 
 from toolchain.onnx_graph.index import attribute
 from toolchain.onnx_graph.rewrites.editor import operand
-from toolchain.onnx_graph.speedups.channels import NARROW, is_by_value, layer_behind, redo_by_value
+from toolchain.onnx_graph.speedups.channels import NARROW, is_elementwise, layer_behind, redo_elementwise
 from toolchain.onnx_graph.speedups.convolution import Convolution
 from toolchain.onnx_graph.speedups.draft import Change, Draft
 
@@ -19,7 +19,7 @@ from toolchain.onnx_graph.speedups.draft import Change, Draft
 def enlarge_last(node: NodeProto, graph: Draft) -> Iterator[Change]:
     """Proposes the change for the layer whose activation ends with `node`."""
     result = node.output[0]
-    if not is_by_value(node, graph) or graph.channels(result) > NARROW:
+    if not is_elementwise(node, graph) or graph.channels(result) > NARROW:
         return
     steps = layer_behind(result, graph)
     if not steps or not _writes_blocks(steps[0], graph):
@@ -41,7 +41,7 @@ def enlarge_last(node: NodeProto, graph: Draft) -> Iterator[Change]:
     made.name = layer.name
     made.doc_string = layer.doc_string
     for step in activation:
-        redo_by_value(step, maps=blocks, order=order, change=change, graph=graph)
+        redo_elementwise(step, maps=blocks, order=order, change=change, graph=graph)
     change.add("DepthToSpace", [blocks[result]], result, blocksize=side, mode="DCR")
     yield change
 

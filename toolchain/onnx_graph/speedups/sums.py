@@ -18,6 +18,7 @@ from toolchain.onnx_graph.speedups.draft import Change, Draft
 
 
 def fold_sum(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes that the convolutions after this Add's Concat read its two terms in place of the sum."""
     total = node.output[0]
     join = graph.only_consumer(total) if node.op_type == "Add" else None
     if join is None or not is_along_channels(join, "Concat", graph) or join.output[0] in graph.outputs:
@@ -32,7 +33,8 @@ def fold_sum(node: NodeProto, graph: Draft) -> Iterator[Change]:
     parts = list(dict.fromkeys(name for each in terms for name in each))
     change = Change(f"move the sum {node.name} into weights", graph)
     # The name tells its parts, so that it means one thing whichever other rewrites are made.
-    joined = change.fresh(f"{join.output[0]}/terms{zlib.crc32(repr(parts).encode()):08x}")
+    checksum = zlib.crc32(repr(parts).encode())
+    joined = change.fresh(f"{join.output[0]}/terms{checksum:08x}")
     change.redo(join, parts, [joined])
     edges = np.cumsum([graph.channels(name) for name in join.input])[:-1]
     for reader in layers:

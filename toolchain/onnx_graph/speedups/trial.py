@@ -31,8 +31,10 @@ class Load:
         )
 
     def growth_of(self, whole: "Load") -> float:
-        """Returns the share that this saving adds to the whole's cycles or to its traffic, whichever is larger."""
-        return -min(self.cycles / max(whole.cycles, 1), self.read_bytes / max(whole.read_bytes, 1))
+        """Returns the fraction by which this saving increases the whole's cycles or traffic, whichever is larger."""
+        cycles_saved = self.cycles / max(whole.cycles, 1)
+        traffic_saved = self.read_bytes / max(whole.read_bytes, 1)
+        return -min(cycles_saved, traffic_saved)
 
     def __add__(self, other: "Load") -> "Load":
         return Load(
@@ -70,9 +72,11 @@ class Trial:
         self.saved = Load.total(price(before.graph)) - Load.total(price(after.graph))
 
     def touches(self, names: Set[str]) -> bool:
+        """Says whether the change removes or replaces a node that has one of these names."""
         return any(not names.isdisjoint(names_of(node)) for node in self.removed)
 
     def applied(self) -> Draft:
+        """Returns the graph with the change made."""
         values = self._values | self._graph.values
         return Draft(self._graph.original, nodes=self._nodes, constants=self._constants, values=values)
 

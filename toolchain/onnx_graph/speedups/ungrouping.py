@@ -16,7 +16,9 @@ MOST_GROUPS = 32  # the multiply-adds grow by this factor
 
 
 def ungroup(node: NodeProto, graph: Draft) -> Iterator[Change]:
+    """Proposes a dense convolution in place of this grouped one."""
     if is_convolution(node, graph) and 1 < attribute(node, "group", 1) <= MOST_GROUPS:
         change = Change(f"make {node.name} dense", graph)
-        Convolution.from_node(node, graph).dense().add_to(change, node.input[0], node.output[0], instead_of=node)
+        layer = Convolution.from_node(node, graph).dense()
+        layer.add_to(change, node.input[0], node.output[0], instead_of=node)
         yield change
