@@ -20,12 +20,15 @@ X86_LEVELS = {
 
 
 class Board(Record):
+    """A machine that TVM compiles for."""
+
     name: str
     target: Mapping[str, Any]  # as tvm.target.Target takes it
     cpu_flags: tuple[str, ...] = ()  # without which its code would crash
 
     @property
     def cpu(self) -> Mapping[str, Any]:
+        """The CPU's part of the target. A GPU's target has it under "host"."""
         return self.target.get("host", self.target)  # type: ignore[no-any-return]
 
     @property
@@ -34,6 +37,7 @@ class Board(Record):
 
     @property
     def machine(self) -> str:
+        """The CPU's architecture, such as aarch64."""
         return str(self.cpu["mtriple"]).partition("-")[0]
 
 
@@ -48,11 +52,11 @@ def _mali(cpu: str) -> Json:
 BOARDS = {
     board.name: board
     for board in (
-        Board("rk3399", _cpu("aarch64", "cortex-a72")),
+        Board(name="rk3399", target=_cpu("aarch64", "cortex-a72")),
         Board(name="rk3588", target=_cpu("aarch64", "cortex-a76"), cpu_flags=("asimdhp",)),
-        Board("rpi4", _cpu("aarch64", "cortex-a72")),
+        Board(name="rpi4", target=_cpu("aarch64", "cortex-a72")),
         Board(name="rpi5", target=_cpu("aarch64", "cortex-a76"), cpu_flags=("asimdhp",)),
-        Board("rk3399-mali", _mali("cortex-a72")),
+        Board(name="rk3399-mali", target=_mali("cortex-a72")),
         Board(name="rk3588-mali", target=_mali("cortex-a76"), cpu_flags=("asimdhp",)),
     )
 }
@@ -71,6 +75,7 @@ def this_machine() -> Board:
 
 
 def board_for(machine: str, flags: Set[str]) -> Board:
+    """Describes a CPU with these flags as a board, at the highest x86 level that they allow."""
     model = "x86-64" if machine == "x86_64" else "generic"
     needed = list[str]()
     for level, added in X86_LEVELS.items():

@@ -32,18 +32,19 @@ class TvmBuild:
 
     @property
     def model(self) -> Node:
-        """Returns the node of the model that is compiled and tuned."""
+        """The node of the model that is compiled and tuned."""
         if self.precision == "float16":
             return rescaled(self.subject, self.subject.floats, "operands")
         return self.subject.floats
 
     @property
     def database(self) -> Path:
+        """The file in the project that holds this variant's tuned schedules."""
         return local_path(self.options.tuning, self.subject.root) / self.subject.name / f"{self.variant}.json"
 
     @property
     def run_needs(self) -> dict[str, Any]:
-        """Returns the needs of a node that runs the validation samples."""
+        """The dependencies of a node that runs the validation samples."""
         subject = self.subject
         return {"floats": subject.floats, "samples": subject.validation.samples, DIGESTED: subject.contract}
 
@@ -53,6 +54,7 @@ class TvmBuild:
         return replace(how, whole=max(how.whole, self.options.emulated_samples)) if how.reading else how
 
     def kernels(self, floats: Result) -> Kernels:
+        """Describes the model's kernels, with the tuning database if there is one."""
         database = self.database if self.database.is_file() and not self.board.has_gpu else None
         model = ModelFiles(floats.files)
         name = f"{self.subject.name}/{database.name}" if database else ""

@@ -52,10 +52,12 @@ def tune(models: list[str], variant: str, trials: int) -> int:
                 with replacing(tvm_build.database) as temporary:
                     shutil.copyfile(result["database.json"], temporary)
                 printer.say(f"Wrote {display_path(tvm_build.database)}. Commit it: `doit build` compiles with it.")
-        return 0 if all(map(build.make, nodes)) else 1
+        all_made = all(build.make(node) for node in nodes)
+        return 0 if all_made else 1
 
 
 def _chosen(project_graph: ProjectGraph, models: list[str], pattern: str) -> list[TvmBuild]:
+    """Returns the variants of these models that match the pattern."""
     subjects = {each.model: each.variant.subject for each in project_graph.candidates if each.target == "tvm"}
     if not subjects:
         raise BuildError("No model has the target tvm.", 'Add "tvm" to its `targets` in models.toml.')
@@ -72,10 +74,12 @@ def _chosen(project_graph: ProjectGraph, models: list[str], pattern: str) -> lis
 
 
 def _serves(device: DeviceSettings, tvm_build: TvmBuild) -> bool:
+    """Says whether a device is a real board with an RPC server that runs this variant."""
     return device.kind == "rpc" and not device.is_emulator and device.matches("tvm", tvm_build.variant)
 
 
 def _obstacle(tvm_build: TvmBuild, server: DeviceSettings | None) -> str | None:
+    """Returns why a variant cannot be tuned, or None if it can."""
     if tvm_build.board.has_gpu:
         return "only kernels for CPUs can be."
     if server is None and tvm_build.board.name != HOST:

@@ -43,7 +43,10 @@ RUNTIME_LIBRARIES = {
 
 
 def add_emulation(tvm_build: TvmBuild, task: TaskId, compiled: Node, twin: Node) -> Node:
-    """Gives the twin's outputs, once the file itself has given the same for the first few samples."""
+    """Adds the node that checks the file against its twin on the first few samples, and gives the twin's outputs.
+
+    The twin is the same graph, compiled for this machine.
+    """
     subject = tvm_build.subject
     graph = tvm_build.subject.graph
     count = tvm_build.options.emulated_samples
@@ -79,13 +82,16 @@ def add_emulation(tvm_build: TvmBuild, task: TaskId, compiled: Node, twin: Node)
 
 
 def obstacle(board: Board, count: int) -> str | None:
+    """Returns why this board's file cannot be emulated, or None if it can."""
     if board.machine != "aarch64":
         return "only aarch64 is emulated."
     if not count:
         return "`emulated_samples` is 0."
     if not QEMU.command:
         return f"qemu-aarch64 is missing. {QEMU.cure}"
-    return None if _system_libraries() else f"the C and C++ libraries for aarch64 are missing. {QEMU.cure}"
+    if not _system_libraries():
+        return f"the C and C++ libraries for aarch64 are missing. {QEMU.cure}"
+    return None
 
 
 def _system_libraries() -> dict[str, Path]:
@@ -95,12 +101,11 @@ def _system_libraries() -> dict[str, Path]:
     for root in roots:
         folders = [Path(root, f"{top}/{below}") for top in ("lib", "usr/lib") for below in ("aarch64-linux-gnu", "")]
         folders += [Path(root, "lib64"), Path(root, "usr/lib64")]
-        found = {
-            name: path.resolve()
-            for folder in folders[::-1]
-            for name in SYSTEM_LIBRARIES
-            if (path := folder / name).is_file()
-        }
+        found: dict[str, Path] = {}
+        for folder in folders:
+            for name in SYSTEM_LIBRARIES:
+                if name not in found and (folder / name).is_file():
+                    found[name] = (folder / name).resolve()
         if len(found) == len(SYSTEM_LIBRARIES):
             return dict(sorted(found.items()))
     return {}
@@ -111,7 +116,7 @@ class Aarch64Runtime:
     """TVM's runtime libraries, out of its wheels for aarch64."""
 
     def pins(self) -> dict[str, str]:
-        return {Path(member).name: digest for member, digest in RUNTIME_LIBRARIES.items()}
+        return {Path(member).name: sha256 for member, sha256 in RUNTIME_LIBRARIES.items()}
 
     def fetch(self, out: Path, activity: Activity) -> None:
         from toolchain.sources.downloads import wheel_files  # HTTP clients are slow to import
@@ -125,7 +130,7 @@ class Aarch64Runtime:
             activity=activity,
             cure=cure,
         ) as files:
-            for member, digest in RUNTIME_LIBRARIES.items():
-                if member not in files or sha256_of(files[member]) != digest:
+            for member, sha256 in RUNTIME_LIBRARIES.items():
+                if member not in files or sha256_of(files[member]) != sha256:
                     raise BuildError(f"{member} in TVM's wheel for aarch64 is not the file that edgekiln pins.", cure)
                 shutil.copyfile(files[member], out / Path(member).name)

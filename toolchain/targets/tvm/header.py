@@ -20,6 +20,7 @@ SCHEMA = 1
 
 
 def describe(path: Path) -> Json | None:
+    """Describes a library that TVM compiled, or returns None for any other file."""
     with path.open("rb") as file:
         if file.read(4) != b"\x7fELF":
             return None
@@ -32,7 +33,8 @@ def describe(path: Path) -> Json | None:
 
 def _describe(path: Path, data: mmap.mmap) -> Json | None:
     sections = list(_sections(data))
-    if not any(symbol in body for kind, body in sections if kind == STRINGS for symbol in MODULE_SYMBOLS):
+    string_tables = [body for kind, body in sections if kind == STRINGS]
+    if not any(symbol in table for table in string_tables for symbol in MODULE_SYMBOLS):
         return None
     for kind, body in sections:
         if kind == NOTE and body[8:16] == PACKAGE_NOTE:
@@ -49,11 +51,14 @@ def _describe(path: Path, data: mmap.mmap) -> Json | None:
 
 def _sections(data: mmap.mmap) -> Iterator[tuple[int, bytes]]:
     """Yields the notes and string tables of a little-endian file."""
-    if data[5] != 1:
+    is_little_endian = data[5] == 1
+    is_64_bit = data[4] == 2
+    if not is_little_endian:
         return
-    table, entry = ("<40xQ10xHH", "<4xI16xQQ") if data[4] == 2 else ("<32xI10xHH", "<4xI8xII")
-    start, stride, count = struct.unpack_from(table, data)
+    header_format = "<40xQ10xHH" if is_64_bit else "<32xI10xHH"  # e_shoff, e_shentsize and e_shnum
+    section_format = "<4xI16xQQ" if is_64_bit else "<4xI8xII"  # sh_type, sh_offset and sh_size
+    start, stride, count = struct.unpack_from(header_format, data)
     for number in range(count):
-        kind, offset, size = struct.unpack_from(entry, data, start + number * stride)
+        kind, offset, size = struct.unpack_from(section_format, data, start + number * stride)
         if kind in (NOTE, STRINGS):
             yield kind, data[offset : offset + size]

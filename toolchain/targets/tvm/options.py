@@ -13,6 +13,7 @@ from toolchain.targets.tvm.boards import BOARDS, HOST, Board, this_machine
 
 
 def _raw_target(target: Json) -> Json:
+    """Checks a TVM target that the user wrote under `custom`."""
     cpu = target.get("host", target)
     is_gpu = target.get("kind", "llvm") != "llvm"
     if not isinstance(cpu, dict) or cpu.get("kind") != "llvm" or is_gpu != ("host" in target):

@@ -44,9 +44,9 @@ class Runtime:
         """
         started = monotonic()
         self.run(inputs)
-        ample = 10 * repeat * (monotonic() - started)
+        extra_seconds = 10 * repeat * (monotonic() - started)
         timer = self._place.call(lambda: self._machine.time_evaluator("invoke_stateful", self._device, 1, repeat))
-        return list(self._place.call(lambda: timer("main").results, more_patience=ample))
+        return list(self._place.call(lambda: timer("main").results, more_patience=extra_seconds))
 
     def describe(self) -> dict[str, object]:
         return {"name": "tvm", "version": tvm.__version__, **self._place.describe()}
@@ -144,6 +144,7 @@ class TvmServer:
         """Checks nothing: a server does not tell its CPU, but itself refuses to load a library for another."""
 
     def call(self, function: Callable[..., Any], *arguments: Any, more_patience: float = 0) -> Any:
+        """Calls a function that uses the session, and tells a lost server from an error that the server reports."""
         if not self._lost:
             try:
                 return _tvm_within(self.PATIENCE + more_patience, lambda: function(*arguments))
@@ -168,6 +169,7 @@ class TvmServer:
         return {"threads": threads, "remote": True, "server": self._address}
 
     def _answers(self) -> bool:
+        """Says whether the server still answers."""
         try:
             _tvm_within(self.GREETING, lambda: self._session.get_function("runtime.NumThreads")())
         except Exception:
@@ -176,17 +178,18 @@ class TvmServer:
 
 
 def _tvm_within(seconds: float, function: Callable[[], Any]) -> Any:
-    ends: queue.Queue[tuple[Any, Exception | None]] = queue.Queue()
+    """Calls a function in a thread, and raises TimeoutError if it takes longer than this."""
+    outcome: queue.Queue[tuple[Any, Exception | None]] = queue.Queue()
 
     def work() -> None:
         try:
-            ends.put((function(), None))
+            outcome.put((function(), None))
         except Exception as error:
-            ends.put((None, error))
+            outcome.put((None, error))
 
     threading.Thread(target=work, daemon=True).start()
     try:
-        value, error = ends.get(timeout=seconds)
+        value, error = outcome.get(timeout=seconds)
     except queue.Empty:
         raise TimeoutError from None
     if error:

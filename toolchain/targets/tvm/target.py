@@ -60,12 +60,15 @@ def _add_variant(tvm_build: TvmBuild) -> Variant:
 def _twin_outputs(tvm_build: TvmBuild) -> Node:
     """Returns the node that runs the file's twin: the same graph, compiled for this machine.
 
-    It answers for the file, since an emulator is too slow for a whole dataset.
+    The twin's outputs stand in for the file's, since an emulator is too slow for a whole dataset.
     """
     subject = tvm_build.subject
     twin = replace(tvm_build, board=this_machine())
-    infer, build = (TaskId("twin", "tvm", subject.name, tvm_build.precision, stage) for stage in ("infer", "compile"))
-    return subject.graph.get(infer) or _add_run(twin, infer, _add_compile(twin, build))
+    infer_task = TaskId("twin", "tvm", subject.name, tvm_build.precision, "infer")
+    compile_task = TaskId("twin", "tvm", subject.name, tvm_build.precision, "compile")
+    if existing := subject.graph.get(infer_task):
+        return existing
+    return _add_run(twin, infer_task, _add_compile(twin, compile_task))
 
 
 def _add_compile(tvm_build: TvmBuild, task: TaskId, folder: str | None = None) -> Node:
@@ -106,6 +109,7 @@ def _add_run(tvm_build: TvmBuild, task: TaskId, compiled: Node) -> Node:
 
 
 def obstacle(_: TvmOptions | None = None) -> str | None:
+    """Returns why TVM cannot run on this machine, or None if it can."""
     if platform.system() == "Linux" and (platform.machine() in ("x86_64", "aarch64") or TVM.own_python):
         return None
     return "The tvm toolchain needs Linux on x86-64 or aarch64. Build there, or in such a container."

@@ -44,28 +44,28 @@ class LibraryArtifact(Artifact, Library, kw_only=True):
 
 def compile_model(out: Path, request: Compile) -> str:
     contract = request.model.contract
-    chosen = request.board
+    board = request.board
     name = request.name
-    with target_of(chosen) as target:
+    with target_of(board) as target:
         module = load_graph(request)
         tuned = 0
-        if not chosen.has_gpu:  # for which TVM's own pipeline has rules
+        if not board.has_gpu:  # TVM's own pipeline schedules a GPU's kernels
             module = fuse_kernels(module, Vectors.of(target))
-            database = Database(board=chosen, path=request.database, name=request.database_name)
+            database = Database(board=board, path=request.database, name=request.database_name)
             tuned = _schedule(module, Vectors.of(target), database, request.database_name)
     announce("compiling")
     executable = tvm.compile(module, target)
 
-    device = target.kind.name if chosen.has_gpu else "cpu"
+    device = target.kind.name if board.has_gpu else "cpu"
     facts = Library(
-        board=chosen.name,
-        machine=chosen.machine,
+        board=board.name,
+        machine=board.machine,
         precision=request.precision,
         tuned_kernels=tuned,
         runtime=Software(
             name="tvm",
             version=tvm.__version__,
-            extra={"device": device, "target": chosen.target, "cpu_flags": chosen.cpu_flags},
+            extra={"device": device, "target": board.target, "cpu_flags": board.cpu_flags},
         ),
         inputs=input_specs(contract, source_layout=True),
         outputs=output_specs(contract),
@@ -75,8 +75,8 @@ def compile_model(out: Path, request: Compile) -> str:
     export_library(executable, library, {"type": "edgekiln", "schema": 1, **facts.to_json()})
     tail = ship_tail(library.parent, name, request.model.tail)
     LibraryArtifact(**inherited(facts, Library), file=library.name, float_mac_share=1.0, host_tail=tail).save(out)
-    code = target.kind.name if chosen.has_gpu else chosen.cpu.get("mcpu", chosen.machine)
-    summary = f"{code}, {library.stat().st_size / 1e6:.1f} MB"
+    processor = target.kind.name if board.has_gpu else board.cpu.get("mcpu", board.machine)
+    summary = f"{processor}, {library.stat().st_size / 1e6:.1f} MB"
     if tuned:
         summary += f", {tuned} kernels tuned"
     return summary
@@ -99,6 +99,7 @@ def _schedule(module: Any, vectors: Vectors, database: Database, name: str) -> i
 
 
 def target_of(board: Board) -> Any:
+    """Returns TVM's target for a board. It refuses a CPU that LLVM does not know."""
     cure = f"Correct tvm.custom.{board.name} in models.toml."
     try:
         # TVM would fall back on a generic CPU, and say so only in the log.

@@ -1,4 +1,4 @@
-"""Runs the file itself on a few samples, and holds it to what its twin for this machine gave."""
+"""Runs the file itself under qemu on a few samples, and compares its outputs with its twin's for this machine."""
 
 import io
 import math
@@ -25,8 +25,8 @@ from toolchain.targets.tvm.workers.linker import zig
 from toolchain.validate.workers.running import by_name, carrier_of
 from toolchain.validate.workers.stored import as_stored, store_outputs
 
-KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}  # numpy's, and DLPack's
-HEAD = struct.Struct("<BBHi")
+KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}  # DLPack's type code for each of numpy's kinds
+HEAD = struct.Struct("<BBHi")  # comes before each tensor: its type code, bits, lanes and rank
 TOLERANCE = {"float32": 1e-3, "float16": 2e-2}  # of an output's largest value
 
 
@@ -89,13 +89,13 @@ def _install(source: Path, libraries: Mapping[str, Path]) -> list[str]:
 
 
 def _run(qemu: Sequence[str], inputs: Sequence[Array]) -> list[Array]:
-    sent = b"".join(
-        HEAD.pack(KINDS[each.dtype.kind], 8 * each.itemsize, 1, each.ndim)
-        + np.array(each.shape, "<i8").tobytes()
-        + each.tobytes()
-        for each in inputs
-    )
-    done = subprocess.run(qemu, input=sent, capture_output=True)
+    """Runs the launcher on one sample. Tensors pass through its standard input and output."""
+    sent = bytearray()
+    for tensor in inputs:
+        sent += HEAD.pack(KINDS[tensor.dtype.kind], 8 * tensor.itemsize, 1, tensor.ndim)
+        sent += np.array(tensor.shape, "<i8").tobytes()
+        sent += tensor.tobytes()
+    done = subprocess.run(qemu, input=bytes(sent), capture_output=True)
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()[-500:]
         raise BuildError(
@@ -108,12 +108,14 @@ def _run(qemu: Sequence[str], inputs: Sequence[Array]) -> list[Array]:
 def _tensors(stream: io.BytesIO) -> Iterator[Array]:
     while head := stream.read(HEAD.size):
         code, bits, _, rank = HEAD.unpack(head)
-        dtype = np.dtype(next(f"{kind}{math.ceil(bits / 8)}" for kind in KINDS if KINDS[kind] == code))
+        kind = next(kind for kind in KINDS if KINDS[kind] == code)
+        dtype = np.dtype(f"{kind}{math.ceil(bits / 8)}")
         shape = struct.unpack(f"<{rank}q", stream.read(8 * rank))
         yield np.frombuffer(stream.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
 
 def _difference(ours: Tensors, theirs: Tensors) -> float:
+    """Returns the largest difference in any output, as a fraction of that output's largest value."""
     worst = 0.0
     for name, expected in theirs.items():
         found = ours[name].astype(float)

@@ -14,5 +14,6 @@ def run_here(out: Path, request: RunHere) -> str:
     facts = read_json(request.artifact)
     samples = TensorFile(request.samples)
     shutil.copyfile(request.model, facts["file"])  # TVM chooses a loader by the file's suffix
-    run_compiled(out, request, Runtime(Path.cwd(), facts).run, entry=facts, samples=samples)
+    runtime = Runtime(Path.cwd(), facts)
+    run_compiled(out, request, runtime.run, entry=facts, samples=samples)
     return f"{len(samples):,} samples in TVM"

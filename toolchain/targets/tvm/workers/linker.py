@@ -30,13 +30,13 @@ def export_library(module: Any, path: Path, notes: Json | None = None) -> None:
 def _link(library: Path, objects: Sequence[str], notes: Json | None) -> None:
     with TemporaryDirectory() as folder:
         # The board's loader finds expf and its like by name. Linking needs only the libraries' names, so empty ones do.
-        hollow = [Path(folder, name) for name in SYSTEM_LIBRARIES]
+        stubs = [Path(folder, name) for name in SYSTEM_LIBRARIES]
         script = Path(folder, "nothing.ld")
         script.write_text("VERSION { { local: *; }; }")
-        for each in hollow:
+        for each in stubs:
             zig("ld.lld", "-shared", "-soname", each.name, script, objects[0], "--gc-sections", "-o", each)
         arguments: list[str | Path] = ["-shared", "--strip-all", "-z", "noexecstack", "--eh-frame-hdr"]
-        arguments += [*objects, *hollow]
+        arguments += [*objects, *stubs]
         if notes:
             arguments.append("--package-metadata=" + json.dumps(notes).replace("%", "\\u0025"))
         zig("ld.lld", *arguments, "-o", library)

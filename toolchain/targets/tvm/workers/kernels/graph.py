@@ -1,4 +1,4 @@
-"""From ONNX to a Relax module of fused kernels, not yet scheduled."""
+"""Converts an ONNX model to a Relax module of fused kernels, which are not yet scheduled."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from toolchain.targets.tvm.workers.kernels.rewrites import AsConv2d, InFloat16, 
 from toolchain.targets.tvm.workers.kernels.vectors import Vectors
 
 # Polynomials, good to float32's last digits. The C library's functions would be called for one value at a time.
-CURVES: dict[str, Callable[[Any, Any], Any]] = {
+FAST_ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "relax.sigmoid": lambda x, _: 1 / (1 + topi.fast_exp(topi.negative(x))),
     "relax.tanh": lambda x, _: topi.fast_tanh(x),
     "relax.erf": lambda x, _: topi.fast_erf(x),
@@ -27,18 +27,23 @@ CURVES: dict[str, Callable[[Any, Any], Any]] = {
 
 def import_graph(model: ModelProto, precision: str) -> Any:
     """Converts an ONNX model to a Relax module with channels last, and all constants folded."""
-    module = transform.DecomposeOpsForInference()(from_onnx(model, keep_params_in_input=False))
-    module = transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]})(_rewritten(module, AsConv2d))
+    module = from_onnx(model, keep_params_in_input=False)
+    module = transform.DecomposeOpsForInference()(module)
+    module = _rewritten(module, AsConv2d)
+    module = transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "HWIO"]})(module)
     if precision == "float16":
         module = _rewritten(module, InFloat16)
-    return transform.FoldConstant()(transform.DeadCodeElimination()(_rewritten(module, WeightsFolded)))
+    module = _rewritten(module, WeightsFolded)
+    module = transform.DeadCodeElimination()(module)
+    return transform.FoldConstant()(module)
 
 
 def fuse_kernels(module: Any, vectors: Vectors) -> Any:
+    """Lowers each operator to a kernel, with our own products and activations, and fuses neighbouring kernels."""
     ours = {
         "relax.nn.conv2d": partial(lower_convolution, vectors),
         "relax.matmul": partial(lower_matmul, vectors),
-        **{name: partial(_lower_curve, curve) for name, curve in CURVES.items()},
+        **{name: partial(_lower_activation, function) for name, function in FAST_ACTIVATIONS.items()},
     }
     passes = [
         relax.backend.DispatchSampling(),
@@ -72,8 +77,8 @@ def _rewritten(module: Any, rewrite: Any) -> Any:
     return module
 
 
-def _lower_curve(curve: Callable[[Any, Any], Any], builder: Any, call: Any) -> Any:
+def _lower_activation(function: Callable[[Any, Any], Any], builder: Any, call: Any) -> Any:
     if str(call.ty.dtype) != "float32":
         return call
     name = call.op.name.rpartition(".")[2]
-    return builder.call_te(lambda x: curve(x, call.attrs), call.args[0], primfunc_name_hint=name)
+    return builder.call_te(lambda x: function(x, call.attrs), call.args[0], primfunc_name_hint=name)

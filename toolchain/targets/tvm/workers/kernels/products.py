@@ -1,7 +1,7 @@
 """Convolutions and dense layers, written as one matrix product of pixels by channels.
 
 Weights are laid out in the order that they are read. The product has spare rows and columns, so that every tile
-is whole, whatever the layer's size: only the copy out of it minds the edges.
+is whole, whatever the layer's size. Only the final copy into the result has to handle the edges.
 """
 
 import math
@@ -19,10 +19,11 @@ from toolchain.targets.tvm.workers.kernels.vectors import Vectors
 PRODUCT = "product"
 DEPTHWISE = "depthwise"
 
-SPARE_ROWS = 16  # and so the tallest tile
+SPARE_ROWS = 16  # This is also the greatest height that a tile may have.
 
 
 def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
+    """Writes a convolution as a tiled product. It returns the call unchanged to leave it to TVM."""
     data, weights = call.args
     kernel = constant(weights)  # height, width, inputs of a group, outputs
     shape = static_shape(call)
@@ -37,7 +38,8 @@ def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
         width = math.gcd(per_group, vectors.width_for(per_group))
 
     def convolve(image: Any, packed: Any) -> Any:
-        padded = _pad(image, window.padding, int(packed.shape[0]) * width if depthwise else int(image.shape[3]))
+        channels = int(packed.shape[0]) * width if depthwise else int(image.shape[3])
+        padded = _pad(image, window.padding, channels)
         y, x, k = (te.reduce_axis((0, size), name) for size, name in zip(kernel.shape, "yxk", strict=False))
 
         def operands(pixel: Sequence[Any], channel: Any) -> tuple[Any, Any]:
@@ -60,6 +62,7 @@ def lower_convolution(vectors: Vectors, builder: Any, call: Any) -> Any:
 
 
 def lower_matmul(vectors: Vectors, builder: Any, call: Any) -> Any:
+    """Writes a matrix multiplication as a tiled product. It returns the call unchanged to leave it to TVM."""
     left, right = call.args
     shape = static_shape(call)
     sizes = static_shape(right)
@@ -98,6 +101,7 @@ def _pack(weights: Array, width: int) -> Any:
 
 
 def _pack_when_run(matrix: Any, width: int) -> Any:
+    """Does what `_pack` does, for a matrix that is known only when the model runs."""
     *leading, columns = map(int, matrix.shape)
 
     def value(*index: Any) -> Any:
@@ -108,10 +112,12 @@ def _pack_when_run(matrix: Any, width: int) -> Any:
 
 
 def _broadcast(batch: Sequence[Any], sizes: Sequence[Any]) -> list[Any]:
+    """Returns the index into an operand's batch axes, with 0 for each axis that is broadcast."""
     return [index if int(size) > 1 else 0 for index, size in zip(batch[len(batch) - len(sizes) :], sizes, strict=True)]
 
 
 def _wide(tensor: Any) -> str:
+    """Returns the type in which a tensor's values are multiplied and summed."""
     return "float32" if tensor.dtype == "float16" else str(tensor.dtype)
 
 
@@ -131,6 +137,10 @@ def _pad(image: Any, padding: Sequence[int], channels: int) -> Any:
 
 
 def _product(name: str, call: Any, packed: Any, operands: Callable[..., tuple[Any, Any]], axes: list[Any]) -> Any:
+    """Builds the matrix of sums, and the copy of it that has the call's shape.
+
+    `operands` returns the value and the weight to multiply, for a pixel and an output channel.
+    """
     shape = static_shape(call) or []
     dtype = str(call.ty.dtype)
     pixels = math.prod(shape[:-1])

@@ -19,7 +19,7 @@ def _dequantized(attributes: Any, values: Array, scale: Array, zero: Array) -> A
     return (values.astype(np.int64) - zero.reshape(along)).astype(np.float32) * scale.reshape(along)
 
 
-# What each gives still takes the shape and the type of the operator's result.
+# How numpy computes each operator on constants. The caller then gives the result the operator's shape and type.
 FOLDS: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(("relax.astype", "relax.expand_dims", "relax.reshape"), lambda _, values: values),
     "relax.permute_dims": lambda attributes, values: values.transpose(attributes.axes and list(attributes.axes)),
@@ -28,9 +28,12 @@ FOLDS: dict[str, Callable[..., Array]] = {
 
 
 def static_shape(expression: Any) -> list[int] | None:
-    sizes = getattr(getattr(expression.ty, "shape", None), "values", None)
-    known = sizes is not None and all(isinstance(size, tirx.IntImm) for size in sizes)
-    return [int(size) for size in sizes or ()] if known else None
+    """Returns an expression's shape, or None unless all of it is known."""
+    shape = getattr(expression.ty, "shape", None)
+    sizes = getattr(shape, "values", None)
+    if sizes is None or not all(isinstance(size, tirx.IntImm) for size in sizes):
+        return None
+    return [int(size) for size in sizes or ()]
 
 
 def constant(expression: Any) -> Array | None:
@@ -91,7 +94,8 @@ class WeightsFolded(relax.PyExprMutator):  # type: ignore[misc]
         if _name(call) in FOLDS and shape and dtype.startswith("float"):
             values = [constant(each) for each in arguments if not isinstance(each, relax.ShapeExpr)]
             if all(each is not None for each in values):
-                return relax.const(np.ascontiguousarray(FOLDS[_name(call)](call.attrs, *values)).reshape(shape), dtype)
+                folded = FOLDS[_name(call)](call.attrs, *values)
+                return relax.const(np.ascontiguousarray(folded).reshape(shape), dtype)
         return relax.Call(call.op, arguments, call.attrs, call.ty_args)
 
     def _resolved(self, argument: Any) -> Any:
@@ -104,6 +108,7 @@ def _name(call: Any) -> str:
 
 
 def _from_one_dimension(call: Any) -> Any:
+    """Rewrites a 1-D convolution as a 2-D one over a single row."""
     image, weights = (op.expand_dims(each, 2) for each in call.args)
     given = call.attrs
     left, right = given.padding

@@ -12,7 +12,7 @@ from toolchain.targets.tvm.workers.kernels.products import DEPTHWISE, PRODUCT, S
 from toolchain.targets.tvm.workers.kernels.vectors import Vectors
 
 WORTH_THREADS = 2**16  # operations in a loop nest. Fewer are done before another thread has woken
-SHARES = 16  # turns of a parallel loop, which then divides evenly enough among a few cores
+PARALLEL_TURNS = 16  # A parallel loop with this many turns divides evenly enough among a few cores.
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,19 @@ class Tiling:
 
 @dataclass(frozen=True)
 class Product:
+    """The sizes of the convolution or the matrix product in a kernel."""
+
     name: str
     pixels: int
     row: int  # pixels in one row of the image
     width: int  # channels of a tile
     depth: int  # of the innermost sum
-    weights: int
-    inputs: int
+    weights: int  # how many values there are
+    inputs: int  # how many values there are
 
     @classmethod
     def find(cls, schedule: Any) -> "Product | None":
+        """Returns the kernel's product, or None if it has none."""
         blocks = [schedule.get(block) for block in _blocks(schedule)]
         for block, result in pairwise(blocks):
             if block.name_hint in (PRODUCT, DEPTHWISE):
@@ -54,23 +57,32 @@ class Product:
 
     def heights(self, vectors: Vectors) -> list[int]:
         """Returns all the heights of a tile that may be worth a try."""
-        most = min(self.pixels, SPARE_ROWS, vectors.registers // math.ceil(self.width / vectors.lanes))
+        vectors_per_pixel = math.ceil(self.width / vectors.lanes)
+        most = min(self.pixels, SPARE_ROWS, vectors.registers // vectors_per_pixel)
         every = range(1, most + 1)
-        return [each for each in every if self.row % each == 0] if self.name == DEPTHWISE else list(every[most // 3 :])
+        if self.name == DEPTHWISE:
+            return [each for each in every if self.row % each == 0]
+        return list(every[most // 3 :])
 
     def usual_tiling(self, vectors: Vectors) -> Tiling:
+        """Returns the tiling for a kernel that has not been tuned."""
         height = vectors.height_for(self.pixels, self.width)
-        if self.name == DEPTHWISE:  # whose few sums per pixel would not pay for finding each pixel's row
-            return Tiling(_divisor(self.row, height), weights_stay=False)
+        if self.name == DEPTHWISE:
+            # Its tiles stay within a row, since its few sums per pixel would not pay for finding each pixel's row.
+            return Tiling(height=_divisor(self.row, height), weights_stay=False)
         return Tiling(
-            height=height, weights_stay=self.weights > self.inputs, unroll=_divisor(self.depth, vectors.unroll)
+            height=height,
+            weights_stay=self.weights > self.inputs,
+            unroll=_divisor(self.depth, vectors.unroll),
         )
 
 
 def schedule_kernel(kernel: Any, vectors: Vectors) -> Any:
+    """Returns the default schedule of a kernel."""
     schedule = s_tir.Schedule(kernel)
     product = Product.find(schedule)
-    return _arrange(schedule, product, product.usual_tiling(vectors) if product else None, vectors)
+    tiling = product.usual_tiling(vectors) if product else None
+    return _arrange(schedule, product, tiling, vectors)
 
 
 def design_space(blank: Any, vectors: Vectors) -> list[Any]:
@@ -80,19 +92,21 @@ def design_space(blank: Any, vectors: Vectors) -> list[Any]:
     heights = product.heights(vectors)
     unrolls = [each for each in (1, 2, 3, 4) if product.depth % each == 0]
 
-    def one(weights_stay: bool) -> Any:
+    def sampled(weights_stay: bool) -> Any:
         schedule = blank.copy()
-        height, unroll = (schedule.sample_categorical(each, [1 / len(each)] * len(each)) for each in (heights, unrolls))
+        height = schedule.sample_categorical(heights, [1 / len(heights)] * len(heights))
+        unroll = schedule.sample_categorical(unrolls, [1 / len(unrolls)] * len(unrolls))
         return _arrange(schedule, product, Tiling(height=height, weights_stay=weights_stay, unroll=unroll), vectors)
 
-    return [one(weights_stay=False), one(weights_stay=True)]
+    return [sampled(weights_stay=False), sampled(weights_stay=True)]
 
 
 def _arrange(schedule: Any, product: Product | None, tiling: Tiling | None, vectors: Vectors) -> Any:
     _inline(schedule)
     blocks = _blocks(schedule)
     if product and tiling:
-        sums = blocks.pop([schedule.get(block).name_hint for block in blocks].index(product.name))
+        names = [schedule.get(block).name_hint for block in blocks]
+        sums = blocks.pop(names.index(product.name))
         (result,) = schedule.get_consumers(sums)
         blocks = [block for block in blocks if not schedule.get(block).same_as(schedule.get(result))]
         _tile(schedule, sums=sums, result=result, width=product.width, tiling=tiling)
@@ -132,7 +146,7 @@ def _tile(schedule: Any, sums: Any, result: Any, width: int, tiling: Tiling) -> 
     summed[-1:] = schedule.split(summed[-1], [None, tiling.unroll])
     schedule.unroll(summed[-1])
     if work >= WORTH_THREADS:
-        enough = int(schedule.get(tiles[0]).extent) >= SHARES
+        enough = int(schedule.get(tiles[0]).extent) >= PARALLEL_TURNS
         schedule.parallel(tiles[0] if enough else schedule.fuse(*tiles))
     schedule.decompose_reduction(sums, summed[0])
 
@@ -152,7 +166,8 @@ def _spread(schedule: Any, block: Any, vectors: Vectors) -> None:
         schedule.reorder(*summed, lane)
         schedule.vectorize(lane)
         if math.prod(extents) >= WORTH_THREADS:
-            outer = next((count for count in range(1, len(free)) if math.prod(extents[:count]) >= SHARES), len(free))
+            enough = (count for count in range(1, len(free)) if math.prod(extents[:count]) >= PARALLEL_TURNS)
+            outer = next(enough, len(free))
             schedule.parallel(schedule.fuse(*free[:outer]))
         if summed:
             schedule.decompose_reduction(block, summed[0])
@@ -168,4 +183,5 @@ def _extents(block: Any) -> list[int]:
 
 
 def _divisor(number: int, most: int) -> int:
+    """Returns the largest divisor of a number that is no greater than `most`."""
     return next(each for each in range(most, 0, -1) if number % each == 0)

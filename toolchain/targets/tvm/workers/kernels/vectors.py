@@ -16,6 +16,7 @@ class Vectors:
 
     @classmethod
     def of(cls, target: Any) -> Self:
+        """Returns the vector registers of a TVM target's CPU."""
         triple = str(target.attrs["mtriple"])
         if triple.startswith("aarch64"):
             return cls(lanes=4, registers=32, sums=20, unroll=4)

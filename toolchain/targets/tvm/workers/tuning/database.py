@@ -34,6 +34,7 @@ class Database:
         self._records.commit_tuning_record(record)
 
     def record_for(self, kernel: Any) -> Any:
+        """Returns the record of a kernel's best schedule, or None if there is none."""
         workload = workload_of(kernel)
         if not self._records.has_workload(workload):
             return None
@@ -53,7 +54,8 @@ class Database:
                 raise BuildError(f"{name} has format version {stored['schema']}.", "Upgrade edgekiln to read it.")
             if other := [key for key, ours in self._made_for.items() if stored[key] != ours]:
                 what = "release of TVM" if "tvm" in other else "CPU"
-                return warn(f"{name} was tuned for another {what}, so it is not used. {AGAIN}")
+                warn(f"{name} was tuned for another {what}, so it is not used. {AGAIN}")
+                return
             for each in stored["records"]:
                 workload = ms.database.Workload.from_json(each["workload"])
                 self.add(ms.database.TuningRecord.from_json(each["record"], workload))
@@ -69,6 +71,7 @@ def workload_of(kernel: Any) -> Any:
 
 
 def replay(record: Any, kernel: Any) -> Any:
+    """Applies a record's schedule to a kernel."""
     schedule = tvm.s_tir.Schedule(kernel)
     record.trace.apply_to_schedule(schedule, remove_postproc=False)
     return schedule

@@ -28,11 +28,11 @@ MARGIN = 0.97  # of the default's time. A smaller gain is within the noise
 
 
 def tune(out: Path, request: Tune) -> str:
-    chosen = request.board
+    board = request.board
     server = request.server
-    earlier = Database(board=chosen, path=request.database, name=request.database_name)
-    kept = Database(chosen)
-    with target_of(chosen) as target:
+    earlier = Database(board=board, path=request.database, name=request.database_name)
+    kept = Database(board)
+    with target_of(board) as target:
         vectors = Vectors.of(target)
         module = fuse_kernels(load_graph(request), vectors)
     products = {name: each for name, each in kernels_of(module).items() if Product.find(tvm.s_tir.Schedule(each))}
@@ -45,11 +45,11 @@ def tune(out: Path, request: Tune) -> str:
             records = _search(kernel, target=target, stopwatch=stopwatch, trials=request.trials, seed=request.seed)
             if (earlier_best := earlier.record_for(kernel)) is not None:
                 records.append(earlier_best)
-            usual, best, record = _final(workload_of(kernel), records, vectors, stopwatch)
+            usual, best, record = _choose_fastest(workload_of(kernel), records, vectors, stopwatch)
             if record is not None:
                 kept.add(record)
-            before = before + calls[name] * usual
-            after = after + calls[name] * best
+            before += calls[name] * usual
+            after += calls[name] * best
     except ConnectionError as error:
         raise BuildError(str(error), "Start the server, and tune again. The database is as it was.") from None
     kept.write(out / "database.json")
@@ -88,13 +88,16 @@ def _search(kernel: Any, target: Any, stopwatch: Stopwatch, trials: int, seed: i
     return list(found.get_top_k(found.commit_workload(workload), FINALISTS))
 
 
-def _final(workload: Any, records: list[Any], vectors: Vectors, stopwatch: Stopwatch) -> tuple[float, float, Any]:
-    """Times the finalists against the default, and returns its seconds, the winner's, and the winner's record.
+def _choose_fastest(
+    workload: Any, records: list[Any], vectors: Vectors, stopwatch: Stopwatch
+) -> tuple[float, float, Any]:
+    """Returns the default schedule's seconds, the fastest one's, and its record, which is None for the default.
 
-    The search's own fastest is partly just its luckiest.
+    The schedules are timed again, since the search's fastest may only have been its luckiest.
     """
-    contenders = [schedule_kernel(workload, vectors), *(replay(each, workload) for each in records)]
-    usual, *others = stopwatch.race([each.mod for each in contenders], ROUNDS)
+    schedules = [schedule_kernel(workload, vectors)]
+    schedules += [replay(record, workload) for record in records]
+    usual, *others = stopwatch.time_in_turns([each.mod for each in schedules], ROUNDS)
     ratios = [statistics.median(ours / theirs for ours, theirs in zip(times, usual, strict=True)) for times in others]
     seconds = statistics.median(usual)
     if min(ratios, default=1) > MARGIN:
@@ -103,6 +106,7 @@ def _final(workload: Any, records: list[Any], vectors: Vectors, stopwatch: Stopw
 
 
 def _calls(module: Any) -> Counter[str]:
+    """Counts how often the model calls each kernel."""
     calls: Counter[str] = Counter()
 
     def count(node: Any) -> None:

@@ -33,8 +33,8 @@ class Stopwatch:
 
         def load() -> Callable[[], float]:
             device = self._place.device("cpu")
-            dice = np.random.default_rng(0)
-            values = [dice.uniform(0, 1, tuple(each.shape)).astype(str(each.dtype)) for each in arguments]
+            rng = np.random.default_rng(0)
+            values = [rng.uniform(0, 1, tuple(each.shape)).astype(str(each.dtype)) for each in arguments]
             tensors = [tvm.runtime.tensor(each, device) for each in values]
             timer = self._place.load(library).time_evaluator("main", device, 1, TIMINGS, SHORTEST_MS)
             return lambda: float(self._place.call(lambda: timer(*tensors).min))
@@ -44,7 +44,7 @@ class Stopwatch:
         finally:
             library.unlink()
 
-    def race(self, modules: Sequence[Any], rounds: int) -> list[list[float]]:
+    def time_in_turns(self, modules: Sequence[Any], rounds: int) -> list[list[float]]:
         """Returns each module's seconds in each round. They take turns, so that a busy spell falls on all alike."""
         timers = [self.timer(self.build(each), ms.arg_info.ArgInfo.from_entry_func(each)) for each in modules]
         by_round = [[timer() for timer in timers] for _ in range(rounds)]
