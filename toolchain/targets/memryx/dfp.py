@@ -8,6 +8,7 @@ from typing import Any
 from toolchain.errors import BuildError
 from toolchain.records.codec import Json
 
+# The tags that say what type each value in a DFP's description has. Numbers map to their codes in `struct`.
 DICTIONARY = 0x01
 LISTS = (0x02, 0xA2)
 BLOBS = (0x03, 0x61)
@@ -43,6 +44,8 @@ class Dfp:
 
 
 class _Cursor:
+    """Reads the little-endian values of a DFP one after another."""
+
     def __init__(self, data: bytes) -> None:
         self._data = memoryview(data)
         self.at = 0
@@ -64,6 +67,7 @@ class _Cursor:
         return bytes(self.take(length)).partition(b"\0")[0].decode(errors="replace")
 
     def value(self, tag: int, depth: int = 0) -> Any:
+        """Reads one value of the type that `tag` names, with all that is nested in it."""
         self._values += 1
         if depth > DEEPEST or self._values > MOST_VALUES:
             raise ValueError("its description is too large")
@@ -74,7 +78,11 @@ class _Cursor:
         if tag in BLOBS:
             return self.take(self.number("Q"))
         if tag == DICTIONARY:
-            return {self.text(KEY_BYTES): self.value(self.number("B"), depth + 1) for _ in range(self.number("I"))}
+            entries = {}
+            for _ in range(self.number("I")):
+                key = self.text(KEY_BYTES)
+                entries[key] = self.value(self.number("B"), depth + 1)
+            return entries
         if tag in LISTS:
             inner, count = self.numbers("BI")
             return [self.value(inner, depth + 1) for _ in range(count)]
@@ -118,9 +126,8 @@ def parse_dfp(data: bytes) -> Dfp:
 
 def _version_6(top: dict[str, Any]) -> Dfp:
     _typed(top["hw_dfp"], memoryview)
-    inputs, outputs = (
-        [_port(each) for each in top[side] if each["active"]] for side in ("inport_info", "outport_info")
-    )
+    inputs = [_port(each) for each in top["inport_info"] if each["active"]]
+    outputs = [_port(each) for each in top["outport_info"] if each["active"]]
     return Dfp(
         version=6,
         sub_version=_typed(top.get("dfp_sub_version", 0), int),
@@ -147,6 +154,7 @@ def _port(entry: dict[str, Any]) -> Port:
 
 
 def _typed(value: Any, kind: type) -> Any:
+    """Returns the value, or raises TypeError if it is not of this type."""
     if not isinstance(value, kind):
         raise TypeError
     return value
@@ -155,14 +163,15 @@ def _typed(value: Any, kind: type) -> Any:
 def _version_5(cursor: _Cursor) -> Dfp:
     program_at = 16 + cursor.number("Q")
     cursor.text(cursor.number("B"))  # when it was made
-    models = [cursor.text(cursor.number("H")) for _ in range(cursor.numbers("IB")[1])]
+    _, model_count = cursor.numbers("IB")
+    models = [cursor.text(cursor.number("H")) for _ in range(model_count)]
     compiler = cursor.text(cursor.number("B"))
     cursor.text(cursor.number("I"))  # the compiler's arguments
     _, chips, _, input_count, output_count = cursor.numbers("BBHBB")
     inputs = [port for _ in range(input_count) if (port := _old_port(cursor, is_input=True))]
     outputs = [port for _ in range(output_count) if (port := _old_port(cursor, is_input=False))]
     cursor.at = program_at
-    cursor.take(cursor.number("Q"))
+    cursor.take(cursor.number("Q"))  # only to check that the whole program is there
     return Dfp(
         version=5,
         sub_version=0,
@@ -176,6 +185,7 @@ def _version_5(cursor: _Cursor) -> Dfp:
 
 
 def _old_port(cursor: _Cursor, *, is_input: bool) -> Port | None:
+    """Reads one port of a version 5 file, or returns None if it is not in use."""
     number = cursor.number("B")
     if not number & ACTIVE:
         return None

@@ -24,7 +24,7 @@ class DfpEntry(ModelEntry, total=False):
 
 
 class Route:
-    """From the model's inputs to the chip's ports, and from those to the model's outputs."""
+    """Carries the model's inputs to the chip's ports, and the chip's results to the model's outputs."""
 
     def __init__(self, folder: Path, artifact: DfpEntry) -> None:
         self._artifact = artifact
@@ -34,9 +34,12 @@ class Route:
         }
 
     def begin(self, inputs: Sequence[Any]) -> dict[str, np.ndarray]:
-        return self._through("host_pre", {spec["name"]: each for spec, each in zip(self._artifact["inputs"], inputs)})
+        """Returns the inputs by name, with the results of the host's part before the chip."""
+        named = {spec["name"]: each for spec, each in zip(self._artifact["inputs"], inputs)}
+        return self._through("host_pre", named)
 
     def frame(self, values: Mapping[str, np.ndarray], model_layout: bool) -> list[Any]:
+        """Returns an array for each input port, in the model's layout or else in the chip's."""
         arrays = [values[port["tensor"]] for port in self._ports["inputs"]]
         if not model_layout:
             arrays = [
@@ -46,6 +49,7 @@ class Route:
         return [np.ascontiguousarray(each, np.float32) for each in arrays]
 
     def end(self, values: dict[str, np.ndarray], answer: Any, model_layout: bool) -> list[Any]:
+        """Returns the model's outputs for the chip's answer, after the host's part that follows the chip."""
         arrays = answer if isinstance(answer, (list, tuple)) else [answer]
         if len(arrays) != len(self._ports["outputs"]):
             raise RuntimeError(f"The DFP gave {len(arrays)} outputs, not {len(self._ports['outputs'])}.")
@@ -57,6 +61,7 @@ class Route:
         return [values[spec["name"]] for spec in self._artifact["outputs"]]
 
     def _through(self, kind: str, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Runs the host's part of this kind, if there is one, and returns the values with its results added."""
         if kind not in self._host:
             return values
         session = self._host[kind]
@@ -64,7 +69,7 @@ class Route:
         return {**values, **{each.name: result for each, result in zip(session.get_outputs(), results)}}
 
 
-class _Line:
+class _FrameQueue:
     """The frames under way in one model. The chip answers them in the order in which they were sent."""
 
     def __init__(self) -> None:
@@ -87,17 +92,21 @@ class _Line:
 
 
 class _Module:
-    """It takes one client at a time. The models of one DFP share that, and another DFP waits until they are done."""
+    """One MX3 module, which takes one client at a time.
+
+    The models of one DFP share that client, and another DFP waits until they are done.
+    """
 
     def __init__(self) -> None:
         self._idle = threading.Condition()
         self._users = 0
         self._client: Any = None
         self._purpose: object = None
-        self.lines: dict[int, _Line] = {}  # by a model's index in the DFP
+        self.queues: dict[int, _FrameQueue] = {}  # by a model's index in the DFP
 
     @contextmanager
     def client(self, purpose: object, connect: Callable[[], Any]) -> Iterator[Any]:
+        """Lends the client. If it was opened for another purpose, this waits until it is idle and connects anew."""
         with self._idle:
             self._idle.wait_for(lambda: self._purpose == purpose or not self._users)
             if self._purpose != purpose:
@@ -116,7 +125,8 @@ class _Module:
         with self._idle:
             if self._client is not None and not self._users:
                 self._client.shutdown()
-                self._client = self._purpose = None
+                self._client = None
+                self._purpose = None
 
 
 class Runtime:
@@ -132,19 +142,19 @@ class Runtime:
         self._unit = int(unit or 0)
         self._route = Route(folder, artifact)
         self._index = artifact["model_index"]
-        self._digest = hashlib.sha256(self._path.read_bytes()).hexdigest()
+        self._sha256 = hashlib.sha256(self._path.read_bytes()).hexdigest()
         self._is_new_sdk = "use_model_shape" in inspect.signature(memryx.SyncAccl).parameters
         # Given an older DFP, a new SDK falls back to the chip's layout without a word.
         self._model_layout = self._is_new_sdk and artifact["runtime"]["dfp_sub_version"] > 0
         self._module = self._modules.setdefault(self._unit, _Module())
-        self._line = self._module.lines.setdefault(self._index, _Line())
+        self._queue = self._module.queues.setdefault(self._index, _FrameQueue())
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         """Runs one sample. It does not use SyncAccl.run, which sleeps 10 ms on every call."""
         values = self._route.begin(inputs)
         frame = self._route.frame(values, self._model_layout)
-        with self._module.client(self._digest, lambda: self._open(memryx.SyncAccl)) as client:
-            answer = self._line.answer(
+        with self._module.client(self._sha256, lambda: self._open(memryx.SyncAccl)) as client:
+            answer = self._queue.answer(
                 send=lambda: client.send(frame, model_idx=self._index),
                 receive=lambda: client.receive(model_idx=self._index),
             )
@@ -197,10 +207,9 @@ def _chip_order(port: WiredPort) -> list[int]:
     """
     rank = len(port["shape"])
     moved = [0, *range(2, rank), 1] if rank > 2 else list(range(rank))
-    fits = [port["shape"][axis] for axis in moved if port["shape"][axis] > 1] == [
-        size for size in port["chip_shape"] if size > 1
-    ]
-    return moved if fits else list(range(rank))
+    moved_sizes = [port["shape"][axis] for axis in moved if port["shape"][axis] > 1]
+    chip_sizes = [size for size in port["chip_shape"] if size > 1]
+    return moved if moved_sizes == chip_sizes else list(range(rank))
 
 
 def _session(path: Path) -> Any:

@@ -25,7 +25,7 @@ def main() -> None:
     route = Route(Path(), artifact)
     simulator = memryx.Simulator(dfp=artifact["file"], verbose=0)
     # Which layout it takes is not documented. The first that it accepts is kept.
-    layouts = [True, False]
+    layouts = [True, False]  # the values of `model_layout` that are still to try
     shapes = [port["shape"] for port in artifact["ports"]["outputs"]]
 
     def run(sample: Tensors) -> Tensors:
@@ -47,6 +47,7 @@ def _read_sample(file: Path, artifact: ModelEntry) -> Tensors:
 
 
 def _infer(simulator: Any, route: Route, values: dict[str, np.ndarray], layouts: list[bool], index: int) -> list[Any]:
+    """Simulates one frame. A layout that the simulator refuses is dropped from `layouts`, and the next is tried."""
     frame = route.frame(values, layouts[0])
     try:
         answer = simulator.infer(frame[0] if len(frame) == 1 else frame, model_idx=index)

@@ -18,6 +18,7 @@ class Arguments:
         self._request = request
 
     def words(self) -> list[str]:
+        """Returns the arguments for the request's settings, and writes the table of weight bits if one is needed."""
         request = self._request
         own = self._request.own
         words = ["-c", str(request.chips), "--effort", request.effort, "-v"]
@@ -38,10 +39,12 @@ class Arguments:
 
     @cached_property
     def _offered(self) -> set[str]:
+        """The flags that this mx_nc lists in its help."""
         plain = re.sub(r"\x1b\[[0-9;]*m", "", run_program([*self._request.command, "--help"]).said)
         return set(re.findall(r"(?<![\w-])--?\w+", plain))
 
     def _needed(self, key: str, *spellings: str) -> str:
+        """Returns the first spelling of a flag that this mx_nc has, or refuses the setting `key`."""
         for flag in spellings:
             if flag in self._offered:
                 return flag

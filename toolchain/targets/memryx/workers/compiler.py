@@ -62,7 +62,8 @@ def compile_models(out: Path, request: Compile) -> str:
     fps = transcript.estimated_fps(ending.said)
     for position, name in enumerate(names):
         folder = share_folder(out, name, names)
-        _artifact(request, position=position, dfp=dfp, fps=fps, dist=folder / "dist").save(folder)
+        artifact = _artifact(request, position=position, dfp=dfp, fps=fps, dist=folder / "dist")
+        artifact.save(folder)
     summary = f"{PROGRAM.stat().st_size / 1e6:.1f} MB for {dfp.chips} chips"
     if fps:
         summary += f", estimated at {fps:,.0f} fps"
@@ -84,6 +85,7 @@ def _compile(request: Compile, files: Sequence[Path]) -> tuple[Dfp, Exit]:
 
 
 def _attempt(call: Sequence[str]) -> tuple[Dfp | None, Exit]:
+    """Runs mx_nc once in a cleared folder, and returns its DFP, if it made one, and how it ended."""
     for leftover in filter(Path.is_file, Path().iterdir()):
         leftover.unlink()
     announce("compiling with autocrop" if "--autocrop" in call else "compiling")
@@ -102,7 +104,8 @@ def _attempt(call: Sequence[str]) -> tuple[Dfp | None, Exit]:
 
 def _failure(ending: Exit) -> BuildError:
     if known := transcript.explain(ending.said):
-        return BuildError(f"mx_nc failed: {known[0]}", known[1])
+        cause, cure = known
+        return BuildError(f"mx_nc failed: {cause}", cure)
     if ending.status == 0:
         cure = "If it runs in a container, mount `{work}` and make that its working folder."
         return BuildError(f"mx_nc reported success, but wrote no DFP.\n{ending.last_words}", cure)
@@ -110,6 +113,7 @@ def _failure(ending: Exit) -> BuildError:
 
 
 def _artifact(request: Compile, position: int, dfp: Dfp, fps: float | None, dist: Path) -> DfpArtifact:
+    """Copies the DFP and the host's parts of one of a group's models to `dist`, and describes them."""
     name = request.names[position]
     file = shutil.copyfile(PROGRAM, dist / f"{'+'.join(request.names)}.dfp")
     given = ModelFiles(under(request.models, f"{name}/"))
@@ -159,6 +163,7 @@ def _host_part(kind: str, position: int) -> Path | None:
 
 
 def _load(path: Path) -> ModelProto:
+    """Reads a model, without the constants that older exporters also list as inputs."""
     model = read_model(path)
     constants = {each.name for each in model.graph.initializer}
     for listed in [each for each in model.graph.input if each.name in constants]:

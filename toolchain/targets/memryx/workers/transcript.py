@@ -18,8 +18,10 @@ FAILURES = {
 def explain(said: str) -> tuple[str, str] | None:
     """Returns the compiler's own words for why it failed, and a cure."""
     plain = re.sub(r"\x1b\[[0-9;]*m", "", said)
-    found = ((re.search(pattern, plain), cure) for pattern, cure in FAILURES.items())
-    return next(((" ".join(match[1].split()), cure) for match, cure in found if match), None)
+    for pattern, cure in FAILURES.items():
+        if match := re.search(pattern, plain):
+            return " ".join(match[1].split()), cure
+    return None
 
 
 def estimated_fps(said: str) -> float | None:

@@ -36,7 +36,12 @@ def _matched(ports: Sequence[Port], tensors: Shapes, aliases: Mapping[str, str])
 
     A port is named after a tensor or a layer. One named after neither takes the first tensor left of its size.
     """
-    named = {port.port: name for port in ports for name in (aliases.get(port.name), port.name) if name in tensors}
+    named: dict[int, str] = {}
+    for port in ports:
+        if port.name in tensors:
+            named[port.port] = port.name
+        elif port.name in aliases and aliases[port.name] in tensors:
+            named[port.port] = aliases[port.name]
     left = [name for name in tensors if name not in named.values()]
     wired: list[WiredPort] = []
     for port in ports:
@@ -44,8 +49,9 @@ def _matched(ports: Sequence[Port], tensors: Shapes, aliases: Mapping[str, str])
         fitting = [name for name in candidates if name and math.prod(tensors[name]) == math.prod(port.chip_shape)]
         if not fitting:
             raise _mismatch(ports, tensors)
-        left = [name for name in left if name != fitting[0]]
-        wired.append({"tensor": fitting[0], "shape": tensors[fitting[0]], "chip_shape": port.chip_shape})
+        tensor = fitting[0]
+        left = [name for name in left if name != tensor]
+        wired.append({"tensor": tensor, "shape": tensors[tensor], "chip_shape": port.chip_shape})
     return wired
 
 
