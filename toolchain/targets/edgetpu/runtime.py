@@ -52,6 +52,7 @@ class Runtime(LiteRuntime):
             raise RuntimeError(f"{device}: {str(error).strip()}. Check its cable and its permissions.") from None
 
     def _version(self) -> str | None:
+        """Returns the version of the installed libedgetpu, or None if it cannot be told."""
         if self._pycoral:
             text = self._pycoral.get_runtime_version()
         else:

@@ -59,23 +59,37 @@ def describe(path: Path) -> Json | None:
 @checked()
 def facts_of(model: Tflite) -> CompiledFacts:
     parts = [each for each in model.operators if each.name == ACCELERATED]
-    packages = [_root(flexbuffers.GetRoot(bytes(op.custom_options)).AsMap[PACKAGE_KEY].AsStringBytes) for op in parts]
-    executables = list(islice((each for package in packages for each in _executables(package)), MOST_PROGRAMS + 1))
+    packages = [_package(op.custom_options) for op in parts]
+    every_executable = (each for package in packages for each in _executables(package))
+    executables = list(islice(every_executable, MOST_PROGRAMS + 1))
     if max(len(parts), len(executables)) > MOST_PROGRAMS:
         raise DamagedError(f"it claims more than {MOST_PROGRAMS:,} programs")
-    weights = [(each.GetSlot(TYPE, 0, Int16Flags) == CACHING, len(_bytes(each, PARAMETERS))) for each in executables]
-    token = next(filter(None, (each.GetSlot(TOKEN, 0, Uint64Flags) for each in executables)), None)
+    cached_bytes = 0
+    streamed_bytes = 0
+    for executable in executables:
+        if executable.GetSlot(TYPE, 0, Int16Flags) == CACHING:
+            cached_bytes += len(_bytes(executable, PARAMETERS))
+        else:
+            streamed_bytes += len(_bytes(executable, PARAMETERS))
+    tokens = (each.GetSlot(TOKEN, 0, Uint64Flags) for each in executables)
+    token = next(filter(None, tokens), None)
     return CompiledFacts(
         format="edgetpu",
         edgetpu_parts=len(parts),
         cpu_ops=[each.name for each in model.cpu_operators],
         caching_token=f"{token:#018x}" if token else None,
-        cached_bytes=sum(size for cached, size in weights if cached),
-        streamed_bytes=sum(size for cached, size in weights if not cached),
+        cached_bytes=cached_bytes,
+        streamed_bytes=streamed_bytes,
         min_runtime=max((each.GetSlot(MIN_RUNTIME, 0, Int32Flags) for each in packages), default=None),
         inputs=described(model.inputs),
         outputs=described(model.outputs),
     )
+
+
+def _package(custom_options: Any) -> Table:
+    """Returns libedgetpu's Package, which the options of an Edge TPU operator hold."""
+    options = flexbuffers.GetRoot(bytes(custom_options)).AsMap
+    return _root(options[PACKAGE_KEY].AsStringBytes)
 
 
 def _root(data: bytes) -> Table:

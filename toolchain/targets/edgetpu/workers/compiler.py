@@ -1,4 +1,4 @@
-"""Runs edgetpu_compiler, and believes it only as far as the files that it wrote bear it out."""
+"""Runs edgetpu_compiler, and checks what it reports against the files that it wrote."""
 
 import shutil
 from collections.abc import Sequence
@@ -42,9 +42,10 @@ def compile_models(out: Path, request: Compile) -> str:
     announce("compiling")
     ending = _run(request, files)
     if not request.search and _is_newest(request.version) and transcript.is_too_large(ending.said):
-        models_of = abbreviate(names)
-        warn(f"edgetpu_compiler found the activations of {models_of} too large, so it searched for a part that fits.")
-        ending = _run(replace(request, search=True, search_step=max(request.search_step, RESCUE_STEP)), files)
+        listed = abbreviate(names)
+        warn(f"edgetpu_compiler found the activations of {listed} too large, so it searched for a part that fits.")
+        searching = replace(request, search=True, search_step=max(request.search_step, RESCUE_STEP))
+        ending = _run(searching, files)
     if ending.status != 0 or transcript.reports_failure(ending.said):
         raise _failure(ending)
 
@@ -53,14 +54,15 @@ def compile_models(out: Path, request: Compile) -> str:
         folder = share_folder(out, name, names)
         artifact = _collect(name, request, folder / "dist", ending.said)
         artifact.save(folder)
-        summaries.append(f"{(artifact.layers or 0) - len(artifact.cpu_layers or ())} of {artifact.layers}")
+        on_chip = (artifact.layers or 0) - len(artifact.cpu_layers or ())
+        summaries.append(f"{on_chip} of {artifact.layers}")
     return f"{' and '.join(summaries)} operators on the Edge TPU"
 
 
 def _run(request: Compile, files: list[str]) -> Exit:
     # A search makes any number of attempts, so only the project's timeout bounds it.
-    patience = None if request.search else 1.2 * request.timeout * request.segments + 3
-    return run_program([*request.command, "-s", "-o", str(COMPILED), *_flags(request), *files], patience)
+    timeout = None if request.search else 1.2 * request.timeout * request.segments + 3
+    return run_program([*request.command, "-s", "-o", str(COMPILED), *_flags(request), *files], timeout)
 
 
 def _is_newest(version: str) -> bool:
@@ -90,12 +92,14 @@ def _flags(request: Compile) -> list[str]:
 
 def _failure(ending: Exit) -> BuildError:
     if known := transcript.explain(ending.said):
-        return BuildError(f"edgetpu_compiler failed: {known[0]}", known[1])
+        cause, cure = known
+        return BuildError(f"edgetpu_compiler failed: {cause}", cure)
     cure = "Raise `timeout` under [targets.edgetpu]." if ending.status is None else transcript.SMALLER
     return BuildError(f"edgetpu_compiler {ending if ending.status != 0 else 'failed'}.\n{ending.last_words}", cure)
 
 
 def _collect(name: str, request: Compile, dist: Path, said: str) -> CompiledArtifact:
+    """Checks one model's compiled files, copies them to `dist`, and describes them. `said` is the compiler's output."""
     given = under(request.models, f"{name}/")
     count = request.segments
     stems = [f"{name}_segment_{each}_of_{count}" for each in range(count)] if count > 1 else [name]
@@ -162,10 +166,10 @@ def _read(file: str) -> tuple[Tflite, CompiledFacts]:
 
 
 def _rows(file: str, said: str) -> list[transcript.Row]:
+    """Reads the table of operators for one compiled file, from its log or else from what the compiler printed."""
     log = (COMPILED / file).with_suffix(".log")
-    return transcript.read_rows(
-        log.read_text(errors="replace") if log.is_file() else transcript.block_about(said, file)
-    )
+    text = log.read_text(errors="replace") if log.is_file() else transcript.block_about(said, file)
+    return transcript.read_rows(text)
 
 
 def _check_ends(name: str, plain: Tflite, stages: Sequence[Tflite]) -> None:

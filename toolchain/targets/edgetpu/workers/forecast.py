@@ -30,6 +30,8 @@ SMALLEST_CACHE = 6.85 * 2**20  # the program takes its share of the chip's memor
 
 
 class Blocker(Record):
+    """An operator that may not map, with the shape of its output and the reason."""
+
     op: str
     output: str
     reason: str
@@ -41,17 +43,19 @@ class Prediction(Record):
     doubtful_ops: list[str]
     undocumented: list[Blocker]  # beyond Coral's table of operators, but reported to map
     accelerated_mac_share: float
-    documented_mac_share: float  # if none of those maps
+    documented_mac_share: float  # the same, if none of the undocumented operators maps
     weight_bytes: int
     weights_fit: str
 
 
 def forecast(model: Tflite, *, several_parts: bool = False) -> Prediction:
+    """Predicts which operators will run on the chip, and whether their weights fit its cache."""
     on_cpu = _left_on_cpu(model, _objection, several_parts)
-    by_the_book = _left_on_cpu(model, lambda op: _objection(op) or _beyond_the_table(op), several_parts)
-    left = set(map(id, on_cpu))
-    mapped = [op for op in model.operators if id(op) not in left]
-    weights = sum({each.index: len(each.data) for op in mapped for each in op.inputs}.values())
+    on_cpu_as_documented = _left_on_cpu(model, lambda op: _objection(op) or _beyond_the_table(op), several_parts)
+    on_cpu_ids = {id(op) for op in on_cpu}
+    mapped = [op for op in model.operators if id(op) not in on_cpu_ids]
+    bytes_by_tensor = {each.index: len(each.data) for op in mapped for each in op.inputs}
+    weights = sum(bytes_by_tensor.values())
     if weights <= SMALLEST_CACHE:
         weights_fit = "yes"
     elif weights <= LARGEST_CACHE:
@@ -64,7 +68,7 @@ def forecast(model: Tflite, *, several_parts: bool = False) -> Prediction:
         doubtful_ops=[op.name for op in mapped if op.name in REFUSED_AT_SOME_SIZES or _beyond_the_table(op)],
         undocumented=_blockers(mapped, _beyond_the_table),
         accelerated_mac_share=accelerated_share(model, on_cpu),
-        documented_mac_share=accelerated_share(model, by_the_book),
+        documented_mac_share=accelerated_share(model, on_cpu_as_documented),
         weight_bytes=weights,
         weights_fit=weights_fit,
     )
@@ -78,6 +82,7 @@ def accelerated_share(plain: Tflite, on_cpu: list[Operator]) -> float:
 
 
 def _left_on_cpu(model: Tflite, objection: Objection, several_parts: bool) -> list[Operator]:
+    """Returns the operators that do not map, and unless `several_parts`, all that follow once the chip is left."""
     on_cpu = []
     accelerated: set[int] = set()  # tensors from the chip
     stranded: set[int] = set()  # those that left it for good
@@ -117,8 +122,11 @@ def _objection(op: Operator) -> str | None:
         return "has more than one row"
     if result and op.name == "SOFTMAX" and math.prod(result.shape[-1:]) > LONGEST_SOFTMAX:
         return f"has more than {LONGEST_SOFTMAX:,} values"
-    if op.name == "STRIDED_SLICE" and (strides := op.inputs[-1].data) != struct.pack("<i", 1) * (len(strides) // 4):
-        return "has a stride other than 1"
+    if op.name == "STRIDED_SLICE":
+        strides = op.inputs[-1].data
+        all_ones = struct.pack("<i", 1) * (len(strides) // 4)
+        if strides != all_ones:
+            return "has a stride other than 1"
     if op.name == "CONCATENATION" and any(each.data for each in op.inputs):
         return "joins a constant"
     return None

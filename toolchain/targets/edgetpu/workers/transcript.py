@@ -50,12 +50,18 @@ def blockers(rows: list[Row]) -> list[str]:
 def block_about(said: str, file: str) -> str:
     """Returns the lines on one compiled file, of a run that may have written several."""
     blocks = re.split(r"(?m)^Input model: ", said)[1:]
-    return next((each for each in blocks if re.search(rf"(?m)^Output model: (.*/)?{re.escape(file)}\s*$", each)), "")
+    names_the_file = re.compile(rf"(?m)^Output model: (.*/)?{re.escape(file)}\s*$")
+    return next((block for block in blocks if names_the_file.search(block)), "")
 
 
 def read_memory(block: str) -> dict[str, int]:
-    found = {key: re.search(rf"{line}: (\d+\.\d+)(B|KiB|MiB)", block) for key, line in MEMORY.items()}
-    return {key: round(float(size[1]) * UNITS[size[2]]) for key, size in found.items() if size}
+    """Returns the bytes of cached and of streamed weights, and the cache that is free, as far as the block says."""
+    memory = {}
+    for key, line in MEMORY.items():
+        if match := re.search(rf"{line}: (\d+\.\d+)(B|KiB|MiB)", block):
+            number, unit = match.groups()
+            memory[key] = round(float(number) * UNITS[unit])
+    return memory
 
 
 def last_attempt(said: str) -> str:
@@ -64,6 +70,7 @@ def last_attempt(said: str) -> str:
 
 
 def reports_failure(said: str) -> bool:
+    """Says whether the compiler's last verdict is a failure."""
     verdicts = re.findall(r"Compilation failed|Aborting!|Compilation succeeded!|compiled successfully", said)
     return bool(verdicts) and verdicts[-1] in ("Compilation failed", "Aborting!")
 
@@ -74,5 +81,8 @@ def is_too_large(said: str) -> bool:
 
 def explain(said: str) -> tuple[str, str] | None:
     """Returns the compiler's own words for why it failed, and a cure."""
-    found = ((re.search(pattern, last_attempt(said)), cure) for pattern, cure in FAILURES.items())
-    return next(((match[0].strip(), cure) for match, cure in found if match), None)
+    text = last_attempt(said)
+    for pattern, cure in FAILURES.items():
+        if match := re.search(pattern, text):
+            return match[0].strip(), cure
+    return None
