@@ -10,7 +10,7 @@ Scope = Literal["all", "unquantized", "operands"]
 
 
 class Float16Layers(Record):
-    """Which nodes a compiled file computes in float16."""
+    """The nodes that a compiled file computes in float16: those in `scope`, with `also` and without `but`."""
 
     scope: Scope
     also: tuple[str, ...] = ()

@@ -58,6 +58,7 @@ def rescale(out: Path, request: Rescale) -> str:
 
 
 def check_overflow(out: Path, request: CheckOverflow) -> str:
+    """Runs every sample, and objects to the nodes whose values are too large for float16."""
     model = with_shapes(read_model(request.model.onnx))
     nodes = _nodes_in(model.graph, request.model, request.layers)
     feeds = [Feed(path, request.model.contract) for path in (request.calibration, request.validation) if path]
@@ -78,6 +79,7 @@ def check_overflow(out: Path, request: CheckOverflow) -> str:
 
 
 def _nodes_in(graph: GraphProto, files: ModelFiles, layers: Float16Layers) -> list[NodeProto]:
+    """Returns the nodes that `layers` describes."""
     if layers.scope == "operands":
         names = {node.name for node in graph.node if node.op_type in (*MULTIPLYING, *RECURRENT)}
     else:
@@ -91,6 +93,7 @@ def _nodes_in(graph: GraphProto, files: ModelFiles, layers: Float16Layers) -> li
 
 
 def _peak_of(node: NodeProto, layers: Float16Layers, peaks: Peaks) -> float:
+    """Returns the largest magnitude that a node holds in float16."""
     if layers.scope != "operands":
         return peaks.of_node(node)
     if node.op_type in RECURRENT:

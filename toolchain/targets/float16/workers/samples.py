@@ -22,13 +22,17 @@ def samples_to_choose_by(calibration: Path | None, contract: Contract) -> Iterab
 
 def _made_up_samples(contract: Contract) -> Iterator[Tensors]:
     """Yields seeded noise, and for an image also black and white."""
-    noise = probe_inputs(
-        (each.name, nhwc(each.shape), "uint8") if each.picture else (each.name, each.shape, each.dtype)
-        for each in contract.inputs
-    )
+    descriptions = []
+    for each in contract.inputs:
+        if each.picture:
+            descriptions.append((each.name, nhwc(each.shape), "uint8"))
+        else:
+            descriptions.append((each.name, each.shape, each.dtype))
+    noise = probe_inputs(descriptions)
     yield {each.name: normalised(noise[each.name], each) for each in contract.inputs}
     if not contract.picture:
         return
     for shade in (0, 255):
-        flat = {each.name: np.full_like(noise[each.name], shade) for each in contract.inputs if each.picture}
-        yield {each.name: normalised((noise | flat)[each.name], each) for each in contract.inputs}
+        plain_pictures = {each.name: np.full_like(noise[each.name], shade) for each in contract.inputs if each.picture}
+        sample = noise | plain_pictures
+        yield {each.name: normalised(sample[each.name], each) for each in contract.inputs}
