@@ -31,14 +31,13 @@ class Runtime:
         self._session = onnxruntime.InferenceSession(
             str(folder / artifact["file"]), options, providers=[self._provider]
         )
-        # It would go on with the CPU, and only warn.
+        # onnxruntime would otherwise go on with the CPU, and only warn.
         self._session.disable_fallback()
         if self._provider not in self._session.get_providers():
             offered = ", ".join(onnxruntime.get_available_providers())
             raise RuntimeError(f"onnxruntime cannot use {self._provider} here. It was built with {offered}.")
-        self._inputs, self._outputs = (
-            [each["name"] for each in side] for side in (artifact["inputs"], artifact["outputs"])
-        )
+        self._inputs = [each["name"] for each in artifact["inputs"]]
+        self._outputs = [each["name"] for each in artifact["outputs"]]
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         return list(self._session.run(self._outputs, dict(zip(self._inputs, inputs))))

@@ -49,13 +49,16 @@ class OnnxOptions(Int8Options):
 
     @property
     def calibrates(self) -> bool:
-        return self.precision not in ("float32", ("float32",))  # float16 looks at them for overflow
+        """Whether it needs calibration samples. float16 does too, to look for overflow."""
+        return self.precision not in ("float32", ("float32",))
 
 
 def add_variants(subject: ModelGraph, options: OnnxOptions) -> Iterator[Variant]:
-    first, *others = dict.fromkeys([options.precision] if isinstance(options.precision, str) else options.precision)
+    precisions = [options.precision] if isinstance(options.precision, str) else options.precision
+    first, *others = dict.fromkeys(precisions)
     yield _add_variant(subject, options, first)
-    yield from (_add_variant(subject, options, precision, precision) for precision in others)
+    for precision in others:
+        yield _add_variant(subject, options, precision, precision)  # its tasks' names end in its precision
 
 
 def _add_variant(subject: ModelGraph, options: OnnxOptions, precision: str, *suffix: str) -> Variant:
@@ -122,7 +125,7 @@ def _float16_layers(artifact: Artifact) -> Float16Layers:
 
 
 def add_float(subject: ModelGraph) -> Variant:
-    """Adds the model as it was imported, beside which timings are set. It is never released."""
+    """Adds the model as it was imported, as the baseline for timings. It is never released."""
     compiled = _add_export(subject, subject.floats, FLOAT, None)
 
     @subject.graph.node(compiled.task.at("infer"), data=subject.validation.files)

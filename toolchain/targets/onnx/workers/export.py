@@ -44,9 +44,12 @@ def export(out: Path, request: Export) -> str:
     file.write_bytes(shipped.SerializeToString())
 
     needs = {"opset": opset_of(model), "format": request.form, "session_config": {}}
+    precision = "int8"
+    if share == 1:  # every multiply-add is in float
+        precision = {"float": "float32", "float16": "float16"}.get(request.form, "int8")
     Artifact(
         file=file.name,
-        precision={"float": "float32", "float16": "float16"}.get(request.form, "int8") if share == 1 else "int8",
+        precision=precision,
         runtime=Software(name="onnxruntime", version=onnxruntime.__version__, extra=needs),
         float_mac_share=share,
         compilation={Export.FLOAT32_NODES: float32_nodes} if float32_nodes else None,

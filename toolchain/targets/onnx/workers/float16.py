@@ -1,4 +1,4 @@
-"""Converts a graph to float16, but for the nodes whose values come near its limit."""
+"""Converts a graph to float16, except for the nodes whose values come near its limit."""
 
 from collections.abc import Iterable
 
@@ -23,7 +23,7 @@ def nodes_needing_float32(model: ModelProto, feed: Iterable[Tensors]) -> list[st
 
 
 def in_float16(model: ModelProto, float32_nodes: list[str]) -> ModelProto:
-    """Converts a model to float16, but for the named nodes. Its inputs and outputs stay float32."""
+    """Converts a model to float16, except for the named nodes. Its inputs and outputs stay float32."""
     halved = OnnxModel(
         convert_float_to_float16(model, keep_io_types=True, max_finite_val=FLOAT16_MAX, node_block_list=float32_nodes)
     )
