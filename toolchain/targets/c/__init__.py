@@ -1,4 +1,4 @@
-"""The C that bundles ship: a library that no vendor has a part in, and a description of each model for it."""
+"""The C that bundles ship: a library that depends on no vendor, and a description of each model for it."""
 
 from pathlib import Path
 

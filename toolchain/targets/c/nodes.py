@@ -1,4 +1,4 @@
-"""Keeps a model from a chip without Python, unless its tail can run there in C."""
+"""Adds the check that a model's tail can run in C, for a chip that has no Python."""
 
 from toolchain.engine.graph import Node, Result, Step
 from toolchain.records.contract import Contract

@@ -49,7 +49,7 @@ class CDecoding:
 
 
 def c_decoding(task: str, decoding: Decoding, results: Shapes) -> CDecoding | None:
-    """Gives None where the library has no such decoder. It is given the `results`, in their order."""
+    """Returns the library's decoder for a model, or None if it has none. `results` are its inputs, in order."""
     if decoding.own_decoder or not decoding.answers:
         return None
     settings = Settings(**decoding.settings)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from toolchain.targets.c.workers.syntax import Code, array, enumerator
 
 
 def described_head(head: Head, results: Sequence[str]) -> Json:
-    """Gives an `ek_head`. `results` names the tensors that it is given, in order."""
+    """Returns the members of an `ek_head`. `results` names the tensors that it reads, in order."""
     described: dict[str, object] = {
         "level_count": len(head.levels),
         "levels": array("ek_level", [_level(each, results) for each in head.levels]),

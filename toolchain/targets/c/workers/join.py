@@ -8,7 +8,7 @@ from toolchain.targets.c.workers.syntax import array, double, enumerator
 
 
 def described_join(join: Join) -> Json:
-    """Gives an `ek_join`."""
+    """Returns the members of an `ek_join`."""
     template = join.template or []
     return {
         "min_score": join.min_score,

@@ -38,6 +38,7 @@ IMAGE_MACROS = """\
 
 
 def has_c(entry: BundledModel) -> bool:
+    """Says whether a bundle can have C for this model, which needs all its outputs to be readable."""
     return all(map(is_readable, entry.outputs))
 
 
@@ -79,7 +80,7 @@ class CModel:
     def files(
         self, own: dict[str, str], note: str, *, carries_state: bool = False, hears: bool = False
     ) -> dict[str, str]:
-        """Gives all that the companion does: these of the target's, the library and the model, and the card's note.
+        """Returns the target's `own` files with the library and the model's files, and the note for the card.
 
         The flags say that the target's own files carry the model's state, and make its input of sound.
         """
@@ -138,7 +139,7 @@ class CModel:
         )
 
     def _joins(self) -> dict[str, Join]:
-        """Gives its join in each pipeline of which it is a later stage, by the name in C."""
+        """Returns its join in each pipeline of which it is a later stage, by the name in C."""
         return {f"{self.name}_in_{identifier(pipeline)}": join for pipeline, join in self._packed.joins.items()}
 
     def _image_macros(self) -> str:

@@ -8,7 +8,7 @@ from toolchain.targets.c.workers.syntax import enumerator
 
 
 def described_pose_head(head: PoseHead, results: Sequence[str]) -> Json:
-    """Gives an `ek_pose_head`. `results` names the tensors that it is given, in order."""
+    """Returns the members of an `ek_pose_head`. `results` names the tensors that it reads, in order."""
     parts = {name: {**part._asdict(), "output": results.index(part.output)} for name, part in head.parts.items()}
     return {
         "coding": enumerator("pose", head.coding),

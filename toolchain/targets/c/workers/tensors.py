@@ -26,13 +26,13 @@ def is_readable(output: TensorSpec) -> bool:
 
 
 def shape_of(output: TensorSpec) -> list[int]:
-    """Gives the shape that the float model has for it."""
+    """Returns the shape that an output has in the float model."""
     stored = cast(list[int], output.shape)
     return [stored[axis] for axis in output.transpose] if output.transpose else stored
 
 
 def described_output(output: TensorSpec, tolerance: float | None) -> Json:
-    """Gives an `ek_output`. Where the accelerator has it in integers, C takes those, and no floats made of them."""
+    """Returns the members of an `ek_output`. Where the accelerator gives integers, C reads those and not floats."""
     grid = output.quantization or output.native
     dtype = (grid and grid.dtype) or output.dtype
     axes = _axes(output)
@@ -52,12 +52,12 @@ def described_output(output: TensorSpec, tolerance: float | None) -> Json:
 
 
 def described_result(name: str, shape: Sequence[int]) -> Json:
-    """Gives an `ek_output` of floats that lie in order."""
+    """Returns the members of an `ek_output` of floats that lie in order."""
     return {"name": name, "rank": len(shape), "shape": array("int", shape), "count": math.prod(shape)}
 
 
 def _axes(output: TensorSpec) -> list[tuple[int, int]]:
-    """Gives each axis's span in the float model's order and its step in memory, unless those are the same."""
+    """Returns each axis's span in the float model's order and its step in memory, unless those are the same."""
     if not output.transpose:
         return []
     shape = shape_of(output)
@@ -75,7 +75,7 @@ def _axes(output: TensorSpec) -> list[tuple[int, int]]:
 
 
 def described_framing(spec: TensorSpec, image: ImageSpec, *, can_fill: bool) -> Json:
-    """Gives an `ek_framing`."""
+    """Returns the members of an `ek_framing`."""
     resize = LETTERBOXES[image.anchor or "center"] if image.resize == "letterbox" else image.resize
     return {
         "width": image.width,
@@ -98,13 +98,13 @@ def channels_of(image: ImageSpec) -> int:
 
 
 def as_fed(spec: TensorSpec, values: Array) -> Array:
-    """Gives an input in the type and order in which the compiled file takes it."""
+    """Returns an input in the type and order in which the compiled file takes it."""
     (prepared,) = prepare(cast(ModelEntry, {"inputs": [spec.to_json()]}), {spec.name: values})
     return np.asarray(prepared)
 
 
 def _levels(spec: TensorSpec, image: ImageSpec) -> Code | None:
-    """Gives the byte that the file takes for each level of each channel, unless that is the level itself."""
+    """Returns the byte that the file takes for each level of each channel, unless that is the level itself."""
     ramp = np.repeat(LEVELS.reshape(1, 1, -1, 1), channels_of(image), axis=3)
     fed = as_fed(spec, ramp).view(np.uint8)
     by_channel = fed.reshape(-1, len(LEVELS)) if spec.layout == "NCHW" else fed[0, 0].T

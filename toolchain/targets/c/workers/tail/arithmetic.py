@@ -116,6 +116,7 @@ def _dequantize(node: Node) -> View:
 
 
 def _grid(node: Node) -> dict[str, View]:
+    """Returns the scale and the zero point of a QuantizeLinear or a DequantizeLinear."""
     node.require_usual(block_size=0)
     zero_point = node.input(2) if node.has(2) else node.program.constant(np.array(0))
     grid = {"scale": node.input(1), "zero_point": zero_point}

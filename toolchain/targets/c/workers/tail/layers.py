@@ -51,7 +51,7 @@ def _dense_layer(node: Node) -> View:
 
 
 def _windows(node: Node, data: View, kernel: Shape, padding: float) -> View:
-    """Gives items x channels x the kernel's axes x the result's axes."""
+    """Returns the windows of a convolution or a pool, as items x channels x the kernel's axes x the result's axes."""
     node.require(node.attribute("auto_pad", "NOTSET") in ("NOTSET", "VALID"), "leaves its padding open")
     node.require_usual(ceil_mode=0)
     rank = len(kernel)

@@ -29,7 +29,7 @@ class Node:
 
     @property
     def shape(self) -> Shape:
-        """Of its first output."""
+        """The shape of its first output."""
         return self.output_shapes[0]
 
     @property
@@ -42,6 +42,7 @@ class Node:
         return self.examples[self.proto.output[0]]
 
     def has(self, position: int) -> bool:
+        """Says whether the optional input at this position is given."""
         return position < len(self.proto.input) and bool(self.proto.input[position])
 
     def input(self, position: int) -> View:
@@ -58,17 +59,18 @@ class Node:
         return value.decode() if isinstance(value, bytes) else value
 
     def setting(self, position: int, name: str, default: Any = None) -> Any:
-        """Gives a constant input as Python's numbers. Older opsets have it as an attribute."""
+        """Returns a constant input as Python's numbers. Older opsets have it as an attribute."""
         if not self.has(position):
             return self.attribute(name, default)
         self.require(self.proto.input[position] not in self.views, f"computes its {name} from the data")
         return self.examples[self.proto.input[position]].tolist()
 
     def axis(self, default: int) -> int:
-        """Counts the attribute of that name from the first axis."""
+        """Returns the attribute `axis`, counted from the first axis."""
         return int(self.attribute("axis", default) % self.examples[self.proto.input[0]].ndim)
 
     def require(self, holds: object, otherwise: str) -> None:
+        """Refuses the node, with `otherwise` as the reason, unless the condition holds."""
         if not holds:
             raise UntranslatableError(self.proto, otherwise)
 

@@ -1,4 +1,4 @@
-"""A C function in the making: loops over arrays of floats that share one block of memory."""
+"""Builds a C function out of loops over arrays of floats that share one block of memory."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -29,6 +29,7 @@ class Buffer:
         return math.isfinite(self.first_use)
 
     def lives_beside(self, other: "Buffer") -> bool:
+        """Says whether the two buffers are in use at the same time, and so cannot share memory."""
         return self.first_use <= other.last_use and other.first_use <= self.last_use
 
 
@@ -56,6 +57,7 @@ class View:
         return int(self.places.flat[0])
 
     def step(self, axis: int) -> int:
+        """Returns how many floats apart two neighbours along an axis lie."""
         return self.places.strides[axis] // self.places.itemsize
 
     def moved(self, movement: Callable[[Array], Array]) -> "View":
@@ -63,6 +65,7 @@ class View:
         return View(self.buffer, np.asarray(movement(self.places)))
 
     def along(self, axis: int, start: int, length: int) -> "View":
+        """Returns a slice along one axis."""
         window = [slice(None)] * len(self.shape)
         window[axis] = slice(start, start + length)
         return self.moved(lambda places: places[tuple(window)])
@@ -82,6 +85,8 @@ class Loop:
 
 
 class Program:
+    """The statements and the buffers of the function that is being built."""
+
     def __init__(self) -> None:
         self._buffers: list[Buffer] = []
         self._statements: list[str] = []
@@ -118,7 +123,7 @@ class Program:
         self._statements.append("\n".join(INDENT * depth + line for depth, line in enumerate(lines)))
 
     def compute(self, expression: str, **operands: View) -> View:
-        """Gives a new tensor, which has the value of an expression at each place of the operands."""
+        """Returns a new tensor, which has the value of an expression at each place of the operands."""
         result = self.variable(np.broadcast_shapes(*(each.shape for each in operands.values())))
         self.for_each(f"{{result}} = {expression};", result=result, **operands)
         return result
@@ -145,19 +150,19 @@ class Program:
         return view
 
     def plan_memory(self) -> int:
-        """Gives each buffer the lowest place that is free for all its life, the largest first. Returns the floats."""
+        """Gives each buffer the lowest offset that is free all its life, largest first. Returns the floats needed."""
         placed: list[Buffer] = []
         for buffer in sorted(self._variables(), key=lambda each: -each.size):
-            rivals = filter(buffer.lives_beside, placed)
-            for rival in sorted(rivals, key=lambda each: each.offset):
-                if buffer.offset + buffer.size <= rival.offset:
+            concurrent = filter(buffer.lives_beside, placed)
+            for other in sorted(concurrent, key=lambda each: each.offset):
+                if buffer.offset + buffer.size <= other.offset:
                     break
-                buffer.offset = max(buffer.offset, rival.offset + rival.size)
+                buffer.offset = max(buffer.offset, other.offset + other.size)
             placed.append(buffer)
         return max((each.offset + each.size for each in placed), default=0)
 
     def body(self) -> list[str]:
-        """Gives the statements, after the constants and the pointers into `memory` that they use."""
+        """Returns the statements, after the constants and the pointers into `memory` that they use."""
         constants = [
             f"static const float {each.name}[] = {numbers(each.constant.ravel().tolist())};"
             for each in self._buffers
@@ -170,6 +175,7 @@ class Program:
         return [each for each in self._buffers if each.is_used and each.constant is None]
 
     def _element(self, view: View, steps: Sequence[int], *, needs_address: bool) -> str:
+        """Returns the C for a view's element inside the loops, and notes that its buffer is in use."""
         buffer = view.buffer
         if buffer.constant is not None and not any(steps) and not needs_address:
             return f"({literal(float(buffer.constant.flat[view.start]))})"
@@ -182,7 +188,7 @@ class Program:
 
 
 def _loops(shape: Shape, views: Sequence[View]) -> list[Loop]:
-    """Gives a loop for each axis, but one for neighbours that every operand passes through evenly."""
+    """Returns a loop for each axis. Neighbouring axes that every operand passes through evenly share one."""
     loops: list[Loop] = []
     for axis, count in enumerate(shape):
         if count == 1:

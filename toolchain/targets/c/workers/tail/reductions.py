@@ -111,7 +111,7 @@ def _place_of_extreme(node: Node) -> View:
 
 
 def _ranked(node: Node, axis: int, count: int, *, largest: bool) -> list[View]:
-    """Gives the first few values along an axis by rank, and their places."""
+    """Returns the `count` largest or smallest values along an axis, and their positions."""
     x = node.input(0)
     shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
     values = node.program.variable(shape)

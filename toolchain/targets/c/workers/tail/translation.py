@@ -53,7 +53,7 @@ def translate(tail: ModelProto, outputs: Sequence[str]) -> CTail:
     unread = {each.name for each in graph.input}
 
     def read(name: str) -> None:
-        """Reads each output of the network as late as can be, which saves memory."""
+        """Reads one output of the network. It is called as late as possible, which saves memory."""
         unread.remove(name)
         views[name] = program.variable(examples[name].shape)
         first = views[name].moved(lambda places: places.flat[0])
