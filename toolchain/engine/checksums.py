@@ -9,6 +9,7 @@ from toolchain.engine.files import replacing
 
 
 def seal(value: object) -> bytes:
+    """Returns a value as JSON, below a line with its SHA-256."""
     body = json.dumps(value).encode()
     return hashlib.sha256(body).hexdigest().encode() + b"\n" + body
 
@@ -16,8 +17,10 @@ def seal(value: object) -> bytes:
 def unseal(data: bytes) -> dict[str, Any]:
     """Returns the object that `seal` wrote, or an empty one if the data is damaged or holds no object."""
     sha256, _, body = data.partition(b"\n")
+    if hashlib.sha256(body).hexdigest().encode() != sha256:
+        return {}
     try:
-        value = json.loads(body) if hashlib.sha256(body).hexdigest().encode() == sha256 else None
+        value = json.loads(body)
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
@@ -29,6 +32,7 @@ def write_sealed(path: Path, value: object) -> None:
 
 
 def read_sealed(path: Path) -> dict[str, Any]:
+    """Returns the object in a sealed file, or an empty one if the file is missing or damaged."""
     try:
         return unseal(path.read_bytes())
     except OSError:

@@ -23,22 +23,25 @@ LIST_PACKAGES = (
 
 @dataclass(frozen=True)
 class Environment:
+    """A Python with a locked set of packages, in which steps run."""
+
     name: str
     purpose: str
     lock: Path | None  # None: the Python that runs doit
     python_version: str = "3.11"
-    megabytes: int = 0
+    megabytes: int = 0  # on disk, once it is installed
     preload: tuple[str, ...] = ()  # imported once for all its steps. They must start no thread
-    download: int = 0  # megabytes
+    download: int = 0  # the megabytes that installing it downloads
     conda_lock: Path | None = None  # packages from conda-forge, for the folder conda/ inside it
 
     @property
     def variable(self) -> str:
-        """Names the environment variable that gives the user's own interpreter for this toolchain."""
+        """The name of the environment variable that gives the user's own interpreter for this toolchain."""
         return "EDGEKILN_PYTHON_" + re.sub(r"\W", "_", self.name).upper()
 
     @property
     def own_python(self) -> Path | None:
+        """The interpreter to use in place of one that edgekiln installs, if there is one."""
         if self.lock is None:
             return Path(sys.executable)
         chosen = os.environ.get(self.variable)
@@ -46,8 +49,10 @@ class Environment:
 
     @cached_property
     def packages(self) -> frozenset[str]:
-        """Returns the names of the packages that its lock pins."""
-        return frozenset(re.findall(r"^([\w.-]+)==", self.lock.read_text(), re.MULTILINE) if self.lock else ())
+        """The names of the packages that its lock pins."""
+        if self.lock is None:
+            return frozenset()
+        return frozenset(re.findall(r"^([\w.-]+)==", self.lock.read_text(), re.MULTILINE))
 
     @property
     def has_torch(self) -> bool:
@@ -55,14 +60,14 @@ class Environment:
 
     @property
     def torch_source(self) -> str | None:
-        """Returns where the user wants torch from, in place of the locked build."""
+        """Where the user wants torch from, in place of the locked build."""
         if not self.has_torch:
             return None
         return os.environ.get("EDGEKILN_TORCH") or None
 
     @property
     def shared_torch(self) -> "Environment | None":
-        """Returns the environment whose PyTorch this one borrows, if any.
+        """The environment whose PyTorch this one borrows, if any.
 
         PyPI's PyTorch needs CUDA on Linux for x86-64, and only there.
         """
@@ -71,14 +76,17 @@ class Environment:
 
     @property
     def identity(self) -> str:
-        """Returns the text that stands for this environment in a key."""
+        """The text that stands for this environment in a key."""
         if self.lock is None:
             return self.name
         if self.own_python:
             return _packages_hash(self.own_python, self.variable)
-        recipe = f"{self.python_version} {'cpu' if self.torch_source else 'locked'}\n".encode()
-        locks = filter(None, (self.lock, (self.shared_torch or self).conda_lock))
-        return hashlib.sha256(recipe + b"".join(map(Path.read_bytes, locks))).hexdigest()
+        torch_build = "cpu" if self.torch_source else "locked"
+        recipe = f"{self.python_version} {torch_build}\n".encode() + self.lock.read_bytes()
+        conda_lock = (self.shared_torch or self).conda_lock
+        if conda_lock:
+            recipe += conda_lock.read_bytes()
+        return hashlib.sha256(recipe).hexdigest()
 
     @property
     def folder(self) -> Path:
@@ -95,7 +103,7 @@ class Environment:
 
 
 HOST = Environment(name="host", purpose="checks of your files, and bundling", lock=None)
-ONNX_HOST = replace(HOST, preload=("onnx",))  # which takes a second that other steps need not wait for
+ONNX_HOST = replace(HOST, preload=("onnx",))  # importing onnx takes a second, which other steps are spared
 PYTORCH = Environment(
     name="pytorch",
     purpose="conda-forge's CPU build of PyTorch, which other toolchains share",

@@ -1,4 +1,4 @@
-"""File operations that stay sound when the process is killed or has company."""
+"""File operations that stay safe if the process is killed, or if another works on the same files."""
 
 import errno
 import fcntl
@@ -13,7 +13,7 @@ from typing import Any
 
 from toolchain.errors import BuildError
 
-FULL = 2**20  # bytes left
+FULL = 2**20  # a disk with fewer free bytes counts as full
 
 
 @contextmanager
@@ -100,6 +100,7 @@ def locked(path: Path, *, shared: bool = False, on_wait: Callable[[], object] = 
 
 
 def error_text(error: BuildError | OSError) -> str:
+    """Returns the message that a user sees for an error."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         where = f" at {display_path(Path(error.filename))}" if isinstance(error.filename, str) else ""
         cure = "Free some space, as with `edgekiln cache prune`. The next build resumes here."

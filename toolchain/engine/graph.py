@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
@@ -23,7 +22,10 @@ MODEL_FILES = (".onnx", ".tflite")
 
 @dataclass(frozen=True)
 class ProjectPath:
-    """An option that names a place, whose content does not count. The key has it as written, and the worker whole."""
+    """A path in a step's options, whose content is not in the key.
+
+    The key has the path as the user wrote it, and the worker gets it joined to the project's root.
+    """
 
     root: Path
     written: str
@@ -44,12 +46,12 @@ class Download(Protocol):
 
 @dataclass(frozen=True)
 class Result:
-    """Named files to read and never to write."""
+    """A node's files by name. They may be read, and must never be written."""
 
     files: Files
     summary: str = ""
     warnings: tuple[str, ...] = ()
-    private: frozenset[str] = frozenset()  # the names of those that may hold pictures. `Node.classified` sets it
+    private: frozenset[str] = frozenset()  # the files that may hold samples. `Node.with_private_marked` sets it
 
     @property
     def is_reusable(self) -> bool:
@@ -102,16 +104,19 @@ class TaskId:
         return cls(*text.split(":"))
 
     def at(self, stage: str) -> "TaskId":
+        """Returns the task that does another stage's work on the same thing."""
         return TaskId(stage, *self.path)
 
     @property
     def groups(self) -> list["TaskId"]:
-        """Returns the groups that hold this task: each proper prefix of its name, the stage alone first."""
+        """The groups that hold this task: each proper prefix of its name, the stage alone first."""
         return [TaskId(self.stage, *self.path[:length]) for length in range(len(self.path))]
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One task of a build. Its plan is called with the results of its needs, and returns the work to do."""
+
     task: TaskId
     plan: Plan
     positional: tuple["Node | None", ...] = ()
@@ -137,24 +142,36 @@ class Node:
 
     @cached_property
     def needs(self) -> tuple["Node", ...]:
-        groups = (need.values() if isinstance(need, Mapping) else [need] for need in self.named.values())
-        return tuple(filter(None, chain(self.positional, *groups)))
+        """The nodes whose results the plan is given."""
+        nodes = list(self.positional)
+        for need in self.named.values():
+            if isinstance(need, Mapping):
+                nodes.extend(need.values())
+            else:
+                nodes.append(need)
+        return tuple(node for node in nodes if node is not None)
 
     @cached_property
     def upstream(self) -> tuple["Node", ...]:
+        """The nodes that must be finished before this one is planned."""
         return (*self.after, *self.needs)
 
     @cached_property
     def sees_samples(self) -> bool:
         return self.private or any(need.sees_samples for need in self.needs)
 
-    def classified(self, result: Result) -> Result:
-        """Marks each file from which a sample might be had. Any may be, unless its kind is known to hold none."""
+    def with_private_marked(self, result: Result) -> Result:
+        """Returns the result with each file marked as private from which a sample might be had.
+
+        Any file may be such a one, unless its kind is known to hold none.
+        """
 
         def is_private(name: str) -> bool:
             return self.private or not (is_note(name) or name.startswith(DIST) or name.endswith(MODEL_FILES))
 
-        return replace(result, private=frozenset(filter(is_private, result.files))) if self.sees_samples else result
+        if not self.sees_samples:
+            return result
+        return replace(result, private=frozenset(filter(is_private, result.files)))
 
     def planned(self, results: Mapping["Node", Result | None]) -> Planned:
         """Calls the plan with the results of the node's needs."""
@@ -179,7 +196,7 @@ class Node:
 
 
 def work_of(node: Node) -> Asking[Work]:
-    """Asks for all that a node stands on, and gives what it would then do."""
+    """Asks for the results of a node's upstream, and returns the work that the node would do with them."""
     given = {}
     for earlier in node.upstream:
         given[earlier] = yield earlier
@@ -220,10 +237,11 @@ class Graph:
         also_in: str | None = None,
         **needs: Need,
     ) -> Callable[[Plan], Node]:
-        """Decorates a plan, and gives its node. Under each need's name, the plan gets its result, or None for None."""
+        """Decorates a plan, and returns its node. Under each need's name, the plan gets its result, or None for None."""
 
         def add(plan: Plan) -> Node:
-            if (name := str(task)) in self.nodes:
+            name = str(task)
+            if name in self.nodes:
                 raise BuildError(f"Two tasks would be named {name}.", "Rename the model or the dataset.")
             self.nodes[name] = Node(
                 task=task,
@@ -246,6 +264,7 @@ class Graph:
         return add
 
     def adopt(self, nodes: Iterable[Node]) -> None:
+        """Adds nodes of another graph to this one, with all that they depend on."""
         for node in lineage(nodes):
             self.nodes.setdefault(node.name, node)
 
@@ -260,7 +279,7 @@ class Graph:
         return node
 
     def aside(self) -> "Graph":
-        """Gives a graph for nodes that only a plan will ask for. They are named as here, and are no tasks of doit's."""
+        """Returns a graph for nodes that only a plan will ask for. They are named as here, but are no doit tasks."""
         return Graph(self.root, self._scope)
 
 
@@ -282,7 +301,8 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
 
     def recall(*given: P.args, **named: P.kwargs) -> T:
         held = (*given, *named.values())  # holding the results keeps their ids from being used again
-        if (slot := tuple(map(id, held))) not in known:
+        slot = tuple(map(id, held))
+        if slot not in known:
             known[slot] = function(*given, **named), held
         return known[slot][0]
 
@@ -290,6 +310,7 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def warnings_in(results: Iterable[Result | None]) -> list[str]:
+    """Returns the results' warnings, each once."""
     return list(dict.fromkeys(warning for result in results if result for warning in result.warnings))
 
 

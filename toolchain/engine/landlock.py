@@ -18,6 +18,7 @@ PR_SET_NO_NEW_PRIVS = 38
 
 
 def is_available() -> bool:
+    """Says whether this system offers Landlock. It is tried in a thread of its own, since it cannot be undone."""
     with ThreadPoolExecutor(max_workers=1) as thread:
         return thread.submit(restrict_reading, []).result()
 

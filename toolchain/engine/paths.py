@@ -16,4 +16,6 @@ def environments_folder() -> Path:
 
 def _place(variable: str, name: str) -> Path:
     chosen = os.environ.get(variable)
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("edgekiln") / name
+    if chosen:
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("edgekiln") / name

@@ -57,11 +57,12 @@ class Sandbox:
         network: bool,
         descriptors: Sequence[int] = (),
     ) -> subprocess.Popen[bytes]:
+        """Starts a command under a supervisor, with its output going to the log. `end` must be called for it."""
         log.parent.mkdir(parents=True, exist_ok=True)
         with self._mutex, log.open("ab") as output:
             if self.closed:
                 raise BuildError("The build was interrupted.")
-            # The supervisor's stdin is its lifeline: it closes when we end, however we do.
+            # The supervisor kills the command once its stdin closes, which happens however this process ends.
             process = subprocess.Popen(
                 [*SUPERVISOR, "online" if network else "offline", *command],
                 cwd=cwd,
@@ -83,6 +84,7 @@ class Sandbox:
             self.end(process)
 
     def end(self, process: subprocess.Popen[bytes]) -> None:
+        """Ends a process that `start` returned, with all its descendants."""
         if process not in self._running:
             return
         assert process.stdin is not None
@@ -97,7 +99,9 @@ class Sandbox:
 
 def exit_status(code: int) -> int:
     """Decodes the supervisor's exit code, which tells of a signal as a shell does. A signal is negative."""
-    return 128 - code if 128 < code < 128 + signal.NSIG else code
+    if 128 < code < 128 + signal.NSIG:
+        return 128 - code
+    return code
 
 
 @cache

@@ -32,6 +32,7 @@ class Step:
 
     @property
     def code(self) -> tuple[str, ...]:
+        """The modules from which all the code in the step's key is found."""
         return self.worker.partition(":")[0], *self.modules
 
 
@@ -52,6 +53,7 @@ class Request(Record):
     def step(
         self, environment: "Environment", *, tool: "Tool | None" = None, device: str | None = None, alone: bool = False
     ) -> Step:
+        """Returns the step that calls the worker with this request. `Step` explains the options."""
         kinds = self.field_types()
         inputs = {name: value for name, value in vars(self).items() if _holds_files(kinds[name])}
         options = {name: encoded(value) for name, value in vars(self).items() if name not in inputs}
@@ -79,7 +81,12 @@ class ToolRequest(Request):
 
 @cache
 def _holds_files(kind: object) -> bool:
-    return any(each in (Path, Files) or FileSet in getattr(each, "__mro__", ()) for each in (kind, *get_args(kind)))
+    """Says whether a field with this annotation is an input of its step. It may be a union."""
+    for option in (kind, *get_args(kind)):
+        is_file_set = FileSet in getattr(option, "__mro__", ())
+        if is_file_set or option in (Path, Files):
+            return True
+    return False
 
 
 def _symbols(value: object) -> Iterator[Symbol]:

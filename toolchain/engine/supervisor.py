@@ -22,6 +22,7 @@ LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def cut_network() -> bool:
+    """Moves this process into a namespace that has no network, and says whether the system allowed that."""
     if LIBC is None:
         return False
     if LIBC.unshare(CLONE_NEWNET) == 0:
@@ -50,7 +51,8 @@ def children() -> list[int]:
     found = []
     for status in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):
-            if int(status.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+            after_name = status.read_bytes().rpartition(b")")[2].split()  # the state, the parent's id, and more
+            if int(after_name[1]) == os.getpid():
                 found.append(int(status.parent.name))
     return found
 

@@ -27,11 +27,12 @@ class Tool:
 
     @property
     def variable(self) -> str:
-        """Names the environment variable that overrides the setting on one machine."""
+        """The name of the environment variable that overrides the setting on one machine."""
         return "EDGEKILN_" + re.sub(r"\W", "_", self.program).upper()
 
     @property
     def command(self) -> tuple[str, ...] | None:
+        """The words that run the program, or None if this machine lacks it."""
         first, *rest = self._words
         found = shutil.which(Path(first).expanduser().absolute() if "/" in first else first)
         if not found and self._chosen:
@@ -40,6 +41,7 @@ class Tool:
 
     @property
     def obstacle(self) -> str | None:
+        """Why the program cannot run on this machine, or None if it can."""
         if self.command:
             return None
         if self._chosen:
@@ -49,7 +51,7 @@ class Tool:
 
     @property
     def version(self) -> str:
-        """Returns the program's version.
+        """The program's version.
 
         It is asked for on every run, since a wrapper or an image can change behind an unchanged file.
         """
@@ -89,6 +91,7 @@ class Tool:
 
     @property
     def _words(self) -> Sequence[str]:
+        """The command as it was given. A single string is split as by a shell, unless it is the path of a file."""
         if len(self._chosen) != 1 or Path(self._chosen[0]).expanduser().exists():
             return self._chosen or (self.program,)
         try:
@@ -98,6 +101,7 @@ class Tool:
 
 
 def in_folder(command: Sequence[str], work: Path) -> list[str]:
+    """Returns a command with the working folder in place of `{work}`."""
     return [word.replace(WORK, str(work)) for word in command]
 
 
@@ -113,7 +117,7 @@ def _version(command: tuple[str, ...], *, online: bool) -> str:
         log = Path(folder, "version.log")
         asking = [*in_folder(command, work), "--version"]
         status = Sandbox().run(asking, cwd=work, variables=os.environ, log=log, timeout=PATIENCE, network=online)
-        # Frameworks greet with times and process numbers, which must not reach a key.
+        # Frameworks log lines with times and process numbers as they start. Those must not reach a key.
         said = re.sub(r".*\d\d:\d\d:\d\d.*", "", log.read_text(errors="replace"))
         versions = re.findall(r"(?<![\w./-])v?(\d+\.\d+[\w.+-]*)", said)
         if status != 0 or not versions:

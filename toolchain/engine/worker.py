@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 CORES = "cores.json"
 PROGRESS = "progress.json"
-LIMITS = {
+OUT_OF_RESOURCES = {
     MemoryError: "The step ran out of memory.\nUse fewer or smaller samples, or a machine with more.",
     RecursionError: "An input of this step is nested too deeply to be read.\nExport it again.",
 }
@@ -28,7 +28,7 @@ NOT_REUSABLE = (
 )
 
 _warnings: list[str] = []
-_mailbox: Path | None = None  # None when a worker is called as a plain function
+_mailbox: Path | None = None  # the step's folder, or None when a worker is called as a plain function
 
 
 class Job(Record, file="job.json"):
@@ -70,6 +70,7 @@ def input_paths() -> Iterator[Path]:
 
 
 def announce(doing: str, done: int = 0, total: int | None = None) -> None:
+    """Tells the build what the step is doing, and how far it has come."""
     if _mailbox:
         write_json(_mailbox / PROGRESS, {"doing": doing, "done": done, "total": total})
 
@@ -83,6 +84,7 @@ def cores() -> int:
 
 
 def tracked(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
+    """Yields the items, and announces the progress through them a few times a second."""
     last = 0.0
     for done, item in enumerate(items):
         if time.monotonic() - last > 0.2:
@@ -99,7 +101,7 @@ def main() -> None:
     try:
         request = job.request.load().from_json({**job.inputs, **job.options})
         summary = job.worker.load()(_mailbox / "out", request)
-        reply = Reply(str(summary or ""), tuple(_warnings))
+        reply = Reply(summary=str(summary or ""), warnings=tuple(_warnings))
     except SystemExit as ending:  # a vendor's tool may exit, and then its status tells more
         sys.stdout.flush()
         if isinstance(ending.code, str):
@@ -110,7 +112,7 @@ def main() -> None:
         if isinstance(error, BuildError):
             reply = Reply(error=str(error))
         else:
-            reply = Reply(error=LIMITS.get(type(error)) or summarise(error))
+            reply = Reply(error=OUT_OF_RESOURCES.get(type(error)) or summarise(error))
     write_json(_mailbox / Reply.FILE, reply.to_json())
     sys.stdout.flush()
     sys.stderr.flush()

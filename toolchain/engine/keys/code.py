@@ -31,7 +31,7 @@ def imports_of(path: Path) -> list[str]:
 
 
 def _imports_in(module: ast.Module) -> list[str]:
-    # What such a module shows to type checkers, it imports on demand.
+    # A module with a __getattr__ imports on demand what it shows to type checkers, so those imports count too.
     is_lazy = any(isinstance(each, ast.FunctionDef) and each.name == "__getattr__" for each in module.body)
     names: list[str] = []
     waiting: list[ast.AST] = [module]
@@ -61,11 +61,13 @@ class Source(NamedTuple):
 
 
 def source_of(module: str, root: Path, imports: Callable[[Path], list[str]] = imports_of) -> Source | None:
+    """Finds a module's file below an import root. Returns None for a name that is no module there."""
     stem = module.replace(".", "/")
     for file in (f"{stem}/__init__.py", f"{stem}.py"):
         if os.path.isfile(f"{root}/{file}"):  # noqa: PTH113 - most names are no module, and need no Path
             path = root / file
-            return Source(name=file, path=path, imports=[_absolute(imported, file) for imported in imports(path)])
+            names = [_absolute(imported, file) for imported in imports(path)]
+            return Source(name=file, path=path, imports=names)
     return None
 
 
@@ -75,12 +77,14 @@ def closure(modules: Iterable[str], find: Callable[[str], Source | None]) -> dic
     waiting = list(modules)
     seen = set()
     while waiting:
-        if (name := waiting.pop()) and name not in seen:
-            seen.add(name)
-            waiting.append(name.rpartition(".")[0])
-            if source := find(name):
-                found[source.name] = source.path
-                waiting += source.imports
+        name = waiting.pop()
+        if not name or name in seen:
+            continue
+        seen.add(name)
+        waiting.append(name.rpartition(".")[0])  # importing a module runs its package too
+        if source := find(name):
+            found[source.name] = source.path
+            waiting += source.imports
     return dict(sorted(found.items()))
 
 
@@ -93,12 +97,12 @@ class Summary(TypedDict):
 
 def summary_of(path: Path) -> Summary:
     module = parse(path)
-    meaning = hashlib.sha256(repr(_essence(module)).encode()).hexdigest()
+    meaning = hashlib.sha256(repr(_bare_tree(module)).encode()).hexdigest()
     return Summary(imports=_imports_in(module), meaning=meaning)
 
 
 class WorkerCode:
-    """Reads each file once, for all the workers that import it."""
+    """Finds and hashes the code of workers. It reads each file once, for all the workers that import it."""
 
     def __init__(self, hashes: FileHashes) -> None:
         self._hashes = hashes
@@ -126,7 +130,8 @@ class WorkerCode:
         """Returns the other top-level packages that the modules' files import, without Python's own."""
         imported: set[str] = set()
         for name in self._files(modules):
-            if source := self._source(name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")):
+            module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            if source := self._source(module):
                 imported.update(each.partition(".")[0] for each in source.imports)
         return imported - _packages_of(modules) - sys.stdlib_module_names
 
@@ -156,12 +161,13 @@ def _packages_of(modules: Iterable[str]) -> frozenset[str]:
     return frozenset(name.partition(".")[0] for name in (*modules, __name__))
 
 
-def _essence(node: object) -> object:
+def _bare_tree(node: object) -> object:
+    """Returns a syntax tree as plain lists and tuples, without docstrings or positions."""
     if isinstance(node, list):
-        return [_essence(item) for item in node if not _is_docstring(item)]
+        return [_bare_tree(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.AST):
         # Newer Pythons add fields that are usually empty. Leaving those out keeps keys equal across them.
-        fields = {name: _essence(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        fields = {name: _bare_tree(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
         return type(node).__name__, fields
     return node
 
@@ -171,9 +177,13 @@ def _is_docstring(node: object) -> bool:
 
 
 def _absolute(name: str, importer: str) -> str:
+    """Returns the full name of a module that the file `importer` may have named with leading dots."""
     relative = name.lstrip(".")
     depth = len(name) - len(relative)
-    return ".".join([*importer.split("/")[:-depth], relative]) if depth else name
+    if depth == 0:
+        return name
+    package = importer.split("/")[:-depth]
+    return ".".join([*package, relative])
 
 
 def parse(path: Path) -> ast.Module:

@@ -26,6 +26,7 @@ class FileHashes:
         self._saved = len(self._known)
 
     def of(self, path: Path) -> str:
+        """Returns a file's SHA-256. The file is read only if it may have changed since it was last hashed."""
         status = path.stat()
         if not shows_every_write(status):
             return sha256_of(path)
@@ -35,7 +36,7 @@ class FileHashes:
         else:
             settle(path, status)
             sha256 = sha256_of(path)
-            if signature(path) != slot:
+            if signature(path) != slot:  # it was written meanwhile, so the hash must not be remembered
                 return sha256
         self._known[slot] = self._used[slot] = sha256
         return sha256
@@ -54,6 +55,8 @@ class FileHashes:
 
     def save(self) -> None:
         # Unused entries may serve a wider selection of tasks, so they go only once they dominate.
-        keep = self._known if len(self._known) < 4 * len(self._used) + 10_000 else self._used
-        if keep is self._used or len(keep) != self._saved:
-            write_sealed(self._memo, dict(keep))
+        is_mostly_unused = len(self._known) >= 4 * len(self._used) + 10_000
+        if is_mostly_unused:
+            write_sealed(self._memo, dict(self._used))
+        elif len(self._known) != self._saved:
+            write_sealed(self._memo, dict(self._known))

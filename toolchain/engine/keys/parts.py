@@ -35,6 +35,8 @@ class Listing:
 
 @dataclass(frozen=True)
 class KeyParts:
+    """All that a key is a hash of. The parts are kept, to tell the user what has changed."""
+
     facts: Mapping[str, str] = field(default_factory=dict)  # a phrase for people, and its value
     inputs: Mapping[str, Listing] = field(default_factory=dict)
     code: Listing = field(default_factory=lambda: Listing({}))
@@ -54,6 +56,8 @@ class KeyParts:
 
 
 class Keys:
+    """Makes the keys of steps, and remembers the parts that many steps share."""
+
     def __init__(
         self,
         hashes: FileHashes,
@@ -78,16 +82,17 @@ class Keys:
 
         A long mapping of files that was seen before is looked at again only if `afresh` is set.
         """
-        if (modules := step.code) not in self._code:
+        modules = step.code
+        if modules not in self._code:
             self._code[modules] = Listing(self._workers.of(*modules))
         if step.environment not in self._toolchains:
             self._toolchains[step.environment] = step.environment.identity
-        facts = {
-            **{f"option {name}": _brief(value) for name, value in step.options.items()},
-            **{f"input {name}": self.sha256(path) for name, path in step.inputs.items() if isinstance(path, Path)},
-            "the toolchain": self._toolchains[step.environment],
-            "the worker": step.worker,
-        }
+        facts = {f"option {name}": _brief(value) for name, value in step.options.items()}
+        for name, given in step.inputs.items():
+            if isinstance(given, Path):
+                facts[f"input {name}"] = self.sha256(given)
+        facts["the toolchain"] = self._toolchains[step.environment]
+        facts["the worker"] = step.worker
         if step.tool:
             facts[f"the version of {step.tool.program}"] = self._version_of(step.tool)
         if step.environment.lock is None:
@@ -117,11 +122,13 @@ class Keys:
 
 
 def input_files(step: Step) -> Iterator[tuple[str, Path]]:
+    """Yields each file that a step reads, with the phrase that stands for it among the key's parts."""
     for name, given in step.inputs.items():
         if isinstance(given, Path):
             yield f"input {name}", given
         elif given is not None:
-            yield from ((f"{name} file {member}", path) for member, path in given.items())
+            for member, path in given.items():
+                yield f"{name} file {member}", path
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
@@ -130,16 +137,19 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str
     for phrase in {**new, **old}:
         before = old.get(phrase)
         now = new.get(phrase)
-        if before is None or now is None:
-            changes[phrase] = f"{phrase} was {'added' if before is None else 'removed'}"
+        if before is None:
+            changes[phrase] = f"{phrase} was added"
+        elif now is None:
+            changes[phrase] = f"{phrase} was removed"
         elif before != now:
-            legible = phrase.startswith(("option", "the version")) and max(len(before), len(now)) <= LONGEST_SHOWN_VALUE
-            if legible:
+            is_setting = phrase.startswith(("option", "the version"))
+            if is_setting and max(len(before), len(now)) <= LONGEST_SHOWN_VALUE:
                 changes[phrase] = f"{phrase} changed from {without_secrets_in(before)} to {now}"
             else:
                 changes[phrase] = f"{phrase} changed"
     # A file that comes or goes changes the order too, which goes without saying.
-    return {phrase: text for phrase, text in changes.items() if not phrase.startswith("the order")} or changes
+    besides_order = {phrase: text for phrase, text in changes.items() if not phrase.startswith("the order")}
+    return besides_order or changes
 
 
 def explain_changes(changes: Mapping[str, str]) -> str:

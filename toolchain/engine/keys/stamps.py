@@ -29,12 +29,14 @@ def shows_every_write(status: os.stat_result) -> bool:
 
     That is not so for a writable file on a file system in memory, where a write through a memory map leaves no stamp.
     """
-    return not (status.st_mode & stat.S_IWUSR and status.st_dev in _devices_in_memory())
+    is_writable = status.st_mode & stat.S_IWUSR
+    return not (is_writable and status.st_dev in _devices_in_memory())
 
 
 def settle(path: Path, status: os.stat_result) -> None:
     """Makes sure that the next write to the file changes its signature."""
-    tick = FINE_TICK if status.st_ctime_ns % (SECOND // 100) else COARSE_TICK
+    has_fine_stamps = status.st_ctime_ns % (SECOND // 100) != 0
+    tick = FINE_TICK if has_fine_stamps else COARSE_TICK
     age = time.time_ns() - status.st_ctime_ns
     if -tick < age < tick:
         time.sleep((tick - age) / SECOND)

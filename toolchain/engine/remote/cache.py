@@ -23,7 +23,7 @@ MODE = "EDGEKILN_REMOTE_CACHE_MODE"
 PICTURES = "EDGEKILN_REMOTE_CACHE_PICTURES"
 MODES = ("read-write", "read-only")
 TRANSFERS = 4  # at a time, in each direction
-REST = 300  # seconds for which a cache that has failed is left alone
+PAUSE = 300  # seconds for which a cache that has failed is left alone
 DAY = 86_400
 
 
@@ -56,12 +56,13 @@ class SharedCache:
         self._pushes: dict[str, Future[None]] = {}
         self._mutex = threading.Lock()
         self._damaged: set[str] = set()  # hashes, to be written again
-        self._read_again = self._write_again = 0.0
+        self._reads_resume = 0.0  # after a failure, the monotonic time at which the cache is tried again
+        self._writes_resume = 0.0
         self._closed = False
 
     def pull(self, node: Node, key: str, activity: Activity, pins: Mapping[str, str] | None = None) -> Result | None:
         """Brings a result into the store. Files that only another step could want stay behind until one does."""
-        if time.monotonic() < self._read_again:
+        if time.monotonic() < self._reads_resume:
             return None
         try:
             entry = Entry.decode(self._remote.read(entry_name(key)), key)
@@ -74,14 +75,15 @@ class SharedCache:
             self._warn(f"The shared cache's entry for {node.name} is damaged, so the step runs again.")
             return None
         files = {name: self._store.blob(sha256) for name, sha256 in entry.files.items()}
-        result = node.classified(Result(files=files, summary=entry.summary, warnings=tuple(entry.warnings)))
+        result = node.with_private_marked(Result(files=files, summary=entry.summary, warnings=tuple(entry.warnings)))
         withheld = self._withheld(result)
-        wanted = {
-            path
-            for name, path in files.items()
-            if path.exists() or (name not in withheld and _is_read_by_the_build(name))
-        }
-        if self.fetch(wanted, activity):
+        wanted = set()
+        for name, path in files.items():
+            is_needed_now = name not in withheld and _is_read_by_the_build(name)
+            if is_needed_now or path.exists():
+                wanted.add(path)
+        lost = self.fetch(wanted, activity)
+        if lost:
             self.warn_of_loss(node.name)
             return None
         self._store.put(key, result, shared=self._mark, deferred=set(files.values()) - wanted)
@@ -98,7 +100,8 @@ class SharedCache:
         return [blob for download, blob in downloads.items() if not download.result()]
 
     def warn_of_loss(self, task: str) -> None:
-        if time.monotonic() >= self._read_again:
+        """Warns that the cache lacks a file of a task, unless the whole cache is known to be out of reach."""
+        if time.monotonic() >= self._reads_resume:
             self._warn(f"A file of {task} is damaged or missing in the shared cache, so the step runs again.")
 
     def offer(self, key: str, result: Result) -> None:
@@ -114,45 +117,52 @@ class SharedCache:
         return not all(push.done() for push in self._pushes.values())
 
     def finish(self, progress: Callable[[int, int], None]) -> None:
+        """Waits for every push. `progress` is told how many are done, and how many there are."""
         while waiting := wait(self._pushes.values(), 0.2).not_done:
             progress(len(self._pushes) - len(waiting), len(self._pushes))
 
     def close(self) -> None:
         self._closed = True
-        self._read_again = self._write_again = float("inf")
+        self._reads_resume = float("inf")
+        self._writes_resume = float("inf")
         self._remote.close()
 
     def _download(self, blob: Path) -> bool:
+        """Brings one blob into the store, and says whether it is there now."""
         with self._store.making(blob.name, lambda: None), self._store.turn(lambda: None):
-            if not self._store.holds(blob, self._hashes) and time.monotonic() >= self._read_again:
-                with self._store.scratch(blob.name) as scratch:
-                    try:
-                        self._remote.download(blob_name(blob.name), scratch / "file")
-                    except FileNotFoundError:
-                        return False
-                    except RemoteError as error:
-                        check_room(scratch)
-                        self._give_up_reading(error)
-                        return False
-                    if self._store.take(scratch, self._hashes).get("file") != blob:
-                        self._damaged.add(blob.name)
+            if self._store.holds(blob, self._hashes):
+                return True
+            if time.monotonic() < self._reads_resume:
+                return False
+            with self._store.scratch(blob.name) as scratch:
+                try:
+                    self._remote.download(blob_name(blob.name), scratch / "file")
+                except FileNotFoundError:
+                    return False
+                except RemoteError as error:
+                    check_room(scratch)  # our own disk may be to blame
+                    self._give_up_reading(error)
+                    return False
+                if self._store.take(scratch, self._hashes).get("file") != blob:
+                    self._damaged.add(blob.name)
             return self._store.holds(blob, self._hashes)
 
     def _queue(self, key: str, push: Callable[[], None]) -> None:
         def attempt() -> None:
             try:
-                if time.monotonic() >= max(self._write_again, self._read_again):
+                if time.monotonic() >= max(self._writes_resume, self._reads_resume):
                     push()
             except (RemoteError, OSError) as error:
-                if time.monotonic() >= self._write_again:
-                    self._write_again = time.monotonic() + REST
+                if time.monotonic() >= self._writes_resume:
+                    self._writes_resume = time.monotonic() + PAUSE
                     self._warn(
                         f"The shared cache {self._remote.title} could not be written to: {error}. "
                         f"The next build will try again, unless {MODE} is read-only."
                     )
 
         with self._mutex:
-            if self._writable and not self._closed and (key not in self._pushes or self._pushes[key].done()):
+            is_under_way = key in self._pushes and not self._pushes[key].done()
+            if self._writable and not self._closed and not is_under_way:
                 self._pushes[key] = self._uploads.submit(attempt)
 
     def _push(self, key: str, result: Result) -> None:
@@ -185,8 +195,8 @@ class SharedCache:
 
     def _give_up_reading(self, error: RemoteError) -> None:
         with self._mutex:
-            if time.monotonic() >= self._read_again:
-                self._read_again = time.monotonic() + REST
+            if time.monotonic() >= self._reads_resume:
+                self._reads_resume = time.monotonic() + PAUSE
                 self._warn(f"The shared cache {self._remote.title} could not be read, and was done without: {error}.")
 
 

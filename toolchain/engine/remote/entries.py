@@ -27,13 +27,20 @@ class Entry:
         """Reads an entry. Returns None if it is damaged, is another key's, or names a file outside its own folder."""
         try:
             entry = cls(**unseal(data))
-            sound = all(
-                re.fullmatch("[0-9a-f]{64}", sha256) and {"", ".", ".."}.isdisjoint(name.split("/"))
-                for name, sha256 in entry.files.items()
-            )
+            is_valid = all(_is_sha256(sha256) and _stays_inside(name) for name, sha256 in entry.files.items())
         except (ValueError, TypeError, AttributeError):
             return None
-        return entry if sound and entry.files and entry.key == key else None
+        if is_valid and entry.files and entry.key == key:
+            return entry
+        return None
+
+
+def _is_sha256(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{64}", text) is not None
+
+
+def _stays_inside(name: str) -> bool:
+    return {"", ".", ".."}.isdisjoint(name.split("/"))
 
 
 def entry_name(key: str) -> str:

@@ -110,10 +110,11 @@ class Remote:
         self._closed = True
 
     def _call(self, action: Callable[[Any, str], T], name: str, patience: float = PATIENCE) -> T:
+        """Calls `action` with the file system and a name's full path. It gives up after `patience` silent seconds."""
         system, root = self._connect()
         started = time.monotonic()
-        folder, mark, query = root.partition("?") if self.protocol in WEB else (root, "", "")
-        outcome = in_background(lambda: action(system, f"{folder.rstrip('/')}/{name}{mark}{query}"))
+        path = self._path_of(name, root)
+        outcome = in_background(lambda: action(system, path))
         while not wait([outcome], 0.2).done:
             if self._closed:
                 raise RemoteError("the build was interrupted")
@@ -127,6 +128,13 @@ class Remote:
             raise self._error(error) from None
         self._hear()
         return outcome.result()
+
+    def _path_of(self, name: str, root: str) -> str:
+        """Joins a name to the cache's root. The query of a web address stays at the end."""
+        if self.protocol in WEB:
+            folder, mark, query = root.partition("?")
+            return f"{folder.rstrip('/')}/{name}{mark}{query}"
+        return f"{root.rstrip('/')}/{name}"
 
     def _connect(self) -> tuple[Any, str]:
         with self._mutex:
@@ -160,8 +168,11 @@ class Remote:
 
     def _error(self, error: BaseException) -> RemoteError:
         """Turns a library's error into one without secrets, since libraries quote addresses and keys."""
-        given = [part for match in re.findall(r"(?<=://)(.*)@|\?(.*)", self._address) for part in match]
-        secrets = {each for part in given for each in (part, part.rpartition(":")[2], unquote(part))}
+        secrets: set[str] = set()
+        for login, query in re.findall(r"(?<=://)(.*)@|\?(.*)", self._address):
+            for part in (login, query):
+                password = part.rpartition(":")[2]
+                secrets |= {part, password, unquote(part)}
         secrets |= {value for name, value in os.environ.items() if re.search("KEY|SECRET|TOKEN|PASSWORD", name)}
         text = without_secrets_in(" ".join(str(error).split()) or type(error).__name__)
         for secret in sorted(secrets, key=len, reverse=True):
@@ -175,5 +186,7 @@ def _written(about: dict[str, Any]) -> float:
 
     Each kind of file system has its own word for that. Where none is known, the file counts as new.
     """
-    when = next((about[word] for word in ("mtime", "LastModified", "last_modified") if about.get(word)), time.time())
-    return when.timestamp() if isinstance(when, datetime) else float(when)
+    for word in ("mtime", "LastModified", "last_modified"):
+        if when := about.get(word):
+            return when.timestamp() if isinstance(when, datetime) else float(when)
+    return time.time()

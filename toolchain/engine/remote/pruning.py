@@ -22,16 +22,18 @@ def prune_shared(remote: Remote, *, max_bytes: float, max_age: float) -> None:
     entries = remote.listing(ENTRIES)
     now = time.time()
     sizes = Counter({name: size for name, (size, _) in blobs.items()})
-    newest_first = sorted(entries, key=lambda name: -entries[name][1])
+    ages = {name: now - written for name, (_, written) in entries.items()}
+    newest_first = sorted(ages, key=lambda name: ages[name])
     kept: set[str] = set()
     released = {name for name, (_, written) in blobs.items() if now - written > GRACE}
     dropped = []
     total = 0
     with ThreadPoolExecutor(REQUESTS) as pool:
-        for name, files in zip(newest_first, pool.map(lambda name: _files_of(remote, name), newest_first), strict=True):
+        files_by_entry = pool.map(lambda name: _files_of(remote, name), newest_first)
+        for name, files in zip(newest_first, files_by_entry, strict=True):
             more = sum(sizes[file] for file in files - kept)
-            age = now - entries[name][1]
-            if age > (max_age if files else GRACE) or total + more > max_bytes:
+            age_limit = max_age if files else GRACE
+            if ages[name] > age_limit or total + more > max_bytes:
                 dropped.append(name)
                 released |= files
             else:

@@ -9,6 +9,7 @@ T = TypeVar("T")
 
 
 def in_background(action: Callable[[], T]) -> Future[T]:
+    """Starts an action in a daemon thread, and returns the future of its outcome."""
     outcome: Future[T] = Future()
 
     def act() -> None:

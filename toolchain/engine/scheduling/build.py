@@ -24,7 +24,7 @@ from toolchain.records.log import LogEnd
 
 ATTEMPTS = 3  # at a step whose inputs are being edited
 STATUS: dict[str, Status] = {"fresh": "fresh", "restore": "restored", "build": "built"}
-MOVED = ("built", "restored", "failed")
+NOT_FRESH = ("built", "restored", "failed")
 LAST_RUN = ReportFile("last-run.json", r'\{\n  "schema": \d+,\n  "steps"')
 
 
@@ -43,7 +43,7 @@ class Build:
         self.has_work = False
         self._failures = Failures(artifacts.state / "failures.json")
         self._tried: dict[Node, KeyParts | None] = {}  # the key of each step that is running, or that ran and failed
-        self._drafted: dict[tuple[str, str], StepRecord] = {}  # what drafts have done, by task and key
+        self._drafted: dict[tuple[str, str], StepRecord] = {}  # by task and key. See `Graph.supersede`
         self._store = store
         self._observer = observer
         self._executor = Executor(store=store, artifacts=artifacts, keys=self.staleness.keys, timeout=timeout)
@@ -53,14 +53,16 @@ class Build:
         self._held = ExitStack()
 
     def open(self) -> None:
+        """Takes the locks of the project and the store, and clears away what a killed run has left."""
         say = self._observer.say
         self._held.enter_context(
             locked(self.artifacts.state / "lock", on_wait=lambda: say("Waiting for another build of this project"))
         )
         self._held.enter_context(self._store.in_use(on_wait=lambda: say("Waiting for the store to be pruned")))
         self._failures.load()
-        if not (ignored := self.artifacts.folder / ".gitignore").exists():
-            with replacing(ignored, self.artifacts.state) as temporary:
+        gitignore = self.artifacts.folder / ".gitignore"
+        if not gitignore.exists():
+            with replacing(gitignore, self.artifacts.state) as temporary:
                 temporary.write_text("*\n")
         for leftover in self.artifacts.state.glob(".*.part"):
             leftover.unlink()
@@ -78,17 +80,18 @@ class Build:
         """Brings a node up to date and returns its result, or None if it or something that it needs has failed."""
         with self._mutexes[node]:
             if node not in self._results:
-                self._results[node] = self._make(node, {earlier: self.make(earlier) for earlier in node.upstream})
+                given = {earlier: self.make(earlier) for earlier in node.upstream}
+                self._results[node] = self._make(node, given)
             return self._results[node]
 
     @property
     def steps(self) -> list[StepRecord]:
-        """Returns each record once, though a task may share one with its draft."""
+        """The records of this run, each once, though a task may share one with its draft."""
         return list(dict.fromkeys(self.records.values()))
 
     @property
     def warnings(self) -> list[str]:
-        """Returns the warnings about this run. Those about a result are in its record."""
+        """The warnings about this run. Those about a result are in its record."""
         return list(dict.fromkeys([*self._executor.warnings, *self.reports.warnings]))
 
     def finish_sharing(self) -> None:
@@ -102,20 +105,24 @@ class Build:
 
     def failure_of(self, node: Node) -> str | None:
         """Returns why a node failed in this run, or in an earlier one if nothing that it depends on has changed."""
-        if (record := self.records.get(node)) and record.status != "skipped":
+        record = self.records.get(node)
+        if record and record.status != "skipped":
             return record.reason if record.status == "failed" else None
-        if (failure := self._failures.by_task.get(node.name)) is None:
+        failure = self._failures.by_task.get(node.name)
+        if failure is None:
             return None
         state = self.staleness.forecast(node)
         if failure.key:
-            return failure.reason if state.key == failure.key and state.result is None else None
-        return failure.reason if state.action == "fail" and state.reason == failure.reason else None
+            still_fails = state.key == failure.key and state.result is None
+        else:
+            still_fails = state.action == "fail" and state.reason == failure.reason
+        return failure.reason if still_fails else None
 
     def withdraw_outdated(self) -> list[str]:
         """Clears artifacts/ of what is known to be out of date, and of what the project no longer asks for."""
         # This comes first, since planning those nodes shows which others they still ask for.
-        outdated = [node for node in self.graph if node.folder and not self._results.get(node)]
-        outdated = list(filter(self._is_outdated, outdated))
+        not_made = [node for node in self.graph if node.folder and not self._results.get(node)]
+        outdated = [node for node in not_made if self._is_outdated(node)]
         withdrawn = []
         for task in self.artifacts.receipts.tasks():
             if task not in self.graph.nodes and task not in self.staleness.unlisted:
@@ -126,6 +133,7 @@ class Build:
         return withdrawn
 
     def close(self) -> None:
+        """Writes the record of this run, and releases the locks."""
         with self._held:
             write_last_run(self.reports, self.steps, self.warnings)
             self._failures.save(self.graph.nodes)
@@ -142,6 +150,7 @@ class Build:
                 self._results[node] = self._conclude(node, state)
 
     def _fresh_result(self, wanted: Node) -> Result:
+        """Returns the result of a node that a plan has asked for, if that node needs nothing done."""
         if wanted not in self._results:
             for node in lineage([wanted]):
                 self._settle_if_fresh(node)
@@ -172,7 +181,7 @@ class Build:
             return True
         steps = lineage([node])
         heavy = [each for each in steps if not each.preflight]
-        if any(self.records[each].status in MOVED for each in heavy if each in self.records):
+        if any(self.records[each].status in NOT_FRESH for each in heavy if each in self.records):
             return True
         refused = any(each.preflight and self.failure_of(each) for each in steps)
         return not refused and any(map(self._has_new_key, heavy))
@@ -184,7 +193,8 @@ class Build:
 
     def _make(self, node: Node, results: Mapping[Node, Result | None]) -> Result | None:
         failed = [earlier for earlier, result in results.items() if result is None]
-        if failed and not (node.tolerant and len(failed) < len(results)):
+        can_go_on = node.tolerant and len(failed) < len(results)
+        if failed and not can_go_on:
             cause = self.records[failed[0]]
             reason = cause.reason if cause.status == "skipped" else f"{cause.task} failed"
             return self._conclude(node, NodeState("fail", reason), skipped=True)
@@ -200,12 +210,18 @@ class Build:
         return self._conclude(node, state, seconds=round(time.monotonic() - started, 2))
 
     def _conclude(self, node: Node, state: NodeState, *, seconds: float = 0.0, skipped: bool = False) -> Result | None:
-        self.staleness.settle(node, state if state.action in ("fail", "fresh") else replace(state, action="fresh"))
+        """Records what became of a node, and returns its result, or None if it failed."""
+        if state.action in ("fail", "fresh"):
+            self.staleness.settle(node, state)
+        else:
+            self.staleness.settle(node, replace(state, action="fresh"))
         # "0042.jpg changed" says more than "input samples changed".
-        inherited = next(filter(None, map(self._causes.get, node.needs)), "")
-        reason = inherited if inherited and state.inherited and state.changed else state.reason
+        upstream_cause = next(filter(None, map(self._causes.get, node.needs)), "")
+        reason = state.reason
+        if upstream_cause and state.inherited and state.changed:
+            reason = upstream_cause
         if state.action == "none":
-            self._causes[node] = inherited
+            self._causes[node] = upstream_cause
         else:
             self._causes[node] = reason if state.changed else ""
             status = "skipped" if skipped else STATUS.get(state.action, "failed")
@@ -229,12 +245,12 @@ class Build:
         return state.result
 
     def _record(self, node: Node, key: str, record: StepRecord) -> None:
-        """Keeps and announce a step's record. A task that ends as its draft did is announced only once."""
+        """Keeps and announces a step's record. A task that ends as its draft did is announced only once."""
         if self.staleness.is_draft(node):
             if record.status == "fresh":
                 return
             self._drafted[node.name, key] = record
-        elif (drafted := self._drafted.get((node.name, key))) and _is_same_news(drafted, record):
+        elif (drafted := self._drafted.get((node.name, key))) and _ended_alike(drafted, record):
             self.records[node] = drafted
             return
         self.records[node] = record
@@ -260,6 +276,7 @@ class Build:
         raise BuildError("The step's input files kept changing while it ran.", "Build again once they are written.")
 
     def _put_to_use(self, node: Node, state: NodeState) -> None:
+        """Marks a result as used, offers it to the shared cache, and publishes its files in artifacts/."""
         if not (state.result and state.key_parts):
             return
         self._store.mark_used(state.key, state.result)
@@ -272,11 +289,12 @@ class Build:
             self.artifacts.end_log(node.name, end.text)
 
 
-def _is_same_news(drafted: StepRecord, record: StepRecord) -> bool:
+def _ended_alike(drafted: StepRecord, record: StepRecord) -> bool:
     return (drafted.status == "failed") == (record.status == "failed")
 
 
 def write_last_run(reports: ReportFiles, records: list[StepRecord], warnings: Sequence[str] = ()) -> None:
+    """Writes artifacts/last-run.json."""
     steps = []
     for record in records:
         step: dict[str, object] = {

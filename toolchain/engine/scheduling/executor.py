@@ -29,12 +29,10 @@ class Executor:
         self._timeout = timeout
         self._warnings: list[str] = []
         remote = remote_cache()
-        self.shared = (
-            SharedCache(remote=remote, store=store, hashes=artifacts.hashes, warn=self._warnings.append)
-            if remote
-            else None
-        )
-        self._disowned: set[str] = set()
+        self.shared: SharedCache | None = None
+        if remote:
+            self.shared = SharedCache(remote=remote, store=store, hashes=artifacts.hashes, warn=self._warnings.append)
+        self._forgotten: set[str] = set()  # the keys of results whose files could not be had
         self._machines = Machines(store=store, hashes=artifacts.hashes, folder=artifacts.state / "servers")
 
     @property
@@ -66,19 +64,13 @@ class Executor:
             if pulled := self._pull(node, state.key, work, activity):
                 return replace(state, action="restore", reason=SHARED, result=pulled, changed=False, is_first=False)
             if not isinstance(work, Step):
-                with self._store.turn(lambda: None), self._store.scratch(state.key) as scratch:
-                    work.fetch(scratch, activity)
-                    self._store.take(scratch, self._artifacts.hashes)
-                pinned = reassess()
-                if not pinned.result:
-                    return None
-                return replace(pinned, action="build", reason=state.reason, is_first=state.is_first)
+                return self._download(work, state, reassess, activity)
 
             stored_inputs = (path for _, path in input_files(work) if self._store.hash_of(path))
             if lost := self.obtain(stored_inputs, activity):
                 raise MissingFilesError(lost)
             try:
-                result = node.classified(self._run(task, work, state, activity))
+                result = node.with_private_marked(self._run(task, work, state, activity))
             except BuildError:
                 if self._signatures(work) == before:
                     raise
@@ -93,18 +85,24 @@ class Executor:
             return replace(state, result=result)
 
     def obtain(self, blobs: Iterable[Path], activity: Activity) -> list[Path]:
-        """Brings these files of the store to this machine, and gives those that could not be had."""
+        """Brings these files of the store to this machine, and returns those that could not be had."""
         absent = [blob for blob in blobs if not self._store.holds(blob, self._artifacts.hashes)]
         return self.shared.fetch(absent, activity) if self.shared else absent
 
     def share(self, state: NodeState) -> None:
-        if self.shared and state.result and state.result.is_reusable and state.work and _may_be_shared(state.work):
+        """Offers a result to the shared cache, if there is one and the result may go there."""
+        if not (self.shared and state.result and state.work):
+            return
+        if state.result.is_reusable and _may_be_shared(state.work):
             self.shared.offer(state.key, state.result)
 
-    def disown(self, task: str, key: str, *, expected: bool) -> None:
-        """Forgets a result whose files cannot be had, and pulls it no more. That is `expected` of private files."""
-        if key not in self._disowned:
-            self._disowned.add(key)
+    def forget(self, task: str, key: str, *, expected: bool) -> None:
+        """Forgets a result whose files cannot be had, and pulls it no more.
+
+        It warns of the loss unless that is `expected`, as it is for private files.
+        """
+        if key not in self._forgotten:
+            self._forgotten.add(key)
             self._store.drop(key)
             if self.shared and not expected:
                 self.shared.warn_of_loss(task)
@@ -115,11 +113,26 @@ class Executor:
             self.shared.close()
 
     def _pull(self, node: Node, key: str, work: Step | Download, activity: Activity) -> Result | None:
-        if not self.shared or key in self._disowned or not _may_be_shared(work):
+        if not self.shared or key in self._forgotten or not _may_be_shared(work):
             return None
         if isinstance(work, Step):
             return self.shared.pull(node, key, activity)
-        return self.shared.pull(node, key, activity, pins) if (pins := work.pins()) else None
+        pins = work.pins()
+        if not pins:
+            return None
+        return self.shared.pull(node, key, activity, pins)
+
+    def _download(
+        self, download: Download, state: NodeState, reassess: Callable[[], NodeState], activity: Activity
+    ) -> NodeState | None:
+        """Fetches a download into the store. Its key may be known only afterwards, once its files are pinned."""
+        with self._store.turn(lambda: None), self._store.scratch(state.key) as scratch:
+            download.fetch(scratch, activity)
+            self._store.take(scratch, self._artifacts.hashes)
+        pinned = reassess()
+        if not pinned.result:
+            return None
+        return replace(pinned, action="build", reason=state.reason, is_first=state.is_first)
 
     def _run(self, task: str, step: Step, state: NodeState, activity: Activity) -> Result:
         assert state.key_parts is not None
@@ -127,6 +140,7 @@ class Executor:
         return self._machines.run(task, step, state.key_parts, log=log, timeout=self._timeout, activity=activity)
 
     def _signatures(self, work: Step | Download | None) -> dict[Path, str | None]:
+        """Returns the signature of each input that is outside the store, and so may be edited during the step."""
         paths = [path for _, path in input_files(work)] if isinstance(work, Step) else []
         return {path: signature(path) if path.exists() else None for path in paths if not self._store.hash_of(path)}
 

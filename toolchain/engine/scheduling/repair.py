@@ -20,17 +20,19 @@ class _StartOverError(Exception):
 
 
 class RepairingBuild(Build):
+    """A build that fetches a result's missing files when a step needs them, or else makes that result again."""
+
     def __init__(self, graph: Graph, artifacts: Path, observer: Observer, timeout: float) -> None:
         super().__init__(graph, Store(store_folder()), ArtifactsFolder(artifacts), observer, timeout)
-        self._lost: list[Node] = []
+        self._lost: list[Node] = []  # the nodes whose files could not be had, in the order found
         self._losing = threading.Lock()
-        self._checked: Counter[Node] = Counter()  # against how many of the lost each node's result has been
-        self._given: dict[Node, Mapping[Node, Result | None]] = {}
+        self._checked: Counter[Node] = Counter()  # how many of `_lost` each node has been checked against
+        self._given: dict[Node, Mapping[Node, Result | None]] = {}  # the results that each node was made from
 
     def settle_fresh(self, nodes: Iterable[Node]) -> set[Node]:
         fresh = super().settle_fresh(nodes)
         for node in fresh:
-            self._given[node] = {each: self._results[each] for each in self._grounds(node)}
+            self._given[node] = {each: self._results[each] for each in self._made_from(node)}
         return fresh
 
     def make(self, node: Node) -> Result | None:
@@ -43,7 +45,7 @@ class RepairingBuild(Build):
                 newly_lost = self._lost[self._checked[node] :]
                 self._checked[node] += len(newly_lost)
                 given = {earlier: self.make(earlier) for earlier in node.upstream}
-                if node in self._results and node not in newly_lost and self._stands(node):
+                if node in self._results and node not in newly_lost and self._is_still_valid(node):
                     continue
                 self._results.pop(node, None)
                 with suppress(_StartOverError):
@@ -52,12 +54,12 @@ class RepairingBuild(Build):
                     self._given[node] = asked | given
             return self._results[node]
 
-    def _grounds(self, node: Node) -> tuple[Node, ...]:
+    def _made_from(self, node: Node) -> tuple[Node, ...]:
         return (*node.upstream, *self.staleness.asked_by(node))
 
-    def _stands(self, node: Node) -> bool:
+    def _is_still_valid(self, node: Node) -> bool:
         """Says whether all that a node's result was made from is still the same."""
-        return all(self.make(earlier) == self._given[node][earlier] for earlier in self._grounds(node))
+        return all(self.make(earlier) == self._given[node][earlier] for earlier in self._made_from(node))
 
     def _bring_up_to_date(self, node: Node, given: Mapping[Node, Result | None]) -> NodeState:
         while True:
@@ -73,14 +75,14 @@ class RepairingBuild(Build):
         """Marks the steps that made these files to be run again, each at most once."""
         missing = set(blobs)
         with self._losing:
-            candidates = [] if self._executor.stopped else lineage(self._grounds(node), self.staleness.asked_by)
+            candidates = [] if self._executor.stopped else lineage(self._made_from(node), self.staleness.asked_by)
             for earlier in candidates:
                 state = self.staleness.forecast(earlier)
                 if not (state.key and state.result):
                     continue
                 names = {name for name, path in state.result.files.items() if path in missing}
                 if names:
-                    self._executor.disown(earlier.name, state.key, expected=names <= state.result.private)
+                    self._executor.forget(earlier.name, state.key, expected=names <= state.result.private)
                     if earlier not in self._lost:
                         self._lost.append(earlier)
             if len(self._lost) > self._checked[node]:

@@ -20,14 +20,16 @@ Ask = Callable[[Node], Result]  # answers a plan that yields a node, or raises U
 
 @dataclass(frozen=True)
 class NodeState:
+    """What a node needs done, and why."""
+
     action: Action
     reason: str = ""
     result: Result | None = None
     work: Step | Download | None = None
     key_parts: KeyParts | None = None
-    changed: bool = False  # the reason says what has, since the task's last result
+    changed: bool = False  # its key differs from that of the task's last result, and `reason` says how
     inherited: bool = False  # nothing changed but the results of other nodes
-    is_first: bool = False
+    is_first: bool = False  # the task has no earlier result to compare with
 
     @property
     def key(self) -> str:
@@ -50,6 +52,8 @@ class UnansweredError(Exception):
 
 
 class Staleness:
+    """Assesses nodes against the store and artifacts/, and remembers what it has found."""
+
     def __init__(self, store: Store, artifacts: ArtifactsFolder, graph: Graph | None = None) -> None:
         self._store = store
         self._artifacts = artifacts
@@ -61,7 +65,8 @@ class Staleness:
 
     def is_draft(self, node: Node) -> bool:
         """Says whether another node has this one's name, and with that the task's receipt and folder."""
-        return node is not (self._listed.get(node.name) or self.unlisted.setdefault(node.name, node))
+        owner = self._listed.get(node.name) or self.unlisted.setdefault(node.name, node)
+        return node is not owner
 
     def asked_by(self, node: Node) -> list[Node]:
         """Returns the nodes that a node's plan yielded when it was last assessed."""
@@ -88,7 +93,7 @@ class Staleness:
             result = self._download(key_parts.key, pins)
             comparable = bool(pins)
         if result:
-            result = node.classified(result)
+            result = node.with_private_marked(result)
             if is_draft:
                 return NodeState(action="fresh", result=result, work=work, key_parts=key_parts)
 
@@ -100,7 +105,7 @@ class Staleness:
             reason = "found in the store" if result else "first build"
         elif receipt.key != key_parts.key:
             changes = differences(self._artifacts.receipts.key_parts(node.name), key_parts.spelled_out())
-            own = self._own(changes, work)
+            own = self._own_changes(changes, work)
             reason = explain_changes(own or changes)
             changed = True
             inherited = not own
@@ -137,10 +142,11 @@ class Staleness:
         self._forecasts[node] = state
 
     def _work_of(self, node: Node, results: Mapping[Node, Result | None], ask: Ask) -> Work:
-        asked = self._asked[node] = []
+        asked: list[Node] = []
+        self._asked[node] = asked
 
         def answer(wanted: Node) -> Result:
-            # What follows a node is marked as private by the needs that it declares.
+            # Only a node's declared needs mark its files as private, so it may not get at samples in another way.
             if wanted.sees_samples and not node.sees_samples:
                 raise BuildError(
                     f"{node.name} asks for {wanted.name}, which stands on samples, and it needs none itself.",
@@ -152,6 +158,7 @@ class Staleness:
         return answered(node.worked_out(results), answer)
 
     def _from_the_store(self, wanted: Node) -> Result:
+        """Returns the stored result of a node that a plan has asked for, or raises UnansweredError."""
         state = self.forecast(wanted)
         if state.result and state.action != "fail":
             return state.result
@@ -165,7 +172,8 @@ class Staleness:
     def _forecast(self, node: Node) -> NodeState:
         upstream = {earlier: self.forecast(earlier) for earlier in node.upstream}
         failed = [earlier for earlier, state in upstream.items() if state.action == "fail"]
-        if failed and not (node.tolerant and len(failed) < len(upstream)):
+        can_go_on = node.tolerant and len(failed) < len(upstream)
+        if failed and not can_go_on:
             return NodeState("fail", f"needs {failed[0].name}, which fails")
         for earlier in node.needs:
             if upstream[earlier].action in ("build", "wait"):
@@ -186,7 +194,7 @@ class Staleness:
         files = self._store.blobs(pins, self._artifacts.hashes)
         return Result(files) if files else self._store.get(key, self._artifacts.hashes)
 
-    def _own(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
+    def _own_changes(self, changes: Mapping[str, str], work: Step | Download) -> dict[str, str]:
         """Returns the changes that are not merely another step's new result."""
         paths = input_files(work) if isinstance(work, Step) else ()
         stored = {phrase for phrase, path in paths if self._store.hash_of(path)}

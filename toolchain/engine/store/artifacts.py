@@ -48,10 +48,12 @@ class ArtifactsFolder:
         return {f"{node.folder}/{name}": blob for name, blob in result.under(DIST).items()}
 
     def damaged(self, node: Node, result: Result) -> list[str]:
+        """Returns the names of the result's published files that are missing from artifacts/, or differ there."""
         return [name for name, blob in self.published(node, result).items() if not self._holds(name, blob)]
 
     def files_of(self, task: str) -> list[str]:
-        return receipt.files if (receipt := self.receipts.get(task)) else []
+        receipt = self.receipts.get(task)
+        return receipt.files if receipt else []
 
     def publish(self, node: Node, result: Result, key_parts: KeyParts, is_stored: Callable[[str], bool]) -> None:
         """Copies a result's files to artifacts/, and removes those that its task no longer makes.
@@ -68,9 +70,8 @@ class ArtifactsFolder:
             self._retire(damaged)
         # The receipt goes first, so that no file is ever here without one.
         needs = [need.name for need in node.needs] if files else []
-        self.receipts.put(
-            node.name, Receipt(key=key_parts.key, files=list(files), needs=needs), key_parts.spelled_out()
-        )
+        receipt = Receipt(key=key_parts.key, files=list(files), needs=needs)
+        self.receipts.put(node.name, receipt, key_parts.spelled_out())
         for name in damaged:
             with self._folders:
                 self._copy(files[name], self.folder / name)
@@ -90,6 +91,7 @@ class ArtifactsFolder:
         return present
 
     def remove(self, names: list[str]) -> list[str]:
+        """Deletes files, and the folders that this leaves empty. Returns the names of those that were there."""
         present = [name for name in names if (self.folder / name).is_file()]
         for name in present:
             (self.folder / name).unlink()
@@ -115,6 +117,7 @@ class ArtifactsFolder:
         return self.remove(names)
 
     def _check_ours(self, name: str, is_stored: Callable[[str], bool]) -> None:
+        """Refuses to replace a file that no build has written, unless the store has a copy of it."""
         path = self.folder / name
         if not path.exists() or (path.is_file() and is_stored(self.hashes.of(path))):
             return

@@ -32,18 +32,23 @@ class Store:
         entry = read_sealed(self._entry(key))
         files = {name: self.blob(sha256) for name, sha256 in entry.get("files", {}).items()}
         deferred = set(entry.get("deferred", ()))
-        complete = all(
-            self.holds(blob, hashes) or (blob.name in deferred and not blob.exists()) for blob in files.values()
-        )
-        if entry.get("key") != key or not files or not complete:
+        if entry.get("key") != key or not files:
             return None
+        for blob in files.values():
+            if self.holds(blob, hashes):
+                continue
+            is_known_absent = blob.name in deferred and not blob.exists()
+            if not is_known_absent:
+                return None
         return Result(files=files, summary=entry.get("summary", ""), warnings=tuple(entry.get("warnings", ())))
 
     def blobs(self, pins: Mapping[str, str], hashes: FileHashes) -> dict[str, Path] | None:
+        """Returns the files with these hashes by name, or None unless the store holds them all."""
         files = {name: self.blob(sha256) for name, sha256 in pins.items()}
         return files if files and all(self.holds(blob, hashes) for blob in files.values()) else None
 
     def blob(self, sha256: str) -> Path:
+        """Returns the path of the file with this hash, whether or not it is there."""
         return Path(f"{self._prefix}{sha256[:2]}/{sha256}")
 
     def hash_of(self, path: Path) -> str | None:
@@ -51,9 +56,11 @@ class Store:
         return path.name if str(path).startswith(self._prefix) else None
 
     def has(self, sha256: str) -> bool:
+        """Says whether there is a file under this hash, without checking its content."""
         return self.blob(sha256).exists()
 
     def holds(self, blob: Path, hashes: FileHashes) -> bool:
+        """Says whether a blob is there and undamaged."""
         try:
             return hashes.of(blob) == blob.name
         except OSError:
@@ -64,7 +71,8 @@ class Store:
         taken = {}
         for name, path in files_in(folder).items():
             sha256 = sha256_of(path)
-            taken[name] = blob = self.blob(sha256)
+            blob = self.blob(sha256)
+            taken[name] = blob
             # An intact blob stays as it is: another build may be reading it.
             if not self.holds(blob, hashes):
                 blob.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +82,11 @@ class Store:
         return taken
 
     def put(self, key: str, result: Result, *, shared: str = "", deferred: Iterable[Path] = ()) -> None:
-        """Publishes a result whose files were taken, or `deferred`. Until this write, nothing refers to them."""
+        """Records a result under its key. Until this write, nothing refers to its files.
+
+        Each file must have been taken into the store, or be listed in `deferred` as known to be absent. `shared` names
+        the shared cache that has the result.
+        """
         if not result.is_reusable:
             return
         files = {name: path.name for name, path in result.files.items()}
@@ -97,6 +109,7 @@ class Store:
         self._entry(key).unlink(missing_ok=True)
 
     def mark_used(self, key: str, result: Result) -> None:
+        """Notes that a result was used just now, so that pruning keeps it longer."""
         try:
             os.utime(self._entry(key))
         except FileNotFoundError:
@@ -133,12 +146,13 @@ class Store:
 
     def usage(self) -> tuple[int, int]:
         """Returns the number of results, and their size in bytes."""
-        return len(list(self._results.glob("*.json"))), sum(self._sizes().values())
+        results = list(self._results.glob("*.json"))
+        return len(results), sum(self._sizes().values())
 
     def prune(self, *, max_bytes: float, max_age: float, on_wait: Callable[[], object], pictures: bool = False) -> None:
         """Drops the least recently used results until both limits hold, and all that nothing refers to.
 
-        With `pictures`, first remove every file that may hold one.
+        With `pictures`, it first removes every file that may hold one.
         """
         with locked(self._locks / "store", on_wait=on_wait):
             if pictures:
@@ -149,7 +163,8 @@ class Store:
             for entry in sorted(self._results.glob("*.json"), key=lambda path: -path.stat().st_mtime):
                 files = read_sealed(entry).get("files", {})
                 more = {name: sizes[name] for name in files.values() if name not in kept}
-                if not files or time.time() - entry.stat().st_mtime > max_age or total + sum(more.values()) > max_bytes:
+                age = time.time() - entry.stat().st_mtime
+                if not files or age > max_age or total + sum(more.values()) > max_bytes:
                     entry.unlink()
                 else:
                     kept |= more
@@ -168,7 +183,7 @@ class Store:
         """
         for path in self._results.glob("*.json"):
             entry = read_sealed(path)
-            if "private" not in entry:  # an earlier release wrote it, and any of its files may be
+            if "private" not in entry:  # an earlier release wrote it, so any of its files may be private
                 path.unlink()
                 continue
             private = {entry["files"][name] for name in entry["private"]}

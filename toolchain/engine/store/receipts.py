@@ -43,18 +43,23 @@ class Receipts:
         return dict(self._line(self._path(task), -1).get("ingredients", {}))
 
     def put(self, task: str, receipt: Receipt, key_parts: Mapping[str, str]) -> None:
-        lines = {"format": FORMAT, "task": task, **asdict(receipt)}, {"ingredients": key_parts}
+        first_line = json.dumps({"format": FORMAT, "task": task, **asdict(receipt)})
+        last_line = json.dumps({"ingredients": key_parts})
         with replacing(self._path(task)) as temporary:
-            temporary.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+            temporary.write_text(f"{first_line}\n{last_line}\n")
 
     def drop(self, task: str) -> None:
         self._path(task).unlink(missing_ok=True)
 
     def tasks(self) -> list[str]:
-        return sorted(
-            self._line(path, 0).get("task", "") if path.stem.startswith(HASHED) else unquote(path.stem)
-            for path in self._folder.glob("*.json")
-        )
+        """Returns the names of the tasks that have a receipt."""
+        tasks = []
+        for path in self._folder.glob("*.json"):
+            if path.stem.startswith(HASHED):
+                tasks.append(self._line(path, 0).get("task", ""))
+            else:
+                tasks.append(unquote(path.stem))
+        return sorted(tasks)
 
     def _path(self, task: str) -> Path:
         name = quote(task, safe="")

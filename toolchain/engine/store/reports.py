@@ -38,6 +38,7 @@ class ReportFiles:
             return re.match(report.start, file.read(1024)) is not None
 
     def write(self, report: ReportFile, text: str) -> None:
+        """Writes a report. A file of the user's under its name stays, and a report that was edited is renamed."""
         path = self._artifacts.folder / report.name
         written = self.written
         if path.exists() and not self.is_ours(report):
@@ -46,7 +47,8 @@ class ReportFiles:
                 return
             kept = path.rename(_unused_name(path))
             self.warnings.append(f"artifacts/{report.name} was changed by hand, and is now {kept.name}.")
-        with replacing(path, self._artifacts.state if path.parent == self._artifacts.folder else None) as temporary:
+        staging = self._artifacts.state if path.parent == self._artifacts.folder else None
+        with replacing(path, staging) as temporary:
             self._artifacts.state.mkdir(exist_ok=True)
             temporary.write_text(text, encoding="utf-8", errors="replace")
         if report.name not in written:
@@ -54,7 +56,8 @@ class ReportFiles:
 
     def remove(self, reports: Iterable[ReportFile]) -> None:
         """Deletes those of the reports that are ours. This also works on a full disk."""
-        if removed := self._artifacts.remove([each.name for each in reports if self.is_ours(each)]):
+        ours = [each.name for each in reports if self.is_ours(each)]
+        if removed := self._artifacts.remove(ours):
             with suppress(OSError):
                 self._note([name for name in self.written if name not in removed])
 
