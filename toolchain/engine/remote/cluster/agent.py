@@ -116,6 +116,9 @@ class Agent:
                 self._fetch(job.files(step), lock_name, channel)
                 activity = RemoteActivity(channel)
                 result = self._runner.run(step, lock_name, log=log, timeout=job.timeout, activity=activity)
+                # The job may have waited long since this worker accepted it, and its code is read as it runs.
+                if why := self.refusal(job):
+                    raise BuildError(f"The worker changed after it accepted this step: {why}.", "Build again.")
                 self._store.put(key, result)
             self._store.mark_used(key, result)
             return result

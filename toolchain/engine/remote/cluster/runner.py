@@ -49,12 +49,12 @@ class ClusterRunner:
                     return attempt.run(job, job.files(step), willing)
                 except LostError:
                     self._connection.check()
+                    self._pool.note_loss()
             elif have_all_answered and (step.device or (step.tool and step.tool.command)):
                 return None
             elif have_all_answered:
                 raise _nobody(self._pool.refused | dict.fromkeys(lost, "it was lost") | refusals)
             if attempt.worker:
-                self._pool.note_loss()
                 lost.append(attempt.worker)
                 activity.say(f"The worker {attempt.worker} was lost during {task}, which starts again")
             time.sleep(2 * BEAT)  # for the scheduler to tell us who is left
