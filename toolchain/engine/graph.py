@@ -237,7 +237,7 @@ class Graph:
         also_in: str | None = None,
         **needs: Need,
     ) -> Callable[[Plan], Node]:
-        """Decorates a plan, and returns its node. Under each need's name, the plan gets its result, or None for None."""
+        """Turns a plan into a node. Under each need's name, the plan gets its result, or None for None."""
 
         def add(plan: Plan) -> Node:
             name = str(task)
@@ -279,7 +279,7 @@ class Graph:
         return node
 
     def aside(self) -> "Graph":
-        """Returns a graph for nodes that only a plan will ask for. They are named as here, but are no doit tasks."""
+        """Returns a graph for nodes that only a plan will ask for. They are named as here, but are no tasks."""
         return Graph(self.root, self._scope)
 
 
