@@ -13,10 +13,11 @@ def discover(package: str, module: str, group: str) -> dict[str, Any]:
 
     A folder's `module` holds it under the module's own name, in capitals.
     """
-    folders = sorted(
-        path.parent.name for path in Path(importlib.import_module(package).__path__[0]).glob(f"*/{module}.py")
-    )
-    own = {name: getattr(importlib.import_module(f"{package}.{name}.{module}"), module.upper()) for name in folders}
+    root = Path(importlib.import_module(package).__path__[0])
+    own = {}
+    for name in sorted(path.parent.name for path in root.glob(f"*/{module}.py")):
+        imported = importlib.import_module(f"{package}.{name}.{module}")
+        own[name] = getattr(imported, module.upper())
     points = entry_points(group=group)
     if points:
         check_bytecode_of(point.module.partition(".")[0] for point in points)

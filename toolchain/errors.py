@@ -26,7 +26,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def abbreviate(names: Iterable[str], most: int = 3) -> str:
     """Lists names for a message, and only counts those past the first few."""
     every = list(names)
-    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+    listed = ", ".join(every[:most])
+    if len(every) > most:
+        return f"{listed} and {len(every) - most} more"
+    return listed
 
 
 def summarise(error: BaseException) -> str:
@@ -38,4 +41,5 @@ def summarise(error: BaseException) -> str:
 def last_lines(text: str, count: int = 4) -> str:
     """Returns the end of what a program printed, indented, and without colours or progress bars."""
     lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", without_secrets_in(text)).splitlines()
-    return "\n".join([f"  {line.strip()[:300]}" for line in lines if line.strip() and "%|" not in line][-count:])
+    shown = [line.strip() for line in lines if line.strip() and "%|" not in line]
+    return "\n".join(f"  {line[:300]}" for line in shown[-count:])

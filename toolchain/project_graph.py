@@ -50,6 +50,7 @@ STAGES = {
 
 
 def toolchains() -> list[Environment]:
+    """Returns every environment that edgekiln can install."""
     own = (environment for target in installed_targets().values() for environment in target.environments)
     return [BASE, PYTORCH, TORCH, ULTRALYTICS, TENSORFLOW, NEURAL_COMPRESSOR, LEARNING, *own]
 
@@ -61,6 +62,8 @@ def schema_parts() -> tuple[TargetTables, Tasks]:
 
 
 class ProjectGraph:
+    """A project's nodes, from its downloads to its bundles."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.graph = Graph()
@@ -171,22 +174,23 @@ class ProjectGraph:
 
     def _add_variants(self) -> list[ReleaseCandidate]:
         """Adds every model's variants with their gates, and lists them in the order of models.toml."""
-        orders = self._orders()
+        by_target = self._models_by_target()
         candidates = []
         by_model = defaultdict(list)
         # A quantization that targets share is added by the first, which must be one that insists on ONNX.
-        for target, wanted in sorted(orders.items(), key=lambda order: installed_targets()[order[0]].takes_tflite):
+        for target in sorted(by_target, key=lambda name: installed_targets()[name].takes_tflite):
+            wanted = by_target[target]
             for variant in installed_targets()[target].add_variants(wanted):
                 candidates.append(self._candidate(target, variant, wanted[variant.subject]))
                 by_model[variant.subject.name].append(variant)
         for own in by_model.values():
             check_variant_tables(own)
         positions = {name: position for position, name in enumerate(self.project.models)}
-        return sorted(candidates, key=lambda each: (positions[each.model], list(orders).index(each.target)))
+        return sorted(candidates, key=lambda each: (positions[each.model], list(by_target).index(each.target)))
 
-    def _orders(self) -> dict[str, dict[ModelGraph, TargetOptions]]:
-        """Gives for each target the models that ask for it, with their options."""
-        orders: defaultdict[str, dict[ModelGraph, TargetOptions]] = defaultdict(dict)
+    def _models_by_target(self) -> dict[str, dict[ModelGraph, TargetOptions]]:
+        """Returns for each target the models that ask for it, with their options."""
+        by_target: defaultdict[str, dict[ModelGraph, TargetOptions]] = defaultdict(dict)
         for name, options_by_target in self.project.options.items():
             subject = self._models[name].subject
             for target, options in options_by_target.items():
@@ -194,12 +198,13 @@ class ProjectGraph:
                 if self.project.release[name].frigate:
                     fitted = for_frigate(subject, target)
                     options = options_for_frigate(target, subject.model.decoder, options)
-                is_lenient = fitted is subject and installed_targets()[target].takes_tflite
-                floats = subject.loaded if is_lenient else fitted.floats
-                orders[target][replace(fitted, floats=floats, target=target)] = options
-        return orders
+                can_do_without_onnx = fitted is subject and installed_targets()[target].takes_tflite
+                floats = subject.loaded if can_do_without_onnx else fitted.floats
+                by_target[target][replace(fitted, floats=floats, target=target)] = options
+        return by_target
 
     def _candidate(self, target: str, variant: Variant, options: TargetOptions) -> ReleaseCandidate:
+        """Adds a variant's gate, or its fallbacks with their gates, and returns what may be released of it."""
         unavailable = installed_targets()[target].why_unavailable(options)
         # One model of a group cannot be compiled again by itself.
         can_fall_back = not unavailable and not (isinstance(options, CompilerOptions) and options.groups)

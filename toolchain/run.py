@@ -27,7 +27,7 @@ SCORING = ("build", "bundle", "validate", "rehearse")  # tasks that end with the
 
 
 class Misused(TaskFailed):  # type: ignore[misc]
-    """The one failure that no step has told of."""
+    """The failure of a task that doit was told to run in the wrong way. Unlike others, no step has reported it."""
 
 
 class Run:
@@ -45,19 +45,19 @@ class Run:
         )
         self._process: int | None = None
         self._started = time.monotonic()
-        self._carried: set[Node] = set()
+        self._deferred_failures: set[Node] = set()  # the nodes of whose failure doit is not told
         self._wants_results = False
         self._interrupted = False
 
     def begin(self, tasks: Sequence[TaskId], selected: Sequence[Node]) -> set[str]:
-        """Gives the tasks that are up to date."""
+        """Opens the build for the selected nodes, and returns the names of the tasks that are up to date."""
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN:  # nohup must still work
                 signal.signal(each, self._interrupt)
         wanted = lineage(selected)
         # doit drops a task whose dependency failed, but a bundle goes on with the models that passed.
         # So failures on the way to a bundle are kept from doit until that bundle is done.
-        self._carried = set(lineage(earlier for node in wanted if node.tolerant for earlier in node.upstream))
+        self._deferred_failures = set(lineage(earlier for node in wanted if node.tolerant for earlier in node.upstream))
         self._wants_results = any(task.stage in SCORING for task in (*tasks, *(node.id for node in wanted)))
         with self._or_no_reports():
             self.build.open()
@@ -68,14 +68,18 @@ class Run:
         return {node.name for node in self.project_graph.graph if node in fresh}
 
     def make(self, nodes: Sequence[Node], *, is_group: bool) -> TaskFailed | None:
+        """Makes the nodes of one task, and returns a failure if doit should be told of one."""
         if self._process != os.getpid():
             return Misused("edgekiln's tasks need its own reporter, and threads: leave out -r and -P.")
         for node in nodes:
             self.build.make(node)
         failed = self.build.has_failures and any(self.build.make(node) is None for node in lineage(nodes))
-        return TaskFailed("", report=False) if failed and (is_group or nodes[0] not in self._carried) else None
+        if failed and (is_group or nodes[0] not in self._deferred_failures):
+            return TaskFailed("", report=False)
+        return None
 
     def end(self) -> None:
+        """Finishes the uploads, writes the reports, and prints the outcome."""
         try:
             if not self._interrupted:
                 self.build.finish_sharing()
@@ -117,10 +121,16 @@ class Run:
             )
 
     def clean(self, name: str, node: Node | None, dry_run: bool) -> None:
+        """Removes a node's files from artifacts/ for `doit clean`. Without a node, it removes the reports."""
         artifacts = self.build.artifacts
         reports = self.build.reports
-        ours = [] if node else list(filter(reports.is_ours, (*REPORTS, LAST_RUN)))
-        for file in artifacts.files_of(node.name) if node else [each.name for each in ours]:
+        if node:
+            ours = []
+            files = artifacts.files_of(node.name)
+        else:
+            ours = [report for report in (*REPORTS, LAST_RUN) if reports.is_ours(report)]
+            files = [report.name for report in ours]
+        for file in files:
             if (artifacts.folder / file).is_file():
                 self.printer.console.print(f"{name} - removing artifacts/{file}")
         if dry_run:
@@ -128,7 +138,7 @@ class Run:
         if node and artifacts.withdraw(node.name):
             if any(each.variant.compiled is node for each in self.project_graph.candidates):
                 remove_marks(reports, f"{node.folder}/")
-            ours = list(REPORTS)  # which list those files
+            ours = list(REPORTS)  # since they list the files that are gone
         reports.remove(ours)
 
     @contextmanager

@@ -34,13 +34,15 @@ from toolchain.project_graph import STAGES, ProjectGraph
 from toolchain.release.pages.publish import REPORTS, write_refusal
 from toolchain.run import Misused, Run
 
-# doit commands that run nothing
-LOOKING = {"list", "info", "help", "clean", "forget", "ignore", "tabcompletion"}
+COMMANDS_THAT_RUN_NOTHING = {"list", "info", "help", "clean", "forget", "ignore", "tabcompletion"}
 STEPS_WITH_A_SHARED_CACHE = 8
 
 
 class Make(BaseAction):  # type: ignore[misc]
-    """Not a PythonAction: those swap sys.stdout, which threads would leave swapped."""
+    """The action of each of our tasks.
+
+    It is no PythonAction, since those swap sys.stdout, which threads would leave swapped.
+    """
 
     def __init__(self, run: Run, nodes: Sequence[Node], is_group: bool) -> None:
         self.run = run
@@ -59,6 +61,8 @@ class Make(BaseAction):  # type: ignore[misc]
 
 
 class KilnTask(Task):  # type: ignore[misc]
+    """A doit task for one node, or for a group of nodes such as `validate:rknn`."""
+
     def __init__(self, run: Run, task: TaskId, nodes: Sequence[Node], needs: Sequence[Node], **traits: Any) -> None:
         self.run = run
         self.id = task
@@ -79,19 +83,18 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
     _run: Run | None = None
 
     def initialize(self, tasks: Mapping[str, Task], selected_tasks: Sequence[str]) -> None:
-        names = list(selected_tasks)
-        for name in names:  # also through the user's tasks to ours
-            names += [
-                each for each in tasks[name].task_dep if not isinstance(tasks[name], KilnTask) and each not in names
-            ]
-        if ours := [tasks[name] for name in names if isinstance(tasks[name], KilnTask)]:
-            self._run = ours[0].run
-            try:
-                fresh = ours[0].run.begin([task.id for task in ours], [node for task in ours for node in task.nodes])
-            except OSError as error:
-                raise _unwritable(error) from None
-            for task in tasks.values():
-                task.task_dep = [name for name in task.task_dep if name not in fresh]
+        ours = _ours_among(selected_tasks, tasks)
+        if not ours:
+            return
+        run = ours[0].run
+        self._run = run
+        nodes = [node for task in ours for node in task.nodes]
+        try:
+            fresh = run.begin([task.id for task in ours], nodes)
+        except OSError as error:
+            raise _unwritable(error) from None
+        for task in tasks.values():
+            task.task_dep = [name for name in task.task_dep if name not in fresh]
 
     def execute_task(self, task: Task) -> None:
         if not isinstance(task, KilnTask):
@@ -113,6 +116,15 @@ class Reporter(ConsoleReporter):  # type: ignore[misc]
             except OSError as error:
                 raise _unwritable(error) from None
         gc.freeze()  # or Python would search all of it for garbage as it exits
+
+
+def _ours_among(selected: Sequence[str], tasks: Mapping[str, Task]) -> list[KilnTask]:
+    """Returns our tasks that are selected, or that a selected task of the user's depends on."""
+    names = list(selected)
+    for name in names:  # the list grows meanwhile
+        if not isinstance(tasks[name], KilnTask):
+            names += [each for each in tasks[name].task_dep if each not in names]
+    return [tasks[name] for name in names if isinstance(tasks[name], KilnTask)]
 
 
 def _unwritable(error: OSError) -> Any:
@@ -138,12 +150,13 @@ DOIT_CONFIG = {
 
 
 def task_edgekiln() -> Iterator[Task]:
+    """Yields all the tasks of the project in the current folder. doit finds this function by its name."""
     arguments = sys.argv[1:]
     root = Path.cwd()
     try:
         run = Run(ProjectGraph.load(root))
     except (BuildError, OSError) as error:
-        if (root / "models.toml").exists() and LOOKING.isdisjoint(arguments):
+        if (root / "models.toml").exists() and COMMANDS_THAT_RUN_NOTHING.isdisjoint(arguments):
             _report_refusal(root, str(error))
         raise InvalidDodoFile(str(error)) from None
     tasks = list(_tasks(run))
@@ -189,6 +202,7 @@ def _check_selection(arguments: Sequence[str], tasks: Sequence[TaskId]) -> None:
     stages = {task.stage for task in tasks}
     names = list(map(str, tasks))
     for wanted in arguments:
-        ours = TaskId.parse(wanted).stage in stages or wanted.startswith("*") or ("*" in wanted and ":" in wanted)
-        if ours and not any(fnmatchcase(name, wanted) for name in names):
+        is_our_pattern = wanted.startswith("*") or ("*" in wanted and ":" in wanted)
+        is_ours = is_our_pattern or TaskId.parse(wanted).stage in stages
+        if is_ours and not any(fnmatchcase(name, wanted) for name in names):
             raise InvalidCommand(f"No task matches {wanted!r}. {suggest(wanted, names)}")

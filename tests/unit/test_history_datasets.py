@@ -7,7 +7,7 @@ import pytest
 from kit.history import entry, run
 from toolchain.bench import history
 from toolchain.bench.comparison import compare
-from toolchain.bench.datasets import labels_digest, samples_digest
+from toolchain.bench.datasets import labels_sha256, samples_sha256
 from toolchain.cli.main import main
 from toolchain.records.dataset import DatasetIndex, Labels, Sample
 
@@ -20,17 +20,17 @@ def index(*samples):
 
 
 def test_only_what_the_samples_hold_counts():
-    known = samples_digest(index(CAT, DOG))
+    known = samples_sha256(index(CAT, DOG))
     assert known == "8c86f3c9033a2a4662a53800df76ca6e3385424ca31911bb367bc19c681190a5"  # which histories have stored
-    assert samples_digest(index(replace(DOG, name="a", file="a.jpg", size=(4, 3), copy_of="1"), CAT)) == known
+    assert samples_sha256(index(replace(DOG, name="a", file="a.jpg", size=(4, 3), copy_of="1"), CAT)) == known
     others = [index(CAT), index(CAT, DOG, DOG), index(CAT, replace(DOG, crop=(0, 0, 2, 2)))]
-    assert known not in map(samples_digest, others)
+    assert known not in map(samples_sha256, others)
 
 
 def test_a_label_belongs_to_its_sample():
-    known = labels_digest(index(CAT, DOG), Labels([0, 1]))
-    assert labels_digest(index(DOG, CAT), Labels([1, 0])) == known
-    assert labels_digest(index(CAT, DOG), Labels([1, 0])) != known
+    known = labels_sha256(index(CAT, DOG), Labels([0, 1]))
+    assert labels_sha256(index(DOG, CAT), Labels([1, 0])) == known
+    assert labels_sha256(index(CAT, DOG), Labels([1, 0])) != known
 
 
 def scored(digest, **more):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from toolchain.errors import BuildError
-from toolchain.pipelines.requests import EXAM
+from toolchain.pipelines.requests import OWN_VALIDATION
 from toolchain.pipelines.workers.recipes import Pair, Settling, settle_join
 from toolchain.records.contract import Contract, Input, Picture
 
@@ -82,7 +82,7 @@ def test_a_first_stage_with_a_second_input_is_refused(tmp_path):
         stage="b",
         parent=SimpleNamespace(name="a"),
         contract=tmp_path / "later.json",
-        files={EXAM + Contract.FILE: tmp_path / "first.json"},
+        files={OWN_VALIDATION + Contract.FILE: tmp_path / "first.json"},
     )
     with pytest.raises(BuildError, match=r"a has several inputs \(image, memory\)"):
         settle_join(tmp_path, request)

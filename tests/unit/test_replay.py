@@ -8,7 +8,7 @@ import pytest
 from toolchain.board.interpreter import Interpreter
 from toolchain.data.workers.tensor_file import write_tensors
 from toolchain.kinds.base import installed_kinds, reading_of
-from toolchain.pipelines.requests import CUTS, EXAM, StageRun
+from toolchain.pipelines.requests import CUTS, OWN_VALIDATION, StageRun
 from toolchain.pipelines.workers.replay import StoredStage
 from toolchain.records.codec import Symbol
 from toolchain.records.contract import Contract, Input, Output, Picture
@@ -57,7 +57,7 @@ def test_outputs_that_are_digested_give_the_bundles_masks(tmp_path, task, decode
     settle_decoding(tmp_path, request)
     decoding = Decoding.read(tmp_path / Decoding.FILE)
 
-    files = {EXAM + name: path for name, path in exam.items()} | {OUTPUTS: stored, CUTS: stored}
+    files = {OWN_VALIDATION + name: path for name, path in exam.items()} | {OUTPUTS: stored, CUTS: stored}
     stage = StoredStage(StageRun(name="m", reading=reading, decoding=decoding, join=None), files)
     judged = stage.next_answers(SIDE, SIDE, min_score=0.25)
     shipped = Interpreter(decoding.to_json(), PICTURE, labels=[])(outputs, SIDE, SIDE)

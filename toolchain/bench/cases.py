@@ -16,7 +16,7 @@ from toolchain.records.artifact import Artifact
 from toolchain.records.files import SAMPLES
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Case:
     """Describes one timing. `setups`, `compiled` and `devices` have one item for each model."""
 
@@ -45,6 +45,7 @@ class Case:
 
 
 def add_timing(graph: Graph, case: Case, settings: Bench, history: Path, run: str) -> Node:
+    """Adds the node that times a case. `run` is the id of this run in the history."""
     folders = [f"model-{at}" for at in range(len(case.setups))]
     first = case.setups[0]
     device = case.devices[0]

@@ -9,10 +9,10 @@ from toolchain.bench.datasets import labels_differ, same_samples
 from toolchain.records.bench import BenchRun, Timed, TimedAccuracy
 
 Scored = tuple[BenchRun, Timed, TimedAccuracy]
-RUNS = 200  # every build reads them, so the history may grow without slowing it
+RUNS = 200  # the latest that are charted. Every build reads them, and a long history must not slow it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Point:
     model: str
     variant: str
@@ -27,7 +27,7 @@ class Point:
     on_front: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chart:
     """Points whose accuracies can be compared, fastest first."""
 
@@ -71,7 +71,8 @@ def _points(group: list[Scored]) -> list[Point]:
     for run, entry, score in current:
         ms = entry.median_ms
         threads = f"threads={entry.threads}" if entry.threads else ""
-        beaten = any(other[0] <= ms and other[1] >= score.value for other in places - {(ms, score.value)})
+        others = places - {(ms, score.value)}
+        beaten = any(other_ms <= ms and other_value >= score.value for other_ms, other_value in others)
         label = " ".join(filter(None, (entry.model, entry.variant, entry.setup, threads, "on", entry.device)))
         point = Point(
             model=entry.model,

@@ -1,11 +1,11 @@
 """Two runs side by side: what moved, whether by more than the noise, and what else changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from toolchain.bench.datasets import labels_differ, same_samples
 from toolchain.bench.figures import BUSY_CORES, Ratio, ratio
 from toolchain.records.bench import BenchRun, Timed, Untimed
-from toolchain.records.codec import Record, null
+from toolchain.records.codec import Json, Record, null
 
 LEAST_CHANGE = 0.02  # rounds that follow each other can agree more closely than two runs ever do
 PLATFORM = ("board", "cpu", "cores", "os", "kernel", "governor", "max_mhz")
@@ -26,7 +26,9 @@ def is_busy(entry: Timed) -> bool:
 
 
 def compare(old: BenchRun, new: BenchRun) -> list[Pair]:
-    before, after = ({entry.identity: entry for entry in run.entries} for run in (old, new))
+    """Pairs each entry of either run with the same case in the other, and judges the change."""
+    before = {entry.identity: entry for entry in old.entries}
+    after = {entry.identity: entry for entry in new.entries}
     return [_pair(before.get(key), after.get(key)) for key in after | before]
 
 
@@ -39,11 +41,16 @@ def _pair(old: Untimed | Timed | None, new: Untimed | Timed | None) -> Pair:
     latency = ratio(old.rounds_ms, new.rounds_ms)
     throughput = ratio(old.rounds_per_second, new.rounds_per_second)
     # Where requests overlap or take turns, it is throughput that is sought.
-    judged, sign = (latency, -1) if new.mode == "sync" else (throughput, 1)
+    if new.mode == "sync":
+        judged = latency
+        is_faster = latency.value < 1
+    else:
+        judged = throughput
+        is_faster = throughput.value > 1
     if judged.is_noise or abs(judged.value - 1) < LEAST_CHANGE:
         verdict = "within noise"
     else:
-        verdict = "faster" if sign * (judged.value - 1) > 0 else "slower"
+        verdict = "faster" if is_faster else "slower"
         if is_busy(old) or is_busy(new):
             verdict += "?"
     return Pair(
@@ -57,6 +64,12 @@ def _pair(old: Untimed | Timed | None, new: Untimed | Timed | None) -> Pair:
     )
 
 
+def _changed_values(old: Json, new: Json, *, keys: Iterable[str]) -> Iterator[str]:
+    for key in keys:
+        if old.get(key) != new.get(key):
+            yield f"{key} {old.get(key)} to {new.get(key)}"
+
+
 def _changes(old: Timed, new: Timed) -> Iterator[str]:
     if old.files != new.files:
         yield "the file"
@@ -66,12 +79,9 @@ def _changes(old: Timed, new: Timed) -> Iterator[str]:
     old_options = old.options or {}
     if any(old_options.get(key, value) != value for key, value in (new.options or {}).items()):
         yield "the options"
-    for part, keys in (("runtime", {**old.runtime, **new.runtime}), ("platform", PLATFORM)):
-        for key in keys:
-            before, after = ((getattr(entry, part) or {}).get(key) for entry in (old, new))
-            if before != after:
-                name = f"runtime {key}" if part == "runtime" else key
-                yield f"{name} {before} to {after}"
+    for change in _changed_values(old.runtime, new.runtime, keys={**old.runtime, **new.runtime}):
+        yield f"runtime {change}"
+    yield from _changed_values(old.platform or {}, new.platform or {}, keys=PLATFORM)
     if old.accuracy and new.accuracy:
         if same_samples(old.accuracy, new.accuracy) is False:
             yield "the dataset"

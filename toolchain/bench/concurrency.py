@@ -16,17 +16,19 @@ SEPARATE = {"groups": ()}  # the change to a target's options that compiles each
 
 
 def is_co_compiled(setup: Setup) -> bool:
+    """Says whether a setup's model is compiled together with others."""
     return any(setup.model in group and len(group) > 1 for group in getattr(setup.options, "groups", ()))
 
 
 def check_devices(name: str, devices: Sequence[Device]) -> None:
+    """Refuses devices on which the models of the experiment `name` cannot be timed in one process."""
     where = f"{FILE}: bench.sharing.{name}.devices"
     for each in devices:
-        if each.settings.is_emulator or each.settings.kind == "rpc":
-            reason = (
-                "is an emulator" if each.settings.is_emulator else "is an RPC server, so its network would be timed"
-            )
-            raise BuildError(f"{where}: {each.name} {reason}.", "Use a device that is local, or on SSH or adb.")
+        cure = "Use a device that is local, or on SSH or adb."
+        if each.settings.is_emulator:
+            raise BuildError(f"{where}: {each.name} is an emulator.", cure)
+        if each.settings.kind == "rpc":
+            raise BuildError(f"{where}: {each.name} is an RPC server, so its network would be timed.", cure)
     if len({(each.settings.address, each.settings.python) for each in devices}) > 1:
         raise BuildError(
             f"{where}: they differ in `address` or `python`, but the models run in one process.",
@@ -40,11 +42,14 @@ def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: 
     models = experiment.models
     turns = sorted(set(experiment.switch_every))
     patterns = experiment.variants or ("*",)
-    teams: defaultdict[tuple[str, str], dict[str, Setup]] = defaultdict(dict)
+    by_variant: defaultdict[tuple[str, str], dict[str, Setup]] = defaultdict(dict)
     for each in setups:
         if any(names_variant(pattern, each.target, each.variant.name) for pattern in patterns):
-            teams[each.variant.name, each.label][each.model] = each
-    complete = [tuple(team[model] for model in models) for team in teams.values() if team.keys() >= set(models)]
+            by_variant[each.variant.name, each.label][each.model] = each
+    complete = []
+    for by_model in by_variant.values():
+        if by_model.keys() >= set(models):
+            complete.append(tuple(by_model[model] for model in models))
     if not complete:
         raise BuildError(
             f"{FILE}: bench.sharing.{name}: its models have no variant in common that {devices[0].name} runs.",
@@ -56,17 +61,17 @@ def sharing_cases(name: str, settings: Bench, setups: Iterable[Setup], devices: 
     if len(devices) > 1:
         arrangements["devices"] = tuple(islice(cycle(devices), len(models)))
     repetitions = max(settings.repetitions, 2 * turns[-1])  # the same work in each, and every model comes back
-    for team in complete:
-        compiled = tuple(each.variant.compiled for each in team)
-        label = team[0].label
-        if team[0].changes == SEPARATE:
+    for together in complete:
+        compiled = tuple(each.variant.compiled for each in together)
+        label = together[0].label
+        if together[0].changes == SEPARATE:
             label = "separate"
-        elif any(map(is_co_compiled, team)):
+        elif any(map(is_co_compiled, together)):
             label = f"co-compiled {label}".strip()
         for threads in dict.fromkeys(settings.threads) or [None]:
             for mode, places in arrangements.items():
                 yield Case(
-                    setups=team,
+                    setups=together,
                     compiled=compiled,
                     devices=places,
                     modes=(mode,),

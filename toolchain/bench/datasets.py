@@ -7,26 +7,26 @@ from toolchain.records.bench import TimedAccuracy
 from toolchain.records.dataset import DatasetIndex, Labels
 
 
-def samples_digest(index: DatasetIndex) -> str:
+def samples_sha256(index: DatasetIndex) -> str:
     """Returns the SHA-256 of what the samples hold, whatever their names and order, or the index's other fields.
 
     Histories keep it for good, so what it covers must never change.
     """
-    return _digest([sorted(_contents(index)), index.rows])
+    return _sha256([sorted(_contents(index)), index.rows])
 
 
-def labels_digest(index: DatasetIndex, labels: Labels) -> str:
+def labels_sha256(index: DatasetIndex, labels: Labels) -> str:
     """Returns the SHA-256 of which label each sample has."""
     written = [json.dumps(label, sort_keys=True) for label in labels.labels]
     if index.rows is not None:  # the samples are one file's rows, whose order is part of its content
-        return _digest([written, labels.offset])
-    return _digest([sorted(zip(_contents(index), written, strict=True)), labels.offset])
+        return _sha256([written, labels.offset])
+    return _sha256([sorted(zip(_contents(index), written, strict=True)), labels.offset])
 
 
 def same_samples(old: TimedAccuracy, new: TimedAccuracy) -> bool | None:
     """Says whether two scores come from the same samples.
 
-    Returns None where that cannot be known, since an early release's digest also changed with the release.
+    Returns None where that cannot be known, since an early release's hash also changed with the release.
     """
     if old.dataset_sha256 == new.dataset_sha256:
         return True
@@ -47,5 +47,5 @@ def _contents(index: DatasetIndex) -> list[tuple[str, list[int]]]:
     return [(sample.sha256, list(sample.crop or ())) for sample in index.samples]
 
 
-def _digest(value: object) -> str:
+def _sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()

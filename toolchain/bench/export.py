@@ -44,7 +44,10 @@ def write_csv(runs: Iterable[BenchRun], file: TextIO) -> None:
         about = {key: value for key, value in run.to_json().items() if key not in ("id", "entries")}
         about |= {"run": run.id, "tags": ",".join(run.tags)}
         rows += [dict(_cells(about | entry.to_json())) for entry in run.entries]
-    writer = csv.DictWriter(file, list(dict.fromkeys([*FIRST, *(key for row in rows for key in row)])))
+    columns = dict.fromkeys(FIRST)
+    for row in rows:
+        columns |= dict.fromkeys(row)
+    writer = csv.DictWriter(file, list(columns))
     writer.writeheader()
     writer.writerows(rows)
 
@@ -62,4 +65,5 @@ def _cells(values: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
 def _as_text(value: str) -> str:
     """Keeps a cell as text, since a spreadsheet would run one that starts like a formula."""
     value = value.encode(errors="replace").decode()
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")) else value
+    is_like_formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+    return f"'{value}" if is_like_formula else value

@@ -25,6 +25,7 @@ def rounded(value: float) -> float:
 
 
 def latency(seconds: Sequence[float]) -> dict[str, float]:
+    """Returns the statistics of some requests' times, by the names of their fields in `Figures`."""
     ms = sorted(1000 * each for each in seconds)
     marks = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}
     figures = {f"{name}_ms": percentile(ms, percent) for name, percent in marks.items()}
@@ -61,4 +62,7 @@ def ratio(old: Sequence[float], new: Sequence[float]) -> Ratio:
 
 
 def _student(freedom: int) -> float:
-    return STUDENT[freedom - 1] if freedom <= len(STUDENT) else 1.96 + 2.37 / freedom + 3 / freedom**2
+    """Returns Student's t at 97.5%: from the table, or past its end from a series."""
+    if freedom <= len(STUDENT):
+        return STUDENT[freedom - 1]
+    return 1.96 + 2.37 / freedom + 3 / freedom**2

@@ -16,9 +16,9 @@ def append(history: Path, run: BenchRun) -> None:
     history.parent.mkdir(parents=True, exist_ok=True)
     with history.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
-        torn = file.read(1) not in (b"", b"\n")  # by a crash. That line must not swallow this one
-        if torn:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - 1))
+        if file.read(1) not in (b"", b"\n"):  # a crash has cut the last line short, and it must not swallow this one
             file.write(b"\n")
         file.write(json.dumps(run.to_json(), separators=(",", ":")).encode() + b"\n")
         file.flush()

@@ -22,6 +22,8 @@ NO_DEVICE = "No device runs it, and no simulator or emulator is timed.\nDeclare 
 
 
 class Benchmarks:
+    """The nodes of all the timings that a project asks for."""
+
     def __init__(
         self,
         graph: Graph,
@@ -55,10 +57,11 @@ class Benchmarks:
         self.variants = {each.variant.name: each.target for each in setups}
         self._check_names()
 
-        if not (wanted := list(filter(self._is_wanted, setups))):
+        wanted = [setup for setup in setups if self._is_wanted(setup)]
+        if not wanted:
             raise BuildError(f"{FILE}: bench: none of its `models` has any of its `variants`.", "Widen one of them.")
         for setup in wanted:
-            self._add_setup(setup, self._setups.floating(subjects[setup.model]))
+            self._add_setup(setup, self._setups.in_float(subjects[setup.model]))
         self._add_sharing(own, setups)
 
     def groups(self) -> dict[TaskId, list[Node]]:
@@ -98,7 +101,7 @@ class Benchmarks:
         declared = [each for each in able if each is not self._host]
         return declared if any(each.settings.kind == "local" for each in declared) else able
 
-    def _add_setup(self, setup: Setup, floating: Setup) -> None:
+    def _add_setup(self, setup: Setup, in_float: Setup) -> None:
         devices = self._devices_for(setup)
         if reason := _why_unavailable(setup):
             self._add_untimed(setup, reason)
@@ -113,13 +116,10 @@ class Benchmarks:
                 thread_counts = list(dict.fromkeys(self._settings.threads))
             for batch in dict.fromkeys(self._settings.batches):
                 for threads in thread_counts:
-                    beside = (
-                        []
-                        if remote
-                        else [
-                            self._add_single(floating, device=_cpu_of(device), batch=batch, threads=threads, beside=[])
-                        ]
-                    )
+                    beside = []
+                    if not remote:
+                        cpu = _cpu_of(device)
+                        beside.append(self._add_single(in_float, device=cpu, batch=batch, threads=threads, beside=[]))
                     self._add_single(setup, device=device, batch=batch, threads=threads, beside=beside)
 
     def _add_single(self, setup: Setup, device: Device, batch: int, threads: int | None, beside: list[Node]) -> Node:
@@ -151,13 +151,15 @@ class Benchmarks:
         return node
 
     def _add_untimed(self, setup: Setup, reason: str) -> None:
-        if not self._graph.get(task := TaskId("bench", *setup.path, "untimed")):
+        task = TaskId("bench", *setup.path, "untimed")
+        if self._graph.get(task):
+            return
 
-            @self._graph.node(task)
-            def refusal() -> Step:
-                raise BuildError(f"{setup.model} {setup.variant.name} cannot be timed. {reason}")
+        @self._graph.node(task)
+        def refusal() -> Step:
+            raise BuildError(f"{setup.model} {setup.variant.name} cannot be timed. {reason}")
 
-            self.untimed[refusal] = setup, reason
+        self.untimed[refusal] = setup, reason
 
     def _add_sharing(self, own: list[Setup], setups: list[Setup]) -> None:
         if not self._settings.sharing:
@@ -195,7 +197,9 @@ class Benchmarks:
 def _why_unavailable(setup: Setup) -> str | None:
     """Says why the setup's target is not built here, if it is optional and is not."""
     options = setup.options
-    return installed_targets()[setup.target].why_unavailable(options) if options and options.optional else None
+    if options is None or not options.optional:
+        return None
+    return installed_targets()[setup.target].why_unavailable(options)
 
 
 def _cpu_of(device: Device) -> Device:
@@ -203,5 +207,7 @@ def _cpu_of(device: Device) -> Device:
 
     On this machine our own onnxruntime serves, whatever Python the accelerator needs.
     """
-    ours: dict[str, object] = {"python": None, "variables": {}} if device.settings.kind == "local" else {}
-    return replace(device, settings=device.settings.model_copy(update={"unit": None, **ours}))
+    changes: dict[str, object] = {"unit": None}
+    if device.settings.kind == "local":
+        changes |= {"python": None, "variables": {}}
+    return replace(device, settings=device.settings.model_copy(update=changes))

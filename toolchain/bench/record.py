@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from toolchain.bench.cases import Case
-from toolchain.bench.datasets import labels_digest, samples_digest
+from toolchain.bench.datasets import labels_sha256, samples_sha256
 from toolchain.bench.figures import rounded
 from toolchain.bench.history import append
 from toolchain.bench.nodes import Benchmarks
@@ -47,23 +47,20 @@ def record_run(benchmarks: Benchmarks, build: Build, tags: str, interrupted: boo
     except OSError as error:
         rescue = build.artifacts.folder / f"bench-{run.id}.jsonl"
         append(rescue, run)
-        return (
-            run,
-            f"{display_path(history)}: {error.strerror}. "
-            f"The run is in {display_path(rescue)}: append it to the history.",
-        )
+        problem = f"{display_path(history)}: {error.strerror}."
+        return run, f"{problem} The run is in {display_path(rescue)}: append it to the history."
     sentences = [f"Run {run.id} is in {display_path(history)}.", *write_rates(run, build.reports)]
     return run, " ".join(sentences)
 
 
 def _run_of(benchmarks: Benchmarks, build: Build, tags: Iterable[str], interrupted: bool) -> BenchRun | None:
     tried = {node: case for node, case in benchmarks.cases.items() if node in build.records}
-    whole = bool(tried) and len(tried) == len(benchmarks.cases)
+    tried_all = bool(tried) and len(tried) == len(benchmarks.cases)
     entries = [entry for node, case in tried.items() for entry in _entries(build, node, case)]
     entries += [
         _untimed(_named(setup), "skipped", reason)
         for node, (setup, reason) in benchmarks.untimed.items()
-        if whole or node in build.records
+        if tried_all or node in build.records
     ]
     if not entries:
         return None
@@ -86,16 +83,17 @@ def _named(setup: Setup) -> BenchCase:
 
 
 def _entries(build: Build, node: Node, case: Case) -> Iterator[Untimed | Timed]:
-    starts = [_start(build, case, position) for position in range(len(case.setups))]
+    """Yields the history's entries for one case: its timings, or why each of its models has none."""
+    described = [_describe(build, case, position) for position in range(len(case.setups))]
     if (result := build.staleness.forecast(node).result) is None:
         records = (build.records[each] for each in lineage([node]) if each in build.records)
         failure = next((each for each in records if each.status == "failed"), build.records[node])
         reason = failure.reason if failure.task == node.name else f"{failure.task}: {failure.reason}"
-        yield from (_untimed(start, "failed", reason) for start in starts)
+        yield from (_untimed(each, "failed", reason) for each in described)
     elif (outcome := Timings.load(result.files)).skipped:
-        yield from (_untimed(start, "skipped", outcome.skipped) for start in starts)
+        yield from (_untimed(each, "skipped", outcome.skipped) for each in described)
     else:
-        yield from (_timed(starts[each.position or 0], each) for each in outcome.timings)
+        yield from (_timed(described[each.position or 0], each) for each in outcome.timings)
 
 
 def _untimed(case: BenchCase, status: Literal["failed", "skipped"], reason: str) -> Untimed:
@@ -106,7 +104,7 @@ def _timed(case: BenchCase, figures: Figures) -> Timed:
     return Timed(**inherited(case, BenchCase) | inherited(figures, Figures))
 
 
-def _start(build: Build, case: Case, position: int) -> BenchCase:
+def _describe(build: Build, case: Case, position: int) -> BenchCase:
     """Describes one of the case's models, whether or not it was timed."""
     setup = case.setups[position]
     device = case.devices[position]
@@ -149,10 +147,10 @@ def _accuracy(build: Build, setup: Setup) -> TimedAccuracy | None:
         samples=score.samples,
         passed=not score.failures if setup.options else None,
         dataset=subject.parts["validation"].data.name,
-        dataset_sha256=samples_digest(index),
+        dataset_sha256=samples_sha256(index),
         dataset_digest="content",
         labelled=labels is not None,
-        labels_sha256=labels_digest(index, labels) if labels else None,
+        labels_sha256=labels_sha256(index, labels) if labels else None,
     )
 
 
@@ -178,7 +176,7 @@ def _with_provenance(known: BenchCase, build: Build, compiled: Node) -> BenchCas
 
 
 def _versions(environment: Environment) -> dict[str, str]:
-    """Returns the digest of all an environment's packages, and the versions of those that it pins on purpose."""
+    """Returns a hash of all an environment's packages, and the versions of those that it pins on purpose."""
     versions = {"packages": environment.identity[:12]}
     if environment.lock and not environment.own_python:
         requirements = environment.lock.with_suffix(".in")
@@ -188,14 +186,15 @@ def _versions(environment: Environment) -> dict[str, str]:
 
 
 def _with_float_ratios(entries: list[Untimed | Timed]) -> list[Untimed | Timed]:
+    """Adds to each timing its ratio to that of the float model, where that was timed in the same way."""
     place = attrgetter("model", "device", "batch", "threads", "mode")
     floats = {place(each): each.median_ms for each in entries if isinstance(each, Timed) and each.variant == FLOAT}
-    return [
-        replace(each, float_ratio=rounded(each.median_ms / floats[place(each)]))
-        if isinstance(each, Timed) and place(each) in floats
-        else each
-        for each in entries
-    ]
+    with_ratios = []
+    for entry in entries:
+        if isinstance(entry, Timed) and place(entry) in floats:
+            entry = replace(entry, float_ratio=rounded(entry.median_ms / floats[place(entry)]))
+        with_ratios.append(entry)
+    return with_ratios
 
 
 def _commit(root: Path) -> str | None:

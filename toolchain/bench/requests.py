@@ -1,3 +1,5 @@
+"""The arguments of the worker that times a case."""
+
 from toolchain.devices.requests import OnDevice
 from toolchain.records.codec import Files
 

@@ -19,7 +19,7 @@ from toolchain.validate.model import ModelGraph
 LONGEST_LABEL = 48
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Setup:
     """A variant as it is timed."""
 
@@ -46,9 +46,10 @@ class Setups:
         self._devices = list(devices)
         self._scope = cache(lambda label: Graph(graph, ("setup", task_word(label))))
         self._batched: dict[tuple[str, str, int], dict[str, Node]] = {}
-        self.floating = cache(self._floating)
+        self.in_float = cache(self._in_float)
 
     def own(self, target: str, variant: Variant, options: TargetOptions) -> Setup:
+        """Returns the setup of a variant that the project builds anyway."""
         return _scored(Setup(target=target, variant=variant, path=variant.compiled.task.path, options=options))
 
     def changed(self, target: str, own: Iterable[Setup], changes: Json) -> Iterator[Setup]:
@@ -56,11 +57,14 @@ class Setups:
         scope = self._scope(f"{target} {_label(changes)}")
         before = {each.variant.subject: each.options for each in own if each.target == target and each.options}
         old = {replace(subject, graph=scope): options for subject, options in before.items()}
-        orders = {subject: changed_options(target, options, changes) for subject, options in old.items()}
-        for variant in installed_targets()[target].add_variants(orders) if orders else ():
-            options = orders[variant.subject]
+        new = {subject: changed_options(target, options, changes) for subject, options in old.items()}
+        if not new:
+            return
+        for variant in installed_targets()[target].add_variants(new):
+            options = new[variant.subject]
             earlier = old[variant.subject]
-            if differing := {key: changes[key] for key in changes if getattr(options, key) != getattr(earlier, key)}:
+            differing = {key: changes[key] for key in changes if getattr(options, key) != getattr(earlier, key)}
+            if differing:
                 variant = on_device(target, variant, self._devices)
                 path = variant.compiled.task.path
                 yield _scored(Setup(target=target, variant=variant, path=path, options=options, changes=differing))
@@ -74,18 +78,20 @@ class Setups:
         if batch == 1 or not target.batches or calibrates or is_chosen:
             return variant.compiled
         kind = f"{setup.target} {setup.label}".strip() if setup.options else FLOAT
-        if (key := (setup.model, kind, batch)) not in self._batched:
+        key = (setup.model, kind, batch)
+        if key not in self._batched:
             subject = variant.subject.in_batches(batch, self._scope(f"{kind} batch={batch}"))
             made = target.add_variants({subject: setup.options}) if setup.options else [_baseline(subject)[1]]
             self._batched[key] = {each.name: each.compiled for each in made}
         return self._batched[key][variant.name]
 
-    def _floating(self, subject: ModelGraph) -> Setup:
+    def _in_float(self, subject: ModelGraph) -> Setup:
         target, variant = _baseline(replace(subject, graph=self._scope(FLOAT)))
         return _scored(Setup(target=target, variant=variant, path=(FLOAT, subject.name), options=None))
 
 
 def _baseline(subject: ModelGraph) -> tuple[str, Variant]:
+    """Returns the float model's variant, and the name of the target that builds it."""
     return next((name, each.baseline(subject)) for name, each in installed_targets().items() if each.baseline)
 
 

@@ -62,7 +62,7 @@ def time_case(out: Path, request: TimeCase) -> str:
 
 
 def _skip(out: Path, reason: str) -> str:
-    Timings([], reason).save(out)
+    Timings(timings=[], skipped=reason).save(out)
     return "not timed"
 
 

@@ -65,14 +65,17 @@ class Device:
 
         The target lends its own to a device on this machine that names no Python.
         """
-        lent = installed_targets()[target].environments if self.runs_here and not self.settings.python else ()
-        return lent[0] if lent else BASE
+        if not self.runs_here or self.settings.python:
+            return BASE
+        environments = installed_targets()[target].environments
+        return environments[0] if environments else BASE
 
     def _access(self) -> Access:
         device = self.settings
         access = device.model_dump(exclude={"address", "runs", "validates", "emulated"})
-        access |= {"name": self.name, "kind": device.kind, "place": device.place, **parse_address(device.address)[1]}
-        access["unit"] = self.unit
+        kind, address_parts = parse_address(device.address)
+        access |= {"name": self.name, "kind": kind, "place": device.place, "unit": self.unit}
+        access |= address_parts
         paths = ["identity", "known_hosts"]
         if self.runs_here:
             paths.append("folder")
@@ -113,9 +116,10 @@ def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]
 
     `built` has the target of each variant's name.
     """
-    idle = installed_targets().keys() - built.values()
+    unused_targets = installed_targets().keys() - built.values()
+    unused_prefixes = {target.partition("-")[0] for target in unused_targets}
     for pattern in patterns:
-        if pattern.partition("-")[0] in {target.partition("-")[0] for target in idle}:
+        if pattern.partition("-")[0] in unused_prefixes:  # its variants' names are not known
             continue
         if not any(names_variant(pattern, target, variant) for variant, target in built.items()):
             known = dict.fromkeys([*built, *installed_targets()])
@@ -125,7 +129,8 @@ def check_patterns(where: str, patterns: Iterable[str], built: Mapping[str, str]
 def on_device(target: str, variant: Variant, devices: Iterable[Device]) -> Variant:
     """Returns the variant with its outputs from the first device that validates it, if any."""
     able = (each for each in devices if each.settings.validates and each.settings.matches(target, variant.name))
-    if (device := next(able, None)) is None:
+    device = next(able, None)
+    if device is None:
         return variant
     subject = variant.subject
     *start, last = variant.compiled.task.path

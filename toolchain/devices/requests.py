@@ -1,3 +1,5 @@
+"""The arguments of the workers that use a device."""
+
 from dataclasses import field
 from pathlib import Path
 

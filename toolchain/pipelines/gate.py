@@ -34,13 +34,14 @@ class BuiltPipeline:
         self._runs: dict[tuple[Node, ...], Run] = {}
 
     def variants(self) -> Asking[dict[str, Variant]]:
+        """Asks for each stage's released variant."""
         variants = {}
         for name, stage in self._stages.items():
             variants[name] = yield from stage.variant()
         return variants
 
     def run(self) -> Asking[Run]:
-        """Gives the run on the validation pictures. Its nodes are asked for, since they depend on the stages' gates."""
+        """Returns the run on the validation pictures. Its nodes depend on the stages' gates, so plans ask for them."""
         chain = self.pipeline.chain
         first = chain.stages[chain.first].subject
         variants = yield from self.variants()
@@ -59,7 +60,7 @@ class BuiltPipeline:
         in_float = self.pipeline.float_run("validation")
 
         def judged(
-            scores: Mapping[str, Result], floats: Mapping[str, Result], indexed: Result, exam: Result
+            scores: Mapping[str, Result], floats: Mapping[str, Result], indexed: Result, eval_files: Result
         ) -> Asking[Step]:
             built = None
             if all(Score.load(each.files).value is not None for each in scores.values()):
@@ -68,7 +69,7 @@ class BuiltPipeline:
             return JudgePipeline(
                 pipeline=chain.name,
                 index=indexed[in_float.pictures.index],
-                labels=exam.files.get(Labels.FILE),
+                labels=eval_files.files.get(Labels.FILE),
                 stages=chain.described(floats),
                 floats=in_folders(floats),
                 built=built,
@@ -81,7 +82,7 @@ class BuiltPipeline:
             scores={name: stage.gate for name, stage in self._stages.items()},
             floats={name: in_float.stored(name) for name in chain.names},
             indexed=in_float.pictures.node,
-            exam=chain.stages[chain.first].subject.validation.files,
+            eval_files=chain.stages[chain.first].subject.validation.files,
             after=(self.pipeline.dataset_check(),),
             verdict=self._verdict,
         )(judged)
@@ -97,7 +98,7 @@ class BuiltPipeline:
         raise BuildError("\n".join(lines))
 
     def _ways_out(self, scores: Mapping[str, Score]) -> Iterator[str]:
-        """Gives each stage's most precise build. An earlier stage comes first, since its errors move every crop."""
+        """Yields each stage's most precise build. An earlier stage comes first, since its errors move every crop."""
         for name, stage in self._stages.items():
             ways = [way for way in stage.declared.ways_out if way.suits(scores[name]) and not way.advice_only]
             if not is_quantized(scores[name].precision):

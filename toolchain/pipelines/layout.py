@@ -8,7 +8,7 @@ from toolchain.kinds.base import installed_kinds
 
 
 def parents_of(project: Project, pipeline: str) -> dict[str, str]:
-    """Gives for each later stage, in order, the one whose objects it looks at."""
+    """Returns for each later stage, in order, the one whose objects it looks at."""
     settings = project.pipelines[pipeline]
     first = settings.stages[0]
     if not _finds_objects(project, first):

@@ -10,7 +10,7 @@ from toolchain.errors import BuildError
 from toolchain.pipelines.crops import Crops
 from toolchain.pipelines.layout import parents_of
 from toolchain.pipelines.requests import CUTS, CutCrops, SettleJoin, StageRun
-from toolchain.pipelines.runs import Chain, Run, Stage, exam_files
+from toolchain.pipelines.runs import Chain, Run, Stage, reading_files
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import FEWEST_TO_CALIBRATE, FEWEST_TO_VALIDATE, DatasetIndex
 from toolchain.records.files import CLASS_NAMES, OUTPUTS, REFERENCE, TAIL, FileSet
@@ -34,9 +34,10 @@ class Pipeline:
         self._contracts: dict[str, Node] = {}
 
     def crops_for(self, stage: str, contract: Node, use: str) -> Crops | None:
-        """Gives what the float models find for a later stage in the first stage's pictures of one use, if it has any.
+        """Returns the crops that the float models find for a later stage, in the first stage's pictures of one use.
 
-        The first stage has kept its validation pictures out of calibration, so their crops are apart too.
+        Returns None if the first stage has no such pictures. It has kept its validation pictures out of calibration, so
+        their crops are apart too.
         """
         self._contracts[stage] = contract
         if use not in self.chain.stages[self.chain.first].subject.parts:
@@ -63,7 +64,7 @@ class Pipeline:
         return Run(self.chain, self.graph, label=use, pictures=first.parts[use], samples=samples)
 
     def _add_dataset_check(self) -> Node:
-        """Gives the node that refuses a later stage to which a bundle would give no image."""
+        """Returns the node that refuses a later stage to which a bundle would give no image."""
         validated_on = {
             stage: self.chain.stages[stage].subject.parts["validation"].data for stage in self.chain.parents
         }
@@ -87,13 +88,13 @@ class Pipeline:
         settings = self.settings.join_of(stage)
         has_class_names = any(isinstance(each, str) for each in settings.classes or ())
 
-        def settled(exam: Result, decoding: Result, contract: Result, origin: Result | None) -> Step:
+        def settled(eval_files: Result, decoding: Result, contract: Result, origin: Result | None) -> Step:
             name = parent.subject.name
             files = {
-                **exam_files(exam),
-                **FileSet(exam.files).only(TAIL),
-                OUTPUTS: exam[REFERENCE],
-                CUTS: exam[REFERENCE],
+                **reading_files(eval_files),
+                **FileSet(eval_files.files).only(TAIL),
+                OUTPUTS: eval_files[REFERENCE],
+                CUTS: eval_files[REFERENCE],
             }
             return SettleJoin(
                 pipeline=self.name,
@@ -113,7 +114,7 @@ class Pipeline:
 
         return self.graph.node(
             TaskId("join", self.name, stage),
-            exam=parent.subject.validation.files,
+            eval_files=parent.subject.validation.files,
             decoding=parent.decoding,
             contract=self._contracts.get(stage) or self.chain.stages[stage].subject.contract,
             origin=parent.origin if has_class_names else None,

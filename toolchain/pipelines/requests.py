@@ -1,3 +1,5 @@
+"""The arguments of the workers that join, cut and judge a pipeline."""
+
 from pathlib import Path
 from typing import ClassVar
 
@@ -8,13 +10,16 @@ from toolchain.records.reading import Decoding, Reading
 from toolchain.records.score import Score
 from toolchain.validate.requests import Limits
 
-EXAM = "exam/"  # among a stage's files, those of its own validation. They tell how its outputs are read
+OWN_VALIDATION = "exam/"  # among a stage's files, those of its own validation. They tell how its outputs are read
 CUTS = "cuts.bin"  # its samples or their reference, which tell what rows of its outputs are pieces of one sample
 CROPS = "crops/"  # as 0.png and so on. A stage has its own only if it makes its answers of their pixels
 
 
 class StageRun(Record, kw_only=True):
-    """One stage whose outputs are stored. Its files lie under its name: EXAM, CUTS, outputs.bin, any tail.onnx."""
+    """One stage whose outputs are stored.
+
+    Its files lie in a folder with its name: OWN_VALIDATION, CUTS, outputs.bin, and any tail.onnx.
+    """
 
     name: str
     reading: Reading
@@ -40,7 +45,7 @@ class SettleJoin(Request, worker=".workers.recipes:settle_join"):
 
 
 class CutCrops(Request, worker=".workers.cutting:cut_crops"):
-    """Gives the crops as files, with an index.json of all, and a second index of as many as calibrate."""
+    """Asks for a stage's crops as files, with an index.json of all, and a second index of those that calibrate."""
 
     FOR_CALIBRATION: ClassVar[str] = "for-calibration.json"
 

@@ -8,7 +8,7 @@ from toolchain.data.nodes import Part
 from toolchain.engine.graph import Asking, Graph, Node, Result, Step, TaskId, lineage
 from toolchain.errors import BuildError
 from toolchain.pipelines.crops import Crops
-from toolchain.pipelines.requests import CROPS, CUTS, EXAM, CutCrops, StageRun
+from toolchain.pipelines.requests import CROPS, CUTS, OWN_VALIDATION, CutCrops, StageRun
 from toolchain.records.artifact import RunInfo
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
@@ -68,18 +68,20 @@ class Chain:
 
 
 def in_folders(results: Mapping[str, Result]) -> Files:
-    """Gives several stages' files, each under its stage's name."""
+    """Returns several stages' files, each under its stage's name."""
     return {f"{stage}/{name}": path for stage, result in results.items() for name, path in result.files.items()}
 
 
-def exam_files(exam: Result) -> Files:
-    """Picks what reading a model's outputs needs of its own validation."""
-    files = EvalFiles(exam.files).only(Contract.FILE, TAIL, REFERENCE)
-    files |= {name: path for name, path in exam.files.items() if name.startswith(EvalFiles.CODE)}
-    return {EXAM + name: path for name, path in files.items()}
+def reading_files(eval_files: Result) -> Files:
+    """Picks the files of a model's own validation that are needed to read its outputs."""
+    files = EvalFiles(eval_files.files).only(Contract.FILE, TAIL, REFERENCE)
+    files |= {name: path for name, path in eval_files.files.items() if name.startswith(EvalFiles.CODE)}
+    return {OWN_VALIDATION + name: path for name, path in files.items()}
 
 
 class Run:
+    """One pass of some pictures through all the stages of a pipeline."""
+
     def __init__(
         self,
         chain: Chain,
@@ -114,7 +116,7 @@ class Run:
         return TaskId(step, self._chain.name, stage, self._label)
 
     def _add_crops(self, stage: str) -> Node:
-        """Gives the node that cuts what a later stage sees."""
+        """Returns the node that cuts what a later stage sees."""
         chain = self._chain
 
         def cut(indexed: Result, images: Result, earlier: Mapping[str, Result], join: Result) -> Step:
@@ -143,14 +145,14 @@ class Run:
         )(cut)
 
     def _add_stored(self, stage: str) -> Node:
-        """Gives the node that hands on a stage's outputs, with all that reads them."""
+        """Returns the node that hands on a stage's outputs, with all that reads them."""
         own = self._chain.stages[stage]
         samples = self._samples_of(stage)
 
         def stored(
-            run: Result, exam: Result, decoding: Result, join: Result | None, tails: Mapping[Node, Result]
+            run: Result, eval_files: Result, decoding: Result, join: Result | None, tails: Mapping[Node, Result]
         ) -> Asking[Result]:
-            files = {**exam_files(exam), Decoding.FILE: decoding[Decoding.FILE]}
+            files = {**reading_files(eval_files), Decoding.FILE: decoding[Decoding.FILE]}
             if OUTPUTS in run.files:
                 files[OUTPUTS] = run[OUTPUTS]
                 files[CUTS] = (yield samples)[SAMPLES]
@@ -168,7 +170,7 @@ class Run:
         return self._graph.node(
             self._task("stored", stage),
             run=self._add_outputs(stage, samples),
-            exam=own.subject.validation.files,
+            eval_files=own.subject.validation.files,
             decoding=own.decoding,
             join=self._chain.join(stage) if stage in self._chain.parents else None,
             tails={node: node for node in self._with_tails(stage)},
@@ -212,7 +214,7 @@ class Run:
         return outputs
 
     def _running(self, stage: str, samples: Node) -> Node:
-        """Gives a node that runs a stage on these samples, just as its own validation runs it."""
+        """Returns a node that runs a stage on these samples, just as its own validation runs it."""
         subject = self._chain.stages[stage].subject
         if self._variants is None:
             usual = subject.validation.reference

@@ -25,7 +25,7 @@ class TimedAccuracy(Record):
 
 
 class Figures(Record, kw_only=True):
-    """Of one model in one mode."""
+    """The measured figures of one model in one mode."""
 
     position: int | None = null()
     mode: str
@@ -76,14 +76,14 @@ class BenchCase(Record, kw_only=True):
     accuracy: TimedAccuracy | None = null()
     options: Json | None = None
     precision: str | None = None
-    files: dict[str, str] | None = None  # digests
+    files: dict[str, str] | None = None  # the SHA-256 of each, by name
     built_for: Json | None = None
     toolchains: dict[str, dict[str, str]] | None = None
     extra: Json = field(default_factory=dict)
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """The same in every run."""
+        """The fields that tell this case from others, and are the same in every run."""
         what = self.sharing, self.model, self.position, self.variant, self.setup
         return *what, self.device, self.batch, self.threads, self.mode
 

@@ -104,7 +104,7 @@ class Contract(Record, file="contract.json"):
 
     @property
     def picture(self) -> Picture | None:
-        """Of the first image input, which boxes and masks refer to."""
+        """How the first image input is fed. Boxes and masks refer to it."""
         return next((each.picture for each in self.inputs if each.picture), None)
 
     @property

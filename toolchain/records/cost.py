@@ -37,13 +37,13 @@ class Timing(Record, kw_only=True):
     basis: str  # a sentence on where the estimate comes from, and how far off it has been
     error: float | None = None  # as a share, at most, on the boards' logs. None if it was never compared with any
     rough: bool = False  # scaled from another chip's figures
-    costliest: list[LayerCost] = field(default_factory=list)  # in milliseconds, the dearest first
+    costliest: list[LayerCost] = field(default_factory=list)  # in milliseconds, the costliest first
 
 
 def costliest(layers: Iterable[LayerCost]) -> list[LayerCost]:
     """Chooses the layers that a Timing names, and rounds their milliseconds for publishing."""
-    dearest = sorted(layers, key=lambda layer: -layer.cost)[:COSTLIEST]
-    return [replace(layer, cost=round(layer.cost, 4)) for layer in dearest]
+    chosen = sorted(layers, key=lambda layer: -layer.cost)[:COSTLIEST]
+    return [replace(layer, cost=round(layer.cost, 4)) for layer in chosen]
 
 
 # For a CPU, and for any target that names no cost model of its own.

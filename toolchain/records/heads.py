@@ -56,7 +56,7 @@ class Description(Record, kw_only=True):
     angle: Angle = "radians"
 
     def changed(self, keys: Json) -> Self:
-        """Gives this description with some keys of a `decode.head` table in place of its own."""
+        """Returns this description with some keys of a `decode.head` table in place of its own."""
         own = self.to_json()
         if "anchors_per_cell" in keys:
             own.pop("anchors", None)
@@ -79,7 +79,7 @@ class Description(Record, kw_only=True):
 
     @property
     def box_unit(self) -> Unit | None:
-        """None where the float model's values are to tell."""
+        """The unit of a box's values, or None if it must be found from the float model's outputs."""
         if self.unit or self.box_origin == "image":
             return self.unit
         return "anchor" if self.anchors else "stride"

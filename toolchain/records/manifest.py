@@ -27,7 +27,7 @@ class Licence(Record):
 
 class SourceLineage(Record):
     format: str
-    files: dict[str, str]  # digests
+    files: dict[str, str]  # the SHA-256 of each, by name
     address: str | None = None
     revision: str | None = None
 
@@ -36,7 +36,7 @@ class DatasetLineage(Record):
     name: str
     samples: int
     sha256: str
-    labels: str | None = None  # a digest
+    labels: str | None = None  # their SHA-256
 
 
 class Lineage(Record):

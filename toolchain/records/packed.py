@@ -1,3 +1,5 @@
+"""What a target's companion is told of a model in a bundle."""
+
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path

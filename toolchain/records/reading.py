@@ -9,16 +9,8 @@ from toolchain.records.contract import Contract, Resize
 from toolchain.records.heads import Description
 
 LARGE = 100_000  # values in one sample's outputs
-STRUCTURE = (
-    "classes",
-    "keypoints",
-    "anchors",
-    "head",
-    "blank",
-    "sigmas",
-    "range",
-    "color",
-)  # of `decode`: those about the model
+# The keys of `decode` that describe the model, and are no thresholds.
+STRUCTURE = ("classes", "keypoints", "anchors", "head", "blank", "sigmas", "range", "color")
 
 
 class Decoder(Record):
@@ -37,21 +29,24 @@ class Decoder(Record):
         return all(each.box in ("centre", "corners") and not each.anchors for each in self.heads or ())
 
     def descriptions(self, decode: Json) -> list[Description]:
-        """Gives its heads as a model's `decode` table changes them. If none is sound so, it raises a RecordError."""
+        """Returns its heads as a model's `decode` table changes them, without those that this makes invalid.
+
+        Raises a RecordError if none is left.
+        """
         keys = decode.get("head") or {}
         assert isinstance(keys, dict)
         anchors = {"anchors": decode["anchors"]} if decode.get("anchors") else {}
         changed = [each.changed(anchors | keys if each.anchors else keys) for each in self.heads or ()]
         if keys and not self.heads:
             changed = [Description.from_json(anchors | keys)]
-        sound = []
+        valid = []
         for description in changed:
             with suppress(RecordError):
                 description.check()
-                sound.append(description)
-        if changed and not sound:
+                valid.append(description)
+        if changed and not valid:
             changed[0].check()
-        return sound
+        return valid
 
 
 class Proposal(Record):
@@ -106,7 +101,7 @@ class Decoding(Record, file="decoding.json"):
 
     @property
     def board_functions(self) -> list[Symbol]:
-        """Those of edgekiln or of a plugin."""
+        """The functions that it names of edgekiln or of a plugin, and not of the user's."""
         return [each for each in (self.decoder, self.suppression, self.join, self.answers) if each]
 
 

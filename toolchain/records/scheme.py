@@ -39,7 +39,7 @@ class QuantScheme(Record, kw_only=True):
 
     @property
     def steps(self) -> int:
-        """Between the ends of an activation's range."""
+        """The number of steps between the ends of an activation's range."""
         return (1 << self.activation_bits) - 1
 
     @property

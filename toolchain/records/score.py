@@ -98,7 +98,7 @@ class Fallback(Record):
 
     @property
     def cost(self) -> str:
-        """Of the last attempt, against the declared one."""
+        """The size and time of the last attempt against those of the declared build, in words."""
         first = self.attempts[0]
         last = self.attempts[-1]
         costs = [f"{last.size / first.size:.2f} times the size"]
@@ -202,5 +202,5 @@ class Score(Validation, file="score.json", kw_only=True):
 
     @property
     def wants_precision(self) -> bool:
-        """It failed, and not for want of a verdict, which no other build would bring."""
+        """Whether it failed with a clear verdict. No more precise build would help one that is undecided."""
         return bool(self.failures) and self.accuracy in ("kept", "lost")

@@ -174,4 +174,5 @@ class Signature(Record, file="signature.json"):
 
     @property
     def noted(self) -> Metadata:
+        """The exporter's metadata, which is empty if the file has none."""
         return self.metadata or Metadata()

@@ -41,7 +41,7 @@ class DeviceSession:
         self._link.push({**files, JOB_FILE: Path(JOB_FILE)})
 
     def run(self, variables: Mapping[str, str] | None = None) -> Any:
-        """Runs the job in a new process, and gives its answer."""
+        """Runs the job in a new process, and returns its answer."""
         device = self._device
         python = device.python or ("python3" if device.kind in ("ssh", "adb") else sys.executable)
         serial = {"ANDROID_SERIAL": device.host} if device.kind == "rknn" and device.host else {}
@@ -71,7 +71,7 @@ class DeviceSession:
             return BuildError(cause, "Check that it suits the driver and the file.")
         return self._explain(said, python, "ended before it had finished")
 
-    def _explain(self, said: str, python: str, fate: str) -> BuildError:
+    def _explain(self, said: str, python: str, outcome: str) -> BuildError:
         device = self._device
         if missing := re.search(r"No module named '([^']+)'\s*$", said):
             cure = f"Install it there, or set `python` under {device.table}."
@@ -79,11 +79,12 @@ class DeviceSession:
         if said.startswith("ConnectionError: "):
             cure = f"Check the device, and its `address` under {device.table}. {NO_FALLBACK}"
             return BuildError(f"The device {device} does not answer.{last_words(said.partition(': ')[2])}", cure)
-        return BuildError(f"The job on the device {device} {fate}.{last_words(said)}")
+        return BuildError(f"The job on the device {device} {outcome}.{last_words(said)}")
 
 
 @contextmanager
 def open_session(request: OnDevice, files: Files) -> Iterator[DeviceSession]:
+    """Connects to the request's device, copies the agent and the files there, and removes them afterwards."""
     device = request.device
     announce(f"connecting to {device.name}")
     Path(SCRIPT).write_text(join(*request.agent.values()) + MAIN, encoding="utf-8")

@@ -17,6 +17,7 @@ JOIN = "frigate/join/"  # starts the names of the nodes that put unlike values i
 
 
 def form_for(target: str, model: str, task: str, decoder: str | None) -> str:
+    """Returns the form of outputs that Frigate's detector for a target reads, or refuses a model that it cannot."""
     if decoder == "end2end":
         raise BuildError(
             f"Frigate cannot read the finished boxes of {model}, and would take them for a table of candidates.",
@@ -32,5 +33,5 @@ def form_for(target: str, model: str, task: str, decoder: str | None) -> str:
 
 
 def grids(width: int, height: int) -> list[tuple[int, int]]:
-    """Rows and columns at each stride."""
+    """Returns the rows and columns of the grid at each stride."""
     return [(height // stride, width // stride) for stride in STRIDES]

@@ -1,3 +1,5 @@
+"""The nodes that cut a detector for Frigate, and that check its compiled file and write its `model:` block."""
+
 from dataclasses import replace
 
 from toolchain.config.loading import changed_options
@@ -41,7 +43,7 @@ def for_frigate(subject: ModelGraph, target: str) -> ModelGraph:
 
 
 def options_for_frigate(target: str, decoder: str | None, options: TargetOptions) -> TargetOptions:
-    """Changes only what the user has not set."""
+    """Returns a target's options as Frigate needs them. It changes only what the user has not set."""
     wanted: dict[str, object] = {}
     if FORMS.get(target, {}).get(decoder or "") == "distributions":  # it computes on the bytes, and uint8 would wrap
         wanted = {"io_type": "int8"}
@@ -51,7 +53,7 @@ def options_for_frigate(target: str, decoder: str | None, options: TargetOptions
 
 
 def add_frigate_check(target: str, variant: Variant, origin: Node) -> Node | None:
-    """Adds the step that writes Frigate's files, or returns None if Frigate has no detector for the target.."""
+    """Adds the step that writes Frigate's files, or returns None if Frigate has no detector for the target."""
     if target not in FORMS:
         return None
     subject = variant.subject

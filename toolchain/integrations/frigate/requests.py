@@ -1,3 +1,5 @@
+"""The arguments of the workers that fit a detector to Frigate."""
+
 from pathlib import Path
 
 from toolchain.engine.step import Request

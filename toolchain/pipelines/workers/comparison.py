@@ -20,7 +20,10 @@ SAME_OBJECTS = 0.9
 
 
 class PipelineScoring:
-    """The metric is that of the stage that comes last. Any other that hands nothing on is checked beside it."""
+    """Compares a built pipeline with the float one, picture by picture.
+
+    The metric is that of the stage that comes last. Any other stage that hands nothing on is checked beside it.
+    """
 
     def __init__(
         self, tasks: Mapping[str, str], joins: Mapping[str, Join], texts: Sequence[Sequence[Line]] | None = None
@@ -74,6 +77,6 @@ class PipelineScoring:
 
     def _checks(self) -> Iterator[Check]:
         for stage, agreement in self._agreements.items():
-            yield Check.of_mean(f"{stage}, objects found again", agreement.found.shares, SAME_OBJECTS)
+            yield Check.of_mean(f"{stage}, objects found again", agreement.found.scores, SAME_OBJECTS)
             if stage != self.last or self._texts is not None:
-                yield Check.of_mean(f"{stage}, answers given again", agreement.tally().shares, SAME_ANSWERS)
+                yield Check.of_mean(f"{stage}, answers given again", agreement.tally().scores, SAME_ANSWERS)

@@ -35,6 +35,7 @@ def last_stages(joins: Mapping[str, Join]) -> list[str]:
 
 
 def findings_of(answers: list[Answer], stage: str, joins: Mapping[str, Join]) -> list[Finding]:
+    """Returns what one stage says of each object, from a picture's nested answers."""
     findings = []
     for holder, is_marginal in _holders(answers, stage, joins):
         inner = nested(holder)[stage]
@@ -48,7 +49,7 @@ def findings_of(answers: list[Answer], stage: str, joins: Mapping[str, Join]) ->
 
 
 def paired(ours: Sequence[Finding], theirs: Sequence[Finding]) -> dict[int, int]:
-    """Gives for each of their findings the position of ours about the same object. The closest pair off first."""
+    """Returns for each of their findings the position of ours about the same object. The closest are paired first."""
     if not ours or not theirs:
         return {}
     wanted = np.array([extent_of(each.place) for each in theirs])[:, None]
@@ -72,10 +73,12 @@ def _holders(answers: list[Answer], stage: str, joins: Mapping[str, Join]) -> It
     """Yields each object that has a list of this stage's answers, and whether it or one around it is marginal."""
     join = joins[stage]
     if join.parent not in joins:
-        yield from ((each, _is_marginal(each, join.min_score)) for each in answers)
+        for each in answers:
+            yield each, _is_marginal(each, join.min_score)
         return
     for outer, is_marginal in _holders(answers, join.parent, joins):
-        yield from ((each, is_marginal or _is_marginal(each, join.min_score)) for each in nested(outer)[join.parent])
+        for each in nested(outer)[join.parent]:
+            yield each, is_marginal or _is_marginal(each, join.min_score)
 
 
 def _is_marginal(answer: Answer, least: float) -> bool:

@@ -50,7 +50,7 @@ def judge_pipeline(out: Path, request: JudgePipeline) -> str:
 
 
 def _page_texts(request: JudgePipeline) -> list[list[Line]] | None:
-    """Gives each picture's labelled lines, if the pipeline ends in reading them."""
+    """Returns each picture's labelled lines, if the pipeline ends in reading them."""
     last = request.stages[-1]
     reads_first_stage = last.join is not None and last.join.parent == request.stages[0].name
     if request.labels is None or last.reading.task != "text_recognition" or not reads_first_stage:

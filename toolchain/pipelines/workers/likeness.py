@@ -24,7 +24,10 @@ def likeness(ours: Sequence[Answer], theirs: Sequence[Answer]) -> float:
 
 
 def extent_of(answer: Answer) -> list[float]:
-    """Gives the box around an object and all its keypoints. That of a single pose jumps as keypoints come into view."""
+    """Returns the box around an object and all its keypoints.
+
+    A single pose's own box would not do, since it jumps as keypoints come into view.
+    """
     points = np.array([answer["box"][:2], answer["box"][2:], *(each[:2] for each in answer.get("keypoints", ()))])
     return [*np.nanmin(points, axis=0).tolist(), *np.nanmax(points, axis=0).tolist()]
 
@@ -38,7 +41,7 @@ def _of_objects(ours: Answer, theirs: Answer) -> float:
 
 
 def _of_keypoints(ours: Answer, theirs: Answer) -> float:
-    """Gives COCO's keypoint similarity, over the keypoints that the float pipeline sees."""
+    """Returns COCO's keypoint similarity, over the keypoints that the float pipeline sees."""
     given = np.array(ours["keypoints"])
     wanted = np.array(theirs["keypoints"])
     seen = wanted[:, 2] >= SEEN
@@ -51,17 +54,19 @@ def _of_keypoints(ours: Answer, theirs: Answer) -> float:
 
 
 def _of_regions(ours: Sequence[Answer], theirs: Sequence[Answer]) -> float:
-    """Gives the share of pixels with the same class, of those that both crops cover, or else the masks' overlap."""
+    """Returns the share of pixels with the same class, of those that both crops cover, or else the masks' overlap."""
     given = {each.get("class_id"): each["mask"] for each in ours}
     wanted = {each.get("class_id"): each["mask"] for each in theirs}
     shared = sum(int((given[number] & wanted[number]).sum()) for number in given.keys() & wanted.keys())
     covered = [np.any(list(masks.values()), axis=0) for masks in (given, wanted)]
-    judged = covered[0] | covered[1] if "box" in theirs[0] else covered[0] & covered[1]
+    in_either = covered[0] | covered[1]
+    in_both = covered[0] & covered[1]
+    judged = in_either if "box" in theirs[0] else in_both
     return shared / int(judged.sum()) if judged.any() else 1.0
 
 
 def _of_classes(ours: Sequence[Answer], theirs: Sequence[Answer]) -> float:
-    """Gives the float pipeline's score for our best class, over that of its own best.
+    """Returns the float pipeline's score for our best class, over that of its own best.
 
     A crop that moves by a pixel turns a near tie, which is no loss.
     """
@@ -71,7 +76,7 @@ def _of_classes(ours: Sequence[Answer], theirs: Sequence[Answer]) -> float:
 
 
 def _of_values(ours: Sequence[Answer], theirs: Sequence[Answer]) -> float:
-    """Gives one minus the relative error of all the arrays."""
+    """Returns one minus the relative error of all the arrays."""
     error = 0.0
     signal = 0.0
     for given, wanted in zip(_arrays(ours), _arrays(theirs), strict=True):
@@ -81,7 +86,10 @@ def _of_values(ours: Sequence[Answer], theirs: Sequence[Answer]) -> float:
             given = cv2.resize(given, wanted.shape[1::-1]).reshape(wanted.shape)  # a picture has its own crop's size
         error += float(np.square(given - wanted).sum())
         signal += float(np.square(wanted).sum())
-    return max(0.0, 1 - (error / max(signal, 1e-12)) ** 0.5) if np.isfinite(error) else 0.0
+    if not np.isfinite(error):
+        return 0.0
+    relative_error: float = (error / max(signal, 1e-12)) ** 0.5
+    return max(0.0, 1 - relative_error)
 
 
 def _arrays(answers: Sequence[Answer]) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import cast
 from toolchain.board.answers import Answer
 from toolchain.board.interpreter import SHOWN
 from toolchain.errors import BuildError, suggest
-from toolchain.pipelines.requests import EXAM, SettleJoin
+from toolchain.pipelines.requests import OWN_VALIDATION, SettleJoin
 from toolchain.pipelines.workers.replay import StoredStage
 from toolchain.records.contract import Contract, Picture
 from toolchain.records.files import read_class_names
@@ -53,7 +53,7 @@ def settle_join(out: Path, request: SettleJoin) -> str:
             f"{request.stage} does not take one image, so the pipeline {request.pipeline} cannot give it crops.",
             "If it does, set its `input.preset`, and give it datasets of images or none.",
         )
-    parents_contract = Contract.read(request.files[EXAM + Contract.FILE])
+    parents_contract = Contract.read(request.files[OWN_VALIDATION + Contract.FILE])
     if len(parents_contract.inputs) > 1:
         names = ", ".join(each.name for each in parents_contract.inputs)
         raise BuildError(
@@ -78,9 +78,8 @@ def settle_join(out: Path, request: SettleJoin) -> str:
 def usual_recipe(pair: Pair) -> str:
     """Names the crop that such a pair of models is usually joined by."""
     is_mediapipe = pair.decoder == "mediapipe"
-    if pair.task == "embedding" and (
-        pair.keypoints == len(ARCFACE) or (is_mediapipe and pair.keypoints == MEDIAPIPE_FACE)
-    ):
+    has_face_keypoints = pair.keypoints == len(ARCFACE) or (is_mediapipe and pair.keypoints == MEDIAPIPE_FACE)
+    if pair.task == "embedding" and has_face_keypoints:
         return "arcface"
     if is_mediapipe and pair.keypoints in MEDIAPIPE_RECIPES:
         recipe = MEDIAPIPE_RECIPES[pair.keypoints]
@@ -92,7 +91,7 @@ def usual_recipe(pair: Pair) -> str:
 
 
 def recipe(name: str, pair: Pair, parent: str) -> Join:
-    """Gives the join that a value of `crop` stands for."""
+    """Returns the join that a value of `crop` stands for."""
     picture = pair.picture
     plain = Join(parent=parent, crop="box", width=picture.width, height=picture.height, min_score=SHOWN)
     like_mediapipe = replace(plain, crop="rotated", keep_aspect=True, border="edge")
@@ -130,7 +129,8 @@ def _arcface_template(pair: Pair) -> list[list[float]]:
     """Scales the template by the input's height and centres it, which also gives the usual one for 96 x 112."""
     points = list(ARCFACE)
     if pair.keypoints == MEDIAPIPE_FACE:
-        points[3:] = [((ARCFACE[3][0] + ARCFACE[4][0]) / 2, (ARCFACE[3][1] + ARCFACE[4][1]) / 2)]
+        (left_x, left_y), (right_x, right_y) = ARCFACE[3:]
+        points[3:] = [((left_x + right_x) / 2, (left_y + right_y) / 2)]  # it has the mouth's middle, not its corners
     scale = pair.picture.height / ARCFACE_SIDE
     left = (pair.picture.width - pair.picture.height) / 2
     return [[left + x * scale, y * scale] for x, y in points]
@@ -146,7 +146,7 @@ class Settling:
         self._table = f"[pipelines.{request.pipeline}.join.{request.stage}]"
 
     def settled(self) -> tuple[str, Join]:
-        """Gives the recipe's name, and the join."""
+        """Returns the recipe's name, and the join."""
         chosen = dict(self._request.chosen)
         name = self._recipe_name()
         usual = recipe(name, self._pair, self._parent)

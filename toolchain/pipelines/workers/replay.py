@@ -16,7 +16,7 @@ from toolchain.data.workers.tensor_file import TensorFile
 from toolchain.engine.files import under
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.onnx_graph.runtime import run_tail
-from toolchain.pipelines.requests import CROPS, CUTS, EXAM, StageRun
+from toolchain.pipelines.requests import CROPS, CUTS, OWN_VALIDATION, StageRun
 from toolchain.records.codec import Files
 from toolchain.records.dataset import Sample
 from toolchain.records.files import OUTPUTS, REFERENCE, TAIL, EvalFiles
@@ -25,14 +25,14 @@ from toolchain.validate.workers.stored import read_outputs
 
 
 class StoredStage:
-    """Gives one stage's answers for its samples, one after the other."""
+    """One stage's stored outputs, from which its answers are made sample by sample."""
 
     def __init__(self, run: StageRun, files: Files, class_names: Sequence[str] = ()) -> None:
-        exam = EvalFiles(under(files, EXAM))
+        eval_files = EvalFiles(under(files, OWN_VALIDATION))
         self._decoding = run.decoding
         self._class_names = class_names
-        self._reader = reader_for(exam.contract, under(exam, exam.CODE), run.reading)
-        self._reader.verify(run_tail(exam.tail, TensorFile(exam[REFERENCE])))
+        self._reader = reader_for(eval_files.contract, under(eval_files, eval_files.CODE), run.reading)
+        self._reader.verify(run_tail(eval_files.tail, TensorFile(eval_files[REFERENCE])))
         self._crops = under(files, CROPS)
         self._numbers = count()
         self._outputs: Iterator[Tensors] = iter(())
@@ -40,11 +40,11 @@ class StoredStage:
             self._outputs = read_outputs(files[OUTPUTS], files.get(TAIL), self._reader, like=files[CUTS])
 
     def next_answers(self, width: int, height: int, min_score: float) -> list[Answer]:
-        """Gives the answers for the next sample, which has this size."""
+        """Returns the answers for the next sample, which has this size."""
         return self._answers(next(self._outputs), width, height, min_score)
 
     def any_answer(self) -> Answer | None:
-        """Gives the first answer of the remaining samples, however weak, to show which keys this stage's have."""
+        """Returns the first answer of the remaining samples, however weak, to show which keys an answer has."""
         every = (self._answers(outputs, *self._reader.size, min_score=0) for outputs in self._outputs)
         return next((answers[0] for answers in every if answers), None)
 
@@ -77,18 +77,20 @@ class Replay:
     ) -> None:
         self.first = stages[0].name
         self.joins = {each.name: on_board(each.join) for each in stages if each.join}
-        self._stages = {
-            each.name: StoredStage(
-                run=each, files=under(files, f"{each.name}/"), class_names=(class_names or {}).get(each.name, ())
-            )
-            for each in stages
-        }
+        self._stages: dict[str, StoredStage] = {}
+        for each in stages:
+            own_files = under(files, f"{each.name}/")
+            own_names = class_names.get(each.name, ()) if class_names else ()
+            self._stages[each.name] = StoredStage(run=each, files=own_files, class_names=own_names)
 
     def answers(self, picture: Sample) -> list[Answer]:
         return self.follow(picture, self.look)
 
     def follow(self, picture: Sample, look: Callable[[str, Sequence[Crop]], Sequence[list[Answer]]]) -> list[Answer]:
-        """Gives the next picture's answers. `look` stands for the later stages, and must call `self.look` for them."""
+        """Returns the next picture's answers.
+
+        `look` stands for the later stages, and must call `self.look` for them.
+        """
         width, height = size_of(picture)
         return follow(self.first_answers(picture), self.joins, look, width=width, height=height)
 
@@ -101,12 +103,12 @@ class Replay:
 
 
 def on_board(join: Join) -> crops.Join:
-    """Gives a join as a bundle reads it from its manifest."""
+    """Returns a join as a bundle reads it from its manifest."""
     return crops.Join(**join.to_json())
 
 
 def size_of(picture: Sample) -> tuple[int, int]:
-    """Gives the width and height of what the first stage saw."""
+    """Returns the width and height of what the first stage saw."""
     if picture.crop:
         left, top, right, bottom = picture.crop
         return right - left, bottom - top

@@ -13,7 +13,7 @@ from toolchain.pipelines.workers.texts import Errors, Line, errors_of, read_line
 
 
 class Tally:
-    """What each picture has earned, out of how much."""
+    """The points that each picture has scored, and how many it could have."""
 
     def __init__(self) -> None:
         self.earned: list[float] = []
@@ -28,12 +28,12 @@ class Tally:
 
     @property
     def counts(self) -> Array:
-        """Says for each picture whether it is any evidence."""
+        """For each picture, whether it is any evidence."""
         return np.asarray(np.not_equal(self.earned, 0) | np.not_equal(self.possible, 0))
 
     @property
-    def shares(self) -> Array:
-        """Gives the score of each picture that counts."""
+    def scores(self) -> Array:
+        """The score of each picture that counts, from 0 to 1."""
         return np.asarray(np.divide(self.earned, np.clip(self.possible, 1, None)).clip(0, 1)[self.counts])
 
     def measure(self, metric: str, rows: Array) -> Measure:
@@ -67,7 +67,7 @@ class Agreement:
         return self._tally
 
     def details(self) -> dict[str, float]:
-        """Gives further scores, for the reports."""
+        """Returns further scores, for the reports."""
         return {"found_again": sum(self.found.earned) / max(sum(self.found.possible), 1)}
 
     def _add_pairs(self, pairs: list[tuple[list[Answer], list[Answer]]], count: int) -> None:
@@ -75,7 +75,7 @@ class Agreement:
 
 
 class EmbeddingAgreement(Agreement):
-    """Its likeness is the cosine without the mean embedding, as in an embedding's own gate."""
+    """An agreement whose likeness is the cosine without the mean embedding, as in an embedding's own gate."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -123,4 +123,5 @@ def agreement_for(task: str) -> Agreement:
 
 
 def against_labels(findings: Sequence[Finding], wanted: Sequence[Line]) -> Errors:
+    """Counts the characters that were misread on a page whose lines are labelled."""
     return errors_of([read_line(each, is_optional=False) for each in findings], wanted)

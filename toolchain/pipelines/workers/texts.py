@@ -36,7 +36,7 @@ def read_line(finding: Finding, *, is_optional: bool) -> Line:
 
 
 def labelled_lines(label: Sequence[Sequence[Any]]) -> list[Line] | None:
-    """Reads one picture's labelled boxes, as labels.json has them. Gives None if any has no text."""
+    """Reads one picture's labelled boxes, as labels.json has them. Returns None if any has no text."""
     lines = []
     for *_, is_illegible, shape in label:
         if not shape or "text" not in shape:
@@ -74,7 +74,11 @@ def _groups(given: Sequence[Line], wanted: Sequence[Line]) -> list[tuple[list[Li
                 group_of[group_of == group_of[theirs]] = group_of[ours]
     groups: dict[int, tuple[list[Line], list[Line]]] = {number: ([], []) for number in group_of.tolist()}
     for at, line in enumerate((*given, *wanted)):
-        groups[group_of[at]][at >= len(given)].append(line)
+        given_lines, wanted_lines = groups[group_of[at]]
+        if at < len(given):
+            given_lines.append(line)
+        else:
+            wanted_lines.append(line)
     return list(groups.values())
 
 
@@ -83,7 +87,7 @@ def _hull(line: Line) -> Array:
 
 
 def _direction(line: Line) -> Array:
-    """Gives the way in which a line is read: along its length, to the right or else down."""
+    """Returns the way in which a line is read: along its length, to the right or else down."""
     along = np.linalg.svd(line.outline - line.outline.mean(0))[2][0]
     return np.asarray(along * np.sign(along[np.abs(along).argmax()]))
 
@@ -93,12 +97,12 @@ def _joined(lines: Sequence[Line], direction: Array) -> str:
 
 
 def _text_of(answer: Answer) -> str:
-    """Gives what a line says. A model without an alphabet gives only its symbols' numbers."""
+    """Returns what a line says. A model without an alphabet gives only its symbols' numbers."""
     if "text" in answer:
         return _plain(answer["text"])
     return "".join(chr(UNNAMED + each) for each in answer["values"].tolist())
 
 
 def _plain(text: str) -> str:
-    """Spaces do not count, as in a recogniser's own gate."""
+    """Returns a text in composed form and without spaces, which do not count in a recogniser's own gate either."""
     return "".join(unicodedata.normalize("NFC", text).split())

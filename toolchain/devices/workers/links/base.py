@@ -21,10 +21,13 @@ LINES_KEPT = 40
 
 def quote_path(path: str) -> str:
     """Quotes a path for the device's shell, which alone knows what `~` is."""
-    return '"$HOME"' + shlex.quote(path[1:] or "/") if path.partition("/")[0] == "~" else shlex.quote(path)
+    if path.partition("/")[0] == "~":
+        return '"$HOME"' + shlex.quote(path[1:] or "/")
+    return shlex.quote(path)
 
 
 def last_words(text: str, count: int = 4) -> str:
+    """Returns the last lines that a program printed, to follow a message on lines of their own."""
     return f"\n{last_lines(text, count)}".rstrip()
 
 
@@ -57,7 +60,9 @@ class Link(ABC):
         if status != 0:
             cure = f"Set `folder` under {self.device.table}."
             raise BuildError(f"The device {self.device} has no room for a job in {parent}:{last_words(text)}", cure)
-        self.folder = f"{text.rpartition(name)[2].splitlines()[0].rstrip('/')}/{name}"
+        # A login script may print too, so the name marks the line with the parent's full path.
+        full_parent = text.rpartition(name)[2].splitlines()[0]
+        self.folder = f"{full_parent.rstrip('/')}/{name}"
 
     def close(self) -> None:
         if self.folder and not self._lost:

@@ -77,16 +77,19 @@ class Ssh(Link):
                 move(process)
             errors.seek(0)
             said = errors.read().decode(errors="replace")
+        if process.returncode == 255:  # ssh's own failure, and not the script's
+            raise self._failure(said)
         if process.returncode != 0:
-            raise self._failure(said) if process.returncode == 255 else self._not_copied(said)
+            raise self._not_copied(said)
 
     def _command(self, script: str) -> list[str]:
         # The login shell need not be a POSIX one.
         return [*self._ssh, "--", (self.device.host or "").strip("[]"), f"exec sh -c {shlex.quote(script)}"]
 
     def _nearby(self, key: str, path: str) -> str:
-        """Links a file into the working folder, and returns the link's name. ssh would split the file's own path at its
-        spaces, and expand its % and $.
+        """Links a file into the working folder, and returns the link's name.
+
+        ssh would split the file's own path at its spaces, and expand its % and $.
         """
         file = Path(path).expanduser()
         if not file.is_file():
@@ -110,7 +113,8 @@ class Ssh(Link):
                 words += ["-p", device.port]
             if device.known_hosts:
                 words += ["-o", f'UserKnownHostsFile="{device.known_hosts}"']
-            words.append("@".join(filter(None, (device.user, (device.host or "").strip("[]")))))
+            host = (device.host or "").strip("[]")
+            words.append(f"{device.user}@{host}" if device.user else host)
             return f"Its host key is not known yet. Log in once, and check the fingerprint: {shlex.join(words)}"
         if "Permission denied" in said:
             return (

@@ -31,7 +31,7 @@ def write_block(out: Path, request: WriteBlock) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     _check_file(artifact, name, detector)
     image, feeding = _feeding(artifact, name, detector)
-    classes = _classes(artifact, name=name, detector=detector, form=form, width=image.width, height=image.height)
+    classes = _check_outputs(artifact, name=name, detector=detector, form=form, width=image.width, height=image.height)
 
     file = artifact.file
     if detector == "memryx":
@@ -95,7 +95,8 @@ def _check_file(artifact: Artifact, name: str, detector: str) -> None:
 def _feeding(artifact: Artifact, name: str, detector: str) -> tuple[ImageSpec, dict[str, str]]:
     """Finds which of Frigate's few conversions gives, for every pixel value, what the file needs."""
     spec = artifact.inputs[0]
-    if len(artifact.inputs) > 1 or (image := spec.image) is None or image.color == "gray":
+    image = spec.image
+    if len(artifact.inputs) > 1 or image is None or image.color == "gray":
         raise _unfit(name, detector, "it feeds one colour image", "Use a model that takes one.")
     ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (1, 1, 256, 3))
     (needed,) = prepare(cast(ModelEntry, artifact.to_json()), {spec.name: ramp})
@@ -113,14 +114,16 @@ def _feeding(artifact: Artifact, name: str, detector: str) -> tuple[ImageSpec, d
     raise _unfit(name, detector, why, "Export the model with its normalisation inside.")
 
 
-def _classes(artifact: Artifact, name: str, detector: str, form: str, width: int, height: int) -> int | None:
-    """Checks the outputs, and gives the number of classes where they tell it."""
+def _check_outputs(artifact: Artifact, name: str, detector: str, form: str, width: int, height: int) -> int | None:
+    """Checks the outputs, and returns the number of classes where they tell it."""
     shapes = [[size or 0 for size in spec.shape] for spec in artifact.outputs]
     if form == "distributions":  # which it tells apart by shape, in any order
         shapes.sort(key=lambda shape: shape[-1:] != [BOX_BINS])
     levels = grids(width, height)
     cells = sum(rows * columns for rows, columns in levels)
-    first, last = ([*shape, 0, 0, 0] for shape in (shapes[0], shapes[-1]))
+    # With zeros after them, shapes of too few axes can be indexed, and then fail the comparison.
+    first = [*shapes[0], 0, 0, 0]
+    last = [*shapes[-1], 0, 0, 0]
     classes, wanted = {
         "rows": (first[2] - 5, [[1, cells, first[2]]]),
         "maps": (first[1] - 5, [[1, first[1], *grid] for grid in levels]),
@@ -154,6 +157,7 @@ def _check_logits(spec: TensorSpec, name: str, detector: str) -> None:
 
 
 def _labelmap(folder: Path, name: str, labels: list[str], classes: int | None) -> dict[str, str]:
+    """Writes labelmap.txt, and returns the block's key that names it."""
     cure = f"Name a file of class names as `labels` under [models.{name}.release]."
     if not labels:  # Frigate would call them by COCO's names, whatever the model has learnt
         counted = f"{classes} classes" if classes else "classes"

@@ -20,7 +20,7 @@ from toolchain.records.contract import Contract
 from toolchain.sources.workers.cutting import set_outputs, split
 
 ARRANGING = ("Concat", "Reshape", "Transpose", "Flatten", "Identity")
-Pair = tuple[ModelProto, ModelProto | None]  # a head, and a tail that gives the original outputs
+HeadAndTail = tuple[ModelProto, ModelProto | None]  # a head, and a tail that gives the original outputs
 
 
 def fit(out: Path, request: Cut) -> str:
@@ -34,7 +34,7 @@ def fit(out: Path, request: Cut) -> str:
 
 
 class Yolo:
-    """Has a method for each form."""
+    """A YOLO model that is to be cut. For each form of outputs, the method of that name makes the cut."""
 
     def __init__(self, model: ModelProto, contract: Contract, decoder: str | None) -> None:
         self._model = model
@@ -56,9 +56,10 @@ class Yolo:
         self._probe = {spec.name: normalised(pixels.astype(np.uint8), spec) for spec in contract.inputs}
         answer = Session(model, optimize=False)(self._probe)[self._output][0]
         self._answer = answer if self._axis == 1 else answer.T
-        self._to_pixels = np.array(self._size * 2 if self._answer[:2].max() <= 2 else (1, 1, 1, 1), np.float32)
+        has_relative_boxes = self._answer[:2].max() <= 2
+        self._to_pixels = np.array(self._size * 2 if has_relative_boxes else (1, 1, 1, 1), np.float32)
 
-    def table(self) -> Pair:
+    def table(self) -> HeadAndTail:
         """Cuts the model to one output: centre and size in pixels, then a score for each class."""
         head = copy_of(self._model)
         has_objectness = self._decoder == "yolov5"
@@ -71,7 +72,8 @@ class Yolo:
         boxes = edit.slice(self._output, axis, 0, 4)
         if (self._to_pixels != 1).any():
             boxes = edit.add("Mul", boxes, self._to_pixels.reshape((4, 1) if axis == 1 else 4))
-        scores = edit.slice(self._output, axis, 4 + has_objectness, self._values)
+        first_class = 5 if has_objectness else 4
+        scores = edit.slice(self._output, axis, first_class, self._values)
         if has_objectness:
             scores = edit.add("Mul", scores, edit.slice(self._output, axis, 4, 5))
         edit.add("Concat", boxes, scores, axis=axis, output="detections")
@@ -86,20 +88,21 @@ class Yolo:
             parts = [edit.add("Div", *parts, self._to_pixels.reshape((4, 1) if axis == 1 else 4))]
         if has_objectness:
             parts.append(np.ones([1 if at == axis else size for at, size in enumerate(self._shape)], np.float32))
-        parts.append(edit.slice("detections", axis, 4, self._values - has_objectness))
+        class_count = self._values - first_class
+        parts.append(edit.slice("detections", axis, 4, 4 + class_count))
         edit.add("Concat", *parts, axis=axis, output=self._output)
         edit.finish()
         return head, tail
 
-    def maps(self) -> Pair:
+    def maps(self) -> HeadAndTail:
         """Cuts the model at YOLOX's three maps, before they are flattened."""
         head, tail, maps = self._cut_at_maps((self._values,))
         self._prove(np.hstack([each.reshape(self._values, -1) for each in maps]), self._answer)
         _mark_joins(head)
         return head, tail
 
-    def levels(self) -> Pair:
-        """Cuts the model to give, at each stride, the distributions of the sides and then the classes' logits.."""
+    def levels(self) -> HeadAndTail:
+        """Cuts the model to give, at each stride, the distributions of the sides and then the classes' logits."""
         head, tail, maps = self._cut_at_maps((BOX_BINS, self._values - 4))
         bins, logits = (np.hstack([each.reshape(each.shape[1], -1) for each in maps[at::2]]) for at in (0, 1))
         odds = np.exp(bins.reshape(4, 16, -1) - bins.reshape(4, 16, -1).max(1, keepdims=True))
@@ -111,7 +114,7 @@ class Yolo:
         self._prove((1 + np.tanh(logits / 2)) / 2, self._answer[4:])
         return head, tail
 
-    def distributions(self) -> Pair:
+    def distributions(self) -> HeadAndTail:
         """Cuts the model as `levels` does, and joins those values into two tables with a row for each candidate."""
         if any(node.op_type == "DequantizeLinear" for node in self._model.graph.node):
             raise self._misfit("it is already quantized, so no layer can be added to it")
@@ -119,19 +122,21 @@ class Yolo:
         assert tail is not None
         maps = [(each.name, shape_of(each)) for each in head.graph.output]
         joining = _Editor(head, "frigate/head/")
-        divergence = _Editor(tail, "frigate/tail/")
+        splitting = _Editor(tail, "frigate/tail/")
         for table, parts in (("box_distributions", maps[0::2]), ("class_logits", maps[1::2])):
             rows = []
             start = 0
             for (name, (_, channels, *_)), (down, across) in zip(parts, self._grids, strict=True):
                 last = joining.add("Transpose", name, perm=(0, 2, 3, 1))
                 rows.append(joining.add("Reshape", last, np.array([1, down * across, channels])))
-                own = divergence.slice(table, 1, start, start := start + down * across)
-                last = divergence.add("Reshape", own, np.array([1, down, across, channels]))
-                divergence.add("Transpose", last, perm=(0, 3, 1, 2), output=name)
+                end = start + down * across
+                own = splitting.slice(table, 1, start, end)
+                start = end
+                last = splitting.add("Reshape", own, np.array([1, down, across, channels]))
+                splitting.add("Transpose", last, perm=(0, 3, 1, 2), output=name)
             joining.add("Concat", *rows, axis=1, output=table)
         joining.finish()
-        divergence.finish(first=True)
+        splitting.finish(first=True)
         set_outputs(head, ["box_distributions", "class_logits"])
         replace_all(tail.graph.input, head.graph.output)
         return head, tail
@@ -151,6 +156,7 @@ class Yolo:
         return head, tail, list(Session(head, optimize=False)(self._probe).values())
 
     def _prove(self, as_frigate_would: Array, own: Array) -> None:
+        """Refuses the model unless Frigate's decoding gives nearly the model's own values."""
         if (
             as_frigate_would.shape != own.shape
             or np.abs(as_frigate_would - own).max() > 0.02 * np.abs(own).max() + 1e-4
@@ -180,8 +186,9 @@ class _Editor:
             for each, own in zip(inputs, names, strict=True)
             if not isinstance(each, str)
         )
-        self._nodes.append(helper.make_node(op, names, [output or f"{name}/out"], name, **attributes))
-        return output or f"{name}/out"
+        output = output or f"{name}/out"
+        self._nodes.append(helper.make_node(op, names, [output], name, **attributes))
+        return output
 
     def slice(self, tensor: str, axis: int, start: int, end: int) -> str:
         return self.add("Slice", tensor, *(np.array([each]) for each in (start, end, axis)))
@@ -218,7 +225,8 @@ def _mark_joins(model: ModelProto) -> None:
         node = index.producer.get(name)
         if node and not node.name.startswith(JOIN) and (node.op_type in ARRANGING or name in index.outputs):
             node.name = f"{JOIN}{node.name}"
-            waiting += node.input if node.op_type in ARRANGING else ()
+            if node.op_type in ARRANGING:
+                waiting += node.input
 
 
 def _tail_of(head: ModelProto, output: onnx.ValueInfoProto) -> ModelProto:
