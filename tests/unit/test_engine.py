@@ -149,7 +149,7 @@ COVERED = {
     ("step.py", "importlib.util.resolve_name(worker, cls.__module__.rpartition('.')[0])"),  # imports nothing
     ("forkserver.py", "importlib.import_module(module)"),  # libraries, by their lock
     ("interpreter.py", "importlib.import_module(name)"),  # likewise
-    ("calibration.py", "runpy.run_path(str(path), {'sum': lambda counts: sum(counts.tolist())})"),  # likewise
+    ("calibration.py", "runpy.run_path(str(path), init_globals={'sum': _sum_of_array})"),  # likewise
     ("from_keras.py", "importlib.import_module('tf_keras')"),
     ("from_keras.py", "importlib.import_module('keras.src.utils.file_utils')"),
     ("usercode.py", "guarded(importlib.import_module, module_name)"),  # the user's files, which are inputs

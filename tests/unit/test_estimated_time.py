@@ -32,7 +32,7 @@ def manifest_with(result):
         estimated_ms=result.estimated_ms,
         float16_ms=result.float16_ms,
         timing=result.timing,
-        validation=Validation.of(result),
+        validation=Validation(**{name: getattr(result, name) for name in Validation.field_types()}),
     )
     return replace(RELEASED, models=[model])
 
