@@ -1,5 +1,6 @@
 """A real Dask scheduler with two worker processes, which share no store with the build or with each other."""
 
+import math
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ import pytest
 from kit.dask import Cluster
 from kit.project import REPOSITORY, Project, is_alive, wait_until
 from kit.team import bundles_of, checkout, toys
+from toolchain.engine.store.local import Store
 
 CLUSTER = "EDGEKILN_CLUSTER"
 GATE = "validate:onnx:net"
@@ -108,6 +110,10 @@ def test_large_files_travel_both_ways(project, cluster, tmp_path):
     )
     assert sent.read_bytes() == received.read_bytes()
     assert (project / "artifacts/heads/20.bin").read_bytes() == sent.read_bytes()[:20]
+
+    for name in "ab":
+        Store(cluster.store(name)).prune(max_bytes=math.inf, max_age=math.inf, on_wait=lambda: None, pictures=True)
+        assert not list(cluster.store(name).glob(f"v1/blobs/*/{sent.name}"))
 
 
 def test_errors_and_logs_come_back(scoring, tmp_path):

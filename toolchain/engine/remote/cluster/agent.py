@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,8 @@ class Agent:
                 # The job may have waited long since this worker accepted it, and its code is read as it runs.
                 if why := self.refusal(job):
                     raise BuildError(f"The worker changed after it accepted this step: {why}.", "Build again.")
-                self._store.put(key, result)
+                # Only the build knows which files hold no sample, so `prune --pictures` must take them all here.
+                self._store.put(key, replace(result, private=frozenset(result.files)))
             self._store.mark_used(key, result)
             return result
 
