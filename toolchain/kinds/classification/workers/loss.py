@@ -17,6 +17,8 @@ class MovedProbability(Loss):
         super().__init__(reader, floats)
         self._answers = [reader.decode(each).ravel() for each in floats]
         self._form = Form.of(self._answers)
+        if self._form is not Form.NUMBERS and self._answers[0].size <= 2:
+            self.tighten_for_two_answers()
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
         pairs = zip(map(self.reader.decode, outputs), self._answers, strict=False)

@@ -18,6 +18,8 @@ class MovedChances(Loss):
         super().__init__(reader, floats)
         self._form = Form.of(reader.decode(each).ravel() for each in floats)
         self._before = np.array([chances_of(reader.decode(each), self._form) for each in floats])
+        if self._before[0].size == 1:
+            self.tighten_for_two_answers()
 
     def __call__(self, outputs: Sequence[Tensors]) -> float:
         after = np.array([chances_of(self.reader.decode(each), self._form) for each in outputs])
