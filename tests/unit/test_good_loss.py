@@ -1,4 +1,4 @@
-"""The loss at which recovery stops must be one that the gate accepts."""
+"""How much loss the quantizer accepts."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from toolchain.kinds.workers.decisions import TWO_ANSWERS
 from toolchain.kinds.workers.reader import reader_for
 from toolchain.records.codec import Symbol
 from toolchain.records.contract import Contract, Input, Output
+from toolchain.records.front import Front, Point
 from toolchain.records.sound import Sound
 
 SOUND = Sound(rate=16000, window=512, hop=512)
@@ -26,3 +27,14 @@ def test_a_yes_or_no_along_recordings_is_recovered_as_far_as_its_gate_demands(ta
     assert good_loss(task, scores=scores, sound=SOUND) <= TWO_ANSWERS.usual_drop
     assert good_loss(task, scores=scores, sound=None) > TWO_ANSWERS.usual_drop
     assert good_loss(task, scores=5, sound=SOUND) > TWO_ANSWERS.usual_drop
+
+
+@pytest.mark.parametrize(("int8_ms", "chosen"), [(9.9, "float16"), (9.7, "int8")])
+def test_a_loss_that_nobody_measured_is_not_risked_for_under_2_percent(int8_ms, chosen):
+    front = Front(
+        unit="ms",
+        good_loss=None,
+        points=[Point(name="int8", precision="int8", cost=int8_ms)],
+        unquantized=Point(name="float16", precision="float16", cost=10.0),
+    )
+    assert front.best(may_be_float=True).name == chosen
