@@ -268,7 +268,7 @@ def test_every_bit_of_the_checksums_counts(files, monkeypatch):
     for place in range(8 * len(sums)):
         flipped = bytearray(sums)
         flipped[place // 8] ^= 1 << place % 8
-        del contents.digests["SHA256SUMS"]
+        del contents.hashes["SHA256SUMS"]
         contents.add("SHA256SUMS", io.BytesIO(flipped))
         assert "SHA256SUMS" in str(faults(contents))
 

@@ -161,7 +161,7 @@ def test_as_a_class_and_as_a_command(built, bundle, python, tmp_path):
         assert drawn.shape[1] == 300 and not np.array_equal(drawn, Image.open(built / "images/0.jpg"))
     assert "name one of this bundle's models: logits" in command("images/0.jpg")
     assert "error: keys.txt: OpenCV cannot decode it" in command("keys.txt", "--model", "tags")
-    assert "would write over the image" in command("images/0.jpg", "--draw", "images/0.jpg")
+    assert "would write over the image" in command("images/0.jpg", "--model", "tags", "--draw", "images/0.jpg")
     built.edgekiln("verify", bundle)  # nothing was left in it
 
     program = (

@@ -89,18 +89,18 @@ class Record:
         given = dict(zip(kind.__match_args__, positional, strict=False), **named)
         if len(given) != len(positional) + len(named):
             raise TypeError(f"{kind.__name__} was given a field twice, or too many by position")
+        if unknown := given.keys() - kind.__dataclass_fields__.keys():
+            raise TypeError(f"{kind.__name__} has no field `{min(unknown)}`")
         values = vars(self)
         for each in kind._FIELDS:
             if each.name in given:
-                values[each.name] = given.pop(each.name)
+                values[each.name] = given[each.name]
             elif each.default is not MISSING:
                 values[each.name] = each.default
             elif each.default_factory is not MISSING:
                 values[each.name] = each.default_factory()
             else:
                 raise TypeError(f"{kind.__name__} needs `{each.name}`")
-        if given:
-            raise TypeError(f"{kind.__name__} has no field `{next(iter(given))}`")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"cannot assign to `{name}`")
