@@ -1,7 +1,6 @@
 """A project's settings, once models.toml has been read and checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from toolchain.config.bench import Bench
@@ -9,6 +8,7 @@ from toolchain.config.devices import DeviceSettings
 from toolchain.config.pipelines import PipelineSettings
 from toolchain.config.release import BUNDLE_FILES, REPORTS, Release
 from toolchain.config.schema import Dataset, Model, ProjectInfo, TargetOptions
+from toolchain.records.frozen import Frozen
 from toolchain.records.reading import Reading
 
 FILE = "models.toml"
@@ -19,8 +19,7 @@ TargetTables = Mapping[str, type[TargetOptions]]  # the class of each installed 
 Tasks = Mapping[str, Reading]  # how each installed task reads a model's outputs
 
 
-@dataclass(frozen=True, kw_only=True)
-class Project:
+class Project(Frozen, kw_only=True):
     root: Path
     info: ProjectInfo
     datasets: Mapping[str, Dataset]

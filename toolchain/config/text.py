@@ -1,13 +1,12 @@
 """Reads text however an editor or a spreadsheet saved it."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(Frozen):
     text: str
     encoding: str
 

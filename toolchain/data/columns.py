@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from toolchain.data.listing import folded
 from toolchain.errors import BuildError, abbreviate, suggest
 from toolchain.records.contract import FrontEndName, Input
 from toolchain.records.dataset import Column
+from toolchain.records.frozen import Frozen
 from toolchain.sources.shapes import plain
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wanting:
+class Wanting(Frozen, kw_only=True):
     """An input, as far as its choice of a file goes."""
 
     name: str

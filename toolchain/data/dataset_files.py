@@ -1,7 +1,6 @@
 """The nodes that fetch and unpack what a dataset's table names, and find the samples among those files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -26,6 +25,7 @@ from toolchain.engine.graph import Asking, Download, Graph, Node, Plan, Result, 
 from toolchain.engine.keys.hashes import sha256_of
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
+from toolchain.records.frozen import Frozen
 from toolchain.records.source import SourceInfo
 from toolchain.sources.formats import format_of, refuse_impostor
 from toolchain.sources.locations import Location, parse_location
@@ -37,8 +37,7 @@ from toolchain.sources.shapes import plain
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Usage:
+class Usage(Frozen, kw_only=True):
     """What the models that use a dataset tell of its files."""
 
     has_pairs: bool = False  # its labels are target pictures

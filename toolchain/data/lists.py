@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from toolchain.data.finding import Entry, Finder
 from toolchain.data.requests import TextCell
 from toolchain.data.tables import DIALECTS, ONE_COLUMN, Dialect, Line, lines_of
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 
 LINES_OF_A_PATTERN = 3  # that the dialects are tried on
 MOST_PATTERNS = 50
@@ -35,8 +35,7 @@ class Cells(NamedTuple):
         return next((at for at, cell in enumerate(self.cells) if cell and not cell.isdigit()), 0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ListTable:
+class ListTable(Frozen, kw_only=True):
     """All the cells of a list, also those that name no sample."""
 
     dialect: Dialect
@@ -46,8 +45,7 @@ class ListTable:
     rows: list[tuple[Entry, ...]]  # what those name in each line of the body
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileList:
+class FileList(Frozen, kw_only=True):
     headings: list[str | None]  # one for each column of files
     rows: Sequence[tuple[Entry | TextCell, ...]]  # in the list's order, and each only once
     table: ListTable | None = None  # None for an empty list

@@ -1,7 +1,7 @@
 """The graph from a dataset's files to its checked index, its labels and its samples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Protocol
@@ -22,14 +22,14 @@ from toolchain.records.codec import Files, Symbol
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex, Texts
 from toolchain.records.files import SPECTROGRAM
+from toolchain.records.frozen import Frozen
 from toolchain.records.tokens import TOKENIZER
 from toolchain.sources.environments import BASE
 from toolchain.sources.locations import parse_location
 from toolchain.sources.lockfile import Lockfile
 
 
-@dataclass(frozen=True)
-class LabelForm:
+class LabelForm(Frozen):
     """What a task's labels are, and the function that reads them."""
 
     reader: str = "toolchain.data.workers.labels.reading:read_class_numbers"  # from a Labelling to what is Found
@@ -60,8 +60,7 @@ class SampleSource(Protocol):
     def add_samples(self, model: str, contract: Node, part: "Part") -> Node: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class Part:
+class Part(Frozen, kw_only=True):
     """A dataset, or the share of one that calibrates or validates."""
 
     data: SampleSource

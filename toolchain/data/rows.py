@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path, PurePosixPath
 
 from toolchain.data.file_kinds import is_text, kind_of
@@ -12,12 +12,12 @@ from toolchain.data.requests import TextCell
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.codec import Files
 from toolchain.records.dataset import Column, FileKind, leading_column
+from toolchain.records.frozen import Frozen
 
 Row = tuple[str, ...]  # the names of its files
 
 
-@dataclass(frozen=True, kw_only=True)
-class SampleFiles:
+class SampleFiles(Frozen, kw_only=True):
     files: Files  # of all the samples
     columns: list[Column]
     rows: Mapping[str, Row]  # by the samples' names

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from toolchain.config.schema import DATA_YAML
@@ -14,6 +13,7 @@ from toolchain.data.lists import read_list
 from toolchain.data.tables import lines_of
 from toolchain.engine.files import display_path
 from toolchain.errors import BuildError, abbreviate
+from toolchain.records.frozen import Frozen
 from toolchain.sources.locations import local_path
 
 SPELLINGS = {"train": ("train",), "val": ("val", "valid", "validation"), "test": ("test",)}
@@ -21,8 +21,7 @@ SPELLINGS = {"train": ("train",), "val": ("val", "valid", "validation"), "test":
 Document = Mapping[str, object]
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(Frozen):
     """One split of a data.yaml, such as `train`."""
 
     file: Path

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from toolchain import board
@@ -16,6 +16,7 @@ from toolchain.errors import BuildError, suggest
 from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files
 from toolchain.records.files import SAMPLES
+from toolchain.records.frozen import Frozen
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant, installed_targets
 from toolchain.validate.storing import can_digest, storing
@@ -24,8 +25,7 @@ BOARD = Path(board.__file__).parent
 SELECTION = "EDGEKILN_DEVICES"
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(Frozen):
     """A declared device, as steps use it."""
 
     name: str

@@ -6,12 +6,13 @@ import platform
 import re
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from toolchain.engine.paths import environments_folder
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 
 READY = "edgekiln-ready"  # written last, so an interrupted installation is never used
 
@@ -21,8 +22,7 @@ LIST_PACKAGES = (
 )
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Frozen):
     """A Python with a locked set of packages, in which steps run."""
 
     name: str

@@ -12,6 +12,7 @@ from toolchain.engine.step import Step as Step
 from toolchain.engine.worker import NOT_REUSABLE
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
+from toolchain.records.frozen import Frozen
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,8 +21,7 @@ DIST = "dist/"  # what a step writes here appears in its node's folder under art
 MODEL_FILES = (".onnx", ".tflite")
 
 
-@dataclass(frozen=True)
-class ProjectPath:
+class ProjectPath(Frozen):
     """A path in a step's options, whose content is not in the key.
 
     The key has the path as the user wrote it, and the worker gets it joined to the project's root.
@@ -44,8 +44,7 @@ class Download(Protocol):
         """Downloads the files, and checks or records their pins."""
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Frozen):
     """A node's files by name. They may be read, and must never be written."""
 
     files: Files

@@ -1,14 +1,14 @@
 """How the engine tells a person what it is doing."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Literal, Protocol
+
+from toolchain.records.frozen import Frozen
 
 Status = Literal["built", "fresh", "restored", "skipped", "failed"]
 
 
-@dataclass(frozen=True)
-class StepRecord:
+class StepRecord(Frozen):
     """What became of one step."""
 
     task: str

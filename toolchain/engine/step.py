@@ -2,21 +2,21 @@
 
 import importlib.util
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform, get_args
 
 from toolchain.records.codec import Files, Record, Symbol, encoded
 from toolchain.records.files import FileSet
+from toolchain.records.frozen import Frozen
 
 if TYPE_CHECKING:  # every worker imports this module, and needs neither
     from toolchain.engine.environments import Environment
     from toolchain.engine.tools import Tool
 
 
-@dataclass(frozen=True, kw_only=True)
-class Step:
+class Step(Frozen, kw_only=True):
     """One call of `worker(out, request)` in a subprocess, where `out` is an empty folder. `Request.step` makes it."""
 
     worker: str  # module:function

@@ -6,20 +6,19 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from toolchain.engine.sandbox import Sandbox, can_cut_network, log_tail
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 
 WORK = "{work}"  # in a command, the folder that a container must mount
 CONTAINER_CLIENTS = {"docker", "podman", "nerdctl"}
 PATIENCE = 300  # seconds for --version, which may import a whole framework or pull an image
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(Frozen):
     program: str
     cure: str  # how to get it
     setting: tuple[str, ...] = ()  # a path or a command, from the project

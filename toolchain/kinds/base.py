@@ -1,20 +1,20 @@
 """What a task is, and how the installed ones are found."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 
 from toolchain.data.nodes import LabelForm
 from toolchain.discovery import discover
 from toolchain.records.codec import Json, Symbol
+from toolchain.records.frozen import Frozen
 from toolchain.records.reading import Decoder, Proposal, Reading
 from toolchain.records.source import Signature
 
 COMMON = f"{__package__}.workers"
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(Frozen):
     """One task: how its labels are read, how its outputs are read and scored, and how `init` recognises it.
 
     Code that needs numpy is named as `module:name`, so that each piece enters only the keys of the steps that use it.

@@ -1,7 +1,7 @@
 """The node that holds one variant of a pipeline to its gate."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from toolchain.engine.graph import Asking, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
@@ -10,6 +10,7 @@ from toolchain.pipelines.requests import JudgePipeline, StageScores
 from toolchain.pipelines.runs import Run, in_folders
 from toolchain.records.artifact import is_quantized
 from toolchain.records.dataset import Labels
+from toolchain.records.frozen import Frozen
 from toolchain.records.score import Score
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
@@ -17,8 +18,7 @@ from toolchain.targets.ways_out import lines_to_paste
 from toolchain.validate.requests import Limits
 
 
-@dataclass(frozen=True, kw_only=True)
-class BuiltStage:
+class BuiltStage(Frozen, kw_only=True):
     gate: Node
     declared: Variant
     variant: Callable[[], Asking[Variant]]  # the one that is released, which with `fallback` only its gate decides

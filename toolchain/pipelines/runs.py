@@ -1,7 +1,6 @@
 """The nodes that take some pictures through a pipeline, in float or as built. Each is added when it is first needed."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache
 
 from toolchain.data.nodes import Part
@@ -14,6 +13,7 @@ from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.dataset import DatasetIndex
 from toolchain.records.files import OUTPUTS, REFERENCE, SAMPLES, TAIL, EvalFiles, FileSet
+from toolchain.records.frozen import Frozen
 from toolchain.records.pipeline import Join
 from toolchain.records.reading import Decoding
 from toolchain.sources.environments import BASE
@@ -22,8 +22,7 @@ from toolchain.validate.model import ModelGraph
 from toolchain.validate.other_samples import on_other_samples
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stage:
+class Stage(Frozen, kw_only=True):
     """A model, with the nodes that say how its answers are made."""
 
     subject: ModelGraph
@@ -31,8 +30,7 @@ class Stage:
     origin: Node  # with its class names
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chain:
+class Chain(Frozen, kw_only=True):
     """A pipeline's models, and how they are joined."""
 
     name: str

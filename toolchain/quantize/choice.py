@@ -1,6 +1,6 @@
 """Chooses the point of a front that a variant is built from. It never sees the validation set."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from toolchain.config.variants import for_variant
 from toolchain.engine.graph import Node, Result, TaskId, lineage
@@ -8,12 +8,12 @@ from toolchain.errors import BuildError
 from toolchain.quantize.nodes import UNSEARCHED, files_of, front_of
 from toolchain.records.cost import WORK, Pricing
 from toolchain.records.front import Front, Point
+from toolchain.records.frozen import Frozen
 from toolchain.records.scheme import PORTABLE, QuantScheme
 from toolchain.validate.model import ModelGraph
 
 
-@dataclass(frozen=True, kw_only=True)
-class Choice:
+class Choice(Frozen, kw_only=True):
     """The plan of a node that hands on one quantized point's files."""
 
     subject: ModelGraph

@@ -5,7 +5,7 @@ import importlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
+from dataclasses import MISSING, field
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from types import NoneType, UnionType
@@ -16,13 +16,13 @@ from typing import (
     NoReturn,
     Self,
     Union,
-    dataclass_transform,
     get_args,
     get_origin,
     get_type_hints,
 )
 
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 
 Files = Mapping[str, Path]
 Json = Mapping[str, object]  # whose keys are not ours to know
@@ -60,8 +60,7 @@ def null() -> Any:
     return field(default=None, metadata={"null": True})
 
 
-@dataclass_transform(frozen_default=True)
-class Record:
+class Record(Frozen):
     """A frozen dataclass that can be written as JSON and read again.
 
     A field that defaults to None is left out while it is None. An unknown key is an error, unless the record has a
@@ -69,54 +68,11 @@ class Record:
     """
 
     FILE: ClassVar[str]
-    _FIELDS: ClassVar[tuple[Field[object], ...]]
-    __dataclass_fields__: ClassVar[dict[str, Field[object]]]
-    __match_args__: ClassVar[tuple[str, ...]]  # the fields that may be given by position
 
     def __init_subclass__(cls, file: str = "", kw_only: bool = False) -> None:
-        # All records share the methods below. Generating them for each of some 250 classes, as dataclasses does,
-        # would be a fifth of a build that has nothing to do.
-        docstring = cls.__doc__
-        cls.__doc__ = cls.__name__  # or dataclasses would generate that too
-        dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
-        cls.__doc__ = docstring
-        cls._FIELDS = fields(cls)
+        super().__init_subclass__(kw_only=kw_only)
         if file:
             cls.FILE = file
-
-    def __init__(self, *positional: object, **named: object) -> None:
-        kind = type(self)
-        given = dict(zip(kind.__match_args__, positional, strict=False), **named)
-        if len(given) != len(positional) + len(named):
-            raise TypeError(f"{kind.__name__} was given a field twice, or too many by position")
-        if unknown := given.keys() - kind.__dataclass_fields__.keys():
-            raise TypeError(f"{kind.__name__} has no field `{min(unknown)}`")
-        values = vars(self)
-        for each in kind._FIELDS:
-            if each.name in given:
-                values[each.name] = given[each.name]
-            elif each.default is not MISSING:
-                values[each.name] = each.default
-            elif each.default_factory is not MISSING:
-                values[each.name] = each.default_factory()
-            else:
-                raise TypeError(f"{kind.__name__} needs `{each.name}`")
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise FrozenInstanceError(f"cannot assign to `{name}`")
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Record) and type(other) is type(self) and self._values() == other._values()
-
-    def __hash__(self) -> int:
-        return hash(self._values())
-
-    def __repr__(self) -> str:
-        listed = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in self._FIELDS)
-        return f"{type(self).__qualname__}({listed})"
-
-    def _values(self) -> tuple[object, ...]:
-        return tuple(getattr(self, each.name) for each in self._FIELDS)
 
     @classmethod
     @cache

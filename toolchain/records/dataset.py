@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Literal
 
 from toolchain.records.codec import Files, Record
@@ -62,7 +63,7 @@ class Sample(Record):
         """A value that is the same for samples that are no independent evidence, such as crops of one picture."""
         return self.copy_of or self.sha256
 
-    @property
+    @cached_property
     def files(self) -> tuple[SampleFile, ...]:
         """The files of its row, or else its one file."""
         if self.row:

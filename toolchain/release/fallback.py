@@ -5,7 +5,7 @@ The graph holds only the declared build. A further try is drawn when the one bef
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from toolchain.config.loading import changed_options
 from toolchain.config.schema import TargetOptions
@@ -13,6 +13,7 @@ from toolchain.devices.nodes import Device, on_device
 from toolchain.engine.graph import DIST, Asking, Graph, Node, Result, lineage, warnings_in
 from toolchain.quantize.choice import choice_for
 from toolchain.records.artifact import Artifact
+from toolchain.records.frozen import Frozen
 from toolchain.records.score import Attempt, Fallback, Score
 from toolchain.release.candidate import ReleaseCandidate, made_from
 from toolchain.targets.base import Variant, installed_targets
@@ -23,8 +24,7 @@ STAGE = "try"
 AS_DECLARED = WayOut("as declared")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Try:
+class Try(Frozen, kw_only=True):
     """One way of building a variant."""
 
     way: WayOut  # all its changes

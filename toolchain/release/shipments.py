@@ -1,14 +1,14 @@
 """Which models and pipelines go into which bundle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from toolchain.records.frozen import Frozen
 from toolchain.release.candidate import ReleaseCandidate
 from toolchain.release.pipelines import PipelineCandidate
 
 
-@dataclass(frozen=True, kw_only=True)
-class Shipment:
+class Shipment(Frozen, kw_only=True):
     """What one bundle holds, if all passes."""
 
     target: str

@@ -9,12 +9,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from toolchain.errors import BuildError, suggest
+from toolchain.records.frozen import Frozen
 
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 200 * 10**9
@@ -33,8 +33,7 @@ ARCHIVE_ERRNOS = (None, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETO
 LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Frozen):
     """One file in an archive."""
 
     name: str

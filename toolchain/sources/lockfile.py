@@ -3,7 +3,6 @@
 import re
 import threading
 import tomllib
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from toolchain.config.text import read_toml_text
 from toolchain.engine.files import replacing
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 from toolchain.sources.locations import identity_of
 
 if TYPE_CHECKING:  # Every build reads the lock, and few write it, so tomlkit is imported only to write.
@@ -24,8 +24,7 @@ version = {VERSION}
 """
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(Frozen):
     """What one source held when it was first fetched."""
 
     files: dict[str, str]  # each file's SHA-256, by its name

@@ -1,7 +1,7 @@
 """The graph from a model's address to its imported ONNX file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from toolchain.engine.graph import Download, Graph, Node, Result, Step, TaskId
 from toolchain.errors import BuildError
 from toolchain.records.codec import Files
 from toolchain.records.files import MODEL, TFLITE, ModelFiles
+from toolchain.records.frozen import Frozen
 from toolchain.records.source import Hints, Signature, SourceInfo
 from toolchain.sources.archives import is_litter
 from toolchain.sources.environments import BASE, TENSORFLOW, TORCH, ULTRALYTICS
@@ -63,8 +64,7 @@ IMPORTER = replace(BASE, preload=(*BASE.preload, "onnxslim"))
 TENTATIVE_SIZE = (224, 224)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
+class Source(Frozen, kw_only=True):
     """A model's files, and what they are. `add_import` comes second, so that it can wait for checks of the data."""
 
     graph: Graph

@@ -1,19 +1,19 @@
 """A download that is checked against models.toml and models.lock, and recorded in the latter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from toolchain.engine.files import files_in
 from toolchain.engine.keys.hashes import sha256_of
 from toolchain.engine.observer import Activity
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 from toolchain.sources.locations import Location
 from toolchain.sources.lockfile import FILE, Lockfile, Pin
 
 
-@dataclass(frozen=True)
-class Pinned:
+class Pinned(Frozen):
     locations: Mapping[str, Location]  # by the folder that each one's files go into
     lockfile: Lockfile
     sha256: str | None = None  # that models.toml expects of one of the files

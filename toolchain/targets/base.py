@@ -1,7 +1,7 @@
 """What a target is, and how the installed ones are found."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from toolchain.engine.scheduling.machines import version_elsewhere
 from toolchain.engine.tools import Tool
 from toolchain.records.bench import Timed
 from toolchain.records.codec import Json, Record
+from toolchain.records.frozen import Frozen
 from toolchain.sources.requests import CompiledFormat
 from toolchain.targets.ways_out import WayOut
 from toolchain.validate.model import ModelGraph
@@ -23,8 +24,7 @@ HERE = Path(__file__).parent
 FLOAT = "float"  # the name of a baseline
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(Frozen):
     """One compiled form of a model, as the nodes that make and run it."""
 
     subject: ModelGraph
@@ -49,8 +49,7 @@ class Variant:
 AddVariants = Callable[[Mapping[ModelGraph, Any]], Iterable[Variant]]
 
 
-@dataclass(frozen=True)
-class Companion:
+class Companion(Frozen):
     """Further files for each model of a bundle, such as a program in another language."""
 
     writer: str  # a module:function of a Packed model, which gives the files' contents by name
@@ -63,8 +62,7 @@ class Companion:
         return shared | files_in(self.sources)
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Frozen):
     """A runtime or a family of chips, and how to build for it."""
 
     options: type[TargetOptions]

@@ -4,21 +4,21 @@ Only calibration samples and compilers have a say. The slower is compiled only i
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from toolchain.engine.graph import Asking, Node, Result, Step
 from toolchain.quantize.choice import Choice, chosen_for
 from toolchain.records.artifact import Artifact, is_quantized
 from toolchain.records.contract import Contract
 from toolchain.records.files import MODEL, ModelFiles
+from toolchain.records.frozen import Frozen
 from toolchain.records.objections import Objections
 from toolchain.sources.environments import BASE
 from toolchain.targets.float16.requests import CheckOverflow, Float16Layers
 from toolchain.validate.model import ModelGraph
 
 
-@dataclass(frozen=True, kw_only=True)
-class Compiled:
+class Compiled(Frozen, kw_only=True):
     """The nodes of one compiled file. They mean what they do in a `Variant`."""
 
     model: Node

@@ -2,20 +2,20 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from toolchain.config.schema import Model
 from toolchain.config.toml_text import toml_document
 from toolchain.quantize.choice import Choice
 from toolchain.records.codec import Json
 from toolchain.records.front import Point
+from toolchain.records.frozen import Frozen
 from toolchain.records.score import Score
 
 MARGIN = 0.02  # a compiler counts the share in float a little differently
 
 
-@dataclass(frozen=True)
-class WayOut:
+class WayOut(Frozen):
     """A change of settings that may pass where a variant failed its gate."""
 
     name: str

@@ -12,6 +12,7 @@ from toolchain.kinds.base import Kind, installed_kinds, reading_of
 from toolchain.kinds.choice import decode_settings
 from toolchain.records.codec import Symbol
 from toolchain.records.files import SAMPLES, ModelFiles
+from toolchain.records.frozen import Frozen
 from toolchain.records.reading import Reading, Scoring
 from toolchain.sources.environments import BASE
 from toolchain.sources.nodes import Source
@@ -33,8 +34,7 @@ def scoring_for(name: str, model: Model, root: Path) -> Scoring:
     return Scoring(reading=reading_for(name, model, root), metric=metric, own_metric=model.metric)
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvalSet:
+class EvalSet(Frozen, kw_only=True):
     """A dataset that is ready to score a model on."""
 
     samples: Node

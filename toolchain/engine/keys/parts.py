@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -16,14 +16,14 @@ from toolchain.engine.keys.libraries import host_versions
 from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError, abbreviate
 from toolchain.records.codec import Files
+from toolchain.records.frozen import Frozen
 
 FORMAT = 4  # raised whenever keys are made another way, so that no older result is taken for a newer one
 LONGEST_SHOWN_VALUE = 40
 LONG_LISTING = 32  # files, from which it pays to remember their hash
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Frozen):
     """The hashes of files by name, in order. Many steps share one, so it is hashed once."""
 
     hashes: Mapping[str, str]
@@ -33,8 +33,7 @@ class Listing:
         return _sha256(list(self.hashes.items()))
 
 
-@dataclass(frozen=True)
-class KeyParts:
+class KeyParts(Frozen):
     """All that a key is a hash of. The parts are kept, to tell the user what has changed."""
 
     facts: Mapping[str, str] = field(default_factory=dict)  # a phrase for people, and its value

@@ -2,17 +2,17 @@
 
 import re
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 
 from toolchain.engine.checksums import seal, unseal
+from toolchain.records.frozen import Frozen
 
 FORMAT = "v1"
 ENTRIES = f"{FORMAT}/entries"
 BLOBS = f"{FORMAT}/blobs"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Frozen):
     key: str
     files: dict[str, str]  # hashes by name
     summary: str

@@ -1,7 +1,6 @@
 """Works out what each node needs done, without doing any of it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -12,14 +11,14 @@ from toolchain.engine.scheduling.machines import tool_version
 from toolchain.engine.store.artifacts import ArtifactsFolder
 from toolchain.engine.store.local import Store
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 
 # `none` is for a node that only hands files on.
 Action = Literal["none", "fresh", "restore", "build", "wait", "fail"]
 Ask = Callable[[Node], Result]  # answers a plan that yields a node, or raises UnansweredError
 
 
-@dataclass(frozen=True)
-class NodeState:
+class NodeState(Frozen):
     """What a node needs done, and why."""
 
     action: Action

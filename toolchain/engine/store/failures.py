@@ -1,16 +1,16 @@
 """Remembers the steps that have failed, so that a later run which does not try them again can still report them."""
 
 from collections.abc import Container
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from pathlib import Path
 
 from toolchain.engine.checksums import read_sealed, write_sealed
+from toolchain.records.frozen import Frozen
 
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Frozen):
     key: str  # empty if it was the plan that failed, or the verdict
     reason: str
 

@@ -4,20 +4,20 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from toolchain.engine.files import replacing
+from toolchain.records.frozen import Frozen
 
 FORMAT = 2
 LONGEST_NAME = 250  # file systems allow 255 bytes, and a letter that is quoted takes up to 12
 HASHED = "="  # starts no quoted name
 
 
-@dataclass(frozen=True)
-class Receipt:
+class Receipt(Frozen):
     key: str
     files: list[str]
     needs: list[str] = field(default_factory=list)  # format 1 has none

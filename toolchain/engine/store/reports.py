@@ -3,19 +3,18 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from toolchain.engine.checksums import read_sealed, write_sealed
 from toolchain.engine.files import replacing
 from toolchain.engine.store.artifacts import ArtifactsFolder
+from toolchain.records.frozen import Frozen
 
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class ReportFile:
+class ReportFile(Frozen):
     name: str  # under artifacts/
     start: str  # a pattern for how ours begin, which tells them from the user's where no record does
 

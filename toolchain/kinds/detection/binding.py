@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import permutations, product
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from toolchain.kinds.detection.board.head import (
 )
 from toolchain.kinds.detection.columns import Counts, divided, entries_for
 from toolchain.kinds.detection.layouts import PYRAMIDS, STRIDES, Block, Grid, Shapes, blocks_on, lists_in, places_on
+from toolchain.records.frozen import Frozen
 from toolchain.records.heads import Description, Part
 
 PROTOTYPE_STRIDES = (1, 2, 4, 8)
@@ -38,8 +39,7 @@ ANGLES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wanted:
+class Wanted(Frozen, kw_only=True):
     """A model's outputs and input size, and what its task and its user say that they hold."""
 
     shapes: Shapes

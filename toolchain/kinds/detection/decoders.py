@@ -1,7 +1,7 @@
 """Tells from the shapes of a model's outputs which families of detectors they fit."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from toolchain.board.misfit import MisfitError
 from toolchain.kinds.detection.binding import Wanted, bound_forms
@@ -9,6 +9,7 @@ from toolchain.kinds.detection.board.head import Head
 from toolchain.kinds.detection.families import BOXES, DECODERS
 from toolchain.kinds.detection.layouts import Grid
 from toolchain.records.codec import Json, Symbol
+from toolchain.records.frozen import Frozen
 from toolchain.records.heads import CUSTOM, Description, Part
 from toolchain.records.reading import Decoder
 from toolchain.records.source import Signature
@@ -23,8 +24,7 @@ UNMISTAKABLE = ("yunet", "ssd", "retinaface", "ultraface", "scrfd", "mediapipe")
 BY_ANCHORS = ("yolov5-maps", "yolov7")
 
 
-@dataclass(frozen=True)
-class Families:
+class Families(Frozen):
     """The decoders that describe heads, as one task reads them."""
 
     decoders: Mapping[str, Decoder]

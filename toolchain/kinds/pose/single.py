@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from toolchain.kinds.pose.board.pose_head import Part, PoseHead
+from toolchain.records.frozen import Frozen
 from toolchain.records.source import Signature
 
 STRIDES = (1, 2, 4, 8, 16, 32)
@@ -15,8 +15,7 @@ HEATMAPS = ("heatmaps", "heatmaps-udp")  # no shape tells these apart
 BODY_LANDMARKS = 33  # MediaPipe's. Six more follow them, which only place the next frame's crop
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outputs:
+class Outputs(Frozen, kw_only=True):
     """What a head is bound to."""
 
     shapes: Mapping[str, Sequence[int]]
@@ -46,8 +45,7 @@ class Outputs:
         return None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Maps:
+class Maps(Frozen, kw_only=True):
     """An output with a map for each channel."""
 
     name: str
@@ -200,8 +198,7 @@ def _simcc(outputs: Outputs) -> PoseHead | None:
     return None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Family:
+class Family(Frozen, kw_only=True):
     """A family of models that give one pose."""
 
     bind: Callable[[Outputs], PoseHead | None]

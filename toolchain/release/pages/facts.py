@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Literal
 
 from toolchain.engine.files import read_json, under
+from toolchain.records.frozen import Frozen
 from toolchain.records.manifest import ProjectName
 from toolchain.records.report import VariantResult
 
 STATUSES = ("passed", "failed", "undecided", "unmeasured", "skipped")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bundle:
+class Bundle(Frozen, kw_only=True):
     name: str
     variant: str
     sha256: str

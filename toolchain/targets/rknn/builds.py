@@ -1,12 +1,13 @@
 """Which files [targets.rknn] asks for, and what else could be built if one fails its gate."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from toolchain.config.variants import for_variant
 from toolchain.engine.graph import TaskId
 from toolchain.errors import BuildError
+from toolchain.records.frozen import Frozen
 from toolchain.records.scheme import QuantScheme
 from toolchain.targets.rknn.chips import CHIPS
 from toolchain.targets.rknn.options import OUR_QUANTIZER, RknnOptions
@@ -16,8 +17,7 @@ from toolchain.targets.ways_out import WayOut, by_recovery, pinning
 from toolchain.validate.model import ModelGraph
 
 
-@dataclass(frozen=True, kw_only=True)
-class RknnBuild:
+class RknnBuild(Frozen, kw_only=True):
     """One variant, as it is asked for."""
 
     subject: ModelGraph

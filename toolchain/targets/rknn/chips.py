@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from toolchain.records.cost import Pricing
+from toolchain.records.frozen import Frozen
 from toolchain.records.scheme import CLAMPED, Fusion, QuantScheme
 from toolchain.targets.rknn.speed import NARROW, RK3588, WIDE, Speed, scaled
 
@@ -73,8 +74,7 @@ SCHEME = QuantScheme(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chip:
+class Chip(Frozen, kw_only=True):
     """What one chip computes in, how fast, and which runtime drives it."""
 
     precisions: tuple[str, ...] = ("int8", "float16")  # the first is its default, and the last the widest

@@ -1,7 +1,7 @@
 """The nodes from a model to its RKNN file, and to that file's outputs in the simulator."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -13,6 +13,7 @@ from toolchain.records.artifact import Artifact
 from toolchain.records.codec import Files
 from toolchain.records.contract import Contract
 from toolchain.records.files import ENCODINGS, MODEL, SAMPLES, TAIL, ModelFiles
+from toolchain.records.frozen import Frozen
 from toolchain.records.source import Signature
 from toolchain.sources.environments import BASE
 from toolchain.targets.base import Variant
@@ -29,8 +30,7 @@ from toolchain.validate.model import ModelGraph
 from toolchain.validate.storing import storing
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Frozen):
     """What the toolkit is given."""
 
     model: Node

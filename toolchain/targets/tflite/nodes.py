@@ -1,10 +1,11 @@
 """The nodes from a model to its full-integer TFLite file. Targets that ask for the same file share it in the store."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from toolchain.engine.graph import Node, Result, Step, TaskId
 from toolchain.quantize.choice import quantized
 from toolchain.records.files import SAMPLES, TFLITE, ModelFiles
+from toolchain.records.frozen import Frozen
 from toolchain.records.scheme import PORTABLE
 from toolchain.sources.environments import BASE, TENSORFLOW
 from toolchain.targets.tflite.requests import PLAIN, Compare, Convert, Ends, Locate, Lower, RunFew, RunPlain, Trace
@@ -16,8 +17,7 @@ SCHEME = replace(PORTABLE, has_float=False)
 CONVERTER = replace(TENSORFLOW, preload=("tensorflow", "onnx"))  # Steps that only run LiteRT preload neither.
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlainFile:
+class PlainFile(Frozen, kw_only=True):
     """The nodes of a full-integer TFLite file that no vendor's compiler has touched."""
 
     lowered: Node  # the model that it computes, with the tail that TFLite has no integer form for

@@ -1,11 +1,12 @@
 """Describes one TVM variant that is asked for: a model, a board and a precision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from toolchain.engine.graph import Node, Result, TaskId
 from toolchain.records.files import ModelFiles
+from toolchain.records.frozen import Frozen
 from toolchain.sources.locations import local_path
 from toolchain.targets.float16.nodes import rescaled
 from toolchain.targets.tvm.boards import Board
@@ -16,8 +17,7 @@ from toolchain.validate.requests import Storing
 from toolchain.validate.storing import DIGESTED, storing
 
 
-@dataclass(frozen=True)
-class TvmBuild:
+class TvmBuild(Frozen):
     subject: ModelGraph
     options: TvmOptions
     board: Board

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 from toolchain.engine.environments import HOST
@@ -13,6 +12,7 @@ from toolchain.engine.tools import Tool
 from toolchain.errors import BuildError
 from toolchain.records.artifact import Artifact
 from toolchain.records.files import OUTPUTS, SAMPLES
+from toolchain.records.frozen import Frozen
 from toolchain.targets.tvm.boards import Board
 from toolchain.targets.tvm.builds import TvmBuild
 from toolchain.targets.tvm.environment import TVM
@@ -111,8 +111,7 @@ def _system_libraries() -> dict[str, Path]:
     return {}
 
 
-@dataclass(frozen=True)
-class Aarch64Runtime:
+class Aarch64Runtime(Frozen):
     """TVM's runtime libraries, out of its wheels for aarch64."""
 
     def pins(self) -> dict[str, str]:

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from statistics import median
 from typing import NamedTuple
 
+from toolchain.records.frozen import Frozen
 from toolchain.targets.rknn.rates.formula import demands_of, price
 from toolchain.targets.rknn.rates.layer import Layer
 from toolchain.targets.rknn.speed import Rates
@@ -18,8 +18,7 @@ LEAST_FIXED_US = 1.0
 DIGITS = 3
 
 
-@dataclass(frozen=True)
-class TimedLayer:
+class TimedLayer(Frozen):
     layer: Layer
     microseconds: float
 

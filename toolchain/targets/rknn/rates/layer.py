@@ -1,8 +1,8 @@
 """One row of a layer table, whether the compiler printed it, a board did, or it is only predicted."""
 
 import re
-from dataclasses import dataclass
 
+from toolchain.records.frozen import Frozen
 from toolchain.targets.rknn.speed import WIDE_BLOCK
 
 BOOKKEEPING = ("InputOperator", "OutputOperator")  # rows that are no layers
@@ -11,8 +11,7 @@ CONVERSION = "exDataConvert"
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Frozen):
     op: str
     dtype: str
     device: str
