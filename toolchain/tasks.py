@@ -16,7 +16,7 @@ from doit.task import Task
 
 from toolchain.system import check_system
 
-gc.set_threshold(100_000)  # our modules and a large graph are many objects, and none of them is garbage
+gc.set_threshold(1_000_000)  # our modules and a large graph are many objects, and none of them is garbage
 check_system()  # before any module that needs Linux is imported
 # doit puts the project's folder first, where a user's statistics.py would take the place of Python's.
 sys.path.insert(0, sysconfig.get_path("stdlib"))

@@ -153,8 +153,16 @@ class WorkerCode:
         if source is None:
             return None
         own = [each for each in source.imports if each.partition(".")[0] in packages]
-        modules = {each if self._source(each) else each.rpartition(".")[0] for each in own}
-        return source._replace(imports=sorted(modules))
+        return source._replace(imports=sorted(set(map(self._module_of, own))))
+
+    def _module_of(self, name: str) -> str:
+        """Returns the module that an imported name is, or else the one that it is imported from."""
+        parent = name.rpartition(".")[0]
+        home = self._source(parent) if parent else None
+        is_in_plain_module = home is not None and not home.name.endswith("/__init__.py")
+        if is_in_plain_module or self._source(name) is None:
+            return parent
+        return name
 
 
 def _packages_of(modules: Iterable[str]) -> frozenset[str]:
