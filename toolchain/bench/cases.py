@@ -55,8 +55,11 @@ def add_timing(graph: Graph, case: Case, settings: Bench, history: Path, run: st
     def timed(compiled: Mapping[str, Result], samples: Mapping[str, Result]) -> Step:
         _check_writable(history)
         files = {f"{at}/{name}": path for at, each in compiled.items() for name, path in each.under(DIST).items()}
+        job = device.job(first.target, ["machine", "timing"], files)
         request = TimeCase(
-            **vars(device.job(first.target, ["machine", "timing"], files)),
+            device=job.device,
+            agent=job.agent,
+            files=job.files,
             artifacts={at: each[Artifact.FILE] for at, each in compiled.items()},
             samples={at: each[SAMPLES] for at, each in samples.items()},
             units=[each.unit for each in case.devices],

@@ -129,7 +129,10 @@ def _pcan(amplitudes: Array, noise: Array) -> Array:
 def _gains(noise: Array) -> Array:
     """Returns the gain for each estimate of noise, from a parabola through three exact gains in its octave."""
     octaves = _bit_length(noise)
-    start, middle, end = _exact_gains()[:, octaves]
+    exact = _exact_gains()
+    start = exact[0, octaves]
+    middle = exact[1, octaves]
+    end = exact[2, octaves]
     slope = 4 * (middle - start) - (end - start)
     curvature = (end - start) - slope
     along = ((noise << 11) >> octaves) & 1023  # The ten bits after the leading one say how far into the octave it is.

@@ -16,6 +16,7 @@ from toolchain.board.frames import Frame, as_frame
 from toolchain.board.imaging import library_for
 from toolchain.board.own_decoder import absolute
 from toolchain.board.preprocess import to_pixels
+from toolchain.board.tensors import graph_shape
 
 T = TypeVar("T")
 
@@ -63,10 +64,9 @@ class ArrayInput:
 
     def __init__(self, entry: TensorEntry) -> None:
         self.name = entry["name"]
-        shape = entry["shape"]
-        self._graph_shape = [shape[0], shape[3], shape[1], shape[2]] if entry.get("layout") == "NHWC" else shape
+        self._graph_shape = graph_shape(entry)
         self._channels_last = entry.get("array", {}).get("channels_last", False)
-        self.shape: list[int] = entry.get("array", {}).get("shape", shape)
+        self.shape: list[int] = entry.get("array", {}).get("shape", entry["shape"])
 
     def read(self, given: Any) -> Array:
         """Returns what `tensors.prepare` takes for this input, of an array or of an .npy or .npz file."""

@@ -16,6 +16,7 @@ from toolchain.board.entries import TensorEntry
 from toolchain.board.hints import Protocol
 from toolchain.board.micro_features import MicroFeatures
 from toolchain.board.spectrogram import Description, Spectrogram
+from toolchain.board.tensors import graph_shape
 
 LONGEST_BLOCK = 2**14  # samples that are cut at a time, so that a long array's windows are never all in memory
 LEAST_VARIANCE = 1e-7  # as wav2vec2 adds it, so that silence is not divided by zero
@@ -60,11 +61,7 @@ class SoundInput:
     @classmethod
     def from_entry(cls, entry: TensorEntry) -> SoundInput:
         """Makes it for an input of a compiled file. Its windows are then what `tensors.prepare` takes."""
-        shape = entry["shape"]
-        if entry.get("layout") == "NHWC":
-            batch, height, width, channels = shape
-            shape = [batch, channels, height, width]
-        return cls(entry["sound"], shape)
+        return cls(entry["sound"], graph_shape(entry))
 
     def start(self, rate: int | None = None) -> Cutter:
         """Begins a recording that comes in blocks, as a microphone's does. `rate` is the model's unless given."""

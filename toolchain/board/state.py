@@ -10,6 +10,7 @@ import numpy as np
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.board.entries import ModelEntry, TensorEntry
+from toolchain.board.tensors import graph_shape
 
 Given = TypeVar("Given", bound="Mapping[str, Array]")  # a run's outputs by name
 
@@ -74,10 +75,7 @@ class Carrier:
 
 def initial_state(spec: TensorEntry) -> Array:
     """Returns the value that a state has at the start of a recording, as the float model takes it."""
-    shape = spec["shape"]
-    if spec.get("layout") == "NHWC":
-        batch, height, width, channels = shape
-        shape = [batch, channels, height, width]
+    shape = graph_shape(spec)
     dtype = "float32" if "quantization" in spec else spec["dtype"]
     values = np.array(spec["state"].get("initial", [0]), dtype)
     return np.full(shape, values[0]) if values.size == 1 else values.reshape(shape)

@@ -88,6 +88,14 @@ def restore(artifact: ModelEntry, outputs: Sequence[Any]) -> Tensors:
     return {name: np.array(values) for name, values in Outputs(artifact, outputs).items()}
 
 
+def graph_shape(spec: TensorEntry) -> list[int]:
+    """Returns an input's shape in the imported graph, where the compiled file may have its channels last."""
+    if spec.get("layout") != "NHWC":
+        return spec["shape"]
+    batch, height, width, channels = spec["shape"]
+    return [batch, channels, height, width]
+
+
 def _prepared(spec: TensorEntry, values: Any) -> Array:
     if "normalization" not in spec:
         if spec.get("layout") == "NHWC":

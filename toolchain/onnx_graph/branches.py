@@ -8,7 +8,8 @@ from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from toolchain.board.arrays import Tensors
 from toolchain.onnx_graph.cost import LAYERS
-from toolchain.onnx_graph.index import Index, attribute, copy_of, giving, nested_nodes, prune, rename, replace_all
+from toolchain.onnx_graph.index import Index, attribute, copy_of, giving, nested_nodes, rename, replace_all
+from toolchain.onnx_graph.inlining import drop_unused, identities
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import FILTERING, SHAPING, find_static
 
@@ -26,8 +27,8 @@ def fold_fixed_branches(model: ModelProto, feed: Tensors) -> None:
         for node in branching:
             side = "then_branch" if conditions[node.input[0]].item() else "else_branch"
             results = _move_out(graph, node, attribute(node, side))
-            _replace(graph, node, _copies(results, node.output))
-        _drop_unused(graph)
+            _replace(graph, node, identities(results, node.output))
+        drop_unused(graph)
 
 
 def with_branches_opened(model: ModelProto, feed: Tensors) -> ModelProto:
@@ -114,7 +115,7 @@ def _open(graph: GraphProto, node: NodeProto) -> None:
         branch = attribute(node, side)
         results = _move_out(graph, node, branch)
         handed_on = [f"{name}/{side}" for name in node.output]
-        replace_all(branch.node, _copies(results, handed_on))
+        replace_all(branch.node, identities(results, handed_on))
         del branch.initializer[:]
         del branch.value_info[:]
         for value, name in zip(branch.output, handed_on, strict=True):
@@ -197,10 +198,6 @@ def _branches(node: NodeProto) -> list[GraphProto]:
     return [each.g for each in node.attribute if each.HasField("g")]
 
 
-def _copies(sources: Sequence[str], results: Sequence[str]) -> list[NodeProto]:
-    return [helper.make_node("Identity", [source], [result]) for source, result in zip(sources, results, strict=True)]
-
-
 def _position(graph: GraphProto, node: NodeProto) -> int:
     return next(position for position, each in enumerate(graph.node) if each.output == node.output)
 
@@ -210,13 +207,6 @@ def _replace(graph: GraphProto, node: NodeProto, made: Sequence[NodeProto]) -> N
     del graph.node[position]
     for offset, each in enumerate(made):
         graph.node.insert(position + offset, each)
-
-
-def _drop_unused(graph: GraphProto) -> None:
-    """Drops the nodes and constants that no output needs. The inputs stay, since they are still fed."""
-    inputs = list(graph.input)
-    prune(graph)
-    replace_all(graph.input, inputs)
 
 
 def _values_of(model: ModelProto, tensors: Sequence[str], feed: Tensors) -> Tensors:

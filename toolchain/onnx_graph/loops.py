@@ -7,7 +7,8 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 
 from toolchain.board.arrays import Array, Tensors
 from toolchain.onnx_graph.cost import LAYERS
-from toolchain.onnx_graph.index import Index, attribute, copy_of, giving, nested_nodes, prune, rename, replace_all
+from toolchain.onnx_graph.index import Index, attribute, copy_of, giving, nested_nodes, rename, replace_all
+from toolchain.onnx_graph.inlining import drop_unused, identities
 from toolchain.onnx_graph.runtime import Session
 from toolchain.onnx_graph.static import find_static
 
@@ -30,9 +31,7 @@ def with_loops_unrolled(model: ModelProto, feed: Tensors) -> ModelProto:
         unrolled = copy_of(model)
         deciding = _unroll(unrolled.graph, result, iterations)
         if find_static(unrolled.graph).values.issuperset(deciding):
-            inputs = list(unrolled.graph.input)
-            prune(unrolled.graph)
-            replace_all(unrolled.graph.input, inputs)
+            drop_unused(unrolled.graph)
             model = unrolled
     return model
 
@@ -73,7 +72,7 @@ def _unroll(graph: GraphProto, result: str, iterations: int) -> list[str]:
         carried = results[: len(carried)]
         deciding.append(condition)
 
-    nodes += _copies(carried, loop.output[: len(carried)])
+    nodes += identities(carried, loop.output[: len(carried)])
     first_axis = _add_constant(graph, f"{result}/first_axis", np.array([0], np.int64))
     for stacked, parts in zip(loop.output[len(carried) :], zip(*scanned, strict=True), strict=True):
         rows = [f"{stacked}/row{iteration}" for iteration in range(iterations)]
@@ -95,13 +94,9 @@ def _inline(body: GraphProto, prefix: str, arguments: Sequence[str], nodes: list
         if node.name:
             node.name = f"{prefix}/{node.name}"
     rename(step, {name: f"{prefix}/{name}" for name in own})
-    nodes += _copies(arguments, [value.name for value in step.input])
+    nodes += identities(arguments, [value.name for value in step.input])
     nodes += step.node
     return [value.name for value in step.output]
-
-
-def _copies(sources: Sequence[str], results: Sequence[str]) -> list[NodeProto]:
-    return [helper.make_node("Identity", [source], [result]) for source, result in zip(sources, results, strict=True)]
 
 
 def _add_constant(graph: GraphProto, name: str, value: Array) -> str:
